@@ -1,0 +1,33 @@
+# Whole commands on the lab, against what a person would script over ssh.
+
+script_seconds() {
+    rdma_paths | perftest_ends | while read -r ends; do
+        again seconds perftest "$ends" "ib_send_lat -e -s 2 -n 50"
+    done | awk '{ sum += $1 } END { print sum }'
+}
+validate_seconds() { seconds "$HOPRING" validate lab/topology.yaml --no-baseline --samples 50; }
+
+measure_validate() {
+    boot
+    pairs 4 script_seconds validate_seconds | ratio "seconds, perftest over ssh / validate"
+}
+
+logins() {
+    local node login started=()
+    for node in n1 n2 n3 n4; do
+        on -n -l "$user" "$node" "$@" &
+        started+=($!)
+    done
+    for login in "${started[@]}"; do wait "$login" || return; done
+}
+login_seconds() { seconds logins "$@"; }
+apply_seconds() { seconds "$HOPRING" apply "lab/$user.yaml" --no-validate; }
+
+measure_apply() {
+    boot
+    for user in root admin; do
+        sed "s/{config:/{user: $user, config:/" lab/topology.yaml >"lab/$user.yaml"
+        pairs 20 apply_seconds "login_seconds true" | ratio "seconds as $user, no-change apply / ssh true"
+    done
+    pairs 20 apply_seconds "login_seconds sudo -n true" | ratio "seconds as admin, no-change apply / ssh sudo true"
+}

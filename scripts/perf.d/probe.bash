@@ -1,0 +1,73 @@
+# The probe against perftest, on one cable. Two agents are driven through their protocol, so that a run is one probe
+# and nothing else, and there is time for many pairs.
+
+# perftest will not inline on Soft-RoCE. At this size hopring does not either.
+bytes=128
+trips=300
+
+# Sends the request $2 for probe 1 to the agent at the end $1.
+tell() { echo "{\"id\":1,\"request\":{\"Probe\":[1,$2]}}" >"$1.calls"; }
+
+answer() {
+    local line
+    read -r line <"$1.replies"
+    jq -c '.result | if has("Ok") then .Ok else error(.Err) end' <<<"$line"
+}
+
+both() {
+    tell server "$2"
+    tell client "$1"
+    far=$(answer server)
+    near=$(answer client)
+}
+
+opening() {
+    jq -c --arg own "$1" --arg other "$2" --arg wait "$3" '{Open: [{port: .[$own].port, address: .[$own].address,
+        peer: .[$other].address, server: ($own == "server"), bytes: 65536,
+        method: {Verbs: {version: "v2", traffic_class: 0, service_level: 0, completion: $wait}}}]}' <<<"$path"
+}
+
+# Does the work $2 on a fresh connection that waits by $1, and prints what was measured.
+probe() {
+    both "$(opening client server "$1")" "$(opening server client "$1")"
+    both "{\"Connect\":$far}" "{\"Connect\":$near}"
+    both "{\"Perform\":{\"Lead\":$2}}" "{\"Perform\":{\"Follow\":$2}}"
+    echo "$near"
+    both '"Close"' '"Close"'
+}
+
+start_agent() {
+    local calls replies line=
+    mkfifo "$1.calls" "$1.replies"
+    on "$(jq -r ".$1.node" <<<"$path")" /usr/local/libexec/hopring agent <"$1.calls" >"$1.replies" &
+    # Held open, or each message would be the last.
+    exec {calls}>"$1.calls" {replies}<"$1.replies"
+    : "$calls"
+    until [[ $line == hopring-agent* ]]; do read -ru "$replies" line; done
+}
+
+our_latency() {
+    probe event "{\"Time\":{\"verb\":\"send\",\"bytes\":$bytes,\"trips\":$trips}}" |
+        jq '.nanoseconds | sort | .[length / 2 | floor] / 2000'
+}
+their_latency() { again perftest "$ends" "ib_send_lat -e -s $bytes -I 0 -n $trips" | awk '{ print $5 }'; }
+
+# Both keep 64 writes in flight, and move about 8 MiB. perftest cannot wait for a write by events.
+our_bandwidth() { probe poll '{"Stream":{"bytes":65536,"millis":500}}' | jq '8 * .streamed / .nanoseconds[0]'; }
+# Its Gb/s have too few digits here, so this is from its MiB/s.
+their_bandwidth() { again perftest "$ends" "ib_write_bw -s 65536 -t 64 -n 128 -N" | awk '{ print $4 * 8 * 2 ^ 20 / 1e9 }'; }
+
+measure_probe() {
+    boot
+    (
+        printf 'User root\nControlMaster auto\nControlPath shared-%%n\nControlPersist 60\n' | cat - lab/ssh_config >shared
+        config=shared
+        path=$(rdma_paths | jq -esc 'map(select(.client.node == "n3" and .server.node == "n4"
+            and .client.port == "east0" and .server.port == "west0"))[0]')
+        ends=$(perftest_ends <<<"$path")
+        start_agent client
+        start_agent server
+        pairs 100 our_latency their_latency | ratio "median send latency in us, hopring / ib_send_lat"
+        pairs 60 our_bandwidth their_bandwidth | ratio "write bandwidth in Gb/s, hopring / ib_write_bw"
+    )
+}

@@ -1,0 +1,47 @@
+# Rings of 8 and of 64 network namespaces.
+
+holders=()
+release_namespaces() { kill "${holders[@]}" 2>/dev/null || true; }
+
+# A routed ring of $1 network namespaces, reached through the tests' stand-in for ssh.
+namespaces() {
+    local node enter=() first=${#holders[@]}
+    mkdir -p "ring$1" && cd "ring$1" && ln -s "$project/tests/namespaces/ssh" .
+    for ((node = 1; node <= $1; node++)); do
+        if ((node == 1)); then enter=(unshare -Urnm); else enter=(nsenter -t "${holders[first]}" -U --preserve-credentials unshare -nm); fi
+        # shellcheck disable=SC2016 # The inner shell expands these.
+        "${enter[@]}" sh -c 'mount -t sysfs sys /sys; for at in /run /var/lib /var/cache; do mount -t tmpfs tmp $at; done
+            ip link set lo up; echo $$ >"$0"; exec sleep 3600' "n$node.pid" &
+        holders+=($!)
+        until [ -s "n$node.pid" ]; do sleep 0.02; done
+        # shellcheck disable=SC2016 # The stand-in expands these.
+        echo '/usr/bin/time -ao "$node.kib" -f %M nsenter -t "$(cat "$node.pid")" -U -n -m --preserve-credentials sh -c "$command"
+            exit' >"n$node.hook"
+    done
+    for ((node = 1; node <= $1; node++)); do
+        nsenter -t "$(cat "n$node.pid")" -U -n --preserve-credentials \
+            ip link add east0 type veth peer name west0 netns "$(cat "n$((node % $1 + 1)).pid")"
+    done
+    printf 'transit: routed\nroce: off\nports: {west: west0, east: east0}\nnodes: [%s]\n' "$(seq -s, -f n%g "$1")" >ring.yaml
+    cd ..
+}
+
+in_ring() { (cd "ring$1" && PATH=$PWD:$PATH /usr/bin/time -ao controller.peak -f %M "$HOPRING" "${@:2}"); }
+per_route() {
+    in_ring "$1" down ring.yaml --yes >/dev/null 2>&1
+    # This also puts the agent back, which down removed.
+    routes=$(in_ring "$1" plan ring.yaml --json | jq '[.nodes[].routes[]] | length')
+    awk "BEGIN { print 1000 * $(seconds in_ring "$1" apply ring.yaml --yes --no-validate) / $routes }"
+}
+per_path() {
+    taken=$(seconds in_ring "$1" validate ring.yaml --no-baseline --samples 100 --out run.json)
+    jq "1000 * $taken / (.paths | length)" "ring$1/run.json"
+}
+
+measure_scale() {
+    namespaces 8
+    namespaces 64
+    pairs 3 "per_route 64" "per_route 8" | ratio "ms per route applied, 64 nodes / 8"
+    pairs 3 "per_path 64" "per_path 8" | ratio "ms per path probed, 64 nodes / 8"
+    echo "peak KiB at 64 nodes: controller $(sort -n ring64/controller.peak | tail -1), agent $(cat ring64/*.kib | sort -n | tail -1)"
+}
