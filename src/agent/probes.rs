@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use super::{answer, reply};
-use crate::probe::{self, LIFETIME, Link};
+use crate::model::probe::LIFETIME;
+use crate::probe::{self, Link};
 use crate::protocol::ProbeRequest;
 
 struct Running {

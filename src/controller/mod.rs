@@ -5,6 +5,7 @@ mod cabling;
 mod cluster;
 mod connection;
 pub mod discover;
+mod latency;
 mod login;
 mod machines;
 pub mod mpi;

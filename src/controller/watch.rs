@@ -9,7 +9,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::cluster::Member;
-use super::paths::latency;
+use super::latency;
 use super::proposal::Proposal;
 use super::remote::Answer;
 use super::{Cluster, survey};
@@ -94,7 +94,7 @@ async fn probe(cluster: &Cluster, way: Option<&Way>) -> Option<Answer<f64>> {
     let transport = if topology.roce.mode == RoceMode::Off { Transport::Tcp } else { Transport::Rdma };
     // Sleeping, not polling: the nodes' cores belong to their jobs.
     let options = survey::Options { samples: Some(PROBE_TRIPS), completion: Completion::Event, ..Default::default() };
-    Some(latency(cluster, way?, transport, &options).await.map(|latency| latency.p50))
+    Some(latency::of(cluster, way?, transport, &options).await.map(|latency| latency.p50))
 }
 
 impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {

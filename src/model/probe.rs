@@ -1,6 +1,7 @@
 //! What a controller tells the ends of a probe, and what they answer.
 
 use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,8 @@ pub const LATENCY_BYTES: usize = 2;
 pub const PROOF_BYTES: usize = 20_001;
 /// The largest message of any probe.
 pub const MAX_BYTES: usize = 8 << 20;
+/// How long an end waits for its peer or its next task, should the controller never close it.
+pub const LIFETIME: Duration = Duration::from_secs(300);
 /// How many beacons a port sends. At 2% loss, a cable's two directions lose 8 on average.
 pub const BEACONS: u16 = 200;
 

@@ -9,24 +9,29 @@ use nix::unistd::Pid;
 /// Two threads that poll on one core would each wait out the other's time slice.
 static TAKEN: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
 
-/// A core that no other probe will choose until this is dropped.
-pub struct Core(usize);
+const THIS_THREAD: Pid = Pid::from_raw(0);
+
+/// A core that this thread stays on, and no other probe will choose, until this is dropped.
+pub struct Core {
+    number: usize,
+    allowed: CpuSet,
+}
 
 /// Pins this thread to the last free core in `local` (a list like `0-7,16`) that it may use. The
 /// first cores take most interrupts. Where there is none, the thread stays as it is.
 pub fn pin_near(local: &str) -> Option<Core> {
-    let this = Pid::from_raw(0);
-    let (allowed, mut only, mut taken) = (sched_getaffinity(this).ok()?, CpuSet::new(), TAKEN.lock().ok()?);
-    let core = cores(local).filter(|core| allowed.is_set(*core) == Ok(true) && !taken.contains(core)).last()?;
-    only.set(core).and_then(|()| sched_setaffinity(this, &only)).ok()?;
-    taken.insert(core);
-    Some(Core(core))
+    let (allowed, mut only, mut taken) = (sched_getaffinity(THIS_THREAD).ok()?, CpuSet::new(), TAKEN.lock().ok()?);
+    let number = cores(local).filter(|core| allowed.is_set(*core) == Ok(true) && !taken.contains(core)).last()?;
+    only.set(number).and_then(|()| sched_setaffinity(THIS_THREAD, &only)).ok()?;
+    taken.insert(number);
+    Some(Core { number, allowed })
 }
 
 impl Drop for Core {
     fn drop(&mut self) {
+        let _ = sched_setaffinity(THIS_THREAD, &self.allowed);
         if let Ok(mut taken) = TAKEN.lock() {
-            taken.remove(&self.0);
+            taken.remove(&self.number);
         }
     }
 }
@@ -49,12 +54,14 @@ mod tests {
     }
 
     #[test]
-    fn a_pinned_thread_may_use_one_core() {
-        let usable = std::thread::spawn(|| {
-            pin_near("0-1023");
-            let set = sched_getaffinity(Pid::from_raw(0)).unwrap();
+    fn a_thread_may_use_one_core_while_it_is_pinned_and_all_again_afterwards() {
+        let usable = || {
+            let set = sched_getaffinity(THIS_THREAD).unwrap();
             (0..CpuSet::count()).filter(|&core| set.is_set(core).unwrap()).count()
-        });
-        assert_eq!(usable.join().unwrap(), 1);
+        };
+        let (before, core) = (usable(), pin_near("0-1023"));
+        assert_eq!(usable(), 1);
+        drop(core);
+        assert_eq!(usable(), before);
     }
 }

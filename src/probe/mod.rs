@@ -18,12 +18,10 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout};
 
 use crate::host::route;
-use crate::model::probe::{Endpoint, MAX_BYTES, Measured, Method, PROOF_BYTES, Spec, Task, Work};
+use crate::model::probe::{Endpoint, LIFETIME, MAX_BYTES, Measured, Method, PROOF_BYTES, Spec, Task, Work};
 
 /// How long a client waits for any one answer. With set-up, a dead path fails within 3 s.
 const PATIENCE: Duration = Duration::from_millis(2200);
-/// How long a server waits for its client, should the controller never stop it.
-pub const LIFETIME: Duration = Duration::from_secs(300);
 /// How often a waiting server looks whether it has been stopped.
 const GLANCE: Duration = Duration::from_millis(50);
 /// The slowest transfer that is still waited for. Soft-RoCE under emulation moves a few MB/s.
@@ -40,6 +38,8 @@ pub trait Link {
 
 /// A connection that carries data.
 pub trait Carrier {
+    /// Chooses how to wait during the next task. One that will poll takes a core for it.
+    fn ready(&mut self, may_poll: bool) -> Option<cpu::Core>;
     fn lead(&mut self, work: Work, stop: &AtomicBool) -> io::Result<Measured>;
     /// Answers until the leader is done.
     fn follow(&mut self, work: Work, stop: &AtomicBool) -> io::Result<()>;
@@ -63,6 +63,9 @@ pub fn open(specs: &[Spec]) -> io::Result<Vec<Box<dyn Link>>> {
 
 pub fn perform(links: &mut [Box<dyn Link>], task: &Task, stop: &AtomicBool) -> io::Result<Measured> {
     let mut carriers: Vec<&mut dyn Carrier> = links.iter_mut().filter_map(|link| link.carrier()).collect();
+    // Proofs run several at a time, so they never spin.
+    let may_poll = !matches!(task, Task::Lead(Work::Prove) | Task::Follow(Work::Prove));
+    let _cores: Vec<cpu::Core> = carriers.iter_mut().filter_map(|carrier| carrier.ready(may_poll)).collect();
     match (task, &mut carriers[..]) {
         (Task::Lead(work), [only]) => only.lead(*work, stop),
         (Task::Follow(work), [only]) => only.follow(*work, stop).map(|()| Measured::default()),

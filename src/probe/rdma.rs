@@ -29,7 +29,8 @@ pub struct Probe {
     room: usize,
     /// Both ends poll, so a write can be noticed in memory, as perftest does it.
     spins: bool,
-    _core: Option<cpu::Core>,
+    /// The processors near the card, if this end polls.
+    near: Option<String>,
 }
 
 impl Probe {
@@ -43,13 +44,15 @@ impl Probe {
             Completion::Auto => !port.soft,
             chosen => chosen == Completion::Poll,
         };
-        let _core = polled.then(|| cpu::pin_near(&port.local_cpus()?)).flatten();
+        let near = port.local_cpus().filter(|_| polled);
+        // So that the memory is near the card too.
+        let _core = near.as_deref().and_then(cpu::pin_near);
         let room = room.next_multiple_of(PAGE);
         let mut pair = QueuePair::open(&port.device, port.number, 2 * room, polled)?;
         (0..RECEIVES_POSTED).try_for_each(|_| pair.receive(0..room))?;
         let Verbs { traffic_class, service_level, .. } = options;
         let path = Path { gid_index: gid_index as u8, peer: spec.peer, traffic_class, service_level };
-        Ok(Self { pair, path, room, spins: false, _core })
+        Ok(Self { pair, path, room, spins: false, near })
     }
 
     fn outgoing(&self, bytes: usize) -> Range<usize> {
@@ -165,6 +168,11 @@ impl Link for Probe {
 }
 
 impl Carrier for Probe {
+    fn ready(&mut self, may_poll: bool) -> Option<cpu::Core> {
+        self.pair.allow_polling(may_poll);
+        self.near.as_deref().filter(|_| may_poll).and_then(cpu::pin_near)
+    }
+
     fn lead(&mut self, work: Work, stop: &AtomicBool) -> io::Result<Measured> {
         self.prepare(work)?;
         during("a small message", self.ping(Operation::Send, 0))?;

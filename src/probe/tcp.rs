@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use socket2::{Domain, Socket, Type};
 
-use super::{Carrier, GLANCE, Limit, Link, PATIENCE, compare, during, no_answer, pattern, sampler, unsuited};
+use super::{Carrier, GLANCE, Limit, Link, PATIENCE, compare, cpu, during, no_answer, pattern, sampler, unsuited};
 use crate::model::probe::{BUT_LARGE, Endpoint, Measured, PROOF_BYTES, Spec, Work};
 
 const MORE: u8 = 0;
@@ -131,6 +131,10 @@ impl Link for Probe {
 }
 
 impl Carrier for Probe {
+    fn ready(&mut self, _: bool) -> Option<cpu::Core> {
+        None
+    }
+
     fn lead(&mut self, work: Work, stop: &AtomicBool) -> io::Result<Measured> {
         match work {
             Work::Prove => self.prove().map(|()| Measured::default()),

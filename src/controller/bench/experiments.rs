@@ -6,7 +6,7 @@ use futures_util::future::try_join_all;
 
 use crate::controller::Cluster;
 use crate::controller::connection::{Connection, End, Kind, method};
-use crate::controller::paths::microseconds;
+use crate::controller::latency::microseconds;
 use crate::controller::remote::Answer;
 use crate::model::bench::{Metric, Round, Subject, Verb};
 use crate::model::probe::{Completion, Measured, Script, Task, Work};

@@ -27,20 +27,25 @@ pub enum Done {
 
 pub struct Completions {
     pub(super) queue: *mut sys::ibv_cq,
-    /// Null when polling.
     channel: *mut sys::ibv_comp_channel,
+    /// The channel costs nothing then, as the queue is not armed.
+    pub(super) polls: bool,
     armed: bool,
     _device: Rc<Device>,
 }
 
 impl Completions {
-    pub fn new(device: &Rc<Device>, depth: u32, polled: bool) -> io::Result<Self> {
-        let mut this = Self { queue: ptr::null_mut(), channel: ptr::null_mut(), armed: false, _device: device.clone() };
-        // SAFETY: the context is open, and the channel is null or its own.
+    pub fn new(device: &Rc<Device>, depth: u32) -> io::Result<Self> {
+        let mut this = Self {
+            queue: ptr::null_mut(),
+            channel: ptr::null_mut(),
+            polls: false,
+            armed: false,
+            _device: device.clone(),
+        };
+        // SAFETY: the context is open, and the channel is its own.
         unsafe {
-            if !polled {
-                this.channel = made("creating a completion channel", sys::ibv_create_comp_channel(device.context))?;
-            }
+            this.channel = made("creating a completion channel", sys::ibv_create_comp_channel(device.context))?;
             let queue = sys::ibv_create_cq(device.context, depth as i32, ptr::null_mut(), this.channel, 0);
             this.queue = made("creating a completion queue", queue)?;
         }
@@ -53,7 +58,7 @@ impl Completions {
             if let Some(done) = self.poll()? {
                 return Ok(done);
             }
-            if !self.channel.is_null() {
+            if !self.polls {
                 self.sleep(limit)?;
             } else if polls % POLLS_PER_CHECK == POLLS_PER_CHECK - 1 {
                 limit.check()?;

@@ -59,7 +59,7 @@ impl QueuePair {
         let device = Rc::new(Device::open(device)?);
         let mtu = device.active_mtu(port)?;
         let memory = Memory::register(&device, length)?;
-        let completions = Completions::new(&device, 2 * DEPTH, polled)?;
+        let completions = Completions::new(&device, 2 * DEPTH)?;
         let mut attributes = reliable(DEPTH);
         (attributes.send_cq, attributes.recv_cq) = (completions.queue, completions.queue);
         attributes.cap.max_inline_data = INLINE_BYTES;
@@ -81,6 +81,11 @@ impl QueuePair {
 
     pub fn info(&self) -> QueuePairInfo {
         self.own
+    }
+
+    /// One that was opened as `polled` still sleeps unless this allows it to poll.
+    pub fn allow_polling(&mut self, allowed: bool) {
+        self.completions.polls = allowed && self.own.polled;
     }
 
     pub fn memory(&mut self) -> &mut [u8] {
