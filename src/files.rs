@@ -1,7 +1,7 @@
 //! Reads and writes the files that a user names.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -31,12 +31,16 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
         // A device or a pipe is written to, never renamed over.
         return fs::write(path, text);
     }
-    let target = resolve(path)?;
-    let permissions = existing.map_or(Permissions::from_mode(0o666), |existing| existing.permissions());
-    let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(target.parent().unwrap_or(&target))?;
-    file.write_all(text.as_bytes())?;
+    swap_in(&resolve(path)?, existing.map_or(0o666, |existing| existing.mode()), text.as_bytes())
+}
+
+/// Writes a new file beside `path`, and renames it once it is on the disk.
+pub fn swap_in(path: &Path, mode: u32, mut contents: impl Read) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+    io::copy(&mut contents, &mut file)?;
     file.as_file().sync_all()?;
-    file.persist(&target)?;
+    file.persist(path)?;
     Ok(())
 }
 

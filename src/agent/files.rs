@@ -1,22 +1,18 @@
 //! Writes and removes files so that a crash leaves the old contents or the new.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-pub fn write(path: impl AsRef<Path>, mode: u32, mut contents: impl Read) -> io::Result<()> {
+use crate::files::swap_in;
+
+pub fn write(path: impl AsRef<Path>, mode: u32, contents: impl Read) -> io::Result<()> {
     let path = path.as_ref();
     let folder = path.parent().unwrap_or(path);
-    let mut write = || {
-        fs::create_dir_all(folder)?;
-        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
-        io::copy(&mut contents, &mut file)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        File::open(folder)?.sync_all()
-    };
-    write().map_err(|error| io::Error::other(format!("writing {}: {error}", path.display())))
+    fs::create_dir_all(folder)
+        .and_then(|()| swap_in(path, mode, contents))
+        .and_then(|()| File::open(folder)?.sync_all())
+        .map_err(|error| io::Error::other(format!("writing {}: {error}", path.display())))
 }
 
 pub fn remove(path: impl AsRef<Path>) -> io::Result<()> {

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use nix::fcntl::{Flock, FlockArg};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::files;
 use crate::host::{Host, RUN, inventory};
@@ -45,11 +45,14 @@ fn read<T: DeserializeOwned>(path: &str) -> io::Result<Option<T>> {
 }
 
 fn parse<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
-    let document: serde_json::Value = serde_json::from_slice(bytes)?;
-    match document["version"].as_u64() {
-        Some(version) if version <= STATE_VERSION.into() => Ok(serde_json::from_value(document)?),
-        _ => Err(io::Error::other("this was written by a newer hopring. Use that one")),
+    #[derive(Deserialize)]
+    struct Head {
+        version: u32,
     }
+    if serde_json::from_slice::<Head>(bytes)?.version > STATE_VERSION {
+        return Err(io::Error::other("this was written by a newer hopring. Use that one"));
+    }
+    Ok(serde_json::from_slice(bytes)?)
 }
 
 /// The right to change the node. The kernel lets it go when its process ends.

@@ -16,6 +16,8 @@ pub struct Transaction {
     host: Host,
     wanted: Wanted,
     next: Transition,
+    /// The files that make it last have been written.
+    installed: bool,
 }
 
 pub fn transition(host: &mut Host, state: &NodeState, wanted: &Wanted) -> io::Result<(Transition, Live)> {
@@ -51,13 +53,15 @@ impl Transaction {
             return Err(io::Error::other(next.conflicts.join("\n")));
         }
         lock.write_journal(&Journal { previous, undo: goals::undo(&next.goals, &live) })?;
-        Ok(Self { lock, host, wanted, next })
+        Ok(Self { lock, host, wanted, next, installed: false })
     }
 
     pub fn apply(&mut self, through: Stage) -> io::Result<()> {
         // First, so that a network manager has let go of the ports before they are configured.
-        let ports: Vec<&str> = self.wanted.ports.iter().map(|port| port.name.as_str()).collect();
-        self.host.keeping(&ports, || persist::install(&self.next.state))?;
+        if !std::mem::replace(&mut self.installed, true) {
+            let ports: Vec<&str> = self.wanted.ports.iter().map(|port| port.name.as_str()).collect();
+            self.host.keeping(&ports, || persist::install(&self.next.state))?;
+        }
         let mut declined = Vec::new();
         engine::enforce(&mut self.host, &self.next.goals, through, |setting, error| {
             // A card with smaller hairpin queues than the default calls that size invalid.

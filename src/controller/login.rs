@@ -31,6 +31,7 @@ pub struct Login {
 }
 
 /// The copy is kept only once it is whole and has been seen to run, and where only root can write.
+/// Root owns /proc, except in a user namespace; asking that first saves starting `id`.
 pub fn script() -> String {
     let agent = agent_path();
     let store = format!(
@@ -39,7 +40,7 @@ pub fn script() -> String {
          rm -f {AGENT_FOLDER}/new$$; cat >/dev/null"
     );
     format!(
-        "s=\"sudo -n\"; m=$(ulimit -l); [ $(id -u) = 0 ] && s= m=unlimited; echo; echo {LOGIN} $m $SSH_CONNECTION; \
+        "s= m=unlimited; [ -O /proc ] || [ $(id -u) = 0 ] || s=\"sudo -n\" m=$(ulimit -l); echo; echo {LOGIN} $m $SSH_CONNECTION; \
          [ -x {agent} ] && exec $s {agent} agent; $s true || exit; \
          echo {SEND} $(uname -m); read n; head -c $n | $s sh -c \"{store}\"; \
          [ -x {agent} ] && exec $s {agent} agent; \

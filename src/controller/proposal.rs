@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::model::change::Diff;
 use crate::model::facts::Firmware;
 use crate::model::finding::{Finding, Severity};
+use crate::model::run::MissingPort;
 use crate::model::setting::Stage;
 use crate::model::state::Wanted;
 use crate::model::{Mac, Place};
@@ -38,7 +39,7 @@ impl Proposal {
     /// Checks everything that can be checked before a change, and proposes the file's configuration.
     pub async fn to_apply(cluster: &Cluster, persist: bool) -> Result<Self> {
         cluster.require_all()?;
-        let findings = check(cluster).await?;
+        refuse_missing_ports(cluster)?;
         let wanted = |node| Wanted { persist, ..settings::wanted(&cluster.topology, &cluster.binding, node, None) };
         // A port in InfiniBand mode has no MAC address to plan with. Its firmware goes first, alone.
         let firmware_only = |node| {
@@ -48,7 +49,8 @@ impl Proposal {
         };
         let early: Vec<_> = infiniband_nodes(cluster).into_iter().map(firmware_only).collect();
         let wanted = if early.is_empty() { cluster.nodes().map(|node| (node, wanted(node))).collect() } else { early };
-        Ok(Self { findings, ..Self::new(cluster, wanted).await? })
+        let (findings, proposal) = tokio::join!(check(cluster), Self::new(cluster, wanted));
+        Ok(Self { findings: findings?, ..proposal? })
     }
 
     /// Proposes to route node addresses round the cable `avoid`, or the short way.
@@ -108,15 +110,19 @@ pub fn infiniband_nodes(cluster: &Cluster) -> Vec<usize> {
     cluster.nodes().filter(has_one).collect()
 }
 
+fn refuse_missing_ports(cluster: &Cluster) -> Result<()> {
+    let of_node = |node| {
+        let reason = move |MissingPort { side, rail, cause }| {
+            format!("{}: {cause}", cluster.topology.label(Place { node, side, rail }))
+        };
+        cluster.missing(node).into_iter().map(reason)
+    };
+    refuse(cluster.nodes().flat_map(of_node).collect())
+}
+
 /// Refuses what must not be applied, and returns the warnings.
 async fn check(cluster: &Cluster) -> Result<Vec<Finding>> {
     let topology = &cluster.topology;
-    let missing = cluster.nodes().flat_map(|node| cluster.missing(node).into_iter().map(move |port| (node, port)));
-    refuse(
-        missing
-            .map(|(node, p)| format!("{}: {}", topology.label(Place { node, side: p.side, rail: p.rail }), p.cause))
-            .collect(),
-    )?;
     let read = async |node| {
         let cards = cards::chained(topology, &cluster.binding, node);
         let (ports, firmware) = tokio::try_join!(

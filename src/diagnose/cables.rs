@@ -23,7 +23,7 @@ const LOST_BEACONS_TOLERATED: u16 = 1;
 pub fn are_verified(evidence: &Evidence, cables: &[Cable]) -> bool {
     let hearing = hearing(evidence);
     let is_proven = |from: Place| {
-        let mut ends = [from].into_iter().chain(evidence.topology.peer(from));
+        let mut ends = geometry::ends(&evidence.topology, from).into_iter();
         from.side == Side::Uplink || ends.any(|end| found_peer(evidence, &hearing, end).is_some())
     };
     cables.iter().all(|cable| matches!(cable.state, CableState::Up | CableState::Lossy))
@@ -42,8 +42,7 @@ pub fn diagnose(evidence: &Evidence, causes: &mut Causes) -> Vec<Cable> {
 
     let (mut cables, mut reported) = (Vec::new(), BTreeSet::new());
     for (number, from) in geometry::cables(topology).into_iter().enumerate() {
-        let ends: Vec<Place> = [from].into_iter().chain(topology.peer(from)).collect();
-        let cable = Examined { evidence, hearing: &hearing, number, ends };
+        let cable = Examined { evidence, hearing: &hearing, number, ends: geometry::ends(topology, from) };
         let state =
             if cable.ends.iter().any(|end| strays.contains_key(end)) { CableState::Miscabled } else { cable.state() };
         // A node's own fault can silence its cables, and among wrong plugs an empty port is no news.

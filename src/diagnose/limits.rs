@@ -7,7 +7,7 @@ use crate::plan::geometry;
 pub fn diagnose(evidence: &Evidence, cables: &[Cable]) -> Vec<Finding> {
     let (topology, mut findings) = (&evidence.topology, Vec::new());
     for (from, cable) in geometry::cables(topology).into_iter().zip(cables) {
-        let ends = [from].into_iter().chain(topology.peer(from));
+        let ends = geometry::ends(topology, from).into_iter();
         let linked =
             ends.filter_map(|end| Some((end, &evidence.port(end)?.facts))).filter(|(_, facts)| facts.link.carrier);
         if let Some((least, (end, facts))) =

@@ -6,6 +6,7 @@ use super::{advice, cards};
 use crate::model::card::CHAINING;
 use crate::model::facts::{Firmware, ForeignRoute, NodeFacts, PortFacts};
 use crate::model::finding::Finding;
+use crate::model::machine::pci_slot;
 use crate::model::topology::{RoceMode, Topology, Transit};
 use crate::model::{Mac, Place};
 use crate::plan::ports;
@@ -85,7 +86,7 @@ fn cannot_chain(topology: &Topology, node: &Node) -> Option<Finding> {
         .ports
         .iter()
         .filter(|(place, _)| topology.transit == Some(Transit::Firmware) && topology.passes_on(*place));
-    let card = |port: &PortFacts| port.link.pci.as_deref().map(ports::card).map(str::to_owned);
+    let card = |port: &PortFacts| port.link.pci.as_deref().map(pci_slot).map(str::to_owned);
     for (place, port) in chained.clone() {
         let (_, sibling) = node.ports.iter().find(|(other, _)| *other == place.sibling())?;
         if card(port).is_none() || card(port) != card(sibling) {

@@ -146,10 +146,14 @@ impl Function {
         Some(self.id.as_ref()?.split_once(':')?.0)
     }
 
-    /// The address less its function number. Functions of one slot share a link.
     pub fn slot(&self) -> &str {
-        self.address.rsplit_once('.').map_or(&self.address, |(slot, _)| slot)
+        pci_slot(&self.address)
     }
+}
+
+/// A PCI address less its function number. The functions of one card share it, and their link.
+pub fn pci_slot(address: &str) -> &str {
+    address.rsplit_once('.').map_or(address, |(slot, _)| slot)
 }
 
 impl Card {

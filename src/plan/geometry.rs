@@ -26,6 +26,11 @@ pub fn cables(topology: &Topology) -> Vec<Place> {
     topology.rails().flat_map(of_rail).collect()
 }
 
+/// The ports of the cable that [`cables`] names `from`: two, or one on a switch.
+pub fn ends(topology: &Topology, from: Place) -> Vec<Place> {
+    [from].into_iter().chain(topology.peer(from)).collect()
+}
+
 /// The number of the cable plugged in at `place`.
 pub fn cable_at(topology: &Topology, place: Place) -> usize {
     let owner = if place.side == Side::West { step(topology, place.node, Side::West, 1) } else { place.node };

@@ -35,11 +35,6 @@ pub fn resolve<'a>(selector: &Selector, links: &'a [Link]) -> Result<&'a Link, S
     }
 }
 
-/// A PCI address less its function number, which the ports of one card share.
-pub fn card(address: &str) -> &str {
-    address.rsplit_once('.').map_or(address, |(card, _)| card)
-}
-
 fn is_named_by(link: &Link, selector: &Selector) -> bool {
     match selector {
         Selector::Name(name) => link.name == *name || link.altnames.contains(name),

@@ -64,8 +64,7 @@ impl Monitor {
 
     /// A cable's ports: one on a switch.
     pub fn ends(&self, cable: usize) -> Vec<Place> {
-        let from = geometry::cables(&self.topology)[cable];
-        [from].into_iter().chain(self.topology.peer(from)).collect()
+        geometry::ends(&self.topology, geometry::cables(&self.topology)[cable])
     }
 
     pub fn name(&self, cable: usize) -> String {

@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::ports;
 use crate::model::card::{CHAINING, Card};
 use crate::model::change::{Found, Goal, Live};
+use crate::model::machine::pci_slot;
 use crate::model::setting::{Item, LOOPBACK, Setting, Stage};
 use crate::model::state::{Entry, Fabric, NodeState, PortId, Wanted};
 
@@ -22,7 +22,9 @@ pub struct Transition {
 pub fn concerned(state: &NodeState, wanted: &Wanted) -> Vec<Setting> {
     let replaced = state.fabrics.iter().filter(|fabric| !wanted.amend && fabric.shares_a_port(&wanted.ports));
     let held = replaced.flat_map(|fabric| &fabric.entries).map(|entry| &entry.setting);
-    held.chain(&wanted.settings).cloned().collect()
+    // Each once, since reading a card's value is a command to its firmware.
+    let mut slots = HashSet::new();
+    wanted.settings.iter().chain(held).filter(|setting| slots.insert(setting.slot())).cloned().collect()
 }
 
 /// Replaces whatever hopring holds on the wanted ports. Fabrics on other ports stay as they are.
@@ -35,7 +37,7 @@ pub fn transition(state: &NodeState, wanted: &Wanted, live: &Live) -> Transition
     // If a card has been taken out, whatever has its address now is someone else's.
     let is_here = |entry: &&Entry| {
         let is_on_it = |port: &PortId| {
-            !port.name.is_empty() && port.pci.as_deref().map(ports::card) == Some(ports::card(&entry.setting.port))
+            !port.name.is_empty() && port.pci.as_deref().map(pci_slot) == Some(pci_slot(&entry.setting.port))
         };
         entry.setting.stage() != Stage::Firmware || wanted.ports.iter().any(is_on_it)
     };
