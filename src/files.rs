@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Error, Result};
-use crate::report::units;
+use crate::model::units;
 
 /// The text of a UTF-8 file of at most `limit` bytes, without its byte order mark.
 pub fn read(path: &Path, limit: usize) -> Result<String> {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
+use crate::files::user_folder;
 use crate::diagnose::baseline;
 use crate::error::{Context, Result};
 use crate::model::run::{Run, Verdict};
@@ -23,7 +24,7 @@ fn folder(file: &Path, topology: &Topology) -> Option<PathBuf> {
         topology.nodes
     ]);
     let key = hex::encode(&Sha256::digest(fabric.to_string())[..6]);
-    let base = crate::files::user_folder("XDG_STATE_HOME", ".local/state")?;
+    let base = user_folder("XDG_STATE_HOME", ".local/state")?;
     Some(base.join("runs").join(format!("{}-{key}", file.file_stem()?.display())))
 }
 

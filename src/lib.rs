@@ -24,6 +24,8 @@ mod protocol;
 mod record;
 mod report;
 mod stats;
+#[cfg(test)]
+mod testing;
 mod topology;
 mod watch;
 

@@ -100,7 +100,7 @@ impl Contender {
 fn benched(bench: &Bench, transport: Transport) -> Vec<Series> {
     let wanted = bench.measurements.iter().filter(|measurement| {
         let subject = &measurement.subject;
-        (subject.verb == Verb::Tcp) == (transport == Transport::Tcp)
+        subject.verb.transport() == transport
             && subject.pair.as_ref().is_none_or(|pair| pair.best)
             && !measurement.rounds.is_empty()
     });

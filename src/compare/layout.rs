@@ -9,7 +9,7 @@ use crate::report::page::{Block, Page, Section};
 use crate::report::sections::{self, bench, environment, verdict};
 use crate::report::style::Tone;
 use crate::report::table::{Cell, Table};
-use crate::report::units::{count, figure};
+use crate::model::units::{count, figure};
 
 pub fn page(comparison: &Comparison) -> Page {
     let sides = &comparison.sides;

@@ -23,7 +23,7 @@ use warnings::Warning;
 
 use crate::error::{Error, Result};
 use crate::model::bench::{Metric, Verb};
-use crate::report::units::{bytes, list};
+use crate::model::units::{bytes, list};
 
 pub const MAX_SIDES: usize = 6;
 /// Two runs are taken at different times, and what drifts between them is in neither's rounds. So a

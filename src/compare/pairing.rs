@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Contender;
 use super::contender::Series;
 use super::row::{Difference, Row};
+use crate::stats::mean;
 use crate::model::bench::{Metric, Verb};
 use crate::report::chart::Quantity;
 use crate::report::sections::bench::quantity;
@@ -92,7 +93,7 @@ fn estimate(series: &[&Series], rounds: usize) -> Option<Estimate> {
     if series.iter().all(|one| one.rounds.len() == rounds) {
         let of_pair =
             |pair: &[&Series], round: usize| pair.iter().map(|one| one.rounds[round]).sum::<f64>() / pair.len() as f64;
-        let of_round = |round| crate::stats::mean(by_pair.values().map(|pair| of_pair(pair, round)));
+        let of_round = |round| mean(by_pair.values().map(|pair| of_pair(pair, round)));
         return Estimate::of(&(0..rounds).filter_map(of_round).collect::<Vec<_>>());
     }
     // A record does not say which rounds a short series missed, so the rounds cannot be lined up.

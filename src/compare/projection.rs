@@ -5,11 +5,11 @@ use serde::Serialize;
 use super::row::Row;
 use super::{Contender, PRACTICAL_MARGIN};
 use crate::model::run::Run;
-use crate::model::topology::Layout;
+use crate::model::topology::{Layout, MAX_NODES};
 use crate::stats::median;
 
 /// The largest fabric that hopring configures.
-pub const HORIZON: usize = 128;
+pub const HORIZON: usize = MAX_NODES;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Projection {

@@ -4,7 +4,7 @@ use super::projection::{self, HORIZON, Projection};
 use super::row::{Difference, Outcome, Row};
 use super::{Contender, Contest, LARGE_BYTES, PRACTICAL_MARGIN, SMALL_BYTES, Sentence};
 use crate::report::chart::Quantity;
-use crate::report::units::{bytes, count, figure};
+use crate::model::units::{bytes, count, figure};
 
 pub fn sentences(sides: [&Contender; 2], contest: &Contest) -> Vec<Sentence> {
     let of_row = |row: &Option<Row>, missing: String| match row {
@@ -53,7 +53,7 @@ fn judgement(sides: [&Contender; 2], figures: &Difference) -> String {
     }
 }
 
-/// `latency at 2 B, mean of 6 pairs`.
+/// `latency at 2 B, over 6 pairs`.
 fn basis(row: &Row) -> String {
     let what = if row.figures.quantity == Quantity::Gbps { "bandwidth" } else { "latency" };
     let pairs = match (row.pairs, row.unmatched_pairs) {

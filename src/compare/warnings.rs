@@ -8,7 +8,7 @@ use super::Contender;
 use super::row::Row;
 use crate::model::run::{Run, Transport, Verdict};
 use crate::report::sections::environment::{cards, is_soft, is_virtual};
-use crate::report::units::{count, list};
+use crate::model::units::{count, list, shortened};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Warning {
@@ -48,7 +48,7 @@ pub fn warnings(sides @ [a, b]: [&Contender; 2], rows: &[Row], with_job: bool) -
     let mut warn = |code, text| found.push(Warning { code, text });
     let mut contrast = |code, what: &str, values: [String; 2]| {
         if values[0] != values[1] {
-            let [of_a, of_b] = values.map(|value| crate::report::units::shortened(&value, LONGEST_VALUE));
+            let [of_a, of_b] = values.map(|value| shortened(&value, LONGEST_VALUE));
             warn(code, format!("The {what} differ: {} has {of_a}; {} has {of_b}.", a.name, b.name));
         }
     };

@@ -12,7 +12,7 @@ use crate::error::{Error, Exit, Result};
 use crate::model::Place;
 use crate::model::facts::{Held, NodeFacts, PortFacts};
 use crate::model::run::MissingPort;
-use crate::model::topology::{Ssh, Topology};
+use crate::model::topology::{Ssh, Topology, Port};
 use crate::plan::ports::{self, Binding};
 use crate::plan::roce::Profile;
 use crate::protocol::NodeRequest;
@@ -88,7 +88,7 @@ impl Cluster {
     }
 
     pub fn bind(&mut self) {
-        let bind = |(place, port): (Place, &crate::model::topology::Port)| {
+        let bind = |(place, port): (Place, &Port)| {
             Some((place, ports::resolve(&port.device, &self.member(place.node).ok()?.facts.links).ok()?.id()))
         };
         self.binding = self.topology.ports().filter_map(bind).collect();
@@ -108,7 +108,7 @@ impl Cluster {
 
     /// The file's ports that a connected node does not have.
     pub fn missing(&self, node: usize) -> Vec<MissingPort> {
-        let missing = |(Place { side, rail, .. }, port): (Place, &crate::model::topology::Port)| {
+        let missing = |(Place { side, rail, .. }, port): (Place, &Port)| {
             let cause = ports::resolve(&port.device, &self.member(node).ok()?.facts.links).err()?;
             Some(MissingPort { side, rail, cause })
         };
@@ -163,7 +163,7 @@ impl Cluster {
 
     /// The present state of each of a whole node's ports.
     pub async fn ports(&self, node: usize, in_depth: bool) -> Answer<Vec<(Place, PortFacts)>> {
-        let named = |(place, port): (Place, &crate::model::topology::Port)| {
+        let named = |(place, port): (Place, &Port)| {
             Some((place, (self.binding.get(&place)?.name.clone(), Some(port.address.addr()))))
         };
         let (places, ports): (Vec<Place>, Vec<(String, Option<Ipv4Addr>)>) =

@@ -15,8 +15,7 @@ use super::remote::Answer;
 use super::{Cluster, survey};
 use crate::model::Place;
 use crate::model::probe::Completion;
-use crate::model::run::Transport;
-use crate::model::topology::{Layout, RoceMode};
+use crate::model::topology::Layout;
 use crate::plan::geometry::{self, Way};
 use crate::protocol::NodeRequest;
 use crate::watch::{Event, Monitor};
@@ -90,11 +89,9 @@ async fn start_pulse(cluster: &Cluster, node: usize, nonce: u64, grace: Duration
 }
 
 async fn probe(cluster: &Cluster, way: Option<&Way>) -> Option<Answer<f64>> {
-    let topology = &cluster.topology;
-    let transport = if topology.roce.mode == RoceMode::Off { Transport::Tcp } else { Transport::Rdma };
     // Sleeping, not polling: the nodes' cores belong to their jobs.
     let options = survey::Options { samples: Some(PROBE_TRIPS), completion: Completion::Event, ..Default::default() };
-    Some(latency::of(cluster, way?, transport, &options).await.map(|latency| latency.p50))
+    Some(latency::of(cluster, way?, cluster.topology.transport(), &options).await.map(|latency| latency.p50))
 }
 
 impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::finding::{Finding, Severity};
-use crate::model::run::{Evidence, Latency, Path, PortRecord};
+use crate::model::run::{Evidence, Latency, Path, PortRecord, NodeRecord};
 use crate::model::{Place, Side};
 use crate::plan::geometry;
 
@@ -30,7 +30,7 @@ pub fn differences(now: &Evidence, before: &Evidence, worse: Severity) -> Vec<Fi
             let Some(was) = old.ports.iter().find(|was| (was.side, was.rail) == (port.side, port.rail)) else {
                 continue;
             };
-            let width = |record: &crate::model::run::NodeRecord, port: &PortRecord| {
+            let width = |record: &NodeRecord, port: &PortRecord| {
                 record.machine.card(port.facts.link.pci.as_ref()?)?.pci.link.width
             };
             let found = of_port(port, was, [width(old, was), width(record, port)], rebooted, worse);

@@ -8,8 +8,7 @@ use super::wiring::Hearing;
 use crate::model::card::Card;
 use crate::model::finding::{Finding, Severity};
 use crate::model::probe::BEACONS;
-use crate::model::run::{Cable, CableState, Evidence, Path, Transport};
-use crate::model::topology::RoceMode;
+use crate::model::run::{Cable, CableState, Evidence, Path};
 use crate::model::{Place, Side};
 use crate::plan::geometry;
 use crate::stats;
@@ -201,8 +200,7 @@ impl Examined<'_> {
     }
 
     fn latency(&self) -> Option<f64> {
-        let transport =
-            if self.evidence.topology.roce.mode == RoceMode::Off { Transport::Tcp } else { Transport::Rdma };
+        let transport = self.evidence.topology.transport();
         stats::median(
             self.own_paths()
                 .filter(|path| path.transport == transport)

@@ -5,7 +5,7 @@ use crate::model::Place;
 use crate::model::card::{Card, Knob};
 use crate::model::change::Change;
 use crate::model::finding::Finding;
-use crate::model::run::{Evidence, NodeRecord};
+use crate::model::run::{Evidence, NodeRecord, PortRecord};
 use crate::model::setting::{Item, Setting, Stage, Sysctl};
 
 const APPLY: &str = "Run hopring apply.";
@@ -13,7 +13,7 @@ const APPLY: &str = "Run hopring apply.";
 pub fn diagnose(evidence: &Evidence, node: usize) -> Option<Finding> {
     let record = &evidence.environment[node];
     let (port, finding) = root(record)?;
-    let on_it = |(place, found): &(Place, &crate::model::run::PortRecord)| {
+    let on_it = |(place, found): &(Place, &PortRecord)| {
         place.node == node && Some(&found.facts.link.name) == port
     };
     Some(match evidence.ports().find(on_it) {

@@ -123,24 +123,30 @@ fn finding(evidence: &Evidence, suspect: Option<Suspect>, example: &Path, count:
         ),
         (Some(Suspect::Transit(node)), Transport::Tcp, _) if has_firewall(evidence, node) => (
             "forward-dropped",
-            format!("The firewall's chain `{}` drops what this node should forward, as Docker's does.", evidence.environment[node].forward_drops.join("`, `")),
+            format!(
+                "The firewall's chain `{}` drops what this node should forward, as Docker's does.",
+                evidence.environment[node].forward_drops.join("`, `")
+            ),
             format!("Accept the fabric there, as with `iptables -I DOCKER-USER -s {0} -d {0} -j ACCEPT`.", topology.subnet),
         ),
         (_, _, Some(Transit::Firmware)) if in_transit => (
             "transit-failed",
             format!("The card does not pass {transport} on, though chaining reads as on."),
-            "Power cycle the node, and check the chaining arrays. If the card cannot chain, use `transit: tc` or `routed`.".into(),
+            "Power cycle the node, and check the chaining arrays. If the card cannot chain, \
+             use `transit: tc` or `routed`.".into(),
         ),
         (_, Transport::Rdma, _) if in_transit => (
             "transit-failed",
-            "TCP is passed on, but RDMA is not. Most likely the card takes RoCE frames for itself before tc sees them.".into(),
+            "TCP is passed on, but RDMA is not. Most likely the card \
+             takes RoCE frames for itself before tc sees them.".into(),
             "Use `transit: firmware` if the card has it, or `routed` for RDMA between neighbours only.".into(),
         ),
         _ if in_transit => ("transit-failed", "Traffic is not passed on.".into(), "Look for a firewall or a tc filter that is not hopring's.".into()),
         (_, Transport::Rdma, _) => (
             "rdma-blocked",
             "TCP passes, but RDMA does not.".into(),
-            "If the reason is no answer, look for a firewall rule against UDP 4791, and for PFC on one side only.".into(),
+            "If the reason is no answer, look for a firewall rule against UDP 4791, \
+             and for PFC on one side only.".into(),
         ),
         (_, Transport::Tcp, _) => ("path-failed", "Frames arrive, but TCP fails.".into(), "Look for a firewall, and allow the fabric's subnet.".into()),
     };

@@ -9,7 +9,6 @@ use crate::plan::routes;
 
 /// With less, a job cannot register even one large buffer.
 const MEMLOCK_NEEDED_KIB: u64 = 1 << 10;
-const MEMLOCK_ADVISED_KIB: u64 = 1 << 20;
 
 pub fn diagnose(evidence: &Evidence, causes: &mut Causes) {
     let topology = &evidence.topology;
@@ -80,7 +79,7 @@ fn rdma(evidence: &Evidence, place: Place) -> Option<Finding> {
 }
 
 fn memlock(record: &NodeRecord) -> Option<Finding> {
-    let limit = record.facts.memlock_kib.filter(|limit| *limit < MEMLOCK_ADVISED_KIB)?;
+    let limit = record.facts.low_memlock_kib()?;
     let severity = if limit <= MEMLOCK_NEEDED_KIB { Severity::Error } else { Severity::Warning };
     let cause = format!(
         "The ssh user may lock {limit} KiB of memory. The probes run as root, which has no limit; jobs will fail or crawl."

@@ -2,7 +2,7 @@ use super::*;
 use crate::model::probe::{BEACONS, Heard};
 use crate::model::run::{Outcome, Path, Transport};
 use crate::model::{Place, Rail, Side};
-use crate::report::testing;
+use crate::testing;
 
 fn at(node: usize, side: Side) -> Place {
     Place { node, side, rail: Rail(0) }

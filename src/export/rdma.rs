@@ -8,9 +8,6 @@ use crate::model::topology::{Layout, RoceMode, Transit, Trust};
 use crate::model::{Place, Rail};
 use crate::plan::roce::Profile;
 
-/// Below this, registering a job's message buffers is likely to fail.
-const LOW_MEMLOCK_KIB: u64 = 1 << 20;
-
 pub struct Device<'a> {
     pub place: Place,
     pub port: &'a RdmaPort,
@@ -59,7 +56,7 @@ pub fn any_soft(devices: &[Device]) -> bool {
 
 pub fn memlock_warning(proof: &Proof) -> Option<String> {
     let low = proof.run.evidence.environment.iter().filter_map(|node| {
-        Some(format!("{} ({} KiB)", node.name, node.facts.memlock_kib.filter(|kib| *kib < LOW_MEMLOCK_KIB)?))
+        Some(format!("{} ({} KiB)", node.name, node.facts.low_memlock_kib()?))
     });
     let low = low.collect::<Vec<_>>().join(", ");
     let fix = "Set memlock to unlimited for the job's user, in /etc/security/limits.conf.";

@@ -32,7 +32,7 @@ impl Tcp {
         match (one_port, gap) {
             (Some(ports), gap) if gap.is_none() || count == 2 => Ok(Self { ports, may_bind: true }),
             (_, Some([from, to])) => Err(proof.unproven(&format!("TCP from {from} to {to}"))),
-            // When routed, both directions go by the facing routes to an east address, whatever their source.
+            // When routed, both directions go by the proven facing routes to an east address, whatever their source.
             (_, None) => {
                 let ports = (0..count).map(|node| Place { node, side: Side::East, rail }).collect();
                 Ok(Self { ports, may_bind: !topology.is_bridged() })

@@ -9,6 +9,7 @@ use netlink_packet_route::AddressFamily;
 
 use super::link::Device;
 use super::{Host, address, card, filter, managers, rdma, route, sysfs};
+use crate::model::Mac;
 use crate::model::facts::{ForeignRoute, Link, NodeFacts, PortFacts};
 use crate::model::setting::MAIN_TABLE;
 use crate::model::state::PortId;
@@ -94,8 +95,7 @@ pub fn port(host: &Host, name: &str, address: Option<Ipv4Addr>, version: RoceVer
     Ok(PortFacts {
         driver: sysfs::driver(name),
         pci_id: id("vendor").zip(id("device")).map(|(vendor, device)| format!("{vendor}:{device}")),
-        // An unknown speed reads as -1.
-        speed_mbps: sysfs::number(folder.join("speed")),
+        speed_mbps: sysfs::speed_mbps(&folder),
         rdma: rdma.map(|rdma| rdma.facts(address, version)),
         counters,
         link,
@@ -134,7 +134,7 @@ pub fn indexes(host: &Host) -> BTreeMap<String, (u32, bool)> {
 }
 
 /// The kernel's index of a port, and the port's address.
-pub fn index_of(host: &Host, name: &str) -> io::Result<(u32, crate::model::Mac)> {
+pub fn index_of(host: &Host, name: &str) -> io::Result<(u32, Mac)> {
     let device = host.links.get(name)?;
     Ok((device.index, device.mac.ok_or_else(|| io::Error::other(format!("{name} is not an Ethernet port")))?))
 }

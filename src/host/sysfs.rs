@@ -29,6 +29,11 @@ pub fn netdev(port: &str) -> PathBuf {
     Path::new("/sys/class/net").join(port)
 }
 
+/// From a netdev's folder. An unknown speed is -1, which old kernels print unsigned.
+pub fn speed_mbps(folder: &Path) -> Option<u32> {
+    number(folder.join("speed")).filter(|speed| (1..u32::MAX).contains(speed))
+}
+
 /// The folder of the PCI function behind a port. Some drivers put a device of their own between.
 pub fn pci_function(port: &str) -> Option<PathBuf> {
     let device = netdev(port).join("device").canonicalize().ok()?;

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::run::Transport;
 use super::{Hops, Rail, Side};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -108,4 +109,10 @@ pub struct Counters {
     pub rail: Rail,
     pub before: BTreeMap<String, u64>,
     pub after: BTreeMap<String, u64>,
+}
+
+impl Verb {
+    pub fn transport(self) -> Transport {
+        if self == Self::Tcp { Transport::Tcp } else { Transport::Rdma }
+    }
 }

@@ -145,6 +145,11 @@ pub struct RdmaPort {
 }
 
 impl NodeFacts {
+    /// The limit on locked memory, if it is under the 1 GiB that a job's message buffers may need.
+    pub fn low_memlock_kib(&self) -> Option<u64> {
+        self.memlock_kib.filter(|limit| *limit < 1 << 20)
+    }
+
     /// What hopring holds on any of these ports.
     pub fn held_on<'a>(&self, ports: impl Iterator<Item = &'a String> + Clone) -> Option<&Held> {
         self.fabrics.iter().find(|held| ports.clone().any(|port| held.ports.contains(port)))

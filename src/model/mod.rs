@@ -11,11 +11,13 @@ pub mod machine;
 pub mod mpi;
 mod place;
 pub mod probe;
+pub mod products;
 pub mod run;
 pub mod setting;
 pub mod state;
 pub mod text;
 pub mod topology;
+pub mod units;
 
 pub use document::Document;
 pub use mac::Mac;

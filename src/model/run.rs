@@ -232,6 +232,13 @@ pub enum CableState {
     NotChecked,
 }
 
+impl CableState {
+    /// Known to be wrong, and not merely unproven.
+    pub fn is_fault(self) -> bool {
+        !matches!(self, Self::Up | Self::Unverified | Self::NotChecked)
+    }
+}
+
 impl NodeRecord {
     /// What hopring holds on the node's fabric ports.
     pub fn held(&self) -> Option<&Held> {

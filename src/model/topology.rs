@@ -8,7 +8,11 @@ use std::path::PathBuf;
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
+use super::run::Transport;
 use super::{Mac, Place, Rail, Side};
+
+pub const MAX_NODES: usize = 128;
+pub const MAX_RAILS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Topology {
@@ -188,6 +192,11 @@ impl Topology {
         };
         let peer = Place { node, ..place.sibling() };
         self.port(peer).map(|_| peer)
+    }
+
+    /// What a job would use between neighbours.
+    pub fn transport(&self) -> Transport {
+        if self.roce.mode == RoceMode::Off { Transport::Tcp } else { Transport::Rdma }
     }
 
     /// Whether frames that arrive here may be for a node further on.

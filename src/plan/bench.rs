@@ -29,10 +29,6 @@ pub fn sizes(full: bool, most: usize) -> Vec<usize> {
     all.into_iter().filter(|size| *size < most).chain([most]).collect()
 }
 
-pub fn transport(verb: Verb) -> Transport {
-    if verb == Verb::Tcp { Transport::Tcp } else { Transport::Rdma }
-}
-
 /// The way that a job would take between two nodes.
 pub fn best_way(topology: &Topology, from: usize, to: usize) -> Option<Way> {
     geometry::node_way(topology, from, to, None)
@@ -64,7 +60,7 @@ pub fn round(evidence: &Evidence, sizes: &[usize]) -> Vec<Experiment> {
 impl Planner<'_> {
     fn is_proven(&self, way: &Way, verb: Verb) -> bool {
         // A sampled validation leaves most long ways out; a bench then finds out for itself.
-        let probed = self.evidence.paths.iter().filter(|path| path.transport == transport(verb));
+        let probed = self.evidence.paths.iter().filter(|path| path.transport == verb.transport());
         let mut alike = probed.filter(|path| path.is_facing() && (path.hops > 1) == (way.hops > 1)).peekable();
         let exact = alike.clone().find(|path| self.evidence.ends(path) == Some([way.from, way.to]));
         exact.map_or_else(
@@ -136,7 +132,7 @@ impl Planner<'_> {
                 node,
                 peer,
             ))?;
-            [verb, Verb::Tcp].into_iter().find(|verb| self.is_proven(&load, *verb)).map(|verb| (load, transport(verb)))
+            [verb, Verb::Tcp].into_iter().find(|verb| self.is_proven(&load, *verb)).map(|verb| (load, verb.transport()))
         };
         let loads: Vec<_> = (usize::from(count > 2)..count)
             .filter(|node| *node != way.to.node)
@@ -169,7 +165,7 @@ impl Planner<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::testing;
+    use crate::testing;
 
     fn subjects(run: &crate::model::run::Run, full: bool) -> Vec<Subject> {
         let of = |experiment| match experiment {

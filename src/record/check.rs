@@ -4,12 +4,9 @@ use std::collections::HashSet;
 
 use crate::model::bench::Bench;
 use crate::model::run::{Run, Verdict};
-use crate::model::topology::{Layout, Topology};
+use crate::model::topology::{Layout, MAX_NODES, MAX_RAILS, Topology};
 use crate::model::{Hops, Rail};
 
-/// No topology file may have more. They bound the size of a report.
-const MAX_NODES: usize = 128;
-const MAX_RAILS: usize = 8;
 /// Outside these lies no measurement in any unit, and within them squares and ratios stay finite.
 const FIGURES: std::ops::RangeInclusive<f64> = 1e-12..=1e12;
 

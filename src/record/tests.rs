@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::compare::{self, Contender};
 use crate::error::Exit;
-use crate::report::testing::{benched, degraded, hostile, routed, run};
+use crate::testing::{benched, degraded, hostile, routed, run};
 use crate::report::{csv, html, junit, markdown, sections, terminal};
 
 fn sample() -> Run {

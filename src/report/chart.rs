@@ -1,6 +1,6 @@
 //! What a chart shows, apart from how it is drawn.
 
-use super::units;
+use crate::model::units;
 
 #[derive(Clone, Debug)]
 pub struct Chart {

@@ -72,7 +72,7 @@ fn cells(table: &Table) -> Vec<Datum> {
 mod tests {
     use crate::model::run::Run;
     use crate::report::sections;
-    use crate::report::testing::{hostile, routed};
+    use crate::testing::{hostile, routed};
 
     fn records(run: &Run) -> Vec<csv::StringRecord> {
         let text = super::render(&sections::page(run));

@@ -6,10 +6,9 @@
 use maud::{Markup, html};
 
 use super::sections::{self, cables, drift, findings, verdict};
-use super::style::Tone;
-use super::units::{list, micros};
+use crate::model::units::{list, micros};
 use crate::model::finding::Severity;
-use crate::model::run::{Outcome, Run, Status, Verdict};
+use crate::model::run::{CableState, Outcome, Run, Status, Verdict};
 use crate::model::text::printable;
 
 const MOST_DIFFERENCES: usize = 20;
@@ -107,10 +106,9 @@ fn node_cases(run: &Run) -> Vec<Case> {
 
 fn cable_cases(run: &Run) -> Vec<Case> {
     let cases = run.cables.iter().map(|cable| {
-        let state = cables::state(cable.state);
-        let outcome = match state.tone {
-            Tone::Good => Outcome::PASS,
-            Tone::Bad => Outcome::fail(state.text.to_lowercase()),
+        let outcome = match cable.state {
+            CableState::Up => Outcome::PASS,
+            state if state.is_fault() => Outcome::fail(cables::state(state).text.to_lowercase()),
             _ => Outcome::not_checked("its far end is not proven"),
         };
         let to = cable.to.as_deref().unwrap_or("the switch");
@@ -147,7 +145,7 @@ fn finding_cases(run: &Run) -> Vec<Case> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::testing::{HOSTILE, degraded, hostile, routed, run};
+    use crate::testing::{HOSTILE, degraded, hostile, routed, run};
 
     /// The failures and skips in the document, after checking its own totals against them.
     fn counts(run: &Run) -> (usize, usize) {

@@ -66,7 +66,7 @@ fn escape(text: &str) -> String {
 mod tests {
     use super::*;
     use crate::report::sections;
-    use crate::report::testing::{degraded, hostile};
+    use crate::testing::{degraded, hostile};
 
     #[test]
     fn a_degraded_ring() {

@@ -13,6 +13,3 @@ pub mod sections;
 pub mod style;
 pub mod table;
 pub mod terminal;
-#[cfg(test)]
-pub mod testing;
-pub mod units;

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::style::Tone;
 use crate::model::change::{Change, Diff};
 use crate::model::setting::{Item, MAIN_TABLE, Setting, Stage};
-use crate::model::topology::Topology;
+use crate::model::topology::{Topology, Node};
 use crate::model::{Rail, Side};
 use crate::plan::routes;
 
@@ -37,7 +37,7 @@ struct Route {
 }
 
 pub fn addressing(topology: &Topology) -> Vec<Addressing> {
-    let of_node = |(index, node): (usize, &crate::model::topology::Node)| {
+    let of_node = |(index, node): (usize, &Node)| {
         let ports = node.ports.iter().map(|p| Port {
             side: p.side,
             rail: p.rail,

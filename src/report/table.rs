@@ -1,7 +1,7 @@
 //! The table that every format shares.
 
 use super::style::Tone;
-use super::units;
+use crate::model::units;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cell {

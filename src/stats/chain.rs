@@ -58,7 +58,7 @@ mod tests {
     use super::*;
     use crate::model::Side;
     use crate::model::run::{Outcome, Transport};
-    use crate::report::testing::{BASE_US, PER_HOP_US, run};
+    use crate::testing::{BASE_US, PER_HOP_US, run};
 
     #[test]
     fn the_line_is_recovered_for_each_transport_and_rail() {

@@ -1,5 +1,5 @@
 //! Names of nodes, ssh hosts, users and devices. None can pass for an ssh option or mean anything to a shell,
-//! except that a device name, which reaches neither, is held only to the kernel's rules.
+//! except a device name, which is as free as the kernel allows, and which exports therefore quote.
 
 use std::net::Ipv6Addr;
 

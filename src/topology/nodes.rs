@@ -8,9 +8,8 @@ use super::scalars::number;
 use super::section::Section;
 use super::tree::{Checked, Kind, Spot, Value, quoted};
 use super::{endpoints, networks};
-use crate::model::topology::Selector;
+use crate::model::topology::{MAX_NODES, Selector};
 
-const MAX_NODES: usize = 128;
 const MAX_ID: u8 = 254;
 
 /// A node whose addresses may still have to be derived.

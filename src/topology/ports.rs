@@ -5,10 +5,8 @@ use ipnet::Ipv4Net;
 use super::section::Section;
 use super::tree::{Checked, Kind, Spot, Value};
 use super::{endpoints, networks};
-use crate::model::topology::{Layout, Selector};
+use crate::model::topology::{Layout, MAX_RAILS, Selector};
 use crate::model::{Rail, Side};
-
-const MAX_RAILS: usize = 8;
 
 /// A port whose address may still have to be derived.
 pub struct DraftPort {

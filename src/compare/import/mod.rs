@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use super::contender::Series;
 use crate::model::bench::{Metric, Verb};
 use crate::model::run::Transport;
-use crate::report::units;
+use crate::model::units;
 use crate::stats::median;
 
 const MAX_BYTES: usize = 4 << 20;

@@ -5,7 +5,7 @@ mod verdicts;
 
 use super::{Comparison, Contender, Contest, compare};
 use crate::model::run::Run;
-use crate::report::testing::{BASE_US, PER_HOP_US, benched, run};
+use crate::testing::{BASE_US, PER_HOP_US, benched, run};
 
 /// Four nodes whose best paths average 4/3 hops.
 fn ring() -> Run {

@@ -8,7 +8,7 @@ use crate::model::run::{Transport, Verdict};
 use crate::model::topology::Layout;
 use crate::plan::geometry::node_way;
 use crate::report::terminal;
-use crate::report::testing::routed;
+use crate::testing::routed;
 
 fn codes(contest: &Contest) -> Vec<&str> {
     contest.warnings.iter().map(|warning| warning.code).collect()

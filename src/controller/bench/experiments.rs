@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 
 use crate::controller::Cluster;
@@ -11,7 +12,7 @@ use crate::controller::remote::Answer;
 use crate::model::bench::{Metric, Round, Subject, Verb};
 use crate::model::probe::{Completion, Measured, Script, Task, Work};
 use crate::model::run::Transport;
-use crate::plan::bench::{Experiment, best_way, transport};
+use crate::plan::bench::{Experiment, best_way};
 use crate::plan::collectives::{Part, contribution};
 use crate::plan::geometry::Way;
 use crate::protocol::ProbeRequest;
@@ -35,7 +36,7 @@ pub async fn run(
     let kind =
         |transport, bytes, completion| Kind { bytes, ..Kind::new(method(&cluster.topology, transport, completion)) };
     let open = async |way: &Way, subject: &Subject| {
-        Connection::open(cluster, way, kind(transport(subject.verb), subject.bytes, completion)).await
+        Connection::open(cluster, way, kind(subject.verb.transport(), subject.bytes, completion)).await
     };
     let (subject, round) = match experiment {
         Experiment::Series(way, subjects) => {
@@ -67,15 +68,18 @@ pub async fn run(
                 )
                 .await?;
                 let connection = open(way, subject).await?;
-                let round = tokio::select! { ended = try_join_all(loads.iter().map(|load| load.perform(LOAD))) => ended.and(Err("the load ended first".into())),
-                                    timed = async { tokio::time::sleep(LOAD_HEAD_START).await; figure(&connection, subject).await } => timed,
+                let loading = try_join_all(loads.iter().map(|load| load.perform(LOAD)));
+                let timing = tokio::time::sleep(LOAD_HEAD_START).then(|()| figure(&connection, subject));
+                let round = tokio::select! {
+                    ended = loading => ended.and(Err("the load ended first".into())),
+                    timed = timing => timed,
                 };
                 try_join_all(loads.iter().map(Connection::stop)).await.and(round)
             };
             (subject, loaded.await)
         }
         Experiment::Collective(subject, parts) => {
-            (subject, collective(cluster, parts, kind(transport(subject.verb), subject.bytes, completion)).await)
+            (subject, collective(cluster, parts, kind(subject.verb.transport(), subject.bytes, completion)).await)
         }
     };
     round.map(|round| keep(subject, round)).map_err(|cause| failure(subject, &cause))
@@ -86,7 +90,7 @@ fn failure(subject: &Subject, cause: &str) -> String {
     format!(
         "{} ({}, {} bytes){pair}: {cause}",
         serde_json::json!(subject.metric).as_str().unwrap_or_default(),
-        transport(subject.verb),
+        subject.verb.transport(),
         subject.bytes
     )
 }

@@ -6,6 +6,8 @@ use std::process::Stdio;
 use std::time::Instant;
 
 use super::{Cluster, Progress};
+use crate::model::facts::PortFacts;
+use crate::model::Place;
 use crate::model::bench::{Bench, Counters, Job, JobRun, Measurement, Round, Subject};
 use crate::model::probe::Completion;
 use crate::model::run::Evidence;
@@ -71,7 +73,7 @@ async fn job(cluster: &Cluster, command: &str) -> Result<JobRun, String> {
 /// Each port's counters, as they were in `evidence` and as they are now.
 pub async fn counters(cluster: &Cluster, evidence: &Evidence) -> Vec<Counters> {
     let now = futures_util::future::join_all(cluster.nodes().map(|node| cluster.ports(node, false))).await;
-    let of_port = |(place, now): (crate::model::Place, crate::model::facts::PortFacts)| {
+    let of_port = |(place, now): (Place, PortFacts)| {
         let before = evidence.port(place)?.facts.counters.clone();
         Some(Counters {
             node: cluster.name(place.node).into(),

@@ -60,9 +60,7 @@ fn members<'a>(root: &Path, class: &str, devices: &'a [Device]) -> Vec<Member<'a
 }
 
 fn netdev(member: &Member) -> Netdev {
-    // An unknown speed is -1, which old kernels print unsigned.
-    let speed_mbps = sysfs::number(member.folder.join("speed")).filter(|speed| (1..u32::MAX).contains(speed));
-    Netdev { name: member.name.clone(), speed_mbps }
+    Netdev { name: member.name.clone(), speed_mbps: sysfs::speed_mbps(&member.folder) }
 }
 
 fn firmware(device: &Path) -> Option<String> {

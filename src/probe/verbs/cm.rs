@@ -14,7 +14,7 @@ use sys::rdma_cm_event_type as event;
 
 use super::queue_pair::reliable;
 use super::{blank, done, made};
-use crate::model::probe::{Endpoint, Spec};
+use crate::model::probe::{Endpoint, Spec, NO_RDMA_CM};
 use crate::probe::{Carrier, Limit, Link, PATIENCE, during};
 
 struct Channel(*mut sys::rdma_event_channel);
@@ -44,7 +44,7 @@ impl Probe {
     pub fn open(spec: &Spec) -> io::Result<Self> {
         // SAFETY: each call gets the live channel or id made just before it, and a valid address.
         unsafe {
-            let channel = made(crate::model::probe::NO_RDMA_CM, sys::rdma_create_event_channel())?;
+            let channel = made(NO_RDMA_CM, sys::rdma_create_event_channel())?;
             let (channel, mut id) = (Rc::new(Channel(channel)), ptr::null_mut());
             done(
                 "creating an id",

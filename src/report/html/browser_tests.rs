@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::compare::{self, Contender};
 use crate::report::page::Page;
 use crate::report::sections;
-use crate::report::testing::{benched, degraded, hostile, run};
+use crate::testing::{benched, degraded, hostile, run};
 
 /// The page allows no script, so this one measures it from a parent frame.
 const MEASURE: &str = r#"onload = () => {

@@ -9,7 +9,7 @@ use crate::model::text::printable;
 use crate::model::topology::Layout;
 use crate::report::page::Fabric;
 use crate::report::style::Tone;
-use crate::report::units::shortened;
+use crate::model::units::shortened;
 
 /// With more nodes than this, names fan out from a circle and a table names the cables that are not up.
 const MOST_LABELLED: usize = 8;

@@ -6,7 +6,7 @@ use super::class;
 use crate::model::text::printable;
 use crate::report::page::{Entry, Mark, Matrix};
 use crate::report::style::Tone;
-use crate::report::units::micros;
+use crate::model::units::micros;
 
 /// With more nodes than this, a cell has room for one letter.
 const MOST_FIGURES: usize = 12;

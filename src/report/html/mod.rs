@@ -96,7 +96,7 @@ fn px(value: f64) -> String {
 #[cfg(test)]
 mod tests {
     use crate::report::sections;
-    use crate::report::testing::hostile;
+    use crate::testing::hostile;
 
     #[test]
     fn outside_text_is_escaped_and_nothing_is_fetched() {

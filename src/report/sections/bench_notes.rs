@@ -6,7 +6,7 @@ use crate::model::run::Run;
 use crate::report::page::{Block, Section};
 use crate::report::style::Tone;
 use crate::report::table::Cell;
-use crate::report::units::{count, micros};
+use crate::model::units::{count, micros};
 use crate::stats::mean;
 
 const MOST_LINES: usize = 12;

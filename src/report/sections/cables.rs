@@ -2,15 +2,15 @@
 
 use super::rail_suffix;
 use crate::model::Rail;
-use crate::model::run::{CableState, Run, Transport};
-use crate::model::topology::{Layout, RoceMode};
+use crate::model::run::{CableState, Run};
+use crate::model::topology::Layout;
 use crate::report::page::{Block, Fabric, Section, Wire};
 use crate::report::style::Tone;
 use crate::report::table::Cell;
 
 pub fn sections(run: &Run) -> Vec<Section> {
     let topology = &run.evidence.topology;
-    let transport = if topology.roce.mode == RoceMode::Off { Transport::Tcp } else { Transport::Rdma };
+    let transport = topology.transport();
     let reading = match topology.layout {
         Layout::Switch => "through the switch",
         _ => "each node's east to the next one's west",

@@ -6,7 +6,7 @@ use crate::report::page::{Block, Section};
 use crate::report::plan;
 use crate::report::style::Tone;
 use crate::report::table::Cell;
-use crate::report::units::list;
+use crate::model::units::list;
 
 /// A node that was never configured lacks hundreds of settings; `hopring plan` lists them all.
 const MOST_PER_NODE: usize = 8;

@@ -3,26 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::grouped;
+use crate::model::products;
 use crate::model::facts::{Devlink, PortFacts};
 use crate::model::run::{NodeRecord, Run};
 use crate::report::page::{Block, Section};
 use crate::report::style::Tone;
-use crate::report::units::list;
+use crate::model::units::list;
 
 const MOST_NAMES: usize = 4;
-
-/// NVIDIA's PCI device numbers, as in the kernel's `mlx5_core_pci_table`.
-const CARDS: [(&str, &str); 9] = [
-    ("15b3:1013", "ConnectX-4"),
-    ("15b3:1015", "ConnectX-4 Lx"),
-    ("15b3:1017", "ConnectX-5"),
-    ("15b3:1019", "ConnectX-5 Ex"),
-    ("15b3:101b", "ConnectX-6"),
-    ("15b3:101d", "ConnectX-6 Dx"),
-    ("15b3:101f", "ConnectX-6 Lx"),
-    ("15b3:1021", "ConnectX-7"),
-    ("15b3:1023", "ConnectX-8"),
-];
 
 pub fn section(run: &Run) -> Section {
     let evidence = &run.evidence;
@@ -47,7 +35,13 @@ pub fn is_soft(run: &Run) -> bool {
 }
 
 pub fn is_virtual(run: &Run) -> bool {
-    run.evidence.environment.iter().any(|node| node.facts.hypervisor.is_some())
+    run.evidence.environment.iter().any(|node| hypervisor(node).is_some())
+}
+
+/// Only an x86 processor says that it has one; elsewhere the machine's devices tell.
+fn hypervisor(node: &NodeRecord) -> Option<&str> {
+    let product = || node.machine.product.as_deref().unwrap_or("a hypervisor");
+    node.facts.hypervisor.as_deref().or(node.machine.virtualised.then(product))
 }
 
 /// Every different kind of port in the run.
@@ -61,7 +55,7 @@ fn describe(node: &NodeRecord) -> (Tone, String) {
     }
     let cards: BTreeSet<String> = node.ports.iter().map(|port| card(&port.facts)).collect();
     let cards = if cards.is_empty() { "no ports found".into() } else { Vec::from_iter(cards).join(" and ") };
-    let emulation = node.facts.hypervisor.as_ref().map(|maker| format!(", under emulation ({maker})"));
+    let emulation = hypervisor(node).map(|maker| format!(", under emulation ({maker})"));
     let drivers: BTreeSet<String> =
         node.ports.iter().filter_map(|port| port.facts.devlink.as_ref()).map(devlink).collect();
     (
@@ -85,7 +79,9 @@ fn devlink(devlink: &Devlink) -> String {
 fn card(port: &PortFacts) -> String {
     let driver = port.driver.as_deref().unwrap_or("an unknown driver");
     let model = port.pci_id.as_deref().map_or("unknown card".into(), |id| {
-        CARDS.iter().find(|card| card.0 == id).map_or(format!("card {id}"), |card| card.1.into())
+        let hex = |digits| u16::from_str_radix(digits, 16).ok();
+        let numbers = id.split_once(':').and_then(|(vendor, device)| hex(vendor).zip(hex(device)));
+        numbers.and_then(products::name).map_or(format!("card {id}"), Into::into)
     });
     let speed = port.speed_mbps.map(|mbps| format!(" at {} Gb/s", f64::from(mbps) / 1e3)).unwrap_or_default();
     match &port.rdma {

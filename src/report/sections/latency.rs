@@ -7,7 +7,7 @@ use crate::report::chart::{Axis, Chart, Curve, Quantity, Stroke};
 use crate::report::page::{Block, Section};
 use crate::report::style::Tone;
 use crate::report::table::{Cell, Table};
-use crate::report::units::micros;
+use crate::model::units::micros;
 
 pub fn section(run: &Run) -> Section {
     let title = "Latency by hop count";

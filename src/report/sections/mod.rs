@@ -16,7 +16,7 @@ pub mod verdict;
 use std::collections::BTreeSet;
 
 use super::page::Page;
-use super::units::count;
+use crate::model::units::count;
 use crate::model::run::Run;
 use crate::model::topology::{Layout, Topology};
 use crate::model::{Hops, Rail};

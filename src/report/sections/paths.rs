@@ -6,7 +6,7 @@ use super::grouped;
 use crate::model::run::{Outcome, Path, Run, Status, Transport};
 use crate::report::page::{Block, Section};
 use crate::report::style::Tone;
-use crate::report::units::count;
+use crate::model::units::count;
 
 /// Reasons name nodes and addresses, so a large fabric can have as many as it has paths.
 const MOST_REASONS: usize = 3;

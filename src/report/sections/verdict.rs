@@ -4,7 +4,7 @@ use crate::model::finding::Severity;
 use crate::model::run::{Run, Status, Transport, Verdict};
 use crate::report::style::Tone;
 use crate::report::table::Cell;
-use crate::report::units::count;
+use crate::model::units::count;
 
 pub fn conclusion(run: &Run) -> (Cell, String) {
     let (label, mut parts) = match run.verdict {

@@ -10,7 +10,7 @@ use crate::model::finding::Finding;
 use crate::model::run::{CableState, Outcome, Run, Transport, Verdict};
 use crate::model::setting::{Item, Setting};
 use crate::plan::testing::topology;
-use crate::report::testing::{benched, degraded, healthy, hostile, routed, run};
+use crate::testing::{benched, degraded, healthy, hostile, routed, run};
 
 /// The report without colour, which must fit the terminal.
 fn plain(run: &Run) -> String {

@@ -4,6 +4,7 @@ use textwrap::{Options, WordSplitter};
 use unicode_width::UnicodeWidthStr;
 
 use super::painted;
+use crate::model::units::shortened;
 use crate::model::text::printable;
 use crate::report::style::Tone;
 use crate::report::table::Cell;
@@ -20,7 +21,7 @@ pub fn width(text: &str) -> usize {
 }
 
 pub fn short(name: &str) -> String {
-    crate::report::units::shortened(name, WIDEST_NAME)
+    shortened(name, WIDEST_NAME)
 }
 
 pub fn paragraph(tone: Tone, text: &str, room: usize) -> Vec<String> {

@@ -1,5 +1,7 @@
 //! Times, sizes, rates and lists as a person reads them.
 
+use super::text::printable;
+
 /// `value` to three significant digits, and never with an exponent.
 pub fn figure(value: f64) -> String {
     let decimals = match value.abs() {
@@ -46,7 +48,7 @@ pub fn list(items: &[impl AsRef<str>], most: usize) -> String {
 
 /// A printable name, less its middle if it has more than `most` letters: host names tend to differ at one end.
 pub fn shortened(name: &str, most: usize) -> String {
-    let letters: Vec<char> = crate::model::text::printable(name).chars().collect();
+    let letters: Vec<char> = printable(name).chars().collect();
     if letters.len() <= most {
         return letters.into_iter().collect();
     }
