@@ -64,7 +64,13 @@ fn mode(text: &str) -> Parsed<RoceMode> {
 }
 
 pub fn fec(text: &str) -> Parsed<Fec> {
-    if boolean(text) == Ok(false) { Ok(Fec::Off) } else { word(FECS)(&text.replace('-', "")) }
+    // As ethtool, mlxlink and switches print them.
+    match text.to_ascii_lowercase().replace(['-', '_', ' '], "").trim_end_matches("fec") {
+        "none" => Ok(Fec::Off),
+        "fc" | "firecode" => Ok(Fec::Baser),
+        bare if boolean(bare) == Ok(false) => Ok(Fec::Off),
+        bare => word(FECS)(bare).or_else(|_| word(FECS)(text)),
+    }
 }
 
 fn version(text: &str) -> Parsed<RoceVersion> {

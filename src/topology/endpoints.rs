@@ -1,7 +1,9 @@
 //! Names of nodes, ssh hosts, users and devices. None can pass for an ssh option or mean anything to a shell,
-//! except a device name, which is as free as the kernel allows, and which exports therefore quote.
+//! except a device name, which is nearly as free as the kernel allows, and which exports therefore quote.
 
-use std::net::Ipv6Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use ipnet::Ipv4Net;
 
 use super::tree::{Parsed, quoted};
 use crate::model::Mac;
@@ -40,6 +42,7 @@ pub fn host(text: &str) -> Parsed<String> {
     }
     let fix = match written.rsplit_once(':') {
         Some((_, port)) if port.parse::<u16>().is_ok() => "Set the port in an ssh config file, named by ssh.config.",
+        _ if text.contains(' ') => "If these are several nodes, put commas between them.",
         _ => PLAIN,
     };
     Err(format!("{} is not a host name or address. {fix}", quoted(text)))
@@ -59,6 +62,13 @@ pub fn device(text: &str) -> Parsed<Selector> {
     }
     if let Some(address) = pci(text) {
         return Ok(Selector::Pci(address));
+    }
+    if text.parse::<Ipv4Addr>().is_ok() || text.parse::<Ipv4Net>().is_ok() {
+        return Err(format!("{text} is an address, not a device. Write `{{device: NAME, address: ADDRESS/LENGTH}}`."));
+    }
+    // The kernel would take these, but they come from typing, from a word processor, or from `ip link`'s eth0@if3.
+    if let Some(slip) = text.chars().find(|&c| ",;@".contains(c) || !(c.is_ascii() || c.is_alphanumeric())) {
+        return Err(format!("{} has {slip:?} in it. Write one name or MAC, or a list in brackets.", quoted(text)));
     }
     // The rules of dev_valid_name() in net/core/dev.c.
     let forbidden = |c: char| c == '/' || c == ':' || c.is_whitespace() || c.is_control();

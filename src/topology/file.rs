@@ -26,7 +26,7 @@ const TRANSITS: &[(&str, Transit)] =
 pub fn read(root: &Value, folder: &Path) -> Checked<Topology> {
     let (mut topology, transit, subnet, defaults, list) = Section::read(Some(root), |keys| {
         keys.get("version", format_version)?;
-        let transit = keys.located("transit", word(TRANSITS))?;
+        let transit = keys.located("transit", transit)?;
         let subnet = keys.located("subnet", networks::subnet)?;
         let topology = Topology {
             name: keys.get("name", scalars::label)?,
@@ -62,6 +62,13 @@ pub fn read(root: &Value, folder: &Path) -> Checked<Topology> {
     topology.nodes = scheme.assign().map_err(|message| subnet.map_or(root.at, |(_, at)| at).mistake(message))?;
     networks::check(&topology, &drafts)?;
     Ok(topology)
+}
+
+fn transit(text: &str) -> Parsed<Transit> {
+    if text.to_ascii_lowercase().contains("chain") {
+        return Err(format!("{} is not a transit. For host chaining, write `firmware`.", quoted(text)));
+    }
+    word(TRANSITS)(text)
 }
 
 fn format_version(text: &str) -> Parsed<()> {

@@ -4,12 +4,14 @@ mod addressing;
 mod card;
 mod endpoints;
 mod file;
+mod hints;
 mod networks;
 mod nodes;
 mod ports;
 mod scalars;
 mod schema;
 mod section;
+mod slips;
 #[cfg(test)]
 mod tests;
 mod tree;

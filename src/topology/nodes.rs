@@ -38,6 +38,8 @@ pub fn read(list: &Value, ports: &Ports) -> Checked<Vec<Draft>> {
     };
     let count = items.len();
     if !(2..=MAX_NODES).contains(&count) {
+        // Names with no commas between them count as one.
+        items.first().map(written).transpose()?;
         return Err(list.at.mistake(format!("lists {count}. List at least 2 nodes and at most {MAX_NODES}.")));
     }
     let mut drafts = Vec::new();
@@ -126,7 +128,11 @@ fn check_devices(nodes: &[Draft]) -> Checked<()> {
             };
             if let Some(other) = users.insert((scope, &port.device), label.clone()) {
                 let device = quoted(&port.device.to_string());
-                let message = format!("{device} is both {other} and {label}. Give each port its own device.");
+                let fix = match scope {
+                    Some(_) => "Give each port its own device.",
+                    None => "A MAC is one port's, so write it once, on its own node.",
+                };
+                let message = format!("{device} is both {other} and {label}. {fix}");
                 return Err(port.device_at.mistake(message));
             }
         }

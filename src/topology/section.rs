@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::scalars::nearest;
+use super::hints;
 use super::tree::{Checked, Kind, Parsed, Spot, Value, quoted};
 
 /// Other spellings of a key.
@@ -33,11 +33,7 @@ impl<'a> Section<'a> {
         let Some(unknown) = section.entries.iter().find(|entry| !section.known.contains(&entry.key)) else {
             return Ok(result);
         };
-        let fix = match nearest(unknown.key, &section.known) {
-            _ if unknown.key.contains(':') => "Put a space after the colon.".into(),
-            Some(key) => format!("Did you mean `{key}`?"),
-            None => format!("Check its indentation; the keys here are {}.", section.known.join(", ")),
-        };
+        let fix = hints::for_key(unknown.key, unknown.value, &section.known);
         Err(unknown.key_at.mistake(format!("unknown key {}. {fix}", quoted(unknown.key))))
     }
 

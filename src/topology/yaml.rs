@@ -9,6 +9,7 @@ use std::fmt;
 
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, Visitor};
 
+use super::slips;
 use super::tree::{Kind, Position, Spot, Value};
 
 const MAX_DEPTH: usize = 16;
@@ -95,25 +96,14 @@ fn position(error: &serde_yaml::Error) -> Position {
     error.location().map_or(Position::START, |at| Position { line: at.line(), column: at.column() })
 }
 
-fn syntax(error: &serde_yaml::Error, text: &str) -> String {
+fn syntax(error: &serde_yaml::Error, text: &str) -> Refusal {
+    let at = position(error);
     // The library has its own guard against aliases, which a small file meets first.
     if error.to_string() == "repetition limit exceeded" {
-        return too_large();
+        return (at, too_large());
     }
-    let line = text.lines().nth(position(error).line - 1).unwrap_or_default();
-    if line.chars().take_while(|&c| c.is_whitespace() || c == '-').any(|c| c == '\t') {
-        return "a tab indents this line, which YAML forbids. Indent with spaces.".into();
-    }
-    if line.starts_with("```") {
-        return "a Markdown code fence is not YAML. Remove the lines with backticks.".into();
-    }
-    // A key followed by such a space is read as text, and the error then falls on a later line.
-    let odd = |c: char| c.is_whitespace() && !c.is_ascii();
-    let mut above = text.lines().take(position(error).line).map(|line| line.split('#').next().unwrap_or_default());
-    if let Some(index) = above.position(|line| line.contains(odd)) {
-        return format!("not valid YAML, and line {} has a non-breaking or wide space. Use a plain one.", index + 1);
-    }
-    format!("not valid YAML: {error}. Check the indentation, brackets and quotes here and just above.")
+    let otherwise = "Check the indentation, brackets and quotes here and just above.";
+    slips::behind(at, text).unwrap_or_else(|| (at, format!("not valid YAML: {error}. {otherwise}")))
 }
 
 #[derive(Default)]
@@ -130,8 +120,10 @@ struct Walk {
 
 impl Walk {
     fn run(&mut self, document: serde_yaml::Deserializer, text: &str) -> Result<Value, Refusal> {
-        self.deserialize(document)
-            .map_err(|error| (position(&error), self.refusal.take().unwrap_or_else(|| syntax(&error, text))))
+        self.deserialize(document).map_err(|error| match self.refusal.take() {
+            Some(message) => (position(&error), message),
+            None => syntax(&error, text),
+        })
     }
 
     fn refuse<E: de::Error>(&mut self, message: String) -> E {

@@ -18,6 +18,35 @@ fn a_mistake_names_its_line_column_and_key() {
 }
 
 #[test]
+fn a_slip_is_named_for_what_it_is() {
+    for (extra, expected) in [
+        ("ssh.user: admin", "Nest it, as in `ssh: {user: ...}`"),
+        ("speed: 25G", "It belongs under `expect`"),
+        ("roce: {mtu: 1500}", "It belongs at the top level"),
+        ("ssh: {port: 2222}", "in an ssh config file"),
+        ("mtu:9000", "t.yaml:4:4: write `mtu: value`"),
+        ("mtu = 9000\n\nname: x", "t.yaml:4:4: write `mtu: value`"),
+        ("ssh:\n\u{a0}\u{a0}user: admin", "non-breaking"),
+        ("fec: R-X", "\"R-X\" is not one of"),
+    ] {
+        refused(&ring(extra), expected);
+    }
+    for (nodes, expected) in [
+        ("a b c", "put commas between them"),
+        ("a, {name: b, ip: 192.0.2.1}", "Write `host` for"),
+        ("a, {n2: {west: x}}", "write it after `name: `"),
+        ("a, {name: b, west: \u{201c}eth0\u{201d}}", "has '\u{201c}' in it"),
+        ("a, {name: b, west: eth0\u{200b}}", "has '\\u{200b}' in it"),
+        ("a, {name: b, west: eth0@if3}", "has '@' in it"),
+        ("a, {name: b, west: 192.0.2.1/24}", "is an address, not a device"),
+    ] {
+        refused(&ring_of(nodes), expected);
+    }
+    refused("transit:tc\nnodes: [a, b]", "t.yaml:1:8: write `transit: value`");
+    refused("transit: host-chaining", "write `firmware`");
+}
+
+#[test]
 fn a_wrong_or_ambiguous_value_is_refused() {
     for (extra, expected) in [
         ("version: 2", "format version 1"),

@@ -7,6 +7,14 @@ use crate::model::Mac;
 use crate::model::topology::{Dscp, Roce, RoceMode, RoceVersion, Selector, Trust};
 
 #[test]
+fn fec_is_read_as_other_tools_print_it() {
+    for (usual, others) in [("rs", ["RS-FEC", "RS"]), ("baser", ["Base-R", "FC-FEC"]), ("off", ["None", "no-fec"])] {
+        let fec = |word| read(&ring(&format!("fec: {word}"))).fec;
+        assert_eq!(others.map(fec), [fec(usual); 2]);
+    }
+}
+
+#[test]
 fn editors_and_yaml_styles_change_nothing() {
     let clean = ring("");
     for text in [
