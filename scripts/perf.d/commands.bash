@@ -2,14 +2,17 @@
 
 script_seconds() {
     rdma_paths | perftest_ends | while read -r ends; do
-        again seconds perftest "$ends" "ib_send_lat -e -s 2 -n 50"
+        again seconds perftest "$ends" "ib_send_lat -e -s 2 -n $trips"
     done | awk '{ sum += $1 } END { print sum }'
 }
-validate_seconds() { seconds "$HOPRING" validate lab/topology.yaml --no-baseline --samples 50; }
+validate_seconds() { seconds "$HOPRING" validate lab/topology.yaml --no-baseline --samples "$trips"; }
 
 measure_validate() {
     boot
-    pairs 4 script_seconds validate_seconds | ratio "seconds, perftest over ssh / validate"
+    # The fewest that validate takes of its own accord, and more, to show how the ratio depends on that.
+    for trips in 20 50; do
+        pairs 4 script_seconds validate_seconds | ratio "seconds with $trips trips, perftest over ssh / validate"
+    done
 }
 
 logins() {

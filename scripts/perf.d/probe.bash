@@ -3,7 +3,6 @@
 
 # perftest will not inline on Soft-RoCE. At this size hopring does not either.
 bytes=128
-trips=300
 
 # Sends the request $2 for probe 1 to the agent at the end $1.
 tell() { echo "{\"id\":1,\"request\":{\"Probe\":[1,$2]}}" >"$1.calls"; }
@@ -61,7 +60,7 @@ measure_probe() {
     boot
     (
         printf 'User root\nControlMaster auto\nControlPath shared-%%n\nControlPersist 60\n' | cat - lab/ssh_config >shared
-        config=shared
+        config=shared trips=300
         path=$(rdma_paths | jq -esc 'map(select(.client.node == "n3" and .server.node == "n4"
             and .client.port == "east0" and .server.port == "west0"))[0]')
         ends=$(perftest_ends <<<"$path")
