@@ -1,20 +1,30 @@
 //! Reads and writes the files that a user names.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
 
 use crate::error::{Context, Error, Result};
 use crate::model::units;
 
+const STDOUT: &str = "/dev/stdout";
+const STDERR: &str = "/dev/stderr";
+
 /// The text of a UTF-8 file of at most `limit` bytes, without its byte order mark.
 pub fn read(path: &Path, limit: usize) -> Result<String> {
     let refuse = |cause: String| Error::bad_input(format!("{}: {cause}", path.display()));
+    let too_large = || refuse(format!("larger than the limit of {}. Is it the right file?", units::bytes(limit)));
+    if fs::metadata(path).is_ok_and(|file| file.len() > limit as u64) {
+        return Err(too_large());
+    }
+    // A pipe has no length to ask for.
     let mut bytes = Vec::new();
     let reading = File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
     if reading.map_err(|error| refuse(error.to_string()))? > limit {
-        return Err(refuse(format!("larger than the limit of {}. Is it the right file?", units::bytes(limit))));
+        return Err(too_large());
     }
     let text = String::from_utf8(bytes).map_err(|_| refuse("not UTF-8 text. Save it as UTF-8.".into()))?;
     Ok(text.strip_prefix('\u{feff}').map(String::from).unwrap_or(text))
@@ -26,6 +36,12 @@ pub fn write(path: &Path, text: &str) -> Result<()> {
 }
 
 fn replace(path: &Path, text: &str) -> io::Result<()> {
+    // Even where one of these leads to a file, that file is the shell's, and may hold more than this.
+    if is_stream(path, STDOUT) {
+        return io::stdout().write_all(text.as_bytes());
+    } else if is_stream(path, STDERR) {
+        return io::stderr().write_all(text.as_bytes());
+    }
     let existing = fs::metadata(path).ok();
     if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
         // A device or a pipe is written to, never renamed over.
@@ -44,8 +60,29 @@ pub fn swap_in(path: &Path, mode: u32, mut contents: impl Read) -> io::Result<()
     Ok(())
 }
 
+fn is_stream(path: &Path, stream: &str) -> bool {
+    same(path, Path::new(stream)) || (stream == STDOUT && path == Path::new("-"))
+}
+
+/// Refuses the outputs before the work that would fill them is done, and before any of them is written.
+pub fn check_outputs(outputs: &[&Path], inputs: &[&Path]) -> Result<()> {
+    for (index, output) in outputs.iter().enumerate() {
+        let in_place = is_stream(output, STDOUT) || is_stream(output, STDERR) || (output.exists() && !output.is_file());
+        let writable = |target: PathBuf| Ok(access(target.parent().unwrap_or(&target), AccessFlags::W_OK)?);
+        let cause = match resolve(output).and_then(writable) {
+            _ if inputs.iter().any(|input| same(input, output)) => "it is also an input".into(),
+            _ if outputs[..index].iter().any(|earlier| same(earlier, output)) => "it is named twice".into(),
+            _ if output.is_dir() => "it is a folder".into(),
+            Err(error) if !in_place => format!("its folder cannot be written to: {error}"),
+            _ => continue,
+        };
+        return Err(Error::bad_input(format!("{}: {cause}. Name another file to write.", output.display())));
+    }
+    Ok(())
+}
+
 /// Whether two paths lead to one file, or will once it is written.
-pub fn same(a: &Path, b: &Path) -> bool {
+fn same(a: &Path, b: &Path) -> bool {
     match (fs::metadata(a), fs::metadata(b)) {
         (Ok(a), Ok(b)) => (a.dev(), a.ino()) == (b.dev(), b.ino()),
         _ => resolve(a).is_ok_and(|a| resolve(b).is_ok_and(|b| a == b)),

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use crate::files::user_folder;
 use crate::diagnose::baseline;
 use crate::error::{Context, Result};
+use crate::files::user_folder;
 use crate::model::run::{Run, Verdict};
 use crate::model::topology::Topology;
 use crate::record;

@@ -14,7 +14,7 @@ use crate::model::state::Wanted;
 use crate::model::topology::RoceVersion;
 
 /// Goes up with any change to these messages. They are no promise to anyone else.
-const PROTOCOL: u32 = 1;
+const PROTOCOL: u32 = 2;
 pub const GREETING: &str = "hopring-agent";
 /// The longest line that either side reads.
 pub const MAX_MESSAGE_BYTES: usize = 8 << 20;
@@ -80,6 +80,7 @@ pub enum NodeRequest {
     Rollback,
     /// Removes the copies of the agent, unless the node still holds a fabric.
     Leave,
+    /// Why the node will not, if it will not.
     Reboot,
     Listen(Beacons),
     Announce,

@@ -53,8 +53,8 @@ fn decode(text: &str) -> Result<Run, String> {
         (Some(VERSION), Some(kind)) => return Err(format!("its kind is {kind:.40}, not {KIND}. {REMEDY}")),
         _ => return Err(format!("not a run file: it lacks hopring's version and kind. {REMEDY}")),
     }
-    let damaged = |cause: String| format!("the run is damaged: {cause}. {REMEDY}");
-    let run = serde_json::from_str(text).map_err(|error| damaged(error.to_string()))?;
-    check::run(&run).map_err(damaged)?;
+    let run = serde_json::from_str(text)
+        .map_err(|error| format!("the run is damaged, or from a newer hopring: {error}. {REMEDY}"))?;
+    check::run(&run).map_err(|cause| format!("the run is damaged: {cause}. {REMEDY}"))?;
     Ok(run)
 }

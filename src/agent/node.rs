@@ -78,7 +78,9 @@ impl Node {
             NodeRequest::Rollback => answer(self.roll_back()?),
             NodeRequest::Leave if store::is_empty() => answer(files::remove_folder(AGENT_FOLDER)?),
             NodeRequest::Leave => answer(()),
-            NodeRequest::Reboot => answer(program::systemctl(&["--no-block", "reboot"]).map(drop)?),
+            NodeRequest::Reboot => {
+                answer(program::systemctl(&["--no-block", "reboot"]).err().map(|error| error.to_string()))
+            }
             NodeRequest::Listen(round) => {
                 let host = Host::open()?;
                 self.stations =

@@ -37,7 +37,8 @@ pub fn diff(wanted: &Wanted) -> io::Result<Diff> {
         changes: goals::changes(&next.goals, &live),
         pending: goals::pending(&next.goals, &live),
         files: persist::outdated(&next.state),
-        record_outdated: next.state != state || store::journal()?.is_some(),
+        record_outdated: next.state != state,
+        uncommitted: store::journal()?.is_some(),
         conflicts: next.conflicts,
         not_applied: next.not_applied,
     })

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::output::Output;
 use super::plan;
-use super::validate::{self, Probing};
+use super::probing::Probing;
 use crate::controller::proposal::{self, Proposal};
 use crate::controller::{Cluster, reboot, survey};
 use crate::error::{Error, Exit, Result};
@@ -50,7 +50,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     }
     let run = args.probing.run(&mut cluster).await;
     history::keep(&args.file, &run);
-    validate::finish(&run, json!({"changes": changes}), &args.probing, out)
+    Ok(args.probing.finish(&run, json!({"changes": changes}), out))
 }
 
 /// Returns the changes that were made or, if a reboot is still needed, the exit status that says so.

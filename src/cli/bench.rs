@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::output::Output;
-use super::validate::{self, Probing};
+use super::probing::Probing;
 use crate::controller::{Cluster, bench};
 use crate::error::{Error, Exit, Result};
 use crate::model::probe::{Completion, MAX_BYTES};
-use crate::model::run::Run;
+use crate::model::run::{Run, Verdict};
 use crate::model::topology::Topology;
-use crate::{diagnose, plan, record, topology};
+use crate::{compare, diagnose, plan, record, topology};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -63,17 +63,8 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     cluster.require_configured()?;
     let mut run = probing.run(&mut cluster).await;
 
-    let polls = |run: &Run| {
-        run.evidence.paths.iter().any(|path| path.latency_us.as_ref().is_some_and(|latency| latency.polled))
-    };
-    if earlier.as_ref().is_some_and(|earlier| polls(earlier) != polls(&run)) {
-        return Err(Error::bad_input(format!(
-            "{}: its probes waited in another way. Give the same --completion.",
-            args.out.display()
-        )));
-    }
+    earlier.iter().try_for_each(|earlier| check_alike(earlier, &run, &args.out))?;
     let mut record = earlier.and_then(|earlier| earlier.bench).unwrap_or_default();
-    let old_failures = std::mem::take(&mut record.failures);
 
     let sizes = plan::bench::sizes(args.full, args.max_size);
     let options =
@@ -86,9 +77,8 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     record.interrupted |= interrupted;
     record.counters = bench::counters(&cluster, &run.evidence).await;
     diagnose::add(&mut run, diagnose::bench::diagnose(&record.failures, &record.counters));
-    record.failures.extend(old_failures);
     run.bench = Some(record);
-    validate::finish(&run, json!({}), &probing, out)
+    Ok(probing.finish(&run, json!({}), out))
 }
 
 fn earlier(path: &Path, topology: &Topology, args: &Args) -> Result<Run> {
@@ -96,11 +86,22 @@ fn earlier(path: &Path, topology: &Topology, args: &Args) -> Result<Run> {
     let same_fabric = Topology { ssh: topology.ssh.clone(), ..run.evidence.topology.clone() } == *topology;
     let job = run.bench.as_ref().and_then(|bench| bench.job.as_ref());
     let other_job = job.zip(args.command.as_ref()).is_some_and(|(job, command)| job.command != *command);
-    match same_fabric && !other_job {
-        true => Ok(run),
-        false => Err(Error::bad_input(format!(
-            "{}: it is a run of another topology or job. Name another file.",
-            path.display()
-        ))),
+    let cause = match () {
+        () if !same_fabric || other_job => "it is a run of another topology or job",
+        () if run.verdict != Verdict::Pass => "it did not pass, so its rounds may be those of a fault",
+        () => return Ok(run),
+    };
+    Err(Error::bad_input(format!("{}: {cause}. Name another file.", path.display())))
+}
+
+/// The file has one verdict and one environment for all its rounds.
+fn check_alike(earlier: &Run, now: &Run, path: &Path) -> Result<()> {
+    if now.verdict != Verdict::Pass {
+        let message =
+            format!("the fabric does not pass, so nothing was added to {}. Run hopring validate.", path.display());
+        return Err(Error { exit: Exit::Fault, message });
     }
+    compare::unlike(earlier, now).map_or(Ok(()), |what| {
+        Err(Error::bad_input(format!("{}: it was measured with other {what}. Name another file.", path.display())))
+    })
 }

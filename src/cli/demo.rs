@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::apply;
 use super::output::Output;
-use super::validate::{self, Probing};
+use super::probing::Probing;
 use crate::controller::Cluster;
 use crate::error::{Context, Exit, Result};
 use crate::{lab, topology};
@@ -29,7 +29,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         out.note("Configuring them over ssh, and probing every path.\n");
         let mut cluster = Cluster::connect(topology::load(&file)?).await;
         match apply::configure(&mut cluster, &apply::Args::default(), out, false).await? {
-            Ok(_) => validate::finish(&args.probing.run(&mut cluster).await, json!({}), &args.probing, out),
+            Ok(_) => Ok(args.probing.finish(&args.probing.run(&mut cluster).await, json!({}), out)),
             Err(exit) => Ok(exit),
         }
     };

@@ -10,7 +10,7 @@ use crate::{diagnose, topology};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// What to print
+    /// What to print; all but switch, dot and cabling first probe the nodes
     kind: Kind,
     /// The topology file
     file: PathBuf,
@@ -25,5 +25,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         run = Some(diagnose::conclude(survey::survey(&mut cluster, &options).await));
     }
     out.file("export", &export::render(args.kind, &topology, run.as_ref())?);
+    // The output goes to a file, where nobody may read its comments.
+    run.iter().flat_map(|run| export::cautions(args.kind, run)).for_each(|text| out.note(&format!("warning: {text}")));
     Ok(Exit::Done)
 }

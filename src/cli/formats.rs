@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::files;
 use crate::report::page::Page;
 use crate::report::{csv, html, markdown};
@@ -35,15 +35,7 @@ impl Formats {
 
 /// Writes the outputs, or none of them if one would overwrite an input or another output.
 pub fn write(outputs: &[Rendered], inputs: &[&Path]) -> Result<()> {
-    for (index, (path, _)) in outputs.iter().enumerate() {
-        let refuse = |cause| Err(Error::bad_input(format!("{} {cause}. Name another file to write.", path.display())));
-        if inputs.iter().any(|input| files::same(input, path)) {
-            return refuse("is also an input");
-        }
-        if outputs[..index].iter().any(|(earlier, _)| files::same(earlier, path)) {
-            return refuse("is named for two formats");
-        }
-    }
+    files::check_outputs(&Vec::from_iter(outputs.iter().map(|(path, _)| *path)), inputs)?;
     outputs.iter().try_for_each(|(path, text)| files::write(path, text))
 }
 
@@ -59,7 +51,7 @@ mod tests {
         let [input, link, page, again] = ["run", "link", "page", "./page"].map(|name| folder.path().join(name));
         fs::write(&input, "measured").unwrap();
         std::os::unix::fs::symlink(&input, &link).unwrap();
-        for (second, cause) in [(&link, "also an input"), (&again, "two formats")] {
+        for (second, cause) in [(&link, "also an input"), (&again, "named twice")] {
             let error = write(&[(&page, "a".into()), (second, "b".into())], &[&input]).unwrap_err();
             assert!(error.message.contains(cause));
         }

@@ -13,6 +13,7 @@ use crate::error::{Error, Exit, Result};
 use crate::model::finding::Severity;
 use crate::model::run::{CableState, Run};
 use crate::model::topology::Layout;
+use crate::plan::geometry::FULL_PROBE_NODES;
 use crate::topology;
 
 #[derive(clap::Args)]
@@ -50,13 +51,14 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         return Err(Error { exit: Exit::Fault, message });
     }
 
+    let all = if cluster.nodes().len() > FULL_PROBE_NODES { "a sample of them" } else { "all" };
     let cable = avoid.map(|cable| &run.cables[cable]);
     out.result("heal", &json!({"avoiding": cable, "changes": plan::listed(&cluster, &proposal)}), || match cable {
         Some(cable) => format!(
-            "Node addresses go round the cable at {} east, and all answer. RDMA across it stays down.\n",
+            "Node addresses go round the cable at {} east, and {all} answer. RDMA across it stays down.\n",
             cable.from
         ),
-        None => "Node addresses take the short way, and all answer.\n".into(),
+        None => format!("Node addresses take the short way, and {all} answer.\n"),
     });
     Ok(Exit::Done)
 }

@@ -26,7 +26,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let (name, root) = match args.sysfs {
         Some(folder) => {
             let name = folder.display().to_string();
-            let advice = "Give a folder with bus/, class/ and devices/ in it, or in its sys/.";
+            let advice = "Give a folder that has bus/pci/devices or class/net, itself or in its sys/.";
             let root = machine::find_root(&folder);
             let root =
                 root.ok_or_else(|| Error::bad_input(format!("{name} is no readable copy of sysfs. {advice}")))?;

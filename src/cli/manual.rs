@@ -23,5 +23,8 @@ pub fn completions(shell: clap_complete::Shell, out: &Output) -> Exit {
 }
 
 pub fn pages(dir: &Path) -> Result<Exit> {
-    clap_mangen::generate_to(Cli::command(), dir).context(dir.display()).map(|()| Exit::Done)
+    std::fs::create_dir_all(dir)
+        .and_then(|()| clap_mangen::generate_to(Cli::command(), dir))
+        .context(dir.display())
+        .map(|()| Exit::Done)
 }

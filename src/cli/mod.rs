@@ -14,6 +14,7 @@ mod lab;
 mod manual;
 mod output;
 mod plan;
+mod probing;
 mod report;
 mod validate;
 mod watch;

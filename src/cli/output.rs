@@ -33,12 +33,17 @@ impl Output {
         let _ = writeln!(anstream::stderr(), "{text}");
     }
 
-    /// Reports `error` and returns its exit status.
+    /// Reports `error` in place of a result, and returns its exit status.
     pub fn failure(&self, error: &Error) -> Exit {
-        let lines: Vec<String> = error.message.lines().map(printable).collect();
-        self.note(&format!("error: {}", lines.join("\n")));
         let body = serde_json::json!({"exit": error.exit as u8, "message": error.message});
         self.result("error", &body, String::new);
+        self.complain(error)
+    }
+
+    /// Reports `error` beside a result, and returns its exit status.
+    pub fn complain(&self, error: &Error) -> Exit {
+        let lines: Vec<String> = error.message.lines().map(printable).collect();
+        self.note(&format!("error: {}", lines.join("\n")));
         error.exit
     }
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::output::Output;
@@ -9,6 +10,7 @@ use crate::controller::Cluster;
 use crate::controller::proposal::Proposal;
 use crate::diagnose::advice;
 use crate::error::{Exit, Result};
+use crate::model::finding::Finding;
 use crate::report::{plan, terminal};
 use crate::topology;
 
@@ -24,13 +26,19 @@ pub struct Args {
     no_persist: bool,
 }
 
+#[derive(Serialize)]
+struct Offline<'a> {
+    nodes: &'a [plan::Addressing],
+    findings: &'a [Finding],
+}
+
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let topology = topology::load(&args.file)?;
     let nodes = plan::addressing(&topology);
     if args.offline {
         let findings = advice::of(&topology);
-        out.result("plan", &json!({"nodes": nodes, "findings": findings}), || {
-            plan::offline(&nodes) + &terminal::findings(&findings)
+        out.result("plan", &Offline { nodes: &nodes, findings: &findings }, || {
+            plan::offline(&nodes) + &terminal::findings(&findings) + &plan::summary(&topology)
         });
         return Ok(Exit::Done);
     }

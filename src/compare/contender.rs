@@ -56,6 +56,9 @@ impl Contender {
             (!rdma.is_empty(), if tcp || rdma.is_empty() { Transport::Tcp } else { Transport::Rdma });
         let series = if transport == Transport::Rdma { rdma } else { figures(Transport::Tcp) };
         let Some(rounds) = series.iter().map(|series| series.rounds.len()).max() else {
+            if run.evidence.is_untimed() {
+                return Err("no path of it was timed. Use hopring bench, or validate without --no-latency.".into());
+            }
             let which = if tcp { "TCP " } else { "" };
             return Err(format!("it has no {which}figures, since no such path passed. Run hopring report on it."));
         };

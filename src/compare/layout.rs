@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use super::row::{Difference, Outcome, Row};
 use super::{Comparison, Contender, Contest};
+use crate::model::units::{count, figure};
 use crate::report::chart::{Chart, Curve, Quantity, Stroke};
 use crate::report::page::{Block, Page, Section};
 use crate::report::sections::{self, bench, environment, verdict};
 use crate::report::style::Tone;
 use crate::report::table::{Cell, Table};
-use crate::model::units::{count, figure};
 
 pub fn page(comparison: &Comparison) -> Page {
     let sides = &comparison.sides;

@@ -20,6 +20,7 @@ use projection::Projection;
 use row::{Difference, Row};
 pub use source::{Source, load};
 use warnings::Warning;
+pub use warnings::unlike;
 
 use crate::error::{Error, Result};
 use crate::model::bench::{Metric, Verb};

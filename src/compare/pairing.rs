@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Contender;
 use super::contender::Series;
 use super::row::{Difference, Row};
-use crate::stats::mean;
 use crate::model::bench::{Metric, Verb};
 use crate::report::chart::Quantity;
 use crate::report::sections::bench::quantity;
 use crate::stats::interval::Estimate;
+use crate::stats::mean;
 
 type ByVerb<'a> = BTreeMap<Option<Verb>, Vec<&'a Series>>;
 

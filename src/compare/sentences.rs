@@ -3,8 +3,8 @@
 use super::projection::{self, HORIZON, Projection};
 use super::row::{Difference, Outcome, Row};
 use super::{Contender, Contest, LARGE_BYTES, PRACTICAL_MARGIN, SMALL_BYTES, Sentence};
-use crate::report::chart::Quantity;
 use crate::model::units::{bytes, count, figure};
+use crate::report::chart::Quantity;
 
 pub fn sentences(sides: [&Contender; 2], contest: &Contest) -> Vec<Sentence> {
     let of_row = |row: &Option<Row>, missing: String| match row {
@@ -42,8 +42,8 @@ fn judgement(sides: [&Contender; 2], figures: &Difference) -> String {
         }
         None if figures.outcome == Outcome::Unproven => {
             format!(
-                "no proven winner, since a single round gives no interval: {both}, a ratio of {}",
-                figure(figures.ratio)
+                "no proven winner, since a single round gives no interval: {both}, a factor of {}",
+                figure(figures.ratio.max(1.0 / figures.ratio))
             )
         }
         None => {

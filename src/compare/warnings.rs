@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::Contender;
 use super::row::Row;
 use crate::model::run::{Run, Transport, Verdict};
-use crate::report::sections::environment::{cards, is_soft, is_virtual};
 use crate::model::units::{count, list, shortened};
+use crate::report::sections::environment::{cards, is_soft, is_virtual};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Warning {
@@ -16,8 +16,8 @@ pub struct Warning {
     pub text: String,
 }
 
-/// A code, the name of a property, and its value for a side.
-type Property = (&'static str, &'static str, fn(&Contender, &Run) -> String);
+/// A code, the name of a property, and its value for a run's figures over a transport.
+type Property = (&'static str, &'static str, fn(Option<Transport>, &Run) -> String);
 
 const PROPERTIES: [Property; 7] = [
     ("nodes", "nodes", |_, run| sorted(run.evidence.topology.nodes.iter().map(|node| node.name.clone()))),
@@ -32,8 +32,8 @@ const PROPERTIES: [Property; 7] = [
         let reached = run.evidence.environment.iter().filter(|node| node.unreachable.is_none());
         sorted(reached.map(|node| node.facts.kernel.clone()))
     }),
-    ("wait-mode", "wait modes", |side, run| {
-        let own = run.evidence.paths.iter().filter(|path| Some(path.transport) == side.transport);
+    ("wait-mode", "wait modes", |transport, run| {
+        let own = run.evidence.paths.iter().filter(|path| Some(path.transport) == transport);
         sorted(
             own.filter_map(|path| Some(if path.latency_us.as_ref()?.polled { "polling" } else { "sleeping" }.into())),
         )
@@ -42,6 +42,12 @@ const PROPERTIES: [Property; 7] = [
 
 /// Values are compared whole, but shown only this far.
 const LONGEST_VALUE: usize = 120;
+
+/// The first property in which two runs differ, in the plural.
+pub fn unlike(a: &Run, b: &Run) -> Option<&'static str> {
+    let transport = Some(a.evidence.topology.transport());
+    PROPERTIES.iter().find(|(_, _, value)| value(transport, a) != value(transport, b)).map(|(_, what, _)| *what)
+}
 
 pub fn warnings(sides @ [a, b]: [&Contender; 2], rows: &[Row], with_job: bool) -> Vec<Warning> {
     let mut found = Vec::new();
@@ -55,7 +61,7 @@ pub fn warnings(sides @ [a, b]: [&Contender; 2], rows: &[Row], with_job: bool) -
     contrast("transport", "transports", sides.map(Contender::transport_name));
     if let (Some(run_a), Some(run_b)) = (&a.run, &b.run) {
         for (code, what, value) in PROPERTIES {
-            contrast(code, what, [value(a, run_a), value(b, run_b)]);
+            contrast(code, what, [value(a.transport, run_a), value(b.transport, run_b)]);
         }
     }
     if let (Some(job_a), Some(job_b)) = (&a.job, &b.job) {

@@ -12,7 +12,8 @@ use crate::error::{Error, Exit, Result};
 use crate::model::Place;
 use crate::model::facts::{Held, NodeFacts, PortFacts};
 use crate::model::run::MissingPort;
-use crate::model::topology::{Ssh, Topology, Port};
+use crate::model::topology::{Layout, Port, Ssh, Topology};
+use crate::plan::geometry;
 use crate::plan::ports::{self, Binding};
 use crate::plan::roce::Profile;
 use crate::protocol::NodeRequest;
@@ -124,6 +125,13 @@ impl Cluster {
     pub fn held(&self, node: usize) -> Option<&Held> {
         let ports = self.binding.iter().filter(|(place, _)| place.node == node);
         self.member(node).ok()?.facts.held_on(ports.map(|(_, port)| &port.name))
+    }
+
+    /// The cable that node addresses are routed round.
+    pub fn avoided(&self) -> Option<usize> {
+        let cables = geometry::cables(&self.topology).len();
+        let avoid = self.nodes().find_map(|node| self.held(node)?.avoid);
+        avoid.filter(|cable| *cable < cables && self.topology.layout == Layout::Ring)
     }
 
     pub async fn ask<T: DeserializeOwned>(&self, node: usize, request: NodeRequest) -> Answer<T> {

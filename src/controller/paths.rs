@@ -119,7 +119,7 @@ impl<'a> Prober<'a> {
         let topology = &self.cluster.topology;
         let mut proven: Vec<&mut Tried<'_>> = tried.iter_mut().filter(|tried| tried.kept.is_some()).collect();
         let jobs: Vec<Vec<usize>> = proven.iter().map(|tried| tried.way.nodes(topology)).collect();
-        for round in schedule::rounds(&jobs, topology.nodes.len(), 1) {
+        for round in schedule::timing_rounds(&jobs, topology.nodes.len()) {
             let time = async |job: &usize| {
                 let Tried { way, path, kept } = &*proven[*job];
                 // With many samples to take, a connection's turn may come after its ends have given up.

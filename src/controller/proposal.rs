@@ -40,7 +40,9 @@ impl Proposal {
     pub async fn to_apply(cluster: &Cluster, persist: bool) -> Result<Self> {
         cluster.require_all()?;
         refuse_missing_ports(cluster)?;
-        let wanted = |node| Wanted { persist, ..settings::wanted(&cluster.topology, &cluster.binding, node, None) };
+        // Only `heal` knows whether a cable works again.
+        let avoid = cluster.avoided();
+        let wanted = |node| Wanted { persist, ..settings::wanted(&cluster.topology, &cluster.binding, node, avoid) };
         // A port in InfiniBand mode has no MAC address to plan with. Its firmware goes first, alone.
         let firmware_only = |node| {
             let mut wanted = wanted(node);
@@ -50,7 +52,9 @@ impl Proposal {
         let early: Vec<_> = infiniband_nodes(cluster).into_iter().map(firmware_only).collect();
         let wanted = if early.is_empty() { cluster.nodes().map(|node| (node, wanted(node))).collect() } else { early };
         let (findings, proposal) = tokio::join!(check(cluster), Self::new(cluster, wanted));
-        Ok(Self { findings: findings?, ..proposal? })
+        let proposal = Self { findings: findings?, ..proposal? };
+        // The ports that the file no longer names are given back, and have not been checked.
+        proposal.spare_management(cluster).map(|()| proposal)
     }
 
     /// Proposes to route node addresses round the cable `avoid`, or the short way.
@@ -68,8 +72,8 @@ impl Proposal {
             let changed = links.iter().filter(|link| {
                 link.mac.is_some() && diff.changes.iter().any(|change| change.setting().port == link.name)
             });
-            let objection = changed.filter_map(|link| ports::objection(link, links, 0)).next()?;
-            Some(format!("{}: {}. Change that first.", cluster.name(*node), objection.split_once(". ")?.0))
+            let (cause, _) = changed.filter_map(|link| ports::objection(link, links, 0)).next()?;
+            Some(format!("{}: {cause} Change that first.", cluster.name(*node)))
         });
         refuse(objections.collect())
     }
@@ -129,7 +133,9 @@ async fn check(cluster: &Cluster) -> Result<Vec<Finding>> {
             cluster.ports(node, true),
             cluster.ask::<Vec<Firmware>>(node, NodeRequest::Firmware(cards))
         )?;
-        Ok(preflight::Node { facts: cluster.member(node)?.facts.clone(), ports, firmware })
+        let member = cluster.member(node)?;
+        let ssh_client = member.remote.login.connection.map(|[client, _]| client);
+        Ok(preflight::Node { facts: member.facts.clone(), ports, firmware, ssh_client })
     };
     let findings = preflight::check(topology, &cluster.each(cluster.nodes(), read).await?);
     refuse(findings.iter().filter(|finding| finding.severity == Severity::Error).map(Finding::to_string).collect())?;

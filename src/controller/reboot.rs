@@ -21,7 +21,8 @@ pub async fn reboot(cluster: &mut Cluster, nodes: &[usize]) -> Result<()> {
     let before: Vec<String> = cluster.nodes().map(boot).collect();
     // The shutdown may cut the connection before the answer is out.
     let ask = async |node| {
-        cluster.ask(node, NodeRequest::Reboot).await.or_else(|e| if e.contains("systemctl") { Err(e) } else { Ok(()) })
+        let refusal: Option<String> = cluster.ask(node, NodeRequest::Reboot).await.unwrap_or_default();
+        refusal.map_or(Ok(()), Err)
     };
     cluster.each(nodes.iter().copied(), ask).await?;
     nodes.iter().for_each(|node| cluster.members[*node] = Err("it is rebooting".into()));

@@ -38,7 +38,7 @@ pub async fn survey(cluster: &mut Cluster, options: &Options) -> Evidence {
     let mut evidence = cabling_only(cluster).await;
     evidence.sampled = !options.all_paths && cluster.members.len() > FULL_PROBE_NODES;
     (evidence.paths, evidence.node_paths) =
-        Prober::new(cluster, options).paths(evidence.sampled, avoided(cluster)).await;
+        Prober::new(cluster, options).paths(evidence.sampled, cluster.avoided()).await;
     look_again(cluster, &mut evidence).await;
     evidence
 }
@@ -76,18 +76,9 @@ pub async fn cabling_only(cluster: &mut Cluster) -> Evidence {
     evidence
 }
 
-/// The cable that node addresses are routed round.
-pub fn avoided(cluster: &Cluster) -> Option<usize> {
-    let cables = geometry::cables(&cluster.topology).len();
-    cluster
-        .nodes()
-        .find_map(|node| cluster.held(node)?.avoid)
-        .filter(|cable| *cable < cables && cluster.topology.layout == Layout::Ring)
-}
-
 async fn diff(cluster: &Cluster, node: usize) -> Answer<Diff> {
     let persist = cluster.held(node).is_some_and(|held| held.persist);
-    let wanted = Wanted { persist, ..settings::wanted(&cluster.topology, &cluster.binding, node, avoided(cluster)) };
+    let wanted = Wanted { persist, ..settings::wanted(&cluster.topology, &cluster.binding, node, cluster.avoided()) };
     let mut diff: Diff = cluster.ask(node, NodeRequest::Diff(wanted)).await?;
     // What names an absent node's MAC address cannot be judged.
     if !cluster.nodes().all(|other| cluster.is_whole(other)) {
@@ -113,6 +104,7 @@ async fn record(cluster: &Cluster, node: usize) -> Answer<NodeRecord> {
         persistent: facts.systemd && diff.files.is_empty() && cluster.held(node).is_some_and(|held| held.persist),
         facts,
         ports: ports.into_iter().map(|(place, facts)| PortRecord::new(place, facts)).collect(),
+        uncommitted: diff.uncommitted,
         drift: diff.changes,
         conflicts: diff.conflicts,
         pending: diff.pending,

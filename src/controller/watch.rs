@@ -49,18 +49,20 @@ pub struct Watcher<F> {
 
 /// Runs until it is dropped. `tell` gets the monitor after each look, with whatever has changed.
 pub async fn watch(mut cluster: Cluster, heal: bool, tell: impl FnMut(&Monitor, &[Event])) {
-    let (monitor, start) = (Monitor::new(cluster.topology.clone(), survey::avoided(&cluster)), Instant::now());
+    let (monitor, start) = (Monitor::new(cluster.topology.clone(), cluster.avoided()), Instant::now());
     let mut watcher =
         Watcher { monitor, links: Vec::new(), nonce: fastrand::u64(..), start, heal_from: heal.then_some(start), tell };
     watcher.links = join_all(cluster.nodes().map(|node| start_pulse(&cluster, node, watcher.nonce, FIRST_GRACE))).await;
     for cable in (0..geometry::cables(&cluster.topology).len()).cycle() {
         watcher.mend_links(&mut cluster).await;
-        // Someone may have run heal or apply since.
+        // Someone may have run heal since.
         if cable == 0 && timeout(2 * TICK, cluster.refresh()).await.is_ok() {
-            watcher.monitor.avoid = survey::avoided(&cluster);
+            watcher.monitor.routed_round(cluster.avoided());
         }
         let way = geometry::across(&cluster.topology, geometry::cables(&cluster.topology)[cable]);
-        let way = way.filter(|way| way.cables(&cluster.topology).into_iter().all(|cable| watcher.monitor.is_up(cable)));
+        let way = way.filter(|way| {
+            way.cables(&cluster.topology).into_iter().all(|cable| watcher.monitor.is_worth_probing(cable))
+        });
         let probe =
             async { tokio::join!(timeout(PROBE_DEADLINE, probe(&cluster, way.as_ref())), sleep(PROBE_EVERY)).0 };
         tokio::pin!(probe);
@@ -165,7 +167,7 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
             self.heal_from = Some(Instant::now() + 10 * RETRY);
             return Event { subject: "routes", name, state: "not-moved", detail: Some(error.message) };
         }
-        self.monitor.avoid = avoid;
+        self.monitor.routed_round(avoid);
         Event { subject: "routes", name, state: if avoid.is_some() { "avoided" } else { "in-use" }, detail: None }
     }
 }

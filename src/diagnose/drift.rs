@@ -13,9 +13,7 @@ const APPLY: &str = "Run hopring apply.";
 pub fn diagnose(evidence: &Evidence, node: usize) -> Option<Finding> {
     let record = &evidence.environment[node];
     let (port, finding) = root(record)?;
-    let on_it = |(place, found): &(Place, &PortRecord)| {
-        place.node == node && Some(&found.facts.link.name) == port
-    };
+    let on_it = |(place, found): &(Place, &PortRecord)| place.node == node && Some(&found.facts.link.name) == port;
     Some(match evidence.ports().find(on_it) {
         Some((place, _)) => finding.at_cable(&evidence.topology, place),
         None => finding.on(&record.name),
@@ -31,6 +29,10 @@ fn root(record: &NodeRecord) -> Option<(Option<&String>, Finding)> {
         // A port that is down has lost its routes; what is left over breaks less than what is missing.
         (matches!(change, Change::Remove { .. }), setting.stage(), setting.item != Item::Up(true))
     });
+    if record.uncommitted {
+        let cause = "A change here has not been committed. Unless it is being made just now, the node will undo it.";
+        return Some((None, Finding::error("change-unfinished", cause, APPLY)));
+    }
     if record.drift.iter().filter(lost).count() > record.ports.len() {
         return Some((
             None,

@@ -7,6 +7,7 @@ use crate::model::Place;
 use crate::model::finding::Finding;
 use crate::model::probe::BUT_LARGE;
 use crate::model::run::{Evidence, Outcome, Path, Status, Transport};
+use crate::model::setting::Stage;
 use crate::model::topology::Transit;
 use crate::plan::geometry::{self, Way};
 
@@ -127,28 +128,42 @@ fn finding(evidence: &Evidence, suspect: Option<Suspect>, example: &Path, count:
                 "The firewall's chain `{}` drops what this node should forward, as Docker's does.",
                 evidence.environment[node].forward_drops.join("`, `")
             ),
-            format!("Accept the fabric there, as with `iptables -I DOCKER-USER -s {0} -d {0} -j ACCEPT`.", topology.subnet),
+            format!(
+                "Accept the fabric there, as with `iptables -I DOCKER-USER -s {0} -d {0} -j ACCEPT`.",
+                topology.subnet
+            ),
         ),
         (_, _, Some(Transit::Firmware)) if in_transit => (
             "transit-failed",
             format!("The card does not pass {transport} on, though chaining reads as on."),
             "Power cycle the node, and check the chaining arrays. If the card cannot chain, \
-             use `transit: tc` or `routed`.".into(),
+             use `transit: tc` or `routed`."
+                .into(),
         ),
         (_, Transport::Rdma, _) if in_transit => (
             "transit-failed",
             "TCP is passed on, but RDMA is not. Most likely the card \
-             takes RoCE frames for itself before tc sees them.".into(),
+             takes RoCE frames for itself before tc sees them."
+                .into(),
             "Use `transit: firmware` if the card has it, or `routed` for RDMA between neighbours only.".into(),
         ),
-        _ if in_transit => ("transit-failed", "Traffic is not passed on.".into(), "Look for a firewall or a tc filter that is not hopring's.".into()),
+        _ if in_transit => (
+            "transit-failed",
+            "Traffic is not passed on.".into(),
+            "Look for a firewall or a tc filter that is not hopring's.".into(),
+        ),
         (_, Transport::Rdma, _) => (
             "rdma-blocked",
             "TCP passes, but RDMA does not.".into(),
             "If the reason is no answer, look for a firewall rule against UDP 4791, \
-             and for PFC on one side only.".into(),
+             and for PFC on one side only."
+                .into(),
         ),
-        (_, Transport::Tcp, _) => ("path-failed", "Frames arrive, but TCP fails.".into(), "Look for a firewall, and allow the fabric's subnet.".into()),
+        (_, Transport::Tcp, _) => (
+            "path-failed",
+            "Frames arrive, but TCP fails.".into(),
+            "Look for a firewall, and allow the fabric's subnet.".into(),
+        ),
     };
     let finding = Finding::error(code, format!("{cause} {detail}"), fix);
     match suspect {
@@ -170,11 +185,19 @@ fn rdma_cm(evidence: &Evidence, sound: &impl Fn(&[usize]) -> bool) -> Option<Fin
         .filter_map(|path| Some((path, path.rdma_cm.as_ref()?)));
     let (path, outcome) =
         tried.filter(|(_, outcome)| !outcome.passed()).min_by_key(|(_, outcome)| outcome.status != Status::Fail)?;
+    let ends = evidence.ends(path)?;
+    let mut pending = ends.iter().flat_map(|end| &evidence.environment[end.node].pending);
+    let fix = match pending.any(|setting| setting.stage() == Stage::RdmaDevice) {
+        true => "A link bounce has broken a Soft-RoCE device. Stop the jobs that use it, and run hopring apply.",
+        false => {
+            "The route back must leave by the port that the request came in on. Look for routes that are not hopring's."
+        }
+    };
     let finding = match outcome.status {
         Status::Fail => Finding::error(
             "rdma-cm-failed",
             format!("Plain verbs reach {}, but a connection through rdma_cm fails ({}).", path.to, reason(outcome)),
-            "The route back must leave by the port that the request came in on. Look for routes that are not hopring's.",
+            fix,
         ),
         _ => Finding::warning(
             "rdma-cm-unavailable",
@@ -182,7 +205,7 @@ fn rdma_cm(evidence: &Evidence, sound: &impl Fn(&[usize]) -> bool) -> Option<Fin
             "Install librdmacm, and run `modprobe rdma_ucm`.",
         ),
     };
-    Some(finding.at_cable(&evidence.topology, evidence.ends(path)?[0]))
+    Some(finding.at_cable(&evidence.topology, ends[0]))
 }
 
 fn node_addresses(evidence: &Evidence, sound: &impl Fn(&[usize]) -> bool) -> Option<Finding> {

@@ -30,9 +30,7 @@ pub fn diagnose(evidence: &Evidence, cables: &[Cable]) -> Vec<Finding> {
             findings.push(Finding::error("latency-high", cause, fix).at_cable(topology, from));
         }
     }
-    if topology.expect.neighbour_latency_us.is_some()
-        && evidence.paths.iter().any(|path| path.outcome.passed() && path.latency_us.is_none())
-    {
+    if topology.expect.neighbour_latency_us.is_some() && evidence.is_untimed() {
         let cause = "No path was timed, so `expect.neighbour_latency` was not checked.";
         findings.push(Finding::warning("latency-not-checked", cause, "Validate without --no-latency."));
     }

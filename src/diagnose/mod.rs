@@ -18,13 +18,13 @@ mod plugs;
 pub mod preflight;
 #[cfg(test)]
 mod tests;
+pub mod verdict;
 pub mod wiring;
 
 use std::collections::BTreeSet;
 
 use crate::model::finding::{Finding, Severity};
-use crate::model::run::{CableState, Evidence, Run, Verdict};
-use crate::model::topology::Layout;
+use crate::model::run::{Evidence, Run, Verdict};
 use crate::stats;
 
 /// The root causes found so far, and what they account for.
@@ -64,25 +64,5 @@ pub fn conclude(evidence: Evidence) -> Run {
 pub fn add(run: &mut Run, findings: Vec<Finding>) {
     run.findings.extend(findings);
     run.findings.sort_by_key(|finding| finding.severity);
-    let mut errors = run.findings.iter().filter(|finding| finding.severity == Severity::Error).peekable();
-    // Checked here as well, so that no gap in the diagnosis can let a failed path through.
-    let all_passed = run.evidence.paths.iter().all(|path| path.outcome.passed() || !path.required);
-    run.verdict = if errors.peek().is_none() && all_passed {
-        Verdict::Pass
-    } else if errors.all(|error| cables::DEAD.contains(&error.code.as_str())) && dead_cable(run).is_some() {
-        Verdict::Degraded
-    } else {
-        Verdict::Fail
-    };
-}
-
-/// The number, on rail 0, of a ring's one dead cable, if all the others are up.
-pub fn dead_cable(run: &Run) -> Option<usize> {
-    let count = run.evidence.topology.nodes.len();
-    let mut broken = run.cables.iter().enumerate().filter(|(_, cable)| cable.state != CableState::Up).peekable();
-    let position = broken.peek()?.0 % count;
-    let is_it = |(number, cable): (usize, &crate::model::run::Cable)| {
-        number % count == position && matches!(cable.state, CableState::NoCarrier | CableState::Silent)
-    };
-    (run.evidence.topology.layout == Layout::Ring && broken.all(is_it)).then_some(position)
+    run.verdict = verdict::of(run);
 }

@@ -1,6 +1,7 @@
 //! What is checked before anything changes. An error here stops an apply.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 
 use super::{advice, cards};
 use crate::model::card::CHAINING;
@@ -17,6 +18,8 @@ pub struct Node {
     pub facts: NodeFacts,
     pub ports: Vec<(Place, PortFacts)>,
     pub firmware: Vec<Firmware>,
+    /// Where the node sees hopring's own connection come from.
+    pub ssh_client: Option<IpAddr>,
 }
 
 pub fn check(topology: &Topology, nodes: &[Node]) -> Vec<Finding> {
@@ -36,6 +39,7 @@ pub fn check(topology: &Topology, nodes: &[Node]) -> Vec<Finding> {
         let chaining = node.firmware.iter().flat_map(|card| cards::chaining(topology, card, &ports));
         let of_node = overlap(topology, &node.facts, &ports)
             .into_iter()
+            .chain(cuts_ssh(topology, node))
             .chain(left_over(&node.facts))
             .chain(cannot_chain(topology, node))
             .chain(chaining);
@@ -48,8 +52,8 @@ fn unusable(topology: &Topology, facts: &NodeFacts, place: Place, port: &PortFac
     let (name, roce) = (&port.link.name, &topology.roce);
     let refusal = |cause: String, fix: &str| Some(Finding::error("port-unusable", cause, fix));
     let link = facts.links.iter().find(|link| link.name == *name)?;
-    if let Some(objection) = ports::objection(link, &facts.links, topology.mtu) {
-        return refusal(format!("{objection}."), "");
+    if let Some((cause, fix)) = ports::objection(link, &facts.links, topology.mtu) {
+        return refusal(cause, fix);
     }
     let passes_on_by = |transit| topology.transit == Some(transit) && topology.passes_on(place);
     let guest = facts.links.iter().find(|upper| upper.lower.as_ref() == Some(name) && upper.mac != link.mac);
@@ -121,7 +125,10 @@ pub fn one_cage(topology: &Topology, ports: &[(Place, &PortFacts)]) -> Option<Fi
 
 /// A route that is not hopring's and covers fabric addresses, or lies in the subnet.
 pub fn overlap(topology: &Topology, facts: &NodeFacts, ports: &[(Place, &PortFacts)]) -> Option<Finding> {
-    let is_ours = |name: &String| ports.iter().any(|(_, port)| port.link.name == *name);
+    let names = || ports.iter().map(|(_, port)| &port.link.name);
+    // A port that the file has dropped has hopring's old addresses, and their routes, until this is applied.
+    let held = facts.held_on(names()).map_or(&[][..], |held| &held.ports);
+    let is_ours = |name: &String| names().chain(held).any(|ours| ours == name);
     let addresses =
         || topology.ports().map(|(_, port)| port.address.addr()).chain(topology.nodes.iter().map(|node| node.address));
     let inside = |route: &ForeignRoute| topology.subnet.contains(&route.to);
@@ -148,6 +155,13 @@ pub fn overlap(topology: &Topology, facts: &NodeFacts, ports: &[(Place, &PortFac
             ),
         ),
     })
+}
+
+/// The `unreachable` route for the subnet would take precedence over a default route.
+fn cuts_ssh(topology: &Topology, node: &Node) -> Option<Finding> {
+    let IpAddr::V4(client) = node.ssh_client?.to_canonical() else { return None };
+    let cause = format!("hopring's ssh connection comes from {client}, which lies in {}.", topology.subnet);
+    topology.subnet.contains(&client).then(|| Finding::error("subnet-overlap", cause, "Choose another `subnet`."))
 }
 
 pub fn claimed(port: &PortFacts) -> Option<Finding> {

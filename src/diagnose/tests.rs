@@ -153,6 +153,14 @@ fn a_baseline_shows_what_got_worse_and_passes_over_noise() {
         now.paths.iter_mut().filter_map(|path| path.latency_us.as_mut()).for_each(|l| l.polled = false)
     };
     assert_eq!(codes(&waited), ["Error baseline-unusable"]);
+    assert_eq!(
+        codes(&|now| now.paths.iter_mut().for_each(|path| path.latency_us = None)),
+        ["Warning latency-not-checked"]
+    );
+    assert_eq!(codes(&|now| *now = failing(now.clone(), |path| !path.required)), ["Error path-lost"]);
+    assert_eq!(codes(&|now| *now = failing(now.clone(), |path| path.cables.contains(&1))), [""; 0]);
+    let degraded = failing(before.clone(), |path| path.cables.contains(&1));
+    assert_eq!(baseline::differences(&before, &degraded, Severity::Error)[0].code, "baseline-partial");
     assert_eq!(codes(&|now| now.environment[1].facts.kernel = "7.0".into()), ["Info kernel-changed"]);
 }
 
@@ -177,4 +185,14 @@ fn a_pulled_uplink_of_two_is_one_error() {
     let mut evidence = failing(evidence(2, "layout: switch", |_, _| Vec::new()), |_| true);
     evidence.port_mut(at(1, Side::Uplink)).unwrap().facts.link.carrier = false;
     assert_eq!(errors(&conclude(evidence)), ["cable-down n2"]);
+}
+
+#[test]
+fn a_required_path_that_was_never_probed_is_no_pass() {
+    for count in [3, 20] {
+        let mut evidence = sound(count, "transit: tc");
+        assert_eq!(conclude(evidence.clone()).verdict, Verdict::Pass);
+        evidence.paths.retain(|path| (path.hops, path.transport) != (1, Transport::Rdma) || path.from != "n2");
+        assert_eq!(conclude(evidence).verdict, Verdict::Fail);
+    }
 }

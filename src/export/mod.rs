@@ -17,7 +17,7 @@ mod tcp;
 mod tests;
 
 use crate::error::{Error, Result};
-use crate::model::run::Run;
+use crate::model::run::{Run, Transport, Verdict};
 use crate::model::text::printable;
 use crate::model::topology::{Layout, Topology};
 use proof::Proof;
@@ -71,6 +71,17 @@ pub fn render(kind: Kind, topology: &Topology, run: Option<&Run>) -> Result<Stri
         Kind::Dot => Ok(cabling::dot(topology)),
         Kind::Cabling => Ok(cabling::list(topology)),
     }
+}
+
+/// What the user should hear of, beside a live export.
+pub fn cautions(kind: Kind, run: &Run) -> Vec<&'static str> {
+    let is_mpi = matches!(kind, Kind::Openmpi | Kind::Intelmpi | Kind::Ansys);
+    let falls_back = is_mpi && run.evidence.topology.transport() == Transport::Rdma && !openmpi::uses_rdma(run);
+    let cautions = [
+        (run.verdict != Verdict::Pass, "the fabric does not pass validation. Run hopring validate to see why."),
+        (falls_back, "RDMA is not proven between all nodes, so these settings use TCP."),
+    ];
+    cautions.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect()
 }
 
 /// `a ring of 4 nodes`, after the topology's name if it has one.

@@ -55,9 +55,12 @@ pub fn any_soft(devices: &[Device]) -> bool {
 }
 
 pub fn memlock_warning(proof: &Proof) -> Option<String> {
-    let low = proof.run.evidence.environment.iter().filter_map(|node| {
-        Some(format!("{} ({} KiB)", node.name, node.facts.low_memlock_kib()?))
-    });
+    let low = proof
+        .run
+        .evidence
+        .environment
+        .iter()
+        .filter_map(|node| Some(format!("{} ({} KiB)", node.name, node.facts.low_memlock_kib()?)));
     let low = low.collect::<Vec<_>>().join(", ");
     let fix = "Set memlock to unlimited for the job's user, in /etc/security/limits.conf.";
     (!low.is_empty()).then(|| format!("WARNING: RDMA pins memory, and the limit is low on {low}. {fix}"))

@@ -98,13 +98,15 @@ pub struct Diff {
     pub files: Vec<String>,
     /// The node's own record has to be rewritten, even if no setting changes.
     pub record_outdated: bool,
+    /// A transaction was begun and has been neither committed nor undone.
+    pub uncommitted: bool,
 }
 
 impl Diff {
     /// Whether applying would touch the node. Waiting for a reboot does not.
     pub fn has_work(&self) -> bool {
         let reload = self.pending.iter().any(|setting| setting.stage() != Stage::Firmware);
-        reload || self.record_outdated || !self.changes.is_empty() || !self.files.is_empty()
+        reload || self.record_outdated || self.uncommitted || !self.changes.is_empty() || !self.files.is_empty()
     }
 
     pub fn awaits_reboot(&self) -> bool {

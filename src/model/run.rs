@@ -69,6 +69,8 @@ pub struct NodeRecord {
     pub pending: Vec<Setting>,
     /// Defaults that the card lacks.
     pub not_applied: Vec<Setting>,
+    /// It holds a change that was never committed, and that it will undo.
+    pub uncommitted: bool,
     /// The node would restore the fabric at boot.
     pub persistent: bool,
     /// The ports of the file that the node does not have. With any, it is not probed.
@@ -283,6 +285,11 @@ impl Evidence {
     /// Every port that was observed.
     pub fn ports(&self) -> impl Iterator<Item = (Place, &PortRecord)> {
         self.topology.ports().filter_map(|(place, _)| Some((place, self.port(place)?)))
+    }
+
+    /// Paths passed, and none was timed.
+    pub fn is_untimed(&self) -> bool {
+        self.paths.iter().any(|path| path.outcome.passed()) && self.paths.iter().all(|path| path.latency_us.is_none())
     }
 
     /// The two ports of a path.

@@ -6,11 +6,16 @@ pub fn printable(text: &str) -> String {
     for c in text.chars() {
         match c {
             '\t' | '\n' | '\r' => shown.push(' '),
-            c if c.is_control() => shown.extend(c.escape_unicode()),
+            c if c.is_control() || reorders(c) => shown.extend(c.escape_unicode()),
             c => shown.push(c),
         }
     }
     shown
+}
+
+/// Unicode's `Bidi_Control` characters, which can show the rest of a line backwards.
+fn reorders(c: char) -> bool {
+    matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 #[cfg(test)]
@@ -18,5 +23,6 @@ mod tests {
     #[test]
     fn an_escape_sequence_is_shown_and_not_obeyed() {
         assert_eq!(super::printable("Büro\x1b[2J\nok"), "Büro\\u{1b}[2J ok");
+        assert_eq!(super::printable("n1\u{202e}"), "n1\\u{202e}");
     }
 }

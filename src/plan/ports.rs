@@ -59,19 +59,19 @@ pub fn carries(link: &Link, links: &[Link], holds: fn(&Link) -> bool) -> bool {
     stack.into_iter().any(holds)
 }
 
-/// Why hopring will not configure this link with this MTU.
-pub fn objection(link: &Link, links: &[Link], mtu: u32) -> Option<String> {
+/// Why hopring will not configure this link with this MTU, and what to do about it.
+pub fn objection(link: &Link, links: &[Link], mtu: u32) -> Option<(String, &'static str)> {
     let name = &link.name;
-    if carries(link, links, |link| link.ssh) {
-        Some(format!("{name} carries hopring's own ssh connection. Reach the node through its management port"))
+    Some(if carries(link, links, |link| link.ssh) {
+        (format!("{name} carries hopring's own ssh connection."), "Reach the node through its management port.")
     } else if carries(link, links, |link| link.default_route) {
-        Some(format!("{name} carries the node's default route, so it is a management port. Name another port"))
+        (format!("{name} carries the node's default route, so it is a management port."), "Name another port.")
     } else if let Some(master) = &link.master {
-        Some(format!("{name} is a member of {master}. Take it out, or name another port"))
+        (format!("{name} is a member of {master}."), "Take it out, or name another port.")
     } else {
         let most = link.max_mtu.filter(|most| mtu > *most && !link.infiniband)?;
-        Some(format!("{name} takes an MTU of at most {most}, and the file asks for {mtu}. Lower `mtu`"))
-    }
+        (format!("{name} takes an MTU of at most {most}, and the file asks for {mtu}."), "Lower `mtu`.")
+    })
 }
 
 #[cfg(test)]
@@ -94,7 +94,7 @@ mod tests {
     #[test]
     fn a_default_route_on_a_vlan_protects_the_port_under_it() {
         let links = port_with_vlan();
-        assert!(objection(&links[1], &links, 1500).unwrap().contains("default route"));
+        assert!(objection(&links[1], &links, 1500).unwrap().0.contains("default route"));
         assert_eq!(objection(&links[1], &links[1..], 1500), None);
     }
 

@@ -29,10 +29,14 @@ pub fn tries_rdma_cm(topology: &Topology, way: &Way, transport: Transport) -> bo
     transport == Transport::Rdma && geometry::across(topology, way.from).as_ref() == Some(way)
 }
 
-/// A path's record before it is probed.
-pub fn unchecked(topology: &Topology, way: &Way, transport: Transport) -> Path {
+pub fn is_required(topology: &Topology, way: &Way, transport: Transport) -> bool {
     // A card is expected to take RoCE that is sent to its MAC for itself, so the kernel cannot route it.
     let beyond_hope = transport == Transport::Rdma && way.hops > 1 && topology.transit == Some(Transit::Routed);
+    way.is_facing() && !beyond_hope
+}
+
+/// A path's record before it is probed.
+pub fn unchecked(topology: &Topology, way: &Way, transport: Transport) -> Path {
     Path {
         from: topology.nodes[way.from.node].name.clone(),
         from_side: way.from.side,
@@ -42,7 +46,7 @@ pub fn unchecked(topology: &Topology, way: &Way, transport: Transport) -> Path {
         hops: way.hops,
         cables: way.cables(topology),
         transport,
-        required: way.is_facing() && !beyond_hope,
+        required: is_required(topology, way, transport),
         outcome: Outcome::not_checked("it was not probed"),
         latency_us: None,
         rdma_cm: None,

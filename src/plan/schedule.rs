@@ -1,5 +1,7 @@
 //! Groups probes into rounds, so that those which run together cannot disturb each other.
 
+use super::geometry::FULL_PROBE_NODES;
+
 /// Splits jobs into rounds in which no node is used more than `share` times. Each job lists the
 /// nodes that it uses, out of `node_count`. The result holds positions in `jobs`.
 ///
@@ -19,6 +21,15 @@ pub fn rounds(jobs: &[Vec<usize>], node_count: usize, share: usize) -> Vec<Vec<u
     rounds.into_iter().map(|(jobs, _)| jobs).collect()
 }
 
+/// The rounds in which to time jobs. Nodes can share more than they show, such as one host's cores or
+/// a switch, so jobs run together only where there are too many to take one at a time.
+pub fn timing_rounds(jobs: &[Vec<usize>], node_count: usize) -> Vec<Vec<usize>> {
+    match node_count > FULL_PROBE_NODES {
+        true => rounds(jobs, node_count, 1),
+        false => (0..jobs.len()).map(|job| vec![job]).collect(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::collections::HashSet;
@@ -26,6 +37,13 @@ mod tests {
     use super::*;
     use crate::plan::geometry::{Way, facing_ways, same_port_ways};
     use crate::plan::testing::topology;
+
+    #[test]
+    fn only_a_large_ring_is_timed_in_several_places_at_once() {
+        let jobs = [vec![0, 1], vec![1, 2], vec![2, 3]];
+        assert_eq!(timing_rounds(&jobs, 16), [[0], [1], [2]]);
+        assert_eq!(timing_rounds(&jobs, 17), [vec![0, 2], vec![1]]);
+    }
 
     #[test]
     fn every_probe_runs_once_and_a_round_shares_no_node_or_cable() {

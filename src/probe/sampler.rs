@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 const MAX_TRIPS: usize = 100_000;
 const WARM_UP_TRIPS: usize = 200;
-const WARM_UP_TIME: Duration = Duration::from_millis(30);
+const WARM_UP_TIME: Duration = Duration::from_millis(5);
 /// Stop at the first of these that is reached: (samples, time spent). A card gets its thousand
 /// samples in milliseconds; a slow path gets fewer, so that no probe takes long.
 const ENOUGH: [(usize, Duration); 3] =

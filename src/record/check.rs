@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use crate::diagnose::verdict;
 use crate::model::bench::Bench;
 use crate::model::run::{Run, Verdict};
 use crate::model::topology::{Layout, MAX_NODES, MAX_RAILS, Topology};
@@ -39,8 +40,6 @@ pub fn run(run: &Run) -> Checked {
         known.rail(path.rail)?;
         known.cables(&path.cables)?;
         figures(path.latency_us.iter().flat_map(|latency| [latency.min, latency.p50, latency.p99, latency.max]))?;
-        let excused = path.outcome.passed() || !path.required || run.verdict != Verdict::Pass;
-        require(excused, "its verdict is pass, but a required path did not pass")?;
     }
     for path in &evidence.node_paths {
         known.pair(&path.from, &path.to, 1)?;
@@ -51,6 +50,9 @@ pub fn run(run: &Run) -> Checked {
         let line = [fit.base_us, fit.per_hop_us, fit.base_margin_us, fit.per_hop_margin_us];
         require(line.iter().flatten().all(|figure| figure.abs() <= *FIGURES.end()), "a fit is out of range")?;
         fit.by_hops.iter().try_for_each(|row| known.hops(row.hops).and(figures([row.p50_us, row.p99_us])))?;
+    }
+    if let Some(reason) = verdict::against_a_pass(run).filter(|_| run.verdict == Verdict::Pass) {
+        return Err(format!("its verdict is pass, but {reason}"));
     }
     run.bench.iter().try_for_each(|measured| bench(measured, &known))
 }

@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 use super::*;
 use crate::compare::{self, Contender};
 use crate::error::Exit;
-use crate::testing::{benched, degraded, hostile, routed, run};
+use crate::model::finding::Finding;
 use crate::report::{csv, html, junit, markdown, sections, terminal};
+use crate::testing::{benched, degraded, hostile, routed, run};
 
 fn sample() -> Run {
     benched(run(3, "transit: tc"), |_| 1.0)
@@ -43,7 +44,13 @@ fn each_refusal_names_its_cause() {
         ("/environment", json!([]), "environment"),
         ("/paths/0/to", json!("n9"), "n9 is not in its topology"),
         ("/paths/0/cables", json!([3]), "cable that is not listed"),
-        ("/paths/0/status", json!("not-checked"), "verdict is pass, but"),
+        ("/paths/0/status", json!("not-checked"), "verdict is pass, but a required path did not pass"),
+        ("/paths", json!([]), "a required path is missing"),
+        ("/findings", json!([Finding::error("drift", "", "")]), "it lists an error"),
+        ("/cables/1/state", json!("no-carrier"), "a cable is faulty"),
+        ("/environment/1/unreachable", json!("gone"), "out of reach"),
+        ("/node_paths/0/status", json!("fail"), "a node address"),
+        ("/paths/0/transport", json!("pigeon"), "newer hopring"),
         ("/bench/measurements/0/rounds/0/value", json!(-1), "no possible measurement"),
     ] {
         let mut document = document();

@@ -6,10 +6,10 @@
 use maud::{Markup, html};
 
 use super::sections::{self, cables, drift, findings, verdict};
-use crate::model::units::{list, micros};
 use crate::model::finding::Severity;
 use crate::model::run::{CableState, Outcome, Run, Status, Verdict};
 use crate::model::text::printable;
+use crate::model::units::{list, micros};
 
 const MOST_DIFFERENCES: usize = 20;
 

@@ -5,7 +5,8 @@ use serde::Serialize;
 use super::style::Tone;
 use crate::model::change::{Change, Diff};
 use crate::model::setting::{Item, MAIN_TABLE, Setting, Stage};
-use crate::model::topology::{Topology, Node};
+use crate::model::topology::{Node, Topology};
+use crate::model::units::count;
 use crate::model::{Rail, Side};
 use crate::plan::routes;
 
@@ -77,6 +78,15 @@ pub fn offline(nodes: &[Addressing]) -> String {
         }
     }
     text + "\n"
+}
+
+pub fn summary(topology: &Topology) -> String {
+    let Topology { layout, mtu, .. } = topology;
+    let transit = topology.transit.map(|transit| format!(", transit {transit}")).unwrap_or_default();
+    let (nodes, rails) = (topology.nodes.len(), count(topology.rails().count(), "rail"));
+    let mode = serde_json::json!(topology.roce.mode);
+    let mode = mode.as_str().unwrap_or_default();
+    format!("\nThe file is valid: {nodes} nodes, layout {layout}{transit}, {rails}, MTU {mtu}, RoCE {mode}.\n")
 }
 
 /// With `in_full`, every sysctl, route, neighbour and filter has its own line.

@@ -1,13 +1,15 @@
 //! What `hopring watch` believes about a fabric, and when it changes its mind. It does no I/O.
 
 pub mod metrics;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
 use serde::Serialize;
 
 use crate::model::Place;
-use crate::model::topology::{Layout, Topology};
+use crate::model::topology::{Layout, Topology, Transit};
 use crate::plan::geometry;
 
 /// Ten beats in a row have been lost.
@@ -30,6 +32,10 @@ pub struct Event {
 struct Cable {
     up: Option<bool>,
     sound_since: Option<Duration>,
+    /// Whether beacons have ever crossed it, once that has been looked at.
+    has_pulse: Option<bool>,
+    /// It has been seen down, and routes have not come back to it since.
+    was_down: bool,
     /// Whether the probes across it pass, and how many in a row have failed.
     carries: Option<bool>,
     failures: u8,
@@ -42,7 +48,7 @@ pub struct Monitor {
     nodes: Vec<Option<bool>>,
     cables: Vec<Cable>,
     /// The cable that node addresses are routed round.
-    pub avoid: Option<usize>,
+    avoid: Option<usize>,
 }
 
 fn change(
@@ -54,6 +60,14 @@ fn change(
 ) -> Option<Event> {
     let state = up.map_or("unknown", |up| if up { "up" } else { "down" });
     (std::mem::replace(known, up) != up).then_some(Event { subject, name, state, detail })
+}
+
+impl Cable {
+    fn becomes(&mut self, up: Option<bool>, name: String, detail: Option<String>) -> Option<Event> {
+        self.changes += u64::from(self.up.is_some() && self.up != up);
+        self.was_down |= up == Some(false);
+        change(&mut self.up, up, "cable", name, detail)
+    }
 }
 
 impl Monitor {
@@ -71,8 +85,19 @@ impl Monitor {
         self.ends(cable).into_iter().map(|end| self.topology.label(end)).collect::<Vec<_>>().join(" - ")
     }
 
-    pub fn is_up(&self, cable: usize) -> bool {
-        self.cables[cable].up == Some(true)
+    pub fn is_worth_probing(&self, cable: usize) -> bool {
+        self.cables[cable].up == Some(true) || self.is_judged_by_probes(cable)
+    }
+
+    /// A chaining card may keep beacons from its host, so there silence from the start proves nothing.
+    fn is_judged_by_probes(&self, cable: usize) -> bool {
+        self.topology.transit == Some(Transit::Firmware) && self.cables[cable].has_pulse == Some(false)
+    }
+
+    pub fn routed_round(&mut self, avoid: Option<usize>) {
+        self.avoid = avoid;
+        let in_use = self.cables.iter_mut().enumerate().filter(|(number, _)| Some(*number) != avoid);
+        in_use.for_each(|(_, cable)| cable.was_down = cable.up == Some(false));
     }
 
     /// With a `loss`, the node is down for that reason, and nothing is known of its cables.
@@ -81,9 +106,10 @@ impl Monitor {
         let mut events = Vec::from_iter(change(&mut self.nodes[node], Some(up), "node", name, loss));
         for cable in (0..self.cables.len()).filter(|_| !up) {
             if self.ends(cable).iter().any(|end| end.node == node) {
-                let (name, changes) = (self.name(cable), self.cables[cable].changes);
+                let (name, Cable { changes, was_down, .. }) = (self.name(cable), &self.cables[cable]);
+                let unknown = Cable { changes: *changes, was_down: *was_down, ..Cable::default() };
                 events.extend(change(&mut self.cables[cable].up, None, "cable", name, None));
-                self.cables[cable] = Cable { changes, ..Cable::default() };
+                self.cables[cable] = unknown;
             }
         }
         events
@@ -91,17 +117,22 @@ impl Monitor {
 
     /// Takes the longer of the silences at a cable's ends, as it was `now`.
     pub fn heard(&mut self, cable: usize, silence: Duration, now: Duration) -> Option<Event> {
+        let has_pulse = &mut self.cables[cable].has_pulse;
+        *has_pulse = Some(silence < DEAD_AFTER).max(*has_pulse);
+        if self.is_judged_by_probes(cable) {
+            return None;
+        }
         let (name, cable) = (self.name(cable), &mut self.cables[cable]);
         cable.sound_since = (silence < SOUND_GAP).then(|| cable.sound_since.unwrap_or(now));
         let recovered = cable.sound_since.is_some_and(|since| cable.up.is_none() || now - since >= SOUND_FOR);
         let up = if silence >= DEAD_AFTER { Some(false) } else { recovered.then_some(true).or(cable.up) };
-        cable.changes += u64::from(cable.up.is_some() && cable.up != up);
-        change(&mut cable.up, up, "cable", name, None)
+        cable.becomes(up, name, None)
     }
 
     /// Takes the result of a probe across a cable. On a cable that is down, a failure is no news.
     pub fn probed(&mut self, cable: usize, latency_us: Result<f64, String>) -> Option<Event> {
-        let (name, cable) = (self.name(cable), Some(&mut self.cables[cable]).filter(|cable| cable.up == Some(true))?);
+        let (name, decides) = (self.name(cable), self.is_judged_by_probes(cable));
+        let cable = self.is_worth_probing(cable).then_some(&mut self.cables[cable])?;
         cable.failures = if latency_us.is_ok() { 0 } else { cable.failures.saturating_add(1) };
         cable.latency_us = latency_us.as_ref().ok().copied();
         let carries = if cable.failures >= FAILED_PROBES {
@@ -109,6 +140,10 @@ impl Monitor {
         } else {
             latency_us.is_ok().then_some(true).or(cable.carries)
         };
+        if decides {
+            cable.carries = carries;
+            return cable.becomes(carries, name, latency_us.err());
+        }
         change(&mut cable.carries, carries, "path", name, latency_us.err())
     }
 
@@ -118,50 +153,9 @@ impl Monitor {
             self.cables.iter().take(self.nodes.len()).map(|cable| cable.up).collect::<Option<_>>()?;
         let mut dead = (0..states.len()).filter(|cable| !states[*cable]);
         let avoid = dead.next();
-        (self.topology.layout == Layout::Ring && dead.next().is_none() && avoid != self.avoid).then_some(avoid)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::plan::testing::topology;
-
-    fn ring() -> Monitor {
-        let mut monitor = Monitor::new(topology(4, "transit: tc"), None);
-        (0..4).for_each(|cable| assert_eq!(monitor.heard(cable, Duration::ZERO, Duration::ZERO).unwrap().state, "up"));
-        monitor
-    }
-
-    #[test]
-    fn a_cable_that_comes_and_goes_is_reported_down_once_and_up_only_when_it_has_stayed() {
-        let mut monitor = ring();
-        let silence = |second| Duration::from_secs(if second < 60 && second % 8 < 3 { 3 } else { 0 });
-        let events = (1..90)
-            .filter_map(|second| Some((second, monitor.heard(1, silence(second), Duration::from_secs(second))?.state)));
-        assert_eq!(events.collect::<Vec<_>>(), [(1, "down"), (69, "up")]);
-    }
-
-    #[test]
-    fn routes_move_for_one_dead_cable_but_not_for_two_or_for_a_lost_node() {
-        let mut monitor = ring();
-        assert_eq!(monitor.reroute(), None);
-        monitor.heard(2, DEAD_AFTER, DEAD_AFTER);
-        assert_eq!(monitor.reroute(), Some(Some(2)));
-        monitor.heard(0, DEAD_AFTER, DEAD_AFTER);
-        assert_eq!(monitor.reroute(), None);
-        assert_eq!(
-            monitor.node(0, Some("gone".into())).iter().map(|event| event.state).collect::<Vec<_>>(),
-            ["down", "unknown", "unknown"]
-        );
-        assert_eq!(monitor.reroute(), None);
-    }
-
-    #[test]
-    fn one_failed_probe_is_no_event() {
-        let mut monitor = ring();
-        let states = [Ok(1.0), Err("lost".into()), Ok(1.0), Err("lost".into()), Err("lost".into())]
-            .map(|result| monitor.probed(0, result).map(|e| e.state));
-        assert_eq!(states, [Some("up"), None, None, None, Some("down")]);
+        // `hopring heal` also routes round a lossy cable, which looks up from here.
+        let is_due = avoid.is_some() || self.avoid.is_some_and(|avoided| self.cables[avoided].was_down);
+        (self.topology.layout == Layout::Ring && dead.next().is_none() && avoid != self.avoid && is_due)
+            .then_some(avoid)
     }
 }

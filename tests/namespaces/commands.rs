@@ -64,3 +64,51 @@ fn inspect_reads_nodes_without_leaving_an_agent_there() {
     ring.hopring("inspect ring.yaml").exits(0).says("n2");
     assert_eq!(ring.sh(1, "ls /var/cache"), "");
 }
+
+#[test]
+fn a_baseline_is_never_overwritten_and_a_run_that_cannot_be_saved_is_still_shown() {
+    let ring = Cluster::ring(2);
+    ring.hopring("apply ring.yaml --yes --out good.json").exits(0);
+    ring.hopring("validate ring.yaml --baseline good.json --out good.json").exits(2).says("also an input");
+    ring.hopring("validate ring.yaml --out nowhere/run.json").exits(2).says("its folder cannot be written to");
+    for option in ["--out", "--junit"] {
+        let ran = ring.hopring(&format!("validate ring.yaml {option} /dev/full --json")).exits(3).says("/dev/full");
+        assert_eq!(ran.json()["verdict"], "pass");
+    }
+}
+
+#[test]
+fn rounds_of_a_faulty_fabric_never_end_up_under_a_pass() {
+    let ring = Cluster::ring(2);
+    let bench =
+        |file: &str| ring.hopring(&format!("bench ring.yaml --out {file} --rounds 1 --max-size 1 --append --json"));
+    ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
+    bench("good.json").exits(0);
+    ring.sh(2, "echo 0 >/proc/sys/net/ipv4/conf/west0/rp_filter");
+    bench("good.json").exits(1).says("nothing was added");
+    bench("bad.json").exits(1);
+    ring.hopring("export hosts ring.yaml").exits(0).says("warning: the fabric does not pass");
+    ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
+    bench("bad.json").exits(2).says("it did not pass");
+    assert_eq!(items(&bench("good.json").exits(0).json()["bench"]["measurements"][0]["rounds"]).len(), 2);
+}
+
+#[test]
+fn apply_keeps_node_addresses_off_a_cable_that_heal_went_round() {
+    let ring = Cluster::ring(3);
+    ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
+    ring.sh(2, "ip link set west0 down");
+    ring.hopring("heal ring.yaml --yes").exits(0).says("round the cable at n1 east");
+    ring.describe("mtu: 4200");
+    ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
+    assert!(ring.sh(1, "ip route get 10.77.255.2").contains("dev west0"));
+}
+
+#[test]
+fn a_ring_with_more_paths_than_are_kept_open_at_once_has_each_timed_and_in_order() {
+    let ring = Cluster::ring(14);
+    let run = ring.hopring("apply ring.yaml --yes --samples 3 --json").exits(0).json();
+    let senders: Vec<&str> = items(&run["paths"]).iter().filter_map(|path| path["from"].as_str()).collect();
+    assert_eq!(senders, Vec::from_iter((1..=14).flat_map(|node| vec![format!("n{node}"); 26])));
+    assert!(items(&run["paths"]).iter().all(|path| path["latency_us"]["samples"] == 3));
+}

@@ -87,3 +87,28 @@ fn an_unreachable_node_does_not_stop_the_others_from_being_checked() {
     assert_eq!(findings(&run, "error"), ["route-missing n1 east", "node-unreachable n3"]);
     assert_eq!((&run["hops_verified"], &run["chain"]), (&false.into(), &serde_json::json!([])));
 }
+
+#[test]
+fn a_subnet_that_holds_the_controllers_address_is_refused() {
+    let ring = Cluster::ring(2);
+    let before = ring.witness();
+    ring.write("n2.hook", "export SSH_CONNECTION='10.77.3.5 50000 192.0.2.2 22'");
+    ring.hopring("apply ring.yaml --yes").exits(2).says("n2: hopring's ssh connection comes from 10.77.3.5");
+    assert_eq!(ring.witness(), before);
+}
+
+#[test]
+fn a_cable_moves_to_another_port_unless_the_old_one_has_become_a_management_port() {
+    let ring = Cluster::ring(2);
+    ring.cable("east1", "west1");
+    ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
+    ring.sh(1, "ip route add default dev east0");
+    let before = ring.witness();
+    let moved = "nodes: [{name: n1, west: west0, east: east1}, {name: n2, west: west1, east: east0}]";
+    ring.write("ring.yaml", &format!("transit: routed\nroce: off\n{moved}"));
+    ring.hopring("apply ring.yaml --yes --no-validate").exits(2).says("n1: east0 carries the node's default route");
+    assert_eq!(ring.witness(), before);
+    ring.sh(1, "ip route del default");
+    ring.hopring("apply ring.yaml --yes").exits(0);
+    assert_eq!(ring.sh(1, "ip -4 address show east0"), "");
+}

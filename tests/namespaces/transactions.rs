@@ -1,5 +1,5 @@
 use crate::cluster::Cluster;
-use crate::support::{Background, eventually};
+use crate::support::{Background, eventually, findings};
 
 /// A hook that passes requests on, and runs `then` after each that holds `step`.
 fn after(step: &str, then: &str) -> String {
@@ -90,4 +90,14 @@ fn the_journal_of_a_killed_agent_is_undone_by_the_next_command() {
     ring.sh(1, &format!("echo '{left}' >/var/lib/hopring/journal.json"));
     ring.hopring("down ring.yaml --yes").exits(0);
     assert_eq!(ring.witness(), old);
+}
+
+#[test]
+fn a_node_that_matches_the_file_but_would_undo_it_does_not_pass() {
+    let ring = Cluster::ring(2);
+    ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
+    let left = r#"{"version": 1, "kind": "journal", "previous": {"fabrics": []}, "undo": []}"#;
+    ring.sh(2, &format!("echo '{left}' >/var/lib/hopring/journal.json"));
+    assert_eq!(findings(&ring.hopring("validate ring.yaml --json").exits(1).json(), "error"), ["change-unfinished n2"]);
+    ring.hopring("apply ring.yaml --yes").exits(0);
 }

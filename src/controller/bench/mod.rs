@@ -6,9 +6,9 @@ use std::process::Stdio;
 use std::time::Instant;
 
 use super::{Cluster, Progress};
-use crate::model::facts::PortFacts;
 use crate::model::Place;
 use crate::model::bench::{Bench, Counters, Job, JobRun, Measurement, Round, Subject};
+use crate::model::facts::PortFacts;
 use crate::model::probe::Completion;
 use crate::model::run::Evidence;
 use crate::plan::bench;

@@ -14,7 +14,7 @@ use sys::rdma_cm_event_type as event;
 
 use super::queue_pair::reliable;
 use super::{blank, done, made};
-use crate::model::probe::{Endpoint, Spec, NO_RDMA_CM};
+use crate::model::probe::{Endpoint, NO_RDMA_CM, Spec};
 use crate::probe::{Carrier, Limit, Link, PATIENCE, during};
 
 struct Channel(*mut sys::rdma_event_channel);

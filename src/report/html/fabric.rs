@@ -7,9 +7,9 @@ use maud::{Markup, html};
 use super::{class, px, table};
 use crate::model::text::printable;
 use crate::model::topology::Layout;
+use crate::model::units::shortened;
 use crate::report::page::Fabric;
 use crate::report::style::Tone;
-use crate::model::units::shortened;
 
 /// With more nodes than this, names fan out from a circle and a table names the cables that are not up.
 const MOST_LABELLED: usize = 8;

@@ -4,9 +4,9 @@ use maud::{Markup, html};
 
 use super::class;
 use crate::model::text::printable;
+use crate::model::units::micros;
 use crate::report::page::{Entry, Mark, Matrix};
 use crate::report::style::Tone;
-use crate::model::units::micros;
 
 /// With more nodes than this, a cell has room for one letter.
 const MOST_FIGURES: usize = 12;

@@ -3,10 +3,10 @@
 use super::{grouped, rail_suffix};
 use crate::model::bench::{Bench, Counters, Job};
 use crate::model::run::Run;
+use crate::model::units::{count, micros};
 use crate::report::page::{Block, Section};
 use crate::report::style::Tone;
 use crate::report::table::Cell;
-use crate::model::units::{count, micros};
 use crate::stats::mean;
 
 const MOST_LINES: usize = 12;

@@ -2,11 +2,11 @@
 
 use crate::model::change::Change;
 use crate::model::run::{NodeRecord, Run};
+use crate::model::units::list;
 use crate::report::page::{Block, Section};
 use crate::report::plan;
 use crate::report::style::Tone;
 use crate::report::table::Cell;
-use crate::model::units::list;
 
 /// A node that was never configured lacks hundreds of settings; `hopring plan` lists them all.
 const MOST_PER_NODE: usize = 8;

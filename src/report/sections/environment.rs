@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::grouped;
-use crate::model::products;
 use crate::model::facts::{Devlink, PortFacts};
+use crate::model::products;
 use crate::model::run::{NodeRecord, Run};
+use crate::model::units::list;
 use crate::report::page::{Block, Section};
 use crate::report::style::Tone;
-use crate::model::units::list;
 
 const MOST_NAMES: usize = 4;
 

@@ -3,17 +3,20 @@
 use super::{grouped, rail_suffix, shown_hops};
 use crate::model::run::{Fit, Run};
 use crate::model::topology::Layout;
+use crate::model::units::micros;
 use crate::report::chart::{Axis, Chart, Curve, Quantity, Stroke};
 use crate::report::page::{Block, Section};
 use crate::report::style::Tone;
 use crate::report::table::{Cell, Table};
-use crate::model::units::micros;
 
 pub fn section(run: &Run) -> Section {
     let title = "Latency by hop count";
     if !run.hops_verified {
         let text = "No fit: the cabling is not verified, so the hop counts may be wrong.";
         return Section::new(title, vec![Block::Text(Tone::Warning, text.into())]);
+    }
+    if run.evidence.is_untimed() {
+        return Section::new(title, vec![Block::note("No fit: no path was timed.")]);
     }
     if run.chain.is_empty() {
         return Section::new(title, vec![Block::Text(Tone::Warning, "No fit: no path passed.".into())]);

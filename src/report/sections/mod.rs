@@ -16,9 +16,9 @@ pub mod verdict;
 use std::collections::BTreeSet;
 
 use super::page::Page;
-use crate::model::units::count;
 use crate::model::run::Run;
 use crate::model::topology::{Layout, Topology};
+use crate::model::units::count;
 use crate::model::{Hops, Rail};
 
 const MOST_HOP_COUNTS: usize = 16;

@@ -15,8 +15,9 @@ pub fn sections(run: &Run) -> Vec<Section> {
         groups.entry((path.transport, path.rail)).or_default().push(path);
     }
     let reading = if run.evidence.topology.layout == Layout::Ring { "; from the row, going east" } else { "" };
+    let shown = if run.evidence.is_untimed() { "not timed" } else { "median, half the round trip" };
     let section = |((transport, rail), paths): (_, Vec<&Path>)| {
-        let title = format!("{transport} pairs{} (median, half the round trip{reading})", rail_suffix(run, rail));
+        let title = format!("{transport} pairs{} ({shown}{reading})", rail_suffix(run, rail));
         Section::new(title, vec![Block::Matrix(matrix(run, &paths))])
     };
     groups.into_iter().map(section).collect()

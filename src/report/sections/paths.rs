@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use super::grouped;
 use crate::model::run::{Outcome, Path, Run, Status, Transport};
+use crate::model::units::count;
 use crate::report::page::{Block, Section};
 use crate::report::style::Tone;
-use crate::model::units::count;
 
 /// Reasons name nodes and addresses, so a large fabric can have as many as it has paths.
 const MOST_REASONS: usize = 3;

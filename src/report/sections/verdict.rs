@@ -2,9 +2,9 @@
 
 use crate::model::finding::Severity;
 use crate::model::run::{Run, Status, Transport, Verdict};
+use crate::model::units::count;
 use crate::report::style::Tone;
 use crate::report::table::Cell;
-use crate::model::units::count;
 
 pub fn conclusion(run: &Run) -> (Cell, String) {
     let (label, mut parts) = match run.verdict {

@@ -4,8 +4,8 @@ use textwrap::{Options, WordSplitter};
 use unicode_width::UnicodeWidthStr;
 
 use super::painted;
-use crate::model::units::shortened;
 use crate::model::text::printable;
+use crate::model::units::shortened;
 use crate::report::style::Tone;
 use crate::report::table::Cell;
 

@@ -1,0 +1,68 @@
+//! The options and the ending that every command which probes a fabric shares.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::output::Output;
+use crate::controller::{Cluster, survey};
+use crate::error::{Exit, Result};
+use crate::model::probe::Completion;
+use crate::model::run::{Run, Verdict};
+use crate::model::setting::Stage;
+use crate::report::terminal;
+use crate::{diagnose, files, record};
+
+#[derive(clap::Args, Default)]
+pub struct Probing {
+    /// Save the run in this file
+    #[arg(long, value_name = "RUN")]
+    pub out: Option<PathBuf>,
+    /// Probe every path, even with more than 16 nodes
+    #[arg(long)]
+    pub all_paths: bool,
+    /// Only prove the paths, and time none
+    #[arg(long, conflicts_with = "samples")]
+    pub no_latency: bool,
+    /// How RDMA probes wait
+    #[arg(long, value_enum, default_value_t)]
+    pub completion: Completion,
+    /// Round trips to time on each path [default: up to 1000, in about 0.2 s]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    pub samples: Option<u32>,
+}
+
+impl Probing {
+    pub fn check(&self, input: &Path) -> Result<()> {
+        files::check_outputs(self.out.as_deref().as_slice(), &[input])
+    }
+
+    pub async fn run(&self, cluster: &mut Cluster) -> Run {
+        let Self { all_paths, completion, samples, .. } = *self;
+        let samples = samples.map(|count| count as usize);
+        let options = survey::Options { timed: !self.no_latency, all_paths, same_port_tcp: false, completion, samples };
+        diagnose::conclude(survey::survey(cluster, &options).await)
+    }
+
+    /// Saves and prints a run, with `extra` beside it in the JSON, and returns its exit status.
+    /// It is printed even if it cannot be saved.
+    pub fn finish(&self, run: &Run, extra: Value, out: &Output) -> Exit {
+        #[derive(Serialize)]
+        struct Body<'a> {
+            #[serde(flatten)]
+            run: &'a Run,
+            #[serde(flatten)]
+            extra: Value,
+        }
+        let saved = self.out.iter().try_for_each(|path| record::save(path, run));
+        out.result("run", &Body { run, extra }, || terminal::render(run));
+        let mut pending = run.evidence.environment.iter().flat_map(|node| &node.pending);
+        match (saved, run.verdict) {
+            (Err(error), _) => out.complain(&error),
+            (_, Verdict::Pass) => Exit::Done,
+            _ if pending.any(|setting| setting.stage() == Stage::Firmware) => Exit::RebootNeeded,
+            _ => Exit::Fault,
+        }
+    }
+}

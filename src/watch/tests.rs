@@ -1,0 +1,69 @@
+use super::*;
+use crate::plan::testing::topology;
+
+fn ring() -> Monitor {
+    let mut monitor = Monitor::new(topology(4, "transit: tc"), None);
+    (0..4).for_each(|cable| assert_eq!(monitor.heard(cable, Duration::ZERO, Duration::ZERO).unwrap().state, "up"));
+    monitor
+}
+
+#[test]
+fn a_cable_that_comes_and_goes_is_reported_down_once_and_up_only_when_it_has_stayed() {
+    let mut monitor = ring();
+    let silence = |second| Duration::from_secs(if second < 60 && second % 8 < 3 { 3 } else { 0 });
+    let events = (1..90)
+        .filter_map(|second| Some((second, monitor.heard(1, silence(second), Duration::from_secs(second))?.state)));
+    assert_eq!(events.collect::<Vec<_>>(), [(1, "down"), (69, "up")]);
+}
+
+#[test]
+fn routes_move_for_one_dead_cable_but_not_for_two_or_for_a_lost_node() {
+    let mut monitor = ring();
+    assert_eq!(monitor.reroute(), None);
+    monitor.heard(2, DEAD_AFTER, DEAD_AFTER);
+    assert_eq!(monitor.reroute(), Some(Some(2)));
+    monitor.heard(0, DEAD_AFTER, DEAD_AFTER);
+    assert_eq!(monitor.reroute(), None);
+    assert_eq!(
+        monitor.node(0, Some("gone".into())).iter().map(|event| event.state).collect::<Vec<_>>(),
+        ["down", "unknown", "unknown"]
+    );
+    assert_eq!(monitor.reroute(), None);
+}
+
+#[test]
+fn one_failed_probe_is_no_event() {
+    let mut monitor = ring();
+    let states = [Ok(1.0), Err("lost".into()), Ok(1.0), Err("lost".into()), Err("lost".into())]
+        .map(|result| monitor.probed(0, result).map(|e| e.state));
+    assert_eq!(states, [Some("up"), None, None, None, Some("down")]);
+}
+
+#[test]
+fn routes_come_back_only_to_a_cable_that_was_seen_down() {
+    let mut monitor = ring();
+    monitor.routed_round(Some(2));
+    assert_eq!(monitor.reroute(), None);
+    monitor.heard(2, DEAD_AFTER, Duration::ZERO);
+    for now in [Duration::ZERO, SOUND_FOR] {
+        monitor.heard(2, Duration::ZERO, now);
+    }
+    assert_eq!(monitor.reroute(), Some(None));
+    monitor.routed_round(None);
+    monitor.routed_round(Some(2));
+    assert_eq!(monitor.reroute(), None);
+}
+
+#[test]
+fn where_firmware_keeps_the_beacons_probes_judge_the_cable() {
+    let silent = |head| {
+        let mut monitor = Monitor::new(topology(4, head), None);
+        (monitor.heard(0, DEAD_AFTER, DEAD_AFTER).map(|event| event.state), monitor)
+    };
+    assert_eq!(silent("transit: tc").0, Some("down"));
+    let (state, mut monitor) = silent("transit: firmware");
+    assert_eq!(state, None);
+    let states = [Ok(1.0), Err("lost".into()), Err("lost".into()), Ok(1.0)]
+        .map(|result| monitor.probed(0, result).map(|event| (event.subject, event.state)));
+    assert_eq!(states, [Some(("cable", "up")), None, Some(("cable", "down")), Some(("cable", "up"))]);
+}
