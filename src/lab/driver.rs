@@ -30,7 +30,6 @@ pub fn ensure(image: &Path) -> Result<()> {
     if module.is_file() {
         return Ok(());
     }
-    tool::require(&[("make", "make"), ("gcc", "gcc")])?;
     let work = tempfile::tempdir_in(image).context(doing)?;
     SOURCES.iter().try_for_each(|(name, text)| fs::write(work.path().join(name), text)).context(doing)?;
     tool::run(Command::new("sh").args(["-c", MAKE, "make"]).arg(image).arg(work.path()), doing)?;

@@ -18,8 +18,6 @@ pub fn ensure() -> Result<PathBuf> {
     let cache = cache.ok_or_else(|| Error::could_not_run("nowhere to keep the guests' image. Set XDG_CACHE_HOME."))?;
     let image = cache.join(format!("image-{}", key([BUILD, CUSTOMIZE])));
     if !image.is_dir() {
-        tool::require(&[("mmdebstrap", "mmdebstrap"), ("fakeroot", "fakeroot"), ("mke2fs", "e2fsprogs")])?;
-        tool::require(&[("xz", "xz-utils"), ("zstd", "zstd")])?;
         std::fs::create_dir_all(&cache).context(format!("creating {}", cache.display()))?;
         eprintln!("Building the guests' image in {}. This takes a few minutes, once.", cache.display());
         let mut build = Command::new("bash");

@@ -37,12 +37,7 @@ pub fn up(dir: &Path, options: &Options) -> Result<PathBuf> {
     if !cfg!(target_arch = "x86_64") {
         return Err(Error::could_not_run("the lab's guests are x86-64, and so must this machine be."));
     }
-    tool::require(&[
-        ("qemu-system-x86_64", "qemu-system-x86"),
-        ("qemu-img", "qemu-utils"),
-        ("ssh", "openssh-client"),
-        ("setpriv", "util-linux"),
-    ])?;
+    tool::require_all()?;
     let launch = Launch { dir: dir.path().to_owned(), image: image::ensure()?, nodes, cabling, kvm, owner };
 
     let doing = "starting the lab's supervisor";

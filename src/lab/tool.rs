@@ -5,11 +5,26 @@ use std::process::{Command, Stdio};
 
 use crate::error::{Context, Error, Result};
 
-/// Checks that each program is installed, and otherwise names the Debian packages that are missing.
-pub fn require(programs: &[(&str, &str)]) -> Result<()> {
+/// Each program, with the Debian packages that bring it and what it needs here.
+const NEEDED: [(&str, &str); 11] = [
+    ("qemu-system-x86_64", "qemu-system-x86"),
+    ("qemu-img", "qemu-utils"),
+    ("ssh", "openssh-client"),
+    ("setpriv", "util-linux"),
+    ("mmdebstrap", "mmdebstrap debian-archive-keyring fakechroot uidmap"),
+    ("fakeroot", "fakeroot"),
+    ("mke2fs", "e2fsprogs"),
+    ("xz", "xz-utils"),
+    ("zstd", "zstd"),
+    ("make", "make"),
+    ("gcc", "gcc libelf1"),
+];
+
+/// Names all that is missing at once, so that one install is enough.
+pub fn require_all() -> Result<()> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders: Vec<PathBuf> = std::env::split_paths(&path).chain(["/usr/sbin".into()]).collect();
-    let missing = programs.iter().filter(|(program, _)| !folders.iter().any(|folder| folder.join(program).is_file()));
+    let missing = NEEDED.iter().filter(|(program, _)| !folders.iter().any(|folder| folder.join(program).is_file()));
     let (programs, packages): (Vec<&str>, Vec<&str>) = missing.copied().unzip();
     if programs.is_empty() {
         return Ok(());

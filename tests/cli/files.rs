@@ -2,7 +2,7 @@ use std::fs::{self, File};
 use std::process::Command;
 
 use crate::hopring;
-use crate::support::HOPRING;
+use crate::support::{self, HOPRING};
 
 const RUN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/run-v1.json");
 
@@ -23,7 +23,7 @@ fn a_run_file_past_the_limit_is_refused_without_being_read() {
     large.as_file().set_len((512 << 20) + 1).unwrap();
     let mut command = Command::new("prlimit");
     command.args([&format!("--data={}", 100 << 20), HOPRING, "report"]).arg(large.path());
-    crate::support::run(&mut command).exits(2).says("limit of 512 MiB");
+    support::run(&mut command).exits(2).says("limit of 512 MiB");
 }
 
 #[test]

@@ -1,7 +1,9 @@
+use std::process::Command;
+
 use serde_json::Value;
 
 use crate::hopring;
-use crate::support::items;
+use crate::support::{HOPRING, items, run};
 
 /// The help of a command, and of every command under it.
 fn help(command: &[&str]) -> String {
@@ -66,4 +68,11 @@ fn a_version_1_run_opens_whole() {
     hopring(&["compare", "tests/fixtures/run-v1.json", "tests/fixtures/run-v1.json:tcp"])
         .exits(0)
         .says("Small messages");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_demo_without_the_labs_programs_names_them_all_in_one_command() {
+    let refusal = run(Command::new(HOPRING).arg("demo").env("PATH", "/nowhere")).exits(3);
+    refusal.says("apt-get install qemu-system-x86 ").says(" mmdebstrap ").says(" gcc ");
 }
