@@ -11,7 +11,7 @@ measure_validate() {
     boot
     # The fewest that validate takes of its own accord, and more, to show how the ratio depends on that.
     for trips in 20 50; do
-        pairs 4 script_seconds validate_seconds | ratio "seconds with $trips trips, perftest over ssh / validate"
+        figure "seconds with $trips trips, perftest over ssh / validate" 4 script_seconds validate_seconds
     done
 }
 
@@ -30,7 +30,7 @@ measure_apply() {
     boot
     for user in root admin; do
         sed "s/{config:/{user: $user, config:/" lab/topology.yaml >"lab/$user.yaml"
-        pairs 20 apply_seconds "login_seconds true" | ratio "seconds as $user, no-change apply / ssh true"
+        figure "seconds as $user, no-change apply / ssh true" 20 apply_seconds "login_seconds true"
     done
-    pairs 20 apply_seconds "login_seconds sudo -n true" | ratio "seconds as admin, no-change apply / ssh sudo true"
+    figure "seconds as admin, no-change apply / ssh sudo true" 20 apply_seconds "login_seconds sudo -n true"
 }

@@ -27,7 +27,8 @@ perftest() {
     local client near server far address results
     IFS=$'\t' read -r client near server far address <<<"$1"
     on -n "$server" "timeout 20 $2 -F $far" >/dev/null 2>&1 &
-    results=$(on -n "$client" "timeout 20 sh -c 'until $2 -F $near $address 2>/dev/null; do sleep 0.1; done'")
+    results=$(on -n "$client" "timeout 20 sh -c 'until $2 -F $near $address 2>/dev/null; do sleep 0.1; done'") ||
+        results=
     wait $! && grep -E '^ [0-9]+ ' <<<"$results"
 }
 

@@ -30,6 +30,13 @@ ratio() {
         }'
 }
 
+# Prints the figure $1 from $2 pairs of the commands $3 and $4, or nothing if any run fails.
+figure() {
+    local results
+    results=$(pairs "${@:2}")
+    ratio "$1" <<<"$results"
+}
+
 # How long a command takes. Its stderr is kept in the file `log`.
 seconds() {
     local start=$EPOCHREALTIME

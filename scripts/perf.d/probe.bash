@@ -3,6 +3,7 @@
 
 # perftest will not inline on Soft-RoCE. At this size hopring does not either.
 bytes=128
+probe_trips=300
 
 # Sends the request $2 for probe 1 to the agent at the end $1.
 tell() { echo "{\"id\":1,\"request\":{\"Probe\":[1,$2]}}" >"$1.calls"; }
@@ -26,9 +27,9 @@ opening() {
         method: {Verbs: {version: "v2", traffic_class: 0, service_level: 0, completion: $wait}}}]}' <<<"$path"
 }
 
-# Does the work $2 on a fresh connection that waits by $1, and prints what was measured.
+# Does the work $2 on a fresh connection whose client waits by $1, and prints what was measured.
 probe() {
-    both "$(opening client server "$1")" "$(opening server client "$1")"
+    both "$(opening client server "$1")" "$(opening server client event)"
     both "{\"Connect\":$far}" "{\"Connect\":$near}"
     both "{\"Perform\":{\"Lead\":$2}}" "{\"Perform\":{\"Follow\":$2}}"
     echo "$near"
@@ -46,12 +47,12 @@ start_agent() {
 }
 
 our_latency() {
-    probe event "{\"Time\":{\"verb\":\"send\",\"bytes\":$bytes,\"trips\":$trips}}" |
+    probe event "{\"Time\":{\"verb\":\"send\",\"bytes\":$bytes,\"trips\":$probe_trips}}" |
         jq '.nanoseconds | sort | .[length / 2 | floor] / 2000'
 }
-their_latency() { again perftest "$ends" "ib_send_lat -e -s $bytes -I 0 -n $trips" | awk '{ print $5 }'; }
+their_latency() { again perftest "$ends" "ib_send_lat -e -s $bytes -I 0 -n $probe_trips" | awk '{ print $5 }'; }
 
-# Both keep 64 writes in flight, and move about 8 MiB. perftest cannot wait for a write by events.
+# Both keep 64 writes in flight, and move about 8 MiB. Both clients poll, and both servers sleep.
 our_bandwidth() { probe poll '{"Stream":{"bytes":65536,"millis":500}}' | jq '8 * .streamed / .nanoseconds[0]'; }
 # Its Gb/s have too few digits here, so this is from its MiB/s.
 their_bandwidth() { again perftest "$ends" "ib_write_bw -s 65536 -t 64 -n 128 -N" | awk '{ print $4 * 8 * 2 ^ 20 / 1e9 }'; }
@@ -60,13 +61,13 @@ measure_probe() {
     boot
     (
         printf 'User root\nControlMaster auto\nControlPath shared-%%n\nControlPersist 60\n' | cat - lab/ssh_config >shared
-        config=shared trips=300
+        config=shared
         path=$(rdma_paths | jq -esc 'map(select(.client.node == "n3" and .server.node == "n4"
             and .client.port == "east0" and .server.port == "west0"))[0]')
         ends=$(perftest_ends <<<"$path")
         start_agent client
         start_agent server
-        pairs 100 our_latency their_latency | ratio "median send latency in us, hopring / ib_send_lat"
-        pairs 60 our_bandwidth their_bandwidth | ratio "write bandwidth in Gb/s, hopring / ib_write_bw"
+        figure "median send latency in us, hopring / ib_send_lat" 100 our_latency their_latency
+        figure "write bandwidth in Gb/s, hopring / ib_write_bw" 60 our_bandwidth their_bandwidth
     )
 }

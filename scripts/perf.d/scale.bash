@@ -36,7 +36,7 @@ per_route() {
 # With `probing`, the time before the first probe is left out: it starts and reads each node, whatever its paths.
 per_path() {
     local taken before=0
-    taken=$(seconds in_ring "$1" -v validate ring.yaml --no-baseline --samples 100 --out run.json)
+    taken=$(seconds in_ring "$1" -v validate ring.yaml --no-baseline "${3:---samples=100}" --out run.json)
     [ "$2" = whole ] || before=$(awk '/Probing paths/ { print $1 + 0 }' log)
     jq "1000 * ($taken - $before) / (.paths | length)" "ring$1/run.json"
 }
@@ -44,8 +44,9 @@ per_path() {
 measure_scale() {
     namespaces 8
     namespaces 64
-    pairs 4 "per_route 64" "per_route 8" | ratio "ms per route applied, 64 nodes / 8"
-    pairs 8 "per_path 64 probing" "per_path 8 probing" | ratio "ms per path probed, 64 nodes / 8"
-    pairs 8 "per_path 64 whole" "per_path 8 whole" | ratio "ms of the whole of validate per path, 64 nodes / 8"
+    figure "ms per route applied, 64 nodes / 8" 4 "per_route 64" "per_route 8"
+    figure "ms per path probed, 64 nodes / 8" 8 "per_path 64 probing" "per_path 8 probing"
+    figure "ms per path proven and not timed, 64 nodes / 8" 8 "per_path 64 probing --no-latency" "per_path 8 probing --no-latency"
+    figure "ms of the whole of validate per path, 64 nodes / 8" 8 "per_path 64 whole" "per_path 8 whole"
     echo "peak KiB at 64 nodes: controller $(sort -n ring64/controller.peak | tail -1), agent $(cat ring64/*.kib | sort -n | tail -1)"
 }
