@@ -18,6 +18,8 @@ const DEAD_AFTER: Duration = Duration::from_secs(2);
 const SOUND_FOR: Duration = Duration::from_secs(10);
 const SOUND_GAP: Duration = Duration::from_secs(1);
 const FAILED_PROBES: u8 = 2;
+/// In place of `SOUND_FOR`, where there are no beacons. Each takes a turn of all the cables.
+const SOUND_PROBES: u8 = 4;
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Event {
@@ -39,6 +41,8 @@ struct Cable {
     /// Whether the probes across it pass, and how many in a row have failed.
     carries: Option<bool>,
     failures: u8,
+    /// How many in a row have passed.
+    passes: u8,
     latency_us: Option<f64>,
     changes: u64,
 }
@@ -134,6 +138,7 @@ impl Monitor {
         let (name, decides) = (self.name(cable), self.is_judged_by_probes(cable));
         let cable = self.is_worth_probing(cable).then_some(&mut self.cables[cable])?;
         cable.failures = if latency_us.is_ok() { 0 } else { cable.failures.saturating_add(1) };
+        cable.passes = if latency_us.is_ok() { cable.passes.saturating_add(1) } else { 0 };
         cable.latency_us = latency_us.as_ref().ok().copied();
         let carries = if cable.failures >= FAILED_PROBES {
             Some(false)
@@ -142,7 +147,8 @@ impl Monitor {
         };
         if decides {
             cable.carries = carries;
-            return cable.becomes(carries, name, latency_us.err());
+            let stays_down = cable.up == Some(false) && cable.passes < SOUND_PROBES;
+            return cable.becomes(if stays_down { cable.up } else { carries }, name, latency_us.err());
         }
         change(&mut cable.carries, carries, "path", name, latency_us.err())
     }

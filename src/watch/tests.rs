@@ -63,7 +63,9 @@ fn where_firmware_keeps_the_beacons_probes_judge_the_cable() {
     assert_eq!(silent("transit: tc").0, Some("down"));
     let (state, mut monitor) = silent("transit: firmware");
     assert_eq!(state, None);
-    let states = [Ok(1.0), Err("lost".into()), Err("lost".into()), Ok(1.0)]
-        .map(|result| monitor.probed(0, result).map(|event| (event.subject, event.state)));
-    assert_eq!(states, [Some(("cable", "up")), None, Some(("cable", "down")), Some(("cable", "up"))]);
+    let events = "+--+++-++++".chars().enumerate().filter_map(|(turn, result)| {
+        let event = monitor.probed(0, if result == '+' { Ok(1.0) } else { Err("lost".into()) })?;
+        Some((turn, event.subject, event.state))
+    });
+    assert_eq!(events.collect::<Vec<_>>(), [(0, "cable", "up"), (2, "cable", "down"), (10, "cable", "up")]);
 }
