@@ -10,9 +10,6 @@ use nix::unistd::{AccessFlags, access};
 use crate::error::{Context, Error, Result};
 use crate::model::units;
 
-const STDOUT: &str = "/dev/stdout";
-const STDERR: &str = "/dev/stderr";
-
 /// The text of a UTF-8 file of at most `limit` bytes, without its byte order mark.
 pub fn read(path: &Path, limit: usize) -> Result<String> {
     let refuse = |cause: String| Error::bad_input(format!("{}: {cause}", path.display()));
@@ -37,9 +34,9 @@ pub fn write(path: &Path, text: &str) -> Result<()> {
 
 fn replace(path: &Path, text: &str) -> io::Result<()> {
     // Even where one of these leads to a file, that file is the shell's, and may hold more than this.
-    if is_stream(path, STDOUT) {
+    if is_stdout(path) {
         return io::stdout().write_all(text.as_bytes());
-    } else if is_stream(path, STDERR) {
+    } else if is_stderr(path) {
         return io::stderr().write_all(text.as_bytes());
     }
     let existing = fs::metadata(path).ok();
@@ -60,14 +57,18 @@ pub fn swap_in(path: &Path, mode: u32, mut contents: impl Read) -> io::Result<()
     Ok(())
 }
 
-fn is_stream(path: &Path, stream: &str) -> bool {
-    same(path, Path::new(stream)) || (stream == STDOUT && path == Path::new("-"))
+pub fn is_stdout(path: &Path) -> bool {
+    path == Path::new("-") || same(path, Path::new("/dev/stdout"))
+}
+
+fn is_stderr(path: &Path) -> bool {
+    same(path, Path::new("/dev/stderr"))
 }
 
 /// Refuses the outputs before the work that would fill them is done, and before any of them is written.
 pub fn check_outputs(outputs: &[&Path], inputs: &[&Path]) -> Result<()> {
     for (index, output) in outputs.iter().enumerate() {
-        let in_place = is_stream(output, STDOUT) || is_stream(output, STDERR) || (output.exists() && !output.is_file());
+        let in_place = is_stdout(output) || is_stderr(output) || (output.exists() && !output.is_file());
         let writable = |target: PathBuf| Ok(access(target.parent().unwrap_or(&target), AccessFlags::W_OK)?);
         let cause = match resolve(output).and_then(writable) {
             _ if inputs.iter().any(|input| same(input, output)) => "it is also an input".into(),

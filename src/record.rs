@@ -37,7 +37,11 @@ pub fn parse(text: &str, path: &Path) -> Result<Run> {
 }
 
 pub fn save(path: &Path, run: &Run) -> Result<()> {
-    files::write(path, &(Document::new(KIND, run).to_json() + "\n"))
+    files::write(path, &text(run))
+}
+
+pub fn text(run: &Run) -> String {
+    Document::new(KIND, run).to_json() + "\n"
 }
 
 fn decode(text: &str) -> Result<Run, String> {

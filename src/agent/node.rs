@@ -43,7 +43,7 @@ impl Node {
                 let host = Host::open()?;
                 let held = |fabric: Fabric| {
                     let ports = fabric.ports.into_iter().map(|port| port.name).collect();
-                    Held { ports, persist: fabric.persist, avoid: fabric.avoid }
+                    Held { ports, persist: fabric.persist, avoid: fabric.avoid, avoid_at: fabric.avoid_at }
                 };
                 let NodeState { fabrics, left } = store::state(&host)?;
                 answer(NodeFacts {

@@ -56,7 +56,7 @@ fn size(text: &str) -> Result<usize, String> {
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let topology = topology::load(&args.file)?;
-    let probing = Probing { out: Some(args.out.clone()), completion: args.completion, ..Probing::default() };
+    let mut probing = Probing { out: Some(args.out.clone()), completion: args.completion, ..Probing::default() };
     probing.check(&args.file)?;
     let earlier = (args.append && args.out.exists()).then(|| earlier(&args.out, &topology, &args)).transpose()?;
     let mut cluster = Cluster::connect(topology).await;
@@ -64,6 +64,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let mut run = probing.run(&mut cluster).await;
 
     earlier.iter().try_for_each(|earlier| check_alike(earlier, &run, &args.out))?;
+    let appends = earlier.is_some();
     let mut record = earlier.and_then(|earlier| earlier.bench).unwrap_or_default();
 
     let sizes = plan::bench::sizes(args.full, args.max_size);
@@ -78,6 +79,10 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     record.counters = bench::counters(&cluster, &run.evidence).await;
     diagnose::add(&mut run, diagnose::bench::diagnose(&record.failures, &record.counters));
     run.bench = Some(record);
+    if appends && run.verdict != Verdict::Pass {
+        out.note("These rounds met a fault, so nothing was added to the file.");
+        probing.out = None;
+    }
     Ok(probing.finish(&run, json!({}), out))
 }
 

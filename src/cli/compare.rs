@@ -22,7 +22,7 @@ pub fn run(args: Args, out: &Output) -> Result<Exit> {
     let comparison = compare::compare(compare::load(&sources)?)?;
     let page = compare::page(&comparison);
     let inputs: Vec<&Path> = sources.iter().map(|source| source.path.as_path()).collect();
-    formats::write(&args.formats.render(&page), &inputs)?;
+    formats::write(&args.formats.render(&page), &inputs, out)?;
     out.result("comparison", &comparison, || terminal::page(&page));
     Ok(Exit::Done)
 }

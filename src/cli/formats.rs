@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::output::Output;
 use crate::error::Result;
 use crate::files;
 use crate::report::page::Page;
@@ -34,9 +35,9 @@ impl Formats {
 }
 
 /// Writes the outputs, or none of them if one would overwrite an input or another output.
-pub fn write(outputs: &[Rendered], inputs: &[&Path]) -> Result<()> {
+pub fn write(outputs: &[Rendered], inputs: &[&Path], out: &Output) -> Result<()> {
     files::check_outputs(&Vec::from_iter(outputs.iter().map(|(path, _)| *path)), inputs)?;
-    outputs.iter().try_for_each(|(path, text)| files::write(path, text))
+    outputs.iter().try_for_each(|(path, text)| out.save(path, text))
 }
 
 #[cfg(test)]
@@ -52,7 +53,8 @@ mod tests {
         fs::write(&input, "measured").unwrap();
         std::os::unix::fs::symlink(&input, &link).unwrap();
         for (second, cause) in [(&link, "also an input"), (&again, "named twice")] {
-            let error = write(&[(&page, "a".into()), (second, "b".into())], &[&input]).unwrap_err();
+            let error =
+                write(&[(&page, "a".into()), (second, "b".into())], &[&input], &Output::new(false)).unwrap_err();
             assert!(error.message.contains(cause));
         }
         assert!(!page.exists() && fs::read_to_string(&input).unwrap() == "measured");

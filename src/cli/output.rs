@@ -1,31 +1,45 @@
 //! Where a command's result goes: text for a person, or one JSON document.
 
+use std::cell::Cell;
 use std::io::{IsTerminal, Write};
+use std::path::Path;
 
 use serde::Serialize;
 
 use crate::error::{Error, Exit, Result};
+use crate::files;
 use crate::model::Document;
 use crate::model::text::printable;
 
 pub struct Output {
     json: bool,
+    /// A file has been written to stdout, and a result after it would spoil it.
+    taken: Cell<bool>,
 }
 
 impl Output {
     pub fn new(json: bool) -> Self {
-        Self { json }
+        Self { json, taken: Cell::new(false) }
     }
 
     /// Prints a command's result: `body` as a document of this `kind`, or else `text`.
     /// Colour in `text` is dropped for a pipe and under `NO_COLOR`.
     pub fn result(&self, kind: &str, body: &impl Serialize, text: impl FnOnce() -> String) {
+        if self.taken.get() {
+            return;
+        }
         // A reader that has gone away, such as `head`, must not change the exit status.
         let _ = if self.json {
             writeln!(std::io::stdout(), "{}", Document::new(kind, body).to_json())
         } else {
             write!(anstream::stdout(), "{}", text())
         };
+    }
+
+    /// Writes a file that the user named.
+    pub fn save(&self, path: &Path, text: &str) -> Result<()> {
+        self.taken.set(self.taken.get() || files::is_stdout(path));
+        files::write(path, text)
     }
 
     /// Tells the person at the terminal something that is not the result.

@@ -55,7 +55,7 @@ impl Probing {
             #[serde(flatten)]
             extra: Value,
         }
-        let saved = self.out.iter().try_for_each(|path| record::save(path, run));
+        let saved = self.out.iter().try_for_each(|path| out.save(path, &record::text(run)));
         out.result("run", &Body { run, extra }, || terminal::render(run));
         let mut pending = run.evidence.environment.iter().flat_map(|node| &node.pending);
         match (saved, run.verdict) {

@@ -26,7 +26,7 @@ pub fn run(args: Args, out: &Output) -> Result<Exit> {
     let run = record::load(&args.run)?;
     let mut outputs = args.formats.render(&sections::page(&run));
     outputs.extend(args.junit.as_deref().map(|path| (path, junit::render(&run))));
-    formats::write(&outputs, &[&args.run])?;
+    formats::write(&outputs, &[&args.run], out)?;
     if outputs.is_empty() {
         out.result("run", &run, || terminal::render(&run));
     } else {

@@ -80,7 +80,7 @@ pub async fn run(mut args: Args, out: &Output) -> Result<Exit> {
         diagnose::add(&mut run, findings);
     }
     history::keep(&args.file, &run);
-    let written = args.junit.map_or(Ok(()), |path| files::write(&path, &junit::render(&run)));
+    let written = args.junit.map_or(Ok(()), |path| out.save(&path, &junit::render(&run)));
     let exit = args.probing.finish(&run, json!({}), out);
     Ok(written.map_or_else(|error| out.complain(&error), |()| exit))
 }

@@ -13,9 +13,9 @@ use crate::model::Place;
 use crate::model::facts::{Held, NodeFacts, PortFacts};
 use crate::model::run::MissingPort;
 use crate::model::topology::{Layout, Port, Ssh, Topology};
-use crate::plan::geometry;
 use crate::plan::ports::{self, Binding};
 use crate::plan::roce::Profile;
+use crate::plan::settings;
 use crate::protocol::NodeRequest;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
@@ -127,11 +127,13 @@ impl Cluster {
         self.member(node).ok()?.facts.held_on(ports.map(|(_, port)| &port.name))
     }
 
-    /// The cable that node addresses are routed round.
+    /// The cable that node addresses are routed round, unless the file now gives its number to another.
     pub fn avoided(&self) -> Option<usize> {
-        let cables = geometry::cables(&self.topology).len();
-        let avoid = self.nodes().find_map(|node| self.held(node)?.avoid);
-        avoid.filter(|cable| *cable < cables && self.topology.layout == Layout::Ring)
+        let (cable, then) =
+            self.nodes().find_map(|node| self.held(node).and_then(|held| Some((held.avoid?, held.avoid_at))))?;
+        let is_another =
+            then.zip(settings::east_end(&self.topology, &self.binding, cable)).is_some_and(|(then, now)| then != now);
+        (self.topology.layout == Layout::Ring && cable < self.members.len() && !is_another).then_some(cable)
     }
 
     pub async fn ask<T: DeserializeOwned>(&self, node: usize, request: NodeRequest) -> Answer<T> {

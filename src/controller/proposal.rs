@@ -137,7 +137,7 @@ async fn check(cluster: &Cluster) -> Result<Vec<Finding>> {
         let ssh_client = member.remote.login.connection.map(|[client, _]| client);
         Ok(preflight::Node { facts: member.facts.clone(), ports, firmware, ssh_client })
     };
-    let findings = preflight::check(topology, &cluster.each(cluster.nodes(), read).await?);
+    let findings = preflight::check(topology, &cluster.each(cluster.nodes(), read).await?, cluster.avoided());
     refuse(findings.iter().filter(|finding| finding.severity == Severity::Error).map(Finding::to_string).collect())?;
     Ok(findings)
 }

@@ -22,8 +22,13 @@ pub struct Node {
     pub ssh_client: Option<IpAddr>,
 }
 
-pub fn check(topology: &Topology, nodes: &[Node]) -> Vec<Finding> {
+/// `avoid` is the cable that an earlier `heal` went round.
+pub fn check(topology: &Topology, nodes: &[Node], avoid: Option<usize>) -> Vec<Finding> {
     let mut findings = advice::of(topology);
+    findings.extend(avoid.map(|cable| {
+        let cause = format!("Node addresses stay routed round the cable at {} east.", topology.nodes[cable].name);
+        Finding::info("healed", cause, "Run hopring heal once it is mended.")
+    }));
     let mut owners: HashMap<Mac, Place> = HashMap::new();
     for (node, described) in nodes.iter().zip(&topology.nodes) {
         let ports: Vec<(Place, &PortFacts)> = node.ports.iter().map(|(place, port)| (*place, port)).collect();

@@ -37,6 +37,8 @@ pub struct Held {
     pub persist: bool,
     /// The cable that node addresses are routed round.
     pub avoid: Option<usize>,
+    /// That cable's east port.
+    pub avoid_at: Option<Mac>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

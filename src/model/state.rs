@@ -30,6 +30,9 @@ pub struct Fabric {
     pub persist: bool,
     /// The number of the cable that node addresses are routed round.
     pub avoid: Option<usize>,
+    /// That cable's east port, which shows whether the number still means it once the file has changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub avoid_at: Option<Mac>,
 }
 
 /// A port's name, and the address by which it is known again should the name change.
@@ -57,6 +60,7 @@ pub struct Wanted {
     pub defaults: BTreeSet<String>,
     pub persist: bool,
     pub avoid: Option<usize>,
+    pub avoid_at: Option<Mac>,
     /// Change these settings only, and leave whatever else hopring holds on the ports.
     pub amend: bool,
 }

@@ -15,7 +15,7 @@ pub fn wanted(topology: &Topology, binding: &Binding, node: usize, avoid: Option
     let cards = cards::of_node(topology, binding, node);
     let defaults = cards.iter().filter(|(_, asked)| !asked).map(|(setting, _)| setting.slot()).collect();
     let settings = cards.into_iter().map(|(setting, _)| setting).chain(of_node(topology, binding, node, avoid));
-    Wanted { settings: settings.collect(), defaults, avoid, ..nothing(binding, node) }
+    Wanted { settings: settings.collect(), defaults, ..avoiding(topology, binding, node, avoid) }
 }
 
 /// Gives the node's ports back. One that is gone is still named, so that its record goes too.
@@ -34,12 +34,21 @@ fn nothing(binding: &Binding, node: usize) -> Wanted {
     Wanted { ports: ports.collect(), ..Wanted::default() }
 }
 
+fn avoiding(topology: &Topology, binding: &Binding, node: usize, avoid: Option<usize>) -> Wanted {
+    Wanted { avoid, avoid_at: avoid.and_then(|cable| east_end(topology, binding, cable)), ..nothing(binding, node) }
+}
+
+/// The MAC address of the port that a cable is named by.
+pub fn east_end(topology: &Topology, binding: &Binding, cable: usize) -> Option<Mac> {
+    Some(binding.get(geometry::cables(topology).get(cable)?)?.mac)
+}
+
 /// Moves the routes to node addresses off the cable `avoid`, or back, and changes nothing else.
 pub fn rerouted(topology: &Topology, binding: &Binding, node: usize, avoid: Option<usize>) -> Wanted {
     let to_a_node = |route: &Route| topology.nodes.iter().any(|node| route.to == node.address.into());
     let routes = routes::of_node(topology, node, avoid).into_iter().filter(|(_, route)| to_a_node(route));
     let settings = routes.map(|(place, route)| Setting::new(&binding[&place].name, Item::Route(route)));
-    Wanted { settings: settings.collect(), avoid, amend: true, ..nothing(binding, node) }
+    Wanted { settings: settings.collect(), amend: true, ..avoiding(topology, binding, node, avoid) }
 }
 
 /// The kernel's part, in the order of its stages.

@@ -18,6 +18,12 @@ fn a_report_to_stdout_adds_to_the_file_that_the_shell_opened() {
 }
 
 #[test]
+fn a_file_on_stdout_is_followed_by_nothing_else() {
+    let page = hopring(&["compare", RUN, RUN, "--html", "-"]).exits(0).stdout;
+    assert!(page.trim_end().ends_with("</html>"), "{page}");
+}
+
+#[test]
 fn a_run_file_past_the_limit_is_refused_without_being_read() {
     let large = tempfile::NamedTempFile::new().unwrap();
     large.as_file().set_len((512 << 20) + 1).unwrap();

@@ -90,18 +90,23 @@ fn rounds_of_a_faulty_fabric_never_end_up_under_a_pass() {
     ring.hopring("export hosts ring.yaml").exits(0).says("warning: the fabric does not pass");
     ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
     bench("bad.json").exits(2).says("it did not pass");
+    bench("good.json --run false").exits(1).says("nothing was added");
     assert_eq!(items(&bench("good.json").exits(0).json()["bench"]["measurements"][0]["rounds"]).len(), 2);
 }
 
 #[test]
-fn apply_keeps_node_addresses_off_a_cable_that_heal_went_round() {
+fn apply_keeps_node_addresses_off_a_cable_that_heal_went_round_and_off_no_other() {
     let ring = Cluster::ring(3);
     ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
     ring.sh(2, "ip link set west0 down");
     ring.hopring("heal ring.yaml --yes").exits(0).says("round the cable at n1 east");
     ring.describe("mtu: 4200");
-    ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
+    ring.hopring("apply ring.yaml --yes --no-validate").exits(0).says("stay routed round the cable at n1 east");
     assert!(ring.sh(1, "ip route get 10.77.255.2").contains("dev west0"));
+
+    ring.write("ring.yaml", "transit: routed\nroce: off\nports: {west: west0, east: east0}\nnodes: [n2, n3, n1]");
+    ring.hopring("apply ring.yaml --yes").exits(0);
+    assert!(ring.sh(2, "ip route get 10.77.255.2").contains("dev east0"));
 }
 
 #[test]
