@@ -11,7 +11,7 @@ measure_validate() {
     boot
     # The fewest that validate takes of its own accord, and more, to show how the ratio depends on that.
     for trips in 20 50; do
-        figure "seconds with $trips trips, perftest over ssh / validate" 4 script_seconds validate_seconds
+        figure "seconds with $trips trips, perftest over ssh / validate" 6 script_seconds validate_seconds
     done
 }
 

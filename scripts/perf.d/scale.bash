@@ -33,12 +33,12 @@ per_route() {
     routes=$(in_ring "$1" plan ring.yaml --json | jq '[.nodes[].routes[]] | length')
     awk "BEGIN { print 1000 * $(seconds in_ring "$1" apply ring.yaml --yes --no-validate) / $routes }"
 }
-# With `probing`, the time before the first probe is left out: it starts and reads each node, whatever its paths.
+# `probing` counts only the time between two lines of the log. The rest is spent on each node, whatever its paths.
 per_path() {
-    local taken before=0
+    local taken
     taken=$(seconds in_ring "$1" -v validate ring.yaml --no-baseline "${3:---samples=100}" --out run.json)
-    [ "$2" = whole ] || before=$(awk '/Probing paths/ { print $1 + 0 }' log)
-    jq "1000 * ($taken - $before) / (.paths | length)" "ring$1/run.json"
+    [ "$2" = whole ] || taken=$(awk '/Probing paths/ { start = $1 } /Reading the counters/ { print $1 - start }' log)
+    jq "1000 * $taken / (.paths + .node_paths | length)" "ring$1/run.json"
 }
 
 measure_scale() {

@@ -147,7 +147,9 @@ async fn observe_cabling(cluster: &Cluster, evidence: &mut Evidence) {
 /// Notes what changed on the ports while they were probed.
 async fn look_again(cluster: &Cluster, evidence: &mut Evidence) {
     let whole = cluster.nodes().filter(|node| cluster.is_whole(*node));
-    for (node, ports) in join_all(whole.map(async |node| (node, cluster.ports(node, false).await))).await {
+    let progress = Progress::start("Reading the counters", whole.clone().count());
+    for (node, ports) in join_all(whole.map(async |node| (node, progress.step(cluster.ports(node, false)).await))).await
+    {
         evidence.environment[node].unreachable =
             ports.as_ref().err().map(|cause| format!("it was lost during the run: {cause}"));
         for (place, now) in ports.unwrap_or_default() {
