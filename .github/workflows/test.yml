@@ -6,9 +6,10 @@ jobs:
   test:
     runs-on: ubuntu-latest
     timeout-minutes: 90
-    # Debian 12, which scripts/setup is written for. Privileged, as the tests make namespaces and the lab's image.
+    # Debian 12, which scripts/setup is written for, and a fixed Rust, as each release adds lints.
+    # Privileged, as the tests make namespaces and the lab's image.
     container:
-      image: rust:1-bookworm
+      image: rust:1.95-bookworm
       options: --privileged
     steps:
       - uses: actions/checkout@v4
