@@ -96,7 +96,7 @@ fn tc_with_a_gid_that_moved() {
     lab.sh("n3", "ip address del 198.19.3.2/32 dev east0; rdma link del rxe_east0");
     lab.mend();
     let run = lab.hopring("validate test.yaml --no-latency --baseline before.json --json").exits(0).json();
-    assert_eq!(findings(&run, "warning"), ["gid-moved n3 east"]);
+    assert_eq!(findings(&run, "warning"), ["gid-moved n3 east", "latency-not-checked"]);
     lab.sh("n3", "ip address add 198.19.3.2/32 scope link dev east0; rdma link del rxe_east0");
     lab.mend();
 }
