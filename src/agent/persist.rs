@@ -83,8 +83,10 @@ pub fn install(state: &NodeState) -> io::Result<bool> {
         }
     }
     if missing.contains(&ENABLED) {
-        fs::create_dir_all(Path::new(ENABLED).with_file_name(""))?;
+        let folder = Path::new(ENABLED).with_file_name("");
+        fs::create_dir_all(&folder)?;
         std::os::unix::fs::symlink(UNIT, ENABLED)?;
+        File::open(folder)?.sync_all()?;
     }
     if let_go {
         std::thread::sleep(LETTING_GO);

@@ -30,29 +30,35 @@ pub struct Login {
     pub connection: Option<[IpAddr; 2]>,
 }
 
-/// The copy is kept only once it is whole and has been seen to run, and where only root can write.
+/// An empty file would run as a script, and say nothing.
+fn is_there() -> String {
+    format!("[ -x {0} ] && [ -s {0} ]", agent_path())
+}
+
+/// The copy is kept only once it is whole, on the disk and seen to run, and where only root can write.
 /// Root owns /proc, except in a user namespace; asking that first saves starting `id`.
 pub fn script() -> String {
-    let agent = agent_path();
+    let (agent, is_there) = (agent_path(), is_there());
     let store = format!(
         "umask 022; mkdir -p {AGENT_FOLDER} && cd {AGENT_FOLDER} && cat >new$$ && test -s new$$ \
-         && wc -c <new$$ | grep -qx $n && chmod 755 new$$ && ./new$$ --version >/dev/null && rm -f agent-* && mv new$$ {agent}; \
+         && wc -c <new$$ | grep -qx $n && chmod 755 new$$ && ./new$$ --version >/dev/null && sync new$$ \
+         && rm -f agent-* && mv new$$ {agent} && sync .; \
          rm -f {AGENT_FOLDER}/new$$; cat >/dev/null"
     );
     format!(
         "s= m=unlimited; [ -O /proc ] || [ $(id -u) = 0 ] || s=\"sudo -n\" m=$(ulimit -l); echo; echo {LOGIN} $m $SSH_CONNECTION; \
-         [ -x {agent} ] && exec $s {agent} agent; $s true || exit; \
+         {is_there} && exec $s {agent} agent; $s true || exit; \
          echo {SEND} $(uname -m); read n; head -c $n | $s sh -c \"{store}\"; \
-         [ -x {agent} ] && exec $s {agent} agent; \
+         {is_there} && exec $s {agent} agent; \
          p=$(command -v hopring) && exec $s \"$p\" agent; echo {UNUSABLE} $(uname -m)"
     )
 }
 
 /// For a user who may not be root: the copy lives in a temporary file for the length of the call.
 pub fn unprivileged_script() -> String {
-    let agent = agent_path();
+    let (agent, is_there) = (agent_path(), is_there());
     format!(
-        "[ -x {agent} ] && exec {agent} agent; echo; echo {SEND} $(uname -m); read n; f=$(mktemp) || exit; \
+        "{is_there} && exec {agent} agent; echo; echo {SEND} $(uname -m); read n; f=$(mktemp) || exit; \
          head -c $n >$f; chmod 700 $f; exec 3<$f; rm $f; [ $n -gt 0 ] && /proc/self/fd/3 agent && exit; \
          p=$(command -v hopring) && exec \"$p\" agent; echo {UNUSABLE} $(uname -m)"
     )

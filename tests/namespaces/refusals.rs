@@ -78,6 +78,15 @@ fn a_node_that_cannot_keep_the_agent_is_told_how_to_get_one() {
 }
 
 #[test]
+fn an_agent_that_a_power_cut_left_empty_is_replaced() {
+    let ring = Cluster::ring(2);
+    ring.hopring("plan ring.yaml").exits(0);
+    ring.sh(2, "cd /var/cache/hopring; agent=$(ls); rm $agent; install /dev/null $agent");
+    ring.hopring("plan ring.yaml").exits(0);
+    ring.sh(2, &format!("cmp /var/cache/hopring/agent-* {}", crate::support::HOPRING));
+}
+
+#[test]
 fn an_unreachable_node_does_not_stop_the_others_from_being_checked() {
     let ring = Cluster::ring(4);
     ring.hopring("apply ring.yaml --yes").exits(0);
