@@ -34,17 +34,15 @@ fn judgement(sides: [&Contender; 2], figures: &Difference) -> String {
     let values = [figures.a, figures.b].map(show);
     let gap = format!("{} ± {}", show(figures.difference.abs()), show(figures.margin().unwrap_or(0.0)));
     let both = format!("{} for {}, {} for {}", values[0], labels[0], values[1], labels[1]);
+    let times = figure(figures.ratio.max(1.0 / figures.ratio));
     match figures.outcome.winner() {
         Some(won) => {
-            let (lost, times) = (1 - won, figure(figures.ratio.max(1.0 / figures.ratio)));
+            let lost = 1 - won;
             let outcome = format!("{} wins by {gap}, {times} times as fast", labels[won]);
             format!("{outcome}: {} against {} for {}", values[won], values[lost], labels[lost])
         }
         None if figures.outcome == Outcome::Unproven => {
-            format!(
-                "no proven winner, since a single round gives no interval: {both}, a factor of {}",
-                figure(figures.ratio.max(1.0 / figures.ratio))
-            )
+            format!("no proven winner, since a single round gives no interval: {both}, a factor of {times}")
         }
         None => {
             let margin = PRACTICAL_MARGIN * 100.0;

@@ -51,7 +51,7 @@ impl Proposal {
         };
         let early: Vec<_> = infiniband_nodes(cluster).into_iter().map(firmware_only).collect();
         let wanted = if early.is_empty() { cluster.nodes().map(|node| (node, wanted(node))).collect() } else { early };
-        let (findings, proposal) = tokio::join!(check(cluster), Self::new(cluster, wanted));
+        let (findings, proposal) = tokio::join!(check(cluster, avoid), Self::new(cluster, wanted));
         let proposal = Self { findings: findings?, ..proposal? };
         // The ports that the file no longer names are given back, and have not been checked.
         proposal.spare_management(cluster).map(|()| proposal)
@@ -125,7 +125,7 @@ fn refuse_missing_ports(cluster: &Cluster) -> Result<()> {
 }
 
 /// Refuses what must not be applied, and returns the warnings.
-async fn check(cluster: &Cluster) -> Result<Vec<Finding>> {
+async fn check(cluster: &Cluster, avoid: Option<usize>) -> Result<Vec<Finding>> {
     let topology = &cluster.topology;
     let read = async |node| {
         let cards = cards::chained(topology, &cluster.binding, node);
@@ -137,7 +137,7 @@ async fn check(cluster: &Cluster) -> Result<Vec<Finding>> {
         let ssh_client = member.remote.login.connection.map(|[client, _]| client);
         Ok(preflight::Node { facts: member.facts.clone(), ports, firmware, ssh_client })
     };
-    let findings = preflight::check(topology, &cluster.each(cluster.nodes(), read).await?, cluster.avoided());
+    let findings = preflight::check(topology, &cluster.each(cluster.nodes(), read).await?, avoid);
     refuse(findings.iter().filter(|finding| finding.severity == Severity::Error).map(Finding::to_string).collect())?;
     Ok(findings)
 }

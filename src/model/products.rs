@@ -1,5 +1,6 @@
 //! The names of common cards and GPUs, which a node's `pci.ids` may lack and a report has no other source for.
 
+/// The numbers of ConnectX-4 and later are as in the kernel's `mlx5_core_pci_table`.
 const MODELS: [(u16, u16, &str); 23] = [
     (0x15b3, 0x1003, "ConnectX-3"),
     (0x15b3, 0x1007, "ConnectX-3 Pro"),

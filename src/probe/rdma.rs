@@ -44,7 +44,7 @@ impl Probe {
             Completion::Auto => !port.soft,
             chosen => chosen == Completion::Poll,
         };
-        let near = port.local_cpus().filter(|_| polled);
+        let near = polled.then(|| port.local_cpus()).flatten();
         // So that the memory is near the card too.
         let _core = near.as_deref().and_then(cpu::pin_near);
         let room = room.next_multiple_of(PAGE);

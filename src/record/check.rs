@@ -51,7 +51,9 @@ pub fn run(run: &Run) -> Checked {
         require(line.iter().flatten().all(|figure| figure.abs() <= *FIGURES.end()), "a fit is out of range")?;
         fit.by_hops.iter().try_for_each(|row| known.hops(row.hops).and(figures([row.p50_us, row.p99_us])))?;
     }
-    if let Some(reason) = verdict::against_a_pass(run).filter(|_| run.verdict == Verdict::Pass) {
+    if run.verdict == Verdict::Pass
+        && let Some(reason) = verdict::against_a_pass(run)
+    {
         return Err(format!("its verdict is pass, but {reason}"));
     }
     run.bench.iter().try_for_each(|measured| bench(measured, &known))
