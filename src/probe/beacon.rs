@@ -6,11 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::sys::socket::{setsockopt, sockopt};
 use socket2::{Domain, SockAddr, SockAddrStorage, Socket, Type};
 
+use super::limit::Stopwatch;
 use crate::host::{Host, inventory};
 use crate::model::probe::{BEACONS, Beacons, Heard, Post};
 use crate::model::{Mac, Place, Rail, Side};
@@ -55,12 +56,12 @@ impl Station {
     }
 
     pub fn send(&self, to: Mac, count: u16) -> io::Result<()> {
-        let deadline = Instant::now() + LONGEST_WAIT;
+        let waited = Stopwatch::start();
         for number in 0..count {
             let frame = encode(to, self.mac, self.nonce, self.place, number);
             while let Err(error) = self.socket.send(&frame) {
                 // A full queue is this node's doing, and must not be counted as loss on the cable.
-                if !matches!(error.raw_os_error(), Some(libc::ENOBUFS | libc::EAGAIN)) || Instant::now() > deadline {
+                if !matches!(error.raw_os_error(), Some(libc::ENOBUFS | libc::EAGAIN)) || waited.read() > LONGEST_WAIT {
                     return Err(error);
                 }
                 std::thread::sleep(Duration::from_millis(1));
@@ -89,9 +90,9 @@ impl Station {
 
 /// What each station heard. It listens for at least `linger`, for beacons from further away.
 pub fn collect(mut stations: Vec<Station>, linger: Duration) -> Vec<Vec<Heard>> {
-    let start = Instant::now();
+    let stopwatch = Stopwatch::start();
     loop {
-        let waited = start.elapsed();
+        let waited = stopwatch.read();
         let complete: Vec<bool> = stations.iter_mut().map(Station::drain).collect();
         if waited >= linger && (waited >= LONGEST_WAIT || !complete.contains(&false)) {
             break;

@@ -4,6 +4,7 @@
 pub mod beacon;
 mod collective;
 mod cpu;
+mod limit;
 pub mod pulse;
 mod rdma;
 mod sampler;
@@ -11,21 +12,10 @@ mod tcp;
 mod verbs;
 
 use std::io;
-use std::os::fd::BorrowedFd;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
-
-use nix::poll::{PollFd, PollFlags, PollTimeout};
+use std::sync::atomic::AtomicBool;
 
 use crate::host::route;
-use crate::model::probe::{Endpoint, LIFETIME, MAX_BYTES, Measured, Method, PROOF_BYTES, Spec, Task, Work};
-
-/// How long a client waits for any one answer. With set-up, a dead path fails within 3 s.
-const PATIENCE: Duration = Duration::from_millis(2200);
-/// How often a waiting server looks whether it has been stopped.
-const GLANCE: Duration = Duration::from_millis(50);
-/// The slowest transfer that is still waited for. Soft-RoCE under emulation moves a few MB/s.
-const SLOWEST_BYTES_PER_SECOND: f64 = 250e3;
+use crate::model::probe::{Endpoint, MAX_BYTES, Measured, Method, PROOF_BYTES, Spec, Task, Work};
 
 /// One end of a connection. Each call that waits gives up soon after `stop` is set.
 pub trait Link {
@@ -87,47 +77,6 @@ fn check_route(spec: &Spec) -> io::Result<()> {
         way if way == spec.port => Ok(()),
         way => Err(io::Error::other(format!("the route from {from} to {to} leaves by {way}, not {}", spec.port))),
     }
-}
-
-/// When to give up a wait.
-#[derive(Clone, Copy)]
-struct Limit<'a> {
-    deadline: Instant,
-    stop: Option<&'a AtomicBool>,
-}
-
-impl<'a> Limit<'a> {
-    /// For an answer that comes after this many bytes have moved.
-    fn patience(bytes: usize) -> Self {
-        let transfer = Duration::from_secs_f64(bytes.saturating_sub(PROOF_BYTES) as f64 / SLOWEST_BYTES_PER_SECOND);
-        Self { deadline: Instant::now() + PATIENCE + transfer, stop: None }
-    }
-
-    fn lifetime(stop: &'a AtomicBool) -> Self {
-        Self { deadline: Instant::now() + LIFETIME, stop: Some(stop) }
-    }
-
-    fn check(self) -> io::Result<()> {
-        if self.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
-            return Err(io::ErrorKind::Interrupted.into());
-        }
-        if Instant::now() >= self.deadline { Err(no_answer()) } else { Ok(()) }
-    }
-
-    /// Sleeps until `fd` can be read.
-    fn readable(self, fd: BorrowedFd<'_>) -> io::Result<()> {
-        let glance = PollTimeout::try_from(GLANCE).map_err(io::Error::other)?;
-        loop {
-            match nix::poll::poll(&mut [PollFd::new(fd, PollFlags::POLLIN)], glance) {
-                Ok(0) | Err(nix::Error::EINTR) => self.check()?,
-                done => return Ok(done.map(drop)?),
-            }
-        }
-    }
-}
-
-fn no_answer() -> io::Error {
-    io::Error::new(io::ErrorKind::TimedOut, "no answer in time")
 }
 
 /// Fresh bytes for a checked transfer, so that nothing left from an earlier one can match.

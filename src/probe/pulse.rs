@@ -1,42 +1,47 @@
 //! A steady beat of beacons on every port, by which `watch` tells a live cable from a dead one.
 
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::beacon::Station;
+use super::limit::Stopwatch;
 use crate::host::Host;
 use crate::model::probe::Beacons;
 
 const BEAT: Duration = Duration::from_millis(200);
 
 /// Beats until it is dropped.
-pub struct Pulse(Arc<Mutex<Vec<Instant>>>);
+pub struct Pulse(Arc<Mutex<Vec<Stopwatch>>>);
 
 impl Pulse {
     pub fn start(round: Beacons) -> Self {
-        let last_heard = Arc::new(Mutex::new(vec![Instant::now(); round.posts.len()]));
-        let shared = Arc::downgrade(&last_heard);
+        let silences = Arc::new(Mutex::new(vec![Stopwatch::start(); round.posts.len()]));
+        let shared = Arc::downgrade(&silences);
         std::thread::spawn(move || {
             let mut stations: Vec<Option<Station>> = round.posts.iter().map(|_| None).collect();
-            while let Some(last_heard) = shared.upgrade() {
+            while let Some(silences) = shared.upgrade() {
                 for (index, (station, post)) in stations.iter_mut().zip(&round.posts).enumerate() {
                     let open = || Station::open(&Host::open().ok()?, post, &round).ok();
                     // Sending fails on a port that is down or was recreated; then the socket is made anew.
                     *station = station.take().or_else(open).filter(|station| station.announce(1).is_ok());
                     let arrivals = station.iter().flat_map(Station::arrivals);
-                    if arrivals.into_iter().any(|(from, _)| from.node != post.place.node) {
-                        last_heard.lock().expect("no holder panics")[index] = Instant::now();
+                    let is_heard = arrivals.into_iter().any(|(from, _)| from.node != post.place.node);
+                    let silence = &mut silences.lock().expect("no holder panics")[index];
+                    if is_heard {
+                        *silence = Stopwatch::start();
                     }
+                    // It counts only while it is being read.
+                    silence.read();
                 }
-                drop(last_heard);
+                drop(silences);
                 std::thread::sleep(BEAT);
             }
         });
-        Self(last_heard)
+        Self(silences)
     }
 
     /// For each port, how long it has heard no other node.
     pub fn silences(&self) -> Vec<Duration> {
-        self.0.lock().expect("no holder panics").iter().map(Instant::elapsed).collect()
+        self.0.lock().expect("no holder panics").iter().map(Stopwatch::read).collect()
     }
 }

@@ -9,8 +9,9 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use super::limit::Limit;
 use super::verbs::{Done, Operation, Path, QueuePair};
-use super::{Carrier, Limit, Link, compare, cpu, during, pattern, sampler, unsuited};
+use super::{Carrier, Link, compare, cpu, during, pattern, sampler, unsuited};
 use crate::host::rdma;
 use crate::model::bench::Verb;
 use crate::model::probe::{BUT_LARGE, Completion, Endpoint, Measured, PROOF_BYTES, Spec, Verbs, Work};
@@ -60,7 +61,7 @@ impl Probe {
     }
 
     /// Waits for a message, and returns its length.
-    fn message(&mut self, limit: Limit<'_>) -> io::Result<usize> {
+    fn message(&mut self, limit: &Limit<'_>) -> io::Result<usize> {
         // Replaces the receive that is about to be used. Anything sent is in flight, so this costs no time.
         self.pair.receive(0..self.room)?;
         loop {
@@ -76,11 +77,11 @@ impl Probe {
 
     fn ping(&mut self, operation: Operation, bytes: usize) -> io::Result<()> {
         self.post(operation, bytes)?;
-        self.message(Limit::patience(2 * bytes)).map(drop)
+        self.message(&Limit::patience(2 * bytes)).map(drop)
     }
 
     fn await_one(&mut self, bytes: usize) -> io::Result<()> {
-        let limit = Limit::patience(bytes);
+        let limit = &Limit::patience(bytes);
         while self.pair.wait(limit)? != Done::Awaited {}
         Ok(())
     }
@@ -115,11 +116,11 @@ impl Probe {
                     let old = mark;
                     mark = old % (LAST_WRITE - 1) + 1;
                     self.write_marked(bytes, mark)?;
-                    self.pair.watch(bytes - 1, old, Limit::patience(2 * bytes)).map(drop)
+                    self.pair.watch(bytes - 1, old, &Limit::patience(2 * bytes)).map(drop)
                 })?;
                 self.write_marked(bytes, LAST_WRITE)?;
                 // A follower that polls memory discards completions, so it must have stopped before the last message.
-                self.message(Limit::patience(bytes)).map(|_| samples)
+                self.message(&Limit::patience(bytes)).map(|_| samples)
             }
             Verb::Tcp => Err(unsuited()),
         }
@@ -188,7 +189,7 @@ impl Carrier for Probe {
     }
 
     fn follow(&mut self, work: Work, stop: &AtomicBool) -> io::Result<()> {
-        let limit = Limit::lifetime(stop);
+        let limit = &Limit::lifetime(stop);
         self.message(limit)?;
         self.prepare(work)?;
         self.post(Operation::Send, 0)?;
@@ -213,7 +214,7 @@ impl Carrier for Probe {
     }
 
     fn receive(&mut self, bytes: usize) -> io::Result<u64> {
-        self.message(Limit::patience(bytes))?;
+        self.message(&Limit::patience(bytes))?;
         Ok(u64::from_be_bytes(*self.pair.memory().first_chunk().expect("room for a proof")))
     }
 }

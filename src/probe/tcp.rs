@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use socket2::{Domain, Socket, Type};
 
-use super::{Carrier, GLANCE, Limit, Link, PATIENCE, compare, cpu, during, no_answer, pattern, sampler, unsuited};
+use super::limit::{GLANCE, Limit};
+use super::{Carrier, Link, compare, cpu, during, pattern, sampler, unsuited};
 use crate::model::probe::{BUT_LARGE, Endpoint, Measured, PROOF_BYTES, Spec, Work};
 
 const MORE: u8 = 0;
@@ -38,7 +39,7 @@ impl Probe {
     }
 
     /// The connection from the probe's own client; any other is closed.
-    fn accept(&self, client: SocketAddr, limit: Limit<'_>) -> io::Result<Socket> {
+    fn accept(&self, client: SocketAddr, limit: &Limit<'_>) -> io::Result<Socket> {
         loop {
             limit.readable(self.socket.as_fd())?;
             let (socket, from) = self.socket.accept()?;
@@ -48,16 +49,26 @@ impl Probe {
         }
     }
 
+    fn dial(&self, server: SocketAddr) -> io::Result<()> {
+        self.socket.set_nonblocking(true)?;
+        match self.socket.connect(&server.into()) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
+            _ => Limit::patience(0).writable(self.socket.as_fd())?,
+        }
+        self.socket.take_error()?.map_or(Ok(()), Err)?;
+        self.socket.set_nonblocking(false)
+    }
+
     fn write(&mut self, bytes: usize) -> io::Result<()> {
         let (mut rest, limit) =
-            (self.buffer.get(..bytes).ok_or_else(unsuited)?, Limit::patience(bytes + BUFFERED_BYTES));
+            (self.buffer.get(..bytes).ok_or_else(unsuited)?, &Limit::patience(bytes + BUFFERED_BYTES));
         while !rest.is_empty() {
             rest = &rest[progress((&self.socket).write(rest), limit)?..];
         }
         Ok(())
     }
 
-    fn read(&mut self, bytes: usize, limit: Limit<'_>) -> io::Result<()> {
+    fn read(&mut self, bytes: usize, limit: &Limit<'_>) -> io::Result<()> {
         let mut rest = self.buffer.get_mut(..bytes).ok_or_else(unsuited)?;
         while !rest.is_empty() {
             let length = progress((&self.socket).read(rest), limit)?;
@@ -69,7 +80,7 @@ impl Probe {
     fn echo(&mut self, flag: u8, bytes: usize) -> io::Result<()> {
         self.buffer[0] = flag;
         self.write(bytes)?;
-        self.read(bytes, Limit::patience(2 * bytes))
+        self.read(bytes, &Limit::patience(2 * bytes))
     }
 
     fn prove(&mut self) -> io::Result<()> {
@@ -78,7 +89,7 @@ impl Probe {
         self.buffer[..PROOF_BYTES].copy_from_slice(&sent);
         self.write(PROOF_BYTES)?;
         self.buffer.fill(0);
-        during(&format!("it connects, {BUT_LARGE} message"), self.read(PROOF_BYTES, Limit::patience(0)))?;
+        during(&format!("it connects, {BUT_LARGE} message"), self.read(PROOF_BYTES, &Limit::patience(0)))?;
         compare(&sent, &self.buffer)
     }
 
@@ -90,13 +101,13 @@ impl Probe {
             self.write(bytes)?;
             streamed += bytes as u64;
         }
-        self.read(1, Limit::patience(BUFFERED_BYTES))?;
+        self.read(1, &Limit::patience(BUFFERED_BYTES))?;
         Ok(Measured { nanoseconds: vec![start.elapsed().as_nanos() as u64], streamed, polled: false })
     }
 }
 
 /// The bytes that a read or write moved: none if it only timed out, and `limit` allows another try.
-fn progress(result: io::Result<usize>, limit: Limit<'_>) -> io::Result<usize> {
+fn progress(result: io::Result<usize>, limit: &Limit<'_>) -> io::Result<usize> {
     match result {
         Ok(0) => Err(io::Error::other("the other end closed the connection")),
         Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
@@ -115,10 +126,9 @@ impl Link for Probe {
         let Endpoint::Port(port) = other else { return Err(unsuited()) };
         let other = SocketAddr::from((self.spec.peer, port));
         if self.spec.server {
-            self.socket = self.accept(other, Limit::lifetime(stop))?;
+            self.socket = self.accept(other, &Limit::lifetime(stop))?;
         } else {
-            let connected = self.socket.connect_timeout(&other.into(), PATIENCE);
-            during("connecting", connected.map_err(|e| if e.kind() == ErrorKind::TimedOut { no_answer() } else { e }))?;
+            during("connecting", self.dial(other))?;
         }
         self.socket.set_tcp_nodelay(true)?;
         self.socket.set_read_timeout(Some(GLANCE))?;
@@ -148,7 +158,7 @@ impl Carrier for Probe {
     }
 
     fn follow(&mut self, work: Work, stop: &AtomicBool) -> io::Result<()> {
-        let limit = Limit::lifetime(stop);
+        let limit = &Limit::lifetime(stop);
         loop {
             self.read(work.bytes().max(1), limit)?;
             let last = self.buffer[0] == LAST;
@@ -165,7 +175,7 @@ impl Carrier for Probe {
     }
 
     fn receive(&mut self, bytes: usize) -> io::Result<u64> {
-        self.read(bytes.max(8), Limit::patience(bytes))?;
+        self.read(bytes.max(8), &Limit::patience(bytes))?;
         Ok(u64::from_be_bytes(*self.buffer.first_chunk().expect("room for a proof")))
     }
 }

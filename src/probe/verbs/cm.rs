@@ -15,7 +15,8 @@ use sys::rdma_cm_event_type as event;
 use super::queue_pair::reliable;
 use super::{blank, done, made};
 use crate::model::probe::{Endpoint, NO_RDMA_CM, Spec};
-use crate::probe::{Carrier, Limit, Link, PATIENCE, during};
+use crate::probe::limit::{Limit, PATIENCE};
+use crate::probe::{Carrier, Link, during};
 
 struct Channel(*mut sys::rdma_event_channel);
 
@@ -79,7 +80,7 @@ impl Link for Probe {
 
 impl Probe {
     fn accept(&mut self, stop: &AtomicBool) -> io::Result<()> {
-        let limit = Limit::lifetime(stop);
+        let limit = &Limit::lifetime(stop);
         let id = self.id.expect(event::RDMA_CM_EVENT_CONNECT_REQUEST, limit)?;
         let client = Id { id, channel: self.id.channel.clone() };
         client.create_queue_pair()?;
@@ -92,7 +93,7 @@ impl Probe {
 
     fn dial(&self, other: Endpoint) -> io::Result<()> {
         let Endpoint::Port(port) = other else { return Err(io::Error::other("the other end is not an rdma_cm port")) };
-        let (id, limit, wait) = (&self.id, Limit::patience(0), PATIENCE.as_millis() as i32);
+        let (id, limit, wait) = (&self.id, &Limit::patience(0), PATIENCE.as_millis() as i32);
         let peer = socket_address(self.spec.peer, port);
         // SAFETY: the id is alive, and each call follows the event that the one before it raises.
         unsafe {
@@ -113,7 +114,7 @@ impl Probe {
 
 impl Id {
     /// Waits for the next event, which must be `wanted`, and returns the id that it is about.
-    fn expect(&self, wanted: event::Type, limit: Limit<'_>) -> io::Result<*mut sys::rdma_cm_id> {
+    fn expect(&self, wanted: event::Type, limit: &Limit<'_>) -> io::Result<*mut sys::rdma_cm_id> {
         // SAFETY: the channel is alive, and the event is read before it is acknowledged.
         unsafe {
             limit.readable(BorrowedFd::borrow_raw((*self.channel.0).fd))?;

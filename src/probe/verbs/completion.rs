@@ -9,7 +9,7 @@ use sys::ibv_wc_status as status;
 
 use super::device::Device;
 use super::{blank, done, made};
-use crate::probe::Limit;
+use crate::probe::limit::Limit;
 
 /// The work request id of an operation that the caller waits for.
 pub const AWAITED: u64 = 1;
@@ -52,7 +52,7 @@ impl Completions {
         Ok(this)
     }
 
-    pub fn wait(&mut self, limit: Limit<'_>) -> io::Result<Done> {
+    pub fn wait(&mut self, limit: &Limit<'_>) -> io::Result<Done> {
         let mut polls = 0u32;
         loop {
             if let Some(done) = self.poll()? {
@@ -68,7 +68,7 @@ impl Completions {
     }
 
     /// Polls until `happened`, for what raises no completion on this side.
-    pub fn spin_until(&mut self, limit: Limit<'_>, happened: impl Fn() -> bool) -> io::Result<()> {
+    pub fn spin_until(&mut self, limit: &Limit<'_>, happened: impl Fn() -> bool) -> io::Result<()> {
         loop {
             // This frees the places of sends that have completed, and shows if one failed.
             self.poll()?;
@@ -80,7 +80,7 @@ impl Completions {
     }
 
     /// Arms the queue or, once it is armed and has been found empty again, waits for its event.
-    fn sleep(&mut self, limit: Limit<'_>) -> io::Result<()> {
+    fn sleep(&mut self, limit: &Limit<'_>) -> io::Result<()> {
         // SAFETY: the queue and its channel are alive; every event taken is acknowledged at once.
         unsafe {
             if self.armed {

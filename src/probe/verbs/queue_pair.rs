@@ -13,7 +13,7 @@ use super::device::Device;
 use super::memory::{self, Memory};
 use super::{blank, done, made};
 use crate::model::probe::QueuePairInfo;
-use crate::probe::Limit;
+use crate::probe::limit::Limit;
 
 const DEPTH: u32 = 128;
 /// Unsignalled sends hold their places in the queue until a later one is signalled.
@@ -168,7 +168,7 @@ impl QueuePair {
     }
 
     /// Polls until the byte at `at` is no longer `old`, and returns it.
-    pub fn watch(&mut self, at: usize, old: u8, limit: Limit<'_>) -> io::Result<u8> {
+    pub fn watch(&mut self, at: usize, old: u8, limit: &Limit<'_>) -> io::Result<u8> {
         self.completions.spin_until(limit, || self.memory.peek(at) != old)?;
         Ok(self.memory.peek(at))
     }
@@ -178,7 +178,7 @@ impl QueuePair {
         self.memory.another(length).map(drop)
     }
 
-    pub fn wait(&mut self, limit: Limit<'_>) -> io::Result<Done> {
+    pub fn wait(&mut self, limit: &Limit<'_>) -> io::Result<Done> {
         self.completions.wait(limit)
     }
 }
