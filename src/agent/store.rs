@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::files;
-use crate::host::{Host, RUN, inventory};
+use crate::host::{Host, inventory, lock};
 use crate::model::Document;
 use crate::model::state::{Journal, NodeState, STATE_VERSION};
 
@@ -56,24 +56,22 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
 }
 
 /// The right to change the node. The kernel lets it go when its process ends.
-pub struct Lock(#[expect(dead_code, reason = "held for its drop")] Flock<File>);
+pub struct Lock(Flock<File>);
 
 impl Lock {
     /// Refuses, naming the holder, unless that is the keeper. The keeper itself waits for anyone.
     pub fn take(holder: &str) -> io::Result<Self> {
-        let (path, deadline) = (Path::new(RUN).join("lock"), Instant::now() + KEEPER_PATIENCE);
-        fs::create_dir_all(RUN)?;
+        let deadline = Instant::now() + KEEPER_PATIENCE;
         loop {
-            let mut options = File::options();
-            let file =
-                std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600).append(true).create(true).open(&path)?;
             let how = if holder == KEEPER { FlockArg::LockExclusive } else { FlockArg::LockExclusiveNonblock };
-            if let Ok(mut locked) = Flock::lock(file, how) {
-                locked.set_len(0)?;
-                locked.write_all(holder.as_bytes())?;
-                return Ok(Self(locked));
-            }
-            let other = fs::read_to_string(&path)?;
+            let other = match Flock::lock(lock::file("lock")?, how) {
+                Ok(mut locked) => {
+                    locked.set_len(0)?;
+                    locked.write_all(holder.as_bytes())?;
+                    return Ok(Self(locked));
+                }
+                Err((file, _)) => io::read_to_string(file)?,
+            };
             if !(other.is_empty() || other == KEEPER) || Instant::now() > deadline {
                 return Err(io::Error::other(format!(
                     "{other} is changing this node. Try again when that has finished"
@@ -96,6 +94,13 @@ impl Lock {
             write(STATE, "state", state)?;
             files::remove(JOURNAL)
         }
+    }
+}
+
+impl Drop for Lock {
+    /// The next holder has the lock a moment before it has written its name, and must not be taken for this one.
+    fn drop(&mut self) {
+        let _ = self.0.set_len(0);
     }
 }
 

@@ -8,6 +8,7 @@ pub mod firewall;
 mod foreign;
 pub mod inventory;
 mod link;
+pub mod lock;
 pub mod machine;
 mod managers;
 mod neighbour;
@@ -35,7 +36,7 @@ use netlink::Rtnl;
 const PROTOCOL: u8 = 177;
 
 /// For what must not outlive a boot.
-pub const RUN: &str = "/run/hopring";
+const RUN: &str = "/run/hopring";
 
 pub struct Host {
     rtnl: Rtnl,

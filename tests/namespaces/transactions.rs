@@ -1,11 +1,14 @@
 use crate::cluster::Cluster;
 use crate::support::{Background, eventually, findings};
 
-/// A hook that passes requests on, and runs `then` after each that holds `step`.
+/// A hook that passes requests on. For each that holds `step`, it runs `first` before it does so and `then` afterwards.
+fn around(step: &str, first: &str, then: &str) -> String {
+    let [first, then] = [first, then].map(|action| format!("case $line in *'{step}'*) {action};; esac"));
+    format!(r#"while IFS= read -r line; do {first}; printf '%s\n' "$line"; {then}; done | enter; exit"#)
+}
+
 fn after(step: &str, then: &str) -> String {
-    format!(
-        r#"while IFS= read -r line; do printf '%s\n' "$line"; case $line in *'{step}'*) {then};; esac; done | enter; exit"#
-    )
+    around(step, ":", then)
 }
 
 /// A ring whose nodes have the agent already, as a hook cannot pass a binary on.
@@ -29,7 +32,8 @@ fn a_controller_killed_at_any_step_leaves_each_node_wholly_old_or_wholly_new() {
     for step in ["Begin", r#""Apply":"Guard""#, r#""Apply":"Redirect""#, "Commit"] {
         let old = apply("");
         ring.describe(changed);
-        ring.write("n2.hook", &after(step, "kill -9 $PPID"));
+        // Killed before n2 can answer, so that the next step cannot begin.
+        ring.write("n2.hook", &around(step, "kill -9 $PPID", ":"));
         ring.hopring("apply ring.yaml --yes").exits(-1);
         eventually("each node is old or new", || {
             (1..=3).for_each(|node| drop(ring.sh(node, "flock /run/hopring/lock true")));
@@ -53,6 +57,13 @@ fn a_node_whose_connection_goes_silent_undoes_itself_and_a_second_apply_is_refus
     eventually("n1 is as it was", || ring.witness()[0] == old[0]);
     drop(first);
     eventually("n2 is as it was", || ring.witness() == old);
+}
+
+#[test]
+fn a_released_lock_names_no_holder() {
+    let ring = Cluster::ring(2);
+    ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
+    assert_eq!(ring.sh(1, "flock /run/hopring/lock cat /run/hopring/lock"), "");
 }
 
 #[test]

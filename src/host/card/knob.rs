@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use nix::fcntl::{Flock, FlockArg};
+
 use super::lacking;
-use crate::host::{rdma, sysfs};
+use crate::host::{lock, rdma, sysfs};
 use crate::model::card::Knob;
 
 const CM: &str = "/sys/kernel/config/rdma_cm";
@@ -60,6 +62,8 @@ fn with_cm_file<T>(port: &str, name: &str, work: impl FnOnce(&Path) -> io::Resul
     let rdma =
         rdma::port_of(port).ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "the port has no RDMA device"))?;
     let folder = Path::new(CM).join(&rdma.device);
+    // Or the keeper could remove the folder under an agent that found it there.
+    let _turn = Flock::lock(lock::file("rdma_cm.lock")?, FlockArg::LockExclusive).map_err(|(_, errno)| errno)?;
     let made = fs::create_dir(&folder).is_ok();
     let result = work(&folder.join(format!("ports/{}/{name}", rdma.number)));
     if made {

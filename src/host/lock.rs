@@ -1,0 +1,14 @@
+//! Files by which hopring's processes on one node take turns.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use super::RUN;
+
+/// Only root can open it, since whoever can open a file can keep it locked.
+pub fn file(name: &str) -> io::Result<File> {
+    fs::create_dir_all(RUN)?;
+    File::options().mode(0o600).read(true).append(true).create(true).open(Path::new(RUN).join(name))
+}
