@@ -33,18 +33,37 @@ pub fn write(path: &Path, text: &str) -> Result<()> {
 }
 
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    // Even where one of these leads to a file, that file is the shell's, and may hold more than this.
-    if is_stdout(path) {
-        return io::stdout().write_all(text.as_bytes());
-    } else if is_stderr(path) {
-        return io::stderr().write_all(text.as_bytes());
+    match Destination::of(path)? {
+        Destination::Stdout => io::stdout().write_all(text.as_bytes()),
+        Destination::Stderr => io::stderr().write_all(text.as_bytes()),
+        Destination::Special => fs::write(path, text),
+        Destination::File(file) => swap_in(&file, fs::metadata(&file).map_or(0o666, |old| old.mode()), text.as_bytes()),
     }
-    let existing = fs::metadata(path).ok();
-    if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
-        // A device or a pipe is written to, never renamed over.
-        return fs::write(path, text);
+}
+
+enum Destination {
+    /// Even where a stream leads to a file, that file is the shell's, and may hold more than this output.
+    Stdout,
+    Stderr,
+    /// A device or a pipe, which is written to and never renamed over.
+    Special,
+    File(PathBuf),
+}
+
+impl Destination {
+    fn of(path: &Path) -> io::Result<Self> {
+        Ok(match path {
+            _ if is_stdout(path) => Self::Stdout,
+            _ if same(path, Path::new("/dev/stderr")) => Self::Stderr,
+            _ if path.exists() && !path.is_file() => Self::Special,
+            _ => Self::File(resolve(path)?),
+        })
     }
-    swap_in(&resolve(path)?, existing.map_or(0o666, |existing| existing.mode()), text.as_bytes())
+
+    fn check(self) -> io::Result<()> {
+        let Self::File(file) = self else { return Ok(()) };
+        Ok(access(file.parent().unwrap_or(&file), AccessFlags::W_OK)?)
+    }
 }
 
 /// Writes a new file beside `path`, and renames it once it is on the disk.
@@ -61,21 +80,15 @@ pub fn is_stdout(path: &Path) -> bool {
     path == Path::new("-") || same(path, Path::new("/dev/stdout"))
 }
 
-fn is_stderr(path: &Path) -> bool {
-    same(path, Path::new("/dev/stderr"))
-}
-
 /// Refuses the outputs before the work that would fill them is done, and before any of them is written.
 pub fn check_outputs(outputs: &[&Path], inputs: &[&Path]) -> Result<()> {
     for (index, output) in outputs.iter().enumerate() {
-        let in_place = is_stdout(output) || is_stderr(output) || (output.exists() && !output.is_file());
-        let writable = |target: PathBuf| Ok(access(target.parent().unwrap_or(&target), AccessFlags::W_OK)?);
-        let cause = match resolve(output).and_then(writable) {
+        let cause = match Destination::of(output).and_then(Destination::check) {
             _ if inputs.iter().any(|input| same(input, output)) => "it is also an input".into(),
             _ if outputs[..index].iter().any(|earlier| same(earlier, output)) => "it is named twice".into(),
             _ if output.is_dir() => "it is a folder".into(),
-            Err(error) if !in_place => format!("its folder cannot be written to: {error}"),
-            _ => continue,
+            Err(error) => format!("its folder cannot be written to: {error}"),
+            Ok(()) => continue,
         };
         return Err(Error::bad_input(format!("{}: {cause}. Name another file to write.", output.display())));
     }
