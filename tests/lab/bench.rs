@@ -14,10 +14,10 @@ fn compare_finds_a_known_difference_between_layouts_and_none_between_two_runs_of
         });
     };
     lab.cable("switch");
-    bench(&lab, 12, &["switch.json"]);
+    bench(&lab, 18, &["switch.json"]);
     lab.cable("tc");
     lab.plug("n1:west swap n4:west");
-    bench(&lab, 8, &["ring.json", "again.json"]);
+    bench(&lab, 20, &["ring.json", "again.json"]);
 
     let small =
         |runs: &str| lab.hopring(&format!("compare {runs} --json")).exits(0).json()["contests"][0]["small"].clone();

@@ -21,6 +21,8 @@ macro_rules! node_faults {
     )*};
 }
 
+// `dcb` numbers its requests by the clock's second. If that ticks between its read and its write, it reports a
+// protocol error although the write is done. So what it then shows is checked, and not its exit code.
 node_faults! {
     routed_with_dockers_forward_policy: "routed", "n2",
         "nft 'add table ip filter; add chain ip filter FORWARD { type filter hook forward priority 0; policy drop; }'",
@@ -37,8 +39,12 @@ node_faults! {
     tc_with_an_address_gone: "tc", "n1", "ip address del 10.77.0.1/24 dev west0", "" => "address-missing n1 west";
     tc_with_no_rdma_device: "tc", "n2", "rdma link del rxe_east0", "" => "rdma-device-missing n2 east";
     tc_with_no_device_nodes: "tc", "n2", "mv /dev/infiniband /dev/hidden", "mv /dev/hidden /dev/infiniband" => "rdma-device-node-missing n2 west";
-    tc_with_pfc_at_one_end: "tc", "n3", "dcb pfc set dev east0 prio-pfc 3:on; sleep 1", "" => "pfc-mismatch n3 east";
-    tc_with_a_dscp_map_at_one_end: "tc", "n3", "dcb app add dev west0 dscp-prio 26:3", "" => "dscp-mismatch n3 west";
+    tc_with_pfc_at_one_end: "tc", "n3",
+        "dcb pfc set dev east0 prio-pfc 3:on || true; sleep 1; dcb pfc show dev east0 prio-pfc | grep 3:on",
+        "" => "pfc-mismatch n3 east";
+    tc_with_a_dscp_map_at_one_end: "tc", "n3",
+        "dcb app add dev west0 dscp-prio 26:3 || true; dcb -N app show dev west0 dscp-prio | grep 26:3",
+        "" => "dscp-mismatch n3 west";
     tc_with_an_overlapping_route: "tc", "n4", "ip route add 10.77.5.0/24 dev mgmt0", "ip route del 10.77.5.0/24" => "subnet-overlap n4";
 }
 
@@ -140,6 +146,9 @@ fn tc_with_a_flapping_link() {
         ran
     });
     assert_eq!(findings(&ran.exits(1).json(), "error"), ["link-flapping n4 east"]);
+    // An rdma_cm message that met the cut cable may have broken a Soft-RoCE device.
+    lab.plug("n4:east mend");
+    lab.mend();
 }
 
 #[test]
@@ -157,7 +166,7 @@ fn tc_with_two_functions_of_one_cage() {
                 .count()
                 == 12
         });
-        lab.sh("n1", "flock /run/hopring/lock true");
+        lab.await_keeper("n1");
     };
     reload(1);
     lab.finds("one-cage n1 west");

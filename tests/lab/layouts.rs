@@ -46,18 +46,19 @@ fn rdma<'a>(run: &'a Value, status: &'a str) -> impl Iterator<Item = &'a Value> 
 fn perftest_agrees(lab: &Rig, run: &Value) {
     let path =
         rdma(run, "pass").filter(|path| path["required"] == true).max_by_key(|path| path["hops"].as_u64()).unwrap();
-    let command = |end: &str| {
+    let command = |end: &str, tcp_port: u16| {
         let rdma = &port(&run["environment"], &path[end], &path[format!("{end}_side")])["rdma"];
-        format!("timeout 60 ib_send_lat -e -F -n 5 -d {} -x {}", rdma["device"], rdma["gid_index"])
+        format!("timeout 30 ib_send_lat -e -F -n 5 -d {} -x {} -p {tcp_port}", rdma["device"], rdma["gid_index"])
     };
-    lab.sh(
-        path["to"].as_str().unwrap(),
-        &format!("{} >/dev/null 2>&1 & until ss -ltn | grep -q 18515; do sleep 0.2; done", command("to")),
-    );
-    assert!(
-        lab.sh(path["from"].as_str().unwrap(), &format!("{} {}", command("from"), address(run, path, "to")))
-            .contains("t_typical")
-    );
+    let attempt = |tcp_port| {
+        let listens = format!("timeout 30 sh -c 'until ss -ltn | grep -q {tcp_port}; do sleep 0.2; done' || true");
+        lab.sh(path["to"].as_str().unwrap(), &format!("{} >/dev/null 2>&1 & {listens}", command("to", tcp_port)));
+        let client = format!("{} {} 2>&1; ", command("from", tcp_port), address(run, path, "to"));
+        lab.sh(path["from"].as_str().unwrap(), &format!("set +e; {client} echo exit $?"))
+    };
+    // perftest hangs now and then on Soft-RoCE, and is then run again. Any other failure counts.
+    let output = (18515..18518).map(attempt).find(|output| !output.ends_with("exit 124\n")).expect("perftest ends");
+    assert!(output.contains("t_typical") && output.ends_with("exit 0\n"), "{output}");
 }
 
 #[test]

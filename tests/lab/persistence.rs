@@ -43,7 +43,7 @@ fn routes_come_back_after_a_bounce_unless_the_fabric_is_not_persistent() {
     lab.sh("n2", "ip link set east0 down; ip link set east0 up");
     eventually("the routes are back", || routes() == before);
 
-    lab.sh("n2", "flock /run/hopring/lock true");
+    lab.await_keeper("n2");
     lab.validate(0);
 
     let netplan = "network: {ethernets: {east0: {dhcp4: true}}}";

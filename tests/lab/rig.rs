@@ -109,13 +109,18 @@ impl Rig {
     /// Applies `test.yaml`, and waits for the keepers, which would otherwise repair the next fault.
     pub fn mend(&self) {
         if !self.hopring("apply test.yaml --yes --no-validate").exits(0).stderr.contains("Nothing to change") {
-            self.everywhere(|node| {
-                self.sh(
-                    node,
-                    "systemctl start hopring 2>/dev/null || true; sleep 0.5; flock /run/hopring/lock true || true",
-                )
-            });
+            self.everywhere(|node| self.await_keeper(node));
         }
+    }
+
+    /// Returns once the node's keeper has started and is idle. It may need several passes, and each writes the lock.
+    pub fn await_keeper(&self, node: &str) {
+        let script = r#"
+            systemctl start hopring 2>/dev/null || true
+            stamp() { flock /run/hopring/lock stat -c %y /run/hopring/lock; }
+            until before=$(stamp); sleep 0.7; [ "$before" = "$(stamp)" ]; do :; done
+        "#;
+        self.sh(node, script);
     }
 
     pub fn read(&self, name: &str) -> String {

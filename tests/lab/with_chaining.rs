@@ -43,6 +43,7 @@ fn host_chaining_from_the_first_apply_to_leaving_it() {
 
     lab.sh("n3", &format!("{MSTCONFIG} -y set HOST_CHAINING_MODE=0 'HOST_CHAINING_DESCRIPTORS[0]=0'"));
     lab.hopring("lab reboot . n3").exits(0);
+    lab.await_keeper("n3");
     let run = lab.finds("chaining-off n3");
     assert_eq!(findings(&run, "warning"), ["chaining-no-buffer n3"]);
 
