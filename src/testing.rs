@@ -27,7 +27,7 @@ pub fn run(count: usize, head: &str) -> Run {
 
 /// A run in which everything passed. Past the full-probe limit it is sampled, as a real one is.
 pub fn healthy(topology: Topology) -> Run {
-    let sampled = topology.nodes.len() > geometry::FULL_PROBE_NODES;
+    let sampled = geometry::is_large(topology.nodes.len());
     let ways = (topology.ports())
         .flat_map(|(from, _)| geometry::facing_ways(&topology, from).chain(geometry::same_port_ways(&topology, from)))
         .filter(|way| !sampled || geometry::in_sample(&topology, way));

@@ -48,7 +48,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         out.result("apply", &json!({"changes": changes}), || "Configured, but not validated.\n".into());
         return Ok(Exit::Done);
     }
-    let run = args.probing.run(&mut cluster).await;
+    let run = args.probing.run(&mut cluster, None).await;
     history::keep(&args.file, &run);
     Ok(args.probing.finish(&run, json!({"changes": changes}), out))
 }

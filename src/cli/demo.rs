@@ -29,7 +29,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         out.note("Configuring them over ssh, and probing every path.\n");
         let mut cluster = Cluster::connect(topology::load(&file)?).await;
         match apply::configure(&mut cluster, &apply::Args::default(), out, false).await? {
-            Ok(_) => Ok(args.probing.finish(&args.probing.run(&mut cluster).await, json!({}), out)),
+            Ok(_) => Ok(args.probing.finish(&args.probing.run(&mut cluster, None).await, json!({}), out)),
             Err(exit) => Ok(exit),
         }
     };

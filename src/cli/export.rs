@@ -22,7 +22,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         let mut cluster = Cluster::connect(topology.clone()).await;
         cluster.require_configured()?;
         let options = survey::Options { all_paths: true, same_port_tcp: true, ..survey::Options::default() };
-        run = Some(diagnose::conclude(survey::survey(&mut cluster, &options).await));
+        run = Some(diagnose::conclude(survey::survey(&mut cluster, &options, None).await));
     }
     out.file("export", &export::render(args.kind, &topology, run.as_ref())?);
     // The output goes to a file, where nobody may read its comments.

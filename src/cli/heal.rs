@@ -13,7 +13,7 @@ use crate::error::{Error, Exit, Result};
 use crate::model::finding::Severity;
 use crate::model::run::{CableState, Run};
 use crate::model::topology::Layout;
-use crate::plan::geometry::FULL_PROBE_NODES;
+use crate::plan::geometry::is_large;
 use crate::topology;
 
 #[derive(clap::Args)]
@@ -51,7 +51,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         return Err(Error { exit: Exit::Fault, message });
     }
 
-    let all = if cluster.nodes().len() > FULL_PROBE_NODES { "a sample of them" } else { "all" };
+    let all = if is_large(cluster.nodes().len()) { "a sample of them" } else { "all" };
     let cable = avoid.map(|cable| &run.cables[cable]);
     out.result("heal", &json!({"avoiding": cable, "changes": plan::listed(&cluster, &proposal)}), || match cable {
         Some(cable) => format!(

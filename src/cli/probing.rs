@@ -38,11 +38,11 @@ impl Probing {
         files::check_outputs(self.out.as_deref().as_slice(), &[input])
     }
 
-    pub async fn run(&self, cluster: &mut Cluster) -> Run {
+    pub async fn run(&self, cluster: &mut Cluster, baseline: Option<&Run>) -> Run {
         let Self { all_paths, completion, samples, .. } = *self;
         let samples = samples.map(|count| count as usize);
         let options = survey::Options { timed: !self.no_latency, all_paths, same_port_tcp: false, completion, samples };
-        diagnose::conclude(survey::survey(cluster, &options).await)
+        diagnose::conclude(survey::survey(cluster, &options, baseline.map(|run| &run.evidence)).await)
     }
 
     /// Saves and prints a run, with `extra` beside it in the JSON, and returns its exit status.

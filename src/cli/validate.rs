@@ -70,7 +70,7 @@ pub async fn run(mut args: Args, out: &Output) -> Result<Exit> {
         cluster.require_all()?;
     }
     args.probing.all_paths |= args.mpi;
-    let mut run = args.probing.run(&mut cluster).await;
+    let mut run = args.probing.run(&mut cluster, earlier.as_ref().map(|(run, _)| run)).await;
     if let Some((earlier, worse)) = earlier {
         let differences = baseline::differences(&run.evidence, &earlier.evidence, worse);
         diagnose::add(&mut run, differences);

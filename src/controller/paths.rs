@@ -10,7 +10,7 @@ use super::remote::Answer;
 use super::survey::Options;
 use super::{Cluster, Progress, latency};
 use crate::model::probe::{LIFETIME, Method, NO_RDMA_CM, Work};
-use crate::model::run::{NodePath, Outcome, Path, Transport};
+use crate::model::run::{Evidence, NodePath, Outcome, Path, Transport};
 use crate::plan::geometry::Way;
 use crate::plan::{probes, schedule};
 
@@ -55,7 +55,8 @@ impl<'a> Prober<'a> {
                 let prove = |job: &usize| progress.step(self.path(&ways[*job].0, ways[*job].1));
                 let mut tried = join_all(batch.iter().map(prove)).await;
                 let _quiet = fabric.lock().await;
-                self.time(&mut tried, &progress).await;
+                // Connections stay open to the end, so that closing one cannot disturb the timing of the next.
+                self.time(tried.iter_mut().filter(|tried| tried.kept.is_some()).collect(), &progress).await;
                 paths.extend(batch.into_iter().zip(tried.into_iter().map(|tried| tried.path)));
             }
             paths.sort_by_key(|(job, _)| *job);
@@ -114,10 +115,19 @@ impl<'a> Prober<'a> {
         proof.await.map_or_else(|cause| (Outcome::fail(cause), None), |connection| (Outcome::PASS, Some(connection)))
     }
 
-    /// Connections stay open to the end, so that closing one cannot disturb the timing of the next.
-    async fn time(&self, tried: &mut [Tried<'_>], progress: &Progress) {
+    /// Times these paths once more, each on a new connection.
+    pub async fn time_again(&self, evidence: &mut Evidence, numbers: &[usize]) {
+        let ways: Vec<(usize, Way)> =
+            numbers.iter().filter_map(|number| Some((*number, Way::of(evidence, &evidence.paths[*number])?))).collect();
+        let mut tried: Vec<Tried<'_>> =
+            ways.iter().map(|(number, way)| Tried { way, path: evidence.paths[*number].clone(), kept: None }).collect();
+        self.time(tried.iter_mut().collect(), &Progress::start("Timing slower paths again", ways.len())).await;
+        ways.iter().zip(tried).for_each(|((number, _), tried)| evidence.paths[*number] = tried.path);
+    }
+
+    /// A path that has a timing already keeps the one with the fastest trip.
+    async fn time(&self, mut proven: Vec<&mut Tried<'_>>, progress: &Progress) {
         let topology = &self.cluster.topology;
-        let mut proven: Vec<&mut Tried<'_>> = tried.iter_mut().filter(|tried| tried.kept.is_some()).collect();
         let jobs: Vec<Vec<usize>> = proven.iter().map(|tried| tried.way.nodes(topology)).collect();
         for round in schedule::timing_rounds(&jobs, topology.nodes.len()) {
             let time = async |job: &usize| {
@@ -131,9 +141,9 @@ impl<'a> Prober<'a> {
             let latencies = join_all(round.iter().map(|job| progress.step(time(job)))).await;
             for (job, latency) in round.into_iter().zip(latencies) {
                 let path = &mut proven[job].path;
-                match latency {
-                    Ok(latency) => path.latency_us = Some(latency),
-                    Err(cause) => path.outcome = Outcome::fail(format!("it carried data, then failed: {cause}")),
+                match (latency, path.latency_us.take()) {
+                    (Ok(new), old) => path.latency_us = old.filter(|old| old.min < new.min).or(Some(new)),
+                    (Err(cause), _) => path.outcome = Outcome::fail(format!("it carried data, then failed: {cause}")),
                 }
             }
         }

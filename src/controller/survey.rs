@@ -8,6 +8,7 @@ use super::cabling::{self, Site};
 use super::paths::Prober;
 use super::remote::Answer;
 use super::{Cluster, Progress};
+use crate::diagnose::slowdown;
 use crate::diagnose::wiring::Hearing;
 use crate::model::Place;
 use crate::model::change::{Change, Diff};
@@ -17,11 +18,13 @@ use crate::model::run::{Evidence, NodePath, NodeRecord, PortRecord};
 use crate::model::setting::Item;
 use crate::model::state::Wanted;
 use crate::model::topology::{Layout, RoceMode, Transit};
-use crate::plan::geometry::{self, FULL_PROBE_NODES};
+use crate::plan::geometry::{self, is_large};
 use crate::plan::{cards, settings};
 use crate::protocol::NodeRequest;
 
 const GLANCE: Duration = Duration::from_millis(250);
+/// A busy moment on a node can make one timing look like a regression. A real one is still there when timed again.
+const RETIMINGS: usize = 3;
 
 #[derive(Default)]
 pub struct Options {
@@ -34,18 +37,24 @@ pub struct Options {
     pub samples: Option<usize>,
 }
 
-pub async fn survey(cluster: &mut Cluster, options: &Options) -> Evidence {
+/// What looks slower than in `baseline` is timed again.
+pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Option<&Evidence>) -> Evidence {
     let mut evidence = cabling_only(cluster).await;
-    evidence.sampled = !options.all_paths && cluster.members.len() > FULL_PROBE_NODES;
-    (evidence.paths, evidence.node_paths) =
-        Prober::new(cluster, options).paths(evidence.sampled, cluster.avoided()).await;
+    evidence.sampled = !options.all_paths && is_large(cluster.members.len());
+    let prober = Prober::new(cluster, options);
+    (evidence.paths, evidence.node_paths) = prober.paths(evidence.sampled, cluster.avoided()).await;
+    for _ in 0..RETIMINGS {
+        let suspects = baseline.map(|baseline| slowdown::suspects(&evidence, baseline));
+        let Some(suspects) = suspects.filter(|suspects| !suspects.is_empty()) else { break };
+        prober.time_again(&mut evidence, &suspects).await;
+    }
     look_again(cluster, &mut evidence).await;
     evidence
 }
 
 /// Proves TCP between node addresses, as they are routed while they keep off the cable `avoid`.
 pub async fn node_paths(cluster: &Cluster, avoid: Option<usize>) -> Vec<NodePath> {
-    Prober::new(cluster, &Options::default()).node_paths(cluster.members.len() > FULL_PROBE_NODES, avoid).await
+    Prober::new(cluster, &Options::default()).node_paths(is_large(cluster.members.len()), avoid).await
 }
 
 /// The nodes and their cabling, with no path probed.

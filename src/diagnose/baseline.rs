@@ -1,14 +1,11 @@
 //! What differs between a run and an earlier one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use super::slowdown;
+use crate::model::Place;
 use crate::model::finding::{Finding, Severity};
-use crate::model::run::{Evidence, Latency, NodeRecord, Path, PortRecord, Transport};
-use crate::model::{Place, Rail, Side};
-use crate::plan::geometry;
-
-/// A median must also have grown by this factor to count.
-const SLOWER: f64 = 1.25;
+use crate::model::run::{Evidence, NodeRecord, Path, PortRecord};
 
 /// Nodes and ports are matched by name. Whatever got worse has the severity `worse`.
 pub fn differences(now: &Evidence, before: &Evidence, worse: Severity) -> Vec<Finding> {
@@ -42,19 +39,15 @@ pub fn differences(now: &Evidence, before: &Evidence, worse: Severity) -> Vec<Fi
         }
     }
     findings.extend(lost_paths(now, before, worse));
-    findings.extend(latency(now, before, worse));
+    findings.extend(slowdown::findings(now, before, worse));
     findings
-}
-
-fn identity(path: &Path) -> (&str, Side, &str, Side, Rail, Transport) {
-    (&path.from, path.from_side, &path.to, path.to_side, path.rail, path.transport)
 }
 
 /// Paths that the verdict does not rest on, but a job's exported settings may. A fault in a required one comes first.
 fn lost_paths(now: &Evidence, before: &Evidence, worse: Severity) -> Option<Finding> {
-    let passed: BTreeSet<_> = before.paths.iter().filter(|path| path.outcome.passed()).map(identity).collect();
+    let passed: BTreeSet<_> = before.paths.iter().filter(|path| path.outcome.passed()).map(Path::identity).collect();
     let failed = || now.paths.iter().filter(|path| !path.outcome.passed());
-    let lost: Vec<&Path> = failed().filter(|path| passed.contains(&identity(path))).collect();
+    let lost: Vec<&Path> = failed().filter(|path| passed.contains(&path.identity())).collect();
     let Path { transport, from, from_side, to, to_side, .. } = lost.first()?;
     let cause = format!(
         "Optional paths that passed before and now do not: {}, such as {transport} from {from} {from_side} to {to} {to_side}.",
@@ -108,71 +101,6 @@ fn of_port(
         "CRC errors point to the cable; sequence errors and CNPs to congestion.",
     );
     findings
-}
-
-/// A cable, or the way through a node, is slower if in both directions even the fastest round trip
-/// is slower than 99% were before.
-fn latency(now: &Evidence, before: &Evidence, worse: Severity) -> Vec<Finding> {
-    let timed = before.paths.iter().filter_map(|path| Some((path, path.latency_us.as_ref()?)));
-    let old: BTreeMap<_, &Latency> = timed.map(|(path, latency)| ((identity(path), latency.polled), latency)).collect();
-    // The best transport that passed, by the cables that its paths cross.
-    let mut stretches: BTreeMap<Vec<usize>, Vec<(&Path, &Latency)>> = BTreeMap::new();
-    for (path, latency) in
-        now.paths.iter().filter(|p| p.is_facing() && p.hops <= 2).filter_map(|p| Some((p, p.latency_us.as_ref()?)))
-    {
-        let cables = path.cables.iter().copied().collect::<BTreeSet<_>>().into_iter().collect();
-        stretches.entry(cables).or_default().push((path, latency));
-    }
-    let (mut findings, mut slow, mut compared, total) = (Vec::new(), BTreeSet::new(), 0, stretches.len());
-    let mut stretches = Vec::from_iter(stretches);
-    stretches.sort_by_key(|(cables, _)| cables.len());
-    for (cables, paths) in stretches {
-        let best = paths.iter().map(|(path, _)| path.transport).min();
-        let pairs = paths.iter().filter(|(path, _)| Some(path.transport) == best);
-        let Some(pairs) = pairs
-            .map(|(path, new)| Some((*path, *new, *old.get(&(identity(path), new.polled))?)))
-            .collect::<Option<Vec<_>>>()
-        else {
-            continue;
-        };
-        compared += 1;
-        let is_slower = pairs.iter().all(|(_, new, old)| new.min > old.p99 && new.p50 > SLOWER * old.p50);
-        if is_slower && !cables.iter().any(|cable| slow.contains(cable)) {
-            let (path, new, old) =
-                pairs.iter().min_by_key(|(path, ..)| path.from_side == Side::West).expect("a stretch has a path");
-            let cause = format!(
-                "Latency from {} to {} was {:.2} µs, and is now {:.2} µs.",
-                path.from, path.to, old.p50, new.p50
-            );
-            let fix = "Check that the fabric was idle. To accept the new figures, validate once with --no-baseline.";
-            let (finding, topology) = (Finding::new(worse, "latency-regressed", cause, fix), &now.topology);
-            findings.extend(now.ends(path).map(|[from, _]| match path.hops {
-                1 => finding.at_cable(topology, from),
-                _ => finding.on(&topology.nodes[geometry::step(topology, from.node, from.side, 1)].name),
-            }));
-            slow.extend(cables.into_iter().filter(|_| path.hops == 1));
-        }
-    }
-    findings.extend(not_compared(now, compared, total, worse));
-    findings
-}
-
-fn not_compared(now: &Evidence, compared: usize, total: usize, worse: Severity) -> Option<Finding> {
-    let fix = "Name another, or validate once with --no-baseline.";
-    if now.is_untimed() {
-        // Nobody asked for the default baseline, so leaving it out is no news.
-        let cause = "No path was timed, so latency was not compared with the baseline.";
-        let finding = Finding::warning("latency-not-checked", cause, "Validate without --no-latency.");
-        (worse == Severity::Error).then_some(finding)
-    } else if compared == total {
-        None
-    } else if compared == 0 {
-        let cause = "Latency was not compared: the baseline has other nodes, no timings, or another wait mode.";
-        Some(Finding::new(worse, "baseline-unusable", cause, fix))
-    } else {
-        let cause = format!("The baseline has timings for only {compared} of {total} cables and ways through a node.");
-        Some(Finding::info("baseline-partial", cause, fix))
-    }
 }
 
 /// Whether a run with these findings may become the next baseline.

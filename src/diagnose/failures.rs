@@ -28,11 +28,11 @@ struct Traced<'a> {
 
 fn trace<'a>(evidence: &Evidence, path: &'a Path) -> Traced<'a> {
     let mut suspects: BTreeSet<Suspect> = path.cables.iter().copied().map(Suspect::Cable).collect();
-    if let Some([from, to]) = evidence.ends(path) {
+    if let Some(way @ Way { from, to, .. }) = &Way::of(evidence, path) {
         suspects.extend((path.transport == Transport::Tcp).then_some(Suspect::Server(to.node)));
         let role =
             |node| if node == from.node || node == to.node { Suspect::End(node) } else { Suspect::Transit(node) };
-        suspects.extend(Way { from, to, hops: path.hops }.nodes(&evidence.topology).into_iter().map(role));
+        suspects.extend(way.nodes(&evidence.topology).into_iter().map(role));
     }
     Traced { path, suspects }
 }
@@ -70,11 +70,13 @@ pub fn diagnose(evidence: &Evidence, causes: &mut Causes) {
                 Suspect::Transit(node) => !passes_on && transits > 1 && !has_firewall(evidence, *node),
                 _ => cleared.is_empty(),
             };
+            let is_isolated = suspects.is_empty();
             let suspect = suspects.into_iter().rev().max_by_key(weight).filter(|suspect| !is_general(suspect));
             let (explained, rest): (Vec<_>, Vec<_>) =
                 open.into_iter().partition(|t| suspect.is_none_or(|s| t.suspects.contains(&s)));
             let example = explained.iter().map(|traced| traced.path).min_by_key(|path| path.hops).unwrap_or(first);
-            let finding = finding(evidence, suspect, example, explained.len());
+            let detail = detail(example, explained.len());
+            let finding = if is_isolated { isolated(&detail) } else { finding(evidence, suspect, example, &detail) };
             if !causes.findings.iter().any(|known| (&known.code, &known.node) == (&finding.code, &finding.node)) {
                 causes.findings.push(finding);
             }
@@ -106,15 +108,25 @@ fn reason(outcome: &Outcome) -> &str {
     outcome.reason.as_deref().unwrap_or("no reason was given")
 }
 
-fn finding(evidence: &Evidence, suspect: Option<Suspect>, example: &Path, count: usize) -> Finding {
-    let topology = &evidence.topology;
-    let (transport, from, to) = (example.transport, &example.from, &example.to);
-    let detail = format!(
-        "Paths that fail: {count}, such as {from} {} to {to} {} ({}).",
-        example.from_side,
-        example.to_side,
-        reason(&example.outcome)
-    );
+fn detail(example: &Path, count: usize) -> String {
+    let Path { transport, from, from_side, to, to_side, outcome, .. } = example;
+    format!(
+        "Paths that fail: {count}, such as {transport} from {from} {from_side} to {to} {to_side} ({}).",
+        reason(outcome)
+    )
+}
+
+fn isolated(detail: &str) -> Finding {
+    Finding::error(
+        "path-failed",
+        format!("Every cable and node on the way carries other paths, large frames included. {detail}"),
+        "Validate again. If the same paths fail, look for a firewall rule or a tc filter that names their addresses; \
+         if others do, for a node that stalls.",
+    )
+}
+
+fn finding(evidence: &Evidence, suspect: Option<Suspect>, example: &Path, detail: &str) -> Finding {
+    let (topology, transport) = (&evidence.topology, example.transport);
     let in_transit = matches!(suspect, Some(Suspect::Transit(_))) || (suspect.is_none() && example.hops > 1);
     let (code, cause, fix) = match (suspect, transport, topology.transit) {
         _ if reason(&example.outcome).contains(BUT_LARGE) => (

@@ -16,6 +16,7 @@ pub mod mpi;
 mod nodes;
 mod plugs;
 pub mod preflight;
+pub mod slowdown;
 #[cfg(test)]
 mod tests;
 pub mod verdict;

@@ -181,6 +181,19 @@ fn a_switch_without_jumbo_frames_is_not_taken_for_a_firewall() {
 }
 
 #[test]
+fn one_failed_path_is_not_blamed_on_what_other_paths_have_proven() {
+    let reason = format!("small messages pass, {} write: no answer", crate::model::probe::BUT_LARGE);
+    for head in ["transit: tc", "layout: switch"] {
+        let evidence = sound(4, head);
+        for index in (0..evidence.paths.len()).filter(|index| evidence.paths[*index].required) {
+            let mut broken = evidence.clone();
+            broken.paths[index].outcome = Outcome::fail(&reason);
+            assert_eq!(errors(&conclude(broken)), ["path-failed -"], "{head} {index}");
+        }
+    }
+}
+
+#[test]
 fn a_pulled_uplink_of_two_is_one_error() {
     let mut evidence = failing(evidence(2, "layout: switch", |_, _| Vec::new()), |_| true);
     evidence.port_mut(at(1, Side::Uplink)).unwrap().facts.link.carrier = false;

@@ -265,6 +265,11 @@ impl Outcome {
 }
 
 impl Path {
+    /// What makes it the same path in another run.
+    pub fn identity(&self) -> (&str, Side, &str, Side, Rail, Transport) {
+        (&self.from, self.from_side, &self.to, self.to_side, self.rail, self.transport)
+    }
+
     /// Whether it ends at the port that faces the sender, so that the reply takes the same cables.
     pub fn is_facing(&self) -> bool {
         self.to_side == self.from_side.facing()

@@ -86,7 +86,7 @@ impl Planner<'_> {
     fn latencies(&self, small: Verb, sizes: &[usize]) -> Vec<Experiment> {
         let count = self.topology.nodes.len();
         let pairs = (0..count).flat_map(|from| (from + 1..count).map(move |to| (from, to)));
-        let pairs = pairs.filter(|(from, _)| count <= geometry::FULL_PROBE_NODES || *from == 0);
+        let pairs = pairs.filter(|(from, _)| !geometry::is_large(count) || *from == 0);
         let best = pairs
             .filter_map(|(from, to)| best_way(self.topology, from, to))
             .map(|way| (way, vec![(small, LATENCY_BYTES)]));

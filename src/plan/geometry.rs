@@ -1,10 +1,13 @@
 //! Ring arithmetic: the cables of a fabric, and the ways from one port to another.
 
+use crate::model::run::{Evidence, Path};
 use crate::model::topology::{Layout, Topology};
 use crate::model::{Hops, Place, Rail, Side};
 
-/// Past this many nodes, only a sample of the longer paths is probed unless all are asked for.
-pub const FULL_PROBE_NODES: usize = 16;
+/// With so many nodes, only a sample of the longer paths is probed unless all are asked for.
+pub fn is_large(node_count: usize) -> bool {
+    node_count > 16
+}
 
 /// A way from one port to another, and back.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,6 +107,10 @@ pub fn in_sample(topology: &Topology, way: &Way) -> bool {
 }
 
 impl Way {
+    pub fn of(evidence: &Evidence, path: &Path) -> Option<Self> {
+        evidence.ends(path).map(|[from, to]| Self { from, to, hops: path.hops })
+    }
+
     pub fn is_facing(&self) -> bool {
         self.to.side == self.from.side.facing()
     }

@@ -1,6 +1,6 @@
 //! Groups probes into rounds, so that those which run together cannot disturb each other.
 
-use super::geometry::FULL_PROBE_NODES;
+use super::geometry::is_large;
 
 /// Splits jobs into rounds in which no node is used more than `share` times. Each job lists the
 /// nodes that it uses, out of `node_count`. The result holds positions in `jobs`.
@@ -24,7 +24,7 @@ pub fn rounds(jobs: &[Vec<usize>], node_count: usize, share: usize) -> Vec<Vec<u
 /// The rounds in which to time jobs. Nodes can share more than they show, such as one host's cores or
 /// a switch, so jobs run together only where there are too many to take one at a time.
 pub fn timing_rounds(jobs: &[Vec<usize>], node_count: usize) -> Vec<Vec<usize>> {
-    match node_count > FULL_PROBE_NODES {
+    match is_large(node_count) {
         true => rounds(jobs, node_count, 1),
         false => (0..jobs.len()).map(|job| vec![job]).collect(),
     }
