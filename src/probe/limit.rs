@@ -17,7 +17,7 @@ use crate::model::probe::{LIFETIME, PROOF_BYTES};
 pub const PATIENCE: Duration = Duration::from_millis(2200);
 /// How often a waiting end looks at the time, and whether it has been stopped.
 pub const GLANCE: Duration = Duration::from_millis(50);
-/// Whoever holds a stopwatch reads it more often than this. Of a longer gap, the rest was an absence.
+/// Whoever waits reads the stopwatch more often than this. Of a longer gap, the rest was an absence.
 const LONGEST_GAP: Duration = Duration::from_millis(250);
 /// The slowest transfer that is still waited for. Soft-RoCE under emulation moves a few MB/s.
 const SLOWEST_BYTES_PER_SECOND: f64 = 250e3;

@@ -1,7 +1,7 @@
 //! A steady beat of beacons on every port, by which `watch` tells a live cable from a dead one.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::beacon::Station;
 use super::limit::Stopwatch;
@@ -11,11 +11,15 @@ use crate::model::probe::Beacons;
 const BEAT: Duration = Duration::from_millis(200);
 
 /// Beats until it is dropped.
-pub struct Pulse(Arc<Mutex<Vec<Stopwatch>>>);
+pub struct Pulse {
+    started: Instant,
+    /// For each port, since it last heard another node.
+    silences: Arc<Mutex<Vec<Option<Stopwatch>>>>,
+}
 
 impl Pulse {
     pub fn start(round: Beacons) -> Self {
-        let silences = Arc::new(Mutex::new(vec![Stopwatch::start(); round.posts.len()]));
+        let silences = Arc::new(Mutex::new(vec![None; round.posts.len()]));
         let shared = Arc::downgrade(&silences);
         std::thread::spawn(move || {
             let mut stations: Vec<Option<Station>> = round.posts.iter().map(|_| None).collect();
@@ -28,20 +32,23 @@ impl Pulse {
                     let is_heard = arrivals.into_iter().any(|(from, _)| from.node != post.place.node);
                     let silence = &mut silences.lock().expect("no holder panics")[index];
                     if is_heard {
-                        *silence = Stopwatch::start();
+                        *silence = Some(Stopwatch::start());
+                    } else if let Some(silence) = silence {
+                        // It counts only while it is being read.
+                        silence.read();
                     }
-                    // It counts only while it is being read.
-                    silence.read();
                 }
                 drop(silences);
                 std::thread::sleep(BEAT);
             }
         });
-        Self(silences)
+        Self { started: Instant::now(), silences }
     }
 
-    /// For each port, how long it has heard no other node.
+    /// For each port, how long it has heard no other node. For one that never has, absences count too,
+    /// as a short silence would be taken to mean that it once did.
     pub fn silences(&self) -> Vec<Duration> {
-        self.0.lock().expect("no holder panics").iter().map(Stopwatch::read).collect()
+        let silences = self.silences.lock().expect("no holder panics");
+        silences.iter().map(|silence| silence.as_ref().map_or(self.started.elapsed(), Stopwatch::read)).collect()
     }
 }
