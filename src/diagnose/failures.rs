@@ -70,7 +70,8 @@ pub fn diagnose(evidence: &Evidence, causes: &mut Causes) {
                 Suspect::Transit(node) => !passes_on && transits > 1 && !has_firewall(evidence, *node),
                 _ => cleared.is_empty(),
             };
-            let is_isolated = suspects.is_empty();
+            // A lasting fault breaks the way back too, and may lie where no suspect does, as between two switches.
+            let is_isolated = suspects.is_empty() && open.len() == 1;
             let suspect = suspects.into_iter().rev().max_by_key(weight).filter(|suspect| !is_general(suspect));
             let (explained, rest): (Vec<_>, Vec<_>) =
                 open.into_iter().partition(|t| suspect.is_none_or(|s| t.suspects.contains(&s)));
@@ -120,8 +121,8 @@ fn isolated(detail: &str) -> Finding {
     Finding::error(
         "path-failed",
         format!("Every cable and node on the way carries other paths, large frames included. {detail}"),
-        "Validate again. If the same paths fail, look for a firewall rule or a tc filter that names their addresses; \
-         if others do, for a node that stalls.",
+        "Validate again. If the same path fails, look for a firewall rule that names its addresses; \
+         if another does, for a node that stalls.",
     )
 }
 

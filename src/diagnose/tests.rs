@@ -178,6 +178,11 @@ fn a_switch_without_jumbo_frames_is_not_taken_for_a_firewall() {
     let reason = format!("it connects, {} message: no answer", crate::model::probe::BUT_LARGE);
     evidence.paths.iter_mut().for_each(|path| path.outcome = Outcome::fail(&reason));
     assert_eq!(errors(&conclude(evidence)), ["mtu-mismatch -"]);
+
+    let mut evidence = sound(4, "layout: switch");
+    let between_two_switches = |path: &&mut Path| (path.from.as_str() < "n3") != (path.to.as_str() < "n3");
+    evidence.paths.iter_mut().filter(between_two_switches).for_each(|path| path.outcome = Outcome::fail(&reason));
+    assert_eq!(errors(&conclude(evidence)), ["mtu-mismatch -"]);
 }
 
 #[test]
