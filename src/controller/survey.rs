@@ -43,13 +43,26 @@ pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Option<&
     evidence.sampled = !options.all_paths && is_large(cluster.members.len());
     let prober = Prober::new(cluster, options);
     (evidence.paths, evidence.node_paths) = prober.paths(evidence.sampled, cluster.avoided()).await;
-    for _ in 0..RETIMINGS {
-        let suspects = baseline.map(|baseline| slowdown::suspects(&evidence, baseline));
-        let Some(suspects) = suspects.filter(|suspects| !suspects.is_empty()) else { break };
-        prober.time_again(&mut evidence, &suspects).await;
+    if let Some(baseline) = baseline {
+        confirm_slowdowns(&prober, &mut evidence, baseline).await;
     }
     look_again(cluster, &mut evidence).await;
     evidence
+}
+
+async fn confirm_slowdowns(prober: &Prober<'_>, evidence: &mut Evidence, baseline: &Evidence) {
+    let mut suspects = slowdown::suspects(evidence, baseline);
+    if suspects.is_empty() {
+        return;
+    }
+    for _ in 0..RETIMINGS {
+        prober.time_again(evidence, &suspects).await;
+        suspects = slowdown::suspects(evidence, baseline);
+        if suspects.is_empty() {
+            // What slowed those may have slowed longer paths too, and would skew the fit with no finding to say so.
+            return prober.time_again(evidence, &slowdown::slower_paths(evidence, baseline)).await;
+        }
+    }
 }
 
 /// Proves TCP between node addresses, as they are routed while they keep off the cable `avoid`.

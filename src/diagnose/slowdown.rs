@@ -10,64 +10,77 @@ use crate::plan::geometry;
 /// A median must also have grown by this factor to count.
 const SLOWER: f64 = 1.25;
 
-/// A path that both runs have timed in the same way.
+/// A path that the present run has timed.
 struct Timed<'a> {
     /// Its position among the present run's paths.
     number: usize,
     path: &'a Path,
     new: &'a Latency,
-    old: &'a Latency,
+    /// If the earlier run timed it in the same way.
+    old: Option<&'a Latency>,
+}
+
+impl Timed<'_> {
+    /// Even the fastest round trip is slower than 99% were before.
+    fn is_slower(&self) -> bool {
+        self.old.is_some_and(|old| self.new.min > old.p99 && self.new.p50 > SLOWER * old.p50)
+    }
 }
 
 /// One cable or two in a row, and the paths over just those, by the best transport that passed.
 struct Stretch<'a> {
     cables: BTreeSet<usize>,
-    /// `None` if the earlier run lacks one of them.
-    paths: Option<Vec<Timed<'a>>>,
+    paths: Vec<Timed<'a>>,
 }
 
-impl<'a> Stretch<'a> {
-    /// Its paths, if in both directions even the fastest round trip is slower than 99% were before.
-    fn if_slower(&self) -> Option<&[Timed<'a>]> {
-        let is_slower = |Timed { new, old, .. }: &Timed<'_>| new.min > old.p99 && new.p50 > SLOWER * old.p50;
-        self.paths.as_deref().filter(|paths| paths.iter().all(is_slower))
+impl Stretch<'_> {
+    /// In both directions.
+    fn is_slower(&self) -> bool {
+        self.paths.iter().all(Timed::is_slower)
     }
+}
+
+fn timed<'a>(now: &'a Evidence, before: &'a Evidence) -> impl Iterator<Item = Timed<'a>> {
+    let old = before.paths.iter().filter_map(|path| Some((path, path.latency_us.as_ref()?)));
+    let old: BTreeMap<_, &Latency> = old.map(|(path, latency)| ((path.identity(), latency.polled), latency)).collect();
+    now.paths.iter().enumerate().filter_map(move |(number, path)| {
+        let new = path.latency_us.as_ref()?;
+        Some(Timed { number, path, new, old: old.get(&(path.identity(), new.polled)).copied() })
+    })
 }
 
 /// Single cables come first.
 fn stretches<'a>(now: &'a Evidence, before: &'a Evidence) -> Vec<Stretch<'a>> {
-    let timed = before.paths.iter().filter_map(|path| Some((path, path.latency_us.as_ref()?)));
-    let old: BTreeMap<_, &Latency> =
-        timed.map(|(path, latency)| ((path.identity(), latency.polled), latency)).collect();
-    let mut by_cables: BTreeMap<BTreeSet<usize>, Vec<(usize, &Path, &Latency)>> = BTreeMap::new();
-    for (number, path) in now.paths.iter().enumerate().filter(|(_, path)| path.is_facing() && path.hops <= 2) {
-        if let Some(new) = &path.latency_us {
-            by_cables.entry(path.cables.iter().copied().collect()).or_default().push((number, path, new));
-        }
+    let mut by_cables: BTreeMap<BTreeSet<usize>, Vec<Timed<'a>>> = BTreeMap::new();
+    for timed in timed(now, before).filter(|timed| timed.path.is_facing() && timed.path.hops <= 2) {
+        by_cables.entry(timed.path.cables.iter().copied().collect()).or_default().push(timed);
     }
-    let mut stretches = Vec::from_iter(by_cables.into_iter().map(|(cables, paths)| {
-        let best = paths.iter().map(|(_, path, _)| path.transport).min();
-        let paths = paths.into_iter().filter(|(_, path, _)| Some(path.transport) == best);
-        let paths = paths.map(|(number, path, new)| {
-            Some(Timed { number, path, new, old: old.get(&(path.identity(), new.polled))? })
-        });
-        Stretch { cables, paths: paths.collect() }
+    let mut stretches = Vec::from_iter(by_cables.into_iter().map(|(cables, mut paths)| {
+        let best = paths.iter().map(|timed| timed.path.transport).min();
+        paths.retain(|timed| Some(timed.path.transport) == best);
+        Stretch { cables, paths }
     }));
     stretches.sort_by_key(|stretch| stretch.cables.len());
     stretches
 }
 
+/// The positions of all paths that are slower, though one alone makes no finding.
+pub fn slower_paths(now: &Evidence, before: &Evidence) -> Vec<usize> {
+    timed(now, before).filter(Timed::is_slower).map(|timed| timed.number).collect()
+}
+
 /// The positions of the paths on which a finding would rest.
 pub fn suspects(now: &Evidence, before: &Evidence) -> Vec<usize> {
-    stretches(now, before).iter().filter_map(Stretch::if_slower).flatten().map(|timed| timed.number).collect()
+    let slower = stretches(now, before).into_iter().filter(Stretch::is_slower);
+    slower.flat_map(|stretch| stretch.paths).map(|timed| timed.number).collect()
 }
 
 pub(super) fn findings(now: &Evidence, before: &Evidence, worse: Severity) -> Vec<Finding> {
     let (stretches, mut findings, mut slow_cables) = (stretches(now, before), Vec::new(), BTreeSet::new());
-    for stretch in &stretches {
-        let Some(paths) = stretch.if_slower().filter(|_| stretch.cables.is_disjoint(&slow_cables)) else { continue };
-        let Timed { path, new, old, .. } =
-            paths.iter().min_by_key(|timed| timed.path.from_side == Side::West).expect("a stretch has a path");
+    for stretch in stretches.iter().filter(|stretch| stretch.is_slower()) {
+        let eastward = stretch.paths.iter().min_by_key(|timed| timed.path.from_side == Side::West);
+        let news = eastward.filter(|_| stretch.cables.is_disjoint(&slow_cables));
+        let Some(Timed { path, new, old: Some(old), .. }) = news else { continue };
         let cause =
             format!("Latency from {} to {} was {:.2} µs, and is now {:.2} µs.", path.from, path.to, old.p50, new.p50);
         let fix = "Check that the fabric was idle. To accept the new figures, validate once with --no-baseline.";
@@ -78,7 +91,7 @@ pub(super) fn findings(now: &Evidence, before: &Evidence, worse: Severity) -> Ve
         }));
         slow_cables.extend(stretch.cables.iter().filter(|_| path.hops == 1));
     }
-    let compared = stretches.iter().filter(|stretch| stretch.paths.is_some()).count();
+    let compared = stretches.iter().filter(|stretch| stretch.paths.iter().all(|timed| timed.old.is_some())).count();
     findings.extend(not_compared(now, compared, stretches.len(), worse));
     findings
 }

@@ -42,7 +42,7 @@ fn validate_writes_junit_and_keeps_the_last_good_run() {
 
 #[test]
 fn a_slow_moment_is_no_regression_but_a_lasting_slowdown_is() {
-    let ring = Cluster::ring(2);
+    let ring = Cluster::ring(4);
     ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
     // Each node's first `slow` timings come back as 9 ms one way, and the others as 1 ms.
     let validate = |slow: u32, options: &str| {
@@ -55,15 +55,15 @@ fn a_slow_moment_is_no_regression_but_a_lasting_slowdown_is() {
                 printf '%s\n' "$line"
             done; exit"#
         );
-        ["n1.hook", "n2.hook"].iter().for_each(|name| ring.write(name, &hook));
+        (1..=4).for_each(|node| ring.write(&format!("n{node}.hook"), &hook));
         ring.hopring(&format!("validate ring.yaml --samples 1 --json {options}"))
     };
     validate(0, "--no-baseline --out before.json").exits(0);
-    // A node of this ring leads two paths, so only the fourth timing of each is fast.
-    let run = validate(6, "--baseline before.json").exits(0).json();
+    // A node leads six paths, four of them short. Only the fourth timing of those is fast.
+    let run = validate(6 + 2 * 4, "--baseline before.json").exits(0).json();
     assert!(items(&run["paths"]).iter().all(|path| path["latency_us"]["p50"] == 1000.0), "{}", run["paths"]);
-    let run = validate(8, "--baseline before.json").exits(1).json();
-    assert_eq!(findings(&run, "error"), ["latency-regressed n1 east", "latency-regressed n2 east"]);
+    let run = validate(6 + 3 * 4, "--baseline before.json").exits(1).json();
+    assert_eq!(findings(&run, "error"), [1, 2, 3, 4].map(|n| format!("latency-regressed n{n} east")));
 }
 
 #[test]
