@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{AccessFlags, access};
 
 use crate::error::{Context, Error, Result};
-use crate::model::units;
+use crate::units;
 
 /// The text of a UTF-8 file of at most `limit` bytes, without its byte order mark.
 pub fn read(path: &Path, limit: usize) -> Result<String> {

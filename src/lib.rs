@@ -3,31 +3,21 @@
 //! The supported interface is the command line and its JSON. This library exposes only [`run`],
 //! because whatever is public has to keep working in every later release.
 
-mod agent;
+mod analysis;
 mod cli;
-mod compare;
-mod controller;
-mod diagnose;
-mod discover;
+mod control;
 mod error;
-mod export;
+mod fabric;
 mod files;
-mod history;
-mod host;
-mod inspect;
 mod lab;
-mod model;
-mod mpi_job;
+mod node;
+mod output;
 mod plan;
-mod probe;
-mod protocol;
-mod record;
-mod report;
-mod stats;
+mod store;
 #[cfg(test)]
 mod testing;
-mod topology;
-mod watch;
+mod text;
+mod units;
 
 /// Runs the command named by the process's arguments and returns its exit status.
 pub fn run() -> std::process::ExitCode {

@@ -1,16 +1,16 @@
 //! Made-up run records for tests.
 
-use crate::model::bench::*;
-use crate::model::change::Change;
-use crate::model::facts::{NodeFacts, PortFacts, RdmaPort};
-use crate::model::finding::Finding;
-use crate::model::run::*;
-use crate::model::setting::{Item, Setting};
-use crate::model::topology::{RoceMode, Topology};
-use crate::model::{Place, Side};
-use crate::plan::geometry::{self, Way};
+use crate::analysis::bench::*;
+use crate::analysis::finding::Finding;
+use crate::analysis::run::*;
+use crate::analysis::stats::chain::fits;
+use crate::fabric::topology::{RoceMode, Topology};
+use crate::fabric::{PortRef, Side};
+use crate::plan::change::Change;
+use crate::plan::facts::{NodeFacts, PortFacts, RdmaPort};
+use crate::plan::geometry::{self, Path};
+use crate::plan::setting::{Item, Setting};
 use crate::plan::testing::topology;
-use crate::stats::chain::fits;
 
 /// RDMA latency is about `BASE_US + PER_HOP_US * hops`, and TCP's is `TCP_EXTRA_US` more.
 pub const BASE_US: f64 = 0.5;
@@ -33,7 +33,7 @@ pub fn healthy(topology: Topology) -> Run {
         .filter(|way| !sampled || geometry::in_sample(&topology, way));
     let transports =
         [Transport::Rdma, Transport::Tcp].into_iter().skip(usize::from(topology.roce.mode == RoceMode::Off));
-    let paths: Vec<Path> = ways
+    let paths: Vec<PathRecord> = ways
         .flat_map(|way| transports.clone().map(move |transport| (way.clone(), transport)))
         .filter(|(way, transport)| way.is_facing() || *transport == Transport::Rdma)
         .map(|(way, transport)| path(&topology, &way, transport))
@@ -81,7 +81,7 @@ pub fn degraded(count: usize) -> Run {
         (path.outcome, path.latency_us, path.rdma_cm) = (Outcome::fail("no reply in 3 s"), None, None);
     }
     let finding = Finding::error("no-carrier", "The cable has no carrier at either end.", "Plug it in, or replace it.");
-    let place = Place { node: 1, side: Side::East, rail: Default::default() };
+    let place = PortRef { node: 1, side: Side::East, rail: Default::default() };
     run.findings.push(finding.at_cable(&run.evidence.topology, place));
     Run { verdict: Verdict::Degraded, chain: fits(&run.evidence.paths), ..run }
 }
@@ -159,13 +159,13 @@ pub fn benched(run: Run, rdma_us: impl Fn(usize) -> f64) -> Run {
     Run { bench: Some(Bench { measurements, job, ..Default::default() }), ..run }
 }
 
-fn path(topology: &Topology, way: &Way, transport: Transport) -> Path {
+fn path(topology: &Topology, way: &Path, transport: Transport) -> PathRecord {
     let (rdma, cables) = (transport == Transport::Rdma, way.cables(topology));
     // Ways differ a little, and a path is exactly as fast as its reverse.
     let scatter = ((way.from.node + way.to.node) % 3) as f64 * 0.02 - 0.02;
     let p50 = BASE_US + PER_HOP_US * way.hops as f64 + scatter + if rdma { 0.0 } else { TCP_EXTRA_US };
     let verb = if rdma { "send" } else { "tcp" }.into();
-    Path {
+    PathRecord {
         required: way.is_facing(),
         outcome: Outcome::PASS,
         latency_us: Some(Latency {
@@ -179,14 +179,14 @@ fn path(topology: &Topology, way: &Way, transport: Transport) -> Path {
             polled: true,
         }),
         rdma_cm: (rdma && cables.len() == 1 && way.from.side == Side::East).then_some(Outcome::PASS),
-        ..crate::plan::probes::unchecked(topology, way, transport)
+        ..crate::plan::probe::coverage::unchecked(topology, way, transport)
     }
 }
 
-fn cable(topology: &Topology, place: Place, paths: &[Path]) -> Cable {
+fn cable(topology: &Topology, place: PortRef, paths: &[PathRecord]) -> CableRecord {
     let (number, peer) = (geometry::cable_at(topology, place), topology.peer(place));
     let own = paths.iter().find(|path| path.is_facing() && path.hops == 1 && path.cables.contains(&number));
-    Cable {
+    CableRecord {
         from: topology.nodes[place.node].name.clone(),
         from_side: place.side,
         to: peer.map(|peer| topology.nodes[peer.node].name.clone()),
@@ -207,7 +207,7 @@ fn record(topology: &Topology, node: usize) -> NodeRecord {
         rdma: Some(rdma),
         ..Default::default()
     };
-    let port = |(place, _): (Place, _)| PortRecord::new(place, facts.clone());
+    let port = |(place, _): (PortRef, _)| PortRecord::new(place, facts.clone());
     NodeRecord {
         name: topology.nodes[node].name.clone(),
         facts: NodeFacts { kernel: "6.1.0".into(), hypervisor: soft.then(|| "QEMU".into()), ..Default::default() },

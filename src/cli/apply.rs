@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 use super::output::Output;
 use super::plan;
 use super::probing::Probing;
-use crate::controller::proposal::{self, Proposal};
-use crate::controller::{Cluster, reboot, survey};
+use crate::control::proposal::{self, Proposal};
+use crate::control::{Cluster, reboot, survey};
 use crate::error::{Error, Exit, Result};
-use crate::{history, topology};
+use crate::fabric;
+use crate::store::history;
 
 /// A 100G link can take ten seconds to train after it is bounced.
 const LINK_PATIENCE: Duration = Duration::from_secs(20);
@@ -39,7 +40,7 @@ pub struct Args {
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     args.probing.check(&args.file)?;
-    let mut cluster = Cluster::connect(topology::load(&args.file)?).await;
+    let mut cluster = Cluster::connect(fabric::load(&args.file)?).await;
     let changes = match configure(&mut cluster, &args, out, true).await? {
         Ok(changes) => changes,
         Err(exit) => return Ok(exit),

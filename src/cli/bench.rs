@@ -6,12 +6,15 @@ use serde_json::json;
 
 use super::output::Output;
 use super::probing::Probing;
-use crate::controller::{Cluster, bench};
+use crate::analysis::run::{Run, Verdict};
+use crate::analysis::{compare, diagnose};
+use crate::control::{Cluster, bench};
 use crate::error::{Error, Exit, Result};
-use crate::model::probe::{Completion, MAX_BYTES};
-use crate::model::run::{Run, Verdict};
-use crate::model::topology::Topology;
-use crate::{compare, diagnose, plan, record, topology};
+use crate::fabric;
+use crate::fabric::topology::Topology;
+use crate::plan;
+use crate::plan::probe::spec::{Completion, MAX_BYTES};
+use crate::store::record;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,7 +58,7 @@ fn size(text: &str) -> Result<usize, String> {
 }
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
-    let topology = topology::load(&args.file)?;
+    let topology = fabric::load(&args.file)?;
     let mut probing = Probing { out: Some(args.out.clone()), completion: args.completion, ..Probing::default() };
     probing.check(&args.file)?;
     let earlier = (args.append && args.out.exists()).then(|| earlier(&args.out, &topology, &args)).transpose()?;
@@ -67,7 +70,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let appends = earlier.is_some();
     let mut record = earlier.and_then(|earlier| earlier.bench).unwrap_or_default();
 
-    let sizes = plan::bench::sizes(args.full, args.max_size);
+    let sizes = plan::probe::bench::sizes(args.full, args.max_size);
     let options =
         bench::Options { rounds: args.rounds.into(), sizes, completion: args.completion, command: args.command };
     let interrupted = tokio::select! {

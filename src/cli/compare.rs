@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::formats::{self, Formats};
 use super::output::Output;
-use crate::compare::{self, Source};
+use crate::analysis::compare::{self, Source};
 use crate::error::{Exit, Result};
-use crate::report::terminal;
+use crate::output::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,9 +5,10 @@ use serde_json::json;
 use super::apply;
 use super::output::Output;
 use super::probing::Probing;
-use crate::controller::Cluster;
+use crate::control::Cluster;
 use crate::error::{Context, Exit, Result};
-use crate::{lab, topology};
+use crate::fabric;
+use crate::lab;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,7 +28,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let file = lab::up(&dir, &options)?;
     let result = async {
         out.note("Configuring them over ssh, and probing every path.\n");
-        let mut cluster = Cluster::connect(topology::load(&file)?).await;
+        let mut cluster = Cluster::connect(fabric::load(&file)?).await;
         match apply::configure(&mut cluster, &apply::Args::default(), out, false).await? {
             Ok(_) => Ok(args.probing.finish(&args.probing.run(&mut cluster, None).await, json!({}), out)),
             Err(exit) => Ok(exit),

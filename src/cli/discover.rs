@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use super::output::Output;
-use crate::controller::{self, Cluster};
+use crate::analysis::discover;
+use crate::control::{self, Cluster};
 use crate::error::{Context, Error, Exit, Result};
-use crate::{discover, topology};
+use crate::fabric;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,11 +19,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
-    let mut hosts = topology::of_hosts(&args.hosts)?;
+    let mut hosts = fabric::of_hosts(&args.hosts)?;
     // The file that is printed may be saved anywhere.
     hosts.ssh.config = args.ssh_config.map(std::path::absolute).transpose().context("--ssh-config")?;
     let cluster = Cluster::connect(hosts).await;
-    let sightings = controller::discover::sightings(&cluster).await?;
+    let sightings = control::discover::sightings(&cluster).await?;
     let text = discover::topology_file(&cluster.topology, &sightings)
         .map_err(|message| Error { exit: Exit::Fault, message })?;
     out.file("discover", &text);

@@ -6,12 +6,12 @@ use serde_json::json;
 
 use super::output::Output;
 use super::{apply, plan};
-use crate::controller::Cluster;
-use crate::controller::proposal::Proposal;
+use crate::control::Cluster;
+use crate::control::proposal::Proposal;
 use crate::error::{Error, Exit, Result};
-use crate::plan::settings;
-use crate::protocol::NodeRequest;
-use crate::topology;
+use crate::fabric;
+use crate::node::protocol::NodeRequest;
+use crate::plan::wanted;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,9 +24,9 @@ pub struct Args {
 
 /// Unlike apply, this goes ahead on the nodes that it can reach: a dead node must not keep the others configured.
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
-    let cluster = Cluster::connect(topology::load(&args.file)?).await;
+    let cluster = Cluster::connect(fabric::load(&args.file)?).await;
     let reached: Vec<usize> = cluster.nodes().filter(|node| cluster.member(*node).is_ok()).collect();
-    let wanted = reached.iter().map(|node| (*node, settings::released(&cluster.topology, &cluster.binding, *node)));
+    let wanted = reached.iter().map(|node| (*node, wanted::released(&cluster.topology, &cluster.binding, *node)));
     let proposal = Proposal::new(&cluster, wanted.collect()).await?;
     proposal.spare_management(&cluster)?;
     if proposal.has_work() {

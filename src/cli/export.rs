@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use super::output::Output;
-use crate::controller::{Cluster, survey};
+use crate::analysis::diagnose;
+use crate::control::{Cluster, survey};
 use crate::error::{Exit, Result};
-use crate::export::{self, Kind};
-use crate::{diagnose, topology};
+use crate::fabric;
+use crate::output::export::{self, Kind};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,7 +18,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
-    let (topology, mut run) = (topology::load(&args.file)?, None);
+    let (topology, mut run) = (fabric::load(&args.file)?, None);
     if args.kind.is_live() {
         let mut cluster = Cluster::connect(topology.clone()).await;
         cluster.require_configured()?;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use super::output::Output;
 use crate::error::Result;
 use crate::files;
-use crate::report::page::Page;
-use crate::report::{csv, html, markdown};
+use crate::output::page::Page;
+use crate::output::{csv, html, markdown};
 
 #[derive(clap::Args)]
 pub struct Formats {

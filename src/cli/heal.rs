@@ -6,15 +6,15 @@ use serde_json::json;
 
 use super::output::Output;
 use super::plan;
-use crate::controller::proposal::Proposal;
-use crate::controller::{Cluster, survey};
-use crate::diagnose;
+use crate::analysis::diagnose;
+use crate::analysis::finding::Severity;
+use crate::analysis::run::{CableState, Run};
+use crate::control::proposal::Proposal;
+use crate::control::{Cluster, survey};
 use crate::error::{Error, Exit, Result};
-use crate::model::finding::Severity;
-use crate::model::run::{CableState, Run};
-use crate::model::topology::Layout;
+use crate::fabric;
+use crate::fabric::topology::Layout;
 use crate::plan::geometry::is_large;
-use crate::topology;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
-    let topology = topology::load(&args.file)?;
+    let topology = fabric::load(&args.file)?;
     if topology.layout != Layout::Ring {
         return Err(Error::bad_input(format!(
             "only a ring has a second way round, and this is a {}.",

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use super::output::Output;
+use crate::analysis::inspect::Inspection;
+use crate::analysis::machine::Machine;
+use crate::control;
 use crate::error::{Error, Exit, Result};
-use crate::host::machine;
-use crate::inspect::Inspection;
-use crate::model::machine::Machine;
-use crate::{controller, topology};
+use crate::fabric;
+use crate::node::host::machine;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,7 +22,7 @@ pub struct Args {
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     if let Some(file) = args.file {
-        return Ok(show(controller::machines(&topology::load(&file)?).await?, out));
+        return Ok(show(control::machines(&fabric::load(&file)?).await?, out));
     }
     let (name, root) = match args.sysfs {
         Some(folder) => {

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::output::Output;
 use crate::error::{Exit, Result};
+use crate::fabric::topology::{Layout, Transit};
 use crate::lab::{self, CableCount, Change, Guest, Jack, Options, Unknowns};
-use crate::model::topology::{Layout, Transit};
 
 const MAX_DELAY_MS: f64 = 5000.0;
 

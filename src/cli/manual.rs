@@ -7,11 +7,11 @@ use clap::CommandFactory;
 use super::Cli;
 use super::output::Output;
 use crate::error::{Context, Exit, Result};
-use crate::topology;
+use crate::fabric;
 
 /// The schema is a JSON document already, so `--json` changes nothing.
 pub fn schema() -> Exit {
-    Output::new(false).file("schema", &format!("{:#}\n", topology::schema()));
+    Output::new(false).file("schema", &format!("{:#}\n", fabric::schema()));
     Exit::Done
 }
 

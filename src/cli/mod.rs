@@ -25,7 +25,8 @@ use clap::{Parser, Subcommand};
 use tracing::Level;
 
 use crate::error::{Context, Error, Exit, Result};
-use crate::{agent, mpi_job};
+use crate::node::reconcile::service;
+use crate::node::{agent, mpi_job};
 use output::Output;
 
 const EXIT_STATUS: &str = "Exit status: 0 healthy or done; 1 a fault, drift or regression; 2 bad input or usage; \
@@ -141,7 +142,7 @@ fn dispatch(command: Command, out: &Output) -> Result<Exit> {
         Command::Completions { shell } => Ok(manual::completions(shell, out)),
         Command::Man { dir } => manual::pages(&dir),
         Command::Agent => agent::serve().context("the agent").map(|()| Exit::Done),
-        Command::Keep => agent::keeper::keep().context("the keeper").map(|()| Exit::Done),
+        Command::Keep => service::keep().context("the keeper").map(|()| Exit::Done),
         Command::MpiJob => mpi_job::run().context("the MPI job").map(|()| Exit::Done),
     }
 }

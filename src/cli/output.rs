@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use crate::error::{Error, Exit, Result};
 use crate::files;
-use crate::model::Document;
-use crate::model::text::printable;
+use crate::store::document::Document;
+use crate::text::printable;
 
 pub struct Output {
     json: bool,

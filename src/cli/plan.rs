@@ -6,13 +6,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::output::Output;
-use crate::controller::Cluster;
-use crate::controller::proposal::Proposal;
-use crate::diagnose::advice;
+use crate::analysis::diagnose::advice;
+use crate::analysis::finding::Finding;
+use crate::control::Cluster;
+use crate::control::proposal::Proposal;
 use crate::error::{Exit, Result};
-use crate::model::finding::Finding;
-use crate::report::{plan, terminal};
-use crate::topology;
+use crate::fabric;
+use crate::output::{plan, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,7 +33,7 @@ struct Offline<'a> {
 }
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
-    let topology = topology::load(&args.file)?;
+    let topology = fabric::load(&args.file)?;
     let nodes = plan::addressing(&topology);
     if args.offline {
         let findings = advice::of(&topology);

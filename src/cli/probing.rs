@@ -6,13 +6,15 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::output::Output;
-use crate::controller::{Cluster, survey};
+use crate::analysis::diagnose;
+use crate::analysis::run::{Run, Verdict};
+use crate::control::{Cluster, survey};
 use crate::error::{Exit, Result};
-use crate::model::probe::Completion;
-use crate::model::run::{Run, Verdict};
-use crate::model::setting::Stage;
-use crate::report::terminal;
-use crate::{diagnose, files, record};
+use crate::files;
+use crate::output::terminal;
+use crate::plan::probe::spec::Completion;
+use crate::plan::setting::Stage;
+use crate::store::record;
 
 #[derive(clap::Args, Default)]
 pub struct Probing {

@@ -7,9 +7,9 @@ use serde_json::json;
 use super::formats::{self, Formats};
 use super::output::Output;
 use crate::error::{Exit, Result};
-use crate::model::text::printable;
-use crate::record;
-use crate::report::{junit, sections, terminal};
+use crate::output::{junit, sections, terminal};
+use crate::store::record;
+use crate::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {

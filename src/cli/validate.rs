@@ -7,12 +7,14 @@ use serde_json::json;
 
 use super::output::Output;
 use super::probing::Probing;
-use crate::controller::{Cluster, mpi, survey};
-use crate::diagnose::{self, baseline};
+use crate::analysis::diagnose::{self, baseline};
+use crate::analysis::finding::Severity;
+use crate::control::{Cluster, mpi, survey};
 use crate::error::{Exit, Result};
-use crate::model::finding::Severity;
-use crate::report::junit;
-use crate::{files, history, record, topology};
+use crate::fabric;
+use crate::files;
+use crate::output::junit;
+use crate::store::{history, record};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -51,7 +53,7 @@ fn duration(text: &str) -> Result<Duration, String> {
 }
 
 pub async fn run(mut args: Args, out: &Output) -> Result<Exit> {
-    let topology = topology::load(&args.file)?;
+    let topology = fabric::load(&args.file)?;
     let inputs: Vec<&Path> = args.baseline.iter().chain([&args.file]).map(AsRef::as_ref).collect();
     files::check_outputs(&Vec::from_iter(args.probing.out.iter().chain(&args.junit).map(AsRef::as_ref)), &inputs)?;
     let earlier = match &args.baseline {

@@ -9,11 +9,11 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::output::Output;
-use crate::controller::{self, Cluster};
+use crate::analysis::watch::{Event, Monitor, metrics};
+use crate::control::{self, Cluster};
 use crate::error::{Context, Error, Exit, Result};
-use crate::model::topology::Layout;
-use crate::topology;
-use crate::watch::{Event, Monitor, metrics};
+use crate::fabric;
+use crate::fabric::topology::Layout;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
-    let topology = topology::load(&args.file)?;
+    let topology = fabric::load(&args.file)?;
     if args.heal && topology.layout != Layout::Ring {
         return Err(Error::bad_input(format!(
             "only a ring has a second way round, and this is a {}. Leave out --heal.",
@@ -58,7 +58,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     };
     let mut terminated = signal(SignalKind::terminate()).context("listening for signals")?;
     tokio::select! {
-        () = controller::watch::watch(cluster, args.heal, tell) => {}
+        () = control::watch::watch(cluster, args.heal, tell) => {}
         _ = tokio::signal::ctrl_c() => {}
         _ = terminated.recv() => {}
     }

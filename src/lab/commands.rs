@@ -8,7 +8,7 @@ use super::control::{self, Request, Status, ask};
 use super::dir::LabDir;
 use super::{CableCount, Cabling, Change, Guest, Jack, Unknowns, access, tool};
 use crate::error::{Context, Error, Exit, Result};
-use crate::model::topology::{Layout, Transit};
+use crate::fabric::topology::{Layout, Transit};
 
 const BOOT_DEADLINE: Duration = Duration::from_secs(240);
 const DEADLINE_PER_GUEST: Duration = Duration::from_secs(30);

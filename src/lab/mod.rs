@@ -21,7 +21,8 @@ mod wire;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::model::topology::{Layout, Transit};
+use crate::fabric::topology::{Layout, Transit};
+
 pub use commands::{cable, counters, down, exec, model, power, reboot, recable};
 pub use panel::{CableCount, Change, Guest, Jack, Unknowns};
 pub use start::up;

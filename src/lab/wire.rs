@@ -86,7 +86,7 @@ fn write_frames(parcels: Receiver<Parcel>, mut stream: UnixStream) -> io::Result
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::topology::Layout;
+    use crate::fabric::topology::Layout;
 
     fn plug_in(wires: &Wires, jack: &str) -> UnixStream {
         let (jack, wires) = (jack.parse().unwrap(), wires.clone());

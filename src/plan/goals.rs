@@ -1,7 +1,7 @@
 //! From goals to changes: what is unmet, in which order to do it, and how to take it back.
 
-use crate::model::change::{Change, Goal, Live};
-use crate::model::setting::{Setting, Stage};
+use super::change::{Change, Goal, Live};
+use super::setting::{Setting, Stage};
 
 /// What it takes to meet one goal; nothing if it is met.
 pub fn change(goal: &Goal, live: &Live) -> Option<Change> {

@@ -1,17 +1,16 @@
 //! The planner: from a topology to each node's settings and the paths to probe. It does no I/O.
 
-pub mod bench;
-pub mod cards;
-pub mod collectives;
+pub mod binding;
+pub mod card;
+pub mod change;
 pub mod diff;
-mod filters;
+pub mod facts;
 pub mod geometry;
 pub mod goals;
-pub mod ports;
-pub mod probes;
+pub mod probe;
 pub mod roce;
-pub mod routes;
-pub mod schedule;
-pub mod settings;
+pub mod setting;
+pub mod state;
 #[cfg(test)]
 pub mod testing;
+pub mod wanted;

@@ -72,7 +72,7 @@ fn troubleshooting_has_exactly_the_codes_that_the_program_gives() {
     let rows = page.split_once("\n## ").unwrap().1.lines();
     let documented: BTreeSet<&str> = rows.filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
 
-    let sources = [files("src/diagnose", ".rs"), files("src/inspect", "findings.rs")].concat();
+    let sources = [files("src/analysis/diagnose", ".rs"), files("src/analysis/inspect", "findings.rs")].concat();
     let sources =
         sources.iter().filter(|path| !path.ends_with("tests.rs")).map(|path| fs::read_to_string(path).unwrap());
     let source: String =

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Jack;
 use super::switch::is_link_local;
-use crate::model::Mac;
+use crate::fabric::Mac;
 
 /// The two things that nobody has published about real cards.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -13,13 +13,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::model::Side;
-use crate::model::topology::Layout;
+use crate::fabric::Side;
+use crate::fabric::topology::Layout;
+use switch::Switch;
+use tally::Tally;
+
 pub use chaining::Unknowns;
 pub use jack::{Guest, Jack};
-use switch::Switch;
 pub use tally::CableCount;
-use tally::Tally;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Change {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::model::Mac;
+use crate::fabric::Mac;
 
 /// IEEE 802.1D: a bridge never forwards to 01:80:c2:00:00:00 through :0f.
 pub fn is_link_local(mac: Mac) -> bool {

@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::model::card::{CHAINING, Card};
-use crate::model::change::{Found, Goal, Live};
-use crate::model::machine::pci_slot;
-use crate::model::setting::{Item, LOOPBACK, Setting, Stage};
-use crate::model::state::{Entry, Fabric, NodeState, PortId, Wanted};
+use super::card::{CHAINING, CardSetting};
+use super::change::{Found, Goal, Live};
+use super::setting::{Item, LOOPBACK, Setting, Stage};
+use super::state::{AppliedFabric, Entry, NodeState, PortId, Wanted};
+use crate::analysis::machine::pci_slot;
 
 /// How a node gets from its present state to a wanted one.
 #[derive(Debug, Default)]
@@ -32,7 +32,7 @@ pub fn transition(state: &NodeState, wanted: &Wanted, live: &Live) -> Transition
     if wanted.amend {
         return amend(state, wanted, live);
     }
-    let (replaced, mut fabrics): (Vec<Fabric>, Vec<Fabric>) =
+    let (replaced, mut fabrics): (Vec<AppliedFabric>, Vec<AppliedFabric>) =
         state.fabrics.iter().cloned().partition(|fabric| fabric.shares_a_port(&wanted.ports));
     // If a card has been taken out, whatever has its address now is someone else's.
     let is_here = |entry: &&Entry| {
@@ -48,7 +48,8 @@ pub fn transition(state: &NodeState, wanted: &Wanted, live: &Live) -> Transition
 
     let mut next = Transition::default();
     let Wanted { persist, avoid, avoid_at, .. } = *wanted;
-    let mut fabric = Fabric { ports: wanted.ports.clone(), persist, avoid, avoid_at, ..Fabric::default() };
+    let mut fabric =
+        AppliedFabric { ports: wanted.ports.clone(), persist, avoid, avoid_at, ..AppliedFabric::default() };
     for setting in wanted.settings.iter().chain(&unchained) {
         let slot = setting.slot();
         let (entry, found, is_default) = (held.remove(&slot), live.get(&slot), wanted.defaults.contains(&slot));
@@ -123,7 +124,7 @@ fn amend(state: &NodeState, wanted: &Wanted, live: &Live) -> Transition {
 fn unchained(old: &[&Entry], wanted: &Wanted) -> Vec<Setting> {
     let dropped =
         |held: &&Setting| !wanted.settings.is_empty() && !wanted.settings.iter().any(|s| s.slot() == held.slot());
-    let off = Item::Card(Card::Firmware { name: CHAINING.into(), value: 0 });
+    let off = Item::Card(CardSetting::Firmware { name: CHAINING.into(), value: 0 });
     let held = old.iter().map(|entry| &entry.setting).filter(|held| held.stage() == Stage::Firmware).filter(dropped);
     held.map(|held| if held.is_chaining() { Setting::new(&held.port, off.clone()) } else { held.clone() }).collect()
 }

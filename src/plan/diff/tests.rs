@@ -1,6 +1,6 @@
 use super::*;
-use crate::model::Mac;
-use crate::model::setting::{MAIN_TABLE, Route};
+use crate::fabric::Mac;
+use crate::plan::setting::{MAIN_TABLE, Route};
 
 fn wanted(port: &str, settings: &[Setting]) -> Wanted {
     Wanted {
@@ -62,12 +62,12 @@ fn a_fabric_on_other_ports_keeps_its_slots() {
 }
 
 fn chaining(value: u32) -> Setting {
-    Setting::new("0000:01:00.0", Item::Card(Card::Firmware { name: CHAINING.into(), value }))
+    Setting::new("0000:01:00.0", Item::Card(CardSetting::Firmware { name: CHAINING.into(), value }))
 }
 
 #[test]
 fn a_setting_that_the_card_lacks_is_an_error_only_if_it_was_asked_for() {
-    let pfc = Setting::new("p0", Item::Card(Card::Pfc(8)));
+    let pfc = Setting::new("p0", Item::Card(CardSetting::Pfc(8)));
     let mut wanted = wanted("p0", std::slice::from_ref(&pfc));
     assert!(transition(&NodeState::default(), &wanted, &Live::new()).conflicts[0].contains("p0 PFC"));
     wanted.defaults.insert(pfc.slot());

@@ -1,0 +1,117 @@
+//! Compares runs, and other tools' output, two at a time. Only [`load`] does I/O.
+
+mod contender;
+mod import;
+mod layout;
+mod pairing;
+mod projection;
+mod row;
+mod sentences;
+mod source;
+#[cfg(test)]
+mod tests;
+mod warnings;
+
+use serde::Serialize;
+
+use super::bench::{Metric, Verb};
+use crate::error::{Error, Result};
+use crate::units::{bytes, list};
+use projection::Projection;
+use row::{Difference, Row};
+use warnings::Warning;
+
+pub use contender::Contender;
+pub use layout::page;
+pub use source::{Source, load};
+pub use warnings::unlike;
+
+pub const MAX_SIDES: usize = 6;
+/// Two runs are taken at different times, and what drifts between them is in neither's rounds. So a
+/// winner's whole interval has to be better by this share.
+const PRACTICAL_MARGIN: f64 = 0.05;
+const SMALL_BYTES: usize = 64;
+const LARGE_BYTES: usize = 64 << 10;
+
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    pub sides: Vec<Contender>,
+    pub confidence: f64,
+    pub practical_margin: f64,
+    /// Every side against every later one.
+    pub contests: Vec<Contest>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Contest {
+    /// Positions in [`Comparison::sides`].
+    pub a: usize,
+    pub b: usize,
+    /// The rows that the closing sentences rest on.
+    pub small: Option<Row>,
+    pub large: Option<Row>,
+    pub job: Option<Difference>,
+    /// Only for a ring or chain against a switch.
+    pub projection: Option<Projection>,
+    pub warnings: Vec<Warning>,
+    pub sentences: Vec<Sentence>,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Sentence {
+    pub topic: &'static str,
+    pub text: String,
+}
+
+pub fn compare(sides: Vec<Contender>) -> Result<Comparison> {
+    let pairs = (0..sides.len()).flat_map(|a| (a + 1..sides.len()).map(move |b| (a, b)));
+    let contests: Vec<Contest> = pairs.map(|(a, b)| contest(&sides, a, b)).collect();
+    if contests.iter().all(|contest| contest.rows.is_empty() && contest.job.is_none()) {
+        let offers: Vec<String> = sides.iter().map(offer).collect();
+        let remedy = "Measure the same thing with the same verb and message size on both sides.";
+        return Err(Error::bad_input(format!("no measurement is on two sides: {}. {remedy}", offers.join("; "))));
+    }
+    Ok(Comparison { sides, confidence: 0.95, practical_margin: PRACTICAL_MARGIN, contests })
+}
+
+fn contest(sides: &[Contender], a: usize, b: usize) -> Contest {
+    let both = [&sides[a], &sides[b]];
+    let (rows, job) = (pairing::rows(both), pairing::job(both));
+    let mut contest = Contest {
+        a,
+        b,
+        small: small(&rows).cloned(),
+        large: large(&rows).cloned(),
+        projection: projection::project(both, small(&rows)),
+        warnings: warnings::warnings(both, &rows, job.is_some()),
+        sentences: Vec::new(),
+        job,
+        rows,
+    };
+    contest.sentences = sentences::sentences(both, &contest);
+    contest
+}
+
+/// The row is chosen by what it measures and never by its result, which would favour a chance winner.
+fn small(rows: &[Row]) -> Option<&Row> {
+    let small = rows.iter().filter(|row| row.metric == Metric::Latency && row.bytes <= SMALL_BYTES);
+    small.min_by_key(|row| (std::cmp::Reverse(row.breadth), row.verbs, row.bytes))
+}
+
+/// Bandwidth where both sides have it, or else the time that one large message takes.
+fn large(rows: &[Row]) -> Option<&Row> {
+    let large = rows.iter().filter(|row| matches!(row.metric, Metric::Bandwidth | Metric::Latency));
+    let rank = |row: &&Row| (row.metric == Metric::Bandwidth, row.bytes, std::cmp::Reverse(row.verbs));
+    large.filter(|row| row.bytes >= LARGE_BYTES).max_by_key(rank)
+}
+
+/// `old.txt has send latency at 2 B`.
+fn offer(side: &Contender) -> String {
+    let kind =
+        |metric, verb: Option<Verb>| format!("{} {metric:?}", verb.map_or("", row::verb_name)).trim().to_lowercase();
+    let kinds =
+        side.series.iter().map(|series| format!("{} at {}", kind(series.metric, series.verb), bytes(series.bytes)));
+    let kinds: std::collections::BTreeSet<String> = kinds.collect();
+    format!("{} has {}", side.name, list(&Vec::from_iter(kinds), 4))
+}

@@ -1,0 +1,211 @@
+//! The state of each cable, and the findings that follow from it.
+
+use std::collections::BTreeSet;
+
+use super::Causes;
+use super::plugs::{found_peer, miscabled, strays};
+use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::neighbours::Neighbours;
+use crate::analysis::run::{CableRecord, CableState, Evidence, PathRecord};
+use crate::analysis::stats;
+use crate::fabric::{PortRef, Side};
+use crate::plan::card::CardSetting;
+use crate::plan::geometry;
+use crate::plan::probe::spec::BEACONS;
+
+/// The codes that leave a ring degraded and not failed.
+pub const DEAD: [&str; 2] = ["cable-down", "cable-silent"];
+/// One lost frame could be a busy host's doing.
+const LOST_BEACONS_TOLERATED: u16 = 1;
+
+/// Whether the order of the cables is proven, and each carries frames.
+pub fn are_verified(evidence: &Evidence, cables: &[CableRecord]) -> bool {
+    let hearing = hearing(evidence);
+    let is_proven = |from: PortRef| {
+        let mut ends = geometry::ends(&evidence.topology, from).into_iter();
+        from.side == Side::Uplink || ends.any(|end| found_peer(evidence, &hearing, end).is_some())
+    };
+    cables.iter().all(|cable| matches!(cable.state, CableState::Up | CableState::Lossy))
+        && geometry::cables(&evidence.topology).into_iter().all(is_proven)
+}
+
+fn hearing(evidence: &Evidence) -> Neighbours<'_> {
+    Neighbours::new(evidence.ports().filter_map(|(place, port)| Some((place, port.heard.as_deref()?))))
+}
+
+pub fn diagnose(evidence: &Evidence, causes: &mut Causes) -> Vec<CableRecord> {
+    let topology = &evidence.topology;
+    let hearing = hearing(evidence);
+    let strays = strays(evidence, &hearing);
+    causes.findings.extend(miscabled(topology, &strays));
+
+    let (mut cables, mut reported) = (Vec::new(), BTreeSet::new());
+    for (number, from) in geometry::cables(topology).into_iter().enumerate() {
+        let cable = Examined { evidence, hearing: &hearing, number, ends: geometry::ends(topology, from) };
+        let state =
+            if cable.ends.iter().any(|end| strays.contains_key(end)) { CableState::Miscabled } else { cable.state() };
+        // A node's own fault can silence its cables, and among wrong plugs an empty port is no news.
+        let accounted = cable.ends.iter().any(|end| causes.nodes.contains(&end.node)) && state != CableState::NoCarrier;
+        let finding = cable.finding(state).filter(|_| !accounted && strays.is_empty());
+        if state == CableState::Miscabled || finding.as_ref().is_some_and(|f| f.severity == Severity::Error) {
+            causes.cables.insert(number);
+        }
+        // Rails that are functions of one socket share one cable.
+        let cage = evidence.port(from).and_then(|port| port.facts.cage.as_ref());
+        let finding =
+            finding.filter(|finding| cage.is_none() || reported.insert((from.node, cage, finding.code.clone())));
+        causes.findings.extend(finding.map(|finding| finding.at_cable(topology, from)));
+        let (name, to) = (|place: PortRef| topology.nodes[place.node].name.clone(), topology.peer(from));
+        let (from_side, rail, latency_us) =
+            (from.side, from.rail, cable.latency().filter(|_| state != CableState::Miscabled));
+        cables.push(CableRecord {
+            from: name(from),
+            from_side,
+            to: to.map(name),
+            to_side: to.map(|to| to.side),
+            rail,
+            state,
+            latency_us,
+        });
+    }
+    if !strays.is_empty() {
+        causes.cables.extend(0..cables.len());
+    }
+    cables
+}
+
+struct Examined<'a> {
+    evidence: &'a Evidence,
+    hearing: &'a Neighbours<'a>,
+    number: usize,
+    /// One on a switch.
+    ends: Vec<PortRef>,
+}
+
+impl Examined<'_> {
+    /// The beacons that crossed in each direction. Through a switch, from and to the best other port.
+    fn crossed(&self) -> Option<[u16; 2]> {
+        match self.ends[..] {
+            [a, b] => Some([self.hearing.count(a, b)?, self.hearing.count(b, a)?]),
+            _ => {
+                let port = self.ends[0];
+                let out = self.hearing.hearers(port).into_iter().filter_map(|at| self.hearing.count(port, at)).max();
+                // It takes this port and one other to hear anything.
+                self.hearing.count(port, port)?;
+                self.evidence
+                    .ports()
+                    .find(|(at, other)| at.node != port.node && other.heard.is_some() && other.facts.link.carrier)?;
+                Some([out, self.hearing.senders(port).map(|heard| heard.beacons).max()].map(|most| most.unwrap_or(0)))
+            }
+        }
+    }
+
+    fn own_paths(&self) -> impl Iterator<Item = &PathRecord> {
+        self.evidence
+            .paths
+            .iter()
+            .filter(|path| path.hops == 1 && path.is_facing() && path.cables.contains(&self.number))
+    }
+
+    fn state(&self) -> CableState {
+        let ports: Option<Vec<_>> = self.ends.iter().map(|end| self.evidence.port(*end)).collect();
+        let Some(ports) = ports.filter(|ports| ports.iter().all(|port| port.facts.link.up)) else {
+            return CableState::NotChecked;
+        };
+        if ports.iter().any(|port| !port.facts.link.carrier) {
+            return CableState::NoCarrier;
+        }
+        let Some(crossed) = self.crossed() else { return CableState::NotChecked };
+        // A switch or a card's firmware may keep beacons to itself.
+        let counted = ports.iter().all(|port| port.counted_peer.is_some());
+        let carries = counted || self.own_paths().any(|path| path.outcome.passed());
+        let proven =
+            |end: &PortRef| end.side == Side::Uplink || found_peer(self.evidence, self.hearing, *end).is_some();
+        if crossed.contains(&0) && !carries {
+            CableState::Silent
+        } else if self.lost() > LOST_BEACONS_TOLERATED || self.damaged() > 0 {
+            CableState::Lossy
+        } else if self.ends.iter().any(proven) {
+            CableState::Up
+        } else {
+            CableState::Unverified
+        }
+    }
+
+    /// Not counting a direction in which all were kept back.
+    fn lost(&self) -> u16 {
+        self.crossed()
+            .into_iter()
+            .flatten()
+            .filter(|crossed| *crossed > 0)
+            .map(|crossed| BEACONS.saturating_sub(crossed))
+            .sum()
+    }
+
+    fn damaged(&self) -> u64 {
+        self.ends.iter().filter_map(|end| self.evidence.port(*end)?.risen.get("rx_crc_errors")).sum()
+    }
+
+    fn finding(&self, state: CableState) -> Option<Finding> {
+        let topology = &self.evidence.topology;
+        let far = self.ends.get(1).map_or("the switch".into(), |end| topology.label(*end));
+        let flaps = self.ends.iter().filter_map(|end| Some(self.evidence.port(*end)?.flaps)).max().unwrap_or(0);
+        let reseat = "Reseat the cable at both ends, then try another.";
+        Some(match state {
+            _ if flaps > 1 => Finding::error(
+                "link-flapping",
+                format!("The link to {far} came and went {flaps} times during the run."),
+                format!("{reseat} If it goes on, set the same `fec` at both ends."),
+            ),
+            CableState::NoCarrier => Finding::error(DEAD[0], format!("The cable to {far} has no carrier."), reseat),
+            CableState::Silent => {
+                Finding::error(DEAD[1], format!("The cable to {far} has carrier, but no frame crosses it."), reseat)
+            }
+            CableState::Lossy => {
+                let (lost, sent, damaged) = (self.lost(), 2 * BEACONS, self.damaged());
+                Finding::error(
+                    "cable-lossy",
+                    format!("The cable to {far} lost {lost} of {sent} frames; {damaged} had CRC errors."),
+                    reseat,
+                )
+            }
+            CableState::Unverified => Finding::warning(
+                "hops-unverified",
+                format!(
+                    "Neither beacons nor port counters prove that this cable goes straight to {far}, so there is no latency fit."
+                ),
+                "Validate again while the fabric is idle.",
+            ),
+            CableState::Up => return self.disagreement(&far),
+            CableState::NotChecked => Finding::warning(
+                "hops-unverified",
+                format!(
+                    "Beacons could not be exchanged with {far}, so the cabling is not checked and there is no latency fit."
+                ),
+                "Run again with -v, which says why.",
+            ),
+            CableState::Miscabled => return None,
+        })
+    }
+
+    /// Covers what the file does not pin down, such as FEC. What it does shows as drift.
+    fn disagreement(&self, far: &str) -> Option<Finding> {
+        let [near_port, far_port] = [self.ends.first()?, self.ends.get(1)?].map(|end| self.evidence.port(*end));
+        let (near, other) = (&near_port?.facts.qos, &far_port?.facts.qos);
+        let differs = |ours: &CardSetting| {
+            Some((ours.clone(), other.iter().find(|theirs| theirs.name() == ours.name() && *theirs != ours)?))
+        };
+        let (ours, theirs) = near.iter().find_map(differs)?;
+        let cause = format!("{} is {} here, but {} at {far}.", ours.name(), ours.value(), theirs.value());
+        Some(Finding::warning("ends-differ", cause, "Set it in the file, and run hopring apply."))
+    }
+
+    fn latency(&self) -> Option<f64> {
+        let transport = self.evidence.topology.transport();
+        stats::median(
+            self.own_paths()
+                .filter(|path| path.transport == transport)
+                .filter_map(|path| Some(path.latency_us.as_ref()?.p50)),
+        )
+    }
+}

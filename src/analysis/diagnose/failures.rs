@@ -1,0 +1,233 @@
+//! Traces the failed paths that no known cause accounts for to as few places as explain them.
+
+use std::collections::BTreeSet;
+
+use super::Causes;
+use crate::analysis::finding::Finding;
+use crate::analysis::run::{Evidence, Outcome, PathRecord, Status, Transport};
+use crate::fabric::PortRef;
+use crate::fabric::topology::Transit;
+use crate::plan::geometry::{self, Path};
+use crate::plan::probe::spec::BUT_LARGE;
+use crate::plan::setting::Stage;
+
+/// In the order in which they are preferred when they explain as much.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Suspect {
+    Cable(usize),
+    End(usize),
+    Transit(usize),
+    /// The end that listens, which alone a firewall against inbound connections affects.
+    Server(usize),
+}
+
+struct Traced<'a> {
+    path: &'a PathRecord,
+    suspects: BTreeSet<Suspect>,
+}
+
+fn trace<'a>(evidence: &Evidence, path: &'a PathRecord) -> Traced<'a> {
+    let mut suspects: BTreeSet<Suspect> = path.cables.iter().copied().map(Suspect::Cable).collect();
+    if let Some(way @ Path { from, to, .. }) = &Path::of(evidence, path) {
+        suspects.extend((path.transport == Transport::Tcp).then_some(Suspect::Server(to.node)));
+        let role =
+            |node| if node == from.node || node == to.node { Suspect::End(node) } else { Suspect::Transit(node) };
+        suspects.extend(way.nodes(&evidence.topology).into_iter().map(role));
+    }
+    Traced { path, suspects }
+}
+
+impl Causes {
+    fn account_for(&self, traced: &Traced<'_>) -> bool {
+        traced.suspects.iter().any(|suspect| match suspect {
+            Suspect::Cable(cable) => self.cables.contains(cable),
+            Suspect::End(node) if traced.path.transport == Transport::Rdma && self.rdma_ends.contains(node) => true,
+            Suspect::End(node) | Suspect::Transit(node) | Suspect::Server(node) => self.nodes.contains(node),
+        })
+    }
+}
+
+pub fn diagnose(evidence: &Evidence, causes: &mut Causes) {
+    let required: Vec<Traced<'_>> =
+        evidence.paths.iter().filter(|path| path.required).map(|path| trace(evidence, path)).collect();
+    // TCP first: where it fails too, the fault is not RDMA's.
+    for (transport, rail) in
+        [Transport::Tcp, Transport::Rdma].into_iter().flat_map(|t| evidence.topology.rails().map(move |rail| (t, rail)))
+    {
+        let paths = || required.iter().filter(|traced| (traced.path.transport, traced.path.rail) == (transport, rail));
+        let cleared: BTreeSet<Suspect> =
+            paths().filter(|t| t.path.outcome.passed()).flat_map(|t| t.suspects.clone()).collect();
+        let mut open: Vec<&Traced<'_>> =
+            paths().filter(|t| !t.path.outcome.passed() && !causes.account_for(t)).collect();
+        while let Some(first) = open.first().map(|traced| traced.path) {
+            let weight = |suspect: &Suspect| open.iter().filter(|traced| traced.suspects.contains(suspect)).count();
+            let suspects: BTreeSet<Suspect> =
+                open.iter().flat_map(|traced| traced.suspects.difference(&cleared)).copied().collect();
+            // With nothing of the kind passing anywhere, no one place is to blame.
+            let passes_on = paths().any(|traced| traced.path.outcome.passed() && traced.path.hops > 1);
+            let transits = suspects.iter().filter(|suspect| matches!(suspect, Suspect::Transit(_))).count();
+            let is_general = |suspect: &Suspect| match suspect {
+                Suspect::Transit(node) => !passes_on && transits > 1 && !has_firewall(evidence, *node),
+                _ => cleared.is_empty(),
+            };
+            // A lasting fault breaks the way back too, and may lie where no suspect does, as between two switches.
+            let is_isolated = suspects.is_empty() && open.len() == 1;
+            let suspect = suspects.into_iter().rev().max_by_key(weight).filter(|suspect| !is_general(suspect));
+            let (explained, rest): (Vec<_>, Vec<_>) =
+                open.into_iter().partition(|t| suspect.is_none_or(|s| t.suspects.contains(&s)));
+            let example = explained.iter().map(|traced| traced.path).min_by_key(|path| path.hops).unwrap_or(first);
+            let detail = detail(example, explained.len());
+            let finding = if is_isolated { isolated(&detail) } else { finding(evidence, suspect, example, &detail) };
+            if !causes.findings.iter().any(|known| (&known.code, &known.node) == (&finding.code, &finding.node)) {
+                causes.findings.push(finding);
+            }
+            match suspect {
+                Some(Suspect::Cable(cable)) => causes.cables.extend([cable]),
+                Some(Suspect::End(node) | Suspect::Transit(node) | Suspect::Server(node))
+                    if transport == Transport::Tcp =>
+                {
+                    causes.nodes.extend([node])
+                }
+                None if transport == Transport::Tcp => causes.nodes.extend(0..evidence.topology.nodes.len()),
+                _ => {}
+            }
+            open = rest;
+        }
+    }
+    let sound = |cables: &[usize]| !cables.iter().any(|cable| causes.cables.contains(cable));
+    let side_checks = [rdma_cm(evidence, &sound), node_addresses(evidence, &sound)];
+    if causes.nodes.is_empty() {
+        causes.findings.extend(side_checks.into_iter().flatten());
+    }
+}
+
+fn has_firewall(evidence: &Evidence, node: usize) -> bool {
+    evidence.topology.transit == Some(Transit::Routed) && !evidence.environment[node].forward_drops.is_empty()
+}
+
+fn reason(outcome: &Outcome) -> &str {
+    outcome.reason.as_deref().unwrap_or("no reason was given")
+}
+
+fn detail(example: &PathRecord, count: usize) -> String {
+    let PathRecord { transport, from, from_side, to, to_side, outcome, .. } = example;
+    format!(
+        "Paths that fail: {count}, such as {transport} from {from} {from_side} to {to} {to_side} ({}).",
+        reason(outcome)
+    )
+}
+
+fn isolated(detail: &str) -> Finding {
+    Finding::error(
+        "path-failed",
+        format!("Every cable and node on the way carries other paths, large frames included. {detail}"),
+        "Validate again. If the same path fails, look for a firewall rule that names its addresses; \
+         if another does, for a node that stalls.",
+    )
+}
+
+fn finding(evidence: &Evidence, suspect: Option<Suspect>, example: &PathRecord, detail: &str) -> Finding {
+    let (topology, transport) = (&evidence.topology, example.transport);
+    let in_transit = matches!(suspect, Some(Suspect::Transit(_))) || (suspect.is_none() && example.hops > 1);
+    let (code, cause, fix) = match (suspect, transport, topology.transit) {
+        _ if reason(&example.outcome).contains(BUT_LARGE) => (
+            "mtu-mismatch",
+            format!("Small frames pass, but something on the way drops frames of {} bytes.", topology.mtu),
+            "Turn on jumbo frames at the switch, or lower `mtu`.".into(),
+        ),
+        (Some(Suspect::Transit(node)), Transport::Tcp, _) if has_firewall(evidence, node) => (
+            "forward-dropped",
+            format!(
+                "The firewall's chain `{}` drops what this node should forward, as Docker's does.",
+                evidence.environment[node].forward_drops.join("`, `")
+            ),
+            format!(
+                "Accept the fabric there, as with `iptables -I DOCKER-USER -s {0} -d {0} -j ACCEPT`.",
+                topology.subnet
+            ),
+        ),
+        (_, _, Some(Transit::Firmware)) if in_transit => (
+            "transit-failed",
+            format!("The card does not pass {transport} on, though chaining reads as on."),
+            "Power cycle the node, and check the chaining arrays. If the card cannot chain, \
+             use `transit: tc` or `routed`."
+                .into(),
+        ),
+        (_, Transport::Rdma, _) if in_transit => (
+            "transit-failed",
+            "TCP is passed on, but RDMA is not. Most likely the card \
+             takes RoCE frames for itself before tc sees them."
+                .into(),
+            "Use `transit: firmware` if the card has it, or `routed` for RDMA between neighbours only.".into(),
+        ),
+        _ if in_transit => (
+            "transit-failed",
+            "Traffic is not passed on.".into(),
+            "Look for a firewall or a tc filter that is not hopring's.".into(),
+        ),
+        (_, Transport::Rdma, _) => (
+            "rdma-blocked",
+            "TCP passes, but RDMA does not.".into(),
+            "If the reason is no answer, look for a firewall rule against UDP 4791, \
+             and for PFC on one side only."
+                .into(),
+        ),
+        (_, Transport::Tcp, _) => (
+            "path-failed",
+            "Frames arrive, but TCP fails.".into(),
+            "Look for a firewall, and allow the fabric's subnet.".into(),
+        ),
+    };
+    let finding = Finding::error(code, format!("{cause} {detail}"), fix);
+    match suspect {
+        Some(Suspect::Cable(cable)) => geometry::cables(topology)
+            .get(cable)
+            .map_or(finding.clone(), |end: &PortRef| finding.at_cable(topology, *end)),
+        Some(Suspect::End(node) | Suspect::Transit(node) | Suspect::Server(node)) => {
+            finding.on(&topology.nodes[node].name)
+        }
+        None => finding,
+    }
+}
+
+fn rdma_cm(evidence: &Evidence, sound: &impl Fn(&[usize]) -> bool) -> Option<Finding> {
+    let tried = evidence
+        .paths
+        .iter()
+        .filter(|path| sound(&path.cables))
+        .filter_map(|path| Some((path, path.rdma_cm.as_ref()?)));
+    let (path, outcome) =
+        tried.filter(|(_, outcome)| !outcome.passed()).min_by_key(|(_, outcome)| outcome.status != Status::Fail)?;
+    let ends = evidence.ends(path)?;
+    let mut pending = ends.iter().flat_map(|end| &evidence.environment[end.node].pending);
+    let fix = match pending.any(|setting| setting.stage() == Stage::RdmaDevice) {
+        true => "A link bounce has broken a Soft-RoCE device. Stop the jobs that use it, and run hopring apply.",
+        false => {
+            "The route back must leave by the port that the request came in on. Look for routes that are not hopring's."
+        }
+    };
+    let finding = match outcome.status {
+        Status::Fail => Finding::error(
+            "rdma-cm-failed",
+            format!("Plain verbs reach {}, but a connection through rdma_cm fails ({}).", path.to, reason(outcome)),
+            fix,
+        ),
+        _ => Finding::warning(
+            "rdma-cm-unavailable",
+            format!("{}.", reason(outcome)),
+            "Install librdmacm, and run `modprobe rdma_ucm`.",
+        ),
+    };
+    Some(finding.at_cable(&evidence.topology, ends[0]))
+}
+
+fn node_addresses(evidence: &Evidence, sound: &impl Fn(&[usize]) -> bool) -> Option<Finding> {
+    let path = evidence.node_paths.iter().find(|path| !path.outcome.passed() && sound(&path.cables))?;
+    let cause = format!(
+        "The ports reach each other, but {}'s node address is not reached ({}).",
+        path.to,
+        reason(&path.outcome)
+    );
+    let finding = Finding::error("node-address-failed", cause, "Look for a firewall or a rule that is not hopring's.");
+    Some(Finding { peer: Some(path.to.clone()), ..finding.on(&path.from) })
+}

@@ -1,0 +1,49 @@
+//! Holds the cables against the file's `expect`, and against their counters.
+
+use crate::analysis::finding::Finding;
+use crate::analysis::run::{CableRecord, Evidence, PortRecord};
+use crate::plan::geometry;
+
+pub fn diagnose(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
+    let (topology, mut findings) = (&evidence.topology, Vec::new());
+    for (from, cable) in geometry::cables(topology).into_iter().zip(cables) {
+        let ends = geometry::ends(topology, from).into_iter();
+        let linked =
+            ends.filter_map(|end| Some((end, &evidence.port(end)?.facts))).filter(|(_, facts)| facts.link.carrier);
+        if let Some((least, (end, facts))) =
+            topology.expect.speed_mbps.zip(linked.min_by_key(|(_, facts)| facts.speed_mbps))
+            && facts.speed_mbps < Some(least)
+        {
+            let speed = facts.speed_mbps.map_or("unknown".into(), |speed| format!("{speed} Mb/s"));
+            let cause = format!("The link's speed is {speed}, and the file expects {least} Mb/s.");
+            findings.push(
+                Finding::error("speed-low", cause, "Check the cable's rating, and `ethtool` at both ends.")
+                    .at_cable(topology, end),
+            );
+        }
+        if let Some((most, latency)) =
+            topology.expect.neighbour_latency_us.zip(cable.latency_us).filter(|(most, latency)| latency > most)
+        {
+            let cause = format!("Latency over this cable is {latency:.2} µs, and the file expects at most {most} µs.");
+            let fix =
+                "Check that the fabric was idle, then see `hopring inspect` for the slot and the CPU's power settings.";
+            findings.push(Finding::error("latency-high", cause, fix).at_cable(topology, from));
+        }
+    }
+    if topology.expect.neighbour_latency_us.is_some() && evidence.is_untimed() {
+        let cause = "No path was timed, so `expect.neighbour_latency` was not checked.";
+        findings.push(Finding::warning("latency-not-checked", cause, "Validate without --no-latency."));
+    }
+    findings
+}
+
+/// Retransmission hides a little loss from the probes, and beacons can miss it.
+pub fn resent(evidence: &Evidence) -> Option<Finding> {
+    let gaps = |port: &PortRecord| {
+        ["packet_seq_err", "rcvd_seq_err"].iter().filter_map(|name| port.risen.get(*name)).sum::<u64>()
+    };
+    let (place, count) = evidence.ports().map(|(place, port)| (place, gaps(port))).max_by_key(|(_, count)| *count)?;
+    let cause = format!("RDMA had to resend after {count} lost packets during the run.");
+    let fix = "If no job was congesting the fabric, suspect a cable: hopring bench loads each in turn.";
+    (count > 0).then(|| Finding::warning("packets-resent", cause, fix).at(&evidence.topology, place))
+}

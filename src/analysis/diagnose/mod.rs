@@ -1,0 +1,68 @@
+//! From a run's evidence to its findings and verdict. It does no I/O.
+//!
+//! One root cause gives one error. The nodes' own faults are found first, then the cables'; each
+//! accounts for the paths that it would break. Only failures that nothing accounts for are traced
+//! to a place of their own.
+
+pub mod advice;
+pub mod baseline;
+pub mod bench;
+mod cables;
+mod cards;
+mod drift;
+mod failures;
+mod limits;
+pub mod mpi;
+mod nodes;
+mod plugs;
+pub mod preflight;
+pub mod slowdown;
+#[cfg(test)]
+mod tests;
+pub mod verdict;
+
+use std::collections::BTreeSet;
+
+use super::finding::{Finding, Severity};
+use super::run::{Evidence, Run, Verdict};
+use super::stats;
+
+/// The root causes found so far, and what they account for.
+#[derive(Default)]
+struct Causes {
+    findings: Vec<Finding>,
+    /// Nodes that may break anything that touches them.
+    nodes: BTreeSet<usize>,
+    /// Nodes at which only RDMA cannot start or end.
+    rdma_ends: BTreeSet<usize>,
+    cables: BTreeSet<usize>,
+}
+
+pub fn conclude(evidence: Evidence) -> Run {
+    let mut causes = Causes::default();
+    nodes::diagnose(&evidence, &mut causes);
+    let cables = cables::diagnose(&evidence, &mut causes);
+    failures::diagnose(&evidence, &mut causes);
+    let hops_verified = cables::are_verified(&evidence, &cables);
+
+    let mut findings = causes.findings;
+    if findings.iter().all(|finding| finding.severity != Severity::Error) {
+        findings.extend(limits::resent(&evidence));
+    }
+    findings.extend(limits::diagnose(&evidence, &cables));
+    findings.extend(cards::diagnose(&evidence));
+    findings.extend(nodes::upkeep(&evidence, &cables));
+    findings.extend(advice::of(&evidence.topology));
+    let chain = if hops_verified { stats::chain::fits(&evidence.paths) } else { Vec::new() };
+    let mut run =
+        Run { verdict: Verdict::Fail, hops_verified, findings: Vec::new(), chain, cables, evidence, bench: None };
+    add(&mut run, findings);
+    run
+}
+
+/// Adds findings to a run, and gives it the verdict that follows.
+pub fn add(run: &mut Run, findings: Vec<Finding>) {
+    run.findings.extend(findings);
+    run.findings.sort_by_key(|finding| finding.severity);
+    run.verdict = verdict::of(run);
+}

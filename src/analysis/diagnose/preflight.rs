@@ -1,0 +1,186 @@
+//! What is checked before anything changes. An error here stops an apply.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+
+use super::{advice, cards};
+use crate::analysis::finding::Finding;
+use crate::analysis::machine::pci_slot;
+use crate::fabric::topology::{RoceMode, Topology, Transit};
+use crate::fabric::{Mac, PortRef};
+use crate::plan::binding;
+use crate::plan::card::CHAINING;
+use crate::plan::facts::{Firmware, ForeignRoute, NodeFacts, PortFacts};
+
+const OTHER_TRANSITS: &str = "Use `transit: tc` (the kernel or the card's switch passes frames on) or `routed`.";
+
+pub struct Node {
+    pub facts: NodeFacts,
+    pub ports: Vec<(PortRef, PortFacts)>,
+    pub firmware: Vec<Firmware>,
+    /// Where the node sees hopring's own connection come from.
+    pub ssh_client: Option<IpAddr>,
+}
+
+/// `avoid` is the cable that an earlier `heal` went round.
+pub fn check(topology: &Topology, nodes: &[Node], avoid: Option<usize>) -> Vec<Finding> {
+    let mut findings = advice::of(topology);
+    findings.extend(avoid.map(|cable| {
+        let cause = format!("Node addresses stay routed round the cable at {} east.", topology.nodes[cable].name);
+        Finding::info("healed", cause, "Run hopring heal once it is mended.")
+    }));
+    let mut owners: HashMap<Mac, PortRef> = HashMap::new();
+    for (node, described) in nodes.iter().zip(&topology.nodes) {
+        let ports: Vec<(PortRef, &PortFacts)> = node.ports.iter().map(|(place, port)| (*place, port)).collect();
+        for (place, port) in &ports {
+            let twin = port.link.mac.and_then(|mac| owners.insert(mac, *place)).map(|other| {
+                let cause = format!("{} has the same MAC address as {}.", port.link.name, topology.label(other));
+                Finding::error("port-unusable", cause, "Name each port and each machine once.")
+            });
+            let found = [twin.or_else(|| unusable(topology, &node.facts, *place, port)), claimed(port)];
+            findings.extend(found.into_iter().flatten().map(|finding| finding.at(topology, *place)));
+        }
+        findings.extend(one_cage(topology, &ports));
+        let chaining = node.firmware.iter().flat_map(|card| cards::chaining(topology, card, &ports));
+        let of_node = overlap(topology, &node.facts, &ports)
+            .into_iter()
+            .chain(cuts_ssh(topology, node))
+            .chain(left_over(&node.facts))
+            .chain(cannot_chain(topology, node))
+            .chain(chaining);
+        findings.extend(of_node.map(|finding| finding.on(&described.name)));
+    }
+    findings
+}
+
+fn unusable(topology: &Topology, facts: &NodeFacts, place: PortRef, port: &PortFacts) -> Option<Finding> {
+    let (name, roce) = (&port.link.name, &topology.roce);
+    let refusal = |cause: String, fix: &str| Some(Finding::error("port-unusable", cause, fix));
+    let link = facts.links.iter().find(|link| link.name == *name)?;
+    if let Some((cause, fix)) = binding::objection(link, &facts.links, topology.mtu) {
+        return refusal(cause, fix);
+    }
+    let passes_on_by = |transit| topology.transit == Some(transit) && topology.passes_on(place);
+    let guest = facts.links.iter().find(|upper| upper.lower.as_ref() == Some(name) && upper.mac != link.mac);
+    if let Some(guest) = guest.filter(|_| passes_on_by(Transit::Tc)) {
+        return refusal(
+            format!("{} sits on {name} with a MAC address of its own, whose frames `tc` would drop.", guest.name),
+            "Remove it, or use `routed`.",
+        );
+    }
+    match &port.rdma {
+        _ if link.infiniband && passes_on_by(Transit::Firmware) => None,
+        _ if link.infiniband => refusal(
+            format!("{name} is in InfiniBand mode."),
+            "Set LINK_TYPE_P1 and _P2 to ETH with mstconfig, and reboot.",
+        ),
+        Some(rdma) if roce.soft && !rdma.soft => {
+            refusal(format!("{name} has an RDMA device of its own, {}.", rdma.device), "Remove `roce.soft`.")
+        }
+        // With devlink, `enable_roce` may yet bring one.
+        None if !roce.soft && roce.mode != RoceMode::Off && port.devlink.is_none() => Some(no_rdma(name)),
+        _ => None,
+    }
+}
+
+pub fn no_rdma(port: &str) -> Finding {
+    let fix =
+        "Load the card's RDMA driver (`modprobe mlx5_ib`). On plain Ethernet, set `roce: {soft: true}` or `roce: off`.";
+    Finding::error("rdma-device-missing", format!("{port} has no RDMA device."), fix)
+}
+
+fn cannot_chain(topology: &Topology, node: &Node) -> Option<Finding> {
+    let refusal = |cause: String| Some(Finding::error("chaining-unsupported", cause, OTHER_TRANSITS));
+    let chained = node
+        .ports
+        .iter()
+        .filter(|(place, _)| topology.transit == Some(Transit::Firmware) && topology.passes_on(*place));
+    let card = |port: &PortFacts| port.link.pci.as_deref().map(pci_slot).map(str::to_owned);
+    for (place, port) in chained.clone() {
+        let (_, sibling) = node.ports.iter().find(|(other, _)| *other == place.sibling())?;
+        if card(port).is_none() || card(port) != card(sibling) {
+            return refusal(format!(
+                "{} and {} are not two ports of one card, so no firmware joins them.",
+                port.link.name, sibling.link.name
+            ));
+        }
+    }
+    let card = node.firmware.iter().find(|card| !card.rows.contains_key(CHAINING)).filter(|_| chained.count() > 0)?;
+    refusal(match &card.unreadable {
+        Some(cause) => format!("The firmware settings of {} cannot be read: {cause}.", card.pci),
+        None => format!("The card at {} does not list {CHAINING}, so it has no host chaining.", card.pci),
+    })
+}
+
+/// A node's two sides are functions of one socket, as a DGX Spark's twins are.
+pub fn one_cage(topology: &Topology, ports: &[(PortRef, &PortFacts)]) -> Option<Finding> {
+    let twin = |(place, port): &(PortRef, &PortFacts)| {
+        let (_, other) =
+            ports.iter().find(|(at, other)| at.side != place.side && port.cage.is_some() && other.cage == port.cage)?;
+        let cause = format!(
+            "{} and {} are two functions of one socket, so they share a cable and test nothing between them.",
+            port.link.name, other.link.name
+        );
+        let fix =
+            "Name a function of the other socket. Functions of one socket are rails: list them together on one side.";
+        Some(Finding::error("one-cage", cause, fix).at(topology, *place))
+    };
+    ports.iter().find_map(twin)
+}
+
+/// A route that is not hopring's and covers fabric addresses, or lies in the subnet.
+pub fn overlap(topology: &Topology, facts: &NodeFacts, ports: &[(PortRef, &PortFacts)]) -> Option<Finding> {
+    let names = || ports.iter().map(|(_, port)| &port.link.name);
+    // A port that the file has dropped has hopring's old addresses, and their routes, until this is applied.
+    let held = facts.held_on(names()).map_or(&[][..], |held| &held.ports);
+    let is_ours = |name: &String| names().chain(held).any(|ours| ours == name);
+    let addresses =
+        || topology.ports().map(|(_, port)| port.address.addr()).chain(topology.nodes.iter().map(|node| node.address));
+    let inside = |route: &ForeignRoute| topology.subnet.contains(&route.to);
+    let overlaps = |route: &&ForeignRoute| {
+        inside(route) || route.to.contains(&topology.subnet) || addresses().any(|a| route.to.contains(&a))
+    };
+    let foreign =
+        facts.routes.iter().filter(|route| route.port.as_ref().is_some_and(|port| !is_ours(port) && port != "lo"));
+    let is_sure = |route: &ForeignRoute| inside(route) || route.via.is_none();
+    let route = foreign.filter(overlaps).max_by_key(|route| is_sure(route))?;
+    let cause = format!(
+        "The route to {} through {} overlaps the fabric's addresses.",
+        route.to,
+        route.port.as_deref().unwrap_or_default()
+    );
+    Some(match is_sure(route) {
+        true => Finding::error("subnet-overlap", cause, "Choose another `subnet`, or remove that route."),
+        false => Finding::warning(
+            "subnet-overlap",
+            cause,
+            format!(
+                "Hosts in {} behind that gateway become unreachable. If there are any, choose another `subnet`.",
+                topology.subnet
+            ),
+        ),
+    })
+}
+
+/// The `unreachable` route for the subnet would take precedence over a default route.
+fn cuts_ssh(topology: &Topology, node: &Node) -> Option<Finding> {
+    let IpAddr::V4(client) = node.ssh_client?.to_canonical() else { return None };
+    let cause = format!("hopring's ssh connection comes from {client}, which lies in {}.", topology.subnet);
+    topology.subnet.contains(&client).then(|| Finding::error("subnet-overlap", cause, "Choose another `subnet`."))
+}
+
+pub fn claimed(port: &PortFacts) -> Option<Finding> {
+    let cause = format!(
+        "{} also configures {}. At boot, one of the two configurations will be lost.",
+        port.claimed_by.join(" and "),
+        port.link.name
+    );
+    (!port.claimed_by.is_empty())
+        .then(|| Finding::warning("port-claimed", cause, "Take the port out of that file. hopring never edits it."))
+}
+
+pub fn left_over(facts: &NodeFacts) -> Option<Finding> {
+    let cause = format!("A rollback here could not put everything back: {}.", facts.left.join("; "));
+    let fix = "Mend that by hand first: the next apply or down takes what it finds as the original, and clears this.";
+    (!facts.left.is_empty()).then(|| Finding::warning("rollback-incomplete", cause, fix))
+}

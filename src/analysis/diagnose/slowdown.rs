@@ -1,0 +1,115 @@
+//! Which cables, and which ways through a node, have become slower since an earlier run.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::run::{Evidence, Latency, PathRecord};
+use crate::fabric::Side;
+use crate::plan::geometry;
+
+/// A median must also have grown by this factor to count.
+const SLOWER: f64 = 1.25;
+
+/// A path that the present run has timed.
+struct Timed<'a> {
+    /// Its position among the present run's paths.
+    number: usize,
+    path: &'a PathRecord,
+    new: &'a Latency,
+    /// If the earlier run timed it in the same way.
+    old: Option<&'a Latency>,
+}
+
+impl Timed<'_> {
+    /// Even the fastest round trip is slower than 99% were before.
+    fn is_slower(&self) -> bool {
+        self.old.is_some_and(|old| self.new.min > old.p99 && self.new.p50 > SLOWER * old.p50)
+    }
+}
+
+/// One cable or two in a row, and the paths over just those, by the best transport that passed.
+struct Stretch<'a> {
+    cables: BTreeSet<usize>,
+    paths: Vec<Timed<'a>>,
+}
+
+impl Stretch<'_> {
+    /// In both directions.
+    fn is_slower(&self) -> bool {
+        self.paths.iter().all(Timed::is_slower)
+    }
+}
+
+fn timed<'a>(now: &'a Evidence, before: &'a Evidence) -> impl Iterator<Item = Timed<'a>> {
+    let old = before.paths.iter().filter_map(|path| Some((path, path.latency_us.as_ref()?)));
+    let old: BTreeMap<_, &Latency> = old.map(|(path, latency)| ((path.identity(), latency.polled), latency)).collect();
+    now.paths.iter().enumerate().filter_map(move |(number, path)| {
+        let new = path.latency_us.as_ref()?;
+        Some(Timed { number, path, new, old: old.get(&(path.identity(), new.polled)).copied() })
+    })
+}
+
+/// Single cables come first.
+fn stretches<'a>(now: &'a Evidence, before: &'a Evidence) -> Vec<Stretch<'a>> {
+    let mut by_cables: BTreeMap<BTreeSet<usize>, Vec<Timed<'a>>> = BTreeMap::new();
+    for timed in timed(now, before).filter(|timed| timed.path.is_facing() && timed.path.hops <= 2) {
+        by_cables.entry(timed.path.cables.iter().copied().collect()).or_default().push(timed);
+    }
+    let mut stretches = Vec::from_iter(by_cables.into_iter().map(|(cables, mut paths)| {
+        let best = paths.iter().map(|timed| timed.path.transport).min();
+        paths.retain(|timed| Some(timed.path.transport) == best);
+        Stretch { cables, paths }
+    }));
+    stretches.sort_by_key(|stretch| stretch.cables.len());
+    stretches
+}
+
+/// The positions of all paths that are slower, though one alone makes no finding.
+pub fn slower_paths(now: &Evidence, before: &Evidence) -> Vec<usize> {
+    timed(now, before).filter(Timed::is_slower).map(|timed| timed.number).collect()
+}
+
+/// The positions of the paths on which a finding would rest.
+pub fn suspects(now: &Evidence, before: &Evidence) -> Vec<usize> {
+    let slower = stretches(now, before).into_iter().filter(Stretch::is_slower);
+    slower.flat_map(|stretch| stretch.paths).map(|timed| timed.number).collect()
+}
+
+pub(super) fn findings(now: &Evidence, before: &Evidence, worse: Severity) -> Vec<Finding> {
+    let (stretches, mut findings, mut slow_cables) = (stretches(now, before), Vec::new(), BTreeSet::new());
+    for stretch in stretches.iter().filter(|stretch| stretch.is_slower()) {
+        let eastward = stretch.paths.iter().min_by_key(|timed| timed.path.from_side == Side::West);
+        let news = eastward.filter(|_| stretch.cables.is_disjoint(&slow_cables));
+        let Some(Timed { path, new, old: Some(old), .. }) = news else { continue };
+        let cause =
+            format!("Latency from {} to {} was {:.2} µs, and is now {:.2} µs.", path.from, path.to, old.p50, new.p50);
+        let fix = "Check that the fabric was idle. To accept the new figures, validate once with --no-baseline.";
+        let (finding, topology) = (Finding::new(worse, "latency-regressed", cause, fix), &now.topology);
+        findings.extend(now.ends(path).map(|[from, _]| match path.hops {
+            1 => finding.at_cable(topology, from),
+            _ => finding.on(&topology.nodes[geometry::step(topology, from.node, from.side, 1)].name),
+        }));
+        slow_cables.extend(stretch.cables.iter().filter(|_| path.hops == 1));
+    }
+    let compared = stretches.iter().filter(|stretch| stretch.paths.iter().all(|timed| timed.old.is_some())).count();
+    findings.extend(not_compared(now, compared, stretches.len(), worse));
+    findings
+}
+
+fn not_compared(now: &Evidence, compared: usize, total: usize, worse: Severity) -> Option<Finding> {
+    let fix = "Name another, or validate once with --no-baseline.";
+    if now.is_untimed() {
+        // Nobody asked for the default baseline, so leaving it out is no news.
+        let cause = "No path was timed, so latency was not compared with the baseline.";
+        let finding = Finding::warning("latency-not-checked", cause, "Validate without --no-latency.");
+        (worse == Severity::Error).then_some(finding)
+    } else if compared == total {
+        None
+    } else if compared == 0 {
+        let cause = "Latency was not compared: the baseline has other nodes, no timings, or another wait mode.";
+        Some(Finding::new(worse, "baseline-unusable", cause, fix))
+    } else {
+        let cause = format!("The baseline has timings for only {compared} of {total} cables and ways through a node.");
+        Some(Finding::info("baseline-partial", cause, fix))
+    }
+}

@@ -1,0 +1,58 @@
+//! What it takes to pass. A run that is read from a file is held to the same.
+
+use std::collections::HashSet;
+
+use super::cables;
+use crate::analysis::finding::Severity;
+use crate::analysis::run::{CableRecord, CableState, Evidence, Run, Verdict};
+use crate::fabric::topology::Layout;
+use crate::plan::geometry;
+use crate::plan::probe::coverage;
+
+pub fn of(run: &Run) -> Verdict {
+    let mut errors = run.findings.iter().filter(|finding| finding.severity == Severity::Error);
+    if against_a_pass(run).is_none() {
+        Verdict::Pass
+    } else if errors.all(|error| cables::DEAD.contains(&error.code.as_str())) && has_one_dead_cable(run) {
+        Verdict::Degraded
+    } else {
+        Verdict::Fail
+    }
+}
+
+/// Each of these gives an error too. They are checked here so that no gap in the diagnosis can let one through.
+pub fn against_a_pass(run: &Run) -> Option<&'static str> {
+    let Evidence { paths, node_paths, environment, .. } = &run.evidence;
+    let reasons = [
+        (run.findings.iter().any(|finding| finding.severity == Severity::Error), "it lists an error"),
+        (environment.iter().any(|node| node.unreachable.is_some()), "a node was out of reach"),
+        (run.cables.iter().any(|cable| cable.state.is_fault()), "a cable is faulty"),
+        (paths.iter().any(|path| path.required && !path.outcome.passed()), "a required path did not pass"),
+        (node_paths.iter().any(|path| !path.outcome.passed()), "a node address was not reached"),
+        (!is_complete(&run.evidence), "a required path is missing"),
+    ];
+    reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
+}
+
+/// Whether every required path passed, or in a sample one across every cable.
+fn is_complete(evidence: &Evidence) -> bool {
+    let topology = &evidence.topology;
+    let passed = evidence.paths.iter().filter(|path| path.outcome.passed());
+    let passed: HashSet<_> = passed.filter_map(|path| Some((evidence.ends(path)?, path.transport))).collect();
+    coverage::ways(topology, evidence.sampled, false).into_iter().all(|(way, transport)| {
+        let is_due = !evidence.sampled || geometry::across(topology, way.from).as_ref() == Some(&way);
+        passed.contains(&([way.from, way.to], transport))
+            || !(is_due && coverage::is_required(topology, &way, transport))
+    })
+}
+
+/// Whether a ring has one dead cable, with all the others up. Rails may share it.
+fn has_one_dead_cable(run: &Run) -> bool {
+    let count = run.evidence.topology.nodes.len();
+    let mut broken = run.cables.iter().enumerate().filter(|(_, cable)| cable.state != CableState::Up).peekable();
+    let Some(position) = broken.peek().map(|(number, _)| number % count) else { return false };
+    let is_it = |(number, cable): (usize, &CableRecord)| {
+        number % count == position && matches!(cable.state, CableState::NoCarrier | CableState::Silent)
+    };
+    run.evidence.topology.layout == Layout::Ring && broken.all(is_it)
+}

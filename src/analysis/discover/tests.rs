@@ -1,0 +1,85 @@
+use std::path::Path;
+
+use super::*;
+use crate::fabric::topology::{Layout, Transit};
+use crate::plan::facts::Link;
+use crate::plan::testing::topology;
+
+/// Each cable joins two sockets: a node, and the positions of the socket's functions.
+fn sightings(nodes: usize, ports: usize, cables: &[[(usize, &[usize]); 2]]) -> Sightings {
+    let port = |index| PortFacts {
+        link: Link { name: format!("p{index}"), mtu: 1500, ..Link::default() },
+        ..PortFacts::default()
+    };
+    let mut sightings = Sightings { ports: vec![(0..ports).map(port).collect(); nodes], ..Sightings::default() };
+    for [a, b] in cables.iter().flat_map(|[a, b]| [[a, b], [b, a]]) {
+        for near in a.1 {
+            sightings.cabled.insert(place(a.0, *near), b.1.iter().map(|far| place(b.0, *far)).collect());
+        }
+    }
+    sightings
+}
+
+fn found(sightings: &Sightings) -> Result<Topology, String> {
+    let text = topology_file(&topology(sightings.ports.len(), "layout: switch"), sightings)?;
+    Ok(crate::fabric::parse(&text, Path::new("found.yaml")).unwrap())
+}
+
+fn described(topology: &Topology) -> String {
+    let node = |node: &crate::fabric::topology::Node| {
+        format!(
+            "{}({})",
+            node.name,
+            node.ports.iter().map(|port| port.device.to_string()).collect::<Vec<_>>().join(" ")
+        )
+    };
+    format!("{} {}", topology.layout, topology.nodes.iter().map(node).collect::<Vec<_>>().join(" "))
+}
+
+#[test]
+fn a_ring_is_written_in_the_order_of_its_cables_whichever_way_a_node_is_plugged() {
+    let ring = sightings(
+        4,
+        2,
+        &[[(0, &[1]), (2, &[0])], [(2, &[1]), (1, &[1])], [(1, &[0]), (3, &[0])], [(3, &[1]), (0, &[0])]],
+    );
+    assert_eq!(described(&found(&ring).unwrap()), "ring n1(p0 p1) n3(p0 p1) n2(p1 p0) n4(p0 p1)");
+}
+
+#[test]
+fn two_nodes_make_a_chain_with_one_cable_and_a_ring_with_two() {
+    let (first, second) = ([(0, &[1][..]), (1, &[0])], [(1, &[1][..]), (0, &[0])]);
+    assert_eq!(described(&found(&sightings(2, 2, &[first])).unwrap()), "chain n1(p1) n2(p0)");
+    assert_eq!(described(&found(&sightings(2, 2, &[first, second])).unwrap()), "ring n1(p0 p1) n2(p0 p1)");
+}
+
+#[test]
+fn the_functions_of_one_socket_become_rails() {
+    let cables: Vec<_> = (0..3).map(|node| [(node, &[1, 3][..]), ((node + 1) % 3, &[0, 2][..])]).collect();
+    assert_eq!(
+        described(&found(&sightings(3, 4, &cables)).unwrap()),
+        "ring n1(p0 p2 p1 p3) n2(p0 p2 p1 p3) n3(p0 p2 p1 p3)"
+    );
+}
+
+#[test]
+fn a_network_on_each_cable_is_kept_and_means_routed() {
+    let mut chain = sightings(3, 2, &[[(0, &[1]), (1, &[0])], [(1, &[1]), (2, &[0])]]);
+    for (node, port, address) in
+        [(0, 1, "192.168.1.1/24"), (1, 0, "192.168.1.2/24"), (1, 1, "192.168.2.1/24"), (2, 0, "192.168.2.2/24")]
+    {
+        chain.ports[node][port].link.addresses.push(address.parse().unwrap());
+    }
+    let chain = found(&chain).unwrap();
+    assert_eq!((chain.layout, chain.transit, chain.mtu), (Layout::Chain, Some(Transit::Routed), 1500));
+    assert_eq!(chain.nodes[2].ports[0].address.to_string(), "192.168.2.2/24");
+}
+
+#[test]
+fn cabling_of_another_shape_is_explained_with_its_cables() {
+    let star =
+        found(&sightings(4, 3, &[[(0, &[0]), (1, &[0])], [(0, &[1]), (2, &[0])], [(0, &[2]), (3, &[0])]])).unwrap_err();
+    assert!(star.contains("n1 has 3 neighbours") && star.contains("n1 p2 - n4 p0"), "{star}");
+    let halves = found(&sightings(4, 2, &[[(0, &[1]), (1, &[0])], [(2, &[1]), (3, &[0])]])).unwrap_err();
+    assert!(halves.contains("no cable leads from n1 to n3"), "{halves}");
+}

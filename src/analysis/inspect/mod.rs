@@ -1,0 +1,129 @@
+//! What a machine's PCIe tree means for its fabric and its GPUs. Nothing here does I/O.
+
+mod findings;
+mod gpudirect;
+mod link;
+mod path;
+mod render;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::finding::Finding;
+use super::machine::{Card, Machine};
+use gpudirect::Verdict;
+use path::PathKind;
+
+pub use findings::fabric_findings;
+
+const BASIS: &str = "GPUDirect verdicts come from the PCIe topology. They are no measurement and no vendor \
+                     certification.";
+
+/// The result of `inspect`: serialise it, or call [`Inspection::render`].
+#[derive(Debug, Serialize)]
+pub struct Inspection {
+    basis: &'static str,
+    machines: Vec<Inspected>,
+    gpu_paths: Vec<GpuPath>,
+    gpu_peers: Vec<GpuPeer>,
+    findings: Vec<Finding>,
+}
+
+#[derive(Debug, Serialize)]
+struct Inspected {
+    name: String,
+    /// How many CPUs' root complexes the GPUs and RDMA cards hang from, counted by NUMA node.
+    root_complexes: Option<usize>,
+    #[serde(flatten)]
+    machine: Machine,
+}
+
+#[derive(Debug, Serialize)]
+struct GpuPath {
+    node: String,
+    gpu: String,
+    nic: String,
+    path: PathKind,
+    verdict: Verdict,
+    reason: String,
+    /// This is the NIC that the GPU should use.
+    best: bool,
+}
+
+#[derive(Debug, Serialize)]
+struct GpuPeer {
+    node: String,
+    gpu: String,
+    peer: String,
+    path: PathKind,
+}
+
+impl Inspection {
+    /// Takes machines with distinct names, and keeps their order.
+    pub fn of(machines: impl IntoIterator<Item = (String, Machine)>) -> Self {
+        let mut all = Self { basis: BASIS, machines: vec![], gpu_paths: vec![], gpu_peers: vec![], findings: vec![] };
+        for (name, machine) in machines {
+            all.gpu_paths.extend(gpu_paths(&name, &machine));
+            all.gpu_peers.extend(gpu_peers(&name, &machine));
+            all.findings.extend(fabric_findings(&name, &machine, &likely_ports(&machine)));
+            all.machines.push(Inspected { name, root_complexes: root_complexes(&machine), machine });
+        }
+        all
+    }
+
+    pub fn render(&self) -> String {
+        render::inspection(self)
+    }
+}
+
+/// With no topology to name the fabric's ports: those of every card that does or could do RDMA.
+fn likely_ports(machine: &Machine) -> Vec<(&str, u32)> {
+    let likely = |card: &&Card| !card.rdma_devices.is_empty() || card.pci.vendor() == Some("15b3");
+    machine.cards.iter().filter(likely).map(|card| (card.pci.address.as_str(), link::port_speeds(card))).collect()
+}
+
+fn gpu_paths(node: &str, machine: &Machine) -> Vec<GpuPath> {
+    let nics: Vec<&Card> = machine.nics().collect();
+    let mut users = vec![0; nics.len()];
+    let mut paths = Vec::new();
+    for gpu in &machine.gpus {
+        let kind = |nic: &Card| path::between(machine, &gpu.pci, &nic.pci).kind;
+        // GPUs that are equally near several NICs are spread over them.
+        let best = (0..nics.len()).min_by_key(|&n| (nics[n].soft, kind(nics[n]), users[n]));
+        for (n, nic) in nics.iter().enumerate() {
+            let (verdict, reason) = gpudirect::judge(machine, gpu, nic);
+            let (gpu, address, best) = (gpu.pci.address.clone(), nic.pci.address.clone(), best == Some(n));
+            users[n] += usize::from(best);
+            paths.push(GpuPath { node: node.into(), gpu, nic: address, path: kind(nic), verdict, reason, best });
+        }
+    }
+    paths
+}
+
+fn gpu_peers(node: &str, machine: &Machine) -> Vec<GpuPeer> {
+    let gpus = &machine.gpus;
+    let pairs = gpus.iter().enumerate().flat_map(|(n, a)| gpus[n + 1..].iter().map(move |b| (&a.pci, &b.pci)));
+    let peers = pairs.map(|(a, b)| GpuPeer {
+        node: node.into(),
+        gpu: a.address.clone(),
+        peer: b.address.clone(),
+        path: path::between(machine, a, b).kind,
+    });
+    peers.collect()
+}
+
+fn root_complexes(machine: &Machine) -> Option<usize> {
+    let functions = machine.nics().map(|nic| &nic.pci).chain(machine.gpus.iter().map(|gpu| &gpu.pci));
+    let nodes: BTreeSet<Option<u32>> = functions.map(|pci| pci.numa_node).collect();
+    match machine.cpu.sockets {
+        _ if nodes.is_empty() => None,
+        Some(1) => Some(1),
+        _ if nodes.contains(&None) || !path::numa_follows_sockets(machine) => None,
+        // With several nodes to a socket, two nodes may or may not be one CPU.
+        Some(sockets) if nodes.len() > 1 && machine.cpu.numa_nodes > Some(sockets) => None,
+        _ => Some(nodes.len()),
+    }
+}

@@ -1,0 +1,15 @@
+//! What was observed, and what it means: diagnosis, statistics and comparison. It does no I/O.
+
+pub mod bench;
+pub mod compare;
+pub mod diagnose;
+pub mod discover;
+pub mod finding;
+pub mod inspect;
+pub mod machine;
+pub mod mpi_trial;
+pub mod neighbours;
+pub mod products;
+pub mod run;
+pub mod stats;
+pub mod watch;

@@ -1,0 +1,113 @@
+//! Tries each node's spare ports with beacons, and leaves them as they were.
+
+use std::time::{Duration, Instant};
+
+use super::cabling::{self, Speaker};
+use super::remote::Answer;
+use super::transaction::{self, Party};
+use super::{Cluster, Progress};
+use crate::analysis::discover::{Sightings, place};
+use crate::analysis::neighbours::Neighbours;
+use crate::error::Result;
+use crate::fabric::topology::RoceVersion;
+use crate::node::protocol::NodeRequest;
+use crate::plan::binding;
+use crate::plan::facts::{Link, PortFacts};
+use crate::plan::probe::spec::BeaconPort;
+use crate::plan::setting::{Item, Setting};
+use crate::plan::state::Wanted;
+
+/// A port with no cable never gets a carrier, so this is waited out only for ports that were down.
+const LINK_PATIENCE: Duration = Duration::from_secs(12);
+/// A beacon has one byte for the port.
+const MOST_PORTS: usize = 64;
+
+pub async fn sightings(cluster: &Cluster) -> Result<Sightings> {
+    cluster.require_all()?;
+    let mut ports = cluster
+        .each(cluster.nodes(), async |node| read(cluster, node, spare(&cluster.member(node)?.facts.links)).await)
+        .await?;
+    let is_card = |port: &PortFacts| port.rdma.as_ref().is_some_and(|rdma| !rdma.soft);
+    if ports.iter().all(|ports| ports.iter().any(is_card)) {
+        ports.iter_mut().for_each(|ports| ports.retain(is_card));
+    }
+
+    let up = |port: &PortFacts| Setting::new(&port.link.name, Item::Up(true));
+    let wanted = |ports: &Vec<PortFacts>| Wanted {
+        settings: ports.iter().filter(|p| !p.link.up).map(up).collect(),
+        amend: true,
+        ..Wanted::default()
+    };
+    let wanted: Vec<Wanted> = ports.iter().map(wanted).collect();
+    let party = |node: usize| Some((cluster.name(node), &cluster.member(node).ok()?.remote, &wanted[node]));
+    let parties: Vec<Party<'_>> =
+        cluster.nodes().filter_map(party).filter(|(_, _, wanted)| !wanted.settings.is_empty()).collect();
+    transaction::prepare(&parties, "discover").await?;
+    let sightings = look(cluster, &ports).await;
+    transaction::roll_back(&parties).await.and(sightings)
+}
+
+/// The Ethernet ports that hopring could be given, in PCI order.
+fn spare(links: &[Link]) -> Vec<String> {
+    let is_port = |link: &&Link| {
+        link.mac.is_some() && link.lower.is_none() && matches!(link.kind.as_deref(), None | Some("veth"))
+    };
+    let mut spare: Vec<&Link> =
+        links.iter().filter(is_port).filter(|link| binding::objection(link, links, 0).is_none()).collect();
+    spare.sort_by_key(|link| &link.pci);
+    spare.into_iter().take(MOST_PORTS).map(|link| link.name.clone()).collect()
+}
+
+async fn read(cluster: &Cluster, node: usize, names: Vec<String>) -> Answer<Vec<PortFacts>> {
+    let ports = names.into_iter().map(|name| (name, None)).collect();
+    let mut ports: Vec<PortFacts> =
+        cluster.ask(node, NodeRequest::Ports { ports, version: RoceVersion::V2, in_depth: false }).await?;
+    let links = &cluster.member(node)?.facts.links;
+    for port in &mut ports {
+        port.link.addresses =
+            links.iter().filter(|link| link.name == port.link.name).flat_map(|link| link.addresses.clone()).collect();
+    }
+    Ok(ports)
+}
+
+async fn look(cluster: &Cluster, before: &[Vec<PortFacts>]) -> Result<Sightings> {
+    let (_progress, deadline) = (Progress::start("Following the cables", 1), Instant::now() + LINK_PATIENCE);
+    let names = |node: usize| before[node].iter().map(|port| port.link.name.clone()).collect();
+    let ports = loop {
+        let now = cluster.each(cluster.nodes(), async |node| read(cluster, node, names(node)).await).await?;
+        let is_settled = |(now, was): (&PortFacts, &PortFacts)| was.link.up || now.link.carrier;
+        if now.iter().flatten().zip(before.iter().flatten()).all(is_settled) || Instant::now() > deadline {
+            break now;
+        }
+        tokio::time::sleep(Duration::from_millis(300)).await;
+    };
+    let site = |node: usize| {
+        let post = |(index, port): (usize, &PortFacts)| {
+            (BeaconPort { port: port.link.name.clone(), place: place(node, index) }, port.link.id().mac)
+        };
+        Some(Speaker {
+            remote: &cluster.member(node).ok()?.remote,
+            posts: ports[node].iter().enumerate().map(post).collect(),
+        })
+    };
+    let sites: Vec<Speaker<'_>> = cluster.nodes().filter_map(site).collect();
+    let mut sightings = Sightings::default();
+    for flooded in [false, true] {
+        let heard = cabling::listen(&sites, flooded).await;
+        let hearing = Neighbours::new(heard.iter().map(|(place, heard)| (*place, &heard[..])));
+        let hearers =
+            heard.keys().map(|place| (*place, hearing.hearers(*place))).filter(|(_, hearers)| !hearers.is_empty());
+        if flooded {
+            sightings.flooded = hearers.collect();
+        } else {
+            let candidates = |from| if hearing.is_passed_on(from) { hearing.hearers(from) } else { Vec::new() };
+            let counted =
+                cabling::count_peers(&sites, candidates).await.into_iter().map(|(near, far)| (near, vec![far]));
+            sightings.cabled = hearers.filter(|(place, _)| !hearing.is_passed_on(*place)).chain(counted).collect();
+        }
+    }
+    let card = |node: usize| ports[node].iter().filter_map(|port| port.link.pci.clone()).take(1).collect();
+    let firmware: Vec<Vec<_>> =
+        cluster.each(cluster.nodes(), async |node| cluster.ask(node, NodeRequest::Firmware(card(node))).await).await?;
+    Ok(Sightings { firmware: firmware.concat(), ports, ..sightings })
+}

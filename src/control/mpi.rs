@@ -1,0 +1,74 @@
+//! Runs the trial MPI job from the first node, as the ssh user and with the exported launcher.
+
+use std::time::Duration;
+
+use tokio::io::AsyncWriteExt;
+
+use super::{Cluster, Progress, login, ssh};
+use crate::analysis::diagnose;
+use crate::analysis::finding::Finding;
+use crate::analysis::mpi_trial::Trial;
+use crate::analysis::run::Run;
+use crate::output::export::{self, Kind};
+
+const JOB_DEADLINE: Duration = Duration::from_secs(240);
+/// mpirun can outlive SIGTERM.
+const KILL_AFTER: Duration = Duration::from_secs(10);
+const OUTPUT_BYTES: usize = 1 << 20;
+
+pub async fn check(cluster: &Cluster, run: &Run, mpirun: &str) -> Vec<Finding> {
+    match trial(cluster, run, mpirun).await {
+        Ok(trial) => diagnose::mpi::diagnose(&cluster.topology, &trial),
+        Err(cause) => {
+            vec![Finding::error("mpi-failed", format!("No job could be started: {cause}"), "Mend the fabric first.")]
+        }
+    }
+}
+
+async fn trial(cluster: &Cluster, run: &Run, mpirun: &str) -> Result<Trial, String> {
+    let launcher = export::render(Kind::Openmpi, &cluster.topology, Some(run)).map_err(|error| error.message)?;
+    let quote = |text: &str| shlex::try_quote(text).map(String::from).map_err(|error| error.to_string());
+    let (mpirun, progress) = (quote(mpirun)?, Progress::start("Running an MPI job", 2));
+    let since = async |before: &[Option<u64>]| {
+        let now = cluster.rdma_packets().await;
+        (now.iter().zip(before).map(|(now, before)| (*now)?.checked_sub((*before)?)).collect(), now)
+    };
+
+    let start = cluster.rdma_packets().await;
+    let ask =
+        format!("PATH=$(dirname \"$(command -v {mpirun})\"):$PATH ompi_info --parsable -c --param pml all --level 9");
+    let (_, info) = progress.step(shell(cluster, &ask)).await?;
+    let (idle_packets, before) = since(&start).await;
+
+    let rank = quote(&format!("[ -x {0} ] && exec {0} mpi-job; exec hopring mpi-job", login::agent_path()))?;
+    let (deadline, grace) = (JOB_DEADLINE.as_secs(), KILL_AFTER.as_secs());
+    let job = format!(
+        "MPIRUN={mpirun} OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 timeout -v -k {grace} {deadline} sh -c {} sh -- sh -c {rank}",
+        quote(&launcher)?
+    );
+    let (succeeded, output) = progress.step(shell(cluster, &job)).await?;
+    Ok(Trial {
+        info,
+        over_rdma: export::openmpi::uses_rdma(run),
+        succeeded,
+        output,
+        idle_packets,
+        job_packets: since(&before).await.0,
+    })
+}
+
+/// Whether `command` succeeded on the first node, and what it printed. It goes by stdin, so that
+/// the user's login shell never sees it.
+async fn shell(cluster: &Cluster, command: &str) -> Result<(bool, String), String> {
+    let script = format!("{{ {command} </dev/null 2>&1; printf '\\nstatus %s\\n' $?; }} | tail -c {OUTPUT_BYTES}\n");
+    let run = async {
+        let mut child = ssh::command(&cluster.topology.ssh, &cluster.topology.nodes[0].host, "exec sh").spawn()?;
+        child.stdin.take().expect("piped").write_all(script.as_bytes()).await?;
+        child.wait_with_output().await
+    };
+    let ended =
+        tokio::time::timeout(JOB_DEADLINE + 4 * KILL_AFTER, run).await.map_err(|_| "mpirun did not end in time.")?;
+    let output = ended.map_err(|error| format!("ssh: {error}."))?;
+    let text = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
+    Ok((text.ends_with("\nstatus 0\n"), text))
+}

@@ -1,0 +1,154 @@
+//! Probes every path: first a proof that it carries data, then its latency with nothing else running.
+
+use std::time::Instant;
+
+use futures_util::future::join_all;
+use tokio::sync::{Mutex, Semaphore};
+
+use super::connection::{Connection, Kind, method};
+use super::remote::Answer;
+use super::survey::Options;
+use super::{Cluster, Progress, latency};
+use crate::analysis::run::{Evidence, NodePath, Outcome, PathRecord, Transport};
+use crate::plan::geometry::Path;
+use crate::plan::probe::spec::{LIFETIME, Method, NO_RDMA_CM, Work};
+use crate::plan::probe::{coverage, schedule};
+
+/// More at once would gain little, and could make a slow node miss a deadline.
+const PROOFS_PER_NODE: usize = 6;
+/// A proven connection is kept until it has been timed, as making one takes longer than timing it.
+/// Each costs its nodes a thread, so paths are probed in batches with this many ends on a node.
+const KEPT_PER_NODE: usize = 48;
+
+pub struct Prober<'a> {
+    cluster: &'a Cluster,
+    options: &'a Options,
+    slots: Vec<Semaphore>,
+}
+
+/// A path whose proof has been tried, and its connection if it is still to be timed.
+struct Tried<'a> {
+    way: &'a Path,
+    path: PathRecord,
+    kept: Option<(Connection<'a>, Instant)>,
+}
+
+impl<'a> Prober<'a> {
+    pub fn new(cluster: &'a Cluster, options: &'a Options) -> Self {
+        Self { cluster, options, slots: cluster.nodes().map(|_| Semaphore::new(PROOFS_PER_NODE)).collect() }
+    }
+
+    pub async fn paths(&self, sampled: bool, avoid: Option<usize>) -> (Vec<PathRecord>, Vec<NodePath>) {
+        let topology = &self.cluster.topology;
+        let ways = coverage::ways(topology, sampled, self.options.same_port_tcp);
+        let progress = Progress::start("Probing paths", ways.len() * (1 + usize::from(self.options.timed)));
+        let fabric = Mutex::new(());
+        let node_paths = async {
+            let _busy = fabric.lock().await;
+            self.node_paths(sampled, avoid).await
+        };
+        let paths = async {
+            let ends: Vec<Vec<usize>> = ways.iter().map(|(way, _)| vec![way.from.node, way.to.node]).collect();
+            let share = if self.options.timed { KEPT_PER_NODE } else { usize::MAX };
+            let mut paths = Vec::new();
+            for batch in schedule::rounds(&ends, topology.nodes.len(), share) {
+                let prove = |job: &usize| progress.step(self.path(&ways[*job].0, ways[*job].1));
+                let mut tried = join_all(batch.iter().map(prove)).await;
+                let _quiet = fabric.lock().await;
+                // Connections stay open to the end, so that closing one cannot disturb the timing of the next.
+                self.time(tried.iter_mut().filter(|tried| tried.kept.is_some()).collect(), &progress).await;
+                paths.extend(batch.into_iter().zip(tried.into_iter().map(|tried| tried.path)));
+            }
+            paths.sort_by_key(|(job, _)| *job);
+            paths.into_iter().map(|(_, path)| path).collect()
+        };
+        let (node_paths, paths) = tokio::join!(node_paths, paths);
+        (paths, node_paths)
+    }
+
+    pub async fn node_paths(&self, sampled: bool, avoid: Option<usize>) -> Vec<NodePath> {
+        join_all(coverage::node_ways(&self.cluster.topology, sampled, avoid).iter().map(|way| self.node_path(way)))
+            .await
+    }
+
+    async fn path(&self, way: &'a Path, transport: Transport) -> Tried<'a> {
+        let topology = &self.cluster.topology;
+        let (outcome, connection) =
+            self.prove(way, Kind::new(method(topology, transport, self.options.completion))).await;
+        let kept = connection.filter(|_| self.options.timed).map(|connection| (connection, Instant::now()));
+        let mut rdma_cm = None;
+        if outcome.passed() && coverage::tries_rdma_cm(topology, way, transport) {
+            rdma_cm = Some(self.rdma_cm(way).await);
+        }
+        Tried { way, path: PathRecord { outcome, rdma_cm, ..coverage::unchecked(topology, way, transport) }, kept }
+    }
+
+    async fn rdma_cm(&self, way: &Path) -> Outcome {
+        let mut outcome = self.prove(way, Kind::new(Method::RdmaCm)).await.0;
+        // Its messages are datagrams, which the kernel sends again only after a probe's patience has run out.
+        if !outcome.passed() {
+            outcome = self.prove(way, Kind::new(Method::RdmaCm)).await.0;
+        }
+        let lacking = outcome.reason.clone().filter(|reason| reason.contains(NO_RDMA_CM));
+        lacking.map_or(outcome, Outcome::not_checked)
+    }
+
+    async fn node_path(&self, way: &Path) -> NodePath {
+        let [from, to] = [way.from, way.to].map(|place| self.cluster.name(place.node).to_owned());
+        let (outcome, _) = self.prove(way, Kind { node_addresses: true, ..Kind::new(Method::Tcp) }).await;
+        NodePath { from, to, cables: way.cables(&self.cluster.topology), outcome }
+    }
+
+    /// With a pass comes the connection that passed.
+    async fn prove(&self, way: &Path, kind: Kind) -> (Outcome, Option<Connection<'a>>) {
+        let ends = [way.from.node.min(way.to.node), way.from.node.max(way.to.node)];
+        if let Some(absent) = ends.into_iter().find(|node| !self.cluster.is_whole(*node)) {
+            return (Outcome::not_checked(format!("{} could not be used", self.cluster.name(absent))), None);
+        }
+        let _slots = (self.slots[ends[0]].acquire().await, self.slots[ends[1]].acquire().await);
+        let proof = async {
+            let connection = Connection::open(self.cluster, way, kind).await?;
+            if kind.method != Method::RdmaCm {
+                connection.perform(Work::Prove).await?;
+            }
+            Answer::Ok(connection)
+        };
+        proof.await.map_or_else(|cause| (Outcome::fail(cause), None), |connection| (Outcome::PASS, Some(connection)))
+    }
+
+    /// Times these paths once more, each on a new connection.
+    pub async fn time_again(&self, evidence: &mut Evidence, numbers: &[usize]) {
+        let ways: Vec<(usize, Path)> = numbers
+            .iter()
+            .filter_map(|number| Some((*number, Path::of(evidence, &evidence.paths[*number])?)))
+            .collect();
+        let mut tried: Vec<Tried<'_>> =
+            ways.iter().map(|(number, way)| Tried { way, path: evidence.paths[*number].clone(), kept: None }).collect();
+        self.time(tried.iter_mut().collect(), &Progress::start("Timing slower paths again", ways.len())).await;
+        ways.iter().zip(tried).for_each(|((number, _), tried)| evidence.paths[*number] = tried.path);
+    }
+
+    /// A path that has a timing already keeps the one with the fastest trip.
+    async fn time(&self, mut proven: Vec<&mut Tried<'_>>, progress: &Progress) {
+        let topology = &self.cluster.topology;
+        let jobs: Vec<Vec<usize>> = proven.iter().map(|tried| tried.way.nodes(topology)).collect();
+        for round in schedule::timing_rounds(&jobs, topology.nodes.len()) {
+            let time = async |job: &usize| {
+                let Tried { way, path, kept } = &*proven[*job];
+                // With many samples to take, a connection's turn may come after its ends have given up.
+                match kept.as_ref().filter(|(_, since)| since.elapsed() < LIFETIME / 2) {
+                    Some((connection, _)) => latency::over(connection, path.transport, self.options.samples).await,
+                    None => latency::of(self.cluster, way, path.transport, self.options).await,
+                }
+            };
+            let latencies = join_all(round.iter().map(|job| progress.step(time(job)))).await;
+            for (job, latency) in round.into_iter().zip(latencies) {
+                let path = &mut proven[job].path;
+                match (latency, path.latency_us.take()) {
+                    (Ok(new), old) => path.latency_us = old.filter(|old| old.min < new.min).or(Some(new)),
+                    (Err(cause), _) => path.outcome = Outcome::fail(format!("it carried data, then failed: {cause}")),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! Gathers the evidence of one validation. It changes nothing.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use futures_util::future::join_all;
+
+use super::cabling::{self, Speaker};
+use super::paths::Prober;
+use super::remote::Answer;
+use super::{Cluster, Progress};
+use crate::analysis::diagnose::slowdown;
+use crate::analysis::neighbours::Neighbours;
+use crate::analysis::run::{Evidence, NodePath, NodeRecord, PortRecord};
+use crate::fabric::PortRef;
+use crate::fabric::topology::{Layout, RoceMode, Transit};
+use crate::node::protocol::NodeRequest;
+use crate::plan::change::{Change, Diff};
+use crate::plan::facts::PortFacts;
+use crate::plan::geometry::{self, is_large};
+use crate::plan::probe::spec::{BeaconPort, Completion};
+use crate::plan::setting::Item;
+use crate::plan::state::Wanted;
+use crate::plan::wanted::{self, cards};
+
+const GLANCE: Duration = Duration::from_millis(250);
+/// A busy moment on a node can make one timing look like a regression. A real one is still there when timed again.
+const RETIMINGS: usize = 3;
+
+#[derive(Default)]
+pub struct Options {
+    /// Measure latency, and do not only prove the paths.
+    pub timed: bool,
+    pub all_paths: bool,
+    /// Only job settings depend on these.
+    pub same_port_tcp: bool,
+    pub completion: Completion,
+    pub samples: Option<usize>,
+}
+
+/// What looks slower than in `baseline` is timed again.
+pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Option<&Evidence>) -> Evidence {
+    let mut evidence = cabling_only(cluster).await;
+    evidence.sampled = !options.all_paths && is_large(cluster.members.len());
+    let prober = Prober::new(cluster, options);
+    (evidence.paths, evidence.node_paths) = prober.paths(evidence.sampled, cluster.avoided()).await;
+    if let Some(baseline) = baseline {
+        confirm_slowdowns(&prober, &mut evidence, baseline).await;
+    }
+    look_again(cluster, &mut evidence).await;
+    evidence
+}
+
+async fn confirm_slowdowns(prober: &Prober<'_>, evidence: &mut Evidence, baseline: &Evidence) {
+    let mut suspects = slowdown::suspects(evidence, baseline);
+    if suspects.is_empty() {
+        return;
+    }
+    for _ in 0..RETIMINGS {
+        prober.time_again(evidence, &suspects).await;
+        suspects = slowdown::suspects(evidence, baseline);
+        if suspects.is_empty() {
+            // What slowed those may have slowed longer paths too, and would skew the fit with no finding to say so.
+            return prober.time_again(evidence, &slowdown::slower_paths(evidence, baseline)).await;
+        }
+    }
+}
+
+/// Proves TCP between node addresses, as they are routed while they keep off the cable `avoid`.
+pub async fn node_paths(cluster: &Cluster, avoid: Option<usize>) -> Vec<NodePath> {
+    Prober::new(cluster, &Options::default()).node_paths(is_large(cluster.members.len()), avoid).await
+}
+
+/// The nodes and their cabling, with no path probed.
+pub async fn cabling_only(cluster: &mut Cluster) -> Evidence {
+    let progress = Progress::start("Reading the nodes", cluster.members.len());
+    let records = join_all(cluster.nodes().map(|node| progress.step(record(cluster, node)))).await;
+    drop(progress);
+    let mut environment = Vec::new();
+    for (node, record) in records.into_iter().enumerate() {
+        let record = record.unwrap_or_else(|cause| {
+            cluster.members[node] = Err(cause.clone());
+            NodeRecord { unreachable: Some(cause), ..NodeRecord::default() }
+        });
+        environment.push(NodeRecord { name: cluster.name(node).into(), ..record });
+    }
+    cluster.bind();
+
+    let mut evidence = Evidence {
+        time: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+        hopring: env!("CARGO_PKG_VERSION").into(),
+        topology: cluster.topology.clone(),
+        environment,
+        sampled: false,
+        paths: Vec::new(),
+        node_paths: Vec::new(),
+    };
+    observe_cabling(cluster, &mut evidence).await;
+    evidence
+}
+
+async fn diff(cluster: &Cluster, node: usize) -> Answer<Diff> {
+    let persist = cluster.held(node).is_some_and(|held| held.persist);
+    let wanted = Wanted { persist, ..wanted::wanted(&cluster.topology, &cluster.binding, node, cluster.avoided()) };
+    let mut diff: Diff = cluster.ask(node, NodeRequest::Diff(wanted)).await?;
+    // What names an absent node's MAC address cannot be judged.
+    if !cluster.nodes().all(|other| cluster.is_whole(other)) {
+        let names_a_mac = |change: &Change| matches!(change.setting().item, Item::Neighbour { .. } | Item::Filter(_));
+        diff.changes.retain(|change| !(matches!(change, Change::Remove { .. }) && names_a_mac(change)));
+    }
+    Ok(diff)
+}
+
+async fn record(cluster: &Cluster, node: usize) -> Answer<NodeRecord> {
+    let facts = cluster.member(node)?.facts.clone();
+    if !cluster.is_whole(node) {
+        return Ok(NodeRecord { facts, missing: cluster.missing(node), ..NodeRecord::default() });
+    }
+    let (diff, ports, firmware, forward_drops, machine) = tokio::try_join!(
+        diff(cluster, node),
+        cluster.ports(node, true),
+        cluster.ask(node, NodeRequest::Firmware(cards::chained(&cluster.topology, &cluster.binding, node))),
+        cluster.ask(node, NodeRequest::Firewall),
+        cluster.ask(node, NodeRequest::Machine),
+    )?;
+    Ok(NodeRecord {
+        persistent: facts.systemd && diff.files.is_empty() && cluster.held(node).is_some_and(|held| held.persist),
+        facts,
+        ports: ports.into_iter().map(|(place, facts)| PortRecord::new(place, facts)).collect(),
+        uncommitted: diff.uncommitted,
+        drift: diff.changes,
+        conflicts: diff.conflicts,
+        pending: diff.pending,
+        not_applied: diff.not_applied,
+        firmware,
+        forward_drops,
+        machine,
+        ..NodeRecord::default()
+    })
+}
+
+pub(super) fn site(cluster: &Cluster, node: usize) -> Option<Speaker<'_>> {
+    let ports = cluster.binding.iter().filter(|(place, _)| place.node == node);
+    let posts = ports.map(|(place, port)| (BeaconPort { port: port.name.clone(), place: *place }, port.mac)).collect();
+    Some(Speaker { remote: &cluster.member(node).ok()?.remote, posts }).filter(|_| cluster.is_whole(node))
+}
+
+async fn observe_cabling(cluster: &Cluster, evidence: &mut Evidence) {
+    let progress = Progress::start("Checking the cabling", 2);
+    let sites: Vec<Speaker<'_>> = cluster.nodes().filter_map(|node| site(cluster, node)).collect();
+    let on_a_switch = cluster.topology.layout == Layout::Switch;
+    let heard = progress.step(cabling::listen(&sites, on_a_switch)).await;
+    let hearing = Neighbours::new(heard.iter().filter(|_| !on_a_switch).map(|(place, heard)| (*place, &heard[..])));
+    // Firmware may also keep beacons from every host. Then the file says whom to try.
+    let candidates = |from: PortRef| match hearing.hearers(from) {
+        hearers if hearing.is_passed_on(from) => hearers.into_iter().filter(|at| at.rail == from.rail).collect(),
+        hearers if hearers.is_empty() && cluster.topology.transit == Some(Transit::Firmware) => {
+            geometry::facing_ways(&cluster.topology, from).map(|way| way.to).collect()
+        }
+        _ => Vec::new(),
+    };
+    let counted = progress.step(cabling::count_peers(&sites, candidates)).await;
+    for (place, heard) in heard {
+        if let Some(port) = evidence.port_mut(place) {
+            (port.heard, port.counted_peer) = (Some(heard), counted.get(&place).copied());
+        }
+    }
+}
+
+/// Notes what changed on the ports while they were probed.
+async fn look_again(cluster: &Cluster, evidence: &mut Evidence) {
+    let whole = cluster.nodes().filter(|node| cluster.is_whole(*node));
+    let progress = Progress::start("Reading the counters", whole.clone().count());
+    for (node, ports) in join_all(whole.map(async |node| (node, progress.step(cluster.ports(node, false)).await))).await
+    {
+        evidence.environment[node].unreachable =
+            ports.as_ref().err().map(|cause| format!("it was lost during the run: {cause}"));
+        for (place, now) in ports.unwrap_or_default() {
+            let Some(port) = evidence.port_mut(place) else { continue };
+            port.facts.link.carrier &= now.link.carrier;
+            port.flaps = now.link.carrier_changes.saturating_sub(port.facts.link.carrier_changes);
+            let rise = |(name, count): (String, u64)| {
+                Some((name.clone(), count.checked_sub(*port.facts.counters.get(&name)?)?))
+            };
+            port.risen = now.counters.into_iter().filter_map(rise).filter(|(_, rise)| *rise > 0).collect();
+        }
+    }
+}
+
+/// Waits until every port has its carrier and its GID, and with `restored` until no node drifts,
+/// as one that is still booting does. It gives up quietly: the survey says what is wrong.
+pub async fn settle(cluster: &mut Cluster, patience: Duration, restored: bool) {
+    let (deadline, progress) = (Instant::now() + patience, Progress::start("Waiting for the ports", 1));
+    let needs_rdma = cluster.topology.roce.mode != RoceMode::Off;
+    let is_up = |port: &PortFacts| {
+        port.link.carrier
+            && (!needs_rdma || port.rdma.as_ref().is_some_and(|rdma| rdma.gid_index.is_some() && rdma.device_node))
+    };
+    while Instant::now() < deadline {
+        cluster.refresh().await;
+        let is_ready = async |node: usize| {
+            let ports_up = cluster.is_whole(node)
+                && cluster.ports(node, false).await.is_ok_and(|ports| ports.iter().all(|(_, p)| is_up(p)));
+            cluster.member(node).is_err()
+                || ports_up && (!restored || diff(cluster, node).await.is_ok_and(|diff| diff.changes.is_empty()))
+        };
+        if join_all(cluster.nodes().map(is_ready)).await.into_iter().all(|ready| ready) {
+            break;
+        }
+        tokio::time::sleep(if restored { 4 * GLANCE } else { GLANCE }).await;
+    }
+    drop(progress);
+}

@@ -1,0 +1,80 @@
+//! Reads a topology file into a checked [`Topology`]. `docs/topology.md` describes the format.
+
+mod addressing;
+mod card;
+mod endpoints;
+mod file;
+mod hints;
+mod networks;
+mod nodes;
+mod ports;
+mod scalars;
+mod schema;
+mod section;
+mod slips;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod units;
+mod yaml;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use super::topology::Topology;
+use crate::error::{Error, Result};
+use tree::Position;
+
+pub use schema::schema;
+
+const MAX_FILE_BYTES: usize = 256 * 1024;
+
+/// Reads and checks the file at `path`.
+pub fn load(path: &Path) -> Result<Topology> {
+    let mut bytes = Vec::new();
+    File::open(path).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)).map_err(
+        |cause| {
+            Error::bad_input(format!("{}: cannot be read: {cause}. Give the path of a topology file.", path.display()))
+        },
+    )?;
+    check_size(bytes.len(), path)?;
+    let text = std::str::from_utf8(&bytes).map_err(|cause| {
+        let position = Position::after(&String::from_utf8_lossy(&bytes[..cause.valid_up_to()]));
+        refusal(path, position, "this is not UTF-8 text. Save the file as UTF-8.")
+    })?;
+    parse(text, path)
+}
+
+/// Checks `text`. `path` names it in messages and anchors its relative paths; no file is opened.
+pub fn parse(text: &str, path: &Path) -> Result<Topology> {
+    check_size(text.len(), path)?;
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let root = yaml::read(text).map_err(|(position, message)| refusal(path, position, &message))?;
+    file::read(&root, path.parent().unwrap_or(Path::new(""))).map_err(|mistake| {
+        let message = match root.path_to(mistake.at).as_deref() {
+            None | Some("") => mistake.message,
+            Some(keys) => format!("{}: {}", keys.trim_start_matches('.'), mistake.message),
+        };
+        refusal(path, yaml::locate(text, mistake.at), &message)
+    })
+}
+
+/// A topology that only names these ssh hosts. Its layout and ports mean nothing.
+pub fn of_hosts(hosts: &[String]) -> Result<Topology> {
+    let text = serde_json::json!({"layout": "switch", "ports": {"uplink": "unknown"}, "nodes": hosts}).to_string();
+    // A place in that text would mean nothing to the user.
+    parse(&text, Path::new("")).map_err(|error| Error::bad_input(error.message.split_once(": ").unwrap_or_default().1))
+}
+
+fn check_size(bytes: usize, path: &Path) -> Result<()> {
+    if bytes <= MAX_FILE_BYTES {
+        return Ok(());
+    }
+    let (path, limit) = (path.display(), MAX_FILE_BYTES / 1024);
+    Err(Error::bad_input(format!("{path}: larger than the limit of {limit} KiB. Check that it is a topology file.")))
+}
+
+fn refusal(path: &Path, Position { line, column }: Position, message: &str) -> Error {
+    Error::bad_input(format!("{}:{line}:{column}: {message}", path.display()))
+}

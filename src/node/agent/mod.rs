@@ -1,0 +1,99 @@
+//! The agent: this same binary on a node, started by ssh, speaking the protocol on stdin and stdout.
+
+mod probes;
+mod requests;
+
+use std::io::{self, BufRead, Read, Write};
+use std::sync::mpsc::channel;
+use std::thread;
+
+use nix::sys::signal::{SigSet, Signal};
+use serde::Serialize;
+
+use super::protocol::{self, Call, MAX_MESSAGE_BYTES, Reply, Request};
+
+/// Serves one controller until it hangs up. An unfinished transaction is undone before this returns.
+pub fn serve() -> io::Result<()> {
+    nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
+    let signals: SigSet = [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT].into_iter().collect();
+    signals.thread_block()?;
+    writeln!(io::stdout(), "\n{}", protocol::greeting())?;
+
+    let (to_node, inbox) = channel();
+    let on_signal = to_node.clone();
+    thread::spawn(move || signals.wait().is_ok() && on_signal.send(None).is_ok());
+    let reader = thread::spawn(move || {
+        let mut probes = probes::Probes::default();
+        let ended = read_calls(io::stdin().lock(), |Call { id, request }| match request {
+            Request::Node(request) => drop(to_node.send(Some((id, request)))),
+            Request::Probe(number, request) => probes.hand(number, id, request),
+        });
+        let _ = to_node.send(None);
+        ended
+    });
+    requests::serve(&inbox)?;
+    // After a signal the reader is still waiting, and ends with the process.
+    if reader.is_finished() { reader.join().expect("reading does not panic") } else { Ok(()) }
+}
+
+fn read_calls(mut input: impl BufRead, mut handle: impl FnMut(Call)) -> io::Result<()> {
+    let mut line = Vec::new();
+    while input.by_ref().take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line)? > 0 {
+        if line.pop() != Some(b'\n') {
+            return Err(io::Error::other(format!(
+                "a message was cut short, or is longer than {MAX_MESSAGE_BYTES} bytes"
+            )));
+        }
+        handle(serde_json::from_slice(&line)?);
+        line.clear();
+    }
+    Ok(())
+}
+
+fn answer(value: impl Serialize) -> io::Result<serde_json::Value> {
+    Ok(serde_json::to_value(value)?)
+}
+
+/// A controller that has gone cannot be told; the end of stdin deals with that.
+fn reply(id: u64, result: io::Result<serde_json::Value>) {
+    let reply = Reply { id, result: result.map_err(|error| error.to_string()) };
+    let line = serde_json::to_string(&reply).expect("a reply is JSON") + "\n";
+    let _ = io::stdout().lock().write_all(line.as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CALL: &str = "{\"id\":7,\"request\":{\"Node\":{\"Apply\":\"Guard\"}}}\n";
+
+    fn ids(input: impl BufRead) -> (Vec<u64>, bool) {
+        let mut ids = Vec::new();
+        let ended = read_calls(input, |call| ids.push(call.id));
+        (ids, ended.is_ok())
+    }
+
+    #[test]
+    fn a_call_that_was_cut_short_is_never_carried_out() {
+        assert_eq!(ids(CALL.repeat(2).as_bytes()), (vec![7, 7], true));
+        for cut in 1..CALL.len() {
+            assert_eq!(ids([CALL, &CALL[..cut]].concat().as_bytes()), (vec![7], false));
+        }
+    }
+
+    #[test]
+    fn an_endless_line_is_refused() {
+        assert_eq!(ids(io::BufReader::new(io::repeat(b' '))), (vec![], false));
+    }
+
+    #[test]
+    fn nothing_after_a_damaged_call_is_carried_out() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..20_000 {
+            let mut bytes = CALL.repeat(2).into_bytes();
+            bytes[random.usize(..CALL.len())] = random.u8(..);
+            let (ids, clean) = ids(&bytes[..]);
+            assert!(if clean { ids.len() == 2 } else { ids.is_empty() }, "{}", bytes.escape_ascii());
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Answers the requests that concern the node as a whole, one after another.
+
+use std::io;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+
+use serde_json::Value;
+
+use super::{answer, reply};
+use crate::node::host::{Host, card, firewall, inventory, machine, program};
+use crate::node::probe::beacon::{self, Station};
+use crate::node::probe::pulse::Pulse;
+use crate::node::protocol::{ABANDONED, AGENT_FOLDER, NodeRequest};
+use crate::node::reconcile::transaction::{self, Transaction};
+use crate::node::reconcile::{files, store};
+use crate::plan::facts::{Held, NodeFacts};
+use crate::plan::probe::spec::BEACONS;
+use crate::plan::state::{AppliedFabric, NodeState};
+
+#[derive(Default)]
+struct Node {
+    transaction: Option<Transaction>,
+    stations: Vec<Station>,
+    pulse: Option<Pulse>,
+}
+
+/// `None` in the inbox means that the controller has gone.
+pub fn serve(inbox: &Receiver<Option<(u64, NodeRequest)>>) -> io::Result<()> {
+    let mut node = Node::default();
+    loop {
+        match inbox.recv_timeout(ABANDONED) {
+            Ok(Some((id, request))) => reply(id, node.handle(request)),
+            Err(RecvTimeoutError::Timeout) => node.roll_back()?,
+            Ok(None) | Err(RecvTimeoutError::Disconnected) => return node.roll_back(),
+        }
+    }
+}
+
+impl Node {
+    fn handle(&mut self, request: NodeRequest) -> io::Result<Value> {
+        let none = || io::Error::other("the transaction was undone, as the controller had been silent too long");
+        match request {
+            NodeRequest::Heartbeat => answer(()),
+            NodeRequest::Inventory(ssh) => {
+                let host = Host::open()?;
+                let held = |fabric: AppliedFabric| {
+                    let ports = fabric.ports.into_iter().map(|port| port.name).collect();
+                    Held { ports, persist: fabric.persist, avoid: fabric.avoid, avoid_at: fabric.avoid_at }
+                };
+                let NodeState { fabrics, left } = store::state(&host)?;
+                answer(NodeFacts {
+                    fabrics: fabrics.into_iter().map(held).collect(),
+                    left,
+                    ..inventory::node(&host, ssh)?
+                })
+            }
+            NodeRequest::Ports { ports, version, in_depth } => {
+                let host = Host::open()?;
+                let brief = ports.iter().map(|(name, address)| inventory::port(&host, name, *address, version));
+                let ports = brief.map(|port| Ok(if in_depth { inventory::port_in_depth(&host, port?) } else { port? }));
+                answer(ports.collect::<io::Result<Vec<_>>>()?)
+            }
+            NodeRequest::Firmware(cards) => {
+                let mut host = Host::open()?;
+                answer(cards.iter().map(|pci| card::firmware::facts(&mut host, pci)).collect::<Vec<_>>())
+            }
+            NodeRequest::Firewall => answer(firewall::forward_drops()),
+            NodeRequest::Machine => answer(machine::read("/sys".as_ref())),
+            NodeRequest::Diff(wanted) => answer(transaction::diff(&wanted)?),
+            NodeRequest::Begin { holder, wanted } => {
+                self.transaction = Some(Transaction::begin(&holder, wanted)?);
+                answer(())
+            }
+            NodeRequest::Apply(through) => answer(self.transaction.as_mut().ok_or_else(none)?.apply(through)?),
+            NodeRequest::Commit => {
+                self.transaction.as_ref().ok_or_else(none)?.commit()?;
+                self.transaction = None;
+                answer(())
+            }
+            NodeRequest::Rollback => answer(self.roll_back()?),
+            NodeRequest::Leave if store::is_empty() => answer(files::remove_folder(AGENT_FOLDER)?),
+            NodeRequest::Leave => answer(()),
+            NodeRequest::Reboot => {
+                answer(program::systemctl(&["--no-block", "reboot"]).err().map(|error| error.to_string()))
+            }
+            NodeRequest::Listen(round) => {
+                let host = Host::open()?;
+                self.stations =
+                    round.posts.iter().map(|post| Station::open(&host, post, &round)).collect::<Result<_, _>>()?;
+                answer(())
+            }
+            // A port that is down sends nothing, which its neighbour will report.
+            NodeRequest::Announce => {
+                self.stations.iter().for_each(|station| drop(station.announce(BEACONS)));
+                answer(())
+            }
+            NodeRequest::Heard(linger) => answer(beacon::collect(std::mem::take(&mut self.stations), linger)),
+            NodeRequest::Burst { post, to } => {
+                let station = self.stations.get(post).ok_or_else(|| io::Error::other("no such post is listening"))?;
+                answer(to.into_iter().try_for_each(|mac| station.send(mac, BEACONS))?)
+            }
+            NodeRequest::FrameCounts(ports) => {
+                answer(ports.iter().map(|port| card::ethtool::frames_received(port)).collect::<Vec<_>>())
+            }
+            NodeRequest::StartPulse(round) => {
+                self.pulse = Some(Pulse::start(round));
+                answer(())
+            }
+            NodeRequest::Silences => answer(self.pulse.iter().flat_map(Pulse::silences).collect::<Vec<_>>()),
+        }
+    }
+
+    fn roll_back(&mut self) -> io::Result<()> {
+        self.transaction.take().map_or(Ok(()), Transaction::roll_back)
+    }
+}

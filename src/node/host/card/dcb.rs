@@ -1,0 +1,124 @@
+//! PFC, ETS, the DSCP map and the DCBX mode, through dcbnl. Numbers and layouts are `dcbnl.h`'s.
+
+use std::io;
+
+use super::lacking;
+use crate::node::host::netlink::{Attributes, Builder, Socket};
+use crate::node::host::sysfs;
+use crate::plan::card::Ets;
+
+const HEADER_BYTES: usize = 4;
+const IEEE_SET: u8 = 20;
+const IEEE_GET: u8 = 21;
+const GET_DCBX: u8 = 22;
+const SET_DCBX: u8 = 23;
+const IEEE_DELETE: u8 = 27;
+
+const IFNAME: u16 = 1;
+const IEEE: u16 = 13;
+const DCBX: u16 = 14;
+const IEEE_ETS: u16 = 1;
+const IEEE_PFC: u16 = 2;
+const IEEE_APP_TABLE: u16 = 3;
+const IEEE_APP: u16 = 1;
+
+const DCBX_HOST: u8 = 0x01;
+const DCBX_IEEE: u8 = 0x08;
+const SELECT_DSCP: u8 = 5;
+/// Offsets in `struct ieee_pfc` and `struct ieee_ets`.
+const PFC_ENABLED: usize = 1;
+const ETS_SHARES: usize = 3;
+const ETS_ALGORITHMS: usize = 19;
+const ETS_CLASSES: usize = 27;
+
+fn exchange(port: &str, command: u8, fill: impl FnOnce(Builder) -> Builder) -> io::Result<Vec<u8>> {
+    let kind = if matches!(command, IEEE_GET | GET_DCBX) { libc::RTM_GETDCB } else { libc::RTM_SETDCB };
+    let request = fill(Builder::after(&[0, command, 0, 0]).text(IFNAME, port));
+    let reply = Socket::open(libc::NETLINK_ROUTE)?.request(kind, 0, &request)?.pop().ok_or_else(lacking)?;
+    Ok(reply.get(HEADER_BYTES..).unwrap_or_default().to_vec())
+}
+
+fn get(port: &str, part: u16) -> io::Result<Vec<u8>> {
+    let reply = exchange(port, IEEE_GET, |request| request)?;
+    Attributes::new(&reply).nested(IEEE).bytes(part).map(<[u8]>::to_vec).ok_or_else(lacking)
+}
+
+/// The request is acknowledged whatever the driver says: its errno comes back in one byte.
+fn set(port: &str, command: u8, parts: Builder) -> io::Result<()> {
+    let reply = exchange(port, command, |request| request.nested(IEEE, parts))?;
+    match Attributes::new(&reply).number(IEEE).ok_or_else(lacking)? as u8 {
+        0 => Ok(()),
+        negated => Err(io::Error::from_raw_os_error(negated.wrapping_neg().into())),
+    }
+}
+
+pub fn is_host_managed(port: &str) -> io::Result<bool> {
+    let mode = Attributes::new(&exchange(port, GET_DCBX, |request| request)?).number(DCBX).ok_or_else(lacking)?;
+    Ok(mode as u8 & DCBX_HOST != 0)
+}
+
+pub fn set_host_managed(port: &str, host: bool) -> io::Result<()> {
+    let mode = if host { DCBX_HOST | DCBX_IEEE } else { 0 };
+    let reply = exchange(port, SET_DCBX, |request| request.bytes(DCBX, &[mode]))?;
+    if Attributes::new(&reply).number(DCBX) == Some(0) { Ok(()) } else { Err(lacking()) }
+}
+
+pub fn pfc(port: &str) -> io::Result<u8> {
+    get(port, IEEE_PFC)?.get(PFC_ENABLED).copied().ok_or_else(lacking)
+}
+
+/// The rest of the structure, such as the cable's length, is written back as it was read.
+pub fn set_pfc(port: &str, mask: u8) -> io::Result<()> {
+    let mut pfc = get(port, IEEE_PFC)?;
+    *pfc.get_mut(PFC_ENABLED).ok_or_else(lacking)? = mask;
+    set(port, IEEE_SET, Builder::default().bytes(IEEE_PFC, &pfc))
+}
+
+pub fn ets(port: &str) -> io::Result<Ets> {
+    let bytes = get(port, IEEE_ETS)?;
+    let array = |at: usize| bytes.get(at..).and_then(<[u8]>::first_chunk::<8>).copied().ok_or_else(lacking);
+    let (algorithms, shares) = (array(ETS_ALGORITHMS)?, array(ETS_SHARES)?);
+    // mlx5 reports 100 for a class that has no share.
+    let shares = std::array::from_fn(|class| if algorithms[class] == Ets::SHARED { shares[class] } else { 0 });
+    Ok(Ets { classes: array(ETS_CLASSES)?, algorithms, shares })
+}
+
+pub fn set_ets(port: &str, ets: &Ets) -> io::Result<()> {
+    let mut bytes = get(port, IEEE_ETS)?;
+    for (at, array) in [(ETS_SHARES, ets.shares), (ETS_ALGORITHMS, ets.algorithms), (ETS_CLASSES, ets.classes)] {
+        bytes.get_mut(at..at + 8).ok_or_else(lacking)?.copy_from_slice(&array);
+    }
+    set(port, IEEE_SET, Builder::default().bytes(IEEE_ETS, &bytes))
+}
+
+pub fn trust(port: &str) -> io::Result<Vec<(u8, u8)>> {
+    // mlx4 has no `ieee_setapp`. The kernel would keep a map for it that the card never sees.
+    if sysfs::driver(port).is_some_and(|driver| driver.starts_with("mlx4")) {
+        return Err(lacking());
+    }
+    let table = get(port, IEEE_APP_TABLE)?;
+    let entry = |(_, app): (u16, &[u8])| match *app {
+        [SELECT_DSCP, priority, a, b] => Some((u16::from_ne_bytes([a, b]) as u8, priority)),
+        _ => None,
+    };
+    let mut map: Vec<(u8, u8)> = Attributes::new(&table).iter().filter_map(entry).collect();
+    map.sort_unstable();
+    Ok(map)
+}
+
+/// Adds before it deletes: a port with no entry left falls back to PCP trust.
+pub fn set_trust(port: &str, map: &[(u8, u8)]) -> io::Result<()> {
+    let change = |command, these: &[(u8, u8)], except: &[(u8, u8)]| {
+        let table = these.iter().filter(|entry| !except.contains(entry)).fold(Builder::default(), |table, entry| {
+            let [a, b] = u16::from(entry.0).to_ne_bytes();
+            table.bytes(IEEE_APP, &[SELECT_DSCP, entry.1, a, b])
+        });
+        if table.as_bytes().is_empty() {
+            Ok(())
+        } else {
+            set(port, command, Builder::default().nested(IEEE_APP_TABLE, table))
+        }
+    };
+    change(IEEE_SET, map, &trust(port)?)?;
+    change(IEEE_DELETE, &trust(port)?, map)
+}

@@ -1,0 +1,107 @@
+//! Pause, FEC, tc offload and the frame counter, through ethtool netlink (`ethtool_netlink.h`).
+
+use std::io;
+
+use super::lacking;
+use crate::fabric::topology::Fec;
+use crate::node::host::netlink::{Attributes, Builder, Family};
+use crate::plan::card::CardSetting;
+
+const FEATURES_GET: u8 = 11;
+const FEATURES_SET: u8 = 12;
+const PAUSE_GET: u8 = 21;
+const PAUSE_SET: u8 = 22;
+const FEC_GET: u8 = 29;
+const FEC_SET: u8 = 30;
+const STATS_GET: u8 = 32;
+
+const HEADER: u16 = 1;
+const HEADER_NAME: u16 = 2;
+const PAUSE_RX: u16 = 3;
+const PAUSE_TX: u16 = 4;
+const FEC_MODES: u16 = 2;
+const FEC_AUTO: u16 = 3;
+const FEATURES_CHANGEABLE: u16 = 2;
+const FEATURES_WANTED: u16 = 3;
+const FEATURES_ACTIVE: u16 = 4;
+const STATS_HEADER: u16 = 2;
+const STATS_GROUPS: u16 = 3;
+const STATS_GROUP: u16 = 4;
+const STATS_STAT: u16 = 4;
+const FRAMES_RECEIVED: u16 = 3;
+
+const BITSET_LIST: u16 = 1;
+const BITSET_BITS: u16 = 3;
+const BIT: u16 = 1;
+const BIT_NAME: u16 = 2;
+const BIT_SET: u16 = 3;
+
+const OFFLOAD: &str = "hw-tc-offload";
+/// The kernel's names for these link modes.
+const FECS: [(Fec, &str); 4] = [(Fec::Off, "None"), (Fec::Rs, "RS"), (Fec::Baser, "BASER"), (Fec::Llrs, "LLRS")];
+
+fn about(header: u16, port: &str) -> Builder {
+    Builder::default().nested(header, Builder::default().text(HEADER_NAME, port))
+}
+
+fn ask(command: u8, request: &Builder) -> io::Result<Vec<u8>> {
+    Family::open("ethtool")?.request(command, request)
+}
+
+/// The names of a bit set's members. A plain list has no others; otherwise each bit says.
+fn members(set: Attributes<'_>) -> Vec<String> {
+    let is_set = |bit: &Attributes<'_>| set.bytes(BITSET_LIST).or(bit.bytes(BIT_SET)).is_some();
+    set.nested(BITSET_BITS).members().filter(is_set).filter_map(|bit| bit.text(BIT_NAME)).collect()
+}
+
+/// A bit set of exactly these members.
+fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> Builder {
+    let bit = |bits: Builder, name| bits.nested(BIT, Builder::default().text(BIT_NAME, name));
+    Builder::default().bytes(BITSET_LIST, &[]).nested(BITSET_BITS, names.into_iter().fold(Builder::default(), bit))
+}
+
+pub fn pause(port: &str) -> io::Result<CardSetting> {
+    let reply = ask(PAUSE_GET, &about(HEADER, port))?;
+    let flag = |kind| Attributes::new(&reply).number(kind).map(|on| on != 0).ok_or_else(lacking);
+    Ok(CardSetting::Pause { rx: flag(PAUSE_RX)?, tx: flag(PAUSE_TX)? })
+}
+
+pub fn set_pause(port: &str, rx: bool, tx: bool) -> io::Result<()> {
+    ask(PAUSE_SET, &about(HEADER, port).bytes(PAUSE_RX, &[rx.into()]).bytes(PAUSE_TX, &[tx.into()])).map(drop)
+}
+
+/// The modes that the port is allowed, which need not be the one that it has negotiated.
+pub fn fec(port: &str) -> io::Result<Vec<Fec>> {
+    let reply = ask(FEC_GET, &about(HEADER, port))?;
+    let reply = Attributes::new(&reply);
+    let names = members(reply.nested(FEC_MODES));
+    let modes = FECS.iter().filter(|(_, name)| names.iter().any(|found| found == name)).map(|(mode, _)| *mode);
+    Ok((reply.number(FEC_AUTO) == Some(1)).then_some(Fec::Auto).into_iter().chain(modes).collect())
+}
+
+pub fn set_fec(port: &str, modes: &[Fec]) -> io::Result<()> {
+    let names = FECS.iter().filter(|(mode, _)| modes.contains(mode)).map(|(_, name)| *name);
+    let request = about(HEADER, port).nested(FEC_MODES, list(names));
+    ask(FEC_SET, &request.bytes(FEC_AUTO, &[modes.contains(&Fec::Auto).into()])).map(drop)
+}
+
+pub fn offload(port: &str) -> io::Result<bool> {
+    let reply = ask(FEATURES_GET, &about(HEADER, port))?;
+    let has = |set| members(Attributes::new(&reply).nested(set)).iter().any(|name| name == OFFLOAD);
+    let active = has(FEATURES_ACTIVE);
+    if active || has(FEATURES_CHANGEABLE) { Ok(active) } else { Err(lacking()) }
+}
+
+pub fn set_offload(port: &str, on: bool) -> io::Result<()> {
+    let bit = Builder::default().text(BIT_NAME, OFFLOAD);
+    let bits = Builder::default().nested(BIT, if on { bit.bytes(BIT_SET, &[]) } else { bit });
+    let wanted = Builder::default().nested(BITSET_BITS, bits);
+    ask(FEATURES_SET, &about(HEADER, port).nested(FEATURES_WANTED, wanted)).map(drop)
+}
+
+/// Every frame that came in off the wire, including those that the host never saw.
+pub fn frames_received(port: &str) -> Option<u64> {
+    let reply = ask(STATS_GET, &about(STATS_HEADER, port).nested(STATS_GROUPS, list(["eth-mac"]))).ok()?;
+    let stats = Attributes::new(&reply).nested(STATS_GROUP).iter().filter(|(kind, _)| *kind == STATS_STAT);
+    stats.filter_map(|(_, stat)| Attributes::new(stat).number(FRAMES_RECEIVED)).next()
+}

@@ -1,0 +1,139 @@
+//! devlink parameters.
+//!
+//! For one that takes effect at a reload, GET returns the pending value. So such a value counts as
+//! active only if its effect is seen, or if hopring has reloaded the driver since it was there.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::devlink::Instance;
+use super::lacking;
+use crate::node::host::netlink::{Attributes, Builder};
+use crate::node::host::{Host, RUN, rdma, sysfs};
+use crate::plan::card::{CardSetting, ENABLE_ROCE};
+
+const GET: u8 = 38;
+const SET: u8 = 39;
+const PARAMETER: u16 = 80;
+const NAME: u16 = 81;
+const TYPE: u16 = 83;
+const VALUES: u16 = 84;
+const DATA: u16 = 86;
+const MODE: u16 = 87;
+const RUNTIME: u8 = 0;
+const AT_RELOAD: u8 = 1;
+/// Types 1 to 4 are unsigned numbers of 1, 2, 4 and 8 bytes.
+const STRING: u8 = 5;
+const FLAG: u8 = 6;
+
+struct Parameter {
+    kind: u8,
+    mode: u8,
+    /// For a flag, present and empty means true.
+    data: Option<Vec<u8>>,
+}
+
+impl Parameter {
+    fn get(instance: &Instance, name: &str) -> io::Result<Self> {
+        // An unknown name gives EINVAL.
+        let reply = instance.request(GET, |request| request.text(NAME, name)).map_err(|_| lacking())?;
+        let parameter = Attributes::new(&reply).nested(PARAMETER);
+        let value = |mode| parameter.nested(VALUES).members().find(|value| value.number(MODE) == Some(u64::from(mode)));
+        let (mode, value) =
+            [RUNTIME, AT_RELOAD].into_iter().find_map(|mode| Some((mode, value(mode)?))).ok_or_else(lacking)?;
+        let kind = parameter.number(TYPE).ok_or_else(lacking)? as u8;
+        Ok(Self { kind, mode, data: value.bytes(DATA).map(<[u8]>::to_vec) })
+    }
+
+    fn text(&self) -> String {
+        let holder = Builder::default().bytes(DATA, self.data.as_deref().unwrap_or_default());
+        let holder = Attributes::new(holder.as_bytes());
+        match self.kind {
+            FLAG => self.data.is_some().to_string(),
+            STRING => holder.text(DATA).unwrap_or_default(),
+            _ => holder.number(DATA).unwrap_or_default().to_string(),
+        }
+    }
+
+    fn encode(&self, text: &str) -> io::Result<Option<Vec<u8>>> {
+        let wrong = |what| io::Error::other(format!("the parameter takes {what}"));
+        let number = || text.parse::<u64>().map_err(|_| wrong("a whole number"));
+        let too_large = |_| wrong("a smaller number");
+        Ok(Some(match self.kind {
+            1 => u8::try_from(number()?).map_err(too_large)?.to_ne_bytes().into(),
+            2 => u16::try_from(number()?).map_err(too_large)?.to_ne_bytes().into(),
+            3 => u32::try_from(number()?).map_err(too_large)?.to_ne_bytes().into(),
+            4 => number()?.to_ne_bytes().into(),
+            STRING => [text.as_bytes(), &[0]].concat(),
+            _ => match text.to_ascii_lowercase().as_str() {
+                "true" | "yes" | "on" | "1" => Vec::new(),
+                "false" | "no" | "off" | "0" => return Ok(None),
+                _ => return Err(wrong("true or false")),
+            },
+        }))
+    }
+}
+
+/// The value, spelt as `wanted` if it means the same, and whether it may still be pending.
+pub fn read(host: &Host, port: &str, name: &str, wanted: &str) -> io::Result<(CardSetting, bool)> {
+    let instance = Instance::of(port)?;
+    let parameter = Parameter::get(&instance, name)?;
+    let device = host.links.get(port)?;
+    let stacked = device.master.is_some() || host.links.0.iter().any(|upper| upper.lower == Some(device.index));
+    let pending = match parameter.mode {
+        RUNTIME => false,
+        // A reload would destroy what is not hopring's.
+        _ if instance.shared || stacked || sysfs::virtual_functions(port) > 0 => return Err(lacking()),
+        _ if name == ENABLE_ROCE => rdma::port_of(port).is_some() != parameter.data.is_some(),
+        _ => sysfs::text(note(&instance, name)) != Some(parameter.text()),
+    };
+    let same = parameter.encode(wanted).is_ok_and(|data| data == parameter.data);
+    Ok((
+        CardSetting::Devlink { name: name.into(), value: if same { wanted.into() } else { parameter.text() } },
+        pending,
+    ))
+}
+
+pub fn needs_reload(port: &str, name: &str) -> bool {
+    Instance::of(port)
+        .and_then(|instance| Parameter::get(&instance, name))
+        .is_ok_and(|parameter| parameter.mode == AT_RELOAD)
+}
+
+pub fn write(port: &str, name: &str, value: &str) -> io::Result<()> {
+    let instance = Instance::of(port)?;
+    let parameter = Parameter::get(&instance, name)?;
+    let data = parameter.encode(value)?;
+    // With no note yet, there is nothing to forget.
+    let _ = fs::remove_file(note(&instance, name));
+    let set = instance.request(SET, |request| {
+        let request = request.text(NAME, name).bytes(TYPE, &[parameter.kind]).bytes(MODE, &[parameter.mode]);
+        data.iter().fold(request, |request, data| request.bytes(DATA, data))
+    });
+    set.map(drop)
+}
+
+/// Records, until the next boot, that the driver was reloaded with the parameter as it is now.
+pub fn note_active(instance: &Instance, name: &str) -> io::Result<()> {
+    fs::create_dir_all(RUN)?;
+    fs::write(note(instance, name), Parameter::get(instance, name)?.text())
+}
+
+fn note(instance: &Instance, name: &str) -> PathBuf {
+    Path::new(RUN).join(format!("reloaded-{instance}-{name}").replace('/', "-"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_encoded_as_the_kernel_types_it() {
+        let encode = |kind, text| Parameter { kind, mode: RUNTIME, data: None }.encode(text).ok();
+        assert_eq!(encode(FLAG, "True"), Some(Some(vec![])));
+        assert_eq!(encode(FLAG, "off"), Some(None));
+        assert_eq!(encode(STRING, "smfs"), Some(Some(b"smfs\0".to_vec())));
+        assert_eq!(encode(2, "258"), Some(Some(258u16.to_ne_bytes().to_vec())));
+        assert_eq!((encode(1, "256"), encode(3, "many"), encode(FLAG, "2")), (None, None, None));
+    }
+}

@@ -1,0 +1,140 @@
+//! Describes the node and its ports to the controller.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr};
+
+use ipnet::IpNet;
+use netlink_packet_route::AddressFamily;
+
+use super::link::Device;
+use super::{Host, address, card, filter, managers, rdma, route, sysfs};
+use crate::fabric::Mac;
+use crate::fabric::topology::RoceVersion;
+use crate::plan::facts::{ForeignRoute, Link, NodeFacts, PortFacts};
+use crate::plan::setting::MAIN_TABLE;
+use crate::plan::state::PortId;
+
+const LINK_ERRORS: [&str; 3] = ["rx_errors", "rx_crc_errors", "tx_errors"];
+
+/// `ssh` is the client's and the server's address of the controller's connection.
+pub fn node(host: &Host, ssh: Option<[IpAddr; 2]>) -> io::Result<NodeFacts> {
+    let addresses = address::dump(host)?;
+    let addresses: Vec<(u32, IpNet)> =
+        addresses.iter().filter_map(|a| Some((a.header.index, address::local(a)?))).collect();
+    let entries = |family| io::Result::Ok(route::dump(host, family)?.iter().map(route::Entry::new).collect::<Vec<_>>());
+    let (ipv4, ipv6) = (entries(AddressFamily::Inet)?, entries(AddressFamily::Inet6)?);
+    let is_default = |entry: &&route::Entry| entry.route.to.prefix_len() == 0;
+    let defaults: Vec<u32> =
+        ipv4.iter().chain(&ipv6).filter(is_default).flat_map(|entry| entry.ports.clone()).collect();
+    let ssh_way = ssh.and_then(|[client, server]| route::way_out(server, client).ok());
+
+    let describe = |device: &Device| {
+        let own = || addresses.iter().filter(|(index, _)| *index == device.index).map(|(_, net)| *net);
+        Link {
+            addresses: own().filter_map(|net| if let IpNet::V4(net) = net { Some(net) } else { None }).collect(),
+            default_route: defaults.contains(&device.index),
+            ssh: ssh_way.as_ref() == Some(&device.name) || own().any(|net| ssh.is_some_and(|[_, to]| net.addr() == to)),
+            ..link(host, device)
+        }
+    };
+    let foreign = ipv4.iter().filter(|entry| !entry.marked && entry.route.table == MAIN_TABLE && !is_default(entry));
+    let foreign = foreign.map(|entry| ForeignRoute {
+        to: entry.route.to,
+        via: entry.route.via,
+        port: entry.ports.first().and_then(|index| host.links.name(*index)).map(str::to_owned),
+    });
+    let kernel = |name: &str| sysfs::text(format!("/proc/sys/kernel/{name}")).unwrap_or_default();
+    Ok(NodeFacts {
+        hostname: kernel("hostname"),
+        kernel: kernel("osrelease"),
+        boot_id: kernel("random/boot_id"),
+        hypervisor: hypervisor(),
+        systemd: has_systemd(),
+        links: host.links.0.iter().map(describe).collect(),
+        routes: foreign.collect(),
+        ..NodeFacts::default()
+    })
+}
+
+fn link(host: &Host, device: &Device) -> Link {
+    let name_of = |index: Option<u32>| host.links.name(index?).map(str::to_owned);
+    Link {
+        name: device.name.clone(),
+        altnames: device.altnames.clone(),
+        mac: device.mac,
+        infiniband: device.infiniband,
+        kind: device.kind.clone(),
+        pci: sysfs::pci_address(&device.name),
+        master: name_of(device.master),
+        lower: name_of(device.lower),
+        mtu: device.mtu,
+        max_mtu: device.max_mtu,
+        up: device.up,
+        carrier: device.carrier,
+        carrier_changes: device.carrier_changes,
+        ..Link::default()
+    }
+}
+
+fn hypervisor() -> Option<String> {
+    let cpus = sysfs::text("/proc/cpuinfo")?;
+    let virtualised = cpus.lines().find(|line| line.starts_with("flags"))?.split(' ').any(|flag| flag == "hypervisor");
+    virtualised.then(|| sysfs::text("/sys/class/dmi/id/sys_vendor").unwrap_or_else(|| "a hypervisor".into()))
+}
+
+/// A port's present state. `address` is the one whose GID is looked for.
+pub fn port(host: &Host, name: &str, address: Option<Ipv4Addr>, version: RoceVersion) -> io::Result<PortFacts> {
+    let link = link(host, host.links.get(name)?);
+    let (folder, function) = (sysfs::netdev(name), sysfs::pci_function(name));
+    let id = |part| Some(sysfs::text(function.as_ref()?.join(part))?.trim_start_matches("0x").to_owned());
+    let rdma = rdma::port_of(name);
+    let count = |counter: &&str| Some((counter.to_string(), sysfs::number(folder.join("statistics").join(counter))?));
+    let mut counters: BTreeMap<String, u64> = LINK_ERRORS.iter().filter_map(count).collect();
+    counters.extend(rdma.iter().flat_map(rdma::Port::error_counters));
+    Ok(PortFacts {
+        driver: sysfs::driver(name),
+        pci_id: id("vendor").zip(id("device")).map(|(vendor, device)| format!("{vendor}:{device}")),
+        speed_mbps: sysfs::speed_mbps(&folder),
+        rdma: rdma.map(|rdma| rdma.facts(address, version)),
+        counters,
+        link,
+        ..PortFacts::default()
+    })
+}
+
+/// Adds what takes longer to learn, and does not change by the second.
+pub fn port_in_depth(host: &Host, brief: PortFacts) -> PortFacts {
+    let name = brief.link.name.as_str();
+    let text = |file: &str| sysfs::text(sysfs::netdev(name).join(file));
+    PortFacts {
+        cage: text("phys_switch_id").zip(text("phys_port_name")).map(|(card, socket)| format!("{card} {socket}")),
+        virtual_functions: sysfs::virtual_functions(name),
+        devlink: card::devlink::Instance::of(name).ok().map(|instance| instance.facts()),
+        qos: card::qos(name),
+        offloaded: host.links.get(name).ok().and_then(|device| filter::is_offloaded(host, device.index)),
+        claimed_by: managers::claims(&brief.link),
+        ..brief
+    }
+}
+
+pub fn has_systemd() -> bool {
+    std::path::Path::new("/run/systemd/system").is_dir()
+}
+
+/// Every port that has an address of its own, as VLANs, bridges and bonds have not.
+pub fn port_ids(host: &Host) -> Vec<PortId> {
+    let own = |device: &&Device| device.lower.is_none() && !host.links.0.iter().any(|d| d.master == Some(device.index));
+    host.links.0.iter().filter(own).map(|device| link(host, device).id()).collect()
+}
+
+/// Each link's index, and whether it is set up.
+pub fn indexes(host: &Host) -> BTreeMap<String, (u32, bool)> {
+    host.links.0.iter().map(|device| (device.name.clone(), (device.index, device.up))).collect()
+}
+
+/// The kernel's index of a port, and the port's address.
+pub fn index_of(host: &Host, name: &str) -> io::Result<(u32, Mac)> {
+    let device = host.links.get(name)?;
+    Ok((device.index, device.mac.ok_or_else(|| io::Error::other(format!("{name} is not an Ethernet port")))?))
+}

@@ -1,0 +1,104 @@
+//! RDMA ports and their GID tables, from sysfs.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::path::{Path, PathBuf};
+
+use super::sysfs;
+use crate::fabric::topology::RoceVersion;
+use crate::plan::facts::RdmaPort;
+
+const DEVICES: &str = "/sys/class/infiniband";
+const VERBS: &str = "/sys/class/infiniband_verbs";
+/// An address handle holds the source GID's index in one byte.
+const USABLE_GIDS: u16 = 256;
+
+/// Counters that rise on loss or congestion: mlx5's names, then Soft-RoCE's. Soft-RoCE's
+/// `completer_retry_err` and `duplicate_request` are left out, as they rise without loss too.
+const ERROR_COUNTERS: [&str; 10] = [
+    "out_of_sequence",
+    "packet_seq_err",
+    "local_ack_timeout_err",
+    "out_of_buffer",
+    "np_cnp_sent",
+    "rp_cnp_handled",
+    "np_ecn_marked_roce_packets",
+    "rcvd_seq_err",
+    "out_of_seq_request",
+    "retry_exceeded_err",
+];
+
+#[derive(Clone, Debug)]
+pub struct Port {
+    pub device: String,
+    pub number: u8,
+    pub netdev: String,
+    pub soft: bool,
+}
+
+/// Every RDMA port that sits on a network device.
+pub fn ports() -> Vec<Port> {
+    let mut ports = Vec::new();
+    for device in sysfs::names(DEVICES) {
+        let folder = Path::new(DEVICES).join(&device);
+        // Only Soft-RoCE has `parent`. On a card, GID 0 is the default GID of the port's own netdev.
+        let parent = sysfs::text(folder.join("parent"));
+        for number in sysfs::names(folder.join("ports")).iter().filter_map(|name| name.parse::<u8>().ok()) {
+            let netdev =
+                parent.clone().or_else(|| sysfs::text(folder.join(format!("ports/{number}/gid_attrs/ndevs/0"))));
+            ports.extend(netdev.map(|netdev| Port { device: device.clone(), number, netdev, soft: parent.is_some() }));
+        }
+    }
+    ports
+}
+
+/// The RDMA port on `netdev`; the card's own if Soft-RoCE sits there as well.
+pub fn port_of(netdev: &str) -> Option<Port> {
+    ports().into_iter().filter(|port| port.netdev == netdev).min_by_key(|port| port.soft)
+}
+
+impl Port {
+    fn folder(&self) -> PathBuf {
+        Path::new(DEVICES).join(&self.device).join("ports").join(self.number.to_string())
+    }
+
+    /// Searched afresh each time: an index moves whenever addresses come and go.
+    pub fn gid_index(&self, address: Ipv4Addr, version: RoceVersion) -> Option<u16> {
+        let kind = if version == RoceVersion::V1 { "IB/RoCE v1" } else { "RoCE v2" };
+        let folder = self.folder();
+        let read = |table: &str, index: u16| sysfs::text(folder.join(table).join(index.to_string()));
+        (0..USABLE_GIDS).find(|&index| {
+            read("gids", index).and_then(|gid| gid.parse::<Ipv6Addr>().ok()) == Some(address.to_ipv6_mapped())
+                && read("gid_attrs/types", index).as_deref() == Some(kind)
+                && read("gid_attrs/ndevs", index).as_ref() == Some(&self.netdev)
+        })
+    }
+
+    /// The processors close to the card, as a list like `0-7,16-23`.
+    pub fn local_cpus(&self) -> Option<String> {
+        sysfs::text(sysfs::pci_function(&self.netdev)?.join("local_cpulist"))
+    }
+
+    pub fn error_counters(&self) -> BTreeMap<String, u64> {
+        let folder = self.folder().join("hw_counters");
+        ERROR_COUNTERS.iter().filter_map(|name| Some((name.to_string(), sysfs::number(folder.join(name))?))).collect()
+    }
+
+    pub fn facts(&self, address: Option<Ipv4Addr>, version: RoceVersion) -> RdmaPort {
+        let is_ours =
+            |name: &String| sysfs::text(Path::new(VERBS).join(name).join("ibdev")).as_ref() == Some(&self.device);
+        let verbs = sysfs::names(VERBS).into_iter().find(is_ours);
+        RdmaPort {
+            device: self.device.clone(),
+            port: self.number,
+            soft: self.soft,
+            firmware: sysfs::text(Path::new(DEVICES).join(&self.device).join("fw_ver")).filter(|text| !text.is_empty()),
+            // A card's counter, then Soft-RoCE's.
+            packets_sent: ["counters/port_xmit_packets", "hw_counters/sent_pkts"]
+                .iter()
+                .find_map(|name| sysfs::number(self.folder().join(name))),
+            gid_index: address.and_then(|address| self.gid_index(address, version)),
+            device_node: verbs.is_some_and(|name| Path::new("/dev/infiniband").join(name).exists()),
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Routes, and the kernel's own answer to where a packet would go.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr};
+
+use ipnet::Ipv4Net;
+use netlink_packet_route::route::{RouteAddress, RouteAttribute, RouteMessage, RouteProtocol, RouteScope, RouteType};
+use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
+use rtnetlink::RouteMessageBuilder;
+
+use super::netlink::{Attributes, Builder, CREATE, REPLACE, Socket};
+use super::{Host, PROTOCOL};
+use crate::plan::change::Found;
+use crate::plan::setting::{Item, LOOPBACK, Route, Setting};
+
+const MARK: RouteProtocol = RouteProtocol::Other(PROTOCOL);
+/// High, so that a real route to the same network stands beside the catch-all and wins.
+const UNREACHABLE_METRIC: u32 = 7700;
+const RTMSG_BYTES: usize = 12;
+const LOCAL_TABLE: u32 = 255;
+
+/// The parts of a kernel route that hopring looks at. The addresses are those of an IPv4 route.
+pub struct Entry {
+    pub route: Route,
+    pub ports: Vec<u32>,
+    pub metric: u32,
+    pub marked: bool,
+}
+
+impl Entry {
+    pub fn new(message: &RouteMessage) -> Self {
+        let header = &message.header;
+        let (mut table, mut to, mut via, mut source) = (header.table.into(), Ipv4Addr::UNSPECIFIED, None, None);
+        let (mut ports, mut metric) = (Vec::new(), 0);
+        for attribute in &message.attributes {
+            match attribute {
+                RouteAttribute::Table(number) => table = *number,
+                RouteAttribute::Destination(RouteAddress::Inet(address)) => to = *address,
+                RouteAttribute::Gateway(RouteAddress::Inet(address)) => via = Some(*address),
+                RouteAttribute::PrefSource(RouteAddress::Inet(address)) => source = Some(*address),
+                RouteAttribute::Oif(index) => ports.push(*index),
+                RouteAttribute::MultiPath(hops) => ports.extend(hops.iter().map(|hop| hop.interface_index)),
+                RouteAttribute::Priority(number) => metric = *number,
+                _ => {}
+            }
+        }
+        let to = Ipv4Net::new_assert(to, header.destination_prefix_length.min(32));
+        let route = Route { table, to, via, source, unreachable: header.kind != RouteType::Unicast };
+        Self { route, ports, metric, marked: header.protocol == MARK }
+    }
+}
+
+/// One family's routes in every table but the kernel's `local`.
+pub fn dump(host: &Host, family: AddressFamily) -> io::Result<Vec<RouteMessage>> {
+    let mut request = RouteMessage::default();
+    request.header.address_family = family;
+    let wanted = |reply| match reply {
+        Message::NewRoute(route)
+            if route.header.address_family == family && u32::from(route.header.table) != LOCAL_TABLE =>
+        {
+            Some(route)
+        }
+        _ => None,
+    };
+    Ok(host.rtnl.dump(Message::GetRoute(request))?.into_iter().filter_map(wanted).collect())
+}
+
+/// The routes that sit where hopring's would: host routes of metric 0, and its catch-all.
+pub fn list(host: &Host) -> io::Result<Vec<Found>> {
+    let found = |message: &RouteMessage| {
+        let Entry { route, ports, metric, marked } = Entry::new(message);
+        let expected = if route.to.prefix_len() == 32 { 0 } else { UNREACHABLE_METRIC };
+        let port = ports.first().map_or(Some(LOOPBACK), |index| host.links.name(*index))?;
+        (metric == expected).then(|| Found::new(Setting::new(port, Item::Route(route)), marked))
+    };
+    Ok(dump(host, AddressFamily::Inet)?.iter().filter_map(found).collect())
+}
+
+fn message(index: u32, route: &Route) -> RouteMessageBuilder<Ipv4Addr> {
+    let message = RouteMessageBuilder::<Ipv4Addr>::new().table_id(route.table);
+    let message = message.destination_prefix(route.to.addr(), route.to.prefix_len());
+    match route.via {
+        _ if route.unreachable => message.kind(RouteType::Unreachable).priority(UNREACHABLE_METRIC),
+        // `onlink`, because layer-2 transit has no prefix route to find the gateway by.
+        Some(via) => message.output_interface(index).gateway(via).onlink(),
+        None => message.output_interface(index).scope(RouteScope::Link),
+    }
+}
+
+pub fn add(host: &Host, index: u32, route: &Route) -> io::Result<()> {
+    let message = route.source.into_iter().fold(message(index, route), |route, from| route.pref_source(from));
+    host.rtnl.change(Message::NewRoute(message.protocol(MARK).build()), CREATE | REPLACE)
+}
+
+pub fn remove(host: &Host, index: u32, route: &Route) -> io::Result<()> {
+    let any = message(index, route).protocol(RouteProtocol::Unspec).scope(RouteScope::NoWhere);
+    host.rtnl.change(Message::DelRoute(any.build()), 0)
+}
+
+/// The port by which a packet from `from` to `to` would leave. Every probe asks, so this reads nothing else.
+pub fn way_out(from: IpAddr, to: IpAddr) -> io::Result<String> {
+    let octets = |address| match address {
+        IpAddr::V4(address) => address.octets().to_vec(),
+        IpAddr::V6(address) => address.octets().to_vec(),
+    };
+    let (family, bits) = if to.is_ipv4() { (libc::AF_INET, 32) } else { (libc::AF_INET6, 128) };
+    let mut header = [0; RTMSG_BYTES];
+    header[..3].copy_from_slice(&[family as u8, bits, bits]);
+    let request = Builder::after(&header).bytes(libc::RTA_DST, &octets(to)).bytes(libc::RTA_SRC, &octets(from));
+    let reply = Socket::open(libc::NETLINK_ROUTE)?.request(libc::RTM_GETROUTE, 0, &request)?.concat();
+    let index = Attributes::after(RTMSG_BYTES, &reply).number(libc::RTA_OIF);
+    let name =
+        nix::net::if_::if_indextoname(index.ok_or_else(|| io::Error::other("the kernel named no port"))? as u32)?;
+    Ok(name.to_string_lossy().into_owned())
+}
+
+/// Forgets learnt path MTUs, which would otherwise outlast a repair by ten minutes.
+pub fn flush_cache() -> io::Result<()> {
+    std::fs::write("/proc/sys/net/ipv4/route/flush", "1")
+}

@@ -1,0 +1,85 @@
+//! Soft-RoCE devices, through RDMA netlink (`rdma_netlink.h`).
+
+use std::io;
+
+use super::netlink::{Attributes, Builder, Socket};
+use super::rdma;
+use crate::plan::change::Found;
+use crate::plan::setting::{Item, Setting};
+
+const NLDEV: u16 = 5 << 10;
+const NEW_LINK: u16 = NLDEV | 3;
+const DELETE_LINK: u16 = NLDEV | 4;
+const GET_RESOURCES: u16 = NLDEV | 9;
+const GET_QUEUE_PAIRS: u16 = NLDEV | 10;
+
+const DEVICE_INDEX: u16 = 1;
+const DEVICE_NAME: u16 = 2;
+const SUMMARY: u16 = 15;
+const SUMMARY_NAME: u16 = 17;
+const SUMMARY_COUNT: u16 = 18;
+const QUEUE_PAIRS: u16 = 19;
+const PAIR_NUMBER: u16 = 21;
+const PAIR_STATE: u16 = 27;
+const ERROR_STATE: u64 = 6;
+const NETDEV_NAME: u16 = 51;
+const LINK_TYPE: u16 = 65;
+
+/// One of hopring's own that has to be made anew counts as pending.
+pub fn list() -> Vec<Found> {
+    let found = |port: rdma::Port| {
+        let pending = port.device == name_on(&port.netdev) && is_stuck(&port.device).unwrap_or(false);
+        Found { pending, ..Found::new(Setting::new(&port.netdev, Item::SoftRoce), false) }
+    };
+    rdma::ports().into_iter().filter(|port| port.soft).map(found).collect()
+}
+
+fn name_on(port: &str) -> String {
+    format!("rxe_{port}")
+}
+
+/// Setting the port down leaves queue pair 1 in its error state for good (seen on Linux 6.12).
+/// Plain verbs still work then, but rdma_cm does not.
+fn is_stuck(name: &str) -> io::Result<bool> {
+    let request = Builder::default().u32(DEVICE_INDEX, resources(name)?.0);
+    let replies = Socket::open(libc::NETLINK_RDMA)?.dump(GET_QUEUE_PAIRS, &request)?;
+    let mut pairs = replies.iter().flat_map(|reply| Attributes::new(reply).nested(QUEUE_PAIRS).members());
+    Ok(pairs.any(|pair| pair.number(PAIR_NUMBER) == Some(1) && pair.number(PAIR_STATE) == Some(ERROR_STATE)))
+}
+
+pub fn add(port: &str) -> io::Result<()> {
+    let request = Builder::default().text(DEVICE_NAME, &name_on(port)).text(LINK_TYPE, "rxe");
+    let made = Socket::open(libc::NETLINK_RDMA)
+        .and_then(|socket| socket.request(NEW_LINK, 0, &request.text(NETDEV_NAME, port)));
+    made.map(drop).map_err(|error| io::Error::other(format!("{error}. Soft-RoCE needs the kernel module rdma_rxe")))
+}
+
+pub fn remove(port: &str) -> io::Result<()> {
+    let Some(rdma) = rdma::port_of(port).filter(|rdma| rdma.soft) else { return Ok(()) };
+    let request = Builder::default().u32(DEVICE_INDEX, check_idle(&rdma.device)?);
+    Socket::open(libc::NETLINK_RDMA)?.request(DELETE_LINK, 0, &request).map(drop)
+}
+
+/// Returns an RDMA device's index if no program has it open. Taking away one in use would break
+/// that program or, on Soft-RoCE, block until it exits.
+pub fn check_idle(name: &str) -> io::Result<u32> {
+    match resources(name)? {
+        (index, false) => Ok(index),
+        _ => Err(io::Error::other(format!("{name} is in use. Stop what `rdma resource show ctx` and `cm_id` list"))),
+    }
+}
+
+/// A device's index, and whether it is in use.
+fn resources(name: &str) -> io::Result<(u32, bool)> {
+    let devices = Socket::open(libc::NETLINK_RDMA)?.dump(GET_RESOURCES, &Builder::default())?;
+    let mut devices = devices.iter().map(|device| Attributes::new(device));
+    let device = devices.find(|device| device.text(DEVICE_NAME).as_deref() == Some(name)).unwrap_or_default();
+    let index =
+        device.number(DEVICE_INDEX).ok_or_else(|| io::Error::other(format!("RDMA netlink does not list {name}")))?;
+    // Programs have contexts. Storage in the kernel, such as NVMe-oF or NFS, has only connections.
+    let is_use = |entry: &Attributes<'_>| matches!(entry.text(SUMMARY_NAME).as_deref(), Some("ctx" | "cm_id"));
+    Ok((
+        index as u32,
+        device.nested(SUMMARY).members().filter(is_use).any(|entry| entry.number(SUMMARY_COUNT) > Some(0)),
+    ))
+}

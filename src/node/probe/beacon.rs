@@ -1,0 +1,157 @@
+//! Beacons: frames that tell which port is at the other end of a cable.
+//!
+//! They go to LLDP's address, which no bridge or switch passes on. Their EtherType is IEEE's
+//! second local experimental one, so that LLDP agents in hosts and firmware leave them alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use nix::sys::socket::{setsockopt, sockopt};
+use socket2::{Domain, SockAddr, SockAddrStorage, Socket, Type};
+
+use super::limit::Stopwatch;
+use crate::fabric::{Mac, PortRef, Rail, Side};
+use crate::node::host::{Host, inventory};
+use crate::plan::probe::spec::{BEACONS, BeaconPort, Beacons, Heard};
+
+const LLDP: [u8; 6] = [0x01, 0x80, 0xc2, 0, 0, 0x0e];
+/// A locally administered group address, which a switch floods.
+const FLOODED: [u8; 6] = [0x03, b'h', b'o', b'p', 0, 1];
+const ETHER_TYPE: u16 = 0x88b6;
+const FRAME_BYTES: usize = 60;
+const SIDES: [Side; 3] = [Side::West, Side::East, Side::Uplink];
+/// Room for every port's beacons in the largest ring, should firmware pass them all on.
+const QUEUE_BYTES: usize = 64 << 20;
+/// How long to wait for beacons that have not all come.
+const LONGEST_WAIT: Duration = Duration::from_millis(1500);
+const PAUSE: Duration = Duration::from_millis(20);
+
+/// Sends and collects beacons on one port.
+pub struct Station {
+    socket: Socket,
+    mac: Mac,
+    group: Mac,
+    place: PortRef,
+    /// Tells this run's beacons from another's.
+    nonce: u64,
+    heard: BTreeMap<PortRef, BTreeSet<u16>>,
+}
+
+impl Station {
+    pub fn open(host: &Host, post: &BeaconPort, round: &Beacons) -> io::Result<Self> {
+        let (index, mac) = inventory::index_of(host, &post.port)?;
+        let group = Mac(if round.flooded { FLOODED } else { LLDP });
+        let socket = Socket::new(Domain::PACKET, Type::RAW, None)?;
+        setsockopt(&socket, sockopt::RcvBufForce, &QUEUE_BYTES)
+            .or_else(|_| socket.set_recv_buffer_size(QUEUE_BYTES))?;
+        socket.set_nonblocking(true)?;
+        attach(&socket, index as i32, group)?;
+        Ok(Self { socket, mac, group, place: post.place, nonce: round.nonce, heard: BTreeMap::new() })
+    }
+
+    pub fn announce(&self, count: u16) -> io::Result<()> {
+        self.send(self.group, count)
+    }
+
+    pub fn send(&self, to: Mac, count: u16) -> io::Result<()> {
+        let waited = Stopwatch::start();
+        for number in 0..count {
+            let frame = encode(to, self.mac, self.nonce, self.place, number);
+            while let Err(error) = self.socket.send(&frame) {
+                // A full queue is this node's doing, and must not be counted as loss on the cable.
+                if !matches!(error.raw_os_error(), Some(libc::ENOBUFS | libc::EAGAIN)) || waited.read() > LONGEST_WAIT {
+                    return Err(error);
+                }
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+        Ok(())
+    }
+
+    /// The sender and number of each beacon that has arrived since the last call.
+    pub fn arrivals(&self) -> Vec<(PortRef, u16)> {
+        let (mut frame, mut arrivals) = ([0; FRAME_BYTES], Vec::new());
+        while let Ok(length) = (&self.socket).read(&mut frame) {
+            arrivals.extend(decode(&frame[..length], self.nonce));
+        }
+        arrivals
+    }
+
+    /// Takes in what has arrived, and says whether there are beacons, and none of them missing.
+    fn drain(&mut self) -> bool {
+        for (from, number) in self.arrivals() {
+            self.heard.entry(from).or_default().insert(number);
+        }
+        self.heard.values().map(BTreeSet::len).min() == Some(usize::from(BEACONS))
+    }
+}
+
+/// What each station heard. It listens for at least `linger`, for beacons from further away.
+pub fn collect(mut stations: Vec<Station>, linger: Duration) -> Vec<Vec<Heard>> {
+    let stopwatch = Stopwatch::start();
+    loop {
+        let waited = stopwatch.read();
+        let complete: Vec<bool> = stations.iter_mut().map(Station::drain).collect();
+        if waited >= linger && (waited >= LONGEST_WAIT || !complete.contains(&false)) {
+            break;
+        }
+        std::thread::sleep(PAUSE);
+    }
+    let count = |(from, numbers): (PortRef, BTreeSet<u16>)| Heard { from, beacons: numbers.len() as u16 };
+    stations.into_iter().map(|station| station.heard.into_iter().map(count).collect()).collect()
+}
+
+fn encode(to: Mac, mac: Mac, nonce: u64, from: PortRef, number: u16) -> Vec<u8> {
+    let place = [from.node as u8, from.side as u8, from.rail.0 as u8];
+    let mut frame =
+        [&to.0[..], &mac.0, &ETHER_TYPE.to_be_bytes(), &nonce.to_be_bytes(), &place, &number.to_be_bytes()].concat();
+    frame.resize(FRAME_BYTES, 0);
+    frame
+}
+
+fn decode(frame: &[u8], nonce: u64) -> Option<(PortRef, u16)> {
+    let &[node, side, rail, high, low] = frame.get(14..)?.strip_prefix(&nonce.to_be_bytes())?.first_chunk()?;
+    let from = PortRef { node: node.into(), side: *SIDES.get(usize::from(side))?, rail: Rail(rail.into()) };
+    Some((from, u16::from_be_bytes([high, low]))).filter(|(_, number)| *number < BEACONS)
+}
+
+/// Binds a packet socket to a port, and has the port take frames for the beacons' address.
+#[allow(unsafe_code)]
+fn attach(socket: &Socket, index: i32, Mac(address): Mac) -> io::Result<()> {
+    let mut storage = SockAddrStorage::zeroed();
+    // SAFETY: the storage is zeroed and large enough for any socket address.
+    let local = unsafe {
+        let link = storage.view_as::<libc::sockaddr_ll>();
+        (link.sll_family, link.sll_protocol, link.sll_ifindex) = (libc::AF_PACKET as u16, ETHER_TYPE.to_be(), index);
+        SockAddr::new(storage, size_of::<libc::sockaddr_ll>() as u32)
+    };
+    socket.bind(&local)?;
+    let mut group = libc::packet_mreq {
+        mr_ifindex: index,
+        mr_type: libc::PACKET_MR_MULTICAST as u16,
+        mr_alen: 6,
+        mr_address: [0; 8],
+    };
+    group.mr_address[..6].copy_from_slice(&address);
+    let (option, length) = ((&raw const group).cast(), size_of_val(&group) as u32);
+    // SAFETY: the option points at a `packet_mreq` of the length given.
+    let code =
+        unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_PACKET, libc::PACKET_ADD_MEMBERSHIP, option, length) };
+    Ok(nix::Error::result(code).map(drop)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_beacon_names_its_sender_only_to_the_run_that_sent_it() {
+        let from = PortRef { node: 127, side: Side::East, rail: Rail(1) };
+        let frame = encode(Mac(LLDP), Mac([2; 6]), 42, from, 199);
+        assert_eq!(decode(&frame, 42), Some((from, 199)));
+        assert_eq!(decode(&frame, 43), None);
+        assert_eq!(decode(&frame[..24], 42), None);
+    }
+}

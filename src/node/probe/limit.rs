@@ -1,0 +1,116 @@
+//! When a probe gives up a wait.
+//!
+//! A machine that is paused, swapping or starved hears no answer, and the path is not to blame.
+//! So a wait counts only the time in which the one who waits was running.
+
+use std::cell::Cell;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout};
+
+use crate::plan::probe::spec::{LIFETIME, PROOF_BYTES};
+
+/// How long a client waits for any one answer. With set-up, a dead path fails within 3 s.
+pub const PATIENCE: Duration = Duration::from_millis(2200);
+/// How often a waiting end looks at the time, and whether it has been stopped.
+pub const GLANCE: Duration = Duration::from_millis(50);
+/// Whoever waits reads the stopwatch more often than this. Of a longer gap, the rest was an absence.
+const LONGEST_GAP: Duration = Duration::from_millis(250);
+/// The slowest transfer that is still waited for. Soft-RoCE under emulation moves a few MB/s.
+const SLOWEST_BYTES_PER_SECOND: f64 = 250e3;
+
+/// Counts time, less its reader's absences. It is for waits, never for measurements.
+#[derive(Clone)]
+pub struct Stopwatch {
+    counted: Cell<Duration>,
+    last_read: Cell<Instant>,
+}
+
+impl Stopwatch {
+    pub fn start() -> Self {
+        Self { counted: Cell::default(), last_read: Cell::new(Instant::now()) }
+    }
+
+    pub fn read(&self) -> Duration {
+        self.read_at(Instant::now())
+    }
+
+    fn read_at(&self, now: Instant) -> Duration {
+        self.counted.set(self.counted.get() + (now - self.last_read.replace(now)).min(LONGEST_GAP));
+        self.counted.get()
+    }
+}
+
+pub struct Limit<'a> {
+    allowed: Duration,
+    waited: Stopwatch,
+    stop: Option<&'a AtomicBool>,
+}
+
+impl<'a> Limit<'a> {
+    /// For an answer that comes after this many bytes have moved.
+    pub fn patience(bytes: usize) -> Self {
+        let transfer = Duration::from_secs_f64(bytes.saturating_sub(PROOF_BYTES) as f64 / SLOWEST_BYTES_PER_SECOND);
+        Self { allowed: PATIENCE + transfer, waited: Stopwatch::start(), stop: None }
+    }
+
+    pub fn lifetime(stop: &'a AtomicBool) -> Self {
+        Self { allowed: LIFETIME, waited: Stopwatch::start(), stop: Some(stop) }
+    }
+
+    pub fn check(&self) -> io::Result<()> {
+        if self.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
+            Err(io::ErrorKind::Interrupted.into())
+        } else if self.waited.read() >= self.allowed {
+            Err(io::Error::new(io::ErrorKind::TimedOut, "no answer in time"))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn readable(&self, fd: BorrowedFd<'_>) -> io::Result<()> {
+        self.sleep_until(fd, PollFlags::POLLIN)
+    }
+
+    pub fn writable(&self, fd: BorrowedFd<'_>) -> io::Result<()> {
+        self.sleep_until(fd, PollFlags::POLLOUT)
+    }
+
+    fn sleep_until(&self, fd: BorrowedFd<'_>, event: PollFlags) -> io::Result<()> {
+        let glance = PollTimeout::try_from(GLANCE).map_err(io::Error::other)?;
+        loop {
+            match nix::poll::poll(&mut [PollFd::new(fd, event)], glance) {
+                Ok(0) | Err(nix::Error::EINTR) => self.check()?,
+                done => return Ok(done.map(drop)?),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stopwatch_counts_steady_waiting_in_full_and_little_of_an_absence() {
+        let watch = Stopwatch::start();
+        let after = |gap| watch.read_at(watch.last_read.get() + gap);
+        assert_eq!((0..20).map(|_| after(GLANCE)).max(), Some(Duration::from_secs(1)));
+        assert_eq!(after(Duration::from_secs(60)), Duration::from_millis(1250));
+    }
+
+    #[test]
+    fn a_wait_outlasts_an_absence_but_not_a_silence() {
+        let limit = Limit::patience(0);
+        let check_after = |gap| {
+            limit.waited.last_read.set(Instant::now() - gap);
+            limit.check()
+        };
+        assert!(check_after(2 * PATIENCE).is_ok());
+        let error = (0..44).find_map(|_| check_after(GLANCE).err()).unwrap();
+        assert_eq!(error.kind(), io::ErrorKind::TimedOut);
+    }
+}

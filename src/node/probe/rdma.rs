@@ -1,0 +1,220 @@
+//! The RDMA probe, on a reliable-connected queue pair.
+//!
+//! The registered memory has two halves. The peer's sends and writes land in the first, and its
+//! reads come from there; this end sends from the second, and reads into it. An empty message
+//! opens and closes each piece of work.
+
+use std::io;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use super::limit::Limit;
+use super::verbs::{Done, Operation, Path, QueuePair};
+use super::{Carrier, Link, compare, cpu, during, pattern, sampler, unsuited};
+use crate::analysis::bench::Verb;
+use crate::node::host::rdma;
+use crate::plan::probe::spec::{BUT_LARGE, Completion, Endpoint, Measured, PROOF_BYTES, Spec, Verbs, Work};
+
+const PAGE: usize = 4096;
+const RECEIVES_POSTED: usize = 8;
+/// A stream keeps this much in flight, in at least 2 and at most 64 writes.
+const WINDOW_BYTES: usize = 4 << 20;
+/// The last byte of a polled write counts from 1 up to below this, which means "done".
+const LAST_WRITE: u8 = u8::MAX;
+
+pub struct Probe {
+    pair: QueuePair,
+    path: Path,
+    /// The size of each half.
+    room: usize,
+    /// Both ends poll, so a write can be noticed in memory, as perftest does it.
+    spins: bool,
+    /// The processors near the card, if this end polls.
+    near: Option<String>,
+}
+
+impl Probe {
+    pub fn open(spec: &Spec, options: Verbs, room: usize) -> io::Result<Self> {
+        let netdev = &spec.port;
+        let port = rdma::port_of(netdev).ok_or_else(|| io::Error::other(format!("{netdev} has no RDMA device")))?;
+        let gid_index = port.gid_index(spec.address, options.version).ok_or_else(|| {
+            io::Error::other(format!("{} has no RoCE {} GID for {}", port.device, options.version, spec.address))
+        })?;
+        let polled = match options.completion {
+            Completion::Auto => !port.soft,
+            chosen => chosen == Completion::Poll,
+        };
+        let near = polled.then(|| port.local_cpus()).flatten();
+        // So that the memory is near the card too.
+        let _core = near.as_deref().and_then(cpu::pin_near);
+        let room = room.next_multiple_of(PAGE);
+        let mut pair = QueuePair::open(&port.device, port.number, 2 * room, polled)?;
+        (0..RECEIVES_POSTED).try_for_each(|_| pair.receive(0..room))?;
+        let Verbs { traffic_class, service_level, .. } = options;
+        let path = Path { gid_index: gid_index as u8, peer: spec.peer, traffic_class, service_level };
+        Ok(Self { pair, path, room, spins: false, near })
+    }
+
+    fn outgoing(&self, bytes: usize) -> Range<usize> {
+        self.room..self.room + bytes
+    }
+
+    /// Waits for a message, and returns its length.
+    fn message(&mut self, limit: &Limit<'_>) -> io::Result<usize> {
+        // Replaces the receive that is about to be used. Anything sent is in flight, so this costs no time.
+        self.pair.receive(0..self.room)?;
+        loop {
+            if let Done::Received(length) = self.pair.wait(limit)? {
+                return Ok(length);
+            }
+        }
+    }
+
+    fn post(&mut self, operation: Operation, bytes: usize) -> io::Result<()> {
+        self.pair.post(operation, self.outgoing(bytes), false)
+    }
+
+    fn ping(&mut self, operation: Operation, bytes: usize) -> io::Result<()> {
+        self.post(operation, bytes)?;
+        self.message(&Limit::patience(2 * bytes)).map(drop)
+    }
+
+    fn await_one(&mut self, bytes: usize) -> io::Result<()> {
+        let limit = &Limit::patience(bytes);
+        while self.pair.wait(limit)? != Done::Awaited {}
+        Ok(())
+    }
+
+    fn complete(&mut self, operation: Operation, bytes: usize) -> io::Result<()> {
+        self.pair.post(operation, self.outgoing(bytes), true)?;
+        self.await_one(bytes)
+    }
+
+    fn write_marked(&mut self, bytes: usize, mark: u8) -> io::Result<()> {
+        self.pair.memory()[self.room + bytes - 1] = mark;
+        self.post(Operation::Write, bytes)
+    }
+
+    fn prove(&mut self) -> io::Result<()> {
+        let (sent, local) = (pattern(), self.outgoing(PROOF_BYTES));
+        self.pair.memory()[local.clone()].copy_from_slice(&sent);
+        during(&format!("small messages pass, {BUT_LARGE} write"), self.complete(Operation::Write, PROOF_BYTES))?;
+        self.pair.memory()[local.clone()].fill(0);
+        during(&format!("writes pass, {BUT_LARGE} read"), self.complete(Operation::Read, PROOF_BYTES))?;
+        compare(&sent, &self.pair.memory()[local])
+    }
+
+    fn time(&mut self, verb: Verb, bytes: usize, trips: Option<usize>) -> io::Result<Vec<u64>> {
+        match verb {
+            Verb::Send => sampler::sample(trips, || self.ping(Operation::Send, bytes)),
+            Verb::Read => sampler::sample(trips, || self.complete(Operation::Read, bytes)),
+            Verb::Write if !self.spins => sampler::sample(trips, || self.ping(Operation::WriteAndNotify, bytes)),
+            Verb::Write => {
+                let mut mark = 0;
+                let samples = sampler::sample(trips, || {
+                    let old = mark;
+                    mark = old % (LAST_WRITE - 1) + 1;
+                    self.write_marked(bytes, mark)?;
+                    self.pair.watch(bytes - 1, old, &Limit::patience(2 * bytes)).map(drop)
+                })?;
+                self.write_marked(bytes, LAST_WRITE)?;
+                // A follower that polls memory discards completions, so it must have stopped before the last message.
+                self.message(&Limit::patience(bytes)).map(|_| samples)
+            }
+            Verb::Tcp => Err(unsuited()),
+        }
+    }
+
+    fn stream(&mut self, bytes: usize, length: Duration, stop: &AtomicBool) -> io::Result<Measured> {
+        let (window, start) = ((WINDOW_BYTES / bytes).clamp(2, 64), Instant::now());
+        let (mut posted, mut done) = (0, 0);
+        loop {
+            let more = posted == 0 || (start.elapsed() < length && !stop.load(Ordering::Relaxed));
+            if more && posted - done < window {
+                self.pair.post(Operation::Write, self.outgoing(bytes), true)?;
+                posted += 1;
+            } else if done < posted {
+                self.await_one(window * bytes)?;
+                done += 1;
+            } else {
+                let nanoseconds = vec![start.elapsed().as_nanos() as u64];
+                return Ok(Measured { nanoseconds, streamed: (done * bytes) as u64, polled: false });
+            }
+        }
+    }
+
+    /// Checks that the work fits, and clears the byte that a polled write changes.
+    fn prepare(&mut self, work: Work) -> io::Result<()> {
+        let bytes = Some(work.bytes()).filter(|bytes| (1..=self.room).contains(bytes)).ok_or_else(unsuited)?;
+        self.pair.memory()[bytes - 1] = 0;
+        Ok(())
+    }
+}
+
+impl Link for Probe {
+    fn endpoint(&self) -> Endpoint {
+        Endpoint::QueuePair(self.pair.info())
+    }
+
+    fn connect(&mut self, other: Endpoint, _: &AtomicBool) -> io::Result<()> {
+        let Endpoint::QueuePair(other) = other else { return Err(unsuited()) };
+        self.spins = other.polled && self.pair.info().polled;
+        self.pair.connect(&self.path, other)
+    }
+
+    fn carrier(&mut self) -> Option<&mut dyn Carrier> {
+        Some(self)
+    }
+}
+
+impl Carrier for Probe {
+    fn ready(&mut self, may_poll: bool) -> Option<cpu::Core> {
+        self.pair.allow_polling(may_poll);
+        self.near.as_deref().filter(|_| may_poll).and_then(cpu::pin_near)
+    }
+
+    fn lead(&mut self, work: Work, stop: &AtomicBool) -> io::Result<Measured> {
+        self.prepare(work)?;
+        during("a small message", self.ping(Operation::Send, 0))?;
+        let timed = |nanoseconds| Measured { nanoseconds, ..Measured::default() };
+        let measured = match work {
+            Work::Prove => self.prove().map(|()| Measured::default())?,
+            Work::Time { verb, bytes, trips } => timed(self.time(verb, bytes, trips)?),
+            Work::Stream { bytes, millis } => self.stream(bytes, Duration::from_millis(millis), stop)?,
+            Work::Register { bytes } => timed(sampler::sample(None, || self.pair.register_briefly(bytes))?),
+        };
+        self.post(Operation::Send, 0)?;
+        Ok(Measured { polled: self.pair.info().polled, ..measured })
+    }
+
+    fn follow(&mut self, work: Work, stop: &AtomicBool) -> io::Result<()> {
+        let limit = &Limit::lifetime(stop);
+        self.message(limit)?;
+        self.prepare(work)?;
+        self.post(Operation::Send, 0)?;
+        let writes = matches!(work, Work::Time { verb: Verb::Write, .. });
+        if writes && self.spins {
+            let mut mark = self.pair.watch(work.bytes() - 1, 0, limit)?;
+            while mark != LAST_WRITE {
+                self.write_marked(work.bytes(), mark)?;
+                mark = self.pair.watch(work.bytes() - 1, mark, limit)?;
+            }
+            self.post(Operation::Send, 0)?;
+        }
+        while self.message(limit)? != 0 {
+            self.post(if writes { Operation::WriteAndNotify } else { Operation::Send }, work.bytes())?;
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, number: u64, bytes: usize) -> io::Result<()> {
+        self.pair.memory()[self.room..][..8].copy_from_slice(&number.to_be_bytes());
+        self.post(Operation::Send, bytes.clamp(8, self.room))
+    }
+
+    fn receive(&mut self, bytes: usize) -> io::Result<u64> {
+        self.message(&Limit::patience(bytes))?;
+        Ok(u64::from_be_bytes(*self.pair.memory().first_chunk().expect("room for a proof")))
+    }
+}

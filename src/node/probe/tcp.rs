@@ -1,0 +1,181 @@
+//! The TCP probe, between two fabric addresses and tied to their ports.
+//! A message's first byte says whether it is the last of its piece of work.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::SocketAddr;
+use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use socket2::{Domain, Socket, Type};
+
+use super::limit::{GLANCE, Limit};
+use super::{Carrier, Link, compare, cpu, during, pattern, sampler, unsuited};
+use crate::plan::probe::spec::{BUT_LARGE, Endpoint, Measured, PROOF_BYTES, Spec, Work};
+
+const MORE: u8 = 0;
+const LAST: u8 = 1;
+/// What the two ends' socket buffers may hold when a stream ends.
+const BUFFERED_BYTES: usize = 10 << 20;
+
+pub struct Probe {
+    /// On a server, the listener until the client has come.
+    socket: Socket,
+    port: u16,
+    spec: Spec,
+    buffer: Vec<u8>,
+}
+
+impl Probe {
+    pub fn open(spec: &Spec, room: usize) -> io::Result<Self> {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+        socket.bind_device(Some(spec.port.as_bytes()))?;
+        during(&format!("binding {}", spec.address), socket.bind(&SocketAddr::from((spec.address, 0)).into()))?;
+        if spec.server {
+            socket.listen(4)?;
+        }
+        let port = socket.local_addr()?.as_socket().map_or(0, |address| address.port());
+        Ok(Self { socket, port, spec: spec.clone(), buffer: vec![0; room] })
+    }
+
+    /// The connection from the probe's own client; any other is closed.
+    fn accept(&self, client: SocketAddr, limit: &Limit<'_>) -> io::Result<Socket> {
+        loop {
+            limit.readable(self.socket.as_fd())?;
+            let (socket, from) = self.socket.accept()?;
+            if from.as_socket() == Some(client) {
+                return Ok(socket);
+            }
+        }
+    }
+
+    fn dial(&self, server: SocketAddr) -> io::Result<()> {
+        self.socket.set_nonblocking(true)?;
+        match self.socket.connect(&server.into()) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
+            _ => Limit::patience(0).writable(self.socket.as_fd())?,
+        }
+        self.socket.take_error()?.map_or(Ok(()), Err)?;
+        self.socket.set_nonblocking(false)
+    }
+
+    fn write(&mut self, bytes: usize) -> io::Result<()> {
+        let (mut rest, limit) =
+            (self.buffer.get(..bytes).ok_or_else(unsuited)?, &Limit::patience(bytes + BUFFERED_BYTES));
+        while !rest.is_empty() {
+            rest = &rest[progress((&self.socket).write(rest), limit)?..];
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, bytes: usize, limit: &Limit<'_>) -> io::Result<()> {
+        let mut rest = self.buffer.get_mut(..bytes).ok_or_else(unsuited)?;
+        while !rest.is_empty() {
+            let length = progress((&self.socket).read(rest), limit)?;
+            rest = &mut rest[length..];
+        }
+        Ok(())
+    }
+
+    fn echo(&mut self, flag: u8, bytes: usize) -> io::Result<()> {
+        self.buffer[0] = flag;
+        self.write(bytes)?;
+        self.read(bytes, &Limit::patience(2 * bytes))
+    }
+
+    fn prove(&mut self) -> io::Result<()> {
+        let mut sent = pattern();
+        sent[0] = LAST;
+        self.buffer[..PROOF_BYTES].copy_from_slice(&sent);
+        self.write(PROOF_BYTES)?;
+        self.buffer.fill(0);
+        during(&format!("it connects, {BUT_LARGE} message"), self.read(PROOF_BYTES, &Limit::patience(0)))?;
+        compare(&sent, &self.buffer)
+    }
+
+    fn stream(&mut self, bytes: usize, length: Duration, stop: &AtomicBool) -> io::Result<Measured> {
+        let (start, mut streamed) = (Instant::now(), 0);
+        self.buffer[0] = MORE;
+        while self.buffer[0] == MORE {
+            self.buffer[0] = if start.elapsed() < length && !stop.load(Ordering::Relaxed) { MORE } else { LAST };
+            self.write(bytes)?;
+            streamed += bytes as u64;
+        }
+        self.read(1, &Limit::patience(BUFFERED_BYTES))?;
+        Ok(Measured { nanoseconds: vec![start.elapsed().as_nanos() as u64], streamed, polled: false })
+    }
+}
+
+/// The bytes that a read or write moved: none if it only timed out, and `limit` allows another try.
+fn progress(result: io::Result<usize>, limit: &Limit<'_>) -> io::Result<usize> {
+    match result {
+        Ok(0) => Err(io::Error::other("the other end closed the connection")),
+        Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+            limit.check().map(|()| 0)
+        }
+        other => other,
+    }
+}
+
+impl Link for Probe {
+    fn endpoint(&self) -> Endpoint {
+        Endpoint::Port(self.port)
+    }
+
+    fn connect(&mut self, other: Endpoint, stop: &AtomicBool) -> io::Result<()> {
+        let Endpoint::Port(port) = other else { return Err(unsuited()) };
+        let other = SocketAddr::from((self.spec.peer, port));
+        if self.spec.server {
+            self.socket = self.accept(other, &Limit::lifetime(stop))?;
+        } else {
+            during("connecting", self.dial(other))?;
+        }
+        self.socket.set_tcp_nodelay(true)?;
+        self.socket.set_read_timeout(Some(GLANCE))?;
+        self.socket.set_write_timeout(Some(GLANCE))
+    }
+
+    fn carrier(&mut self) -> Option<&mut dyn Carrier> {
+        Some(self)
+    }
+}
+
+impl Carrier for Probe {
+    fn ready(&mut self, _: bool) -> Option<cpu::Core> {
+        None
+    }
+
+    fn lead(&mut self, work: Work, stop: &AtomicBool) -> io::Result<Measured> {
+        match work {
+            Work::Prove => self.prove().map(|()| Measured::default()),
+            Work::Time { bytes, trips, .. } => {
+                let nanoseconds = sampler::sample(trips, || self.echo(MORE, bytes))?;
+                self.echo(LAST, bytes).map(|()| Measured { nanoseconds, ..Measured::default() })
+            }
+            Work::Stream { bytes, millis } => self.stream(bytes, Duration::from_millis(millis), stop),
+            Work::Register { .. } => Err(unsuited()),
+        }
+    }
+
+    fn follow(&mut self, work: Work, stop: &AtomicBool) -> io::Result<()> {
+        let limit = &Limit::lifetime(stop);
+        loop {
+            self.read(work.bytes().max(1), limit)?;
+            let last = self.buffer[0] == LAST;
+            self.write(if let Work::Stream { .. } = work { last.into() } else { work.bytes() })?;
+            if last {
+                return Ok(());
+            }
+        }
+    }
+
+    fn send(&mut self, number: u64, bytes: usize) -> io::Result<()> {
+        self.buffer[..8].copy_from_slice(&number.to_be_bytes());
+        self.write(bytes.max(8))
+    }
+
+    fn receive(&mut self, bytes: usize) -> io::Result<u64> {
+        self.read(bytes.max(8), &Limit::patience(bytes))?;
+        Ok(u64::from_be_bytes(*self.buffer.first_chunk().expect("room for a proof")))
+    }
+}

@@ -1,0 +1,121 @@
+//! What a controller and an agent say to each other: one line of JSON for each message.
+//!
+//! The agent opens with [`greeting`]. After that, each [`Call`] gets one [`Reply`], in any order.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::fabric::Mac;
+use crate::fabric::topology::RoceVersion;
+use crate::plan::probe::spec::{Beacons, Endpoint, Spec, Task};
+use crate::plan::setting::Stage;
+use crate::plan::state::Wanted;
+
+/// Goes up with any change to these messages. They are no promise to anyone else.
+const PROTOCOL: u32 = 2;
+pub const GREETING: &str = "hopring-agent";
+/// The longest line that either side reads.
+pub const MAX_MESSAGE_BYTES: usize = 8 << 20;
+/// How often a controller shows that it is alive.
+pub const HEARTBEAT: Duration = Duration::from_secs(2);
+/// A node that hears nothing for this long in the middle of a transaction undoes it.
+pub const ABANDONED: Duration = Duration::from_secs(20);
+/// Where a controller puts its own binary, as `agent-HASH`.
+pub const AGENT_FOLDER: &str = "/var/cache/hopring";
+
+pub fn greeting() -> String {
+    format!("{GREETING} {} protocol {PROTOCOL}", env!("CARGO_PKG_VERSION"))
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub id: u64,
+    pub request: Request,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reply {
+    pub id: u64,
+    pub result: Result<serde_json::Value, String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// These are carried out one after another.
+    Node(NodeRequest),
+    /// Each probe has a number and a thread of its own.
+    Probe(u64, ProbeRequest),
+}
+
+/// Each names its answer, unless that is nothing.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum NodeRequest {
+    Heartbeat,
+    /// `NodeFacts`, given the client's and the server's address of the ssh connection.
+    Inventory(Option<[IpAddr; 2]>),
+    /// A `PortFacts` for each port, with the GID of the address beside its name.
+    Ports {
+        ports: Vec<(String, Option<Ipv4Addr>)>,
+        version: RoceVersion,
+        in_depth: bool,
+    },
+    /// A `Firmware` for each PCI address.
+    Firmware(Vec<String>),
+    /// The names of the chains that drop forwarded packets.
+    Firewall,
+    /// `Machine`. The one request that needs no root.
+    Machine,
+    /// `Diff`.
+    Diff(Wanted),
+    /// Takes the node's lock and writes its journal.
+    Begin {
+        holder: String,
+        wanted: Wanted,
+    },
+    /// Makes the transaction's changes up to and including this stage.
+    Apply(Stage),
+    Commit,
+    Rollback,
+    /// Removes the copies of the agent, unless the node still holds a fabric.
+    Leave,
+    /// Why the node will not, if it will not.
+    Reboot,
+    Listen(Beacons),
+    Announce,
+    /// A list of `Heard` for each post, after at least this long.
+    Heard(Duration),
+    /// Sends beacons from one listening post to each of these addresses.
+    Burst {
+        post: usize,
+        to: Vec<Mac>,
+    },
+    /// For each port, the frames that it has had off the wire, if it counts them.
+    FrameCounts(Vec<String>),
+    StartPulse(Beacons),
+    /// For each post of the pulse, the `Duration` for which it has heard nothing.
+    Silences,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ProbeRequest {
+    /// An `Endpoint` for each.
+    Open(Vec<Spec>),
+    Connect(Vec<Endpoint>),
+    /// `Measured`.
+    Perform(Task),
+    Close,
+}
+
+impl Request {
+    /// How long a controller waits for the reply.
+    pub fn deadline(&self) -> Duration {
+        Duration::from_secs(match self {
+            // A driver reload takes seconds for each port, and so can the firmware tool.
+            Self::Node(NodeRequest::Apply(_) | NodeRequest::Rollback | NodeRequest::Begin { .. }) => 300,
+            Self::Probe(_, ProbeRequest::Perform(_)) => 300,
+            _ => 60,
+        })
+    }
+}

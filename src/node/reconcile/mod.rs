@@ -1,0 +1,8 @@
+//! Brings a node to its wanted state and keeps it there: the engine, the journal, and the service.
+
+pub mod engine;
+pub mod files;
+pub mod persist;
+pub mod service;
+pub mod store;
+pub mod transaction;

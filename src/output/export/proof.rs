@@ -1,0 +1,87 @@
+//! What a run proved. A path that failed, was not checked or is absent proves nothing.
+
+use std::collections::HashMap;
+
+use crate::analysis::run::{Run, Transport};
+use crate::error::{Error, Exit, Result};
+use crate::fabric::topology::{Layout, Topology};
+use crate::fabric::{Hops, PortRef, Rail, Side};
+use crate::plan::facts::PortFacts;
+use crate::plan::geometry;
+
+pub struct Proof<'a> {
+    pub run: &'a Run,
+    pub topology: &'a Topology,
+    passed: HashMap<(Transport, [PortRef; 2]), bool>,
+}
+
+impl<'a> Proof<'a> {
+    pub fn of(run: &'a Run) -> Self {
+        let mut passed = HashMap::new();
+        for (path, ends) in run.evidence.paths.iter().filter_map(|path| Some((path, run.evidence.ends(path)?))) {
+            *passed.entry((path.transport, ends)).or_insert(true) &= path.outcome.passed();
+        }
+        Self { run, topology: &run.evidence.topology, passed }
+    }
+
+    fn crossed(&self, transport: Transport, from: PortRef, to: PortRef) -> bool {
+        self.passed.get(&(transport, [from, to])) == Some(&true)
+    }
+
+    /// One port on each node, in cable order, through which every node reached every other.
+    pub fn one_port(&self, transport: Transport, rail: Rail) -> Option<Vec<PortRef>> {
+        let count = self.topology.nodes.len();
+        let choices = match self.topology.layout {
+            Layout::Switch => vec![vec![Side::Uplink; count]],
+            _ if count == 2 => vec![vec![Side::East, Side::West], vec![Side::West, Side::East]],
+            _ => vec![vec![Side::East; count], vec![Side::West; count]],
+        };
+        let places = |sides: Vec<Side>| sides.into_iter().enumerate().map(|(node, side)| PortRef { node, side, rail });
+        choices.into_iter().map(|sides| places(sides).collect::<Vec<_>>()).find(|ports| {
+            ports.iter().all(|&from| ports.iter().all(|&to| from == to || self.crossed(transport, from, to)))
+        })
+    }
+
+    /// The ends of a facing path of at most `hops` that is not proven, if there is one.
+    pub fn facing_gap(&self, transport: Transport, rail: Rail, hops: Hops) -> Option<[String; 2]> {
+        let ports = self.topology.ports().map(|(place, _)| place).filter(|place| place.rail == rail);
+        let mut ways = ports.flat_map(|from| geometry::facing_ways(self.topology, from));
+        let gap = ways.find(|way| way.hops <= hops && !self.crossed(transport, way.from, way.to))?;
+        Some([gap.from, gap.to].map(|place| self.topology.label(place)))
+    }
+
+    /// The node addresses in cable order, provided that TCP joined every pair.
+    pub fn node_addresses(&self) -> Result<Vec<String>> {
+        // A pair's routes are the same both ways, so one connection proves it.
+        let mut joined = HashMap::new();
+        for path in &self.run.evidence.node_paths {
+            let (a, b) = (path.from.as_str(), path.to.as_str());
+            *joined.entry((a.min(b), a.max(b))).or_insert(true) &= path.outcome.passed();
+        }
+        let nodes = &self.topology.nodes;
+        let names = || nodes.iter().map(|node| node.name.as_str());
+        let mut pairs = names().flat_map(|a| names().map(move |b| (a, b))).filter(|(a, b)| a < b);
+        match pairs.find(|pair| joined.get(pair) != Some(&true)) {
+            Some((a, b)) => Err(self.unproven(&format!("TCP between the node addresses of {a} and {b}"))),
+            None => Ok(nodes.iter().map(|node| node.address.to_string()).collect()),
+        }
+    }
+
+    pub fn facts(&self, place: PortRef) -> Option<&'a PortFacts> {
+        self.run.evidence.port(place).map(|port| &port.facts)
+    }
+
+    pub fn netdev(&self, place: PortRef) -> Result<&'a str> {
+        let name = self.facts(place).map(|facts| facts.link.name.as_str()).filter(|name| !name.is_empty());
+        name.ok_or_else(|| self.unproven(&format!("The network device of {}", self.topology.label(place))))
+    }
+
+    /// A refusal, because `what` is not proven.
+    pub fn unproven(&self, what: &str) -> Error {
+        let advice = match self.run.evidence.sampled {
+            true => "Only a sample of the paths was probed; a job needs them all.",
+            false => "Run hopring validate to see why.",
+        };
+        Error { exit: Exit::Fault, message: format!("{what} is not proven, and a job could hang on it. {advice}") }
+    }
+}

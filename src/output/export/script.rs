@@ -1,0 +1,98 @@
+//! Writes POSIX shell: quoted values, comments that stay comments, and values that differ by node.
+
+use super::proof::Proof;
+use crate::error::{Error, Result};
+use crate::text::printable;
+
+const COMMENT_WIDTH: usize = 98;
+
+/// An environment variable, and why it is set.
+pub struct Setting {
+    pub name: &'static str,
+    pub value: Value,
+    pub why: &'static str,
+}
+
+pub enum Value {
+    Shared(String),
+    /// In cable order.
+    PerNode(Vec<String>),
+}
+
+impl Setting {
+    pub fn new(name: &'static str, value: impl ToString, why: &'static str) -> Self {
+        Self { name, value: Value::Shared(value.to_string()), why }
+    }
+
+    pub fn per_node(name: &'static str, values: impl IntoIterator<Item: ToString>, why: &'static str) -> Self {
+        Self { name, value: Value::PerNode(values.into_iter().map(|value| value.to_string()).collect()), why }
+    }
+
+    pub fn per_node_values(&self) -> Option<&[String]> {
+        match &self.value {
+            Value::Shared(_) => None,
+            Value::PerNode(values) => Some(values),
+        }
+    }
+}
+
+pub fn quote(text: &str) -> Result<String> {
+    // No quoting keeps a control character from acting on the terminal that shows the script.
+    let quoted = shlex::try_quote(text).ok().filter(|_| !text.contains(char::is_control));
+    let refusal = || Error::bad_input(format!("the name {text:?} has a control character in it. Rename it."));
+    quoted.map(Into::into).ok_or_else(refusal)
+}
+
+/// `text` as `#` lines.
+pub fn comment(text: &str) -> String {
+    let options = textwrap::Options::new(COMMENT_WIDTH).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::wrap(&printable(text), options).iter().map(|line| format!("# {line}\n")).collect()
+}
+
+/// The comment that opens an export: what it is, for which fabric, and `notes`.
+pub fn header(proof: &Proof, what: &str, notes: impl IntoIterator<Item = String>) -> String {
+    let (title, time) = (super::title(proof.topology), &proof.run.evidence.time);
+    let first = format!("{what} for {title}. Made by hopring from the paths proven at {time}.");
+    let order = "The order is the topology file's. The cabling was not verified.".to_owned();
+    let notes = notes.into_iter().chain((!proof.run.hops_verified).then_some(order));
+    std::iter::once(first).chain(notes).map(|note| comment(&note)).collect()
+}
+
+/// Exports the settings that all nodes share.
+pub fn exports(settings: &[Setting]) -> Result<String> {
+    let export = |setting: &Setting| match &setting.value {
+        Value::Shared(value) => Ok(format!("{}export {}={}\n", comment(setting.why), setting.name, quote(value)?)),
+        Value::PerNode(_) => Ok(String::new()),
+    };
+    settings.iter().map(export).collect()
+}
+
+/// Explains the settings that [`by_host`] makes.
+pub fn per_node_comments(settings: &[Setting]) -> String {
+    let per_node = settings.iter().filter(|setting| setting.per_node_values().is_some());
+    per_node.map(|setting| comment(&format!("{}: {}", setting.name, setting.why))).collect()
+}
+
+/// A `case` that exports the values of the node that runs it. Any other machine is told so and runs `leave`.
+pub fn by_host(proof: &Proof, settings: &[Setting], leave: &str) -> Result<String> {
+    let mut arms: Vec<(&str, String)> = Vec::new();
+    for (position, node) in proof.run.evidence.environment.iter().enumerate().take(proof.topology.nodes.len()) {
+        let values = settings.iter().filter_map(|setting| Some((setting.name, &setting.per_node_values()?[position])));
+        let values: Result<String> = values.map(|(name, value)| Ok(format!(" {name}={}", quote(value)?))).collect();
+        let (host, values) = (node.facts.hostname.as_str(), values?);
+        match arms.iter().find(|(other, _)| *other == host) {
+            None => arms.push((host, values)),
+            Some((_, same)) if *same == values => {}
+            Some(_) => {
+                return Err(Error::bad_input(format!(
+                    "{} shares the host name {host:?} with a node that needs other settings. Give each its own.",
+                    node.name
+                )));
+            }
+        }
+    }
+    let arms: Result<String> =
+        arms.iter().map(|(host, values)| Ok(format!("  ({}) export{values} ;;\n", quote(host)?))).collect();
+    let stranger = format!("  (*) echo \"hopring: $(uname -n) is not a node of this fabric\" >&2; {leave} ;;");
+    Ok(format!("case $(uname -n) in\n{}{stranger}\nesac\n", arms?))
+}

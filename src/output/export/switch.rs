@@ -1,0 +1,60 @@
+//! The settings that a switch needs to match the nodes, in no vendor's syntax.
+
+use crate::error::{Error, Result};
+use crate::fabric::topology::{Layout, RoceMode, RoceVersion, Topology, Trust};
+use crate::plan::roce::Profile;
+
+/// The Ethernet header, a VLAN tag and the checksum, which some switches count in their MTU.
+const FRAME_OVERHEAD: u32 = 22;
+
+pub fn checklist(topology: &Topology) -> Result<String> {
+    if topology.layout != Layout::Switch {
+        let layout = topology.layout;
+        return Err(Error::bad_input(format!("a {layout} has no switch. `hopring export cabling` lists its cables.")));
+    }
+    let (mtu, frame) = (topology.mtu, topology.mtu + FRAME_OVERHEAD);
+    let mut items = vec![
+        format!("MTU {mtu} or more ({frame} if the switch counts whole frames). With less, only large messages fail."),
+        "Edge ports (portfast). Spanning tree would block a port for many seconds whenever its link bounces.".into(),
+        "One untagged VLAN for each rail, and no link aggregation. The nodes expect one network to a rail.".into(),
+    ];
+    if let Some(mbps) = topology.expect.speed_mbps {
+        items.push(format!("Speed {} Gb/s, which the topology expects.", f64::from(mbps) / 1000.0));
+    }
+    if topology.roce.mode != RoceMode::Off {
+        items.extend(roce(&Profile::of(topology)));
+    }
+    let options = textwrap::Options::new(100).initial_indent("[ ] ").subsequent_indent("    ");
+    let items: String = items.iter().map(|item| textwrap::fill(item, &options) + "\n").collect();
+    Ok(format!("Switch checklist for {}\nOn every port that leads to a node:\n\n{items}", super::title(topology)))
+}
+
+fn roce(profile: &Profile) -> Vec<String> {
+    let (priority, dscp) = (profile.priority, profile.dscp.0);
+    // RoCE v1 has no IP header, so neither DSCP nor ECN.
+    let has_ip = profile.version == RoceVersion::V2;
+    let mut items = vec![
+        match profile.trust {
+            Trust::Dscp if has_ip => format!("Trust DSCP, and map DSCP {dscp} to priority {priority}. That is RoCE."),
+            _ => format!("Trust 802.1p. RoCE has priority {priority}, which only frames with a VLAN tag carry."),
+        },
+        match (profile.pfc, profile.pause) {
+            (true, _) => {
+                format!("PFC on priority {priority} only, both ways, with a lossless buffer. Global pause off.")
+            }
+            (_, true) => "Global pause on, both ways, and PFC off. The cards do one or the other.".into(),
+            _ => "PFC and global pause off. The cards send again what is lost.".into(),
+        },
+        "DCBX off, so that the switch does not change the cards' settings.".into(),
+    ];
+    if profile.ecn && has_ip {
+        let (cnp_dscp, cnp_priority) = (profile.cnp_dscp.0, profile.cnp_priority);
+        items.extend([
+            format!("ECN marking on the queue of priority {priority}, so that senders slow down before it fills."),
+            format!("DSCP {cnp_dscp} to priority {cnp_priority}, served first. Congestion notices must not queue."),
+        ]);
+    } else {
+        items.push("No ECN marking. The nodes do not act on it.".into());
+    }
+    items
+}

@@ -1,0 +1,109 @@
+//! A report as one self-contained web page. It has no script and fetches nothing.
+
+#[cfg(test)]
+mod browser_tests;
+mod chart;
+mod fabric;
+mod heat_map;
+mod scale;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::page::{Block, Page};
+use super::style::Tone;
+use super::table::{Cell, Table};
+use crate::text::printable;
+
+/// A second guard, behind escaping: the browser is to run and load nothing.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+
+pub fn render(page: &Page) -> String {
+    let document = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                title { "hopring: " (printable(&page.title)) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                h1 { (printable(&page.title)) }
+                div.conclusion { @for (label, text) in &page.conclusion { (item(label, std::slice::from_ref(text))) } }
+                @for section in &page.sections {
+                    section {
+                        h2 { (printable(&section.title)) }
+                        @for part in &section.blocks { (block(part)) }
+                    }
+                }
+            }
+        }
+    };
+    document.into_string() + "\n"
+}
+
+fn block(block: &Block) -> Markup {
+    match block {
+        Block::Text(tone, text) => html! { p class=(class(*tone)) { (printable(text)) } },
+        Block::Item(label, lines) => item(label, lines),
+        Block::Table(rows) => table(rows),
+        Block::Diagram(fabric) => fabric::draw(fabric),
+        Block::Matrix(matrix) => heat_map::draw(matrix),
+        Block::Charts(charts) => html! { div.charts { @for each in charts { (chart::draw(each)) } } },
+    }
+}
+
+fn item(label: &Cell, lines: &[String]) -> Markup {
+    html! {
+        p.item {
+            b class=(class(label.tone)) { (printable(&label.text)) } " "
+            @for (index, line) in lines.iter().enumerate() { @if index > 0 { br; } (printable(line)) }
+        }
+    }
+}
+
+fn table(table: &Table) -> Markup {
+    let numeric: Vec<bool> = (0..table.header.len()).map(|column| table.is_numeric(column)).collect();
+    html! {
+        div.scroll { table {
+            thead { tr { @for (name, &numeric) in table.header.iter().zip(&numeric) { th.figure[numeric] { (printable(name)) } } } }
+            tbody {
+                @for row in &table.rows {
+                    tr { @for (cell, &numeric) in row.iter().zip(&numeric) { td.(class(cell.tone)).figure[numeric] { (printable(&cell.text)) } } }
+                }
+            }
+        } }
+    }
+}
+
+fn class(tone: Tone) -> &'static str {
+    match tone {
+        Tone::Plain => "plain",
+        Tone::Strong => "strong",
+        Tone::Faint => "faint",
+        Tone::Good => "good",
+        Tone::Warning => "warning",
+        Tone::Bad => "bad",
+    }
+}
+
+/// A coordinate, to a tenth of a pixel.
+fn px(value: f64) -> String {
+    format!("{value:.1}")
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::output::sections;
+    use crate::testing::hostile;
+
+    #[test]
+    fn outside_text_is_escaped_and_nothing_is_fetched() {
+        let page = super::render(&sections::page(&hostile()));
+        assert!(page.contains("&lt;script&gt;alert("));
+        for forbidden in ["<script", "\x1b", "\0", "src=", "href=", "url(", "@import"] {
+            assert!(!page.contains(forbidden), "{forbidden}");
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Chooses an axis's range and ticks, and places values along it.
+
+use crate::output::chart::{Axis, Quantity};
+
+const MOST_STEPS: f64 = 6.0;
+
+pub struct Scale {
+    axis: Axis,
+    /// At least two, ascending. The first and the last are the ends of the axis.
+    pub ticks: Vec<f64>,
+}
+
+impl Scale {
+    /// `values` must be positive on a logarithmic axis, and there must be one.
+    pub fn new(axis: Axis, values: impl Iterator<Item = f64>) -> Self {
+        let (least, most) =
+            values.fold((f64::MAX, f64::MIN), |(least, most), value| (least.min(value), most.max(value)));
+        let ticks =
+            if axis.logarithmic { powers(axis.quantity, least, most) } else { multiples(axis.quantity, least, most) };
+        Self { axis, ticks }
+    }
+
+    /// From 0 at the first tick to 1 at the last.
+    pub fn place(&self, value: f64) -> f64 {
+        let along = |value: f64| if self.axis.logarithmic { value.ln() } else { value };
+        let (first, last) = (along(self.ticks[0]), along(self.ticks[self.ticks.len() - 1]));
+        (along(value) - first) / (last - first)
+    }
+}
+
+fn powers(quantity: Quantity, least: f64, most: f64) -> Vec<f64> {
+    let (base, log): (f64, fn(f64) -> f64) =
+        if quantity == Quantity::Bytes { (2.0, f64::log2) } else { (10.0, f64::log10) };
+    let first = log(least).floor();
+    let span = (log(most).ceil() - first).max(1.0);
+    let step = (span / MOST_STEPS).ceil();
+    (0..=(span / step).ceil() as i32).map(|index| base.powi(first as i32 + index * step as i32)).collect()
+}
+
+fn multiples(quantity: Quantity, least: f64, most: f64) -> Vec<f64> {
+    let least = least.min(0.0);
+    let rough = ((most - least) / MOST_STEPS).max(if quantity == Quantity::Hops { 1.0 } else { 1e-3 });
+    let decade = 10f64.powf(rough.log10().floor());
+    let step =
+        [1.0, 2.0, 5.0].into_iter().map(|factor| factor * decade).find(|&step| step >= rough).unwrap_or(10.0 * decade);
+    let first = (least / step).floor() as i32;
+    (first..=((most / step).ceil() as i32).max(first + 1)).map(|index| f64::from(index) * step).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(7), ..Default::default() })]
+
+        #[test]
+        fn every_value_lies_on_the_axis_among_a_few_ticks(powers in prop::collection::vec(-3.0..9.0f64, 1..4), logarithmic: bool) {
+            let values = || powers.iter().map(|power| 10f64.powf(*power));
+            let scale = Scale::new(Axis { quantity: Quantity::Micros, logarithmic }, values());
+            prop_assert!((2..=8).contains(&scale.ticks.len()));
+            prop_assert!(values().all(|value| (0.0..=1.0).contains(&scale.place(value))));
+        }
+    }
+}

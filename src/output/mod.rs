@@ -1,0 +1,16 @@
+//! Renders run records for people and for CI. Nothing here does I/O.
+//!
+//! [`sections`] decides what a report says, as a [`page`]; each format decides only how that looks.
+
+pub mod chart;
+pub mod csv;
+pub mod export;
+pub mod html;
+pub mod junit;
+pub mod markdown;
+pub mod page;
+pub mod plan;
+pub mod sections;
+pub mod style;
+pub mod table;
+pub mod terminal;

@@ -1,0 +1,39 @@
+//! How the nodes differ from the file, setting by setting.
+
+use crate::analysis::run::{NodeRecord, Run};
+use crate::output::page::{Block, Section};
+use crate::output::plan;
+use crate::output::style::Tone;
+use crate::output::table::Cell;
+use crate::plan::change::Change;
+use crate::units::list;
+
+/// A node that was never configured lacks hundreds of settings; `hopring plan` lists them all.
+const MOST_PER_NODE: usize = 8;
+const MOST_NODES: usize = 8;
+
+pub fn section(run: &Run) -> Section {
+    let drifted: Vec<(&str, Vec<String>)> = (run.evidence.environment.iter())
+        .map(|node| (node.name.as_str(), differences(node)))
+        .filter(|(_, lines)| !lines.is_empty())
+        .collect();
+    let (shown, rest) = drifted.split_at(drifted.len().min(MOST_NODES));
+    let block = |(name, lines): &(&str, Vec<String>)| {
+        let mut shown: Vec<String> = lines.iter().take(MOST_PER_NODE).cloned().collect();
+        if lines.len() > MOST_PER_NODE {
+            shown.push(format!("and {} more; hopring plan lists them all", lines.len() - MOST_PER_NODE));
+        }
+        Block::Item(Cell::new(Tone::Warning, format!("{name}:")), shown)
+    };
+    let mut blocks: Vec<Block> = shown.iter().map(block).collect();
+    if !rest.is_empty() {
+        let names: Vec<&str> = rest.iter().map(|(name, _)| *name).collect();
+        blocks.push(Block::text(format!("Also on {}; hopring plan lists it all.", list(&names, MOST_NODES))));
+    }
+    Section::new("Drift from the file", blocks)
+}
+
+pub fn differences(node: &NodeRecord) -> Vec<String> {
+    let pending = node.pending.iter().map(|setting| format!("{setting} is {}", plan::state(setting)));
+    node.conflicts.iter().cloned().chain(pending).chain(node.drift.iter().map(Change::as_drift)).collect()
+}

@@ -1,0 +1,54 @@
+//! The pair matrices: one for each transport and rail, over the facing paths.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::rail_suffix;
+use crate::analysis::run::{PathRecord, Run, Status};
+use crate::analysis::stats::median;
+use crate::fabric::Side;
+use crate::fabric::topology::Layout;
+use crate::output::page::{Block, Entry, Mark, Matrix, Section};
+
+pub fn sections(run: &Run) -> Vec<Section> {
+    let mut groups = BTreeMap::<_, Vec<&PathRecord>>::new();
+    for path in run.evidence.paths.iter().filter(|path| path.is_facing()) {
+        groups.entry((path.transport, path.rail)).or_default().push(path);
+    }
+    let reading = if run.evidence.topology.layout == Layout::Ring { "; from the row, going east" } else { "" };
+    let shown = if run.evidence.is_untimed() { "not timed" } else { "median, half the round trip" };
+    let section = |((transport, rail), paths): (_, Vec<&PathRecord>)| {
+        let title = format!("{transport} pairs{} ({shown}{reading})", rail_suffix(run, rail));
+        Section::new(title, vec![Block::Matrix(matrix(run, &paths))])
+    };
+    groups.into_iter().map(section).collect()
+}
+
+/// On a ring, a westward path shares the entry of its eastward reverse, which crosses the same
+/// cables. So the two entries of a pair are its two ways round, and every path has a place.
+fn matrix(run: &Run, paths: &[&PathRecord]) -> Matrix {
+    let topology = &run.evidence.topology;
+    let mut by_pair = HashMap::<_, Vec<&PathRecord>>::new();
+    for path in paths {
+        let reversed = topology.layout == Layout::Ring && path.from_side == Side::West;
+        by_pair.entry(if reversed { (&path.to, &path.from) } else { (&path.from, &path.to) }).or_default().push(path);
+    }
+    let nodes: Vec<String> = topology.nodes.iter().map(|node| node.name.clone()).collect();
+    let entry = |from: &String, to: &String| {
+        let paths = by_pair.get(&(from, to)).map_or(&[][..], Vec::as_slice);
+        let none = if from == to { Mark::SameNode } else { Mark::NotProbed };
+        let mark = paths.iter().map(|path| mark(path)).max().unwrap_or(none);
+        let latencies = paths.iter().filter_map(|path| Some(path.latency_us.as_ref()?.p50));
+        Entry { mark, latency_us: median(latencies).filter(|_| mark == Mark::Pass) }
+    };
+    let entries = nodes.iter().map(|from| nodes.iter().map(|to| entry(from, to)).collect()).collect();
+    Matrix { nodes, entries }
+}
+
+fn mark(path: &PathRecord) -> Mark {
+    match path.outcome.status {
+        Status::Pass => Mark::Pass,
+        Status::NotChecked => Mark::NotChecked,
+        Status::Fail if path.required => Mark::Fail,
+        Status::Fail => Mark::FailNotRequired,
+    }
+}

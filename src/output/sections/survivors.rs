@@ -1,0 +1,42 @@
+//! The RDMA paths that still work on a degraded ring.
+
+use std::collections::HashSet;
+
+use super::{grouped, rail_suffix};
+use crate::analysis::run::{Run, Transport, Verdict};
+use crate::fabric::topology::RoceMode;
+use crate::output::page::{Block, Section};
+use crate::output::style::Tone;
+
+pub fn section(run: &Run) -> Section {
+    let (title, topology) = ("RDMA paths that still work", &run.evidence.topology);
+    if run.verdict != Verdict::Degraded || topology.roce.mode == RoceMode::Off {
+        return Section::new(title, Vec::new());
+    }
+    let rdma = run.evidence.paths.iter().filter(|path| path.transport == Transport::Rdma && path.is_facing());
+    let mut working: Vec<_> = rdma.filter(|path| path.outcome.passed()).collect();
+    working.sort_by_key(|path| (path.rail, topology.position(&path.from), path.from_side));
+    let mut blocks = Vec::new();
+    for ((from, side, rail), ends) in
+        grouped(working.iter().map(|path| ((&path.from, path.from_side, path.rail), &path.to)))
+    {
+        let ends: HashSet<&String> = ends.into_iter().collect();
+        let names: Vec<_> = topology.nodes.iter().map(|node| ends.get(&node.name).map(|name| name.as_str())).collect();
+        let label = format!("{from} {side}{}", rail_suffix(run, rail));
+        blocks.push(Block::item(Tone::Plain, label, format!("reaches the {} of {}", side.facing(), spans(&names))));
+    }
+    if blocks.is_empty() {
+        blocks.push(Block::Text(Tone::Bad, "None.".into()));
+    }
+    Section::new(title, blocks)
+}
+
+/// The names that are present, with a long unbroken stretch as `n3 to n9`.
+fn spans(names: &[Option<&str>]) -> String {
+    let stretches = names.split(Option::is_none).map(|stretch| stretch.iter().flatten().copied().collect::<Vec<_>>());
+    let span = |stretch: Vec<&str>| match stretch[..] {
+        [first, _, _, .., last] => format!("{first} to {last}"),
+        _ => stretch.join(", "),
+    };
+    stretches.filter(|stretch| !stretch.is_empty()).map(span).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,51 @@
+//! Draws a pair matrix in as much detail as fits: names, then numbered columns, then one letter a pair.
+
+use super::text::{paragraph, short, width};
+use super::{ROOM, table};
+use crate::output::page::{Mark, Matrix};
+use crate::output::style::Tone;
+
+/// Columns of letters side by side, which leaves room for the longest row label.
+const BAND: usize = 64;
+
+pub fn lines(matrix: &Matrix) -> Vec<String> {
+    let mut table = matrix.table();
+    if !table::fits(&table) {
+        for (index, node) in matrix.nodes.iter().enumerate() {
+            table.header[index + 1] = (index + 1).to_string();
+            table.rows[index][0].text = label(matrix, index, node);
+        }
+    }
+    let (mut lines, legend) = if table::fits(&table) {
+        (table::lines(&table), matrix.table_legend())
+    } else {
+        (letters(matrix), matrix.legend(Mark::NotProbed, |mark| mark.letter().into()))
+    };
+    if !legend.is_empty() {
+        lines.extend(paragraph(Tone::Faint, &legend, ROOM));
+    }
+    lines
+}
+
+fn label(matrix: &Matrix, index: usize, node: &str) -> String {
+    format!("{:>digits$} {}", index + 1, short(node), digits = matrix.nodes.len().to_string().len())
+}
+
+fn letters(matrix: &Matrix) -> Vec<String> {
+    let labels: Vec<String> = matrix.nodes.iter().enumerate().map(|(index, node)| label(matrix, index, node)).collect();
+    let margin = labels.iter().map(|label| width(label)).max().unwrap_or(0) + 1;
+    let mut lines = Vec::new();
+    for start in (0..labels.len()).step_by(BAND) {
+        let columns = start..labels.len().min(start + BAND);
+        let ruler: String = columns.clone().step_by(8).map(|column| format!("{:<8}", column + 1)).collect();
+        lines.push(" ".repeat(margin) + &Tone::Faint.paint(ruler.trim_end()));
+        for (label, entries) in labels.iter().zip(&matrix.entries) {
+            let stretches = entries[columns.clone()].chunk_by(|a, b| a.mark == b.mark);
+            let marks: String = stretches
+                .map(|same| same[0].mark.cell().tone.paint(&same[0].mark.letter().repeat(same.len())))
+                .collect();
+            lines.push(Tone::Plain.paint(label) + &" ".repeat(margin - width(label)) + &marks);
+        }
+    }
+    lines
+}

@@ -1,0 +1,59 @@
+//! Reports as coloured text, 100 columns wide. The caller drops the colour where it is not wanted.
+
+mod fabric;
+mod matrix;
+mod table;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use super::page::{Block, Page};
+use super::sections;
+use super::style::Tone;
+use super::table::Cell;
+use crate::analysis::finding::Finding;
+use crate::analysis::run::Run;
+
+const COLUMNS: usize = 100;
+const INDENT: &str = "  ";
+/// What is left for a block.
+const ROOM: usize = COLUMNS - INDENT.len();
+
+pub fn render(run: &Run) -> String {
+    page(&sections::page(run))
+}
+
+/// The findings alone, without a heading; empty if there are none.
+pub fn findings(findings: &[Finding]) -> String {
+    let with_rails = findings.iter().any(|finding| finding.rail.is_some_and(|rail| rail.0 > 0));
+    sections::findings::section(findings, with_rails).blocks.iter().flat_map(block).map(|line| line + "\n").collect()
+}
+
+pub fn page(page: &Page) -> String {
+    let mut lines = text::paragraph(Tone::Strong, &page.title, COLUMNS);
+    for section in page.sections.iter().filter(|section| section.has_text()) {
+        lines.push(String::new());
+        lines.extend(text::paragraph(Tone::Strong, &section.title, COLUMNS));
+        lines.extend(section.blocks.iter().flat_map(block).map(|line| format!("{INDENT}{line}")));
+    }
+    lines.push(String::new());
+    for (label, sentence) in &page.conclusion {
+        lines.extend(text::item(label, std::slice::from_ref(sentence), COLUMNS));
+    }
+    lines.iter().map(|line| format!("{}\n", line.trim_end())).collect()
+}
+
+fn block(block: &Block) -> Vec<String> {
+    match block {
+        Block::Text(tone, words) => text::paragraph(*tone, words, ROOM),
+        Block::Item(label, paragraphs) => text::item(label, paragraphs, ROOM),
+        Block::Table(table) => table::lines(table),
+        Block::Diagram(fabric) => fabric::lines(fabric),
+        Block::Matrix(matrix) => matrix::lines(matrix),
+        Block::Charts(_) => Vec::new(),
+    }
+}
+
+fn painted(cell: &Cell) -> String {
+    cell.tone.paint(&cell.text)
+}

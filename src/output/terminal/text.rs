@@ -1,0 +1,53 @@
+//! Measures, shortens and wraps text for a terminal.
+
+use textwrap::{Options, WordSplitter};
+use unicode_width::UnicodeWidthStr;
+
+use super::painted;
+use crate::output::style::Tone;
+use crate::output::table::Cell;
+use crate::text::printable;
+use crate::units::shortened;
+
+/// Text hangs from a label up to this wide; after a wider one it is merely indented.
+const WIDEST_HANG: usize = 28;
+const WIDEST_NAME: usize = 24;
+const UNITS: [&str; 6] = ["µs", "ms", "KiB", "MiB", "Mb/s", "Gb/s"];
+const NO_BREAK_SPACE: char = '\u{a0}';
+
+/// The columns that `text` takes once it is painted.
+pub fn width(text: &str) -> usize {
+    printable(text).width()
+}
+
+pub fn short(name: &str) -> String {
+    shortened(name, WIDEST_NAME)
+}
+
+pub fn paragraph(tone: Tone, text: &str, room: usize) -> Vec<String> {
+    wrap(text, Options::new(room)).iter().map(|line| tone.paint(line)).collect()
+}
+
+pub fn item(label: &Cell, paragraphs: &[String], room: usize) -> Vec<String> {
+    let used = width(&label.text) + 1;
+    let hang = " ".repeat(if used <= WIDEST_HANG { used } else { 4 });
+    let (beside, gap) = (used <= room / 2, " ".repeat(used));
+    let mut lines = if beside { Vec::new() } else { paragraph(label.tone, &label.text, room) };
+    for text in paragraphs {
+        let first = if lines.is_empty() { &gap } else { &hang };
+        let wrapped = wrap(text, Options::new(room).initial_indent(first).subsequent_indent(&hang));
+        lines.extend(wrapped);
+    }
+    if let Some(line) = lines.first_mut().filter(|_| beside) {
+        *line = format!("{} {}", painted(label), line.trim_start());
+    }
+    lines
+}
+
+/// No line breaks before a unit, or at a hyphen: those occur in host names and in commands to be copied.
+fn wrap(text: &str, options: Options) -> Vec<String> {
+    let tie = |text: String, unit: &&str| text.replace(&format!(" {unit}"), &format!("{NO_BREAK_SPACE}{unit}"));
+    let tied = UNITS.iter().fold(printable(text), tie);
+    let lines = textwrap::wrap(&tied, options.word_splitter(WordSplitter::NoHyphenation));
+    lines.iter().map(|line| line.replace(NO_BREAK_SPACE, " ")).collect()
+}

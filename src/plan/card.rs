@@ -1,0 +1,132 @@
+//! The settings of a card and its driver. A port may lack any of them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::setting::Stage;
+use crate::fabric::topology::Fec;
+
+pub const CHAINING: &str = "HOST_CHAINING_MODE";
+pub const ENABLE_ROCE: &str = "enable_roce";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CardSetting {
+    /// The Next Boot value. The setting's port is the card's PCI address, as a netdev's name
+    /// changes with the link type.
+    Firmware {
+        name: String,
+        value: u32,
+    },
+    Devlink {
+        name: String,
+        value: String,
+    },
+    /// The `hw-tc-offload` feature.
+    Offload(bool),
+    Fec(Vec<Fec>),
+    /// The host, not the firmware's DCBX agent, decides PFC and ETS.
+    HostDcbx(bool),
+    /// One bit for each priority.
+    Pfc(u8),
+    Pause {
+        rx: bool,
+        tx: bool,
+    },
+    /// Each DSCP with its priority, sorted. With none, the port trusts PCP.
+    Trust(Vec<(u8, u8)>),
+    Ets(Ets),
+    Knob(Knob, u32),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ets {
+    /// By priority.
+    pub classes: [u8; 8],
+    /// By class, as IEEE 802.1Qaz numbers them.
+    pub algorithms: [u8; 8],
+    /// By class, in percent; 0 unless the class's algorithm is [`Ets::SHARED`].
+    pub shares: [u8; 8],
+}
+
+impl Ets {
+    pub const STRICT: u8 = 0;
+    pub const SHARED: u8 = 2;
+}
+
+/// A number kept in a file of sysfs, debugfs or configfs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Knob {
+    /// At this priority, answer a congestion mark with a CNP.
+    EcnNotify(u8),
+    /// At this priority, slow down on a CNP.
+    EcnReact(u8),
+    CnpDscp,
+    CnpPriority,
+    /// 0 if CNPs take that priority; 1 if they take the marked packet's.
+    CnpPriorityMode,
+    /// The RoCE version of rdma_cm's connections, 1 or 2.
+    CmVersion,
+    CmTos,
+}
+
+impl CardSetting {
+    pub fn stage(&self) -> Stage {
+        match self {
+            Self::Firmware { .. } => Stage::Firmware,
+            Self::Devlink { .. } => Stage::Devlink,
+            Self::Pfc(1..) | Self::Pause { rx: true, .. } | Self::Pause { tx: true, .. } => Stage::FlowControl,
+            Self::Knob(..) => Stage::RdmaTuning,
+            _ => Stage::Qos,
+        }
+    }
+
+    pub fn name(&self) -> String {
+        match self {
+            Self::Firmware { name, .. } => format!("firmware {name}"),
+            Self::Devlink { name, .. } => format!("devlink {name}"),
+            Self::Offload(_) => "hw-tc-offload".into(),
+            Self::Fec(_) => "FEC".into(),
+            Self::HostDcbx(_) => "DCBX".into(),
+            Self::Pfc(_) => "PFC".into(),
+            Self::Pause { .. } => "pause".into(),
+            Self::Trust(_) => "trust".into(),
+            Self::Ets(_) => "ETS".into(),
+            Self::Knob(Knob::EcnNotify(priority), _) => format!("ECN notification at priority {priority}"),
+            Self::Knob(Knob::EcnReact(priority), _) => format!("ECN reaction at priority {priority}"),
+            Self::Knob(Knob::CnpDscp, _) => "CNP DSCP".into(),
+            Self::Knob(Knob::CnpPriority, _) => "CNP priority".into(),
+            Self::Knob(Knob::CnpPriorityMode, _) => "CNP priority mode".into(),
+            Self::Knob(Knob::CmVersion, _) => "rdma_cm RoCE version".into(),
+            Self::Knob(Knob::CmTos, _) => "rdma_cm ToS".into(),
+        }
+    }
+
+    pub fn value(&self) -> String {
+        let on = |on: &bool| if *on { "on" } else { "off" };
+        match self {
+            Self::Firmware { value, .. } | Self::Knob(_, value) => value.to_string(),
+            Self::Devlink { value, .. } => value.clone(),
+            Self::Offload(offload) => on(offload).into(),
+            Self::Fec(modes) => listed(modes),
+            Self::HostDcbx(host) => if *host { "host" } else { "firmware" }.into(),
+            Self::Pfc(0) => "off".into(),
+            Self::Pfc(mask) => format!("priority {}", listed((0..8).filter(|priority| mask >> priority & 1 == 1))),
+            Self::Pause { rx, tx } if rx == tx => on(rx).into(),
+            Self::Pause { rx, tx } => format!("rx {} tx {}", on(rx), on(tx)),
+            Self::Trust(map) if map.is_empty() => "pcp".into(),
+            Self::Trust(map) => {
+                let unusual = map.iter().filter(|(dscp, priority)| dscp / 8 != *priority);
+                let unusual: String = unusual.map(|(dscp, priority)| format!(", {dscp}:{priority}")).collect();
+                format!("dscp ({} entries{unusual})", map.len())
+            }
+            Self::Ets(ets) => format!("classes {} shares {}", listed(ets.classes), listed(ets.shares)),
+        }
+    }
+}
+
+fn listed(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(",")
+}

@@ -1,0 +1,165 @@
+//! What a node reports about itself and its ports.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
+use serde::{Deserialize, Serialize};
+
+use super::card::CardSetting;
+use super::state::PortId;
+use crate::fabric::Mac;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeFacts {
+    pub hostname: String,
+    pub kernel: String,
+    pub boot_id: String,
+    /// The firmware's name for the maker, if the node is a virtual machine.
+    pub hypervisor: Option<String>,
+    /// The ssh user's limit on locked memory; `None` is unlimited.
+    pub memlock_kib: Option<u64>,
+    pub links: Vec<Link>,
+    /// The main table's IPv4 routes that are not hopring's, less the default route.
+    pub routes: Vec<ForeignRoute>,
+    /// What hopring has configured here.
+    pub fabrics: Vec<Held>,
+    /// What a rollback could not put back.
+    pub left: Vec<String>,
+    pub systemd: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Held {
+    pub ports: Vec<String>,
+    pub persist: bool,
+    /// The cable that node addresses are routed round.
+    pub avoid: Option<usize>,
+    /// That cable's east port.
+    pub avoid_at: Option<Mac>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Link {
+    pub name: String,
+    pub altnames: Vec<String>,
+    /// `None` unless the link is Ethernet.
+    pub mac: Option<Mac>,
+    pub infiniband: bool,
+    /// The kind of a virtual link, such as `bridge` or `veth`.
+    pub kind: Option<String>,
+    pub pci: Option<String>,
+    /// The bridge or bond that it is a member of.
+    pub master: Option<String>,
+    /// The link that it is stacked on, as a VLAN is.
+    pub lower: Option<String>,
+    pub mtu: u32,
+    pub max_mtu: Option<u32>,
+    pub up: bool,
+    pub carrier: bool,
+    pub carrier_changes: u32,
+    pub addresses: Vec<Ipv4Net>,
+    pub default_route: bool,
+    /// The controller's own ssh connection uses it.
+    pub ssh: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ForeignRoute {
+    pub to: Ipv4Net,
+    pub via: Option<Ipv4Addr>,
+    pub port: Option<String>,
+}
+
+/// A fabric port in detail.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PortFacts {
+    pub link: Link,
+    pub driver: Option<String>,
+    /// The PCI vendor and device, as `15b3:1017`.
+    pub pci_id: Option<String>,
+    pub speed_mbps: Option<u32>,
+    pub rdma: Option<RdmaPort>,
+    /// Error counters of the link and the RDMA port, by the kernel's names.
+    pub counters: BTreeMap<String, u64>,
+    /// The card's identity and the number of its socket. Functions of one socket have the same.
+    pub cage: Option<String>,
+    pub virtual_functions: u32,
+    pub devlink: Option<Devlink>,
+    /// Pause, PFC, trust and FEC, as far as the port has them.
+    pub qos: Vec<CardSetting>,
+    /// Whether the card runs hopring's passing-on filters; `None` where there are none.
+    pub offloaded: Option<bool>,
+    /// The files of other network managers that name this port.
+    pub claimed_by: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Devlink {
+    /// As `pci/0000:3b:00.0`.
+    pub instance: String,
+    pub driver: Option<String>,
+    /// The fixed and running versions, by name.
+    pub versions: BTreeMap<String, String>,
+    pub eswitch: Option<String>,
+    /// Each health reporter, and whether it is healthy.
+    pub health: BTreeMap<String, bool>,
+}
+
+/// A card's firmware settings, as far as they bear on chaining.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Firmware {
+    pub pci: String,
+    /// Why nothing could be read.
+    pub unreadable: Option<String>,
+    /// As the tool names it: `ConnectX5`.
+    pub model: Option<String>,
+    /// An array's elements are named as `NAME[3]`.
+    pub rows: BTreeMap<String, FirmwareRow>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FirmwareRow {
+    pub default: Option<u32>,
+    pub current: Option<u32>,
+    pub next_boot: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RdmaPort {
+    pub device: String,
+    pub port: u8,
+    /// Soft-RoCE, not a card.
+    pub soft: bool,
+    pub firmware: Option<String>,
+    /// Where the port's fabric address is in the GID table.
+    pub gid_index: Option<u16>,
+    /// Programs can open it: its node under `/dev/infiniband` exists.
+    pub device_node: bool,
+    pub packets_sent: Option<u64>,
+}
+
+impl NodeFacts {
+    /// The limit on locked memory, if it is under the 1 GiB that a job's message buffers may need.
+    pub fn low_memlock_kib(&self) -> Option<u64> {
+        self.memlock_kib.filter(|limit| *limit < 1 << 20)
+    }
+
+    /// What hopring holds on any of these ports.
+    pub fn held_on<'a>(&self, ports: impl Iterator<Item = &'a String> + Clone) -> Option<&Held> {
+        self.fabrics.iter().find(|held| ports.clone().any(|port| held.ports.contains(port)))
+    }
+}
+
+impl Link {
+    pub fn id(&self) -> PortId {
+        PortId { name: self.name.clone(), mac: self.mac.unwrap_or(Mac::NONE), pci: self.pci.clone() }
+    }
+}

@@ -1,0 +1,171 @@
+//! What a controller tells the ends of a probe, and what they answer.
+
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::bench::Verb;
+use crate::fabric::PortRef;
+use crate::fabric::topology::RoceVersion;
+
+/// The size of a latency message, as in perftest.
+pub const LATENCY_BYTES: usize = 2;
+/// The size of the checked transfer: past two of the largest frames, and ending inside a packet.
+pub const PROOF_BYTES: usize = 20_001;
+/// The largest message of any probe.
+pub const MAX_BYTES: usize = 8 << 20;
+/// How long an end waits for its peer or its next task, should the controller never close it.
+pub const LIFETIME: Duration = Duration::from_secs(300);
+/// How many beacons a port sends. At 2% loss, a cable's two directions lose 8 on average.
+pub const BEACONS: u16 = 200;
+
+/// Opens the reason of an rdma_cm probe that could not be tried at all.
+pub const NO_RDMA_CM: &str = "rdma_cm is not available (it needs librdmacm and the rdma_ucm module)";
+
+/// In the reason of a proof that failed only once its frames were large.
+pub const BUT_LARGE: &str = "but a large";
+
+/// One end of a connection.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spec {
+    /// The port that traffic must leave and arrive by.
+    pub port: String,
+    pub address: Ipv4Addr,
+    pub peer: Ipv4Addr,
+    pub method: Method,
+    /// This end listens, where the method has such a thing.
+    pub server: bool,
+    /// The largest message that it will carry.
+    pub bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Method {
+    Verbs(Verbs),
+    RdmaCm,
+    Tcp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verbs {
+    pub version: RoceVersion,
+    pub traffic_class: u8,
+    pub service_level: u8,
+    pub completion: Completion,
+}
+
+/// How an RDMA probe waits for a completion.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Completion {
+    /// Poll on a card; wait for events on Soft-RoCE, which polling would starve
+    #[default]
+    Auto,
+    Poll,
+    Event,
+}
+
+/// What the two ends of a connection do together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Work {
+    /// Send [`PROOF_BYTES`] there and back, and compare them.
+    Prove,
+    /// Time round trips: `trips` of them, or as many as a short budget allows.
+    Time { verb: Verb, bytes: usize, trips: Option<usize> },
+    /// Write as fast as possible for this long, or until told to stop.
+    Stream { bytes: usize, millis: u64 },
+    /// Time the registration of a buffer. The other end has no part in it.
+    Register { bytes: usize },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Task {
+    Lead(Work),
+    Follow(Work),
+    Collective(Script),
+}
+
+/// One node's part in something that all nodes do together.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Script {
+    /// Connections are named by their position among the probe's specs.
+    pub steps: Vec<Step>,
+    pub bytes: usize,
+    pub repeats: usize,
+    /// The number that this node starts each repeat with, and the one that it must end with.
+    pub start: u64,
+    pub end: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Step {
+    Send(usize),
+    /// Receive a number and add it to this node's.
+    Add(usize),
+    /// Receive a number in place of this node's.
+    Take(usize),
+}
+
+/// What the other end needs in order to connect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Endpoint {
+    QueuePair(QueuePairInfo),
+    /// A TCP or rdma_cm port.
+    Port(u16),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QueuePairInfo {
+    pub number: u32,
+    pub psn: u32,
+    /// The port's active MTU, as an `ibv_mtu`.
+    pub mtu: u32,
+    pub rkey: u32,
+    pub address: u64,
+    pub polled: bool,
+}
+
+/// What a leader measured.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Measured {
+    /// Each round trip or repeat; for a stream, the one time that it took.
+    pub nanoseconds: Vec<u64>,
+    /// The bytes that a stream delivered.
+    pub streamed: u64,
+    pub polled: bool,
+}
+
+/// A port that takes part in a round of beacons, and the name that its beacons bear.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BeaconPort {
+    pub port: String,
+    pub place: PortRef,
+}
+
+/// One round of beacons on one node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Beacons {
+    pub posts: Vec<BeaconPort>,
+    /// Tells this round's beacons from another's.
+    pub nonce: u64,
+    /// Use an address that a switch floods, instead of LLDP's, which it keeps to itself.
+    pub flooded: bool,
+}
+
+/// How many of one port's beacons arrived.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Heard {
+    pub from: PortRef,
+    pub beacons: u16,
+}
+
+impl Work {
+    /// The size of its messages.
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::Prove => PROOF_BYTES,
+            Self::Time { bytes, .. } | Self::Stream { bytes, .. } | Self::Register { bytes } => bytes,
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! One thing that hopring configures on a node. Plan, apply, undo and drift all work on this.
+
+use std::fmt;
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
+use serde::{Deserialize, Serialize};
+
+use super::card::{CHAINING, CardSetting};
+use crate::fabric::Mac;
+
+/// The port of settings that belong to the node as a whole.
+pub const LOOPBACK: &str = "lo";
+pub const MAIN_TABLE: u32 = 254;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Setting {
+    /// The network device's name.
+    pub port: String,
+    pub item: Item,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Item {
+    Card(CardSetting),
+    Mtu(u32),
+    Promiscuous(bool),
+    Up(bool),
+    Sysctl(Sysctl, i32),
+    SoftRoce,
+    Address {
+        address: Ipv4Net,
+        prefix_route: bool,
+    },
+    Neighbour {
+        address: Ipv4Addr,
+        mac: Mac,
+    },
+    Route(Route),
+    Rule {
+        from: Ipv4Addr,
+        table: u32,
+    },
+    /// The queueing discipline that ingress filters hang on.
+    Ingress,
+    Filter(Filter),
+}
+
+/// A key under `net.ipv4.conf.PORT`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sysctl {
+    Forwarding,
+    RpFilter,
+    ArpIgnore,
+    ArpAnnounce,
+    PromoteSecondaries,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Route {
+    pub table: u32,
+    pub to: Ipv4Net,
+    pub via: Option<Ipv4Addr>,
+    pub source: Option<Ipv4Addr>,
+    pub unreachable: bool,
+}
+
+/// A flower filter on a port's ingress.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Filter {
+    pub priority: u16,
+    pub handle: u32,
+    pub frames: Frames,
+    pub action: Action,
+}
+
+/// The filter priorities that are hopring's own.
+pub const FILTER_PRIORITIES: std::ops::Range<u16> = 7700..7710;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Frames {
+    From(Mac),
+    To(Mac),
+    /// Broadcast and multicast.
+    ToGroup,
+    All,
+    /// A match that hopring never writes.
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    Drop,
+    Accept,
+    /// Deliver as if the frame had arrived on this port.
+    HandTo(String),
+    /// Send out of this port.
+    PassOn(String),
+    /// An action that hopring never writes, or a redirect to a port that is gone.
+    Other,
+}
+
+/// The order in which settings are made. They are removed in the reverse order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Stage {
+    Firmware,
+    /// A reload recreates the port, so everything about the port comes later.
+    Devlink,
+    Link,
+    Qos,
+    /// Pause and PFC exclude each other. One goes off under `Qos` before the other comes on here.
+    FlowControl,
+    RdmaDevice,
+    RdmaTuning,
+    Address,
+    Neighbour,
+    Route,
+    Rule,
+    Ingress,
+    /// Filters that stop frames. Every node has these before any node passes a frame on.
+    Guard,
+    Redirect,
+}
+
+impl Setting {
+    pub fn new(port: &str, item: Item) -> Self {
+        Self { port: port.to_owned(), item }
+    }
+
+    /// Whether it is the firmware's switch for host chaining.
+    pub fn is_chaining(&self) -> bool {
+        matches!(&self.item, Item::Card(CardSetting::Firmware { name, .. }) if name == CHAINING)
+    }
+
+    pub fn stage(&self) -> Stage {
+        match &self.item {
+            Item::Card(card) => card.stage(),
+            Item::Mtu(_) | Item::Promiscuous(_) | Item::Up(_) | Item::Sysctl(..) => Stage::Link,
+            Item::SoftRoce => Stage::RdmaDevice,
+            Item::Address { .. } => Stage::Address,
+            Item::Neighbour { .. } => Stage::Neighbour,
+            Item::Route(_) => Stage::Route,
+            Item::Rule { .. } => Stage::Rule,
+            Item::Ingress => Stage::Ingress,
+            Item::Filter(Filter { action: Action::HandTo(_) | Action::PassOn(_), .. }) => Stage::Redirect,
+            Item::Filter(_) => Stage::Guard,
+        }
+    }
+
+    /// Whether the port always has some value for this, to be put back afterwards.
+    /// Anything else is an object, which exists or does not.
+    pub fn is_value(&self) -> bool {
+        self.stage() == Stage::Link || matches!(self.item, Item::Card(_))
+    }
+
+    /// Names what is being set, without its value. Two settings with one slot exclude each other.
+    pub fn slot(&self) -> String {
+        let port = &self.port;
+        match &self.item {
+            Item::Card(card) => format!("{port} {}", card.name()),
+            Item::Mtu(_) => format!("{port} mtu"),
+            Item::Promiscuous(_) => format!("{port} promiscuous"),
+            Item::Up(_) => format!("{port} link"),
+            Item::Sysctl(key, _) => format!("{port} {key}"),
+            Item::SoftRoce => format!("{port} Soft-RoCE device"),
+            Item::Address { address, .. } => format!("{port} address {address}"),
+            Item::Neighbour { address, .. } => format!("{port} neighbour {address}"),
+            Item::Route(Route { table: MAIN_TABLE, to, .. }) => format!("route {to}"),
+            Item::Route(Route { table, to, .. }) => format!("route {to} table {table}"),
+            Item::Rule { from, .. } => format!("rule from {from}"),
+            Item::Ingress => format!("{port} ingress qdisc"),
+            Item::Filter(filter) => format!("{port} filter {}:{}", filter.priority, filter.handle),
+        }
+    }
+
+    /// What the slot holds, in words; empty where existing is all there is to say.
+    pub fn value(&self) -> String {
+        match &self.item {
+            Item::Card(card) => card.value(),
+            Item::Mtu(mtu) => mtu.to_string(),
+            Item::Promiscuous(on) => if *on { "on" } else { "off" }.into(),
+            Item::Up(up) => if *up { "up" } else { "down" }.into(),
+            Item::Sysctl(_, value) => value.to_string(),
+            Item::Address { prefix_route: false, .. } if self.port != LOOPBACK => "noprefixroute".into(),
+            Item::SoftRoce | Item::Ingress | Item::Address { .. } => String::new(),
+            Item::Neighbour { mac, .. } => mac.to_string(),
+            Item::Route(Route { unreachable: true, .. }) => "unreachable".into(),
+            Item::Route(route) => {
+                let via = route.via.map(|via| format!("via {via} ")).unwrap_or_default();
+                let source = route.source.map(|source| format!(" src {source}")).unwrap_or_default();
+                format!("{via}dev {}{source}", self.port)
+            }
+            Item::Rule { table, .. } => format!("lookup {table}"),
+            Item::Filter(filter) => format!("{}: {}", filter.frames, filter.action),
+        }
+    }
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(format!("{} {}", self.slot(), self.value()).trim_end())
+    }
+}
+
+impl fmt::Display for Sysctl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Forwarding => "forwarding",
+            Self::RpFilter => "rp_filter",
+            Self::ArpIgnore => "arp_ignore",
+            Self::ArpAnnounce => "arp_announce",
+            Self::PromoteSecondaries => "promote_secondaries",
+        })
+    }
+}
+
+impl fmt::Display for Frames {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::From(mac) => write!(f, "from {mac}"),
+            Self::To(mac) => write!(f, "to {mac}"),
+            Self::ToGroup => f.write_str("broadcast and multicast"),
+            Self::All => f.write_str("anything else"),
+            Self::Other => f.write_str("another match"),
+        }
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Drop => f.write_str("drop"),
+            Self::Accept => f.write_str("accept"),
+            Self::HandTo(port) => write!(f, "hand to {port}"),
+            Self::PassOn(port) => write!(f, "pass on through {port}"),
+            Self::Other => f.write_str("another action"),
+        }
+    }
+}

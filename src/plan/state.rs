@@ -1,0 +1,146 @@
+//! What a node remembers: the settings that hopring holds there, and what each replaced.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::change::Goal;
+use super::setting::{Action, Filter, Item, Setting};
+use crate::fabric::Mac;
+
+/// The newest format of state and journal files that this build reads, and the one it writes.
+pub const STATE_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeState {
+    /// One for each topology file applied here. They share no port.
+    pub fabrics: Vec<AppliedFabric>,
+    /// What the last rollback could not put back. The next change that is committed clears it.
+    #[serde(default)]
+    pub left: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AppliedFabric {
+    pub ports: Vec<PortId>,
+    pub entries: Vec<Entry>,
+    /// Defaults that the driver showed but would not set. They are not tried again.
+    pub declined: Vec<Setting>,
+    /// The node restores this at boot.
+    pub persist: bool,
+    /// The number of the cable that node addresses are routed round.
+    pub avoid: Option<usize>,
+    /// That cable's east port, which shows whether the number still means it once the file has changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub avoid_at: Option<Mac>,
+}
+
+/// A port's name, and the address by which it is known again should the name change.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PortId {
+    pub name: String,
+    /// All zeros while the port is in InfiniBand mode.
+    pub mac: Mac,
+    pub pci: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub setting: Setting,
+    /// What the slot held before hopring: a value to put back, or someone's object to leave.
+    pub original: Option<Setting>,
+}
+
+/// What a controller asks of a node. With no settings, it gives the ports back.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wanted {
+    pub ports: Vec<PortId>,
+    pub settings: Vec<Setting>,
+    /// The slots of those settings that the file did not ask for, and that a card may lack.
+    pub defaults: BTreeSet<String>,
+    pub persist: bool,
+    pub avoid: Option<usize>,
+    pub avoid_at: Option<Mac>,
+    /// Change these settings only, and leave whatever else hopring holds on the ports.
+    pub amend: bool,
+}
+
+/// How to take back a transaction. It is on disk before the first change is made.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Journal {
+    pub previous: NodeState,
+    pub undo: Vec<Goal>,
+}
+
+impl AppliedFabric {
+    /// A port that is gone has no name, and is known by its MAC or PCI address.
+    pub fn shares_a_port(&self, ports: &[PortId]) -> bool {
+        let is = |own: &PortId, port: &PortId| match port.name.as_str() {
+            "" => (port.mac != Mac::NONE && port.mac == own.mac) || (port.pci.is_some() && port.pci == own.pci),
+            name => name == own.name,
+        };
+        self.ports.iter().any(|own| ports.iter().any(|port| is(own, port)))
+    }
+
+    /// Follows ports whose names have changed, as they can with a new kernel or an added card.
+    /// `present` is every port that the node has now.
+    pub fn follow_renames(&mut self, present: &[PortId]) {
+        let moved = |port: &PortId| {
+            let is_it = |other: &&PortId| match port.mac == Mac::NONE || other.mac == Mac::NONE {
+                true => other.pci.is_some() && other.pci == port.pci,
+                false => other.mac == port.mac,
+            };
+            let now = present.iter().filter(is_it).max_by_key(|other| other.name == port.name)?;
+            Some([Some((port.name.clone(), now.name.clone())), port.pci.clone().zip(now.pci.clone())])
+        };
+        // Firmware settings name their card by its PCI address, which moves as well.
+        let renames: Vec<(String, String)> = self.ports.iter().filter_map(moved).flatten().flatten().collect();
+        let rename = |name: &mut String| {
+            if let Some((_, new)) = renames.iter().find(|(old, _)| old == name) {
+                name.clone_from(new);
+            }
+        };
+        self.ports.iter_mut().flat_map(|port| std::iter::once(&mut port.name).chain(&mut port.pci)).for_each(rename);
+        for entry in &mut self.entries {
+            for setting in std::iter::once(&mut entry.setting).chain(&mut entry.original) {
+                rename(&mut setting.port);
+                if let Item::Filter(Filter { action: Action::HandTo(port) | Action::PassOn(port), .. }) =
+                    &mut setting.item
+                {
+                    rename(port);
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_firmware_setting_follows_its_card_to_another_pci_address() {
+        let port =
+            |pci: &str, last| PortId { name: "eth0".into(), mac: Mac([2, 0, 0, 0, 0, last]), pci: Some(pci.into()) };
+        let entries = vec![Entry { setting: Setting::new("0000:01:00.0", Item::Mtu(0)), original: None }];
+        let mut fabric = AppliedFabric { ports: vec![port("0000:01:00.0", 1)], entries, ..AppliedFabric::default() };
+        fabric.follow_renames(&[port("0000:01:00.0", 9), port("0000:02:00.0", 1)]);
+        assert_eq!(fabric.entries[0].setting.port, "0000:02:00.0");
+    }
+
+    #[test]
+    fn settings_follow_two_ports_that_traded_names() {
+        let port = |name: &str, last| PortId { name: name.into(), mac: Mac([2, 0, 0, 0, 0, last]), pci: None };
+        let entry = |name| Entry {
+            setting: Setting::new(name, Item::Mtu(9000)),
+            original: Some(Setting::new(name, Item::Mtu(1500))),
+        };
+        let mut fabric = AppliedFabric {
+            ports: vec![port("eth0", 1), port("eth1", 2)],
+            entries: vec![entry("eth0")],
+            ..AppliedFabric::default()
+        };
+        fabric.follow_renames(&[port("eth0", 2), port("eth1", 1)]);
+        assert_eq!((fabric.ports, fabric.entries), (vec![port("eth1", 1), port("eth0", 2)], vec![entry("eth1")]));
+    }
+}

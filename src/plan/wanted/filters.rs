@@ -1,0 +1,32 @@
+//! The ingress filters that make a node pass on its neighbours' frames under `transit: tc`.
+//!
+//! No frame can circle the ring. Only frames for a known port's MAC are passed on, and that port's
+//! node takes them off; broadcasts stay on their cable. Mirroring broadcasts instead turns one ARP
+//! request into hundreds of thousands of frames a second.
+
+use crate::fabric::PortRef;
+use crate::fabric::topology::Topology;
+use crate::plan::binding::Binding;
+use crate::plan::setting::{Action, FILTER_PRIORITIES, Filter, Frames, Item};
+
+/// The filters of the port at `place`, on a node that has both ports.
+pub fn of_port(topology: &Topology, binding: &Binding, place: PortRef) -> Vec<Item> {
+    let (own, sibling) = (&binding[&place], &binding[&place.sibling()]);
+    let filter = |rank: u16, handle, frames, action| {
+        Item::Filter(Filter { priority: FILTER_PRIORITIES.start + rank, handle, frames, action })
+    };
+    let mut filters = vec![
+        filter(0, 1, Frames::From(own.mac), Action::Drop),
+        filter(0, 2, Frames::From(sibling.mac), Action::Drop),
+        filter(1, 1, Frames::ToGroup, Action::Accept),
+        filter(2, 1, Frames::To(own.mac), Action::Accept),
+        filter(3, 1, Frames::To(sibling.mac), Action::HandTo(sibling.name.clone())),
+    ];
+    for (other, port) in binding.iter().filter(|(other, _)| other.rail == place.rail && other.node != place.node) {
+        // From the id, so that adding a node leaves the other filters as they are.
+        let handle = 2 * u32::from(topology.nodes[other.node].id) + other.side as u32;
+        filters.push(filter(4, handle, Frames::To(port.mac), Action::PassOn(sibling.name.clone())));
+    }
+    filters.push(filter(5, 1, Frames::All, Action::Drop));
+    filters
+}

@@ -1,0 +1,5 @@
+//! The versioned files: run records, their history, and the envelope round every JSON document.
+
+pub mod document;
+pub mod history;
+pub mod record;

@@ -1,0 +1,64 @@
+//! Run files: the one place that loads and saves them.
+
+mod check;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::document::Document;
+use crate::analysis::run::Run;
+use crate::error::{Error, Result};
+use crate::files;
+
+/// Room for every path of the largest ring.
+pub const MAX_BYTES: usize = 512 << 20;
+const VERSION: u64 = 1;
+const KIND: &str = "run";
+const REMEDY: &str = "Give a file that hopring validate --out or hopring bench --out wrote.";
+
+/// Read before the rest, whose shape another version or kind is free to change.
+#[derive(Deserialize)]
+struct Envelope {
+    version: Option<u64>,
+    kind: Option<String>,
+}
+
+/// A run whose names and indices all refer to something. Any failure is bad input.
+pub fn load(path: &Path) -> Result<Run> {
+    parse(&files::read(path, MAX_BYTES)?, path)
+}
+
+/// As [`load`], for a caller that has had to read the file to learn what it is.
+pub fn parse(text: &str, path: &Path) -> Result<Run> {
+    decode(text).map_err(|cause| Error::bad_input(format!("{}: {cause}", path.display())))
+}
+
+pub fn save(path: &Path, run: &Run) -> Result<()> {
+    files::write(path, &text(run))
+}
+
+pub fn text(run: &Run) -> String {
+    Document::new(KIND, run).to_json() + "\n"
+}
+
+fn decode(text: &str) -> Result<Run, String> {
+    let envelope: Envelope = serde_json::from_str(text).map_err(|error| match error.is_eof() {
+        true => format!("the file is empty or cut short. {REMEDY}"),
+        false => format!("not a run file: {error}. {REMEDY}"),
+    })?;
+    match (envelope.version, envelope.kind.as_deref()) {
+        (Some(VERSION), Some(KIND)) => {}
+        (Some(version), Some(_)) if version > VERSION => {
+            return Err(format!("its format is version {version}, and this hopring reads {VERSION}. Upgrade hopring."));
+        }
+        (Some(VERSION), Some(kind)) => return Err(format!("its kind is {kind:.40}, not {KIND}. {REMEDY}")),
+        _ => return Err(format!("not a run file: it lacks hopring's version and kind. {REMEDY}")),
+    }
+    let run = serde_json::from_str(text)
+        .map_err(|error| format!("the run is damaged, or from a newer hopring: {error}. {REMEDY}"))?;
+    check::run(&run).map_err(|cause| format!("the run is damaged: {cause}. {REMEDY}"))?;
+    Ok(run)
+}

@@ -1,0 +1,108 @@
+//! Run files come back as they were saved, and damaged ones do no harm.
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::analysis::compare::{self, Contender};
+use crate::analysis::finding::Finding;
+use crate::error::Exit;
+use crate::output::{csv, html, junit, markdown, sections, terminal};
+use crate::testing::{benched, degraded, hostile, routed, run};
+
+fn sample() -> Run {
+    benched(run(3, "transit: tc"), |_| 1.0)
+}
+
+fn document() -> Value {
+    serde_json::to_value(Document::new(KIND, &sample())).unwrap()
+}
+
+fn refusal(text: &str) -> String {
+    let error = parse(text, Path::new("old.json")).unwrap_err();
+    assert_eq!(error.exit, Exit::BadInput);
+    assert!(error.message.starts_with("old.json: "));
+    error.message
+}
+
+#[test]
+fn a_saved_run_loads_unchanged() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run.json");
+    for run in [sample(), routed(), degraded(2), hostile(), run(2, "layout: switch"), run(20, "transit: tc")] {
+        save(&path, &run).unwrap();
+        assert_eq!(load(&path).unwrap(), run);
+    }
+}
+
+#[test]
+fn each_refusal_names_its_cause() {
+    for (pointer, value, cause) in [
+        ("/version", json!(2), "Upgrade hopring"),
+        ("/kind", json!("comparison"), "its kind is comparison"),
+        ("/topology/nodes", json!([]), "0 nodes"),
+        ("/environment", json!([]), "environment"),
+        ("/paths/0/to", json!("n9"), "n9 is not in its topology"),
+        ("/paths/0/cables", json!([3]), "cable that is not listed"),
+        ("/paths/0/status", json!("not-checked"), "verdict is pass, but a required path did not pass"),
+        ("/paths", json!([]), "a required path is missing"),
+        ("/findings", json!([Finding::error("drift", "", "")]), "it lists an error"),
+        ("/cables/1/state", json!("no-carrier"), "a cable is faulty"),
+        ("/environment/1/unreachable", json!("gone"), "out of reach"),
+        ("/node_paths/0/status", json!("fail"), "a node address"),
+        ("/paths/0/transport", json!("pigeon"), "newer hopring"),
+        ("/bench/measurements/0/rounds/0/value", json!(-1), "no possible measurement"),
+    ] {
+        let mut document = document();
+        *document.pointer_mut(pointer).unwrap() = value;
+        assert!(refusal(&document.to_string()).contains(cause), "{pointer}");
+    }
+    assert!(refusal(&document().to_string()[..500]).contains("cut short"));
+    assert!(refusal("layout: ring").contains("not a run file"));
+}
+
+/// The value reached by taking each turn in turn, or the leaf met on the way.
+fn descend<'a>(value: &'a mut Value, turns: &[usize]) -> &'a mut Value {
+    let count = value.as_array().map(Vec::len).or(value.as_object().map(|map| map.len())).unwrap_or(0);
+    let Some((turn, rest)) = turns.split_first().filter(|_| count > 0) else { return value };
+    match value {
+        Value::Object(map) => descend(map.values_mut().nth(turn % count).unwrap(), rest),
+        items => descend(&mut items[turn % count], rest),
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(7), cases: 800, ..Default::default() })]
+
+    #[test]
+    fn a_damaged_run_is_refused_or_rendered(
+        turns in prop::collection::vec(0..1000usize, 2..8),
+        value in prop::sample::select(vec![
+            json!(0), json!(1), json!(u64::MAX), json!(1e300), json!(-1e-300), json!(null), json!([]), json!(""),
+            json!("n2"), json!("uplink"), json!("chain"), json!(false),
+        ]),
+    ) {
+        let mut document = document();
+        *descend(&mut document, &turns) = value;
+        match parse(&document.to_string(), Path::new("old.json")) {
+            Err(error) => prop_assert_eq!(error.exit, Exit::BadInput),
+            Ok(loaded) => {
+                for path in &loaded.evidence.paths {
+                    prop_assert!(loaded.evidence.ends(path).is_some());
+                    prop_assert!(path.cables.iter().all(|&cable| cable < loaded.cables.len()));
+                }
+                prop_assert!(roxmltree::Document::parse(&junit::render(&loaded)).is_ok());
+                let mut pages = vec![sections::page(&loaded)];
+                let sides = [loaded, run(3, "layout: switch")].map(|run| Contender::of_run("run", run, false));
+                if let [Ok(a), Ok(b)] = sides {
+                    pages.extend(compare::compare(vec![a, b]).map(|comparison| compare::page(&comparison)));
+                }
+                for page in &pages {
+                    for text in [terminal::page(page), html::render(page), csv::render(page), markdown::render(page)] {
+                        prop_assert!(!text.contains("NaN"));
+                    }
+                }
+            }
+        }
+    }
+}
