@@ -111,7 +111,7 @@ async fn read_replies(mut from: BufReader<ChildStdout>, stderr: JoinHandle<Vec<S
                 if let (Ok(Reply { id, result }), Ok(waiting)) =
                     (serde_json::from_str(&line), &mut *waiting.lock().expect("no holder panics"))
                 {
-                    let _ = waiting.remove(&id).map(|caller| caller.send(result));
+                    let _ = waiting.remove(&id).map(|caller| caller.send(result.map_err(|error| error.to_string())));
                 }
             }
             Ok(None) => break explain(stderr).await,

@@ -2,19 +2,21 @@
 //!
 //! The agent opens with [`greeting`]. After that, each [`Call`] gets one [`Reply`], in any order.
 
+use std::io;
 use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::probe::ProbeError;
 use crate::fabric::Mac;
 use crate::fabric::topology::RoceVersion;
-use crate::plan::probe::spec::{Beacons, Endpoint, Spec, Task};
+use crate::plan::probe::spec::{Beacons, Endpoint, ProbeFailure, Spec, Task};
 use crate::plan::setting::Stage;
 use crate::plan::state::Wanted;
 
 /// Goes up with any change to these messages. They are no promise to anyone else.
-const PROTOCOL: u32 = 2;
+const PROTOCOL: u32 = 3;
 pub const GREETING: &str = "hopring-agent";
 /// The longest line that either side reads.
 pub const MAX_MESSAGE_BYTES: usize = 8 << 20;
@@ -38,7 +40,46 @@ pub struct Call {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Reply {
     pub id: u64,
-    pub result: Result<serde_json::Value, String>,
+    pub result: Result<serde_json::Value, AgentError>,
+}
+
+/// Why an agent did not do what it was asked. Each reads as a clause about the node.
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+pub enum AgentError {
+    #[error("{holder} is changing this node. Try again when that has finished")]
+    Locked { holder: String },
+    /// Things are in the way that are not hopring's to change.
+    #[error("{}", .0.join("\n"))]
+    Conflicts(Vec<String>),
+    #[error("the transaction was undone, as the controller had been silent too long")]
+    Abandoned,
+    /// Every change was accepted, yet these goals are not met.
+    #[error("on reading back, {}", .0.join("; "))]
+    Unmet(Vec<String>),
+    /// What a rollback left, and then why.
+    #[error("could not be put back as it was:\n  {}", .0.join("\n  "))]
+    NotRestored(Vec<String>),
+    #[error(transparent)]
+    Probe(#[from] ProbeError),
+    /// The request is about something that the agent does not have open.
+    #[error("{0}")]
+    Unexpected(String),
+    /// The kernel, a file or a program failed.
+    #[error("{0}")]
+    System(String),
+}
+
+impl AgentError {
+    #[allow(dead_code, reason = "the controller is still to read it")]
+    pub fn probe_failure(&self) -> Option<ProbeFailure> {
+        if let Self::Probe(error) = self { Some(error.failure) } else { None }
+    }
+}
+
+impl From<io::Error> for AgentError {
+    fn from(error: io::Error) -> Self {
+        Self::System(error.to_string())
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! The agent: this same binary on a node, started by ssh, speaking the protocol on stdin and stdout.
 
 mod probes;
+mod reply;
 mod requests;
 
 use std::io::{self, BufRead, Read, Write};
@@ -8,9 +9,8 @@ use std::sync::mpsc::channel;
 use std::thread;
 
 use nix::sys::signal::{SigSet, Signal};
-use serde::Serialize;
 
-use super::protocol::{self, Call, MAX_MESSAGE_BYTES, Reply, Request};
+use super::protocol::{self, Call, MAX_MESSAGE_BYTES, Request};
 
 /// Serves one controller until it hangs up. An unfinished transaction is undone before this returns.
 pub fn serve() -> io::Result<()> {
@@ -31,7 +31,7 @@ pub fn serve() -> io::Result<()> {
         let _ = to_node.send(None);
         ended
     });
-    requests::serve(&inbox)?;
+    requests::serve(&inbox).map_err(io::Error::other)?;
     // After a signal the reader is still waiting, and ends with the process.
     if reader.is_finished() { reader.join().expect("reading does not panic") } else { Ok(()) }
 }
@@ -48,17 +48,6 @@ fn read_calls(mut input: impl BufRead, mut handle: impl FnMut(Call)) -> io::Resu
         line.clear();
     }
     Ok(())
-}
-
-fn answer(value: impl Serialize) -> io::Result<serde_json::Value> {
-    Ok(serde_json::to_value(value)?)
-}
-
-/// A controller that has gone cannot be told; the end of stdin deals with that.
-fn reply(id: u64, result: io::Result<serde_json::Value>) {
-    let reply = Reply { id, result: result.map_err(|error| error.to_string()) };
-    let line = serde_json::to_string(&reply).expect("a reply is JSON") + "\n";
-    let _ = io::stdout().lock().write_all(line.as_bytes());
 }
 
 #[cfg(test)]

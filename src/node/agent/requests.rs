@@ -3,13 +3,11 @@
 use std::io;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 
-use serde_json::Value;
-
-use super::{answer, reply};
+use super::reply::{Answer, answer, reply};
 use crate::node::host::{Host, card, firewall, inventory, machine, program};
 use crate::node::probe::beacon::{self, Station};
 use crate::node::probe::pulse::Pulse;
-use crate::node::protocol::{ABANDONED, AGENT_FOLDER, NodeRequest};
+use crate::node::protocol::{ABANDONED, AGENT_FOLDER, AgentError, NodeRequest};
 use crate::node::reconcile::transaction::{self, Transaction};
 use crate::node::reconcile::{files, store};
 use crate::plan::facts::{Held, NodeFacts};
@@ -24,7 +22,7 @@ struct Node {
 }
 
 /// `None` in the inbox means that the controller has gone.
-pub fn serve(inbox: &Receiver<Option<(u64, NodeRequest)>>) -> io::Result<()> {
+pub fn serve(inbox: &Receiver<Option<(u64, NodeRequest)>>) -> Result<(), AgentError> {
     let mut node = Node::default();
     loop {
         match inbox.recv_timeout(ABANDONED) {
@@ -36,8 +34,7 @@ pub fn serve(inbox: &Receiver<Option<(u64, NodeRequest)>>) -> io::Result<()> {
 }
 
 impl Node {
-    fn handle(&mut self, request: NodeRequest) -> io::Result<Value> {
-        let none = || io::Error::other("the transaction was undone, as the controller had been silent too long");
+    fn handle(&mut self, request: NodeRequest) -> Answer {
         match request {
             NodeRequest::Heartbeat => answer(()),
             NodeRequest::Inventory(ssh) => {
@@ -70,9 +67,11 @@ impl Node {
                 self.transaction = Some(Transaction::begin(&holder, wanted)?);
                 answer(())
             }
-            NodeRequest::Apply(through) => answer(self.transaction.as_mut().ok_or_else(none)?.apply(through)?),
+            NodeRequest::Apply(through) => {
+                answer(self.transaction.as_mut().ok_or(AgentError::Abandoned)?.apply(through)?)
+            }
             NodeRequest::Commit => {
-                self.transaction.as_ref().ok_or_else(none)?.commit()?;
+                self.transaction.as_ref().ok_or(AgentError::Abandoned)?.commit()?;
                 self.transaction = None;
                 answer(())
             }
@@ -95,7 +94,10 @@ impl Node {
             }
             NodeRequest::Heard(linger) => answer(beacon::collect(std::mem::take(&mut self.stations), linger)),
             NodeRequest::Burst { post, to } => {
-                let station = self.stations.get(post).ok_or_else(|| io::Error::other("no such post is listening"))?;
+                let station = self
+                    .stations
+                    .get(post)
+                    .ok_or_else(|| AgentError::Unexpected("no such post is listening".into()))?;
                 answer(to.into_iter().try_for_each(|mac| station.send(mac, BEACONS))?)
             }
             NodeRequest::FrameCounts(ports) => {
@@ -109,7 +111,7 @@ impl Node {
         }
     }
 
-    fn roll_back(&mut self) -> io::Result<()> {
+    fn roll_back(&mut self) -> Result<(), AgentError> {
         self.transaction.take().map_or(Ok(()), Transaction::roll_back)
     }
 }

@@ -27,14 +27,15 @@ pub fn node(host: &Host, ssh: Option<[IpAddr; 2]>) -> io::Result<NodeFacts> {
     let is_default = |entry: &&route::Entry| entry.route.to.prefix_len() == 0;
     let defaults: Vec<u32> =
         ipv4.iter().chain(&ipv6).filter(is_default).flat_map(|entry| entry.ports.clone()).collect();
-    let ssh_way = ssh.and_then(|[client, server]| route::way_out(server, client).ok());
+    let ssh_port = ssh.and_then(|[client, server]| route::egress_port(server, client).ok());
 
     let describe = |device: &Device| {
         let own = || addresses.iter().filter(|(index, _)| *index == device.index).map(|(_, net)| *net);
         Link {
             addresses: own().filter_map(|net| if let IpNet::V4(net) = net { Some(net) } else { None }).collect(),
             default_route: defaults.contains(&device.index),
-            ssh: ssh_way.as_ref() == Some(&device.name) || own().any(|net| ssh.is_some_and(|[_, to]| net.addr() == to)),
+            ssh: ssh_port.as_ref() == Some(&device.name)
+                || own().any(|net| ssh.is_some_and(|[_, to]| net.addr() == to)),
             ..link(host, device)
         }
     };

@@ -98,7 +98,7 @@ pub fn remove(host: &Host, index: u32, route: &Route) -> io::Result<()> {
 }
 
 /// The port by which a packet from `from` to `to` would leave. Every probe asks, so this reads nothing else.
-pub fn way_out(from: IpAddr, to: IpAddr) -> io::Result<String> {
+pub fn egress_port(from: IpAddr, to: IpAddr) -> io::Result<String> {
     let octets = |address| match address {
         IpAddr::V4(address) => address.octets().to_vec(),
         IpAddr::V6(address) => address.octets().to_vec(),

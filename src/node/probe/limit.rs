@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout};
 
-use crate::plan::probe::spec::{LIFETIME, PROOF_BYTES};
+use super::error::Result;
+use crate::plan::probe::spec::{LIFETIME, PROOF_BYTES, ProbeFailure};
 
 /// How long a client waits for any one answer. With set-up, a dead path fails within 3 s.
 pub const PATIENCE: Duration = Duration::from_millis(2200);
@@ -61,30 +62,30 @@ impl<'a> Limit<'a> {
         Self { allowed: LIFETIME, waited: Stopwatch::start(), stop: Some(stop) }
     }
 
-    pub fn check(&self) -> io::Result<()> {
+    pub fn check(&self) -> Result<()> {
         if self.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
-            Err(io::ErrorKind::Interrupted.into())
+            Err(ProbeFailure::Other.because(io::ErrorKind::Interrupted))
         } else if self.waited.read() >= self.allowed {
-            Err(io::Error::new(io::ErrorKind::TimedOut, "no answer in time"))
+            Err(ProbeFailure::NoAnswer.because("no answer in time"))
         } else {
             Ok(())
         }
     }
 
-    pub fn readable(&self, fd: BorrowedFd<'_>) -> io::Result<()> {
+    pub fn readable(&self, fd: BorrowedFd<'_>) -> Result<()> {
         self.sleep_until(fd, PollFlags::POLLIN)
     }
 
-    pub fn writable(&self, fd: BorrowedFd<'_>) -> io::Result<()> {
+    pub fn writable(&self, fd: BorrowedFd<'_>) -> Result<()> {
         self.sleep_until(fd, PollFlags::POLLOUT)
     }
 
-    fn sleep_until(&self, fd: BorrowedFd<'_>, event: PollFlags) -> io::Result<()> {
+    fn sleep_until(&self, fd: BorrowedFd<'_>, event: PollFlags) -> Result<()> {
         let glance = PollTimeout::try_from(GLANCE).map_err(io::Error::other)?;
         loop {
             match nix::poll::poll(&mut [PollFd::new(fd, event)], glance) {
                 Ok(0) | Err(nix::Error::EINTR) => self.check()?,
-                done => return Ok(done.map(drop)?),
+                done => return Ok(done.map(drop).map_err(io::Error::from)?),
             }
         }
     }
@@ -111,6 +112,6 @@ mod tests {
         };
         assert!(check_after(2 * PATIENCE).is_ok());
         let error = (0..44).find_map(|_| check_after(GLANCE).err()).unwrap();
-        assert_eq!(error.kind(), io::ErrorKind::TimedOut);
+        assert_eq!(error.failure, ProbeFailure::NoAnswer);
     }
 }

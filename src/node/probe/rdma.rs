@@ -4,17 +4,19 @@
 //! reads come from there; this end sends from the second, and reads into it. An empty message
 //! opens and closes each piece of work.
 
-use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use super::end::{DataChannel, ProbeEnd};
+use super::error::{Result, during, failing_as, unsuited};
 use super::limit::Limit;
-use super::verbs::{Done, Operation, Path, QueuePair};
-use super::{Carrier, Link, compare, cpu, during, pattern, sampler, unsuited};
+use super::proof::{compare, pattern};
+use super::verbs::{AddressVector, Done, Operation, QueuePair};
+use super::{cpu, sampler};
 use crate::analysis::bench::Verb;
 use crate::node::host::rdma;
-use crate::plan::probe::spec::{BUT_LARGE, Completion, Endpoint, Measured, PROOF_BYTES, Spec, Verbs, Work};
+use crate::plan::probe::spec::{Completion, Endpoint, Measured, PROOF_BYTES, ProbeFailure, Spec, Verbs, Work};
 
 const PAGE: usize = 4096;
 const RECEIVES_POSTED: usize = 8;
@@ -25,7 +27,7 @@ const LAST_WRITE: u8 = u8::MAX;
 
 pub struct Probe {
     pair: QueuePair,
-    path: Path,
+    vector: AddressVector,
     /// The size of each half.
     room: usize,
     /// Both ends poll, so a write can be noticed in memory, as perftest does it.
@@ -35,11 +37,13 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub fn open(spec: &Spec, options: Verbs, room: usize) -> io::Result<Self> {
+    pub fn open(spec: &Spec, options: Verbs, room: usize) -> Result<Self> {
         let netdev = &spec.port;
-        let port = rdma::port_of(netdev).ok_or_else(|| io::Error::other(format!("{netdev} has no RDMA device")))?;
+        let port = rdma::port_of(netdev)
+            .ok_or_else(|| ProbeFailure::NoRdmaDevice.because(format!("{netdev} has no RDMA device")))?;
         let gid_index = port.gid_index(spec.address, options.version).ok_or_else(|| {
-            io::Error::other(format!("{} has no RoCE {} GID for {}", port.device, options.version, spec.address))
+            let reason = format!("{} has no RoCE {} GID for {}", port.device, options.version, spec.address);
+            ProbeFailure::NoGid.because(reason)
         })?;
         let polled = match options.completion {
             Completion::Auto => !port.soft,
@@ -52,8 +56,8 @@ impl Probe {
         let mut pair = QueuePair::open(&port.device, port.number, 2 * room, polled)?;
         (0..RECEIVES_POSTED).try_for_each(|_| pair.receive(0..room))?;
         let Verbs { traffic_class, service_level, .. } = options;
-        let path = Path { gid_index: gid_index as u8, peer: spec.peer, traffic_class, service_level };
-        Ok(Self { pair, path, room, spins: false, near })
+        let vector = AddressVector { gid_index: gid_index as u8, peer: spec.peer, traffic_class, service_level };
+        Ok(Self { pair, vector, room, spins: false, near })
     }
 
     fn outgoing(&self, bytes: usize) -> Range<usize> {
@@ -61,7 +65,7 @@ impl Probe {
     }
 
     /// Waits for a message, and returns its length.
-    fn message(&mut self, limit: &Limit<'_>) -> io::Result<usize> {
+    fn message(&mut self, limit: &Limit<'_>) -> Result<usize> {
         // Replaces the receive that is about to be used. Anything sent is in flight, so this costs no time.
         self.pair.receive(0..self.room)?;
         loop {
@@ -71,41 +75,44 @@ impl Probe {
         }
     }
 
-    fn post(&mut self, operation: Operation, bytes: usize) -> io::Result<()> {
+    fn post(&mut self, operation: Operation, bytes: usize) -> Result<()> {
         self.pair.post(operation, self.outgoing(bytes), false)
     }
 
-    fn ping(&mut self, operation: Operation, bytes: usize) -> io::Result<()> {
+    fn ping(&mut self, operation: Operation, bytes: usize) -> Result<()> {
         self.post(operation, bytes)?;
         self.message(&Limit::patience(2 * bytes)).map(drop)
     }
 
-    fn await_one(&mut self, bytes: usize) -> io::Result<()> {
+    fn await_one(&mut self, bytes: usize) -> Result<()> {
         let limit = &Limit::patience(bytes);
         while self.pair.wait(limit)? != Done::Awaited {}
         Ok(())
     }
 
-    fn complete(&mut self, operation: Operation, bytes: usize) -> io::Result<()> {
+    fn complete(&mut self, operation: Operation, bytes: usize) -> Result<()> {
         self.pair.post(operation, self.outgoing(bytes), true)?;
         self.await_one(bytes)
     }
 
-    fn write_marked(&mut self, bytes: usize, mark: u8) -> io::Result<()> {
+    fn write_marked(&mut self, bytes: usize, mark: u8) -> Result<()> {
         self.pair.memory()[self.room + bytes - 1] = mark;
         self.post(Operation::Write, bytes)
     }
 
-    fn prove(&mut self) -> io::Result<()> {
-        let (sent, local) = (pattern(), self.outgoing(PROOF_BYTES));
+    fn prove(&mut self) -> Result<()> {
+        let sent = pattern();
+        let local = self.outgoing(PROOF_BYTES);
         self.pair.memory()[local.clone()].copy_from_slice(&sent);
-        during(&format!("small messages pass, {BUT_LARGE} write"), self.complete(Operation::Write, PROOF_BYTES))?;
+        let written = self.complete(Operation::Write, PROOF_BYTES);
+        failing_as(ProbeFailure::LargeFramesLost, "small messages pass, but a large write", written)?;
         self.pair.memory()[local.clone()].fill(0);
-        during(&format!("writes pass, {BUT_LARGE} read"), self.complete(Operation::Read, PROOF_BYTES))?;
+        let read = self.complete(Operation::Read, PROOF_BYTES);
+        failing_as(ProbeFailure::LargeFramesLost, "writes pass, but a large read", read)?;
         compare(&sent, &self.pair.memory()[local])
     }
 
-    fn time(&mut self, verb: Verb, bytes: usize, trips: Option<usize>) -> io::Result<Vec<u64>> {
+    fn time(&mut self, verb: Verb, bytes: usize, trips: Option<usize>) -> Result<Vec<u64>> {
         match verb {
             Verb::Send => sampler::sample(trips, || self.ping(Operation::Send, bytes)),
             Verb::Read => sampler::sample(trips, || self.complete(Operation::Read, bytes)),
@@ -126,8 +133,9 @@ impl Probe {
         }
     }
 
-    fn stream(&mut self, bytes: usize, length: Duration, stop: &AtomicBool) -> io::Result<Measured> {
-        let (window, start) = ((WINDOW_BYTES / bytes).clamp(2, 64), Instant::now());
+    fn stream(&mut self, bytes: usize, length: Duration, stop: &AtomicBool) -> Result<Measured> {
+        let window = (WINDOW_BYTES / bytes).clamp(2, 64);
+        let start = Instant::now();
         let (mut posted, mut done) = (0, 0);
         loop {
             let more = posted == 0 || (start.elapsed() < length && !stop.load(Ordering::Relaxed));
@@ -145,36 +153,36 @@ impl Probe {
     }
 
     /// Checks that the work fits, and clears the byte that a polled write changes.
-    fn prepare(&mut self, work: Work) -> io::Result<()> {
+    fn prepare(&mut self, work: Work) -> Result<()> {
         let bytes = Some(work.bytes()).filter(|bytes| (1..=self.room).contains(bytes)).ok_or_else(unsuited)?;
         self.pair.memory()[bytes - 1] = 0;
         Ok(())
     }
 }
 
-impl Link for Probe {
+impl ProbeEnd for Probe {
     fn endpoint(&self) -> Endpoint {
         Endpoint::QueuePair(self.pair.info())
     }
 
-    fn connect(&mut self, other: Endpoint, _: &AtomicBool) -> io::Result<()> {
+    fn connect(&mut self, other: Endpoint, _: &AtomicBool) -> Result<()> {
         let Endpoint::QueuePair(other) = other else { return Err(unsuited()) };
         self.spins = other.polled && self.pair.info().polled;
-        self.pair.connect(&self.path, other)
+        self.pair.connect(&self.vector, other)
     }
 
-    fn carrier(&mut self) -> Option<&mut dyn Carrier> {
+    fn channel(&mut self) -> Option<&mut dyn DataChannel> {
         Some(self)
     }
 }
 
-impl Carrier for Probe {
+impl DataChannel for Probe {
     fn ready(&mut self, may_poll: bool) -> Option<cpu::Core> {
         self.pair.allow_polling(may_poll);
-        self.near.as_deref().filter(|_| may_poll).and_then(cpu::pin_near)
+        if may_poll { cpu::pin_near(self.near.as_deref()?) } else { None }
     }
 
-    fn lead(&mut self, work: Work, stop: &AtomicBool) -> io::Result<Measured> {
+    fn lead(&mut self, work: Work, stop: &AtomicBool) -> Result<Measured> {
         self.prepare(work)?;
         during("a small message", self.ping(Operation::Send, 0))?;
         let timed = |nanoseconds| Measured { nanoseconds, ..Measured::default() };
@@ -188,7 +196,7 @@ impl Carrier for Probe {
         Ok(Measured { polled: self.pair.info().polled, ..measured })
     }
 
-    fn follow(&mut self, work: Work, stop: &AtomicBool) -> io::Result<()> {
+    fn follow(&mut self, work: Work, stop: &AtomicBool) -> Result<()> {
         let limit = &Limit::lifetime(stop);
         self.message(limit)?;
         self.prepare(work)?;
@@ -208,12 +216,12 @@ impl Carrier for Probe {
         Ok(())
     }
 
-    fn send(&mut self, number: u64, bytes: usize) -> io::Result<()> {
+    fn send(&mut self, number: u64, bytes: usize) -> Result<()> {
         self.pair.memory()[self.room..][..8].copy_from_slice(&number.to_be_bytes());
         self.post(Operation::Send, bytes.clamp(8, self.room))
     }
 
-    fn receive(&mut self, bytes: usize) -> io::Result<u64> {
+    fn receive(&mut self, bytes: usize) -> Result<u64> {
         self.message(&Limit::patience(bytes))?;
         Ok(u64::from_be_bytes(*self.pair.memory().first_chunk().expect("room for a proof")))
     }

@@ -1,7 +1,8 @@
 //! Times round trips: a warm-up, then as many as a short budget allows.
 
-use std::io;
 use std::time::{Duration, Instant};
+
+use super::error::Result;
 
 const MAX_TRIPS: usize = 100_000;
 const WARM_UP_TRIPS: usize = 200;
@@ -13,7 +14,7 @@ const ENOUGH: [(usize, Duration); 3] =
 
 /// The duration of each `round_trip`, in nanoseconds: `trips` of them, if given.
 /// The timed loop does not allocate.
-pub fn sample(trips: Option<usize>, mut round_trip: impl FnMut() -> io::Result<()>) -> io::Result<Vec<u64>> {
+pub fn sample(trips: Option<usize>, mut round_trip: impl FnMut() -> Result<()>) -> Result<Vec<u64>> {
     let start = Instant::now();
     for _ in (0..WARM_UP_TRIPS).take_while(|&trip| trip == 0 || start.elapsed() < WARM_UP_TIME) {
         round_trip()?;
@@ -34,6 +35,7 @@ pub fn sample(trips: Option<usize>, mut round_trip: impl FnMut() -> io::Result<(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::node::probe::error::unsuited;
 
     #[test]
     fn warm_up_trips_are_not_among_the_samples() {
@@ -48,6 +50,6 @@ mod tests {
     #[test]
     fn a_path_that_dies_part_way_gives_no_figures() {
         let mut trips = 0..3;
-        assert!(sample(None, || trips.next().map(drop).ok_or_else(|| io::Error::other("dead"))).is_err());
+        assert!(sample(None, || trips.next().map(drop).ok_or_else(unsuited)).is_err());
     }
 }

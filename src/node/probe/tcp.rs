@@ -9,9 +9,12 @@ use std::time::{Duration, Instant};
 
 use socket2::{Domain, Socket, Type};
 
+use super::end::{DataChannel, ProbeEnd};
+use super::error::{Result, during, failing_as, unsuited};
 use super::limit::{GLANCE, Limit};
-use super::{Carrier, Link, compare, cpu, during, pattern, sampler, unsuited};
-use crate::plan::probe::spec::{BUT_LARGE, Endpoint, Measured, PROOF_BYTES, Spec, Work};
+use super::proof::{compare, pattern};
+use super::{cpu, sampler};
+use crate::plan::probe::spec::{Endpoint, Measured, PROOF_BYTES, ProbeFailure, Spec, Work};
 
 const MORE: u8 = 0;
 const LAST: u8 = 1;
@@ -27,7 +30,7 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub fn open(spec: &Spec, room: usize) -> io::Result<Self> {
+    pub fn open(spec: &Spec, room: usize) -> Result<Self> {
         let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
         socket.bind_device(Some(spec.port.as_bytes()))?;
         during(&format!("binding {}", spec.address), socket.bind(&SocketAddr::from((spec.address, 0)).into()))?;
@@ -39,7 +42,7 @@ impl Probe {
     }
 
     /// The connection from the probe's own client; any other is closed.
-    fn accept(&self, client: SocketAddr, limit: &Limit<'_>) -> io::Result<Socket> {
+    fn accept(&self, client: SocketAddr, limit: &Limit<'_>) -> Result<Socket> {
         loop {
             limit.readable(self.socket.as_fd())?;
             let (socket, from) = self.socket.accept()?;
@@ -49,26 +52,26 @@ impl Probe {
         }
     }
 
-    fn dial(&self, server: SocketAddr) -> io::Result<()> {
+    fn dial(&self, server: SocketAddr) -> Result<()> {
         self.socket.set_nonblocking(true)?;
         match self.socket.connect(&server.into()) {
-            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error.into()),
             _ => Limit::patience(0).writable(self.socket.as_fd())?,
         }
         self.socket.take_error()?.map_or(Ok(()), Err)?;
-        self.socket.set_nonblocking(false)
+        Ok(self.socket.set_nonblocking(false)?)
     }
 
-    fn write(&mut self, bytes: usize) -> io::Result<()> {
-        let (mut rest, limit) =
-            (self.buffer.get(..bytes).ok_or_else(unsuited)?, &Limit::patience(bytes + BUFFERED_BYTES));
+    fn write(&mut self, bytes: usize) -> Result<()> {
+        let mut rest = self.buffer.get(..bytes).ok_or_else(unsuited)?;
+        let limit = &Limit::patience(bytes + BUFFERED_BYTES);
         while !rest.is_empty() {
             rest = &rest[progress((&self.socket).write(rest), limit)?..];
         }
         Ok(())
     }
 
-    fn read(&mut self, bytes: usize, limit: &Limit<'_>) -> io::Result<()> {
+    fn read(&mut self, bytes: usize, limit: &Limit<'_>) -> Result<()> {
         let mut rest = self.buffer.get_mut(..bytes).ok_or_else(unsuited)?;
         while !rest.is_empty() {
             let length = progress((&self.socket).read(rest), limit)?;
@@ -77,24 +80,26 @@ impl Probe {
         Ok(())
     }
 
-    fn echo(&mut self, flag: u8, bytes: usize) -> io::Result<()> {
+    fn echo(&mut self, flag: u8, bytes: usize) -> Result<()> {
         self.buffer[0] = flag;
         self.write(bytes)?;
         self.read(bytes, &Limit::patience(2 * bytes))
     }
 
-    fn prove(&mut self) -> io::Result<()> {
+    fn prove(&mut self) -> Result<()> {
         let mut sent = pattern();
         sent[0] = LAST;
         self.buffer[..PROOF_BYTES].copy_from_slice(&sent);
         self.write(PROOF_BYTES)?;
         self.buffer.fill(0);
-        during(&format!("it connects, {BUT_LARGE} message"), self.read(PROOF_BYTES, &Limit::patience(0)))?;
+        let echoed = self.read(PROOF_BYTES, &Limit::patience(0));
+        failing_as(ProbeFailure::LargeFramesLost, "it connects, but a large message", echoed)?;
         compare(&sent, &self.buffer)
     }
 
-    fn stream(&mut self, bytes: usize, length: Duration, stop: &AtomicBool) -> io::Result<Measured> {
-        let (start, mut streamed) = (Instant::now(), 0);
+    fn stream(&mut self, bytes: usize, length: Duration, stop: &AtomicBool) -> Result<Measured> {
+        let start = Instant::now();
+        let mut streamed = 0;
         self.buffer[0] = MORE;
         while self.buffer[0] == MORE {
             self.buffer[0] = if start.elapsed() < length && !stop.load(Ordering::Relaxed) { MORE } else { LAST };
@@ -107,22 +112,22 @@ impl Probe {
 }
 
 /// The bytes that a read or write moved: none if it only timed out, and `limit` allows another try.
-fn progress(result: io::Result<usize>, limit: &Limit<'_>) -> io::Result<usize> {
+fn progress(result: io::Result<usize>, limit: &Limit<'_>) -> Result<usize> {
     match result {
-        Ok(0) => Err(io::Error::other("the other end closed the connection")),
+        Ok(0) => Err(ProbeFailure::Rejected.because("the other end closed the connection")),
         Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
             limit.check().map(|()| 0)
         }
-        other => other,
+        other => Ok(other?),
     }
 }
 
-impl Link for Probe {
+impl ProbeEnd for Probe {
     fn endpoint(&self) -> Endpoint {
         Endpoint::Port(self.port)
     }
 
-    fn connect(&mut self, other: Endpoint, stop: &AtomicBool) -> io::Result<()> {
+    fn connect(&mut self, other: Endpoint, stop: &AtomicBool) -> Result<()> {
         let Endpoint::Port(port) = other else { return Err(unsuited()) };
         let other = SocketAddr::from((self.spec.peer, port));
         if self.spec.server {
@@ -132,20 +137,20 @@ impl Link for Probe {
         }
         self.socket.set_tcp_nodelay(true)?;
         self.socket.set_read_timeout(Some(GLANCE))?;
-        self.socket.set_write_timeout(Some(GLANCE))
+        Ok(self.socket.set_write_timeout(Some(GLANCE))?)
     }
 
-    fn carrier(&mut self) -> Option<&mut dyn Carrier> {
+    fn channel(&mut self) -> Option<&mut dyn DataChannel> {
         Some(self)
     }
 }
 
-impl Carrier for Probe {
+impl DataChannel for Probe {
     fn ready(&mut self, _: bool) -> Option<cpu::Core> {
         None
     }
 
-    fn lead(&mut self, work: Work, stop: &AtomicBool) -> io::Result<Measured> {
+    fn lead(&mut self, work: Work, stop: &AtomicBool) -> Result<Measured> {
         match work {
             Work::Prove => self.prove().map(|()| Measured::default()),
             Work::Time { bytes, trips, .. } => {
@@ -157,7 +162,7 @@ impl Carrier for Probe {
         }
     }
 
-    fn follow(&mut self, work: Work, stop: &AtomicBool) -> io::Result<()> {
+    fn follow(&mut self, work: Work, stop: &AtomicBool) -> Result<()> {
         let limit = &Limit::lifetime(stop);
         loop {
             self.read(work.bytes().max(1), limit)?;
@@ -169,12 +174,12 @@ impl Carrier for Probe {
         }
     }
 
-    fn send(&mut self, number: u64, bytes: usize) -> io::Result<()> {
+    fn send(&mut self, number: u64, bytes: usize) -> Result<()> {
         self.buffer[..8].copy_from_slice(&number.to_be_bytes());
         self.write(bytes.max(8))
     }
 
-    fn receive(&mut self, bytes: usize) -> io::Result<u64> {
+    fn receive(&mut self, bytes: usize) -> Result<u64> {
         self.read(bytes.max(8), &Limit::patience(bytes))?;
         Ok(u64::from_be_bytes(*self.buffer.first_chunk().expect("room for a proof")))
     }

@@ -71,7 +71,8 @@ fn say_ready() {
 impl Keeper {
     /// Restores each fabric that has a new or bounced port, or all `again`. Returns whether all went well.
     fn restore(&mut self, again: bool) -> io::Result<bool> {
-        let (lock, mut host) = (Lock::take(KEEPER)?, Host::open()?);
+        let lock = Lock::take(KEEPER).map_err(io::Error::other)?;
+        let mut host = Host::open()?;
         let mut failures = Vec::from_iter(transaction::undo(&lock, &mut host).err().map(|error| error.to_string()));
         let (state, links) = (store::state(&host)?, inventory::indexes(&host));
         for fabric in state.fabrics.iter().filter(|fabric| fabric.persist) {

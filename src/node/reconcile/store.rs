@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files;
 use crate::node::host::{Host, inventory, lock};
+use crate::node::protocol::AgentError;
 use crate::plan::state::{Journal, NodeState, STATE_VERSION};
 use crate::store::document::Document;
 
@@ -60,7 +61,7 @@ pub struct Lock(Flock<File>);
 
 impl Lock {
     /// Refuses, naming the holder, unless that is the keeper. The keeper itself waits for anyone.
-    pub fn take(holder: &str) -> io::Result<Self> {
+    pub fn take(holder: &str) -> Result<Self, AgentError> {
         let deadline = Instant::now() + KEEPER_PATIENCE;
         loop {
             let how = if holder == KEEPER { FlockArg::LockExclusive } else { FlockArg::LockExclusiveNonblock };
@@ -73,9 +74,7 @@ impl Lock {
                 Err((file, _)) => io::read_to_string(file)?,
             };
             if !(other.is_empty() || other == KEEPER) || Instant::now() > deadline {
-                return Err(io::Error::other(format!(
-                    "{other} is changing this node. Try again when that has finished"
-                )));
+                return Err(AgentError::Locked { holder: other });
             }
             std::thread::sleep(Duration::from_millis(50));
         }

@@ -5,6 +5,7 @@ use std::io;
 use super::store::{self, Lock};
 use super::{engine, persist};
 use crate::node::host::{Host, route};
+use crate::node::protocol::AgentError;
 use crate::plan::change::{Diff, Live};
 use crate::plan::diff::{self, Transition};
 use crate::plan::goals;
@@ -45,19 +46,20 @@ pub fn diff(wanted: &Wanted) -> io::Result<Diff> {
 }
 
 impl Transaction {
-    pub fn begin(holder: &str, wanted: Wanted) -> io::Result<Self> {
-        let (lock, mut host) = (Lock::take(holder)?, Host::open()?);
+    pub fn begin(holder: &str, wanted: Wanted) -> Result<Self, AgentError> {
+        let lock = Lock::take(holder)?;
+        let mut host = Host::open()?;
         undo(&lock, &mut host)?;
         let previous = store::state(&host)?;
         let (next, live) = transition(&mut host, &previous, &wanted)?;
         if !next.conflicts.is_empty() {
-            return Err(io::Error::other(next.conflicts.join("\n")));
+            return Err(AgentError::Conflicts(next.conflicts));
         }
         lock.write_journal(&Journal { previous, undo: goals::undo(&next.goals, &live) })?;
         Ok(Self { lock, host, wanted, next, installed: false })
     }
 
-    pub fn apply(&mut self, through: Stage) -> io::Result<()> {
+    pub fn apply(&mut self, through: Stage) -> Result<(), AgentError> {
         // First, so that a network manager has let go of the ports before they are configured.
         if !std::mem::replace(&mut self.installed, true) {
             let ports: Vec<&str> = self.wanted.ports.iter().map(|port| port.name.as_str()).collect();
@@ -77,7 +79,7 @@ impl Transaction {
         }
         let unmet =
             if through == Stage::Redirect { engine::unmet(&mut self.host, &self.next.goals)? } else { Vec::new() };
-        if unmet.is_empty() { Ok(()) } else { Err(io::Error::other(format!("on reading back, {}", unmet.join("; ")))) }
+        if unmet.is_empty() { Ok(()) } else { Err(AgentError::Unmet(unmet)) }
     }
 
     pub fn commit(&self) -> io::Result<()> {
@@ -87,14 +89,14 @@ impl Transaction {
         self.lock.settle(&self.next.state)
     }
 
-    pub fn roll_back(mut self) -> io::Result<()> {
+    pub fn roll_back(mut self) -> Result<(), AgentError> {
         undo(&self.lock, &mut self.host)
     }
 }
 
 /// Takes back the transaction in the journal, if there is one. The journal goes even if something
 /// is left: that is reported now, and must not block every later apply.
-pub fn undo(lock: &Lock, host: &mut Host) -> io::Result<()> {
+pub fn undo(lock: &Lock, host: &mut Host) -> Result<(), AgentError> {
     let Some(journal) = store::journal()? else { return Ok(()) };
     let causes = engine::enforce_most(host, &journal.undo)?;
     let mut left = engine::unmet(host, &journal.undo)?;
@@ -102,11 +104,5 @@ pub fn undo(lock: &Lock, host: &mut Host) -> io::Result<()> {
     left.extend(files.err().map(|error| error.to_string()));
     // Recorded, since a controller that has died is not there to be told.
     lock.settle(&NodeState { left: [&journal.previous.left[..], &left].concat(), ..journal.previous })?;
-    match left.is_empty() {
-        true => Ok(()),
-        false => Err(io::Error::other(format!(
-            "could not be put back as it was:\n  {}",
-            [left, causes].concat().join("\n  ")
-        ))),
-    }
+    if left.is_empty() { Ok(()) } else { Err(AgentError::NotRestored([left, causes].concat())) }
 }

@@ -26,6 +26,28 @@ pub const NO_RDMA_CM: &str = "rdma_cm is not available (it needs librdmacm and t
 /// In the reason of a proof that failed only once its frames were large.
 pub const BUT_LARGE: &str = "but a large";
 
+/// How a probe failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ProbeFailure {
+    /// There is no route to the peer, or it leaves by another port.
+    NoRoute,
+    NoRdmaDevice,
+    /// The port's address is not in the GID table.
+    NoGid,
+    /// rdma_cm could not be tried at all.
+    NoRdmaCm,
+    NoAnswer,
+    /// The peer refused the connection or a request, or closed it.
+    Rejected,
+    /// A proof failed only once its frames were large.
+    LargeFramesLost,
+    /// The data arrived changed.
+    Corrupted,
+    /// Anything else, such as a system call that failed.
+    Other,
+}
+
 /// One end of a connection.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spec {

@@ -4,9 +4,9 @@
 use std::ffi::CStr;
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::BorrowedFd;
+use std::ptr;
 use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
-use std::{io, ptr};
 
 use rdma_mummy_sys as sys;
 use socket2::SockAddr;
@@ -14,9 +14,12 @@ use sys::rdma_cm_event_type as event;
 
 use super::queue_pair::reliable;
 use super::{blank, done, made};
+use crate::node::probe::end::{DataChannel, ProbeEnd};
+use crate::node::probe::error::{ProbeError, Result, during, unsuited};
 use crate::node::probe::limit::{Limit, PATIENCE};
-use crate::node::probe::{Carrier, Link, during};
-use crate::plan::probe::spec::{Endpoint, NO_RDMA_CM, Spec};
+use crate::plan::probe::spec::{Endpoint, ProbeFailure, Spec};
+
+const MISSING: &str = "rdma_cm is not available (it needs librdmacm and the rdma_ucm module)";
 
 struct Channel(*mut sys::rdma_event_channel);
 
@@ -42,11 +45,13 @@ fn parameters() -> sys::rdma_conn_param {
 }
 
 impl Probe {
-    pub fn open(spec: &Spec) -> io::Result<Self> {
+    pub fn open(spec: &Spec) -> Result<Self> {
         // SAFETY: each call gets the live channel or id made just before it, and a valid address.
         unsafe {
-            let channel = made(NO_RDMA_CM, sys::rdma_create_event_channel())?;
-            let (channel, mut id) = (Rc::new(Channel(channel)), ptr::null_mut());
+            let channel = made(MISSING, sys::rdma_create_event_channel())
+                .map_err(|error| ProbeError { failure: ProbeFailure::NoRdmaCm, ..error })?;
+            let channel = Rc::new(Channel(channel));
+            let mut id = ptr::null_mut();
             done(
                 "creating an id",
                 sys::rdma_create_id(channel.0, &mut id, ptr::null_mut(), sys::rdma_port_space::RDMA_PS_TCP),
@@ -62,24 +67,24 @@ impl Probe {
     }
 }
 
-impl Link for Probe {
+impl ProbeEnd for Probe {
     fn endpoint(&self) -> Endpoint {
         // SAFETY: the id is bound to an IPv4 address, and the source address opens `route.addr`.
         let bound = unsafe { (&raw const (*self.id.id).route.addr).cast::<libc::sockaddr_in>().read() };
         Endpoint::Port(u16::from_be(bound.sin_port))
     }
 
-    fn connect(&mut self, other: Endpoint, stop: &AtomicBool) -> io::Result<()> {
+    fn connect(&mut self, other: Endpoint, stop: &AtomicBool) -> Result<()> {
         if self.spec.server { self.accept(stop) } else { self.dial(other) }
     }
 
-    fn carrier(&mut self) -> Option<&mut dyn Carrier> {
+    fn channel(&mut self) -> Option<&mut dyn DataChannel> {
         None
     }
 }
 
 impl Probe {
-    fn accept(&mut self, stop: &AtomicBool) -> io::Result<()> {
+    fn accept(&mut self, stop: &AtomicBool) -> Result<()> {
         let limit = &Limit::lifetime(stop);
         let id = self.id.expect(event::RDMA_CM_EVENT_CONNECT_REQUEST, limit)?;
         let client = Id { id, channel: self.id.channel.clone() };
@@ -91,9 +96,11 @@ impl Probe {
         Ok(())
     }
 
-    fn dial(&self, other: Endpoint) -> io::Result<()> {
-        let Endpoint::Port(port) = other else { return Err(io::Error::other("the other end is not an rdma_cm port")) };
-        let (id, limit, wait) = (&self.id, &Limit::patience(0), PATIENCE.as_millis() as i32);
+    fn dial(&self, other: Endpoint) -> Result<()> {
+        let Endpoint::Port(port) = other else { return Err(unsuited()) };
+        let id = &self.id;
+        let limit = &Limit::patience(0);
+        let wait = PATIENCE.as_millis() as i32;
         let peer = socket_address(self.spec.peer, port);
         // SAFETY: the id is alive, and each call follows the event that the one before it raises.
         unsafe {
@@ -114,7 +121,7 @@ impl Probe {
 
 impl Id {
     /// Waits for the next event, which must be `wanted`, and returns the id that it is about.
-    fn expect(&self, wanted: event::Type, limit: &Limit<'_>) -> io::Result<*mut sys::rdma_cm_id> {
+    fn expect(&self, wanted: event::Type, limit: &Limit<'_>) -> Result<*mut sys::rdma_cm_id> {
         // SAFETY: the channel is alive, and the event is read before it is acknowledged.
         unsafe {
             limit.readable(BorrowedFd::borrow_raw((*self.channel.0).fd))?;
@@ -125,14 +132,14 @@ impl Id {
             if kind == wanted {
                 return Ok(id);
             }
-            Err(io::Error::other(format!(
-                "{} (status {status})",
-                CStr::from_ptr(sys::rdma_event_str(kind)).to_string_lossy()
-            )))
+            let failure =
+                if kind == event::RDMA_CM_EVENT_REJECTED { ProbeFailure::Rejected } else { ProbeFailure::NoAnswer };
+            let name = CStr::from_ptr(sys::rdma_event_str(kind)).to_string_lossy();
+            Err(failure.because(format!("{name} (status {status})")))
         }
     }
 
-    fn create_queue_pair(&self) -> io::Result<()> {
+    fn create_queue_pair(&self) -> Result<()> {
         // SAFETY: the id is bound to a device; librdmacm supplies the domain and completion queues.
         done("creating a queue pair", unsafe { sys::rdma_create_qp(self.id, ptr::null_mut(), &mut reliable(1)) })
     }

@@ -1,15 +1,17 @@
 //! A completion queue, waited on by polling or by sleeping on its channel.
 
 use std::os::fd::BorrowedFd;
+use std::ptr;
 use std::rc::Rc;
-use std::{io, ptr};
 
 use rdma_mummy_sys as sys;
 use sys::ibv_wc_status as status;
 
 use super::device::Device;
 use super::{blank, done, made};
+use crate::node::probe::error::{ProbeError, Result};
 use crate::node::probe::limit::Limit;
+use crate::plan::probe::spec::ProbeFailure;
 
 /// The work request id of an operation that the caller waits for.
 pub const AWAITED: u64 = 1;
@@ -35,7 +37,7 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn new(device: &Rc<Device>, depth: u32) -> io::Result<Self> {
+    pub fn new(device: &Rc<Device>, depth: u32) -> Result<Self> {
         let mut this = Self {
             queue: ptr::null_mut(),
             channel: ptr::null_mut(),
@@ -52,7 +54,7 @@ impl Completions {
         Ok(this)
     }
 
-    pub fn wait(&mut self, limit: &Limit<'_>) -> io::Result<Done> {
+    pub fn wait(&mut self, limit: &Limit<'_>) -> Result<Done> {
         let mut polls = 0u32;
         loop {
             if let Some(done) = self.poll()? {
@@ -68,7 +70,7 @@ impl Completions {
     }
 
     /// Polls until `happened`, for what raises no completion on this side.
-    pub fn spin_until(&mut self, limit: &Limit<'_>, happened: impl Fn() -> bool) -> io::Result<()> {
+    pub fn spin_until(&mut self, limit: &Limit<'_>, happened: impl Fn() -> bool) -> Result<()> {
         loop {
             // This frees the places of sends that have completed, and shows if one failed.
             self.poll()?;
@@ -80,7 +82,7 @@ impl Completions {
     }
 
     /// Arms the queue or, once it is armed and has been found empty again, waits for its event.
-    fn sleep(&mut self, limit: &Limit<'_>) -> io::Result<()> {
+    fn sleep(&mut self, limit: &Limit<'_>) -> Result<()> {
         // SAFETY: the queue and its channel are alive; every event taken is acknowledged at once.
         unsafe {
             if self.armed {
@@ -96,13 +98,13 @@ impl Completions {
         Ok(())
     }
 
-    fn poll(&mut self) -> io::Result<Option<Done>> {
+    fn poll(&mut self) -> Result<Option<Done>> {
         // SAFETY: a work completion is a plain structure.
         let mut work: sys::ibv_wc = unsafe { blank() };
         // SAFETY: the queue is alive, and there is room for the one completion asked for.
         match unsafe { sys::ibv_poll_cq(self.queue, 1, &mut work) } {
             0 => Ok(None),
-            ..0 => Err(io::Error::other("polling the completion queue failed")),
+            ..0 => Err(ProbeFailure::Other.because("polling the completion queue failed")),
             _ if work.status != status::IBV_WC_SUCCESS => Err(failure(work.status)),
             // Every kind of receive has this bit.
             _ if work.opcode & sys::ibv_wc_opcode::IBV_WC_RECV != 0 => Ok(Some(Done::Received(work.byte_len as usize))),
@@ -111,17 +113,18 @@ impl Completions {
     }
 }
 
-fn failure(code: status::Type) -> io::Error {
-    let meaning = match code {
-        status::IBV_WC_RETRY_EXC_ERR => "no answer after every retry",
-        status::IBV_WC_RNR_RETRY_EXC_ERR => "the peer was not ready to receive",
-        status::IBV_WC_WR_FLUSH_ERR => "the connection broke; a packet could not be sent",
-        status::IBV_WC_LOC_QP_OP_ERR => "a packet could not be sent",
-        status::IBV_WC_REM_INV_REQ_ERR => "the peer rejected the request, as it does when MTUs differ",
-        status::IBV_WC_REM_ACCESS_ERR => "the peer refused access to its memory",
-        _ => "the operation failed",
+fn failure(code: status::Type) -> ProbeError {
+    use ProbeFailure::{NoAnswer, Other, Rejected};
+    let (failure, meaning) = match code {
+        status::IBV_WC_RETRY_EXC_ERR => (NoAnswer, "no answer after every retry"),
+        status::IBV_WC_RNR_RETRY_EXC_ERR => (Rejected, "the peer was not ready to receive"),
+        status::IBV_WC_WR_FLUSH_ERR => (Other, "the connection broke; a packet could not be sent"),
+        status::IBV_WC_LOC_QP_OP_ERR => (Other, "a packet could not be sent"),
+        status::IBV_WC_REM_INV_REQ_ERR => (Rejected, "the peer rejected the request, as it does when MTUs differ"),
+        status::IBV_WC_REM_ACCESS_ERR => (Rejected, "the peer refused access to its memory"),
+        _ => (Other, "the operation failed"),
     };
-    io::Error::other(format!("{meaning} (completion status {code})"))
+    failure.because(format!("{meaning} (completion status {code})"))
 }
 
 impl Drop for Completions {

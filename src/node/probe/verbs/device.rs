@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ffi::CStr;
-use std::io;
 use std::sync::{Arc, Mutex, Weak};
 
 use rdma_mummy_sys as sys;
 
 use super::{blank, done, made};
+use crate::node::probe::error::Result;
+use crate::plan::probe::spec::ProbeFailure;
 
 /// Opening a device is the slowest part of a probe, so probes that overlap share one context.
 /// It is not kept beyond them: a device that is open cannot be removed or reloaded.
@@ -28,7 +29,7 @@ pub struct Device {
 }
 
 impl Device {
-    pub fn open(name: &str) -> io::Result<Self> {
+    pub fn open(name: &str) -> Result<Self> {
         let mut contexts = CONTEXTS.lock().expect("no holder panics");
         let open = contexts.get(name).and_then(Weak::upgrade);
         let shared = open.map_or_else(|| open_context(name).map(Context).map(Arc::new), Ok)?;
@@ -39,7 +40,7 @@ impl Device {
     }
 
     /// The port's active MTU, as an `ibv_mtu`.
-    pub fn active_mtu(&self, port: u8) -> io::Result<u32> {
+    pub fn active_mtu(&self, port: u8) -> Result<u32> {
         // SAFETY: the context is open, and the attributes are a plain structure for it to fill.
         unsafe {
             let mut attributes: sys::ibv_port_attr = blank();
@@ -49,7 +50,7 @@ impl Device {
     }
 }
 
-fn open_context(name: &str) -> io::Result<*mut sys::ibv_context> {
+fn open_context(name: &str) -> Result<*mut sys::ibv_context> {
     let mut count = 0;
     // SAFETY: the list holds `count` devices with NUL-terminated names until it is freed, and an
     // open context does not depend on it.
@@ -60,7 +61,7 @@ fn open_context(name: &str) -> io::Result<*mut sys::ibv_context> {
         };
         let context = match std::slice::from_raw_parts(list, count as usize).iter().find(is_it) {
             Some(device) => made(&format!("opening {name}"), sys::ibv_open_device(*device)),
-            None => Err(io::Error::other(format!(
+            None => Err(ProbeFailure::NoRdmaDevice.because(format!(
                 "libibverbs does not list {name}: its provider (ibverbs-providers) or its node in /dev/infiniband is missing"
             ))),
         };

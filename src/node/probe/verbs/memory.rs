@@ -1,6 +1,5 @@
 //! A buffer that the card, and the one peer connected to it, can read and write.
 
-use std::io;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -8,6 +7,7 @@ use rdma_mummy_sys as sys;
 
 use super::device::Device;
 use super::made;
+use crate::node::probe::error::Result;
 
 pub struct Memory {
     region: *mut sys::ibv_mr,
@@ -21,7 +21,7 @@ pub fn access() -> u32 {
 }
 
 impl Memory {
-    pub fn register(device: &Rc<Device>, length: usize) -> io::Result<Self> {
+    pub fn register(device: &Rc<Device>, length: usize) -> Result<Self> {
         let mut bytes = vec![0; length];
         // SAFETY: the buffer is never resized, and is freed only after the region is deregistered.
         let region = unsafe { sys::ibv_reg_mr(device.domain, bytes.as_mut_ptr().cast(), length, access() as i32) };
@@ -40,7 +40,7 @@ impl Memory {
     }
 
     /// Another buffer in the same domain.
-    pub fn another(&self, length: usize) -> io::Result<Self> {
+    pub fn another(&self, length: usize) -> Result<Self> {
         Self::register(&self.device, length)
     }
 

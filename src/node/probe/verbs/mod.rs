@@ -10,20 +10,22 @@ mod queue_pair;
 
 use std::io;
 
+use super::error::{Result, during};
+
 pub use completion::Done;
-pub use queue_pair::{Operation, Path, QueuePair};
+pub use queue_pair::{AddressVector, Operation, QueuePair};
 
 /// The result of a call that returns null and sets `errno`.
-fn made<T>(what: &str, pointer: *mut T) -> io::Result<*mut T> {
-    if pointer.is_null() { super::during(what, Err(io::Error::last_os_error())) } else { Ok(pointer) }
+fn made<T>(what: &str, pointer: *mut T) -> Result<*mut T> {
+    if pointer.is_null() { during(what, Err(io::Error::last_os_error())) } else { Ok(pointer) }
 }
 
 /// The result of a call that returns an errno, or -1 with `errno` set.
-fn done(what: &str, code: i32) -> io::Result<()> {
+fn done(what: &str, code: i32) -> Result<()> {
     match code {
         0 => Ok(()),
-        ..0 => super::during(what, Err(io::Error::last_os_error())),
-        _ => super::during(what, Err(io::Error::from_raw_os_error(code))),
+        ..0 => during(what, Err(io::Error::last_os_error())),
+        _ => during(what, Err(io::Error::from_raw_os_error(code))),
     }
 }
 

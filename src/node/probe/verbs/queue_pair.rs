@@ -2,8 +2,8 @@
 
 use std::net::Ipv4Addr;
 use std::ops::Range;
+use std::ptr;
 use std::rc::Rc;
-use std::{io, ptr};
 
 use rdma_mummy_sys as sys;
 use sys::{ibv_qp_attr_mask as Mask, ibv_qp_state as state, ibv_send_flags as Flags, ibv_wr_opcode as opcode};
@@ -12,6 +12,7 @@ use super::completion::{AWAITED, Completions, Done};
 use super::device::Device;
 use super::memory::{self, Memory};
 use super::{blank, done, made};
+use crate::node::probe::error::Result;
 use crate::node::probe::limit::Limit;
 use crate::plan::probe::spec::QueuePairInfo;
 
@@ -36,7 +37,7 @@ pub enum Operation {
 }
 
 /// How packets get to the peer.
-pub struct Path {
+pub struct AddressVector {
     pub gid_index: u8,
     pub peer: Ipv4Addr,
     pub traffic_class: u8,
@@ -55,7 +56,7 @@ pub struct QueuePair {
 
 impl QueuePair {
     /// Opens a queue pair with `length` bytes of memory, ready to have receives posted.
-    pub fn open(device: &str, port: u8, length: usize, polled: bool) -> io::Result<Self> {
+    pub fn open(device: &str, port: u8, length: usize, polled: bool) -> Result<Self> {
         let device = Rc::new(Device::open(device)?);
         let mtu = device.active_mtu(port)?;
         let memory = Memory::register(&device, length)?;
@@ -92,26 +93,31 @@ impl QueuePair {
         self.memory.bytes()
     }
 
-    pub fn connect(&mut self, path: &Path, other: QueuePairInfo) -> io::Result<()> {
+    pub fn connect(&mut self, vector: &AddressVector, other: QueuePairInfo) -> Result<()> {
         self.other = other;
         let (own, port) = (self.own, self.port);
         let mask = Mask::IBV_QP_AV | Mask::IBV_QP_PATH_MTU | Mask::IBV_QP_DEST_QPN | Mask::IBV_QP_RQ_PSN;
         let mask = mask | Mask::IBV_QP_MAX_DEST_RD_ATOMIC | Mask::IBV_QP_MIN_RNR_TIMER;
         // This is where the kernel looks up the route and the next hop's MAC address.
-        self.modify(&format!("resolving {} (queue pair to RTR)", path.peer), state::IBV_QPS_RTR, mask, |attributes| {
-            attributes.path_mtu = own.mtu.min(other.mtu);
-            (attributes.dest_qp_num, attributes.rq_psn) = (other.number, other.psn);
-            (attributes.max_dest_rd_atomic, attributes.min_rnr_timer) = (1, 12);
-            let handle = &mut attributes.ah_attr;
-            (handle.is_global, handle.port_num, handle.sl) = (1, port, path.service_level);
-            handle.grh = sys::ibv_global_route {
-                dgid: sys::ibv_gid { raw: path.peer.to_ipv6_mapped().octets() },
-                flow_label: 0,
-                sgid_index: path.gid_index,
-                hop_limit: u8::MAX,
-                traffic_class: path.traffic_class,
-            };
-        })?;
+        self.modify(
+            &format!("resolving {} (queue pair to RTR)", vector.peer),
+            state::IBV_QPS_RTR,
+            mask,
+            |attributes| {
+                attributes.path_mtu = own.mtu.min(other.mtu);
+                (attributes.dest_qp_num, attributes.rq_psn) = (other.number, other.psn);
+                (attributes.max_dest_rd_atomic, attributes.min_rnr_timer) = (1, 12);
+                let handle = &mut attributes.ah_attr;
+                (handle.is_global, handle.port_num, handle.sl) = (1, port, vector.service_level);
+                handle.grh = sys::ibv_global_route {
+                    dgid: sys::ibv_gid { raw: vector.peer.to_ipv6_mapped().octets() },
+                    flow_label: 0,
+                    sgid_index: vector.gid_index,
+                    hop_limit: u8::MAX,
+                    traffic_class: vector.traffic_class,
+                };
+            },
+        )?;
         let mask = Mask::IBV_QP_TIMEOUT | Mask::IBV_QP_RETRY_CNT | Mask::IBV_QP_RNR_RETRY | Mask::IBV_QP_SQ_PSN;
         self.modify("queue pair to RTS", state::IBV_QPS_RTS, mask | Mask::IBV_QP_MAX_QP_RD_ATOMIC, |attributes| {
             (attributes.timeout, attributes.retry_cnt, attributes.rnr_retry) = (ACK_TIMEOUT, RETRIES, RETRIES);
@@ -125,7 +131,7 @@ impl QueuePair {
         to: state::Type,
         mask: Mask,
         fill: impl FnOnce(&mut sys::ibv_qp_attr),
-    ) -> io::Result<()> {
+    ) -> Result<()> {
         // SAFETY: the attributes are a plain structure.
         let mut attributes: sys::ibv_qp_attr = unsafe { blank() };
         attributes.qp_state = to;
@@ -134,7 +140,7 @@ impl QueuePair {
         done(what, unsafe { sys::ibv_modify_qp(self.pair, &mut attributes, (mask | Mask::IBV_QP_STATE).0 as i32) })
     }
 
-    pub fn receive(&mut self, into: Range<usize>) -> io::Result<()> {
+    pub fn receive(&mut self, into: Range<usize>) -> Result<()> {
         let mut piece = self.memory.piece(into);
         let mut request = sys::ibv_recv_wr { wr_id: 0, next: ptr::null_mut(), sg_list: &mut piece, num_sge: 1 };
         // SAFETY: the request is copied during the call, and names this queue pair's own memory.
@@ -142,7 +148,7 @@ impl QueuePair {
     }
 
     /// Starts an operation on `local`. If `awaited`, [`Self::wait`] gives [`Done::Awaited`] for it.
-    pub fn post(&mut self, operation: Operation, local: Range<usize>, awaited: bool) -> io::Result<()> {
+    pub fn post(&mut self, operation: Operation, local: Range<usize>, awaited: bool) -> Result<()> {
         let mut piece = self.memory.piece(local);
         // SAFETY: a work request is a plain structure.
         let mut request: sys::ibv_send_wr = unsafe { blank() };
@@ -168,17 +174,17 @@ impl QueuePair {
     }
 
     /// Polls until the byte at `at` is no longer `old`, and returns it.
-    pub fn watch(&mut self, at: usize, old: u8, limit: &Limit<'_>) -> io::Result<u8> {
+    pub fn watch(&mut self, at: usize, old: u8, limit: &Limit<'_>) -> Result<u8> {
         self.completions.spin_until(limit, || self.memory.peek(at) != old)?;
         Ok(self.memory.peek(at))
     }
 
     /// Allocates, registers and releases a buffer, as a program with no registration cache does for each message.
-    pub fn register_briefly(&self, length: usize) -> io::Result<()> {
+    pub fn register_briefly(&self, length: usize) -> Result<()> {
         self.memory.another(length).map(drop)
     }
 
-    pub fn wait(&mut self, limit: &Limit<'_>) -> io::Result<Done> {
+    pub fn wait(&mut self, limit: &Limit<'_>) -> Result<Done> {
         self.completions.wait(limit)
     }
 }
