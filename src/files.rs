@@ -66,14 +66,23 @@ impl Destination {
     }
 }
 
-/// Writes a new file beside `path`, and renames it once it is on the disk.
+/// The one atomic write: a new file beside `path`, renamed once it is on the disk.
 pub fn swap_in(path: &Path, mode: u32, mut contents: impl Read) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
     io::copy(&mut contents, &mut file)?;
     file.as_file().sync_all()?;
     file.persist(path)?;
-    Ok(())
+    sync_folder(folder)
+}
+
+/// Makes a rename or a removal outlast a power cut, unless the folder cannot be read or its file system cannot do that.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+    match File::open(folder).and_then(|folder| folder.sync_all()) {
+        Err(error) if matches!(error.kind(), PermissionDenied | InvalidInput | Unsupported) => Ok(()),
+        synced => synced,
+    }
 }
 
 pub fn is_stdout(path: &Path) -> bool {

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::fabric::topology::RoceVersion;
+use crate::plan::facts::pci_slot;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -149,11 +150,6 @@ impl Function {
     pub fn slot(&self) -> &str {
         pci_slot(&self.address)
     }
-}
-
-/// A PCI address less its function number. The functions of one card share it, and their link.
-pub fn pci_slot(address: &str) -> &str {
-    address.rsplit_once('.').map_or(address, |(slot, _)| slot)
 }
 
 impl Card {

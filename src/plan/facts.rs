@@ -163,3 +163,8 @@ impl Link {
         PortId { name: self.name.clone(), mac: self.mac.unwrap_or(Mac::NONE), pci: self.pci.clone() }
     }
 }
+
+/// A PCI address less its function number. The functions of one card share it, and their link.
+pub fn pci_slot(address: &str) -> &str {
+    address.rsplit_once('.').map_or(address, |(slot, _)| slot)
+}

@@ -5,11 +5,11 @@ use std::net::IpAddr;
 
 use super::{advice, cards};
 use crate::analysis::finding::Finding;
-use crate::analysis::machine::pci_slot;
 use crate::fabric::topology::{RoceMode, Topology, Transit};
 use crate::fabric::{Mac, PortRef};
 use crate::plan::binding;
 use crate::plan::card::CHAINING;
+use crate::plan::facts::pci_slot;
 use crate::plan::facts::{Firmware, ForeignRoute, NodeFacts, PortFacts};
 
 const OTHER_TRANSITS: &str = "Use `transit: tc` (the kernel or the card's switch passes frames on) or `routed`.";

@@ -1,23 +1,21 @@
 //! Writes and removes files so that a crash leaves the old contents or the new.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Read};
 use std::path::Path;
 
-use crate::files::swap_in;
+use crate::files::{swap_in, sync_folder};
 
 pub fn write(path: impl AsRef<Path>, mode: u32, contents: impl Read) -> io::Result<()> {
     let path = path.as_ref();
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)
+    fs::create_dir_all(path.parent().unwrap_or(path))
         .and_then(|()| swap_in(path, mode, contents))
-        .and_then(|()| File::open(folder)?.sync_all())
         .map_err(|error| io::Error::other(format!("writing {}: {error}", path.display())))
 }
 
 pub fn remove(path: impl AsRef<Path>) -> io::Result<()> {
     let path = path.as_ref();
-    unless_gone(path, fs::remove_file(path).and_then(|()| File::open(path.parent().unwrap_or(path))?.sync_all()))
+    unless_gone(path, fs::remove_file(path).and_then(|()| sync_folder(path.parent().unwrap_or(path))))
 }
 
 pub fn remove_folder(path: impl AsRef<Path>) -> io::Result<()> {

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::card::{CHAINING, CardSetting};
 use super::change::{Found, Goal, Live};
+use super::facts::pci_slot;
 use super::setting::{Item, LOOPBACK, Setting, Stage};
 use super::state::{AppliedFabric, Entry, NodeState, PortId, Wanted};
-use crate::analysis::machine::pci_slot;
 
 /// How a node gets from its present state to a wanted one.
 #[derive(Debug, Default)]
