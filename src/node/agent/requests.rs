@@ -57,10 +57,9 @@ impl Node {
                 answer(ports.collect::<io::Result<Vec<_>>>()?)
             }
             NodeRequest::Firmware(cards) => {
-                let mut host = Host::open()?;
-                answer(cards.iter().map(|pci| card::firmware::facts(&mut host, pci)).collect::<Vec<_>>())
+                answer(cards.iter().map(|pci| card::firmware::facts(pci)).collect::<Vec<_>>())
             }
-            NodeRequest::Firewall => answer(firewall::forward_drops()),
+            NodeRequest::Firewall => answer(firewall::forward_drops()?),
             NodeRequest::Machine => answer(machine::read("/sys".as_ref())),
             NodeRequest::Diff(wanted) => answer(transaction::diff(&wanted)?),
             NodeRequest::Begin { holder, wanted } => {

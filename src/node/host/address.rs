@@ -1,23 +1,23 @@
 //! IPv4 addresses on ports.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 
 use ipnet::{IpNet, Ipv4Net};
-use netlink_packet_route::RouteNetlinkMessage as Message;
 use netlink_packet_route::address::{AddressAttribute, AddressFlags, AddressMessage, AddressProtocol};
-use rtnetlink::AddressMessageBuilder;
+use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 
+use super::link::Links;
+use super::netlink::rtnl::{self, PROTOCOL};
 use super::netlink::{CREATE, EXCLUSIVE};
-use super::{Host, PROTOCOL};
 use crate::plan::change::Found;
 use crate::plan::setting::{Item, Setting};
 
 const MARK: AddressAttribute = AddressAttribute::Protocol(AddressProtocol::Other(PROTOCOL));
 
 /// Every address of both families.
-pub fn dump(host: &Host) -> io::Result<Vec<AddressMessage>> {
-    let replies = host.rtnl.dump(Message::GetAddress(AddressMessage::default()))?.into_iter();
+pub fn dump() -> io::Result<Vec<AddressMessage>> {
+    let replies = rtnl::dump(&Message::GetAddress(AddressMessage::default()))?.into_iter();
     Ok(replies
         .filter_map(|reply| if let Message::NewAddress(address) = reply { Some(address) } else { None })
         .collect())
@@ -41,36 +41,38 @@ pub fn is_marked(message: &AddressMessage) -> bool {
     message.attributes.contains(&MARK)
 }
 
-pub fn list(host: &Host) -> io::Result<Vec<Found>> {
+pub fn list(links: &Links) -> io::Result<Vec<Found>> {
     let found = |message: AddressMessage| {
         let IpNet::V4(address) = local(&message)? else { return None };
         let no_route =
             |a: &AddressAttribute| matches!(a, AddressAttribute::Flags(f) if f.contains(AddressFlags::Noprefixroute));
         // A /32 has no prefix route, whatever its flags say.
         let prefix_route = address.prefix_len() < 32 && !message.attributes.iter().any(no_route);
-        let setting = Setting::new(host.links.name(message.header.index)?, Item::Address { address, prefix_route });
+        let setting = Setting::new(links.name(message.header.index)?, Item::Address { address, prefix_route });
         Some(Found::new(setting, is_marked(&message)))
     };
-    Ok(dump(host)?.into_iter().filter_map(found).collect())
+    Ok(dump()?.into_iter().filter_map(found).collect())
 }
 
 fn message(index: u32, address: Ipv4Net) -> AddressMessage {
-    let mut message = AddressMessageBuilder::<Ipv4Addr>::new().index(index).build();
+    let mut message = AddressMessage::default();
+    message.header.family = AddressFamily::Inet;
+    message.header.index = index;
     let ip = IpAddr::V4(address.addr());
     message.header.prefix_len = address.prefix_len();
     message.attributes = vec![AddressAttribute::Local(ip), AddressAttribute::Address(ip)];
     message
 }
 
-pub fn add(host: &Host, index: u32, address: Ipv4Net, prefix_route: bool) -> io::Result<()> {
+pub fn add(index: u32, address: Ipv4Net, prefix_route: bool) -> io::Result<()> {
     let mut message = message(index, address);
     message.attributes.push(MARK);
     if !prefix_route {
         message.attributes.push(AddressAttribute::Flags(AddressFlags::Noprefixroute));
     }
-    host.rtnl.change(Message::NewAddress(message), CREATE | EXCLUSIVE)
+    rtnl::change(&Message::NewAddress(message), CREATE | EXCLUSIVE)
 }
 
-pub fn remove(host: &Host, index: u32, address: Ipv4Net) -> io::Result<()> {
-    host.rtnl.change(Message::DelAddress(message(index, address)), 0)
+pub fn remove(index: u32, address: Ipv4Net) -> io::Result<()> {
+    rtnl::change(&Message::DelAddress(message(index, address)), 0)
 }

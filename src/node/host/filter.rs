@@ -4,8 +4,9 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use super::Host;
-use super::netlink::{Attributes, Builder, CREATE, EXCLUSIVE, Socket, word};
+use super::link::Links;
+use super::netlink::rtnl::socket;
+use super::netlink::{Attributes, Builder, CREATE, EXCLUSIVE, word};
 use crate::fabric::Mac;
 use crate::plan::change::Found;
 use crate::plan::setting::{Action, FILTER_PRIORITIES, Filter, Frames, Item, Setting};
@@ -51,10 +52,6 @@ fn filter_head(index: u32, filter: &Filter) -> Builder {
     tcmsg(index, filter.handle, INGRESS, info).text(libc::TCA_KIND, "flower")
 }
 
-fn socket() -> io::Result<Socket> {
-    Socket::open(libc::NETLINK_ROUTE)
-}
-
 pub fn add_qdisc(index: u32) -> io::Result<()> {
     let request = tcmsg(index, CLSACT_HANDLE, CLSACT, 0).text(libc::TCA_KIND, "clsact");
     socket()?.request(libc::RTM_NEWQDISC, CREATE | EXCLUSIVE, &request).map(drop)
@@ -71,7 +68,7 @@ pub fn remove_qdisc(index: u32) -> io::Result<()> {
     socket.request(libc::RTM_DELQDISC, 0, &tcmsg(index, CLSACT_HANDLE, CLSACT, 0)).map(drop)
 }
 
-pub fn add(host: &Host, index: u32, filter: &Filter) -> io::Result<()> {
+pub fn add(links: &Links, index: u32, filter: &Filter) -> io::Result<()> {
     let key = |kind, value: &[u8], mask: &[u8]| Builder::default().bytes(kind, value).bytes(kind + 1, mask);
     let options = match filter.frames {
         Frames::From(mac) => key(FLOWER_SOURCE, &mac.0, &WHOLE),
@@ -83,16 +80,16 @@ pub fn add(host: &Host, index: u32, filter: &Filter) -> io::Result<()> {
     // Only passing on is offered to the card, and the kernel falls back to software by itself.
     // A card that took the final drop but not the accept before it would lose everything.
     let flags = if matches!(filter.action, Action::PassOn(_)) { 0 } else { SKIP_HARDWARE };
-    let options = options.u32(FLOWER_FLAGS, flags).nested(FLOWER_ACTIONS, actions(host, &filter.action)?);
+    let options = options.u32(FLOWER_FLAGS, flags).nested(FLOWER_ACTIONS, actions(links, &filter.action)?);
     let request = filter_head(index, filter).nested(libc::TCA_OPTIONS, options);
     socket()?.request(libc::RTM_NEWTFILTER, CREATE | EXCLUSIVE, &request).map(drop)
 }
 
-fn actions(host: &Host, action: &Action) -> io::Result<Builder> {
+fn actions(links: &Links, action: &Action) -> io::Result<Builder> {
     let parameters = |verdict, rest: &[u32]| {
         Builder::default().bytes(ACTION_PARAMETERS, &words(&[&[0, 0, verdict, 0, 0], rest].concat()))
     };
-    let redirect = |how, port| io::Result::Ok(("mirred", parameters(STOLEN, &[how, host.links.get(port)?.index])));
+    let redirect = |how, port| io::Result::Ok(("mirred", parameters(STOLEN, &[how, links.get(port)?.index])));
     let steps = match action {
         Action::Drop => vec![("gact", parameters(DROP, &[]))],
         Action::Accept => vec![("gact", parameters(ACCEPT, &[]))],
@@ -114,38 +111,39 @@ pub fn remove(index: u32, filter: &Filter) -> io::Result<()> {
 }
 
 /// The ingress qdiscs of `ports`, and the filters at hopring's priorities.
-pub fn list(host: &Host, ports: &BTreeSet<&str>) -> io::Result<Vec<Found>> {
+pub fn list(links: &Links, ports: &BTreeSet<&str>) -> io::Result<Vec<Found>> {
     let socket = socket()?;
     let mut found = Vec::new();
     for qdisc in socket.dump(libc::RTM_GETQDISC, &tcmsg(0, 0, 0, 0))? {
-        let index = word(&qdisc, 1).filter(|_| word(&qdisc, 3) == Some(CLSACT)).unwrap_or(0);
-        let Some(port) = host.links.name(index).filter(|port| ports.contains(port)) else { continue };
+        let (Some(index), Some(CLSACT)) = (word(&qdisc, 1), word(&qdisc, 3)) else { continue };
+        let Some(port) = links.name(index).filter(|port| ports.contains(port)) else { continue };
         found.push(Found::new(Setting::new(port, Item::Ingress), false));
         let filters = socket.dump(libc::RTM_GETTFILTER, &tcmsg(index, 0, INGRESS, 0))?;
-        let filters = filters.iter().filter_map(|message| read(host, message));
+        let filters = filters.iter().filter_map(|message| read(links, message));
         found.extend(filters.map(|filter| Found::new(Setting::new(port, Item::Filter(filter)), true)));
     }
     Ok(found)
 }
 
 /// Whether the card runs all of hopring's passing-on filters on this port; `None` if there are none.
-pub fn is_offloaded(host: &Host, index: u32) -> Option<bool> {
+pub fn is_offloaded(links: &Links, index: u32) -> Option<bool> {
     let filters = socket().ok()?.dump(libc::RTM_GETTFILTER, &tcmsg(index, 0, INGRESS, 0)).ok()?;
-    let passes_on = |message: &&Vec<u8>| read(host, message).is_some_and(|f| matches!(f.action, Action::PassOn(_)));
+    let passes_on = |message: &&Vec<u8>| read(links, message).is_some_and(|f| matches!(f.action, Action::PassOn(_)));
     let flags =
         |message: &Vec<u8>| Attributes::after(TCMSG_BYTES, message).nested(libc::TCA_OPTIONS).number(FLOWER_FLAGS);
     filters.iter().filter(passes_on).map(|message| flags(message).unwrap_or(0) & IN_HARDWARE != 0).min()
 }
 
-fn read(host: &Host, message: &[u8]) -> Option<Filter> {
-    let (handle, priority) = (word(message, 2)?, (word(message, 4)? >> 16) as u16);
+fn read(links: &Links, message: &[u8]) -> Option<Filter> {
+    let handle = word(message, 2)?;
+    let priority = (word(message, 4)? >> 16) as u16;
     let attributes = Attributes::after(TCMSG_BYTES, message);
     // Handle 0 is the classifier itself.
     if handle == 0 || !FILTER_PRIORITIES.contains(&priority) || attributes.text(libc::TCA_KIND)? != "flower" {
         return None;
     }
     let options = attributes.nested(libc::TCA_OPTIONS);
-    let action = read_action(host, options.nested(FLOWER_ACTIONS)).unwrap_or(Action::Other);
+    let action = read_action(links, options.nested(FLOWER_ACTIONS)).unwrap_or(Action::Other);
     Some(Filter { priority, handle, frames: read_frames(options), action })
 }
 
@@ -161,10 +159,10 @@ fn read_frames(options: Attributes<'_>) -> Frames {
     }
 }
 
-fn read_action(host: &Host, actions: Attributes<'_>) -> Option<Action> {
+fn read_action(links: &Links, actions: Attributes<'_>) -> Option<Action> {
     let kinds: Vec<String> = actions.members().filter_map(|action| action.text(ACTION_KIND)).collect();
     let parameters = actions.members().last()?.nested(ACTION_OPTIONS).bytes(ACTION_PARAMETERS)?;
-    let port = || host.links.name(word(parameters, 6)?).map(str::to_owned);
+    let port = || links.name(word(parameters, 6)?).map(str::to_owned);
     match (kinds.join(" ").as_str(), word(parameters, 2)?, word(parameters, 5)) {
         ("gact", DROP, _) => Some(Action::Drop),
         ("gact", ACCEPT, _) => Some(Action::Accept),

@@ -10,21 +10,21 @@ use netlink_packet_route::route::{RouteAttribute, RouteFlags, RouteProtocol};
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 
 use super::link::Links;
-use super::netlink::{CREATE, EXCLUSIVE};
-use super::{Host, address, neighbour, route};
+use super::netlink::{CREATE, EXCLUSIVE, rtnl};
+use super::{address, neighbour, route};
 
 /// Requests that would recreate what is not hopring's on some ports, each with its port's name.
 pub struct Kept(Vec<(String, Message)>);
 
 impl Kept {
-    pub fn read(host: &Host, ports: &[&str]) -> io::Result<Self> {
+    pub fn read(links: &Links, ports: &[&str]) -> io::Result<Self> {
         let mut kept = Vec::new();
         let mut keep = |index, message| {
-            if let Some(port) = host.links.name(index).filter(|port| ports.contains(port)) {
+            if let Some(port) = links.name(index).filter(|port| ports.contains(port)) {
                 kept.push((port.to_owned(), message));
             }
         };
-        for message in address::dump(host)? {
+        for message in address::dump()? {
             let permanent =
                 |a: &AddressAttribute| matches!(a, AddressAttribute::Flags(f) if f.contains(AddressFlags::Permanent));
             let automatic = message.header.family == AddressFamily::Inet6 && message.header.scope == AddressScope::Link;
@@ -32,13 +32,13 @@ impl Kept {
                 keep(message.header.index, Message::NewAddress(message));
             }
         }
-        for mut message in neighbour::dump(host)?.into_iter().filter(|entry| !neighbour::is_marked(entry)) {
+        for mut message in neighbour::dump()?.into_iter().filter(|entry| !neighbour::is_marked(entry)) {
             message
                 .attributes
                 .retain(|a| !matches!(a, NeighbourAttribute::CacheInfo(_) | NeighbourAttribute::Probes(_)));
             keep(message.header.ifindex, Message::NewNeighbour(message));
         }
-        let mut routes = [route::dump(host, AddressFamily::Inet)?, route::dump(host, AddressFamily::Inet6)?].concat();
+        let mut routes = [route::dump(AddressFamily::Inet)?, route::dump(AddressFamily::Inet6)?].concat();
         // A route through a gateway needs the route to that gateway first.
         routes.sort_by_key(|message| message.attributes.iter().any(|a| matches!(a, RouteAttribute::Gateway(_))));
         for mut message in routes.into_iter().filter(|message| message.header.protocol != RouteProtocol::Kernel) {
@@ -61,10 +61,10 @@ impl Kept {
     }
 
     /// Adds whatever is missing. The ports are found by name, as they may have been recreated.
-    pub fn restore(self, host: &mut Host) -> io::Result<()> {
-        host.links = Links::read(&host.rtnl)?;
+    pub fn restore(self, links: &mut Links) -> io::Result<()> {
+        *links = Links::read()?;
         for (port, mut message) in self.0 {
-            let index = host.links.get(&port)?.index;
+            let index = links.get(&port)?.index;
             match &mut message {
                 Message::NewAddress(address) => address.header.index = index,
                 Message::NewNeighbour(entry) => entry.header.ifindex = index,
@@ -76,7 +76,7 @@ impl Kept {
             }
             // A route that leant on hopring's address, as its source or to reach its gateway,
             // cannot come back, and is no reason to keep that address.
-            match host.rtnl.change(message, CREATE | EXCLUSIVE) {
+            match rtnl::change(&message, CREATE | EXCLUSIVE) {
                 Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
                     tracing::warn!("{port}: a route or address that is not hopring's could not be kept: {error}");
                 }

@@ -19,10 +19,10 @@ const LINK_ERRORS: [&str; 3] = ["rx_errors", "rx_crc_errors", "tx_errors"];
 
 /// `ssh` is the client's and the server's address of the controller's connection.
 pub fn node(host: &Host, ssh: Option<[IpAddr; 2]>) -> io::Result<NodeFacts> {
-    let addresses = address::dump(host)?;
+    let addresses = address::dump()?;
     let addresses: Vec<(u32, IpNet)> =
         addresses.iter().filter_map(|a| Some((a.header.index, address::local(a)?))).collect();
-    let entries = |family| io::Result::Ok(route::dump(host, family)?.iter().map(route::Entry::new).collect::<Vec<_>>());
+    let entries = |family| io::Result::Ok(route::dump(family)?.iter().map(route::Entry::new).collect::<Vec<_>>());
     let (ipv4, ipv6) = (entries(AddressFamily::Inet)?, entries(AddressFamily::Inet6)?);
     let is_default = |entry: &&route::Entry| entry.route.to.prefix_len() == 0;
     let defaults: Vec<u32> =
@@ -87,7 +87,8 @@ fn hypervisor() -> Option<String> {
 /// A port's present state. `address` is the one whose GID is looked for.
 pub fn port(host: &Host, name: &str, address: Option<Ipv4Addr>, version: RoceVersion) -> io::Result<PortFacts> {
     let link = link(host, host.links.get(name)?);
-    let (folder, function) = (sysfs::netdev(name), sysfs::pci_function(name));
+    let folder = sysfs::netdev(name);
+    let function = sysfs::pci_function(name);
     let id = |part| Some(sysfs::text(function.as_ref()?.join(part))?.trim_start_matches("0x").to_owned());
     let rdma = rdma::port_of(name);
     let count = |counter: &&str| Some((counter.to_string(), sysfs::number(folder.join("statistics").join(counter))?));
@@ -113,7 +114,7 @@ pub fn port_in_depth(host: &Host, brief: PortFacts) -> PortFacts {
         virtual_functions: sysfs::virtual_functions(name),
         devlink: card::devlink::Instance::of(name).ok().map(|instance| instance.facts()),
         qos: card::qos(name),
-        offloaded: host.links.get(name).ok().and_then(|device| filter::is_offloaded(host, device.index)),
+        offloaded: host.links.get(name).ok().and_then(|device| filter::is_offloaded(&host.links, device.index)),
         claimed_by: managers::claims(&brief.link),
         ..brief
     }

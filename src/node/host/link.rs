@@ -4,11 +4,10 @@ use std::io;
 
 use netlink_packet_route::RouteNetlinkMessage as Message;
 use netlink_packet_route::link::{LinkAttribute, LinkFlags, LinkInfo, LinkLayerType, LinkMessage, Prop};
-use rtnetlink::{LinkMessageBuilder, LinkUnspec};
 
-use super::Host;
-use super::netlink::{Rtnl, Socket, word};
+use super::netlink::{Socket, rtnl, word};
 use crate::fabric::Mac;
+use crate::plan::setting::Item;
 
 #[derive(Clone, Debug, Default)]
 pub struct Device {
@@ -31,8 +30,8 @@ pub struct Device {
 pub struct Links(pub Vec<Device>);
 
 impl Links {
-    pub fn read(rtnl: &Rtnl) -> io::Result<Self> {
-        let links = rtnl.dump(Message::GetLink(LinkMessage::default()))?.into_iter();
+    pub fn read() -> io::Result<Self> {
+        let links = rtnl::dump(&Message::GetLink(LinkMessage::default()))?.into_iter();
         Ok(Self(
             links
                 .filter_map(|link| if let Message::NewLink(link) = link { Some(device(link)) } else { None })
@@ -85,14 +84,36 @@ fn device(link: LinkMessage) -> Device {
             _ => {}
         }
     }
-    device.lower = device.lower.filter(|_| !lower_is_elsewhere);
+    if lower_is_elsewhere {
+        device.lower = None;
+    }
     device
 }
 
-type Request = LinkMessageBuilder<LinkUnspec>;
+/// The device's value for the same link attribute as `like`.
+pub fn read(device: &Device, like: &Item) -> Option<Item> {
+    match like {
+        Item::Mtu(_) => Some(Item::Mtu(device.mtu)),
+        Item::Promiscuous(_) => Some(Item::Promiscuous(device.promiscuous)),
+        Item::Up(_) => Some(Item::Up(device.up)),
+        _ => None,
+    }
+}
 
-pub fn set(host: &Host, index: u32, edit: impl FnOnce(Request) -> Request) -> io::Result<()> {
-    host.rtnl.change(Message::SetLink(edit(LinkUnspec::new_with_index(index)).build()), 0)
+pub fn write(index: u32, attribute: &Item) -> io::Result<()> {
+    let mut message = LinkMessage::default();
+    message.header.index = index;
+    let mut set_flag = |flag, on| {
+        message.header.change_mask = flag;
+        message.header.flags.set(flag, on);
+    };
+    match *attribute {
+        Item::Mtu(mtu) => message.attributes.push(LinkAttribute::Mtu(mtu)),
+        Item::Promiscuous(on) => set_flag(LinkFlags::Promisc, on),
+        Item::Up(up) => set_flag(LinkFlags::Up, up),
+        _ => return Err(io::Error::other("this is not a link attribute")),
+    }
+    rtnl::change(&Message::SetLink(message), 0)
 }
 
 /// The kernel's notices of changes to links.

@@ -5,7 +5,8 @@ use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use super::RUN;
+/// For what must not outlive a boot.
+pub const RUN: &str = "/run/hopring";
 
 /// Only root can open it, since whoever can open a file can keep it locked.
 pub fn file(name: &str) -> io::Result<File> {

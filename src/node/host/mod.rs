@@ -21,35 +21,23 @@ mod soft_roce;
 mod sysctl;
 mod sysfs;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::io;
 
 use crate::plan::change::{Change, Found, Live};
-use crate::plan::facts::Firmware;
 use crate::plan::setting::{Item, Setting, Stage};
 use link::Links;
-use netlink::Rtnl;
 
 pub use link::Changes;
 
-/// The number that marks hopring's routes, rules, addresses and neighbours. No daemon listed in
-/// iproute2's `rt_protos` uses it.
-const PROTOCOL: u8 = 177;
-
-/// For what must not outlive a boot.
-const RUN: &str = "/run/hopring";
-
 pub struct Host {
-    rtnl: Rtnl,
     links: Links,
-    /// Each card's last query, by PCI address.
-    firmware: HashMap<String, Firmware>,
+    firmware: card::firmware::Queries,
 }
 
 impl Host {
     pub fn open() -> io::Result<Self> {
-        let rtnl = Rtnl::open()?;
-        Ok(Self { links: Links::read(&rtnl)?, rtnl, firmware: HashMap::new() })
+        Ok(Self { links: Links::read()?, firmware: Default::default() })
     }
 
     /// Reads what the node holds in the given stages: the values in the slots of `settings`, and
@@ -60,7 +48,7 @@ impl Host {
         ports: &[&str],
         stages: impl Fn(Stage) -> bool,
     ) -> io::Result<Live> {
-        self.links = Links::read(&self.rtnl)?;
+        self.links = Links::read()?;
         let named = settings.iter().map(|setting| setting.port.as_str()).chain(ports.iter().copied());
         let ports: BTreeSet<&str> = named.filter(|port| self.links.get(port).is_ok()).collect();
 
@@ -73,22 +61,22 @@ impl Host {
             );
         }
         if stages(Stage::RdmaDevice) {
-            found.extend(soft_roce::list());
+            found.extend(soft_roce::list()?);
         }
         if stages(Stage::Address) {
-            found.extend(address::list(self)?);
+            found.extend(address::list(&self.links)?);
         }
         if stages(Stage::Neighbour) {
-            found.extend(neighbour::list(self)?);
+            found.extend(neighbour::list(&self.links)?);
         }
         if stages(Stage::Route) {
-            found.extend(route::list(self)?);
+            found.extend(route::list(&self.links)?);
         }
         if stages(Stage::Rule) {
-            found.extend(rule::list(self)?);
+            found.extend(rule::list()?);
         }
         if [Stage::Ingress, Stage::Guard, Stage::Redirect].into_iter().any(stages) {
-            found.extend(filter::list(self, &ports)?);
+            found.extend(filter::list(&self.links, &ports)?);
         }
         // Where a slot is filled twice, the kernel lists the entry that is in force first.
         Ok(found.into_iter().rev().map(|found| (found.setting.slot(), found)).collect())
@@ -98,15 +86,14 @@ impl Host {
     fn read_value(&mut self, like: &Setting) -> io::Result<Option<(Item, bool)>> {
         let item = match (&like.item, self.links.get(&like.port)) {
             (Item::Card(card), _) => {
-                return Ok(card::read(self, &like.port, card)?.map(|(card, pending)| (Item::Card(card), pending)));
+                let read = card::read(&self.links, &mut self.firmware, &like.port, card)?;
+                return Ok(read.map(|(card, pending)| (Item::Card(card), pending)));
             }
-            (Item::Mtu(_), Ok(link)) => Item::Mtu(link.mtu),
-            (Item::Promiscuous(_), Ok(link)) => Item::Promiscuous(link.promiscuous),
-            (Item::Up(_), Ok(link)) => Item::Up(link.up),
-            (Item::Sysctl(key, _), Ok(_)) => Item::Sysctl(*key, sysctl::read(&like.port, *key)?),
-            _ => return Ok(None),
+            (_, Err(_)) => None,
+            (Item::Sysctl(key, _), Ok(_)) => Some(Item::Sysctl(*key, sysctl::read(&like.port, *key)?)),
+            (attribute, Ok(device)) => link::read(device, attribute),
         };
-        Ok(Some((item, false)))
+        Ok(item.map(|item| (item, false)))
     }
 
     /// Why these changes cannot be made just now: they would take away an RDMA device that is in use.
@@ -123,8 +110,13 @@ impl Host {
 
     /// Does `work`. If it says that it disturbed these ports, what is not hopring's is put back on them.
     pub fn keeping(&mut self, ports: &[&str], work: impl FnOnce() -> io::Result<bool>) -> io::Result<()> {
-        let kept = foreign::Kept::read(self, ports)?;
-        if work()? { kept.restore(self) } else { Ok(()) }
+        let kept = foreign::Kept::read(&self.links, ports)?;
+        if work()? { kept.restore(&mut self.links) } else { Ok(()) }
+    }
+
+    /// Reloads the drivers of the ports on which these devlink parameters are pending.
+    pub fn reload(&mut self, pending: &[Setting]) -> io::Result<()> {
+        card::activate(&mut self.links, pending)
     }
 
     /// Only values and routes can be altered in place.
@@ -140,19 +132,16 @@ impl Host {
         // Only a firmware setting names no netdev.
         let index = if setting.stage() == Stage::Firmware { 0 } else { self.links.get(port)?.index };
         match &setting.item {
-            Item::Card(card) => card::write(self, port, card),
-            Item::Mtu(mtu) => link::set(self, index, |link| link.mtu(*mtu)),
-            Item::Promiscuous(on) => link::set(self, index, |link| link.promiscuous(*on)),
-            Item::Up(true) => link::set(self, index, |link| link.up()),
-            Item::Up(false) => link::set(self, index, |link| link.down()),
+            Item::Card(card) => card::write(&mut self.firmware, port, card),
             Item::Sysctl(key, value) => sysctl::write(port, *key, *value),
             Item::SoftRoce => soft_roce::add(port),
-            Item::Address { address, prefix_route } => address::add(self, index, *address, *prefix_route),
-            Item::Neighbour { address, mac } => neighbour::add(self, index, *address, *mac),
-            Item::Route(route) => route::add(self, index, route),
-            Item::Rule { from, table } => rule::add(self, *from, *table),
+            Item::Address { address, prefix_route } => address::add(index, *address, *prefix_route),
+            Item::Neighbour { address, mac } => neighbour::add(index, *address, *mac),
+            Item::Route(route) => route::add(index, route),
+            Item::Rule { from, table } => rule::add(*from, *table),
             Item::Ingress => filter::add_qdisc(index),
-            Item::Filter(filter) => filter::add(self, index, filter),
+            Item::Filter(filter) => filter::add(&self.links, index, filter),
+            attribute => link::write(index, attribute),
         }
     }
 
@@ -162,13 +151,13 @@ impl Host {
             Item::SoftRoce => soft_roce::remove(&setting.port),
             Item::Address { address, .. } => {
                 // A port that loses its last address loses its routes and neighbours with it.
-                let kept = foreign::Kept::read(self, &[&setting.port])?.without_address(*address);
-                address::remove(self, index, *address)?;
-                kept.restore(self)
+                let kept = foreign::Kept::read(&self.links, &[&setting.port])?.without_address(*address);
+                address::remove(index, *address)?;
+                kept.restore(&mut self.links)
             }
-            Item::Neighbour { address, .. } => neighbour::remove(self, index, *address),
-            Item::Route(route) => route::remove(self, index, route),
-            Item::Rule { from, table } => rule::remove(self, *from, *table),
+            Item::Neighbour { address, .. } => neighbour::remove(index, *address),
+            Item::Route(route) => route::remove(index, route),
+            Item::Rule { from, table } => rule::remove(*from, *table),
             Item::Ingress => filter::remove_qdisc(index),
             Item::Filter(filter) => filter::remove(index, filter),
             _ => Err(io::Error::other("a value is replaced, not removed")),

@@ -7,8 +7,9 @@ use netlink_packet_route::neighbour::{NeighbourAddress, NeighbourAttribute, Neig
 use netlink_packet_route::route::RouteProtocol;
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 
+use super::link::Links;
+use super::netlink::rtnl::{self, PROTOCOL};
 use super::netlink::{CREATE, REPLACE};
-use super::{Host, PROTOCOL};
 use crate::fabric::Mac;
 use crate::plan::change::Found;
 use crate::plan::setting::{Item, Setting};
@@ -23,19 +24,19 @@ fn blank(index: u32) -> NeighbourMessage {
 }
 
 /// The permanent entries. The rest are the kernel's own cache.
-pub fn dump(host: &Host) -> io::Result<Vec<NeighbourMessage>> {
+pub fn dump() -> io::Result<Vec<NeighbourMessage>> {
     let permanent = |reply| match reply {
         Message::NewNeighbour(entry) if entry.header.state == NeighbourState::Permanent => Some(entry),
         _ => None,
     };
-    Ok(host.rtnl.dump(Message::GetNeighbour(blank(0)))?.into_iter().filter_map(permanent).collect())
+    Ok(rtnl::dump(&Message::GetNeighbour(blank(0)))?.into_iter().filter_map(permanent).collect())
 }
 
 pub fn is_marked(entry: &NeighbourMessage) -> bool {
     entry.attributes.contains(&MARK)
 }
 
-pub fn list(host: &Host) -> io::Result<Vec<Found>> {
+pub fn list(links: &Links) -> io::Result<Vec<Found>> {
     let found = |entry: NeighbourMessage| {
         let (mut address, mut mac) = (None, None);
         for attribute in &entry.attributes {
@@ -46,9 +47,9 @@ pub fn list(host: &Host) -> io::Result<Vec<Found>> {
             }
         }
         let item = Item::Neighbour { address: address?, mac: mac? };
-        Some(Found::new(Setting::new(host.links.name(entry.header.ifindex)?, item), is_marked(&entry)))
+        Some(Found::new(Setting::new(links.name(entry.header.ifindex)?, item), is_marked(&entry)))
     };
-    Ok(dump(host)?.into_iter().filter_map(found).collect())
+    Ok(dump()?.into_iter().filter_map(found).collect())
 }
 
 fn message(index: u32, address: Ipv4Addr) -> NeighbourMessage {
@@ -57,13 +58,13 @@ fn message(index: u32, address: Ipv4Addr) -> NeighbourMessage {
     message
 }
 
-pub fn add(host: &Host, index: u32, address: Ipv4Addr, mac: Mac) -> io::Result<()> {
+pub fn add(index: u32, address: Ipv4Addr, mac: Mac) -> io::Result<()> {
     let mut message = message(index, address);
     message.header.state = NeighbourState::Permanent;
     message.attributes.extend([NeighbourAttribute::LinkLayerAddress(mac.0.to_vec()), MARK]);
-    host.rtnl.change(Message::NewNeighbour(message), CREATE | REPLACE)
+    rtnl::change(&Message::NewNeighbour(message), CREATE | REPLACE)
 }
 
-pub fn remove(host: &Host, index: u32, address: Ipv4Addr) -> io::Result<()> {
-    host.rtnl.change(Message::DelNeighbour(message(index, address)), 0)
+pub fn remove(index: u32, address: Ipv4Addr) -> io::Result<()> {
+    rtnl::change(&Message::DelNeighbour(message(index, address)), 0)
 }

@@ -4,12 +4,14 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::Ipv4Net;
-use netlink_packet_route::route::{RouteAddress, RouteAttribute, RouteMessage, RouteProtocol, RouteScope, RouteType};
+use netlink_packet_route::route::{
+    RouteAddress, RouteAttribute, RouteFlags, RouteMessage, RouteProtocol, RouteScope, RouteType,
+};
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
-use rtnetlink::RouteMessageBuilder;
 
-use super::netlink::{Attributes, Builder, CREATE, REPLACE, Socket};
-use super::{Host, PROTOCOL};
+use super::link::Links;
+use super::netlink::rtnl::{self, PROTOCOL};
+use super::netlink::{Attributes, Builder, CREATE, REPLACE};
 use crate::plan::change::Found;
 use crate::plan::setting::{Item, LOOPBACK, Route, Setting};
 
@@ -30,28 +32,30 @@ pub struct Entry {
 impl Entry {
     pub fn new(message: &RouteMessage) -> Self {
         let header = &message.header;
-        let (mut table, mut to, mut via, mut source) = (header.table.into(), Ipv4Addr::UNSPECIFIED, None, None);
-        let (mut ports, mut metric) = (Vec::new(), 0);
+        let net = |address| Ipv4Net::new_assert(address, header.destination_prefix_length.min(32));
+        let unreachable = header.kind != RouteType::Unicast;
+        let mut route =
+            Route { table: header.table.into(), to: net(Ipv4Addr::UNSPECIFIED), via: None, source: None, unreachable };
+        let mut ports = Vec::new();
+        let mut metric = 0;
         for attribute in &message.attributes {
             match attribute {
-                RouteAttribute::Table(number) => table = *number,
-                RouteAttribute::Destination(RouteAddress::Inet(address)) => to = *address,
-                RouteAttribute::Gateway(RouteAddress::Inet(address)) => via = Some(*address),
-                RouteAttribute::PrefSource(RouteAddress::Inet(address)) => source = Some(*address),
+                RouteAttribute::Table(number) => route.table = *number,
+                RouteAttribute::Destination(RouteAddress::Inet(address)) => route.to = net(*address),
+                RouteAttribute::Gateway(RouteAddress::Inet(address)) => route.via = Some(*address),
+                RouteAttribute::PrefSource(RouteAddress::Inet(address)) => route.source = Some(*address),
                 RouteAttribute::Oif(index) => ports.push(*index),
                 RouteAttribute::MultiPath(hops) => ports.extend(hops.iter().map(|hop| hop.interface_index)),
                 RouteAttribute::Priority(number) => metric = *number,
                 _ => {}
             }
         }
-        let to = Ipv4Net::new_assert(to, header.destination_prefix_length.min(32));
-        let route = Route { table, to, via, source, unreachable: header.kind != RouteType::Unicast };
         Self { route, ports, metric, marked: header.protocol == MARK }
     }
 }
 
 /// One family's routes in every table but the kernel's `local`.
-pub fn dump(host: &Host, family: AddressFamily) -> io::Result<Vec<RouteMessage>> {
+pub fn dump(family: AddressFamily) -> io::Result<Vec<RouteMessage>> {
     let mut request = RouteMessage::default();
     request.header.address_family = family;
     let wanted = |reply| match reply {
@@ -62,39 +66,55 @@ pub fn dump(host: &Host, family: AddressFamily) -> io::Result<Vec<RouteMessage>>
         }
         _ => None,
     };
-    Ok(host.rtnl.dump(Message::GetRoute(request))?.into_iter().filter_map(wanted).collect())
+    Ok(rtnl::dump(&Message::GetRoute(request))?.into_iter().filter_map(wanted).collect())
 }
 
 /// The routes that sit where hopring's would: host routes of metric 0, and its catch-all.
-pub fn list(host: &Host) -> io::Result<Vec<Found>> {
+pub fn list(links: &Links) -> io::Result<Vec<Found>> {
     let found = |message: &RouteMessage| {
         let Entry { route, ports, metric, marked } = Entry::new(message);
         let expected = if route.to.prefix_len() == 32 { 0 } else { UNREACHABLE_METRIC };
-        let port = ports.first().map_or(Some(LOOPBACK), |index| host.links.name(*index))?;
+        let port = ports.first().map_or(Some(LOOPBACK), |index| links.name(*index))?;
         (metric == expected).then(|| Found::new(Setting::new(port, Item::Route(route)), marked))
     };
-    Ok(dump(host, AddressFamily::Inet)?.iter().filter_map(found).collect())
+    Ok(dump(AddressFamily::Inet)?.iter().filter_map(found).collect())
 }
 
-fn message(index: u32, route: &Route) -> RouteMessageBuilder<Ipv4Addr> {
-    let message = RouteMessageBuilder::<Ipv4Addr>::new().table_id(route.table);
-    let message = message.destination_prefix(route.to.addr(), route.to.prefix_len());
+fn message(index: u32, route: &Route) -> RouteMessage {
+    let mut message = RouteMessage::default();
+    let RouteMessage { header, attributes, .. } = &mut message;
+    header.address_family = AddressFamily::Inet;
+    header.destination_prefix_length = route.to.prefix_len();
+    header.kind = if route.unreachable { RouteType::Unreachable } else { RouteType::Unicast };
+    attributes.push(RouteAttribute::Table(route.table));
+    attributes.push(RouteAttribute::Destination(RouteAddress::Inet(route.to.addr())));
     match route.via {
-        _ if route.unreachable => message.kind(RouteType::Unreachable).priority(UNREACHABLE_METRIC),
-        // `onlink`, because layer-2 transit has no prefix route to find the gateway by.
-        Some(via) => message.output_interface(index).gateway(via).onlink(),
-        None => message.output_interface(index).scope(RouteScope::Link),
+        _ if route.unreachable => attributes.push(RouteAttribute::Priority(UNREACHABLE_METRIC)),
+        Some(via) => {
+            // Layer-2 transit has no prefix route to find the gateway by.
+            header.flags = RouteFlags::Onlink;
+            attributes.extend([RouteAttribute::Oif(index), RouteAttribute::Gateway(RouteAddress::Inet(via))]);
+        }
+        None => {
+            header.scope = RouteScope::Link;
+            attributes.push(RouteAttribute::Oif(index));
+        }
     }
+    message
 }
 
-pub fn add(host: &Host, index: u32, route: &Route) -> io::Result<()> {
-    let message = route.source.into_iter().fold(message(index, route), |route, from| route.pref_source(from));
-    host.rtnl.change(Message::NewRoute(message.protocol(MARK).build()), CREATE | REPLACE)
+pub fn add(index: u32, route: &Route) -> io::Result<()> {
+    let mut message = message(index, route);
+    message.header.protocol = MARK;
+    message.attributes.extend(route.source.map(|source| RouteAttribute::PrefSource(RouteAddress::Inet(source))));
+    rtnl::change(&Message::NewRoute(message), CREATE | REPLACE)
 }
 
-pub fn remove(host: &Host, index: u32, route: &Route) -> io::Result<()> {
-    let any = message(index, route).protocol(RouteProtocol::Unspec).scope(RouteScope::NoWhere);
-    host.rtnl.change(Message::DelRoute(any.build()), 0)
+pub fn remove(index: u32, route: &Route) -> io::Result<()> {
+    let mut message = message(index, route);
+    // To the kernel, this is any scope.
+    message.header.scope = RouteScope::NoWhere;
+    rtnl::change(&Message::DelRoute(message), 0)
 }
 
 /// The port by which a packet from `from` to `to` would leave. Every probe asks, so this reads nothing else.
@@ -107,7 +127,7 @@ pub fn egress_port(from: IpAddr, to: IpAddr) -> io::Result<String> {
     let mut header = [0; RTMSG_BYTES];
     header[..3].copy_from_slice(&[family as u8, bits, bits]);
     let request = Builder::after(&header).bytes(libc::RTA_DST, &octets(to)).bytes(libc::RTA_SRC, &octets(from));
-    let reply = Socket::open(libc::NETLINK_ROUTE)?.request(libc::RTM_GETROUTE, 0, &request)?.concat();
+    let reply = rtnl::socket()?.request(libc::RTM_GETROUTE, 0, &request)?.concat();
     let index = Attributes::after(RTMSG_BYTES, &reply).number(libc::RTA_OIF);
     let name =
         nix::net::if_::if_indextoname(index.ok_or_else(|| io::Error::other("the kernel named no port"))? as u32)?;

@@ -7,8 +7,8 @@ use netlink_packet_route::route::RouteProtocol;
 use netlink_packet_route::rule::{RuleAction, RuleAttribute, RuleMessage};
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 
+use super::netlink::rtnl::{self, PROTOCOL};
 use super::netlink::{CREATE, EXCLUSIVE};
-use super::{Host, PROTOCOL};
 use crate::plan::change::Found;
 use crate::plan::setting::{Item, LOOPBACK, Setting};
 
@@ -22,7 +22,7 @@ fn blank() -> RuleMessage {
 }
 
 /// hopring's own rules. Other rules for the same source can stand beside them.
-pub fn list(host: &Host) -> io::Result<Vec<Found>> {
+pub fn list() -> io::Result<Vec<Found>> {
     let found = |reply| {
         let Message::NewRule(rule) = reply else { return None };
         let (mut from, mut table) = (None, None);
@@ -36,7 +36,7 @@ pub fn list(host: &Host) -> io::Result<Vec<Found>> {
         let setting = Setting::new(LOOPBACK, Item::Rule { from: from?, table: table? });
         MARKS.iter().all(|mark| rule.attributes.contains(mark)).then_some(Found::new(setting, true))
     };
-    Ok(host.rtnl.dump(Message::GetRule(blank()))?.into_iter().filter_map(found).collect())
+    Ok(rtnl::dump(&Message::GetRule(blank()))?.into_iter().filter_map(found).collect())
 }
 
 fn message(from: Ipv4Addr, table: u32) -> RuleMessage {
@@ -47,10 +47,10 @@ fn message(from: Ipv4Addr, table: u32) -> RuleMessage {
     message
 }
 
-pub fn add(host: &Host, from: Ipv4Addr, table: u32) -> io::Result<()> {
-    host.rtnl.change(Message::NewRule(message(from, table)), CREATE | EXCLUSIVE)
+pub fn add(from: Ipv4Addr, table: u32) -> io::Result<()> {
+    rtnl::change(&Message::NewRule(message(from, table)), CREATE | EXCLUSIVE)
 }
 
-pub fn remove(host: &Host, from: Ipv4Addr, table: u32) -> io::Result<()> {
-    host.rtnl.change(Message::DelRule(message(from, table)), 0)
+pub fn remove(from: Ipv4Addr, table: u32) -> io::Result<()> {
+    rtnl::change(&Message::DelRule(message(from, table)), 0)
 }

@@ -26,12 +26,17 @@ const NETDEV_NAME: u16 = 51;
 const LINK_TYPE: u16 = 65;
 
 /// One of hopring's own that has to be made anew counts as pending.
-pub fn list() -> Vec<Found> {
-    let found = |port: rdma::Port| {
-        let pending = port.device == name_on(&port.netdev) && is_stuck(&port.device).unwrap_or(false);
-        Found { pending, ..Found::new(Setting::new(&port.netdev, Item::SoftRoce), false) }
-    };
-    rdma::ports().into_iter().filter(|port| port.soft).map(found).collect()
+pub fn list() -> io::Result<Vec<Found>> {
+    let mut found = Vec::new();
+    for port in rdma::ports().into_iter().filter(|port| port.soft) {
+        let pending = match if port.device == name_on(&port.netdev) { is_stuck(&port.device) } else { Ok(false) } {
+            // It went while it was being asked about.
+            Err(_) if rdma::port_of(&port.netdev).is_none() => continue,
+            stuck => stuck?,
+        };
+        found.push(Found { pending, ..Found::new(Setting::new(&port.netdev, Item::SoftRoce), false) });
+    }
+    Ok(found)
 }
 
 fn name_on(port: &str) -> String {

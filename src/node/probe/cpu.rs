@@ -20,7 +20,9 @@ pub struct Core {
 /// Pins this thread to the last free core in `local` (a list like `0-7,16`) that it may use. The
 /// first cores take most interrupts. Where there is none, the thread stays as it is.
 pub fn pin_near(local: &str) -> Option<Core> {
-    let (allowed, mut only, mut taken) = (sched_getaffinity(THIS_THREAD).ok()?, CpuSet::new(), TAKEN.lock().ok()?);
+    let allowed = sched_getaffinity(THIS_THREAD).ok()?;
+    let mut taken = TAKEN.lock().ok()?;
+    let mut only = CpuSet::new();
     let number = cores(local).filter(|core| allowed.is_set(*core) == Ok(true) && !taken.contains(core)).last()?;
     only.set(number).and_then(|()| sched_setaffinity(THIS_THREAD, &only)).ok()?;
     taken.insert(number);

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::node::host::{Host, card};
+use crate::node::host::Host;
 use crate::plan::change::{Change, Goal, Live};
 use crate::plan::goals;
 use crate::plan::setting::{Item, Setting, Stage};
@@ -35,7 +35,7 @@ pub fn enforce(
         }
         if stage == Stage::Devlink {
             let pending = goals::pending(&group, &observe(host, &group, |other| other == stage)?);
-            card::activate(host, &pending).or_else(|error| failed(group[0].setting(), error))?;
+            host.reload(&pending).or_else(|error| failed(group[0].setting(), error))?;
         }
     }
     Ok(())

@@ -2,8 +2,8 @@
 
 use std::io;
 
-use super::lacking;
-use crate::node::host::netlink::{Attributes, Builder, Socket};
+use super::lacking::lacking;
+use crate::node::host::netlink::{Attributes, Builder, rtnl};
 use crate::node::host::sysfs;
 use crate::plan::card::Ets;
 
@@ -34,7 +34,7 @@ const ETS_CLASSES: usize = 27;
 fn exchange(port: &str, command: u8, fill: impl FnOnce(Builder) -> Builder) -> io::Result<Vec<u8>> {
     let kind = if matches!(command, IEEE_GET | GET_DCBX) { libc::RTM_GETDCB } else { libc::RTM_SETDCB };
     let request = fill(Builder::after(&[0, command, 0, 0]).text(IFNAME, port));
-    let reply = Socket::open(libc::NETLINK_ROUTE)?.request(kind, 0, &request)?.pop().ok_or_else(lacking)?;
+    let reply = rtnl::socket()?.request(kind, 0, &request)?.pop().ok_or_else(lacking)?;
     Ok(reply.get(HEADER_BYTES..).unwrap_or_default().to_vec())
 }
 

@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use super::lacking;
+use super::lacking::lacking;
 use crate::node::host::netlink::{Attributes, Builder, Family};
 use crate::node::host::sysfs;
 use crate::plan::facts::Devlink;

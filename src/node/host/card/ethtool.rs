@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::lacking;
+use super::lacking::lacking;
 use crate::fabric::topology::Fec;
 use crate::node::host::netlink::{Attributes, Builder, Family};
 use crate::plan::card::CardSetting;

@@ -1,8 +1,9 @@
 //! Firmware settings, through `mstconfig` or `mlxconfig`: the only way to them.
 
+use std::collections::HashMap;
 use std::io;
 
-use crate::node::host::{Host, program, sysfs};
+use crate::node::host::{program, sysfs};
 use crate::plan::card::{CHAINING, CardSetting};
 use crate::plan::facts::{Firmware, FirmwareRow};
 
@@ -10,6 +11,9 @@ const TOOLS: [&str; 2] = ["mstconfig", "mlxconfig"];
 const ARRAYS: [&str; 2] = ["HOST_CHAINING_DESCRIPTORS[0..7]", "HOST_CHAINING_TOTAL_BUFFER_SIZE[0..7]"];
 /// Of a card's hundreds of settings, those that hopring keeps.
 const OF_INTEREST: [&str; 4] = ["HOST_CHAINING_", "LINK_TYPE_P", "SRIOV_EN", "LAG_RESOURCE_ALLOCATION"];
+
+/// Each card's last query, by PCI address.
+pub type Queries = HashMap<String, Firmware>;
 
 fn run(pci: &str, arguments: &[&str]) -> io::Result<String> {
     if !sysfs::names("/sys/bus/pci/devices").iter().any(|name| name == pci) {
@@ -22,16 +26,16 @@ fn run(pci: &str, arguments: &[&str]) -> io::Result<String> {
 }
 
 /// One query takes about a second on a card, so its answer is kept until something is set.
-fn query<'a>(host: &'a mut Host, pci: &str) -> &'a Firmware {
-    host.firmware.entry(pci.into()).or_insert_with(|| match run(pci, &["-e", "query"]) {
+fn query<'a>(queries: &'a mut Queries, pci: &str) -> &'a Firmware {
+    queries.entry(pci.into()).or_insert_with(|| match run(pci, &["-e", "query"]) {
         Ok(text) => Firmware { pci: pci.into(), ..parse(&text) },
         Err(error) => Firmware { pci: pci.into(), unreadable: Some(error.to_string()), ..Firmware::default() },
     })
 }
 
 /// The query's rows, and the elements of the two arrays.
-pub fn facts(host: &mut Host, pci: &str) -> Firmware {
-    let mut firmware = query(host, pci).clone();
+pub fn facts(pci: &str) -> Firmware {
+    let mut firmware = query(&mut Queries::new(), pci).clone();
     if firmware.rows.contains_key(CHAINING) {
         let arrays = run(pci, &[&["-e", "query"][..], &ARRAYS].concat());
         firmware.rows.extend(arrays.iter().flat_map(|text| parse(text).rows));
@@ -40,17 +44,17 @@ pub fn facts(host: &mut Host, pci: &str) -> Firmware {
 }
 
 /// A card that does not show its Current value counts as active: then only the probes can tell.
-pub fn read(host: &mut Host, pci: &str, name: &str) -> Option<(CardSetting, bool)> {
-    let row = query(host, pci).rows.get(name)?;
+pub fn read(queries: &mut Queries, pci: &str, name: &str) -> Option<(CardSetting, bool)> {
+    let row = query(queries, pci).rows.get(name)?;
     let value = row.next_boot?;
     Some((CardSetting::Firmware { name: name.into(), value }, row.current.is_some_and(|current| current != value)))
 }
 
-pub fn write(host: &mut Host, pci: &str, name: &str, value: u32) -> io::Result<()> {
+pub fn write(queries: &mut Queries, pci: &str, name: &str, value: u32) -> io::Result<()> {
     if !OF_INTEREST.iter().any(|prefix| name.starts_with(prefix)) {
         return Err(io::Error::other("hopring does not change this firmware setting"));
     }
-    host.firmware.remove(pci);
+    queries.remove(pci);
     // Never -yy, which would also agree to a reboot.
     run(pci, &["-y", "set", &format!("{name}={value}")]).map(drop)
 }

@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use nix::fcntl::{Flock, FlockArg};
 
-use super::lacking;
+use super::lacking::lacking;
 use crate::node::host::{lock, rdma, sysfs};
 use crate::plan::card::Knob;
 

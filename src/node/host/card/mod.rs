@@ -5,24 +5,32 @@ pub mod devlink;
 pub mod ethtool;
 pub mod firmware;
 mod knob;
+mod lacking;
 mod parameter;
 mod reload;
 
 use std::io;
 
-use super::Host;
+use super::link::Links;
 use crate::plan::card::CardSetting;
 use crate::plan::setting::{Item, Setting};
+use firmware::Queries;
+use lacking::unless_lacking;
 
 pub use reload::activate;
 
 /// The present value of the same setting as `like`, and whether it is still pending.
 /// `None` if the port lacks it.
-pub fn read(host: &mut Host, port: &str, like: &CardSetting) -> io::Result<Option<(CardSetting, bool)>> {
+pub fn read(
+    links: &Links,
+    queries: &mut Queries,
+    port: &str,
+    like: &CardSetting,
+) -> io::Result<Option<(CardSetting, bool)>> {
     let value = match like {
-        CardSetting::Firmware { name, .. } => return Ok(firmware::read(host, port, name)),
-        _ if host.links.get(port).is_err() => return Ok(None),
-        CardSetting::Devlink { name, value } => return unless_lacking(parameter::read(host, port, name, value)),
+        CardSetting::Firmware { name, .. } => return Ok(firmware::read(queries, port, name)),
+        _ if links.get(port).is_err() => return Ok(None),
+        CardSetting::Devlink { name, value } => return unless_lacking(parameter::read(links, port, name, value)),
         CardSetting::Offload(_) => ethtool::offload(port).map(CardSetting::Offload),
         CardSetting::Fec(_) => ethtool::fec(port).map(CardSetting::Fec),
         CardSetting::Pause { .. } => ethtool::pause(port),
@@ -35,10 +43,9 @@ pub fn read(host: &mut Host, port: &str, like: &CardSetting) -> io::Result<Optio
     unless_lacking(value.map(|value| (value, false)))
 }
 
-pub fn write(host: &mut Host, port: &str, card: &CardSetting) -> io::Result<()> {
+pub fn write(queries: &mut Queries, port: &str, card: &CardSetting) -> io::Result<()> {
     match card {
-        CardSetting::Firmware { name, value } => firmware::write(host, port, name, *value),
-        _ if host.links.get(port).is_err() => host.links.get(port).map(drop),
+        CardSetting::Firmware { name, value } => firmware::write(queries, port, name, *value),
         CardSetting::Devlink { name, value } => parameter::write(port, name, value),
         CardSetting::Offload(on) => ethtool::set_offload(port, *on),
         CardSetting::Fec(modes) => ethtool::set_fec(port, modes),
@@ -64,15 +71,4 @@ pub fn qos(port: &str) -> Vec<CardSetting> {
         ethtool::fec(port).map(CardSetting::Fec),
     ];
     values.into_iter().flatten().collect()
-}
-
-fn unless_lacking<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if matches!(error.kind(), io::ErrorKind::Unsupported | io::ErrorKind::NotFound) => Ok(None),
-        other => other.map(Some),
-    }
-}
-
-fn lacking() -> io::Error {
-    io::Error::from_raw_os_error(libc::EOPNOTSUPP)
 }

@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::devlink::Instance;
-use super::lacking;
+use super::lacking::lacking;
+use crate::node::host::link::Links;
+use crate::node::host::lock::RUN;
 use crate::node::host::netlink::{Attributes, Builder};
-use crate::node::host::{Host, RUN, rdma, sysfs};
+use crate::node::host::{rdma, sysfs};
 use crate::plan::card::{CardSetting, ENABLE_ROCE};
 
 const GET: u8 = 38;
@@ -35,14 +37,18 @@ struct Parameter {
 
 impl Parameter {
     fn get(instance: &Instance, name: &str) -> io::Result<Self> {
-        // An unknown name gives EINVAL.
-        let reply = instance.request(GET, |request| request.text(NAME, name)).map_err(|_| lacking())?;
+        let reply = match instance.request(GET, |request| request.text(NAME, name)) {
+            // That is the answer to an unknown name.
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => return Err(lacking()),
+            reply => reply?,
+        };
         let parameter = Attributes::new(&reply).nested(PARAMETER);
         let value = |mode| parameter.nested(VALUES).members().find(|value| value.number(MODE) == Some(u64::from(mode)));
         let (mode, value) =
             [RUNTIME, AT_RELOAD].into_iter().find_map(|mode| Some((mode, value(mode)?))).ok_or_else(lacking)?;
         let kind = parameter.number(TYPE).ok_or_else(lacking)? as u8;
-        Ok(Self { kind, mode, data: value.bytes(DATA).map(<[u8]>::to_vec) })
+        let data = value.bytes(DATA).map(<[u8]>::to_vec);
+        if data.is_some() || kind == FLAG { Ok(Self { kind, mode, data }) } else { Err(lacking()) }
     }
 
     fn text(&self) -> String {
@@ -75,11 +81,11 @@ impl Parameter {
 }
 
 /// The value, spelt as `wanted` if it means the same, and whether it may still be pending.
-pub fn read(host: &Host, port: &str, name: &str, wanted: &str) -> io::Result<(CardSetting, bool)> {
+pub fn read(links: &Links, port: &str, name: &str, wanted: &str) -> io::Result<(CardSetting, bool)> {
     let instance = Instance::of(port)?;
     let parameter = Parameter::get(&instance, name)?;
-    let device = host.links.get(port)?;
-    let stacked = device.master.is_some() || host.links.0.iter().any(|upper| upper.lower == Some(device.index));
+    let device = links.get(port)?;
+    let stacked = device.master.is_some() || links.0.iter().any(|upper| upper.lower == Some(device.index));
     let pending = match parameter.mode {
         RUNTIME => false,
         // A reload would destroy what is not hopring's.

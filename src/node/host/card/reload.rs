@@ -4,9 +4,10 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use super::devlink::Instance;
+use super::lacking::unless_lacking;
 use super::parameter;
 use crate::node::host::link::{self, Links};
-use crate::node::host::{Host, foreign, rdma, soft_roce};
+use crate::node::host::{foreign, rdma, soft_roce};
 use crate::plan::card::{CardSetting, ENABLE_ROCE};
 use crate::plan::setting::{Item, Setting};
 
@@ -16,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Reloads each port of `pending` once. The port comes back with the MTU, state, addresses and
 /// routes that were not hopring's; hopring's own follow in later stages.
-pub fn activate(host: &mut Host, pending: &[Setting]) -> io::Result<()> {
+pub fn activate(links: &mut Links, pending: &[Setting]) -> io::Result<()> {
     let mut ports: Vec<&str> = pending.iter().map(|setting| setting.port.as_str()).collect();
     ports.sort_unstable();
     ports.dedup();
@@ -25,32 +26,37 @@ pub fn activate(host: &mut Host, pending: &[Setting]) -> io::Result<()> {
             Item::Card(CardSetting::Devlink { name, .. }) => Some(name.as_str()),
             _ => None,
         });
-        reload(host, port, &names.collect::<Vec<_>>())
+        reload(links, port, &names.collect::<Vec<_>>())
             .map_err(|error| io::Error::other(format!("reloading the driver of {port}: {error}")))?;
     }
     Ok(())
 }
 
-fn reload(host: &mut Host, port: &str, names: &[&str]) -> io::Result<()> {
-    let (instance, before) = (Instance::of(port)?, host.links.get(port)?.clone());
+fn reload(links: &mut Links, port: &str, names: &[&str]) -> io::Result<()> {
+    let instance = Instance::of(port)?;
+    let before = links.get(port)?.clone();
     let had_rdma = rdma::port_of(port);
     had_rdma.iter().try_for_each(|rdma| soft_roce::check_idle(&rdma.device).map(drop))?;
-    let kept = foreign::Kept::read(host, &[port])?;
+    let kept = foreign::Kept::read(links, &[port])?;
     instance.request(RELOAD, |request| request)?;
 
     let deadline = Instant::now() + PATIENCE;
     let index = until(deadline, "the port did not come back under its name", || {
-        Some(Links::read(&host.rtnl).ok()?.get(port).ok()?.index)
+        Some(Links::read().ok()?.get(port).ok()?.index)
     })?;
-    link::set(host, index, |link| if before.up { link.mtu(before.mtu).up() } else { link.mtu(before.mtu) })?;
-    kept.restore(host)?;
+    link::write(index, &Item::Mtu(before.mtu))?;
+    if before.up {
+        link::write(index, &Item::Up(true))?;
+    }
+    kept.restore(links)?;
     names.iter().try_for_each(|name| parameter::note_active(&instance, name))?;
     if had_rdma.is_some_and(|rdma| !rdma.soft) || names.contains(&ENABLE_ROCE) {
-        let is_pending = |host: &Host| parameter::read(host, port, ENABLE_ROCE, "").is_ok_and(|(_, pending)| pending);
+        let is_settled =
+            || matches!(unless_lacking(parameter::read(links, port, ENABLE_ROCE, "")), Ok(None | Some((_, false))));
         until(
             deadline,
             "its RDMA device did not follow `enable_roce`. Is its RDMA driver, such as mlx5_ib, installed?",
-            || (!is_pending(host)).then_some(()),
+            || is_settled().then_some(()),
         )?;
     }
     Ok(())

@@ -38,7 +38,7 @@ pub fn read(root: &Path, devices: &[Device], names: &Names) -> Vec<Card> {
             pci: device.function(root, names),
             rdma_devices: rdma.iter().map(|member| member.name.clone()).collect(),
             soft,
-            firmware: rdma.first().filter(|_| !soft).and_then(|member| firmware(&member.folder)),
+            firmware: if soft { None } else { rdma.first().and_then(|member| firmware(&member.folder)) },
             roce_versions: rdma.first().and_then(|member| roce_versions(&member.folder)),
             netdevs: netdevs.iter().map(|member| netdev(member)).collect(),
         })

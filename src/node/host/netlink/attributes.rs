@@ -86,6 +86,11 @@ impl<'a> Attributes<'a> {
     }
 }
 
+/// The 32-bit word at this position in a fixed header.
+pub fn word(bytes: &[u8], at: usize) -> Option<u32> {
+    Some(u32::from_ne_bytes(*bytes.get(4 * at..)?.first_chunk()?))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

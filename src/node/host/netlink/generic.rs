@@ -2,7 +2,8 @@
 
 use std::io;
 
-use super::{Attributes, Builder, Socket};
+use super::attributes::{Attributes, Builder};
+use super::socket::Socket;
 
 const HEADER_BYTES: usize = 4;
 

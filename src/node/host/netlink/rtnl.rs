@@ -1,54 +1,40 @@
-//! rtnetlink behind blocking calls. Each has its own socket, since a socket serves one dump at a time.
+//! rtnetlink's typed messages.
 
 use std::io;
 
-use futures_util::StreamExt;
-use netlink_packet_core::{NLM_F_ACK, NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
-use netlink_packet_route::RouteNetlinkMessage;
-use netlink_sys::AsyncSocket;
-use tokio::runtime::Runtime;
+use netlink_packet_core::{Emitable, ParseableParametrized};
+use netlink_packet_route::RouteNetlinkMessage as Message;
 
-use super::{HEADER_BYTES, refusal};
+use super::attributes::Builder;
+use super::socket::Socket;
 
-pub struct Rtnl {
-    handle: rtnetlink::Handle,
-    runtime: Runtime,
+/// The number that marks hopring's routes, rules, addresses and neighbours. No daemon listed in
+/// iproute2's `rt_protos` uses it.
+pub const PROTOCOL: u8 = 177;
+
+pub fn socket() -> io::Result<Socket> {
+    Socket::open(libc::NETLINK_ROUTE)
 }
 
-impl Rtnl {
-    /// Must be called, and used, off the threads that run async tasks.
-    pub fn open() -> io::Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-        let (mut connection, handle, _) = runtime.block_on(async { rtnetlink::new_connection() })?;
-        let socket = connection.socket_mut().socket_mut();
-        socket.set_cap_ack(true)?;
-        socket.set_ext_ack(true)?;
-        runtime.spawn(connection);
-        Ok(Self { handle, runtime })
-    }
+/// An entry that the library cannot decode is left out, so that one exotic device does not stop all work on the node.
+pub fn dump(request: &Message) -> io::Result<Vec<Message>> {
+    let replies = socket()?.dump(request.message_type(), &body(request))?;
+    // Each kind of object has its types in one order: NEW, DEL, GET (`rtnetlink.h`).
+    let kind = request.message_type() - (libc::RTM_GETLINK - libc::RTM_NEWLINK);
+    let decode = |reply: &Vec<u8>| {
+        Message::parse_with_param(&reply[..], kind)
+            .inspect_err(|error| tracing::info!("left out of a dump: {error}"))
+            .ok()
+    };
+    Ok(replies.iter().filter_map(decode).collect())
+}
 
-    pub fn dump(&self, message: RouteNetlinkMessage) -> io::Result<Vec<RouteNetlinkMessage>> {
-        self.exchange(message, NLM_F_DUMP)
-    }
+pub fn change(request: &Message, flags: u16) -> io::Result<()> {
+    socket()?.request(request.message_type(), flags, &body(request)).map(drop)
+}
 
-    pub fn change(&self, message: RouteNetlinkMessage, flags: u16) -> io::Result<()> {
-        self.exchange(message, flags | NLM_F_ACK).map(drop)
-    }
-
-    fn exchange(&self, message: RouteNetlinkMessage, flags: u16) -> io::Result<Vec<RouteNetlinkMessage>> {
-        let mut request = NetlinkMessage::from(message);
-        request.header.flags = flags | NLM_F_REQUEST;
-        let stream = self.handle.clone().request(request).map_err(io::Error::other)?;
-        let mut replies = Vec::new();
-        for reply in self.runtime.block_on(stream.collect::<Vec<_>>()) {
-            match reply.payload {
-                NetlinkPayload::InnerMessage(message) => replies.push(message),
-                NetlinkPayload::Error(error) if error.code.is_some() => {
-                    return Err(refusal(error.raw_code(), error.header.get(HEADER_BYTES..).unwrap_or_default()));
-                }
-                _ => {}
-            }
-        }
-        Ok(replies)
-    }
+fn body(message: &Message) -> Builder {
+    let mut bytes = vec![0; message.buffer_len()];
+    message.emit(&mut bytes);
+    Builder::after(&bytes)
 }
