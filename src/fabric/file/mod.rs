@@ -56,7 +56,7 @@ pub fn parse(text: &str, path: &Path) -> Result<Topology> {
             None | Some("") => mistake.message,
             Some(keys) => format!("{}: {}", keys.trim_start_matches('.'), mistake.message),
         };
-        refusal(path, yaml::locate(text, mistake.at), &message)
+        refusal(path, mistake.at.position, &message)
     })
 }
 

@@ -1,21 +1,27 @@
 //! A document as a tree of values that keep their spelling, and mistakes that point into it.
 
-/// A value's number in reading order, keys included. Only a mistake's is turned into a [`Position`].
+/// Which value of a document this is, and where it is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Spot(pub usize);
+pub struct Spot {
+    /// In reading order. It tells a map from its first key, and one use of an anchor from another.
+    pub number: usize,
+    pub position: Position,
+}
 
 /// A line and a column, both counted from 1.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Position {
     pub line: usize,
     pub column: usize,
 }
 
+#[derive(Clone)]
 pub struct Value {
     pub at: Spot,
     pub kind: Kind,
 }
 
+#[derive(Clone)]
 pub enum Kind {
     Empty,
     /// Any scalar, as written: `007` is not 7, and `no` is not false.

@@ -1,13 +1,12 @@
 //! Turns YAML into a [`Value`] tree, within limits. No other file knows the YAML library.
 //!
-//! serde_yaml gives a scalar's spelling only when asked for a string, and a position only in an error.
-//! So one walk learns which values are scalars, a second asks for those as strings, and [`locate`]
-//! walks again to fail on purpose at the value that it looks for.
+//! The parser is a port of libyaml. A strict YAML 1.2 parser would refuse files that people write
+//! and that hopring has always read, such as one whose `[a,` goes on unindented on the next line.
 
-use std::collections::HashSet;
-use std::fmt;
+use std::collections::HashMap;
+use std::rc::Rc;
 
-use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, Visitor};
+use libyaml_safer::{Event, EventData, Mark, Parser, ScalarStyle};
 
 use super::slips;
 use super::tree::{Kind, Position, Spot, Value};
@@ -22,195 +21,223 @@ type Refusal = (Position, String);
 
 pub fn read(text: &str) -> Result<Value, Refusal> {
     screen(text)?;
-    check_anchors(text)?;
-    let mut documents = serde_yaml::Deserializer::from_str(text);
-    let mut first = Walk::default();
-    if let Some(document) = documents.next() {
-        first.run(document, text)?;
-    }
+    let input = padded(text);
+    let mut reader = Reader { text, parser: Parser::new(), anchors: HashMap::new(), values: 0, text_bytes: 0 };
+    reader.parser.set_input(input.as_bytes());
+    let Some(first) = reader.next_document()? else {
+        return Ok(Value { at: reader.count(Position::START, 1, 0)?, kind: Kind::Empty });
+    };
+    let root = reader.value(first, 1)?;
+    let _end_of_document = reader.next()?;
+    let second = |at| (at, "a second YAML document starts here. Keep one topology in a file.".into());
     // A closing `---` starts an empty document, which hides nothing.
-    if let Some(error) = documents.find_map(|document| <()>::deserialize(document).err()) {
-        return Err((position(&error), "a second YAML document starts here. Keep one topology in a file.".into()));
+    while let Some(event) = reader.next_document().map_err(|(at, _)| second(at))? {
+        if !is_null(&event.data) {
+            return Err(second(position(event.start_mark)));
+        }
     }
-    let document = serde_yaml::Deserializer::from_str(text).next();
-    let mut second = Walk { respell: first.respell, ..Walk::default() };
-    document.map_or(Ok(Value { at: Spot(0), kind: Kind::Empty }), |document| second.run(document, text))
+    Ok(root)
 }
 
-/// Where the value that [`read`] numbered `spot` stands in `text`.
-pub fn locate(text: &str, spot: Spot) -> Position {
-    let mut walk = Walk { stop_at: Some(spot), ..Walk::default() };
-    walk.run(serde_yaml::Deserializer::from_str(text), text).err().map_or(Position::START, |(position, _)| position)
-}
-
-/// Refuses what the library handles badly before a walk can stop it. It gives a control character no position,
-/// takes time that grows with the square of the open brackets, and parses a number anew for each alias of it.
+/// Refuses a control character, to which the parser gives no position, and an endless number.
 fn screen(text: &str) -> Result<(), Refusal> {
-    let (mut open, mut digits) = (0_usize, 0);
+    let mut digits = 0;
     for (offset, c) in text.char_indices() {
         digits = if c.is_ascii_hexdigit() { digits + 1 } else { 0 };
-        let message = match c {
-            '[' | '{' if open == 4 * MAX_DEPTH => too_deep(),
-            _ if digits > MAX_DIGITS => format!("a number is past the limit of {MAX_DIGITS} digits. Shorten it."),
-            _ if c.is_control() && !matches!(c, '\t' | '\r' | '\n') => {
-                format!("the control character {c:?} is not allowed. Remove it, and save the file as UTF-8.")
-            }
-            _ => {
-                open = (open + usize::from(matches!(c, '[' | '{'))).saturating_sub(matches!(c, ']' | '}').into());
-                continue;
-            }
+        let message = if digits > MAX_DIGITS {
+            format!("a number is past the limit of {MAX_DIGITS} digits. Shorten it.")
+        } else if c.is_control() && !matches!(c, '\t' | '\r' | '\n') {
+            format!("the control character {c:?} is not allowed. Remove it, and save the file as UTF-8.")
+        } else {
+            continue;
         };
         return Err((Position::after(&text[..offset]), message));
     }
     Ok(())
 }
 
-/// YAML lets an anchor be defined again, but the library then gives later aliases the wrong value.
-fn check_anchors(text: &str) -> Result<(), Refusal> {
-    let mut seen = HashSet::new();
-    for (index, line) in text.lines().enumerate().filter(|(_, line)| !line.trim_start().starts_with('#')) {
-        let words = line.split(" #").next().unwrap_or_default().split([' ', '\t', ',', '[', ']', '{', '}']);
-        let mut anchors = words.filter(|word| {
-            word.strip_prefix('&').is_some_and(|name| name.starts_with(|c: char| c.is_alphanumeric() || c == '_'))
-        });
-        if let Some(anchor) = anchors.find(|anchor| !seen.insert(*anchor)) {
-            return Err((
-                Position { line: index + 1, column: 1 },
-                format!("the anchor {anchor:.40} is defined twice. Give each its own name."),
-            ));
+/// libyaml-safer 0.3 panics at a block scalar with no final line break, and at a tag that touches a comma.
+/// So it gets the line break, and a tab before each such comma. A scalar that takes in the tab loses it again.
+fn padded(text: &str) -> String {
+    let mut padded = String::with_capacity(text.len() + 1);
+    let mut may_end_tag = false;
+    for c in text.chars() {
+        if may_end_tag && c == ',' {
+            padded.push('\t');
+        }
+        padded.push(c);
+        may_end_tag = matches!(c, '!' | '>') || (may_end_tag && !c.is_whitespace() && !matches!(c, ',' | '<'));
+    }
+    if !text.ends_with('\n') {
+        padded.push('\n');
+    }
+    padded
+}
+
+struct Reader<'a> {
+    text: &'a str,
+    parser: Parser<&'a [u8]>,
+    /// An anchor has no value until the end of what it names.
+    anchors: HashMap<String, Option<Rc<Value>>>,
+    values: usize,
+    text_bytes: usize,
+}
+
+impl Reader<'_> {
+    fn next(&mut self) -> Result<Event, Refusal> {
+        self.parser.parse().map_err(|error| syntax(&error, self.text))
+    }
+
+    /// The first event inside the next document, if there is one.
+    fn next_document(&mut self) -> Result<Option<Event>, Refusal> {
+        loop {
+            match self.next()?.data {
+                EventData::DocumentStart { .. } => return self.next().map(Some),
+                EventData::StreamEnd => return Ok(None),
+                _ => {}
+            }
         }
     }
-    Ok(())
+
+    /// Reads the value that `event` begins.
+    fn value(&mut self, event: Event, depth: usize) -> Result<Value, Refusal> {
+        let start = position(event.start_mark);
+        let (anchor, tag) = match &event.data {
+            EventData::Scalar { anchor, tag, .. }
+            | EventData::SequenceStart { anchor, tag, .. }
+            | EventData::MappingStart { anchor, tag, .. } => (anchor.clone(), tag),
+            EventData::Alias { anchor } => {
+                return match self.anchors.get(anchor).cloned() {
+                    Some(Some(named)) => self.copy(&named, depth),
+                    Some(None) => Err((start, too_deep())),
+                    None => Err(not_yaml(start, &format!("unknown anchor{}", at_line(event.start_mark)), self.text)),
+                };
+            }
+            _ => unreachable!("the parser begins every value with one of these events"),
+        };
+        // The tags of YAML's own types, such as `!!str`, arrive as URIs.
+        if tag.as_ref().is_some_and(|tag| tag.starts_with('!')) {
+            return Err((
+                start,
+                "`!` starts a YAML tag, and a topology has none. Remove it, or quote the value.".into(),
+            ));
+        }
+        if let Some(name) = &anchor
+            && self.anchors.insert(name.clone(), None).is_some()
+        {
+            return Err((start, format!("the anchor &{name:.39} is defined twice. Give each its own name.")));
+        }
+        let at =
+            self.count(start, depth, if let EventData::Scalar { value, .. } = &event.data { value.len() } else { 0 })?;
+        let kind = match event.data {
+            ref scalar if is_null(scalar) => Kind::Empty,
+            EventData::Scalar { value, .. } => Kind::Text(value.replace("\t,", ",")),
+            EventData::SequenceStart { .. } => Kind::List(self.members(depth + 1)?),
+            _ => {
+                let mut members = self.members(depth + 1)?.into_iter();
+                Kind::Map(std::iter::from_fn(|| members.next().zip(members.next())).collect())
+            }
+        };
+        let value = Value { at, kind };
+        self.anchors.extend(anchor.map(|name| (name, Some(Rc::new(value.clone())))));
+        Ok(value)
+    }
+
+    /// A list's items, or a map's keys and values by turns.
+    fn members(&mut self, depth: usize) -> Result<Vec<Value>, Refusal> {
+        let mut members = Vec::new();
+        loop {
+            let event = self.next()?;
+            if matches!(event.data, EventData::SequenceEnd | EventData::MappingEnd) {
+                return Ok(members);
+            }
+            members.push(self.value(event, depth)?);
+        }
+    }
+
+    /// Expands an alias. The copy keeps the positions at which it was written.
+    fn copy(&mut self, named: &Value, depth: usize) -> Result<Value, Refusal> {
+        let at =
+            self.count(named.at.position, depth, if let Kind::Text(text) = &named.kind { text.len() } else { 0 })?;
+        let mut copy = |member| self.copy(member, depth + 1);
+        let kind = match &named.kind {
+            Kind::List(items) => Kind::List(items.iter().map(copy).collect::<Result<_, _>>()?),
+            Kind::Map(entries) => Kind::Map(
+                entries.iter().map(|(key, value)| Ok((copy(key)?, copy(value)?))).collect::<Result<_, Refusal>>()?,
+            ),
+            scalar => scalar.clone(),
+        };
+        Ok(Value { at, kind })
+    }
+
+    /// Numbers a value, and holds it to the limits.
+    fn count(&mut self, position: Position, depth: usize, text_bytes: usize) -> Result<Spot, Refusal> {
+        self.values += 1;
+        self.text_bytes += text_bytes;
+        if depth > MAX_DEPTH {
+            return Err((position, too_deep()));
+        }
+        if self.values > MAX_VALUES || self.text_bytes > MAX_TEXT_BYTES {
+            let limit = format!("{MAX_VALUES} values or {} MiB", MAX_TEXT_BYTES >> 20);
+            return Err((position, format!("with aliases expanded, this is past the limit of {limit}. Repeat less.")));
+        }
+        Ok(Spot { number: self.values, position })
+    }
+}
+
+fn is_null(event: &EventData) -> bool {
+    let EventData::Scalar { value, tag, style, .. } = event else { return false };
+    let may_be_null = tag.as_ref().map_or(*style == ScalarStyle::Plain, |tag| tag == libyaml_safer::NULL_TAG);
+    may_be_null && ["", "~", "null", "Null", "NULL"].contains(&value.as_str())
 }
 
 fn too_deep() -> String {
     format!("nested deeper than the limit of {MAX_DEPTH} levels. Check the brackets, indentation and aliases.")
 }
 
-fn too_large() -> String {
-    let mebibytes = MAX_TEXT_BYTES >> 20;
-    format!("with aliases expanded, this is past the limit of {MAX_VALUES} values or {mebibytes} MiB. Repeat less.")
+fn position(mark: Mark) -> Position {
+    Position { line: mark.line as usize + 1, column: mark.column as usize + 1 }
 }
 
-fn position(error: &serde_yaml::Error) -> Position {
-    error.location().map_or(Position::START, |at| Position { line: at.line(), column: at.column() })
+fn at_line(mark: Mark) -> String {
+    if mark.index == 0 { String::new() } else { format!(" at {mark}") }
 }
 
-fn syntax(error: &serde_yaml::Error, text: &str) -> Refusal {
-    let at = position(error);
-    // The library has its own guard against aliases, which a small file meets first.
-    if error.to_string() == "repetition limit exceeded" {
-        return (at, too_large());
-    }
+fn syntax(error: &libyaml_safer::Error, text: &str) -> Refusal {
+    let mark = error.problem_mark().unwrap_or_default();
+    let began = error.context_mark().filter(|began| *began != mark).map(at_line).unwrap_or_default();
+    let context = error.context().map(|context| format!(", {context}{began}")).unwrap_or_default();
+    not_yaml(position(mark), &format!("{}{}{context}", error.problem(), at_line(mark)), text)
+}
+
+fn not_yaml(at: Position, problem: &str, text: &str) -> Refusal {
     let otherwise = "Check the indentation, brackets and quotes here and just above.";
-    slips::behind(at, text).unwrap_or_else(|| (at, format!("not valid YAML: {error}. {otherwise}")))
+    slips::behind(at, text).unwrap_or_else(|| (at, format!("not valid YAML: {problem}. {otherwise}")))
 }
 
-#[derive(Default)]
-struct Walk {
-    values: usize,
-    text_bytes: usize,
-    depth: usize,
-    /// The scalars that the library takes for numbers or booleans.
-    respell: HashSet<Spot>,
-    stop_at: Option<Spot>,
-    /// Kept here because the library would wrap it in words of its own.
-    refusal: Option<String>,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Walk {
-    fn run(&mut self, document: serde_yaml::Deserializer, text: &str) -> Result<Value, Refusal> {
-        self.deserialize(document).map_err(|error| match self.refusal.take() {
-            Some(message) => (position(&error), message),
-            None => syntax(&error, text),
-        })
-    }
-
-    fn refuse<E: de::Error>(&mut self, message: String) -> E {
-        E::custom(self.refusal.insert(message))
-    }
-
-    /// Numbers the value now being visited.
-    fn enter<E: de::Error>(&mut self) -> Result<Spot, E> {
-        let spot = Spot(self.values);
-        self.values += 1;
-        if self.stop_at == Some(spot) {
-            Err(E::custom("found"))
-        } else if self.depth > MAX_DEPTH {
-            Err(self.refuse(too_deep()))
-        } else if self.values > MAX_VALUES || self.text_bytes > MAX_TEXT_BYTES {
-            Err(self.refuse(too_large()))
-        } else {
-            Ok(spot)
+    fn shape(value: &Value) -> String {
+        match &value.kind {
+            Kind::Empty => "~".into(),
+            Kind::Text(text) => format!("<{text}>"),
+            Kind::List(items) => items.iter().map(shape).collect(),
+            Kind::Map(entries) => {
+                entries.iter().map(|(key, value)| format!("{{{}{}}}", shape(key), shape(value))).collect()
+            }
         }
     }
-}
 
-impl<'de> DeserializeSeed<'de> for &mut Walk {
-    type Value = Value;
-
-    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Value, D::Error> {
-        self.depth += 1;
-        let value = if self.respell.contains(&Spot(self.values)) {
-            input.deserialize_str(&mut *self)
-        } else {
-            input.deserialize_any(&mut *self)
-        };
-        self.depth -= 1;
-        value
-    }
-}
-
-macro_rules! respell {
-    ($($visit:ident($kind:ty)),*) => {$(
-        fn $visit<E: de::Error>(self, _: $kind) -> Result<Value, E> {
-            self.respell.insert(Spot(self.values));
-            self.visit_unit()
+    #[test]
+    fn in_a_flow_list_only_a_colon_with_a_space_makes_a_pair_and_scalars_stay_as_written() {
+        for (text, expected) in [
+            ("[n1:eth0, n2:b8:ce:f6:00:00:02, n3:0000:3b:00.1]", "<n1:eth0><n2:b8:ce:f6:00:00:02><n3:0000:3b:00.1>"),
+            ("[n1: eth0, n2: eth1]", "{<n1><eth0>}{<n2><eth1>}"),
+            ("['fast!, cheap', a!, null, 'null']", "<fast!, cheap><a!>~<null>"),
+        ] {
+            assert_eq!(shape(&read(text).unwrap()), expected);
         }
-    )*};
-}
-
-impl<'de> Visitor<'de> for &mut Walk {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a value, a list or a map")
-    }
-
-    respell!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_i128(i128), visit_u128(u128), visit_f64(f64));
-
-    fn visit_unit<E: de::Error>(self) -> Result<Value, E> {
-        Ok(Value { at: self.enter()?, kind: Kind::Empty })
-    }
-
-    fn visit_none<E: de::Error>(self) -> Result<Value, E> {
-        self.visit_unit()
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Value, E> {
-        self.text_bytes += text.len();
-        Ok(Value { at: self.enter()?, kind: Kind::Text(text.into()) })
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
-        let at = self.enter()?;
-        let mut items = Vec::new();
-        while let Some(item) = list.next_element_seed(&mut *self)? {
-            items.push(item);
-        }
-        Ok(Value { at, kind: Kind::List(items) })
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
-        let at = self.enter()?;
-        let mut entries = Vec::new();
-        while let Some(key) = map.next_key_seed(&mut *self)? {
-            entries.push((key, map.next_value_seed(&mut *self)?));
-        }
-        Ok(Value { at, kind: Kind::Map(entries) })
-    }
-
-    fn visit_enum<A: EnumAccess<'de>>(self, _: A) -> Result<Value, A::Error> {
-        Err(self.refuse("`!` starts a YAML tag, and a topology has none. Remove it, or quote the value.".into()))
     }
 }

@@ -53,6 +53,7 @@ fn a_wrong_or_ambiguous_value_is_refused() {
         ("mtu: 90000", "576 to 9978"),
         ("mtu:", "mtu: has no value"),
         ("mtu: !big 9000", "YAML tag"),
+        ("devlink: [a, !b, c]", "t.yaml:4:14: `!` starts a YAML tag"),
         ("subnet: 10.77.3.0/16", "Did you mean 10.77.0.0/16?"),
         ("subnet: 10.77.0.0", "prefix length"),
         ("subnet: 224.0.0.0/16", "not unicast"),
@@ -117,5 +118,5 @@ fn input_past_a_limit_is_refused() {
 fn an_anchor_that_is_defined_twice_is_refused_and_not_misread() {
     let text = "transit: tc\nnodes:\n- {name: a, west: &p w0, east: &p e0}\n- {name: b, west: *p, east: &q e1}\n";
     let refusal = crate::fabric::file::parse(text, std::path::Path::new("t")).unwrap_err();
-    assert!(refusal.message.contains("t:3:1: the anchor &p is defined twice"), "{refusal}");
+    assert!(refusal.message.contains("t:3:32: the anchor &p is defined twice"), "{refusal}");
 }

@@ -22,6 +22,8 @@ fn editors_and_yaml_styles_change_nothing() {
         format!("# Büro\n---\n{clean}...\n"),
         format!("{clean}---\n"),
         clean.replace("tc", "TC"),
+        clean.replace("[a, b]", "[\na,\nb]#both"),
+        clean.replace("transit: tc\n", "") + "mtu: !!int 9000\ntransit: |\n  tc",
         ring("version: '1'\nlayout: Ring\nmtu: \"9000\"\nsubnet: 10.77.0.0/255.255.0.0\nroce:\nssh: {}"),
         "transit: tc\nnodes:\n- &n {name: a, west: w, east: e}\n- {<<: [*n, {west: x}], name: b}".into(),
     ] {
