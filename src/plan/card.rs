@@ -4,7 +4,6 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::setting::Stage;
 use crate::fabric::topology::Fec;
 
 pub const CHAINING: &str = "HOST_CHAINING_MODE";
@@ -72,17 +71,35 @@ pub enum Knob {
     CmTos,
 }
 
-impl CardSetting {
-    pub fn stage(&self) -> Stage {
+/// Where a [`Knob`] is kept.
+pub enum KnobFile {
+    /// A path under the netdev's `ecn/`, which only NVIDIA's own driver has.
+    Ecn(String),
+    /// Such a path or else, under the kernel's driver, a name in debugfs's `cc_params/`.
+    EcnOrDebugfs(&'static str, &'static str),
+    /// A name in rdma_cm's configfs folder for the port's RDMA device.
+    RdmaCm(&'static str),
+}
+
+impl Knob {
+    /// The knob's name for the user, and its file. A new knob needs no other code on the node.
+    pub fn describe(self) -> (String, KnobFile) {
+        use KnobFile::{Ecn, EcnOrDebugfs, RdmaCm};
         match self {
-            Self::Firmware { .. } => Stage::Firmware,
-            Self::Devlink { .. } => Stage::Devlink,
-            Self::Pfc(1..) | Self::Pause { rx: true, .. } | Self::Pause { tx: true, .. } => Stage::FlowControl,
-            Self::Knob(..) => Stage::RdmaTuning,
-            _ => Stage::Qos,
+            Self::EcnNotify(at) => (format!("ECN notification at priority {at}"), Ecn(format!("roce_np/enable/{at}"))),
+            Self::EcnReact(at) => (format!("ECN reaction at priority {at}"), Ecn(format!("roce_rp/enable/{at}"))),
+            Self::CnpDscp => ("CNP DSCP".into(), EcnOrDebugfs("roce_np/cnp_dscp", "np_cnp_dscp")),
+            Self::CnpPriority => ("CNP priority".into(), EcnOrDebugfs("roce_np/cnp_802p_prio", "np_cnp_prio")),
+            Self::CnpPriorityMode => {
+                ("CNP priority mode".into(), EcnOrDebugfs("roce_np/cnp_prio_mode", "np_cnp_prio_mode"))
+            }
+            Self::CmVersion => ("rdma_cm RoCE version".into(), RdmaCm("default_roce_mode")),
+            Self::CmTos => ("rdma_cm ToS".into(), RdmaCm("default_roce_tos")),
         }
     }
+}
 
+impl CardSetting {
     pub fn name(&self) -> String {
         match self {
             Self::Firmware { name, .. } => format!("firmware {name}"),
@@ -94,13 +111,7 @@ impl CardSetting {
             Self::Pause { .. } => "pause".into(),
             Self::Trust(_) => "trust".into(),
             Self::Ets(_) => "ETS".into(),
-            Self::Knob(Knob::EcnNotify(priority), _) => format!("ECN notification at priority {priority}"),
-            Self::Knob(Knob::EcnReact(priority), _) => format!("ECN reaction at priority {priority}"),
-            Self::Knob(Knob::CnpDscp, _) => "CNP DSCP".into(),
-            Self::Knob(Knob::CnpPriority, _) => "CNP priority".into(),
-            Self::Knob(Knob::CnpPriorityMode, _) => "CNP priority mode".into(),
-            Self::Knob(Knob::CmVersion, _) => "rdma_cm RoCE version".into(),
-            Self::Knob(Knob::CmTos, _) => "rdma_cm ToS".into(),
+            Self::Knob(knob, _) => knob.describe().0,
         }
     }
 

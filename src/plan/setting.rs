@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
-use super::card::{CHAINING, CardSetting};
+use super::card::{CHAINING, CardSetting, ENABLE_ROCE, KnobFile};
 use crate::fabric::Mac;
 
 /// The port of settings that belong to the node as a whole.
@@ -47,7 +47,7 @@ pub enum Item {
     Filter(Filter),
 }
 
-/// A key under `net.ipv4.conf.PORT`.
+/// A key under `net.ipv4.conf.PORT`. The variant's name, in snake case, is the kernel's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Sysctl {
@@ -136,9 +136,24 @@ impl Setting {
         matches!(&self.item, Item::Card(CardSetting::Firmware { name, .. }) if name == CHAINING)
     }
 
+    /// Whether it is devlink's switch for the card's RDMA device.
+    pub fn is_enable_roce(&self) -> bool {
+        matches!(&self.item, Item::Card(CardSetting::Devlink { name, .. }) if name == ENABLE_ROCE)
+    }
+
+    /// Whether it is a value of the port's RDMA device, and so comes and goes with that.
+    pub fn is_on_rdma_device(&self) -> bool {
+        matches!(&self.item, Item::Card(CardSetting::Knob(knob, _)) if matches!(knob.describe().1, KnobFile::RdmaCm(_)))
+    }
+
     pub fn stage(&self) -> Stage {
         match &self.item {
-            Item::Card(card) => card.stage(),
+            Item::Card(CardSetting::Firmware { .. }) => Stage::Firmware,
+            Item::Card(CardSetting::Devlink { .. }) => Stage::Devlink,
+            Item::Card(CardSetting::Pfc(1..)) => Stage::FlowControl,
+            Item::Card(CardSetting::Pause { rx, tx }) if *rx || *tx => Stage::FlowControl,
+            Item::Card(CardSetting::Knob(..)) => Stage::RdmaTuning,
+            Item::Card(_) => Stage::Qos,
             Item::Mtu(_) | Item::Promiscuous(_) | Item::Up(_) | Item::Sysctl(..) => Stage::Link,
             Item::SoftRoce => Stage::RdmaDevice,
             Item::Address { .. } => Stage::Address,
@@ -208,13 +223,7 @@ impl fmt::Display for Setting {
 
 impl fmt::Display for Sysctl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Forwarding => "forwarding",
-            Self::RpFilter => "rp_filter",
-            Self::ArpIgnore => "arp_ignore",
-            Self::ArpAnnounce => "arp_announce",
-            Self::PromoteSecondaries => "promote_secondaries",
-        })
+        self.serialize(f)
     }
 }
 

@@ -70,6 +70,9 @@ pub struct Wanted {
 pub struct Journal {
     pub previous: NodeState,
     pub undo: Vec<Goal>,
+    /// The ports that `undo` names, should a crash and a boot come between and rename them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<PortId>,
 }
 
 impl AppliedFabric {
@@ -85,31 +88,55 @@ impl AppliedFabric {
     /// Follows ports whose names have changed, as they can with a new kernel or an added card.
     /// `present` is every port that the node has now.
     pub fn follow_renames(&mut self, present: &[PortId]) {
-        let moved = |port: &PortId| {
+        let renames = Renames::of(&self.ports, present);
+        let names = self.ports.iter_mut().flat_map(|port| std::iter::once(&mut port.name).chain(&mut port.pci));
+        names.for_each(|name| renames.follow(name));
+        let held =
+            self.entries.iter_mut().flat_map(|entry| std::iter::once(&mut entry.setting).chain(&mut entry.original));
+        held.chain(&mut self.declined).for_each(|setting| renames.follow_in(setting));
+    }
+}
+
+impl Journal {
+    /// As [`AppliedFabric::follow_renames`], for the goals that take the transaction back.
+    pub fn follow_renames(&mut self, present: &[PortId]) {
+        let held = self.previous.fabrics.iter().flat_map(|fabric| &fabric.ports);
+        let renames = Renames::of(self.ports.iter().chain(held), present);
+        for Goal::Present(setting) | Goal::Absent(setting) in &mut self.undo {
+            renames.follow_in(setting);
+        }
+    }
+}
+
+/// Old names with their new ones. Firmware settings name their card by its PCI address, which moves as well.
+struct Renames(Vec<(String, String)>);
+
+impl Renames {
+    fn of<'a>(known: impl IntoIterator<Item = &'a PortId>, present: &[PortId]) -> Self {
+        let mut renames = Vec::new();
+        for port in known {
             let is_it = |other: &&PortId| match port.mac == Mac::NONE || other.mac == Mac::NONE {
                 true => other.pci.is_some() && other.pci == port.pci,
                 false => other.mac == port.mac,
             };
-            let now = present.iter().filter(is_it).max_by_key(|other| other.name == port.name)?;
-            Some([Some((port.name.clone(), now.name.clone())), port.pci.clone().zip(now.pci.clone())])
-        };
-        // Firmware settings name their card by its PCI address, which moves as well.
-        let renames: Vec<(String, String)> = self.ports.iter().filter_map(moved).flatten().flatten().collect();
-        let rename = |name: &mut String| {
-            if let Some((_, new)) = renames.iter().find(|(old, _)| old == name) {
-                name.clone_from(new);
+            if let Some(now) = present.iter().filter(is_it).max_by_key(|other| other.name == port.name) {
+                renames.push((port.name.clone(), now.name.clone()));
+                renames.extend(port.pci.clone().zip(now.pci.clone()));
             }
-        };
-        self.ports.iter_mut().flat_map(|port| std::iter::once(&mut port.name).chain(&mut port.pci)).for_each(rename);
-        for entry in &mut self.entries {
-            for setting in std::iter::once(&mut entry.setting).chain(&mut entry.original) {
-                rename(&mut setting.port);
-                if let Item::Filter(Filter { action: Action::HandTo(port) | Action::PassOn(port), .. }) =
-                    &mut setting.item
-                {
-                    rename(port);
-                }
-            }
+        }
+        Self(renames)
+    }
+
+    fn follow(&self, name: &mut String) {
+        if let Some((_, new)) = self.0.iter().find(|(old, _)| old == name) {
+            name.clone_from(new);
+        }
+    }
+
+    fn follow_in(&self, setting: &mut Setting) {
+        self.follow(&mut setting.port);
+        if let Item::Filter(Filter { action: Action::HandTo(port) | Action::PassOn(port), .. }) = &mut setting.item {
+            self.follow(port);
         }
     }
 }
@@ -138,9 +165,11 @@ mod tests {
         let mut fabric = AppliedFabric {
             ports: vec![port("eth0", 1), port("eth1", 2)],
             entries: vec![entry("eth0")],
+            declined: vec![entry("eth0").setting],
             ..AppliedFabric::default()
         };
         fabric.follow_renames(&[port("eth0", 2), port("eth1", 1)]);
+        assert_eq!(fabric.declined, [entry("eth1").setting]);
         assert_eq!((fabric.ports, fabric.entries), (vec![port("eth1", 1), port("eth0", 2)], vec![entry("eth1")]));
     }
 }

@@ -4,6 +4,7 @@ mod apply;
 mod cluster;
 mod commands;
 mod refusals;
+mod service;
 #[path = "../support/mod.rs"]
 mod support;
 mod transactions;

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::node::host::Host;
+use crate::node::host::{Host, rdma};
 use crate::plan::change::{Change, Goal, Live};
 use crate::plan::goals;
 use crate::plan::setting::{Item, Setting, Stage};
@@ -23,10 +23,10 @@ pub fn enforce(
         if present && stage > through {
             break;
         }
-        let group: Vec<Goal> = group.iter().copied().cloned().collect();
+        let group: Vec<Goal> = group.iter().copied().filter(|goal| !lacks_device(goal)).cloned().collect();
         let live = observe(host, &group, |other| other == stage)?;
-        let stuck = goals::pending(&group, &live).into_iter().filter(|_| stage == Stage::RdmaDevice);
-        let remade = stuck.map(|device| Change::Alter { from: device.clone(), to: device });
+        let stuck = if stage == Stage::RdmaDevice { goals::pending(&group, &live) } else { Vec::new() };
+        let remade = stuck.into_iter().map(|device| Change::Alter { from: device.clone(), to: device });
         for change in goals::steps(goals::changes(&group, &live).into_iter().chain(remade).collect()) {
             tracing::info!("{change}");
             if let Err(error) = host.apply(&change) {
@@ -53,6 +53,7 @@ pub fn enforce_most(host: &mut Host, all: &[Goal]) -> io::Result<Vec<String>> {
 
 /// Reads the goals back, and describes those that are not met.
 pub fn unmet(host: &mut Host, all: &[Goal]) -> io::Result<Vec<String>> {
+    let all: &Vec<Goal> = &all.iter().filter(|goal| !lacks_device(goal)).cloned().collect();
     let live = observe(host, all, |_| true)?;
     let changes = goals::changes(all, &live);
     let unloaded = goals::pending(all, &live).into_iter().filter(|setting| setting.stage() == Stage::Devlink);
@@ -64,6 +65,12 @@ pub fn unmet(host: &mut Host, all: &[Goal]) -> io::Result<Vec<String>> {
         .map(|change| change.as_drift())
         .chain(unloaded.map(|setting| format!("{setting} waits for a reload")))
         .collect())
+}
+
+/// Whether the goal is a value of an RDMA device that is not there, as after `down` has removed it.
+/// Then there is nothing to set or to read back. If the device should be there, its own goal is unmet.
+pub fn lacks_device(goal: &Goal) -> bool {
+    goal.setting().is_on_rdma_device() && rdma::port_of(&goal.setting().port).is_none()
 }
 
 fn observe(host: &mut Host, goals: &[Goal], stages: impl Fn(Stage) -> bool) -> io::Result<Live> {

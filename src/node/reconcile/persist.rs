@@ -71,7 +71,7 @@ pub fn install(state: &NodeState) -> io::Result<bool> {
         files::write(path, 0o644, text.unwrap_or_default().as_bytes())?;
         let_go |= announce(path)?;
     }
-    // The keeper must be able to read the state that this build writes.
+    // The service must be able to read the state that this build writes.
     let size = |path| fs::metadata(path).map(|file| file.len()).ok();
     if inventory::has_systemd()
         && is_wanted(state)
@@ -86,7 +86,7 @@ pub fn install(state: &NodeState) -> io::Result<bool> {
         let folder = Path::new(ENABLED).with_file_name("");
         fs::create_dir_all(&folder)?;
         std::os::unix::fs::symlink(UNIT, ENABLED)?;
-        File::open(folder)?.sync_all()?;
+        crate::files::sync_folder(&folder)?;
     }
     if let_go {
         std::thread::sleep(LETTING_GO);
@@ -94,7 +94,7 @@ pub fn install(state: &NodeState) -> io::Result<bool> {
     Ok(let_go)
 }
 
-/// Starts the keeper, or stops it and removes what `state` no longer needs.
+/// Starts the service, or stops it and removes what `state` no longer needs.
 pub fn finish(state: &NodeState) -> io::Result<()> {
     if inventory::has_systemd() && is_wanted(state) {
         program::systemctl(&["--no-block", "start", SERVICE])?;
@@ -104,7 +104,7 @@ pub fn finish(state: &NodeState) -> io::Result<()> {
     surplus.iter().try_for_each(files::remove)?;
     surplus.iter().try_for_each(|path| announce(path).map(drop))?;
     if surplus.contains(&UNIT) {
-        // It fails if the unit was never loaded. Not waited for, as the keeper itself may be the caller.
+        // It fails if the unit was never loaded. Not waited for, as the service itself may be the caller.
         let _ = program::systemctl(&["--no-block", "stop", SERVICE]);
     }
     Ok(())
@@ -119,5 +119,8 @@ fn announce(path: &str) -> io::Result<bool> {
     };
     // systemd keeps this link for as long as a unit runs.
     let is_running = Path::new("/run/systemd/units").join(format!("invocation:{running}")).is_symlink();
-    program::find(tool).filter(|_| is_running).map_or(Ok(false), |tool| program::run(&tool, arguments).map(|_| true))
+    match program::find(tool) {
+        Some(tool) if is_running => program::run(&tool, arguments).map(|_| true),
+        _ => Ok(false),
+    }
 }

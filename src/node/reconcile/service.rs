@@ -1,4 +1,4 @@
-//! The keeper: restores the node's fabrics at boot, and again whenever a port is recreated or set up.
+//! The reconcile service: restores the node's fabrics at boot, and again whenever a port is recreated or set up.
 //!
 //! The kernel drops a port's routes for good when it is set down, and everything when its driver
 //! reloads. Anything else that differs was someone's doing, and is left for `validate` to report.
@@ -9,12 +9,11 @@ use std::os::unix::net::UnixDatagram;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use super::store::{self, KEEPER, Lock};
+use super::store::{self, Lock, SERVICE_HOLDER};
 use super::{engine, transaction};
 use crate::node::host::{Changes, Host, inventory};
-use crate::plan::card::{CardSetting, ENABLE_ROCE};
 use crate::plan::change::Goal;
-use crate::plan::setting::{Item, LOOPBACK, Setting, Stage};
+use crate::plan::setting::{LOOPBACK, Setting, Stage};
 use crate::plan::state::{AppliedFabric, NodeState, Wanted};
 
 /// Changes come in bursts.
@@ -26,7 +25,7 @@ const RETRIES: u32 = 10;
 const LATEST_READY: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-struct Keeper {
+struct Service {
     /// The index of each port when it was last restored.
     restored: BTreeMap<String, u32>,
     /// The indexes of the ports that have been down since.
@@ -34,24 +33,32 @@ struct Keeper {
     has_all_ports: bool,
 }
 
+/// Runs the service. Its hidden command is `keep`, which installed units name.
 pub fn keep() -> io::Result<()> {
-    let (changes, (notices, inbox)) = (Changes::listen()?, channel());
-    // If notices were lost, that is still a reason to look.
-    std::thread::spawn(move || while notices.send(changes.next().unwrap_or_default()).is_ok() {});
+    let changes = Changes::listen()?;
+    let (notices, inbox) = channel();
+    std::thread::spawn(move || while notices.send(changes.next()).is_ok() {});
     std::thread::spawn(|| {
         std::thread::sleep(LATEST_READY);
         say_ready();
     });
-    let (mut keeper, mut failures) = (Keeper::default(), 0);
+    let mut service = Service::default();
+    let mut failures = 0;
     loop {
-        failures = if keeper.restore(failures > 0)? { 0 } else { (failures + 1) % RETRIES };
-        if failures == 0 && keeper.has_all_ports {
+        failures = if service.restore(failures > 0)? { 0 } else { (failures + 1) % RETRIES };
+        if failures == 0 && service.has_all_ports {
             say_ready();
         }
         let mut wait = if failures == 0 { Duration::MAX } else { FIRST_RETRY * (1 << (failures - 1)) };
         loop {
             match inbox.recv_timeout(wait) {
-                Ok(down) => keeper.bounced.extend(down),
+                Ok(Ok(down)) => service.bounced.extend(down),
+                // The socket's queue overflowed (netlink(7)), so any port may have bounced unseen.
+                Ok(Err(lost)) if lost.raw_os_error() == Some(libc::ENOBUFS) => {
+                    service.bounced.extend(service.restored.values())
+                }
+                // systemd starts the service again, and it then restores everything.
+                Ok(Err(error)) => return Err(error),
                 Err(RecvTimeoutError::Timeout) => break,
                 Err(RecvTimeoutError::Disconnected) => return Err(io::Error::other("the kernel's notices stopped")),
             }
@@ -68,13 +75,14 @@ fn say_ready() {
     }
 }
 
-impl Keeper {
+impl Service {
     /// Restores each fabric that has a new or bounced port, or all `again`. Returns whether all went well.
     fn restore(&mut self, again: bool) -> io::Result<bool> {
-        let lock = Lock::take(KEEPER).map_err(io::Error::other)?;
+        let lock = Lock::take(SERVICE_HOLDER).map_err(io::Error::other)?;
         let mut host = Host::open()?;
         let mut failures = Vec::from_iter(transaction::undo(&lock, &mut host).err().map(|error| error.to_string()));
-        let (state, links) = (store::state(&host)?, inventory::indexes(&host));
+        let state = store::state(&host)?;
+        let links = inventory::indexes(&host);
         for fabric in state.fabrics.iter().filter(|fabric| fabric.persist) {
             let present = || fabric.ports.iter().filter_map(|port| Some((&port.name, *links.get(&port.name)?)));
             // A port that someone has set down stays down.
@@ -88,6 +96,8 @@ impl Keeper {
                 let mut goals = goals(&mut host, &state, fabric)?;
                 goals.retain(|goal| goal.setting().port == LOOPBACK || usable.contains_key(&goal.setting().port));
                 failures.extend(engine::enforce_most(&mut host, &goals)?);
+                let waiting = goals.iter().filter(|goal| engine::lacks_device(goal));
+                failures.extend(waiting.map(|goal| format!("{}: the port has no RDMA device", goal.setting())));
                 // A reload has given the port a new index.
                 for (name, (index, _)) in
                     inventory::indexes(&host).into_iter().filter(|(name, _)| usable.contains_key(name))
@@ -118,12 +128,12 @@ fn goals(host: &mut Host, state: &NodeState, fabric: &AppliedFabric) -> io::Resu
     let (mut next, live) = transaction::transition(host, &state, &wanted)?;
     // With RoCE enabled and no RDMA device, its driver is late or missing. Reloading would only take TCP down too.
     let is_enabled = |setting: &Setting| {
-        matches!(&setting.item, Item::Card(CardSetting::Devlink { name, .. }) if name == ENABLE_ROCE)
-            && live.get(&setting.slot()).is_some_and(|found| found.setting == *setting)
+        setting.is_enable_roce() && live.get(&setting.slot()).is_some_and(|found| found.setting == *setting)
     };
     next.goals.retain(|goal| !is_enabled(goal.setting()));
     // A value that cannot be read yet, such as one of an RDMA device that is still to come, is tried all the same.
-    let unread =
-        wanted.settings.into_iter().filter(|setting| setting.is_value() && !live.contains_key(&setting.slot()));
+    let unread = wanted.settings.into_iter().filter(|setting| {
+        setting.is_value() && !live.contains_key(&setting.slot()) && !next.deferred.contains(setting)
+    });
     Ok(next.goals.into_iter().chain(unread.map(Goal::Present)).collect())
 }

@@ -18,9 +18,10 @@ use crate::store::document::Document;
 const FOLDER: &str = "/var/lib/hopring";
 const STATE: &str = "/var/lib/hopring/state.json";
 const JOURNAL: &str = "/var/lib/hopring/journal.json";
-/// The holder's name while the keeper works. It is soon done, so it is waited for.
-pub const KEEPER: &str = "the node's own keeper";
-const KEEPER_PATIENCE: Duration = Duration::from_secs(120);
+/// The lock's holder while the reconcile service works. It is soon done, so it is waited for.
+/// An installed service of an earlier release writes these same words.
+pub const SERVICE_HOLDER: &str = "the node's own keeper";
+const SERVICE_PATIENCE: Duration = Duration::from_secs(120);
 
 /// What hopring holds here, under the ports' present names.
 pub fn state(host: &Host) -> io::Result<NodeState> {
@@ -60,11 +61,11 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
 pub struct Lock(Flock<File>);
 
 impl Lock {
-    /// Refuses, naming the holder, unless that is the keeper. The keeper itself waits for anyone.
+    /// Refuses, naming the holder, unless that is the service. The service itself waits for anyone.
     pub fn take(holder: &str) -> Result<Self, AgentError> {
-        let deadline = Instant::now() + KEEPER_PATIENCE;
+        let deadline = Instant::now() + SERVICE_PATIENCE;
         loop {
-            let how = if holder == KEEPER { FlockArg::LockExclusive } else { FlockArg::LockExclusiveNonblock };
+            let how = if holder == SERVICE_HOLDER { FlockArg::LockExclusive } else { FlockArg::LockExclusiveNonblock };
             let other = match Flock::lock(lock::file("lock")?, how) {
                 Ok(mut locked) => {
                     locked.set_len(0)?;
@@ -73,7 +74,7 @@ impl Lock {
                 }
                 Err((file, _)) => io::read_to_string(file)?,
             };
-            if !(other.is_empty() || other == KEEPER) || Instant::now() > deadline {
+            if !(other.is_empty() || other == SERVICE_HOLDER) || Instant::now() > deadline {
                 return Err(AgentError::Locked { holder: other });
             }
             std::thread::sleep(Duration::from_millis(50));

@@ -4,9 +4,9 @@ use std::io;
 
 use super::store::{self, Lock};
 use super::{engine, persist};
-use crate::node::host::{Host, route};
+use crate::node::host::{Host, inventory, route};
 use crate::node::protocol::AgentError;
-use crate::plan::change::{Diff, Live};
+use crate::plan::change::{Diff, Goal, Live};
 use crate::plan::diff::{self, Transition};
 use crate::plan::goals;
 use crate::plan::setting::Stage;
@@ -17,6 +17,7 @@ pub struct Transaction {
     host: Host,
     wanted: Wanted,
     next: Transition,
+    journal: Journal,
     /// The files that make it last have been written.
     installed: bool,
 }
@@ -55,8 +56,9 @@ impl Transaction {
         if !next.conflicts.is_empty() {
             return Err(AgentError::Conflicts(next.conflicts));
         }
-        lock.write_journal(&Journal { previous, undo: goals::undo(&next.goals, &live) })?;
-        Ok(Self { lock, host, wanted, next, installed: false })
+        let journal = Journal { previous, undo: goals::undo(&next.goals, &live), ports: wanted.ports.clone() };
+        lock.write_journal(&journal)?;
+        Ok(Self { lock, host, wanted, next, journal, installed: false })
     }
 
     pub fn apply(&mut self, through: Stage) -> Result<(), AgentError> {
@@ -65,6 +67,27 @@ impl Transaction {
             let ports: Vec<&str> = self.wanted.ports.iter().map(|port| port.name.as_str()).collect();
             self.host.keeping(&ports, || persist::install(&self.next.state))?;
         }
+        if through > Stage::RdmaDevice && !self.next.deferred.is_empty() {
+            self.enforce(Stage::RdmaDevice)?;
+            self.read_deferred()?;
+        }
+        self.enforce(through)?;
+        let unmet =
+            if through == Stage::Redirect { engine::unmet(&mut self.host, &self.next.goals)? } else { Vec::new() };
+        if unmet.is_empty() { Ok(()) } else { Err(AgentError::Unmet(unmet)) }
+    }
+
+    /// Reads the values of the RDMA devices that have just been made, and journals them before they are changed.
+    fn read_deferred(&mut self) -> Result<(), AgentError> {
+        let live = self.host.observe(&self.next.deferred, &[], |stage| stage == Stage::RdmaTuning)?;
+        self.journal.undo.extend(live.values().map(|found| Goal::Present(found.setting.clone())));
+        self.lock.write_journal(&self.journal)?;
+        self.next.resolve_deferred(&self.wanted, &live);
+        if self.next.conflicts.is_empty() { Ok(()) } else { Err(AgentError::Conflicts(self.next.conflicts.clone())) }
+    }
+
+    /// A default that the driver will not set is recorded as declined, and is no failure.
+    fn enforce(&mut self, through: Stage) -> io::Result<()> {
         let mut declined = Vec::new();
         engine::enforce(&mut self.host, &self.next.goals, through, |setting, error| {
             // A card with smaller hairpin queues than the default calls that size invalid.
@@ -77,9 +100,7 @@ impl Transaction {
         for fabric in self.next.state.fabrics.iter_mut().filter(|fabric| fabric.shares_a_port(&self.wanted.ports)) {
             fabric.declined.extend(declined.iter().cloned());
         }
-        let unmet =
-            if through == Stage::Redirect { engine::unmet(&mut self.host, &self.next.goals)? } else { Vec::new() };
-        if unmet.is_empty() { Ok(()) } else { Err(AgentError::Unmet(unmet)) }
+        Ok(())
     }
 
     pub fn commit(&self) -> io::Result<()> {
@@ -97,7 +118,8 @@ impl Transaction {
 /// Takes back the transaction in the journal, if there is one. The journal goes even if something
 /// is left: that is reported now, and must not block every later apply.
 pub fn undo(lock: &Lock, host: &mut Host) -> Result<(), AgentError> {
-    let Some(journal) = store::journal()? else { return Ok(()) };
+    let Some(mut journal) = store::journal()? else { return Ok(()) };
+    journal.follow_renames(&inventory::port_ids(host));
     let causes = engine::enforce_most(host, &journal.undo)?;
     let mut left = engine::unmet(host, &journal.undo)?;
     let files = persist::install(&journal.previous).and_then(|_| persist::finish(&journal.previous));

@@ -16,6 +16,39 @@ pub struct Transition {
     pub state: NodeState,
     pub conflicts: Vec<String>,
     pub not_applied: Vec<Setting>,
+    /// Values of an RDMA device that the goals will make. They cannot be read until it is there.
+    pub deferred: Vec<Setting>,
+}
+
+impl Transition {
+    /// Records what the deferred values replace, once `live` has been read with their devices there.
+    pub fn resolve_deferred(&mut self, wanted: &Wanted, live: &Live) {
+        for setting in std::mem::take(&mut self.deferred) {
+            let found = live.get(&setting.slot()).map(|found| found.setting.clone());
+            for fabric in &mut self.state.fabrics {
+                let is_new = |entry: &Entry| entry.setting == setting && entry.original.is_none();
+                fabric
+                    .entries
+                    .iter_mut()
+                    .filter(|entry| is_new(entry))
+                    .for_each(|entry| entry.original = found.clone());
+                fabric.entries.retain(|entry| !is_new(entry));
+            }
+            if found.is_none() {
+                self.goals.retain(|goal| *goal.setting() != setting);
+                self.go_without(&setting, wanted);
+            }
+        }
+    }
+
+    /// A setting that the port lacks is a conflict only if the file asked for it.
+    fn go_without(&mut self, setting: &Setting, wanted: &Wanted) {
+        if wanted.defaults.contains(&setting.slot()) {
+            self.not_applied.push(setting.clone());
+        } else {
+            self.conflicts.push(lacking(setting));
+        }
+    }
 }
 
 /// The settings whose slots have to be observed before [`transition`] can be asked.
@@ -52,18 +85,20 @@ pub fn transition(state: &NodeState, wanted: &Wanted, live: &Live) -> Transition
         AppliedFabric { ports: wanted.ports.clone(), persist, avoid, avoid_at, ..AppliedFabric::default() };
     for setting in wanted.settings.iter().chain(&unchained) {
         let slot = setting.slot();
-        let (entry, found, is_default) = (held.remove(&slot), live.get(&slot), wanted.defaults.contains(&slot));
+        let entry = held.remove(&slot);
+        let found = live.get(&slot);
         if !claimed.insert(slot.clone()) {
             next.conflicts
                 .push(format!("{slot} belongs to another hopring fabric here. Take that one down, or change `subnet`"));
             continue;
         }
-        let declined = is_default && replaced.iter().any(|fabric| fabric.declined.contains(setting));
-        if declined || (setting.is_value() && found.is_none()) {
-            match is_default {
-                true => next.not_applied.push(setting.clone()),
-                false => next.conflicts.push(lacking(setting)),
-            }
+        let declined =
+            wanted.defaults.contains(&slot) && replaced.iter().any(|fabric| fabric.declined.contains(setting));
+        let unread = setting.is_value() && found.is_none();
+        if unread && !declined && setting.is_on_rdma_device() && gains_rdma_device(&setting.port, wanted, live) {
+            next.deferred.push(setting.clone());
+        } else if unread || declined {
+            next.go_without(setting, wanted);
             fabric.declined.extend(declined.then(|| setting.clone()));
             fabric.entries.extend(entry.cloned());
             continue;
@@ -94,10 +129,17 @@ pub fn transition(state: &NodeState, wanted: &Wanted, live: &Live) -> Transition
     next.goals.extend(strays(wanted, live, &claimed));
 
     if !fabric.entries.is_empty() {
-        let place = state.fabrics.iter().position(|fabric| fabric.shares_a_port(&wanted.ports));
-        fabrics.insert(place.unwrap_or(fabrics.len()), fabric);
+        let position = state.fabrics.iter().position(|fabric| fabric.shares_a_port(&wanted.ports));
+        fabrics.insert(position.unwrap_or(fabrics.len()), fabric);
     }
     Transition { state: NodeState { fabrics, left: Vec::new() }, ..next }
+}
+
+fn gains_rdma_device(port: &str, wanted: &Wanted, live: &Live) -> bool {
+    wanted.settings.iter().filter(|setting| setting.port == port).any(|setting| match live.get(&setting.slot()) {
+        Some(found) => setting.is_enable_roce() && (found.pending || found.setting != *setting),
+        None => setting.item == Item::SoftRoce,
+    })
 }
 
 fn amend(state: &NodeState, wanted: &Wanted, live: &Live) -> Transition {

@@ -1,5 +1,6 @@
 use super::*;
 use crate::fabric::Mac;
+use crate::plan::card::Knob;
 use crate::plan::setting::{MAIN_TABLE, Route};
 
 fn wanted(port: &str, settings: &[Setting]) -> Wanted {
@@ -88,4 +89,27 @@ fn another_layout_turns_off_chaining_that_was_on_before_and_down_puts_it_back() 
 fn down_does_not_forget_a_firmware_change_that_it_cannot_read() {
     let chained = transition(&NodeState::default(), &wanted("p0", &[chaining(1)]), &live(&[(&chaining(0), false)]));
     assert!(transition(&chained.state, &wanted("p0", &[]), &Live::new()).conflicts[0].contains("mstconfig"));
+}
+
+fn tos(value: u32) -> Setting {
+    Setting::new("p0", Item::Card(CardSetting::Knob(Knob::CmTos, value)))
+}
+
+#[test]
+fn a_value_of_an_rdma_device_that_is_still_to_come_is_restored_to_what_was_read_once_it_came() {
+    let asked = wanted("p0", &[Setting::new("p0", Item::SoftRoce), tos(162)]);
+    let mut up = transition(&NodeState::default(), &asked, &Live::new());
+    assert!(up.conflicts.is_empty() && up.goals.contains(&Goal::Present(tos(162))));
+    up.resolve_deferred(&asked, &live(&[(&tos(8), false)]));
+    assert_eq!(transition(&up.state, &wanted("p0", &[]), &live(&[(&tos(162), false)])).goals, [Goal::Present(tos(8))]);
+}
+
+#[test]
+fn a_value_that_cannot_be_read_with_no_device_coming_or_after_it_came_is_lacking() {
+    assert!(transition(&NodeState::default(), &wanted("p0", &[tos(0)]), &Live::new()).conflicts[0].contains("ToS"));
+    let asked = wanted("p0", &[Setting::new("p0", Item::SoftRoce), tos(0)]);
+    let mut up = transition(&NodeState::default(), &asked, &Live::new());
+    up.resolve_deferred(&asked, &Live::new());
+    assert!(up.conflicts[0].contains("ToS"));
+    assert_eq!((up.goals.len(), up.state.fabrics[0].entries.len()), (1, 1));
 }
