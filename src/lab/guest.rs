@@ -19,7 +19,8 @@ const READY: &str = "lab-guest-ready";
 /// Mostly for speed under emulation. QEMU translates code once per virtual address, so `norandmaps` lets processes share it.
 const KERNEL_ARGUMENTS: &str = "console=ttyS0 quiet mitigations=off net.ifnames=0 audit=0 no_timer_check \
     tsc=reliable nowatchdog cryptomgr.notests init_on_alloc=0 norandmaps lsm=capability SYSTEMD_SECCOMP=0 \
-    systemd.show_status=error";
+    systemd.show_status=error preempt=none nokaslr randomize_kstack_offset=off hardened_usercopy=off rodata=off \
+    cgroup_disable=memory,pressure rcupdate.rcu_expedited=1";
 /// For `inspect` to look at, n2 has two NUMA nodes, and its card is behind a PCIe switch on the second.
 const SERVER_BOARD: &str = "
     -object memory-backend-ram,id=near,size=256M -numa node,nodeid=0,cpus=0,memdev=near

@@ -1,22 +1,19 @@
 use crate::rig::Lab;
 
-/// Three nodes, so that every best path on the ring is one cable and every path through the switch two.
+/// The best path on the ring is one cable, and the path through the switch two.
 #[test]
 #[ignore = "needs the lab"]
 fn compare_finds_a_known_difference_between_layouts_and_none_between_two_runs_of_one() {
     let mut lab = Lab::take();
     let bench = |lab: &Lab, delay: u32, runs: &[&str]| {
-        lab.describe("nodes: [n1, n2, n3]");
-        ["n1", "n2", "n3"].iter().for_each(|node| lab.plug(&format!("{node}:east delay {delay}")));
-        lab.mend();
+        lab.nodes.iter().for_each(|node| lab.plug(&format!("{node}:east delay {delay}")));
         runs.iter().for_each(|run| {
             drop(lab.hopring(&format!("bench test.yaml --out {run} --rounds 3 --max-size 1 --json")).exits(0))
         });
     };
-    lab.cable("switch");
+    lab.apply("switch", 2);
     bench(&lab, 18, &["switch.json"]);
-    lab.cable("tc");
-    lab.plug("n1:west swap n4:west");
+    lab.apply("tc", 2);
     bench(&lab, 20, &["ring.json", "again.json"]);
 
     let small =

@@ -8,9 +8,7 @@ const RELOADS: &str = "devlink -s dev show pci/0000:00:04.1 | grep -o 'unspecifi
 #[test]
 #[ignore = "needs the lab"]
 fn every_card_setting_is_seen_by_its_own_tool_and_restored_by_down() {
-    let mut lab = Lab::take();
-    lab.cable("switch");
-    lab.hopring("down test.yaml --yes").exits(0);
+    let lab = Lab::unconfigured("switch", 2);
     let (before, reloads) = (lab.witness(), || lab.sh("n1", RELOADS).trim().parse::<u32>().unwrap());
     let earlier = reloads();
     lab.describe(TUNED);
@@ -51,38 +49,33 @@ fn every_card_setting_is_seen_by_its_own_tool_and_restored_by_down() {
         lab.sh("n1", "ethtool -a east0 | tr -d '\t\n'; dcb pfc show dev east0 prio-pfc")
             .contains("RX:onTX:onprio-pfc 0:off 1:off 2:off 3:off 4:off")
     );
-    lab.hopring("down test.yaml --yes").exits(0);
+    lab.down(0);
     assert_eq!(lab.witness(), before);
 }
 
 #[test]
 #[ignore = "needs the lab"]
-fn a_value_that_the_card_lacks_or_refuses_changes_nothing() {
-    let lab = Lab::with("tc");
-    let before = lab.witness();
+fn a_bad_value_that_the_card_lacks_or_refuses_changes_nothing() {
+    let lab = Lab::with("tc", 2);
+    let before = lab.unordered_witness();
     lab.describe("roce: {soft: true, ecn: true}");
     lab.hopring("apply test.yaml --yes").exits(2).says("ECN notification at priority 0 cannot be read or set");
     lab.describe("devlink: {hairpin_queue_size: 1000}\nmtu: 4200");
     lab.hopring("apply test.yaml --yes").exits(3).says("must be a power of two").says("Every node is as it was before");
-    let sorted = |witness: [String; 4]| {
-        witness.map(|text| text.lines().map(str::to_owned).collect::<std::collections::BTreeSet<_>>())
-    };
-    assert_eq!(sorted(lab.witness()), sorted(before));
+    assert_eq!(lab.unordered_witness(), before);
 }
 
 #[test]
 #[ignore = "needs the lab"]
 fn a_cards_own_rdma_device_is_found_again_and_a_pending_enable_roce_is_not_active() {
-    let mut lab = Lab::take();
-    lab.cable("chain");
-    lab.hopring("down test.yaml --yes").exits(0);
+    let lab = Lab::unconfigured("chain", 2);
     let set = |value: bool| {
         format!(
             "for card in $(devlink dev | grep -o '^pci[^ ]*[0-9]'); do devlink dev param set $card name enable_roce value {value} cmode driverinit"
         )
     };
     lab.everywhere(|node| lab.sh(node, &format!("touch /run/lab-card-makes-rdma; {}; done", set(node == "n2"))));
-    lab.describe("roce: lossy\nnodes: [n1, n2]");
+    lab.describe("roce: lossy");
     let plan = lab.hopring("plan test.yaml --json").exits(0).json();
     let about_roce: Vec<_> = items(&plan["changes"])
         .iter()
@@ -97,7 +90,7 @@ fn a_cards_own_rdma_device_is_found_again_and_a_pending_enable_roce_is_not_activ
     );
     lab.hopring("bench test.yaml --out polled.json --rounds 1 --max-size 64K --completion poll").exits(0);
 
-    lab.hopring("down test.yaml --yes").exits(0);
+    lab.down(0);
     eventually("RoCE is off again on n1", || lab.sh("n1", "rdma link").is_empty());
     lab.everywhere(|node| {
         lab.sh(node, &format!("rm /run/lab-card-makes-rdma; {}; done; rdma link del card_west0 || true", set(true)))

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::rig::Lab;
-use crate::support::{eventually, findings, items};
+use crate::support::{eventually, findings};
 
 /// A test that runs `fault` on a node, expects this error, and runs `repair` and an apply.
 macro_rules! node_faults {
@@ -12,7 +12,7 @@ macro_rules! node_faults {
         #[test]
         #[ignore = "needs the lab"]
         fn $name() {
-            let lab = Lab::with($layout);
+            let lab = Lab::with($layout, 3);
             lab.sh($node, $fault);
             lab.finds($expected);
             lab.sh($node, $repair);
@@ -27,15 +27,13 @@ node_faults! {
     routed_with_dockers_forward_policy: "routed", "n2",
         "nft 'add table ip filter; add chain ip filter FORWARD { type filter hook forward priority 0; policy drop; }'",
         "nft delete table ip filter" => "forward-dropped n2";
-    routed_with_forwarding_off: "routed", "n2", "sysctl net.ipv4.conf.west0.forwarding=0", "" => "forwarding-off n2 west";
-    routed_with_a_route_missing: "routed", "n3", "ip route del 10.77.3.2", "" => "route-missing n3 east";
     routed_with_a_small_mtu_at_a_transit_node: "routed", "n3", "ip link set west0 mtu 1500; ip link set east0 mtu 1500", "" => "mtu-mismatch n3 west";
     tc_with_a_small_mtu_at_one_end: "tc", "n2", "ip link set east0 mtu 1500", "" => "mtu-mismatch n2 east";
     tc_with_a_filter_missing: "tc", "n2", "tc filter del dev west0 ingress prio 7704", "" => "filter-missing n2 west";
     tc_with_a_firewall_against_roce: "tc", "n3",
         "nft 'add table ip guard; add chain ip guard in { type filter hook input priority 0; }; add rule ip guard in udp dport 4791 drop'",
         "nft delete table ip guard" => "rdma-blocked n3";
-    tc_with_a_strict_rp_filter: "tc", "n4", "sysctl net.ipv4.conf.east0.rp_filter=1", "" => "rp-filter n4 east";
+    tc_with_a_strict_rp_filter: "tc", "n3", "sysctl net.ipv4.conf.east0.rp_filter=1", "" => "rp-filter n3 east";
     tc_with_an_address_gone: "tc", "n1", "ip address del 10.77.0.1/24 dev west0", "" => "address-missing n1 west";
     tc_with_no_rdma_device: "tc", "n2", "rdma link del rxe_east0", "" => "rdma-device-missing n2 east";
     tc_with_no_device_nodes: "tc", "n2", "mv /dev/infiniband /dev/hidden", "mv /dev/hidden /dev/infiniband" => "rdma-device-node-missing n2 west";
@@ -45,13 +43,13 @@ node_faults! {
     tc_with_a_dscp_map_at_one_end: "tc", "n3",
         "dcb app add dev west0 dscp-prio 26:3 || true; dcb -N app show dev west0 dscp-prio | grep 26:3",
         "" => "dscp-mismatch n3 west";
-    tc_with_an_overlapping_route: "tc", "n4", "ip route add 10.77.5.0/24 dev mgmt0", "ip route del 10.77.5.0/24" => "subnet-overlap n4";
+    tc_with_an_overlapping_route: "tc", "n3", "ip route add 10.77.5.0/24 dev mgmt0", "ip route del 10.77.5.0/24" => "subnet-overlap n3";
 }
 
 #[test]
 #[ignore = "needs the lab"]
 fn tc_with_a_pulled_silent_or_lossy_cable() {
-    let lab = Lab::with("tc");
+    let lab = Lab::with("tc", 3);
     lab.plug("n2:east cut");
     let run =
         lab.hopring("validate test.yaml --no-latency --out run.json").exits(1).says("DEGRADED").says("cable-down");
@@ -68,36 +66,8 @@ fn tc_with_a_pulled_silent_or_lossy_cable() {
 
 #[test]
 #[ignore = "needs the lab"]
-fn tc_with_swapped_plugs_or_nodes_in_another_order() {
-    let lab = Lab::with("tc");
-    lab.plug("n3:west swap n3:east");
-    let run = lab.finds("miscabled n3 west");
-    assert!(run["findings"][0]["fix"].as_str().unwrap().contains("the plug in n3 west to n3 east"));
-    for swap in ["n3:west swap n3:east", "n2:west swap n3:west", "n2:west swap n4:west"] {
-        lab.plug(swap);
-    }
-    let run = lab.finds("miscabled n2 west");
-    assert!(
-        run["findings"][0]["fix"].as_str().unwrap().contains("the plug in n3 west to n2 west"),
-        "{}",
-        run["findings"][0]
-    );
-    assert!(run["hops_verified"] == false && items(&run["chain"]).is_empty());
-
-    let found = lab.hopring("discover n1 n2 n3 n4 --ssh-config shared_config").exits(0).stdout;
-    lab.write("found.yaml", &found);
-    let run = lab.hopring("apply found.yaml --yes --no-latency --json").exits(0).json();
-    assert_eq!(
-        items(&run["environment"]).iter().map(|node| &node["name"]).collect::<Vec<_>>(),
-        ["n1", "n3", "n2", "n4"]
-    );
-    lab.mend();
-}
-
-#[test]
-#[ignore = "needs the lab"]
 fn tc_with_a_gid_that_moved() {
-    let lab = Lab::with("tc");
+    let lab = Lab::with("tc", 3);
     lab.hopring("validate test.yaml --no-latency --no-baseline --out before.json").exits(0);
     lab.sh("n3", "ip address del 198.19.3.2/32 dev east0; rdma link del rxe_east0");
     lab.mend();
@@ -110,9 +80,9 @@ fn tc_with_a_gid_that_moved() {
 #[test]
 #[ignore = "needs the lab"]
 fn tc_with_little_locked_memory_for_the_ssh_user() {
-    let lab = Lab::with("tc");
+    let lab = Lab::with("tc", 3);
     lab.sh("n2", "prlimit --pid $(cat /run/sshd.pid) --memlock=65536:");
-    let run = lab.hopring("validate topology.yaml --no-latency --no-baseline --json").exits(1).json();
+    let run = lab.hopring("validate admin.yaml --no-latency --no-baseline --json").exits(1).json();
     assert_eq!(findings(&run, "error"), ["memlock-low n2"]);
     lab.sh("n2", "prlimit --pid $(cat /run/sshd.pid) --memlock=unlimited:");
 }
@@ -120,7 +90,7 @@ fn tc_with_little_locked_memory_for_the_ssh_user() {
 #[test]
 #[ignore = "needs the lab"]
 fn tc_with_speed_and_latency_outside_what_is_expected() {
-    let lab = Lab::with("tc");
+    let lab = Lab::with("tc", 3);
     lab.describe("expect: {speed: 25G, neighbour_latency: 25ms}");
     lab.sh("n1", "ethtool -s east0 speed 10000");
     lab.plug("n3:east delay 30");
@@ -132,12 +102,12 @@ fn tc_with_speed_and_latency_outside_what_is_expected() {
 #[test]
 #[ignore = "needs the lab"]
 fn tc_with_a_flapping_link() {
-    let lab = Lab::with("tc");
+    let lab = Lab::with("tc", 3);
     let (rig, done) = (&*lab, AtomicBool::new(false));
     let ran = std::thread::scope(|scope| {
         scope.spawn(|| {
             for change in ["cut", "mend"].iter().cycle().take_while(|_| !done.load(Ordering::Relaxed)) {
-                rig.plug(&format!("n4:east {change}"));
+                rig.plug(&format!("n3:east {change}"));
                 std::thread::sleep(Duration::from_millis(500));
             }
         });
@@ -145,16 +115,16 @@ fn tc_with_a_flapping_link() {
         done.store(true, Ordering::Relaxed);
         ran
     });
-    assert_eq!(findings(&ran.exits(1).json(), "error"), ["link-flapping n4 east"]);
+    assert_eq!(findings(&ran.exits(1).json(), "error"), ["link-flapping n3 east"]);
     // An rdma_cm message that met the cut cable may have broken a Soft-RoCE device.
-    lab.plug("n4:east mend");
+    lab.plug("n3:east mend");
     lab.mend();
 }
 
 #[test]
 #[ignore = "needs the lab"]
 fn tc_with_two_functions_of_one_cage() {
-    let lab = Lab::with("tc");
+    let lab = Lab::with("tc", 3);
     let reload = |one_cage: u8| {
         lab.sh(
             "n1",
@@ -164,7 +134,7 @@ fn tc_with_two_functions_of_one_cage() {
             lab.sh("n1", "tc filter show dev east0 ingress; tc filter show dev west0 ingress")
                 .matches("Egress Redirect to device")
                 .count()
-                == 12
+                == 8
         });
         lab.await_keeper("n1");
     };

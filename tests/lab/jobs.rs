@@ -1,4 +1,4 @@
-use crate::rig::{Lab, NODES};
+use crate::rig::Lab;
 use crate::support::{findings, items};
 
 const SENT: &str = "cat /sys/class/infiniband/*/ports/1/hw_counters/sent_pkts | awk '{ sum += $1 } END { print sum }'";
@@ -6,11 +6,9 @@ const SENT: &str = "cat /sys/class/infiniband/*/ports/1/hw_counters/sent_pkts | 
 #[test]
 #[ignore = "needs the lab"]
 fn open_mpi_runs_over_rdma_with_the_exported_settings_and_a_fallback_is_caught() {
-    let lab = Lab::with("tc");
+    let lab = Lab::with("tc", 3);
     let validate = |options: &str, exit| {
-        lab.hopring(&format!("validate topology.yaml --no-latency --no-baseline --json --mpi{options}"))
-            .exits(exit)
-            .json()
+        lab.hopring(&format!("validate admin.yaml --no-latency --no-baseline --json --mpi{options}")).exits(exit).json()
     };
     let info = findings(&validate("", 0), "info");
     assert!(info.contains(&"mpi-rdma n1".into()) && info.contains(&"mpi-ucx-disabled n1".into()), "{info:?}");
@@ -33,7 +31,7 @@ fn open_mpi_runs_over_rdma_with_the_exported_settings_and_a_fallback_is_caught()
     let wrapper = "#!/bin/sh\nexec mpirun --mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include east0 \"$@\"";
     lab.sh("n1", &format!("echo '{wrapper}' >/tmp/mpirun; chmod +x /tmp/mpirun"));
     assert_eq!(findings(&validate(" --mpirun /tmp/mpirun", 1), "error"), ["mpi-tcp-fallback n1"]);
-    for (node, addresses) in NODES.iter().zip(extra) {
+    for (node, addresses) in lab.nodes.iter().zip(extra) {
         addresses
             .lines()
             .for_each(|address| drop(lab.sh(node, &format!("ip address add {address} scope link dev east0"))));
@@ -43,8 +41,8 @@ fn open_mpi_runs_over_rdma_with_the_exported_settings_and_a_fallback_is_caught()
 #[test]
 #[ignore = "needs the lab"]
 fn inspect_needs_no_root_and_agrees_with_lspci_on_a_switch_and_two_numa_nodes() {
-    let lab = Lab::with("tc");
-    lab.write("other.yaml", &lab.read("topology.yaml").replace("{config:", "{user: nosudo, config:"));
+    let lab = Lab::with("tc", 3);
+    lab.describe_for("nosudo");
     let inspection = lab.hopring("inspect other.yaml --json").exits(0).json();
     let machine = &inspection["machines"][1];
     let card = &items(&machine["cards"]).iter().find(|card| card["netdevs"][0]["name"] == "east0").unwrap()["pci"];

@@ -64,15 +64,15 @@ fn perftest_agrees(lab: &Rig, run: &Value) {
 #[test]
 #[ignore = "needs the lab"]
 fn a_tc_ring_is_applied_through_sudo_proven_and_taken_down_again() {
-    let mut lab = Lab::take();
-    lab.cable("tc");
-    lab.hopring("down test.yaml --yes").exits(0);
+    let lab = Lab::unconfigured("tc", 4);
+    // So n1 is refused, and then sent the agent, as on a first login.
+    lab.sh("n1", "rm -r /var/cache/hopring");
     let before = lab.witness();
     for (user, cause) in [("nosudo", "n1: sudo wants a password"), ("stranger", "n1: ssh refused the key")] {
-        lab.write("other.yaml", &lab.read("topology.yaml").replace("{config:", &format!("{{user: {user}, config:")));
+        lab.describe_for(user);
         lab.hopring("apply other.yaml --yes").exits(3).says(cause);
     }
-    let applied = lab.hopring("apply topology.yaml --yes --json").exits(0).json();
+    let applied = lab.hopring("apply topology.yaml --yes --samples 3 --json").exits(0).json();
     assert!(items(&applied["paths"]).iter().all(|path| path["latency_us"]["p50"].as_f64() > Some(0.0)));
     assert!(findings(&applied, "info").contains(&"tc-software".into()));
     assert!(lab.sh("n2", "tc filter show dev west0 ingress").contains("Egress Redirect to device east0"));
@@ -87,14 +87,14 @@ fn a_tc_ring_is_applied_through_sudo_proven_and_taken_down_again() {
     assert_eq!(indexes.collect::<BTreeSet<_>>().len(), 4, "each node's GID has an index of its own");
     perftest_agrees(&lab, &run);
     assert_eq!(items(&lab.hopring("plan test.yaml --json").exits(0).json()["changes"]).len(), 0);
-    lab.hopring("down test.yaml --yes").exits(0);
+    lab.down(0);
     assert_eq!(lab.witness(), before);
 }
 
 #[test]
 #[ignore = "needs the lab"]
 fn a_routed_ring_passes_with_tcp_only_past_a_neighbour() {
-    let lab = Lab::with("routed");
+    let lab = Lab::with("routed", 4);
     let run = proven(&lab);
     assert!(rdma(&run, "pass").all(|path| path["hops"] == 1));
     assert_eq!(rdma(&run, "fail").filter(|path| path["required"] == false && path["reason"].is_string()).count(), 16);
@@ -108,65 +108,49 @@ fn a_routed_ring_passes_with_tcp_only_past_a_neighbour() {
 #[test]
 #[ignore = "needs the lab"]
 fn a_chain_and_a_switch_are_proven_discovered_and_leave_nothing_in_the_ring_after_them() {
-    let mut lab = Lab::with("tc");
-    let ring = lab.witness();
+    let mut lab = Lab::with("tc", 3);
+    let ring = lab.unordered_witness();
     for layout in ["chain", "switch"] {
         if layout == "switch" {
             // The chain's last node has another port in it, so both fabrics would stand there.
-            lab.hopring("down test.yaml --yes").exits(0);
+            lab.down(0);
         }
-        lab.apply(layout);
+        lab.apply(layout, 3);
         let run = proven(&lab);
-        assert_eq!(rdma(&run, "pass").count(), 12);
+        assert_eq!(rdma(&run, "pass").count(), 6);
         perftest_agrees(&lab, &run);
-        lab.hopring("discover n3 n1 n4 n2 --ssh-config shared_config").exits(0).says(&format!("layout: {layout}"));
+        lab.hopring("discover n3 n1 n2 --ssh-config shared_config").exits(0).says(&format!("layout: {layout}"));
     }
     lab.plug("n2:uplink blackhole");
     lab.finds("cable-silent n2 uplink");
-    lab.apply("tc");
-    // A device that is made anew is listed last.
-    let sorted = |witness: [String; 4]| witness.map(|text| text.lines().map(str::to_owned).collect::<BTreeSet<_>>());
-    assert_eq!(sorted(lab.witness()), sorted(ring));
+    lab.apply("tc", 3);
+    assert_eq!(lab.unordered_witness(), ring);
 }
 
 #[test]
 #[ignore = "needs the lab"]
-fn added_delay_shows_in_the_fit_and_only_on_the_paths_that_cross_it() {
-    let lab = Lab::with("tc");
-    let timed = |options: &str, exit| {
-        lab.hopring(&format!("validate test.yaml --samples 3 --json {options}")).exits(exit).json()
-    };
-    let plain = timed("--no-baseline --out plain.json", 0);
-    lab.plug("n2:east delay 30");
-    let one = timed("--baseline plain.json", 1);
-    assert!(findings(&one, "error").contains(&"latency-regressed n2 east".into()), "{}", one["findings"]);
-    for (path, before) in
-        items(&one["paths"]).iter().zip(items(&plain["paths"])).filter(|(path, _)| path["required"] == true)
-    {
-        let rise = path["latency_us"]["min"].as_f64().unwrap() - before["latency_us"]["min"].as_f64().unwrap();
-        assert_eq!(rise > 15e3, items(&path["cables"]).contains(&1.into()), "{path}");
+fn a_ring_with_swapped_plugs_or_nodes_in_another_order_is_told_so_and_discovered() {
+    let mut lab = Lab::with("tc", 4);
+    lab.plug("n3:west swap n3:east");
+    let run = lab.finds("miscabled n3 west");
+    assert!(run["findings"][0]["fix"].as_str().unwrap().contains("the plug in n3 west to n3 east"));
+    for swap in ["n3:west swap n3:east", "n2:west swap n3:west", "n2:west swap n4:west"] {
+        lab.plug(swap);
     }
-    ["n1", "n3", "n4"].iter().for_each(|node| lab.plug(&format!("{node}:east delay 30")));
-    let all = timed("--no-baseline", 0);
-    for (fit, before) in items(&all["chain"]).iter().zip(items(&plain["chain"])) {
-        let rise = fit["per_hop_us"].as_f64().unwrap() - before["per_hop_us"].as_f64().unwrap();
-        assert!((24e3..36e3).contains(&rise), "{fit}");
-    }
-    assert_eq!(items(&all["chain"]).len(), 2);
-}
+    let run = lab.finds("miscabled n2 west");
+    assert!(
+        run["findings"][0]["fix"].as_str().unwrap().contains("the plug in n3 west to n2 west"),
+        "{}",
+        run["findings"][0]
+    );
+    assert!(run["hops_verified"] == false && items(&run["chain"]).is_empty());
 
-#[test]
-#[ignore = "needs the lab"]
-fn a_healthy_ring_gives_no_error_or_warning_twenty_times_in_a_row() {
-    let lab = Lab::with("tc");
-    for round in 0..20 {
-        // The first sets the baseline that the others are held against. Every fifth is timed.
-        let options = [
-            if round == 0 { " --no-baseline" } else { "" },
-            if round % 5 == 0 { " --samples 20" } else { " --no-latency" },
-        ]
-        .concat();
-        let run = lab.hopring(&format!("validate test.yaml --json{options}")).exits(0).json();
-        assert_eq!(findings(&run, "warning"), [""; 0], "round {round}: {:#}", run["findings"]);
-    }
+    let found = lab.hopring("discover n1 n2 n3 n4 --ssh-config shared_config").exits(0).stdout;
+    lab.write("found.yaml", &found);
+    let run = lab.hopring("apply found.yaml --yes --no-latency --json").exits(0).json();
+    assert_eq!(
+        items(&run["environment"]).iter().map(|node| &node["name"]).collect::<Vec<_>>(),
+        ["n1", "n3", "n2", "n4"]
+    );
+    lab.disturb();
 }

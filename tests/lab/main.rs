@@ -1,11 +1,13 @@
 //! The whole product on real kernels with Soft-RoCE. The tests take turns on one booted lab.
 //! `ip`, `tc`, `devlink`, `dcb`, `ethtool`, perftest and the patch panel's counters are the witnesses.
+//!
+//! They run in order of name, and are named so that neighbours want the same layout and size.
 
 mod bench;
 mod cards;
 mod faults;
-
 mod jobs;
+mod latency;
 mod layouts;
 mod persistence;
 mod rig;

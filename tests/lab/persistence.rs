@@ -4,14 +4,12 @@ use crate::support::{Background, eventually, findings};
 #[test]
 #[ignore = "needs the lab"]
 fn nodes_restore_themselves_after_a_power_cut_and_after_a_reboot_under_network_managers() {
-    let mut lab = Lab::take();
-    lab.cable("tc");
-    lab.hopring("down test.yaml --yes").exits(0);
+    let lab = Lab::unconfigured("tc", 3);
     lab.sh(
         "n2",
         "systemctl enable --now NetworkManager; until nmcli -t device | grep -q east0:ethernet:conn; do sleep 1; done",
     );
-    lab.sh("n4", "printf '[Match]\\nName=*st0\\n[Link]\\nMTUBytes=1400\\n' >/etc/systemd/network/50-all.network; systemctl enable --now systemd-networkd");
+    lab.sh("n1", "printf '[Match]\\nName=*st0\\n[Link]\\nMTUBytes=1400\\n' >/etc/systemd/network/50-all.network; systemctl enable --now systemd-networkd");
     lab.hopring("apply test.yaml --yes --samples 3").exits(0);
     assert!(lab.sh("n2", "nmcli -t device").contains("east0:ethernet:unmanaged"));
 
@@ -23,13 +21,13 @@ fn nodes_restore_themselves_after_a_power_cut_and_after_a_reboot_under_network_m
     waiting.until("PASS");
 
     let rig = &*lab;
-    rig.everywhere(|node| rig.hopring(&format!("lab reboot . {node}")).exits(0));
+    rig.everywhere(|node| (node != "n3").then(|| rig.hopring(&format!("lab reboot . {node}")).exits(0)));
     eventually("NetworkManager runs", || lab.sh("n2", "nmcli -t device || true").contains("east0:ethernet:unmanaged"));
     let run = lab.hopring("validate test.yaml --wait --no-latency --json").exits(0).json();
-    assert_eq!(findings(&run, "info").iter().filter(|finding| finding.starts_with("rebooted")).count(), 4);
+    assert_eq!(findings(&run, "info").iter().filter(|finding| finding.starts_with("rebooted")).count(), 3);
     lab.sh("n2", "systemctl disable --now NetworkManager");
     lab.sh(
-        "n4",
+        "n1",
         "systemctl disable --now systemd-networkd systemd-networkd.socket; rm /etc/systemd/network/50-all.network",
     );
 }
@@ -37,7 +35,7 @@ fn nodes_restore_themselves_after_a_power_cut_and_after_a_reboot_under_network_m
 #[test]
 #[ignore = "needs the lab"]
 fn routes_come_back_after_a_bounce_unless_the_fabric_is_not_persistent() {
-    let lab = Lab::with("tc");
+    let lab = Lab::with("tc", 3);
     let routes = || lab.sh("n2", "ip -4 route show table all | sed 's/ linkdown//'");
     let before = routes();
     lab.sh("n2", "ip link set east0 down; ip link set east0 up");
@@ -59,8 +57,8 @@ fn routes_come_back_after_a_bounce_unless_the_fabric_is_not_persistent() {
 
 #[test]
 #[ignore = "needs the lab"]
-fn a_killed_controller_leaves_each_node_wholly_old_or_wholly_new() {
-    let lab = Lab::with("tc");
+fn when_the_controller_is_killed_each_node_is_wholly_old_or_wholly_new() {
+    let lab = Lab::with("tc", 3);
     let state = || {
         lab.everywhere(|node| lab.sh(node, "flock /run/hopring/lock true; ip -4 route show table all | sort; ip rule | sort; cat /sys/class/net/*/mtu; md5sum /var/lib/hopring/*"))
     };
@@ -72,7 +70,7 @@ fn a_killed_controller_leaves_each_node_wholly_old_or_wholly_new() {
         lab.describe("");
         lab.mend();
         lab.describe(changed);
-        Background::start(&mut lab.command("-v apply test.yaml --yes")).until(&format!("\"n4\"}}: {step}"));
+        Background::start(&mut lab.command("-v apply test.yaml --yes")).until(&format!("\"n3\"}}: {step}"));
         eventually("each node is old or new", || {
             state()
                 .iter()

@@ -1,15 +1,17 @@
-//! The shared lab.
+//! The shared lab. A test uses as few of its four guests as show the behaviour, since a validation costs by the path.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard};
+use std::time::Instant;
 
 use serde_json::Value;
 
 use crate::support::{self, HOPRING, NETWORK_WITNESS, Ran, findings};
 
-pub const NODES: [&str; 4] = ["n1", "n2", "n3", "n4"];
+const NODES: [&str; 4] = ["n1", "n2", "n3", "n4"];
 
 const CARD_WITNESS: &str = r#"
     devlink dev param; rdma link; ls /etc/systemd/system/hopring* /etc/NetworkManager/conf.d /usr/local/libexec 2>&1
@@ -22,8 +24,10 @@ const CARD_WITNESS: &str = r#"
 
 pub struct Rig {
     dir: PathBuf,
-    /// What `test.yaml` was last applied as, unless something has disturbed it since.
-    applied: Option<String>,
+    /// The guests that the test uses.
+    pub nodes: &'static [&'static str],
+    /// The layout and size that `test.yaml` was last applied as, unless something has disturbed it since.
+    applied: Option<(&'static str, usize)>,
 }
 
 static RIG: Mutex<Option<Rig>> = Mutex::new(None);
@@ -39,25 +43,25 @@ impl std::ops::Deref for Lab {
 }
 
 impl Lab {
-    /// A test that failed may have left anything behind, so the next one gets a new lab.
-    pub fn take() -> Self {
-        let mut guard = RIG.lock().unwrap_or_else(|poisoned| {
+    /// A test that failed may have left anything behind, so its lab is ended.
+    fn lock() -> Self {
+        Self(RIG.lock().unwrap_or_else(|poisoned| {
             RIG.clear_poison();
             let mut guard = poisoned.into_inner();
             guard.take().inspect(|broken| drop(broken.hopring("lab down .")));
             guard
-        });
-        if guard.is_none() {
-            let rig = Rig { dir: PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("lab"), applied: None };
-            let _ = fs::remove_dir_all(&rig.dir);
-            fs::create_dir_all(&rig.dir).unwrap();
-            rig.hopring(&format!("lab up . --owner {}", std::process::id())).exits(0);
-            // A login costs an emulated guest more than most of these commands do.
-            let shared = "User root\nControlMaster auto\nControlPath shared-%n\nControlPersist 600\n";
-            rig.write("shared_config", &(shared.to_owned() + &rig.read("ssh_config")));
-            *guard = Some(rig);
+        }))
+    }
+
+    pub fn take() -> Self {
+        let mut lab = Self::lock();
+        if lab.0.is_none() {
+            *lab.0 = Some(Rig::empty(&NODES));
+            lab.boot("");
+            lab.hopring("plan topology.yaml").exits(0);
+            lab.everywhere(|node| lab.sh(node, "cp -al /var/cache/hopring /var/cache/spare-agent"));
         }
-        Self(guard)
+        lab
     }
 
     /// Takes the lab down, and checks that nothing of it is left.
@@ -67,43 +71,81 @@ impl Lab {
         assert!(!rig.dir.join("lab-state").exists() && !rig.dir.join("topology.yaml").exists());
     }
 
-    /// The lab with sound cables in this layout, and `test.yaml` applied.
-    pub fn with(layout: &str) -> Self {
+    /// The lab with `size` guests on sound cables in this layout, and `test.yaml` applied.
+    pub fn with(layout: &'static str, size: usize) -> Self {
         let mut lab = Self::take();
-        lab.apply(layout);
+        lab.apply(layout, size);
         lab
     }
 
-    pub fn apply(&mut self, layout: &str) {
-        let is_applied = self.applied.as_deref() == Some(layout);
-        self.cable(layout);
+    /// The same, with nothing applied.
+    pub fn unconfigured(layout: &str, size: usize) -> Self {
+        let mut lab = Self::take();
+        lab.cable(layout, size);
+        lab.down(0);
+        lab
+    }
+
+    pub fn apply(&mut self, layout: &'static str, size: usize) {
+        let is_applied = self.applied == Some((layout, size));
+        self.cable(layout, size);
         if !is_applied {
             self.mend();
         }
-        self.0.as_mut().unwrap().applied = Some(layout.into());
+        self.0.as_mut().unwrap().applied = Some((layout, size));
     }
 
-    /// Cables the lab and writes `test.yaml`, and applies nothing. `layout` is a transit, `chain` or `switch`.
-    pub fn cable(&mut self, layout: &str) {
-        let options = match layout {
-            "chain" | "switch" => format!("--layout {layout}"),
-            transit => format!("--layout ring --transit {transit}"),
+    /// Cables the first `size` guests and writes `test.yaml`, and applies nothing.
+    /// `layout` is a transit, `chain` or `switch`. The other guests keep what they have, behind cut cables.
+    pub fn cable(&mut self, layout: &str, size: usize) {
+        let (options, spare_cables) = match layout {
+            "chain" => ("--layout chain".into(), &NODES[size - 1..3]),
+            "switch" => ("--layout switch".into(), &NODES[size..]),
+            transit => (format!("--layout ring --transit {transit}"), &NODES[size..]),
         };
         self.hopring(&format!("lab recable . {options}")).exits(0);
+        if let Some(spare) = NODES.get(size).filter(|_| options.contains("ring")) {
+            self.plug(&format!("n1:west swap {spare}:west"));
+        }
+        spare_cables.iter().for_each(|node| self.plug(&format!("{node}:east cut")));
+        self.0.as_mut().unwrap().nodes = &NODES[..size];
         self.describe("");
+        self.disturb();
+    }
+
+    /// Has the next test apply its file, whatever it is.
+    pub fn disturb(&mut self) {
         self.0.as_mut().unwrap().applied = None;
     }
 }
 
 impl Rig {
-    /// Writes `test.yaml` as the lab's own file, with each of `lines` added or in place of its key's.
+    fn empty(nodes: &'static [&'static str]) -> Self {
+        let dir = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("lab");
+        let _ = fs::remove_dir_all(&dir);
+        fs::create_dir_all(&dir).unwrap();
+        Self { dir, nodes, applied: None }
+    }
+
+    fn boot(&self, options: &str) {
+        self.hopring(&format!("lab up . --owner {}{options}", std::process::id())).exits(0);
+        self.write("shared_config", &(support::SHARED_LOGIN.to_owned() + &self.read("ssh_config")));
+    }
+
+    /// Writes the lab's own file for the test's nodes, with each of `lines` added or in place of its key's.
+    /// `test.yaml` logs in as root over shared connections, and `admin.yaml` as a user would.
     pub fn describe(&self, lines: &str) {
-        let is_kept = |line: &&str| {
-            let key = if line.starts_with(' ') { "nodes" } else { line.split(':').next().unwrap() };
-            !lines.lines().any(|given| given.starts_with(&format!("{key}:")))
-        };
-        let own = self.read("topology.yaml").replace("./ssh_config", "./shared_config");
-        self.write("test.yaml", &format!("{}\n{lines}\n", own.lines().filter(is_kept).collect::<Vec<_>>().join("\n")));
+        let mut file: serde_yaml::Mapping = serde_yaml::from_str(&self.read("topology.yaml")).unwrap();
+        file["nodes"].as_sequence_mut().unwrap().truncate(self.nodes.len());
+        file.extend(serde_yaml::from_str::<Option<serde_yaml::Mapping>>(lines).unwrap().unwrap_or_default());
+        let text = serde_yaml::to_string(&file).unwrap();
+        self.write("admin.yaml", &text);
+        self.write("test.yaml", &text.replace("./ssh_config", "./shared_config"));
+    }
+
+    /// Writes `other.yaml`, which logs in as this user.
+    pub fn describe_for(&self, user: &str) {
+        self.write("other.yaml", &self.read("admin.yaml").replace("ssh:\n", &format!("ssh:\n  user: {user}\n")));
     }
 
     /// Applies `test.yaml`, and waits for the keepers, which would otherwise repair the next fault.
@@ -111,6 +153,14 @@ impl Rig {
         if !self.hopring("apply test.yaml --yes --no-validate").exits(0).stderr.contains("Nothing to change") {
             self.everywhere(|node| self.await_keeper(node));
         }
+    }
+
+    /// Takes `test.yaml` down. That removes the agent, which is put back here: sending it takes each guest seconds.
+    #[track_caller]
+    pub fn down(&self, exit: i32) -> Ran {
+        let ran = self.hopring("down test.yaml --yes").exits(exit);
+        self.everywhere(|node| self.sh(node, "cd /var/cache; [ -d hopring ] || cp -al spare-agent hopring"));
+        ran
     }
 
     /// Returns once the node's keeper has started and is idle. It may need several passes, and each writes the lock.
@@ -137,8 +187,12 @@ impl Rig {
         command
     }
 
+    /// With `--nocapture`, this shows where a test's time goes.
     pub fn hopring(&self, words: &str) -> Ran {
-        support::run(&mut self.command(words))
+        let start = Instant::now();
+        let ran = support::run(&mut self.command(words));
+        eprintln!("{:6.1} s  hopring {words}", start.elapsed().as_secs_f64());
+        ran
     }
 
     #[track_caller]
@@ -146,13 +200,11 @@ impl Rig {
         support::run(self.command(&format!("lab exec . {node} -- sh -ec")).arg(script)).exits(0).stdout
     }
 
-    /// Runs `work` for all nodes at once.
-    pub fn everywhere<T: Send>(&self, work: impl Fn(&'static str) -> T + Sync) -> [T; 4] {
+    /// Runs `work` for all the test's nodes at once.
+    pub fn everywhere<T: Send>(&self, work: impl Fn(&'static str) -> T + Sync) -> Vec<T> {
         std::thread::scope(|scope| {
-            NODES
-                .map(|node| (node, &work))
-                .map(|(node, work)| scope.spawn(move || work(node)))
-                .map(|thread| thread.join().unwrap())
+            let threads: Vec<_> = self.nodes.iter().map(|node| scope.spawn(|| work(node))).collect();
+            threads.into_iter().map(|thread| thread.join().unwrap()).collect()
         })
     }
 
@@ -160,8 +212,13 @@ impl Rig {
         self.hopring(&format!("lab cable . {change}")).exits(0);
     }
 
-    pub fn witness(&self) -> [String; 4] {
+    pub fn witness(&self) -> Vec<String> {
         self.everywhere(|node| self.sh(node, &format!("set +e; {CARD_WITNESS}{NETWORK_WITNESS}")))
+    }
+
+    /// The witnesses' lines in no order, since a device that is made anew is listed last.
+    pub fn unordered_witness(&self) -> Vec<BTreeSet<String>> {
+        self.witness().iter().map(|text| text.lines().map(str::to_owned).collect()).collect()
     }
 
     #[track_caller]

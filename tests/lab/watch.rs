@@ -9,7 +9,7 @@ const CABLE: &str = "cable n1 east - n2 west";
 #[test]
 #[ignore = "needs the lab"]
 fn heal_routes_round_a_dead_cable_and_back() {
-    let lab = Lab::with("tc");
+    let lab = Lab::with("tc", 4);
     lab.plug("n1:east cut");
     lab.hopring("heal test.yaml --yes").exits(0).says("round the cable at n1 east");
     assert!(lab.sh("n1", "ping -c1 -W5 10.77.255.2; ip route get 10.77.255.2").contains("dev west0"));
@@ -25,11 +25,11 @@ fn heal_routes_round_a_dead_cable_and_back() {
 #[test]
 #[ignore = "needs the lab"]
 fn a_tcp_stream_survives_a_dead_cable_under_watch_which_also_outlasts_a_reboot() {
-    let lab = Lab::with("tc");
+    let lab = Lab::with("tc", 3);
     let mut watch = Background::start(&mut lab.command("watch test.yaml --heal --listen 127.0.0.1:0"));
     let url = watch.until("Metrics are at").rsplit(' ').next().unwrap().to_owned();
     let metrics = || support::run(Command::new("curl").args(["-s", "--noproxy", "*", &url])).stdout;
-    eventually("every cable is probed", || metrics().matches("hopring_path_latency_seconds{").count() == 4);
+    eventually("every cable is probed", || metrics().matches("hopring_path_latency_seconds{").count() == 3);
     lab.sh(
         "n2",
         "sleep 200 2>&1 | busybox nc -l -p 7000 >/tmp/stream 2>&1 & until ss -ltn | grep -q 7000; do sleep 0.2; done",
@@ -55,7 +55,7 @@ fn a_tcp_stream_survives_a_dead_cable_under_watch_which_also_outlasts_a_reboot()
     watch.until("node n3: down");
     watch.until("node n3: up");
     eventually("n3's cables are up", || {
-        metrics().lines().filter(|line| line.starts_with("hopring_cable_up") && line.ends_with(" 1")).count() == 4
+        metrics().lines().filter(|line| line.starts_with("hopring_cable_up") && line.ends_with(" 1")).count() == 3
     });
     assert_eq!(watch.interrupt(), Some(0));
     lab.mend();

@@ -19,12 +19,12 @@ fn hops(run: &Value, required: bool) -> BTreeSet<u64> {
 #[ignore = "needs the lab"]
 fn host_chaining_from_the_first_apply_to_leaving_it() {
     let mut lab = Lab::take();
-    lab.cable("firmware");
+    lab.cable("firmware", 4);
     let chaining = |lab: &Lab| lab.sh("n1", &format!("{MSTCONFIG} -e q HOST_CHAINING_MODE | tail -1 | tr -s ' '"));
     lab.hopring("plan test.yaml").exits(0).says("HOST_CHAINING_MODE: 0 -> 1   << FIRMWARE");
     lab.hopring("apply test.yaml --yes").exits(4).says("apply --reboot");
     assert!(chaining(&lab).contains("DISABLED(0) DISABLED(0) BASIC(1)"));
-    lab.hopring("down test.yaml --yes").exits(0);
+    lab.down(0);
     assert!(!chaining(&lab).contains("BASIC"));
 
     let run = lab.hopring("apply test.yaml --yes --reboot --no-latency --json").exits(0).json();
@@ -39,7 +39,7 @@ fn host_chaining_from_the_first_apply_to_leaving_it() {
     // Every probe passes on a ring in the wrong order. Only the counters tell.
     assert_eq!(hops(&lab.finds("miscabled n2 west"), true).len(), 3);
     lab.hopring("lab model .").exits(0);
-    lab.cable("firmware");
+    lab.cable("firmware", 4);
 
     lab.sh("n3", &format!("{MSTCONFIG} -y set HOST_CHAINING_MODE=0 'HOST_CHAINING_DESCRIPTORS[0]=0'"));
     lab.hopring("lab reboot . n3").exits(0);
@@ -48,7 +48,7 @@ fn host_chaining_from_the_first_apply_to_leaving_it() {
     assert_eq!(findings(&run, "warning"), ["chaining-no-buffer n3"]);
 
     lab.sh("n3", &format!("{MSTCONFIG} -y set LINK_TYPE_P1=1 LINK_TYPE_P2=1 'HOST_CHAINING_DESCRIPTORS[0]=10'"));
-    lab.hopring("down test.yaml --yes").exits(4);
+    lab.down(4);
     lab.hopring("lab reboot . n3").exits(0);
     lab.hopring("plan test.yaml").exits(2).says("ib0 (in InfiniBand mode, at 0000:00:04.0)");
     lab.describe("nodes: [n1, n2, {name: n3, west: \"00:04.0\", east: \"00:04.1\"}, n4]");
@@ -57,9 +57,9 @@ fn host_chaining_from_the_first_apply_to_leaving_it() {
     lab.sh("n3", "rm /var/lib/lab-firmware/needs-power-cycle");
     lab.hopring("apply test.yaml --yes --reboot --no-latency").exits(0);
 
-    lab.cable("tc");
+    lab.cable("tc", 4);
     lab.hopring("apply test.yaml --yes").exits(4).says("HOST_CHAINING_MODE: 1 -> 0");
     assert!(chaining(&lab).contains("BASIC(1) DISABLED(0)"));
-    lab.hopring("down test.yaml --yes").exits(4).says("LINK_TYPE_P1: 2 -> 1");
+    lab.down(4).says("LINK_TYPE_P1: 2 -> 1");
     lab.discard();
 }

@@ -41,6 +41,21 @@ fn validate_writes_junit_and_keeps_the_last_good_run() {
 }
 
 #[test]
+fn forwarding_that_is_off_or_a_route_that_is_missing_is_one_error_and_apply_repairs_it() {
+    let ring = Cluster::ring(4);
+    ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
+    for (node, fault, expected) in [
+        (2, "echo 0 >/proc/sys/net/ipv4/conf/west0/forwarding", "forwarding-off n2 west"),
+        (3, "ip route del 10.77.3.2", "route-missing n3 east"),
+    ] {
+        ring.sh(node, fault);
+        let run = ring.hopring("validate ring.yaml --no-latency --json").exits(1).json();
+        assert_eq!(findings(&run, "error"), [expected]);
+        ring.hopring("apply ring.yaml --yes --no-latency").exits(0);
+    }
+}
+
+#[test]
 fn a_slow_moment_is_no_regression_but_a_lasting_slowdown_is() {
     let ring = Cluster::ring(4);
     ring.hopring("apply ring.yaml --yes --no-validate").exits(0);

@@ -10,6 +10,9 @@ use serde_json::Value;
 
 pub const HOPRING: &str = env!("CARGO_BIN_EXE_hopring");
 
+/// Goes before a lab's `ssh_config`. A login costs an emulated guest more than most commands do.
+pub const SHARED_LOGIN: &str = "User root\nControlMaster auto\nControlPath shared-%n\nControlPersist 600\n";
+
 pub struct Ran {
     pub code: i32,
     pub stdout: String,

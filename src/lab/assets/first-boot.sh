@@ -16,7 +16,7 @@ chown -R 1000:1000 /disk/home/admin
 cd /disk/etc/systemd/system
 rm -rf ./*.wants dbus-org.freedesktop.nm-dispatcher.service
 mkdir multi-user.target.wants
-ln -s /lib/systemd/system/ssh.service ../lab-strict.service multi-user.target.wants/
+ln -s /lib/systemd/system/ssh.service multi-user.target.wants/
 
 for unit in getty.target serial-getty@.service rdma-ndd.service iwpmd.service rdma-load-modules@.service \
     modprobe@.service ldconfig.service systemd-sysusers.service systemd-firstboot.service systemd-pstore.service \
@@ -24,7 +24,9 @@ for unit in getty.target serial-getty@.service rdma-ndd.service iwpmd.service rd
     systemd-update-utmp-runlevel.service systemd-random-seed.service systemd-binfmt.service \
     systemd-remount-fs.service systemd-tmpfiles-clean.timer proc-sys-fs-binfmt_misc.automount \
     dev-hugepages.mount dev-mqueue.mount sys-kernel-tracing.mount \
-    sys-fs-fuse-connections.mount; do
+    sys-fs-fuse-connections.mount systemd-modules-load.service kmod-static-nodes.service \
+    systemd-tmpfiles-setup.service systemd-tmpfiles-setup-dev.service systemd-user-sessions.service \
+    systemd-journal-flush.service; do
     ln -sf /dev/null "$unit"
 done
 
@@ -32,8 +34,9 @@ done
 cd /disk/usr/lib/systemd/system/multi-user.target.wants
 rm -f systemd-logind.service dbus.service
 
-mkdir /disk/etc/systemd/system-generators
-for generator in /disk/usr/lib/systemd/system-generators/*; do
-    ln -s /dev/null "/disk/etc/systemd/system-generators/${generator##*/}"
-done
+rm /disk/usr/lib/systemd/system-generators/*
 ln -s /lib/systemd/system/multi-user.target /disk/etc/systemd/system/default.target
+
+# So does each udev rule. These are for hardware that a guest lacks, or start the units masked above.
+cd /disk/usr/lib/udev/rules.d
+rm -f 55-* 6?-* 7[01]-* 73-seat-* 75-probe* 75-rdma-* 78-* 85-hwclock* 9[05]-*

@@ -45,6 +45,12 @@ cd /
     ip address add "198.19.$number.$index/32" scope link dev east0
 done
 
-umount /sys
+# Done here, since a systemd unit for each would take longer than the work itself.
+chroot /disk /usr/sbin/modprobe -a crc32_generic rdma_rxe rdma_ucm nf_tables
+chroot /disk /usr/sbin/nft -f /etc/lab-strict.nft
+mount -t configfs configfs /sys/kernel/config
+mount -t debugfs debugfs /sys/kernel/debug
+
+mount -o move /sys /disk/sys
 mount -o move /dev /disk/dev
 exec switch_root /disk /sbin/init
