@@ -3,7 +3,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::hopring;
-use crate::support::{HOPRING, items, run};
+use crate::support::{HOPRING, holds, items, run};
 
 /// The help of a command, and of every command under it.
 fn help(command: &[&str]) -> String {
@@ -45,19 +45,6 @@ fn a_version_1_topology_keeps_its_addresses_and_routes() {
             .next()
             .unwrap()
     );
-}
-
-/// Whether `new` has everything that `old` has.
-fn holds(new: &Value, old: &Value) -> bool {
-    match (new, old) {
-        (Value::Object(new), Value::Object(old)) => {
-            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| holds(new, old)))
-        }
-        (Value::Array(new), Value::Array(old)) => {
-            new.len() == old.len() && new.iter().zip(old).all(|(new, old)| holds(new, old))
-        }
-        _ => new == old,
-    }
 }
 
 #[test]

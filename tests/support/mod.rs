@@ -56,6 +56,19 @@ pub fn items(list: &Value) -> &[Value] {
     list.as_array().unwrap()
 }
 
+/// Whether `new` has everything that `old` has.
+pub fn holds(new: &Value, old: &Value) -> bool {
+    match (new, old) {
+        (Value::Object(new), Value::Object(old)) => {
+            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| holds(new, old)))
+        }
+        (Value::Array(new), Value::Array(old)) => {
+            new.len() == old.len() && new.iter().zip(old).all(|(new, old)| holds(new, old))
+        }
+        _ => new == old,
+    }
+}
+
 /// Each finding of this severity as `code node side`, less what it lacks.
 pub fn findings(run: &Value, severity: &str) -> Vec<String> {
     let shown = |finding: &Value| {
@@ -65,9 +78,9 @@ pub fn findings(run: &Value, severity: &str) -> Vec<String> {
 }
 
 #[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+pub fn eventually(what: &str, mut is_true: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(120);
-    while !holds() {
+    while !is_true() {
         assert!(Instant::now() < deadline, "it never happened that {what}");
         std::thread::sleep(Duration::from_millis(250));
     }
@@ -129,3 +142,9 @@ pub const NETWORK_WITNESS: &str = r#"
     ip -4 route show table all | sed 's/ linkdown//' | sort; ip rule | sort; ip -4 neigh show nud permanent | sort
     cat /proc/sys/net/ipv4/ip_forward; ls /var/lib/hopring 2>&1; true
 "#;
+
+/// The path of the released binary.
+pub fn released() -> String {
+    std::env::var("HOPRING_RELEASED")
+        .expect("HOPRING_RELEASED names the released binary, as scripts/released prints it")
+}
