@@ -1,19 +1,22 @@
 use crate::rig::Lab;
 
 /// The best path on the ring is one cable, and the path through the switch two.
+/// Nearly all of the time is spent waiting for the delays, so one transport is measured and not two.
 #[test]
 #[ignore = "needs the lab"]
 fn compare_finds_a_known_difference_between_layouts_and_none_between_two_runs_of_one() {
     let mut lab = Lab::take();
     let bench = |lab: &Lab, delay: u32, runs: &[&str]| {
+        lab.describe("roce: off");
+        lab.mend();
         lab.nodes.iter().for_each(|node| lab.plug(&format!("{node}:east delay {delay}")));
         runs.iter().for_each(|run| {
             drop(lab.hopring(&format!("bench test.yaml --out {run} --rounds 3 --max-size 1 --json")).exits(0))
         });
     };
-    lab.apply("switch", 2);
+    lab.cable("switch", 2);
     bench(&lab, 18, &["switch.json"]);
-    lab.apply("tc", 2);
+    lab.cable("tc", 2);
     bench(&lab, 20, &["ring.json", "again.json"]);
 
     let small =
