@@ -1,16 +1,18 @@
 //! Made-up run records for tests.
 
 use crate::analysis::bench::*;
+use crate::analysis::code::Code;
 use crate::analysis::finding::Finding;
 use crate::analysis::run::*;
 use crate::analysis::stats::chain::fits;
-use crate::fabric::topology::{RoceMode, Topology};
-use crate::fabric::{PortRef, Side};
+use crate::fabric::testing::topology;
+use crate::fabric::topology::{RoceMode, Topology, Transport};
+use crate::fabric::{Path, PortRef};
 use crate::plan::change::Change;
 use crate::plan::facts::{NodeFacts, PortFacts, RdmaPort};
-use crate::plan::geometry::{self, Path};
+use crate::plan::probe::coverage;
+use crate::plan::probe::subject::{Metric, Pair, Subject, Verb};
 use crate::plan::setting::{Item, Setting};
-use crate::plan::testing::topology;
 
 /// RDMA latency is about `BASE_US + PER_HOP_US * hops`, and TCP's is `TCP_EXTRA_US` more.
 pub const BASE_US: f64 = 0.5;
@@ -27,29 +29,19 @@ pub fn run(count: usize, head: &str) -> Run {
 
 /// A run in which everything passed. Past the full-probe limit it is sampled, as a real one is.
 pub fn healthy(topology: Topology) -> Run {
-    let sampled = geometry::is_large(topology.nodes.len());
-    let ways = (topology.ports())
-        .flat_map(|(from, _)| geometry::facing_ways(&topology, from).chain(geometry::same_port_ways(&topology, from)))
-        .filter(|way| !sampled || geometry::in_sample(&topology, way));
-    let transports =
-        [Transport::Rdma, Transport::Tcp].into_iter().skip(usize::from(topology.roce.mode == RoceMode::Off));
-    let paths: Vec<PathRecord> = ways
-        .flat_map(|way| transports.clone().map(move |transport| (way.clone(), transport)))
-        .filter(|(way, transport)| way.is_facing() || *transport == Transport::Rdma)
-        .map(|(way, transport)| path(&topology, &way, transport))
+    let sampled = coverage::is_large(topology.nodes.len());
+    let paths: Vec<PathRecord> = coverage::paths(&topology, sampled, false)
+        .iter()
+        .map(|(way, transport)| path(&topology, way, *transport))
         .collect();
-    let node_paths = (1..topology.nodes.len()).map(|to| NodePath {
-        from: topology.nodes[0].name.clone(),
-        to: topology.nodes[to].name.clone(),
-        cables: geometry::node_way(&topology, 0, to, None).unwrap().cables(&topology),
-        outcome: Outcome::PASS,
-    });
+    let node_paths =
+        topology.paths.between_all().filter(|path| path.from.node == 0).map(|path| node_path(&topology, &path));
     Run {
         verdict: Verdict::Pass,
         hops_verified: true,
         findings: Vec::new(),
         chain: fits(&paths),
-        cables: geometry::cables(&topology).into_iter().map(|place| cable(&topology, place, &paths)).collect(),
+        cables: (0..topology.fabric.cables().len()).map(|number| cable(number, &paths)).collect(),
         bench: None,
         evidence: Evidence {
             time: "2026-01-02T03:04:05Z".into(),
@@ -80,8 +72,12 @@ pub fn degraded(count: usize) -> Run {
     for path in run.evidence.paths.iter_mut().filter(|path| path.cables.contains(&1)) {
         (path.outcome, path.latency_us, path.rdma_cm) = (Outcome::fail("no reply in 3 s"), None, None);
     }
-    let finding = Finding::error("no-carrier", "The cable has no carrier at either end.", "Plug it in, or replace it.");
-    let place = PortRef { node: 1, side: Side::East, rail: Default::default() };
+    let finding = Finding::error(
+        Code::Unknown("no-carrier".into()),
+        "The cable has no carrier at either end.",
+        "Plug it in, or replace it.",
+    );
+    let place = run.evidence.topology.fabric.cables()[1].from;
     run.findings.push(finding.at_cable(&run.evidence.topology, place));
     Run { verdict: Verdict::Degraded, chain: fits(&run.evidence.paths), ..run }
 }
@@ -91,7 +87,7 @@ pub fn hostile() -> Run {
     let mut topology = topology(3, "transit: tc");
     (topology.name, topology.nodes[0].name) = (Some(HOSTILE.into()), HOSTILE.into());
     let mut run = healthy(topology);
-    run.findings.push(Finding::error(HOSTILE, HOSTILE, HOSTILE).on(HOSTILE));
+    run.findings.push(Finding::error(Code::Unknown(HOSTILE.into()), HOSTILE, HOSTILE).on(HOSTILE));
     (run.evidence.time, run.evidence.environment[1].unreachable) = (HOSTILE.into(), Some(HOSTILE.into()));
     (run.evidence.paths[0].outcome, run.evidence.paths[0].latency_us) = (Outcome::fail(HOSTILE), None);
     let node = &mut run.evidence.environment[0];
@@ -136,9 +132,9 @@ pub fn benched(run: Run, rdma_us: impl Fn(usize) -> f64) -> Run {
     };
     let count = topology.nodes.len();
     for (from, to) in (0..count).flat_map(|from| (from + 1..count).map(move |to| (from, to))) {
-        let hops = geometry::node_way(topology, from, to, None).unwrap().hops;
+        let hops = topology.paths.between(from, to).unwrap().hops;
         let [first, second] = [from, to].map(|node| topology.nodes[node].name.clone());
-        let pair = Some(Pair { from: first, to: second, hops, best: true });
+        let pair = Some(Pair { from: first, to: second, hops, best: true, from_side: None });
         for verb in [Verb::Send, Verb::Write, Verb::Read, Verb::Tcp] {
             if matches!(verb, Verb::Send | Verb::Tcp) {
                 measure(Metric::Latency, verb, 2, pair.clone());
@@ -159,14 +155,18 @@ pub fn benched(run: Run, rdma_us: impl Fn(usize) -> f64) -> Run {
     Run { bench: Some(Bench { measurements, job, ..Default::default() }), ..run }
 }
 
-fn path(topology: &Topology, way: &Path, transport: Transport) -> PathRecord {
-    let (rdma, cables) = (transport == Transport::Rdma, way.cables(topology));
-    // Ways differ a little, and a path is exactly as fast as its reverse.
+pub fn node_path(topology: &Topology, path: &Path) -> NodePath {
+    NodePath { from: path.from.node, to: path.to.node, cables: topology.paths.cables(path), outcome: Outcome::PASS }
+}
+
+pub fn path(topology: &Topology, way: &Path, transport: Transport) -> PathRecord {
+    let rdma = transport == Transport::Rdma;
+    // Paths differ a little, and a path is exactly as fast as its reverse.
     let scatter = ((way.from.node + way.to.node) % 3) as f64 * 0.02 - 0.02;
     let p50 = BASE_US + PER_HOP_US * way.hops as f64 + scatter + if rdma { 0.0 } else { TCP_EXTRA_US };
     let verb = if rdma { "send" } else { "tcp" }.into();
     PathRecord {
-        required: way.is_facing(),
+        required: way.facing,
         outcome: Outcome::PASS,
         latency_us: Some(Latency {
             min: p50 * 0.9,
@@ -178,23 +178,15 @@ fn path(topology: &Topology, way: &Path, transport: Transport) -> PathRecord {
             samples: 1000,
             polled: true,
         }),
-        rdma_cm: (rdma && cables.len() == 1 && way.from.side == Side::East).then_some(Outcome::PASS),
-        ..crate::plan::probe::coverage::unchecked(topology, way, transport)
+        rdma_cm: (rdma && !topology.fabric.is_switched(way.from) && coverage::tests_a_cable(topology, way))
+            .then_some(Outcome::PASS),
+        ..PathRecord::unchecked(topology, way, transport)
     }
 }
 
-fn cable(topology: &Topology, place: PortRef, paths: &[PathRecord]) -> CableRecord {
-    let (number, peer) = (geometry::cable_at(topology, place), topology.peer(place));
-    let own = paths.iter().find(|path| path.is_facing() && path.hops == 1 && path.cables.contains(&number));
-    CableRecord {
-        from: topology.nodes[place.node].name.clone(),
-        from_side: place.side,
-        to: peer.map(|peer| topology.nodes[peer.node].name.clone()),
-        to_side: peer.map(|peer| peer.side),
-        rail: place.rail,
-        state: CableState::Up,
-        latency_us: own.and_then(|path| Some(path.latency_us.as_ref()?.p50)),
-    }
+fn cable(number: usize, paths: &[PathRecord]) -> CableRecord {
+    let own = paths.iter().find(|path| path.facing && path.hops == 1 && path.cables.contains(&number));
+    CableRecord { state: CableState::Up, latency_us: own.and_then(|path| Some(path.latency_us.as_ref()?.p50)) }
 }
 
 fn record(topology: &Topology, node: usize) -> NodeRecord {

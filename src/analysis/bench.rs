@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::run::Transport;
-use crate::fabric::{Hops, Rail, Side};
+use crate::fabric::Rail;
+use crate::plan::probe::subject::Subject;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -28,54 +28,6 @@ pub struct Measurement {
     pub subject: Subject,
     /// In the order of the rounds.
     pub rounds: Vec<Round>,
-}
-
-/// What was measured.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Subject {
-    pub metric: Metric,
-    pub verb: Verb,
-    pub bytes: usize,
-    pub rail: Rail,
-    /// `None` for what all nodes do together, and for registration.
-    pub pair: Option<Pair>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Pair {
-    pub from: String,
-    pub to: String,
-    pub hops: Hops,
-    /// No path between these two nodes is shorter. Layouts are compared on best paths only.
-    pub best: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Metric {
-    /// Median µs: half a round trip, but a whole one for a read, as perftest counts.
-    Latency,
-    /// The same while other pairs stream.
-    LoadedLatency,
-    /// Gb/s one way.
-    Bandwidth,
-    /// Gb/s, both directions at once, summed.
-    TwoWayBandwidth,
-    /// Median µs, on the slowest node, for all nodes to trade a message with both neighbours.
-    Halo,
-    /// Median µs, on the slowest node, for all nodes to sum a number.
-    Allreduce,
-    /// Median µs to allocate, register and release a buffer.
-    Registration,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Verb {
-    Send,
-    Write,
-    Read,
-    Tcp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -105,14 +57,8 @@ pub struct JobRun {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counters {
     pub node: String,
-    pub side: Side,
+    pub side: String,
     pub rail: Rail,
     pub before: BTreeMap<String, u64>,
     pub after: BTreeMap<String, u64>,
-}
-
-impl Verb {
-    pub fn transport(self) -> Transport {
-        if self == Self::Tcp { Transport::Tcp } else { Transport::Rdma }
-    }
 }

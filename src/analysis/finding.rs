@@ -2,16 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::code::Code;
 use crate::fabric::topology::Topology;
-use crate::fabric::{PortRef, Rail, Side};
+use crate::fabric::{PortRef, Rail};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
-    /// Stable, with an entry in docs/troubleshooting.md. Text, so that newer records still open.
-    pub code: String,
+    pub code: Code,
     pub severity: Severity,
     pub node: Option<String>,
-    pub side: Option<Side>,
+    /// The port's name.
+    pub side: Option<String>,
     pub rail: Option<Rail>,
     pub peer: Option<String>,
     pub cause: String,
@@ -27,20 +28,19 @@ pub enum Severity {
 }
 
 impl Finding {
-    pub fn new(severity: Severity, code: &str, cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        let (cause, fix) = (cause.into(), fix.into());
-        Self { code: code.into(), severity, node: None, side: None, rail: None, peer: None, cause, fix }
+    pub fn new(severity: Severity, code: Code, cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { code, severity, node: None, side: None, rail: None, peer: None, cause: cause.into(), fix: fix.into() }
     }
 
-    pub fn error(code: &str, cause: impl Into<String>, fix: impl Into<String>) -> Self {
+    pub fn error(code: Code, cause: impl Into<String>, fix: impl Into<String>) -> Self {
         Self::new(Severity::Error, code, cause, fix)
     }
 
-    pub fn warning(code: &str, cause: impl Into<String>, fix: impl Into<String>) -> Self {
+    pub fn warning(code: Code, cause: impl Into<String>, fix: impl Into<String>) -> Self {
         Self::new(Severity::Warning, code, cause, fix)
     }
 
-    pub fn info(code: &str, cause: impl Into<String>, fix: impl Into<String>) -> Self {
+    pub fn info(code: Code, cause: impl Into<String>, fix: impl Into<String>) -> Self {
         Self::new(Severity::Info, code, cause, fix)
     }
 
@@ -49,12 +49,13 @@ impl Finding {
     }
 
     pub fn at(self, topology: &Topology, place: PortRef) -> Self {
-        Self { side: Some(place.side), rail: Some(place.rail), ..self.on(&topology.nodes[place.node].name) }
+        let port = topology.port(place);
+        Self { side: Some(port.name.clone()), rail: Some(port.rail), ..self.on(topology.node_name(place)) }
     }
 
     /// At `place`, with the node that the file puts at its cable's other end as the peer.
     pub fn at_cable(self, topology: &Topology, place: PortRef) -> Self {
-        let peer = topology.peer(place).map(|peer| topology.nodes[peer.node].name.clone());
+        let peer = topology.fabric.peer(place).map(|peer| topology.node_name(peer).to_owned());
         Self { peer, ..self.at(topology, place) }
     }
 }
@@ -62,7 +63,7 @@ impl Finding {
 /// On one line, for an error message.
 impl std::fmt::Display for Finding {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let side = self.side.map(|side| format!(" {side}")).unwrap_or_default();
+        let side = self.side.as_ref().map(|side| format!(" {side}")).unwrap_or_default();
         let place = self.node.as_ref().map(|node| format!("{node}{side}: ")).unwrap_or_default();
         f.write_str(format!("{place}{} {}", self.cause, self.fix).trim_end())
     }

@@ -1,6 +1,7 @@
 //! What was observed, and what it means: diagnosis, statistics and comparison. It does no I/O.
 
 pub mod bench;
+pub mod code;
 pub mod compare;
 pub mod diagnose;
 pub mod discover;
@@ -9,6 +10,7 @@ pub mod inspect;
 pub mod machine;
 pub mod mpi_trial;
 pub mod neighbours;
+pub mod outage;
 pub mod products;
 pub mod run;
 pub mod stats;

@@ -1,8 +1,9 @@
-//! Who heard whose beacons, and what that says about the cabling.
+//! Neighbour discovery: who heard whose beacons, and what that says about the cabling.
 
 use std::collections::BTreeMap;
 
 use crate::fabric::PortRef;
+use crate::fabric::topology::Topology;
 use crate::plan::probe::spec::Heard;
 
 pub struct Neighbours<'a>(BTreeMap<PortRef, &'a [Heard]>);
@@ -22,20 +23,19 @@ impl<'a> Neighbours<'a> {
         self.0.keys().copied().filter(|at| at.node != from.node && self.count(from, *at) > Some(0)).collect()
     }
 
-    /// The ports of other nodes that were heard `at` this one.
-    pub fn senders(&self, at: PortRef) -> impl Iterator<Item = Heard> {
-        self.0.get(&at).into_iter().copied().flatten().copied().filter(move |heard| heard.from.node != at.node)
-    }
-
     /// Whether beacons got further than the next node. Functions of one socket all hear the same.
     pub fn is_passed_on(&self, from: PortRef) -> bool {
         self.hearers(from).windows(2).any(|pair| pair[0].node != pair[1].node)
     }
 
     /// The port at the other end of the cable, if beacons alone show it.
-    pub fn peer(&self, from: PortRef) -> Option<PortRef> {
-        let hearers = Some(self.hearers(from))
-            .filter(|all| all.windows(2).all(|p| (p[0].node, p[0].side) == (p[1].node, p[1].side)))?;
-        hearers.into_iter().min_by_key(|at| at.rail != from.rail)
+    pub fn peer(&self, topology: &Topology, from: PortRef) -> Option<PortRef> {
+        let fabric = &topology.fabric;
+        let hearers = self.hearers(from);
+        let is_one_port = hearers.windows(2).all(|pair| topology.may_share_a_cable(pair[0], pair[1]));
+        let likeliest = hearers
+            .into_iter()
+            .min_by_key(|at| (fabric.rail(*at) != fabric.rail(from), fabric.peer(from) != Some(*at)));
+        is_one_port.then_some(likeliest?)
     }
 }

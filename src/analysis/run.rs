@@ -7,29 +7,29 @@ use serde::{Deserialize, Serialize};
 use super::bench::Bench;
 use super::finding::Finding;
 use super::machine::Machine;
-use crate::fabric::topology::Topology;
-use crate::fabric::{Hops, PortRef, Rail, Side};
+use crate::fabric::topology::{Topology, Transport};
+use crate::fabric::{Hops, Path, PortRef, Rail};
 use crate::plan::change::Change;
 use crate::plan::facts::{Firmware, Held, NodeFacts, PortFacts};
-use crate::plan::probe::spec::Heard;
+use crate::plan::probe::coverage;
+use crate::plan::probe::spec::{Heard, ProbeFailure};
 use crate::plan::setting::Setting;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Run {
     pub verdict: Verdict,
     pub hops_verified: bool,
     pub findings: Vec<Finding>,
     /// Empty unless the hops are verified.
     pub chain: Vec<Fit>,
+    /// One for each of the fabric's cables.
     pub cables: Vec<CableRecord>,
-    #[serde(flatten)]
     pub evidence: Evidence,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bench: Option<Bench>,
 }
 
 /// The observations alone.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Evidence {
     /// RFC 3339, in UTC.
     pub time: String,
@@ -49,13 +49,12 @@ pub struct Evidence {
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Pass,
-    /// A ring with one dead cable, and nothing else wrong.
+    /// Cables are dead, but all nodes are still joined and nothing else is wrong.
     Degraded,
     Fail,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeRecord {
     pub name: String,
     /// Why nothing could be learnt from this node.
@@ -82,43 +81,30 @@ pub struct NodeRecord {
     pub machine: Machine,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MissingPort {
-    pub side: Side,
-    pub rail: Rail,
+    pub at: PortRef,
     pub cause: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PortRecord {
-    pub side: Side,
-    pub rail: Rail,
-    #[serde(flatten)]
+    pub at: PortRef,
     pub facts: PortFacts,
     /// Whose beacons arrived here; `None` if the port was not listened on.
     pub heard: Option<Vec<Heard>>,
     /// Where beacons are passed on: the port that counters show to be at the cable's other end.
     pub counted_peer: Option<PortRef>,
     /// How often the carrier came or went during the run.
-    #[serde(default)]
     pub flaps: u32,
     /// How far each error counter rose during the run.
-    #[serde(default)]
     pub risen: BTreeMap<String, u64>,
 }
 
 impl PortRecord {
-    pub fn new(place: PortRef, facts: PortFacts) -> Self {
-        let PortRef { side, rail, .. } = place;
-        Self { side, rail, facts, heard: None, counted_peer: None, flaps: 0, risen: BTreeMap::new() }
+    pub fn new(at: PortRef, facts: PortFacts) -> Self {
+        Self { at, facts, heard: None, counted_peer: None, flaps: 0, risen: BTreeMap::new() }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Transport {
-    Rdma,
-    Tcp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -134,23 +120,25 @@ pub enum Status {
 pub struct Outcome {
     pub status: Status,
     pub reason: Option<String>,
+    /// The kind of failure, where the probe could tell. Diagnosis reads this and never the reason. It is not stored.
+    #[serde(skip)]
+    pub failure: Option<ProbeFailure>,
 }
 
 /// One direction between two ports, over one transport.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct PathRecord {
-    pub from: String,
-    pub from_side: Side,
-    pub to: String,
-    pub to_side: Side,
+    pub from: PortRef,
+    pub to: PortRef,
     pub rail: Rail,
     /// On the way out. The reply of a same-port path carries on round the rest of the ring.
     pub hops: Hops,
+    /// The reply comes back over the same cables.
+    pub facing: bool,
     /// Positions in [`Run::cables`] of every cable that a round trip crosses.
     pub cables: Vec<usize>,
     pub transport: Transport,
     pub required: bool,
-    #[serde(flatten)]
     pub outcome: Outcome,
     /// Half the round trip; `None` unless the path passed.
     pub latency_us: Option<Latency>,
@@ -172,13 +160,12 @@ pub struct Latency {
     pub polled: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodePath {
-    pub from: String,
-    pub to: String,
+    pub from: usize,
+    pub to: usize,
     /// Positions in [`Run::cables`] of the cables that its routes use.
     pub cables: Vec<usize>,
-    #[serde(flatten)]
     pub outcome: Outcome,
 }
 
@@ -204,16 +191,9 @@ pub struct HopLatency {
     pub p99_us: f64,
 }
 
-/// One rail of one cable, as the file describes it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What was found of one rail of one cable.
+#[derive(Clone, Debug, PartialEq)]
 pub struct CableRecord {
-    /// An east port, or an uplink.
-    pub from: String,
-    pub from_side: Side,
-    /// `None` for a switch.
-    pub to: Option<String>,
-    pub to_side: Option<Side>,
-    pub rail: Rail,
     pub state: CableState,
     /// The median over the cable's own paths: RDMA, or TCP where RoCE is off.
     pub latency_us: Option<f64>,
@@ -239,6 +219,10 @@ impl CableState {
     pub fn is_fault(self) -> bool {
         !matches!(self, Self::Up | Self::Unverified | Self::NotChecked)
     }
+
+    pub fn is_dead(self) -> bool {
+        matches!(self, Self::NoCarrier | Self::Silent)
+    }
 }
 
 impl NodeRecord {
@@ -249,14 +233,14 @@ impl NodeRecord {
 }
 
 impl Outcome {
-    pub const PASS: Self = Self { status: Status::Pass, reason: None };
+    pub const PASS: Self = Self { status: Status::Pass, reason: None, failure: None };
 
     pub fn fail(reason: impl Into<String>) -> Self {
-        Self { status: Status::Fail, reason: Some(reason.into()) }
+        Self { status: Status::Fail, reason: Some(reason.into()), failure: None }
     }
 
     pub fn not_checked(reason: impl Into<String>) -> Self {
-        Self { status: Status::NotChecked, reason: Some(reason.into()) }
+        Self { status: Status::NotChecked, reason: Some(reason.into()), failure: None }
     }
 
     pub fn passed(&self) -> bool {
@@ -265,31 +249,46 @@ impl Outcome {
 }
 
 impl PathRecord {
-    /// What makes it the same path in another run.
-    pub fn identity(&self) -> (&str, Side, &str, Side, Rail, Transport) {
-        (&self.from, self.from_side, &self.to, self.to_side, self.rail, self.transport)
+    /// A path's record before it is probed.
+    pub fn unchecked(topology: &Topology, path: &Path, transport: Transport) -> Self {
+        let Path { from, to, rail, hops, facing } = *path;
+        Self {
+            from,
+            to,
+            rail,
+            hops,
+            facing,
+            cables: topology.paths.cables(path),
+            transport,
+            required: coverage::is_required(topology, path, transport),
+            outcome: Outcome::not_checked("it was not probed"),
+            latency_us: None,
+            rdma_cm: None,
+        }
     }
 
-    /// Whether it ends at the port that faces the sender, so that the reply takes the same cables.
-    pub fn is_facing(&self) -> bool {
-        self.to_side == self.from_side.facing()
+    pub fn path(&self) -> Path {
+        Path { from: self.from, to: self.to, rail: self.rail, hops: self.hops, facing: self.facing }
+    }
+
+    /// `RDMA from n1 east to n2 west`.
+    pub fn label(&self, topology: &Topology) -> String {
+        format!("{} from {} to {}", self.transport, topology.short_label(self.from), topology.short_label(self.to))
     }
 }
 
 impl Evidence {
-    pub fn port(&self, place: PortRef) -> Option<&PortRecord> {
-        let ports = &self.environment.get(place.node)?.ports;
-        ports.iter().find(|port| port.side == place.side && port.rail == place.rail)
+    pub fn port(&self, at: PortRef) -> Option<&PortRecord> {
+        self.environment[at.node].ports.iter().find(|port| port.at == at)
     }
 
-    pub fn port_mut(&mut self, place: PortRef) -> Option<&mut PortRecord> {
-        let ports = &mut self.environment.get_mut(place.node)?.ports;
-        ports.iter_mut().find(|port| port.side == place.side && port.rail == place.rail)
+    pub fn port_mut(&mut self, at: PortRef) -> Option<&mut PortRecord> {
+        self.environment[at.node].ports.iter_mut().find(|port| port.at == at)
     }
 
     /// Every port that was observed.
     pub fn ports(&self) -> impl Iterator<Item = (PortRef, &PortRecord)> {
-        self.topology.ports().filter_map(|(place, _)| Some((place, self.port(place)?)))
+        self.environment.iter().flat_map(|node| &node.ports).map(|port| (port.at, port))
     }
 
     /// Paths passed, and none was timed.
@@ -297,18 +296,21 @@ impl Evidence {
         self.paths.iter().any(|path| path.outcome.passed()) && self.paths.iter().all(|path| path.latency_us.is_none())
     }
 
-    /// The two ports of a path.
-    pub fn ends(&self, path: &PathRecord) -> Option<[PortRef; 2]> {
-        let place = |name, side| Some(PortRef { node: self.topology.position(name)?, side, rail: path.rail });
-        Some([place(&path.from, path.from_side)?, place(&path.to, path.to_side)?])
+    /// What makes a path the same one in another run, whose nodes may be in another order.
+    pub fn identity(&self, path: &PathRecord) -> ([(&str, &str); 2], Rail, Transport) {
+        let named = |end| (self.topology.node_name(end), self.topology.port(end).name.as_str());
+        ([path.from, path.to].map(named), path.rail, path.transport)
     }
-}
 
-impl std::fmt::Display for Transport {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(match self {
-            Self::Rdma => "RDMA",
-            Self::Tcp => "TCP",
-        })
+    /// Whether a facing path passed. One that a sample left out counts if all paths like it did.
+    pub fn proves(&self, path: &Path, transport: Transport) -> bool {
+        let is_alike =
+            |other: &&PathRecord| other.transport == transport && other.facing && (other.hops > 1) == (path.hops > 1);
+        let mut alike = self.paths.iter().filter(is_alike).peekable();
+        match alike.clone().find(|other| other.path() == *path) {
+            Some(probed) => probed.outcome.passed(),
+            None if transport == Transport::Rdma && self.topology.transport_of(path) == Transport::Tcp => false,
+            None => alike.peek().is_some() && alike.all(|other| other.outcome.passed()),
+        }
     }
 }

@@ -64,7 +64,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let earlier = (args.append && args.out.exists()).then(|| earlier(&args.out, &topology, &args)).transpose()?;
     let mut cluster = Cluster::connect(topology).await;
     cluster.require_configured()?;
-    let mut run = probing.run(&mut cluster, None).await;
+    let mut run = probing.run(&mut cluster).await;
 
     earlier.iter().try_for_each(|earlier| check_alike(earlier, &run, &args.out))?;
     let appends = earlier.is_some();

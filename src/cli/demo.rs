@@ -5,7 +5,7 @@ use serde_json::json;
 use super::apply;
 use super::output::Output;
 use super::probing::Probing;
-use crate::control::Cluster;
+use crate::control::{self, Cluster};
 use crate::error::{Context, Exit, Result};
 use crate::fabric;
 use crate::lab;
@@ -29,9 +29,10 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let result = async {
         out.note("Configuring them over ssh, and probing every path.\n");
         let mut cluster = Cluster::connect(fabric::load(&file)?).await;
-        match apply::configure(&mut cluster, &apply::Args::default(), out, false).await? {
-            Ok(_) => Ok(args.probing.finish(&args.probing.run(&mut cluster, None).await, json!({}), out)),
-            Err(exit) => Ok(exit),
+        let options = control::apply::Options { persist: true, reboot: false, settle: true };
+        match apply::reboot_needed(&control::apply::apply(&mut cluster, &options, |_| Ok(())).await?, out) {
+            None => Ok(args.probing.finish(&args.probing.run(&mut cluster).await, json!({}), out)),
+            Some(exit) => Ok(exit),
         }
     };
     let result = result.await;

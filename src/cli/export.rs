@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::output::Output;
-use crate::analysis::diagnose;
-use crate::control::{Cluster, survey};
+use crate::control::validate::{Extras, validate};
+use crate::control::{Cluster, Options};
 use crate::error::{Exit, Result};
 use crate::fabric;
 use crate::output::export::{self, Kind};
@@ -22,8 +22,8 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     if args.kind.is_live() {
         let mut cluster = Cluster::connect(topology.clone()).await;
         cluster.require_configured()?;
-        let options = survey::Options { all_paths: true, same_port_tcp: true, ..survey::Options::default() };
-        run = Some(diagnose::conclude(survey::survey(&mut cluster, &options, None).await));
+        let options = Options { all_paths: true, same_port_tcp: true, ..Options::default() };
+        run = Some(validate(&mut cluster, &options, Extras::default()).await);
     }
     out.file("export", &export::render(args.kind, &topology, run.as_ref())?);
     // The output goes to a file, where nobody may read its comments.

@@ -1,4 +1,4 @@
-//! `hopring heal`: routes node addresses round a dead cable, or back.
+//! `hopring heal`: routes node addresses round dead cables, or back.
 
 use std::path::PathBuf;
 
@@ -6,15 +6,13 @@ use serde_json::json;
 
 use super::output::Output;
 use super::plan;
-use crate::analysis::diagnose;
-use crate::analysis::finding::Severity;
-use crate::analysis::run::{CableState, Run};
+use crate::control::Cluster;
+use crate::control::heal::{self, Healed};
 use crate::control::proposal::Proposal;
-use crate::control::{Cluster, survey};
-use crate::error::{Error, Exit, Result};
+use crate::error::{Exit, Result};
 use crate::fabric;
-use crate::fabric::topology::Layout;
-use crate::plan::geometry::is_large;
+use crate::store::v1;
+use crate::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,60 +25,25 @@ pub struct Args {
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let topology = fabric::load(&args.file)?;
-    if topology.layout != Layout::Ring {
-        return Err(Error::bad_input(format!(
-            "only a ring has a second way round, and this is a {}.",
-            topology.layout
-        )));
-    }
+    heal::require_a_loop(&topology)?;
     let mut cluster = Cluster::connect(topology).await;
-    cluster.require_configured()?;
-    let run = diagnose::conclude(survey::cabling_only(&mut cluster).await);
-    let avoid = to_avoid(&run)?;
-    let proposal = Proposal::to_reroute(&cluster, avoid).await?;
-    if proposal.has_work() {
-        out.confirm(&plan::shown(&cluster, &proposal, false), args.yes)?;
-    }
-    proposal.commit(&cluster, "heal").await?;
-    if let Some(path) = survey::node_paths(&cluster, avoid).await.iter().find(|path| !path.outcome.passed()) {
-        let reason = path.outcome.reason.as_deref().unwrap_or_default();
-        let message = format!(
-            "the routes are moved, but {} does not reach {} ({reason}). Run hopring validate.",
-            path.from, path.to
-        );
-        return Err(Error { exit: Exit::Fault, message });
-    }
+    let confirm = |proposal: &Proposal| out.confirm(&plan::shown(proposal, false), args.yes);
+    let Healed { run, avoided, proposal, sampled } = heal::heal(&mut cluster, &confirm).await?;
 
-    let all = if is_large(cluster.nodes().len()) { "a sample of them" } else { "all" };
-    let cable = avoid.map(|cable| &run.cables[cable]);
-    out.result("heal", &json!({"avoiding": cable, "changes": plan::listed(&cluster, &proposal)}), || match cable {
-        Some(cable) => format!(
-            "Node addresses go round the cable at {} east, and {all} answer. RDMA across it stays down.\n",
-            cable.from
+    let cables: Vec<v1::Cable> = avoided.cables.iter().map(|cable| v1::Cable::of(&run, *cable)).collect();
+    let body = json!({"avoiding": cables.first(), "avoiding_all": cables, "changes": plan::listed(&[proposal])});
+    let all = if sampled { "a sample of them" } else { "all" };
+    let names: Vec<String> =
+        avoided.cables.iter().map(|cable| printable(&cluster.topology.cable_label(*cable))).collect();
+    out.result("heal", &body, || match &names[..] {
+        [] => format!("Node addresses take the short way, and {all} answer.\n"),
+        [only] => {
+            format!("Node addresses go round the cable at {only}, and {all} answer. RDMA across it stays down.\n")
+        }
+        _ => format!(
+            "Node addresses go round the cables at {}, and {all} answer. RDMA across them stays down.\n",
+            names.join(", ")
         ),
-        None => format!("Node addresses take the short way, and {all} answer.\n"),
     });
     Ok(Exit::Done)
-}
-
-/// Node addresses use rail 0 only.
-fn to_avoid(run: &Run) -> Result<Option<usize>> {
-    let cables = run.cables.iter().enumerate().take(run.evidence.topology.nodes.len());
-    let broken: Vec<_> =
-        cables.filter(|(_, cable)| !matches!(cable.state, CableState::Up | CableState::Unverified)).collect();
-    match broken[..] {
-        [] => Ok(None),
-        [(number, cable)] if cable.state != CableState::Miscabled => Ok(Some(number)),
-        _ => {
-            let errors = run
-                .findings
-                .iter()
-                .filter(|finding| finding.severity == Severity::Error)
-                .map(|finding| format!("\n{finding}"));
-            Err(Error {
-                exit: Exit::Fault,
-                message: format!("no one cable is to blame, so nothing was changed.{}", errors.collect::<String>()),
-            })
-        }
-    }
 }

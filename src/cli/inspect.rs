@@ -22,7 +22,7 @@ pub struct Args {
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     if let Some(file) = args.file {
-        return Ok(show(control::machines(&fabric::load(&file)?).await?, out));
+        return Ok(show(control::inspect::machines(&fabric::load(&file)?).await?, out));
     }
     let (name, root) = match args.sysfs {
         Some(folder) => {

@@ -142,7 +142,7 @@ impl From<Action> for Change {
 }
 
 pub fn run(args: Args, out: &Output) -> Result<Exit> {
-    let done = |kind: &str| out.result(kind, &json!({}), String::new);
+    let done = |kind: &'static str| out.result(kind, &json!({}), String::new);
     match args.command {
         Command::Up { dir, nodes, layout, transit, kvm, owner } => {
             let topology = lab::up(&dir, &Options { nodes, layout, transit, kvm, owner })?;

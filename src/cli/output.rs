@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::error::{Error, Exit, Result};
 use crate::files;
-use crate::store::document::Document;
+use crate::store::document::{Document, Format};
 use crate::text::printable;
 
 pub struct Output {
@@ -24,7 +24,7 @@ impl Output {
 
     /// Prints a command's result: `body` as a document of this `kind`, or else `text`.
     /// Colour in `text` is dropped for a pipe and under `NO_COLOR`.
-    pub fn result(&self, kind: &str, body: &impl Serialize, text: impl FnOnce() -> String) {
+    pub fn result(&self, kind: impl Into<Format>, body: &impl Serialize, text: impl FnOnce() -> String) {
         if self.taken.get() {
             return;
         }
@@ -79,13 +79,13 @@ impl Output {
     }
 
     /// Prints one event of a stream: a line of text, or a line of JSON.
-    pub fn event(&self, kind: &str, body: &impl Serialize, text: &str) {
+    pub fn event(&self, kind: impl Into<Format>, body: &impl Serialize, text: &str) {
         let line = if self.json { serde_json::json!(Document::new(kind, body)).to_string() } else { printable(text) };
         let _ = writeln!(std::io::stdout(), "{line}");
     }
 
     /// Prints text that is a file's contents, exactly as it is.
-    pub fn file(&self, kind: &str, text: &str) {
+    pub fn file(&self, kind: &'static str, text: &str) {
         match self.json {
             true => self.result(kind, &serde_json::json!({"text": text}), String::new),
             false => drop(std::io::stdout().write_all(text.as_bytes())),

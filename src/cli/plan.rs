@@ -9,7 +9,7 @@ use super::output::Output;
 use crate::analysis::diagnose::advice;
 use crate::analysis::finding::Finding;
 use crate::control::Cluster;
-use crate::control::proposal::Proposal;
+use crate::control::proposal::{Proposal, Proposed};
 use crate::error::{Exit, Result};
 use crate::fabric;
 use crate::output::{plan, terminal};
@@ -44,13 +44,15 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     }
     let cluster = Cluster::connect(topology).await;
     let proposal = Proposal::to_apply(&cluster, !args.no_persist).await?;
-    let body = json!({"nodes": nodes, "changes": listed(&cluster, &proposal), "findings": proposal.findings});
-    out.result("plan", &body, || shown(&cluster, &proposal, true));
+    let changes = listed(std::slice::from_ref(&proposal));
+    out.result("plan", &json!({"nodes": nodes, "changes": changes, "findings": proposal.findings}), || {
+        shown(&proposal, true)
+    });
     Ok(Exit::Done)
 }
 
-pub fn shown(cluster: &Cluster, proposal: &Proposal, in_full: bool) -> String {
-    let changes = plan::changes(proposal.nodes.iter().map(|(node, _, diff)| (cluster.name(*node), diff)), in_full);
+pub fn shown(proposal: &Proposal, in_full: bool) -> String {
+    let changes = plan::changes(proposal.nodes.iter().map(|node| (node.name.as_str(), &node.diff)), in_full);
     if proposal.findings.is_empty() {
         changes
     } else {
@@ -59,12 +61,10 @@ pub fn shown(cluster: &Cluster, proposal: &Proposal, in_full: bool) -> String {
 }
 
 /// One entry for each change, each pending setting and each file.
-pub fn listed(cluster: &Cluster, proposal: &Proposal) -> Vec<Value> {
+pub fn listed(proposals: &[Proposal]) -> Vec<Value> {
     let mut entries = Vec::new();
-    for (node, _, diff) in &proposal.nodes {
-        let mut add = |action: &str, text: String| {
-            entries.push(json!({"node": cluster.name(*node), "action": action, "text": text}))
-        };
+    for Proposed { name, diff, .. } in proposals.iter().flat_map(|proposal| &proposal.nodes) {
+        let mut add = |action: &str, text: String| entries.push(json!({"node": name, "action": action, "text": text}));
         diff.changes
             .iter()
             .for_each(|change| add(json!(change)["action"].as_str().unwrap_or_default(), change.to_string()));

@@ -6,15 +6,16 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::output::Output;
-use crate::analysis::diagnose;
 use crate::analysis::run::{Run, Verdict};
-use crate::control::{Cluster, survey};
+use crate::control::validate::{Extras, validate};
+use crate::control::{Cluster, Options};
 use crate::error::{Exit, Result};
 use crate::files;
 use crate::output::terminal;
 use crate::plan::probe::spec::Completion;
 use crate::plan::setting::Stage;
-use crate::store::record;
+use crate::store::document::RUN;
+use crate::store::{record, v1};
 
 #[derive(clap::Args, Default)]
 pub struct Probing {
@@ -40,25 +41,33 @@ impl Probing {
         files::check_outputs(self.out.as_deref().as_slice(), &[input])
     }
 
-    pub async fn run(&self, cluster: &mut Cluster, baseline: Option<&Run>) -> Run {
-        let Self { all_paths, completion, samples, .. } = *self;
-        let samples = samples.map(|count| count as usize);
-        let options = survey::Options { timed: !self.no_latency, all_paths, same_port_tcp: false, completion, samples };
-        diagnose::conclude(survey::survey(cluster, &options, baseline.map(|run| &run.evidence)).await)
+    pub fn options(&self) -> Options {
+        let samples = self.samples.map(|count| count as usize);
+        Options {
+            timed: !self.no_latency,
+            all_paths: self.all_paths,
+            same_port_tcp: false,
+            completion: self.completion,
+            samples,
+        }
+    }
+
+    pub async fn run(&self, cluster: &mut Cluster) -> Run {
+        validate(cluster, &self.options(), Extras::default()).await
     }
 
     /// Saves and prints a run, with `extra` beside it in the JSON, and returns its exit status.
     /// It is printed even if it cannot be saved.
     pub fn finish(&self, run: &Run, extra: Value, out: &Output) -> Exit {
         #[derive(Serialize)]
-        struct Body<'a> {
+        struct Body {
             #[serde(flatten)]
-            run: &'a Run,
+            run: v1::Run,
             #[serde(flatten)]
             extra: Value,
         }
         let saved = self.out.iter().try_for_each(|path| out.save(path, &record::text(run)));
-        out.result("run", &Body { run, extra }, || terminal::render(run));
+        out.result(RUN, &Body { run: v1::Run::of(run), extra }, || terminal::render(run));
         let mut pending = run.evidence.environment.iter().flat_map(|node| &node.pending);
         match (saved, run.verdict) {
             (Err(error), _) => out.complain(&error),

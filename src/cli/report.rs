@@ -8,7 +8,8 @@ use super::formats::{self, Formats};
 use super::output::Output;
 use crate::error::{Exit, Result};
 use crate::output::{junit, sections, terminal};
-use crate::store::record;
+use crate::store::document::RUN;
+use crate::store::{record, v1};
 use crate::text::printable;
 
 #[derive(clap::Args)]
@@ -28,7 +29,7 @@ pub fn run(args: Args, out: &Output) -> Result<Exit> {
     outputs.extend(args.junit.as_deref().map(|path| (path, junit::render(&run))));
     formats::write(&outputs, &[&args.run], out)?;
     if outputs.is_empty() {
-        out.result("run", &run, || terminal::render(&run));
+        out.result(RUN, &v1::Run::of(&run), || terminal::render(&run));
     } else {
         let written: Vec<String> = outputs.iter().map(|(path, _)| path.display().to_string()).collect();
         written.iter().for_each(|path| out.note(&format!("Wrote {}", printable(path))));

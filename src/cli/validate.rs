@@ -1,20 +1,20 @@
 //! `hopring validate`: drift, probes, chain latency and findings. It changes nothing.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::output::Output;
 use super::probing::Probing;
-use crate::analysis::diagnose::{self, baseline};
 use crate::analysis::finding::Severity;
-use crate::control::{Cluster, mpi, survey};
+use crate::control::Cluster;
+use crate::control::validate::{self, Extras};
 use crate::error::{Exit, Result};
-use crate::fabric;
-use crate::files;
 use crate::output::junit;
 use crate::store::{history, record};
+use crate::{fabric, files};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -63,24 +63,16 @@ pub async fn run(mut args: Args, out: &Output) -> Result<Exit> {
         }
     };
 
-    let (start, mut cluster) = (Instant::now(), Cluster::connect(topology).await);
-    if let Some(patience) = args.wait {
-        cluster.reconnect(patience, |_, _| true).await;
-        survey::settle(&mut cluster, patience.saturating_sub(start.elapsed()), true).await;
+    let deadline = args.wait.map(|patience| Instant::now() + patience);
+    let mut cluster = Cluster::connect(topology).await;
+    if let Some(deadline) = deadline {
+        validate::wait(&mut cluster, deadline).await;
     }
-    if cluster.members.iter().all(Result::is_err) {
-        cluster.require_all()?;
-    }
+    cluster.require_any()?;
     args.probing.all_paths |= args.mpi;
-    let mut run = args.probing.run(&mut cluster, earlier.as_ref().map(|(run, _)| run)).await;
-    if let Some((earlier, worse)) = earlier {
-        let differences = baseline::differences(&run.evidence, &earlier.evidence, worse);
-        diagnose::add(&mut run, differences);
-    }
-    if args.mpi {
-        let findings = mpi::check(&cluster, &run, &args.mpirun).await;
-        diagnose::add(&mut run, findings);
-    }
+    let baseline = earlier.as_ref().map(|(run, worse)| (run, *worse));
+    let extras = Extras { baseline, mpirun: args.mpi.then_some(&args.mpirun) };
+    let run = validate::validate(&mut cluster, &args.probing.options(), extras).await;
     history::keep(&args.file, &run);
     let written = args.junit.map_or(Ok(()), |path| out.save(&path, &junit::render(&run)));
     let exit = args.probing.finish(&run, json!({}), out);

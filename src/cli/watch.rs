@@ -9,11 +9,11 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::output::Output;
-use crate::analysis::watch::{Event, Monitor, metrics};
+use crate::analysis::watch::{Event, Monitor};
 use crate::control::{self, Cluster};
 use crate::error::{Context, Error, Exit, Result};
 use crate::fabric;
-use crate::fabric::topology::Layout;
+use crate::output::metrics;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,18 +29,14 @@ pub struct Args {
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let topology = fabric::load(&args.file)?;
-    if args.heal && topology.layout != Layout::Ring {
-        return Err(Error::bad_input(format!(
-            "only a ring has a second way round, and this is a {}. Leave out --heal.",
-            topology.layout
-        )));
+    if args.heal {
+        control::heal::require_a_loop(&topology)
+            .map_err(|refusal| Error::bad_input(format!("{refusal} Leave out --heal.")))?;
     }
     let page = Arc::new(Mutex::new(String::new()));
     out.note(&format!("Metrics are at http://{}/metrics", serve(args.listen, page.clone())?));
     let cluster = Cluster::connect(topology).await;
-    if cluster.members.iter().all(Result::is_err) {
-        cluster.require_all()?;
-    }
+    cluster.require_any()?;
     let tell = |monitor: &Monitor, events: &[Event]| {
         *page.lock().expect("no holder panics") = metrics::render(monitor);
         for Event { subject, name, state, detail } in events {

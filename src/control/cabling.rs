@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
+use super::cluster::Cluster;
 use super::remote::{Answer, Remote};
 use crate::fabric::{Mac, PortRef};
 use crate::node::protocol::NodeRequest;
@@ -20,9 +21,22 @@ pub struct Speaker<'a> {
     pub posts: Vec<(BeaconPort, Mac)>,
 }
 
-impl Speaker<'_> {
-    pub fn round(&self, nonce: u64, flooded: bool) -> Beacons {
-        Beacons { posts: self.posts.iter().map(|(post, _)| post.clone()).collect(), nonce, flooded }
+impl<'a> Speaker<'a> {
+    /// A node with the ports that the file gives it, if it is connected and has them all.
+    pub fn of(cluster: &'a Cluster, node: usize) -> Option<Self> {
+        let post = |at| {
+            let port = cluster.binding.get(&at)?;
+            Some((
+                BeaconPort { port: port.name.clone(), place: at, flooded: cluster.topology.fabric.is_switched(at) },
+                port.mac,
+            ))
+        };
+        let posts = cluster.topology.fabric.ports_of(node).map(post).collect::<Option<_>>()?;
+        Some(Self { remote: &cluster.member(node).ok()?.remote, posts })
+    }
+
+    pub fn round(&self, nonce: u64) -> Beacons {
+        Beacons { posts: self.posts.iter().map(|(post, _)| post.clone()).collect(), nonce }
     }
 
     async fn counts(&self) -> Vec<(PortRef, Option<u64>)> {
@@ -33,10 +47,10 @@ impl Speaker<'_> {
 }
 
 /// What each port heard. A node that fails on the way is left out.
-pub async fn listen(sites: &[Speaker<'_>], flooded: bool) -> BTreeMap<PortRef, Vec<Heard>> {
+pub async fn listen(sites: &[Speaker<'_>]) -> BTreeMap<PortRef, Vec<Heard>> {
     let nonce = fastrand::u64(..);
     let listening =
-        join_all(sites.iter().map(|site| site.remote.ask::<()>(NodeRequest::Listen(site.round(nonce, flooded))))).await;
+        join_all(sites.iter().map(|site| site.remote.ask::<()>(NodeRequest::Listen(site.round(nonce))))).await;
     sites
         .iter()
         .zip(listening)
@@ -85,7 +99,7 @@ async fn nearest(
         .map(|(_, mac)| *mac)
         .collect();
     let (burst, all) = (u64::from(BEACONS), u64::from(BEACONS) * to.len() as u64);
-    sender.remote.ask::<()>(NodeRequest::Listen(sender.round(0, false))).await?;
+    sender.remote.ask::<()>(NodeRequest::Listen(sender.round(0))).await?;
     let before = counts().await;
     sender.remote.ask::<()>(NodeRequest::Burst { post, to }).await?;
     let mut last = None;

@@ -1,21 +1,27 @@
 //! A topology's nodes, connected, with the file's ports matched to their devices.
 
 use std::net::Ipv4Addr;
-use std::time::{Duration, Instant};
+use std::rc::Rc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde::de::DeserializeOwned;
+use tokio::time::Instant;
 
-use super::remote::{Answer, Remote};
-use super::{Progress, login};
+use super::login;
+use super::progress::Progress;
+use super::remote::{Answer, Dialer, NodeError, Remote};
+use super::session::SshDialer;
+use crate::analysis::outage;
 use crate::analysis::run::MissingPort;
 use crate::error::{Error, Exit, Result};
-use crate::fabric::PortRef;
-use crate::fabric::topology::{Layout, Port, Ssh, Topology};
+use crate::fabric::topology::{Port, Topology};
+use crate::fabric::{Outage, PortRef};
 use crate::node::protocol::NodeRequest;
 use crate::plan::binding::{self, Binding};
 use crate::plan::facts::{Held, NodeFacts, PortFacts};
 use crate::plan::roce::Profile;
+use crate::plan::state::Avoided;
 use crate::plan::wanted;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
@@ -31,12 +37,12 @@ pub struct Cluster {
     pub members: Vec<Answer<Member>>,
     /// The ports that were found.
     pub binding: Binding,
+    dialer: Rc<dyn Dialer>,
 }
 
 impl Member {
-    pub async fn connect(name: &str, ssh: &Ssh, host: &str) -> Answer<Self> {
-        let remote = Remote::connect(name, ssh, host, &login::script()).await?;
-        let mut member = Self { remote, facts: NodeFacts::default() };
+    async fn greet(remote: impl Future<Output = Answer<Remote>>) -> Answer<Self> {
+        let mut member = Self { remote: remote.await?, facts: NodeFacts::default() };
         member.refresh().await.map(|()| member)
     }
 
@@ -48,23 +54,34 @@ impl Member {
 }
 
 impl Cluster {
-    /// Tries every node once. Those that fail stay in the cluster, with the reason.
     pub async fn connect(topology: Topology) -> Self {
-        let members = topology.nodes.iter().map(|_| Err(String::new())).collect();
-        let mut cluster = Self { topology, members, binding: Binding::new() };
+        let dialer = SshDialer { ssh: topology.ssh.clone(), script: login::script() };
+        Self::through(Rc::new(dialer), topology).await
+    }
+
+    /// Tries every node once. Those that fail stay in the cluster, with the reason.
+    pub async fn through(dialer: Rc<dyn Dialer>, topology: Topology) -> Self {
+        let members =
+            topology.nodes.iter().map(|_| Err(NodeError::Unreachable("it has not been tried".into()))).collect();
+        let mut cluster = Self { topology, members, binding: Binding::new(), dialer };
         cluster.reconnect(Duration::ZERO, |_, _| true).await;
         cluster
+    }
+
+    /// A new connection to one node, which can be awaited while the cluster is in use.
+    pub fn dial(&self, node: usize) -> impl Future<Output = Answer<Member>> + use<> {
+        Member::greet(self.dialer.dial(&self.topology.nodes[node]))
     }
 
     /// Connects the nodes that are not, again and again for `patience`, until each `is_ready`.
     pub async fn reconnect(&mut self, patience: Duration, is_ready: impl Fn(usize, &Member) -> bool) {
         let deadline = Instant::now() + patience;
         let progress = Progress::start("Connecting", self.members.iter().filter(|member| member.is_err()).count());
-        let (topology, is_ready) = (&self.topology, &is_ready);
+
         let connect = async |index: usize, member: &mut Answer<Member>| loop {
-            let node = &topology.nodes[index];
-            let attempt = Member::connect(&node.name, &topology.ssh, &node.host).await;
-            *member = attempt.and_then(|new| is_ready(index, &new).then_some(new).ok_or("it has not restarted".into()));
+            let attempt = Member::greet(self.dialer.dial(&self.topology.nodes[index])).await;
+            let too_soon = || NodeError::Unreachable("it has not restarted".into());
+            *member = attempt.and_then(|new| is_ready(index, &new).then_some(new).ok_or_else(too_soon));
             if member.is_ok() || Instant::now() >= deadline {
                 break;
             }
@@ -104,14 +121,14 @@ impl Cluster {
     }
 
     pub fn member(&self, node: usize) -> Answer<&Member> {
-        self.members[node].as_ref().map_err(String::clone)
+        self.members[node].as_ref().map_err(Clone::clone)
     }
 
     /// The file's ports that a connected node does not have.
     pub fn missing(&self, node: usize) -> Vec<MissingPort> {
-        let missing = |(PortRef { side, rail, .. }, port): (PortRef, &Port)| {
+        let missing = |(at, port): (PortRef, &Port)| {
             let cause = binding::resolve(&port.device, &self.member(node).ok()?.facts.links).err()?;
-            Some(MissingPort { side, rail, cause })
+            Some(MissingPort { at, cause })
         };
         self.topology.ports_of(node).filter_map(missing).collect()
     }
@@ -127,13 +144,15 @@ impl Cluster {
         self.member(node).ok()?.facts.held_on(ports.map(|(_, port)| &port.name))
     }
 
-    /// The cable that node addresses are routed round, unless the file now gives its number to another.
-    pub fn avoided(&self) -> Option<usize> {
-        let (cable, then) =
-            self.nodes().find_map(|node| self.held(node).and_then(|held| Some((held.avoid?, held.avoid_at))))?;
-        let is_another =
-            then.zip(wanted::east_end(&self.topology, &self.binding, cable)).is_some_and(|(then, now)| then != now);
-        (self.topology.layout == Layout::Ring && cable < self.members.len() && !is_another).then_some(cable)
+    /// The cables that node addresses are routed round, less any whose number the file now gives to another.
+    pub fn avoided(&self) -> Outage {
+        let held = self.nodes().filter_map(|node| Some(&self.held(node)?.avoided)).find(|avoided| !avoided.is_empty());
+        let is_the_same = |Avoided { cable, at }: &&Avoided| {
+            let now = wanted::first_end(&self.topology, &self.binding, *cable);
+            *cable < self.topology.fabric.first_rail().len() && at.zip(now).is_none_or(|(then, now)| then == now)
+        };
+        let cables = held.into_iter().flatten().filter(is_the_same).map(|avoided| avoided.cable);
+        outage::detour(&self.topology, cables).unwrap_or_default()
     }
 
     pub async fn ask<T: DeserializeOwned>(&self, node: usize, request: NodeRequest) -> Answer<T> {
@@ -146,13 +165,18 @@ impl Cluster {
         nodes: impl IntoIterator<Item = usize>,
         work: impl AsyncFn(usize) -> Answer<T>,
     ) -> Result<Vec<T>> {
-        let named = async |node: usize| work(node).await.map_err(|cause| format!("{}: {cause}", self.name(node)));
+        let named = async |node: usize| work(node).await.map_err(|cause| cause.on(self.name(node)));
         all_or_error(Exit::CouldNotRun, join_all(nodes.into_iter().map(named)).await)
     }
 
     pub fn require_all(&self) -> Result<()> {
-        let named = |node| self.member(node).map_err(|cause| format!("{}: {cause}", self.name(node)));
+        let named = |node| self.member(node).map_err(|cause| cause.on(self.name(node)));
         all_or_error(Exit::CouldNotRun, self.nodes().map(named)).map(drop)
+    }
+
+    /// For a job that can go on without some nodes.
+    pub fn require_any(&self) -> Result<()> {
+        if self.members.iter().any(Result::is_ok) { Ok(()) } else { self.require_all() }
     }
 
     pub fn require_configured(&self) -> Result<()> {
@@ -184,8 +208,9 @@ impl Cluster {
     }
 }
 
-pub fn all_or_error<T>(exit: Exit, results: impl IntoIterator<Item = Answer<T>>) -> Result<Vec<T>> {
+pub fn all_or_error<T>(exit: Exit, results: impl IntoIterator<Item = Result<T, impl ToString>>) -> Result<Vec<T>> {
     let mut causes = Vec::new();
-    let values = results.into_iter().filter_map(|result| result.map_err(|cause| causes.push(cause)).ok()).collect();
+    let values =
+        results.into_iter().filter_map(|result| result.map_err(|cause| causes.push(cause.to_string())).ok()).collect();
     if causes.is_empty() { Ok(values) } else { Err(Error { exit, message: causes.join("\n") }) }
 }

@@ -5,16 +5,13 @@ use std::net::Ipv4Addr;
 
 use serde::de::DeserializeOwned;
 
-use super::Cluster;
-use super::remote::{Answer, Remote};
-use crate::analysis::run::Transport;
-use crate::fabric::PortRef;
-use crate::fabric::topology::Topology;
+use super::cluster::Cluster;
+use super::remote::{Answer, NodeError, Remote};
+use crate::fabric::topology::{Topology, Transport};
+use crate::fabric::{Path, PortRef};
 use crate::node::protocol::{ProbeRequest, Request};
-use crate::plan::geometry::Path;
 use crate::plan::probe::spec::{Completion, Endpoint, Measured, Method, Spec, Task, Verbs, Work};
 use crate::plan::roce::Profile;
-use crate::plan::wanted::routes;
 
 /// One node's side of a probe. Dropping it closes the probe there.
 pub struct End<'a> {
@@ -32,7 +29,7 @@ impl<'a> End<'a> {
     }
 
     pub async fn call<T: DeserializeOwned>(&self, request: ProbeRequest) -> Answer<T> {
-        self.remote.call(Request::Probe(self.number, request)).await.map_err(|cause| format!("{}: {cause}", self.name))
+        self.remote.call(Request::Probe(self.number, request)).await.map_err(|cause| cause.on(self.name))
     }
 }
 
@@ -72,12 +69,14 @@ impl Kind {
             if self.node_addresses {
                 cluster.topology.nodes[place.node].address
             } else {
-                routes::address(&cluster.topology, place)
+                cluster.topology.port(place).address.addr()
             }
         };
         let spec = |here: PortRef, there, server| {
-            let port =
-                cluster.binding.get(&here).ok_or_else(|| format!("{} is not there", cluster.topology.label(here)))?;
+            let port = cluster
+                .binding
+                .get(&here)
+                .ok_or_else(|| NodeError::Unusable(format!("{} is not there", cluster.topology.label(here))))?;
             let Self { method, bytes, .. } = self;
             Answer::Ok(Spec {
                 port: port.name.clone(),

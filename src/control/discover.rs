@@ -3,12 +3,14 @@
 use std::time::{Duration, Instant};
 
 use super::cabling::{self, Speaker};
+use super::cluster::Cluster;
+use super::progress::Progress;
 use super::remote::Answer;
 use super::transaction::{self, Party};
-use super::{Cluster, Progress};
-use crate::analysis::discover::{Sightings, place};
+use crate::analysis::discover::Sightings;
 use crate::analysis::neighbours::Neighbours;
 use crate::error::Result;
+use crate::fabric::PortRef;
 use crate::fabric::topology::RoceVersion;
 use crate::node::protocol::NodeRequest;
 use crate::plan::binding;
@@ -27,9 +29,9 @@ pub async fn sightings(cluster: &Cluster) -> Result<Sightings> {
     let mut ports = cluster
         .each(cluster.nodes(), async |node| read(cluster, node, spare(&cluster.member(node)?.facts.links)).await)
         .await?;
-    let is_card = |port: &PortFacts| port.rdma.as_ref().is_some_and(|rdma| !rdma.soft);
-    if ports.iter().all(|ports| ports.iter().any(is_card)) {
-        ports.iter_mut().for_each(|ports| ports.retain(is_card));
+
+    if ports.iter().all(|ports| ports.iter().any(PortFacts::has_hardware_rdma)) {
+        ports.iter_mut().for_each(|ports| ports.retain(PortFacts::has_hardware_rdma));
     }
 
     let up = |port: &PortFacts| Setting::new(&port.link.name, Item::Up(true));
@@ -81,19 +83,20 @@ async fn look(cluster: &Cluster, before: &[Vec<PortFacts>]) -> Result<Sightings>
         }
         tokio::time::sleep(Duration::from_millis(300)).await;
     };
-    let site = |node: usize| {
+    let site = |node: usize, flooded| {
         let post = |(index, port): (usize, &PortFacts)| {
-            (BeaconPort { port: port.link.name.clone(), place: place(node, index) }, port.link.id().mac)
+            (BeaconPort { port: port.link.name.clone(), place: PortRef { node, index }, flooded }, port.link.id().mac)
         };
         Some(Speaker {
             remote: &cluster.member(node).ok()?.remote,
             posts: ports[node].iter().enumerate().map(post).collect(),
         })
     };
-    let sites: Vec<Speaker<'_>> = cluster.nodes().filter_map(site).collect();
+
     let mut sightings = Sightings::default();
     for flooded in [false, true] {
-        let heard = cabling::listen(&sites, flooded).await;
+        let sites: Vec<Speaker<'_>> = cluster.nodes().filter_map(|node| site(node, flooded)).collect();
+        let heard = cabling::listen(&sites).await;
         let hearing = Neighbours::new(heard.iter().map(|(place, heard)| (*place, &heard[..])));
         let hearers =
             heard.keys().map(|place| (*place, hearing.hearers(*place))).filter(|(_, hearers)| !hearers.is_empty());

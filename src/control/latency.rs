@@ -1,19 +1,25 @@
 //! Times one path, and sums its samples up.
 
-use super::Cluster;
+use super::cluster::Cluster;
 use super::connection::{Connection, Kind, method};
-use super::remote::Answer;
-use super::survey::Options;
-use crate::analysis::bench::Verb;
-use crate::analysis::run::{Latency, Transport};
+use super::remote::{Answer, NodeError};
+use crate::analysis::run::Latency;
 use crate::analysis::stats;
-use crate::plan::geometry::Path;
-use crate::plan::probe::spec::{LATENCY_BYTES, Measured, Work};
+use crate::fabric::Path;
+use crate::fabric::topology::Transport;
+use crate::plan::probe::spec::{Completion, LATENCY_BYTES, Measured, Work};
+use crate::plan::probe::subject::Verb;
 
 /// On a connection of its own.
-pub async fn of(cluster: &Cluster, way: &Path, transport: Transport, options: &Options) -> Answer<Latency> {
-    let kind = Kind::new(method(&cluster.topology, transport, options.completion));
-    over(&Connection::open(cluster, way, kind).await?, transport, options.samples).await
+pub async fn of(
+    cluster: &Cluster,
+    way: &Path,
+    transport: Transport,
+    completion: Completion,
+    trips: Option<usize>,
+) -> Answer<Latency> {
+    let kind = Kind::new(method(&cluster.topology, transport, completion));
+    over(&Connection::open(cluster, way, kind).await?, transport, trips).await
 }
 
 pub async fn over(connection: &Connection<'_>, transport: Transport, trips: Option<usize>) -> Answer<Latency> {
@@ -29,5 +35,5 @@ pub async fn over(connection: &Connection<'_>, transport: Transport, trips: Opti
 pub fn microseconds(measured: &Measured, parts: f64) -> Answer<Vec<f64>> {
     let mut samples: Vec<f64> = measured.nanoseconds.iter().map(|ns| *ns as f64 / 1000.0 / parts).collect();
     samples.sort_by(f64::total_cmp);
-    if samples.is_empty() { Err("the probe took no samples".into()) } else { Ok(samples) }
+    if samples.is_empty() { Err(NodeError::Unusable("the probe took no samples".into())) } else { Ok(samples) }
 }

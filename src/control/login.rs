@@ -1,11 +1,11 @@
 //! Starts the agent on a node, copying this binary there first if the node lacks it.
 
-use std::net::IpAddr;
 use std::sync::LazyLock;
 
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use super::remote::Login;
 use crate::node::protocol::{self, AGENT_FOLDER, GREETING, MAX_MESSAGE_BYTES};
 use crate::text::printable;
 
@@ -20,14 +20,6 @@ static PATH: LazyLock<String> =
 /// Where a node keeps its copy of this build.
 pub fn agent_path() -> &'static str {
     &PATH
-}
-
-/// What the login shell had to say.
-#[derive(Default)]
-pub struct Login {
-    pub memlock_kib: Option<u64>,
-    /// The client's and the server's address.
-    pub connection: Option<[IpAddr; 2]>,
 }
 
 /// An empty file would run as a script, and say nothing.

@@ -1,24 +1,30 @@
-//! The controller: drives the agents, all at once, over one ssh connection each.
+//! The controller: drives the agents, all at once. Each whole job has a file, and reaches the nodes
+//! only through [`remote::Dialer`].
 
+pub mod apply;
 pub mod bench;
 mod cabling;
 mod cluster;
 mod connection;
 pub mod discover;
+pub mod down;
+pub mod heal;
+pub mod inspect;
 mod latency;
 mod login;
-mod machines;
-pub mod mpi;
+mod mpi;
 mod paths;
 mod progress;
 pub mod proposal;
-pub mod reboot;
 mod remote;
+mod session;
 mod ssh;
-pub mod survey;
+mod survey;
+#[cfg(test)]
+mod tests;
 mod transaction;
+pub mod validate;
 pub mod watch;
 
 pub use cluster::Cluster;
-pub use machines::machines;
-pub use progress::Progress;
+pub use paths::Options;

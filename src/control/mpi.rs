@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
 
-use super::{Cluster, Progress, login, ssh};
+use super::cluster::Cluster;
+use super::progress::Progress;
+use super::{login, ssh};
+use crate::analysis::code::Code;
 use crate::analysis::diagnose;
 use crate::analysis::finding::Finding;
 use crate::analysis::mpi_trial::Trial;
@@ -20,7 +23,7 @@ pub async fn check(cluster: &Cluster, run: &Run, mpirun: &str) -> Vec<Finding> {
     match trial(cluster, run, mpirun).await {
         Ok(trial) => diagnose::mpi::diagnose(&cluster.topology, &trial),
         Err(cause) => {
-            vec![Finding::error("mpi-failed", format!("No job could be started: {cause}"), "Mend the fabric first.")]
+            vec![Finding::error(Code::MpiFailed, format!("No job could be started: {cause}"), "Mend the fabric first.")]
         }
     }
 }

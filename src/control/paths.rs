@@ -5,13 +5,15 @@ use std::time::Instant;
 use futures_util::future::join_all;
 use tokio::sync::{Mutex, Semaphore};
 
+use super::cluster::Cluster;
 use super::connection::{Connection, Kind, method};
+use super::latency;
+use super::progress::Progress;
 use super::remote::Answer;
-use super::survey::Options;
-use super::{Cluster, Progress, latency};
-use crate::analysis::run::{Evidence, NodePath, Outcome, PathRecord, Transport};
-use crate::plan::geometry::Path;
-use crate::plan::probe::spec::{LIFETIME, Method, NO_RDMA_CM, Work};
+use crate::analysis::run::{Evidence, NodePath, Outcome, PathRecord, Status};
+use crate::fabric::topology::Transport;
+use crate::fabric::{Outage, Path};
+use crate::plan::probe::spec::{Completion, LIFETIME, Method, ProbeFailure, Work};
 use crate::plan::probe::{coverage, schedule};
 
 /// More at once would gain little, and could make a slow node miss a deadline.
@@ -19,6 +21,18 @@ const PROOFS_PER_NODE: usize = 6;
 /// A proven connection is kept until it has been timed, as making one takes longer than timing it.
 /// Each costs its nodes a thread, so paths are probed in batches with this many ends on a node.
 const KEPT_PER_NODE: usize = 48;
+
+/// How to probe.
+#[derive(Default)]
+pub struct Options {
+    /// Measure latency, and do not only prove the paths.
+    pub timed: bool,
+    pub all_paths: bool,
+    /// Only job settings depend on these.
+    pub same_port_tcp: bool,
+    pub completion: Completion,
+    pub samples: Option<usize>,
+}
 
 pub struct Prober<'a> {
     cluster: &'a Cluster,
@@ -38,14 +52,14 @@ impl<'a> Prober<'a> {
         Self { cluster, options, slots: cluster.nodes().map(|_| Semaphore::new(PROOFS_PER_NODE)).collect() }
     }
 
-    pub async fn paths(&self, sampled: bool, avoid: Option<usize>) -> (Vec<PathRecord>, Vec<NodePath>) {
+    pub async fn paths(&self, sampled: bool, avoided: &Outage) -> (Vec<PathRecord>, Vec<NodePath>) {
         let topology = &self.cluster.topology;
-        let ways = coverage::ways(topology, sampled, self.options.same_port_tcp);
+        let ways = coverage::paths(topology, sampled, self.options.same_port_tcp);
         let progress = Progress::start("Probing paths", ways.len() * (1 + usize::from(self.options.timed)));
         let fabric = Mutex::new(());
         let node_paths = async {
             let _busy = fabric.lock().await;
-            self.node_paths(sampled, avoid).await
+            self.node_paths(sampled, avoided).await
         };
         let paths = async {
             let ends: Vec<Vec<usize>> = ways.iter().map(|(way, _)| vec![way.from.node, way.to.node]).collect();
@@ -66,9 +80,9 @@ impl<'a> Prober<'a> {
         (paths, node_paths)
     }
 
-    pub async fn node_paths(&self, sampled: bool, avoid: Option<usize>) -> Vec<NodePath> {
-        join_all(coverage::node_ways(&self.cluster.topology, sampled, avoid).iter().map(|way| self.node_path(way)))
-            .await
+    pub async fn node_paths(&self, sampled: bool, avoided: &Outage) -> Vec<NodePath> {
+        let ways = coverage::node_paths(&self.cluster.topology, sampled, avoided);
+        join_all(ways.into_iter().map(|(way, cables)| self.node_path(way, cables))).await
     }
 
     async fn path(&self, way: &'a Path, transport: Transport) -> Tried<'a> {
@@ -77,10 +91,10 @@ impl<'a> Prober<'a> {
             self.prove(way, Kind::new(method(topology, transport, self.options.completion))).await;
         let kept = connection.filter(|_| self.options.timed).map(|connection| (connection, Instant::now()));
         let mut rdma_cm = None;
-        if outcome.passed() && coverage::tries_rdma_cm(topology, way, transport) {
+        if outcome.passed() && transport == Transport::Rdma && coverage::tests_a_cable(topology, way) {
             rdma_cm = Some(self.rdma_cm(way).await);
         }
-        Tried { way, path: PathRecord { outcome, rdma_cm, ..coverage::unchecked(topology, way, transport) }, kept }
+        Tried { way, path: PathRecord { outcome, rdma_cm, ..PathRecord::unchecked(topology, way, transport) }, kept }
     }
 
     async fn rdma_cm(&self, way: &Path) -> Outcome {
@@ -89,14 +103,16 @@ impl<'a> Prober<'a> {
         if !outcome.passed() {
             outcome = self.prove(way, Kind::new(Method::RdmaCm)).await.0;
         }
-        let lacking = outcome.reason.clone().filter(|reason| reason.contains(NO_RDMA_CM));
-        lacking.map_or(outcome, Outcome::not_checked)
+        if outcome.failure == Some(ProbeFailure::NoRdmaCm) {
+            Outcome { status: Status::NotChecked, ..outcome }
+        } else {
+            outcome
+        }
     }
 
-    async fn node_path(&self, way: &Path) -> NodePath {
-        let [from, to] = [way.from, way.to].map(|place| self.cluster.name(place.node).to_owned());
-        let (outcome, _) = self.prove(way, Kind { node_addresses: true, ..Kind::new(Method::Tcp) }).await;
-        NodePath { from, to, cables: way.cables(&self.cluster.topology), outcome }
+    async fn node_path(&self, way: Path, cables: Vec<usize>) -> NodePath {
+        let (outcome, _) = self.prove(&way, Kind { node_addresses: true, ..Kind::new(Method::Tcp) }).await;
+        NodePath { from: way.from.node, to: way.to.node, cables, outcome }
     }
 
     /// With a pass comes the connection that passed.
@@ -113,15 +129,15 @@ impl<'a> Prober<'a> {
             }
             Answer::Ok(connection)
         };
-        proof.await.map_or_else(|cause| (Outcome::fail(cause), None), |connection| (Outcome::PASS, Some(connection)))
+        proof.await.map_or_else(
+            |cause| (Outcome { failure: cause.probe_failure(), ..Outcome::fail(cause.to_string()) }, None),
+            |connection| (Outcome::PASS, Some(connection)),
+        )
     }
 
     /// Times these paths once more, each on a new connection.
     pub async fn time_again(&self, evidence: &mut Evidence, numbers: &[usize]) {
-        let ways: Vec<(usize, Path)> = numbers
-            .iter()
-            .filter_map(|number| Some((*number, Path::of(evidence, &evidence.paths[*number])?)))
-            .collect();
+        let ways: Vec<(usize, Path)> = numbers.iter().map(|number| (*number, evidence.paths[*number].path())).collect();
         let mut tried: Vec<Tried<'_>> =
             ways.iter().map(|(number, way)| Tried { way, path: evidence.paths[*number].clone(), kept: None }).collect();
         self.time(tried.iter_mut().collect(), &Progress::start("Timing slower paths again", ways.len())).await;
@@ -131,14 +147,17 @@ impl<'a> Prober<'a> {
     /// A path that has a timing already keeps the one with the fastest trip.
     async fn time(&self, mut proven: Vec<&mut Tried<'_>>, progress: &Progress) {
         let topology = &self.cluster.topology;
-        let jobs: Vec<Vec<usize>> = proven.iter().map(|tried| tried.way.nodes(topology)).collect();
+        let jobs: Vec<Vec<usize>> = proven.iter().map(|tried| topology.paths.nodes(tried.way)).collect();
         for round in schedule::timing_rounds(&jobs, topology.nodes.len()) {
             let time = async |job: &usize| {
                 let Tried { way, path, kept } = &*proven[*job];
                 // With many samples to take, a connection's turn may come after its ends have given up.
                 match kept.as_ref().filter(|(_, since)| since.elapsed() < LIFETIME / 2) {
                     Some((connection, _)) => latency::over(connection, path.transport, self.options.samples).await,
-                    None => latency::of(self.cluster, way, path.transport, self.options).await,
+                    None => {
+                        latency::of(self.cluster, way, path.transport, self.options.completion, self.options.samples)
+                            .await
+                    }
                 }
             };
             let latencies = join_all(round.iter().map(|job| progress.step(time(job)))).await;

@@ -1,13 +1,13 @@
 //! What a command would change on a cluster, checked before anything is touched.
 
+use super::cluster::Cluster;
+use super::progress::Progress;
 use super::remote::Answer;
 use super::transaction::{self, Party};
-use super::{Cluster, Progress};
 use crate::analysis::diagnose::preflight;
 use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::run::MissingPort;
 use crate::error::{Error, Result};
-use crate::fabric::{Mac, PortRef};
+use crate::fabric::{Mac, Outage};
 use crate::node::protocol::NodeRequest;
 use crate::plan::binding;
 use crate::plan::change::Diff;
@@ -18,21 +18,32 @@ use crate::plan::wanted::{self, cards};
 
 /// What is asked of each node, and what that would change there.
 pub struct Proposal {
-    pub nodes: Vec<(usize, Wanted, Diff)>,
+    pub nodes: Vec<Proposed>,
     pub findings: Vec<Finding>,
 }
+
+pub struct Proposed {
+    pub node: usize,
+    pub name: String,
+    pub diff: Diff,
+    wanted: Wanted,
+}
+
+/// Shows a proposal to the user. An error means that it is not to be carried out.
+pub type Confirm<'a> = &'a dyn Fn(&Proposal) -> Result<()>;
 
 impl Proposal {
     pub async fn new(cluster: &Cluster, wanted: Vec<(usize, Wanted)>) -> Result<Self> {
         let progress = Progress::start("Reading the nodes", wanted.len());
         let diff = async |node| {
             let (_, wanted) = wanted.iter().find(|(other, _)| *other == node).expect("one of the nodes given");
-            Ok((node, wanted.clone(), progress.step(cluster.ask(node, NodeRequest::Diff(wanted.clone()))).await?))
+            let diff = progress.step(cluster.ask(node, NodeRequest::Diff(wanted.clone()))).await?;
+            Ok(Proposed { node, name: cluster.name(node).into(), diff, wanted: wanted.clone() })
         };
-        let nodes: Vec<(usize, Wanted, Diff)> = cluster.each(wanted.iter().map(|(node, _)| *node), diff).await?;
+        let nodes = cluster.each(wanted.iter().map(|(node, _)| *node), diff).await?;
         let conflicts = nodes
             .iter()
-            .flat_map(|(node, _, diff)| diff.conflicts.iter().map(|c| format!("{}: {c}", cluster.name(*node))));
+            .flat_map(|node| node.diff.conflicts.iter().map(|conflict| format!("{}: {conflict}", node.name)));
         refuse(conflicts.collect())?;
         Ok(Self { nodes, findings: Vec::new() })
     }
@@ -42,8 +53,8 @@ impl Proposal {
         cluster.require_all()?;
         refuse_missing_ports(cluster)?;
         // Only `heal` knows whether a cable works again.
-        let avoid = cluster.avoided();
-        let wanted = |node| Wanted { persist, ..wanted::wanted(&cluster.topology, &cluster.binding, node, avoid) };
+        let avoided = &cluster.avoided();
+        let wanted = |node| Wanted { persist, ..wanted::wanted(&cluster.topology, &cluster.binding, node, avoided) };
         // A port in InfiniBand mode has no MAC address to plan with. Its firmware goes first, alone.
         let firmware_only = |node| {
             let mut wanted = wanted(node);
@@ -52,23 +63,15 @@ impl Proposal {
         };
         let early: Vec<_> = infiniband_nodes(cluster).into_iter().map(firmware_only).collect();
         let wanted = if early.is_empty() { cluster.nodes().map(|node| (node, wanted(node))).collect() } else { early };
-        let (findings, proposal) = tokio::join!(check(cluster, avoid), Self::new(cluster, wanted));
+        let (findings, proposal) = tokio::join!(check(cluster, avoided), Self::new(cluster, wanted));
         let proposal = Self { findings: findings?, ..proposal? };
         // The ports that the file no longer names are given back, and have not been checked.
         proposal.spare_management(cluster).map(|()| proposal)
     }
 
-    /// Proposes to route node addresses round the cable `avoid`, or the short way.
-    pub async fn to_reroute(cluster: &Cluster, avoid: Option<usize>) -> Result<Self> {
-        cluster.require_configured()?;
-        let wanted =
-            cluster.nodes().map(|node| (node, wanted::rerouted(&cluster.topology, &cluster.binding, node, avoid)));
-        Self::new(cluster, wanted.collect()).await
-    }
-
     /// Refuses to disturb a port that has become a management port, or joined a bond, since it was applied.
     pub fn spare_management(&self, cluster: &Cluster) -> Result<()> {
-        let objections = self.nodes.iter().filter_map(|(node, _, diff)| {
+        let objections = self.nodes.iter().filter_map(|Proposed { node, diff, .. }| {
             let links = &cluster.member(*node).ok()?.facts.links;
             let changed = links.iter().filter(|link| {
                 link.mac.is_some() && diff.changes.iter().any(|change| change.setting().port == link.name)
@@ -80,14 +83,16 @@ impl Proposal {
     }
 
     pub fn has_work(&self) -> bool {
-        self.nodes.iter().any(|(_, _, diff)| diff.has_work())
+        self.nodes.iter().any(|node| node.diff.has_work())
     }
 
     /// Makes the changes on all nodes, or on none.
     pub async fn commit(&self, cluster: &Cluster, command: &str) -> Result<()> {
-        let busy = self.nodes.iter().filter(|(_, _, diff)| diff.has_work());
-        let parties = busy.map(|(node, wanted, _)| Ok((cluster.name(*node), &cluster.member(*node)?.remote, wanted)));
-        let parties: Vec<Party<'_>> = parties.collect::<Answer<_>>().map_err(Error::could_not_run)?;
+        let busy = self.nodes.iter().filter(|node| node.diff.has_work());
+        let parties =
+            busy.map(|Proposed { node, wanted, .. }| Ok((cluster.name(*node), &cluster.member(*node)?.remote, wanted)));
+        let parties: Vec<Party<'_>> =
+            parties.collect::<Answer<_>>().map_err(|cause| Error::could_not_run(cause.to_string()))?;
         transaction::prepare(&parties, command).await?;
         transaction::commit(&parties).await
     }
@@ -95,13 +100,13 @@ impl Proposal {
     /// The nodes whose firmware waits for a reboot, now that the proposal is committed.
     pub async fn awaiting_reboot(&self, cluster: &Cluster) -> Result<Vec<usize>> {
         let mut waiting = Vec::new();
-        for (node, _, diff) in &self.nodes {
+        for Proposed { node, diff, .. } in &self.nodes {
             let changed = diff.changes.iter().map(|change| change.setting()).filter(|s| s.stage() == Stage::Firmware);
             let settings: Vec<_> =
                 changed.chain(diff.pending.iter().filter(|s| s.stage() == Stage::Firmware)).cloned().collect();
             if !settings.is_empty() {
                 let amend = Wanted { settings, amend: true, ..Wanted::default() };
-                let (_, _, now) = &Self::new(cluster, vec![(*node, amend)]).await?.nodes[0];
+                let now = &Self::new(cluster, vec![(*node, amend)]).await?.nodes[0].diff;
                 waiting.extend(now.awaits_reboot().then_some(*node));
             }
         }
@@ -116,17 +121,12 @@ pub fn infiniband_nodes(cluster: &Cluster) -> Vec<usize> {
 }
 
 fn refuse_missing_ports(cluster: &Cluster) -> Result<()> {
-    let of_node = |node| {
-        let reason = move |MissingPort { side, rail, cause }| {
-            format!("{}: {cause}", cluster.topology.label(PortRef { node, side, rail }))
-        };
-        cluster.missing(node).into_iter().map(reason)
-    };
-    refuse(cluster.nodes().flat_map(of_node).collect())
+    let missing = cluster.nodes().flat_map(|node| cluster.missing(node));
+    refuse(missing.map(|port| format!("{}: {}", cluster.topology.label(port.at), port.cause)).collect())
 }
 
 /// Refuses what must not be applied, and returns the warnings.
-async fn check(cluster: &Cluster, avoid: Option<usize>) -> Result<Vec<Finding>> {
+async fn check(cluster: &Cluster, avoided: &Outage) -> Result<Vec<Finding>> {
     let topology = &cluster.topology;
     let read = async |node| {
         let cards = cards::chained(topology, &cluster.binding, node);
@@ -138,7 +138,7 @@ async fn check(cluster: &Cluster, avoid: Option<usize>) -> Result<Vec<Finding>> 
         let ssh_client = member.remote.login.connection.map(|[client, _]| client);
         Ok(preflight::Node { facts: member.facts.clone(), ports, firmware, ssh_client })
     };
-    let findings = preflight::check(topology, &cluster.each(cluster.nodes(), read).await?, avoid);
+    let findings = preflight::check(topology, &cluster.each(cluster.nodes(), read).await?, avoided);
     refuse(findings.iter().filter(|finding| finding.severity == Severity::Error).map(Finding::to_string).collect())?;
     Ok(findings)
 }

@@ -1,23 +1,24 @@
 //! Gathers the evidence of one validation. It changes nothing.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use futures_util::future::join_all;
+use tokio::time::Instant;
 
 use super::cabling::{self, Speaker};
-use super::paths::Prober;
+use super::cluster::Cluster;
+use super::paths::{Options, Prober};
+use super::progress::Progress;
 use super::remote::Answer;
-use super::{Cluster, Progress};
 use crate::analysis::diagnose::slowdown;
 use crate::analysis::neighbours::Neighbours;
-use crate::analysis::run::{Evidence, NodePath, NodeRecord, PortRecord};
+use crate::analysis::run::{Evidence, NodeRecord, PortRecord};
 use crate::fabric::PortRef;
-use crate::fabric::topology::{Layout, RoceMode, Transit};
+use crate::fabric::topology::{Topology, Transit};
 use crate::node::protocol::NodeRequest;
 use crate::plan::change::{Change, Diff};
 use crate::plan::facts::PortFacts;
-use crate::plan::geometry::{self, is_large};
-use crate::plan::probe::spec::{BeaconPort, Completion};
+use crate::plan::probe::coverage::is_large;
 use crate::plan::setting::Item;
 use crate::plan::state::Wanted;
 use crate::plan::wanted::{self, cards};
@@ -26,23 +27,12 @@ const GLANCE: Duration = Duration::from_millis(250);
 /// A busy moment on a node can make one timing look like a regression. A real one is still there when timed again.
 const RETIMINGS: usize = 3;
 
-#[derive(Default)]
-pub struct Options {
-    /// Measure latency, and do not only prove the paths.
-    pub timed: bool,
-    pub all_paths: bool,
-    /// Only job settings depend on these.
-    pub same_port_tcp: bool,
-    pub completion: Completion,
-    pub samples: Option<usize>,
-}
-
 /// What looks slower than in `baseline` is timed again.
 pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Option<&Evidence>) -> Evidence {
     let mut evidence = cabling_only(cluster).await;
     evidence.sampled = !options.all_paths && is_large(cluster.members.len());
     let prober = Prober::new(cluster, options);
-    (evidence.paths, evidence.node_paths) = prober.paths(evidence.sampled, cluster.avoided()).await;
+    (evidence.paths, evidence.node_paths) = prober.paths(evidence.sampled, &cluster.avoided()).await;
     if let Some(baseline) = baseline {
         confirm_slowdowns(&prober, &mut evidence, baseline).await;
     }
@@ -65,11 +55,6 @@ async fn confirm_slowdowns(prober: &Prober<'_>, evidence: &mut Evidence, baselin
     }
 }
 
-/// Proves TCP between node addresses, as they are routed while they keep off the cable `avoid`.
-pub async fn node_paths(cluster: &Cluster, avoid: Option<usize>) -> Vec<NodePath> {
-    Prober::new(cluster, &Options::default()).node_paths(is_large(cluster.members.len()), avoid).await
-}
-
 /// The nodes and their cabling, with no path probed.
 pub async fn cabling_only(cluster: &mut Cluster) -> Evidence {
     let progress = Progress::start("Reading the nodes", cluster.members.len());
@@ -79,7 +64,7 @@ pub async fn cabling_only(cluster: &mut Cluster) -> Evidence {
     for (node, record) in records.into_iter().enumerate() {
         let record = record.unwrap_or_else(|cause| {
             cluster.members[node] = Err(cause.clone());
-            NodeRecord { unreachable: Some(cause), ..NodeRecord::default() }
+            NodeRecord { unreachable: Some(cause.to_string()), ..NodeRecord::default() }
         });
         environment.push(NodeRecord { name: cluster.name(node).into(), ..record });
     }
@@ -100,7 +85,7 @@ pub async fn cabling_only(cluster: &mut Cluster) -> Evidence {
 
 async fn diff(cluster: &Cluster, node: usize) -> Answer<Diff> {
     let persist = cluster.held(node).is_some_and(|held| held.persist);
-    let wanted = Wanted { persist, ..wanted::wanted(&cluster.topology, &cluster.binding, node, cluster.avoided()) };
+    let wanted = Wanted { persist, ..wanted::wanted(&cluster.topology, &cluster.binding, node, &cluster.avoided()) };
     let mut diff: Diff = cluster.ask(node, NodeRequest::Diff(wanted)).await?;
     // What names an absent node's MAC address cannot be judged.
     if !cluster.nodes().all(|other| cluster.is_whole(other)) {
@@ -138,23 +123,22 @@ async fn record(cluster: &Cluster, node: usize) -> Answer<NodeRecord> {
     })
 }
 
-pub(super) fn site(cluster: &Cluster, node: usize) -> Option<Speaker<'_>> {
-    let ports = cluster.binding.iter().filter(|(place, _)| place.node == node);
-    let posts = ports.map(|(place, port)| (BeaconPort { port: port.name.clone(), place: *place }, port.mac)).collect();
-    Some(Speaker { remote: &cluster.member(node).ok()?.remote, posts }).filter(|_| cluster.is_whole(node))
-}
-
 async fn observe_cabling(cluster: &Cluster, evidence: &mut Evidence) {
     let progress = Progress::start("Checking the cabling", 2);
-    let sites: Vec<Speaker<'_>> = cluster.nodes().filter_map(|node| site(cluster, node)).collect();
-    let on_a_switch = cluster.topology.layout == Layout::Switch;
-    let heard = progress.step(cabling::listen(&sites, on_a_switch)).await;
-    let hearing = Neighbours::new(heard.iter().filter(|_| !on_a_switch).map(|(place, heard)| (*place, &heard[..])));
+    let sites: Vec<Speaker<'_>> = cluster.nodes().filter_map(|node| Speaker::of(cluster, node)).collect();
+    let Topology { fabric, paths, transit, .. } = &cluster.topology;
+    let heard = progress.step(cabling::listen(&sites)).await;
+    let hearing = Neighbours::new(
+        heard.iter().filter(|(at, _)| !fabric.is_switched(**at)).map(|(place, heard)| (*place, &heard[..])),
+    );
     // Firmware may also keep beacons from every host. Then the file says whom to try.
     let candidates = |from: PortRef| match hearing.hearers(from) {
-        hearers if hearing.is_passed_on(from) => hearers.into_iter().filter(|at| at.rail == from.rail).collect(),
-        hearers if hearers.is_empty() && cluster.topology.transit == Some(Transit::Firmware) => {
-            geometry::facing_ways(&cluster.topology, from).map(|way| way.to).collect()
+        _ if fabric.is_switched(from) => Vec::new(),
+        hearers if hearing.is_passed_on(from) => {
+            hearers.into_iter().filter(|at| fabric.rail(*at) == fabric.rail(from)).collect()
+        }
+        hearers if hearers.is_empty() && *transit == Some(Transit::Firmware) => {
+            paths.facing(from).map(|way| way.to).collect()
         }
         _ => Vec::new(),
     };
@@ -190,16 +174,20 @@ async fn look_again(cluster: &Cluster, evidence: &mut Evidence) {
 /// as one that is still booting does. It gives up quietly: the survey says what is wrong.
 pub async fn settle(cluster: &mut Cluster, patience: Duration, restored: bool) {
     let (deadline, progress) = (Instant::now() + patience, Progress::start("Waiting for the ports", 1));
-    let needs_rdma = cluster.topology.roce.mode != RoceMode::Off;
-    let is_up = |port: &PortFacts| {
+
+    let is_up = |(at, port): &(PortRef, PortFacts), topology: &Topology| {
         port.link.carrier
-            && (!needs_rdma || port.rdma.as_ref().is_some_and(|rdma| rdma.gid_index.is_some() && rdma.device_node))
+            && (!topology.port(*at).rdma
+                || port.rdma.as_ref().is_some_and(|rdma| rdma.gid_index.is_some() && rdma.device_node))
     };
     while Instant::now() < deadline {
         cluster.refresh().await;
         let is_ready = async |node: usize| {
             let ports_up = cluster.is_whole(node)
-                && cluster.ports(node, false).await.is_ok_and(|ports| ports.iter().all(|(_, p)| is_up(p)));
+                && cluster
+                    .ports(node, false)
+                    .await
+                    .is_ok_and(|ports| ports.iter().all(|port| is_up(port, &cluster.topology)));
             cluster.member(node).is_err()
                 || ports_up && (!restored || diff(cluster, node).await.is_ok_and(|diff| diff.changes.is_empty()))
         };

@@ -2,8 +2,8 @@
 
 use futures_util::future::join_all;
 
-use super::Progress;
 use super::cluster::all_or_error;
+use super::progress::Progress;
 use super::remote::Remote;
 use crate::error::{Error, Exit, Result};
 use crate::node::protocol::NodeRequest;

@@ -1,22 +1,20 @@
 //! Keeps the connections open, listens to every cable's pulse, and probes one cable at a time.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::cluster::Member;
-use super::proposal::Proposal;
-use super::remote::Answer;
-use super::{Cluster, latency, survey};
+use super::cabling::Speaker;
+use super::cluster::{Cluster, Member};
+use super::remote::{Answer, NodeError};
+use super::{heal, latency};
 use crate::analysis::watch::{Event, Monitor};
-use crate::fabric::PortRef;
-use crate::fabric::topology::Layout;
+use crate::fabric::{Outage, Path, PortRef};
 use crate::node::protocol::NodeRequest;
-use crate::plan::geometry::{self, Path};
 use crate::plan::probe::spec::Completion;
 
 const TICK: Duration = Duration::from_millis(400);
@@ -32,13 +30,13 @@ const RETRY: Duration = Duration::from_secs(3);
 
 enum Session {
     Live { trusted_from: Instant, answered: Instant },
-    Lost(String),
+    Lost(NodeError),
     Reconnecting(JoinHandle<Answer<Member>>),
 }
 
 pub struct Watcher<F> {
     monitor: Monitor,
-    links: Vec<Session>,
+    sessions: Vec<Session>,
     nonce: u64,
     start: Instant,
     /// When healing may next be tried; `None` if it is not asked for.
@@ -49,19 +47,26 @@ pub struct Watcher<F> {
 /// Runs until it is dropped. `tell` gets the monitor after each look, with whatever has changed.
 pub async fn watch(mut cluster: Cluster, heal: bool, tell: impl FnMut(&Monitor, &[Event])) {
     let (monitor, start) = (Monitor::new(cluster.topology.clone(), cluster.avoided()), Instant::now());
-    let mut watcher =
-        Watcher { monitor, links: Vec::new(), nonce: fastrand::u64(..), start, heal_from: heal.then_some(start), tell };
-    watcher.links = join_all(cluster.nodes().map(|node| start_pulse(&cluster, node, watcher.nonce, FIRST_GRACE))).await;
-    for cable in (0..geometry::cables(&cluster.topology).len()).cycle() {
-        watcher.mend_links(&mut cluster).await;
+    let mut watcher = Watcher {
+        monitor,
+        sessions: Vec::new(),
+        nonce: fastrand::u64(..),
+        start,
+        heal_from: heal.then_some(start),
+        tell,
+    };
+    watcher.sessions =
+        join_all(cluster.nodes().map(|node| start_pulse(&cluster, node, watcher.nonce, FIRST_GRACE))).await;
+    for cable in (0..cluster.topology.fabric.cables().len()).cycle() {
+        watcher.reconnect(&mut cluster).await;
         // Someone may have run heal since.
         if cable == 0 && timeout(2 * TICK, cluster.refresh()).await.is_ok() {
             watcher.monitor.routed_round(cluster.avoided());
         }
-        let way = geometry::across(&cluster.topology, geometry::cables(&cluster.topology)[cable]);
-        let way = way.filter(|way| {
-            way.cables(&cluster.topology).into_iter().all(|cable| watcher.monitor.is_worth_probing(cable))
-        });
+        let way = cluster.topology.paths.across(cable);
+        let is_worth_it =
+            cluster.topology.paths.cables(&way).into_iter().all(|cable| watcher.monitor.is_worth_probing(cable));
+        let way = is_worth_it.then_some(way);
         let probe =
             async { tokio::join!(timeout(PROBE_DEADLINE, probe(&cluster, way.as_ref())), sleep(PROBE_EVERY)).0 };
         tokio::pin!(probe);
@@ -79,10 +84,9 @@ pub async fn watch(mut cluster: Cluster, heal: bool, tell: impl FnMut(&Monitor, 
 async fn start_pulse(cluster: &Cluster, node: usize, nonce: u64, grace: Duration) -> Session {
     let started = async {
         cluster.member(node)?;
-        let site = survey::site(cluster, node).ok_or("a port of the file is missing")?;
-        site.remote
-            .ask::<()>(NodeRequest::StartPulse(site.round(nonce, cluster.topology.layout == Layout::Switch)))
-            .await
+        let site =
+            Speaker::of(cluster, node).ok_or_else(|| NodeError::Unusable("a port of the file is missing".into()))?;
+        site.remote.ask::<()>(NodeRequest::StartPulse(site.round(nonce))).await
     };
     started.await.map_or_else(Session::Lost, |()| Session::Live {
         trusted_from: Instant::now() + grace,
@@ -90,30 +94,31 @@ async fn start_pulse(cluster: &Cluster, node: usize, nonce: u64, grace: Duration
     })
 }
 
-async fn probe(cluster: &Cluster, way: Option<&Path>) -> Option<Answer<f64>> {
+async fn probe(cluster: &Cluster, way: Option<&Path>) -> Option<Result<f64, String>> {
     // Sleeping, not polling: the nodes' cores belong to their jobs.
-    let options = survey::Options { samples: Some(PROBE_TRIPS), completion: Completion::Event, ..Default::default() };
-    Some(latency::of(cluster, way?, cluster.topology.transport(), &options).await.map(|latency| latency.p50))
+    let latency =
+        latency::of(cluster, way?, cluster.topology.transport_of(way?), Completion::Event, Some(PROBE_TRIPS)).await;
+    Some(latency.map(|latency| latency.p50).map_err(|cause| cause.to_string()))
 }
 
 impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
-    async fn mend_links(&mut self, cluster: &mut Cluster) {
+    async fn reconnect(&mut self, cluster: &mut Cluster) {
         for node in cluster.nodes() {
-            match &mut self.links[node] {
+            match &mut self.sessions[node] {
                 Session::Live { .. } => continue,
                 Session::Lost(cause) => {
                     cluster.members[node] = Err(cause.clone());
-                    let (ssh, described) = (cluster.topology.ssh.clone(), cluster.topology.nodes[node].clone());
-                    let connect = sleep(RETRY)
-                        .then(async move |()| Member::connect(&described.name, &ssh, &described.host).await);
-                    self.links[node] = Session::Reconnecting(tokio::spawn(connect));
+                    let dial = cluster.dial(node);
+                    let connect = sleep(RETRY).then(|()| dial);
+                    self.sessions[node] = Session::Reconnecting(tokio::spawn(connect));
                     cluster.bind();
                 }
                 Session::Reconnecting(attempt) => {
                     let Some(member) = attempt.now_or_never() else { continue };
-                    cluster.members[node] = member.unwrap_or_else(|error| Err(error.to_string()));
+                    cluster.members[node] =
+                        member.unwrap_or_else(|error| Err(NodeError::Unreachable(error.to_string())));
                     cluster.bind();
-                    self.links[node] = start_pulse(cluster, node, self.nonce, REBOOT_GRACE).await;
+                    self.sessions[node] = start_pulse(cluster, node, self.nonce, REBOOT_GRACE).await;
                 }
             }
         }
@@ -123,43 +128,48 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
         let ask = |node| timeout(2 * TICK, cluster.ask::<Vec<Duration>>(node, NodeRequest::Silences));
         let (answers, now) = (join_all(cluster.nodes().map(ask)).await, Instant::now());
         let (mut silences, mut events) = (BTreeMap::<PortRef, Duration>::new(), Vec::new());
-        for (node, (link, answer)) in self.links.iter_mut().zip(answers).enumerate() {
-            match (&mut *link, answer) {
+        for (node, (session, answer)) in self.sessions.iter_mut().zip(answers).enumerate() {
+            match (&mut *session, answer) {
                 (Session::Live { trusted_from, answered }, Ok(Ok(heard))) => {
                     *answered = now;
                     let places = cluster.binding.keys().copied().filter(|place| place.node == node);
                     silences.extend(places.zip(heard).filter(|_| now >= *trusted_from));
                 }
-                (Session::Live { .. }, Ok(Err(cause))) => *link = Session::Lost(cause),
+                (Session::Live { .. }, Ok(Err(cause))) => *session = Session::Lost(cause),
                 (Session::Live { answered, .. }, Err(_)) if now - *answered > LOST_AFTER => {
-                    *link = Session::Lost("it does not answer".into())
+                    *session = Session::Lost(NodeError::Unreachable("it does not answer".into()))
                 }
                 _ => {}
             }
-            match link {
+            match session {
                 Session::Live { .. } => events.extend(self.monitor.node(node, None)),
-                Session::Lost(cause) => events.extend(self.monitor.node(node, Some(cause.clone()))),
-                Session::Reconnecting(_) => events.extend(self.monitor.node(node, cluster.member(node).err())),
+                Session::Lost(cause) => events.extend(self.monitor.node(node, Some(cause.to_string()))),
+                Session::Reconnecting(_) => {
+                    events.extend(self.monitor.node(node, cluster.member(node).err().map(|cause| cause.to_string())))
+                }
             }
         }
-        for cable in 0..geometry::cables(&cluster.topology).len() {
-            let ends: Option<Vec<Duration>> =
-                self.monitor.ends(cable).iter().map(|end| silences.get(end).copied()).collect();
+        for (cable, described) in cluster.topology.fabric.cables().iter().enumerate() {
+            let ends: Option<Vec<Duration>> = described.ends().map(|end| silences.get(&end).copied()).collect();
             events.extend(ends.and_then(|ends| self.monitor.heard(cable, ends.into_iter().max()?, now - self.start)));
         }
         (self.tell)(&self.monitor, &events);
-        if let Some(avoid) = self.monitor.reroute().filter(|_| self.heal_from.is_some_and(|from| now >= from)) {
+        if self.heal_from.is_some_and(|from| now >= from)
+            && let Some(avoid) = self.monitor.reroute()
+        {
             let event = self.heal(cluster, avoid).await;
             (self.tell)(&self.monitor, &[event]);
         }
     }
 
-    async fn heal(&mut self, cluster: &Cluster, avoid: Option<usize>) -> Event {
-        let name = avoid.map_or("all cables".into(), |cable| self.monitor.name(cable));
-        let healed = async { Proposal::to_reroute(cluster, avoid).await?.commit(cluster, "watch --heal").await }.await;
+    async fn heal(&mut self, cluster: &Cluster, avoid: Outage) -> Event {
+        let names: Vec<String> = avoid.cables.iter().map(|cable| self.monitor.name(*cable)).collect();
+        let (name, state) =
+            if names.is_empty() { ("all cables".into(), "in-use") } else { (names.join(", "), "avoided") };
+        let healed = heal::reroute(cluster, &avoid, "watch --heal", &|_| Ok(())).await;
         // A long transaction must not count as the nodes' silence.
-        for link in &mut self.links {
-            if let Session::Live { answered, .. } = link {
+        for session in &mut self.sessions {
+            if let Session::Live { answered, .. } = session {
                 *answered = Instant::now();
             }
         }
@@ -168,6 +178,6 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
             return Event { subject: "routes", name, state: "not-moved", detail: Some(error.message) };
         }
         self.monitor.routed_round(avoid);
-        Event { subject: "routes", name, state: if avoid.is_some() { "avoided" } else { "in-use" }, detail: None }
+        Event { subject: "routes", name, state, detail: None }
     }
 }

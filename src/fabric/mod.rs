@@ -1,10 +1,19 @@
 //! The fabric: its graph, its paths and its addresses, and the topology file that describes it.
 
 mod file;
+mod graph;
+mod layouts;
 mod mac;
-mod port;
+mod paths;
+pub mod ring;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
 pub mod topology;
 
 pub use file::{load, of_hosts, parse, schema};
+pub use graph::{Cable, Fabric, Medium, Outage, PortRef, Rail, Segment};
+pub use layouts::Side;
 pub use mac::Mac;
-pub use port::{Hops, PortRef, Rail, Side};
+pub use paths::{Hops, Path, PathTable};

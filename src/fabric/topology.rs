@@ -1,26 +1,32 @@
 //! A checked topology, with every address decided. `crate::fabric::file` builds it from a file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
-use super::{Mac, PortRef, Rail, Side};
-use crate::analysis::run::Transport;
+use super::graph::{Fabric, Outage, PortRef, Rail};
+use super::layouts;
+use super::mac::Mac;
+use super::paths::{Path, PathTable};
 
 pub const MAX_NODES: usize = 128;
 pub const MAX_RAILS: usize = 8;
+/// On one node.
+pub const MAX_PORTS: usize = 2 * MAX_RAILS;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Topology {
     pub name: Option<String>,
     pub layout: Layout,
     /// `None` exactly when the layout is a switch.
     pub transit: Option<Transit>,
     pub subnet: Ipv4Net,
+    /// Of every port whose cable has none of its own.
     pub mtu: u32,
     pub fec: Option<Fec>,
     /// devlink parameters for every port, by name.
@@ -28,8 +34,11 @@ pub struct Topology {
     pub ssh: Ssh,
     pub roce: Roce,
     pub expect: Expect,
-    /// In cable order; at least two.
+    /// At least two. Those of a ring or chain are in cable order.
     pub nodes: Vec<Node>,
+    pub fabric: Fabric,
+    /// The paths while everything works.
+    pub paths: Arc<PathTable>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -38,6 +47,16 @@ pub enum Layout {
     Ring,
     Chain,
     Switch,
+    /// Any cabling, which the file lists. A word on a command line cannot describe one.
+    #[value(skip)]
+    Mesh,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    Rdma,
+    Tcp,
 }
 
 /// Who passes a neighbour's traffic on.
@@ -126,7 +145,7 @@ pub struct Expect {
     pub neighbour_latency_us: Option<f64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Node {
     pub name: String,
     pub id: u8,
@@ -134,16 +153,20 @@ pub struct Node {
     pub host: String,
     /// The node address: a /32 for TCP, hostfiles and storage.
     pub address: Ipv4Addr,
-    /// The cabled ports, west before east, each by rail. A chain's two end ports are absent.
+    /// The cabled ports, as [`PortRef::index`] counts them.
     pub ports: Vec<Port>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Port {
-    pub side: Side,
+    /// `west`, `east` or `uplink`; in a mesh, the port as the file names it.
+    pub name: String,
     pub rail: Rail,
     pub device: Selector,
     pub address: Ipv4Net,
+    pub mtu: u32,
+    /// RoCE is on, for the fabric and for this port's cable.
+    pub rdma: bool,
 }
 
 /// How a file names a network device.
@@ -156,25 +179,40 @@ pub enum Selector {
     Pci(String),
 }
 
+impl Layout {
+    /// The cabling that the word stands for. A mesh has none of its own.
+    pub fn fabric(self, nodes: usize, rails: usize) -> Option<Fabric> {
+        match self {
+            Self::Ring => Some(layouts::ring(nodes, rails)),
+            Self::Chain => Some(layouts::chain(nodes, rails)),
+            Self::Switch => Some(layouts::switch(nodes, rails)),
+            Self::Mesh => None,
+        }
+    }
+}
+
 impl Topology {
     pub fn rails(&self) -> impl Iterator<Item = Rail> + use<> {
-        let highest = self.nodes[0].ports.iter().map(|port| port.rail.0).max();
-        (0..=highest.unwrap_or(0)).map(Rail)
+        (0..self.fabric.rail_count()).map(Rail)
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
         self.nodes.iter().position(|node| node.name == name)
     }
 
-    pub fn port(&self, place: PortRef) -> Option<&Port> {
-        let ports = &self.nodes.get(place.node)?.ports;
-        ports.iter().find(|port| port.side == place.side && port.rail == place.rail)
+    pub fn port(&self, port: PortRef) -> &Port {
+        &self.nodes[port.node].ports[port.index]
+    }
+
+    /// The port of that name and rail on the node at this position.
+    pub fn port_named(&self, node: usize, name: &str, rail: Rail) -> Option<PortRef> {
+        let index = self.nodes.get(node)?.ports.iter().position(|port| port.name == name && port.rail == rail)?;
+        Some(PortRef { node, index })
     }
 
     /// The ports of the node at this position.
     pub fn ports_of(&self, node: usize) -> impl Iterator<Item = (PortRef, &Port)> {
-        let ports = self.nodes[node].ports.iter();
-        ports.map(move |port| (PortRef { node, side: port.side, rail: port.rail }, port))
+        self.fabric.ports_of(node).zip(&self.nodes[node].ports)
     }
 
     /// Every port of every node.
@@ -182,26 +220,24 @@ impl Topology {
         (0..self.nodes.len()).flat_map(|node| self.ports_of(node))
     }
 
-    /// The port at the other end of the cable; none on a switch or at a chain's end.
-    pub fn peer(&self, place: PortRef) -> Option<PortRef> {
-        let count = self.nodes.len();
-        let node = match place.side {
-            Side::East => (place.node + 1) % count,
-            Side::West => (place.node + count - 1) % count,
-            Side::Uplink => return None,
-        };
-        let peer = PortRef { node, ..place.sibling() };
-        self.port(peer).map(|_| peer)
+    /// The paths that keep off what is out of use.
+    pub fn paths_round(&self, outage: &Outage) -> Arc<PathTable> {
+        if *outage == Outage::default() { self.paths.clone() } else { Arc::new(PathTable::new(&self.fabric, outage)) }
     }
 
     /// What a job would use between neighbours.
     pub fn transport(&self) -> Transport {
-        if self.roce.mode == RoceMode::Off { Transport::Tcp } else { Transport::Rdma }
+        if self.ports().any(|(_, port)| port.rdma) { Transport::Rdma } else { Transport::Tcp }
+    }
+
+    /// The best transport that both ends of a path have.
+    pub fn transport_of(&self, path: &Path) -> Transport {
+        if self.port(path.from).rdma && self.port(path.to).rdma { Transport::Rdma } else { Transport::Tcp }
     }
 
     /// Whether frames that arrive here may be for a node further on.
-    pub fn passes_on(&self, place: PortRef) -> bool {
-        self.layout != Layout::Switch && self.port(place.sibling()).is_some()
+    pub fn passes_on(&self, port: PortRef) -> bool {
+        self.fabric.siblings(port).next().is_some()
     }
 
     /// Whether transit happens at layer 2, so that all ports of a rail share one network.
@@ -209,13 +245,43 @@ impl Topology {
         matches!(self.transit, Some(Transit::Firmware | Transit::Tc))
     }
 
+    /// Whether two ports may be PCI functions of one physical port: rails of one side or, in a mesh,
+    /// ends of two cables that join the same nodes.
+    pub fn may_share_a_cable(&self, a: PortRef, b: PortRef) -> bool {
+        let nodes = |port| BTreeSet::from_iter(self.fabric.segment(port).ports.iter().map(|end| end.node));
+        let is_parallel = self.layout == Layout::Mesh && nodes(a) == nodes(b);
+        a.node == b.node && (self.port(a).name == self.port(b).name || is_parallel)
+    }
+
+    pub fn node_name(&self, port: PortRef) -> &str {
+        &self.nodes[port.node].name
+    }
+
+    /// `n2 east`.
+    pub fn short_label(&self, port: PortRef) -> String {
+        format!("{} {}", self.node_name(port), self.port(port).name)
+    }
+
     /// `n2 east`, or `n2 east rail 1` where there are several rails.
-    pub fn label(&self, place: PortRef) -> String {
-        let name = &self.nodes[place.node].name;
-        match self.rails().count() {
-            1 => format!("{name} {}", place.side),
-            _ => format!("{name} {} rail {}", place.side, place.rail),
+    pub fn label(&self, port: PortRef) -> String {
+        match self.fabric.rail_count() {
+            1 => self.short_label(port),
+            _ => format!("{} rail {}", self.short_label(port), self.port(port).rail),
         }
+    }
+
+    /// The cable's first end, without its rail.
+    pub fn cable_label(&self, cable: usize) -> String {
+        self.short_label(self.fabric.cables()[cable].from)
+    }
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Rdma => "RDMA",
+            Self::Tcp => "TCP",
+        })
     }
 }
 

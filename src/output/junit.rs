@@ -8,6 +8,7 @@ use maud::{Markup, html};
 use super::sections::{self, cables, drift, findings, verdict};
 use crate::analysis::finding::Severity;
 use crate::analysis::run::{CableState, Outcome, Run, Status, Verdict};
+use crate::fabric::Cable;
 use crate::text::printable;
 use crate::units::{list, micros};
 
@@ -105,22 +106,30 @@ fn node_cases(run: &Run) -> Vec<Case> {
 }
 
 fn cable_cases(run: &Run) -> Vec<Case> {
-    let cases = run.cables.iter().map(|cable| {
+    let topology = &run.evidence.topology;
+    let cases = topology.fabric.cables().iter().zip(&run.cables).map(|(Cable { from, to }, cable)| {
         let outcome = match cable.state {
             CableState::Up => Outcome::PASS,
             state if state.is_fault() => Outcome::fail(cables::state(state).text.to_lowercase()),
             _ => Outcome::not_checked("its far end is not proven"),
         };
-        let to = cable.to.as_deref().unwrap_or("the switch");
-        Case::new(run, format!("{} {} to {to}, rail {}", cable.from, cable.from_side, cable.rail), &outcome, true)
+        let to = to.map_or("the switch", |to| topology.node_name(to));
+        Case::new(
+            run,
+            format!("{} to {to}, rail {}", topology.short_label(*from), topology.fabric.rail(*from)),
+            &outcome,
+            true,
+        )
     });
     cases.collect()
 }
 
 fn path_cases(run: &Run) -> Vec<Case> {
     let mut cases = Vec::new();
+    let topology = &run.evidence.topology;
     for path in &run.evidence.paths {
-        let ends = format!("{} {} to {} {}, rail {}", path.from, path.from_side, path.to, path.to_side, path.rail);
+        let ends =
+            format!("{} to {}, rail {}", topology.short_label(path.from), topology.short_label(path.to), path.rail);
         let mut case = Case::new(run, format!("{} {ends}", path.transport), &path.outcome, path.required);
         if let Some(latency) = path.latency_us.as_ref().filter(|_| path.outcome.passed()) {
             case.message = format!("p50 {}, p99 {}", micros(latency.p50), micros(latency.p99));
@@ -129,7 +138,8 @@ fn path_cases(run: &Run) -> Vec<Case> {
         cases.extend(path.rdma_cm.as_ref().map(|cm| Case::new(run, format!("rdma_cm {ends}"), cm, path.required)));
     }
     for path in &run.evidence.node_paths {
-        cases.push(Case::new(run, format!("TCP {} to {}, node addresses", path.from, path.to), &path.outcome, true));
+        let [from, to] = [path.from, path.to].map(|node| &topology.nodes[node].name);
+        cases.push(Case::new(run, format!("TCP {from} to {to}, node addresses"), &path.outcome, true));
     }
     cases
 }

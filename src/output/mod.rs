@@ -4,10 +4,12 @@
 
 pub mod chart;
 pub mod csv;
+pub mod diagram;
 pub mod export;
 pub mod html;
 pub mod junit;
 pub mod markdown;
+pub mod metrics;
 pub mod page;
 pub mod plan;
 pub mod sections;

@@ -1,9 +1,9 @@
 //! A report as sections of blocks, before it takes any format. All its text is unescaped.
 
 use super::chart::Chart;
+use super::diagram::Diagram;
 use super::style::Tone;
 use super::table::{Cell, Table};
-use crate::fabric::topology::Layout;
 
 #[derive(Clone, Debug)]
 pub struct Page {
@@ -29,20 +29,6 @@ pub enum Block {
     Matrix(Matrix),
     /// Only formats with pictures show these.
     Charts(Vec<Chart>),
-}
-
-/// One rail's cables. Cable `i` leaves node `i`, for the next node or the switch.
-#[derive(Clone, Debug)]
-pub struct Diagram {
-    pub layout: Layout,
-    pub nodes: Vec<String>,
-    pub cables: Vec<Wire>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Wire {
-    pub state: Cell,
-    pub latency: Option<Cell>,
 }
 
 /// One result for each ordered pair of nodes.
@@ -92,28 +78,6 @@ impl Block {
 
     pub fn item(tone: Tone, label: impl Into<String>, text: impl Into<String>) -> Self {
         Self::Item(Cell::new(tone, label), vec![text.into()])
-    }
-}
-
-impl Diagram {
-    /// For formats that cannot draw it.
-    pub fn table(&self) -> Table {
-        let mut table = Table { remarks: true, ..Table::new(2, ["from", "to", "latency", "state"]) };
-        for (index, cable) in self.cables.iter().enumerate() {
-            let to = if self.layout == Layout::Switch { "switch" } else { &self.nodes[(index + 1) % self.nodes.len()] };
-            let latency = cable.latency.clone().unwrap_or_else(Cell::absent);
-            table.row([Cell::plain(&self.nodes[index]), Cell::plain(to), latency, cable.state.clone()]);
-        }
-        table
-    }
-}
-
-impl Wire {
-    pub fn label(&self) -> String {
-        match &self.latency {
-            Some(latency) => format!("{} {}", self.state.text, latency.text),
-            None => self.state.text.clone(),
-        }
     }
 }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::style::Tone;
 use crate::fabric::topology::{Node, Topology};
-use crate::fabric::{Rail, Side};
+use crate::fabric::{Outage, Rail};
 use crate::plan::change::{Change, Diff};
 use crate::plan::setting::{Item, MAIN_TABLE, Setting, Stage};
 use crate::plan::wanted::routes;
@@ -23,7 +23,7 @@ pub struct Addressing {
 
 #[derive(Serialize)]
 struct Port {
-    side: Side,
+    side: String,
     rail: Rail,
     address: String,
     device: String,
@@ -32,7 +32,7 @@ struct Port {
 #[derive(Serialize)]
 struct Route {
     to: String,
-    side: Side,
+    side: String,
     rail: Rail,
     via: Option<String>,
 }
@@ -40,16 +40,18 @@ struct Route {
 pub fn addressing(topology: &Topology) -> Vec<Addressing> {
     let of_node = |(index, node): (usize, &Node)| {
         let ports = node.ports.iter().map(|p| Port {
-            side: p.side,
+            side: p.name.clone(),
             rail: p.rail,
             address: p.address.to_string(),
             device: p.device.to_string(),
         });
-        let main = routes::of_node(topology, index, None).into_iter().filter(|(_, route)| route.table == MAIN_TABLE);
+        let main = routes::of_node(topology, index, &Outage::default())
+            .into_iter()
+            .filter(|(_, route)| route.table == MAIN_TABLE);
         let routes = main.map(|(at, r)| Route {
             to: r.to.to_string(),
-            side: at.side,
-            rail: at.rail,
+            side: topology.port(at).name.clone(),
+            rail: topology.port(at).rail,
             via: r.via.map(|via| via.to_string()),
         });
         Addressing {
@@ -67,8 +69,10 @@ pub fn offline(nodes: &[Addressing]) -> String {
     for node in nodes {
         text += &format!("{}  {}\n", Tone::Strong.paint(&node.name), node.address);
         for port in &node.ports {
-            text += &format!("  {:<6} {}  {}\n", port.side, Tone::Plain.paint(&port.device), port.address);
-            for route in node.routes.iter().filter(|route| (route.side, route.rail) == (port.side, port.rail)) {
+            let name =
+                if port.side == port.device { port.side.clone() } else { format!("{:<6} {}", port.side, port.device) };
+            text += &format!("  {}  {}\n", Tone::Plain.paint(&name), port.address);
+            for route in node.routes.iter().filter(|route| (&route.side, route.rail) == (&port.side, port.rail)) {
                 text += &format!(
                     "    to {}{}\n",
                     route.to,

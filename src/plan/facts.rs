@@ -7,7 +7,7 @@ use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
 use super::card::CardSetting;
-use super::state::PortId;
+use super::state::{Avoided, PortId};
 use crate::fabric::Mac;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,10 +35,7 @@ pub struct NodeFacts {
 pub struct Held {
     pub ports: Vec<String>,
     pub persist: bool,
-    /// The cable that node addresses are routed round.
-    pub avoid: Option<usize>,
-    /// That cable's east port.
-    pub avoid_at: Option<Mac>,
+    pub avoided: Vec<Avoided>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -155,6 +152,12 @@ impl NodeFacts {
     /// What hopring holds on any of these ports.
     pub fn held_on<'a>(&self, ports: impl Iterator<Item = &'a String> + Clone) -> Option<&Held> {
         self.fabrics.iter().find(|held| ports.clone().any(|port| held.ports.contains(port)))
+    }
+}
+
+impl PortFacts {
+    pub fn has_hardware_rdma(&self) -> bool {
+        self.rdma.as_ref().is_some_and(|rdma| !rdma.soft)
     }
 }
 

@@ -5,7 +5,7 @@ pub mod card;
 pub mod change;
 pub mod diff;
 pub mod facts;
-pub mod geometry;
+
 pub mod goals;
 pub mod probe;
 pub mod roce;

@@ -52,7 +52,7 @@ impl Profile {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::testing::topology;
+    use crate::fabric::testing::topology;
 
     fn marking(head: &str) -> (Trust, u8, u8) {
         let profile = Profile::of(&topology(3, head));

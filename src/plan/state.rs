@@ -8,19 +8,15 @@ use super::change::Goal;
 use super::setting::{Action, Filter, Item, Setting};
 use crate::fabric::Mac;
 
-/// The newest format of state and journal files that this build reads, and the one it writes.
-pub const STATE_VERSION: u32 = 1;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeState {
     /// One for each topology file applied here. They share no port.
     pub fabrics: Vec<AppliedFabric>,
     /// What the last rollback could not put back. The next change that is committed clears it.
-    #[serde(default)]
     pub left: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct AppliedFabric {
     pub ports: Vec<PortId>,
     pub entries: Vec<Entry>,
@@ -28,11 +24,15 @@ pub struct AppliedFabric {
     pub declined: Vec<Setting>,
     /// The node restores this at boot.
     pub persist: bool,
-    /// The number of the cable that node addresses are routed round.
-    pub avoid: Option<usize>,
-    /// That cable's east port, which shows whether the number still means it once the file has changed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub avoid_at: Option<Mac>,
+    pub avoided: Vec<Avoided>,
+}
+
+/// A cable that node addresses are routed round.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Avoided {
+    pub cable: usize,
+    /// Its first end, which shows whether the number still means it once the file has changed.
+    pub at: Option<Mac>,
 }
 
 /// A port's name, and the address by which it is known again should the name change.
@@ -59,19 +59,17 @@ pub struct Wanted {
     /// The slots of those settings that the file did not ask for, and that a card may lack.
     pub defaults: BTreeSet<String>,
     pub persist: bool,
-    pub avoid: Option<usize>,
-    pub avoid_at: Option<Mac>,
+    pub avoided: Vec<Avoided>,
     /// Change these settings only, and leave whatever else hopring holds on the ports.
     pub amend: bool,
 }
 
 /// How to take back a transaction. It is on disk before the first change is made.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Journal {
     pub previous: NodeState,
     pub undo: Vec<Goal>,
     /// The ports that `undo` names, should a crash and a boot come between and rename them.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<PortId>,
 }
 

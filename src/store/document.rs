@@ -2,18 +2,36 @@
 
 use serde::Serialize;
 
+/// A kind of document, and the version of it that this build writes and is the newest that it reads.
+#[derive(Clone, Copy, Serialize)]
+pub struct Format {
+    pub version: u64,
+    pub kind: &'static str,
+}
+
+pub const RUN: Format = Format { version: 1, kind: "run" };
+pub const STATE: Format = Format { version: 1, kind: "state" };
+pub const JOURNAL: Format = Format { version: 1, kind: "journal" };
+
+/// A document that is only printed. Nothing reads one back, so fields may be added but its version stays.
+impl From<&'static str> for Format {
+    fn from(kind: &'static str) -> Self {
+        Self { version: 1, kind }
+    }
+}
+
 #[derive(Serialize)]
 pub struct Document<'a, T> {
-    version: u32,
-    kind: &'a str,
+    #[serde(flatten)]
+    format: Format,
     #[serde(flatten)]
     body: &'a T,
 }
 
 impl<'a, T: Serialize> Document<'a, T> {
     /// `body` must serialise as a map.
-    pub fn new(kind: &'a str, body: &'a T) -> Self {
-        Self { version: 1, kind, body }
+    pub fn new(format: impl Into<Format>, body: &'a T) -> Self {
+        Self { format: format.into(), body }
     }
 
     pub fn to_json(&self) -> String {

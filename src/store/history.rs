@@ -3,27 +3,35 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::record;
 use crate::analysis::diagnose::baseline;
 use crate::analysis::run::{Run, Verdict};
 use crate::error::{Context, Result};
-use crate::fabric::topology::Topology;
+use crate::fabric::topology::{Node, Port, Topology};
 use crate::files::user_folder;
 
 const LAST_GOOD: &str = "last-good.json";
 const KEPT: usize = 20;
 
-/// A file that is edited into another fabric starts a history of its own.
+/// A file that is edited into another fabric starts a history of its own. Stored baselines are found
+/// by this, so what goes into it is spelt out here and must never change.
+fn key(file: &Path, topology: &Topology) -> String {
+    let port =
+        |port: &Port| json!({"side": port.name, "rail": port.rail, "device": port.device, "address": port.address});
+    let node = |node: &Node| {
+        let ports: Vec<Value> = node.ports.iter().map(port).collect();
+        json!({"name": node.name, "id": node.id, "host": node.host, "address": node.address, "ports": ports})
+    };
+    let nodes: Vec<Value> = topology.nodes.iter().map(node).collect();
+    let fabric = json!([file.to_string_lossy(), topology.layout, topology.transit, nodes]);
+    hex::encode(&Sha256::digest(fabric.to_string())[..6])
+}
+
 fn folder(file: &Path, topology: &Topology) -> Option<PathBuf> {
-    let fabric = serde_json::json!([
-        file.canonicalize().ok()?.to_string_lossy(),
-        topology.layout,
-        topology.transit,
-        topology.nodes
-    ]);
-    let key = hex::encode(&Sha256::digest(fabric.to_string())[..6]);
+    let key = key(&file.canonicalize().ok()?, topology);
     let base = user_folder("XDG_STATE_HOME", ".local/state")?;
     Some(base.join("runs").join(format!("{}-{key}", file.file_stem()?.display())))
 }
@@ -52,4 +60,15 @@ fn save(folder: &Path, run: &Run) -> Result<()> {
         entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("run-")).map(|e| e.path()).collect();
     runs.sort();
     runs.iter().rev().skip(KEPT).try_for_each(fs::remove_file).context(folder.display())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_history_has_the_key_that_version_1_gave_it() {
+        let run = record::load(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/run-v1.json").as_ref()).unwrap();
+        assert_eq!(key("/etc/ring.yaml".as_ref(), &run.evidence.topology), "340f16cca0da");
+    }
 }

@@ -3,3 +3,5 @@
 pub mod document;
 pub mod history;
 pub mod record;
+pub mod state;
+pub mod v1;

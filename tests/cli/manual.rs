@@ -1,4 +1,3 @@
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -64,33 +63,4 @@ fn every_link_leads_to_a_file() {
             .filter(|target| !target.contains("://"));
         targets.for_each(|target| assert!(path.with_file_name(target).exists(), "{}: {target}", path.display()));
     }
-}
-
-#[test]
-fn troubleshooting_has_exactly_the_codes_that_the_program_gives() {
-    let page = fs::read_to_string(&files("docs", "troubleshooting.md")[0]).unwrap();
-    let rows = page.split_once("\n## ").unwrap().1.lines();
-    let documented: BTreeSet<&str> = rows.filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
-
-    let sources = [files("src/analysis/diagnose", ".rs"), files("src/analysis/inspect", "findings.rs")].concat();
-    let sources =
-        sources.iter().filter(|path| !path.ends_with("tests.rs")).map(|path| fs::read_to_string(path).unwrap());
-    let source: String =
-        sources.map(|text| text.split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned()).collect();
-    let pieces: Vec<&str> = source.split('"').collect();
-    // A code is a hyphenated word in quotes, or whatever a finding is made with.
-    let is_code = |before: &str, word: &str| {
-        let opens_a_finding = ["error(", "warning(", "info("].iter().any(|call| before.trim_end().ends_with(call));
-        word.starts_with(char::is_alphabetic)
-            && word.chars().all(|c| c.is_ascii_lowercase() || c == '-')
-            && (word.contains('-') || opens_a_finding || documented.contains(word))
-    };
-    // The one such word that is no code is a CPU frequency driver's name.
-    let given: BTreeSet<&str> = pieces
-        .windows(2)
-        .filter(|pair| is_code(pair[0], pair[1]))
-        .map(|pair| pair[1])
-        .filter(|word| *word != "amd-pstate-epp")
-        .collect();
-    assert_eq!(given.symmetric_difference(&documented).collect::<Vec<_>>(), [&""; 0]);
 }

@@ -17,6 +17,13 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn ring(count: usize) -> Self {
+        let cluster = Self::uncabled(count);
+        cluster.cable("east0", "west0");
+        cluster.describe("");
+        cluster
+    }
+
+    pub fn uncabled(count: usize) -> Self {
         let mut cluster = Self { dir: tempfile::tempdir().unwrap(), nodes: Vec::new() };
         std::os::unix::fs::symlink(
             concat!(env!("CARGO_MANIFEST_DIR"), "/tests/namespaces/ssh"),
@@ -36,9 +43,15 @@ impl Cluster {
             cluster.write(&format!("n{number}.pid"), &node.id().to_string());
             cluster.nodes.push(node);
         }
-        cluster.cable("east0", "west0");
-        cluster.describe("");
         cluster
+    }
+
+    /// One cable, between a port of each of two nodes.
+    pub fn join(&self, (near, near_port): (usize, &str), (far, far_port): (usize, &str)) {
+        self.sh(
+            near,
+            &format!("ip link add {near_port} type veth peer name {far_port} netns {}", self.nodes[far - 1].id()),
+        );
     }
 
     pub fn cable(&self, east: &str, west: &str) {

@@ -3,6 +3,7 @@
 mod apply;
 mod cluster;
 mod commands;
+mod mesh;
 mod refusals;
 mod service;
 #[path = "../support/mod.rs"]

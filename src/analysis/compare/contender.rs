@@ -3,11 +3,11 @@
 use serde::Serialize;
 
 use super::import::Import;
-use crate::analysis::bench::{Bench, Job, Metric, Verb};
-use crate::analysis::run::{Run, Transport};
+use crate::analysis::bench::{Bench, Job};
+use crate::analysis::run::Run;
 use crate::fabric::Rail;
-use crate::fabric::topology::Layout;
-use crate::plan::geometry::node_way;
+use crate::fabric::topology::{Layout, Transport};
+use crate::plan::probe::subject::{Metric, Verb};
 
 #[derive(Debug, Serialize)]
 pub struct Contender {
@@ -124,15 +124,15 @@ fn benched(bench: &Bench, transport: Transport) -> Vec<Series> {
 fn validated(run: &Run, transport: Transport) -> Vec<Series> {
     let evidence = &run.evidence;
     let passed =
-        evidence.paths.iter().filter(|path| path.transport == transport && path.is_facing() && path.outcome.passed());
+        evidence.paths.iter().filter(|path| path.transport == transport && path.facing && path.outcome.passed());
     let series = passed.filter_map(|path| {
-        let ([from, to], latency) = (evidence.ends(path)?, path.latency_us.as_ref()?);
-        (path.hops == node_way(&evidence.topology, from.node, to.node, None)?.hops).then(|| Series {
+        let latency = path.latency_us.as_ref()?;
+        (path.hops == evidence.topology.paths.between(path.from.node, path.to.node)?.hops).then(|| Series {
             metric: Metric::Latency,
             verb: Some(if transport == Transport::Rdma { Verb::Send } else { Verb::Tcp }),
             bytes: latency.bytes,
             rail: path.rail,
-            pair: Some(ordered(&path.from, &path.to)),
+            pair: Some(ordered(evidence.topology.node_name(path.from), evidence.topology.node_name(path.to))),
             rounds: vec![latency.p50],
         })
     });

@@ -14,8 +14,8 @@ mod warnings;
 
 use serde::Serialize;
 
-use super::bench::{Metric, Verb};
 use crate::error::{Error, Result};
+use crate::plan::probe::subject::{Metric, Verb};
 use crate::units::{bytes, list};
 use projection::Projection;
 use row::{Difference, Row};

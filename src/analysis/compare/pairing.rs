@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Contender;
 use super::contender::Series;
 use super::row::{Difference, Row};
-use crate::analysis::bench::{Metric, Verb};
 use crate::analysis::stats::interval::Estimate;
 use crate::analysis::stats::mean;
 use crate::output::chart::Quantity;
 use crate::output::sections::bench::quantity;
+use crate::plan::probe::subject::{Metric, Verb};
 
 type ByVerb<'a> = BTreeMap<Option<Verb>, Vec<&'a Series>>;
 

@@ -1,5 +1,6 @@
 //! Projects, from a ring's fit, the number of nodes at which a switch would be faster.
 
+use crate::fabric::ring::{mean_hops, most_hops};
 use serde::Serialize;
 
 use super::row::Row;
@@ -39,9 +40,9 @@ pub fn project(sides: [&Contender; 2], measured: Option<&Row>) -> Option<Project
 }
 
 pub fn ring_first([a, b]: [&Contender; 2]) -> Option<[&Contender; 2]> {
-    match (a.layout? == Layout::Switch, b.layout? == Layout::Switch) {
-        (false, true) => Some([a, b]),
-        (true, false) => Some([b, a]),
+    match (a.layout?, b.layout?) {
+        (Layout::Ring | Layout::Chain, Layout::Switch) => Some([a, b]),
+        (Layout::Switch, Layout::Ring | Layout::Chain) => Some([b, a]),
         _ => None,
     }
 }
@@ -78,16 +79,4 @@ fn latency(run: &Run, side: &Contender) -> Option<f64> {
     let passed =
         run.evidence.paths.iter().filter(|path| Some(path.transport) == side.transport && path.outcome.passed());
     median(passed.filter_map(|path| Some(path.latency_us.as_ref()?.p50)))
-}
-
-/// The mean length of a best path, over all pairs.
-pub fn mean_hops(layout: Layout, nodes: usize) -> f64 {
-    match layout {
-        Layout::Chain => (nodes + 1) as f64 / 3.0,
-        _ => (nodes * nodes / 4) as f64 / (nodes - 1) as f64,
-    }
-}
-
-fn most_hops(layout: Layout, nodes: usize) -> f64 {
-    (if layout == Layout::Chain { nodes - 1 } else { nodes / 2 }) as f64
 }

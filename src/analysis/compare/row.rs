@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::{Contender, PRACTICAL_MARGIN};
-use crate::analysis::bench::{Metric, Verb};
 use crate::analysis::stats::interval::{self, Estimate, Interval};
 use crate::output::chart::Quantity;
+use crate::plan::probe::subject::{Metric, Verb};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Row {

@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::Contender;
 use super::row::Row;
-use crate::analysis::run::{Run, Transport, Verdict};
+use crate::analysis::run::{Run, Verdict};
+use crate::fabric::topology::Transport;
 use crate::output::sections::environment::{cards, is_soft, is_virtual};
 use crate::units::{count, list, shortened};
 

@@ -2,31 +2,27 @@
 
 use std::collections::BTreeSet;
 
-use super::Causes;
+use super::causes::Causes;
 use super::plugs::{found_peer, miscabled, strays};
+use crate::analysis::code::Code;
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::neighbours::Neighbours;
 use crate::analysis::run::{CableRecord, CableState, Evidence, PathRecord};
 use crate::analysis::stats;
-use crate::fabric::{PortRef, Side};
+use crate::fabric::{Cable, PortRef};
 use crate::plan::card::CardSetting;
-use crate::plan::geometry;
 use crate::plan::probe::spec::BEACONS;
 
-/// The codes that leave a ring degraded and not failed.
-pub const DEAD: [&str; 2] = ["cable-down", "cable-silent"];
 /// One lost frame could be a busy host's doing.
 const LOST_BEACONS_TOLERATED: u16 = 1;
 
 /// Whether the order of the cables is proven, and each carries frames.
 pub fn are_verified(evidence: &Evidence, cables: &[CableRecord]) -> bool {
     let hearing = hearing(evidence);
-    let is_proven = |from: PortRef| {
-        let mut ends = geometry::ends(&evidence.topology, from).into_iter();
-        from.side == Side::Uplink || ends.any(|end| found_peer(evidence, &hearing, end).is_some())
-    };
+    let is_proven =
+        |cable: &Cable| cable.to.is_none() || cable.ends().any(|end| found_peer(evidence, &hearing, end).is_some());
     cables.iter().all(|cable| matches!(cable.state, CableState::Up | CableState::Lossy))
-        && geometry::cables(&evidence.topology).into_iter().all(is_proven)
+        && evidence.topology.fabric.cables().iter().all(is_proven)
 }
 
 fn hearing(evidence: &Evidence) -> Neighbours<'_> {
@@ -40,8 +36,9 @@ pub fn diagnose(evidence: &Evidence, causes: &mut Causes) -> Vec<CableRecord> {
     causes.findings.extend(miscabled(topology, &strays));
 
     let (mut cables, mut reported) = (Vec::new(), BTreeSet::new());
-    for (number, from) in geometry::cables(topology).into_iter().enumerate() {
-        let cable = Examined { evidence, hearing: &hearing, number, ends: geometry::ends(topology, from) };
+    for (number, described) in topology.fabric.cables().iter().enumerate() {
+        let from = described.from;
+        let cable = Examined { evidence, hearing: &hearing, number, ends: described.ends().collect() };
         let state =
             if cable.ends.iter().any(|end| strays.contains_key(end)) { CableState::Miscabled } else { cable.state() };
         // A node's own fault can silence its cables, and among wrong plugs an empty port is no news.
@@ -55,18 +52,8 @@ pub fn diagnose(evidence: &Evidence, causes: &mut Causes) -> Vec<CableRecord> {
         let finding =
             finding.filter(|finding| cage.is_none() || reported.insert((from.node, cage, finding.code.clone())));
         causes.findings.extend(finding.map(|finding| finding.at_cable(topology, from)));
-        let (name, to) = (|place: PortRef| topology.nodes[place.node].name.clone(), topology.peer(from));
-        let (from_side, rail, latency_us) =
-            (from.side, from.rail, cable.latency().filter(|_| state != CableState::Miscabled));
-        cables.push(CableRecord {
-            from: name(from),
-            from_side,
-            to: to.map(name),
-            to_side: to.map(|to| to.side),
-            rail,
-            state,
-            latency_us,
-        });
+        let latency_us = if state == CableState::Miscabled { None } else { cable.latency() };
+        cables.push(CableRecord { state, latency_us });
     }
     if !strays.is_empty() {
         causes.cables.extend(0..cables.len());
@@ -89,22 +76,22 @@ impl Examined<'_> {
             [a, b] => Some([self.hearing.count(a, b)?, self.hearing.count(b, a)?]),
             _ => {
                 let port = self.ends[0];
-                let out = self.hearing.hearers(port).into_iter().filter_map(|at| self.hearing.count(port, at)).max();
+                let others =
+                    || self.evidence.topology.fabric.segment(port).ports.iter().copied().filter(|other| *other != port);
                 // It takes this port and one other to hear anything.
                 self.hearing.count(port, port)?;
-                self.evidence
-                    .ports()
-                    .find(|(at, other)| at.node != port.node && other.heard.is_some() && other.facts.link.carrier)?;
-                Some([out, self.hearing.senders(port).map(|heard| heard.beacons).max()].map(|most| most.unwrap_or(0)))
+                others()
+                    .filter_map(|other| self.evidence.port(other))
+                    .find(|other| other.heard.is_some() && other.facts.link.carrier)?;
+                let out = others().filter_map(|other| self.hearing.count(port, other)).max();
+                let back = others().filter_map(|other| self.hearing.count(other, port)).max();
+                Some([out, back].map(|most| most.unwrap_or(0)))
             }
         }
     }
 
     fn own_paths(&self) -> impl Iterator<Item = &PathRecord> {
-        self.evidence
-            .paths
-            .iter()
-            .filter(|path| path.hops == 1 && path.is_facing() && path.cables.contains(&self.number))
+        self.evidence.paths.iter().filter(|path| path.hops == 1 && path.facing && path.cables.contains(&self.number))
     }
 
     fn state(&self) -> CableState {
@@ -119,8 +106,9 @@ impl Examined<'_> {
         // A switch or a card's firmware may keep beacons to itself.
         let counted = ports.iter().all(|port| port.counted_peer.is_some());
         let carries = counted || self.own_paths().any(|path| path.outcome.passed());
-        let proven =
-            |end: &PortRef| end.side == Side::Uplink || found_peer(self.evidence, self.hearing, *end).is_some();
+        let proven = |end: &PortRef| {
+            self.evidence.topology.fabric.is_switched(*end) || found_peer(self.evidence, self.hearing, *end).is_some()
+        };
         if crossed.contains(&0) && !carries {
             CableState::Silent
         } else if self.lost() > LOST_BEACONS_TOLERATED || self.damaged() > 0 {
@@ -153,24 +141,28 @@ impl Examined<'_> {
         let reseat = "Reseat the cable at both ends, then try another.";
         Some(match state {
             _ if flaps > 1 => Finding::error(
-                "link-flapping",
+                Code::LinkFlapping,
                 format!("The link to {far} came and went {flaps} times during the run."),
                 format!("{reseat} If it goes on, set the same `fec` at both ends."),
             ),
-            CableState::NoCarrier => Finding::error(DEAD[0], format!("The cable to {far} has no carrier."), reseat),
-            CableState::Silent => {
-                Finding::error(DEAD[1], format!("The cable to {far} has carrier, but no frame crosses it."), reseat)
+            CableState::NoCarrier => {
+                Finding::error(Code::CableDown, format!("The cable to {far} has no carrier."), reseat)
             }
+            CableState::Silent => Finding::error(
+                Code::CableSilent,
+                format!("The cable to {far} has carrier, but no frame crosses it."),
+                reseat,
+            ),
             CableState::Lossy => {
                 let (lost, sent, damaged) = (self.lost(), 2 * BEACONS, self.damaged());
                 Finding::error(
-                    "cable-lossy",
+                    Code::CableLossy,
                     format!("The cable to {far} lost {lost} of {sent} frames; {damaged} had CRC errors."),
                     reseat,
                 )
             }
             CableState::Unverified => Finding::warning(
-                "hops-unverified",
+                Code::HopsUnverified,
                 format!(
                     "Neither beacons nor port counters prove that this cable goes straight to {far}, so there is no latency fit."
                 ),
@@ -178,7 +170,7 @@ impl Examined<'_> {
             ),
             CableState::Up => return self.disagreement(&far),
             CableState::NotChecked => Finding::warning(
-                "hops-unverified",
+                Code::HopsUnverified,
                 format!(
                     "Beacons could not be exchanged with {far}, so the cabling is not checked and there is no latency fit."
                 ),
@@ -197,11 +189,12 @@ impl Examined<'_> {
         };
         let (ours, theirs) = near.iter().find_map(differs)?;
         let cause = format!("{} is {} here, but {} at {far}.", ours.name(), ours.value(), theirs.value());
-        Some(Finding::warning("ends-differ", cause, "Set it in the file, and run hopring apply."))
+        Some(Finding::warning(Code::EndsDiffer, cause, "Set it in the file, and run hopring apply."))
     }
 
     fn latency(&self) -> Option<f64> {
-        let transport = self.evidence.topology.transport();
+        let topology = &self.evidence.topology;
+        let transport = topology.transport_of(&topology.paths.across(self.number));
         stats::median(
             self.own_paths()
                 .filter(|path| path.transport == transport)

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::analysis::code::Code;
 use crate::analysis::finding::Finding;
 use crate::analysis::inspect::fabric_findings;
 use crate::analysis::run::Evidence;
@@ -43,19 +44,19 @@ pub fn chaining(topology: &Topology, card: &Firmware, ports: &[(PortRef, &PortFa
     if let Some(model) = card.model.as_ref().filter(|model| !model.replace('-', "").starts_with(KNOWN_TO_CHAIN)) {
         let cause = format!("The {model} at {pci} lists host chaining, but it is known to work only on ConnectX-5.");
         findings.push(Finding::warning(
-            "chaining-unproven",
+            Code::ChainingUnproven,
             cause,
             "The probes will tell. If they fail, use `transit: tc` or `routed`.",
         ));
     }
     if value("SRIOV_EN") == Some(1) || ports.iter().any(|(_, port)| port.virtual_functions > 0) {
         let fix = format!("If transit fails, run `mstconfig -d {pci} set SRIOV_EN=0` and reboot.");
-        findings.push(Finding::warning("chaining-sriov", "SR-IOV is on, which is said to stop host chaining.", fix));
+        findings.push(Finding::warning(Code::ChainingSriov, "SR-IOV is on, which is said to stop host chaining.", fix));
     }
     if value("LAG_RESOURCE_ALLOCATION") == Some(1) || ports.iter().any(|(_, port)| port.link.master.is_some()) {
         let fix = "If transit fails, take the ports out of their bond, and set LAG_RESOURCE_ALLOCATION=0.";
         findings.push(Finding::warning(
-            "chaining-lag",
+            Code::ChainingLag,
             "The card is set up for LAG, which is said to stop host chaining.",
             fix,
         ));
@@ -68,7 +69,7 @@ pub fn chaining(topology: &Topology, card: &Firmware, ports: &[(PortRef, &PortFa
     if !zeros.is_empty() {
         let cause = format!("At {pci}, {} is 0, which drops that priority's chained traffic.", zeros.join(" and "));
         findings.push(Finding::warning(
-            "chaining-no-buffer",
+            Code::ChainingNoBuffer,
             cause,
             "Give it a size with mstconfig (both are powers of two), and reboot.",
         ));
@@ -81,7 +82,7 @@ fn health(port: &PortFacts) -> Option<Finding> {
     let (reporter, _) = devlink.health.iter().find(|(_, healthy)| !**healthy)?;
     let cause = format!("The driver's health reporter `{reporter}` is in its error state.");
     Some(Finding::warning(
-        "card-unhealthy",
+        Code::CardUnhealthy,
         cause,
         format!("See `devlink health show {}` and the kernel's log.", devlink.instance),
     ))
@@ -91,9 +92,9 @@ fn offload(evidence: &Evidence) -> Option<Finding> {
     let filtering: Vec<bool> = evidence.ports().filter_map(|(_, port)| port.facts.offloaded).collect();
     Some(match filtering.iter().filter(|offloaded| !**offloaded).count() {
         _ if filtering.is_empty() => return None,
-        0 => Finding::info("tc-offloaded", "The cards pass frames on in hardware.", "Nothing to do."),
+        0 => Finding::info(Code::TcOffloaded, "The cards pass frames on in hardware.", "Nothing to do."),
         software => Finding::info(
-            "tc-software",
+            Code::TcSoftware,
             format!(
                 "On {software} of {} ports the kernel passes frames on, as the card did not take the filters.",
                 filtering.len()
@@ -112,5 +113,5 @@ fn not_applied(evidence: &Evidence) -> Option<Finding> {
         names.filter(|name| !name.contains("LINK_TYPE")).collect::<BTreeSet<_>>().into_iter().collect();
     let cause = format!("Defaults that a driver does not offer were not applied: {}.", names.join(", "));
     (!names.is_empty())
-        .then(|| Finding::info("not-applied", cause, "Nothing to do. Named in the file, they would be errors."))
+        .then(|| Finding::info(Code::NotApplied, cause, "Nothing to do. Named in the file, they would be errors."))
 }

@@ -1,6 +1,7 @@
 //! Names the root of a node's drift. One lost address takes a dozen routes with it, so of all the
 //! settings that differ, the one that is made earliest is the finding.
 
+use crate::analysis::code::Code;
 use crate::analysis::finding::Finding;
 use crate::analysis::run::{Evidence, NodeRecord, PortRecord};
 use crate::fabric::PortRef;
@@ -31,15 +32,15 @@ fn root(record: &NodeRecord) -> Option<(Option<&String>, Finding)> {
     });
     if record.uncommitted {
         let cause = "A change here has not been committed. Unless it is being made just now, the node will undo it.";
-        return Some((None, Finding::error("change-unfinished", cause, APPLY)));
+        return Some((None, Finding::error(Code::ChangeUnfinished, cause, APPLY)));
     }
     if record.drift.iter().filter(lost).count() > record.ports.len() {
         return Some((
             None,
             match record.held() {
-                None => Finding::error("not-configured", "This file has not been applied here.", APPLY),
+                None => Finding::error(Code::NotConfigured, "This file has not been applied here.", APPLY),
                 Some(_) => Finding::error(
-                    "config-lost",
+                    Code::ConfigLost,
                     "The node has lost its whole configuration, as after a reboot with nothing to restore it.",
                     "Run hopring apply, without --no-persist. If it was persistent, see `journalctl -u hopring` on the node.",
                 ),
@@ -47,7 +48,7 @@ fn root(record: &NodeRecord) -> Option<(Option<&String>, Finding)> {
         ));
     }
     if let Some(setting) = pending(Stage::Firmware) {
-        let code = if setting.is_chaining() && setting.value() == "1" { "chaining-off" } else { "reboot-needed" };
+        let code = if setting.is_chaining() && setting.value() == "1" { Code::ChainingOff } else { Code::RebootNeeded };
         let cause = format!("{setting} is set for the next boot, but is not in effect.");
         return Some((
             None,
@@ -67,27 +68,27 @@ fn root(record: &NodeRecord) -> Option<(Option<&String>, Finding)> {
     }
     if let Some(setting) = pending(Stage::Devlink) {
         let cause = format!("{setting} reads back, but the driver is not known to have been reloaded since.");
-        return Some((Some(&setting.port), Finding::error("reload-needed", cause, APPLY)));
+        return Some((Some(&setting.port), Finding::error(Code::ReloadNeeded, cause, APPLY)));
     }
     let conflict = record.conflicts.first()?;
-    Some((None, Finding::error("setting-conflict", format!("{conflict}."), "Then run hopring apply.")))
+    Some((None, Finding::error(Code::SettingConflict, format!("{conflict}."), "Then run hopring apply.")))
 }
 
-fn code(change: &Change) -> &'static str {
+fn code(change: &Change) -> Code {
     let setting = change.setting();
     match &setting.item {
-        _ if matches!(change, Change::Remove { .. }) => "drift",
-        Item::Card(_) if setting.is_chaining() && setting.value() == "1" => "chaining-off",
-        Item::Card(CardSetting::Pfc(_) | CardSetting::Pause { .. }) => "pfc-mismatch",
-        Item::Card(CardSetting::Trust(_) | CardSetting::Knob(Knob::CmTos, _)) => "dscp-mismatch",
-        Item::Mtu(_) => "mtu-mismatch",
-        Item::Up(_) => "port-down",
-        Item::Sysctl(Sysctl::Forwarding, _) => "forwarding-off",
-        Item::Sysctl(Sysctl::RpFilter, _) => "rp-filter",
-        Item::SoftRoce => "rdma-device-missing",
-        Item::Address { .. } => "address-missing",
-        Item::Neighbour { .. } | Item::Route(_) | Item::Rule { .. } => "route-missing",
-        Item::Ingress | Item::Filter(_) => "filter-missing",
-        _ => "drift",
+        _ if matches!(change, Change::Remove { .. }) => Code::Drift,
+        Item::Card(_) if setting.is_chaining() && setting.value() == "1" => Code::ChainingOff,
+        Item::Card(CardSetting::Pfc(_) | CardSetting::Pause { .. }) => Code::PfcMismatch,
+        Item::Card(CardSetting::Trust(_) | CardSetting::Knob(Knob::CmTos, _)) => Code::DscpMismatch,
+        Item::Mtu(_) => Code::MtuMismatch,
+        Item::Up(_) => Code::PortDown,
+        Item::Sysctl(Sysctl::Forwarding, _) => Code::ForwardingOff,
+        Item::Sysctl(Sysctl::RpFilter, _) => Code::RpFilter,
+        Item::SoftRoce => Code::RdmaDeviceMissing,
+        Item::Address { .. } => Code::AddressMissing,
+        Item::Neighbour { .. } | Item::Route(_) | Item::Rule { .. } => Code::RouteMissing,
+        Item::Ingress | Item::Filter(_) => Code::FilterMissing,
+        _ => Code::Drift,
     }
 }

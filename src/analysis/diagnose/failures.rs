@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::Causes;
+use super::causes::Causes;
+use crate::analysis::code::Code;
 use crate::analysis::finding::Finding;
-use crate::analysis::run::{Evidence, Outcome, PathRecord, Status, Transport};
-use crate::fabric::PortRef;
-use crate::fabric::topology::Transit;
-use crate::plan::geometry::{self, Path};
-use crate::plan::probe::spec::BUT_LARGE;
+use crate::analysis::run::{Evidence, Outcome, PathRecord, Status};
+use crate::fabric::topology::{Transit, Transport};
+use crate::plan::probe::spec::ProbeFailure;
 use crate::plan::setting::Stage;
 
 /// In the order in which they are preferred when they explain as much.
@@ -28,12 +27,10 @@ struct Traced<'a> {
 
 fn trace<'a>(evidence: &Evidence, path: &'a PathRecord) -> Traced<'a> {
     let mut suspects: BTreeSet<Suspect> = path.cables.iter().copied().map(Suspect::Cable).collect();
-    if let Some(way @ Path { from, to, .. }) = &Path::of(evidence, path) {
-        suspects.extend((path.transport == Transport::Tcp).then_some(Suspect::Server(to.node)));
-        let role =
-            |node| if node == from.node || node == to.node { Suspect::End(node) } else { Suspect::Transit(node) };
-        suspects.extend(way.nodes(&evidence.topology).into_iter().map(role));
-    }
+    let ends = [path.from.node, path.to.node];
+    suspects.extend((path.transport == Transport::Tcp).then_some(Suspect::Server(path.to.node)));
+    let role = |node| if ends.contains(&node) { Suspect::End(node) } else { Suspect::Transit(node) };
+    suspects.extend(evidence.topology.paths.nodes(&path.path()).into_iter().map(role));
     Traced { path, suspects }
 }
 
@@ -76,7 +73,7 @@ pub fn diagnose(evidence: &Evidence, causes: &mut Causes) {
             let (explained, rest): (Vec<_>, Vec<_>) =
                 open.into_iter().partition(|t| suspect.is_none_or(|s| t.suspects.contains(&s)));
             let example = explained.iter().map(|traced| traced.path).min_by_key(|path| path.hops).unwrap_or(first);
-            let detail = detail(example, explained.len());
+            let detail = detail(evidence, example, explained.len());
             let finding = if is_isolated { isolated(&detail) } else { finding(evidence, suspect, example, &detail) };
             if !causes.findings.iter().any(|known| (&known.code, &known.node) == (&finding.code, &finding.node)) {
                 causes.findings.push(finding);
@@ -109,17 +106,13 @@ fn reason(outcome: &Outcome) -> &str {
     outcome.reason.as_deref().unwrap_or("no reason was given")
 }
 
-fn detail(example: &PathRecord, count: usize) -> String {
-    let PathRecord { transport, from, from_side, to, to_side, outcome, .. } = example;
-    format!(
-        "Paths that fail: {count}, such as {transport} from {from} {from_side} to {to} {to_side} ({}).",
-        reason(outcome)
-    )
+fn detail(evidence: &Evidence, example: &PathRecord, count: usize) -> String {
+    format!("Paths that fail: {count}, such as {} ({}).", example.label(&evidence.topology), reason(&example.outcome))
 }
 
 fn isolated(detail: &str) -> Finding {
     Finding::error(
-        "path-failed",
+        Code::PathFailed,
         format!("Every cable and node on the way carries other paths, large frames included. {detail}"),
         "Validate again. If the same path fails, look for a firewall rule that names its addresses; \
          if another does, for a node that stalls.",
@@ -130,13 +123,16 @@ fn finding(evidence: &Evidence, suspect: Option<Suspect>, example: &PathRecord, 
     let (topology, transport) = (&evidence.topology, example.transport);
     let in_transit = matches!(suspect, Some(Suspect::Transit(_))) || (suspect.is_none() && example.hops > 1);
     let (code, cause, fix) = match (suspect, transport, topology.transit) {
-        _ if reason(&example.outcome).contains(BUT_LARGE) => (
-            "mtu-mismatch",
-            format!("Small frames pass, but something on the way drops frames of {} bytes.", topology.mtu),
+        _ if example.outcome.failure == Some(ProbeFailure::LargeFramesLost) => (
+            Code::MtuMismatch,
+            format!(
+                "Small frames pass, but something on the way drops frames of {} bytes.",
+                topology.port(example.from).mtu
+            ),
             "Turn on jumbo frames at the switch, or lower `mtu`.".into(),
         ),
         (Some(Suspect::Transit(node)), Transport::Tcp, _) if has_firewall(evidence, node) => (
-            "forward-dropped",
+            Code::ForwardDropped,
             format!(
                 "The firewall's chain `{}` drops what this node should forward, as Docker's does.",
                 evidence.environment[node].forward_drops.join("`, `")
@@ -147,42 +143,40 @@ fn finding(evidence: &Evidence, suspect: Option<Suspect>, example: &PathRecord, 
             ),
         ),
         (_, _, Some(Transit::Firmware)) if in_transit => (
-            "transit-failed",
+            Code::TransitFailed,
             format!("The card does not pass {transport} on, though chaining reads as on."),
             "Power cycle the node, and check the chaining arrays. If the card cannot chain, \
              use `transit: tc` or `routed`."
                 .into(),
         ),
         (_, Transport::Rdma, _) if in_transit => (
-            "transit-failed",
+            Code::TransitFailed,
             "TCP is passed on, but RDMA is not. Most likely the card \
              takes RoCE frames for itself before tc sees them."
                 .into(),
             "Use `transit: firmware` if the card has it, or `routed` for RDMA between neighbours only.".into(),
         ),
         _ if in_transit => (
-            "transit-failed",
+            Code::TransitFailed,
             "Traffic is not passed on.".into(),
             "Look for a firewall or a tc filter that is not hopring's.".into(),
         ),
         (_, Transport::Rdma, _) => (
-            "rdma-blocked",
+            Code::RdmaBlocked,
             "TCP passes, but RDMA does not.".into(),
             "If the reason is no answer, look for a firewall rule against UDP 4791, \
              and for PFC on one side only."
                 .into(),
         ),
         (_, Transport::Tcp, _) => (
-            "path-failed",
+            Code::PathFailed,
             "Frames arrive, but TCP fails.".into(),
             "Look for a firewall, and allow the fabric's subnet.".into(),
         ),
     };
     let finding = Finding::error(code, format!("{cause} {detail}"), fix);
     match suspect {
-        Some(Suspect::Cable(cable)) => geometry::cables(topology)
-            .get(cable)
-            .map_or(finding.clone(), |end: &PortRef| finding.at_cable(topology, *end)),
+        Some(Suspect::Cable(cable)) => finding.at_cable(topology, topology.fabric.cables()[cable].from),
         Some(Suspect::End(node) | Suspect::Transit(node) | Suspect::Server(node)) => {
             finding.on(&topology.nodes[node].name)
         }
@@ -198,7 +192,7 @@ fn rdma_cm(evidence: &Evidence, sound: &impl Fn(&[usize]) -> bool) -> Option<Fin
         .filter_map(|path| Some((path, path.rdma_cm.as_ref()?)));
     let (path, outcome) =
         tried.filter(|(_, outcome)| !outcome.passed()).min_by_key(|(_, outcome)| outcome.status != Status::Fail)?;
-    let ends = evidence.ends(path)?;
+    let ends = [path.from, path.to];
     let mut pending = ends.iter().flat_map(|end| &evidence.environment[end.node].pending);
     let fix = match pending.any(|setting| setting.stage() == Stage::RdmaDevice) {
         true => "A link bounce has broken a Soft-RoCE device. Stop the jobs that use it, and run hopring apply.",
@@ -208,12 +202,16 @@ fn rdma_cm(evidence: &Evidence, sound: &impl Fn(&[usize]) -> bool) -> Option<Fin
     };
     let finding = match outcome.status {
         Status::Fail => Finding::error(
-            "rdma-cm-failed",
-            format!("Plain verbs reach {}, but a connection through rdma_cm fails ({}).", path.to, reason(outcome)),
+            Code::RdmaCmFailed,
+            format!(
+                "Plain verbs reach {}, but a connection through rdma_cm fails ({}).",
+                evidence.topology.node_name(path.to),
+                reason(outcome)
+            ),
             fix,
         ),
         _ => Finding::warning(
-            "rdma-cm-unavailable",
+            Code::RdmaCmUnavailable,
             format!("{}.", reason(outcome)),
             "Install librdmacm, and run `modprobe rdma_ucm`.",
         ),
@@ -223,11 +221,10 @@ fn rdma_cm(evidence: &Evidence, sound: &impl Fn(&[usize]) -> bool) -> Option<Fin
 
 fn node_addresses(evidence: &Evidence, sound: &impl Fn(&[usize]) -> bool) -> Option<Finding> {
     let path = evidence.node_paths.iter().find(|path| !path.outcome.passed() && sound(&path.cables))?;
-    let cause = format!(
-        "The ports reach each other, but {}'s node address is not reached ({}).",
-        path.to,
-        reason(&path.outcome)
-    );
-    let finding = Finding::error("node-address-failed", cause, "Look for a firewall or a rule that is not hopring's.");
-    Some(Finding { peer: Some(path.to.clone()), ..finding.on(&path.from) })
+    let [from, to] = [path.from, path.to].map(|node| &evidence.topology.nodes[node].name);
+    let cause =
+        format!("The ports reach each other, but {to}'s node address is not reached ({}).", reason(&path.outcome));
+    let finding =
+        Finding::error(Code::NodeAddressFailed, cause, "Look for a firewall or a rule that is not hopring's.");
+    Some(Finding { peer: Some(to.clone()), ..finding.on(from) })
 }

@@ -1,13 +1,18 @@
 //! Holds the cables against the file's `expect`, and against their counters.
 
+use crate::analysis::code::Code;
 use crate::analysis::finding::Finding;
 use crate::analysis::run::{CableRecord, Evidence, PortRecord};
-use crate::plan::geometry;
 
 pub fn diagnose(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
     let (topology, mut findings) = (&evidence.topology, Vec::new());
-    for (from, cable) in geometry::cables(topology).into_iter().zip(cables) {
-        let ends = geometry::ends(topology, from).into_iter();
+    for (described, cable) in topology.fabric.cables().iter().zip(cables) {
+        // The limits are for the fast cables, not for a LAN beside them.
+        let from = described.from;
+        if topology.fabric.segment(from).tcp_only {
+            continue;
+        }
+        let ends = described.ends();
         let linked =
             ends.filter_map(|end| Some((end, &evidence.port(end)?.facts))).filter(|(_, facts)| facts.link.carrier);
         if let Some((least, (end, facts))) =
@@ -17,7 +22,7 @@ pub fn diagnose(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
             let speed = facts.speed_mbps.map_or("unknown".into(), |speed| format!("{speed} Mb/s"));
             let cause = format!("The link's speed is {speed}, and the file expects {least} Mb/s.");
             findings.push(
-                Finding::error("speed-low", cause, "Check the cable's rating, and `ethtool` at both ends.")
+                Finding::error(Code::SpeedLow, cause, "Check the cable's rating, and `ethtool` at both ends.")
                     .at_cable(topology, end),
             );
         }
@@ -27,12 +32,12 @@ pub fn diagnose(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
             let cause = format!("Latency over this cable is {latency:.2} µs, and the file expects at most {most} µs.");
             let fix =
                 "Check that the fabric was idle, then see `hopring inspect` for the slot and the CPU's power settings.";
-            findings.push(Finding::error("latency-high", cause, fix).at_cable(topology, from));
+            findings.push(Finding::error(Code::LatencyHigh, cause, fix).at_cable(topology, from));
         }
     }
     if topology.expect.neighbour_latency_us.is_some() && evidence.is_untimed() {
         let cause = "No path was timed, so `expect.neighbour_latency` was not checked.";
-        findings.push(Finding::warning("latency-not-checked", cause, "Validate without --no-latency."));
+        findings.push(Finding::warning(Code::LatencyNotChecked, cause, "Validate without --no-latency."));
     }
     findings
 }
@@ -45,5 +50,5 @@ pub fn resent(evidence: &Evidence) -> Option<Finding> {
     let (place, count) = evidence.ports().map(|(place, port)| (place, gaps(port))).max_by_key(|(_, count)| *count)?;
     let cause = format!("RDMA had to resend after {count} lost packets during the run.");
     let fix = "If no job was congesting the fabric, suspect a cable: hopring bench loads each in turn.";
-    (count > 0).then(|| Finding::warning("packets-resent", cause, fix).at(&evidence.topology, place))
+    (count > 0).then(|| Finding::warning(Code::PacketsResent, cause, fix).at(&evidence.topology, place))
 }

@@ -9,6 +9,7 @@ pub mod baseline;
 pub mod bench;
 mod cables;
 mod cards;
+mod causes;
 mod drift;
 mod failures;
 mod limits;
@@ -21,22 +22,10 @@ pub mod slowdown;
 mod tests;
 pub mod verdict;
 
-use std::collections::BTreeSet;
-
 use super::finding::{Finding, Severity};
 use super::run::{Evidence, Run, Verdict};
 use super::stats;
-
-/// The root causes found so far, and what they account for.
-#[derive(Default)]
-struct Causes {
-    findings: Vec<Finding>,
-    /// Nodes that may break anything that touches them.
-    nodes: BTreeSet<usize>,
-    /// Nodes at which only RDMA cannot start or end.
-    rdma_ends: BTreeSet<usize>,
-    cables: BTreeSet<usize>,
-}
+use causes::Causes;
 
 pub fn conclude(evidence: Evidence) -> Run {
     let mut causes = Causes::default();

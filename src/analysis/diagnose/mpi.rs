@@ -1,5 +1,6 @@
 //! Which transport carried the trial MPI job, and the known reasons for a slow one.
 
+use crate::analysis::code::Code;
 use crate::analysis::finding::Finding;
 use crate::analysis::mpi_trial::{BLOCK_BYTES, DONE, REPEATS, Trial};
 use crate::fabric::topology::Topology;
@@ -12,7 +13,7 @@ pub fn diagnose(topology: &Topology, trial: &Trial) -> Vec<Finding> {
     let mut findings = Vec::new();
     if has("option:dlopen:no") {
         let cause = "Open MPI was built with --disable-dlopen. That has left out its memory hooks in some versions, which slows large messages.";
-        findings.push(Finding::warning("mpi-no-memory-hooks", cause, "Use a build without that option."));
+        findings.push(Finding::warning(Code::MpiNoMemoryHooks, cause, "Use a build without that option."));
     }
     let chosen =
         trial.info.lines().find_map(|line| line.strip_prefix("mca:pml:base:param:pml:value:")).unwrap_or_default();
@@ -20,14 +21,14 @@ pub fn diagnose(topology: &Topology, trial: &Trial) -> Vec<Finding> {
         let cause =
             format!("This Open MPI is configured with `pml = {chosen}`, so a plain mpirun uses TCP without a word.");
         findings.push(Finding::info(
-            "mpi-ucx-disabled",
+            Code::MpiUcxDisabled,
             cause,
             "Start jobs with the launcher from `hopring export openmpi`.",
         ));
     }
     findings.push(match () {
         () if trial.over_rdma && has("mca:pml:") && !has("mca:pml:ucx:") => Finding::error(
-            "mpi-ucx-missing",
+            Code::MpiUcxMissing,
             "This Open MPI has no UCX layer, and so no way to use RoCE.",
             "Install one that was built --with-ucx.",
         ),
@@ -45,11 +46,11 @@ fn outcome(topology: &Topology, trial: &Trial) -> Finding {
             trial.output.lines().filter(|line| line.contains(char::is_alphabetic)).take(OUTPUT_LINES).collect();
         let fix =
             "Check that Open MPI is on every node, and that the first node reaches the others' node addresses by ssh.";
-        return Finding::error("mpi-failed", format!("The trial job did not finish: {}", lines.join(" ")), fix);
+        return Finding::error(Code::MpiFailed, format!("The trial job did not finish: {}", lines.join(" ")), fix);
     }
     if !trial.over_rdma {
         let cause = "The trial job ran over TCP, as RDMA between all pairs is not proven on this fabric.";
-        return Finding::warning("mpi-tcp", cause, "See the notes in `hopring export openmpi`.");
+        return Finding::warning(Code::MpiTcp, cause, "See the notes in `hopring export openmpi`.");
     }
     // No node can have sent its share in fewer packets than this.
     let least = ((ranks - 1) * BLOCK_BYTES * REPEATS / LARGEST_PACKET) as u64;
@@ -61,7 +62,7 @@ fn outcome(topology: &Topology, trial: &Trial) -> Finding {
     };
     match short {
         Some((node, packets)) => Finding::error(
-            "mpi-tcp-fallback",
+            Code::MpiTcpFallback,
             format!(
                 "The trial job finished, but not over RDMA: {} sent {packets} RDMA packets, and its data needs {least}.",
                 topology.nodes[node].name
@@ -71,13 +72,13 @@ fn outcome(topology: &Topology, trial: &Trial) -> Finding {
         None if (0..ranks).all(is_clear) => {
             let packets: u64 = trial.job_packets.iter().flatten().sum();
             Finding::info(
-                "mpi-rdma",
+                Code::MpiRdma,
                 format!("An all-to-all of {ranks} ranks finished over RDMA, in {packets} packets."),
                 "Nothing to do.",
             )
         }
         None => Finding::error(
-            "mpi-unproven",
+            Code::MpiUnproven,
             "The trial job finished, but the RDMA counters are missing or were already moving, so they prove nothing.",
             "Validate again while the fabric is idle.",
         ),
@@ -87,7 +88,7 @@ fn outcome(topology: &Topology, trial: &Trial) -> Finding {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::testing::topology;
+    use crate::fabric::testing::topology;
 
     fn codes(edit: impl FnOnce(&mut Trial)) -> Vec<String> {
         let (info, output) =
@@ -101,7 +102,7 @@ mod tests {
             job_packets: vec![Some(500); 2],
         };
         edit(&mut trial);
-        diagnose(&topology(2, "transit: tc"), &trial).into_iter().map(|finding| finding.code).collect()
+        diagnose(&topology(2, "transit: tc"), &trial).into_iter().map(|finding| finding.code.to_string()).collect()
     }
 
     #[test]

@@ -1,11 +1,11 @@
 //! Faults of a node itself, and the state of its upkeep.
 
-use super::{Causes, drift, preflight};
+use super::causes::Causes;
+use super::{drift, preflight};
+use crate::analysis::code::Code;
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::run::{CableRecord, CableState, Evidence, NodeRecord};
 use crate::fabric::PortRef;
-use crate::fabric::topology::RoceMode;
-use crate::plan::wanted::routes;
 
 /// With less, a job cannot register even one large buffer.
 const MEMLOCK_NEEDED_KIB: u64 = 1 << 10;
@@ -31,12 +31,18 @@ pub fn diagnose(evidence: &Evidence, causes: &mut Causes) {
             causes.rdma_ends.insert(node);
             causes.findings.push(fault);
         }
-        causes.findings.extend(memlock(record).filter(|_| topology.roce.mode != RoceMode::Off));
+        if topology.ports_of(node).any(|(_, port)| port.rdma) {
+            causes.findings.extend(memlock(record));
+        }
     }
     // A file that was never applied is one cause, however many nodes it has.
-    if causes.findings.iter().filter(|finding| finding.code == "not-configured").count() == topology.nodes.len() {
-        causes.findings.retain(|finding| finding.code != "not-configured");
-        causes.findings.push(Finding::error("not-configured", "This file has not been applied.", "Run hopring apply."));
+    if causes.findings.iter().filter(|finding| finding.code == Code::NotConfigured).count() == topology.nodes.len() {
+        causes.findings.retain(|finding| finding.code != Code::NotConfigured);
+        causes.findings.push(Finding::error(
+            Code::NotConfigured,
+            "This file has not been applied.",
+            "Run hopring apply.",
+        ));
     }
 }
 
@@ -44,32 +50,32 @@ fn absent(evidence: &Evidence, node: usize) -> Option<Finding> {
     let record = &evidence.environment[node];
     if let Some(cause) = &record.unreachable {
         let fix = "Its paths and cables were not checked. If it is still booting, validate with --wait.";
-        return Some(Finding::error("node-unreachable", format!("{cause}."), fix).on(&record.name));
+        return Some(Finding::error(Code::NodeUnreachable, format!("{cause}."), fix).on(&record.name));
     }
     let port = record.missing.first()?;
     let finding = Finding::error(
-        "port-missing",
+        Code::PortMissing,
         format!("{}.", port.cause),
         "If the name is right, check that the driver has loaded.",
     );
-    Some(finding.at(&evidence.topology, PortRef { node, side: port.side, rail: port.rail }))
+    Some(finding.at(&evidence.topology, port.at))
 }
 
 fn rdma(evidence: &Evidence, place: PortRef) -> Option<Finding> {
-    let facts = &evidence.port(place).filter(|_| evidence.topology.roce.mode != RoceMode::Off)?.facts;
+    let facts = &evidence.port(place).filter(|port| evidence.topology.port(port.at).rdma)?.facts;
     let finding = match &facts.rdma {
-        None => preflight::no_rdma(&facts.link.name),
+        None => preflight::no_rdma(&evidence.topology, &facts.link.name),
         Some(rdma) if !rdma.device_node => Finding::error(
-            "rdma-device-node-missing",
+            Code::RdmaDeviceNodeMissing,
             format!("{} exists, but has no node in /dev/infiniband, so programs see no device.", rdma.device),
             "Load ib_uverbs (`modprobe ib_uverbs`). In a container, pass /dev/infiniband in.",
         ),
         Some(rdma) if rdma.gid_index.is_none() => Finding::error(
-            "gid-missing",
+            Code::GidMissing,
             format!(
                 "{} has no GID of the file's RoCE version for {}.",
                 rdma.device,
-                routes::address(&evidence.topology, place)
+                evidence.topology.port(place).address.addr()
             ),
             "A ConnectX-3 needs `roce: {version: v1}`. Otherwise set the port down and up, and run hopring apply.",
         ),
@@ -85,7 +91,7 @@ fn memlock(record: &NodeRecord) -> Option<Finding> {
         "The ssh user may lock {limit} KiB of memory. The probes run as root, which has no limit; jobs will fail or crawl."
     );
     let fix = "Put `* - memlock unlimited` in a file under /etc/security/limits.d, and log in again.";
-    Some(Finding::new(severity, "memlock-low", cause, fix).on(&record.name))
+    Some(Finding::new(severity, Code::MemlockLow, cause, fix).on(&record.name))
 }
 
 /// What will go wrong at the next boot, and what is left from a repair.
@@ -99,7 +105,7 @@ pub fn upkeep(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
             (true, true) => (Severity::Warning, "hopring's boot files are missing or changed", "Run hopring apply."),
         };
         findings.push(
-            Finding::new(severity, "not-persistent", format!("A reboot will lose the fabric: {why}."), fix)
+            Finding::new(severity, Code::NotPersistent, format!("A reboot will lose the fabric: {why}."), fix)
                 .on(&record.name),
         );
     }
@@ -108,11 +114,16 @@ pub fn upkeep(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
             .ports()
             .filter_map(|(place, port)| Some(preflight::claimed(&port.facts)?.at(&evidence.topology, place))),
     );
-    if let Some(cable) = evidence.environment.iter().find_map(|record| cables.get(record.held()?.avoid?)) {
-        let cause = format!("Node addresses are routed round the cable at {} {}.", cable.from, cable.from_side);
+    let avoided =
+        evidence.environment.iter().filter_map(|record| Some(&record.held()?.avoided)).find(|all| !all.is_empty());
+    for (number, cable) in avoided.into_iter().flatten().filter_map(|held| Some((held.cable, cables.get(held.cable)?)))
+    {
+        let cause = format!("Node addresses are routed round the cable at {}.", evidence.topology.cable_label(number));
         findings.push(match cable.state {
-            CableState::Up => Finding::warning("healed", cause, "That cable works again. Run hopring heal to use it."),
-            _ => Finding::info("healed", cause, "Run hopring heal again once it is mended."),
+            CableState::Up => {
+                Finding::warning(Code::Healed, cause, "That cable works again. Run hopring heal to use it.")
+            }
+            _ => Finding::info(Code::Healed, cause, "Run hopring heal again once it is mended."),
         });
     }
     findings

@@ -2,49 +2,52 @@
 
 use std::collections::BTreeMap;
 
+use crate::analysis::code::Code;
 use crate::analysis::finding::Finding;
 use crate::analysis::neighbours::Neighbours;
 use crate::analysis::run::Evidence;
+use crate::fabric::PortRef;
 use crate::fabric::topology::Topology;
-use crate::fabric::{PortRef, Side};
 
 pub fn found_peer(evidence: &Evidence, hearing: &Neighbours<'_>, place: PortRef) -> Option<PortRef> {
-    hearing.peer(place).or(evidence.port(place)?.counted_peer)
+    hearing.peer(&evidence.topology, place).or(evidence.port(place)?.counted_peer)
 }
 
 /// Each port that is cabled to another than the file says, with that other.
 pub fn strays(evidence: &Evidence, hearing: &Neighbours<'_>) -> BTreeMap<PortRef, PortRef> {
-    let ports = evidence.ports().filter(|(place, _)| place.side != Side::Uplink);
+    let ports = evidence.ports().filter(|(place, _)| !evidence.topology.fabric.is_switched(*place));
     let found = ports.filter_map(|(place, _)| Some((place, found_peer(evidence, hearing, place)?)));
     // Behind a node that did not listen, a beacon that was passed on would look like a neighbour's.
-    let judged =
-        |place: &PortRef| evidence.topology.peer(*place).is_some_and(|peer| hearing.count(*place, peer).is_some());
-    found.filter(|(place, found)| judged(place) && evidence.topology.peer(*place) != Some(*found)).collect()
+    let judged = |place: &PortRef| {
+        evidence.topology.fabric.peer(*place).is_some_and(|peer| hearing.count(*place, peer).is_some())
+    };
+    found.filter(|(place, found)| judged(place) && evidence.topology.fabric.peer(*place) != Some(*found)).collect()
 }
 
 pub fn miscabled(topology: &Topology, strays: &BTreeMap<PortRef, PortRef>) -> Option<Finding> {
     // Where a node's two plugs are swapped, it has the most ports astray.
     let worst =
         *strays.keys().rev().max_by_key(|place| strays.keys().filter(|other| other.node == place.node).count())?;
+    let fabric = &topology.fabric;
     let label = |place: &PortRef| topology.label(*place);
     let cables = strays.iter().filter(|(a, b)| strays.get(b) != Some(a) || a < b);
     let seen: Vec<String> = cables.clone().map(|(a, b)| format!("{} is cabled to {}", label(a), label(b))).collect();
-    // Each cable keeps one plug: one in an east port if it has one, and not the worst node's.
+    // Each cable keeps one plug: one that is a cable's first end if it has one, and not the worst node's.
     let moves = cables.filter_map(|(a, b)| {
-        let stays = |place: &&PortRef| (place.side == Side::East, place.node != worst.node);
+        let stays =
+            |place: &&PortRef| (!fabric.is_switched(**place), fabric.is_first_end(**place), place.node != worst.node);
         let (kept, moved) = if stays(&a) >= stays(&b) { (a, b) } else { (b, a) };
-        Some((*moved, topology.peer(*kept)?))
+        Some((*moved, topology.fabric.peer(*kept)?))
     });
-    let moves: Vec<(PortRef, PortRef)> = match (strays.get(&worst), strays.get(&worst.sibling())) {
-        (Some(a), Some(b))
-            if strays.len() <= 4 && [topology.peer(*a), topology.peer(*b)] == [Some(worst.sibling()), Some(worst)] =>
-        {
-            vec![(worst, worst.sibling()), (worst.sibling(), worst)]
+    let belongs_in = |port: PortRef| fabric.peer(*strays.get(&port)?);
+    let moves: Vec<(PortRef, PortRef)> = match belongs_in(worst) {
+        Some(other) if strays.len() <= 4 && other.node == worst.node && belongs_in(other) == Some(worst) => {
+            vec![(worst, other), (other, worst)]
         }
         _ => moves.collect(),
     };
     let moves: Vec<String> =
         moves.iter().map(|(from, to)| format!("the plug in {} to {}", label(from), label(to))).collect();
     let fix = format!("Move {}. Or let `hopring discover` write the file as the cables are.", moves.join(", and "));
-    Some(Finding::error("miscabled", format!("{}.", seen.join("; ")), fix).at_cable(topology, worst))
+    Some(Finding::error(Code::Miscabled, format!("{}.", seen.join("; ")), fix).at_cable(topology, worst))
 }

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 
 use super::{advice, cards};
+use crate::analysis::code::Code;
 use crate::analysis::finding::Finding;
-use crate::fabric::topology::{RoceMode, Topology, Transit};
-use crate::fabric::{Mac, PortRef};
+use crate::fabric::topology::{Layout, Topology, Transit};
+use crate::fabric::{Mac, Outage, PortRef};
 use crate::plan::binding;
 use crate::plan::card::CHAINING;
 use crate::plan::facts::pci_slot;
@@ -22,12 +23,12 @@ pub struct Node {
     pub ssh_client: Option<IpAddr>,
 }
 
-/// `avoid` is the cable that an earlier `heal` went round.
-pub fn check(topology: &Topology, nodes: &[Node], avoid: Option<usize>) -> Vec<Finding> {
+/// `avoided` is what an earlier `heal` went round.
+pub fn check(topology: &Topology, nodes: &[Node], avoided: &Outage) -> Vec<Finding> {
     let mut findings = advice::of(topology);
-    findings.extend(avoid.map(|cable| {
-        let cause = format!("Node addresses stay routed round the cable at {} east.", topology.nodes[cable].name);
-        Finding::info("healed", cause, "Run hopring heal once it is mended.")
+    findings.extend(avoided.cables.iter().map(|cable| {
+        let cause = format!("Node addresses stay routed round the cable at {}.", topology.cable_label(*cable));
+        Finding::info(Code::Healed, cause, "Run hopring heal once it is mended.")
     }));
     let mut owners: HashMap<Mac, PortRef> = HashMap::new();
     for (node, described) in nodes.iter().zip(&topology.nodes) {
@@ -35,7 +36,7 @@ pub fn check(topology: &Topology, nodes: &[Node], avoid: Option<usize>) -> Vec<F
         for (place, port) in &ports {
             let twin = port.link.mac.and_then(|mac| owners.insert(mac, *place)).map(|other| {
                 let cause = format!("{} has the same MAC address as {}.", port.link.name, topology.label(other));
-                Finding::error("port-unusable", cause, "Name each port and each machine once.")
+                Finding::error(Code::PortUnusable, cause, "Name each port and each machine once.")
             });
             let found = [twin.or_else(|| unusable(topology, &node.facts, *place, port)), claimed(port)];
             findings.extend(found.into_iter().flatten().map(|finding| finding.at(topology, *place)));
@@ -55,9 +56,9 @@ pub fn check(topology: &Topology, nodes: &[Node], avoid: Option<usize>) -> Vec<F
 
 fn unusable(topology: &Topology, facts: &NodeFacts, place: PortRef, port: &PortFacts) -> Option<Finding> {
     let (name, roce) = (&port.link.name, &topology.roce);
-    let refusal = |cause: String, fix: &str| Some(Finding::error("port-unusable", cause, fix));
+    let refusal = |cause: String, fix: &str| Some(Finding::error(Code::PortUnusable, cause, fix));
     let link = facts.links.iter().find(|link| link.name == *name)?;
-    if let Some((cause, fix)) = binding::objection(link, &facts.links, topology.mtu) {
+    if let Some((cause, fix)) = binding::objection(link, &facts.links, topology.port(place).mtu) {
         return refusal(cause, fix);
     }
     let passes_on_by = |transit| topology.transit == Some(transit) && topology.passes_on(place);
@@ -74,30 +75,35 @@ fn unusable(topology: &Topology, facts: &NodeFacts, place: PortRef, port: &PortF
             format!("{name} is in InfiniBand mode."),
             "Set LINK_TYPE_P1 and _P2 to ETH with mstconfig, and reboot.",
         ),
+        _ if !topology.port(place).rdma => None,
         Some(rdma) if roce.soft && !rdma.soft => {
             refusal(format!("{name} has an RDMA device of its own, {}.", rdma.device), "Remove `roce.soft`.")
         }
         // With devlink, `enable_roce` may yet bring one.
-        None if !roce.soft && roce.mode != RoceMode::Off && port.devlink.is_none() => Some(no_rdma(name)),
+        None if !roce.soft && port.devlink.is_none() => Some(no_rdma(topology, name)),
         _ => None,
     }
 }
 
-pub fn no_rdma(port: &str) -> Finding {
-    let fix =
-        "Load the card's RDMA driver (`modprobe mlx5_ib`). On plain Ethernet, set `roce: {soft: true}` or `roce: off`.";
-    Finding::error("rdma-device-missing", format!("{port} has no RDMA device."), fix)
+pub fn no_rdma(topology: &Topology, port: &str) -> Finding {
+    let plain = match topology.layout {
+        Layout::Mesh => "write its cable as `{ends: [...], roce: off}`",
+        _ => "set `roce: {soft: true}` or `roce: off`",
+    };
+    let fix = format!("Load the card's RDMA driver (`modprobe mlx5_ib`). On plain Ethernet, {plain}.");
+    Finding::error(Code::RdmaDeviceMissing, format!("{port} has no RDMA device."), fix)
 }
 
 fn cannot_chain(topology: &Topology, node: &Node) -> Option<Finding> {
-    let refusal = |cause: String| Some(Finding::error("chaining-unsupported", cause, OTHER_TRANSITS));
+    let refusal = |cause: String| Some(Finding::error(Code::ChainingUnsupported, cause, OTHER_TRANSITS));
     let chained = node
         .ports
         .iter()
         .filter(|(place, _)| topology.transit == Some(Transit::Firmware) && topology.passes_on(*place));
     let card = |port: &PortFacts| port.link.pci.as_deref().map(pci_slot).map(str::to_owned);
     for (place, port) in chained.clone() {
-        let (_, sibling) = node.ports.iter().find(|(other, _)| *other == place.sibling())?;
+        let (_, sibling) =
+            node.ports.iter().find(|(other, _)| topology.fabric.siblings(*place).any(|sibling| sibling == *other))?;
         if card(port).is_none() || card(port) != card(sibling) {
             return refusal(format!(
                 "{} and {} are not two ports of one card, so no firmware joins them.",
@@ -115,15 +121,22 @@ fn cannot_chain(topology: &Topology, node: &Node) -> Option<Finding> {
 /// A node's two sides are functions of one socket, as a DGX Spark's twins are.
 pub fn one_cage(topology: &Topology, ports: &[(PortRef, &PortFacts)]) -> Option<Finding> {
     let twin = |(place, port): &(PortRef, &PortFacts)| {
-        let (_, other) =
-            ports.iter().find(|(at, other)| at.side != place.side && port.cage.is_some() && other.cage == port.cage)?;
+        let (_, other) = ports.iter().find(|(at, other)| {
+            !topology.may_share_a_cable(*at, *place) && port.cage.is_some() && other.cage == port.cage
+        })?;
         let cause = format!(
             "{} and {} are two functions of one socket, so they share a cable and test nothing between them.",
             port.link.name, other.link.name
         );
-        let fix =
-            "Name a function of the other socket. Functions of one socket are rails: list them together on one side.";
-        Some(Finding::error("one-cage", cause, fix).at(topology, *place))
+        let fix = match topology.layout {
+            Layout::Mesh => {
+                "Name a function of another socket. Two functions of one socket can only lead to the same nodes."
+            }
+            _ => {
+                "Name a function of the other socket. Functions of one socket are rails: list them together on one side."
+            }
+        };
+        Some(Finding::error(Code::OneCage, cause, fix).at(topology, *place))
     };
     ports.iter().find_map(twin)
 }
@@ -150,9 +163,9 @@ pub fn overlap(topology: &Topology, facts: &NodeFacts, ports: &[(PortRef, &PortF
         route.port.as_deref().unwrap_or_default()
     );
     Some(match is_sure(route) {
-        true => Finding::error("subnet-overlap", cause, "Choose another `subnet`, or remove that route."),
+        true => Finding::error(Code::SubnetOverlap, cause, "Choose another `subnet`, or remove that route."),
         false => Finding::warning(
-            "subnet-overlap",
+            Code::SubnetOverlap,
             cause,
             format!(
                 "Hosts in {} behind that gateway become unreachable. If there are any, choose another `subnet`.",
@@ -166,7 +179,7 @@ pub fn overlap(topology: &Topology, facts: &NodeFacts, ports: &[(PortRef, &PortF
 fn cuts_ssh(topology: &Topology, node: &Node) -> Option<Finding> {
     let IpAddr::V4(client) = node.ssh_client?.to_canonical() else { return None };
     let cause = format!("hopring's ssh connection comes from {client}, which lies in {}.", topology.subnet);
-    topology.subnet.contains(&client).then(|| Finding::error("subnet-overlap", cause, "Choose another `subnet`."))
+    topology.subnet.contains(&client).then(|| Finding::error(Code::SubnetOverlap, cause, "Choose another `subnet`."))
 }
 
 pub fn claimed(port: &PortFacts) -> Option<Finding> {
@@ -176,11 +189,11 @@ pub fn claimed(port: &PortFacts) -> Option<Finding> {
         port.link.name
     );
     (!port.claimed_by.is_empty())
-        .then(|| Finding::warning("port-claimed", cause, "Take the port out of that file. hopring never edits it."))
+        .then(|| Finding::warning(Code::PortClaimed, cause, "Take the port out of that file. hopring never edits it."))
 }
 
 pub fn left_over(facts: &NodeFacts) -> Option<Finding> {
     let cause = format!("A rollback here could not put everything back: {}.", facts.left.join("; "));
     let fix = "Mend that by hand first: the next apply or down takes what it finds as the original, and clears this.";
-    (!facts.left.is_empty()).then(|| Finding::warning("rollback-incomplete", cause, fix))
+    (!facts.left.is_empty()).then(|| Finding::warning(Code::RollbackIncomplete, cause, fix))
 }

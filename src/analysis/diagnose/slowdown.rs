@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::analysis::code::Code;
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::run::{Evidence, Latency, PathRecord};
-use crate::fabric::Side;
-use crate::plan::geometry;
 
 /// A median must also have grown by this factor to count.
 const SLOWER: f64 = 1.25;
@@ -42,17 +41,18 @@ impl Stretch<'_> {
 
 fn timed<'a>(now: &'a Evidence, before: &'a Evidence) -> impl Iterator<Item = Timed<'a>> {
     let old = before.paths.iter().filter_map(|path| Some((path, path.latency_us.as_ref()?)));
-    let old: BTreeMap<_, &Latency> = old.map(|(path, latency)| ((path.identity(), latency.polled), latency)).collect();
+    let old: BTreeMap<_, &Latency> =
+        old.map(|(path, latency)| ((before.identity(path), latency.polled), latency)).collect();
     now.paths.iter().enumerate().filter_map(move |(number, path)| {
         let new = path.latency_us.as_ref()?;
-        Some(Timed { number, path, new, old: old.get(&(path.identity(), new.polled)).copied() })
+        Some(Timed { number, path, new, old: old.get(&(now.identity(path), new.polled)).copied() })
     })
 }
 
 /// Single cables come first.
 fn stretches<'a>(now: &'a Evidence, before: &'a Evidence) -> Vec<Stretch<'a>> {
     let mut by_cables: BTreeMap<BTreeSet<usize>, Vec<Timed<'a>>> = BTreeMap::new();
-    for timed in timed(now, before).filter(|timed| timed.path.is_facing() && timed.path.hops <= 2) {
+    for timed in timed(now, before).filter(|timed| timed.path.facing && timed.path.hops <= 2) {
         by_cables.entry(timed.path.cables.iter().copied().collect()).or_default().push(timed);
     }
     let mut stretches = Vec::from_iter(by_cables.into_iter().map(|(cables, mut paths)| {
@@ -78,17 +78,18 @@ pub fn suspects(now: &Evidence, before: &Evidence) -> Vec<usize> {
 pub(super) fn findings(now: &Evidence, before: &Evidence, worse: Severity) -> Vec<Finding> {
     let (stretches, mut findings, mut slow_cables) = (stretches(now, before), Vec::new(), BTreeSet::new());
     for stretch in stretches.iter().filter(|stretch| stretch.is_slower()) {
-        let eastward = stretch.paths.iter().min_by_key(|timed| timed.path.from_side == Side::West);
+        let eastward = stretch.paths.iter().min_by_key(|timed| !now.topology.fabric.is_first_end(timed.path.from));
         let news = eastward.filter(|_| stretch.cables.is_disjoint(&slow_cables));
         let Some(Timed { path, new, old: Some(old), .. }) = news else { continue };
-        let cause =
-            format!("Latency from {} to {} was {:.2} µs, and is now {:.2} µs.", path.from, path.to, old.p50, new.p50);
+        let topology = &now.topology;
+        let [from, to] = [path.from, path.to].map(|end| topology.node_name(end));
+        let cause = format!("Latency from {from} to {to} was {:.2} µs, and is now {:.2} µs.", old.p50, new.p50);
         let fix = "Check that the fabric was idle. To accept the new figures, validate once with --no-baseline.";
-        let (finding, topology) = (Finding::new(worse, "latency-regressed", cause, fix), &now.topology);
-        findings.extend(now.ends(path).map(|[from, _]| match path.hops {
-            1 => finding.at_cable(topology, from),
-            _ => finding.on(&topology.nodes[geometry::step(topology, from.node, from.side, 1)].name),
-        }));
+        let finding = Finding::new(worse, Code::LatencyRegressed, cause, fix);
+        findings.push(match path.hops {
+            1 => finding.at_cable(topology, path.from),
+            _ => finding.on(topology.node_name(topology.paths.next_hop(&path.path()))),
+        });
         slow_cables.extend(stretch.cables.iter().filter(|_| path.hops == 1));
     }
     let compared = stretches.iter().filter(|stretch| stretch.paths.iter().all(|timed| timed.old.is_some())).count();
@@ -101,15 +102,15 @@ fn not_compared(now: &Evidence, compared: usize, total: usize, worse: Severity) 
     if now.is_untimed() {
         // Nobody asked for the default baseline, so leaving it out is no news.
         let cause = "No path was timed, so latency was not compared with the baseline.";
-        let finding = Finding::warning("latency-not-checked", cause, "Validate without --no-latency.");
+        let finding = Finding::warning(Code::LatencyNotChecked, cause, "Validate without --no-latency.");
         (worse == Severity::Error).then_some(finding)
     } else if compared == total {
         None
     } else if compared == 0 {
         let cause = "Latency was not compared: the baseline has other nodes, no timings, or another wait mode.";
-        Some(Finding::new(worse, "baseline-unusable", cause, fix))
+        Some(Finding::new(worse, Code::BaselineUnusable, cause, fix))
     } else {
         let cause = format!("The baseline has timings for only {compared} of {total} cables and ways through a node.");
-        Some(Finding::info("baseline-partial", cause, fix))
+        Some(Finding::info(Code::BaselinePartial, cause, fix))
     }
 }

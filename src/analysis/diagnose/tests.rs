@@ -1,16 +1,28 @@
 use super::*;
-use crate::analysis::run::{Outcome, PathRecord, Transport};
-use crate::fabric::{PortRef, Rail, Side};
-use crate::plan::probe::spec::{BEACONS, Heard};
+use crate::analysis::code::Code;
+use crate::analysis::run::{Outcome, PathRecord, PortRecord};
+use crate::fabric::testing::{full_mesh, mesh, meshes, star, topology, with_workstations};
+use crate::fabric::topology::{Topology, Transport};
+use crate::fabric::{Cable, PortRef};
+use crate::plan::probe::spec::{BEACONS, Heard, ProbeFailure};
 use crate::testing;
 
-fn at(node: usize, side: Side) -> PortRef {
-    PortRef { node, side, rail: Rail(0) }
+/// A port of the nodes `n1` onwards, as a report names it.
+fn at(evidence: &Evidence, label: &str) -> PortRef {
+    evidence.topology.fabric.ports().find(|port| evidence.topology.label(*port) == label).unwrap()
+}
+
+fn port<'a>(evidence: &'a mut Evidence, label: &str) -> &'a mut PortRecord {
+    evidence.port_mut(at(evidence, label)).unwrap()
+}
+
+fn large_frames_lost() -> Outcome {
+    Outcome { failure: Some(ProbeFailure::LargeFramesLost), ..Outcome::fail("no answer") }
 }
 
 /// Every port is up, has its GID, and hears each of the ports that `heard` names.
-fn evidence(count: usize, head: &str, heard: impl Fn(&Evidence, PortRef) -> Vec<PortRef>) -> Evidence {
-    let mut evidence = testing::run(count, head).evidence;
+fn evidence(topology: Topology, heard: impl Fn(&Evidence, PortRef) -> Vec<PortRef>) -> Evidence {
+    let mut evidence = testing::healthy(topology).evidence;
     for place in evidence.ports().map(|(place, _)| place).collect::<Vec<_>>() {
         let senders = heard(&evidence, place);
         let port = evidence.port_mut(place).unwrap();
@@ -22,9 +34,12 @@ fn evidence(count: usize, head: &str, heard: impl Fn(&Evidence, PortRef) -> Vec<
 }
 
 fn sound(count: usize, head: &str) -> Evidence {
-    evidence(count, head, |evidence, place| match evidence.topology.peer(place) {
-        Some(peer) => vec![peer],
-        None => evidence.ports().map(|(other, _)| other).filter(|other| *other != place).collect(),
+    as_cabled(topology(count, head))
+}
+
+fn as_cabled(topology: Topology) -> Evidence {
+    evidence(topology, |evidence, at| {
+        evidence.topology.fabric.segment(at).ports.iter().copied().filter(|other| *other != at).collect()
     })
 }
 
@@ -46,8 +61,9 @@ const FABRICS: [&str; 4] = ["transit: tc", "transit: routed", "layout: chain\ntr
 
 #[test]
 fn a_sound_fabric_passes_and_any_one_required_path_fails_it_with_one_error() {
-    for (count, head) in (2..=5).flat_map(|count| FABRICS.map(|head| (count, head))) {
-        let evidence = sound(count, head);
+    for topology in (2..=5).flat_map(|count| FABRICS.map(|head| topology(count, head))).chain(meshes()) {
+        let (count, head) = (topology.nodes.len(), topology.layout);
+        let evidence = as_cabled(topology);
         let run = conclude(evidence.clone());
         assert_eq!((run.verdict, run.hops_verified), (Verdict::Pass, true), "{count} {head}: {:?}", run.findings);
         for (index, outcome) in (0..evidence.paths.len())
@@ -69,7 +85,7 @@ fn a_sound_fabric_passes_and_any_one_required_path_fails_it_with_one_error() {
 fn a_silent_cable_degrades_a_ring_but_fails_a_chain() {
     for (head, verdict) in [("transit: tc", Verdict::Degraded), ("layout: chain\ntransit: tc", Verdict::Fail)] {
         let mut evidence = failing(sound(5, head), |path| path.cables.contains(&1));
-        evidence.port_mut(at(2, Side::West)).unwrap().heard = Some(Vec::new());
+        port(&mut evidence, "n3 west").heard = Some(Vec::new());
         let run = conclude(evidence);
         assert_eq!((run.verdict, errors(&run), run.chain.len()), (verdict, vec!["cable-silent n2".into()], 0));
     }
@@ -81,14 +97,14 @@ fn beacons_that_are_passed_on_verify_nothing_until_counters_do() {
         evidence
             .ports()
             .map(|(other, _)| other)
-            .filter(|other| other.node != place.node && other.side == place.side.facing())
+            .filter(|other| other.node != place.node && other.index != place.index)
             .collect()
     };
-    let mut evidence = evidence(4, "transit: firmware", flooded);
+    let mut evidence = evidence(topology(4, "transit: firmware"), flooded);
     let run = conclude(evidence.clone());
     assert_eq!((run.verdict, run.hops_verified, run.chain.len()), (Verdict::Pass, false, 0));
-    for node in 0..4 {
-        evidence.port_mut(at(node, Side::East)).unwrap().counted_peer = Some(at((node + 1) % 4, Side::West));
+    for Cable { from, to } in evidence.topology.fabric.cables().to_vec() {
+        evidence.port_mut(from).unwrap().counted_peer = to;
     }
     assert!(conclude(evidence).hops_verified);
 }
@@ -96,13 +112,12 @@ fn beacons_that_are_passed_on_verify_nothing_until_counters_do() {
 #[test]
 fn twin_functions_that_hear_each_others_rails_are_cabled_rightly_but_crossed_rails_are_not() {
     let head = "transit: routed\nports: {west: [w0, w1], east: [e0, e1]}";
-    let twins = evidence(3, head, |evidence, place| {
-        [0, 1].map(|rail| PortRef { rail: Rail(rail), ..evidence.topology.peer(place).unwrap() }).into()
+    let twin = |port: PortRef| PortRef { index: port.index ^ 1, ..port };
+    let twins = evidence(topology(3, head), |evidence, at| {
+        evidence.topology.fabric.peer(at).into_iter().flat_map(|peer| [peer, twin(peer)]).collect()
     });
     assert_eq!(conclude(twins).verdict, Verdict::Pass);
-    let crossed = evidence(3, head, |evidence, place| {
-        vec![PortRef { rail: Rail(1 - place.rail.0), ..evidence.topology.peer(place).unwrap() }]
-    });
+    let crossed = evidence(topology(3, head), |evidence, at| vec![twin(evidence.topology.fabric.peer(at).unwrap())]);
     assert_eq!(errors(&conclude(crossed)), ["miscabled n1"]);
 }
 
@@ -110,13 +125,13 @@ fn twin_functions_that_hear_each_others_rails_are_cabled_rightly_but_crossed_rai
 fn failures_are_traced_to_the_one_place_that_explains_them() {
     let traced = |which: &dyn Fn(&PathRecord) -> bool| errors(&conclude(failing(sound(5, "transit: tc"), which)));
     let rdma = |path: &PathRecord| path.transport == Transport::Rdma;
-    assert_eq!(traced(&|path| rdma(path) && [&path.from, &path.to].contains(&&"n4".to_owned())), ["rdma-blocked n4"]);
+    assert_eq!(traced(&|path| rdma(path) && [path.from.node, path.to.node].contains(&3)), ["rdma-blocked n4"]);
     assert_eq!(
-        traced(&|path| path.is_facing() && path.cables.contains(&1) && path.cables.contains(&2)),
+        traced(&|path| path.facing && path.cables.contains(&1) && path.cables.contains(&2)),
         ["transit-failed n3"]
     );
     assert_eq!(traced(&|path| rdma(path) && path.hops > 1), ["transit-failed -"]);
-    assert_eq!(traced(&|path| !rdma(path) && path.to == "n2"), ["path-failed n2"]);
+    assert_eq!(traced(&|path| !rdma(path) && path.to.node == 1), ["path-failed n2"]);
     assert_eq!(traced(&rdma), ["rdma-blocked -"]);
 }
 
@@ -140,10 +155,8 @@ fn a_baseline_shows_what_got_worse_and_passes_over_noise() {
     assert_eq!(codes(&|now| slow(now, true)), ["Error latency-regressed"]);
     assert_eq!(codes(&|now| now.environment[1].ports[0].facts.speed_mbps = Some(1000)), ["Error speed-changed"]);
     let transit = |now: &mut Evidence| {
-        let through = now
-            .paths
-            .iter_mut()
-            .filter(|path| path.is_facing() && path.cables.contains(&0) && path.cables.contains(&1));
+        let through =
+            now.paths.iter_mut().filter(|path| path.facing && path.cables.contains(&0) && path.cables.contains(&1));
         through
             .filter_map(|path| path.latency_us.as_mut())
             .for_each(|latency| (latency.min, latency.p50) = (50.0, 60.0));
@@ -160,7 +173,7 @@ fn a_baseline_shows_what_got_worse_and_passes_over_noise() {
     assert_eq!(codes(&|now| *now = failing(now.clone(), |path| !path.required)), ["Error path-lost"]);
     assert_eq!(codes(&|now| *now = failing(now.clone(), |path| path.cables.contains(&1))), [""; 0]);
     let degraded = failing(before.clone(), |path| path.cables.contains(&1));
-    assert_eq!(baseline::differences(&before, &degraded, Severity::Error)[0].code, "baseline-partial");
+    assert_eq!(baseline::differences(&before, &degraded, Severity::Error)[0].code, Code::BaselinePartial);
     assert_eq!(codes(&|now| now.environment[1].facts.kernel = "7.0".into()), ["Info kernel-changed"]);
 }
 
@@ -169,30 +182,29 @@ fn cabling_that_could_not_be_checked_is_said_so() {
     let mut evidence = sound(3, "transit: tc");
     evidence.environment[1].ports.iter_mut().for_each(|port| port.heard = None);
     let run = conclude(evidence);
-    assert!(!run.hops_verified && run.findings.iter().any(|finding| finding.code == "hops-unverified"));
+    assert!(!run.hops_verified && run.findings.iter().any(|finding| finding.code == Code::HopsUnverified));
 }
 
 #[test]
 fn a_switch_without_jumbo_frames_is_not_taken_for_a_firewall() {
     let mut evidence = sound(3, "layout: switch");
-    let reason = format!("it connects, {} message: no answer", crate::plan::probe::spec::BUT_LARGE);
-    evidence.paths.iter_mut().for_each(|path| path.outcome = Outcome::fail(&reason));
+
+    evidence.paths.iter_mut().for_each(|path| path.outcome = large_frames_lost());
     assert_eq!(errors(&conclude(evidence)), ["mtu-mismatch -"]);
 
     let mut evidence = sound(4, "layout: switch");
-    let between_two_switches = |path: &&mut PathRecord| (path.from.as_str() < "n3") != (path.to.as_str() < "n3");
-    evidence.paths.iter_mut().filter(between_two_switches).for_each(|path| path.outcome = Outcome::fail(&reason));
+    let between_two_switches = |path: &&mut PathRecord| (path.from.node < 2) != (path.to.node < 2);
+    evidence.paths.iter_mut().filter(between_two_switches).for_each(|path| path.outcome = large_frames_lost());
     assert_eq!(errors(&conclude(evidence)), ["mtu-mismatch -"]);
 }
 
 #[test]
 fn one_failed_path_is_not_blamed_on_what_other_paths_have_proven() {
-    let reason = format!("small messages pass, {} write: no answer", crate::plan::probe::spec::BUT_LARGE);
     for head in ["transit: tc", "layout: switch"] {
         let evidence = sound(4, head);
         for index in (0..evidence.paths.len()).filter(|index| evidence.paths[*index].required) {
             let mut broken = evidence.clone();
-            broken.paths[index].outcome = Outcome::fail(&reason);
+            broken.paths[index].outcome = large_frames_lost();
             assert_eq!(errors(&conclude(broken)), ["path-failed -"], "{head} {index}");
         }
     }
@@ -200,8 +212,8 @@ fn one_failed_path_is_not_blamed_on_what_other_paths_have_proven() {
 
 #[test]
 fn a_pulled_uplink_of_two_is_one_error() {
-    let mut evidence = failing(evidence(2, "layout: switch", |_, _| Vec::new()), |_| true);
-    evidence.port_mut(at(1, Side::Uplink)).unwrap().facts.link.carrier = false;
+    let mut evidence = failing(evidence(topology(2, "layout: switch"), |_, _| Vec::new()), |_| true);
+    port(&mut evidence, "n2 uplink").facts.link.carrier = false;
     assert_eq!(errors(&conclude(evidence)), ["cable-down n2"]);
 }
 
@@ -210,7 +222,53 @@ fn a_required_path_that_was_never_probed_is_no_pass() {
     for count in [3, 20] {
         let mut evidence = sound(count, "transit: tc");
         assert_eq!(conclude(evidence.clone()).verdict, Verdict::Pass);
-        evidence.paths.retain(|path| (path.hops, path.transport) != (1, Transport::Rdma) || path.from != "n2");
+        evidence.paths.retain(|path| (path.hops, path.transport) != (1, Transport::Rdma) || path.from.node != 1);
         assert_eq!(conclude(evidence).verdict, Verdict::Fail);
     }
+}
+
+#[test]
+fn dead_cables_degrade_a_mesh_as_long_as_all_nodes_are_joined() {
+    let verdict = |topology: Topology, dead: &[usize]| {
+        let mut evidence = failing(as_cabled(topology), |path| path.cables.iter().any(|cable| dead.contains(cable)));
+        for cable in dead {
+            evidence.port_mut(evidence.topology.fabric.cables()[*cable].from).unwrap().facts.link.carrier = false;
+        }
+        let run = conclude(evidence);
+        assert_eq!(errors(&run).len(), dead.len());
+        run.verdict
+    };
+    assert_eq!([&[0, 1][..], &[0, 1, 2]].map(|dead| verdict(full_mesh(), dead)), [Verdict::Degraded, Verdict::Fail]);
+    assert_eq!([[4], [7]].map(|dead| verdict(with_workstations(), &dead)), [Verdict::Degraded, Verdict::Fail]);
+    assert_eq!(verdict(star(), &[1]), Verdict::Fail);
+}
+
+#[test]
+fn two_swapped_plugs_of_a_mesh_are_one_finding_that_says_where_they_go() {
+    let swapped = |at: PortRef| if at.node == 1 && at.index > 0 { PortRef { index: 3 - at.index, ..at } } else { at };
+    let run = conclude(evidence(full_mesh(), |evidence, at| {
+        vec![swapped(evidence.topology.fabric.peer(swapped(at)).unwrap())]
+    }));
+    assert_eq!(errors(&run), ["miscabled n2"]);
+    assert!(run.findings[0].fix.starts_with("Move the plug in n2 p1 to n2 p2, and the plug in n2 p2 to n2 p1."));
+}
+
+#[test]
+fn a_port_on_the_wrong_switch_is_silent_though_it_hears_others() {
+    let topology = mesh(5, &[[1, 2, 3], [3, 4, 5]], "");
+    let switch = |at: PortRef| usize::from(at.node > 2 || at.index > 0 || at.node == 0);
+    let heard = |evidence: &Evidence, at| {
+        evidence.topology.fabric.ports().filter(|other| switch(*other) == switch(at)).collect()
+    };
+    let run = conclude(failing(evidence(topology, heard), |path| path.cables.contains(&0)));
+    assert_eq!(errors(&run), ["cable-silent n1"]);
+}
+
+#[test]
+fn a_workstation_needs_no_rdma_device_but_a_solver_node_does() {
+    let mut evidence = as_cabled(with_workstations());
+    port(&mut evidence, "w1 eno1").facts.rdma = None;
+    assert_eq!(conclude(evidence.clone()).verdict, Verdict::Pass);
+    port(&mut evidence, "n2 e").facts.rdma = None;
+    assert_eq!(errors(&conclude(evidence)), ["rdma-device-missing n2"]);
 }

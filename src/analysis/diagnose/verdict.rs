@@ -2,18 +2,16 @@
 
 use std::collections::HashSet;
 
-use super::cables;
 use crate::analysis::finding::Severity;
-use crate::analysis::run::{CableRecord, CableState, Evidence, Run, Verdict};
-use crate::fabric::topology::Layout;
-use crate::plan::geometry;
+use crate::analysis::outage;
+use crate::analysis::run::{Evidence, Run, Verdict};
 use crate::plan::probe::coverage;
 
 pub fn of(run: &Run) -> Verdict {
     let mut errors = run.findings.iter().filter(|finding| finding.severity == Severity::Error);
     if against_a_pass(run).is_none() {
         Verdict::Pass
-    } else if errors.all(|error| cables::DEAD.contains(&error.code.as_str())) && has_one_dead_cable(run) {
+    } else if errors.all(|error| error.code.is_dead_cable()) && outage::survived(run).is_some() {
         Verdict::Degraded
     } else {
         Verdict::Fail
@@ -38,21 +36,10 @@ pub fn against_a_pass(run: &Run) -> Option<&'static str> {
 fn is_complete(evidence: &Evidence) -> bool {
     let topology = &evidence.topology;
     let passed = evidence.paths.iter().filter(|path| path.outcome.passed());
-    let passed: HashSet<_> = passed.filter_map(|path| Some((evidence.ends(path)?, path.transport))).collect();
-    coverage::ways(topology, evidence.sampled, false).into_iter().all(|(way, transport)| {
-        let is_due = !evidence.sampled || geometry::across(topology, way.from).as_ref() == Some(&way);
+    let passed: HashSet<_> = passed.map(|path| ([path.from, path.to], path.transport)).collect();
+    coverage::paths(topology, evidence.sampled, false).into_iter().all(|(way, transport)| {
+        let is_due = !evidence.sampled || coverage::tests_a_cable(topology, &way);
         passed.contains(&([way.from, way.to], transport))
             || !(is_due && coverage::is_required(topology, &way, transport))
     })
-}
-
-/// Whether a ring has one dead cable, with all the others up. Rails may share it.
-fn has_one_dead_cable(run: &Run) -> bool {
-    let count = run.evidence.topology.nodes.len();
-    let mut broken = run.cables.iter().enumerate().filter(|(_, cable)| cable.state != CableState::Up).peekable();
-    let Some(position) = broken.peek().map(|(number, _)| number % count) else { return false };
-    let is_it = |(number, cable): (usize, &CableRecord)| {
-        number % count == position && matches!(cable.state, CableState::NoCarrier | CableState::Silent)
-    };
-    run.evidence.topology.layout == Layout::Ring && broken.all(is_it)
 }

@@ -1,95 +1,139 @@
 //! Writes a discovered fabric as a commented topology file.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use ipnet::Ipv4Net;
 use serde_json::json;
 
-use super::Sightings;
 use super::shape::Shape;
-use crate::fabric;
-use crate::fabric::topology::{Layout, Topology};
+use super::sightings::Sightings;
+use crate::fabric::topology::{Layout, Node, Topology};
+use crate::fabric::{self, Medium, PortRef, Segment};
 use crate::plan::card::CHAINING;
 use crate::plan::facts::PortFacts;
 use crate::text::printable;
 
 const JUMBO: u32 = 9000;
 
-/// The address that someone gave the port, if it could be a fabric's.
-fn address(port: &PortFacts) -> Option<Ipv4Net> {
-    port.link.addresses.iter().copied().find(|net| net.prefix_len() < 32 && !net.addr().is_link_local())
-}
+/// The address that someone gave a port, if it is to be kept.
+type Kept = fn(&PortFacts) -> Option<Ipv4Net>;
 
 /// The result is read back, so what is printed is a file that hopring takes.
-pub fn write(hosts: &Topology, sightings: &Sightings, shape: &Shape) -> Result<String, String> {
-    let checked =
-        |text: String| fabric::parse(&text, Path::new("the result")).map(|_| text).map_err(|error| error.message);
-    checked(text(hosts, sightings, shape, true)).or_else(|why| {
-        let note =
-            format!("# The ports' present addresses are left out, as they make no fabric:\n# {}\n", printable(&why));
-        checked(note + &text(hosts, sightings, shape, false))
+fn checked(text: impl Fn(Kept) -> Vec<String>) -> Result<String, String> {
+    let read_back = |note: String, kept| {
+        let text = format!(
+            "{note}# Found by hopring discover. Read it through, then run hopring plan on it.\n{}\n",
+            text(kept).join("\n")
+        );
+        fabric::parse(&text, "the result".as_ref()).map(|_| text).map_err(|error| error.message)
+    };
+    let present: Kept =
+        |port| port.link.addresses.iter().copied().find(|net| net.prefix_len() < 32 && !net.addr().is_link_local());
+    read_back(String::new(), present).or_else(|why| {
+        read_back(
+            format!("# The ports' present addresses are left out, as they make no fabric:\n# {}\n", printable(&why)),
+            |_| None,
+        )
     })
 }
 
-fn text(hosts: &Topology, sightings: &Sightings, shape: &Shape, keep_addresses: bool) -> String {
+pub fn of_shape(hosts: &Topology, sightings: &Sightings, shape: &Shape) -> Result<String, String> {
     let ports: Vec<&PortFacts> =
         shape.nodes.iter().flat_map(|(_, sides)| sides.values().flatten()).map(|at| sightings.port(*at)).collect();
-    let kept = |port: &PortFacts| address(port).filter(|_| keep_addresses);
-    let networks: BTreeSet<Ipv4Net> = ports.iter().filter_map(|port| Some(kept(port)?.trunc())).collect();
     let rails = shape.nodes[0].1.values().map(Vec::len).max().unwrap_or(1);
+    checked(|kept| {
+        let networks: BTreeSet<Ipv4Net> = ports.iter().filter_map(|port| Some(kept(port)?.trunc())).collect();
+        let mut lines = vec![format!("layout: {}", shape.layout)];
+        if shape.layout != Layout::Switch {
+            lines.push(format!("transit: {}", transit(sightings, networks.len() > rails)));
+        }
+        lines.extend(shared_keys(hosts, &ports, kept));
+        let order = if shape.layout == Layout::Switch {
+            ""
+        } else {
+            "  # each east port is cabled to the next node's west port"
+        };
+        lines.push(format!("nodes:{order}"));
+        for (node, sides) in &shape.nodes {
+            lines.extend(node_keys(&hosts.nodes[*node]));
+            for (side, functions) in sides {
+                let spelt = functions
+                    .iter()
+                    .map(|at| sightings.port(*at))
+                    .map(|port| spelt("device", &port.link.name, kept(port)));
+                let spelt = spelt.collect::<Vec<_>>().join(", ");
+                let value = if rails == 1 { spelt } else { format!("[{spelt}]") };
+                lines.push(format!("    {side}: {value}{}", about(sightings.port(functions[0]))));
+            }
+        }
+        lines
+    })
+}
 
-    let mut lines = vec![
-        "# Found by hopring discover. Read it through, then run hopring plan on it.".to_owned(),
-        format!("layout: {}", shape.layout),
-    ];
-    if shape.layout != Layout::Switch {
-        lines.push(format!("transit: {}", transit(sightings, networks.len() > rails)));
-    }
-    let mtu = ports
-        .iter()
-        .map(|port| if networks.is_empty() { port.link.max_mtu.unwrap_or(JUMBO).min(JUMBO) } else { port.link.mtu })
-        .min();
-    lines.extend(mtu.map(|mtu| {
-        format!(
-            "mtu: {mtu}  # {}",
-            if networks.is_empty() { "every port takes it" } else { "as the ports have it now" }
-        )
-    }));
+pub fn of_mesh(hosts: &Topology, sightings: &Sightings, segments: &[Segment]) -> Result<String, String> {
+    let ports_of = |segment: &Segment| Vec::from_iter(segment.ports.iter().map(|at| sightings.port(*at)));
+    let has_cards = |segment: &Segment| ports_of(segment).iter().all(|port| port.has_hardware_rdma());
+    let is_lan = |segment: &Segment| !has_cards(segment) && segments.iter().any(has_cards);
+    let fast: Vec<&PortFacts> = segments.iter().filter(|segment| !is_lan(segment)).flat_map(ports_of).collect();
+    checked(|kept| {
+        let mut lines = vec!["layout: mesh".to_owned(), "transit: routed".to_owned()];
+        lines.extend(shared_keys(hosts, &fast, kept));
+        lines.push("nodes:".into());
+        lines.extend(hosts.nodes.iter().flat_map(node_keys));
+        lines.push("cables:  # three or more ends share a switch".into());
+        for segment in segments {
+            let ports = ports_of(segment);
+            let end = |(at, port): (&PortRef, &&PortFacts)| {
+                spelt("port", &format!("{}:{}", hosts.node_name(*at), port.link.name), kept(port))
+            };
+            let ends = format!("[{}]", Vec::from_iter(segment.ports.iter().zip(&ports).map(end)).join(", "));
+            let mut keys = String::new();
+            if segment.medium == Medium::Switch && ports.len() == 2 {
+                keys += ", switch: true";
+            }
+            if let Some(mtu) = ports.iter().map(|port| port.link.mtu).min().filter(|_| is_lan(segment)) {
+                keys += &format!(", roce: off, mtu: {mtu}");
+            }
+            let cable = if keys.is_empty() { ends } else { format!("{{ends: {ends}{keys}}}") };
+            lines.push(format!("  - {cable}{}", about(ports[0])));
+        }
+        lines
+    })
+}
+
+/// `mtu`, `ssh` and `roce`.
+fn shared_keys(hosts: &Topology, ports: &[&PortFacts], kept: Kept) -> Vec<String> {
+    let (mtu, why) = match ports.iter().any(|port| kept(port).is_some()) {
+        true => (ports.iter().map(|port| port.link.mtu).min(), "as the ports have it now"),
+        false => (ports.iter().map(|port| port.link.max_mtu.unwrap_or(JUMBO).min(JUMBO)).min(), "every port takes it"),
+    };
+    let mut lines = Vec::from_iter(mtu.map(|mtu| format!("mtu: {mtu}  # {why}")));
     lines.extend(
         hosts.ssh.config.as_ref().map(|config| format!("ssh: {{config: {}}}", json!(config.to_string_lossy()))),
     );
-    match ports.iter().filter(|port| port.rdma.as_ref().is_some_and(|rdma| !rdma.soft)).count() {
+    match ports.iter().filter(|port| port.has_hardware_rdma()).count() {
         0 => lines.push("roce: {soft: true}  # no port has RDMA hardware; `roce: off` gives TCP only".into()),
         cards if cards < ports.len() => lines.push("roce: off  # only some ports have RDMA hardware".into()),
         _ => {}
     }
-    lines.push(format!(
-        "nodes:{}",
-        if shape.layout == Layout::Switch { "" } else { "  # each east port is cabled to the next node's west port" }
-    ));
-    for (node, sides) in &shape.nodes {
-        let node = &hosts.nodes[*node];
-        lines.push(format!("  - name: {}", json!(node.name)));
-        lines.extend((node.host != node.name).then(|| format!("    host: {}", json!(node.host))));
-        for (side, places) in sides {
-            let spelt = places.iter().map(|at| sightings.port(*at)).map(|port| match kept(port) {
-                Some(address) => format!("{{device: {}, address: {address}}}", json!(port.link.name)),
-                None => json!(port.link.name).to_string(),
-            });
-            let (spelt, first) = (spelt.collect::<Vec<_>>().join(", "), sightings.port(places[0]));
-            let about =
-                [first.driver.clone(), first.link.pci.clone(), first.speed_mbps.map(|speed| format!("{speed} Mb/s"))];
-            let about = printable(&about.into_iter().flatten().collect::<Vec<_>>().join(", "));
-            let comment = if about.is_empty() { about } else { format!("  # {about}") };
-            lines.push(if rails == 1 {
-                format!("    {side}: {spelt}{comment}")
-            } else {
-                format!("    {side}: [{spelt}]{comment}")
-            });
-        }
-    }
-    lines.join("\n") + "\n"
+    lines
+}
+
+fn node_keys(node: &Node) -> impl Iterator<Item = String> {
+    let host = (node.host != node.name).then(|| format!("    host: {}", json!(node.host)));
+    std::iter::once(format!("  - name: {}", json!(node.name))).chain(host)
+}
+
+/// A port's name or, if it keeps an address, a map with the name under `key`.
+fn spelt(key: &str, name: &str, address: Option<Ipv4Net>) -> String {
+    address.map_or_else(|| json!(name).to_string(), |address| format!("{{{key}: {}, address: {address}}}", json!(name)))
+}
+
+/// A comment for the end of a port's line.
+fn about(port: &PortFacts) -> String {
+    let about = [port.driver.clone(), port.link.pci.clone(), port.speed_mbps.map(|speed| format!("{speed} Mb/s"))];
+    let about = printable(&about.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    if about.is_empty() { about } else { format!("  # {about}") }
 }
 
 fn transit(sightings: &Sightings, network_per_cable: bool) -> &'static str {

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Sightings;
+use super::sightings::Sightings;
 use crate::fabric::topology::Layout;
 use crate::fabric::{PortRef, Side};
-use crate::plan::card::CHAINING;
 
 pub struct Shape {
     pub layout: Layout,
@@ -13,32 +12,21 @@ pub struct Shape {
     pub nodes: Vec<(usize, BTreeMap<Side, Vec<PortRef>>)>,
 }
 
-pub enum Misfit {
-    Neighbours(usize, usize),
-    /// This node cannot be reached from the first.
-    Apart(usize),
-    Other(&'static str),
-}
-
 /// The ports that join two nodes, as (near, far), one pair for each rail.
 type Bundle = Vec<(PortRef, PortRef)>;
 
-pub fn of(sightings: &Sightings) -> Result<Shape, Misfit> {
+pub fn of(sightings: &Sightings) -> Option<Shape> {
     let count = sightings.ports.len();
     if sightings.cabled.is_empty() {
         return switch(sightings);
     }
     let bundles: Vec<Vec<Bundle>> = (0..count).map(|node| bundles(sightings, node)).collect();
-    if let Some(node) = (0..count).find(|node| bundles[*node].len() > 2) {
-        return Err(if count == 2 {
-            Misfit::Other("more than two cables join the two nodes")
-        } else {
-            Misfit::Neighbours(node, bundles[node].len())
-        });
+    if bundles.iter().any(|bundles| bundles.len() > 2) {
+        return None;
     }
     // East is a node's later port. A chain starts at the end that leaves by one, if either does.
     let ends = (0..count).filter(|node| bundles[*node].len() == 1);
-    let start = ends.min_by_key(|node| bundles[*node][0][0].0.rail < bundles[*node][0][0].1.rail);
+    let start = ends.min_by_key(|node| bundles[*node][0][0].0.index < bundles[*node][0][0].1.index);
     let (mut node, mut west, mut nodes) =
         (start.unwrap_or(0), Vec::new(), Vec::<(usize, BTreeMap<Side, Vec<PortRef>>)>::new());
     while nodes.iter().all(|(seen, _)| *seen != node) {
@@ -48,44 +36,35 @@ pub fn of(sightings: &Sightings) -> Result<Shape, Misfit> {
         nodes.push((node, BTreeMap::from([(Side::West, std::mem::replace(&mut west, far)), (Side::East, east)])));
         node = next;
     }
-    if let Some(apart) = (0..count).find(|node| nodes.iter().all(|(seen, _)| seen != node)) {
-        let has_first = nodes.iter().any(|(seen, _)| *seen == 0);
-        return Err(Misfit::Apart(if has_first { apart } else { nodes[0].0 }));
+    if nodes.len() < count {
+        return None;
     }
     let layout = if west.is_empty() { Layout::Chain } else { Layout::Ring };
     nodes[0].1.insert(Side::West, west);
     nodes.iter_mut().for_each(|(_, sides)| sides.retain(|_, ports| !ports.is_empty()));
     let rails: BTreeSet<usize> = nodes.iter().flat_map(|(_, sides)| sides.values().map(Vec::len)).collect();
-    if rails.len() > 1 {
-        Err(Misfit::Other("some neighbours are joined by more ports than others"))
-    } else {
-        Ok(Shape { layout, nodes })
-    }
+    (rails.len() == 1).then_some(Shape { layout, nodes })
 }
 
 /// A node's bundles, in the order of its ports. With only two nodes, each cable is one of its own.
 fn bundles(sightings: &Sightings, node: usize) -> Vec<Bundle> {
     let mut bundles: Vec<Bundle> = Vec::new();
-    for (near, far) in sightings.cabled.iter().filter(|(near, _)| near.node == node) {
-        // The functions of one socket pair off with the other's in order.
-        let Some(socket) = sightings.cabled.get(&far[0]) else { continue };
-        let Some(twin) = socket.iter().position(|port| port == near).and_then(|rank| far.get(rank)) else { continue };
+    for (near, twin) in sightings.cables_of(node) {
         let belongs = |bundle: &&mut Bundle| {
-            bundle[0].1.node == twin.node && (sightings.ports.len() > 2 || far.contains(&bundle[0].1))
+            bundle[0].1.node == twin.node
+                && (sightings.ports.len() > 2 || sightings.cabled[&near].contains(&bundle[0].1))
         };
         match bundles.iter_mut().find(belongs) {
-            Some(bundle) => bundle.push((*near, *twin)),
-            None => bundles.push(vec![(*near, *twin)]),
+            Some(bundle) => bundle.push((near, twin)),
+            None => bundles.push(vec![(near, twin)]),
         }
     }
     bundles
 }
 
-fn switch(sightings: &Sightings) -> Result<Shape, Misfit> {
-    if sightings.firmware.iter().any(|card| card.rows.get(CHAINING).is_some_and(|row| row.current == Some(1))) {
-        return Err(Misfit::Other(
-            "host chaining is on, and port counters did not show the order. Try again while the fabric is idle",
-        ));
+fn switch(sightings: &Sightings) -> Option<Shape> {
+    if sightings.is_chained() {
+        return None;
     }
     let count = sightings.ports.len();
     let reaches_all =
@@ -97,11 +76,9 @@ fn switch(sightings: &Sightings) -> Result<Shape, Misfit> {
             .filter(move |(port, hearers)| port.node == node && reaches_all(hearers))
             .map(|(port, _)| *port)
     };
-    let first = uplinks(0).next().ok_or(Misfit::Other("no port of the first node reaches all the others"))?;
+    let first = uplinks(0).next()?;
     // One rail: a second port on the same switch is as likely meant for something else.
-    let uplink = |node| {
-        uplinks(node).find(|port| *port == first || sightings.flooded[&first].contains(port)).ok_or(Misfit::Apart(node))
-    };
-    let nodes = (0..count).map(|node| Ok((node, BTreeMap::from([(Side::Uplink, vec![uplink(node)?])]))));
-    Ok(Shape { layout: Layout::Switch, nodes: nodes.collect::<Result<_, _>>()? })
+    let uplink = |node| uplinks(node).find(|port| *port == first || sightings.flooded[&first].contains(port));
+    let nodes = (0..count).map(|node| Some((node, BTreeMap::from([(Side::Uplink, vec![uplink(node)?])]))));
+    Some(Shape { layout: Layout::Switch, nodes: nodes.collect::<Option<_>>()? })
 }

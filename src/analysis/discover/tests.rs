@@ -1,9 +1,14 @@
 use std::path::Path;
 
 use super::*;
-use crate::fabric::topology::{Layout, Transit};
-use crate::plan::facts::Link;
-use crate::plan::testing::topology;
+use crate::fabric::PortRef;
+use crate::fabric::testing::topology;
+use crate::fabric::topology::{Layout, Topology, Transit};
+use crate::plan::facts::{Link, PortFacts};
+
+fn place(node: usize, index: usize) -> PortRef {
+    PortRef { node, index }
+}
 
 /// Each cable joins two sockets: a node, and the positions of the socket's functions.
 fn sightings(nodes: usize, ports: usize, cables: &[[(usize, &[usize]); 2]]) -> Sightings {
@@ -76,10 +81,29 @@ fn a_network_on_each_cable_is_kept_and_means_routed() {
 }
 
 #[test]
-fn cabling_of_another_shape_is_explained_with_its_cables() {
-    let star =
-        found(&sightings(4, 3, &[[(0, &[0]), (1, &[0])], [(0, &[1]), (2, &[0])], [(0, &[2]), (3, &[0])]])).unwrap_err();
-    assert!(star.contains("n1 has 3 neighbours") && star.contains("n1 p2 - n4 p0"), "{star}");
+fn cabling_of_another_shape_is_a_mesh() {
+    let star = sightings(4, 3, &[[(0, &[0]), (1, &[0])], [(0, &[1]), (2, &[0])], [(0, &[2]), (3, &[2])]]);
+    assert_eq!(described(&found(&star).unwrap()), "mesh n1(p0 p1 p2) n2(p0) n3(p0) n4(p2)");
+}
+
+#[test]
+fn a_switch_beside_the_cards_cables_keeps_its_addresses_and_mtu_and_gets_no_roce() {
+    let mut seen = sightings(4, 2, &[[(0, &[1]), (1, &[0])]]);
+    let lan = [place(1, 1), place(2, 0), place(3, 0)];
+    for port in lan {
+        seen.flooded.insert(port, lan.into_iter().filter(|other| *other != port).collect());
+        seen.ports[port.node][port.index].link.addresses.push(format!("192.168.5.{}/24", port.node).parse().unwrap());
+    }
+    [place(0, 1), place(1, 0)].iter().for_each(|at| seen.ports[at.node][at.index].rdma = Some(Default::default()));
+    let mesh = found(&seen).unwrap();
+    let ports = mesh
+        .ports_of(1)
+        .map(|(at, port)| format!("{} {} {} {}", port.address, port.mtu, port.rdma, mesh.fabric.is_switched(at)));
+    assert_eq!(Vec::from_iter(ports), ["10.77.0.2/24 9000 true false", "192.168.5.1/24 1500 false true"]);
+}
+
+#[test]
+fn cabling_in_two_parts_is_explained_with_its_cables() {
     let halves = found(&sightings(4, 2, &[[(0, &[1]), (1, &[0])], [(2, &[1]), (3, &[0])]])).unwrap_err();
-    assert!(halves.contains("no cable leads from n1 to n3"), "{halves}");
+    assert!(halves.contains("no cable leads from n1 to n3") && halves.contains("n3 p1 - n4 p0"), "{halves}");
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{gpudirect, link, path};
+use crate::analysis::code::Code;
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::machine::{Card, Cpu, Machine, PcieLink};
 
@@ -39,7 +40,7 @@ fn degraded(machine: &Machine, card: &Card) -> Option<Finding> {
             None => "Reseat the card and its riser, and check the slot's lanes and speed in the BIOS.".into(),
         };
         let cause = format!("The card at {address} runs at PCIe {link}, and can do {}.", link.at_maximum());
-        Finding::warning("pcie-degraded", cause, fix)
+        Finding::warning(Code::PcieDegraded, cause, fix)
     })
 }
 
@@ -56,7 +57,7 @@ fn too_slow(machine: &Machine, card: &Card, need: u64) -> Option<Finding> {
     } else {
         (Severity::Warning, "This is the card's limit. Expect less than line rate, or use one card for each port.")
     };
-    Some(Finding::new(severity, "pcie-bottleneck", cause, fix))
+    Some(Finding::new(severity, Code::PcieBottleneck, cause, fix))
 }
 
 fn peer_obstacles(machine: &Machine, cards: &[&Card]) -> [Option<Finding>; 2] {
@@ -70,12 +71,12 @@ fn peer_obstacles(machine: &Machine, cards: &[&Card]) -> [Option<Finding>; 2] {
     }
     let bridges = Vec::from_iter(redirecting).join(", ");
     let acs = Finding::warning(
-        "acs-redirect",
+        Code::AcsRedirect,
         format!("ACS on {bridges} sends traffic between a GPU and a fabric card up to the CPU."),
         "For GPUDirect RDMA, turn ACS off in the BIOS, unless virtual machines rely on it for isolation.",
     );
     let iommu = Finding::warning(
-        "iommu-translating",
+        Code::IommuTranslating,
         "The IOMMU translates addresses between a GPU and a fabric card, which can slow or stop GPUDirect RDMA.",
         "Boot with iommu=pt (iommu.passthrough=1 on Arm), unless you rely on the IOMMU's protection.",
     );
@@ -92,13 +93,13 @@ fn governor(cpu: &Cpu) -> Option<Finding> {
     };
     let cause = format!("The CPU governor is {}, which {effect}.", slow.join(" and "));
     let fix = "Run `cpupower frequency-set -g performance`.";
-    (!slow.is_empty()).then(|| Finding::new(severity, "cpu-governor", cause, fix))
+    (!slow.is_empty()).then(|| Finding::new(severity, Code::CpuGovernor, cause, fix))
 }
 
 fn idle(cpu: &Cpu) -> Option<Finding> {
     let state = cpu.deepest_idle.as_ref().filter(|state| state.exit_us > DEEP_IDLE_US)?;
     Some(Finding::info(
-        "cpu-idle-states",
+        Code::CpuIdleStates,
         format!("The idle state {} is enabled and takes {} µs to wake from.", state.name, state.exit_us),
         format!("For programs that sleep between messages, run `cpupower idle-set -D {}`.", DEEP_IDLE_US + 1),
     ))

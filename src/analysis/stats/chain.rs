@@ -9,7 +9,7 @@ type Timed<'a> = (&'a PathRecord, &'a Latency);
 
 /// One fit for each transport and rail that has a passed facing path.
 pub fn fits(paths: &[PathRecord]) -> Vec<Fit> {
-    let usable = paths.iter().filter(|path| path.is_facing() && path.outcome.passed());
+    let usable = paths.iter().filter(|path| path.facing && path.outcome.passed());
     let timed: Vec<Timed> = usable.filter_map(|path| Some((path, path.latency_us.as_ref()?))).collect();
     let fit = |((transport, rail), timed): (_, Vec<Timed>)| {
         let line = line::fit(&points(&timed));
@@ -28,10 +28,7 @@ pub fn fits(paths: &[PathRecord]) -> Vec<Fit> {
 
 /// A path and its reverse time the same round trip, so together they make one point.
 fn points(timed: &[Timed]) -> Vec<(f64, f64)> {
-    let ways = group(timed, |path| {
-        let ends = [(&path.from, path.from_side), (&path.to, path.to_side)];
-        (ends[0].min(ends[1]), ends[0].max(ends[1]))
-    });
+    let ways = group(timed, |path| (path.from.min(path.to), path.from.max(path.to)));
     let point = |way: &Vec<Timed>| Some((way[0].0.hops as f64, mean(way.iter().map(|(_, latency)| latency.p50))?));
     ways.values().filter_map(point).collect()
 }
@@ -56,8 +53,8 @@ fn group<'a, K: Ord>(timed: &[Timed<'a>], key: impl Fn(&'a PathRecord) -> K) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::analysis::run::{Outcome, Transport};
-    use crate::fabric::Side;
+    use crate::analysis::run::Outcome;
+    use crate::fabric::topology::Transport;
     use crate::testing::{BASE_US, PER_HOP_US, run};
 
     #[test]
@@ -75,7 +72,7 @@ mod tests {
     fn reverse_paths_do_not_narrow_the_margin() {
         let mut paths = run(4, "transit: tc").evidence.paths;
         let both = fits(&paths)[0].per_hop_margin_us.unwrap();
-        paths.retain(|path| path.from_side == Side::East);
+        paths.retain(|path| path.from.index == 1);
         assert!(both > 0.0 && (both - fits(&paths)[0].per_hop_margin_us.unwrap()).abs() < 1e-12);
     }
 

@@ -1,6 +1,5 @@
 //! What `hopring watch` believes about a fabric, and when it changes its mind. It does no I/O.
 
-pub mod metrics;
 #[cfg(test)]
 mod tests;
 
@@ -8,9 +7,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::fabric::PortRef;
-use crate::fabric::topology::{Layout, Topology, Transit};
-use crate::plan::geometry;
+use super::outage;
+use crate::fabric::Outage;
+use crate::fabric::topology::{Topology, Transit};
 
 /// Ten beats in a row have been lost.
 const DEAD_AFTER: Duration = Duration::from_secs(2);
@@ -30,29 +29,30 @@ pub struct Event {
     pub detail: Option<String>,
 }
 
+/// What is known of one cable.
 #[derive(Default)]
-struct Cable {
-    up: Option<bool>,
+pub struct Belief {
+    pub up: Option<bool>,
     sound_since: Option<Duration>,
     /// Whether beacons have ever crossed it, once that has been looked at.
     has_pulse: Option<bool>,
     /// It has been seen down, and routes have not come back to it since.
     was_down: bool,
     /// Whether the probes across it pass, and how many in a row have failed.
-    carries: Option<bool>,
+    pub carries: Option<bool>,
     failures: u8,
     /// How many in a row have passed.
     passes: u8,
-    latency_us: Option<f64>,
-    changes: u64,
+    pub latency_us: Option<f64>,
+    pub changes: u64,
 }
 
 pub struct Monitor {
-    topology: Topology,
-    nodes: Vec<Option<bool>>,
-    cables: Vec<Cable>,
-    /// The cable that node addresses are routed round.
-    avoid: Option<usize>,
+    pub topology: Topology,
+    pub nodes: Vec<Option<bool>>,
+    pub cables: Vec<Belief>,
+    /// What node addresses are routed round.
+    pub avoided: Outage,
 }
 
 fn change(
@@ -66,7 +66,7 @@ fn change(
     (std::mem::replace(known, up) != up).then_some(Event { subject, name, state, detail })
 }
 
-impl Cable {
+impl Belief {
     fn becomes(&mut self, up: Option<bool>, name: String, detail: Option<String>) -> Option<Event> {
         self.changes += u64::from(self.up.is_some() && self.up != up);
         self.was_down |= up == Some(false);
@@ -75,18 +75,13 @@ impl Cable {
 }
 
 impl Monitor {
-    pub fn new(topology: Topology, avoid: Option<usize>) -> Self {
-        let cables = geometry::cables(&topology).iter().map(|_| Cable::default()).collect();
-        Self { nodes: vec![None; topology.nodes.len()], cables, topology, avoid }
-    }
-
-    /// A cable's ports: one on a switch.
-    pub fn ends(&self, cable: usize) -> Vec<PortRef> {
-        geometry::ends(&self.topology, geometry::cables(&self.topology)[cable])
+    pub fn new(topology: Topology, avoided: Outage) -> Self {
+        let cables = topology.fabric.cables().iter().map(|_| Belief::default()).collect();
+        Self { nodes: vec![None; topology.nodes.len()], cables, topology, avoided }
     }
 
     pub fn name(&self, cable: usize) -> String {
-        self.ends(cable).into_iter().map(|end| self.topology.label(end)).collect::<Vec<_>>().join(" - ")
+        self.topology.fabric.cables()[cable].ends().map(|end| self.topology.label(end)).collect::<Vec<_>>().join(" - ")
     }
 
     pub fn is_worth_probing(&self, cable: usize) -> bool {
@@ -98,9 +93,9 @@ impl Monitor {
         self.topology.transit == Some(Transit::Firmware) && self.cables[cable].has_pulse == Some(false)
     }
 
-    pub fn routed_round(&mut self, avoid: Option<usize>) {
-        self.avoid = avoid;
-        let in_use = self.cables.iter_mut().enumerate().filter(|(number, _)| Some(*number) != avoid);
+    pub fn routed_round(&mut self, avoided: Outage) {
+        self.avoided = avoided;
+        let in_use = self.cables.iter_mut().enumerate().filter(|(number, _)| !self.avoided.cables.contains(number));
         in_use.for_each(|(_, cable)| cable.was_down = cable.up == Some(false));
     }
 
@@ -109,9 +104,9 @@ impl Monitor {
         let (up, name) = (loss.is_none(), self.topology.nodes[node].name.clone());
         let mut events = Vec::from_iter(change(&mut self.nodes[node], Some(up), "node", name, loss));
         for cable in (0..self.cables.len()).filter(|_| !up) {
-            if self.ends(cable).iter().any(|end| end.node == node) {
-                let (name, Cable { changes, was_down, .. }) = (self.name(cable), &self.cables[cable]);
-                let unknown = Cable { changes: *changes, was_down: *was_down, ..Cable::default() };
+            if self.topology.fabric.cables()[cable].ends().any(|end| end.node == node) {
+                let (name, Belief { changes, was_down, .. }) = (self.name(cable), &self.cables[cable]);
+                let unknown = Belief { changes: *changes, was_down: *was_down, ..Belief::default() };
                 events.extend(change(&mut self.cables[cable].up, None, "cable", name, None));
                 self.cables[cable] = unknown;
             }
@@ -153,15 +148,18 @@ impl Monitor {
         change(&mut cable.carries, carries, "path", name, latency_us.err())
     }
 
-    /// Which cable node addresses should now keep off, if that is clear and differs from the present.
-    pub fn reroute(&self) -> Option<Option<usize>> {
-        let states: Vec<bool> =
-            self.cables.iter().take(self.nodes.len()).map(|cable| cable.up).collect::<Option<_>>()?;
-        let mut dead = (0..states.len()).filter(|cable| !states[*cable]);
-        let avoid = dead.next();
+    /// What node addresses should now keep off, if that is clear and differs from the present.
+    pub fn reroute(&self) -> Option<Outage> {
+        let first_rail = &self.cables[..self.topology.fabric.first_rail().len()];
+        let states: Vec<bool> = first_rail.iter().map(|cable| cable.up).collect::<Option<_>>()?;
+        let dead = (0..states.len()).filter(|cable| !states[*cable]);
         // `hopring heal` also routes round a lossy cable, which looks up from here.
-        let is_due = avoid.is_some() || self.avoid.is_some_and(|avoided| self.cables[avoided].was_down);
-        (self.topology.layout == Layout::Ring && dead.next().is_none() && avoid != self.avoid && is_due)
-            .then_some(avoid)
+        let lossy = self.avoided.cables.iter().copied().filter(|cable| !self.cables[*cable].was_down);
+        let wanted = Outage::of_cables(dead.clone().chain(lossy));
+        if wanted == self.avoided {
+            return None;
+        }
+        let detour = outage::detour(&self.topology, wanted.cables).or_else(|| outage::detour(&self.topology, dead));
+        detour.filter(|outage| *outage != self.avoided)
     }
 }

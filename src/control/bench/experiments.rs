@@ -5,18 +5,19 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 
-use crate::analysis::bench::{Metric, Round, Subject, Verb};
-use crate::analysis::run::Transport;
+use crate::analysis::bench::Round;
 use crate::analysis::stats;
-use crate::control::Cluster;
+use crate::control::cluster::Cluster;
 use crate::control::connection::{Connection, End, Kind, method};
 use crate::control::latency::microseconds;
-use crate::control::remote::Answer;
+use crate::control::remote::{Answer, NodeError};
+use crate::fabric::Path;
+use crate::fabric::topology::Transport;
 use crate::node::protocol::ProbeRequest;
-use crate::plan::geometry::Path;
-use crate::plan::probe::bench::{Experiment, best_way};
+use crate::plan::probe::bench::Experiment;
 use crate::plan::probe::collectives::{Part, contribution};
 use crate::plan::probe::spec::{Completion, Measured, Script, Task, Work};
+use crate::plan::probe::subject::{Metric, Subject, Verb};
 
 const STREAM_MILLIS: u64 = 300;
 const LOAD_BYTES: usize = 64 << 10;
@@ -32,7 +33,7 @@ pub async fn run(
     experiment: &Experiment,
     completion: Completion,
     mut keep: impl FnMut(&Subject, Round),
-) -> Answer<()> {
+) -> Result<(), String> {
     let kind =
         |transport, bytes, completion| Kind { bytes, ..Kind::new(method(&cluster.topology, transport, completion)) };
     let open = async |way: &Path, subject: &Subject| {
@@ -49,7 +50,7 @@ pub async fn run(
         }
         Experiment::TwoWay(way, subject) => {
             let both = async {
-                let back = Path { from: way.to, to: way.from, hops: way.hops };
+                let back = Path { from: way.to, to: way.from, ..*way };
                 let (out, back) = tokio::try_join!(open(way, subject), open(&back, subject))?;
                 let (out, back) = tokio::try_join!(out.perform(work(subject)), back.perform(work(subject)))?;
                 // Over the longer of the two times: a direction that finishes alone has the cable to itself.
@@ -60,9 +61,8 @@ pub async fn run(
         }
         Experiment::Loaded(way, subject, loads) => {
             let loaded = async {
-                let load = |(way, transport): &(Path, Transport)| {
-                    (way.clone(), kind(*transport, LOAD_BYTES, Completion::Event))
-                };
+                let load =
+                    |(way, transport): &(Path, Transport)| (*way, kind(*transport, LOAD_BYTES, Completion::Event));
                 let loads = try_join_all(
                     loads.iter().map(load).map(async |(way, kind)| Connection::open(cluster, &way, kind).await),
                 )
@@ -71,7 +71,7 @@ pub async fn run(
                 let loading = try_join_all(loads.iter().map(|load| load.perform(LOAD)));
                 let timing = tokio::time::sleep(LOAD_HEAD_START).then(|()| figure(&connection, subject));
                 let round = tokio::select! {
-                    ended = loading => ended.and(Err("the load ended first".into())),
+                    ended = loading => ended.and(Err(NodeError::Unusable("the load ended first".into()))),
                     timed = timing => timed,
                 };
                 try_join_all(loads.iter().map(Connection::stop)).await.and(round)
@@ -85,7 +85,7 @@ pub async fn run(
     round.map(|round| keep(subject, round)).map_err(|cause| failure(subject, &cause))
 }
 
-fn failure(subject: &Subject, cause: &str) -> String {
+fn failure(subject: &Subject, cause: &NodeError) -> String {
     let pair = subject.pair.as_ref().map(|pair| format!(" from {} to {}", pair.from, pair.to)).unwrap_or_default();
     format!(
         "{} ({}, {} bytes){pair}: {cause}",
@@ -126,8 +126,9 @@ fn times(sorted: &[f64]) -> Round {
 async fn collective(cluster: &Cluster, parts: &[Part], kind: Kind) -> Answer<Round> {
     let peers: Vec<Vec<usize>> = parts.iter().map(Part::peers).collect();
     let spec = |node: usize, peer: usize| {
-        let [client, server] = kind
-            .specs(cluster, &best_way(&cluster.topology, node.min(peer), node.max(peer)).ok_or("there is no path")?)?;
+        let way = cluster.topology.paths.between(node.min(peer), node.max(peer));
+        let [client, server] =
+            kind.specs(cluster, &way.ok_or_else(|| NodeError::Unusable("there is no path".into()))?)?;
         Answer::Ok(if node < peer { client } else { server })
     };
     let open = async |node: usize| {
@@ -167,7 +168,10 @@ async fn collective(cluster: &Cluster, parts: &[Part], kind: Kind) -> Answer<Rou
             .filter(|measured| !measured.nanoseconds.is_empty())
             .map(round)
             .collect::<Answer<Vec<_>>>()?;
-        rounds.into_iter().max_by(|a, b| a.value.total_cmp(&b.value)).ok_or_else(|| "no node took a sample".to_owned())
+        rounds
+            .into_iter()
+            .max_by(|a, b| a.value.total_cmp(&b.value))
+            .ok_or_else(|| NodeError::Unusable("no node took a sample".into()))
     };
     let trial = slowest(TRIAL_REPEATS).await?;
     slowest(((COLLECTIVE_BUDGET_US / trial.value) as usize).clamp(6, 1000)).await

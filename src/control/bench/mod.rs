@@ -5,13 +5,15 @@ mod experiments;
 use std::process::Stdio;
 use std::time::Instant;
 
-use super::{Cluster, Progress};
-use crate::analysis::bench::{Bench, Counters, Job, JobRun, Measurement, Round, Subject};
+use super::cluster::Cluster;
+use super::progress::Progress;
+use crate::analysis::bench::{Bench, Counters, Job, JobRun, Measurement, Round};
 use crate::analysis::run::Evidence;
 use crate::fabric::PortRef;
 use crate::plan::facts::PortFacts;
 use crate::plan::probe::bench;
 use crate::plan::probe::spec::Completion;
+use crate::plan::probe::subject::Subject;
 
 pub struct Options {
     pub rounds: usize,
@@ -22,7 +24,7 @@ pub struct Options {
 
 /// May be dropped at any point: `record` then holds what was measured so far.
 pub async fn measure(cluster: &Cluster, evidence: &Evidence, options: &Options, record: &mut Bench) {
-    let round = bench::round(evidence, &options.sizes);
+    let round = bench::round(&evidence.topology, &|way, transport| evidence.proves(way, transport), &options.sizes);
     let progress =
         Progress::start("Measuring", options.rounds * (round.len() + usize::from(options.command.is_some())));
     for _ in 0..options.rounds {
@@ -77,8 +79,8 @@ pub async fn counters(cluster: &Cluster, evidence: &Evidence) -> Vec<Counters> {
         let before = evidence.port(place)?.facts.counters.clone();
         Some(Counters {
             node: cluster.name(place.node).into(),
-            side: place.side,
-            rail: place.rail,
+            side: cluster.topology.port(place).name.clone(),
+            rail: cluster.topology.port(place).rail,
             before,
             after: now.counters,
         })

@@ -1,70 +1,80 @@
-//! Derives the addresses that a file leaves out from node ids, so that adding a node renumbers no other.
+//! Derives the addresses that a file leaves out, so that adding a node or a cable renumbers no other.
 //!
-//! The end of the subnet holds the node addresses. The rest is cut into equal blocks from the start:
+//! The end of the subnet holds the node addresses. The rest is cut into blocks from the start:
 //! one for each rail, or under `routed` one for each cable of each rail.
 
 use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 
-use super::nodes::Draft;
-use super::ports::DraftPort;
+use super::drafts::{Draft, DraftPort};
 use super::tree::Parsed;
-use crate::fabric::Side;
-use crate::fabric::topology::{Node, Port, Transit};
+use crate::fabric::topology::{Layout, Node, Port, RoceMode, Topology, Transit};
+use crate::fabric::{PortRef, Segment};
 
 /// The addresses in a /24 and in a /30.
 const USUAL_BLOCK: u64 = 256;
 const SMALLEST_BLOCK: u64 = 4;
 
-#[derive(Clone, Copy)]
-pub struct Scheme<'a> {
+/// The nodes of a topology that has all but those, or which prefix length their addresses would take.
+pub fn assign(topology: &Topology, nodes: &[Draft]) -> Parsed<Vec<Node>> {
+    let rails = topology.fabric.rail_count() as u64;
+    let highest_id = nodes.iter().map(|node| node.id.into()).max().unwrap_or(1);
+    let within = |subnet| Scheme { subnet, topology, nodes, rails, highest_id }.nodes();
+    within(topology.subnet).ok_or_else(|| {
+        let mut wider = std::iter::successors(topology.subnet.supernet(), Ipv4Net::supernet);
+        let prefix = wider.find(|subnet| within(*subnet).is_some()).map_or(0, |subnet| subnet.prefix_len());
+        let networks = match topology.layout {
+            Layout::Mesh => format!("and {} cable(s)", topology.fabric.segments().len()),
+            _ => format!("on {rails} rail(s)"),
+        };
+        format!(
+            "{} is too small for ids up to {highest_id} {networks}. Use a /{prefix} or a larger network.",
+            topology.subnet
+        )
+    })
+}
+
+struct Scheme<'a> {
     subnet: Ipv4Net,
-    transit: Option<Transit>,
+    topology: &'a Topology,
     nodes: &'a [Draft],
     rails: u64,
     highest_id: u64,
 }
 
-impl<'a> Scheme<'a> {
-    pub fn new(subnet: Ipv4Net, transit: Option<Transit>, nodes: &'a [Draft]) -> Self {
-        let rails = nodes.iter().flat_map(|node| &node.ports).map(|port| port.rail.0 as u64 + 1).max().unwrap_or(1);
-        let highest_id = nodes.iter().map(|node| node.id.into()).max().unwrap_or(1);
-        Self { subnet, transit, nodes, rails, highest_id }
-    }
+/// A segment's network, as an offset into the subnet and a number of addresses.
+#[derive(Clone, Copy)]
+struct Block {
+    start: u64,
+    size: u64,
+}
 
-    /// The nodes with every address decided, or which prefix length that would take.
-    pub fn assign(self) -> Parsed<Vec<Node>> {
-        self.all().ok_or_else(|| {
-            let mut wider = std::iter::successors(self.subnet.supernet(), Ipv4Net::supernet);
-            let enough = wider.find(|&subnet| Self { subnet, ..self }.all().is_some());
-            format!(
-                "{} is too small for ids up to {} on {} rail(s). Use a /{} or a larger network.",
-                self.subnet,
-                self.highest_id,
-                self.rails,
-                enough.map_or(0, |subnet| subnet.prefix_len())
-            )
-        })
-    }
-
-    fn all(&self) -> Option<Vec<Node>> {
-        (0..self.nodes.len()).map(|position| self.node(position)).collect()
-    }
-
-    fn node(&self, position: usize) -> Option<Node> {
-        let node = &self.nodes[position];
-        let ports = node.ports.iter().map(|port| {
-            let address = port.address.map(|(own, _)| own).or_else(|| self.port_address(position, port))?;
-            Some(Port { side: port.side, rail: port.rail, device: port.device.clone(), address })
-        });
-        Some(Node {
-            name: node.name.clone(),
-            id: node.id,
-            host: node.host.clone(),
-            address: node.address.map(|(own, _)| own).or_else(|| self.node_address(node.id.into()))?,
-            ports: ports.collect::<Option<_>>()?,
-        })
+impl Scheme<'_> {
+    fn nodes(&self) -> Option<Vec<Node>> {
+        let Topology { fabric, mtu, roce, .. } = self.topology;
+        let blocks = self.blocks();
+        let port = |(at, draft): (PortRef, &DraftPort)| {
+            let derived = || self.port_address(at, blocks[fabric.segment_number(at)]?);
+            Some(Port {
+                name: draft.name.clone(),
+                rail: draft.rail,
+                device: draft.device.clone(),
+                address: draft.address.map(|(own, _)| own).or_else(derived)?,
+                mtu: draft.mtu.unwrap_or(*mtu),
+                rdma: roce.mode != RoceMode::Off && !fabric.segment(at).tcp_only,
+            })
+        };
+        let node = |(position, node): (usize, &Draft)| {
+            Some(Node {
+                name: node.name.clone(),
+                id: node.id,
+                host: node.host.clone(),
+                address: node.address.map(|(own, _)| own).or_else(|| self.node_address(node.id.into()))?,
+                ports: fabric.ports_of(position).zip(&node.ports).map(port).collect::<Option<_>>()?,
+            })
+        };
+        self.nodes.iter().enumerate().map(node).collect()
     }
 
     fn node_address(&self, id: u64) -> Option<Ipv4Addr> {
@@ -72,22 +82,31 @@ impl<'a> Scheme<'a> {
         (self.room() + id + 1 < self.size()).then(|| self.address(self.room() + id))
     }
 
-    fn port_address(&self, position: usize, port: &DraftPort) -> Option<Ipv4Net> {
-        let id = u64::from(self.nodes[position].id);
-        let rail = port.rail.0 as u64;
-        let cable = |id: u64| (id - 1) * self.rails + rail;
-        let (size, block, host) = match (self.transit, port.side) {
-            (Some(Transit::Routed), Side::East) => (self.cable_block(), cable(id), 1),
-            (Some(Transit::Routed), _) => {
-                let previous = &self.nodes[(position + self.nodes.len() - 1) % self.nodes.len()];
-                (self.cable_block(), cable(previous.id.into()), 2)
-            }
-            (_, Side::West) => (self.rail_block(2 * self.highest_id)?, rail, 2 * id - 1),
-            (_, Side::East) => (self.rail_block(2 * self.highest_id)?, rail, 2 * id),
-            (_, Side::Uplink) => (self.rail_block(self.highest_id)?, rail, id),
+    fn port_address(&self, port: PortRef, Block { start, size }: Block) -> Option<Ipv4Net> {
+        let fabric = &self.topology.fabric;
+        let host = match self.topology.transit {
+            Some(Transit::Routed) => fabric.segment(port).ports.iter().position(|end| *end == port)? as u64 + 1,
+            Some(_) => 2 * self.id(port) - 1 + u64::from(fabric.is_first_end(port)),
+            None => self.id(port),
         };
-        let prefix = 32 - size.ilog2() as u8;
-        ((block + 1) * size <= self.room()).then(|| Ipv4Net::new_assert(self.address(block * size + host), prefix))
+        (start + size <= self.room()).then(|| Ipv4Net::new_assert(self.address(start + host), 32 - size.ilog2() as u8))
+    }
+
+    /// One for each segment. It may lie past the subnet's end, which matters only if an address is taken from it.
+    fn blocks(&self) -> Vec<Option<Block>> {
+        let segments = self.topology.fabric.segments();
+        let of_rails = |highest_host| {
+            let block = |segment: &Segment| {
+                self.rail_block(highest_host).map(|size| Block { start: segment.rail.0 as u64 * size, size })
+            };
+            segments.iter().map(block).collect()
+        };
+        match (self.topology.layout, self.topology.transit) {
+            (_, None) => of_rails(self.highest_id),
+            (_, Some(Transit::Firmware | Transit::Tc)) => of_rails(2 * self.highest_id),
+            (Layout::Mesh, _) => self.in_file_order(segments),
+            _ => self.by_first_node(segments),
+        }
     }
 
     /// The size of a rail's network, which also needs a network and a broadcast address.
@@ -96,10 +115,30 @@ impl<'a> Scheme<'a> {
         Some((highest_host + 2).next_power_of_two().max(USUAL_BLOCK.min(largest)))
     }
 
-    fn cable_block(&self) -> u64 {
-        let cabled = self.nodes.iter().filter(|node| node.ports.last().is_some_and(|port| port.side == Side::East));
-        let blocks = cabled.map(|node| u64::from(node.id) * self.rails).max().unwrap_or(0);
+    /// A cable of a ring or chain takes its number from the id of the node whose east port it leaves.
+    fn by_first_node(&self, segments: &[Segment]) -> Vec<Option<Block>> {
+        let number = |segment: &Segment| (self.id(segment.ports[0]) - 1) * self.rails + segment.rail.0 as u64;
+        let size = self.usual_size(segments.iter().map(number).max().unwrap_or(0) + 1);
+        segments.iter().map(|segment| Some(Block { start: number(segment) * size, size })).collect()
+    }
+
+    fn in_file_order(&self, segments: &[Segment]) -> Vec<Option<Block>> {
+        let least = self.usual_size(segments.len() as u64);
+        let mut end = 0_u64;
+        let next = |segment: &Segment| {
+            let size = (segment.ports.len() as u64 + 2).next_power_of_two().max(least);
+            end = end.next_multiple_of(size) + size;
+            Some(Block { start: end - size, size })
+        };
+        segments.iter().map(next).collect()
+    }
+
+    fn usual_size(&self, blocks: u64) -> u64 {
         if blocks * USUAL_BLOCK <= self.room() { USUAL_BLOCK } else { SMALLEST_BLOCK }
+    }
+
+    fn id(&self, port: PortRef) -> u64 {
+        self.nodes[port.node].id.into()
     }
 
     fn size(&self) -> u64 {

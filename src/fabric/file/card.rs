@@ -1,4 +1,4 @@
-//! The keys that configure the card: `roce`, `fec` and `devlink`.
+//! The keys that configure the card: `mtu`, `roce`, `fec` and `devlink`.
 
 use std::collections::BTreeMap;
 
@@ -61,6 +61,11 @@ fn contradiction(roce: &Roce, transit: Option<Transit>) -> Option<&'static str> 
 fn mode(text: &str) -> Parsed<RoceMode> {
     // Tools that speak YAML 1.1 rewrite `off` as `false`.
     if boolean(text) == Ok(false) { Ok(RoceMode::Off) } else { word(MODES)(text) }
+}
+
+/// From the datagram that every IPv4 host must take to the most that a ConnectX port does.
+pub fn mtu(text: &str) -> Parsed<u32> {
+    number(576..=9978)(text)
 }
 
 pub fn fec(text: &str) -> Parsed<Fec> {

@@ -24,6 +24,8 @@ pub fn for_key(key: &str, value: &Value, known: &[&str]) -> String {
         (*hint).into()
     } else if key == "port" && (is_in("config") || is_in("host")) {
         IN_SSH_CONFIG.into()
+    } else if is_in("ends") && ["from", "to", "a", "b"].contains(&key) {
+        "Write a cable as `[n1:PORT, n2:PORT]`, or as `{ends: [...]}` with `switch`, `mtu` or `roce`.".into()
     } else if let Some(home) = home(key) {
         format!("It belongs {home}; check its indentation.")
     } else if let Some(near) = nearest(key, known) {
@@ -49,8 +51,9 @@ fn home(key: &str) -> Option<&'static str> {
         ("/properties/expect/properties", "under `expect`"),
         ("/properties/roce/anyOf/1/properties", "under `roce`"),
         ("/properties/nodes/items/anyOf/1/properties", "on a node"),
+        ("/properties/cables/items/anyOf/1/properties", "on a cable"),
     ];
-    let schema = schema();
+    let schema = schema::schema();
     let has_it = |pointer: &str| schema.pointer(pointer).is_some_and(|keys| keys.get(key).is_some());
     homes.into_iter().find_map(|(pointer, home)| has_it(pointer).then_some(home))
 }

@@ -1,9 +1,11 @@
 //! Reads a topology file into a checked [`Topology`]. `docs/topology.md` describes the format.
 
 mod addressing;
+mod cables;
 mod card;
+mod drafts;
 mod endpoints;
-mod file;
+
 mod hints;
 mod networks;
 mod nodes;
@@ -14,6 +16,7 @@ mod section;
 mod slips;
 #[cfg(test)]
 mod tests;
+mod top_level;
 mod tree;
 mod units;
 mod yaml;
@@ -51,7 +54,7 @@ pub fn parse(text: &str, path: &Path) -> Result<Topology> {
     check_size(text.len(), path)?;
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let root = yaml::read(text).map_err(|(position, message)| refusal(path, position, &message))?;
-    file::read(&root, path.parent().unwrap_or(Path::new(""))).map_err(|mistake| {
+    top_level::read(&root, path.parent().unwrap_or(Path::new(""))).map_err(|mistake| {
         let message = match root.path_to(mistake.at).as_deref() {
             None | Some("") => mistake.message,
             Some(keys) => format!("{}: {}", keys.trim_start_matches('.'), mistake.message),

@@ -5,10 +5,10 @@ use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 
-use super::nodes::Draft;
+use super::drafts::Draft;
 use super::tree::{Checked, Mistake, Parsed, Spot, quoted};
-use crate::fabric::topology::{Topology, Transit};
-use crate::fabric::{PortRef, Side};
+use crate::fabric::PortRef;
+use crate::fabric::topology::Topology;
 
 /// "This network", loopback, and multicast with the reserved range above it.
 const NOT_UNICAST: [Ipv4Net; 3] = [
@@ -118,16 +118,18 @@ fn is_edge(network: Ipv4Net, address: Ipv4Addr) -> bool {
 
 /// What is wrong with two ports having these networks.
 fn fault(topology: &Topology, (a, a_net): (PortRef, Ipv4Net), (b, b_net): (PortRef, Ipv4Net)) -> Option<&'static str> {
-    let (differ, overlap) = (a_net.trunc() != b_net.trunc(), overlap(a_net, b_net));
-    if a.rail != b.rail {
+    let fabric = &topology.fabric;
+    let differ = a_net.trunc() != b_net.trunc();
+    let overlap = overlap(a_net, b_net);
+    if fabric.rail(a) != fabric.rail(b) {
         overlap.then_some("so two rails share a network. Give each rail its own.")
-    } else if a.side == Side::Uplink {
-        differ.then_some("but a rail's uplinks must share one network. Give them all addresses in it.")
-    } else if topology.transit != Some(Transit::Routed) {
+    } else if topology.is_bridged() {
         None
-    } else if topology.peer(a) == Some(b) {
-        differ.then_some("but a cable's two ends must share a network. Give both addresses in it.")
-    } else {
+    } else if fabric.segment_number(a) != fabric.segment_number(b) {
         overlap.then_some("so two cables' networks overlap. Give each cable its own, and check the nodes' order.")
+    } else if fabric.is_switched(a) {
+        differ.then_some("but a switch's uplinks must share one network. Give them all addresses in it.")
+    } else {
+        differ.then_some("but a cable's two ends must share a network. Give both addresses in it.")
     }
 }

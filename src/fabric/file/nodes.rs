@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
 
-use super::ports::{DraftPort, Ports, WrittenPorts};
+use super::drafts::Draft;
+use super::ports::{Ports, WrittenPorts};
 use super::scalars::number;
 use super::section::Section;
 use super::tree::{Checked, Kind, Spot, Value, quoted};
@@ -11,17 +12,6 @@ use super::{endpoints, networks};
 use crate::fabric::topology::{MAX_NODES, Selector};
 
 const MAX_ID: u8 = 254;
-
-/// A node whose addresses may still have to be derived.
-pub struct Draft {
-    pub at: Spot,
-    pub name: String,
-    pub id: u8,
-    pub host: String,
-    pub address: Option<(Ipv4Addr, Spot)>,
-    /// Never empty.
-    pub ports: Vec<DraftPort>,
-}
 
 #[derive(Default)]
 struct Written {
@@ -101,8 +91,8 @@ fn check_identity(node: &Draft, earlier: &[Draft]) -> Checked<()> {
 fn check_rails(nodes: &[Draft]) -> Checked<()> {
     let mut first = None;
     for node in nodes {
-        for side in node.ports.chunk_by(|a, b| a.side == b.side) {
-            let label = format!("{} {}", node.name, side[0].side);
+        for side in node.ports.chunk_by(|a, b| a.name == b.name) {
+            let label = format!("{} {}", node.name, side[0].name);
             let (first_label, rails) = first.get_or_insert((label.clone(), side.len()));
             if side.len() != *rails {
                 return Err(node.at.mistake(format!(
@@ -123,8 +113,8 @@ fn check_devices(nodes: &[Draft]) -> Checked<()> {
             // A name or a PCI address means something on one machine; a MAC is unique everywhere.
             let scope = (!matches!(port.device, Selector::Mac(_))).then_some(node.id);
             let label = match port.rail.0 {
-                0 => format!("{} {}", node.name, port.side),
-                rail => format!("{} {} rail {rail}", node.name, port.side),
+                0 => format!("{} {}", node.name, port.name),
+                rail => format!("{} {} rail {rail}", node.name, port.name),
             };
             if let Some(other) = users.insert((scope, &port.device), label.clone()) {
                 let device = quoted(&port.device.to_string());

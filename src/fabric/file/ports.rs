@@ -2,20 +2,12 @@
 
 use ipnet::Ipv4Net;
 
+use super::drafts::DraftPort;
 use super::section::Section;
 use super::tree::{Checked, Kind, Spot, Value};
 use super::{endpoints, networks};
 use crate::fabric::topology::{Layout, MAX_RAILS, Selector};
 use crate::fabric::{Rail, Side};
-
-/// A port whose address may still have to be derived.
-pub struct DraftPort {
-    pub side: Side,
-    pub rail: Rail,
-    pub device: Selector,
-    pub device_at: Spot,
-    pub address: Option<(Ipv4Net, Spot)>,
-}
 
 /// The port keys of one map.
 #[derive(Default)]
@@ -53,7 +45,11 @@ impl WrittenPorts {
 
     fn check_layout(&self, layout: Layout) -> Checked<()> {
         let Some(wrong) = self.0.iter().find(|written| !sides(layout).contains(&written.side)) else { return Ok(()) };
-        let fix = if layout == Layout::Switch { "`uplink`" } else { "`west` and `east`" };
+        let fix = match layout {
+            Layout::Ring | Layout::Chain => "`west` and `east`",
+            Layout::Switch => "`uplink`",
+            Layout::Mesh => "`cables`",
+        };
         Err(wrong.at.mistake(format!("a {layout} layout has no {} port. Use {fix}, or change `layout`.", wrong.side)))
     }
 }
@@ -79,6 +75,7 @@ fn sides(layout: Layout) -> &'static [Side] {
     match layout {
         Layout::Ring | Layout::Chain => &[Side::West, Side::East],
         Layout::Switch => &[Side::Uplink],
+        Layout::Mesh => &[],
     }
 }
 
@@ -119,7 +116,14 @@ impl Ports {
                 let device = port.device.clone().or_else(|| default?.rails.get(rail)?.device.clone());
                 let (device, device_at) = device
                     .ok_or_else(|| port.at.mistake("no device is named. Add `device`, here or under `ports`."))?;
-                ports.push(DraftPort { side, rail: Rail(rail), device, device_at, address: port.address });
+                ports.push(DraftPort {
+                    name: side.to_string(),
+                    rail: Rail(rail),
+                    device,
+                    device_at,
+                    address: port.address,
+                    mtu: None,
+                });
             }
         }
         Ok(ports)

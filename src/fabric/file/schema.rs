@@ -60,7 +60,20 @@ fn nodes() -> Value {
         "west": port(), "east": port(), "uplink": port(),
     });
     let node = json!({"anyOf": [text("An ssh host"), map("A node", keys)]});
-    json!({"description": "In cable order", "type": "array", "minItems": 2, "maxItems": MAX_NODES, "items": node})
+    json!({"description": "In cable order, unless `cables` lists the cables", "type": "array", "minItems": 2, "maxItems": MAX_NODES, "items": node})
+}
+
+fn cables() -> Value {
+    let port = text("NODE:PORT, with the port by name, MAC address or PCI address");
+    let end = json!({"anyOf": [port, map("An end with its own address", json!({"port": port, "address": text("As 192.168.100.1/24")}))]});
+    let ends = json!({"description": "Two ends share a cable, and more a switch", "type": "array", "minItems": 2, "items": end});
+    let keys = json!({
+        "ends": ends,
+        "switch": flag("There is a switch between the two ends"),
+        "mtu": number("Of these ports", 576, 9978),
+        "roce": word("These ports carry TCP only", json!(["off", false])),
+    });
+    json!({"description": "The cables of a mesh", "type": "array", "items": {"anyOf": [ends, map("A cable with settings of its own", keys)]}})
 }
 
 fn expect() -> Value {
@@ -75,7 +88,7 @@ pub fn schema() -> Value {
     let keys = json!({
         "version": number("The format's version", 1, 1),
         "name": text("A label"),
-        "layout": word("How the nodes are cabled", json!(["ring", "chain", "switch"])),
+        "layout": word("How the nodes are cabled", json!(["ring", "chain", "switch", "mesh"])),
         "transit": word("Who passes a neighbour's traffic on", json!(["firmware", "tc", "routed"])),
         "subnet": text("The IPv4 network from which addresses are derived"),
         "mtu": number("Of every port", 576, 9978),
@@ -90,11 +103,13 @@ pub fn schema() -> Value {
         "roce": roce(),
         "expect": expect(),
         "nodes": nodes(),
+        "cables": cables(),
     });
     let mut schema = map("A hopring topology", keys);
     schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");
     schema["required"] = json!(["nodes"]);
-    schema["if"] = json!({"properties": {"layout": {"const": "switch"}}, "required": ["layout"]});
+    let on_a_switch = json!({"properties": {"layout": {"const": "switch"}}, "required": ["layout"]});
+    schema["if"] = json!({"anyOf": [on_a_switch, {"required": ["cables"]}]});
     schema["else"] = json!({"required": ["transit"]});
     schema
 }
@@ -129,6 +144,8 @@ mod tests {
             ("/properties/expect", format!("{head}expect: {{$}}")),
             ("/properties/roce/anyOf/1", format!("{head}roce: {{$}}")),
             ("/properties/nodes/items/anyOf/1", "layout: switch\nnodes: [{$}, b]".into()),
+            ("/properties/cables/items/anyOf/1", "nodes: [a, b]\ncables: [{$}]".into()),
+            ("/properties/cables/items/anyOf/0/items/anyOf/1", "nodes: [a, b]\ncables: [[{port: a:x, $}, b:x]]".into()),
         ] {
             let keys =
                 super::schema().pointer(pointer).unwrap()["properties"].as_object().unwrap().keys().cloned().collect();

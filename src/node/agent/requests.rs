@@ -41,7 +41,7 @@ impl Node {
                 let host = Host::open()?;
                 let held = |fabric: AppliedFabric| {
                     let ports = fabric.ports.into_iter().map(|port| port.name).collect();
-                    Held { ports, persist: fabric.persist, avoid: fabric.avoid, avoid_at: fabric.avoid_at }
+                    Held { ports, persist: fabric.persist, avoided: fabric.avoided.clone() }
                 };
                 let NodeState { fabrics, left } = store::state(&host)?;
                 answer(NodeFacts {

@@ -12,7 +12,7 @@ use nix::sys::socket::{setsockopt, sockopt};
 use socket2::{Domain, SockAddr, SockAddrStorage, Socket, Type};
 
 use super::limit::Stopwatch;
-use crate::fabric::{Mac, PortRef, Rail, Side};
+use crate::fabric::{Mac, PortRef};
 use crate::node::host::{Host, inventory};
 use crate::plan::probe::spec::{BEACONS, BeaconPort, Beacons, Heard};
 
@@ -21,7 +21,7 @@ const LLDP: [u8; 6] = [0x01, 0x80, 0xc2, 0, 0, 0x0e];
 const FLOODED: [u8; 6] = [0x03, b'h', b'o', b'p', 0, 1];
 const ETHER_TYPE: u16 = 0x88b6;
 const FRAME_BYTES: usize = 60;
-const SIDES: [Side; 3] = [Side::West, Side::East, Side::Uplink];
+
 /// Room for every port's beacons in the largest ring, should firmware pass them all on.
 const QUEUE_BYTES: usize = 64 << 20;
 /// How long to wait for beacons that have not all come.
@@ -42,12 +42,12 @@ pub struct Station {
 impl Station {
     pub fn open(host: &Host, post: &BeaconPort, round: &Beacons) -> io::Result<Self> {
         let (index, mac) = inventory::index_of(host, &post.port)?;
-        let group = Mac(if round.flooded { FLOODED } else { LLDP });
+        let group = Mac(if post.flooded { FLOODED } else { LLDP });
         let socket = Socket::new(Domain::PACKET, Type::RAW, None)?;
         setsockopt(&socket, sockopt::RcvBufForce, &QUEUE_BYTES)
             .or_else(|_| socket.set_recv_buffer_size(QUEUE_BYTES))?;
         socket.set_nonblocking(true)?;
-        attach(&socket, index as i32, group)?;
+        attach(&socket, index as i32)?;
         Ok(Self { socket, mac, group, place: post.place, nonce: round.nonce, heard: BTreeMap::new() })
     }
 
@@ -104,7 +104,7 @@ pub fn collect(mut stations: Vec<Station>, linger: Duration) -> Vec<Vec<Heard>> 
 }
 
 fn encode(to: Mac, mac: Mac, nonce: u64, from: PortRef, number: u16) -> Vec<u8> {
-    let place = [from.node as u8, from.side as u8, from.rail.0 as u8];
+    let place = [from.node as u8, from.index as u8];
     let mut frame =
         [&to.0[..], &mac.0, &ETHER_TYPE.to_be_bytes(), &nonce.to_be_bytes(), &place, &number.to_be_bytes()].concat();
     frame.resize(FRAME_BYTES, 0);
@@ -112,14 +112,14 @@ fn encode(to: Mac, mac: Mac, nonce: u64, from: PortRef, number: u16) -> Vec<u8> 
 }
 
 fn decode(frame: &[u8], nonce: u64) -> Option<(PortRef, u16)> {
-    let &[node, side, rail, high, low] = frame.get(14..)?.strip_prefix(&nonce.to_be_bytes())?.first_chunk()?;
-    let from = PortRef { node: node.into(), side: *SIDES.get(usize::from(side))?, rail: Rail(rail.into()) };
+    let &[node, index, high, low] = frame.get(14..)?.strip_prefix(&nonce.to_be_bytes())?.first_chunk()?;
+    let from = PortRef { node: node.into(), index: index.into() };
     Some((from, u16::from_be_bytes([high, low]))).filter(|(_, number)| *number < BEACONS)
 }
 
-/// Binds a packet socket to a port, and has the port take frames for the beacons' address.
+/// Binds a packet socket to a port, and has the port take frames for both of the beacons' addresses.
 #[allow(unsafe_code)]
-fn attach(socket: &Socket, index: i32, Mac(address): Mac) -> io::Result<()> {
+fn attach(socket: &Socket, index: i32) -> io::Result<()> {
     let mut storage = SockAddrStorage::zeroed();
     // SAFETY: the storage is zeroed and large enough for any socket address.
     let local = unsafe {
@@ -128,18 +128,22 @@ fn attach(socket: &Socket, index: i32, Mac(address): Mac) -> io::Result<()> {
         SockAddr::new(storage, size_of::<libc::sockaddr_ll>() as u32)
     };
     socket.bind(&local)?;
-    let mut group = libc::packet_mreq {
-        mr_ifindex: index,
-        mr_type: libc::PACKET_MR_MULTICAST as u16,
-        mr_alen: 6,
-        mr_address: [0; 8],
-    };
-    group.mr_address[..6].copy_from_slice(&address);
-    let (option, length) = ((&raw const group).cast(), size_of_val(&group) as u32);
-    // SAFETY: the option points at a `packet_mreq` of the length given.
-    let code =
-        unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_PACKET, libc::PACKET_ADD_MEMBERSHIP, option, length) };
-    Ok(nix::Error::result(code).map(drop)?)
+    for address in [LLDP, FLOODED] {
+        let mut group = libc::packet_mreq {
+            mr_ifindex: index,
+            mr_type: libc::PACKET_MR_MULTICAST as u16,
+            mr_alen: 6,
+            mr_address: [0; 8],
+        };
+        group.mr_address[..6].copy_from_slice(&address);
+        let (option, length) = ((&raw const group).cast(), size_of_val(&group) as u32);
+        // SAFETY: the option points at a `packet_mreq` of the length given.
+        let code = unsafe {
+            libc::setsockopt(socket.as_raw_fd(), libc::SOL_PACKET, libc::PACKET_ADD_MEMBERSHIP, option, length)
+        };
+        nix::Error::result(code)?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -148,7 +152,7 @@ mod tests {
 
     #[test]
     fn a_beacon_names_its_sender_only_to_the_run_that_sent_it() {
-        let from = PortRef { node: 127, side: Side::East, rail: Rail(1) };
+        let from = PortRef { node: 127, index: 15 };
         let frame = encode(Mac(LLDP), Mac([2; 6]), 42, from, 199);
         assert_eq!(decode(&frame, 42), Some((from, 199)));
         assert_eq!(decode(&frame, 43), None);

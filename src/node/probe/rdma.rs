@@ -14,9 +14,9 @@ use super::limit::Limit;
 use super::proof::{compare, pattern};
 use super::verbs::{AddressVector, Done, Operation, QueuePair};
 use super::{cpu, sampler};
-use crate::analysis::bench::Verb;
 use crate::node::host::rdma;
 use crate::plan::probe::spec::{Completion, Endpoint, Measured, PROOF_BYTES, ProbeFailure, Spec, Verbs, Work};
+use crate::plan::probe::subject::Verb;
 
 const PAGE: usize = 4096;
 const RECEIVES_POSTED: usize = 8;

@@ -1,25 +1,36 @@
 //! The cables that a topology describes, as a list to tick off and as a Graphviz drawing.
 
-use crate::fabric::PortRef;
 use crate::fabric::topology::{Layout, Topology};
-use crate::plan::geometry;
+use crate::fabric::{Cable, Medium, PortRef, Rail};
 use crate::text::printable;
 
-/// Each cable's two ends, the second `None` at a switch. A port's rails are one plug.
-fn cables(topology: &Topology) -> impl Iterator<Item = (PortRef, Option<PortRef>)> {
-    geometry::cables(topology).into_iter().filter(|from| from.rail.0 == 0).map(|from| (from, topology.peer(from)))
+/// `east (eth0, eth2)`, or in a mesh the port alone. A port's rails are one plug.
+fn plug(topology: &Topology, at: PortRef) -> String {
+    let name = &topology.port(at).name;
+    let rails = topology.ports_of(at.node).filter(|(_, port)| port.name == *name);
+    let devices: Vec<String> = rails.map(|(_, port)| port.device.to_string()).collect();
+    printable(&if topology.layout == Layout::Mesh { name.clone() } else { format!("{name} ({})", devices.join(", ")) })
 }
 
-/// `east (eth0, eth2)`.
-fn plug(topology: &Topology, place: PortRef) -> String {
-    let rails = topology.ports_of(place.node).filter(|(other, _)| other.side == place.side);
-    let devices: Vec<String> = rails.map(|(_, port)| printable(&port.device.to_string())).collect();
-    format!("{} ({})", place.side, devices.join(", "))
+/// The number of the switch that a port is on, counted from 1, if the rail has several.
+fn switch_number(topology: &Topology, port: PortRef) -> Option<usize> {
+    let switches = || {
+        topology.fabric.segments().iter().filter(|segment| segment.medium == Medium::Switch && segment.rail == Rail(0))
+    };
+    switches().nth(1)?;
+    Some(switches().position(|switch| switch.ports.contains(&port))? + 1)
 }
 
 pub fn list(topology: &Topology) -> String {
     let end = |place: PortRef| format!("{} {}", printable(&topology.nodes[place.node].name), plug(topology, place));
-    let rows = Vec::from_iter(cables(topology).map(|(from, to)| (end(from), to.map_or("the switch".into(), end))));
+    let switch = |from| switch_number(topology, from).map_or("the switch".into(), |number| format!("switch {number}"));
+    let rows = Vec::from_iter(
+        topology
+            .fabric
+            .first_rail()
+            .iter()
+            .map(|cable| (end(cable.from), cable.to.map_or_else(|| switch(cable.from), end))),
+    );
     let width = rows.iter().map(|(from, _)| from.chars().count()).max().unwrap_or(0);
     let mut text = format!("Cables for {}\n\n", super::title(topology));
     for (n, (from, to)) in rows.iter().enumerate() {
@@ -33,18 +44,21 @@ pub fn list(topology: &Topology) -> String {
 
 pub fn dot(topology: &Topology) -> String {
     let escaped = |text: &str| printable(text).replace('\\', r"\\").replace('"', "\\\"");
-    let engine = if topology.layout == Layout::Ring { "circo" } else { "dot" };
+    let engine = if topology.fabric.has_loop() { "circo" } else { "dot" };
     let title = escaped(&super::title(topology));
     let mut text = format!("graph fabric {{\n  label=\"{title}\"\n  layout={engine}\n  node [shape=box]\n");
     // Nodes go by position, so that none can be mistaken for the switch.
     for (n, node) in topology.nodes.iter().enumerate() {
         text += &format!("  node{n} [label=\"{}\\n{}\"]\n", escaped(&node.name), node.address);
     }
-    for (from, to) in cables(topology) {
+    for &Cable { from, to } in topology.fabric.first_rail() {
         let label = |place| escaped(&plug(topology, place));
         let (far, head) = match to {
             Some(to) => (format!("node{}", to.node), format!(", headlabel=\"{}\"", label(to))),
-            None => ("switch".into(), String::new()),
+            None => (
+                switch_number(topology, from).map_or("switch".into(), |number| format!("switch{number}")),
+                String::new(),
+            ),
         };
         text += &format!("  node{} -- {far} [fontsize=9, taillabel=\"{}\"{head}]\n", from.node, label(from));
     }

@@ -16,9 +16,9 @@ mod tcp;
 #[cfg(test)]
 mod tests;
 
-use crate::analysis::run::{Run, Transport, Verdict};
+use crate::analysis::run::{Run, Verdict};
 use crate::error::{Error, Result};
-use crate::fabric::topology::{Layout, Topology};
+use crate::fabric::topology::{Layout, Topology, Transport};
 use crate::text::printable;
 use proof::Proof;
 

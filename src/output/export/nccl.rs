@@ -6,9 +6,8 @@ use super::proof::Proof;
 use super::rdma::{self, Device};
 use super::script::{self, Setting};
 use super::tcp::Tcp;
-use crate::analysis::run::Transport;
 use crate::error::Result;
-use crate::fabric::topology::{RoceVersion, Topology, Trust};
+use crate::fabric::topology::{RoceVersion, Topology, Transport, Trust};
 use crate::plan::roce::Profile;
 
 pub fn environment(proof: &Proof) -> Result<String> {
@@ -81,12 +80,12 @@ fn over_rdma(topology: &Topology, devices: &[Device]) -> Vec<Setting> {
 fn between_neighbours<'a>(proof: &Proof<'a>) -> Option<(Vec<Device<'a>>, u8)> {
     let topology = proof.topology;
     let rails = Vec::from_iter(topology.rails().filter(|&rail| proof.facing_gap(Transport::Rdma, rail, 1).is_none()));
-    let ports = Vec::from_iter(topology.ports().filter(|(place, _)| rails.contains(&place.rail)));
+    let ports = Vec::from_iter(topology.ports().filter(|(_, port)| rails.contains(&port.rail)));
     let separates = |prefix: &u8| {
         ports.iter().all(|(place, port)| {
             let network = Ipv4Net::new_assert(port.address.addr(), *prefix);
             let others = ports.iter().filter(|(other, port)| other != place && network.contains(&port.address.addr()));
-            topology.peer(*place).is_some_and(|peer| others.map(|(other, _)| *other).eq([peer]))
+            topology.fabric.peer(*place).is_some_and(|peer| others.map(|(other, _)| *other).eq([peer]))
         })
     };
     let prefix = ports.iter().map(|(_, port)| port.address.prefix_len()).max().filter(separates)?;

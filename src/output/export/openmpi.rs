@@ -46,7 +46,10 @@ fn over_tcp(proof: &Proof, tcp: &Tcp, note: Option<String>) -> Result<String> {
         ];
     } else {
         notes.push("Open MPI's own TCP would take same-port paths, which are not proven. So this needs UCX.".into());
-        let both = |&port: &PortRef| Ok(format!("{},{}", proof.netdev(port.sibling())?, proof.netdev(port)?));
+        let both = |&port: &PortRef| {
+            let names = proof.topology.fabric.siblings(port).chain([port]).map(|port| proof.netdev(port));
+            Ok(names.collect::<Result<Vec<_>>>()?.join(","))
+        };
         let ports: Vec<String> = tcp.ports.iter().map(both).collect::<Result<_>>()?;
         settings = ucx_layer();
         settings.extend([
@@ -98,7 +101,7 @@ fn control_ports(proof: &Proof, tcp: &Tcp) -> Result<String> {
         node.facts.links.iter().any(|link| list.contains(&link.name) && !is_fabric(&link.name))
     });
     if clashes {
-        let ports = tcp.ports.iter().filter_map(|&place| proof.topology.port(place));
+        let ports = tcp.ports.iter().map(|&port| proof.topology.port(port));
         list = ports.map(|port| port.address.trunc().to_string()).collect();
     }
     Ok(Vec::from_iter(list).join(","))

@@ -1,13 +1,13 @@
 //! What a run proved. A path that failed, was not checked or is absent proves nothing.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use crate::analysis::run::{Run, Transport};
+use crate::analysis::run::Run;
 use crate::error::{Error, Exit, Result};
-use crate::fabric::topology::{Layout, Topology};
-use crate::fabric::{Hops, PortRef, Rail, Side};
+use crate::fabric::topology::{Topology, Transport};
+use crate::fabric::{Hops, PortRef, Rail, ring};
 use crate::plan::facts::PortFacts;
-use crate::plan::geometry;
+use crate::plan::probe::coverage;
 
 pub struct Proof<'a> {
     pub run: &'a Run,
@@ -18,8 +18,8 @@ pub struct Proof<'a> {
 impl<'a> Proof<'a> {
     pub fn of(run: &'a Run) -> Self {
         let mut passed = HashMap::new();
-        for (path, ends) in run.evidence.paths.iter().filter_map(|path| Some((path, run.evidence.ends(path)?))) {
-            *passed.entry((path.transport, ends)).or_insert(true) &= path.outcome.passed();
+        for path in &run.evidence.paths {
+            *passed.entry((path.transport, [path.from, path.to])).or_insert(true) &= path.outcome.passed();
         }
         Self { run, topology: &run.evidence.topology, passed }
     }
@@ -30,22 +30,20 @@ impl<'a> Proof<'a> {
 
     /// One port on each node, in cable order, through which every node reached every other.
     pub fn one_port(&self, transport: Transport, rail: Rail) -> Option<Vec<PortRef>> {
-        let count = self.topology.nodes.len();
-        let choices = match self.topology.layout {
-            Layout::Switch => vec![vec![Side::Uplink; count]],
-            _ if count == 2 => vec![vec![Side::East, Side::West], vec![Side::West, Side::East]],
-            _ => vec![vec![Side::East; count], vec![Side::West; count]],
-        };
-        let places = |sides: Vec<Side>| sides.into_iter().enumerate().map(|(node, side)| PortRef { node, side, rail });
-        choices.into_iter().map(|sides| places(sides).collect::<Vec<_>>()).find(|ports| {
+        let segments = self.topology.fabric.segments().iter();
+        let shared =
+            segments.filter(|segment| segment.rail == rail && segment.ports.len() == self.topology.nodes.len());
+        let in_order = shared.map(|segment| Vec::from_iter(BTreeSet::from_iter(segment.ports.iter().copied())));
+        let sides = ring::sides(self.topology, rail).filter(|[east, _]| east.len() > 2);
+        in_order.chain(sides.into_iter().flatten()).find(|ports| {
             ports.iter().all(|&from| ports.iter().all(|&to| from == to || self.crossed(transport, from, to)))
         })
     }
 
     /// The ends of a facing path of at most `hops` that is not proven, if there is one.
     pub fn facing_gap(&self, transport: Transport, rail: Rail, hops: Hops) -> Option<[String; 2]> {
-        let ports = self.topology.ports().map(|(place, _)| place).filter(|place| place.rail == rail);
-        let mut ways = ports.flat_map(|from| geometry::facing_ways(self.topology, from));
+        let ports = self.topology.fabric.ports().filter(|port| self.topology.fabric.rail(*port) == rail);
+        let mut ways = ports.flat_map(|from| coverage::facing(self.topology, from));
         let gap = ways.find(|way| way.hops <= hops && !self.crossed(transport, way.from, way.to))?;
         Some([gap.from, gap.to].map(|place| self.topology.label(place)))
     }
@@ -55,7 +53,7 @@ impl<'a> Proof<'a> {
         // A pair's routes are the same both ways, so one connection proves it.
         let mut joined = HashMap::new();
         for path in &self.run.evidence.node_paths {
-            let (a, b) = (path.from.as_str(), path.to.as_str());
+            let [a, b] = [path.from, path.to].map(|node| self.topology.nodes[node].name.as_str());
             *joined.entry((a.min(b), a.max(b))).or_insert(true) &= path.outcome.passed();
         }
         let nodes = &self.topology.nodes;

@@ -2,8 +2,7 @@
 
 use super::proof::Proof;
 use super::script::Setting;
-use crate::analysis::run::Transport;
-use crate::fabric::topology::{Layout, RoceMode, Transit, Trust};
+use crate::fabric::topology::{Layout, RoceMode, Transit, Transport, Trust};
 use crate::fabric::{PortRef, Rail};
 use crate::plan::facts::RdmaPort;
 use crate::plan::roce::Profile;
@@ -43,7 +42,7 @@ pub fn why_not(proof: &Proof) -> String {
         _ if topology.roce.mode == RoceMode::Off => "the topology turns RoCE off",
         _ if proof.run.evidence.sampled => "only a sample of the paths was probed",
         _ if topology.nodes.len() == 2 => "RDMA did not pass between the two nodes",
-        (Layout::Switch, _) => "RDMA did not pass between every pair of nodes",
+        (Layout::Switch | Layout::Mesh, _) => "RDMA did not pass between every pair of nodes",
         (Layout::Chain, _) | (_, Some(Transit::Routed)) => "here each port reaches only the ports that face it",
         _ => "the same-port paths, east to east or west to west, did not all pass",
     };

@@ -1,32 +1,49 @@
 //! The settings that a switch needs to match the nodes, in no vendor's syntax.
 
 use crate::error::{Error, Result};
-use crate::fabric::topology::{Layout, RoceMode, RoceVersion, Topology, Trust};
+use crate::fabric::topology::{Layout, Port, RoceVersion, Topology, Trust};
+use crate::fabric::{Medium, Rail, Segment};
 use crate::plan::roce::Profile;
+use crate::text::printable;
 
 /// The Ethernet header, a VLAN tag and the checksum, which some switches count in their MTU.
 const FRAME_OVERHEAD: u32 = 22;
 
 pub fn checklist(topology: &Topology) -> Result<String> {
-    if topology.layout != Layout::Switch {
-        let layout = topology.layout;
-        return Err(Error::bad_input(format!("a {layout} has no switch. `hopring export cabling` lists its cables.")));
+    let switches =
+        topology.fabric.segments().iter().filter(|segment| segment.medium == Medium::Switch && segment.rail == Rail(0));
+    let lists: String = switches.map(|switch| of_switch(topology, switch)).collect();
+    if lists.is_empty() {
+        let layout =
+            if topology.layout == Layout::Mesh { "this mesh".into() } else { format!("a {}", topology.layout) };
+        return Err(Error::bad_input(format!("{layout} has no switch. `hopring export cabling` lists its cables.")));
     }
-    let (mtu, frame) = (topology.mtu, topology.mtu + FRAME_OVERHEAD);
+    Ok(format!("Switch checklist for {}{lists}", super::title(topology)))
+}
+
+fn of_switch(topology: &Topology, switch: &Segment) -> String {
+    let Port { mtu, rdma, .. } = *topology.port(switch.ports[0]);
+    let frame = mtu + FRAME_OVERHEAD;
     let mut items = vec![
         format!("MTU {mtu} or more ({frame} if the switch counts whole frames). With less, only large messages fail."),
         "Edge ports (portfast). Spanning tree would block a port for many seconds whenever its link bounces.".into(),
         "One untagged VLAN for each rail, and no link aggregation. The nodes expect one network to a rail.".into(),
     ];
-    if let Some(mbps) = topology.expect.speed_mbps {
+    if let Some(mbps) = topology.expect.speed_mbps
+        && !switch.tcp_only
+    {
         items.push(format!("Speed {} Gb/s, which the topology expects.", f64::from(mbps) / 1000.0));
     }
-    if topology.roce.mode != RoceMode::Off {
+    if rdma {
         items.extend(roce(&Profile::of(topology)));
     }
     let options = textwrap::Options::new(100).initial_indent("[ ] ").subsequent_indent("    ");
     let items: String = items.iter().map(|item| textwrap::fill(item, &options) + "\n").collect();
-    Ok(format!("Switch checklist for {}\nOn every port that leads to a node:\n\n{items}", super::title(topology)))
+    let ports = match topology.layout {
+        Layout::Mesh => printable(&Vec::from_iter(switch.ports.iter().map(|port| topology.label(*port))).join(", ")),
+        _ => "a node".into(),
+    };
+    format!("\n{}\n\n{items}", textwrap::fill(&format!("On every port that leads to {ports}:"), 100))
 }
 
 fn roce(profile: &Profile) -> Vec<String> {

@@ -4,10 +4,9 @@
 //! The first address of `lo` is 127.0.0.1, so they cannot use node addresses and must use the ports'.
 
 use super::proof::Proof;
-use crate::analysis::run::Transport;
 use crate::error::{Error, Result};
-use crate::fabric::topology::Layout;
-use crate::fabric::{Hops, PortRef, Rail, Side};
+use crate::fabric::topology::{Layout, Transport};
+use crate::fabric::{Hops, PortRef, Rail, ring};
 
 pub struct Tcp {
     /// For each node, a port whose address every other node can reach.
@@ -27,6 +26,14 @@ impl Tcp {
                  reached from one side only. Close the ring, or run the job over the management network.",
             ));
         }
+        if topology.layout == Layout::Mesh
+            && !topology.fabric.segments().iter().any(|segment| segment.ports.len() == count)
+        {
+            return Err(Error::bad_input(
+                "MPI and NCCL need one port on each node that is proven from all the others, and no switch of this mesh \
+                 joins all nodes. `hopring export hosts` gives the node addresses, which carry TCP between them all.",
+            ));
+        }
         let one_port = proof.one_port(Transport::Tcp, rail);
         let gap = proof.facing_gap(Transport::Tcp, rail, Hops::MAX);
         match (one_port, gap) {
@@ -34,7 +41,8 @@ impl Tcp {
             (_, Some([from, to])) => Err(proof.unproven(&format!("TCP from {from} to {to}"))),
             // When routed, both directions go by the proven facing routes to an east address, whatever their source.
             (_, None) => {
-                let ports = (0..count).map(|node| PortRef { node, side: Side::East, rail }).collect();
+                let [ports, _] =
+                    ring::sides(topology, rail).ok_or_else(|| proof.unproven("TCP through one port of each node"))?;
                 Ok(Self { ports, may_bind: !topology.is_bridged() })
             }
         }

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{has_rails, shown_hops};
-use crate::analysis::bench::{Bench, Measurement, Metric, Round, Verb};
+use crate::analysis::bench::{Bench, Measurement, Round};
 use crate::analysis::run::Run;
 use crate::analysis::stats::mean;
 use crate::fabric::{Hops, Rail};
 use crate::output::chart::{Chart, Curve, Quantity, Stroke};
 use crate::output::page::{Block, Section};
 use crate::output::table::{Cell, Table};
+use crate::plan::probe::subject::{Metric, Verb};
 
 /// More curves than this cannot be told apart.
 const MOST_CURVES: usize = 6;

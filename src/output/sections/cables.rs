@@ -1,10 +1,11 @@
 //! Each rail's cables, with their states and latencies.
 
 use super::rail_suffix;
-use crate::analysis::run::{CableState, Run};
-use crate::fabric::Rail;
-use crate::fabric::topology::Layout;
-use crate::output::page::{Block, Diagram, Section, Wire};
+use crate::analysis::run::{CableRecord, CableState, Run};
+use crate::fabric::topology::{Layout, Transport};
+use crate::fabric::{Cable, Medium, PortRef, Rail, Segment};
+use crate::output::diagram::{Diagram, FarEnd, Plug, Wire};
+use crate::output::page::{Block, Section};
 use crate::output::style::Tone;
 use crate::output::table::Cell;
 
@@ -13,7 +14,11 @@ pub fn sections(run: &Run) -> Vec<Section> {
     let transport = topology.transport();
     let reading = match topology.layout {
         Layout::Switch => "through the switch",
-        _ => "each node's east to the next one's west",
+        Layout::Mesh if transport == Transport::Rdma && topology.ports().any(|(_, port)| !port.rdma) => {
+            "TCP where RoCE is off"
+        }
+        Layout::Mesh => "as the file lists them",
+        Layout::Ring | Layout::Chain => "each node's east to the next one's west",
     };
     let section = |rail| {
         let title = format!("Cables{} ({transport} latency; {reading})", rail_suffix(run, rail));
@@ -24,16 +29,32 @@ pub fn sections(run: &Run) -> Vec<Section> {
 
 fn fabric(run: &Run, rail: Rail) -> Diagram {
     let topology = &run.evidence.topology;
-    let nodes: Vec<String> = topology.nodes.iter().map(|node| node.name.clone()).collect();
-    let wire = |node: &String| {
-        let cable = run.cables.iter().find(|cable| cable.rail == rail && cable.from == *node);
-        Wire {
-            state: state(cable.map_or(CableState::NotChecked, |cable| cable.state)),
-            latency: cable.and_then(|cable| cable.latency_us).map(Cell::micros),
-        }
+    let fabric = &topology.fabric;
+    let switches: Vec<&Segment> =
+        fabric.segments().iter().filter(|segment| segment.medium == Medium::Switch && segment.rail == rail).collect();
+    let plug = |at: PortRef| Plug {
+        node: at.node,
+        port: (topology.layout == Layout::Mesh).then(|| topology.port(at).name.clone()),
     };
-    let count = nodes.len() - usize::from(topology.layout == Layout::Chain);
-    Diagram { layout: topology.layout, cables: nodes.iter().take(count).map(wire).collect(), nodes }
+    let wire = |(cable, record): (&Cable, &CableRecord)| {
+        let switch = || switches.iter().position(|switch| switch.ports.contains(&cable.from)).map(FarEnd::Switch);
+        let to = cable.to.map(|to| FarEnd::Node(plug(to))).or_else(switch)?;
+        Some(Wire {
+            from: plug(cable.from),
+            to,
+            state: state(record.state),
+            latency: record.latency_us.map(Cell::micros),
+        })
+    };
+    let cables = fabric.cables().iter().zip(&run.cables).filter(|(cable, _)| fabric.rail(cable.from) == rail);
+    Diagram {
+        layout: topology.layout,
+        nodes: topology.nodes.iter().map(|node| node.name.clone()).collect(),
+        switches: (1..=switches.len())
+            .map(|number| if switches.len() == 1 { "switch".into() } else { format!("switch {number}") })
+            .collect(),
+        cables: cables.filter_map(wire).collect(),
+    }
 }
 
 pub fn state(state: CableState) -> Cell {

@@ -24,9 +24,9 @@ pub fn section(findings: &[Finding], with_rails: bool) -> Section {
 /// `mtu-mismatch at n2 east, towards n3`.
 pub fn heading(finding: &Finding, with_rails: bool) -> String {
     let parts = [
-        Some(finding.code.clone()),
+        Some(finding.code.to_string()),
         finding.node.as_ref().map(|node| format!(" at {node}")),
-        finding.side.map(|side| format!(" {side}")),
+        finding.side.as_ref().map(|side| format!(" {side}")),
         finding.rail.filter(|_| with_rails).map(|rail| format!(" rail {rail}")),
         finding.peer.as_ref().map(|peer| format!(", towards {peer}")),
     ];

@@ -65,7 +65,7 @@ fn line(run: &Run, fit: &Fit) -> String {
 fn chart(run: &Run, fit: &Fit) -> Option<Chart> {
     let (base, per_hop, longest) = (fit.base_us?, fit.per_hop_us?, fit.by_hops.last()?.hops as f64);
     let own = run.evidence.paths.iter().filter(|path| (path.transport, path.rail) == (fit.transport, fit.rail));
-    let passed = own.filter(|path| path.is_facing() && path.outcome.passed());
+    let passed = own.filter(|path| path.facing && path.outcome.passed());
     let dots = passed.filter_map(|path| Some((path.hops as f64, path.latency_us.as_ref()?.p50)));
     Some(Chart {
         title: format!("{}: median latency by hops", name(run, fit)),

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, HashMap};
 use super::rail_suffix;
 use crate::analysis::run::{PathRecord, Run, Status};
 use crate::analysis::stats::median;
-use crate::fabric::Side;
+use crate::fabric::ring;
 use crate::fabric::topology::Layout;
 use crate::output::page::{Block, Entry, Mark, Matrix, Section};
 
 pub fn sections(run: &Run) -> Vec<Section> {
     let mut groups = BTreeMap::<_, Vec<&PathRecord>>::new();
-    for path in run.evidence.paths.iter().filter(|path| path.is_facing()) {
+    for path in run.evidence.paths.iter().filter(|path| path.facing) {
         groups.entry((path.transport, path.rail)).or_default().push(path);
     }
     let reading = if run.evidence.topology.layout == Layout::Ring { "; from the row, going east" } else { "" };
@@ -29,18 +29,21 @@ fn matrix(run: &Run, paths: &[&PathRecord]) -> Matrix {
     let topology = &run.evidence.topology;
     let mut by_pair = HashMap::<_, Vec<&PathRecord>>::new();
     for path in paths {
-        let reversed = topology.layout == Layout::Ring && path.from_side == Side::West;
-        by_pair.entry(if reversed { (&path.to, &path.from) } else { (&path.from, &path.to) }).or_default().push(path);
+        let reversed = ring::is_westward(topology, path.from);
+        by_pair
+            .entry(if reversed { (path.to.node, path.from.node) } else { (path.from.node, path.to.node) })
+            .or_default()
+            .push(path);
     }
     let nodes: Vec<String> = topology.nodes.iter().map(|node| node.name.clone()).collect();
-    let entry = |from: &String, to: &String| {
+    let entry = |from: usize, to: usize| {
         let paths = by_pair.get(&(from, to)).map_or(&[][..], Vec::as_slice);
         let none = if from == to { Mark::SameNode } else { Mark::NotProbed };
         let mark = paths.iter().map(|path| mark(path)).max().unwrap_or(none);
         let latencies = paths.iter().filter_map(|path| Some(path.latency_us.as_ref()?.p50));
         Entry { mark, latency_us: median(latencies).filter(|_| mark == Mark::Pass) }
     };
-    let entries = nodes.iter().map(|from| nodes.iter().map(|to| entry(from, to)).collect()).collect();
+    let entries = (0..nodes.len()).map(|from| (0..nodes.len()).map(|to| entry(from, to)).collect()).collect();
     Matrix { nodes, entries }
 }
 

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 
 use super::grouped;
-use crate::analysis::run::{Outcome, PathRecord, Run, Status, Transport};
+use crate::analysis::run::{Outcome, PathRecord, Run, Status};
+use crate::fabric::topology::Transport;
 use crate::output::page::{Block, Section};
 use crate::output::style::Tone;
 use crate::units::count;
@@ -16,7 +17,7 @@ pub fn section(run: &Run) -> Section {
     let mut blocks = unpassed(&evidence.paths);
 
     let same_port = |transport| {
-        let paths = evidence.paths.iter().filter(|path| !path.is_facing() && path.transport == transport);
+        let paths = evidence.paths.iter().filter(|path| !path.facing && path.transport == transport);
         Some(format!("{transport} {}", tally(paths.map(|path| &path.outcome))?))
     };
     let tallies: Vec<String> = [Transport::Rdma, Transport::Tcp].into_iter().filter_map(same_port).collect();
@@ -36,7 +37,7 @@ pub fn section(run: &Run) -> Section {
 
 /// The facing paths that did not pass, by kind, the gravest first.
 fn unpassed(paths: &[PathRecord]) -> Vec<Block> {
-    let unpassed = paths.iter().filter(|path| path.is_facing() && !path.outcome.passed());
+    let unpassed = paths.iter().filter(|path| path.facing && !path.outcome.passed());
     let kind = |path: &PathRecord| (!path.required, path.outcome.status == Status::NotChecked, path.transport);
     let mut kinds = grouped(unpassed.map(|path| (kind(path), &path.outcome)));
     kinds.sort_by_key(|(kind, _)| *kind);

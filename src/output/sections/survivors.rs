@@ -1,10 +1,8 @@
-//! The RDMA paths that still work on a degraded ring.
-
-use std::collections::HashSet;
+//! The RDMA paths that still work on a degraded fabric.
 
 use super::{grouped, rail_suffix};
-use crate::analysis::run::{Run, Transport, Verdict};
-use crate::fabric::topology::RoceMode;
+use crate::analysis::run::{Run, Verdict};
+use crate::fabric::topology::{RoceMode, Transport};
 use crate::output::page::{Block, Section};
 use crate::output::style::Tone;
 
@@ -13,17 +11,17 @@ pub fn section(run: &Run) -> Section {
     if run.verdict != Verdict::Degraded || topology.roce.mode == RoceMode::Off {
         return Section::new(title, Vec::new());
     }
-    let rdma = run.evidence.paths.iter().filter(|path| path.transport == Transport::Rdma && path.is_facing());
+    let rdma = run.evidence.paths.iter().filter(|path| path.transport == Transport::Rdma && path.facing);
     let mut working: Vec<_> = rdma.filter(|path| path.outcome.passed()).collect();
-    working.sort_by_key(|path| (path.rail, topology.position(&path.from), path.from_side));
+    working.sort_by_key(|path| (path.rail, path.from));
     let mut blocks = Vec::new();
-    for ((from, side, rail), ends) in
-        grouped(working.iter().map(|path| ((&path.from, path.from_side, path.rail), &path.to)))
-    {
-        let ends: HashSet<&String> = ends.into_iter().collect();
-        let names: Vec<_> = topology.nodes.iter().map(|node| ends.get(&node.name).map(|name| name.as_str())).collect();
-        let label = format!("{from} {side}{}", rail_suffix(run, rail));
-        blocks.push(Block::item(Tone::Plain, label, format!("reaches the {} of {}", side.facing(), spans(&names))));
+    let ports = working.iter().map(|path| ((path.from, path.rail, &topology.port(path.to).name), path.to.node));
+    for ((from, rail, far_side), ends) in grouped(ports) {
+        let nodes = topology.nodes.iter().enumerate();
+        let names: Vec<_> =
+            nodes.map(|(position, node)| ends.contains(&position).then_some(node.name.as_str())).collect();
+        let label = format!("{}{}", topology.short_label(from), rail_suffix(run, rail));
+        blocks.push(Block::item(Tone::Plain, label, format!("reaches the {far_side} of {}", spans(&names))));
     }
     if blocks.is_empty() {
         blocks.push(Block::Text(Tone::Bad, "None.".into()));

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::run::{Latency, Run, Transport};
+use crate::analysis::run::{Latency, Run};
+use crate::fabric::topology::Transport;
 use crate::output::chart::{Axis, Chart, Curve, Quantity, Stroke};
 use crate::output::page::{Block, Section};
 
@@ -14,7 +15,7 @@ pub fn section(run: &Run) -> Section {
 
 fn chart(run: &Run, transport: Transport) -> Option<Chart> {
     let mut by_hops = BTreeMap::<_, Vec<&Latency>>::new();
-    for path in run.evidence.paths.iter().filter(|path| path.transport == transport && path.is_facing()) {
+    for path in run.evidence.paths.iter().filter(|path| path.transport == transport && path.facing) {
         if let Some(latency) = path.latency_us.as_ref().filter(|_| path.outcome.passed()) {
             by_hops.entry(path.hops).or_default().push(latency);
         }

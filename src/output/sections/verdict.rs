@@ -1,7 +1,9 @@
 //! The verdict, and the counts that it rests on.
 
 use crate::analysis::finding::Severity;
-use crate::analysis::run::{Run, Status, Transport, Verdict};
+use crate::analysis::outage;
+use crate::analysis::run::{Run, Status, Verdict};
+use crate::fabric::topology::Transport;
 use crate::output::style::Tone;
 use crate::output::table::Cell;
 use crate::units::count;
@@ -9,7 +11,7 @@ use crate::units::count;
 pub fn conclusion(run: &Run) -> (Cell, String) {
     let (label, mut parts) = match run.verdict {
         Verdict::Pass => (Cell::new(Tone::Good, "PASS:"), Vec::new()),
-        Verdict::Degraded => (Cell::new(Tone::Warning, "DEGRADED:"), vec!["one cable is dead".into()]),
+        Verdict::Degraded => (Cell::new(Tone::Warning, "DEGRADED:"), vec![dead_cables(run)]),
         Verdict::Fail => (Cell::new(Tone::Bad, "FAIL:"), Vec::new()),
     };
     for (severity, noun) in [(Severity::Error, "error"), (Severity::Warning, "warning")] {
@@ -32,4 +34,11 @@ pub fn conclusion(run: &Run) -> (Cell, String) {
     parts.extend(run.evidence.sampled.then(|| "longer paths were sampled".into()));
     parts.extend((!run.hops_verified).then(|| "hop counts are not verified".into()));
     (label, parts.join("; ") + ".")
+}
+
+fn dead_cables(run: &Run) -> String {
+    match outage::survived(run).map_or(1, |outage| outage.cables.len()) {
+        1 => "one cable is dead".into(),
+        several => format!("{several} cables are dead"),
+    }
 }

@@ -1,10 +1,14 @@
-//! Draws a ring, a chain or a switch with its cables.
+//! Draws a fabric with its cables.
 
 use super::ROOM;
 use super::text::{short, width};
 use crate::fabric::topology::Layout;
-use crate::output::page::{Diagram, Wire};
+use crate::output::diagram::{Diagram, FarEnd, Plug, Wire};
 use crate::output::style::Tone;
+use crate::units::shortened;
+
+/// Two of these and a cable fit on a line.
+const WIDEST_PLUG: usize = 34;
 
 /// Painted text, with the columns that it takes.
 #[derive(Default)]
@@ -22,7 +26,9 @@ impl Strip {
 
 pub fn lines(fabric: &Diagram) -> Vec<String> {
     match fabric.layout {
-        Layout::Switch => star(fabric),
+        Layout::Switch | Layout::Mesh => {
+            pairs(fabric).chain((0..fabric.switches.len()).flat_map(|switch| star(fabric, switch))).collect()
+        }
         Layout::Chain => rows(fabric, ROOM).into_iter().map(|row| row.text).collect(),
         Layout::Ring => ring(fabric),
     }
@@ -57,18 +63,41 @@ fn rows(fabric: &Diagram, room: usize) -> Vec<Strip> {
     rows
 }
 
-fn star(fabric: &Diagram) -> Vec<String> {
-    let widest = fabric.cables.iter().map(|cable| width(&drawn(cable))).max().unwrap_or(0);
-    let line = |(index, (node, cable)): (usize, (&String, &Wire))| {
+/// A line for each cable between two nodes.
+fn pairs(fabric: &Diagram) -> impl Iterator<Item = String> {
+    let direct = || {
+        fabric.cables.iter().filter_map(|cable| if let FarEnd::Node(to) = &cable.to { Some((cable, to)) } else { None })
+    };
+    let margin = direct().map(|(cable, _)| width(&named(fabric, &cable.from))).max().unwrap_or(0);
+    let widest = direct().map(|(cable, _)| width(&drawn(cable))).max().unwrap_or(0);
+    direct().map(move |(cable, to)| {
+        let from = named(fabric, &cable.from);
+        let gap = " ".repeat(margin - width(&from));
+        let drawn = cable.state.tone.paint(&format!("{:─<widest$}", drawn(cable)));
+        format!("{}{gap} {drawn} {}", Tone::Strong.paint(&from), Tone::Strong.paint(&named(fabric, to)))
+    })
+}
+
+fn star(fabric: &Diagram, switch: usize) -> Vec<String> {
+    let name = &fabric.switches[switch];
+    let cables: Vec<&Wire> = fabric.cables.iter().filter(|cable| cable.to == FarEnd::Switch(switch)).collect();
+    let widest = cables.iter().map(|cable| width(&drawn(cable))).max().unwrap_or(0);
+    let line = |(index, cable): (usize, &&Wire)| {
         let trunk = match index {
-            0 => "switch ─┬",
-            _ if index + 1 == fabric.nodes.len() => "        ╰",
-            _ => "        ├",
+            0 => format!("{name} ─┬"),
+            _ => " ".repeat(name.len() + 2) + if index + 1 == cables.len() { "╰" } else { "├" },
         };
         let drawn = format!("{:─<widest$}", drawn(cable));
-        format!("{trunk}{} {}", cable.state.tone.paint(&drawn), Tone::Strong.paint(&short(node)))
+        format!("{trunk}{} {}", cable.state.tone.paint(&drawn), Tone::Strong.paint(&named(fabric, &cable.from)))
     };
-    fabric.nodes.iter().zip(&fabric.cables).enumerate().map(line).collect()
+    cables.iter().enumerate().map(line).collect()
+}
+
+fn named(fabric: &Diagram, plug: &Plug) -> String {
+    match plug.port {
+        Some(_) => shortened(&fabric.label(plug), WIDEST_PLUG),
+        None => short(&fabric.nodes[plug.node]),
+    }
 }
 
 fn drawn(cable: &Wire) -> String {

@@ -4,12 +4,13 @@ use insta::assert_snapshot;
 use unicode_width::UnicodeWidthStr;
 
 use crate::analysis::bench::Counters;
+use crate::analysis::code::Code;
 use crate::analysis::finding::Finding;
-use crate::analysis::run::{CableState, Outcome, Run, Transport, Verdict};
-use crate::fabric::Side;
+use crate::analysis::run::{CableState, Outcome, Run, Verdict};
+use crate::fabric::testing::{topology, torus, with_workstations};
+use crate::fabric::topology::Transport;
 use crate::plan::change::Change;
 use crate::plan::setting::{Item, Setting};
-use crate::plan::testing::topology;
 use crate::testing::{benched, degraded, healthy, hostile, routed, run};
 
 /// The report without colour, which must fit the terminal.
@@ -50,6 +51,17 @@ fn a_switch_without_roce_never_mentions_rdma() {
 }
 
 #[test]
+fn a_mesh_lists_its_cables_and_draws_its_switch() {
+    let mut run = healthy(with_workstations());
+    (run.cables[1].state, run.cables[1].latency_us, run.verdict) = (CableState::NoCarrier, None, Verdict::Degraded);
+    for path in run.evidence.paths.iter_mut().filter(|path| path.cables.contains(&1)) {
+        (path.outcome, path.latency_us) = (Outcome::fail("no reply"), None);
+    }
+    assert_snapshot!(plain(&run));
+    assert_eq!(plain(&healthy(torus(5))).matches("── up ").count(), 50);
+}
+
+#[test]
 fn sixty_four_nodes_stay_readable() {
     assert_snapshot!(plain(&run(64, "transit: tc")));
     assert!(plain(&degraded(128)).contains("NO CARRIER"));
@@ -70,7 +82,7 @@ fn eight_long_names_keep_their_latencies_at_any_scale() {
 fn one_unchecked_direction_keeps_a_pair_from_looking_passed() {
     let mut run = run(3, "transit: tc");
     let mut paths = run.evidence.paths.iter_mut();
-    let path = paths.find(|path| path.from_side == Side::West && path.transport == Transport::Rdma).unwrap();
+    let path = paths.find(|path| path.from.index == 0 && path.transport == Transport::Rdma).unwrap();
     (path.outcome, path.latency_us) = (Outcome::not_checked("n1 has no GID"), None);
     (run.verdict, run.hops_verified, run.cables[0].state) = (Verdict::Fail, false, CableState::Unverified);
     let missing = |port| Change::Add { to: Setting::new(&format!("eth{port}"), Item::Mtu(9000)) };
@@ -87,7 +99,10 @@ fn outside_text_cannot_act_on_the_terminal() {
 
 #[test]
 fn findings_alone_put_errors_first() {
-    let findings = [Finding::info("b", "Worth knowing.", ""), Finding::error("a", "Broken.", "Mend it.").on("n1")];
+    let findings = [
+        Finding::info(Code::Unknown("b".into()), "Worth knowing.", ""),
+        Finding::error(Code::Unknown("a".into()), "Broken.", "Mend it.").on("n1"),
+    ];
     let text = anstream::adapter::strip_str(&super::findings(&findings)).to_string();
     assert_eq!(text, "error: a at n1\n       Broken.\n       Fix: Mend it.\ninfo: b\n      Worth knowing.\n");
     assert_eq!(super::findings(&[]), "");
@@ -102,7 +117,7 @@ fn a_bench_shows_its_figures_and_what_went_wrong() {
     bench.job.as_mut().unwrap().runs.iter_mut().for_each(|run| run.rdma_packets = Some(0));
     let [before, after] = [[3, 7, 9], [5, 7, 0]]
         .map(|values| ["rx_crc_errors", "rx_dropped", "rx_pause"].map(String::from).into_iter().zip(values).collect());
-    bench.counters.push(Counters { node: "n2".into(), side: Side::East, rail: Default::default(), before, after });
+    bench.counters.push(Counters { node: "n2".into(), side: "east".into(), rail: Default::default(), before, after });
     let text = plain(&run);
     assert_snapshot!(text[text.find("Bench").unwrap()..]);
 }

@@ -80,9 +80,13 @@ pub fn transition(state: &NodeState, wanted: &Wanted, live: &Live) -> Transition
     let unchained = unchained(&old, wanted);
 
     let mut next = Transition::default();
-    let Wanted { persist, avoid, avoid_at, .. } = *wanted;
-    let mut fabric =
-        AppliedFabric { ports: wanted.ports.clone(), persist, avoid, avoid_at, ..AppliedFabric::default() };
+
+    let mut fabric = AppliedFabric {
+        ports: wanted.ports.clone(),
+        persist: wanted.persist,
+        avoided: wanted.avoided.clone(),
+        ..AppliedFabric::default()
+    };
     for setting in wanted.settings.iter().chain(&unchained) {
         let slot = setting.slot();
         let entry = held.remove(&slot);
@@ -146,7 +150,7 @@ fn amend(state: &NodeState, wanted: &Wanted, live: &Live) -> Transition {
     let mut next = Transition { state: state.clone(), ..Transition::default() };
     let amended: HashMap<String, &Setting> = wanted.settings.iter().map(|setting| (setting.slot(), setting)).collect();
     for fabric in next.state.fabrics.iter_mut().filter(|fabric| fabric.shares_a_port(&wanted.ports)) {
-        (fabric.avoid, fabric.avoid_at) = (wanted.avoid, wanted.avoid_at);
+        fabric.avoided.clone_from(&wanted.avoided);
         for entry in &mut fabric.entries {
             entry.setting = amended.get(&entry.setting.slot()).copied().unwrap_or(&entry.setting).clone();
         }

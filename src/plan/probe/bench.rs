@@ -1,12 +1,12 @@
 //! What one round of a bench measures. It uses only paths that were proven.
 
 use super::collectives::{self, Part};
+use super::coverage;
 use super::spec::{LATENCY_BYTES, MAX_BYTES};
-use crate::analysis::bench::{Metric, Pair, Subject, Verb};
-use crate::analysis::run::{Evidence, Transport};
-use crate::fabric::topology::{Layout, Topology};
-use crate::fabric::{PortRef, Rail, Side};
-use crate::plan::geometry::{self, Path};
+use super::subject::{Metric, Pair, Subject, Verb};
+
+use crate::fabric::topology::{Layout, Topology, Transport};
+use crate::fabric::{Path, Rail};
 
 const QUICK_SIZES: [usize; 6] = [1, 64, 4 << 10, 64 << 10, 1 << 20, MAX_BYTES];
 const STREAM_BYTES: usize = 1 << 20;
@@ -29,18 +29,14 @@ pub fn sizes(full: bool, most: usize) -> Vec<usize> {
     all.into_iter().filter(|size| *size < most).chain([most]).collect()
 }
 
-/// The way that a job would take between two nodes.
-pub fn best_way(topology: &Topology, from: usize, to: usize) -> Option<Path> {
-    geometry::node_way(topology, from, to, None)
-}
-
 struct Planner<'a> {
-    evidence: &'a Evidence,
     topology: &'a Topology,
+    is_proven: &'a dyn Fn(&Path, Transport) -> bool,
 }
 
-pub fn round(evidence: &Evidence, sizes: &[usize]) -> Vec<Experiment> {
-    let (planner, largest) = (Planner { evidence, topology: &evidence.topology }, sizes[sizes.len() - 1]);
+pub fn round(topology: &Topology, is_proven: &dyn Fn(&Path, Transport) -> bool, sizes: &[usize]) -> Vec<Experiment> {
+    let planner = Planner { topology, is_proven };
+    let largest = sizes[sizes.len() - 1];
     let mut all = Vec::new();
     for (small, bulk) in [(Verb::Send, Verb::Write), (Verb::Tcp, Verb::Tcp)] {
         all.extend(planner.latencies(small, sizes));
@@ -59,41 +55,46 @@ pub fn round(evidence: &Evidence, sizes: &[usize]) -> Vec<Experiment> {
 
 impl Planner<'_> {
     fn is_proven(&self, way: &Path, verb: Verb) -> bool {
-        // A sampled validation leaves most long ways out; a bench then finds out for itself.
-        let probed = self.evidence.paths.iter().filter(|path| path.transport == verb.transport());
-        let mut alike = probed.filter(|path| path.is_facing() && (path.hops > 1) == (way.hops > 1)).peekable();
-        let exact = alike.clone().find(|path| self.evidence.ends(path) == Some([way.from, way.to]));
-        exact.map_or_else(
-            || alike.peek().is_some() && alike.all(|path| path.outcome.passed()),
-            |path| path.outcome.passed(),
-        )
+        (self.is_proven)(way, verb.transport())
+    }
+
+    /// The path that a job would take between two nodes.
+    fn best(&self, from: usize, to: usize) -> Option<Path> {
+        self.topology.paths.between(from, to)
     }
 
     fn subject(&self, metric: Metric, verb: Verb, bytes: usize, way: &Path) -> Subject {
-        let [from, to] = [way.from, way.to].map(|end| self.topology.nodes[end.node].name.clone());
-        let best = best_way(self.topology, way.from.node, way.to.node).is_some_and(|best| best.hops == way.hops);
-        Subject { metric, verb, bytes, rail: way.from.rail, pair: Some(Pair { from, to, hops: way.hops, best }) }
+        let [from, to] = [way.from, way.to].map(|end| self.topology.node_name(end).to_owned());
+        let best = self.best(way.from.node, way.to.node).is_some_and(|best| best.hops == way.hops);
+        let from_side = (self.topology.layout == Layout::Mesh).then(|| self.topology.port(way.from).name.clone());
+        Subject { metric, verb, bytes, rail: way.rail, pair: Some(Pair { from, to, hops: way.hops, best, from_side }) }
     }
 
-    /// From the first node, one way for each hop count. On a switch, to the peers that a ring would reach that way.
+    /// One path for each hop count. On a switch, to the peers that a ring would reach that way.
     fn sweep_ways(&self, rail: Rail) -> Vec<Path> {
-        let (count, on_a_switch) = (self.topology.nodes.len(), self.topology.layout == Layout::Switch);
-        let from = PortRef { node: 0, side: if on_a_switch { Side::Uplink } else { Side::East }, rail };
-        let chosen = |peer: usize| (count <= 8 || peer.is_power_of_two()) && (!on_a_switch || peer <= count / 2);
-        geometry::facing_ways(self.topology, from).filter(|way| chosen(way.to.node)).collect()
+        let Topology { layout, fabric, paths, .. } = self.topology;
+        let count = fabric.node_count();
+        if *layout == Layout::Mesh {
+            let mut best: Vec<Path> = paths.between_all().collect();
+            best.sort_by_key(|way| (way.hops, self.topology.transport_of(way)));
+            best.dedup_by_key(|way| way.hops);
+            best.retain(|way| way.hops <= 4 || way.hops.is_power_of_two());
+            return best;
+        }
+        let chosen =
+            |peer: usize| (count <= 8 || peer.is_power_of_two()) && (*layout != Layout::Switch || peer <= count / 2);
+        let first = fabric.cables().iter().find(|cable| fabric.rail(cable.from) == rail);
+        first.into_iter().flat_map(|cable| paths.facing(cable.from)).filter(|way| chosen(way.to.node)).collect()
     }
 
     fn latencies(&self, small: Verb, sizes: &[usize]) -> Vec<Experiment> {
         let count = self.topology.nodes.len();
-        let pairs = (0..count).flat_map(|from| (from + 1..count).map(move |to| (from, to)));
-        let pairs = pairs.filter(|(from, _)| !geometry::is_large(count) || *from == 0);
-        let best = pairs
-            .filter_map(|(from, to)| best_way(self.topology, from, to))
-            .map(|way| (way, vec![(small, LATENCY_BYTES)]));
+        let is_timed = |way: &Path| !coverage::is_large(count) || way.from.node == 0;
+        let best = self.topology.paths.between_all().filter(is_timed).map(|way| (way, vec![(small, LATENCY_BYTES)]));
         let verbs: &[Verb] = if small == Verb::Tcp { &[Verb::Tcp] } else { &[Verb::Send, Verb::Write, Verb::Read] };
         let steps = verbs.iter().flat_map(|verb| sizes.iter().map(|bytes| (*verb, *bytes)));
         let sweep = self.sweep_ways(Rail(0)).into_iter().map(|way| {
-            let is_best = best_way(self.topology, 0, way.to.node).as_ref() == Some(&way);
+            let is_best = is_timed(&way) && self.best(way.from.node, way.to.node) == Some(way);
             (way, steps.clone().filter(|step| !is_best || *step != (small, LATENCY_BYTES)).collect())
         });
         let series = |(way, steps): (Path, Vec<(Verb, usize)>)| {
@@ -106,16 +107,15 @@ impl Planner<'_> {
 
     /// Over every cable, as a bad one may show only under load, and at each hop count.
     fn streams(&self, verb: Verb, bytes: usize) -> Vec<Experiment> {
-        let mut ways: Vec<Path> = geometry::cables(self.topology)
-            .into_iter()
-            .filter_map(|from| geometry::across(self.topology, from))
-            .collect();
-        ways.extend(self.topology.rails().flat_map(|rail| self.sweep_ways(rail)).filter(|way| way.to.node > 1));
+        let mut ways: Vec<Path> =
+            (0..self.topology.fabric.cables().len()).map(|cable| self.topology.paths.across(cable)).collect();
+        let sweep = self.topology.rails().flat_map(|rail| self.sweep_ways(rail));
+        ways.extend(sweep.filter(|way| !coverage::tests_a_cable(self.topology, way)));
         let both = |way: Path| {
             let subject = |metric| self.subject(metric, verb, bytes, &way);
             [
-                Experiment::Series(way.clone(), vec![subject(Metric::Bandwidth)]),
-                Experiment::TwoWay(way.clone(), subject(Metric::TwoWayBandwidth)),
+                Experiment::Series(way, vec![subject(Metric::Bandwidth)]),
+                Experiment::TwoWay(way, subject(Metric::TwoWayBandwidth)),
             ]
         };
         ways.into_iter().filter(|way| self.is_proven(way, verb)).flat_map(both).collect()
@@ -124,14 +124,12 @@ impl Planner<'_> {
     /// The first node and the one opposite, while others stream to their opposites, all the same way round.
     fn loaded(&self, verb: Verb) -> Option<Experiment> {
         let count = self.topology.nodes.len();
-        let way = best_way(self.topology, 0, count / 2).filter(|way| self.is_proven(way, verb))?;
+        let way = self.best(0, count / 2).filter(|way| self.is_proven(way, verb))?;
         let load = |node: usize| {
-            let (from, peer) = (PortRef { node, ..way.from }, (node + count.div_ceil(2)) % count);
-            let load = geometry::facing_ways(self.topology, from).find(|load| load.to.node == peer).or(best_way(
-                self.topology,
-                node,
-                peer,
-            ))?;
+            let peer = (node + count.div_ceil(2)) % count;
+            let same_side = self.topology.port_named(node, &self.topology.port(way.from).name, way.rail);
+            let mut onward = same_side.into_iter().flat_map(|from| coverage::facing(self.topology, from));
+            let load = onward.find(|load| load.to.node == peer).or(self.best(node, peer))?;
             [verb, Verb::Tcp].into_iter().find(|verb| self.is_proven(&load, *verb)).map(|verb| (load, verb.transport()))
         };
         let loads: Vec<_> = (usize::from(count > 2)..count)
@@ -153,7 +151,7 @@ impl Planner<'_> {
                 .iter()
                 .enumerate()
                 .flat_map(|(node, part)| part.peers().into_iter().map(move |peer| (node, peer)));
-            pairs.all(|(node, peer)| best_way(self.topology, node, peer).is_some_and(|way| self.is_proven(&way, verb)))
+            pairs.all(|(node, peer)| self.best(node, peer).is_some_and(|way| self.is_proven(&way, verb)))
         };
         let experiment = |(metric, bytes, parts)| {
             Experiment::Collective(Subject { metric, verb, bytes, rail: Rail(0), pair: None }, parts)
@@ -165,7 +163,13 @@ impl Planner<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::analysis::run::Evidence;
+    use crate::plan::probe::subject::{Metric, Subject, Verb};
     use crate::testing;
+
+    fn planned(evidence: &Evidence, sizes: &[usize]) -> Vec<Experiment> {
+        round(&evidence.topology, &|way, transport| evidence.proves(way, transport), sizes)
+    }
 
     fn subjects(run: &crate::analysis::run::Run, full: bool) -> Vec<Subject> {
         let of = |experiment| match experiment {
@@ -174,7 +178,7 @@ mod tests {
                 vec![subject]
             }
         };
-        round(&run.evidence, &sizes(full, MAX_BYTES)).into_iter().flat_map(of).collect()
+        planned(&run.evidence, &sizes(full, MAX_BYTES)).into_iter().flat_map(of).collect()
     }
 
     #[test]
@@ -184,10 +188,15 @@ mod tests {
             let shares = |experiment: &Experiment| {
                 let Experiment::Loaded(way, _, loads) = experiment else { return false };
                 loads.iter().any(|(load, _)| {
-                    load.cables(&evidence.topology).iter().any(|cable| way.cables(&evidence.topology).contains(cable))
+                    evidence
+                        .topology
+                        .paths
+                        .cables(load)
+                        .iter()
+                        .any(|cable| evidence.topology.paths.cables(way).contains(cable))
                 })
             };
-            assert_eq!(round(&evidence, &[1]).iter().filter(|experiment| shares(experiment)).count(), 2, "{count}");
+            assert_eq!(planned(&evidence, &[1]).iter().filter(|experiment| shares(experiment)).count(), 2, "{count}");
         }
     }
 
@@ -200,6 +209,25 @@ mod tests {
             assert!(
                 subjects.iter().enumerate().all(|(at, subject)| !subjects[..at].contains(subject)),
                 "{count} {head}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_mesh_streams_over_each_of_its_cables_once_and_asks_no_workstation_for_rdma() {
+        for topology in crate::fabric::testing::meshes() {
+            let cables = topology.fabric.cables().len();
+            let subjects = subjects(&testing::healthy(topology), false);
+            assert!(subjects.iter().enumerate().all(|(at, subject)| !subjects[..at].contains(subject)));
+            let pairs = |wanted: fn(&Subject) -> bool| {
+                subjects.iter().filter(move |s| wanted(s)).filter_map(|s| s.pair.as_ref())
+            };
+            assert!(
+                pairs(|s| (s.metric, s.verb) == (Metric::Bandwidth, Verb::Tcp)).filter(|pair| pair.hops == 1).count()
+                    >= cables
+            );
+            assert!(
+                pairs(|s| s.verb != Verb::Tcp).all(|pair| !pair.from.starts_with('w') && !pair.to.starts_with('w'))
             );
         }
     }

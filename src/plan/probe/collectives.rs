@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::spec::Step;
-use crate::fabric::topology::{Layout, Topology};
+use crate::fabric::topology::Topology;
 
 /// One node's steps, naming peers by their position in the topology, and the number that it must
 /// end with if each node starts with its [`contribution`].
@@ -16,12 +16,13 @@ pub fn contribution(node: usize) -> u64 {
     node as u64 + 1
 }
 
-/// Every node trades a message with its neighbours in the file.
+/// Every node trades a message with its neighbours: on a switch, the nodes before and after it.
 pub fn halo(topology: &Topology) -> Vec<Part> {
     let count = topology.nodes.len();
     let part = |node: usize| {
-        let mut peers = BTreeSet::from([(node + 1) % count, (node + count - 1) % count]);
-        peers.retain(|peer| topology.layout != Layout::Chain || peer.abs_diff(node) == 1);
+        let cables = (0..topology.fabric.first_rail().len()).map(|cable| topology.paths.across(cable));
+        let pairs = cables.flat_map(|path| [[path.from.node, path.to.node], [path.to.node, path.from.node]]);
+        let peers: BTreeSet<usize> = pairs.filter(|[near, _]| *near == node).map(|[_, far]| far).collect();
         let steps = peers.iter().copied().map(Step::Send).chain(peers.iter().copied().map(Step::Add)).collect();
         Part { steps, end: peers.into_iter().chain([node]).map(contribution).sum() }
     };
@@ -70,7 +71,7 @@ mod tests {
     use std::collections::HashMap;
 
     use super::*;
-    use crate::plan::testing::topology;
+    use crate::fabric::testing::topology;
 
     /// Runs the parts against each other until none can move, and checks where they ended.
     fn play(parts: &[Part]) {
@@ -96,5 +97,6 @@ mod tests {
             play(&halo(&topology(count, "transit: tc")));
             play(&halo(&topology(count, "transit: tc\nlayout: chain")));
         }
+        crate::fabric::testing::meshes().iter().for_each(|mesh| play(&halo(mesh)));
     }
 }

@@ -1,53 +1,105 @@
 //! Which paths are probed, and which of them the verdict rests on.
 
-use crate::analysis::run::{Outcome, PathRecord, Transport};
-use crate::fabric::topology::{RoceMode, Topology, Transit};
-use crate::plan::geometry::{self, Path};
+use std::collections::BTreeSet;
 
-/// Every facing way over each transport, and the same-port ways over RDMA and, if asked, TCP.
-pub fn ways(topology: &Topology, sampled: bool, same_port_tcp: bool) -> Vec<(Path, Transport)> {
-    let from = |(place, _)| geometry::facing_ways(topology, place).chain(geometry::same_port_ways(topology, place));
-    let ways = topology.ports().flat_map(from).filter(|way| !sampled || geometry::in_sample(topology, way));
-    let over = |way: Path| {
-        let rdma = (topology.roce.mode != RoceMode::Off).then(|| (way.clone(), Transport::Rdma));
-        rdma.into_iter().chain((way.is_facing() || same_port_tcp).then_some((way, Transport::Tcp)))
+use crate::fabric::topology::{Layout, Topology, Transit, Transport};
+use crate::fabric::{Outage, Path, PathTable, PortRef, ring};
+
+/// With so many nodes, only a sample of the longer paths is probed unless all are asked for.
+pub fn is_large(node_count: usize) -> bool {
+    node_count > 16
+}
+
+/// The facing paths out of a port that a job may take. A mesh has a great many detours that none does.
+pub fn facing(topology: &Topology, from: PortRef) -> impl Iterator<Item = Path> {
+    let is_best = |path: &Path| topology.paths.between(path.from.node, path.to.node) == Some(*path);
+    topology.paths.facing(from).filter(move |path| topology.layout != Layout::Mesh || path.hops == 1 || is_best(path))
+}
+
+/// Every facing path over each transport, and the same-port paths over RDMA and, if asked, TCP.
+pub fn paths(topology: &Topology, sampled: bool, same_port_tcp: bool) -> Vec<(Path, Transport)> {
+    let all =
+        topology.fabric.ports().flat_map(|port| facing(topology, port).chain(ring::same_port_paths(topology, port)));
+    let over = |path: Path| {
+        let rdma = (topology.transport_of(&path) == Transport::Rdma).then_some((path, Transport::Rdma));
+        rdma.into_iter().chain((path.facing || same_port_tcp).then_some((path, Transport::Tcp)))
     };
-    ways.flat_map(over).collect()
+    let mut in_sample = sample(topology, &topology.paths);
+    all.filter(|path| !sampled || in_sample(path)).flat_map(over).collect()
 }
 
-/// The ways between node addresses, once for each pair.
-pub fn node_ways(topology: &Topology, sampled: bool, avoid: Option<usize>) -> Vec<Path> {
-    let count = topology.nodes.len();
-    let pairs = (0..count).flat_map(|from| (from + 1..count).map(move |to| (from, to)));
-    let ways = pairs.filter_map(|(from, to)| geometry::node_way(topology, from, to, avoid));
-    ways.filter(|way| !sampled || geometry::in_sample(topology, way)).collect()
+/// The paths between node addresses, once for each pair, each with its cables.
+pub fn node_paths(topology: &Topology, sampled: bool, outage: &Outage) -> Vec<(Path, Vec<usize>)> {
+    let table = topology.paths_round(outage);
+    let mut in_sample = sample(topology, &table);
+    table.between_all().filter(|path| !sampled || in_sample(path)).map(|path| (path, table.cables(&path))).collect()
 }
 
-/// Once for each cable.
-pub fn tries_rdma_cm(topology: &Topology, way: &Path, transport: Transport) -> bool {
-    transport == Transport::Rdma && geometry::across(topology, way.from).as_ref() == Some(way)
+/// Says of each path in turn whether a sampled run probes it. Every cable is in the sample, both ways.
+fn sample(topology: &Topology, table: &PathTable) -> impl FnMut(&Path) -> bool {
+    let mut forwarded = BTreeSet::new();
+    move |path| match (topology.layout, path.hops) {
+        (Layout::Ring | Layout::Chain, _) => ring::in_sample(topology, path),
+        (_, 1) => {
+            let pair = [path.from, path.to];
+            let tests = |end: &PortRef| table.across(topology.fabric.cable_at(*end));
+            pair.iter().map(tests).any(|test| pair.contains(&test.from) && pair.contains(&test.to))
+        }
+        // One path for each port through which a node forwards.
+        (_, 2) if forwarded.insert(table.next_hop(path)) => true,
+        _ => path.from.node == 0 || path.to.node == 0,
+    }
 }
 
-pub fn is_required(topology: &Topology, way: &Path, transport: Transport) -> bool {
+/// Whether this is the one path by which a cable is tested.
+pub fn tests_a_cable(topology: &Topology, path: &Path) -> bool {
+    topology.paths.across(topology.fabric.cable_at(path.from)) == *path
+}
+
+pub fn is_required(topology: &Topology, path: &Path, transport: Transport) -> bool {
     // A card is expected to take RoCE that is sent to its MAC for itself, so the kernel cannot route it.
-    let beyond_hope = transport == Transport::Rdma && way.hops > 1 && topology.transit == Some(Transit::Routed);
-    way.is_facing() && !beyond_hope
+    let beyond_hope = transport == Transport::Rdma && path.hops > 1 && topology.transit == Some(Transit::Routed);
+    path.facing && !beyond_hope
 }
 
-/// A path's record before it is probed.
-pub fn unchecked(topology: &Topology, way: &Path, transport: Transport) -> PathRecord {
-    PathRecord {
-        from: topology.nodes[way.from.node].name.clone(),
-        from_side: way.from.side,
-        to: topology.nodes[way.to.node].name.clone(),
-        to_side: way.to.side,
-        rail: way.from.rail,
-        hops: way.hops,
-        cables: way.cables(topology),
-        transport,
-        required: is_required(topology, way, transport),
-        outcome: Outcome::not_checked("it was not probed"),
-        latency_us: None,
-        rdma_cm: None,
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fabric::testing::{full_mesh, topology, torus, with_workstations};
+
+    fn over(transport: Transport, topology: &Topology, sampled: bool) -> Vec<Path> {
+        let all = paths(topology, sampled, false).into_iter();
+        all.filter(|(path, over)| *over == transport && is_required(topology, path, transport))
+            .map(|(path, _)| path)
+            .collect()
+    }
+
+    #[test]
+    fn a_sample_has_every_cable_both_ways_and_grows_with_the_ring_not_its_square() {
+        for count in 17..=64 {
+            let sample = over(Transport::Tcp, &topology(count, "transit: tc"), true);
+            assert_eq!(sample.iter().filter(|path| path.hops == 1).count(), 2 * count);
+            assert!(sample.iter().map(|path| path.hops).collect::<BTreeSet<_>>().len() >= 5);
+            assert!(sample.len() <= 2 * count + 48);
+        }
+        assert_eq!(over(Transport::Tcp, &topology(20, "layout: switch"), true).len(), 40);
+    }
+
+    #[test]
+    fn a_sample_of_a_torus_crosses_every_cable_and_has_every_node_forward() {
+        let torus = torus(8);
+        let sample = over(Transport::Tcp, &torus, true);
+        assert_eq!(sample.iter().filter(|path| path.hops == 1).count(), 2 * 128);
+        let forwarding = sample.iter().filter(|path| path.hops > 1).map(|path| torus.paths.next_hop(path).node);
+        assert_eq!(BTreeSet::from_iter(forwarding).len(), 64);
+        assert!(sample.len() <= 10 * 64);
+    }
+
+    #[test]
+    fn rdma_is_required_between_all_pairs_of_a_full_mesh_and_of_no_workstation() {
+        assert_eq!(over(Transport::Rdma, &full_mesh(), false).len(), 12);
+        let mixed = with_workstations();
+        assert_eq!(over(Transport::Rdma, &mixed, false).len(), 8);
+        assert_eq!(node_paths(&mixed, false, &Outage::default()).len(), 15);
     }
 }

@@ -5,3 +5,4 @@ pub mod collectives;
 pub mod coverage;
 pub mod schedule;
 pub mod spec;
+pub mod subject;

@@ -1,6 +1,6 @@
 //! Groups probes into rounds, so that those which run together cannot disturb each other.
 
-use crate::plan::geometry::is_large;
+use super::coverage::is_large;
 
 /// Splits jobs into rounds in which no node is used more than `share` times. Each job lists the
 /// nodes that it uses, out of `node_count`. The result holds positions in `jobs`.
@@ -35,8 +35,8 @@ mod tests {
     use std::collections::HashSet;
 
     use super::*;
-    use crate::plan::geometry::{Path, facing_ways, same_port_ways};
-    use crate::plan::testing::topology;
+    use crate::fabric::testing::topology;
+    use crate::fabric::{Path, PathTable, ring};
 
     #[test]
     fn only_a_large_ring_is_timed_in_several_places_at_once() {
@@ -51,16 +51,16 @@ mod tests {
             (2..=9).flat_map(|n| ["transit: tc", "layout: chain\ntransit: tc", "layout: switch"].map(|h| (n, h)))
         {
             let fabric = topology(count, head);
-            let from = |place| facing_ways(&fabric, place).chain(same_port_ways(&fabric, place));
+            let from = |place| fabric.paths.facing(place).chain(ring::same_port_paths(&fabric, place));
             let ways: Vec<Path> = fabric.ports().flat_map(|(place, _)| from(place)).collect();
-            let rounds = rounds(&ways.iter().map(|way| way.nodes(&fabric)).collect::<Vec<_>>(), count, 1);
+            let rounds = rounds(&ways.iter().map(|way| fabric.paths.nodes(way)).collect::<Vec<_>>(), count, 1);
             let mut all = rounds.concat();
             all.sort_unstable();
             assert_eq!(all, (0..ways.len()).collect::<Vec<_>>());
             assert!(count < 4 || rounds.len() < ways.len(), "nothing runs together");
             for round in rounds {
-                for used in [Path::nodes, Path::cables] {
-                    let used: Vec<usize> = round.iter().flat_map(|&job| used(&ways[job], &fabric)).collect();
+                for used in [PathTable::nodes, PathTable::cables] {
+                    let used: Vec<usize> = round.iter().flat_map(|&job| used(&fabric.paths, &ways[job])).collect();
                     assert_eq!(used.iter().collect::<HashSet<_>>().len(), used.len());
                 }
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::bench::Verb;
+use super::subject::Verb;
 use crate::fabric::PortRef;
 use crate::fabric::topology::RoceVersion;
 
@@ -19,12 +19,6 @@ pub const MAX_BYTES: usize = 8 << 20;
 pub const LIFETIME: Duration = Duration::from_secs(300);
 /// How many beacons a port sends. At 2% loss, a cable's two directions lose 8 on average.
 pub const BEACONS: u16 = 200;
-
-/// Opens the reason of an rdma_cm probe that could not be tried at all.
-pub const NO_RDMA_CM: &str = "rdma_cm is not available (it needs librdmacm and the rdma_ucm module)";
-
-/// In the reason of a proof that failed only once its frames were large.
-pub const BUT_LARGE: &str = "but a large";
 
 /// How a probe failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -163,6 +157,8 @@ pub struct Measured {
 pub struct BeaconPort {
     pub port: String,
     pub place: PortRef,
+    /// Send to an address that a switch floods, instead of LLDP's, which it keeps to itself.
+    pub flooded: bool,
 }
 
 /// One round of beacons on one node.
@@ -171,8 +167,6 @@ pub struct Beacons {
     pub posts: Vec<BeaconPort>,
     /// Tells this round's beacons from another's.
     pub nonce: u64,
-    /// Use an address that a switch floods, instead of LLDP's, which it keeps to itself.
-    pub flooded: bool,
 }
 
 /// How many of one port's beacons arrived.

@@ -17,7 +17,8 @@ pub type Asked<T> = (T, bool);
 
 pub fn of_node(topology: &Topology, binding: &Binding, node: usize) -> Vec<Asked<Setting>> {
     let mut settings = Vec::new();
-    for (place, _) in topology.ports_of(node) {
+    // A cable without RoCE is an ordinary LAN, whose ports need not be such cards at all.
+    for place in topology.fabric.ports_of(node).filter(|port| !topology.fabric.segment(*port).tcp_only) {
         let cards = devlink(topology, place).into_iter().chain(link(topology, place)).chain(roce(topology));
         settings.extend(cards.map(|(card, asked)| (Setting::new(&binding[&place].name, Item::Card(card)), asked)));
     }
@@ -28,7 +29,8 @@ pub fn of_node(topology: &Topology, binding: &Binding, node: usize) -> Vec<Asked
 /// The PCI address by which each of the node's chained cards is configured: its lower function's.
 pub fn chained(topology: &Topology, binding: &Binding, node: usize) -> Vec<String> {
     let address = |place: PortRef| binding.get(&place)?.pci.clone();
-    let of_rail = |rail| topology.ports_of(node).filter(|(p, _)| p.rail == rail).filter_map(|(p, _)| address(p)).min();
+    let of_rail =
+        |rail| topology.ports_of(node).filter(|(_, port)| port.rail == rail).filter_map(|(p, _)| address(p)).min();
     topology.rails().filter(|_| topology.transit == Some(Transit::Firmware)).filter_map(of_rail).collect()
 }
 
@@ -125,7 +127,8 @@ fn ets(profile: &Profile, share: u8) -> Ets {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::testing::{binding, topology};
+    use crate::fabric::testing::topology;
+    use crate::plan::testing::binding;
 
     fn listed(head: &str, node: usize) -> String {
         let topology = topology(3, head);

@@ -11,7 +11,9 @@ use crate::plan::setting::{Action, FILTER_PRIORITIES, Filter, Frames, Item};
 
 /// The filters of the port at `place`, on a node that has both ports.
 pub fn of_port(topology: &Topology, binding: &Binding, place: PortRef) -> Vec<Item> {
-    let (own, sibling) = (&binding[&place], &binding[&place.sibling()]);
+    let fabric = &topology.fabric;
+    let Some(sibling) = fabric.siblings(place).next() else { return Vec::new() };
+    let [own, sibling] = [place, sibling].map(|port| &binding[&port]);
     let filter = |rank: u16, handle, frames, action| {
         Item::Filter(Filter { priority: FILTER_PRIORITIES.start + rank, handle, frames, action })
     };
@@ -22,9 +24,11 @@ pub fn of_port(topology: &Topology, binding: &Binding, place: PortRef) -> Vec<It
         filter(2, 1, Frames::To(own.mac), Action::Accept),
         filter(3, 1, Frames::To(sibling.mac), Action::HandTo(sibling.name.clone())),
     ];
-    for (other, port) in binding.iter().filter(|(other, _)| other.rail == place.rail && other.node != place.node) {
+    for (other, port) in
+        binding.iter().filter(|(other, _)| fabric.rail(**other) == fabric.rail(place) && other.node != place.node)
+    {
         // From the id, so that adding a node leaves the other filters as they are.
-        let handle = 2 * u32::from(topology.nodes[other.node].id) + other.side as u32;
+        let handle = 2 * u32::from(topology.nodes[other.node].id) + u32::from(fabric.is_first_end(*other));
         filters.push(filter(4, handle, Frames::To(port.mac), Action::PassOn(sibling.name.clone())));
     }
     filters.push(filter(5, 1, Frames::All, Action::Drop));

@@ -4,22 +4,19 @@ pub mod cards;
 mod filters;
 pub mod routes;
 
-use ipnet::Ipv4Net;
-
 use super::binding::Binding;
-use super::geometry;
 use super::setting::{Item, LOOPBACK, MAIN_TABLE, Route, Setting, Sysctl};
-use super::state::{PortId, Wanted};
-use crate::fabric::topology::{RoceMode, Selector, Topology, Transit};
-use crate::fabric::{Mac, PortRef};
+use super::state::{Avoided, PortId, Wanted};
+use crate::fabric::topology::{Selector, Topology, Transit};
+use crate::fabric::{Mac, Outage, PortRef, ring};
 
 /// All that is asked of `node`. `binding` must hold the node's own ports. Other nodes' ports may
 /// be absent from it; what needs their MAC addresses is then left out.
-pub fn wanted(topology: &Topology, binding: &Binding, node: usize, avoid: Option<usize>) -> Wanted {
+pub fn wanted(topology: &Topology, binding: &Binding, node: usize, outage: &Outage) -> Wanted {
     let cards = cards::of_node(topology, binding, node);
     let defaults = cards.iter().filter(|(_, asked)| !asked).map(|(setting, _)| setting.slot()).collect();
-    let settings = cards.into_iter().map(|(setting, _)| setting).chain(of_node(topology, binding, node, avoid));
-    Wanted { settings: settings.collect(), defaults, ..avoiding(topology, binding, node, avoid) }
+    let settings = cards.into_iter().map(|(setting, _)| setting).chain(of_node(topology, binding, node, outage));
+    Wanted { settings: settings.collect(), defaults, ..avoiding(topology, binding, node, outage) }
 }
 
 /// Gives the node's ports back. One that is gone is still named, so that its record goes too.
@@ -38,40 +35,41 @@ fn nothing(binding: &Binding, node: usize) -> Wanted {
     Wanted { ports: ports.collect(), ..Wanted::default() }
 }
 
-fn avoiding(topology: &Topology, binding: &Binding, node: usize, avoid: Option<usize>) -> Wanted {
-    Wanted { avoid, avoid_at: avoid.and_then(|cable| east_end(topology, binding, cable)), ..nothing(binding, node) }
+fn avoiding(topology: &Topology, binding: &Binding, node: usize, outage: &Outage) -> Wanted {
+    let avoided = outage.cables.iter().map(|&cable| Avoided { cable, at: first_end(topology, binding, cable) });
+    Wanted { avoided: avoided.collect(), ..nothing(binding, node) }
 }
 
 /// The MAC address of the port that a cable is named by.
-pub fn east_end(topology: &Topology, binding: &Binding, cable: usize) -> Option<Mac> {
-    Some(binding.get(geometry::cables(topology).get(cable)?)?.mac)
+pub fn first_end(topology: &Topology, binding: &Binding, cable: usize) -> Option<Mac> {
+    Some(binding.get(&topology.fabric.cables().get(cable)?.from)?.mac)
 }
 
-/// Moves the routes to node addresses off the cable `avoid`, or back, and changes nothing else.
-pub fn rerouted(topology: &Topology, binding: &Binding, node: usize, avoid: Option<usize>) -> Wanted {
-    let to_a_node = |route: &Route| topology.nodes.iter().any(|node| route.to == node.address.into());
-    let routes = routes::of_node(topology, node, avoid).into_iter().filter(|(_, route)| to_a_node(route));
+/// Moves the routes to node addresses off what is out of use, or back, and changes nothing else.
+pub fn rerouted(topology: &Topology, binding: &Binding, node: usize, outage: &Outage) -> Wanted {
+    let routes = routes::to_nodes(topology, node, outage).into_iter();
     let settings = routes.map(|(place, route)| Setting::new(&binding[&place].name, Item::Route(route)));
-    Wanted { settings: settings.collect(), amend: true, ..avoiding(topology, binding, node, avoid) }
+    Wanted { settings: settings.collect(), amend: true, ..avoiding(topology, binding, node, outage) }
 }
 
 /// The kernel's part, in the order of its stages.
-fn of_node(topology: &Topology, binding: &Binding, node: usize, avoid: Option<usize>) -> Vec<Setting> {
+fn of_node(topology: &Topology, binding: &Binding, node: usize, outage: &Outage) -> Vec<Setting> {
     let mut settings = Vec::new();
-    for (place, port) in topology.ports_of(node) {
-        let items = of_port(topology, binding, place, port.address);
+    for place in topology.fabric.ports_of(node) {
+        let items = of_port(topology, binding, place);
         settings.extend(items.into_iter().map(|item| Setting::new(&binding[&place].name, item)));
     }
-    let routes = routes::of_node(topology, node, avoid).into_iter();
+    let routes = routes::of_node(topology, node, outage).into_iter();
     settings.extend(routes.map(|(place, route)| Setting::new(&binding[&place].name, Item::Route(route))));
     settings.extend(of_loopback(topology, node).into_iter().map(|item| Setting::new(LOOPBACK, item)));
     settings.sort_by_key(Setting::stage);
     settings
 }
 
-fn of_port(topology: &Topology, binding: &Binding, place: PortRef, address: Ipv4Net) -> Vec<Item> {
+fn of_port(topology: &Topology, binding: &Binding, place: PortRef) -> Vec<Item> {
+    let port = topology.port(place);
     let mut items = vec![
-        Item::Mtu(topology.mtu),
+        Item::Mtu(port.mtu),
         // Loose: the kernel takes the larger of this and `all`, so a strict `all` is overridden.
         Item::Sysctl(Sysctl::RpFilter, 2),
         // A port answers and asks only with its own address, or frames would come to the wrong one.
@@ -80,15 +78,15 @@ fn of_port(topology: &Topology, binding: &Binding, place: PortRef, address: Ipv4
         // Otherwise removing our address would take later ones in its network with it.
         Item::Sysctl(Sysctl::PromoteSecondaries, 1),
         Item::Up(true),
-        Item::Address { address, prefix_route: !topology.is_bridged() },
+        Item::Address { address: port.address, prefix_route: !topology.is_bridged() },
     ];
-    if topology.roce.soft && topology.roce.mode != RoceMode::Off {
+    if topology.roce.soft && port.rdma {
         items.push(Item::SoftRoce);
     }
     if topology.is_bridged() {
-        let ways = geometry::facing_ways(topology, place).chain(geometry::same_port_ways(topology, place));
+        let ways = topology.paths.facing(place).chain(ring::same_port_paths(topology, place));
         items.extend(ways.filter_map(|way| {
-            Some(Item::Neighbour { address: routes::address(topology, way.to), mac: binding.get(&way.to)?.mac })
+            Some(Item::Neighbour { address: topology.port(way.to).address.addr(), mac: binding.get(&way.to)?.mac })
         }));
     }
     match topology.transit.filter(|_| topology.passes_on(place)) {
@@ -110,7 +108,7 @@ fn of_loopback(topology: &Topology, node: usize) -> Vec<Item> {
         Item::Route(Route { table: MAIN_TABLE, to: topology.subnet, via: None, source: None, unreachable: true }),
     ];
     for (place, port) in topology.ports_of(node) {
-        if geometry::same_port_ways(topology, place).next().is_some() {
+        if ring::same_port_paths(topology, place).next().is_some() {
             let from = port.address.addr();
             items.push(Item::Rule { from, table: routes::table_of(from) });
         }
@@ -123,11 +121,16 @@ mod tests {
     use std::collections::HashSet;
 
     use super::*;
-    use crate::plan::testing::{binding, topology};
+    use crate::fabric::Outage;
+    use crate::fabric::testing::topology;
+    use crate::plan::testing::binding;
 
     fn listed(head: &str, node: usize) -> String {
         let topology = topology(3, head);
-        of_node(&topology, &binding(&topology), node, None).iter().map(|setting| format!("{setting}\n")).collect()
+        of_node(&topology, &binding(&topology), node, &Outage::default())
+            .iter()
+            .map(|setting| format!("{setting}\n"))
+            .collect()
     }
 
     #[test]
@@ -143,12 +146,28 @@ mod tests {
     }
 
     #[test]
+    fn a_cable_without_roce_gets_its_own_mtu_and_no_card_setting_and_only_a_node_with_two_forwards() {
+        let topology = crate::fabric::testing::with_workstations();
+        let listed = |node| {
+            Vec::from_iter(
+                wanted(&topology, &binding(&topology), node, &Outage::default())
+                    .settings
+                    .iter()
+                    .map(Setting::to_string),
+            )
+        };
+        let has = |node, text: &str| listed(node).iter().any(|line| line.starts_with(text));
+        assert!(has(0, "lan mtu 1500") && has(0, "e mtu 9000") && has(0, "lan forwarding 1") && has(0, "e PFC"));
+        assert!(!has(0, "lan PFC") && !has(0, "lan devlink") && !has(4, "eno1 forwarding"));
+    }
+
+    #[test]
     fn no_two_settings_of_a_node_share_a_slot() {
         let rails = "ports: {west: [w0, w1], east: [e0, e1]}";
         for head in ["transit: tc", "transit: routed", "layout: switch", &format!("transit: tc\n{rails}")] {
             for count in [2, 3, 8] {
                 let topology = topology(count, head);
-                let settings = wanted(&topology, &binding(&topology), 1, None).settings;
+                let settings = wanted(&topology, &binding(&topology), 1, &Outage::default()).settings;
                 assert_eq!(settings.iter().map(Setting::slot).collect::<HashSet<_>>().len(), settings.len(), "{head}");
             }
         }

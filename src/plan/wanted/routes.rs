@@ -1,19 +1,12 @@
-//! Each node's routes. The address picks the direction: a west address is reached by travelling
-//! east, and an east address by travelling west.
+//! Each node's routes: to the other nodes' ports, which never change, and to their node addresses, which `heal` moves.
 
 use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 
-use crate::fabric::PortRef;
-use crate::fabric::topology::{Topology, Transit};
-use crate::plan::geometry::{self, Path};
+use crate::fabric::topology::Topology;
+use crate::fabric::{Outage, Path, PathTable, PortRef, ring};
 use crate::plan::setting::{MAIN_TABLE, Route};
-
-/// The address of a port that the topology has.
-pub fn address(topology: &Topology, place: PortRef) -> Ipv4Addr {
-    topology.port(place).expect("ways join ports of the topology").address.addr()
-}
 
 /// The table behind a port's source rule. It is the port's address read as a number, which no
 /// other port on the node can have, whichever file configured it.
@@ -21,36 +14,41 @@ pub fn table_of(address: Ipv4Addr) -> u32 {
     address.into()
 }
 
-/// The routes of one node, each with the port it leaves by. Node addresses keep off `avoid`.
-pub fn of_node(topology: &Topology, node: usize, avoid: Option<usize>) -> Vec<(PortRef, Route)> {
+/// The routes from one node to the others' ports, each with the port it leaves by.
+pub fn to_ports(topology: &Topology, node: usize) -> Vec<(PortRef, Route)> {
+    let address = |port| topology.port(port).address.addr();
     let mut routes = Vec::new();
-    for (from, port) in topology.ports_of(node) {
-        let source = port.address.addr();
-        for way in geometry::facing_ways(topology, from) {
-            let to = address(topology, way.to);
-            // Without layer-2 transit, the port's own prefix route covers whoever shares its link.
-            if topology.is_bridged() || way.hops > 1 {
-                let via = Some(next_hop(topology, &way)).filter(|via| *via != to);
-                routes.push((from, host_route(MAIN_TABLE, to, via, source)));
-            }
+    for from in topology.fabric.ports_of(node) {
+        let source = address(from);
+        // Without layer-2 transit, the port's own prefix route covers whoever shares its segment.
+        for path in topology.paths.leaving(from).filter(|path| topology.is_bridged() || path.hops > 1) {
+            let via = Some(next_hop(topology, &topology.paths, &path)).filter(|via| *via != address(path.to));
+            routes.push((from, host_route(MAIN_TABLE, address(path.to), via, source)));
         }
-        for way in geometry::same_port_ways(topology, from) {
-            routes.push((from, host_route(table_of(source), address(topology, way.to), None, source)));
-        }
-    }
-    for (peer, other) in topology.nodes.iter().enumerate() {
-        if let Some(way) = geometry::node_way(topology, node, peer, avoid) {
-            let via = Some(next_hop(topology, &way));
-            routes.push((way.from, host_route(MAIN_TABLE, other.address, via, topology.nodes[node].address)));
+        for path in ring::same_port_paths(topology, from) {
+            routes.push((from, host_route(table_of(source), address(path.to), None, source)));
         }
     }
     routes
 }
 
-/// The address whose MAC a packet on this way is sent to.
-fn next_hop(topology: &Topology, way: &Path) -> Ipv4Addr {
-    let neighbour = topology.peer(way.from).filter(|_| topology.transit == Some(Transit::Routed));
-    address(topology, neighbour.unwrap_or(way.to))
+/// The routes from one node to the others' node addresses, which keep off what is out of use.
+pub fn to_nodes(topology: &Topology, node: usize, outage: &Outage) -> Vec<(PortRef, Route)> {
+    let table = topology.paths_round(outage);
+    let route = |path: Path| {
+        let [source, to] = [node, path.to.node].map(|end| topology.nodes[end].address);
+        (path.from, host_route(MAIN_TABLE, to, Some(next_hop(topology, &table, &path)), source))
+    };
+    (0..topology.nodes.len()).filter_map(|peer| table.between(node, peer)).map(route).collect()
+}
+
+pub fn of_node(topology: &Topology, node: usize, outage: &Outage) -> Vec<(PortRef, Route)> {
+    [to_ports(topology, node), to_nodes(topology, node, outage)].concat()
+}
+
+/// The address whose MAC a packet on this path is sent to.
+fn next_hop(topology: &Topology, table: &PathTable, path: &Path) -> Ipv4Addr {
+    topology.port(if topology.is_bridged() { path.to } else { table.next_hop(path) }).address.addr()
 }
 
 fn host_route(table: u32, to: Ipv4Addr, via: Option<Ipv4Addr>, source: Ipv4Addr) -> Route {
@@ -62,44 +60,86 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::fabric::testing::topology;
     use crate::fabric::topology::Layout;
-    use crate::fabric::{Rail, Side};
-    use crate::plan::testing::topology;
+    use crate::fabric::{Outage, Rail};
 
     /// Follows the main tables as a packet would, knowing only the cabling.
     struct Network {
         topology: Topology,
-        tables: Vec<Vec<(Ipv4Net, Side)>>,
+        tables: Vec<Vec<(PortRef, Route)>>,
     }
 
     impl Network {
-        fn new(topology: Topology, avoid: Option<usize>) -> Self {
+        fn new(topology: Topology, dead: Option<usize>) -> Self {
             let table = |node| {
-                let routes = of_node(&topology, node, avoid).into_iter().filter(|(_, route)| route.table == MAIN_TABLE);
+                let routes = of_node(&topology, node, &Outage::of_cables(dead))
+                    .into_iter()
+                    .filter(|(_, route)| route.table == MAIN_TABLE);
                 let connected = topology.ports_of(node).filter(|_| !topology.is_bridged());
-                let connected = connected.map(|(place, port)| (port.address.trunc(), place.side));
-                routes.map(|(place, route)| (route.to, place.side)).chain(connected).collect()
+                let connected = connected.map(|(at, port)| {
+                    (
+                        at,
+                        Route {
+                            to: port.address.trunc(),
+                            ..host_route(MAIN_TABLE, port.address.addr(), None, port.address.addr())
+                        },
+                    )
+                });
+                routes.chain(connected).collect()
             };
             Self { tables: (0..topology.nodes.len()).map(table).collect(), topology }
         }
 
-        fn way_out(&self, node: usize, to: Ipv4Addr) -> Side {
-            let matching = self.tables[node].iter().filter(|(net, _)| net.contains(&to));
-            matching.max_by_key(|(net, _)| net.prefix_len()).expect("a route").1
+        fn route(&self, node: usize, to: Ipv4Addr) -> &(PortRef, Route) {
+            let matching = self.tables[node].iter().filter(|(_, route)| route.to.contains(&to));
+            matching.max_by_key(|(_, route)| route.to.prefix_len()).expect("a route")
+        }
+
+        fn way_out(&self, node: usize, to: Ipv4Addr) -> &str {
+            &self.topology.port(self.route(node, to).0).name
         }
 
         /// The nodes visited from `start` to `end`.
         fn travel(&self, start: usize, end: usize, to: Ipv4Addr) -> Vec<usize> {
-            let (mut visited, mut side, mut at) = (vec![start], self.way_out(start, to), start);
-            while at != end {
+            let Topology { fabric, .. } = &self.topology;
+            let (mut visited, mut out) = (vec![start], self.route(start, to).0);
+            loop {
                 assert!(visited.len() < self.tables.len(), "the packet loops: {visited:?}");
-                at = self.topology.peer(PortRef { node: at, side, rail: Rail(0) }).expect("a cable").node;
-                visited.push(at);
-                if at != end && !self.topology.is_bridged() {
-                    side = self.way_out(at, to);
+                let gateway = self.route(out.node, to).1.via.unwrap_or(to);
+                let answers = |port: &PortRef| self.topology.port(*port).address.addr() == gateway;
+                let on_segment = fabric.segment(out).ports.iter().copied().find(answers);
+                let arrival =
+                    if self.topology.is_bridged() { fabric.peer(out) } else { on_segment }.expect("a gateway");
+                visited.push(arrival.node);
+                if arrival.node == end {
+                    return visited;
+                }
+                out = if self.topology.is_bridged() {
+                    fabric.siblings(arrival).next().unwrap()
+                } else {
+                    self.route(arrival.node, to).0
+                };
+            }
+        }
+    }
+
+    #[test]
+    fn in_a_mesh_every_route_delivers_and_its_source_is_reached_again() {
+        for mesh in crate::fabric::testing::meshes() {
+            let network = Network::new(mesh, None);
+            let owner = |address| {
+                network.topology.ports().find(|(at, port)| {
+                    [port.address.addr(), network.topology.nodes[at.node].address].contains(&address)
+                })
+            };
+            for (node, table) in network.tables.iter().enumerate() {
+                for (_, route) in table.iter().filter(|(_, route)| route.via.is_some()) {
+                    let peer = owner(route.to.addr()).unwrap().0.node;
+                    assert_eq!(network.travel(node, peer, route.to.addr()).last(), Some(&peer));
+                    assert_eq!(network.travel(peer, node, route.source.unwrap()).last(), Some(&node));
                 }
             }
-            visited
         }
     }
 
@@ -122,9 +162,9 @@ mod tests {
             let (count, ring) = (fabric.nodes.len(), fabric.layout == Layout::Ring);
             let network = Network::new(fabric, None);
             for (a, b) in pairs(count) {
-                for (side, hops, exists) in [(Side::East, (b + count - a) % count, b > a), (Side::West, (a + count - b) % count, b < a)] {
+                for (side, far, hops, exists) in [("east", "west", (b + count - a) % count, b > a), ("west", "east", (a + count - b) % count, b < a)] {
                     if ring || exists {
-                        let to = address(&network.topology, PortRef { node: b, side: side.facing(), rail: Rail(0) });
+                        let to = network.topology.port(network.topology.port_named(b, far, Rail(0)).unwrap()).address.addr();
                         prop_assert_eq!(network.way_out(a, to), side);
                         prop_assert_eq!(network.travel(a, b, to).len() - 1, hops);
                     }
@@ -142,7 +182,7 @@ mod tests {
                 let shortest = if ring { a.abs_diff(b).min(count - a.abs_diff(b)) } else { a.abs_diff(b) };
                 prop_assert_eq!(out.len() - 1, shortest);
                 prop_assert_eq!(out.into_iter().rev().collect::<Vec<_>>(), network.travel(b, a, to_a));
-                prop_assert_eq!(network.way_out(a, to_b), network.way_out(b, to_a).facing());
+                prop_assert_ne!(network.way_out(a, to_b), network.way_out(b, to_a));
             }
         }
 

@@ -8,15 +8,16 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::document::Document;
+use super::document::{Document, RUN};
+use super::v1;
 use crate::analysis::run::Run;
 use crate::error::{Error, Result};
 use crate::files;
 
 /// Room for every path of the largest ring.
 pub const MAX_BYTES: usize = 512 << 20;
-const VERSION: u64 = 1;
-const KIND: &str = "run";
+const VERSION: u64 = RUN.version;
+const KIND: &str = RUN.kind;
 const REMEDY: &str = "Give a file that hopring validate --out or hopring bench --out wrote.";
 
 /// Read before the rest, whose shape another version or kind is free to change.
@@ -41,7 +42,7 @@ pub fn save(path: &Path, run: &Run) -> Result<()> {
 }
 
 pub fn text(run: &Run) -> String {
-    Document::new(KIND, run).to_json() + "\n"
+    Document::new(RUN, &v1::Run::of(run)).to_json() + "\n"
 }
 
 fn decode(text: &str) -> Result<Run, String> {
@@ -57,8 +58,8 @@ fn decode(text: &str) -> Result<Run, String> {
         (Some(VERSION), Some(kind)) => return Err(format!("its kind is {kind:.40}, not {KIND}. {REMEDY}")),
         _ => return Err(format!("not a run file: it lacks hopring's version and kind. {REMEDY}")),
     }
-    let run = serde_json::from_str(text)
+    let stored: v1::Run = serde_json::from_str(text)
         .map_err(|error| format!("the run is damaged, or from a newer hopring: {error}. {REMEDY}"))?;
-    check::run(&run).map_err(|cause| format!("the run is damaged: {cause}. {REMEDY}"))?;
-    Ok(run)
+    let run = stored.into_model().and_then(|run| check::run(&run).map(|()| run));
+    run.map_err(|cause| format!("the run is damaged: {cause}. {REMEDY}"))
 }

@@ -4,18 +4,20 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::analysis::code::Code;
 use crate::analysis::compare::{self, Contender};
 use crate::analysis::finding::Finding;
 use crate::error::Exit;
+use crate::fabric::testing::{meshes, with_workstations};
 use crate::output::{csv, html, junit, markdown, sections, terminal};
-use crate::testing::{benched, degraded, hostile, routed, run};
+use crate::testing::{benched, degraded, healthy, hostile, routed, run};
 
 fn sample() -> Run {
     benched(run(3, "transit: tc"), |_| 1.0)
 }
 
 fn document() -> Value {
-    serde_json::to_value(Document::new(KIND, &sample())).unwrap()
+    serde_json::from_str(&text(&sample())).unwrap()
 }
 
 fn refusal(text: &str) -> String {
@@ -29,7 +31,10 @@ fn refusal(text: &str) -> String {
 fn a_saved_run_loads_unchanged() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("run.json");
-    for run in [sample(), routed(), degraded(2), hostile(), run(2, "layout: switch"), run(20, "transit: tc")] {
+    for run in [sample(), routed(), degraded(2), hostile(), run(2, "layout: switch"), run(20, "transit: tc")]
+        .into_iter()
+        .chain(meshes().map(healthy))
+    {
         save(&path, &run).unwrap();
         assert_eq!(load(&path).unwrap(), run);
     }
@@ -41,12 +46,14 @@ fn each_refusal_names_its_cause() {
         ("/version", json!(2), "Upgrade hopring"),
         ("/kind", json!("comparison"), "its kind is comparison"),
         ("/topology/nodes", json!([]), "0 nodes"),
+        ("/topology/nodes/1/ports/0/side", json!("east"), "do not fit its layout"),
+        ("/cables/0/to", json!("n3"), "joins other ports"),
         ("/environment", json!([]), "environment"),
         ("/paths/0/to", json!("n9"), "n9 is not in its topology"),
         ("/paths/0/cables", json!([3]), "cable that is not listed"),
         ("/paths/0/status", json!("not-checked"), "verdict is pass, but a required path did not pass"),
         ("/paths", json!([]), "a required path is missing"),
-        ("/findings", json!([Finding::error("drift", "", "")]), "it lists an error"),
+        ("/findings", json!([Finding::error(Code::Drift, "", "")]), "it lists an error"),
         ("/cables/1/state", json!("no-carrier"), "a cable is faulty"),
         ("/environment/1/unreachable", json!("gone"), "out of reach"),
         ("/node_paths/0/status", json!("fail"), "a node address"),
@@ -76,19 +83,20 @@ proptest! {
 
     #[test]
     fn a_damaged_run_is_refused_or_rendered(
+        of_a_mesh: bool,
         turns in prop::collection::vec(0..1000usize, 2..8),
         value in prop::sample::select(vec![
             json!(0), json!(1), json!(u64::MAX), json!(1e300), json!(-1e-300), json!(null), json!([]), json!(""),
             json!("n2"), json!("uplink"), json!("chain"), json!(false),
         ]),
     ) {
-        let mut document = document();
+        let mut document = if of_a_mesh { serde_json::from_str(&text(&healthy(with_workstations()))).unwrap() } else { document() };
         *descend(&mut document, &turns) = value;
         match parse(&document.to_string(), Path::new("old.json")) {
             Err(error) => prop_assert_eq!(error.exit, Exit::BadInput),
             Ok(loaded) => {
                 for path in &loaded.evidence.paths {
-                    prop_assert!(loaded.evidence.ends(path).is_some());
+                    prop_assert!(path.from.node != path.to.node);
                     prop_assert!(path.cables.iter().all(|&cable| cable < loaded.cables.len()));
                 }
                 prop_assert!(roxmltree::Document::parse(&junit::render(&loaded)).is_ok());

@@ -10,9 +10,9 @@ mod tests;
 use std::collections::BTreeMap;
 
 use super::contender::Series;
-use crate::analysis::bench::{Metric, Verb};
-use crate::analysis::run::Transport;
 use crate::analysis::stats::median;
+use crate::fabric::topology::Transport;
+use crate::plan::probe::subject::{Metric, Verb};
 use crate::units;
 
 const MAX_BYTES: usize = 4 << 20;

@@ -1,7 +1,7 @@
 //! Reads the output of `osu_latency`, `osu_bw` and `osu_bibw`.
 
 use super::{Import, Parsed, Readings, decimal, each_line, is_row, size};
-use crate::analysis::bench::Metric;
+use crate::plan::probe::subject::Metric;
 
 /// OSU's megabyte is 10^6 bytes.
 const GBPS_PER_MB: f64 = 8e-3;

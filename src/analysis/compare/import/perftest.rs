@@ -1,8 +1,8 @@
 //! Reads the result tables of perftest's `ib_send_lat`, `ib_write_bw` and their kin.
 
 use super::{Import, Parsed, Readings, decimal, each_line, is_row, size};
-use crate::analysis::bench::{Metric, Verb};
-use crate::analysis::run::Transport;
+use crate::fabric::topology::Transport;
+use crate::plan::probe::subject::{Metric, Verb};
 
 /// perftest divides by 2^20 whether its header says MB or MiB.
 const GBPS_PER_MIB: f64 = 8.0 * 1_048_576.0 / 1e9;

@@ -3,9 +3,9 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::analysis::bench::{Metric, Verb};
 use crate::analysis::stats::interval::Interval;
 use crate::analysis::stats::median;
+use crate::plan::probe::subject::{Metric, Verb};
 
 const TRIALS: u32 = 1000;
 

@@ -1,13 +1,13 @@
 //! Who wins, who does not, and what is warned of.
 
 use super::*;
-use crate::analysis::bench::Verb;
 use crate::analysis::compare::row::Outcome;
 use crate::analysis::compare::{Source, import, load, page, projection};
-use crate::analysis::run::{Transport, Verdict};
-use crate::fabric::topology::Layout;
+use crate::analysis::run::Verdict;
+use crate::fabric::ring;
+use crate::fabric::topology::{Layout, Transport};
 use crate::output::terminal;
-use crate::plan::geometry::node_way;
+use crate::plan::probe::subject::Verb;
 use crate::testing::routed;
 
 fn codes(contest: &Contest) -> Vec<&str> {
@@ -136,10 +136,10 @@ fn the_mean_hop_count_is_that_of_the_planners_best_paths() {
     for (layout, count) in
         [Layout::Ring, Layout::Chain].into_iter().flat_map(|layout| (2..12).map(move |count| (layout, count)))
     {
-        let topology = crate::plan::testing::topology(count, &format!("layout: {layout}\ntransit: tc"));
-        let ways = (0..count * count).filter_map(|pair| node_way(&topology, pair / count, pair % count, None));
+        let topology = crate::fabric::testing::topology(count, &format!("layout: {layout}\ntransit: tc"));
+        let ways = (0..count * count).filter_map(|pair| topology.paths.between(pair / count, pair % count));
         let mean = crate::analysis::stats::mean(ways.map(|way| way.hops as f64)).unwrap();
-        assert!((mean - projection::mean_hops(layout, count)).abs() < 1e-9, "{layout} of {count}");
+        assert!((mean - ring::mean_hops(layout, count)).abs() < 1e-9, "{layout} of {count}");
     }
 }
 

@@ -1,6 +1,7 @@
 //! Tests of the reader, all through the text of a file.
 
 mod addresses;
+mod meshes;
 mod mistakes;
 mod properties;
 mod spellings;

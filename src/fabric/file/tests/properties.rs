@@ -8,7 +8,6 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
 use super::read;
-use crate::fabric::Side;
 use crate::fabric::file::parse;
 
 const KINDS: &[&str] = &[
@@ -52,8 +51,8 @@ proptest! {
             prop_assert!(topology.subnet.contains(&net) && seen.insert(net.addr()));
             prop_assert!(net.network() < net.addr() && net.addr() < net.broadcast());
             prop_assert!(!net.contains(&topology.nodes[place.node].address));
-            if let Some(peer) = topology.peer(place) {
-                prop_assert_eq!(topology.port(peer).unwrap().address.trunc(), net.trunc());
+            if let Some(peer) = topology.fabric.peer(place) {
+                prop_assert_eq!(topology.port(peer).address.trunc(), net.trunc());
             }
         }
     }
@@ -65,8 +64,8 @@ proptest! {
         let (before, after) = (read(&file(kind, &ids[..ids.len() - 1], rails, 16)), read(&file(kind, &ids, rails, 16)));
         for (place, port) in before.ports() {
             prop_assert_eq!(before.nodes[place.node].address, after.nodes[place.node].address);
-            let closing = kind == "transit: routed" && place.node == 0 && place.side == Side::West;
-            prop_assert_eq!(after.port(place) == Some(port), !closing);
+            let closing = kind == "transit: routed" && place.node == 0 && port.name == "west";
+            prop_assert_eq!(after.port(place) == port, !closing);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::error::Exit;
+use crate::fabric::topology::Transport;
 use crate::output::export::openmpi::uses_rdma;
 
 #[test]
@@ -22,9 +23,9 @@ fn rdma_needs_one_device_on_each_node_that_reaches_all_the_others() {
 
 #[test]
 fn one_path_that_failed_was_skipped_or_is_absent_rules_its_side_out() {
-    let is_one = |path: &PathRecord, side| {
-        (path.transport, path.from_side, path.to_side, &*path.from, &*path.to)
-            == (Transport::Rdma, side, side, "n3", "n1")
+    let is_one = |path: &PathRecord, side: Side| {
+        (path.transport, path.from, path.to)
+            == (Transport::Rdma, PortRef { node: 2, index: side as usize }, PortRef { node: 0, index: side as usize })
     };
     let mut ring = failing(run(4, "transit: tc"), |path| is_one(path, Side::East));
     assert!(export(Kind::Openmpi, &ring).unwrap().contains("(host1) export UCX_NET_DEVICES=mlx5_0:1 "));
@@ -37,7 +38,7 @@ fn one_path_that_failed_was_skipped_or_is_absent_rules_its_side_out() {
 
 #[test]
 fn without_same_port_paths_tcp_leaves_its_source_to_the_routes() {
-    let ring = failing(run(4, "transit: firmware"), |path| !path.is_facing());
+    let ring = failing(run(4, "transit: firmware"), |path| !path.facing);
     let text = export(Kind::Openmpi, &ring).unwrap();
     assert!(text.contains("UCX_TCP_EP_BIND_SRC_ADDR=n") && !text.contains("btl_tcp_if_include"));
     assert!(export(Kind::Nccl, &ring).unwrap().contains("export NCCL_NET=Socket"));
@@ -46,7 +47,7 @@ fn without_same_port_paths_tcp_leaves_its_source_to_the_routes() {
 
 #[test]
 fn what_would_hang_is_refused() {
-    let cut = failing(run(4, "transit: tc"), |path| path.from == "n1" && path.from_side == Side::East);
+    let cut = failing(run(4, "transit: tc"), |path| path.from == PortRef { node: 0, index: 1 });
     let refusal = export(Kind::OpenmpiTcp, &cut).unwrap_err();
     assert!(refusal.message.starts_with("TCP from n1 east to n2 west is not proven"), "{refusal}");
 
@@ -92,6 +93,6 @@ fn daemons_go_by_network_where_a_ports_name_is_another_link_elsewhere() {
 #[test]
 fn nccl_gets_the_cables_own_prefix_and_only_proven_rails() {
     let ring = run(3, "transit: routed\nsubnet: 10.9.0.0/24\nports: {west: [w0, w1], east: [e0, e1]}");
-    let text = export(Kind::Nccl, &failing(ring, |path| path.rail.0 == 1 && path.from == "n2")).unwrap();
+    let text = export(Kind::Nccl, &failing(ring, |path| path.rail.0 == 1 && path.from.node == 1)).unwrap();
     assert!(text.contains("PREFIX_LEN=30\n") && text.contains("=mlx5_0:1,mlx5_1:1'") && !text.contains("NCCL_ALGO"));
 }

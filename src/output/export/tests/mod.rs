@@ -3,60 +3,46 @@
 mod choices;
 mod shell;
 
-use serde_json::json;
-
 use super::*;
-use crate::analysis::run::{NodeRecord, Outcome, PathRecord, Transport};
+use crate::analysis::run::{Outcome, PathRecord, PortRecord};
+use crate::fabric::testing::{full_mesh, mesh, topology};
+use crate::fabric::topology::{Port, Transport};
 use crate::fabric::{PortRef, Side};
-use crate::plan::facts::{Link, NodeFacts, PortFacts, RdmaPort};
-use crate::plan::geometry::{facing_ways, same_port_ways};
+use crate::plan::facts::{Link, PortFacts, RdmaPort};
+use crate::plan::probe::coverage;
 use crate::plan::roce::Profile;
-use crate::plan::testing::topology;
+use crate::testing;
 
 /// Every key that the output shows, so that it does not depend on a mode's defaults.
 const ROCE: &str = "roce: {mode: lossless, version: v2, priority: 3, dscp: 26, trust: dscp, ecn: true}";
 
 /// A run in which every path passed. Nodes are `host1` onwards, and the second has its own names.
-/// It is built as a record is read, so that fields with defaults need no mention.
 fn run(count: usize, head: &str) -> Run {
-    let topology = topology(count, &if head.contains("roce") { head.into() } else { format!("{head}\n{ROCE}") });
-    let name = |node: usize| &topology.nodes[node].name;
-    let port = |place: PortRef| {
-        let (number, odd) = (2 * place.rail.0 + usize::from(place.side == Side::East), place.node == 1);
+    proven(topology(count, &if head.contains("roce") { head.into() } else { format!("{head}\n{ROCE}") }))
+}
+
+fn proven(topology: Topology) -> Run {
+    let mut run = testing::healthy(topology.clone());
+    let port = |(at, port): (PortRef, &Port)| {
+        let (number, odd) = (2 * port.rail.0 + usize::from(port.name == "east"), at.node == 1);
         let device = format!("{}{number}", if odd { "roce" } else { "mlx5_" });
         let facts = PortFacts {
-            link: Link { name: topology.port(place).unwrap().device.to_string(), ..Default::default() },
+            link: Link { name: port.device.to_string(), ..Default::default() },
             driver: Some("mlx5_core".into()),
             rdma: Some(RdmaPort { device, port: 1, gid_index: Some(3 + u16::from(odd)), ..Default::default() }),
             ..Default::default()
         };
-        let mut record = json!(facts);
-        (record["side"], record["rail"]) = (json!(place.side), json!(place.rail));
-        serde_json::from_value(record).unwrap()
+        PortRecord::new(at, facts)
     };
-    let environment = (0..count).map(|node| NodeRecord {
-        name: name(node).clone(),
-        facts: NodeFacts { hostname: format!("host{}", node + 1), ..Default::default() },
-        ports: topology.ports_of(node).map(|(place, _)| port(place)).collect(),
-        ..Default::default()
-    });
-    let ways =
-        topology.ports().flat_map(|(from, _)| facing_ways(&topology, from).chain(same_port_ways(&topology, from)));
-    let paths = ways.flat_map(|way| {
-        ["rdma", "tcp"].map(|transport| {
-            json!({"from": name(way.from.node), "from_side": way.from.side, "to": name(way.to.node),
-                   "to_side": way.to.side, "rail": way.from.rail, "hops": way.hops, "cables": [],
-                   "transport": transport, "required": true, "status": "pass"})
-        })
-    });
-    let pairs = (0..count).flat_map(|a| (0..a).map(move |b| (a, b)));
-    let node_paths = pairs.map(|(a, b)| json!({"from": name(a), "to": name(b), "cables": [], "status": "pass"}));
-    let record = json!({
-        "verdict": "pass", "hops_verified": true, "findings": [], "chain": [], "cables": [], "sampled": false,
-        "time": "2026-01-01T00:00:00Z", "hopring": "0", "topology": topology, "paths": Vec::from_iter(paths),
-        "environment": Vec::from_iter(environment), "node_paths": Vec::from_iter(node_paths),
-    });
-    serde_json::from_value(record).unwrap()
+    for (node, record) in run.evidence.environment.iter_mut().enumerate() {
+        record.facts.hostname = format!("host{}", node + 1);
+        record.ports = topology.ports_of(node).map(port).collect();
+    }
+    let paths = coverage::paths(&topology, false, true);
+    run.evidence.paths = paths.iter().map(|(path, transport)| testing::path(&topology, path, *transport)).collect();
+    run.evidence.node_paths = topology.paths.between_all().map(|path| testing::node_path(&topology, &path)).collect();
+    run.evidence.time = "2026-01-01T00:00:00Z".into();
+    run
 }
 
 fn failing(mut run: Run, which: impl Fn(&PathRecord) -> bool) -> Run {
@@ -101,4 +87,21 @@ fn the_papers_need_only_the_topology() {
     insta::assert_snapshot!("switch", checklist.replace(&notices, "DSCP [cnp] to priority [cnp], served"));
     assert!(render(Kind::Switch, &ring, None).unwrap_err().message.starts_with("a ring has no switch"));
     assert!(!render(Kind::Switch, &topology(2, "layout: switch\nroce: off"), None).unwrap().contains("PFC"));
+}
+
+#[test]
+fn the_papers_of_a_mesh_name_its_ports_and_tell_its_switches_apart() {
+    let mesh = mesh(5, &[&[1, 2][..], &[1, 3, 4], &[2, 4, 5]], "roce: off");
+    insta::assert_snapshot!(
+        "mesh",
+        [Kind::Cabling, Kind::Dot, Kind::Switch].map(|kind| render(kind, &mesh, None).unwrap()).join("\n")
+    );
+}
+
+#[test]
+fn a_mesh_gives_its_node_addresses_but_no_launcher_that_could_hang() {
+    let run = proven(full_mesh());
+    assert_eq!(export(Kind::Hosts, &run).unwrap().matches("-fabric").count(), 4);
+    assert!(export(Kind::Openmpi, &run).unwrap_err().message.contains("no switch of this mesh"));
+    assert!(export(Kind::Openmpi, &proven(mesh(3, &[&[1, 2][..], &[3, 1, 2]], ""))).unwrap().contains("over RDMA"));
 }

@@ -1,23 +1,23 @@
 //! The monitor's beliefs in Prometheus's text format. What is unknown has no sample.
 
-use super::{Cable, Monitor};
+use crate::analysis::watch::{Belief, Monitor};
+use crate::fabric::topology::Port;
 
 pub fn render(monitor: &Monitor) -> String {
-    // A node's name holds nothing that a label would need escaped.
+    // A node's name holds nothing that a label would need escaped. A device's may.
     let nodes = monitor.topology.nodes.iter().zip(&monitor.nodes);
     let nodes = nodes.filter_map(|(node, up)| Some((format!("node=\"{}\"", node.name), f64::from((*up)?))));
-    let cables = |value: &dyn Fn(usize, &Cable) -> Option<f64>| {
-        let sample = |(number, cable)| {
-            let end = monitor.ends(number)[0];
-            let labels = format!(
-                "node=\"{}\",side=\"{}\",rail=\"{}\"",
-                monitor.topology.nodes[end.node].name, end.side, end.rail
-            );
+    let cables = |value: &dyn Fn(usize, &Belief) -> Option<f64>| {
+        let sample = |(number, cable): (usize, _)| {
+            let end = monitor.topology.fabric.cables()[number].from;
+            let Port { name, rail, .. } = monitor.topology.port(end);
+            let side = name.replace('\\', r"\\").replace('"', "\\\"");
+            let labels = format!("node=\"{}\",side=\"{side}\",rail=\"{rail}\"", monitor.topology.node_name(end));
             Some((labels, value(number, cable)?))
         };
         monitor.cables.iter().enumerate().filter_map(sample).collect::<Vec<_>>()
     };
-    let when_up = |cable: &Cable, value: Option<f64>| value.filter(|_| cable.up == Some(true));
+    let when_up = |cable: &Belief, value: Option<f64>| value.filter(|_| cable.up == Some(true));
     let families = [
         ("node_up", "gauge", "The node's agent answers.", nodes.collect()),
         ("cable_up", "gauge", "Frames cross the cable both ways.", cables(&|_, cable| cable.up.map(f64::from))),
@@ -31,7 +31,7 @@ pub fn render(monitor: &Monitor) -> String {
             "cable_avoided",
             "gauge",
             "Node addresses are routed round the cable.",
-            cables(&|number, _| Some((monitor.avoid == Some(number)).into())),
+            cables(&|number, _| Some(monitor.avoided.cables.contains(&number).into())),
         ),
         (
             "path_up",

@@ -1,0 +1,37 @@
+//! What beacons showed of the nodes' spare ports. A port's index is its position among those that were tried.
+
+use std::collections::BTreeMap;
+
+use crate::fabric::PortRef;
+use crate::plan::card::CHAINING;
+use crate::plan::facts::{Firmware, PortFacts};
+
+#[derive(Default)]
+pub struct Sightings {
+    /// For each node, the ports that were tried, in PCI order.
+    pub ports: Vec<Vec<PortFacts>>,
+    /// The ports at the other end of each port's cable: several where a socket has several functions.
+    pub cabled: BTreeMap<PortRef, Vec<PortRef>>,
+    /// The ports that heard each port's flooded beacons.
+    pub flooded: BTreeMap<PortRef, Vec<PortRef>>,
+    pub firmware: Vec<Firmware>,
+}
+
+impl Sightings {
+    pub fn port(&self, place: PortRef) -> &PortFacts {
+        &self.ports[place.node][place.index]
+    }
+
+    /// Each cable from `node`, as its near and far end. The functions of one socket pair off with the other's in order.
+    pub fn cables_of(&self, node: usize) -> impl Iterator<Item = (PortRef, PortRef)> {
+        self.cabled.iter().filter(move |(near, _)| near.node == node).filter_map(|(near, far)| {
+            let rank = self.cabled.get(&far[0])?.iter().position(|port| port == near)?;
+            Some((*near, *far.get(rank)?))
+        })
+    }
+
+    /// Whether a card passes frames on by itself, so that all ports seem to be on one switch.
+    pub fn is_chained(&self) -> bool {
+        self.firmware.iter().any(|card| card.rows.get(CHAINING).is_some_and(|row| row.current == Some(1)))
+    }
+}

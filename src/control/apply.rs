@@ -1,0 +1,119 @@
+//! Configures the nodes, through as many reboots as their firmware needs.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::cluster::Cluster;
+use super::proposal::{self, Proposal};
+use super::remote::NodeError;
+use super::survey;
+use crate::error::{Error, Result};
+use crate::node::protocol::NodeRequest;
+
+/// A 100G link can take ten seconds to train after it is bounced.
+const LINK_PATIENCE: Duration = Duration::from_secs(20);
+/// Servers take minutes over their memory test alone.
+const REBOOT_PATIENCE: Duration = Duration::from_secs(900);
+
+pub struct Options {
+    pub persist: bool,
+    pub reboot: bool,
+    /// Wait for the ports to come up after a change, as probes are to follow.
+    pub settle: bool,
+}
+
+/// What the user is told on the way. An error in answer stops the job there.
+pub enum Step<'a> {
+    /// This is about to be done. After a reboot, it is part of what was agreed to before.
+    Change {
+        proposal: &'a Proposal,
+        after_reboot: bool,
+    },
+    NothingToChange,
+    Reboot(Vec<&'a str>),
+}
+
+/// What a job changed, and the nodes whose firmware still waits for a reboot.
+pub struct Changed {
+    pub proposals: Vec<Proposal>,
+    pub waiting: Vec<(String, Waiting)>,
+}
+
+/// Why a node was not rebooted, or was in vain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Waiting {
+    NotAsked,
+    RunsTheController,
+    NeedsPowerCycle,
+    TakenDown,
+}
+
+pub async fn apply(cluster: &mut Cluster, options: &Options, tell: impl Fn(Step<'_>) -> Result<()>) -> Result<Changed> {
+    let mut proposals = Vec::new();
+    let mut rebooted = BTreeSet::new();
+    loop {
+        let proposal = Proposal::to_apply(cluster, options.persist).await?;
+        let after_reboot = !rebooted.is_empty();
+        let has_work = proposal.has_work();
+        if has_work || (options.reboot && proposal.nodes.iter().any(|node| node.diff.awaits_reboot())) {
+            tell(Step::Change { proposal: &proposal, after_reboot })?;
+        } else if !after_reboot {
+            tell(Step::NothingToChange)?;
+        }
+        proposal.commit(cluster, "apply").await?;
+        let waiting = proposal.awaiting_reboot(cluster).await?;
+        proposals.push(proposal);
+        if waiting.is_empty() {
+            require_ethernet(cluster)?;
+            if options.settle && (has_work || after_reboot) {
+                survey::settle(cluster, LINK_PATIENCE, false).await;
+            }
+            return Ok(Changed { proposals, waiting: Vec::new() });
+        }
+
+        let obstacle = |node: usize| match () {
+            () if rebooted.contains(&node) => Some(Waiting::NeedsPowerCycle),
+            () if is_own_machine(cluster, node) => Some(Waiting::RunsTheController),
+            () => (!options.reboot).then_some(Waiting::NotAsked),
+        };
+        let next: Vec<usize> = waiting.iter().copied().filter(|node| obstacle(*node).is_none()).collect();
+        if next.is_empty() {
+            let waiting = waiting.into_iter().filter_map(|node| Some((cluster.name(node).into(), obstacle(node)?)));
+            return Ok(Changed { proposals, waiting: waiting.collect() });
+        }
+        tell(Step::Reboot(next.iter().map(|node| cluster.name(*node)).collect()))?;
+        reboot(cluster, &next).await?;
+        rebooted.extend(next);
+    }
+}
+
+fn require_ethernet(cluster: &Cluster) -> Result<()> {
+    proposal::infiniband_nodes(cluster).first().map_or(Ok(()), |node| {
+        let name = cluster.name(*node);
+        Err(Error::could_not_run(format!(
+            "{name}: its firmware says Ethernet, but a port is still InfiniBand. Power cycle it."
+        )))
+    })
+}
+
+/// Whether the controller runs on this node.
+fn is_own_machine(cluster: &Cluster, node: usize) -> bool {
+    let own = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    cluster.member(node).is_ok_and(|member| member.facts.boot_id == own.trim())
+}
+
+/// Reboots `nodes`, and returns when they are back.
+async fn reboot(cluster: &mut Cluster, nodes: &[usize]) -> Result<()> {
+    let boot = |node| cluster.member(node).map(|member| member.facts.boot_id.clone()).unwrap_or_default();
+    let before: Vec<String> = cluster.nodes().map(boot).collect();
+    // The shutdown may cut the connection before the answer is out.
+    let ask = async |node| {
+        let refusal: Option<String> = cluster.ask(node, NodeRequest::Reboot).await.unwrap_or_default();
+        refusal.map(NodeError::Unusable).map_or(Ok(()), Err)
+    };
+    cluster.each(nodes.iter().copied(), ask).await?;
+    nodes.iter().for_each(|node| cluster.members[*node] = Err(NodeError::Unreachable("it is rebooting".into())));
+    cluster.reconnect(REBOOT_PATIENCE, |node, member| member.facts.boot_id != before[node]).await;
+    cluster.refresh().await;
+    cluster.require_all()
+}

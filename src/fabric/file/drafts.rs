@@ -1,0 +1,28 @@
+//! Nodes and ports as the file gives them, before the addresses that it leaves out are derived.
+
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
+
+use super::tree::Spot;
+use crate::fabric::Rail;
+use crate::fabric::topology::Selector;
+
+pub struct Draft {
+    pub at: Spot,
+    pub name: String,
+    pub id: u8,
+    pub host: String,
+    pub address: Option<(Ipv4Addr, Spot)>,
+    pub ports: Vec<DraftPort>,
+}
+
+pub struct DraftPort {
+    pub name: String,
+    pub rail: Rail,
+    pub device: Selector,
+    pub device_at: Spot,
+    pub address: Option<(Ipv4Net, Spot)>,
+    /// Its cable's own.
+    pub mtu: Option<u32>,
+}

@@ -1,0 +1,173 @@
+//! Every path through a fabric. Routes, probes, diagnosis and healing all ask here.
+//!
+//! Each port is the root of a tree of shortest paths, which enter its node by that port alone. So the
+//! address that a packet is sent to decides its path: on a ring, a west port is reached by travelling east.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::graph::{Fabric, Outage, PortRef, Rail};
+
+/// How many segments a path crosses. A switch counts as one.
+pub type Hops = usize;
+
+/// From one port to another, and back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Path {
+    pub from: PortRef,
+    pub to: PortRef,
+    pub rail: Rail,
+    /// On the way out.
+    pub hops: Hops,
+    /// The reply comes back over the same cables.
+    pub facing: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PathTable {
+    fabric: Fabric,
+    /// By the node and index of the port that is to be reached, then by the node that sends.
+    trees: Vec<Vec<Vec<Option<Hop>>>>,
+}
+
+/// The first segment of a path, and the cost of all of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Hop {
+    cost: Cost,
+    out: PortRef,
+    next: PortRef,
+}
+
+/// The fields are in order of weight.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Cost {
+    tcp_only: u16,
+    hops: u16,
+    lost_ties: u16,
+    /// Settles the remaining ties alike from both ends, and spreads the pairs over equal paths.
+    lots: u64,
+}
+
+impl PathTable {
+    pub fn new(fabric: &Fabric, outage: &Outage) -> Self {
+        let of_node = |node| fabric.ports_of(node).map(|root| tree(fabric, outage, root)).collect();
+        Self { fabric: fabric.clone(), trees: (0..fabric.node_count()).map(of_node).collect() }
+    }
+
+    fn hop(&self, from: usize, to: PortRef) -> Option<Hop> {
+        self.trees[to.node][to.index][from]
+    }
+
+    /// The path that the node `from` takes to a port's address.
+    fn to_port(&self, from: usize, to: PortRef) -> Option<Path> {
+        let hop = self.hop(from, to)?;
+        let facing = self.hop(to.node, hop.out).is_some_and(|back| back.out == to);
+        Some(Path { from: hop.out, to, rail: self.fabric.rail(to), hops: hop.cost.hops.into(), facing })
+    }
+
+    /// The path to each port that the node reaches by leaving through `from`.
+    pub fn leaving(&self, from: PortRef) -> impl Iterator<Item = Path> {
+        self.fabric.ports().filter_map(move |to| self.to_port(from.node, to)).filter(move |path| path.from == from)
+    }
+
+    /// Those of [`Self::leaving`] whose replies come back the same way.
+    pub fn facing(&self, from: PortRef) -> impl Iterator<Item = Path> {
+        self.leaving(from).filter(|path| path.facing)
+    }
+
+    /// The best path between two nodes, which their node addresses take. It is on rail 0, and faces.
+    pub fn between(&self, from: usize, to: usize) -> Option<Path> {
+        let ports = self.fabric.ports_of(to).filter(|port| self.fabric.rail(*port) == Rail(0));
+        let (_, port) = ports.filter_map(|port| Some((self.hop(from, port)?, port))).min()?;
+        self.to_port(from, port)
+    }
+
+    /// [`Self::between`] for each pair that is joined, once.
+    pub fn between_all(&self) -> impl Iterator<Item = Path> {
+        let count = self.fabric.node_count();
+        (0..count).flat_map(move |from| (from + 1..count).filter_map(move |to| self.between(from, to)))
+    }
+
+    /// The path that tests a cable: to its other end or, through a switch, to the next port there.
+    pub fn across(&self, cable: usize) -> Path {
+        let from = self.fabric.cables()[cable].from;
+        let ports = &self.fabric.segment(from).ports;
+        let to = ports.iter().copied().skip_while(|port| *port != from).nth(1).unwrap_or(ports[0]);
+        Path { from, to, rail: self.fabric.rail(from), hops: 1, facing: true }
+    }
+
+    /// The first node that has no path to `from`.
+    pub fn cut_off_from(&self, from: usize) -> Option<usize> {
+        (0..self.fabric.node_count()).find(|to| *to != from && self.between(from, *to).is_none())
+    }
+
+    /// The port at which the path's first segment ends.
+    pub fn next_hop(&self, path: &Path) -> PortRef {
+        self.walk(path.from, path.to).next().map_or(path.to, |hop| hop.next)
+    }
+
+    /// The numbers of the cables that a round trip crosses, in order.
+    pub fn cables(&self, path: &Path) -> Vec<usize> {
+        let ports = self.round_trip(path).flat_map(|hop| [hop.out, hop.next]);
+        let mut cables: Vec<usize> = ports.map(|port| self.fabric.cable_at(port)).collect();
+        cables.dedup();
+        cables
+    }
+
+    /// The nodes that a round trip touches, in order, its ends included.
+    pub fn nodes(&self, path: &Path) -> Vec<usize> {
+        self.round_trip(path).map(|hop| hop.out.node).chain(path.facing.then_some(path.to.node)).collect()
+    }
+
+    /// The hops out, and those back unless they are the same.
+    fn round_trip(&self, path: &Path) -> impl Iterator<Item = Hop> {
+        let back = (!path.facing).then(|| self.walk(path.to, path.from));
+        self.walk(path.from, path.to).chain(back.into_iter().flatten())
+    }
+
+    /// The hops out of `from` to the node of `to`. They end at another of its ports if that is where they lead.
+    fn walk(&self, from: PortRef, to: PortRef) -> impl Iterator<Item = Hop> {
+        let mut ports = std::iter::once(to).chain(self.fabric.siblings(to));
+        let entry = ports.find(|port| self.hop(from.node, *port).is_some_and(|hop| hop.out == from)).unwrap_or(to);
+        std::iter::successors(self.hop(from.node, entry), move |hop| self.hop(hop.next.node, entry))
+    }
+}
+
+/// Each node's first hop towards `root`, by Dijkstra's algorithm.
+fn tree(fabric: &Fabric, outage: &Outage, root: PortRef) -> Vec<Option<Hop>> {
+    let works = |port: &PortRef| !outage.nodes.contains(&port.node) && !outage.cables.contains(&fabric.cable_at(*port));
+    let mut tree = vec![None; fabric.node_count()];
+    let mut crossed = vec![false; fabric.segments().len()];
+    let mut queue = BinaryHeap::new();
+    // The nearest node on a segment is the first to cross it, so no other need try.
+    let mut cross = |next: PortRef, onward: Cost, queue: &mut BinaryHeap<_>| {
+        let number = fabric.segment_number(next);
+        if !works(&next) || std::mem::replace(&mut crossed[number], true) {
+            return;
+        }
+        let segment = fabric.segment(next);
+        for &out in segment.ports.iter().filter(|out| out.node != root.node && **out != next && works(out)) {
+            let cost = Cost {
+                tcp_only: onward.tcp_only + u16::from(segment.tcp_only),
+                hops: onward.hops + 1,
+                lost_ties: onward.lost_ties + u16::from(segment.loses_ties),
+                lots: onward.lots + lot(2 * number) + lot(2 * out.node + 1),
+            };
+            queue.push(Reverse(Hop { cost, out, next }));
+        }
+    };
+    cross(root, Cost::default(), &mut queue);
+    while let Some(Reverse(hop)) = queue.pop() {
+        if tree[hop.out.node].is_none() {
+            tree[hop.out.node] = Some(hop);
+            fabric.siblings(hop.out).for_each(|next| cross(next, hop.cost, &mut queue));
+        }
+    }
+    tree
+}
+
+/// 48 scattered bits for a number. Applied routes rest on these, so they must be the same in every release.
+fn lot(number: usize) -> u64 {
+    let stir = |bits: u64| (bits ^ (bits >> 29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    stir(stir(stir(number as u64 + 1))) >> 16
+}

@@ -1,0 +1,175 @@
+//! What holds for the paths of any graph and any outage.
+
+use std::collections::BTreeSet;
+
+use proptest::prelude::*;
+use proptest::sample::{Index, subsequence};
+
+use super::testing::{topology, torus, with_workstations};
+use super::*;
+
+/// Any cabling, joined or not, and any outage of it.
+fn fabrics() -> impl Strategy<Value = (Fabric, Outage)> {
+    let segments = |count: usize| {
+        let nodes = Vec::from_iter(0..count);
+        let ends = prop_oneof![4 => subsequence(nodes.clone(), 2), 1 => subsequence(nodes, 2..=count)];
+        (Just(count), prop::collection::vec(ends.prop_shuffle(), 1..3 * count))
+    };
+    let lost = |most| prop::collection::vec(any::<Index>(), 0..most);
+    ((2..=12_usize).prop_flat_map(segments), lost(5), lost(3)).prop_map(|((count, segments), cables, nodes)| {
+        let mut used = vec![0; count];
+        let mut port = |node: usize| PortRef { node, index: (used[node], used[node] += 1).0 };
+        let segment = |ends: Vec<usize>| {
+            let medium = if ends.len() == 2 { Medium::Cable } else { Medium::Switch };
+            Segment::new(medium, Rail(0), ends.into_iter().map(&mut port).collect())
+        };
+        let fabric = Fabric::new(count, segments.into_iter().map(segment).collect());
+        let cables = cables.iter().map(|cable| cable.index(fabric.cables().len())).collect();
+        (fabric, Outage { cables, nodes: nodes.iter().map(|node| node.index(count)).collect() })
+    })
+}
+
+/// The fewest hops between two nodes, by a search that shares nothing with the table.
+fn distance(fabric: &Fabric, outage: &Outage, from: usize, to: usize) -> Option<Hops> {
+    let works =
+        |port: &&PortRef| !outage.nodes.contains(&port.node) && !outage.cables.contains(&fabric.cable_at(**port));
+    let joined = |segment: &Segment| BTreeSet::from_iter(segment.ports.iter().filter(works).map(|port| port.node));
+    let mut reached = BTreeSet::from([from]);
+    (1..fabric.node_count()).find(|_| {
+        let touched: Vec<_> =
+            fabric.segments().iter().map(joined).filter(|nodes| !nodes.is_disjoint(&reached)).collect();
+        reached.extend(touched.into_iter().flatten());
+        reached.contains(&to)
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn every_joined_pair_has_a_shortest_path_that_works_both_ways_and_hop_by_hop((fabric, outage) in fabrics()) {
+        let table = PathTable::new(&fabric, &outage);
+        let nodes = || 0..fabric.node_count();
+        for (from, to) in nodes().flat_map(|from| nodes().map(move |to| (from, to))).filter(|(from, to)| from != to) {
+            let path = table.between(from, to);
+            prop_assert_eq!(path.map(|path| path.hops), distance(&fabric, &outage, from, to));
+            let Some(path) = path else { continue };
+            let (visited, crossed) = (table.nodes(&path), table.cables(&path));
+            prop_assert!(path.facing && visited.len() == path.hops + 1);
+            prop_assert!(visited.iter().all(|node| !outage.nodes.contains(node)) && crossed.iter().all(|cable| !outage.cables.contains(cable)));
+            prop_assert_eq!(Vec::from_iter(table.cables(&table.between(to, from).unwrap()).into_iter().rev()), crossed);
+            let forwarded = std::iter::successors(Some(from), |at| Some(table.next_hop(&table.between(*at, to)?).node));
+            prop_assert_eq!(Vec::from_iter(forwarded.take(visited.len() + 1)), visited);
+        }
+    }
+
+    #[test]
+    fn a_fabric_has_a_loop_exactly_if_it_can_lose_a_cable((fabric, _) in fabrics()) {
+        let holds = |dead: Option<usize>| PathTable::new(&fabric, &Outage::of_cables(dead)).cut_off_from(0).is_none();
+        if holds(None) {
+            prop_assert_eq!(fabric.has_loop(), (0..fabric.cables().len()).any(|cable| holds(Some(cable))));
+        }
+    }
+
+    #[test]
+    fn a_pairs_two_facing_paths_share_no_cable_and_cover_the_ring(count in 2..=32_usize, from: Index, to: Index) {
+        let (ring, from) = (topology(count, "transit: tc"), from.index(count));
+        let to = (from + 1 + to.index(count - 1)) % count;
+        let paths = ring.fabric.ports_of(from).flat_map(|port| ring.paths.facing(port)).filter(|path| path.to.node == to);
+        let mut crossed: Vec<usize> = paths.flat_map(|path| ring.paths.cables(&path)).collect();
+        crossed.sort_unstable();
+        prop_assert_eq!(crossed, Vec::from_iter(0..count));
+    }
+}
+
+#[test]
+fn solver_nodes_keep_off_a_lan_until_it_is_the_only_way() {
+    let topology = with_workstations();
+    let hops =
+        |dead: &[usize]| topology.paths_round(&Outage::of_cables(dead.iter().copied())).between(0, 2).unwrap().hops;
+    assert_eq!([hops(&[]), hops(&[0]), hops(&[0, 2])], [2, 2, 1]);
+}
+
+/// A release that routed an applied mesh otherwise would report drift on every node.
+#[test]
+fn ties_in_a_torus_are_settled_as_they_were_released() {
+    let torus = torus(4);
+    let route = |to| format!("{:?}\n", torus.paths.nodes(&torus.paths.between(0, to).unwrap()));
+    insta::assert_snapshot!(String::from_iter((1..16).map(route)));
+}
+
+/// The arithmetic that version 1 was released with.
+#[test]
+fn the_table_agrees_with_ring_arithmetic_on_2_to_128_nodes() {
+    use super::layouts::Side;
+    use super::topology::Layout;
+    for count in 2..=128_usize {
+        for (layout, head) in [
+            (Layout::Ring, "transit: tc"),
+            (Layout::Chain, "layout: chain\ntransit: tc"),
+            (Layout::Switch, "layout: switch"),
+        ] {
+            let t = topology(count, head);
+            let step = |node: usize, side, hops: usize| {
+                if side == Side::West { (node + count - hops % count) % count } else { (node + hops) % count }
+            };
+            let distance = |from: usize, to: usize, side| match (layout, side) {
+                _ if from == to => None,
+                (Layout::Switch, Side::Uplink) => Some(1),
+                (Layout::Ring, Side::East) => Some((to + count - from) % count),
+                (Layout::Ring, Side::West) => Some((from + count - to) % count),
+                (Layout::Chain, Side::East) => to.checked_sub(from),
+                (Layout::Chain, Side::West) => from.checked_sub(to),
+                _ => None,
+            };
+            let cables = |from: usize, to: usize, side, length: usize| match side {
+                Side::Uplink => vec![from, to],
+                _ => (0..length).map(|hops| step(from, side, hops + usize::from(side == Side::West))).collect(),
+            };
+            let side = |port| Side::of(&t.fabric, port);
+            for (port, named) in t.ports() {
+                assert_eq!(side(port).to_string(), named.name);
+                let old: Vec<_> =
+                    (0..count).filter_map(|to| Some((to, distance(port.node, to, side(port))?))).collect();
+                assert_eq!(Vec::from_iter(t.paths.leaving(port).map(|path| (path.to.node, path.hops))), old);
+                for path in t
+                    .paths
+                    .leaving(port)
+                    .chain(ring::same_port_paths(&t, port))
+                    .filter(|_| count < 20 || port.node % 37 == 0)
+                {
+                    assert_eq!(path.facing, layout == Layout::Switch || side(path.to) != side(port));
+                    assert_eq!(
+                        t.paths.cables(&path),
+                        cables(port.node, path.to.node, side(port), if path.facing { path.hops } else { count })
+                    );
+                }
+            }
+            for dead in [None, Some(0), Some(count / 2), Some(count - 1)]
+                .into_iter()
+                .filter(|dead| dead.is_none() || layout == Layout::Ring)
+            {
+                let table = t.paths_round(&Outage::of_cables(dead));
+                for (from, to) in (0..count).flat_map(|from| (0..count).map(move |to| (from, to))) {
+                    let sides = if from < to {
+                        [Side::East, Side::West, Side::Uplink]
+                    } else {
+                        [Side::West, Side::East, Side::Uplink]
+                    };
+                    let crosses = |side, hops, dead: usize| {
+                        (if side == Side::East { dead + count - from } else { from + count - dead - 1 }) % count < hops
+                    };
+                    let ways = sides.into_iter().filter_map(|side| Some((side, distance(from, to, side)?)));
+                    let old = ways
+                        .filter(|(side, hops)| dead.is_none_or(|dead| !crosses(*side, *hops, dead)))
+                        .min_by_key(|(_, hops)| *hops);
+                    assert_eq!(
+                        table.between(from, to).map(|path| (side(path.from), path.hops)),
+                        old,
+                        "{count} {head} {from} {to}"
+                    );
+                }
+            }
+        }
+    }
+}

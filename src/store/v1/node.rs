@@ -1,0 +1,171 @@
+//! What a run record says of one node.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::state;
+use super::topology::{Checked, Place};
+use crate::analysis::machine::Machine;
+use crate::analysis::run::{MissingPort, NodeRecord, PortRecord};
+use crate::fabric::topology::Topology;
+use crate::fabric::{Mac, Rail};
+use crate::plan::change::Change;
+use crate::plan::facts::{self, Firmware, ForeignRoute, Link, NodeFacts, PortFacts};
+use crate::plan::probe::spec;
+use crate::plan::setting::Setting;
+use crate::plan::state::Avoided;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    pub name: String,
+    unreachable: Option<String>,
+    facts: Facts,
+    ports: Vec<Port>,
+    drift: Vec<Change>,
+    conflicts: Vec<String>,
+    pending: Vec<Setting>,
+    not_applied: Vec<Setting>,
+    uncommitted: bool,
+    persistent: bool,
+    missing: Vec<Missing>,
+    firmware: Vec<Firmware>,
+    forward_drops: Vec<String>,
+    machine: Machine,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Facts {
+    hostname: String,
+    kernel: String,
+    boot_id: String,
+    hypervisor: Option<String>,
+    memlock_kib: Option<u64>,
+    links: Vec<Link>,
+    routes: Vec<ForeignRoute>,
+    fabrics: Vec<Held>,
+    left: Vec<String>,
+    systemd: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Held {
+    ports: Vec<String>,
+    persist: bool,
+    avoid: Option<usize>,
+    avoid_at: Option<Mac>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    avoid_also: Vec<Avoided>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Port {
+    side: String,
+    rail: Rail,
+    #[serde(flatten)]
+    facts: PortFacts,
+    heard: Option<Vec<Heard>>,
+    counted_peer: Option<Place>,
+    #[serde(default)]
+    flaps: u32,
+    #[serde(default)]
+    risen: BTreeMap<String, u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Heard {
+    from: Place,
+    beacons: u16,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Missing {
+    side: String,
+    rail: Rail,
+    cause: String,
+}
+
+impl Node {
+    pub fn of(topology: &Topology, record: NodeRecord) -> Self {
+        let place = |at| Place::of(topology, at);
+        let port = |PortRecord { at, facts, heard, counted_peer, flaps, risen }| {
+            let Place { side, rail, .. } = place(at);
+            let heard =
+                heard.map(|all| all.iter().map(|one| Heard { from: place(one.from), beacons: one.beacons }).collect());
+            Port { side, rail, facts, heard, counted_peer: counted_peer.map(place), flaps, risen }
+        };
+        let missing = |MissingPort { at, cause }| Missing { side: place(at).side, rail: place(at).rail, cause };
+        Self {
+            name: record.name,
+            unreachable: record.unreachable,
+            facts: record.facts.into(),
+            ports: record.ports.into_iter().map(port).collect(),
+            drift: record.drift,
+            conflicts: record.conflicts,
+            pending: record.pending,
+            not_applied: record.not_applied,
+            uncommitted: record.uncommitted,
+            persistent: record.persistent,
+            missing: record.missing.into_iter().map(missing).collect(),
+            firmware: record.firmware,
+            forward_drops: record.forward_drops,
+            machine: record.machine,
+        }
+    }
+
+    pub fn into_model(self, topology: &Topology, node: usize) -> Checked<NodeRecord> {
+        let own = |side, rail| Place { node, side, rail }.find(topology);
+        let sender = |Heard { from, beacons }| Ok(spec::Heard { from: from.find(topology)?, beacons });
+        let port = |Port { side, rail, facts, heard, counted_peer, flaps, risen }| {
+            let heard = heard.map(|all| all.into_iter().map(sender).collect::<Checked<_>>()).transpose()?;
+            let counted_peer = counted_peer.map(|peer| peer.find(topology)).transpose()?;
+            Ok(PortRecord { at: own(side, rail)?, facts, heard, counted_peer, flaps, risen })
+        };
+        let missing = |Missing { side, rail, cause }| Ok(MissingPort { at: own(side, rail)?, cause });
+        Ok(NodeRecord {
+            name: self.name,
+            unreachable: self.unreachable,
+            facts: self.facts.into(),
+            ports: self.ports.into_iter().map(port).collect::<Checked<_>>()?,
+            drift: self.drift,
+            conflicts: self.conflicts,
+            pending: self.pending,
+            not_applied: self.not_applied,
+            uncommitted: self.uncommitted,
+            persistent: self.persistent,
+            missing: self.missing.into_iter().map(missing).collect::<Checked<_>>()?,
+            firmware: self.firmware,
+            forward_drops: self.forward_drops,
+            machine: self.machine,
+        })
+    }
+}
+
+impl From<NodeFacts> for Facts {
+    fn from(facts: NodeFacts) -> Self {
+        let NodeFacts { hostname, kernel, boot_id, hypervisor, memlock_kib, links, routes, fabrics, left, systemd } =
+            facts;
+        let held = |facts::Held { ports, persist, avoided }| {
+            let (avoid, avoid_at, avoid_also) = state::split(&avoided);
+            Held { ports, persist, avoid, avoid_at, avoid_also }
+        };
+        let fabrics = fabrics.into_iter().map(held).collect();
+        Self { hostname, kernel, boot_id, hypervisor, memlock_kib, links, routes, fabrics, left, systemd }
+    }
+}
+
+impl From<Facts> for NodeFacts {
+    fn from(facts: Facts) -> Self {
+        let Facts { hostname, kernel, boot_id, hypervisor, memlock_kib, links, routes, fabrics, left, systemd } = facts;
+        let held = |Held { ports, persist, avoid, avoid_at, avoid_also }| facts::Held {
+            ports,
+            persist,
+            avoided: state::join(avoid, avoid_at, avoid_also),
+        };
+        let fabrics = fabrics.into_iter().map(held).collect();
+        Self { hostname, kernel, boot_id, hypervisor, memlock_kib, links, routes, fabrics, left, systemd }
+    }
+}
