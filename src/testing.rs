@@ -1,13 +1,11 @@
 //! Made-up run records for tests.
 
 use crate::analysis::bench::*;
-use crate::analysis::code::Code;
-use crate::analysis::finding::Finding;
+use crate::analysis::finding::{Code, Finding};
 use crate::analysis::run::*;
 use crate::analysis::stats::chain::fits;
 use crate::fabric::testing::topology;
-use crate::fabric::topology::{RoceMode, Topology, Transport};
-use crate::fabric::{Path, PortRef};
+use crate::fabric::{Path, PortRef, RoceMode, Topology, Transport};
 use crate::plan::change::Change;
 use crate::plan::facts::{NodeFacts, PortFacts, RdmaPort};
 use crate::plan::probe::coverage;
@@ -77,8 +75,8 @@ pub fn degraded(count: usize) -> Run {
         "The cable has no carrier at either end.",
         "Plug it in, or replace it.",
     );
-    let place = run.evidence.topology.fabric.cables()[1].from;
-    run.findings.push(finding.at_cable(&run.evidence.topology, place));
+    let port = run.evidence.topology.fabric.cables()[1].from;
+    run.findings.push(finding.at_cable(&run.evidence.topology, port));
     Run { verdict: Verdict::Degraded, chain: fits(&run.evidence.paths), ..run }
 }
 
@@ -159,14 +157,14 @@ pub fn node_path(topology: &Topology, path: &Path) -> NodePath {
     NodePath { from: path.from.node, to: path.to.node, cables: topology.paths.cables(path), outcome: Outcome::PASS }
 }
 
-pub fn path(topology: &Topology, way: &Path, transport: Transport) -> PathRecord {
+pub fn path(topology: &Topology, path: &Path, transport: Transport) -> PathRecord {
     let rdma = transport == Transport::Rdma;
     // Paths differ a little, and a path is exactly as fast as its reverse.
-    let scatter = ((way.from.node + way.to.node) % 3) as f64 * 0.02 - 0.02;
-    let p50 = BASE_US + PER_HOP_US * way.hops as f64 + scatter + if rdma { 0.0 } else { TCP_EXTRA_US };
+    let scatter = ((path.from.node + path.to.node) % 3) as f64 * 0.02 - 0.02;
+    let p50 = BASE_US + PER_HOP_US * path.hops as f64 + scatter + if rdma { 0.0 } else { TCP_EXTRA_US };
     let verb = if rdma { "send" } else { "tcp" }.into();
     PathRecord {
-        required: way.facing,
+        required: path.facing,
         outcome: Outcome::PASS,
         latency_us: Some(Latency {
             min: p50 * 0.9,
@@ -178,9 +176,9 @@ pub fn path(topology: &Topology, way: &Path, transport: Transport) -> PathRecord
             samples: 1000,
             polled: true,
         }),
-        rdma_cm: (rdma && !topology.fabric.is_switched(way.from) && coverage::tests_a_cable(topology, way))
+        rdma_cm: (rdma && !topology.fabric.is_switched(path.from) && coverage::tests_a_cable(topology, path))
             .then_some(Outcome::PASS),
-        ..PathRecord::unchecked(topology, way, transport)
+        ..PathRecord::unchecked(topology, path, transport)
     }
 }
 
@@ -199,7 +197,7 @@ fn record(topology: &Topology, node: usize) -> NodeRecord {
         rdma: Some(rdma),
         ..Default::default()
     };
-    let port = |(place, _): (PortRef, _)| PortRecord::new(place, facts.clone());
+    let port = |(at, _): (PortRef, _)| PortRecord::new(at, facts.clone());
     NodeRecord {
         name: topology.nodes[node].name.clone(),
         facts: NodeFacts { kernel: "6.1.0".into(), hypervisor: soft.then(|| "QEMU".into()), ..Default::default() },

@@ -56,6 +56,35 @@ pub fn shortened(name: &str, most: usize) -> String {
     head.iter().chain(&['…']).chain(tail).collect()
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quantity {
+    Hops,
+    Bytes,
+    Micros,
+    Gbps,
+}
+
+impl Quantity {
+    pub fn show(self, value: f64) -> String {
+        match self {
+            Self::Hops => count(value as usize, "hop"),
+            Self::Bytes => bytes(value as usize),
+            Self::Micros => micros(value),
+            Self::Gbps => gbps(value),
+        }
+    }
+
+    /// The unit's name in CSV and JSON.
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::Hops => "hops",
+            Self::Bytes => "B",
+            Self::Micros => "us",
+            Self::Gbps => "Gb/s",
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

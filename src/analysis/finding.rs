@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::code::Code;
-use crate::fabric::topology::Topology;
-use crate::fabric::{PortRef, Rail};
+pub use super::code::Code;
+use crate::fabric::{PortRef, Rail, Topology};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
@@ -48,15 +47,15 @@ impl Finding {
         Self { node: Some(node.into()), ..self }
     }
 
-    pub fn at(self, topology: &Topology, place: PortRef) -> Self {
-        let port = topology.port(place);
-        Self { side: Some(port.name.clone()), rail: Some(port.rail), ..self.on(topology.node_name(place)) }
+    pub fn at(self, topology: &Topology, at: PortRef) -> Self {
+        let port = topology.port(at);
+        Self { side: Some(port.name.clone()), rail: Some(port.rail), ..self.on(topology.node_name(at)) }
     }
 
     /// At `place`, with the node that the file puts at its cable's other end as the peer.
-    pub fn at_cable(self, topology: &Topology, place: PortRef) -> Self {
-        let peer = topology.fabric.peer(place).map(|peer| topology.node_name(peer).to_owned());
-        Self { peer, ..self.at(topology, place) }
+    pub fn at_cable(self, topology: &Topology, port: PortRef) -> Self {
+        let peer = topology.fabric.peer(port).map(|peer| topology.node_name(peer).to_owned());
+        Self { peer, ..self.at(topology, port) }
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fabric::topology::RoceVersion;
+use crate::fabric::RoceVersion;
 use crate::plan::facts::pci_slot;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

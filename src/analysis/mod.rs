@@ -1,7 +1,7 @@
 //! What was observed, and what it means: diagnosis, statistics and comparison. It does no I/O.
 
 pub mod bench;
-pub mod code;
+mod code;
 pub mod compare;
 pub mod diagnose;
 pub mod discover;
@@ -11,6 +11,7 @@ pub mod machine;
 pub mod mpi_trial;
 pub mod neighbours;
 pub mod outage;
+pub mod platform;
 pub mod products;
 pub mod run;
 pub mod stats;

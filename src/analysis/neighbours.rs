@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::fabric::PortRef;
-use crate::fabric::topology::Topology;
+use crate::fabric::{PortRef, Topology};
 use crate::plan::probe::spec::Heard;
 
 pub struct Neighbours<'a>(BTreeMap<PortRef, &'a [Heard]>);

@@ -1,8 +1,7 @@
 //! Which cables node addresses should keep off. `heal`, `watch --heal` and the verdict all decide by this.
 
 use super::run::{CableState, Run};
-use crate::fabric::Outage;
-use crate::fabric::topology::Topology;
+use crate::fabric::{Outage, Topology};
 
 /// The outage of these cables of rail 0, if every node still reaches every other without them.
 pub fn detour(topology: &Topology, cables: impl IntoIterator<Item = usize>) -> Option<Outage> {

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::formats::{self, Formats};
 use super::output::Output;
-use crate::analysis::compare::{self, Source};
+use crate::analysis::compare;
 use crate::error::{Exit, Result};
-use crate::output::terminal;
+use crate::output::{comparison, terminal};
+use crate::store::contenders::{self, Source};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,10 +20,10 @@ pub struct Args {
 
 pub fn run(args: Args, out: &Output) -> Result<Exit> {
     let sources: Vec<Source> = args.runs.iter().map(|argument| Source::new(argument)).collect();
-    let comparison = compare::compare(compare::load(&sources)?)?;
-    let page = compare::page(&comparison);
+    let compared = compare::compare(contenders::load(&sources)?)?;
+    let page = comparison::page(&compared);
     let inputs: Vec<&Path> = sources.iter().map(|source| source.path.as_path()).collect();
     formats::write(&args.formats.render(&page), &inputs, out)?;
-    out.result("comparison", &comparison, || terminal::page(&page));
+    out.result("comparison", &compared, || terminal::page(&page));
     Ok(Exit::Done)
 }

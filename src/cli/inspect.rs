@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use super::output::Output;
 use crate::analysis::inspect::Inspection;
 use crate::analysis::machine::Machine;
-use crate::control;
 use crate::error::{Error, Exit, Result};
-use crate::fabric;
 use crate::node::host::machine;
+use crate::output::inspection;
+use crate::{control, fabric};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,7 +43,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
 
 /// Prints the inspection of these machines. Its findings are advice, so none is a fault.
 fn show(machines: Vec<(String, Machine)>, out: &Output) -> Exit {
-    let inspection = Inspection::of(machines);
-    out.result("inspect", &inspection, || inspection.render());
+    let found = Inspection::of(machines);
+    out.result("inspect", &found, || inspection::render(&found));
     Exit::Done
 }

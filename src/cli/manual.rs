@@ -2,9 +2,6 @@
 
 use std::path::Path;
 
-use clap::CommandFactory;
-
-use super::Cli;
 use super::output::Output;
 use crate::error::{Context, Exit, Result};
 use crate::fabric;
@@ -15,16 +12,16 @@ pub fn schema() -> Exit {
     Exit::Done
 }
 
-pub fn completions(shell: clap_complete::Shell, out: &Output) -> Exit {
+pub fn completions(mut command: clap::Command, shell: clap_complete::Shell, out: &Output) -> Exit {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "hopring", &mut script);
+    clap_complete::generate(shell, &mut command, "hopring", &mut script);
     out.file("completions", &String::from_utf8_lossy(&script));
     Exit::Done
 }
 
-pub fn pages(dir: &Path) -> Result<Exit> {
+pub fn pages(command: clap::Command, dir: &Path) -> Result<Exit> {
     std::fs::create_dir_all(dir)
-        .and_then(|()| clap_mangen::generate_to(Cli::command(), dir))
+        .and_then(|()| clap_mangen::generate_to(command, dir))
         .context(dir.display())
         .map(|()| Exit::Done)
 }

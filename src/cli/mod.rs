@@ -21,7 +21,7 @@ mod watch;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing::Level;
 
 use crate::error::{Context, Error, Exit, Result};
@@ -139,10 +139,10 @@ fn dispatch(command: Command, out: &Output) -> Result<Exit> {
         Command::Lab(args) => lab::run(args, out),
         Command::Demo(args) => block_on(demo::run(args, out)),
         Command::Schema => Ok(manual::schema()),
-        Command::Completions { shell } => Ok(manual::completions(shell, out)),
-        Command::Man { dir } => manual::pages(&dir),
+        Command::Completions { shell } => Ok(manual::completions(Cli::command(), shell, out)),
+        Command::Man { dir } => manual::pages(Cli::command(), &dir),
         Command::Agent => agent::serve().context("the agent").map(|()| Exit::Done),
-        Command::Keep => service::keep().context("the keeper").map(|()| Exit::Done),
+        Command::Keep => service::keep().context("the reconcile service").map(|()| Exit::Done),
         Command::MpiJob => mpi_job::run().context("the MPI job").map(|()| Exit::Done),
     }
 }

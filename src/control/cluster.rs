@@ -15,8 +15,7 @@ use super::session::SshDialer;
 use crate::analysis::outage;
 use crate::analysis::run::MissingPort;
 use crate::error::{Error, Exit, Result};
-use crate::fabric::topology::{Port, Topology};
-use crate::fabric::{Outage, PortRef};
+use crate::fabric::{Outage, Port, PortRef, Topology};
 use crate::node::protocol::NodeRequest;
 use crate::plan::binding::{self, Binding};
 use crate::plan::facts::{Held, NodeFacts, PortFacts};
@@ -106,8 +105,8 @@ impl Cluster {
     }
 
     pub fn bind(&mut self) {
-        let bind = |(place, port): (PortRef, &Port)| {
-            Some((place, binding::resolve(&port.device, &self.member(place.node).ok()?.facts.links).ok()?.id()))
+        let bind = |(at, port): (PortRef, &Port)| {
+            Some((at, binding::resolve(&port.device, &self.member(at.node).ok()?.facts.links).ok()?.id()))
         };
         self.binding = self.topology.ports().filter_map(bind).collect();
     }
@@ -135,12 +134,12 @@ impl Cluster {
 
     /// Whether the node is connected and has all its ports.
     pub fn is_whole(&self, node: usize) -> bool {
-        self.topology.ports_of(node).all(|(place, _)| self.binding.contains_key(&place))
+        self.topology.ports_of(node).all(|(port, _)| self.binding.contains_key(&port))
     }
 
     /// What hopring holds on the node's ports.
     pub fn held(&self, node: usize) -> Option<&Held> {
-        let ports = self.binding.iter().filter(|(place, _)| place.node == node);
+        let ports = self.binding.iter().filter(|(at, _)| at.node == node);
         self.member(node).ok()?.facts.held_on(ports.map(|(_, port)| &port.name))
     }
 
@@ -197,14 +196,13 @@ impl Cluster {
 
     /// The present state of each of a whole node's ports.
     pub async fn ports(&self, node: usize, in_depth: bool) -> Answer<Vec<(PortRef, PortFacts)>> {
-        let named = |(place, port): (PortRef, &Port)| {
-            Some((place, (self.binding.get(&place)?.name.clone(), Some(port.address.addr()))))
-        };
-        let (places, ports): (Vec<PortRef>, Vec<(String, Option<Ipv4Addr>)>) =
+        let named =
+            |(at, port): (PortRef, &Port)| Some((at, (self.binding.get(&at)?.name.clone(), Some(port.address.addr()))));
+        let (port_refs, ports): (Vec<PortRef>, Vec<(String, Option<Ipv4Addr>)>) =
             self.topology.ports_of(node).filter_map(named).unzip();
         let version = Profile::of(&self.topology).version;
         let facts: Vec<PortFacts> = self.ask(node, NodeRequest::Ports { ports, version, in_depth }).await?;
-        Ok(places.into_iter().zip(facts).collect())
+        Ok(port_refs.into_iter().zip(facts).collect())
     }
 }
 

@@ -7,8 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::cluster::Cluster;
 use super::remote::{Answer, NodeError, Remote};
-use crate::fabric::topology::{Topology, Transport};
-use crate::fabric::{Path, PortRef};
+use crate::fabric::{Path, PortRef, Topology, Transport};
 use crate::node::protocol::{ProbeRequest, Request};
 use crate::plan::probe::spec::{Completion, Endpoint, Measured, Method, Spec, Task, Verbs, Work};
 use crate::plan::roce::Profile;
@@ -64,12 +63,12 @@ impl Kind {
     }
 
     /// The client's spec, then the server's.
-    pub fn specs(self, cluster: &Cluster, way: &Path) -> Answer<[Spec; 2]> {
-        let address = |place: PortRef| -> Ipv4Addr {
+    pub fn specs(self, cluster: &Cluster, path: &Path) -> Answer<[Spec; 2]> {
+        let address = |at: PortRef| -> Ipv4Addr {
             if self.node_addresses {
-                cluster.topology.nodes[place.node].address
+                cluster.topology.nodes[at.node].address
             } else {
-                cluster.topology.port(place).address.addr()
+                cluster.topology.port(at).address.addr()
             }
         };
         let spec = |here: PortRef, there, server| {
@@ -87,7 +86,7 @@ impl Kind {
                 bytes,
             })
         };
-        Ok([spec(way.from, way.to, false)?, spec(way.to, way.from, true)?])
+        Ok([spec(path.from, path.to, false)?, spec(path.to, path.from, true)?])
     }
 }
 
@@ -97,11 +96,11 @@ pub struct Connection<'a> {
 }
 
 impl<'a> Connection<'a> {
-    pub async fn open(cluster: &'a Cluster, way: &Path, kind: Kind) -> Answer<Self> {
-        let [client, server] = kind.specs(cluster, way)?;
+    pub async fn open(cluster: &'a Cluster, path: &Path, kind: Kind) -> Answer<Self> {
+        let [client, server] = kind.specs(cluster, path)?;
         let ((leader, near), (follower, far)) = tokio::try_join!(
-            End::open(cluster, way.from.node, vec![client]),
-            End::open(cluster, way.to.node, vec![server])
+            End::open(cluster, path.from.node, vec![client]),
+            End::open(cluster, path.to.node, vec![server])
         )?;
         tokio::try_join!(
             leader.call::<()>(ProbeRequest::Connect(far)),

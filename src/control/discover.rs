@@ -10,8 +10,7 @@ use super::transaction::{self, Party};
 use crate::analysis::discover::Sightings;
 use crate::analysis::neighbours::Neighbours;
 use crate::error::Result;
-use crate::fabric::PortRef;
-use crate::fabric::topology::RoceVersion;
+use crate::fabric::{PortRef, RoceVersion};
 use crate::node::protocol::NodeRequest;
 use crate::plan::binding;
 use crate::plan::facts::{Link, PortFacts};
@@ -83,30 +82,29 @@ async fn look(cluster: &Cluster, before: &[Vec<PortFacts>]) -> Result<Sightings>
         }
         tokio::time::sleep(Duration::from_millis(300)).await;
     };
-    let site = |node: usize, flooded| {
-        let post = |(index, port): (usize, &PortFacts)| {
-            (BeaconPort { port: port.link.name.clone(), place: PortRef { node, index }, flooded }, port.link.id().mac)
+    let speaker = |node: usize, flooded| {
+        let sender = |(index, port): (usize, &PortFacts)| {
+            (BeaconPort { port: port.link.name.clone(), at: PortRef { node, index }, flooded }, port.link.id().mac)
         };
         Some(Speaker {
             remote: &cluster.member(node).ok()?.remote,
-            posts: ports[node].iter().enumerate().map(post).collect(),
+            senders: ports[node].iter().enumerate().map(sender).collect(),
         })
     };
 
     let mut sightings = Sightings::default();
     for flooded in [false, true] {
-        let sites: Vec<Speaker<'_>> = cluster.nodes().filter_map(|node| site(node, flooded)).collect();
-        let heard = cabling::listen(&sites).await;
-        let hearing = Neighbours::new(heard.iter().map(|(place, heard)| (*place, &heard[..])));
-        let hearers =
-            heard.keys().map(|place| (*place, hearing.hearers(*place))).filter(|(_, hearers)| !hearers.is_empty());
+        let speakers: Vec<Speaker<'_>> = cluster.nodes().filter_map(|node| speaker(node, flooded)).collect();
+        let heard = cabling::listen(&speakers).await;
+        let neighbours = Neighbours::new(heard.iter().map(|(at, heard)| (*at, &heard[..])));
+        let hearers = heard.keys().map(|at| (*at, neighbours.hearers(*at))).filter(|(_, hearers)| !hearers.is_empty());
         if flooded {
             sightings.flooded = hearers.collect();
         } else {
-            let candidates = |from| if hearing.is_passed_on(from) { hearing.hearers(from) } else { Vec::new() };
+            let candidates = |from| if neighbours.is_passed_on(from) { neighbours.hearers(from) } else { Vec::new() };
             let counted =
-                cabling::count_peers(&sites, candidates).await.into_iter().map(|(near, far)| (near, vec![far]));
-            sightings.cabled = hearers.filter(|(place, _)| !hearing.is_passed_on(*place)).chain(counted).collect();
+                cabling::count_peers(&speakers, candidates).await.into_iter().map(|(near, far)| (near, vec![far]));
+            sightings.cabled = hearers.filter(|(at, _)| !neighbours.is_passed_on(*at)).chain(counted).collect();
         }
     }
     let card = |node: usize| ports[node].iter().filter_map(|port| port.link.pci.clone()).take(1).collect();

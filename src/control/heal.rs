@@ -8,8 +8,7 @@ use crate::analysis::finding::Severity;
 use crate::analysis::run::{CableState, Run};
 use crate::analysis::{diagnose, outage};
 use crate::error::{Error, Exit, Result};
-use crate::fabric::Outage;
-use crate::fabric::topology::{Layout, Topology};
+use crate::fabric::{Layout, Outage, Topology};
 use crate::plan::probe::coverage;
 use crate::plan::wanted;
 

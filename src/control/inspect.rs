@@ -9,7 +9,7 @@ use super::remote::Dialer;
 use super::session::SshDialer;
 use crate::analysis::machine::Machine;
 use crate::error::{Exit, Result};
-use crate::fabric::topology::{Node, Topology};
+use crate::fabric::{Node, Topology};
 use crate::node::protocol::NodeRequest;
 
 pub async fn machines(topology: &Topology) -> Result<Vec<(String, Machine)>> {

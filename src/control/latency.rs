@@ -5,21 +5,20 @@ use super::connection::{Connection, Kind, method};
 use super::remote::{Answer, NodeError};
 use crate::analysis::run::Latency;
 use crate::analysis::stats;
-use crate::fabric::Path;
-use crate::fabric::topology::Transport;
+use crate::fabric::{Path, Transport};
 use crate::plan::probe::spec::{Completion, LATENCY_BYTES, Measured, Work};
 use crate::plan::probe::subject::Verb;
 
 /// On a connection of its own.
 pub async fn of(
     cluster: &Cluster,
-    way: &Path,
+    path: &Path,
     transport: Transport,
     completion: Completion,
     trips: Option<usize>,
 ) -> Answer<Latency> {
     let kind = Kind::new(method(&cluster.topology, transport, completion));
-    over(&Connection::open(cluster, way, kind).await?, transport, trips).await
+    over(&Connection::open(cluster, path, kind).await?, transport, trips).await
 }
 
 pub async fn over(connection: &Connection<'_>, transport: Transport, trips: Option<usize>) -> Answer<Latency> {

@@ -114,7 +114,7 @@ pub async fn shake_hands(
 mod tests {
     use super::*;
 
-    async fn hearing(lines: &[u8]) -> Result<Option<Login>, String> {
+    async fn neighbours(lines: &[u8]) -> Result<Option<Login>, String> {
         shake_hands(&mut &*lines, &mut Vec::new()).await
     }
 
@@ -125,18 +125,18 @@ mod tests {
             format!("{LOGIN} 64 192.0.2.1 5 192.0.2.2 22\n{}\n", protocol::greeting()).as_bytes(),
         ]
         .concat();
-        let login = hearing(&lines).await.unwrap().unwrap();
+        let login = neighbours(&lines).await.unwrap().unwrap();
         assert_eq!((login.memlock_kib, login.connection.unwrap()[1].to_string()), (Some(64), "192.0.2.2".into()));
     }
 
     #[tokio::test]
     async fn an_agent_of_another_version_is_refused() {
-        let refusal = hearing(b"hopring-agent 9.9.9 protocol 9\n").await.err().unwrap();
+        let refusal = neighbours(b"hopring-agent 9.9.9 protocol 9\n").await.err().unwrap();
         assert!(refusal.contains("9.9.9") && refusal.contains("same version"), "{refusal}");
     }
 
     #[tokio::test]
     async fn a_message_past_the_limit_is_refused() {
-        assert!(hearing(&vec![b'x'; MAX_MESSAGE_BYTES + 1]).await.err().unwrap().contains("limit of 8 MiB"));
+        assert!(neighbours(&vec![b'x'; MAX_MESSAGE_BYTES + 1]).await.err().unwrap().contains("limit of 8 MiB"));
     }
 }

@@ -7,9 +7,8 @@ use tokio::io::AsyncWriteExt;
 use super::cluster::Cluster;
 use super::progress::Progress;
 use super::{login, ssh};
-use crate::analysis::code::Code;
 use crate::analysis::diagnose;
-use crate::analysis::finding::Finding;
+use crate::analysis::finding::{Code, Finding};
 use crate::analysis::mpi_trial::Trial;
 use crate::analysis::run::Run;
 use crate::output::export::{self, Kind};
@@ -23,7 +22,11 @@ pub async fn check(cluster: &Cluster, run: &Run, mpirun: &str) -> Vec<Finding> {
     match trial(cluster, run, mpirun).await {
         Ok(trial) => diagnose::mpi::diagnose(&cluster.topology, &trial),
         Err(cause) => {
-            vec![Finding::error(Code::MpiFailed, format!("No job could be started: {cause}"), "Mend the fabric first.")]
+            vec![Finding::error(
+                Code::MpiFailed,
+                format!("No job could be started: {cause}"),
+                "Repair the fabric first.",
+            )]
         }
     }
 }

@@ -11,8 +11,7 @@ use super::latency;
 use super::progress::Progress;
 use super::remote::Answer;
 use crate::analysis::run::{Evidence, NodePath, Outcome, PathRecord, Status};
-use crate::fabric::topology::Transport;
-use crate::fabric::{Outage, Path};
+use crate::fabric::{Outage, Path, Transport};
 use crate::plan::probe::spec::{Completion, LIFETIME, Method, ProbeFailure, Work};
 use crate::plan::probe::{coverage, schedule};
 
@@ -42,8 +41,8 @@ pub struct Prober<'a> {
 
 /// A path whose proof has been tried, and its connection if it is still to be timed.
 struct Tried<'a> {
-    way: &'a Path,
-    path: PathRecord,
+    path: &'a Path,
+    record: PathRecord,
     kept: Option<(Connection<'a>, Instant)>,
 }
 
@@ -54,54 +53,58 @@ impl<'a> Prober<'a> {
 
     pub async fn paths(&self, sampled: bool, avoided: &Outage) -> (Vec<PathRecord>, Vec<NodePath>) {
         let topology = &self.cluster.topology;
-        let ways = coverage::paths(topology, sampled, self.options.same_port_tcp);
-        let progress = Progress::start("Probing paths", ways.len() * (1 + usize::from(self.options.timed)));
+        let paths = coverage::paths(topology, sampled, self.options.same_port_tcp);
+        let progress = Progress::start("Probing paths", paths.len() * (1 + usize::from(self.options.timed)));
         let fabric = Mutex::new(());
         let node_paths = async {
             let _busy = fabric.lock().await;
             self.node_paths(sampled, avoided).await
         };
-        let paths = async {
-            let ends: Vec<Vec<usize>> = ways.iter().map(|(way, _)| vec![way.from.node, way.to.node]).collect();
+        let records = async {
+            let ends: Vec<Vec<usize>> = paths.iter().map(|(path, _)| vec![path.from.node, path.to.node]).collect();
             let share = if self.options.timed { KEPT_PER_NODE } else { usize::MAX };
-            let mut paths = Vec::new();
+            let mut records = Vec::new();
             for batch in schedule::rounds(&ends, topology.nodes.len(), share) {
-                let prove = |job: &usize| progress.step(self.path(&ways[*job].0, ways[*job].1));
+                let prove = |job: &usize| progress.step(self.path(&paths[*job].0, paths[*job].1));
                 let mut tried = join_all(batch.iter().map(prove)).await;
                 let _quiet = fabric.lock().await;
                 // Connections stay open to the end, so that closing one cannot disturb the timing of the next.
                 self.time(tried.iter_mut().filter(|tried| tried.kept.is_some()).collect(), &progress).await;
-                paths.extend(batch.into_iter().zip(tried.into_iter().map(|tried| tried.path)));
+                records.extend(batch.into_iter().zip(tried.into_iter().map(|tried| tried.record)));
             }
-            paths.sort_by_key(|(job, _)| *job);
-            paths.into_iter().map(|(_, path)| path).collect()
+            records.sort_by_key(|(job, _)| *job);
+            records.into_iter().map(|(_, record)| record).collect()
         };
-        let (node_paths, paths) = tokio::join!(node_paths, paths);
-        (paths, node_paths)
+        let (node_paths, records) = tokio::join!(node_paths, records);
+        (records, node_paths)
     }
 
     pub async fn node_paths(&self, sampled: bool, avoided: &Outage) -> Vec<NodePath> {
-        let ways = coverage::node_paths(&self.cluster.topology, sampled, avoided);
-        join_all(ways.into_iter().map(|(way, cables)| self.node_path(way, cables))).await
+        let paths = coverage::node_paths(&self.cluster.topology, sampled, avoided);
+        join_all(paths.into_iter().map(|(path, cables)| self.node_path(path, cables))).await
     }
 
-    async fn path(&self, way: &'a Path, transport: Transport) -> Tried<'a> {
+    async fn path(&self, path: &'a Path, transport: Transport) -> Tried<'a> {
         let topology = &self.cluster.topology;
         let (outcome, connection) =
-            self.prove(way, Kind::new(method(topology, transport, self.options.completion))).await;
+            self.prove(path, Kind::new(method(topology, transport, self.options.completion))).await;
         let kept = connection.filter(|_| self.options.timed).map(|connection| (connection, Instant::now()));
         let mut rdma_cm = None;
-        if outcome.passed() && transport == Transport::Rdma && coverage::tests_a_cable(topology, way) {
-            rdma_cm = Some(self.rdma_cm(way).await);
+        if outcome.passed() && transport == Transport::Rdma && coverage::tests_a_cable(topology, path) {
+            rdma_cm = Some(self.rdma_cm(path).await);
         }
-        Tried { way, path: PathRecord { outcome, rdma_cm, ..PathRecord::unchecked(topology, way, transport) }, kept }
+        Tried {
+            path,
+            record: PathRecord { outcome, rdma_cm, ..PathRecord::unchecked(topology, path, transport) },
+            kept,
+        }
     }
 
-    async fn rdma_cm(&self, way: &Path) -> Outcome {
-        let mut outcome = self.prove(way, Kind::new(Method::RdmaCm)).await.0;
+    async fn rdma_cm(&self, path: &Path) -> Outcome {
+        let mut outcome = self.prove(path, Kind::new(Method::RdmaCm)).await.0;
         // Its messages are datagrams, which the kernel sends again only after a probe's patience has run out.
         if !outcome.passed() {
-            outcome = self.prove(way, Kind::new(Method::RdmaCm)).await.0;
+            outcome = self.prove(path, Kind::new(Method::RdmaCm)).await.0;
         }
         if outcome.failure == Some(ProbeFailure::NoRdmaCm) {
             Outcome { status: Status::NotChecked, ..outcome }
@@ -110,20 +113,20 @@ impl<'a> Prober<'a> {
         }
     }
 
-    async fn node_path(&self, way: Path, cables: Vec<usize>) -> NodePath {
-        let (outcome, _) = self.prove(&way, Kind { node_addresses: true, ..Kind::new(Method::Tcp) }).await;
-        NodePath { from: way.from.node, to: way.to.node, cables, outcome }
+    async fn node_path(&self, path: Path, cables: Vec<usize>) -> NodePath {
+        let (outcome, _) = self.prove(&path, Kind { node_addresses: true, ..Kind::new(Method::Tcp) }).await;
+        NodePath { from: path.from.node, to: path.to.node, cables, outcome }
     }
 
     /// With a pass comes the connection that passed.
-    async fn prove(&self, way: &Path, kind: Kind) -> (Outcome, Option<Connection<'a>>) {
-        let ends = [way.from.node.min(way.to.node), way.from.node.max(way.to.node)];
+    async fn prove(&self, path: &Path, kind: Kind) -> (Outcome, Option<Connection<'a>>) {
+        let ends = [path.from.node.min(path.to.node), path.from.node.max(path.to.node)];
         if let Some(absent) = ends.into_iter().find(|node| !self.cluster.is_whole(*node)) {
             return (Outcome::not_checked(format!("{} could not be used", self.cluster.name(absent))), None);
         }
         let _slots = (self.slots[ends[0]].acquire().await, self.slots[ends[1]].acquire().await);
         let proof = async {
-            let connection = Connection::open(self.cluster, way, kind).await?;
+            let connection = Connection::open(self.cluster, path, kind).await?;
             if kind.method != Method::RdmaCm {
                 connection.perform(Work::Prove).await?;
             }
@@ -137,35 +140,38 @@ impl<'a> Prober<'a> {
 
     /// Times these paths once more, each on a new connection.
     pub async fn time_again(&self, evidence: &mut Evidence, numbers: &[usize]) {
-        let ways: Vec<(usize, Path)> = numbers.iter().map(|number| (*number, evidence.paths[*number].path())).collect();
-        let mut tried: Vec<Tried<'_>> =
-            ways.iter().map(|(number, way)| Tried { way, path: evidence.paths[*number].clone(), kept: None }).collect();
-        self.time(tried.iter_mut().collect(), &Progress::start("Timing slower paths again", ways.len())).await;
-        ways.iter().zip(tried).for_each(|((number, _), tried)| evidence.paths[*number] = tried.path);
+        let paths: Vec<(usize, Path)> =
+            numbers.iter().map(|number| (*number, evidence.paths[*number].path())).collect();
+        let mut tried: Vec<Tried<'_>> = paths
+            .iter()
+            .map(|(number, path)| Tried { path, record: evidence.paths[*number].clone(), kept: None })
+            .collect();
+        self.time(tried.iter_mut().collect(), &Progress::start("Timing slower paths again", paths.len())).await;
+        paths.iter().zip(tried).for_each(|((number, _), tried)| evidence.paths[*number] = tried.record);
     }
 
     /// A path that has a timing already keeps the one with the fastest trip.
     async fn time(&self, mut proven: Vec<&mut Tried<'_>>, progress: &Progress) {
         let topology = &self.cluster.topology;
-        let jobs: Vec<Vec<usize>> = proven.iter().map(|tried| topology.paths.nodes(tried.way)).collect();
+        let jobs: Vec<Vec<usize>> = proven.iter().map(|tried| topology.paths.nodes(tried.path)).collect();
         for round in schedule::timing_rounds(&jobs, topology.nodes.len()) {
             let time = async |job: &usize| {
-                let Tried { way, path, kept } = &*proven[*job];
+                let Tried { path, record, kept } = &*proven[*job];
                 // With many samples to take, a connection's turn may come after its ends have given up.
                 match kept.as_ref().filter(|(_, since)| since.elapsed() < LIFETIME / 2) {
-                    Some((connection, _)) => latency::over(connection, path.transport, self.options.samples).await,
+                    Some((connection, _)) => latency::over(connection, record.transport, self.options.samples).await,
                     None => {
-                        latency::of(self.cluster, way, path.transport, self.options.completion, self.options.samples)
+                        latency::of(self.cluster, path, record.transport, self.options.completion, self.options.samples)
                             .await
                     }
                 }
             };
             let latencies = join_all(round.iter().map(|job| progress.step(time(job)))).await;
             for (job, latency) in round.into_iter().zip(latencies) {
-                let path = &mut proven[job].path;
-                match (latency, path.latency_us.take()) {
-                    (Ok(new), old) => path.latency_us = old.filter(|old| old.min < new.min).or(Some(new)),
-                    (Err(cause), _) => path.outcome = Outcome::fail(format!("it carried data, then failed: {cause}")),
+                let record = &mut proven[job].record;
+                match (latency, record.latency_us.take()) {
+                    (Ok(new), old) => record.latency_us = old.filter(|old| old.min < new.min).or(Some(new)),
+                    (Err(cause), _) => record.outcome = Outcome::fail(format!("it carried data, then failed: {cause}")),
                 }
             }
         }

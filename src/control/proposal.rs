@@ -115,8 +115,7 @@ impl Proposal {
 }
 
 pub fn infiniband_nodes(cluster: &Cluster) -> Vec<usize> {
-    let has_one =
-        |node: &usize| cluster.binding.iter().any(|(place, port)| place.node == *node && port.mac == Mac::NONE);
+    let has_one = |node: &usize| cluster.binding.iter().any(|(at, port)| at.node == *node && port.mac == Mac::NONE);
     cluster.nodes().filter(has_one).collect()
 }
 

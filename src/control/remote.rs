@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
-use crate::fabric::topology::Node;
+use crate::fabric::Node;
 use crate::node::protocol::{AgentError, NodeRequest, Request};
 use crate::plan::probe::spec::ProbeFailure;
 

@@ -17,7 +17,7 @@ use tracing::Instrument;
 use super::login::{self, read_line};
 use super::remote::{Answer, Dialer, NodeError, Outgoing, Remote};
 use super::ssh;
-use crate::fabric::topology::{Node, Ssh};
+use crate::fabric::{Node, Ssh};
 use crate::node::protocol::{Call, HEARTBEAT, NodeRequest, Reply, Request};
 use crate::text::printable;
 

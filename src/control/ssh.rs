@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use tokio::process::Command;
 
-use crate::fabric::topology::Ssh;
+use crate::fabric::Ssh;
 use crate::text::printable;
 
 const OPTIONS: [&str; 8] = [

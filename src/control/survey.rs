@@ -13,8 +13,7 @@ use super::remote::Answer;
 use crate::analysis::diagnose::slowdown;
 use crate::analysis::neighbours::Neighbours;
 use crate::analysis::run::{Evidence, NodeRecord, PortRecord};
-use crate::fabric::PortRef;
-use crate::fabric::topology::{Topology, Transit};
+use crate::fabric::{PortRef, Topology, Transit};
 use crate::node::protocol::NodeRequest;
 use crate::plan::change::{Change, Diff};
 use crate::plan::facts::PortFacts;
@@ -110,7 +109,7 @@ async fn record(cluster: &Cluster, node: usize) -> Answer<NodeRecord> {
     Ok(NodeRecord {
         persistent: facts.systemd && diff.files.is_empty() && cluster.held(node).is_some_and(|held| held.persist),
         facts,
-        ports: ports.into_iter().map(|(place, facts)| PortRecord::new(place, facts)).collect(),
+        ports: ports.into_iter().map(|(port, facts)| PortRecord::new(port, facts)).collect(),
         uncommitted: diff.uncommitted,
         drift: diff.changes,
         conflicts: diff.conflicts,
@@ -125,27 +124,27 @@ async fn record(cluster: &Cluster, node: usize) -> Answer<NodeRecord> {
 
 async fn observe_cabling(cluster: &Cluster, evidence: &mut Evidence) {
     let progress = Progress::start("Checking the cabling", 2);
-    let sites: Vec<Speaker<'_>> = cluster.nodes().filter_map(|node| Speaker::of(cluster, node)).collect();
+    let speakers: Vec<Speaker<'_>> = cluster.nodes().filter_map(|node| Speaker::of(cluster, node)).collect();
     let Topology { fabric, paths, transit, .. } = &cluster.topology;
-    let heard = progress.step(cabling::listen(&sites)).await;
-    let hearing = Neighbours::new(
-        heard.iter().filter(|(at, _)| !fabric.is_switched(**at)).map(|(place, heard)| (*place, &heard[..])),
+    let heard = progress.step(cabling::listen(&speakers)).await;
+    let neighbours = Neighbours::new(
+        heard.iter().filter(|(at, _)| !fabric.is_switched(**at)).map(|(port_ref, heard)| (*port_ref, &heard[..])),
     );
     // Firmware may also keep beacons from every host. Then the file says whom to try.
-    let candidates = |from: PortRef| match hearing.hearers(from) {
+    let candidates = |from: PortRef| match neighbours.hearers(from) {
         _ if fabric.is_switched(from) => Vec::new(),
-        hearers if hearing.is_passed_on(from) => {
+        hearers if neighbours.is_passed_on(from) => {
             hearers.into_iter().filter(|at| fabric.rail(*at) == fabric.rail(from)).collect()
         }
         hearers if hearers.is_empty() && *transit == Some(Transit::Firmware) => {
-            paths.facing(from).map(|way| way.to).collect()
+            paths.facing(from).map(|path| path.to).collect()
         }
         _ => Vec::new(),
     };
-    let counted = progress.step(cabling::count_peers(&sites, candidates)).await;
-    for (place, heard) in heard {
-        if let Some(port) = evidence.port_mut(place) {
-            (port.heard, port.counted_peer) = (Some(heard), counted.get(&place).copied());
+    let counted = progress.step(cabling::count_peers(&speakers, candidates)).await;
+    for (port_ref, heard) in heard {
+        if let Some(port) = evidence.port_mut(port_ref) {
+            (port.heard, port.counted_peer) = (Some(heard), counted.get(&port_ref).copied());
         }
     }
 }
@@ -158,8 +157,8 @@ async fn look_again(cluster: &Cluster, evidence: &mut Evidence) {
     {
         evidence.environment[node].unreachable =
             ports.as_ref().err().map(|cause| format!("it was lost during the run: {cause}"));
-        for (place, now) in ports.unwrap_or_default() {
-            let Some(port) = evidence.port_mut(place) else { continue };
+        for (at, now) in ports.unwrap_or_default() {
+            let Some(port) = evidence.port_mut(at) else { continue };
             port.facts.link.carrier &= now.link.carrier;
             port.flaps = now.link.carrier_changes.saturating_sub(port.facts.link.carrier_changes);
             let rise = |(name, count): (String, u64)| {

@@ -63,12 +63,12 @@ pub async fn watch(mut cluster: Cluster, heal: bool, tell: impl FnMut(&Monitor, 
         if cable == 0 && timeout(2 * TICK, cluster.refresh()).await.is_ok() {
             watcher.monitor.routed_round(cluster.avoided());
         }
-        let way = cluster.topology.paths.across(cable);
+        let path = cluster.topology.paths.across(cable);
         let is_worth_it =
-            cluster.topology.paths.cables(&way).into_iter().all(|cable| watcher.monitor.is_worth_probing(cable));
-        let way = is_worth_it.then_some(way);
+            cluster.topology.paths.cables(&path).into_iter().all(|cable| watcher.monitor.is_worth_probing(cable));
+        let path = is_worth_it.then_some(path);
         let probe =
-            async { tokio::join!(timeout(PROBE_DEADLINE, probe(&cluster, way.as_ref())), sleep(PROBE_EVERY)).0 };
+            async { tokio::join!(timeout(PROBE_DEADLINE, probe(&cluster, path.as_ref())), sleep(PROBE_EVERY)).0 };
         tokio::pin!(probe);
         let result = loop {
             watcher.tick(&cluster).await;
@@ -84,9 +84,9 @@ pub async fn watch(mut cluster: Cluster, heal: bool, tell: impl FnMut(&Monitor, 
 async fn start_pulse(cluster: &Cluster, node: usize, nonce: u64, grace: Duration) -> Session {
     let started = async {
         cluster.member(node)?;
-        let site =
+        let speaker =
             Speaker::of(cluster, node).ok_or_else(|| NodeError::Unusable("a port of the file is missing".into()))?;
-        site.remote.ask::<()>(NodeRequest::StartPulse(site.round(nonce))).await
+        speaker.remote.ask::<()>(NodeRequest::StartPulse(speaker.round(nonce))).await
     };
     started.await.map_or_else(Session::Lost, |()| Session::Live {
         trusted_from: Instant::now() + grace,
@@ -94,10 +94,10 @@ async fn start_pulse(cluster: &Cluster, node: usize, nonce: u64, grace: Duration
     })
 }
 
-async fn probe(cluster: &Cluster, way: Option<&Path>) -> Option<Result<f64, String>> {
+async fn probe(cluster: &Cluster, path: Option<&Path>) -> Option<Result<f64, String>> {
     // Sleeping, not polling: the nodes' cores belong to their jobs.
     let latency =
-        latency::of(cluster, way?, cluster.topology.transport_of(way?), Completion::Event, Some(PROBE_TRIPS)).await;
+        latency::of(cluster, path?, cluster.topology.transport_of(path?), Completion::Event, Some(PROBE_TRIPS)).await;
     Some(latency.map(|latency| latency.p50).map_err(|cause| cause.to_string()))
 }
 
@@ -132,8 +132,8 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
             match (&mut *session, answer) {
                 (Session::Live { trusted_from, answered }, Ok(Ok(heard))) => {
                     *answered = now;
-                    let places = cluster.binding.keys().copied().filter(|place| place.node == node);
-                    silences.extend(places.zip(heard).filter(|_| now >= *trusted_from));
+                    let ports = cluster.binding.keys().copied().filter(|port| port.node == node);
+                    silences.extend(ports.zip(heard).filter(|_| now >= *trusted_from));
                 }
                 (Session::Live { .. }, Ok(Err(cause))) => *session = Session::Lost(cause),
                 (Session::Live { answered, .. }, Err(_)) if now - *answered > LOST_AFTER => {

@@ -9,8 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::probe::ProbeError;
-use crate::fabric::Mac;
-use crate::fabric::topology::RoceVersion;
+use crate::fabric::{Mac, RoceVersion};
 use crate::plan::probe::spec::{Beacons, Endpoint, ProbeFailure, Spec, Task};
 use crate::plan::setting::Stage;
 use crate::plan::state::Wanted;
@@ -70,7 +69,6 @@ pub enum AgentError {
 }
 
 impl AgentError {
-    #[allow(dead_code, reason = "the controller is still to read it")]
     pub fn probe_failure(&self) -> Option<ProbeFailure> {
         if let Self::Probe(error) = self { Some(error.failure) } else { None }
     }
@@ -125,17 +123,17 @@ pub enum NodeRequest {
     Reboot,
     Listen(Beacons),
     Announce,
-    /// A list of `Heard` for each post, after at least this long.
+    /// A list of `Heard` for each port, after at least this long.
     Heard(Duration),
-    /// Sends beacons from one listening post to each of these addresses.
+    /// Sends beacons from one listening port to each of these addresses.
     Burst {
-        post: usize,
+        sender: usize,
         to: Vec<Mac>,
     },
     /// For each port, the frames that it has had off the wire, if it counts them.
     FrameCounts(Vec<String>),
     StartPulse(Beacons),
-    /// For each post of the pulse, the `Duration` for which it has heard nothing.
+    /// For each port of the pulse, the `Duration` for which it has heard nothing.
     Silences,
 }
 

@@ -1,6 +1,6 @@
 //! What a chart shows, apart from how it is drawn.
 
-use crate::units;
+use crate::units::{self, Quantity};
 
 #[derive(Clone, Debug)]
 pub struct Chart {
@@ -15,14 +15,6 @@ pub struct Axis {
     pub quantity: Quantity,
     /// Otherwise it is linear, from zero.
     pub logarithmic: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Quantity {
-    Hops,
-    Bytes,
-    Micros,
-    Gbps,
 }
 
 #[derive(Clone, Debug)]
@@ -59,31 +51,6 @@ impl Axis {
 
     pub fn logarithmic(quantity: Quantity) -> Self {
         Self { quantity, logarithmic: true }
-    }
-}
-
-impl Quantity {
-    pub fn show(self, value: f64) -> String {
-        match self {
-            Self::Hops => units::count(value as usize, "hop"),
-            Self::Bytes => units::bytes(value as usize),
-            Self::Micros => units::micros(value),
-            Self::Gbps => units::gbps(value),
-        }
-    }
-
-    /// The unit's name in CSV and JSON.
-    pub fn unit(self) -> &'static str {
-        match self {
-            Self::Hops => "hops",
-            Self::Bytes => "B",
-            Self::Micros => "us",
-            Self::Gbps => "Gb/s",
-        }
-    }
-
-    pub fn cell(self, value: f64) -> super::table::Cell {
-        super::table::Cell::figure(self.show(value), value, self.unit())
     }
 }
 

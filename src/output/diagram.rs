@@ -1,7 +1,7 @@
 //! One rail's cables with their states, before they are drawn in any format.
 
 use super::table::{Cell, Table};
-use crate::fabric::topology::Layout;
+use crate::fabric::Layout;
 
 #[derive(Clone, Debug)]
 pub struct Diagram {

@@ -1,7 +1,7 @@
 //! The monitor's beliefs in Prometheus's text format. What is unknown has no sample.
 
 use crate::analysis::watch::{Belief, Monitor};
-use crate::fabric::topology::Port;
+use crate::fabric::Port;
 
 pub fn render(monitor: &Monitor) -> String {
     // A node's name holds nothing that a label would need escaped. A device's may.

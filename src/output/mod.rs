@@ -3,10 +3,12 @@
 //! [`sections`] decides what a report says, as a [`page`]; each format decides only how that looks.
 
 pub mod chart;
+pub mod comparison;
 pub mod csv;
 pub mod diagram;
 pub mod export;
 pub mod html;
+pub mod inspection;
 pub mod junit;
 pub mod markdown;
 pub mod metrics;

@@ -3,8 +3,7 @@
 use serde::Serialize;
 
 use super::style::Tone;
-use crate::fabric::topology::{Node, Topology};
-use crate::fabric::{Outage, Rail};
+use crate::fabric::{Node, Outage, Rail, Topology};
 use crate::plan::change::{Change, Diff};
 use crate::plan::setting::{Item, MAIN_TABLE, Setting, Stage};
 use crate::plan::wanted::routes;

@@ -41,6 +41,10 @@ impl Cell {
         Self { value: Some((value, unit)), ..Self::plain(text) }
     }
 
+    pub fn of(quantity: units::Quantity, value: f64) -> Self {
+        Self::figure(quantity.show(value), value, quantity.unit())
+    }
+
     pub fn count(number: usize) -> Self {
         Self::figure(number.to_string(), number as f64, "")
     }

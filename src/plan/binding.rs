@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use super::facts::Link;
 use super::state::PortId;
-use crate::fabric::PortRef;
-use crate::fabric::topology::Selector;
+use crate::fabric::{PortRef, Selector};
 
 /// The device behind each port of a topology.
 pub type Binding = BTreeMap<PortRef, PortId>;

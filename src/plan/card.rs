@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fabric::topology::Fec;
+use crate::fabric::Fec;
 
 pub const CHAINING: &str = "HOST_CHAINING_MODE";
 pub const ENABLE_ROCE: &str = "enable_roce";

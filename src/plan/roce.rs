@@ -1,6 +1,6 @@
 //! What a RoCE mode means: its defaults, with the file's keys laid over them.
 
-use crate::fabric::topology::{Dscp, RoceMode, RoceVersion, Topology, Transit, Trust};
+use crate::fabric::{Dscp, RoceMode, RoceVersion, Topology, Transit, Trust};
 
 /// NVIDIA's customary marking, which UCX also falls back on.
 const ROCE_DSCP: Dscp = Dscp(26);

@@ -2,8 +2,7 @@
 
 use super::binding::Binding;
 use super::state::PortId;
-use crate::fabric::topology::{Port, Topology};
-use crate::fabric::{Mac, PortRef};
+use crate::fabric::{Mac, Port, PortRef, Topology};
 
 /// Gives every port the name in the file and a MAC address of its own.
 pub fn binding(topology: &Topology) -> Binding {

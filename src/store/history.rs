@@ -10,7 +10,7 @@ use super::record;
 use crate::analysis::diagnose::baseline;
 use crate::analysis::run::{Run, Verdict};
 use crate::error::{Context, Result};
-use crate::fabric::topology::{Node, Port, Topology};
+use crate::fabric::{Node, Port, Topology};
 use crate::files::user_folder;
 
 const LAST_GOOD: &str = "last-good.json";

@@ -3,6 +3,7 @@
 mod files;
 mod manual;
 mod promises;
+mod structure;
 #[path = "../support/mod.rs"]
 mod support;
 

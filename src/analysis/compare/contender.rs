@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use super::import::Import;
+use super::series::Series;
 use crate::analysis::bench::{Bench, Job};
 use crate::analysis::run::Run;
-use crate::fabric::Rail;
-use crate::fabric::topology::{Layout, Transport};
+use crate::fabric::{Layout, Rail, Transport};
 use crate::plan::probe::subject::{Metric, Verb};
 
 #[derive(Debug, Serialize)]
@@ -24,24 +24,10 @@ pub struct Contender {
     #[serde(skip)]
     pub(super) job: Option<Job>,
     #[serde(skip)]
-    pub(super) run: Option<Run>,
+    pub run: Option<Run>,
     /// What a reader should know about an imported file's figures.
     #[serde(skip)]
     pub(super) caveats: Vec<&'static str>,
-}
-
-/// One measurement on a best path, round by round.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Series {
-    pub metric: Metric,
-    /// `None` where the file does not say.
-    pub verb: Option<Verb>,
-    pub bytes: usize,
-    pub rail: Rail,
-    /// The two nodes, in alphabetical order.
-    pub pair: Option<[String; 2]>,
-    /// Never empty.
-    pub rounds: Vec<f64>,
 }
 
 impl Contender {
@@ -79,7 +65,7 @@ impl Contender {
     }
 
     /// `tcp` is the user's word that the figures are TCP's.
-    pub(super) fn of_import(name: &str, import: Import, tcp: bool) -> Result<Self, String> {
+    pub fn of_import(name: &str, import: Import, tcp: bool) -> Result<Self, String> {
         let Import { tool, transport, mut series, caveats } = import;
         if tcp && transport.is_some() {
             return Err(format!("{tool} measures RDMA, not TCP. Leave out :tcp."));

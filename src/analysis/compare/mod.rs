@@ -1,13 +1,15 @@
-//! Compares runs, and other tools' output, two at a time. Only [`load`] does I/O.
+//! Compares runs, and other tools' output, two at a time. It does no I/O.
 
 mod contender;
-mod import;
-mod layout;
+mod contest;
+pub mod import;
+mod series;
+
 mod pairing;
 mod projection;
 mod row;
 mod sentences;
-mod source;
+
 #[cfg(test)]
 mod tests;
 mod warnings;
@@ -17,21 +19,18 @@ use serde::Serialize;
 use crate::error::{Error, Result};
 use crate::plan::probe::subject::{Metric, Verb};
 use crate::units::{bytes, list};
+use contest::{LARGE_BYTES, SMALL_BYTES};
 use projection::Projection;
-use row::{Difference, Row};
+use row::PRACTICAL_MARGIN;
 use warnings::Warning;
 
 pub use contender::Contender;
-pub use layout::page;
-pub use source::{Source, load};
+pub use contest::Contest;
+pub use row::{Difference, Outcome, Row};
+
 pub use warnings::unlike;
 
 pub const MAX_SIDES: usize = 6;
-/// Two runs are taken at different times, and what drifts between them is in neither's rounds. So a
-/// winner's whole interval has to be better by this share.
-const PRACTICAL_MARGIN: f64 = 0.05;
-const SMALL_BYTES: usize = 64;
-const LARGE_BYTES: usize = 64 << 10;
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {
@@ -40,28 +39,6 @@ pub struct Comparison {
     pub practical_margin: f64,
     /// Every side against every later one.
     pub contests: Vec<Contest>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Contest {
-    /// Positions in [`Comparison::sides`].
-    pub a: usize,
-    pub b: usize,
-    /// The rows that the closing sentences rest on.
-    pub small: Option<Row>,
-    pub large: Option<Row>,
-    pub job: Option<Difference>,
-    /// Only for a ring or chain against a switch.
-    pub projection: Option<Projection>,
-    pub warnings: Vec<Warning>,
-    pub sentences: Vec<Sentence>,
-    pub rows: Vec<Row>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Sentence {
-    pub topic: &'static str,
-    pub text: String,
 }
 
 pub fn compare(sides: Vec<Contender>) -> Result<Comparison> {

@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Contender;
-use super::contender::Series;
 use super::row::{Difference, Row};
+use super::series::Series;
 use crate::analysis::stats::interval::Estimate;
 use crate::analysis::stats::mean;
-use crate::output::chart::Quantity;
-use crate::output::sections::bench::quantity;
 use crate::plan::probe::subject::{Metric, Verb};
+use crate::units::Quantity;
 
 type ByVerb<'a> = BTreeMap<Option<Verb>, Vec<&'a Series>>;
 
@@ -49,15 +48,15 @@ fn verbs(a: &ByVerb, b: &ByVerb) -> Vec<[Option<Verb>; 2]> {
 }
 
 fn row(sides: [&Contender; 2], series: [&[&Series]; 2]) -> Option<Row> {
-    let places =
+    let ports =
         series.map(|series| BTreeSet::from_iter(series.iter().filter_map(|one| Some((one.pair.as_ref()?, one.rail)))));
-    let shared: BTreeSet<_> = places[0].intersection(&places[1]).copied().collect();
+    let shared: BTreeSet<_> = ports[0].intersection(&ports[1]).copied().collect();
     // On one cluster, different pairs are different distances: setting them against each other would mislead.
-    if shared.is_empty() && places.iter().all(|places| !places.is_empty()) && same_cluster(sides) {
+    if shared.is_empty() && ports.iter().all(|ports| !ports.is_empty()) && same_cluster(sides) {
         return None;
     }
-    let pairs = shared.iter().map(|place| place.0).collect::<BTreeSet<_>>().len();
-    let all_pairs = places.iter().flatten().map(|place| place.0).collect::<BTreeSet<_>>().len();
+    let pairs = shared.iter().map(|port| port.0).collect::<BTreeSet<_>>().len();
+    let all_pairs = ports.iter().flatten().map(|port| port.0).collect::<BTreeSet<_>>().len();
     let counts =
         |one: &&Series| shared.is_empty() || one.pair.as_ref().is_some_and(|pair| shared.contains(&(pair, one.rail)));
     let [a, b] =
@@ -70,7 +69,7 @@ fn row(sides: [&Contender; 2], series: [&[&Series]; 2]) -> Option<Row> {
         pairs,
         unmatched_pairs: if pairs > 0 { all_pairs - pairs } else { 0 },
         breadth: if pairs > 0 { pairs } else { all_pairs },
-        figures: Difference::new(sides, quantity(metric), [a?, b?])?,
+        figures: Difference::new(sides, metric.quantity(), [a?, b?])?,
     })
 }
 

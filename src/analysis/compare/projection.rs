@@ -1,13 +1,13 @@
 //! Projects, from a ring's fit, the number of nodes at which a switch would be faster.
 
-use crate::fabric::ring::{mean_hops, most_hops};
 use serde::Serialize;
 
-use super::row::Row;
-use super::{Contender, PRACTICAL_MARGIN};
+use super::Contender;
+use super::row::{PRACTICAL_MARGIN, Row};
 use crate::analysis::run::Run;
 use crate::analysis::stats::median;
-use crate::fabric::topology::{Layout, MAX_NODES};
+use crate::fabric::ring::{mean_hops, most_hops};
+use crate::fabric::{Layout, MAX_NODES};
 
 /// The largest fabric that hopring configures.
 pub const HORIZON: usize = MAX_NODES;

@@ -2,10 +2,14 @@
 
 use serde::Serialize;
 
-use super::{Contender, PRACTICAL_MARGIN};
+use super::Contender;
 use crate::analysis::stats::interval::{self, Estimate, Interval};
-use crate::output::chart::Quantity;
 use crate::plan::probe::subject::{Metric, Verb};
+use crate::units::Quantity;
+
+/// Two runs are taken at different times, and what drifts between them is in neither's rounds. So a
+/// winner's whole interval has to be better by this share.
+pub const PRACTICAL_MARGIN: f64 = 0.05;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Row {

@@ -1,10 +1,10 @@
 //! The plain sentences that a comparison ends in.
 
+use super::Contender;
+use super::contest::{Contest, LARGE_BYTES, SMALL_BYTES, Sentence};
 use super::projection::{self, HORIZON, Projection};
-use super::row::{Difference, Outcome, Row};
-use super::{Contender, Contest, LARGE_BYTES, PRACTICAL_MARGIN, SMALL_BYTES, Sentence};
-use crate::output::chart::Quantity;
-use crate::units::{bytes, count, figure};
+use super::row::{Difference, Outcome, PRACTICAL_MARGIN, Row};
+use crate::units::{Quantity, bytes, count, figure};
 
 pub fn sentences(sides: [&Contender; 2], contest: &Contest) -> Vec<Sentence> {
     let of_row = |row: &Option<Row>, missing: String| match row {

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::Contender;
 use super::row::Row;
+use crate::analysis::platform::{cards, is_soft, is_virtual};
 use crate::analysis::run::{Run, Verdict};
-use crate::fabric::topology::Transport;
-use crate::output::sections::environment::{cards, is_soft, is_virtual};
+use crate::fabric::Transport;
 use crate::units::{count, list, shortened};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

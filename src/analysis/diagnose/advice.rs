@@ -1,8 +1,7 @@
 //! What is worth knowing about a topology before any node is asked.
 
-use crate::analysis::code::Code;
-use crate::analysis::finding::Finding;
-use crate::fabric::topology::{Layout, RoceMode, Topology, Transit, Transport, Trust};
+use crate::analysis::finding::{Code, Finding};
+use crate::fabric::{Layout, RoceMode, Topology, Transit, Transport, Trust};
 use crate::plan::roce::Profile;
 
 pub fn of(topology: &Topology) -> Vec<Finding> {

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::slowdown;
-use crate::analysis::code::Code;
-use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::finding::{Code, Finding, Severity};
 use crate::analysis::run::{Evidence, NodeRecord, PathRecord, PortRecord};
-use crate::fabric::topology::Port;
+use crate::fabric::Port;
 
 /// Nodes and ports are matched by name. Whatever got worse has the severity `worse`.
 pub fn differences(now: &Evidence, before: &Evidence, worse: Severity) -> Vec<Finding> {

@@ -1,8 +1,7 @@
 //! Faults that show only under a bench's load.
 
 use crate::analysis::bench::Counters;
-use crate::analysis::code::Code;
-use crate::analysis::finding::Finding;
+use crate::analysis::finding::{Code, Finding};
 
 pub fn diagnose(failures: &[String], counters: &[Counters]) -> Vec<Finding> {
     let damaged = |port: &Counters| {

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use super::causes::Causes;
 use super::plugs::{found_peer, miscabled, strays};
-use crate::analysis::code::Code;
-use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::finding::{Code, Finding, Severity};
 use crate::analysis::neighbours::Neighbours;
 use crate::analysis::run::{CableRecord, CableState, Evidence, PathRecord};
 use crate::analysis::stats;
@@ -18,27 +17,27 @@ const LOST_BEACONS_TOLERATED: u16 = 1;
 
 /// Whether the order of the cables is proven, and each carries frames.
 pub fn are_verified(evidence: &Evidence, cables: &[CableRecord]) -> bool {
-    let hearing = hearing(evidence);
+    let neighbours = neighbours(evidence);
     let is_proven =
-        |cable: &Cable| cable.to.is_none() || cable.ends().any(|end| found_peer(evidence, &hearing, end).is_some());
+        |cable: &Cable| cable.to.is_none() || cable.ends().any(|end| found_peer(evidence, &neighbours, end).is_some());
     cables.iter().all(|cable| matches!(cable.state, CableState::Up | CableState::Lossy))
         && evidence.topology.fabric.cables().iter().all(is_proven)
 }
 
-fn hearing(evidence: &Evidence) -> Neighbours<'_> {
-    Neighbours::new(evidence.ports().filter_map(|(place, port)| Some((place, port.heard.as_deref()?))))
+fn neighbours(evidence: &Evidence) -> Neighbours<'_> {
+    Neighbours::new(evidence.ports().filter_map(|(at, port)| Some((at, port.heard.as_deref()?))))
 }
 
 pub fn diagnose(evidence: &Evidence, causes: &mut Causes) -> Vec<CableRecord> {
     let topology = &evidence.topology;
-    let hearing = hearing(evidence);
-    let strays = strays(evidence, &hearing);
+    let neighbours = neighbours(evidence);
+    let strays = strays(evidence, &neighbours);
     causes.findings.extend(miscabled(topology, &strays));
 
     let (mut cables, mut reported) = (Vec::new(), BTreeSet::new());
     for (number, described) in topology.fabric.cables().iter().enumerate() {
         let from = described.from;
-        let cable = Examined { evidence, hearing: &hearing, number, ends: described.ends().collect() };
+        let cable = Examined { evidence, neighbours: &neighbours, number, ends: described.ends().collect() };
         let state =
             if cable.ends.iter().any(|end| strays.contains_key(end)) { CableState::Miscabled } else { cable.state() };
         // A node's own fault can silence its cables, and among wrong plugs an empty port is no news.
@@ -63,7 +62,7 @@ pub fn diagnose(evidence: &Evidence, causes: &mut Causes) -> Vec<CableRecord> {
 
 struct Examined<'a> {
     evidence: &'a Evidence,
-    hearing: &'a Neighbours<'a>,
+    neighbours: &'a Neighbours<'a>,
     number: usize,
     /// One on a switch.
     ends: Vec<PortRef>,
@@ -73,18 +72,18 @@ impl Examined<'_> {
     /// The beacons that crossed in each direction. Through a switch, from and to the best other port.
     fn crossed(&self) -> Option<[u16; 2]> {
         match self.ends[..] {
-            [a, b] => Some([self.hearing.count(a, b)?, self.hearing.count(b, a)?]),
+            [a, b] => Some([self.neighbours.count(a, b)?, self.neighbours.count(b, a)?]),
             _ => {
                 let port = self.ends[0];
                 let others =
                     || self.evidence.topology.fabric.segment(port).ports.iter().copied().filter(|other| *other != port);
                 // It takes this port and one other to hear anything.
-                self.hearing.count(port, port)?;
+                self.neighbours.count(port, port)?;
                 others()
                     .filter_map(|other| self.evidence.port(other))
                     .find(|other| other.heard.is_some() && other.facts.link.carrier)?;
-                let out = others().filter_map(|other| self.hearing.count(port, other)).max();
-                let back = others().filter_map(|other| self.hearing.count(other, port)).max();
+                let out = others().filter_map(|other| self.neighbours.count(port, other)).max();
+                let back = others().filter_map(|other| self.neighbours.count(other, port)).max();
                 Some([out, back].map(|most| most.unwrap_or(0)))
             }
         }
@@ -107,7 +106,8 @@ impl Examined<'_> {
         let counted = ports.iter().all(|port| port.counted_peer.is_some());
         let carries = counted || self.own_paths().any(|path| path.outcome.passed());
         let proven = |end: &PortRef| {
-            self.evidence.topology.fabric.is_switched(*end) || found_peer(self.evidence, self.hearing, *end).is_some()
+            self.evidence.topology.fabric.is_switched(*end)
+                || found_peer(self.evidence, self.neighbours, *end).is_some()
         };
         if crossed.contains(&0) && !carries {
             CableState::Silent

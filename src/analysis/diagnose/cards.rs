@@ -2,12 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::analysis::code::Code;
-use crate::analysis::finding::Finding;
+use crate::analysis::finding::{Code, Finding};
 use crate::analysis::inspect::fabric_findings;
 use crate::analysis::run::Evidence;
-use crate::fabric::PortRef;
-use crate::fabric::topology::Topology;
+use crate::fabric::{PortRef, Topology};
 use crate::plan::card::CHAINING;
 use crate::plan::facts::{Firmware, PortFacts};
 use crate::plan::roce::Profile;
@@ -24,7 +22,7 @@ pub fn diagnose(evidence: &Evidence) -> Vec<Finding> {
         findings.extend(
             record.firmware.iter().flat_map(|card| chaining(topology, card, &ports)).map(|f| f.on(&record.name)),
         );
-        findings.extend(ports.iter().filter_map(|(place, port)| Some(health(port)?.at(topology, *place))));
+        findings.extend(ports.iter().filter_map(|(at, port)| Some(health(port)?.at(topology, *at))));
         let functions =
             ports.iter().filter_map(|(_, port)| Some((port.link.pci.as_ref()?, port.speed_mbps.unwrap_or(0))));
         findings.extend(fabric_findings(&record.name, &record.machine, &functions.collect::<Vec<_>>()));

@@ -1,8 +1,7 @@
 //! Names the root of a node's drift. One lost address takes a dozen routes with it, so of all the
 //! settings that differ, the one that is made earliest is the finding.
 
-use crate::analysis::code::Code;
-use crate::analysis::finding::Finding;
+use crate::analysis::finding::{Code, Finding};
 use crate::analysis::run::{Evidence, NodeRecord, PortRecord};
 use crate::fabric::PortRef;
 use crate::plan::card::{CardSetting, Knob};
@@ -14,9 +13,9 @@ const APPLY: &str = "Run hopring apply.";
 pub fn diagnose(evidence: &Evidence, node: usize) -> Option<Finding> {
     let record = &evidence.environment[node];
     let (port, finding) = root(record)?;
-    let on_it = |(place, found): &(PortRef, &PortRecord)| place.node == node && Some(&found.facts.link.name) == port;
+    let on_it = |(at, found): &(PortRef, &PortRecord)| at.node == node && Some(&found.facts.link.name) == port;
     Some(match evidence.ports().find(on_it) {
-        Some((place, _)) => finding.at_cable(&evidence.topology, place),
+        Some((at, _)) => finding.at_cable(&evidence.topology, at),
         None => finding.on(&record.name),
     })
 }

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::causes::Causes;
-use crate::analysis::code::Code;
-use crate::analysis::finding::Finding;
+use crate::analysis::finding::{Code, Finding};
 use crate::analysis::run::{Evidence, Outcome, PathRecord, Status};
-use crate::fabric::topology::{Transit, Transport};
+use crate::fabric::{Transit, Transport};
 use crate::plan::probe::spec::ProbeFailure;
 use crate::plan::setting::Stage;
 

@@ -1,7 +1,6 @@
 //! Holds the cables against the file's `expect`, and against their counters.
 
-use crate::analysis::code::Code;
-use crate::analysis::finding::Finding;
+use crate::analysis::finding::{Code, Finding};
 use crate::analysis::run::{CableRecord, Evidence, PortRecord};
 
 pub fn diagnose(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
@@ -47,8 +46,8 @@ pub fn resent(evidence: &Evidence) -> Option<Finding> {
     let gaps = |port: &PortRecord| {
         ["packet_seq_err", "rcvd_seq_err"].iter().filter_map(|name| port.risen.get(*name)).sum::<u64>()
     };
-    let (place, count) = evidence.ports().map(|(place, port)| (place, gaps(port))).max_by_key(|(_, count)| *count)?;
+    let (at, count) = evidence.ports().map(|(at, port)| (at, gaps(port))).max_by_key(|(_, count)| *count)?;
     let cause = format!("RDMA had to resend after {count} lost packets during the run.");
     let fix = "If no job was congesting the fabric, suspect a cable: hopring bench loads each in turn.";
-    (count > 0).then(|| Finding::warning(Code::PacketsResent, cause, fix).at(&evidence.topology, place))
+    (count > 0).then(|| Finding::warning(Code::PacketsResent, cause, fix).at(&evidence.topology, at))
 }

@@ -1,9 +1,8 @@
 //! Which transport carried the trial MPI job, and the known reasons for a slow one.
 
-use crate::analysis::code::Code;
-use crate::analysis::finding::Finding;
+use crate::analysis::finding::{Code, Finding};
 use crate::analysis::mpi_trial::{BLOCK_BYTES, DONE, REPEATS, Trial};
-use crate::fabric::topology::Topology;
+use crate::fabric::Topology;
 
 const LARGEST_PACKET: usize = 4096;
 const OUTPUT_LINES: usize = 6;

@@ -2,8 +2,7 @@
 
 use super::causes::Causes;
 use super::{drift, preflight};
-use crate::analysis::code::Code;
-use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::finding::{Code, Finding, Severity};
 use crate::analysis::run::{CableRecord, CableState, Evidence, NodeRecord};
 use crate::fabric::PortRef;
 
@@ -13,8 +12,7 @@ const MEMLOCK_NEEDED_KIB: u64 = 1 << 10;
 pub fn diagnose(evidence: &Evidence, causes: &mut Causes) {
     let topology = &evidence.topology;
     for (node, record) in evidence.environment.iter().enumerate() {
-        let ports =
-            || evidence.ports().filter(|(place, _)| place.node == node).map(|(place, port)| (place, &port.facts));
+        let ports = || evidence.ports().filter(|(at, _)| at.node == node).map(|(at, port)| (at, &port.facts));
         let overlap =
             preflight::overlap(topology, &record.facts, &ports().collect::<Vec<_>>()).map(|f| f.on(&record.name));
         let (blocking, overlap): (Vec<_>, Vec<_>) = overlap.into_iter().partition(|f| f.severity == Severity::Error);
@@ -27,7 +25,7 @@ pub fn diagnose(evidence: &Evidence, causes: &mut Causes) {
         if let Some(fault) = fault {
             causes.nodes.insert(node);
             causes.findings.push(fault);
-        } else if let Some(fault) = ports().find_map(|(place, _)| rdma(evidence, place)) {
+        } else if let Some(fault) = ports().find_map(|(at, _)| rdma(evidence, at)) {
             causes.rdma_ends.insert(node);
             causes.findings.push(fault);
         }
@@ -61,8 +59,8 @@ fn absent(evidence: &Evidence, node: usize) -> Option<Finding> {
     Some(finding.at(&evidence.topology, port.at))
 }
 
-fn rdma(evidence: &Evidence, place: PortRef) -> Option<Finding> {
-    let facts = &evidence.port(place).filter(|port| evidence.topology.port(port.at).rdma)?.facts;
+fn rdma(evidence: &Evidence, at: PortRef) -> Option<Finding> {
+    let facts = &evidence.port(at).filter(|port| evidence.topology.port(port.at).rdma)?.facts;
     let finding = match &facts.rdma {
         None => preflight::no_rdma(&evidence.topology, &facts.link.name),
         Some(rdma) if !rdma.device_node => Finding::error(
@@ -75,13 +73,13 @@ fn rdma(evidence: &Evidence, place: PortRef) -> Option<Finding> {
             format!(
                 "{} has no GID of the file's RoCE version for {}.",
                 rdma.device,
-                evidence.topology.port(place).address.addr()
+                evidence.topology.port(at).address.addr()
             ),
             "A ConnectX-3 needs `roce: {version: v1}`. Otherwise set the port down and up, and run hopring apply.",
         ),
         Some(_) => return None,
     };
-    Some(finding.at(&evidence.topology, place))
+    Some(finding.at(&evidence.topology, at))
 }
 
 fn memlock(record: &NodeRecord) -> Option<Finding> {
@@ -110,9 +108,7 @@ pub fn upkeep(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
         );
     }
     findings.extend(
-        evidence
-            .ports()
-            .filter_map(|(place, port)| Some(preflight::claimed(&port.facts)?.at(&evidence.topology, place))),
+        evidence.ports().filter_map(|(at, port)| Some(preflight::claimed(&port.facts)?.at(&evidence.topology, at))),
     );
     let avoided =
         evidence.environment.iter().filter_map(|record| Some(&record.held()?.avoided)).find(|all| !all.is_empty());
@@ -123,7 +119,7 @@ pub fn upkeep(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
             CableState::Up => {
                 Finding::warning(Code::Healed, cause, "That cable works again. Run hopring heal to use it.")
             }
-            _ => Finding::info(Code::Healed, cause, "Run hopring heal again once it is mended."),
+            _ => Finding::info(Code::Healed, cause, "Run hopring heal again once it is repaired."),
         });
     }
     findings

@@ -2,40 +2,36 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::code::Code;
-use crate::analysis::finding::Finding;
+use crate::analysis::finding::{Code, Finding};
 use crate::analysis::neighbours::Neighbours;
 use crate::analysis::run::Evidence;
-use crate::fabric::PortRef;
-use crate::fabric::topology::Topology;
+use crate::fabric::{PortRef, Topology};
 
-pub fn found_peer(evidence: &Evidence, hearing: &Neighbours<'_>, place: PortRef) -> Option<PortRef> {
-    hearing.peer(&evidence.topology, place).or(evidence.port(place)?.counted_peer)
+pub fn found_peer(evidence: &Evidence, neighbours: &Neighbours<'_>, port: PortRef) -> Option<PortRef> {
+    neighbours.peer(&evidence.topology, port).or(evidence.port(port)?.counted_peer)
 }
 
 /// Each port that is cabled to another than the file says, with that other.
-pub fn strays(evidence: &Evidence, hearing: &Neighbours<'_>) -> BTreeMap<PortRef, PortRef> {
-    let ports = evidence.ports().filter(|(place, _)| !evidence.topology.fabric.is_switched(*place));
-    let found = ports.filter_map(|(place, _)| Some((place, found_peer(evidence, hearing, place)?)));
+pub fn strays(evidence: &Evidence, neighbours: &Neighbours<'_>) -> BTreeMap<PortRef, PortRef> {
+    let ports = evidence.ports().filter(|(port, _)| !evidence.topology.fabric.is_switched(*port));
+    let found = ports.filter_map(|(port, _)| Some((port, found_peer(evidence, neighbours, port)?)));
     // Behind a node that did not listen, a beacon that was passed on would look like a neighbour's.
-    let judged = |place: &PortRef| {
-        evidence.topology.fabric.peer(*place).is_some_and(|peer| hearing.count(*place, peer).is_some())
+    let judged = |port: &PortRef| {
+        evidence.topology.fabric.peer(*port).is_some_and(|peer| neighbours.count(*port, peer).is_some())
     };
-    found.filter(|(place, found)| judged(place) && evidence.topology.fabric.peer(*place) != Some(*found)).collect()
+    found.filter(|(port, found)| judged(port) && evidence.topology.fabric.peer(*port) != Some(*found)).collect()
 }
 
 pub fn miscabled(topology: &Topology, strays: &BTreeMap<PortRef, PortRef>) -> Option<Finding> {
     // Where a node's two plugs are swapped, it has the most ports astray.
-    let worst =
-        *strays.keys().rev().max_by_key(|place| strays.keys().filter(|other| other.node == place.node).count())?;
+    let worst = *strays.keys().rev().max_by_key(|at| strays.keys().filter(|other| other.node == at.node).count())?;
     let fabric = &topology.fabric;
-    let label = |place: &PortRef| topology.label(*place);
+    let label = |at: &PortRef| topology.label(*at);
     let cables = strays.iter().filter(|(a, b)| strays.get(b) != Some(a) || a < b);
     let seen: Vec<String> = cables.clone().map(|(a, b)| format!("{} is cabled to {}", label(a), label(b))).collect();
     // Each cable keeps one plug: one that is a cable's first end if it has one, and not the worst node's.
     let moves = cables.filter_map(|(a, b)| {
-        let stays =
-            |place: &&PortRef| (!fabric.is_switched(**place), fabric.is_first_end(**place), place.node != worst.node);
+        let stays = |at: &&PortRef| (!fabric.is_switched(**at), fabric.is_first_end(**at), at.node != worst.node);
         let (kept, moved) = if stays(&a) >= stays(&b) { (a, b) } else { (b, a) };
         Some((*moved, topology.fabric.peer(*kept)?))
     });

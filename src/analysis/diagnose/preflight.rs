@@ -4,14 +4,11 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 
 use super::{advice, cards};
-use crate::analysis::code::Code;
-use crate::analysis::finding::Finding;
-use crate::fabric::topology::{Layout, Topology, Transit};
-use crate::fabric::{Mac, Outage, PortRef};
+use crate::analysis::finding::{Code, Finding};
+use crate::fabric::{Layout, Mac, Outage, PortRef, Topology, Transit};
 use crate::plan::binding;
 use crate::plan::card::CHAINING;
-use crate::plan::facts::pci_slot;
-use crate::plan::facts::{Firmware, ForeignRoute, NodeFacts, PortFacts};
+use crate::plan::facts::{Firmware, ForeignRoute, NodeFacts, PortFacts, pci_slot};
 
 const OTHER_TRANSITS: &str = "Use `transit: tc` (the kernel or the card's switch passes frames on) or `routed`.";
 
@@ -28,18 +25,18 @@ pub fn check(topology: &Topology, nodes: &[Node], avoided: &Outage) -> Vec<Findi
     let mut findings = advice::of(topology);
     findings.extend(avoided.cables.iter().map(|cable| {
         let cause = format!("Node addresses stay routed round the cable at {}.", topology.cable_label(*cable));
-        Finding::info(Code::Healed, cause, "Run hopring heal once it is mended.")
+        Finding::info(Code::Healed, cause, "Run hopring heal once it is repaired.")
     }));
     let mut owners: HashMap<Mac, PortRef> = HashMap::new();
     for (node, described) in nodes.iter().zip(&topology.nodes) {
-        let ports: Vec<(PortRef, &PortFacts)> = node.ports.iter().map(|(place, port)| (*place, port)).collect();
-        for (place, port) in &ports {
-            let twin = port.link.mac.and_then(|mac| owners.insert(mac, *place)).map(|other| {
+        let ports: Vec<(PortRef, &PortFacts)> = node.ports.iter().map(|(at, port)| (*at, port)).collect();
+        for (at, port) in &ports {
+            let twin = port.link.mac.and_then(|mac| owners.insert(mac, *at)).map(|other| {
                 let cause = format!("{} has the same MAC address as {}.", port.link.name, topology.label(other));
                 Finding::error(Code::PortUnusable, cause, "Name each port and each machine once.")
             });
-            let found = [twin.or_else(|| unusable(topology, &node.facts, *place, port)), claimed(port)];
-            findings.extend(found.into_iter().flatten().map(|finding| finding.at(topology, *place)));
+            let found = [twin.or_else(|| unusable(topology, &node.facts, *at, port)), claimed(port)];
+            findings.extend(found.into_iter().flatten().map(|finding| finding.at(topology, *at)));
         }
         findings.extend(one_cage(topology, &ports));
         let chaining = node.firmware.iter().flat_map(|card| cards::chaining(topology, card, &ports));
@@ -54,14 +51,14 @@ pub fn check(topology: &Topology, nodes: &[Node], avoided: &Outage) -> Vec<Findi
     findings
 }
 
-fn unusable(topology: &Topology, facts: &NodeFacts, place: PortRef, port: &PortFacts) -> Option<Finding> {
+fn unusable(topology: &Topology, facts: &NodeFacts, at: PortRef, port: &PortFacts) -> Option<Finding> {
     let (name, roce) = (&port.link.name, &topology.roce);
     let refusal = |cause: String, fix: &str| Some(Finding::error(Code::PortUnusable, cause, fix));
     let link = facts.links.iter().find(|link| link.name == *name)?;
-    if let Some((cause, fix)) = binding::objection(link, &facts.links, topology.port(place).mtu) {
+    if let Some((cause, fix)) = binding::objection(link, &facts.links, topology.port(at).mtu) {
         return refusal(cause, fix);
     }
-    let passes_on_by = |transit| topology.transit == Some(transit) && topology.passes_on(place);
+    let passes_on_by = |transit| topology.transit == Some(transit) && topology.passes_on(at);
     let guest = facts.links.iter().find(|upper| upper.lower.as_ref() == Some(name) && upper.mac != link.mac);
     if let Some(guest) = guest.filter(|_| passes_on_by(Transit::Tc)) {
         return refusal(
@@ -75,7 +72,7 @@ fn unusable(topology: &Topology, facts: &NodeFacts, place: PortRef, port: &PortF
             format!("{name} is in InfiniBand mode."),
             "Set LINK_TYPE_P1 and _P2 to ETH with mstconfig, and reboot.",
         ),
-        _ if !topology.port(place).rdma => None,
+        _ if !topology.port(at).rdma => None,
         Some(rdma) if roce.soft && !rdma.soft => {
             refusal(format!("{name} has an RDMA device of its own, {}.", rdma.device), "Remove `roce.soft`.")
         }
@@ -96,14 +93,12 @@ pub fn no_rdma(topology: &Topology, port: &str) -> Finding {
 
 fn cannot_chain(topology: &Topology, node: &Node) -> Option<Finding> {
     let refusal = |cause: String| Some(Finding::error(Code::ChainingUnsupported, cause, OTHER_TRANSITS));
-    let chained = node
-        .ports
-        .iter()
-        .filter(|(place, _)| topology.transit == Some(Transit::Firmware) && topology.passes_on(*place));
+    let chained =
+        node.ports.iter().filter(|(at, _)| topology.transit == Some(Transit::Firmware) && topology.passes_on(*at));
     let card = |port: &PortFacts| port.link.pci.as_deref().map(pci_slot).map(str::to_owned);
-    for (place, port) in chained.clone() {
+    for (at, port) in chained.clone() {
         let (_, sibling) =
-            node.ports.iter().find(|(other, _)| topology.fabric.siblings(*place).any(|sibling| sibling == *other))?;
+            node.ports.iter().find(|(other, _)| topology.fabric.siblings(*at).any(|sibling| sibling == *other))?;
         if card(port).is_none() || card(port) != card(sibling) {
             return refusal(format!(
                 "{} and {} are not two ports of one card, so no firmware joins them.",
@@ -120,9 +115,9 @@ fn cannot_chain(topology: &Topology, node: &Node) -> Option<Finding> {
 
 /// A node's two sides are functions of one socket, as a DGX Spark's twins are.
 pub fn one_cage(topology: &Topology, ports: &[(PortRef, &PortFacts)]) -> Option<Finding> {
-    let twin = |(place, port): &(PortRef, &PortFacts)| {
+    let twin = |(port_ref, port): &(PortRef, &PortFacts)| {
         let (_, other) = ports.iter().find(|(at, other)| {
-            !topology.may_share_a_cable(*at, *place) && port.cage.is_some() && other.cage == port.cage
+            !topology.may_share_a_cable(*at, *port_ref) && port.cage.is_some() && other.cage == port.cage
         })?;
         let cause = format!(
             "{} and {} are two functions of one socket, so they share a cable and test nothing between them.",
@@ -136,7 +131,7 @@ pub fn one_cage(topology: &Topology, ports: &[(PortRef, &PortFacts)]) -> Option<
                 "Name a function of the other socket. Functions of one socket are rails: list them together on one side."
             }
         };
-        Some(Finding::error(Code::OneCage, cause, fix).at(topology, *place))
+        Some(Finding::error(Code::OneCage, cause, fix).at(topology, *port_ref))
     };
     ports.iter().find_map(twin)
 }
@@ -194,6 +189,6 @@ pub fn claimed(port: &PortFacts) -> Option<Finding> {
 
 pub fn left_over(facts: &NodeFacts) -> Option<Finding> {
     let cause = format!("A rollback here could not put everything back: {}.", facts.left.join("; "));
-    let fix = "Mend that by hand first: the next apply or down takes what it finds as the original, and clears this.";
+    let fix = "Repair that by hand first: the next apply or down takes what it finds as the original, and clears this.";
     (!facts.left.is_empty()).then(|| Finding::warning(Code::RollbackIncomplete, cause, fix))
 }

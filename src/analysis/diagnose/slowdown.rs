@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::analysis::code::Code;
-use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::finding::{Code, Finding, Severity};
 use crate::analysis::run::{Evidence, Latency, PathRecord};
 
 /// A median must also have grown by this factor to count.

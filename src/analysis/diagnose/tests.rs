@@ -1,9 +1,8 @@
 use super::*;
-use crate::analysis::code::Code;
+use crate::analysis::finding::Code;
 use crate::analysis::run::{Outcome, PathRecord, PortRecord};
 use crate::fabric::testing::{full_mesh, mesh, meshes, star, topology, with_workstations};
-use crate::fabric::topology::{Topology, Transport};
-use crate::fabric::{Cable, PortRef};
+use crate::fabric::{Cable, PortRef, Topology, Transport};
 use crate::plan::probe::spec::{BEACONS, Heard, ProbeFailure};
 use crate::testing;
 
@@ -23,9 +22,9 @@ fn large_frames_lost() -> Outcome {
 /// Every port is up, has its GID, and hears each of the ports that `heard` names.
 fn evidence(topology: Topology, heard: impl Fn(&Evidence, PortRef) -> Vec<PortRef>) -> Evidence {
     let mut evidence = testing::healthy(topology).evidence;
-    for place in evidence.ports().map(|(place, _)| place).collect::<Vec<_>>() {
-        let senders = heard(&evidence, place);
-        let port = evidence.port_mut(place).unwrap();
+    for at in evidence.ports().map(|(at, _)| at).collect::<Vec<_>>() {
+        let senders = heard(&evidence, at);
+        let port = evidence.port_mut(at).unwrap();
         port.heard = Some(senders.into_iter().map(|from| Heard { from, beacons: BEACONS }).collect());
         (port.facts.link.up, port.facts.link.carrier) = (true, true);
         port.facts.rdma.iter_mut().for_each(|rdma| (rdma.gid_index, rdma.device_node) = (Some(3), true));
@@ -93,11 +92,11 @@ fn a_silent_cable_degrades_a_ring_but_fails_a_chain() {
 
 #[test]
 fn beacons_that_are_passed_on_verify_nothing_until_counters_do() {
-    let flooded = |evidence: &Evidence, place: PortRef| {
+    let flooded = |evidence: &Evidence, port: PortRef| {
         evidence
             .ports()
             .map(|(other, _)| other)
-            .filter(|other| other.node != place.node && other.index != place.index)
+            .filter(|other| other.node != port.node && other.index != port.index)
             .collect()
     };
     let mut evidence = evidence(topology(4, "transit: firmware"), flooded);

@@ -7,8 +7,7 @@ use serde_json::json;
 
 use super::shape::Shape;
 use super::sightings::Sightings;
-use crate::fabric::topology::{Layout, Node, Topology};
-use crate::fabric::{self, Medium, PortRef, Segment};
+use crate::fabric::{self, Layout, Medium, Node, PortRef, Segment, Topology};
 use crate::plan::card::CHAINING;
 use crate::plan::facts::PortFacts;
 use crate::text::printable;

@@ -7,8 +7,7 @@ mod sightings;
 #[cfg(test)]
 mod tests;
 
-use crate::fabric::topology::Topology;
-use crate::fabric::{Medium, PortRef, Segment};
+use crate::fabric::{Medium, PortRef, Segment, Topology};
 
 pub use sightings::Sightings;
 

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::sightings::Sightings;
-use crate::fabric::topology::Layout;
-use crate::fabric::{PortRef, Side};
+use crate::fabric::{Layout, PortRef, Side};
 
 pub struct Shape {
     pub layout: Layout,

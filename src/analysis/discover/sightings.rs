@@ -18,8 +18,8 @@ pub struct Sightings {
 }
 
 impl Sightings {
-    pub fn port(&self, place: PortRef) -> &PortFacts {
-        &self.ports[place.node][place.index]
+    pub fn port(&self, port: PortRef) -> &PortFacts {
+        &self.ports[port.node][port.index]
     }
 
     /// Each cable from `node`, as its near and far end. The functions of one socket pair off with the other's in order.

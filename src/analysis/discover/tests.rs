@@ -1,9 +1,8 @@
 use std::path::Path;
 
 use super::*;
-use crate::fabric::PortRef;
 use crate::fabric::testing::topology;
-use crate::fabric::topology::{Layout, Topology, Transit};
+use crate::fabric::{Layout, PortRef, Topology, Transit};
 use crate::plan::facts::{Link, PortFacts};
 
 fn place(node: usize, index: usize) -> PortRef {
@@ -31,7 +30,7 @@ fn found(sightings: &Sightings) -> Result<Topology, String> {
 }
 
 fn described(topology: &Topology) -> String {
-    let node = |node: &crate::fabric::topology::Node| {
+    let node = |node: &crate::fabric::Node| {
         format!(
             "{}({})",
             node.name,

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{gpudirect, link, path};
-use crate::analysis::code::Code;
-use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::finding::{Code, Finding, Severity};
 use crate::analysis::machine::{Card, Cpu, Machine, PcieLink};
 
 /// Waking from a state slower than this takes several times a RoCE round trip.

@@ -2,9 +2,9 @@
 
 mod findings;
 mod gpudirect;
-mod link;
-mod path;
-mod render;
+pub mod link;
+pub mod path;
+
 #[cfg(test)]
 mod tests;
 
@@ -14,43 +14,44 @@ use serde::Serialize;
 
 use super::finding::Finding;
 use super::machine::{Card, Machine};
-use gpudirect::Verdict;
 use path::PathKind;
+
+pub use gpudirect::Verdict;
 
 pub use findings::fabric_findings;
 
-const BASIS: &str = "GPUDirect verdicts come from the PCIe topology. They are no measurement and no vendor \
+pub const BASIS: &str = "GPUDirect verdicts come from the PCIe topology. They are no measurement and no vendor \
                      certification.";
 
-/// The result of `inspect`: serialise it, or call [`Inspection::render`].
+/// The result of `inspect`.
 #[derive(Debug, Serialize)]
 pub struct Inspection {
     basis: &'static str,
-    machines: Vec<Inspected>,
-    gpu_paths: Vec<GpuPath>,
+    pub machines: Vec<Inspected>,
+    pub gpu_paths: Vec<GpuPath>,
     gpu_peers: Vec<GpuPeer>,
-    findings: Vec<Finding>,
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Debug, Serialize)]
-struct Inspected {
-    name: String,
+pub struct Inspected {
+    pub name: String,
     /// How many CPUs' root complexes the GPUs and RDMA cards hang from, counted by NUMA node.
-    root_complexes: Option<usize>,
+    pub root_complexes: Option<usize>,
     #[serde(flatten)]
-    machine: Machine,
+    pub machine: Machine,
 }
 
 #[derive(Debug, Serialize)]
-struct GpuPath {
-    node: String,
-    gpu: String,
-    nic: String,
-    path: PathKind,
-    verdict: Verdict,
-    reason: String,
+pub struct GpuPath {
+    pub node: String,
+    pub gpu: String,
+    pub nic: String,
+    pub path: PathKind,
+    pub verdict: Verdict,
+    pub reason: String,
     /// This is the NIC that the GPU should use.
-    best: bool,
+    pub best: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -72,10 +73,6 @@ impl Inspection {
             all.machines.push(Inspected { name, root_complexes: root_complexes(&machine), machine });
         }
         all
-    }
-
-    pub fn render(&self) -> String {
-        render::inspection(self)
     }
 }
 

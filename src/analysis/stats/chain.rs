@@ -28,9 +28,9 @@ pub fn fits(paths: &[PathRecord]) -> Vec<Fit> {
 
 /// A path and its reverse time the same round trip, so together they make one point.
 fn points(timed: &[Timed]) -> Vec<(f64, f64)> {
-    let ways = group(timed, |path| (path.from.min(path.to), path.from.max(path.to)));
+    let paths = group(timed, |path| (path.from.min(path.to), path.from.max(path.to)));
     let point = |way: &Vec<Timed>| Some((way[0].0.hops as f64, mean(way.iter().map(|(_, latency)| latency.p50))?));
-    ways.values().filter_map(point).collect()
+    paths.values().filter_map(point).collect()
 }
 
 fn by_hops(timed: &[Timed]) -> Vec<HopLatency> {
@@ -54,7 +54,7 @@ fn group<'a, K: Ord>(timed: &[Timed<'a>], key: impl Fn(&'a PathRecord) -> K) -> 
 mod tests {
     use super::*;
     use crate::analysis::run::Outcome;
-    use crate::fabric::topology::Transport;
+    use crate::fabric::Transport;
     use crate::testing::{BASE_US, PER_HOP_US, run};
 
     #[test]

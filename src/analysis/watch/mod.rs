@@ -8,8 +8,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::outage;
-use crate::fabric::Outage;
-use crate::fabric::topology::{Topology, Transit};
+use crate::fabric::{Outage, Topology, Transit};
 
 /// Ten beats in a row have been lost.
 const DEAD_AFTER: Duration = Duration::from_secs(2);

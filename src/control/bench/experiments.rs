@@ -11,8 +11,7 @@ use crate::control::cluster::Cluster;
 use crate::control::connection::{Connection, End, Kind, method};
 use crate::control::latency::microseconds;
 use crate::control::remote::{Answer, NodeError};
-use crate::fabric::Path;
-use crate::fabric::topology::Transport;
+use crate::fabric::{Path, Transport};
 use crate::node::protocol::ProbeRequest;
 use crate::plan::probe::bench::Experiment;
 use crate::plan::probe::collectives::{Part, contribution};
@@ -36,22 +35,22 @@ pub async fn run(
 ) -> Result<(), String> {
     let kind =
         |transport, bytes, completion| Kind { bytes, ..Kind::new(method(&cluster.topology, transport, completion)) };
-    let open = async |way: &Path, subject: &Subject| {
-        Connection::open(cluster, way, kind(subject.verb.transport(), subject.bytes, completion)).await
+    let open = async |path: &Path, subject: &Subject| {
+        Connection::open(cluster, path, kind(subject.verb.transport(), subject.bytes, completion)).await
     };
     let (subject, round) = match experiment {
-        Experiment::Series(way, subjects) => {
+        Experiment::Series(path, subjects) => {
             let Some(largest) = subjects.iter().max_by_key(|subject| subject.bytes) else { return Ok(()) };
-            let connection = open(way, largest).await.map_err(|cause| failure(largest, &cause))?;
+            let connection = open(path, largest).await.map_err(|cause| failure(largest, &cause))?;
             for subject in subjects {
                 keep(subject, figure(&connection, subject).await.map_err(|cause| failure(subject, &cause))?);
             }
             return Ok(());
         }
-        Experiment::TwoWay(way, subject) => {
+        Experiment::TwoWay(path, subject) => {
             let both = async {
-                let back = Path { from: way.to, to: way.from, ..*way };
-                let (out, back) = tokio::try_join!(open(way, subject), open(&back, subject))?;
+                let back = Path { from: path.to, to: path.from, ..*path };
+                let (out, back) = tokio::try_join!(open(path, subject), open(&back, subject))?;
                 let (out, back) = tokio::try_join!(out.perform(work(subject)), back.perform(work(subject)))?;
                 // Over the longer of the two times: a direction that finishes alone has the cable to itself.
                 let nanoseconds = out.nanoseconds.max(back.nanoseconds);
@@ -59,15 +58,15 @@ pub async fn run(
             };
             (subject, both.await)
         }
-        Experiment::Loaded(way, subject, loads) => {
+        Experiment::Loaded(path, subject, loads) => {
             let loaded = async {
                 let load =
-                    |(way, transport): &(Path, Transport)| (*way, kind(*transport, LOAD_BYTES, Completion::Event));
+                    |(path, transport): &(Path, Transport)| (*path, kind(*transport, LOAD_BYTES, Completion::Event));
                 let loads = try_join_all(
-                    loads.iter().map(load).map(async |(way, kind)| Connection::open(cluster, &way, kind).await),
+                    loads.iter().map(load).map(async |(path, kind)| Connection::open(cluster, &path, kind).await),
                 )
                 .await?;
-                let connection = open(way, subject).await?;
+                let connection = open(path, subject).await?;
                 let loading = try_join_all(loads.iter().map(|load| load.perform(LOAD)));
                 let timing = tokio::time::sleep(LOAD_HEAD_START).then(|()| figure(&connection, subject));
                 let round = tokio::select! {
@@ -126,9 +125,9 @@ fn times(sorted: &[f64]) -> Round {
 async fn collective(cluster: &Cluster, parts: &[Part], kind: Kind) -> Answer<Round> {
     let peers: Vec<Vec<usize>> = parts.iter().map(Part::peers).collect();
     let spec = |node: usize, peer: usize| {
-        let way = cluster.topology.paths.between(node.min(peer), node.max(peer));
+        let path = cluster.topology.paths.between(node.min(peer), node.max(peer));
         let [client, server] =
-            kind.specs(cluster, &way.ok_or_else(|| NodeError::Unusable("there is no path".into()))?)?;
+            kind.specs(cluster, &path.ok_or_else(|| NodeError::Unusable("there is no path".into()))?)?;
         Answer::Ok(if node < peer { client } else { server })
     };
     let open = async |node: usize| {

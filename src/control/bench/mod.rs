@@ -24,7 +24,7 @@ pub struct Options {
 
 /// May be dropped at any point: `record` then holds what was measured so far.
 pub async fn measure(cluster: &Cluster, evidence: &Evidence, options: &Options, record: &mut Bench) {
-    let round = bench::round(&evidence.topology, &|way, transport| evidence.proves(way, transport), &options.sizes);
+    let round = bench::round(&evidence.topology, &|path, transport| evidence.proves(path, transport), &options.sizes);
     let progress =
         Progress::start("Measuring", options.rounds * (round.len() + usize::from(options.command.is_some())));
     for _ in 0..options.rounds {
@@ -75,12 +75,12 @@ async fn job(cluster: &Cluster, command: &str) -> Result<JobRun, String> {
 /// Each port's counters, as they were in `evidence` and as they are now.
 pub async fn counters(cluster: &Cluster, evidence: &Evidence) -> Vec<Counters> {
     let now = futures_util::future::join_all(cluster.nodes().map(|node| cluster.ports(node, false))).await;
-    let of_port = |(place, now): (PortRef, PortFacts)| {
-        let before = evidence.port(place)?.facts.counters.clone();
+    let of_port = |(port, now): (PortRef, PortFacts)| {
+        let before = evidence.port(port)?.facts.counters.clone();
         Some(Counters {
-            node: cluster.name(place.node).into(),
-            side: cluster.topology.port(place).name.clone(),
-            rail: cluster.topology.port(place).rail,
+            node: cluster.name(port.node).into(),
+            side: cluster.topology.port(port).name.clone(),
+            rail: cluster.topology.port(port).rail,
             before,
             after: now.counters,
         })

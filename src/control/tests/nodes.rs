@@ -11,8 +11,7 @@ use serde_json::{Value, json};
 
 use crate::control::cluster::Cluster;
 use crate::control::remote::{Answer, Dialer, Login, NodeError, Remote};
-use crate::fabric::topology::{Node, Topology};
-use crate::fabric::{Outage, PortRef};
+use crate::fabric::{Node, Outage, PortRef, Topology};
 use crate::node::protocol::{NodeRequest, ProbeRequest, Request};
 use crate::plan::card::{CHAINING, CardSetting};
 use crate::plan::change::{Change, Diff, Found, Live};

@@ -9,8 +9,7 @@ use ipnet::Ipv4Net;
 
 use super::drafts::{Draft, DraftPort};
 use super::tree::Parsed;
-use crate::fabric::topology::{Layout, Node, Port, RoceMode, Topology, Transit};
-use crate::fabric::{PortRef, Segment};
+use crate::fabric::{Layout, Node, Port, PortRef, RoceMode, Segment, Topology, Transit};
 
 /// The addresses in a /24 and in a /30.
 const USUAL_BLOCK: u64 = 256;

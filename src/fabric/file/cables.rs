@@ -7,8 +7,7 @@ use super::scalars::{boolean, nearest};
 use super::section::Section;
 use super::tree::{Checked, Kind, Parsed, Spot, Value, quoted};
 use super::{card, endpoints, networks};
-use crate::fabric::topology::{MAX_PORTS, Selector};
-use crate::fabric::{Fabric, Medium, PortRef, Rail, Segment};
+use crate::fabric::{Fabric, MAX_PORTS, Medium, PortRef, Rail, Segment, Selector};
 
 const EXAMPLE: &str = "Write each cable in brackets, with commas between its ends: `- [n1:PORT, n2:PORT]`.";
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::scalars::{boolean, number, word};
 use super::section::Section;
 use super::tree::{Checked, Kind, Parsed, Value, quoted};
-use crate::fabric::topology::{Dscp, Fec, Roce, RoceMode, RoceVersion, Transit, Trust};
+use crate::fabric::{Dscp, Fec, Roce, RoceMode, RoceVersion, Transit, Trust};
 
 const MODES: &[(&str, RoceMode)] =
     &[("lossy", RoceMode::Lossy), ("pause", RoceMode::Pause), ("lossless", RoceMode::Lossless), ("off", RoceMode::Off)];

@@ -5,8 +5,7 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 
 use super::tree::Spot;
-use crate::fabric::Rail;
-use crate::fabric::topology::Selector;
+use crate::fabric::{Rail, Selector};
 
 pub struct Draft {
     pub at: Spot,

@@ -6,8 +6,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use ipnet::Ipv4Net;
 
 use super::tree::{Parsed, quoted};
-use crate::fabric::Mac;
-use crate::fabric::topology::Selector;
+use crate::fabric::{Mac, Selector};
 
 /// `ALTIFNAMSIZ` in linux/if.h, less the terminator.
 const MAX_DEVICE_BYTES: usize = 127;

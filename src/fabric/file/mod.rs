@@ -25,7 +25,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use super::topology::Topology;
+use super::Topology;
 use crate::error::{Error, Result};
 use tree::Position;
 

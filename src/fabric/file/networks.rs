@@ -7,8 +7,7 @@ use ipnet::Ipv4Net;
 
 use super::drafts::Draft;
 use super::tree::{Checked, Mistake, Parsed, Spot, quoted};
-use crate::fabric::PortRef;
-use crate::fabric::topology::Topology;
+use crate::fabric::{PortRef, Topology};
 
 /// "This network", loopback, and multicast with the reserved range above it.
 const NOT_UNICAST: [Ipv4Net; 3] = [
@@ -88,8 +87,8 @@ pub fn check(topology: &Topology, drafts: &[Draft]) -> Checked<()> {
     for (position, (node, draft)) in topology.nodes.iter().zip(drafts).enumerate() {
         let claim = |address, label, own_at| Claim { address, label, node_at: draft.at, own_at };
         nodes.push(claim(node.address.into(), node.name.clone(), draft.address.map(|(_, at)| at)));
-        for ((place, port), written) in topology.ports_of(position).zip(&draft.ports) {
-            ports.push((place, claim(port.address, topology.label(place), written.address.map(|(_, at)| at))));
+        for ((port_ref, port), written) in topology.ports_of(position).zip(&draft.ports) {
+            ports.push((port_ref, claim(port.address, topology.label(port_ref), written.address.map(|(_, at)| at))));
         }
     }
     let mut holders = HashMap::new();
@@ -98,9 +97,9 @@ pub fn check(topology: &Topology, drafts: &[Draft]) -> Checked<()> {
             return Err(claim.clash(earlier, "so one address is used twice. Change one."));
         }
     }
-    for (index, (place, claim)) in ports.iter().enumerate() {
+    for (index, (port_ref, claim)) in ports.iter().enumerate() {
         for (other, earlier) in &ports[..index] {
-            if let Some(fault) = fault(topology, (*place, claim.address), (*other, earlier.address)) {
+            if let Some(fault) = fault(topology, (*port_ref, claim.address), (*other, earlier.address)) {
                 return Err(claim.clash(earlier, fault));
             }
         }

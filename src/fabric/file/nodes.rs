@@ -9,7 +9,7 @@ use super::scalars::number;
 use super::section::Section;
 use super::tree::{Checked, Kind, Spot, Value, quoted};
 use super::{endpoints, networks};
-use crate::fabric::topology::{MAX_NODES, Selector};
+use crate::fabric::{MAX_NODES, Selector};
 
 const MAX_ID: u8 = 254;
 

@@ -6,8 +6,7 @@ use super::drafts::DraftPort;
 use super::section::Section;
 use super::tree::{Checked, Kind, Spot, Value};
 use super::{endpoints, networks};
-use crate::fabric::topology::{Layout, MAX_RAILS, Selector};
-use crate::fabric::{Rail, Side};
+use crate::fabric::{Layout, MAX_RAILS, Rail, Selector, Side};
 
 /// The port keys of one map.
 #[derive(Default)]

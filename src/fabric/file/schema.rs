@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::fabric::topology::MAX_NODES;
+use crate::fabric::MAX_NODES;
 
 fn map(about: &str, properties: Value) -> Value {
     json!({"description": about, "type": "object", "properties": properties, "additionalProperties": false})

@@ -13,7 +13,7 @@ use super::tree::{Checked, Parsed, Spot, Value, quoted};
 use super::{addressing, cables, card, endpoints, networks, nodes, units};
 use crate::fabric::graph::{Fabric, Outage};
 use crate::fabric::paths::PathTable;
-use crate::fabric::topology::{Expect, Layout, Ssh, Topology, Transit};
+use crate::fabric::{Expect, Layout, Ssh, Topology, Transit};
 
 const DEFAULT_SUBNET: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 77, 0, 0), 16);
 const DEFAULT_MTU: u32 = 9000;

@@ -82,8 +82,11 @@ impl Node {
             }
             NodeRequest::Listen(round) => {
                 let host = Host::open()?;
-                self.stations =
-                    round.posts.iter().map(|post| Station::open(&host, post, &round)).collect::<Result<_, _>>()?;
+                self.stations = round
+                    .senders
+                    .iter()
+                    .map(|sender| Station::open(&host, sender, &round))
+                    .collect::<Result<_, _>>()?;
                 answer(())
             }
             // A port that is down sends nothing, which its neighbour will report.
@@ -92,10 +95,10 @@ impl Node {
                 answer(())
             }
             NodeRequest::Heard(linger) => answer(beacon::collect(std::mem::take(&mut self.stations), linger)),
-            NodeRequest::Burst { post, to } => {
+            NodeRequest::Burst { sender, to } => {
                 let station = self
                     .stations
-                    .get(post)
+                    .get(sender)
                     .ok_or_else(|| AgentError::Unexpected("no such post is listening".into()))?;
                 answer(to.into_iter().try_for_each(|mac| station.send(mac, BEACONS))?)
             }

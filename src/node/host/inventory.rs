@@ -9,8 +9,7 @@ use netlink_packet_route::AddressFamily;
 
 use super::link::Device;
 use super::{Host, address, card, filter, managers, rdma, route, sysfs};
-use crate::fabric::Mac;
-use crate::fabric::topology::RoceVersion;
+use crate::fabric::{Mac, RoceVersion};
 use crate::plan::facts::{ForeignRoute, Link, NodeFacts, PortFacts};
 use crate::plan::setting::MAIN_TABLE;
 use crate::plan::state::PortId;

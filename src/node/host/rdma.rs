@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::{Path, PathBuf};
 
 use super::sysfs;
-use crate::fabric::topology::RoceVersion;
+use crate::fabric::RoceVersion;
 use crate::plan::facts::RdmaPort;
 
 const DEVICES: &str = "/sys/class/infiniband";

@@ -33,22 +33,22 @@ pub struct Station {
     socket: Socket,
     mac: Mac,
     group: Mac,
-    place: PortRef,
+    at: PortRef,
     /// Tells this run's beacons from another's.
     nonce: u64,
     heard: BTreeMap<PortRef, BTreeSet<u16>>,
 }
 
 impl Station {
-    pub fn open(host: &Host, post: &BeaconPort, round: &Beacons) -> io::Result<Self> {
-        let (index, mac) = inventory::index_of(host, &post.port)?;
-        let group = Mac(if post.flooded { FLOODED } else { LLDP });
+    pub fn open(host: &Host, sender: &BeaconPort, round: &Beacons) -> io::Result<Self> {
+        let (index, mac) = inventory::index_of(host, &sender.port)?;
+        let group = Mac(if sender.flooded { FLOODED } else { LLDP });
         let socket = Socket::new(Domain::PACKET, Type::RAW, None)?;
         setsockopt(&socket, sockopt::RcvBufForce, &QUEUE_BYTES)
             .or_else(|_| socket.set_recv_buffer_size(QUEUE_BYTES))?;
         socket.set_nonblocking(true)?;
         attach(&socket, index as i32)?;
-        Ok(Self { socket, mac, group, place: post.place, nonce: round.nonce, heard: BTreeMap::new() })
+        Ok(Self { socket, mac, group, at: sender.at, nonce: round.nonce, heard: BTreeMap::new() })
     }
 
     pub fn announce(&self, count: u16) -> io::Result<()> {
@@ -58,7 +58,7 @@ impl Station {
     pub fn send(&self, to: Mac, count: u16) -> io::Result<()> {
         let waited = Stopwatch::start();
         for number in 0..count {
-            let frame = encode(to, self.mac, self.nonce, self.place, number);
+            let frame = encode(to, self.mac, self.nonce, self.at, number);
             while let Err(error) = self.socket.send(&frame) {
                 // A full queue is this node's doing, and must not be counted as loss on the cable.
                 if !matches!(error.raw_os_error(), Some(libc::ENOBUFS | libc::EAGAIN)) || waited.read() > LONGEST_WAIT {
@@ -104,9 +104,9 @@ pub fn collect(mut stations: Vec<Station>, linger: Duration) -> Vec<Vec<Heard>> 
 }
 
 fn encode(to: Mac, mac: Mac, nonce: u64, from: PortRef, number: u16) -> Vec<u8> {
-    let place = [from.node as u8, from.index as u8];
+    let port = [from.node as u8, from.index as u8];
     let mut frame =
-        [&to.0[..], &mac.0, &ETHER_TYPE.to_be_bytes(), &nonce.to_be_bytes(), &place, &number.to_be_bytes()].concat();
+        [&to.0[..], &mac.0, &ETHER_TYPE.to_be_bytes(), &nonce.to_be_bytes(), &port, &number.to_be_bytes()].concat();
     frame.resize(FRAME_BYTES, 0);
     frame
 }

@@ -19,17 +19,17 @@ pub struct Pulse {
 
 impl Pulse {
     pub fn start(round: Beacons) -> Self {
-        let silences = Arc::new(Mutex::new(vec![None; round.posts.len()]));
+        let silences = Arc::new(Mutex::new(vec![None; round.senders.len()]));
         let shared = Arc::downgrade(&silences);
         std::thread::spawn(move || {
-            let mut stations: Vec<Option<Station>> = round.posts.iter().map(|_| None).collect();
+            let mut stations: Vec<Option<Station>> = round.senders.iter().map(|_| None).collect();
             while let Some(silences) = shared.upgrade() {
-                for (index, (station, post)) in stations.iter_mut().zip(&round.posts).enumerate() {
-                    let open = || Station::open(&Host::open().ok()?, post, &round).ok();
+                for (index, (station, sender)) in stations.iter_mut().zip(&round.senders).enumerate() {
+                    let open = || Station::open(&Host::open().ok()?, sender, &round).ok();
                     // Sending fails on a port that is down or was recreated; then the socket is made anew.
                     *station = station.take().or_else(open).filter(|station| station.announce(1).is_ok());
                     let arrivals = station.iter().flat_map(Station::arrivals);
-                    let is_heard = arrivals.into_iter().any(|(from, _)| from.node != post.place.node);
+                    let is_heard = arrivals.into_iter().any(|(from, _)| from.node != sender.at.node);
                     let silence = &mut silences.lock().expect("no holder panics")[index];
                     if is_heard {
                         *silence = Some(Stopwatch::start());

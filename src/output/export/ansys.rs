@@ -2,7 +2,7 @@
 
 use super::intelmpi::{self, Choice};
 use super::proof::Proof;
-use super::script::{self, Setting, Value};
+use super::script::{self, Value, Variable};
 use super::tcp::Tcp;
 use crate::error::Result;
 
@@ -18,7 +18,7 @@ pub fn environment(proof: &Proof) -> Result<String> {
     let (nodes, tcp) = (proof.node_addresses()?, Tcp::of(proof)?);
     let Choice { rdma, mut notes, mut settings } = intelmpi::choose(proof, &tcp)?;
     let control = tcp.netdevs(proof)?[0];
-    settings.push(Setting::new("I_MPI_HYDRA_IFACE", control, "The other nodes call back to this port."));
+    settings.push(Variable::new("I_MPI_HYDRA_IFACE", control, "The other nodes call back to this port."));
 
     // The solver hands one environment to every node, so only a value that suits them all can go in it.
     for setting in &mut settings {

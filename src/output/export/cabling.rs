@@ -1,7 +1,7 @@
 //! The cables that a topology describes, as a list to tick off and as a Graphviz drawing.
 
-use crate::fabric::topology::{Layout, Topology};
-use crate::fabric::{Cable, Medium, PortRef, Rail};
+use super::title::title;
+use crate::fabric::{Cable, Layout, Medium, PortRef, Rail, Topology};
 use crate::text::printable;
 
 /// `east (eth0, eth2)`, or in a mesh the port alone. A port's rails are one plug.
@@ -22,7 +22,7 @@ fn switch_number(topology: &Topology, port: PortRef) -> Option<usize> {
 }
 
 pub fn list(topology: &Topology) -> String {
-    let end = |place: PortRef| format!("{} {}", printable(&topology.nodes[place.node].name), plug(topology, place));
+    let end = |port: PortRef| format!("{} {}", printable(&topology.nodes[port.node].name), plug(topology, port));
     let switch = |from| switch_number(topology, from).map_or("the switch".into(), |number| format!("switch {number}"));
     let rows = Vec::from_iter(
         topology
@@ -32,7 +32,7 @@ pub fn list(topology: &Topology) -> String {
             .map(|cable| (end(cable.from), cable.to.map_or_else(|| switch(cable.from), end))),
     );
     let width = rows.iter().map(|(from, _)| from.chars().count()).max().unwrap_or(0);
-    let mut text = format!("Cables for {}\n\n", super::title(topology));
+    let mut text = format!("Cables for {}\n\n", title(topology));
     for (n, (from, to)) in rows.iter().enumerate() {
         text += &format!("[ ] {:>3}  {from:<width$}  to  {to}\n", n + 1);
     }
@@ -45,14 +45,14 @@ pub fn list(topology: &Topology) -> String {
 pub fn dot(topology: &Topology) -> String {
     let escaped = |text: &str| printable(text).replace('\\', r"\\").replace('"', "\\\"");
     let engine = if topology.fabric.has_loop() { "circo" } else { "dot" };
-    let title = escaped(&super::title(topology));
+    let title = escaped(&title(topology));
     let mut text = format!("graph fabric {{\n  label=\"{title}\"\n  layout={engine}\n  node [shape=box]\n");
     // Nodes go by position, so that none can be mistaken for the switch.
     for (n, node) in topology.nodes.iter().enumerate() {
         text += &format!("  node{n} [label=\"{}\\n{}\"]\n", escaped(&node.name), node.address);
     }
     for &Cable { from, to } in topology.fabric.first_rail() {
-        let label = |place| escaped(&plug(topology, place));
+        let label = |port| escaped(&plug(topology, port));
         let (far, head) = match to {
             Some(to) => (format!("node{}", to.node), format!(", headlabel=\"{}\"", label(to))),
             None => (

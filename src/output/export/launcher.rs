@@ -1,7 +1,7 @@
 //! The shell script that starts an MPI job, with each node's own settings made on that node.
 
 use super::proof::Proof;
-use super::script::{self, Setting};
+use super::script::{self, Variable};
 use crate::error::Result;
 
 const USAGE: &str = "\
@@ -15,7 +15,7 @@ const USAGE: &str = "\
 const ARGUMENTS: &str = include_str!("launcher.sh");
 
 /// `start` is the shell that runs mpirun, given `$nodes`, `$slots`, `$own_hosts` and the arguments.
-pub fn write(proof: &Proof, what: &str, notes: Vec<String>, settings: &[Setting], start: &str) -> Result<String> {
+pub fn write(proof: &Proof, what: &str, notes: Vec<String>, settings: &[Variable], start: &str) -> Result<String> {
     let nodes = proof.node_addresses()?;
     let wrapper = format!("\n{}exec \"$@\"", script::by_host(proof, settings, "exit 1")?);
     Ok([

@@ -15,10 +15,11 @@ mod switch;
 mod tcp;
 #[cfg(test)]
 mod tests;
+mod title;
 
 use crate::analysis::run::{Run, Verdict};
 use crate::error::{Error, Result};
-use crate::fabric::topology::{Layout, Topology, Transport};
+use crate::fabric::{Layout, Topology, Transport};
 use crate::text::printable;
 use proof::Proof;
 
@@ -82,13 +83,4 @@ pub fn cautions(kind: Kind, run: &Run) -> Vec<&'static str> {
         (falls_back, "RDMA is not proven between all nodes, so these settings use TCP."),
     ];
     cautions.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect()
-}
-
-/// `a ring of 4 nodes`, after the topology's name if it has one.
-fn title(topology: &Topology) -> String {
-    let name = topology.name.as_ref().map(|name| format!("{}, ", printable(name))).unwrap_or_default();
-    match topology.layout {
-        Layout::Switch => format!("{name}{} nodes on a switch", topology.nodes.len()),
-        layout => format!("{name}a {layout} of {} nodes", topology.nodes.len()),
-    }
 }

@@ -4,10 +4,10 @@ use ipnet::Ipv4Net;
 
 use super::proof::Proof;
 use super::rdma::{self, Device};
-use super::script::{self, Setting};
+use super::script::{self, Variable};
 use super::tcp::Tcp;
 use crate::error::Result;
-use crate::fabric::topology::{RoceVersion, Topology, Transport, Trust};
+use crate::fabric::{RoceVersion, Topology, Transport, Trust};
 use crate::plan::roce::Profile;
 
 pub fn environment(proof: &Proof) -> Result<String> {
@@ -15,21 +15,21 @@ pub fn environment(proof: &Proof) -> Result<String> {
     // A leading `=` makes NCCL match whole names, not prefixes.
     let sockets = tcp.netdevs(proof)?.into_iter().map(|name| format!("={name}"));
     let mut settings = vec![
-        Setting::per_node("NCCL_SOCKET_IFNAME", sockets, "A port that every node reaches."),
-        Setting::new("NCCL_SOCKET_FAMILY", "AF_INET", "The fabric has IPv4 routes only."),
+        Variable::per_node("NCCL_SOCKET_IFNAME", sockets, "A port that every node reaches."),
+        Variable::new("NCCL_SOCKET_FAMILY", "AF_INET", "The fabric has IPv4 routes only."),
     ];
     let mut notes = vec!["Source it on every node before the job starts there: . ./FILE".to_owned()];
 
     let mut devices: Vec<Device> = topology.rails().filter_map(|rail| rdma::on_rail(proof, rail)).flatten().collect();
     if !devices.is_empty() {
-        settings.push(Setting::new("NCCL_CROSS_NIC", 0, "No routes join one rail to another."));
+        settings.push(Variable::new("NCCL_CROSS_NIC", 0, "No routes join one rail to another."));
     } else if let Some((neighbours, prefix)) = between_neighbours(proof) {
         devices = neighbours;
         notes.push("Each cable has its own device and subnet. This needs NCCL 2.30.7 or later.".into());
         settings.extend([
-            Setting::new("NCCL_IB_SUBNET_AWARE_ROUTING", 1, "Reach a neighbour by the device on its cable."),
-            Setting::new("NCCL_IB_SUBNET_PREFIX_LEN", prefix, "The length that tells the cables apart."),
-            Setting::new("NCCL_NET_PLUGIN", "none", "Only NCCL's own transport chooses by subnet."),
+            Variable::new("NCCL_IB_SUBNET_AWARE_ROUTING", 1, "Reach a neighbour by the device on its cable."),
+            Variable::new("NCCL_IB_SUBNET_PREFIX_LEN", prefix, "The length that tells the cables apart."),
+            Variable::new("NCCL_NET_PLUGIN", "none", "Only NCCL's own transport chooses by subnet."),
         ]);
         if topology.nodes.len() > 3 {
             let order = Vec::from_iter(topology.nodes.iter().map(|node| node.name.as_str())).join(", ");
@@ -38,13 +38,13 @@ pub fn environment(proof: &Proof) -> Result<String> {
                  All-to-all, and send and receive between other nodes, will not work; for those, replace \
                  NCCL_NET=IB with NCCL_NET=Socket."
             ));
-            settings.push(Setting::new("NCCL_ALGO", "Ring", "A tree would join nodes that are not neighbours."));
+            settings.push(Variable::new("NCCL_ALGO", "Ring", "A tree would join nodes that are not neighbours."));
         }
     }
 
     if devices.is_empty() {
         notes.push(format!("{} Nor can NCCL pick a proven device by subnet. This uses TCP.", rdma::why_not(proof)));
-        settings.push(Setting::new("NCCL_NET", "Socket", "Do not try RDMA."));
+        settings.push(Variable::new("NCCL_NET", "Socket", "Do not try RDMA."));
     } else {
         notes.extend(rdma::memlock_warning(proof));
         settings.extend(over_rdma(topology, &devices));
@@ -54,23 +54,27 @@ pub fn environment(proof: &Proof) -> Result<String> {
     Ok(format!("{}\n{}{per_node}\n{shared}", script::header(proof, what, notes), script::per_node_comments(&settings)))
 }
 
-fn over_rdma(topology: &Topology, devices: &[Device]) -> Vec<Setting> {
+fn over_rdma(topology: &Topology, devices: &[Device]) -> Vec<Variable> {
     let profile = Profile::of(topology);
-    let of_node = |node| Vec::from_iter(devices.iter().filter(|d| d.place.node == node).map(Device::name)).join(",");
+    let of_node = |node| Vec::from_iter(devices.iter().filter(|d| d.at.node == node).map(Device::name)).join(",");
     let lists = (0..topology.nodes.len()).map(|node| format!("={}", of_node(node)));
     let version = if profile.version == RoceVersion::V1 { 1 } else { 2 };
     let mut settings = vec![
-        Setting::per_node("NCCL_IB_HCA", lists, "The devices whose paths are proven."),
-        Setting::new("NCCL_NET", "IB", "Fail rather than fall back on TCP."),
-        Setting::new("NCCL_IB_MERGE_NICS", 0, "The ports lead to different places, so they are not one device."),
-        Setting::new("NCCL_IB_TC", profile.traffic_class(), "The fabric's DSCP and ECN bits."),
-        Setting::new("NCCL_IB_ROCE_VERSION_NUM", version, "From 2.21 NCCL finds each device's GID index by this."),
+        Variable::per_node("NCCL_IB_HCA", lists, "The devices whose paths are proven."),
+        Variable::new("NCCL_NET", "IB", "Fail rather than fall back on TCP."),
+        Variable::new("NCCL_IB_MERGE_NICS", 0, "The ports lead to different places, so they are not one device."),
+        Variable::new("NCCL_IB_TC", profile.traffic_class(), "The fabric's DSCP and ECN bits."),
+        Variable::new("NCCL_IB_ROCE_VERSION_NUM", version, "From 2.21 NCCL finds each device's GID index by this."),
     ];
     if topology.ports().all(|(_, port)| topology.subnet.contains(&port.address.addr())) {
-        settings.push(Setting::new("NCCL_IB_ADDR_RANGE", topology.subnet, "It passes over a port's other addresses."));
+        settings.push(Variable::new("NCCL_IB_ADDR_RANGE", topology.subnet, "It passes over a port's other addresses."));
     }
     if profile.trust == Trust::Pcp {
-        settings.push(Setting::new("NCCL_IB_SL", profile.priority, "The cards take the priority from this, not DSCP."));
+        settings.push(Variable::new(
+            "NCCL_IB_SL",
+            profile.priority,
+            "The cards take the priority from this, not DSCP.",
+        ));
     }
     settings
 }
@@ -82,12 +86,12 @@ fn between_neighbours<'a>(proof: &Proof<'a>) -> Option<(Vec<Device<'a>>, u8)> {
     let rails = Vec::from_iter(topology.rails().filter(|&rail| proof.facing_gap(Transport::Rdma, rail, 1).is_none()));
     let ports = Vec::from_iter(topology.ports().filter(|(_, port)| rails.contains(&port.rail)));
     let separates = |prefix: &u8| {
-        ports.iter().all(|(place, port)| {
+        ports.iter().all(|(at, port)| {
             let network = Ipv4Net::new_assert(port.address.addr(), *prefix);
-            let others = ports.iter().filter(|(other, port)| other != place && network.contains(&port.address.addr()));
-            topology.fabric.peer(*place).is_some_and(|peer| others.map(|(other, _)| *other).eq([peer]))
+            let others = ports.iter().filter(|(other, port)| other != at && network.contains(&port.address.addr()));
+            topology.fabric.peer(*at).is_some_and(|peer| others.map(|(other, _)| *other).eq([peer]))
         })
     };
     let prefix = ports.iter().map(|(_, port)| port.address.prefix_len()).max().filter(separates)?;
-    Some((ports.iter().map(|(place, _)| Device::at(proof, *place)).collect::<Option<_>>()?, prefix))
+    Some((ports.iter().map(|(at, _)| Device::at(proof, *at)).collect::<Option<_>>()?, prefix))
 }

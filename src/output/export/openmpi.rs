@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::proof::Proof;
-use super::script::Setting;
+use super::script::Variable;
 use super::tcp::Tcp;
 use super::{launcher, rdma};
 use crate::analysis::run::Run;
@@ -24,8 +24,8 @@ pub(super) fn best(proof: &Proof) -> Result<String> {
     settings.extend(rdma::ucx(proof, &devices));
     if rdma::any_soft(&devices) {
         settings.extend([
-            Setting::new("OMPI_MCA_mpi_yield_when_idle", 1, "Soft-RoCE needs the CPU that a waiting rank spins on."),
-            Setting::new("OMPI_MCA_hwloc_base_binding_policy", "none", "Nor should a rank be tied to that CPU."),
+            Variable::new("OMPI_MCA_mpi_yield_when_idle", 1, "Soft-RoCE needs the CPU that a waiting rank spins on."),
+            Variable::new("OMPI_MCA_hwloc_base_binding_policy", "none", "Nor should a rank be tied to that CPU."),
         ]);
     }
     write(proof, &tcp, "Open MPI over RDMA", Vec::from_iter(rdma::memlock_warning(proof)), settings)
@@ -40,9 +40,9 @@ fn over_tcp(proof: &Proof, tcp: &Tcp, note: Option<String>) -> Result<String> {
     let mut settings;
     if tcp.may_bind {
         settings = vec![
-            Setting::new("OMPI_MCA_pml", "ob1", "Open MPI's own messaging, not UCX."),
-            Setting::new("OMPI_MCA_btl", "self,vader,tcp", "Shared memory within a node, TCP between nodes."),
-            Setting::per_node("OMPI_MCA_btl_tcp_if_include", tcp.netdevs(proof)?, "A port that every node reaches."),
+            Variable::new("OMPI_MCA_pml", "ob1", "Open MPI's own messaging, not UCX."),
+            Variable::new("OMPI_MCA_btl", "self,vader,tcp", "Shared memory within a node, TCP between nodes."),
+            Variable::per_node("OMPI_MCA_btl_tcp_if_include", tcp.netdevs(proof)?, "A port that every node reaches."),
         ];
     } else {
         notes.push("Open MPI's own TCP would take same-port paths, which are not proven. So this needs UCX.".into());
@@ -53,33 +53,33 @@ fn over_tcp(proof: &Proof, tcp: &Tcp, note: Option<String>) -> Result<String> {
         let ports: Vec<String> = tcp.ports.iter().map(both).collect::<Result<_>>()?;
         settings = ucx_layer();
         settings.extend([
-            Setting::new("UCX_TLS", "tcp,sm,self", "Shared memory within a node, TCP between nodes."),
-            Setting::new("UCX_TCP_EP_BIND_SRC_ADDR", "n", "Let the route choose the source: a facing path."),
-            Setting::per_node("UCX_NET_DEVICES", ports, "The fabric's ports."),
+            Variable::new("UCX_TLS", "tcp,sm,self", "Shared memory within a node, TCP between nodes."),
+            Variable::new("UCX_TCP_EP_BIND_SRC_ADDR", "n", "Let the route choose the source: a facing path."),
+            Variable::per_node("UCX_NET_DEVICES", ports, "The fabric's ports."),
             rdma::quiet_ucx(),
         ]);
     }
     write(proof, tcp, "Open MPI over TCP", notes, settings)
 }
 
-fn ucx_layer() -> Vec<Setting> {
+fn ucx_layer() -> Vec<Variable> {
     vec![
-        Setting::new("OMPI_MCA_pml", "ucx", "Insist on UCX: some distributions turn it off."),
-        Setting::new("OMPI_MCA_btl", "self", "Leave no other transport to fall back on without a word."),
-        Setting::new("OMPI_MCA_osc", "sm,ucx", "One-sided operations go the same way."),
-        Setting::new("OMPI_MCA_pml_ucx_tls", "any", "By default Open MPI takes UCX only for some transports"),
-        Setting::new("OMPI_MCA_pml_ucx_devices", "any", "and only for Mellanox devices."),
+        Variable::new("OMPI_MCA_pml", "ucx", "Insist on UCX: some distributions turn it off."),
+        Variable::new("OMPI_MCA_btl", "self", "Leave no other transport to fall back on without a word."),
+        Variable::new("OMPI_MCA_osc", "sm,ucx", "One-sided operations go the same way."),
+        Variable::new("OMPI_MCA_pml_ucx_tls", "any", "By default Open MPI takes UCX only for some transports"),
+        Variable::new("OMPI_MCA_pml_ucx_devices", "any", "and only for Mellanox devices."),
     ]
 }
 
-fn write(proof: &Proof, tcp: &Tcp, what: &str, notes: Vec<String>, mut settings: Vec<Setting>) -> Result<String> {
+fn write(proof: &Proof, tcp: &Tcp, what: &str, notes: Vec<String>, mut settings: Vec<Variable>) -> Result<String> {
     settings.extend([
-        Setting::new(
+        Variable::new(
             "OMPI_MCA_oob_tcp_if_include",
             control_ports(proof, tcp)?,
             "Keep Open MPI's daemons on the fabric. An address out of reach costs minutes of silence.",
         ),
-        Setting::new("OMPI_MCA_plm_rsh_no_tree_spawn", 1, "Only this node needs ssh access to the others."),
+        Variable::new("OMPI_MCA_plm_rsh_no_tree_spawn", 1, "Only this node needs ssh access to the others."),
     ]);
     // mpirun passes OMPI_* on by itself.
     let others = settings.iter().filter(|s| s.per_node_values().is_none() && !s.name.starts_with("OMPI_"));

@@ -4,8 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::analysis::run::Run;
 use crate::error::{Error, Exit, Result};
-use crate::fabric::topology::{Topology, Transport};
-use crate::fabric::{Hops, PortRef, Rail, ring};
+use crate::fabric::{Hops, PortRef, Rail, Topology, Transport, ring};
 use crate::plan::facts::PortFacts;
 use crate::plan::probe::coverage;
 
@@ -43,9 +42,9 @@ impl<'a> Proof<'a> {
     /// The ends of a facing path of at most `hops` that is not proven, if there is one.
     pub fn facing_gap(&self, transport: Transport, rail: Rail, hops: Hops) -> Option<[String; 2]> {
         let ports = self.topology.fabric.ports().filter(|port| self.topology.fabric.rail(*port) == rail);
-        let mut ways = ports.flat_map(|from| coverage::facing(self.topology, from));
-        let gap = ways.find(|way| way.hops <= hops && !self.crossed(transport, way.from, way.to))?;
-        Some([gap.from, gap.to].map(|place| self.topology.label(place)))
+        let mut paths = ports.flat_map(|from| coverage::facing(self.topology, from));
+        let gap = paths.find(|path| path.hops <= hops && !self.crossed(transport, path.from, path.to))?;
+        Some([gap.from, gap.to].map(|at| self.topology.label(at)))
     }
 
     /// The node addresses in cable order, provided that TCP joined every pair.
@@ -65,13 +64,13 @@ impl<'a> Proof<'a> {
         }
     }
 
-    pub fn facts(&self, place: PortRef) -> Option<&'a PortFacts> {
-        self.run.evidence.port(place).map(|port| &port.facts)
+    pub fn facts(&self, at: PortRef) -> Option<&'a PortFacts> {
+        self.run.evidence.port(at).map(|port| &port.facts)
     }
 
-    pub fn netdev(&self, place: PortRef) -> Result<&'a str> {
-        let name = self.facts(place).map(|facts| facts.link.name.as_str()).filter(|name| !name.is_empty());
-        name.ok_or_else(|| self.unproven(&format!("The network device of {}", self.topology.label(place))))
+    pub fn netdev(&self, port: PortRef) -> Result<&'a str> {
+        let name = self.facts(port).map(|facts| facts.link.name.as_str()).filter(|name| !name.is_empty());
+        name.ok_or_else(|| self.unproven(&format!("The network device of {}", self.topology.label(port))))
     }
 
     /// A refusal, because `what` is not proven.

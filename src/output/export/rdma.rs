@@ -1,22 +1,21 @@
 //! The RDMA device that an MPI job uses on each node, and the settings that point UCX at it.
 
 use super::proof::Proof;
-use super::script::Setting;
-use crate::fabric::topology::{Layout, RoceMode, Transit, Transport, Trust};
-use crate::fabric::{PortRef, Rail};
+use super::script::Variable;
+use crate::fabric::{Layout, PortRef, Rail, RoceMode, Transit, Transport, Trust};
 use crate::plan::facts::RdmaPort;
 use crate::plan::roce::Profile;
 
 pub struct Device<'a> {
-    pub place: PortRef,
+    pub at: PortRef,
     pub port: &'a RdmaPort,
     pub gid_index: u16,
 }
 
 impl<'a> Device<'a> {
-    pub fn at(proof: &Proof<'a>, place: PortRef) -> Option<Self> {
-        let port = proof.facts(place)?.rdma.as_ref()?;
-        Some(Self { place, port, gid_index: port.gid_index? })
+    pub fn at(proof: &Proof<'a>, at: PortRef) -> Option<Self> {
+        let port = proof.facts(at)?.rdma.as_ref()?;
+        Some(Self { at, port, gid_index: port.gid_index? })
     }
 
     /// As UCX and NCCL spell it: `mlx5_0:1`.
@@ -27,7 +26,7 @@ impl<'a> Device<'a> {
 
 /// A device on each node, in cable order, through which all-to-all RDMA is proven on this rail.
 pub fn on_rail<'a>(proof: &Proof<'a>, rail: Rail) -> Option<Vec<Device<'a>>> {
-    proof.one_port(Transport::Rdma, rail)?.into_iter().map(|place| Device::at(proof, place)).collect()
+    proof.one_port(Transport::Rdma, rail)?.into_iter().map(|port| Device::at(proof, port)).collect()
 }
 
 /// The first such rail. UCX would pair devices across rails, and no routes join those.
@@ -65,18 +64,18 @@ pub fn memlock_warning(proof: &Proof) -> Option<String> {
     (!low.is_empty()).then(|| format!("WARNING: RDMA pins memory, and the limit is low on {low}. {fix}"))
 }
 
-pub fn quiet_ucx() -> Setting {
-    Setting::new("UCX_WARN_UNUSED_ENV_VARS", "n", "An older UCX does not know, or need, every setting here.")
+pub fn quiet_ucx() -> Variable {
+    Variable::new("UCX_WARN_UNUSED_ENV_VARS", "n", "An older UCX does not know, or need, every setting here.")
 }
 
-pub fn ucx(proof: &Proof, devices: &[Device]) -> Vec<Setting> {
+pub fn ucx(proof: &Proof, devices: &[Device]) -> Vec<Variable> {
     let profile = Profile::of(proof.topology);
     let (names, gids) = (devices.iter().map(Device::name), devices.iter().map(|device| device.gid_index));
     let mut settings = vec![
-        Setting::per_node("UCX_NET_DEVICES", names, "The device through which every other node was reached."),
-        Setting::per_node("UCX_IB_GID_INDEX", gids, "Its fabric address. Export again if addresses change."),
-        Setting::new("UCX_IB_TRAFFIC_CLASS", profile.traffic_class(), "The fabric's DSCP and ECN bits."),
-        Setting::new(
+        Variable::per_node("UCX_NET_DEVICES", names, "The device through which every other node was reached."),
+        Variable::per_node("UCX_IB_GID_INDEX", gids, "Its fabric address. Export again if addresses change."),
+        Variable::new("UCX_IB_TRAFFIC_CLASS", profile.traffic_class(), "The fabric's DSCP and ECN bits."),
+        Variable::new(
             "UCX_IB_ROCE_REACHABILITY_MODE",
             "all",
             "The paths are proven, so UCX need not guess from routes.",
@@ -84,15 +83,15 @@ pub fn ucx(proof: &Proof, devices: &[Device]) -> Vec<Setting> {
         quiet_ucx(),
     ];
     if profile.trust == Trust::Pcp {
-        settings.push(Setting::new("UCX_IB_SL", profile.priority, "The cards take the priority from this, not DSCP."));
+        settings.push(Variable::new("UCX_IB_SL", profile.priority, "The cards take the priority from this, not DSCP."));
     }
     if any_soft(devices) {
         settings.extend([
-            Setting::new("UCX_TLS", "rc_verbs,ud_verbs,sm,self", "What Soft-RoCE has, and no TCP to fall back on."),
-            Setting::new("UCX_UD_VERBS_ETH_DGID_CHECK", "n", "With this check, a job on Soft-RoCE hangs silently."),
+            Variable::new("UCX_TLS", "rc_verbs,ud_verbs,sm,self", "What Soft-RoCE has, and no TCP to fall back on."),
+            Variable::new("UCX_UD_VERBS_ETH_DGID_CHECK", "n", "With this check, a job on Soft-RoCE hangs silently."),
         ]);
     } else {
-        settings.push(Setting::new("UCX_TLS", "^tcp", "Fail rather than fall back on TCP."));
+        settings.push(Variable::new("UCX_TLS", "^tcp", "Fail rather than fall back on TCP."));
     }
     settings
 }

@@ -1,13 +1,14 @@
 //! Writes POSIX shell: quoted values, comments that stay comments, and values that differ by node.
 
 use super::proof::Proof;
+use super::title::title;
 use crate::error::{Error, Result};
 use crate::text::printable;
 
 const COMMENT_WIDTH: usize = 98;
 
 /// An environment variable, and why it is set.
-pub struct Setting {
+pub struct Variable {
     pub name: &'static str,
     pub value: Value,
     pub why: &'static str,
@@ -19,7 +20,7 @@ pub enum Value {
     PerNode(Vec<String>),
 }
 
-impl Setting {
+impl Variable {
     pub fn new(name: &'static str, value: impl ToString, why: &'static str) -> Self {
         Self { name, value: Value::Shared(value.to_string()), why }
     }
@@ -51,7 +52,7 @@ pub fn comment(text: &str) -> String {
 
 /// The comment that opens an export: what it is, for which fabric, and `notes`.
 pub fn header(proof: &Proof, what: &str, notes: impl IntoIterator<Item = String>) -> String {
-    let (title, time) = (super::title(proof.topology), &proof.run.evidence.time);
+    let (title, time) = (title(proof.topology), &proof.run.evidence.time);
     let first = format!("{what} for {title}. Made by hopring from the paths proven at {time}.");
     let order = "The order is the topology file's. The cabling was not verified.".to_owned();
     let notes = notes.into_iter().chain((!proof.run.hops_verified).then_some(order));
@@ -59,8 +60,8 @@ pub fn header(proof: &Proof, what: &str, notes: impl IntoIterator<Item = String>
 }
 
 /// Exports the settings that all nodes share.
-pub fn exports(settings: &[Setting]) -> Result<String> {
-    let export = |setting: &Setting| match &setting.value {
+pub fn exports(settings: &[Variable]) -> Result<String> {
+    let export = |setting: &Variable| match &setting.value {
         Value::Shared(value) => Ok(format!("{}export {}={}\n", comment(setting.why), setting.name, quote(value)?)),
         Value::PerNode(_) => Ok(String::new()),
     };
@@ -68,13 +69,13 @@ pub fn exports(settings: &[Setting]) -> Result<String> {
 }
 
 /// Explains the settings that [`by_host`] makes.
-pub fn per_node_comments(settings: &[Setting]) -> String {
+pub fn per_node_comments(settings: &[Variable]) -> String {
     let per_node = settings.iter().filter(|setting| setting.per_node_values().is_some());
     per_node.map(|setting| comment(&format!("{}: {}", setting.name, setting.why))).collect()
 }
 
 /// A `case` that exports the values of the node that runs it. Any other machine is told so and runs `leave`.
-pub fn by_host(proof: &Proof, settings: &[Setting], leave: &str) -> Result<String> {
+pub fn by_host(proof: &Proof, settings: &[Variable], leave: &str) -> Result<String> {
     let mut arms: Vec<(&str, String)> = Vec::new();
     for (position, node) in proof.run.evidence.environment.iter().enumerate().take(proof.topology.nodes.len()) {
         let values = settings.iter().filter_map(|setting| Some((setting.name, &setting.per_node_values()?[position])));

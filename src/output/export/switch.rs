@@ -1,8 +1,8 @@
 //! The settings that a switch needs to match the nodes, in no vendor's syntax.
 
+use super::title::title;
 use crate::error::{Error, Result};
-use crate::fabric::topology::{Layout, Port, RoceVersion, Topology, Trust};
-use crate::fabric::{Medium, Rail, Segment};
+use crate::fabric::{Layout, Medium, Port, Rail, RoceVersion, Segment, Topology, Trust};
 use crate::plan::roce::Profile;
 use crate::text::printable;
 
@@ -18,7 +18,7 @@ pub fn checklist(topology: &Topology) -> Result<String> {
             if topology.layout == Layout::Mesh { "this mesh".into() } else { format!("a {}", topology.layout) };
         return Err(Error::bad_input(format!("{layout} has no switch. `hopring export cabling` lists its cables.")));
     }
-    Ok(format!("Switch checklist for {}{lists}", super::title(topology)))
+    Ok(format!("Switch checklist for {}{lists}", title(topology)))
 }
 
 fn of_switch(topology: &Topology, switch: &Segment) -> String {

@@ -5,8 +5,7 @@
 
 use super::proof::Proof;
 use crate::error::{Error, Result};
-use crate::fabric::topology::{Layout, Transport};
-use crate::fabric::{Hops, PortRef, Rail, ring};
+use crate::fabric::{Hops, Layout, PortRef, Rail, Transport, ring};
 
 pub struct Tcp {
     /// For each node, a port whose address every other node can reach.
@@ -49,6 +48,6 @@ impl Tcp {
     }
 
     pub fn netdevs<'a>(&self, proof: &Proof<'a>) -> Result<Vec<&'a str>> {
-        self.ports.iter().map(|&place| proof.netdev(place)).collect()
+        self.ports.iter().map(|&port| proof.netdev(port)).collect()
     }
 }

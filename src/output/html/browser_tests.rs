@@ -63,7 +63,7 @@ fn pages_fit_follow_the_colour_scheme_and_run_nothing() {
         (sections::page(&ring), 1100, false),
         (sections::page(&hostile()), 380, true),
         (sections::page(&degraded(64)), 1100, true),
-        (compare::page(&comparison), 700, false),
+        (crate::output::comparison::page(&comparison), 700, false),
     ] {
         let sound = json!({"dark": dark, "overflows": false, "clipped": 0, "scripts": 0, "fetched": 0, "curves": true});
         assert_eq!(measure(&page, width, dark), sound, "{:?}", page.title);

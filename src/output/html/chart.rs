@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::px;
+use super::markup::px;
 use super::scale::Scale;
 use crate::output::chart::{Chart, Curve, Stroke};
 use crate::text::printable;

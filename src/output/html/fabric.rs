@@ -5,8 +5,8 @@ use std::f64::consts::TAU;
 
 use maud::{Markup, html};
 
-use super::{class, px, table};
-use crate::fabric::topology::Layout;
+use super::markup::{class, px, table};
+use crate::fabric::Layout;
 use crate::output::diagram::{Diagram, FarEnd, Wire};
 use crate::output::style::Tone;
 use crate::text::printable;

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::class;
+use super::markup::class;
 use crate::output::page::{Entry, Mark, Matrix};
 use crate::output::style::Tone;
 use crate::text::printable;

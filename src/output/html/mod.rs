@@ -5,6 +5,7 @@ mod browser_tests;
 mod chart;
 mod fabric;
 mod heat_map;
+mod markup;
 mod scale;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -13,6 +14,7 @@ use super::page::{Block, Page};
 use super::style::Tone;
 use super::table::{Cell, Table};
 use crate::text::printable;
+use markup::{class, table};
 
 /// A second guard, behind escaping: the browser is to run and load nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
@@ -61,36 +63,6 @@ fn item(label: &Cell, lines: &[String]) -> Markup {
             @for (index, line) in lines.iter().enumerate() { @if index > 0 { br; } (printable(line)) }
         }
     }
-}
-
-fn table(table: &Table) -> Markup {
-    let numeric: Vec<bool> = (0..table.header.len()).map(|column| table.is_numeric(column)).collect();
-    html! {
-        div.scroll { table {
-            thead { tr { @for (name, &numeric) in table.header.iter().zip(&numeric) { th.figure[numeric] { (printable(name)) } } } }
-            tbody {
-                @for row in &table.rows {
-                    tr { @for (cell, &numeric) in row.iter().zip(&numeric) { td.(class(cell.tone)).figure[numeric] { (printable(&cell.text)) } } }
-                }
-            }
-        } }
-    }
-}
-
-fn class(tone: Tone) -> &'static str {
-    match tone {
-        Tone::Plain => "plain",
-        Tone::Strong => "strong",
-        Tone::Faint => "faint",
-        Tone::Good => "good",
-        Tone::Warning => "warning",
-        Tone::Bad => "bad",
-    }
-}
-
-/// A coordinate, to a tenth of a pixel.
-fn px(value: f64) -> String {
-    format!("{value:.1}")
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Chooses an axis's range and ticks, and places values along it.
 
-use crate::output::chart::{Axis, Quantity};
+use crate::output::chart::Axis;
+use crate::units::Quantity;
 
 const MOST_STEPS: f64 = 6.0;
 

@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{has_rails, shown_hops};
+use super::rows::{has_rails, shown_hops};
 use crate::analysis::bench::{Bench, Measurement, Round};
 use crate::analysis::run::Run;
 use crate::analysis::stats::mean;
 use crate::fabric::{Hops, Rail};
-use crate::output::chart::{Chart, Curve, Quantity, Stroke};
+use crate::output::chart::{Chart, Curve, Stroke};
 use crate::output::page::{Block, Section};
 use crate::output::table::{Cell, Table};
 use crate::plan::probe::subject::{Metric, Verb};
+use crate::units::Quantity;
 
 /// More curves than this cannot be told apart.
 const MOST_CURVES: usize = 6;
@@ -42,10 +43,6 @@ pub fn title(metric: Metric) -> &'static str {
         Metric::Allreduce => "allreduce over all nodes",
         Metric::Registration => "memory registration",
     }
-}
-
-pub fn quantity(metric: Metric) -> Quantity {
-    if matches!(metric, Metric::Bandwidth | Metric::TwoWayBandwidth) { Quantity::Gbps } else { Quantity::Micros }
 }
 
 fn heading(metric: Metric, verb: Verb) -> &'static str {
@@ -81,10 +78,10 @@ fn table(run: &Run, metric: Metric, rows: &Rows) -> Table {
     table.header.push("rounds".into());
 
     for (&(rail, count, bytes), row) in rows.iter().filter(|(key, _)| key.1.is_none_or(|hops| shown.contains(&hops))) {
-        let cell = |value: Option<f64>| value.map_or_else(Cell::absent, |value| quantity(metric).cell(value));
+        let cell = |value: Option<f64>| value.map_or_else(Cell::absent, |value| Cell::of(metric.quantity(), value));
         let mut cells = Vec::from_iter(has_rails(run).then(|| Cell::count(rail.0)));
         cells.extend(hops.map(|_| count.map_or_else(Cell::absent, Cell::count)));
-        cells.push(Quantity::Bytes.cell(bytes as f64));
+        cells.push(Cell::of(Quantity::Bytes, bytes as f64));
         cells.extend(verbs.iter().map(|&verb| cell(average(row, verb, |round| Some(round.value)))));
         cells.extend(tails.iter().map(|&verb| cell(average(row, verb, |round| round.p99))));
         let rounds: BTreeSet<usize> = row.iter().map(|measurement| measurement.rounds.len()).collect();
@@ -108,13 +105,17 @@ fn charts(metric: Metric, rows: &Rows) -> Vec<Chart> {
     let (verbs, hops_name) = (verbs(rows), |hops| Quantity::Hops.show(hops as f64));
     let title = fewest.map_or("By size".into(), |hops| format!("By size, at {}", hops_name(hops)));
     let by_verb = verbs.iter().map(|&verb| curve(heading(metric, verb).into(), fewest, verb));
-    let mut charts = Vec::from_iter(Chart::by_size(title, quantity(metric), by_verb));
+    let mut charts = Vec::from_iter(Chart::by_size(title, metric.quantity(), by_verb));
 
     let counts = shown_hops(rows.keys().filter_map(|key| key.1));
     if let Some(&verb) = verbs.first().filter(|_| counts.len() > 1) {
         let spaced = counts.iter().step_by(counts.len().div_ceil(MOST_CURVES));
         let by_hops = spaced.map(|&hops| curve(hops_name(hops), Some(hops), verb));
-        charts.extend(Chart::by_size(format!("{} by size and hops", heading(metric, verb)), quantity(metric), by_hops));
+        charts.extend(Chart::by_size(
+            format!("{} by size and hops", heading(metric, verb)),
+            metric.quantity(),
+            by_hops,
+        ));
     }
     charts
 }

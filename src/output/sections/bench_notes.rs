@@ -1,6 +1,6 @@
 //! What else a bench saw: the user's job, counters that moved, and what it could not measure.
 
-use super::{grouped, rail_suffix};
+use super::rows::{grouped, rail_suffix};
 use crate::analysis::bench::{Bench, Counters, Job};
 use crate::analysis::run::Run;
 use crate::analysis::stats::mean;

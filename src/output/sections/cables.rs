@@ -1,9 +1,8 @@
 //! Each rail's cables, with their states and latencies.
 
-use super::rail_suffix;
+use super::rows::rail_suffix;
 use crate::analysis::run::{CableRecord, CableState, Run};
-use crate::fabric::topology::{Layout, Transport};
-use crate::fabric::{Cable, Medium, PortRef, Rail, Segment};
+use crate::fabric::{Cable, Layout, Medium, PortRef, Rail, Segment, Transport};
 use crate::output::diagram::{Diagram, FarEnd, Plug, Wire};
 use crate::output::page::{Block, Section};
 use crate::output::style::Tone;

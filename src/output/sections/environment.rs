@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::grouped;
+use super::rows::grouped;
+use crate::analysis::platform::{card, hypervisor, is_soft, is_virtual};
 use crate::analysis::products;
 use crate::analysis::run::{NodeRecord, Run};
 use crate::output::page::{Block, Section};
@@ -30,25 +31,6 @@ pub fn section(run: &Run) -> Section {
     Section::new("Ran on", blocks)
 }
 
-pub fn is_soft(run: &Run) -> bool {
-    run.evidence.ports().any(|(_, port)| port.facts.rdma.as_ref().is_some_and(|rdma| rdma.soft))
-}
-
-pub fn is_virtual(run: &Run) -> bool {
-    run.evidence.environment.iter().any(|node| hypervisor(node).is_some())
-}
-
-/// Only an x86 processor says that it has one; elsewhere the machine's devices tell.
-fn hypervisor(node: &NodeRecord) -> Option<&str> {
-    let product = || node.machine.product.as_deref().unwrap_or("a hypervisor");
-    node.facts.hypervisor.as_deref().or(node.machine.virtualised.then(product))
-}
-
-/// Every different kind of port in the run.
-pub fn cards(run: &Run) -> BTreeSet<String> {
-    run.evidence.ports().map(|(_, port)| card(&port.facts)).collect()
-}
-
 fn describe(node: &NodeRecord) -> (Tone, String) {
     if let Some(reason) = &node.unreachable {
         return (Tone::Bad, format!("out of reach: {reason}"));
@@ -74,19 +56,4 @@ fn devlink(devlink: &Devlink) -> String {
         [version("fw.version"), version("fw.psid"), eswitch, Some(health).filter(|_| !devlink.health.is_empty())];
     let parts: Vec<String> = parts.into_iter().flatten().collect();
     if parts.is_empty() { String::new() } else { format!("; {}", parts.join(", ")) }
-}
-
-fn card(port: &PortFacts) -> String {
-    let driver = port.driver.as_deref().unwrap_or("an unknown driver");
-    let model = port.pci_id.as_deref().map_or("unknown card".into(), |id| {
-        let hex = |digits| u16::from_str_radix(digits, 16).ok();
-        let numbers = id.split_once(':').and_then(|(vendor, device)| hex(vendor).zip(hex(device)));
-        numbers.and_then(products::name).map_or(format!("card {id}"), Into::into)
-    });
-    let speed = port.speed_mbps.map(|mbps| format!(" at {} Gb/s", f64::from(mbps) / 1e3)).unwrap_or_default();
-    match &port.rdma {
-        Some(rdma) if rdma.soft => format!("Soft-RoCE on {driver}{speed}"),
-        Some(rdma) => format!("{model}{speed} ({driver}, firmware {})", rdma.firmware.as_deref().unwrap_or("unknown")),
-        None => format!("{model}{speed} ({driver}, no RDMA device)"),
-    }
 }

@@ -1,13 +1,13 @@
 //! Latency by hop count, and the line fitted to it.
 
-use super::{grouped, rail_suffix, shown_hops};
+use super::rows::{grouped, rail_suffix, shown_hops};
 use crate::analysis::run::{Fit, Run};
-use crate::fabric::topology::Layout;
-use crate::output::chart::{Axis, Chart, Curve, Quantity, Stroke};
+use crate::fabric::Layout;
+use crate::output::chart::{Axis, Chart, Curve, Stroke};
 use crate::output::page::{Block, Section};
 use crate::output::style::Tone;
 use crate::output::table::{Cell, Table};
-use crate::units::micros;
+use crate::units::{Quantity, micros};
 
 pub fn section(run: &Run) -> Section {
     let title = "Latency by hop count";

@@ -9,6 +9,7 @@ pub mod findings;
 mod latency;
 mod pairs;
 mod paths;
+mod rows;
 mod survivors;
 mod tails;
 pub mod verdict;
@@ -17,11 +18,9 @@ use std::collections::BTreeSet;
 
 use super::page::Page;
 use crate::analysis::run::Run;
-use crate::fabric::topology::{Layout, Topology};
-use crate::fabric::{Hops, Rail};
+use crate::fabric::{Hops, Layout, Rail, Topology};
 use crate::units::count;
-
-const MOST_HOP_COUNTS: usize = 16;
+use rows::has_rails;
 
 pub fn page(run: &Run) -> Page {
     let mut sections = vec![environment::section(run)];
@@ -45,35 +44,4 @@ pub fn title(topology: &Topology) -> String {
         (Layout::Switch, _) | (_, None) => format!("{name}{nodes} on a switch"),
         (layout, Some(transit)) => format!("{name}{layout} of {nodes}, {transit} transit"),
     }
-}
-
-fn has_rails(run: &Run) -> bool {
-    run.evidence.topology.rails().count() > 1
-}
-
-/// ` rail 1`, or nothing where there is only one.
-fn rail_suffix(run: &Run, rail: Rail) -> String {
-    if has_rails(run) { format!(" rail {rail}") } else { String::new() }
-}
-
-/// The hop counts worth a row: all of a few; of many, the powers of two and the longest.
-fn shown_hops(counts: impl IntoIterator<Item = Hops>) -> BTreeSet<Hops> {
-    let counts: BTreeSet<Hops> = counts.into_iter().collect();
-    let shown =
-        |hops: &&Hops| counts.len() <= MOST_HOP_COUNTS || hops.is_power_of_two() || Some(*hops) == counts.last();
-    counts.iter().filter(shown).copied().collect()
-}
-
-/// The values that share each key, with the keys in the order in which they first occur.
-pub fn grouped<K: Clone + Eq + std::hash::Hash, V>(items: impl IntoIterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
-    let mut positions = std::collections::HashMap::new();
-    let mut groups: Vec<(K, Vec<V>)> = Vec::new();
-    for (key, value) in items {
-        let position = *positions.entry(key.clone()).or_insert(groups.len());
-        if position == groups.len() {
-            groups.push((key, Vec::new()));
-        }
-        groups[position].1.push(value);
-    }
-    groups
 }

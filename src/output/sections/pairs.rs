@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::rail_suffix;
+use super::rows::rail_suffix;
 use crate::analysis::run::{PathRecord, Run, Status};
 use crate::analysis::stats::median;
-use crate::fabric::ring;
-use crate::fabric::topology::Layout;
+use crate::fabric::{Layout, ring};
 use crate::output::page::{Block, Entry, Mark, Matrix, Section};
 
 pub fn sections(run: &Run) -> Vec<Section> {

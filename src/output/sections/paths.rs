@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::grouped;
+use super::rows::grouped;
 use crate::analysis::run::{Outcome, PathRecord, Run, Status};
-use crate::fabric::topology::Transport;
+use crate::fabric::Transport;
 use crate::output::page::{Block, Section};
 use crate::output::style::Tone;
 use crate::units::count;

@@ -1,8 +1,8 @@
 //! The RDMA paths that still work on a degraded fabric.
 
-use super::{grouped, rail_suffix};
+use super::rows::{grouped, rail_suffix};
 use crate::analysis::run::{Run, Verdict};
-use crate::fabric::topology::{RoceMode, Transport};
+use crate::fabric::{RoceMode, Transport};
 use crate::output::page::{Block, Section};
 use crate::output::style::Tone;
 

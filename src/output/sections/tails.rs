@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use crate::analysis::run::{Latency, Run};
-use crate::fabric::topology::Transport;
-use crate::output::chart::{Axis, Chart, Curve, Quantity, Stroke};
+use crate::fabric::Transport;
+use crate::output::chart::{Axis, Chart, Curve, Stroke};
 use crate::output::page::{Block, Section};
+use crate::units::Quantity;
 
 pub fn section(run: &Run) -> Section {
     let charts: Vec<Chart> =

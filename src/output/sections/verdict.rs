@@ -3,7 +3,7 @@
 use crate::analysis::finding::Severity;
 use crate::analysis::outage;
 use crate::analysis::run::{Run, Status, Verdict};
-use crate::fabric::topology::Transport;
+use crate::fabric::Transport;
 use crate::output::style::Tone;
 use crate::output::table::Cell;
 use crate::units::count;

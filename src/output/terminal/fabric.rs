@@ -1,8 +1,7 @@
 //! Draws a fabric with its cables.
 
-use super::ROOM;
-use super::text::{short, width};
-use crate::fabric::topology::Layout;
+use super::text::{ROOM, short, width};
+use crate::fabric::Layout;
 use crate::output::diagram::{Diagram, FarEnd, Plug, Wire};
 use crate::output::style::Tone;
 use crate::units::shortened;

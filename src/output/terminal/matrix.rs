@@ -1,7 +1,7 @@
 //! Draws a pair matrix in as much detail as fits: names, then numbered columns, then one letter a pair.
 
-use super::text::{paragraph, short, width};
-use super::{ROOM, table};
+use super::table;
+use super::text::{ROOM, paragraph, short, width};
 use crate::output::page::{Mark, Matrix};
 use crate::output::style::Tone;
 

@@ -13,11 +13,7 @@ use super::style::Tone;
 use super::table::Cell;
 use crate::analysis::finding::Finding;
 use crate::analysis::run::Run;
-
-const COLUMNS: usize = 100;
-const INDENT: &str = "  ";
-/// What is left for a block.
-const ROOM: usize = COLUMNS - INDENT.len();
+use text::{COLUMNS, INDENT, ROOM};
 
 pub fn render(run: &Run) -> String {
     page(&sections::page(run))
@@ -52,8 +48,4 @@ fn block(block: &Block) -> Vec<String> {
         Block::Matrix(matrix) => matrix::lines(matrix),
         Block::Charts(_) => Vec::new(),
     }
-}
-
-fn painted(cell: &Cell) -> String {
-    cell.tone.paint(&cell.text)
 }

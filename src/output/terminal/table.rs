@@ -1,7 +1,6 @@
 //! Lays a table out in columns.
 
-use super::text::width;
-use super::{ROOM, painted};
+use super::text::{ROOM, painted, width};
 use crate::output::style::Tone;
 use crate::output::table::{Cell, Table};
 

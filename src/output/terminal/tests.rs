@@ -4,11 +4,10 @@ use insta::assert_snapshot;
 use unicode_width::UnicodeWidthStr;
 
 use crate::analysis::bench::Counters;
-use crate::analysis::code::Code;
-use crate::analysis::finding::Finding;
+use crate::analysis::finding::{Code, Finding};
 use crate::analysis::run::{CableState, Outcome, Run, Verdict};
+use crate::fabric::Transport;
 use crate::fabric::testing::{topology, torus, with_workstations};
-use crate::fabric::topology::Transport;
 use crate::plan::change::Change;
 use crate::plan::setting::{Item, Setting};
 use crate::testing::{benched, degraded, healthy, hostile, routed, run};

@@ -3,12 +3,15 @@
 use textwrap::{Options, WordSplitter};
 use unicode_width::UnicodeWidthStr;
 
-use super::painted;
 use crate::output::style::Tone;
 use crate::output::table::Cell;
 use crate::text::printable;
 use crate::units::shortened;
 
+pub const COLUMNS: usize = 100;
+pub const INDENT: &str = "  ";
+/// What is left for a block.
+pub const ROOM: usize = COLUMNS - INDENT.len();
 /// Text hangs from a label up to this wide; after a wider one it is merely indented.
 const WIDEST_HANG: usize = 28;
 const WIDEST_NAME: usize = 24;
@@ -50,4 +53,8 @@ fn wrap(text: &str, options: Options) -> Vec<String> {
     let tied = UNITS.iter().fold(printable(text), tie);
     let lines = textwrap::wrap(&tied, options.word_splitter(WordSplitter::NoHyphenation));
     lines.iter().map(|line| line.replace(NO_BREAK_SPACE, " ")).collect()
+}
+
+pub fn painted(cell: &Cell) -> String {
+    cell.tone.paint(&cell.text)
 }

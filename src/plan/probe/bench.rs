@@ -4,9 +4,7 @@ use super::collectives::{self, Part};
 use super::coverage;
 use super::spec::{LATENCY_BYTES, MAX_BYTES};
 use super::subject::{Metric, Pair, Subject, Verb};
-
-use crate::fabric::topology::{Layout, Topology, Transport};
-use crate::fabric::{Path, Rail};
+use crate::fabric::{Layout, Path, Rail, Topology, Transport};
 
 const QUICK_SIZES: [usize; 6] = [1, 64, 4 << 10, 64 << 10, 1 << 20, MAX_BYTES];
 const STREAM_BYTES: usize = 1 << 20;
@@ -18,7 +16,7 @@ pub enum Experiment {
     /// One after another on one connection.
     Series(Path, Vec<Subject>),
     TwoWay(Path, Subject),
-    /// While these other ways stream.
+    /// While these other paths stream.
     Loaded(Path, Subject, Vec<(Path, Transport)>),
     Collective(Subject, Vec<Part>),
 }
@@ -46,16 +44,18 @@ pub fn round(topology: &Topology, is_proven: &dyn Fn(&Path, Transport) -> bool, 
     }
     let registration =
         |&bytes: &usize| Subject { metric: Metric::Registration, verb: Verb::Write, bytes, rail: Rail(0), pair: None };
-    let way = planner.sweep_ways(Rail(0)).into_iter().find(|way| planner.is_proven(way, Verb::Write));
+    let path = planner.sweep_paths(Rail(0)).into_iter().find(|path| planner.is_proven(path, Verb::Write));
     all.extend(
-        way.map(|way| Experiment::Series(way, sizes.iter().filter(|size| **size >= 4096).map(registration).collect())),
+        path.map(|path| {
+            Experiment::Series(path, sizes.iter().filter(|size| **size >= 4096).map(registration).collect())
+        }),
     );
     all
 }
 
 impl Planner<'_> {
-    fn is_proven(&self, way: &Path, verb: Verb) -> bool {
-        (self.is_proven)(way, verb.transport())
+    fn is_proven(&self, path: &Path, verb: Verb) -> bool {
+        (self.is_proven)(path, verb.transport())
     }
 
     /// The path that a job would take between two nodes.
@@ -63,82 +63,88 @@ impl Planner<'_> {
         self.topology.paths.between(from, to)
     }
 
-    fn subject(&self, metric: Metric, verb: Verb, bytes: usize, way: &Path) -> Subject {
-        let [from, to] = [way.from, way.to].map(|end| self.topology.node_name(end).to_owned());
-        let best = self.best(way.from.node, way.to.node).is_some_and(|best| best.hops == way.hops);
-        let from_side = (self.topology.layout == Layout::Mesh).then(|| self.topology.port(way.from).name.clone());
-        Subject { metric, verb, bytes, rail: way.rail, pair: Some(Pair { from, to, hops: way.hops, best, from_side }) }
+    fn subject(&self, metric: Metric, verb: Verb, bytes: usize, path: &Path) -> Subject {
+        let [from, to] = [path.from, path.to].map(|end| self.topology.node_name(end).to_owned());
+        let best = self.best(path.from.node, path.to.node).is_some_and(|best| best.hops == path.hops);
+        let from_side = (self.topology.layout == Layout::Mesh).then(|| self.topology.port(path.from).name.clone());
+        Subject {
+            metric,
+            verb,
+            bytes,
+            rail: path.rail,
+            pair: Some(Pair { from, to, hops: path.hops, best, from_side }),
+        }
     }
 
     /// One path for each hop count. On a switch, to the peers that a ring would reach that way.
-    fn sweep_ways(&self, rail: Rail) -> Vec<Path> {
+    fn sweep_paths(&self, rail: Rail) -> Vec<Path> {
         let Topology { layout, fabric, paths, .. } = self.topology;
         let count = fabric.node_count();
         if *layout == Layout::Mesh {
             let mut best: Vec<Path> = paths.between_all().collect();
-            best.sort_by_key(|way| (way.hops, self.topology.transport_of(way)));
-            best.dedup_by_key(|way| way.hops);
-            best.retain(|way| way.hops <= 4 || way.hops.is_power_of_two());
+            best.sort_by_key(|path| (path.hops, self.topology.transport_of(path)));
+            best.dedup_by_key(|path| path.hops);
+            best.retain(|path| path.hops <= 4 || path.hops.is_power_of_two());
             return best;
         }
         let chosen =
             |peer: usize| (count <= 8 || peer.is_power_of_two()) && (*layout != Layout::Switch || peer <= count / 2);
         let first = fabric.cables().iter().find(|cable| fabric.rail(cable.from) == rail);
-        first.into_iter().flat_map(|cable| paths.facing(cable.from)).filter(|way| chosen(way.to.node)).collect()
+        first.into_iter().flat_map(|cable| paths.facing(cable.from)).filter(|path| chosen(path.to.node)).collect()
     }
 
     fn latencies(&self, small: Verb, sizes: &[usize]) -> Vec<Experiment> {
         let count = self.topology.nodes.len();
-        let is_timed = |way: &Path| !coverage::is_large(count) || way.from.node == 0;
-        let best = self.topology.paths.between_all().filter(is_timed).map(|way| (way, vec![(small, LATENCY_BYTES)]));
+        let is_timed = |path: &Path| !coverage::is_large(count) || path.from.node == 0;
+        let best = self.topology.paths.between_all().filter(is_timed).map(|path| (path, vec![(small, LATENCY_BYTES)]));
         let verbs: &[Verb] = if small == Verb::Tcp { &[Verb::Tcp] } else { &[Verb::Send, Verb::Write, Verb::Read] };
         let steps = verbs.iter().flat_map(|verb| sizes.iter().map(|bytes| (*verb, *bytes)));
-        let sweep = self.sweep_ways(Rail(0)).into_iter().map(|way| {
-            let is_best = is_timed(&way) && self.best(way.from.node, way.to.node) == Some(way);
-            (way, steps.clone().filter(|step| !is_best || *step != (small, LATENCY_BYTES)).collect())
+        let sweep = self.sweep_paths(Rail(0)).into_iter().map(|path| {
+            let is_best = is_timed(&path) && self.best(path.from.node, path.to.node) == Some(path);
+            (path, steps.clone().filter(|step| !is_best || *step != (small, LATENCY_BYTES)).collect())
         });
-        let series = |(way, steps): (Path, Vec<(Verb, usize)>)| {
+        let series = |(path, steps): (Path, Vec<(Verb, usize)>)| {
             let subjects =
-                steps.into_iter().map(|(verb, bytes)| self.subject(Metric::Latency, verb, bytes, &way)).collect();
-            Experiment::Series(way, subjects)
+                steps.into_iter().map(|(verb, bytes)| self.subject(Metric::Latency, verb, bytes, &path)).collect();
+            Experiment::Series(path, subjects)
         };
-        best.chain(sweep).filter(|(way, _)| self.is_proven(way, small)).map(series).collect()
+        best.chain(sweep).filter(|(path, _)| self.is_proven(path, small)).map(series).collect()
     }
 
     /// Over every cable, as a bad one may show only under load, and at each hop count.
     fn streams(&self, verb: Verb, bytes: usize) -> Vec<Experiment> {
-        let mut ways: Vec<Path> =
+        let mut paths: Vec<Path> =
             (0..self.topology.fabric.cables().len()).map(|cable| self.topology.paths.across(cable)).collect();
-        let sweep = self.topology.rails().flat_map(|rail| self.sweep_ways(rail));
-        ways.extend(sweep.filter(|way| !coverage::tests_a_cable(self.topology, way)));
-        let both = |way: Path| {
-            let subject = |metric| self.subject(metric, verb, bytes, &way);
+        let sweep = self.topology.rails().flat_map(|rail| self.sweep_paths(rail));
+        paths.extend(sweep.filter(|path| !coverage::tests_a_cable(self.topology, path)));
+        let both = |path: Path| {
+            let subject = |metric| self.subject(metric, verb, bytes, &path);
             [
-                Experiment::Series(way, vec![subject(Metric::Bandwidth)]),
-                Experiment::TwoWay(way, subject(Metric::TwoWayBandwidth)),
+                Experiment::Series(path, vec![subject(Metric::Bandwidth)]),
+                Experiment::TwoWay(path, subject(Metric::TwoWayBandwidth)),
             ]
         };
-        ways.into_iter().filter(|way| self.is_proven(way, verb)).flat_map(both).collect()
+        paths.into_iter().filter(|path| self.is_proven(path, verb)).flat_map(both).collect()
     }
 
     /// The first node and the one opposite, while others stream to their opposites, all the same way round.
     fn loaded(&self, verb: Verb) -> Option<Experiment> {
         let count = self.topology.nodes.len();
-        let way = self.best(0, count / 2).filter(|way| self.is_proven(way, verb))?;
+        let path = self.best(0, count / 2).filter(|path| self.is_proven(path, verb))?;
         let load = |node: usize| {
             let peer = (node + count.div_ceil(2)) % count;
-            let same_side = self.topology.port_named(node, &self.topology.port(way.from).name, way.rail);
+            let same_side = self.topology.port_named(node, &self.topology.port(path.from).name, path.rail);
             let mut onward = same_side.into_iter().flat_map(|from| coverage::facing(self.topology, from));
             let load = onward.find(|load| load.to.node == peer).or(self.best(node, peer))?;
             [verb, Verb::Tcp].into_iter().find(|verb| self.is_proven(&load, *verb)).map(|verb| (load, verb.transport()))
         };
         let loads: Vec<_> = (usize::from(count > 2)..count)
-            .filter(|node| *node != way.to.node)
+            .filter(|node| *node != path.to.node)
             .filter_map(load)
             .take(MOST_LOADS)
             .collect();
-        let subject = self.subject(Metric::LoadedLatency, verb, LATENCY_BYTES, &way);
-        (!loads.is_empty()).then_some(Experiment::Loaded(way, subject, loads))
+        let subject = self.subject(Metric::LoadedLatency, verb, LATENCY_BYTES, &path);
+        (!loads.is_empty()).then_some(Experiment::Loaded(path, subject, loads))
     }
 
     fn collectives(&self, verb: Verb) -> Vec<Experiment> {
@@ -151,7 +157,7 @@ impl Planner<'_> {
                 .iter()
                 .enumerate()
                 .flat_map(|(node, part)| part.peers().into_iter().map(move |peer| (node, peer)));
-            pairs.all(|(node, peer)| self.best(node, peer).is_some_and(|way| self.is_proven(&way, verb)))
+            pairs.all(|(node, peer)| self.best(node, peer).is_some_and(|path| self.is_proven(&path, verb)))
         };
         let experiment = |(metric, bytes, parts)| {
             Experiment::Collective(Subject { metric, verb, bytes, rail: Rail(0), pair: None }, parts)
@@ -168,7 +174,7 @@ mod tests {
     use crate::testing;
 
     fn planned(evidence: &Evidence, sizes: &[usize]) -> Vec<Experiment> {
-        round(&evidence.topology, &|way, transport| evidence.proves(way, transport), sizes)
+        round(&evidence.topology, &|path, transport| evidence.proves(path, transport), sizes)
     }
 
     fn subjects(run: &crate::analysis::run::Run, full: bool) -> Vec<Subject> {
@@ -186,14 +192,14 @@ mod tests {
         for count in 2..=8 {
             let evidence = testing::run(count, "transit: tc").evidence;
             let shares = |experiment: &Experiment| {
-                let Experiment::Loaded(way, _, loads) = experiment else { return false };
+                let Experiment::Loaded(path, _, loads) = experiment else { return false };
                 loads.iter().any(|(load, _)| {
                     evidence
                         .topology
                         .paths
                         .cables(load)
                         .iter()
-                        .any(|cable| evidence.topology.paths.cables(way).contains(cable))
+                        .any(|cable| evidence.topology.paths.cables(path).contains(cable))
                 })
             };
             assert_eq!(planned(&evidence, &[1]).iter().filter(|experiment| shares(experiment)).count(), 2, "{count}");

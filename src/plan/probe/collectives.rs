@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::spec::Step;
-use crate::fabric::topology::Topology;
+use crate::fabric::Topology;
 
 /// One node's steps, naming peers by their position in the topology, and the number that it must
 /// end with if each node starts with its [`contribution`].

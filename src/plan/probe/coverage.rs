@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::fabric::topology::{Layout, Topology, Transit, Transport};
-use crate::fabric::{Outage, Path, PathTable, PortRef, ring};
+use crate::fabric::{Layout, Outage, Path, PathTable, PortRef, Topology, Transit, Transport, ring};
 
 /// With so many nodes, only a sample of the longer paths is probed unless all are asked for.
 pub fn is_large(node_count: usize) -> bool {

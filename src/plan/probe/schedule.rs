@@ -51,16 +51,16 @@ mod tests {
             (2..=9).flat_map(|n| ["transit: tc", "layout: chain\ntransit: tc", "layout: switch"].map(|h| (n, h)))
         {
             let fabric = topology(count, head);
-            let from = |place| fabric.paths.facing(place).chain(ring::same_port_paths(&fabric, place));
-            let ways: Vec<Path> = fabric.ports().flat_map(|(place, _)| from(place)).collect();
-            let rounds = rounds(&ways.iter().map(|way| fabric.paths.nodes(way)).collect::<Vec<_>>(), count, 1);
+            let from = |port| fabric.paths.facing(port).chain(ring::same_port_paths(&fabric, port));
+            let paths: Vec<Path> = fabric.ports().flat_map(|(port, _)| from(port)).collect();
+            let rounds = rounds(&paths.iter().map(|path| fabric.paths.nodes(path)).collect::<Vec<_>>(), count, 1);
             let mut all = rounds.concat();
             all.sort_unstable();
-            assert_eq!(all, (0..ways.len()).collect::<Vec<_>>());
-            assert!(count < 4 || rounds.len() < ways.len(), "nothing runs together");
+            assert_eq!(all, (0..paths.len()).collect::<Vec<_>>());
+            assert!(count < 4 || rounds.len() < paths.len(), "nothing runs together");
             for round in rounds {
                 for used in [PathTable::nodes, PathTable::cables] {
-                    let used: Vec<usize> = round.iter().flat_map(|&job| used(&fabric.paths, &ways[job])).collect();
+                    let used: Vec<usize> = round.iter().flat_map(|&job| used(&fabric.paths, &paths[job])).collect();
                     assert_eq!(used.iter().collect::<HashSet<_>>().len(), used.len());
                 }
             }

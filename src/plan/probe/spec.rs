@@ -6,8 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::subject::Verb;
-use crate::fabric::PortRef;
-use crate::fabric::topology::RoceVersion;
+use crate::fabric::{PortRef, RoceVersion};
 
 /// The size of a latency message, as in perftest.
 pub const LATENCY_BYTES: usize = 2;
@@ -156,7 +155,7 @@ pub struct Measured {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BeaconPort {
     pub port: String,
-    pub place: PortRef,
+    pub at: PortRef,
     /// Send to an address that a switch floods, instead of LLDP's, which it keeps to itself.
     pub flooded: bool,
 }
@@ -164,7 +163,7 @@ pub struct BeaconPort {
 /// One round of beacons on one node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Beacons {
-    pub posts: Vec<BeaconPort>,
+    pub senders: Vec<BeaconPort>,
     /// Tells this round's beacons from another's.
     pub nonce: u64,
 }

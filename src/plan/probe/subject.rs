@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::fabric::topology::Transport;
-use crate::fabric::{Hops, Rail};
+use crate::fabric::{Hops, Rail, Transport};
+use crate::units::Quantity;
 
 /// What was measured.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,6 +54,12 @@ pub enum Verb {
     Write,
     Read,
     Tcp,
+}
+
+impl Metric {
+    pub fn quantity(self) -> Quantity {
+        if matches!(self, Self::Bandwidth | Self::TwoWayBandwidth) { Quantity::Gbps } else { Quantity::Micros }
+    }
 }
 
 impl Verb {

@@ -1,7 +1,6 @@
 //! The settings of a node's cards: firmware, devlink, flow control and RoCE marking.
 
-use crate::fabric::PortRef;
-use crate::fabric::topology::{RoceMode, RoceVersion, Topology, Transit, Trust};
+use crate::fabric::{PortRef, RoceMode, RoceVersion, Topology, Transit, Trust};
 use crate::plan::binding::Binding;
 use crate::plan::card::{CHAINING, CardSetting, ENABLE_ROCE, Ets, Knob};
 use crate::plan::roce::Profile;
@@ -18,9 +17,9 @@ pub type Asked<T> = (T, bool);
 pub fn of_node(topology: &Topology, binding: &Binding, node: usize) -> Vec<Asked<Setting>> {
     let mut settings = Vec::new();
     // A cable without RoCE is an ordinary LAN, whose ports need not be such cards at all.
-    for place in topology.fabric.ports_of(node).filter(|port| !topology.fabric.segment(*port).tcp_only) {
-        let cards = devlink(topology, place).into_iter().chain(link(topology, place)).chain(roce(topology));
-        settings.extend(cards.map(|(card, asked)| (Setting::new(&binding[&place].name, Item::Card(card)), asked)));
+    for at in topology.fabric.ports_of(node).filter(|port| !topology.fabric.segment(*port).tcp_only) {
+        let cards = devlink(topology, at).into_iter().chain(link(topology, at)).chain(roce(topology));
+        settings.extend(cards.map(|(card, asked)| (Setting::new(&binding[&at].name, Item::Card(card)), asked)));
     }
     settings.extend(firmware(topology, binding, node));
     settings
@@ -28,7 +27,7 @@ pub fn of_node(topology: &Topology, binding: &Binding, node: usize) -> Vec<Asked
 
 /// The PCI address by which each of the node's chained cards is configured: its lower function's.
 pub fn chained(topology: &Topology, binding: &Binding, node: usize) -> Vec<String> {
-    let address = |place: PortRef| binding.get(&place)?.pci.clone();
+    let address = |at: PortRef| binding.get(&at)?.pci.clone();
     let of_rail =
         |rail| topology.ports_of(node).filter(|(_, port)| port.rail == rail).filter_map(|(p, _)| address(p)).min();
     topology.rails().filter(|_| topology.transit == Some(Transit::Firmware)).filter_map(of_rail).collect()
@@ -36,7 +35,7 @@ pub fn chained(topology: &Topology, binding: &Binding, node: usize) -> Vec<Strin
 
 fn firmware(topology: &Topology, binding: &Binding, node: usize) -> Vec<Asked<Setting>> {
     let mut values = vec![("LINK_TYPE_P1", ETHERNET, false), ("LINK_TYPE_P2", ETHERNET, false)];
-    if topology.ports_of(node).any(|(place, _)| topology.passes_on(place)) {
+    if topology.ports_of(node).any(|(port, _)| topology.passes_on(port)) {
         values.push((CHAINING, 1, true));
     } else {
         // The card's other port is not hopring's.
@@ -48,12 +47,12 @@ fn firmware(topology: &Topology, binding: &Binding, node: usize) -> Vec<Asked<Se
     chained(topology, binding, node).iter().flat_map(|card| values.iter().map(move |value| on(card, value))).collect()
 }
 
-fn devlink(topology: &Topology, place: PortRef) -> Vec<Asked<CardSetting>> {
+fn devlink(topology: &Topology, port: PortRef) -> Vec<Asked<CardSetting>> {
     let mut defaults = Vec::new();
     if topology.roce.mode != RoceMode::Off && !topology.roce.soft {
         defaults.push((ENABLE_ROCE, "true"));
     }
-    if topology.transit == Some(Transit::Tc) && topology.passes_on(place) {
+    if topology.transit == Some(Transit::Tc) && topology.passes_on(port) {
         defaults.extend(HAIRPIN);
     }
     let defaults = defaults.into_iter().filter(|(name, _)| !topology.devlink.contains_key(*name));
@@ -62,8 +61,8 @@ fn devlink(topology: &Topology, place: PortRef) -> Vec<Asked<CardSetting>> {
     all.map(|(name, value, asked)| (CardSetting::Devlink { name: name.into(), value: value.into() }, asked)).collect()
 }
 
-fn link(topology: &Topology, place: PortRef) -> impl Iterator<Item = Asked<CardSetting>> {
-    let offload = topology.transit == Some(Transit::Tc) && topology.passes_on(place);
+fn link(topology: &Topology, port: PortRef) -> impl Iterator<Item = Asked<CardSetting>> {
+    let offload = topology.transit == Some(Transit::Tc) && topology.passes_on(port);
     let fec = topology.fec.map(|fec| (CardSetting::Fec(vec![fec]), true));
     offload.then_some((CardSetting::Offload(true), false)).into_iter().chain(fec)
 }

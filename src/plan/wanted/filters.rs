@@ -4,16 +4,15 @@
 //! node takes them off; broadcasts stay on their cable. Mirroring broadcasts instead turns one ARP
 //! request into hundreds of thousands of frames a second.
 
-use crate::fabric::PortRef;
-use crate::fabric::topology::Topology;
+use crate::fabric::{PortRef, Topology};
 use crate::plan::binding::Binding;
 use crate::plan::setting::{Action, FILTER_PRIORITIES, Filter, Frames, Item};
 
 /// The filters of the port at `place`, on a node that has both ports.
-pub fn of_port(topology: &Topology, binding: &Binding, place: PortRef) -> Vec<Item> {
+pub fn of_port(topology: &Topology, binding: &Binding, at: PortRef) -> Vec<Item> {
     let fabric = &topology.fabric;
-    let Some(sibling) = fabric.siblings(place).next() else { return Vec::new() };
-    let [own, sibling] = [place, sibling].map(|port| &binding[&port]);
+    let Some(sibling) = fabric.siblings(at).next() else { return Vec::new() };
+    let [own, sibling] = [at, sibling].map(|port| &binding[&port]);
     let filter = |rank: u16, handle, frames, action| {
         Item::Filter(Filter { priority: FILTER_PRIORITIES.start + rank, handle, frames, action })
     };
@@ -25,7 +24,7 @@ pub fn of_port(topology: &Topology, binding: &Binding, place: PortRef) -> Vec<It
         filter(3, 1, Frames::To(sibling.mac), Action::HandTo(sibling.name.clone())),
     ];
     for (other, port) in
-        binding.iter().filter(|(other, _)| fabric.rail(**other) == fabric.rail(place) && other.node != place.node)
+        binding.iter().filter(|(other, _)| fabric.rail(**other) == fabric.rail(at) && other.node != at.node)
     {
         // From the id, so that adding a node leaves the other filters as they are.
         let handle = 2 * u32::from(topology.nodes[other.node].id) + u32::from(fabric.is_first_end(*other));

@@ -7,8 +7,7 @@ pub mod routes;
 use super::binding::Binding;
 use super::setting::{Item, LOOPBACK, MAIN_TABLE, Route, Setting, Sysctl};
 use super::state::{Avoided, PortId, Wanted};
-use crate::fabric::topology::{Selector, Topology, Transit};
-use crate::fabric::{Mac, Outage, PortRef, ring};
+use crate::fabric::{Mac, Outage, PortRef, Selector, Topology, Transit, ring};
 
 /// All that is asked of `node`. `binding` must hold the node's own ports. Other nodes' ports may
 /// be absent from it; what needs their MAC addresses is then left out.
@@ -22,7 +21,7 @@ pub fn wanted(topology: &Topology, binding: &Binding, node: usize, outage: &Outa
 /// Gives the node's ports back. One that is gone is still named, so that its record goes too.
 pub fn released(topology: &Topology, binding: &Binding, node: usize) -> Wanted {
     let gone =
-        topology.ports_of(node).filter(|(place, _)| !binding.contains_key(place)).map(|(_, port)| match &port.device {
+        topology.ports_of(node).filter(|(at, _)| !binding.contains_key(at)).map(|(_, port)| match &port.device {
             Selector::Mac(mac) => PortId { name: String::new(), mac: *mac, pci: None },
             Selector::Pci(address) => PortId { name: String::new(), mac: Mac::NONE, pci: Some(address.clone()) },
             Selector::Name(name) => PortId { name: name.clone(), mac: Mac::NONE, pci: None },
@@ -31,7 +30,7 @@ pub fn released(topology: &Topology, binding: &Binding, node: usize) -> Wanted {
 }
 
 fn nothing(binding: &Binding, node: usize) -> Wanted {
-    let ports = binding.iter().filter(|(place, _)| place.node == node).map(|(_, port)| port.clone());
+    let ports = binding.iter().filter(|(at, _)| at.node == node).map(|(_, port)| port.clone());
     Wanted { ports: ports.collect(), ..Wanted::default() }
 }
 
@@ -48,26 +47,26 @@ pub fn first_end(topology: &Topology, binding: &Binding, cable: usize) -> Option
 /// Moves the routes to node addresses off what is out of use, or back, and changes nothing else.
 pub fn rerouted(topology: &Topology, binding: &Binding, node: usize, outage: &Outage) -> Wanted {
     let routes = routes::to_nodes(topology, node, outage).into_iter();
-    let settings = routes.map(|(place, route)| Setting::new(&binding[&place].name, Item::Route(route)));
+    let settings = routes.map(|(port, route)| Setting::new(&binding[&port].name, Item::Route(route)));
     Wanted { settings: settings.collect(), amend: true, ..avoiding(topology, binding, node, outage) }
 }
 
 /// The kernel's part, in the order of its stages.
 fn of_node(topology: &Topology, binding: &Binding, node: usize, outage: &Outage) -> Vec<Setting> {
     let mut settings = Vec::new();
-    for place in topology.fabric.ports_of(node) {
-        let items = of_port(topology, binding, place);
-        settings.extend(items.into_iter().map(|item| Setting::new(&binding[&place].name, item)));
+    for port in topology.fabric.ports_of(node) {
+        let items = of_port(topology, binding, port);
+        settings.extend(items.into_iter().map(|item| Setting::new(&binding[&port].name, item)));
     }
     let routes = routes::of_node(topology, node, outage).into_iter();
-    settings.extend(routes.map(|(place, route)| Setting::new(&binding[&place].name, Item::Route(route))));
+    settings.extend(routes.map(|(port, route)| Setting::new(&binding[&port].name, Item::Route(route))));
     settings.extend(of_loopback(topology, node).into_iter().map(|item| Setting::new(LOOPBACK, item)));
     settings.sort_by_key(Setting::stage);
     settings
 }
 
-fn of_port(topology: &Topology, binding: &Binding, place: PortRef) -> Vec<Item> {
-    let port = topology.port(place);
+fn of_port(topology: &Topology, binding: &Binding, at: PortRef) -> Vec<Item> {
+    let port = topology.port(at);
     let mut items = vec![
         Item::Mtu(port.mtu),
         // Loose: the kernel takes the larger of this and `all`, so a strict `all` is overridden.
@@ -84,17 +83,17 @@ fn of_port(topology: &Topology, binding: &Binding, place: PortRef) -> Vec<Item> 
         items.push(Item::SoftRoce);
     }
     if topology.is_bridged() {
-        let ways = topology.paths.facing(place).chain(ring::same_port_paths(topology, place));
-        items.extend(ways.filter_map(|way| {
-            Some(Item::Neighbour { address: topology.port(way.to).address.addr(), mac: binding.get(&way.to)?.mac })
+        let paths = topology.paths.facing(at).chain(ring::same_port_paths(topology, at));
+        items.extend(paths.filter_map(|path| {
+            Some(Item::Neighbour { address: topology.port(path.to).address.addr(), mac: binding.get(&path.to)?.mac })
         }));
     }
-    match topology.transit.filter(|_| topology.passes_on(place)) {
+    match topology.transit.filter(|_| topology.passes_on(at)) {
         // Per port: the global `ip_forward` would open the management port as well.
         Some(Transit::Routed) => items.push(Item::Sysctl(Sysctl::Forwarding, 1)),
         Some(Transit::Tc) => {
             items.extend([Item::Promiscuous(true), Item::Ingress]);
-            items.extend(filters::of_port(topology, binding, place));
+            items.extend(filters::of_port(topology, binding, at));
         }
         Some(Transit::Firmware) | None => {}
     }
@@ -107,8 +106,8 @@ fn of_loopback(topology: &Topology, node: usize) -> Vec<Item> {
         // Without this, a lost route would send fabric traffic to the management gateway.
         Item::Route(Route { table: MAIN_TABLE, to: topology.subnet, via: None, source: None, unreachable: true }),
     ];
-    for (place, port) in topology.ports_of(node) {
-        if ring::same_port_paths(topology, place).next().is_some() {
+    for (at, port) in topology.ports_of(node) {
+        if ring::same_port_paths(topology, at).next().is_some() {
             let from = port.address.addr();
             items.push(Item::Rule { from, table: routes::table_of(from) });
         }

@@ -4,8 +4,7 @@ use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 
-use crate::fabric::topology::Topology;
-use crate::fabric::{Outage, Path, PathTable, PortRef, ring};
+use crate::fabric::{Outage, Path, PathTable, PortRef, Topology, ring};
 use crate::plan::setting::{MAIN_TABLE, Route};
 
 /// The table behind a port's source rule. It is the port's address read as a number, which no
@@ -61,8 +60,7 @@ mod tests {
 
     use super::*;
     use crate::fabric::testing::topology;
-    use crate::fabric::topology::Layout;
-    use crate::fabric::{Outage, Rail};
+    use crate::fabric::{Layout, Outage, Rail};
 
     /// Follows the main tables as a packet would, knowing only the cabling.
     struct Network {

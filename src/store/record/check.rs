@@ -3,8 +3,7 @@
 use crate::analysis::bench::Bench;
 use crate::analysis::diagnose::verdict;
 use crate::analysis::run::{Evidence, Run, Verdict};
-use crate::fabric::topology::Topology;
-use crate::fabric::{Hops, Rail};
+use crate::fabric::{Hops, Rail, Topology};
 use crate::store::v1::{Checked, position, require};
 
 /// Outside these lies no measurement in any unit, and within them squares and ratios stay finite.

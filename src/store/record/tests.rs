@@ -4,9 +4,8 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::analysis::code::Code;
 use crate::analysis::compare::{self, Contender};
-use crate::analysis::finding::Finding;
+use crate::analysis::finding::{Code, Finding};
 use crate::error::Exit;
 use crate::fabric::testing::{meshes, with_workstations};
 use crate::output::{csv, html, junit, markdown, sections, terminal};
@@ -103,7 +102,7 @@ proptest! {
                 let mut pages = vec![sections::page(&loaded)];
                 let sides = [loaded, run(3, "layout: switch")].map(|run| Contender::of_run("run", run, false));
                 if let [Ok(a), Ok(b)] = sides {
-                    pages.extend(compare::compare(vec![a, b]).map(|comparison| compare::page(&comparison)));
+                    pages.extend(compare::compare(vec![a, b]).map(|comparison| crate::output::comparison::page(&comparison)));
                 }
                 for page in &pages {
                     for text in [terminal::page(page), html::render(page), csv::render(page), markdown::render(page)] {

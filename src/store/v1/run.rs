@@ -9,8 +9,7 @@ use crate::analysis::finding::Finding;
 use crate::analysis::run::{
     self as model, CableRecord, CableState, Evidence, Fit, Latency, Outcome, PathRecord, Verdict,
 };
-use crate::fabric::topology::{Layout, Transport};
-use crate::fabric::{Hops, PortRef, Rail};
+use crate::fabric::{Hops, Layout, PortRef, Rail, Transport};
 
 #[derive(Serialize, Deserialize)]
 pub struct Run {

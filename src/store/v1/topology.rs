@@ -7,11 +7,11 @@ use std::sync::Arc;
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
-use crate::fabric::Side;
-use crate::fabric::topology::{
-    self as model, Expect, Fec, Layout, MAX_NODES, MAX_PORTS, MAX_RAILS, Roce, RoceMode, Selector, Ssh, Transit,
+use crate::fabric::topology as model;
+use crate::fabric::{
+    Expect, Fabric, Fec, Layout, MAX_NODES, MAX_PORTS, MAX_RAILS, Medium, Outage, PathTable, PortRef, Rail, Roce,
+    RoceMode, Segment, Selector, Side, Ssh, Transit,
 };
-use crate::fabric::{Fabric, Medium, Outage, PathTable, PortRef, Rail, Segment};
 
 /// Otherwise, what is wrong with the record.
 pub type Checked<T> = Result<T, String>;

@@ -2,7 +2,7 @@
 //!
 //! Its rate is only the size over the time of a ping-pong, so it yields latencies and no bandwidth.
 
-use super::{Import, Parsed, Readings, decimal, each_line, is_row, size};
+use super::readings::{Import, Parsed, Readings, decimal, each_line, is_row, size};
 use crate::plan::probe::subject::Metric;
 
 /// Allows for rounding, and for a megabit of either 2^20 or 10^6 bits.

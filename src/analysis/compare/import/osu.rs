@@ -1,6 +1,6 @@
 //! Reads the output of `osu_latency`, `osu_bw` and `osu_bibw`.
 
-use super::{Import, Parsed, Readings, decimal, each_line, is_row, size};
+use super::readings::{Import, Parsed, Readings, decimal, each_line, is_row, size};
 use crate::plan::probe::subject::Metric;
 
 /// OSU's megabyte is 10^6 bytes.

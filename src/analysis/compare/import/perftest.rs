@@ -1,7 +1,7 @@
 //! Reads the result tables of perftest's `ib_send_lat`, `ib_write_bw` and their kin.
 
-use super::{Import, Parsed, Readings, decimal, each_line, is_row, size};
-use crate::fabric::topology::Transport;
+use super::readings::{Import, Parsed, Readings, decimal, each_line, is_row, size};
+use crate::fabric::Transport;
 use crate::plan::probe::subject::{Metric, Verb};
 
 /// perftest divides by 2^20 whether its header says MB or MiB.

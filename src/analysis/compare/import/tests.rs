@@ -3,6 +3,8 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::fabric::Transport;
+use crate::plan::probe::subject::{Metric, Verb};
 
 const SEND_LAT: &str = "\
 ------------------------------------------------------------

@@ -3,7 +3,8 @@
 mod coverage;
 mod verdicts;
 
-use super::{Comparison, Contender, Contest, compare};
+use super::contest::Contest;
+use super::{Comparison, Contender, compare};
 use crate::analysis::run::Run;
 use crate::testing::{BASE_US, PER_HOP_US, benched, run};
 

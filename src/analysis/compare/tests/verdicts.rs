@@ -2,12 +2,13 @@
 
 use super::*;
 use crate::analysis::compare::row::Outcome;
-use crate::analysis::compare::{Source, import, load, page, projection};
+use crate::analysis::compare::{import, projection};
 use crate::analysis::run::Verdict;
-use crate::fabric::ring;
-use crate::fabric::topology::{Layout, Transport};
+use crate::fabric::{Layout, Transport, ring};
+use crate::output::comparison::page;
 use crate::output::terminal;
 use crate::plan::probe::subject::Verb;
+use crate::store::contenders::{Source, load};
 use crate::testing::routed;
 
 fn codes(contest: &Contest) -> Vec<&str> {
@@ -137,8 +138,8 @@ fn the_mean_hop_count_is_that_of_the_planners_best_paths() {
         [Layout::Ring, Layout::Chain].into_iter().flat_map(|layout| (2..12).map(move |count| (layout, count)))
     {
         let topology = crate::fabric::testing::topology(count, &format!("layout: {layout}\ntransit: tc"));
-        let ways = (0..count * count).filter_map(|pair| topology.paths.between(pair / count, pair % count));
-        let mean = crate::analysis::stats::mean(ways.map(|way| way.hops as f64)).unwrap();
+        let paths = (0..count * count).filter_map(|pair| topology.paths.between(pair / count, pair % count));
+        let mean = crate::analysis::stats::mean(paths.map(|path| path.hops as f64)).unwrap();
         assert!((mean - ring::mean_hops(layout, count)).abs() < 1e-9, "{layout} of {count}");
     }
 }

@@ -5,7 +5,7 @@ mod verdicts;
 
 use super::*;
 use crate::analysis::machine::{Bridge, Cpu, Function, Gpu, IdleState, Iommu, Netdev, PcieLink};
-use crate::fabric::topology::RoceVersion;
+use crate::fabric::RoceVersion;
 
 const GEN3_X16: PcieLink =
     PcieLink { speed_mts: Some(8000), width: Some(16), max_speed_mts: Some(8000), max_width: Some(16) };
@@ -76,7 +76,10 @@ fn several_machines_are_drawn_within_the_page_and_obey_no_escape() {
         machine.cpu.deepest_idle = Some(IdleState { name: "C6".into(), exit_us: 133 });
         bridge(machine, "02:02.0").acs_redirect = Some(true);
     });
-    let text = Inspection::of([("n1".into(), troubled), ("n2".into(), Machine::default())]).render();
+    let text = crate::output::inspection::render(&Inspection::of([
+        ("n1".into(), troubled),
+        ("n2".into(), Machine::default()),
+    ]));
     assert!(text.lines().all(|line| line.chars().count() <= 100 && !line.contains('\x1b')));
     insta::assert_snapshot!(text);
 }

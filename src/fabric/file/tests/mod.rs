@@ -9,7 +9,7 @@ mod spellings;
 use std::path::Path;
 
 use crate::error::Exit;
-use crate::fabric::topology::Topology;
+use crate::fabric::Topology;
 
 const PORTS: &str = "ports: {west: w, east: e}\n";
 
@@ -45,7 +45,7 @@ fn every_example_loads() {
 fn the_samples_in_the_reference_are_valid() {
     let samples = include_str!("../../../../docs/topology.md").split("```yaml").skip(1);
     let sizes: Vec<_> = samples.map(|rest| read(rest.split("```").next().unwrap()).nodes.len()).collect();
-    assert_eq!(sizes, [4, 2]);
+    assert_eq!(sizes, [4, 6, 2]);
 }
 
 #[test]

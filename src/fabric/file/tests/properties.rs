@@ -46,12 +46,12 @@ proptest! {
         for node in &topology.nodes {
             prop_assert!(topology.subnet.contains(&node.address) && seen.insert(node.address));
         }
-        for (place, port) in topology.ports() {
+        for (at, port) in topology.ports() {
             let net = port.address;
             prop_assert!(topology.subnet.contains(&net) && seen.insert(net.addr()));
             prop_assert!(net.network() < net.addr() && net.addr() < net.broadcast());
-            prop_assert!(!net.contains(&topology.nodes[place.node].address));
-            if let Some(peer) = topology.fabric.peer(place) {
+            prop_assert!(!net.contains(&topology.nodes[at.node].address));
+            if let Some(peer) = topology.fabric.peer(at) {
                 prop_assert_eq!(topology.port(peer).address.trunc(), net.trunc());
             }
         }
@@ -62,10 +62,10 @@ proptest! {
         kind in select(KINDS), ids in ids(127, 3..=64), rails in 1..=2_usize,
     ) {
         let (before, after) = (read(&file(kind, &ids[..ids.len() - 1], rails, 16)), read(&file(kind, &ids, rails, 16)));
-        for (place, port) in before.ports() {
-            prop_assert_eq!(before.nodes[place.node].address, after.nodes[place.node].address);
-            let closing = kind == "transit: routed" && place.node == 0 && port.name == "west";
-            prop_assert_eq!(after.port(place) == port, !closing);
+        for (at, port) in before.ports() {
+            prop_assert_eq!(before.nodes[at.node].address, after.nodes[at.node].address);
+            let closing = kind == "transit: routed" && at.node == 0 && port.name == "west";
+            prop_assert_eq!(after.port(at) == port, !closing);
         }
     }
 

@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use super::{read, ring, ring_of};
-use crate::fabric::Mac;
-use crate::fabric::topology::{Dscp, Roce, RoceMode, RoceVersion, Selector, Trust};
+use crate::fabric::{Dscp, Mac, Roce, RoceMode, RoceVersion, Selector, Trust};
 
 #[test]
 fn fec_is_read_as_other_tools_print_it() {

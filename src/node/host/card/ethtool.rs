@@ -3,7 +3,7 @@
 use std::io;
 
 use super::lacking::lacking;
-use crate::fabric::topology::Fec;
+use crate::fabric::Fec;
 use crate::node::host::netlink::{Attributes, Builder, Family};
 use crate::plan::card::CardSetting;
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::names::Names;
 use super::pci::Device;
 use crate::analysis::machine::{Card, Netdev};
-use crate::fabric::topology::RoceVersion;
+use crate::fabric::RoceVersion;
 use crate::node::host::sysfs;
 
 /// Ethernet, InfiniBand, and the serial-bus class that older InfiniBand cards have.

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 
 use super::*;
 use crate::analysis::machine::{IdleState, Iommu, PcieLink};
-use crate::fabric::topology::RoceVersion;
+use crate::fabric::RoceVersion;
 
 struct Tree(tempfile::TempDir);
 

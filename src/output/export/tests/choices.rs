@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::error::Exit;
-use crate::fabric::topology::Transport;
+use crate::fabric::Transport;
 use crate::output::export::openmpi::uses_rdma;
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Page, known, label, model};
+use super::text::{Page, known, label, model};
 use crate::analysis::inspect::{BASIS, GpuPath, path};
 use crate::analysis::machine::{Function, Machine};
 

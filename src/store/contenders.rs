@@ -4,10 +4,10 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::{Contender, import};
+use super::record;
+use crate::analysis::compare::{Contender, import};
 use crate::error::{Error, Result};
 use crate::files;
-use crate::store::record;
 
 const TCP_SUFFIX: &str = ":tcp";
 

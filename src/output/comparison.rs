@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::row::{Difference, Outcome, Row};
-use super::{Comparison, Contender, Contest};
-use crate::output::chart::{Chart, Curve, Quantity, Stroke};
-use crate::output::page::{Block, Page, Section};
-use crate::output::sections::{self, bench, environment, verdict};
-use crate::output::style::Tone;
-use crate::output::table::{Cell, Table};
-use crate::units::{count, figure};
+use super::chart::{Chart, Curve, Stroke};
+use super::page::{Block, Page, Section};
+use super::sections::{self, bench, environment, verdict};
+use super::style::Tone;
+use super::table::{Cell, Table};
+use crate::analysis::compare::{Comparison, Contender, Contest, Difference, Outcome, Row};
+use crate::analysis::platform;
+use crate::units::{Quantity, count, figure};
 
 pub fn page(comparison: &Comparison) -> Page {
     let sides = &comparison.sides;
@@ -46,8 +46,8 @@ fn describe(index: usize, side: &Contender) -> Block {
         let (topology, verdict) = (&run.evidence.topology, verdict::conclusion(run).0.text);
         let (title, verdict) = (sections::title(topology), verdict.trim_end_matches(':'));
         lines.push(format!("{title}; MTU {}; {verdict} at {}", topology.mtu, run.evidence.time));
-        let emulation = if environment::is_virtual(run) { ", under emulation" } else { "" };
-        lines.extend(environment::cards(run).into_iter().map(|card| card + emulation));
+        let emulation = if platform::is_virtual(run) { ", under emulation" } else { "" };
+        lines.extend(platform::cards(run).into_iter().map(|card| card + emulation));
     }
     Block::Item(Cell::new(Tone::Strong, format!("{}:", letter(index))), lines)
 }
@@ -57,7 +57,7 @@ fn contest_sections(sides: &[Contender], contest: &Contest, name: &str) -> Vec<S
     for rows in contest.rows.chunk_by(|a, b| a.metric == b.metric) {
         let mut table = table(contest, &["verb", "size"]);
         for row in rows {
-            let keys = [Cell::plain(row.verb_names()), Quantity::Bytes.cell(row.bytes as f64)];
+            let keys = [Cell::plain(row.verb_names()), Cell::of(Quantity::Bytes, row.bytes as f64)];
             table.row(keys.into_iter().chain(cells(contest, &row.figures)));
         }
         let blocks = vec![Block::Table(table), Block::Charts(charts(sides, contest, rows))];
@@ -83,7 +83,7 @@ fn table(contest: &Contest, keys: &[&str]) -> Table {
 }
 
 fn cells(contest: &Contest, figures: &Difference) -> [Cell; 8] {
-    let amount = |value| figures.quantity.cell(value);
+    let amount = |value| Cell::of(figures.quantity, value);
     let ratio = |value| Cell::figure(figure(value), value, "ratio");
     let result = match figures.outcome.winner() {
         Some(won) => Cell::new(Tone::Good, format!("{} wins", letter([contest.a, contest.b][won]))),

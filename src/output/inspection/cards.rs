@@ -1,6 +1,6 @@
 //! A few lines on each network function.
 
-use super::{Page, known, label, model};
+use super::text::{Page, known, label, model};
 use crate::analysis::inspect::link;
 use crate::analysis::machine::{Card, Machine};
 
