@@ -8,6 +8,7 @@ use super::probing::Probing;
 use crate::control::{self, Cluster};
 use crate::error::{Context, Exit, Result};
 use crate::fabric;
+use crate::fabric::topology::Layout;
 use crate::lab;
 
 #[derive(clap::Args)]
@@ -24,8 +25,8 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let dir = std::env::temp_dir().join(format!("hopring-demo-{:016x}", fastrand::u64(..)));
     args.probing.check(&dir)?;
     out.note("Booting four virtual machines with Soft-RoCE, cabled in a ring.");
-    let options = lab::Options { kvm: args.kvm, owner: Some(std::process::id()), ..lab::Options::default() };
-    let file = lab::up(&dir, &options)?;
+    let options = lab::Options { kvm: args.kvm, owner: Some(std::process::id()) };
+    let file = lab::up(&dir, &lab::Blueprint::preset(4, Layout::Ring, None)?, &options)?;
     let result = async {
         out.note("Configuring them over ssh, and probing every path.\n");
         let mut cluster = Cluster::connect(fabric::load(&file)?).await;

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::output::Output;
 use crate::error::{Exit, Result};
 use crate::fabric::topology::{Layout, Transit};
-use crate::lab::{self, CableCount, Change, Guest, Jack, Options, Unknowns};
+use crate::lab::{self, Blueprint, CableCount, Change, Options, Unknowns};
 
 const MAX_DELAY_MS: f64 = 5000.0;
 
@@ -25,10 +25,10 @@ enum Command {
     Up {
         dir: PathBuf,
         /// How many guests, from 2 to 16
-        #[arg(long, default_value_t = Options::default().nodes)]
+        #[arg(long, default_value_t = 4)]
         nodes: usize,
         /// How they are cabled
-        #[arg(long, default_value_t = Options::default().layout)]
+        #[arg(long, default_value_t = Layout::Ring)]
         layout: Layout,
         /// Who passes a neighbour's traffic on [default: tc]
         #[arg(long)]
@@ -43,19 +43,19 @@ enum Command {
     /// Run a command as root in a guest
     Exec {
         dir: PathBuf,
-        node: Guest,
+        node: String,
         #[arg(required = true, last = true)]
         command: Vec<String>,
     },
     /// Restart a guest cleanly and wait for it
-    Reboot { dir: PathBuf, node: Guest },
+    Reboot { dir: PathBuf, node: String },
     /// Pull a guest's plug, or start it again
-    Power { dir: PathBuf, node: Guest, state: Power },
+    Power { dir: PathBuf, node: String, state: Power },
     /// Damage, mend or move the cable that is plugged into a port
     Cable {
         dir: PathBuf,
         #[arg(value_name = "NODE:SIDE")]
-        port: Jack,
+        port: String,
         #[command(subcommand)]
         action: Action,
     },
@@ -119,7 +119,7 @@ enum Action {
     /// Exchange this plug with the one in another port
     Swap {
         #[arg(value_name = "NODE:SIDE")]
-        other: Jack,
+        other: String,
     },
 }
 
@@ -128,7 +128,7 @@ fn up_to(most: f64, text: &str) -> Result<f64, String> {
     number.ok_or_else(|| format!("give a number from 0 to {most}"))
 }
 
-impl From<Action> for Change {
+impl From<Action> for Change<String> {
     fn from(action: Action) -> Self {
         match action {
             Action::Cut => Self::Cut,
@@ -145,16 +145,17 @@ pub fn run(args: Args, out: &Output) -> Result<Exit> {
     let done = |kind: &'static str| out.result(kind, &json!({}), String::new);
     match args.command {
         Command::Up { dir, nodes, layout, transit, kvm, owner } => {
-            let topology = lab::up(&dir, &Options { nodes, layout, transit, kvm, owner })?;
+            let blueprint = Blueprint::preset(nodes, layout, transit)?;
+            let topology = lab::up(&dir, &blueprint, &Options { kvm, owner })?;
             let text = || format!("n1 to n{nodes} are up. Their topology file is {}\n", topology.display());
             out.result("lab-up", &json!({"nodes": nodes, "topology": topology}), text);
         }
-        Command::Exec { dir, node, command } => return lab::exec(&dir, node, &command),
-        Command::Reboot { dir, node } => lab::reboot(&dir, node).map(|()| done("lab-reboot"))?,
+        Command::Exec { dir, node, command } => return lab::exec(&dir, &node, &command),
+        Command::Reboot { dir, node } => lab::reboot(&dir, &node).map(|()| done("lab-reboot"))?,
         Command::Power { dir, node, state } => {
-            lab::power(&dir, node, state == Power::On).map(|()| done("lab-power"))?
+            lab::power(&dir, &node, state == Power::On).map(|()| done("lab-power"))?
         }
-        Command::Cable { dir, port, action } => lab::cable(&dir, port, action.into()).map(|()| done("lab-cable"))?,
+        Command::Cable { dir, port, action } => lab::cable(&dir, &port, action.into()).map(|()| done("lab-cable"))?,
         Command::Recable { dir, layout, transit } => {
             lab::recable(&dir, layout, transit).map(|()| done("lab-recable"))?
         }
@@ -177,7 +178,8 @@ pub fn run(args: Args, out: &Output) -> Result<Exit> {
 }
 
 fn table(cables: &[CableCount]) -> String {
-    let rows =
-        cables.iter().map(|cable| format!("{:<20}{:>10}{:>10}\n", cable.ends.join(" - "), cable.frames, cable.lost));
-    format!("{:<20}{:>10}{:>10}\n{}", "cable", "frames", "lost", rows.collect::<String>())
+    let name = |cable: &CableCount| cable.ends.join(" - ");
+    let width = cables.iter().map(|cable| name(cable).len()).fold(20, usize::max);
+    let rows = cables.iter().map(|cable| format!("{:<width$}{:>10}{:>10}\n", name(cable), cable.frames, cable.lost));
+    format!("{:<width$}{:>10}{:>10}\n{}", "cable", "frames", "lost", rows.collect::<String>())
 }

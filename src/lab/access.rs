@@ -1,20 +1,22 @@
-//! The way into a lab: its keys, its `ssh_config` and its `topology.yaml`.
+//! The way into a lab: its keys and its `ssh_config`.
 
 use std::fs;
 use std::process::Command;
 
 use super::dir::LabDir;
-use super::{Cabling, Guest, tool};
+use super::hardware::{Guest, Hardware};
+use super::tool;
 use crate::error::{Context, Result};
 
 /// Makes the keys, in the current folder, and an `ssh_config` for guests that listen on these loopback ports.
-pub fn write_ssh(dir: &LabDir, ports: &[(Guest, u16)]) -> Result<()> {
+pub fn write_ssh(dir: &LabDir, hardware: &Hardware, ports: &[u16]) -> Result<()> {
     keygen("login.key")?;
     let (mut config, mut known_hosts, mut names) = (String::new(), String::new(), String::new());
-    for (guest, port) in ports {
+    for (guest, port) in hardware.guests().zip(ports) {
+        let name = &hardware.node(guest).name;
         known_hosts += &format!("{guest} {}", keygen(&format!("{guest}.key"))?);
-        config += &format!("Host {guest}\n    Port {port}\n    HostKeyAlias {guest}\n");
-        names += &format!(" {guest}");
+        config += &format!("Host {name}\n    Port {port}\n    HostKeyAlias {guest}\n");
+        names += &format!(" {name}");
     }
     let state = dir.state().to_string_lossy().replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%");
     config += &format!(
@@ -44,30 +46,16 @@ fn keygen(file: &str) -> Result<String> {
     fs::read_to_string(format!("{file}.pub")).context("reading a new key")
 }
 
-pub fn write_topology(dir: &LabDir, nodes: usize, cabling: Cabling) -> Result<()> {
-    let (transit, ports) = match cabling.transit {
-        Some(transit) => (format!("transit: {transit}\n"), "west: west0, east: east0"),
-        None => (String::new(), "uplink: east0"),
-    };
-    let nodes: String = Guest::all(nodes).map(|guest| format!("  - {guest}\n")).collect();
-    let text = format!(
-        "name: lab\nlayout: {}\n{transit}ssh: {{config: ./ssh_config}}\nports: {{{ports}}}\nroce: {{soft: true}}\n\
-         nodes:\n{nodes}",
-        cabling.layout
-    );
-    fs::write(dir.topology(), text).context(format!("writing {}", dir.topology().display()))
-}
-
 /// An ssh command that runs `words`, unchanged by the guest's shell, as root.
 ///
 /// A login costs an emulated guest about a second, so these commands share one connection, which ends with the guest.
-pub fn as_root(dir: &LabDir, guest: Guest, words: &[impl AsRef<str>]) -> Command {
+pub fn as_root(dir: &LabDir, guest: Guest, name: &str, words: &[impl AsRef<str>]) -> Command {
     let quoted: Vec<String> = words.iter().map(|word| format!("'{}'", word.as_ref().replace('\'', r"'\''"))).collect();
     let mut ssh = Command::new("ssh");
     // The socket's path is relative because such a path holds at most 108 bytes.
     ssh.current_dir(dir.state()).arg("-F").arg(dir.ssh_config()).args(["-S", &format!("{guest}.ssh")]);
     ssh.args(["-T", "-lroot", "-oBatchMode=yes", "-oLogLevel=error", "-oConnectTimeout=60"]);
     ssh.args(["-oControlMaster=auto", "-oControlPersist=600", "-oServerAliveInterval=20"]);
-    ssh.arg(guest.to_string()).arg(quoted.join(" "));
+    ssh.arg(name).arg(quoted.join(" "));
     ssh
 }

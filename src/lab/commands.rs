@@ -6,7 +6,10 @@ use std::time::{Duration, Instant};
 
 use super::control::{self, Request, Status, ask};
 use super::dir::LabDir;
-use super::{CableCount, Cabling, Change, Guest, Jack, Unknowns, access, tool};
+use super::hardware::Guest;
+use super::panel::{CableCount, Change, Unknowns};
+use super::preset::Preset;
+use super::{access, tool};
 use crate::error::{Context, Error, Exit, Result};
 use crate::fabric::topology::{Layout, Transit};
 
@@ -30,36 +33,43 @@ pub fn down(dir: &Path) -> Result<bool> {
 }
 
 /// Turns this process into an ssh that runs `words` as root, so it returns only if that fails.
-pub fn exec(dir: &Path, guest: Guest, words: &[String]) -> Result<Exit> {
+pub fn exec(dir: &Path, name: &str, words: &[String]) -> Result<Exit> {
     let dir = LabDir::new(dir)?;
-    running(&dir, guest)?;
-    Err(access::as_root(&dir, guest, words).exec()).context("running ssh")
+    let guest = dir.hardware()?.guest(name)?;
+    running(&dir, guest, name)?;
+    Err(access::as_root(&dir, guest, name, words).exec()).context("running ssh")
 }
 
 /// Shuts the guest down cleanly and returns when its next boot takes a login.
-pub fn reboot(dir: &Path, guest: Guest) -> Result<()> {
+pub fn reboot(dir: &Path, name: &str) -> Result<()> {
     let dir = LabDir::new(dir)?;
-    let before = running(&dir, guest)?;
+    let guest = dir.hardware()?.guest(name)?;
+    let before = running(&dir, guest, name)?;
     // systemd reboots on SIGINT, as on Ctrl-Alt-Del; this needs neither D-Bus nor logind.
-    let asked = tool::run(&mut access::as_root(&dir, guest, &["kill", "-INT", "1"]), &format!("rebooting {guest}"));
+    let asked =
+        tool::run(&mut access::as_root(&dir, guest, name, &["kill", "-INT", "1"]), &format!("rebooting {name}"));
     // The shutdown may break the connection before the command's status is back.
-    await_boot(&dir, guest, before.boots + 1, 1).map_err(|late| asked.err().unwrap_or(late))
+    await_boot(&dir, guest, name, before.boots + 1, 1).map_err(|late| asked.err().unwrap_or(late))
 }
 
 /// Pulls the guest's plug, or starts it and returns when it takes a login.
-pub fn power(dir: &Path, guest: Guest, on: bool) -> Result<()> {
+pub fn power(dir: &Path, name: &str, on: bool) -> Result<()> {
     let dir = LabDir::new(dir)?;
+    let guest = dir.hardware()?.guest(name)?;
     ask::<()>(&dir, &Request::Power { guest, on })?;
-    if on { await_boot(&dir, guest, 1, 1) } else { Ok(()) }
+    if on { await_boot(&dir, guest, name, 1, 1) } else { Ok(()) }
 }
 
-pub fn cable(dir: &Path, jack: Jack, change: Change) -> Result<()> {
-    ask(&LabDir::new(dir)?, &Request::Cable(jack, change))
+/// Changes the cable at a port, which is given as `NODE:PORT`.
+pub fn cable(dir: &Path, port: &str, change: Change<String>) -> Result<()> {
+    let dir = LabDir::new(dir)?;
+    let hardware = dir.hardware()?;
+    ask(&dir, &Request::Cable(hardware.port_name(port)?, change.resolve(|other| hardware.port_name(&other))?))
 }
 
 /// Replaces every cable and rewrites the topology file.
 pub fn recable(dir: &Path, layout: Layout, transit: Option<Transit>) -> Result<()> {
-    ask(&LabDir::new(dir)?, &Request::Recable(Cabling::new(layout, transit)?))
+    ask(&LabDir::new(dir)?, &Request::Recable(Preset::new(layout, transit)?))
 }
 
 /// Chooses how the cards behave where real ones are undocumented.
@@ -72,16 +82,16 @@ pub fn counters(dir: &Path, reset: bool) -> Result<Vec<CableCount>> {
     ask(&LabDir::new(dir)?, &Request::Counters { reset })
 }
 
-fn running(dir: &LabDir, guest: Guest) -> Result<Status> {
+fn running(dir: &LabDir, guest: Guest, name: &str) -> Result<Status> {
     let status: Status = ask(dir, &Request::Status(guest))?;
     match status.on {
         true => Ok(status),
-        false => Err(Error::could_not_run(format!("{guest} is off. Start it with hopring lab power DIR {guest} on."))),
+        false => Err(Error::could_not_run(format!("{name} is off. Start it with hopring lab power DIR {name} on."))),
     }
 }
 
 /// Waits until the guest's boot with this number, or a later one, takes a login. `booting` guests share the processors.
-pub(super) fn await_boot(dir: &LabDir, guest: Guest, boot: u32, booting: usize) -> Result<()> {
+pub(super) fn await_boot(dir: &LabDir, guest: Guest, name: &str, boot: u32, booting: usize) -> Result<()> {
     let patience = BOOT_DEADLINE + DEADLINE_PER_GUEST * booting as u32;
     let deadline = Instant::now() + patience;
     let what = loop {
@@ -89,7 +99,7 @@ pub(super) fn await_boot(dir: &LabDir, guest: Guest, boot: u32, booting: usize) 
         if !status.on {
             break "stopped while booting".to_owned();
         } else if status.ready && status.boots >= boot {
-            return tool::run(&mut access::as_root(dir, guest, &["true"]), &format!("logging in to {guest}"));
+            return tool::run(&mut access::as_root(dir, guest, name, &["true"]), &format!("logging in to {name}"));
         } else if Instant::now() > deadline {
             break format!("did not boot within {} s", patience.as_secs());
         }
@@ -97,5 +107,5 @@ pub(super) fn await_boot(dir: &LabDir, guest: Guest, boot: u32, booting: usize) 
     };
     let log = |kind| std::fs::read(dir.state().join(format!("{guest}.{kind}"))).unwrap_or_default();
     let last = tool::last_lines(&[log("console"), log("log")].concat());
-    Err(Error::could_not_run(format!("{guest} {what}. Its last output:\n{last}")))
+    Err(Error::could_not_run(format!("{name} {what}. Its last output:\n{last}")))
 }

@@ -10,21 +10,35 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::dir::LabDir;
-use super::{Cabling, Change, Guest, Jack, Unknowns};
+use super::hardware::{Guest, PortName};
+use super::panel::{Change, Unknowns};
+use super::preset::Preset;
 use crate::error::{Context, Error, Exit, Result};
 
 pub const SOCKET: &str = "control";
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// A lab may outlive the binary that started it, so the JSON of these may only gain.
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     Status(Guest),
     Power { guest: Guest, on: bool },
-    Cable(Jack, Change),
-    Recable(Cabling),
+    Cable(PortName, Change<PortName>),
+    Recable(Preset),
     Model(Unknowns),
     Counters { reset: bool },
     Down,
+}
+
+impl Request {
+    pub fn guests(&self) -> Vec<Guest> {
+        match self {
+            Self::Status(guest) | Self::Power { guest, .. } => vec![*guest],
+            Self::Cable(port, Change::Swap(other)) => vec![port.guest, other.guest],
+            Self::Cable(port, _) => vec![port.guest],
+            Self::Recable(_) | Self::Model(_) | Self::Counters { .. } | Self::Down => Vec::new(),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]

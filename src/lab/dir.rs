@@ -5,11 +5,14 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use super::hardware::{Hardware, MAX_GUESTS};
+use super::preset;
 use crate::error::{Context, Error, Result};
 
 const TOPOLOGY: &str = "topology.yaml";
 const SSH_CONFIG: &str = "ssh_config";
 const STATE: &str = "lab-state";
+const HARDWARE: &str = "hardware.json";
 /// Marks a state folder as a lab's. It holds the number of folders that were made to reach it.
 pub const MARKER: &str = "hopring-lab";
 
@@ -37,6 +40,23 @@ impl LabDir {
     /// Disks, keys, logs and sockets.
     pub fn state(&self) -> PathBuf {
         self.0.join(STATE)
+    }
+
+    pub fn write_topology(&self, text: &str) -> Result<()> {
+        fs::write(self.topology(), text).context(format!("writing {}", self.topology().display()))
+    }
+
+    pub fn write_hardware(&self, hardware: &Hardware) -> Result<()> {
+        fs::write(self.state().join(HARDWARE), serde_json::json!(hardware).to_string())
+            .context("listing the lab's nodes")
+    }
+
+    /// A lab that hopring 0.1.0 started has no list. It is a preset, and its supervisor refuses the nodes that it lacks.
+    pub fn hardware(&self) -> Result<Hardware> {
+        match fs::read(self.state().join(HARDWARE)) {
+            Ok(bytes) => serde_json::from_slice(&bytes).context("reading the list of the lab's nodes"),
+            Err(_) => Ok(preset::hardware(MAX_GUESTS)),
+        }
     }
 
     pub fn has_lab(&self) -> bool {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{image, tool};
+use super::tool;
 use crate::error::{Context, Result};
 
 const SOURCES: [(&str, &str); 6] = [
@@ -22,7 +22,7 @@ const MAKE: &str = r#"cd "$1"/headers/usr/src/*-amd64 &&
     strip --strip-debug "$2/labnic.ko""#;
 
 pub fn path(image: &Path) -> PathBuf {
-    image.join(format!("labnic-{}.ko", image::key(SOURCES.map(|(_, text)| text))))
+    image.join(format!("labnic-{}.ko", tool::key(SOURCES.map(|(_, text)| text))))
 }
 
 pub fn ensure(image: &Path) -> Result<()> {

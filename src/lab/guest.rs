@@ -11,7 +11,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use socket2::{Domain, Socket, Type};
 
-use super::{Guest, Jack, control, initramfs, tool};
+use super::hardware::{Guest, Jack, Node};
+use super::{control, initramfs, tool};
 use crate::error::{Context, Error, Result};
 
 /// Printed by the guest's ssh.service.
@@ -21,7 +22,7 @@ const KERNEL_ARGUMENTS: &str = "console=ttyS0 quiet mitigations=off net.ifnames=
     tsc=reliable nowatchdog cryptomgr.notests init_on_alloc=0 norandmaps lsm=capability SYSTEMD_SECCOMP=0 \
     systemd.show_status=error preempt=none nokaslr randomize_kstack_offset=off hardened_usercopy=off rodata=off \
     cgroup_disable=memory,pressure rcupdate.rcu_expedited=1";
-/// For `inspect` to look at, n2 has two NUMA nodes, and its card is behind a PCIe switch on the second.
+/// For `inspect` to look at, the second guest has two NUMA nodes, and its first card is behind a PCIe switch on the far one.
 const SERVER_BOARD: &str = "
     -object memory-backend-ram,id=near,size=256M -numa node,nodeid=0,cpus=0,memdev=near
     -object memory-backend-ram,id=far,size=256M -numa node,nodeid=1,memdev=far
@@ -30,11 +31,11 @@ const SERVER_BOARD: &str = "
 const MONITOR_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Makes the guest's disk, an overlay on the base image, and its initramfs.
-pub fn prepare(guest: Guest, image: &Path) -> Result<()> {
+pub fn prepare(guest: Guest, node: &Node, image: &Path) -> Result<()> {
     let mut create = Command::new("qemu-img");
     create.args(["create", "-q", "-f", "qcow2", "-F", "raw", "-b"]).arg(image.join("root.img"));
     tool::run(create.arg(format!("{guest}.qcow2")), &format!("creating {guest}'s disk"))?;
-    initramfs::write(guest, image).context(format!("writing {guest}'s initramfs"))
+    initramfs::write(guest, node, image).context(format!("writing {guest}'s initramfs"))
 }
 
 /// Picks a loopback port for a guest's ssh. The socket keeps others off the port while QEMU is not running;
@@ -73,6 +74,7 @@ impl Qemu {
     /// QEMU dies with the thread that calls this.
     pub fn start(
         guest: Guest,
+        node: &Node,
         image: &Path,
         ssh_port: u16,
         kvm: bool,
@@ -82,7 +84,7 @@ impl Qemu {
         let log = File::create(format!("{guest}.log")).context(format!("creating {guest}'s log"))?;
         let mut command = Command::new("setpriv");
         command.args(["--pdeathsig", "KILL", "qemu-system-x86_64"]);
-        command.args(arguments(guest, ssh_port, kvm).split_whitespace());
+        command.args(arguments(guest, node, ssh_port, kvm).split_whitespace());
         command.arg("-kernel").arg(image.join("vmlinux")).args(["-append", KERNEL_ARGUMENTS]);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log);
         let mut child = command.spawn().context(format!("starting QEMU for {guest}"))?;
@@ -100,7 +102,7 @@ impl Qemu {
     }
 
     pub fn set_carrier(&self, jack: Jack, up: bool) -> Result<()> {
-        self.execute("set_link", json!({"name": format!("{}0", jack.side), "up": up}))
+        self.execute("set_link", json!({"name": jack.id(), "up": up}))
     }
 
     /// Whether the process has closed its monitor, which it does only as it ends.
@@ -142,7 +144,7 @@ fn read_monitor(monitor: ChildStdout, replies: Sender<Value>) -> bool {
     reset
 }
 
-fn arguments(guest: Guest, ssh_port: u16, kvm: bool) -> String {
+fn arguments(guest: Guest, node: &Node, ssh_port: u16, kvm: bool) -> String {
     let processor = if kvm { "-accel kvm -cpu host" } else { "-accel tcg,tb-size=256 -cpu qemu64,+rdrand" };
     // A reset inside one QEMU process can lock up under traffic, hence -no-reboot.
     let mut arguments = format!(
@@ -151,19 +153,24 @@ fn arguments(guest: Guest, ssh_port: u16, kvm: bool) -> String {
          -drive file={guest}.qcow2,format=qcow2,if=none,id=disk,cache=unsafe -device virtio-blk-pci,drive=disk,addr=2
          -netdev user,id=mgmt,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{ssh_port}-:22
          -device virtio-net-pci,netdev=mgmt,addr=3,romfile=,mac={}",
-        guest.mac(0xff)
+        guest.management_mac()
     );
-    let slot = if guest.number() == 2 {
+    let is_server = guest.number() == 2;
+    if is_server {
         arguments += SERVER_BOARD;
-        "bus=bay,addr=0"
-    } else {
-        "addr=4"
-    };
-    for (function, jack) in guest.jacks().into_iter().enumerate() {
-        let (side, socket, mac) = (jack.side, jack.socket(), jack.mac());
+    }
+    for (index, port) in node.ports.iter().enumerate() {
+        let slot = match port.card {
+            0 if is_server => "bus=bay,addr=0".into(),
+            0 => "bus=pcie.0,addr=4".into(),
+            card => format!("bus=pcie.0,addr={:x}", 5 + card),
+        };
+        let function = node.ports[..index].iter().filter(|earlier| earlier.card == port.card).count();
+        let id = guest.jack(index).id();
         arguments += &format!(
-            " -netdev stream,id={side},server=off,addr.type=unix,addr.path={socket}
-              -device virtio-net-pci,id={side}0,netdev={side},{slot}.{function},multifunction=on,romfile=,mac={mac}"
+            " -netdev stream,id=wire{index},server=off,addr.type=unix,addr.path={id}
+              -device virtio-net-pci,id={id},netdev=wire{index},{slot}.{function},multifunction=on,romfile=,mac={}",
+            port.mac
         );
     }
     arguments

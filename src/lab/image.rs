@@ -3,8 +3,6 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use sha2::{Digest, Sha256};
-
 use super::{driver, tool};
 use crate::error::{Context, Error, Result};
 use crate::files;
@@ -16,7 +14,7 @@ const CUSTOMIZE: &str = include_str!("assets/customize.sh");
 pub fn ensure() -> Result<PathBuf> {
     let cache = files::user_folder("XDG_CACHE_HOME", ".cache");
     let cache = cache.ok_or_else(|| Error::could_not_run("nowhere to keep the guests' image. Set XDG_CACHE_HOME."))?;
-    let image = cache.join(format!("image-{}", key([BUILD, CUSTOMIZE])));
+    let image = cache.join(format!("image-{}", tool::key([BUILD, CUSTOMIZE])));
     if !image.is_dir() {
         std::fs::create_dir_all(&cache).context(format!("creating {}", cache.display()))?;
         eprintln!("Building the guests' image in {}. This takes a few minutes, once.", cache.display());
@@ -26,9 +24,4 @@ pub fn ensure() -> Result<PathBuf> {
     }
     driver::ensure(&image)?;
     Ok(image)
-}
-
-/// Names what is built from these texts.
-pub fn key<const N: usize>(recipe: [&str; N]) -> String {
-    hex::encode(&Sha256::digest(recipe.concat())[..8])
 }

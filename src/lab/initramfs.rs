@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::{fs, io};
 
-use super::{Guest, driver};
+use super::driver;
+use super::hardware::{Guest, Node};
 
 /// Path in the guest, mode and contents.
 const SEED: &[(&str, u32, &str)] = &[
@@ -26,11 +27,13 @@ const SEED: &[(&str, u32, &str)] = &[
 ];
 
 /// Writes `<guest>.initramfs` in the current folder, which holds the keys.
-pub fn write(guest: Guest, image: &Path) -> io::Result<()> {
+pub fn write(guest: Guest, node: &Node, image: &Path) -> io::Result<()> {
     let mut archive = Archive::default();
     archive.file("init", 0o755, include_bytes!("assets/init.sh"));
     archive.file("first-boot.sh", 0o755, include_bytes!("assets/first-boot.sh"));
     archive.file("number", 0o644, guest.number().to_string().as_bytes());
+    let ports: Vec<String> = node.ports.iter().map(|port| format!("{}={}", port.mac, port.interface)).collect();
+    archive.file("ports", 0o644, ports.join(",").as_bytes());
     archive.file("bin/busybox", 0o755, &fs::read(image.join("busybox"))?);
     archive.file("labnic.ko", 0o644, &fs::read(driver::path(image))?);
     for module in fs::read_dir(image.join("modules"))? {
@@ -42,8 +45,8 @@ pub fn write(guest: Guest, image: &Path) -> io::Result<()> {
     for (path, mode, contents) in SEED {
         seed(path, *mode, contents.as_bytes());
     }
-    seed("etc/hostname", 0o644, format!("{guest}\n").as_bytes());
-    seed("etc/hosts", 0o644, format!("127.0.0.1 localhost\n127.0.1.1 {guest}\n").as_bytes());
+    seed("etc/hostname", 0o644, format!("{}\n", node.name).as_bytes());
+    seed("etc/hosts", 0o644, format!("127.0.0.1 localhost\n127.0.1.1 {}\n", node.name).as_bytes());
     seed("etc/machine-id", 0o444, format!("{:032x}\n", fastrand::u128(1..)).as_bytes());
     seed("etc/ssh/authorized_keys", 0o644, &fs::read("login.key.pub")?);
     // So that mpirun can start ranks. Guests know each other by fabric address, which the lab does not choose.

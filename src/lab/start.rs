@@ -6,30 +6,31 @@ use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 
+use super::blueprint::Blueprint;
 use super::commands::await_boot;
 use super::dir::LabDir;
 use super::lifetime::Process;
-use super::{Cabling, Guest, MAX_NODES, Options, control, image, tool};
+use super::{control, image, tool};
 use crate::error::{Context, Error, Result};
+
+pub struct Options {
+    pub kvm: bool,
+    /// The lab ends, and removes its files, when this process does.
+    pub owner: Option<u32>,
+}
 
 /// What a new supervisor is told on its stdin.
 #[derive(Serialize, Deserialize)]
 pub struct Launch {
     pub dir: PathBuf,
     pub image: PathBuf,
-    pub nodes: usize,
-    pub cabling: Cabling,
+    pub blueprint: Blueprint,
     pub kvm: bool,
     pub owner: Option<Process>,
 }
 
 /// Boots a lab and returns the path of its topology file once every guest takes a login.
-pub fn up(dir: &Path, options: &Options) -> Result<PathBuf> {
-    let Options { nodes, kvm, .. } = *options;
-    if !(2..=MAX_NODES).contains(&nodes) {
-        return Err(Error::bad_input(format!("a lab has 2 to {MAX_NODES} nodes, not {nodes}. Change --nodes.")));
-    }
-    let cabling = Cabling::new(options.layout, options.transit)?;
+pub fn up(dir: &Path, blueprint: &Blueprint, options: &Options) -> Result<PathBuf> {
     let find = |id| Process::find(id).ok_or_else(|| Error::bad_input(format!("--owner {id}: no such process.")));
     let owner = options.owner.map(find).transpose()?;
     let dir = LabDir::new(dir)?;
@@ -38,7 +39,10 @@ pub fn up(dir: &Path, options: &Options) -> Result<PathBuf> {
         return Err(Error::could_not_run("the lab's guests are x86-64, and so must this machine be."));
     }
     tool::require_all()?;
-    let launch = Launch { dir: dir.path().to_owned(), image: image::ensure()?, nodes, cabling, kvm, owner };
+    let image = image::ensure()?;
+    let launch = Launch { dir: dir.path().to_owned(), image, blueprint: blueprint.clone(), kvm: options.kvm, owner };
+    let hardware = &blueprint.hardware;
+    let await_guest = |guest| await_boot(&dir, guest, &hardware.node(guest).name, 1, hardware.nodes.len());
 
     let doing = "starting the lab's supervisor";
     let mut command = Command::new(std::env::current_exe().context(doing)?);
@@ -48,7 +52,7 @@ pub fn up(dir: &Path, options: &Options) -> Result<PathBuf> {
     let booted = control::send(&leash, &launch)
         .context(doing)
         .and_then(|()| control::read_answer::<()>(supervisor.stdout.take().expect("piped")))
-        .and_then(|()| Guest::all(nodes).try_for_each(|guest| await_boot(&dir, guest, 1, nodes)))
+        .and_then(|()| hardware.guests().try_for_each(await_guest))
         .and_then(|()| leash.write_all(b"\n").context(doing));
     // If this pipe closes with nothing more written, whatever the reason, the supervisor takes the lab down.
     drop(leash);

@@ -12,11 +12,12 @@ use socket2::Socket;
 use super::control::{self, Request, Status};
 use super::dir::{LabDir, MARKER};
 use super::guest::{self, Qemu};
+use super::hardware::Guest;
 use super::panel::Panel;
 use super::start::Launch;
 use super::wire::Wires;
-use super::{Guest, access, lifetime};
-use crate::error::{Context, Result};
+use super::{access, lifetime};
+use crate::error::{Context, Error, Result};
 
 const CONSOLE_GLANCE: Duration = Duration::from_millis(250);
 
@@ -57,7 +58,7 @@ pub fn supervise() -> Result<()> {
         return Ok(());
     }
 
-    let wires = Wires::new(Panel::new(launch.nodes, launch.cabling.layout));
+    let wires = Wires::new(Panel::new(launch.blueprint.hardware.clone(), &launch.blueprint.cables));
     let mut supervisor = Supervisor { launch, dir: dir.clone(), wires, machines: Vec::new(), events };
     let started = supervisor.start();
     let serving = started.is_ok();
@@ -89,24 +90,25 @@ impl Supervisor {
                 }
             }
         });
-        let Launch { nodes, cabling, owner, .. } = self.launch;
+        let owner = self.launch.owner;
         stop_if(&self.events, move || {
             lifetime::await_orphaning(owner);
             true
         });
 
-        let mut ports = Vec::new();
-        for guest in Guest::all(nodes) {
+        let hardware = self.launch.blueprint.hardware.clone();
+        for _ in hardware.guests() {
             let (_reservation, ssh_port) = guest::reserve_port().context("finding a free port on 127.0.0.1")?;
             self.machines.push(Machine { qemu: None, boots: 0, booting: false, ssh_port, _reservation });
-            ports.push((guest, ssh_port));
         }
-        access::write_ssh(&self.dir, &ports)?;
-        access::write_topology(&self.dir, nodes, cabling)?;
-        for guest in Guest::all(nodes) {
-            guest::prepare(guest, &self.launch.image)?;
-            for jack in guest.jacks() {
-                self.wires.listen(jack).context(format!("opening the socket of {jack}"))?;
+        let ports: Vec<u16> = self.machines.iter().map(|machine| machine.ssh_port).collect();
+        access::write_ssh(&self.dir, &hardware, &ports)?;
+        self.dir.write_hardware(&hardware)?;
+        self.dir.write_topology(&self.launch.blueprint.topology_file)?;
+        for guest in hardware.guests() {
+            guest::prepare(guest, hardware.node(guest), &self.launch.image)?;
+            for jack in hardware.jacks(guest) {
+                self.wires.listen(jack).context(format!("opening the socket of {}", hardware.label(jack)))?;
             }
             self.power(guest, true)?;
         }
@@ -123,7 +125,7 @@ impl Supervisor {
                 Event::Asked(Request::Down, asker) => return Some(asker),
                 Event::Asked(request, asker) => control::answer(asker, self.handle(request)),
                 Event::Ended { guest, boot, reset } => {
-                    let machine = &self.machines[guest.index()];
+                    let machine = &self.machines[guest.0];
                     if machine.boots == boot && machine.qemu.is_some() {
                         // A failure leaves the guest off, and the next command reports that.
                         let _ = self.power(guest, false).and_then(|()| self.power(guest, reset));
@@ -135,7 +137,7 @@ impl Supervisor {
 
     /// Tells the panel of each booting guest's chaining, once the guest has said.
     fn follow_firmware(&mut self) {
-        for (guest, machine) in Guest::all(self.launch.nodes).zip(&mut self.machines) {
+        for (guest, machine) in self.launch.blueprint.hardware.guests().zip(&mut self.machines) {
             if let Some(on) = machine.booting.then(|| guest::chaining(guest)).flatten() {
                 machine.booting = false;
                 self.wires.panel().set_chaining(guest, on);
@@ -144,21 +146,31 @@ impl Supervisor {
     }
 
     fn handle(&mut self, request: Request) -> Result<Value> {
+        // hopring 0.1.0 asks about any guest that its user names.
+        if let Some(guest) = request.guests().into_iter().find(|guest| guest.0 >= self.machines.len()) {
+            return Err(Error::bad_input(format!("this lab has no {guest}.")));
+        }
         match request {
             Request::Status(guest) => {
-                let machine = &self.machines[guest.within(self.launch.nodes)?.index()];
+                let machine = &self.machines[guest.0];
                 let on = machine.qemu.is_some();
                 return Ok(json!(Status { on, ready: on && guest::is_ready(guest), boots: machine.boots }));
             }
             Request::Counters { reset } => return Ok(json!(self.wires.panel().counters(reset))),
-            Request::Power { guest, on } => self.power(guest.within(self.launch.nodes)?, on)?,
-            Request::Cable(jack, change) => {
-                self.wires.panel().change(jack, change)?;
+            Request::Power { guest, on } => self.power(guest, on)?,
+            Request::Cable(port, change) => {
+                let hardware = &self.launch.blueprint.hardware;
+                let change = change.resolve(|other| hardware.jack(&other))?;
+                self.wires.panel().change(hardware.jack(&port)?, change)?;
                 self.update_carriers()?;
             }
-            Request::Recable(cabling) => {
-                access::write_topology(&self.dir, self.launch.nodes, cabling)?;
-                self.wires.panel().recable(cabling.layout);
+            Request::Recable(_) if !self.launch.blueprint.is_preset => {
+                let refusal = "this lab has the ports of a topology file. Move its plugs with hopring lab cable.";
+                return Err(Error::bad_input(refusal));
+            }
+            Request::Recable(preset) => {
+                self.dir.write_topology(&preset.topology_file(self.machines.len()))?;
+                self.wires.panel().recable(&preset.cables(self.machines.len()));
                 self.update_carriers()?;
             }
             Request::Model(unknowns) => self.wires.panel().unknowns = unknowns,
@@ -168,7 +180,7 @@ impl Supervisor {
     }
 
     fn power(&mut self, guest: Guest, on: bool) -> Result<()> {
-        let machine = &mut self.machines[guest.index()];
+        let machine = &mut self.machines[guest.0];
         if !on {
             (machine.qemu, machine.booting) = (None, false);
             self.wires.panel().set_chaining(guest, false);
@@ -176,16 +188,19 @@ impl Supervisor {
             (machine.boots, machine.booting) = (machine.boots + 1, true);
             let (events, boot) = (self.events.clone(), machine.boots);
             let ended = move |reset| drop(events.send(Event::Ended { guest, boot, reset }));
-            machine.qemu = Some(Qemu::start(guest, &self.launch.image, machine.ssh_port, self.launch.kvm, ended)?);
+            let Launch { blueprint, image, kvm, .. } = &self.launch;
+            machine.qemu =
+                Some(Qemu::start(guest, blueprint.hardware.node(guest), image, machine.ssh_port, *kvm, ended)?);
         }
         self.update_carriers()?;
-        self.machines[guest.index()].qemu.as_ref().map_or(Ok(()), Qemu::resume)
+        self.machines[guest.0].qemu.as_ref().map_or(Ok(()), Qemu::resume)
     }
 
     /// Tells each running guest which of its ports have a whole cable with something powered at the other end.
     fn update_carriers(&self) -> Result<()> {
-        let qemu = |guest: Guest| self.machines[guest.index()].qemu.as_ref();
-        for jack in Guest::all(self.launch.nodes).flat_map(Guest::jacks) {
+        let qemu = |guest: Guest| self.machines[guest.0].qemu.as_ref();
+        let hardware = &self.launch.blueprint.hardware;
+        for jack in hardware.guests().flat_map(|guest| hardware.jacks(guest)) {
             let Some(own) = qemu(jack.guest) else { continue };
             let carrier = self.wires.panel().has_carrier(jack, |peer| qemu(peer).is_some());
             // A guest that is rebooting just now is told when it starts again.

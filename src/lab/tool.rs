@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use sha2::{Digest, Sha256};
+
 use crate::error::{Context, Error, Result};
 
 /// Each program, with the Debian packages that bring it and what it needs here.
@@ -40,6 +42,11 @@ pub fn run(command: &mut Command, doing: &str) -> Result<()> {
         return Ok(());
     }
     Err(Error::could_not_run(format!("{doing}: {}\n{}", output.status, last_lines(&output.stderr))))
+}
+
+/// Names what is built from these texts.
+pub fn key<const N: usize>(recipe: [&str; N]) -> String {
+    hex::encode(&Sha256::digest(recipe.concat())[..8])
 }
 
 pub fn last_lines(log: &[u8]) -> String {

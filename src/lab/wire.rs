@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 use std::time::Instant;
 
-use super::Jack;
+use super::hardware::Jack;
 use super::panel::Panel;
 
 /// Frames that may wait for one port. More are lost, as at a full receive ring.
@@ -38,7 +38,7 @@ impl Wires {
 
     /// Serves this port's socket, in the current folder, to one QEMU process after another.
     pub fn listen(&self, jack: Jack) -> io::Result<()> {
-        let (listener, wires) = (UnixListener::bind(jack.socket())?, self.clone());
+        let (listener, wires) = (UnixListener::bind(jack.id())?, self.clone());
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 let _ = wires.attach(jack, &stream).and_then(|()| wires.read_frames(jack, stream));
@@ -87,9 +87,11 @@ fn write_frames(parcels: Receiver<Parcel>, mut stream: UnixStream) -> io::Result
 mod tests {
     use super::*;
     use crate::fabric::topology::Layout;
+    use crate::lab::blueprint::Blueprint;
+    use crate::lab::hardware::Guest;
 
-    fn plug_in(wires: &Wires, jack: &str) -> UnixStream {
-        let (jack, wires) = (jack.parse().unwrap(), wires.clone());
+    fn plug_in(wires: &Wires, jack: Jack) -> UnixStream {
+        let wires = wires.clone();
         let (ours, theirs) = UnixStream::pair().unwrap();
         wires.attach(jack, &theirs).unwrap();
         thread::spawn(move || wires.read_frames(jack, theirs));
@@ -99,9 +101,10 @@ mod tests {
 
     #[test]
     fn a_burst_at_a_stalled_guest_is_kept_in_order_and_holds_up_no_other() {
-        let wires = Wires::new(Panel::new(3, Layout::Ring));
+        let ring = Blueprint::preset(3, Layout::Ring, None).unwrap();
+        let wires = Wires::new(Panel::new(ring.hardware, &ring.cables));
         let [mut a, mut stalled, mut c, mut d] =
-            ["n1:east", "n2:west", "n3:east", "n1:west"].map(|jack| plug_in(&wires, jack));
+            [(0, 1), (1, 0), (2, 1), (0, 0)].map(|(guest, port)| plug_in(&wires, Guest(guest).jack(port)));
         let frame = |number: u16| [&9000u32.to_be_bytes()[..], &number.to_be_bytes().repeat(4500)].concat();
         let expect = |stream: &mut UnixStream, number| {
             let mut bytes = vec![0; 9004];

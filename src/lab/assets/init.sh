@@ -11,10 +11,12 @@ for module in /modules/*; do
     insmod "$module"
 done
 number=$(cat /number)
+# MAC=NAME for each port, with commas between.
+ports=$(cat /ports)
 
 for port in /sys/class/net/eth*; do
-    case $(cat "$port/address") in
-    *:ff) ip link set "${port##*/}" name mgmt0 ;;
+    case $(readlink "$port") in
+    */0000:00:03.0/*) ip link set "${port##*/}" name mgmt0 ;;
     *) basename "$(readlink "$port/device")" >/sys/bus/virtio/drivers/virtio_net/unbind ;;
     esac
 done
@@ -35,14 +37,17 @@ cd /disk/var/lib/lab-firmware
 # The patch panel reads this line from the console.
 echo "lab-chaining=$(grep -c '^HOST_CHAINING_MODE BASIC' current);" >/dev/ttyS0
 infiniband=$(grep -c '^LINK_TYPE_P1 IB' current || true)
-insmod /labnic.ko "infiniband=$infiniband"
+insmod /labnic.ko "infiniband=$infiniband" "ports=$ports"
 cd /
 
 # Every address takes a slot in its port's GID table, and those of link scope are listed first.
 # So the fabric's GID has a different index on each node, whenever the RDMA device is made.
-[ "$infiniband" = 1 ] || for index in $(seq 2 "$number"); do
-    ip address add "198.18.$number.$index/32" scope link dev west0
-    ip address add "198.19.$number.$index/32" scope link dev east0
+count=0
+[ "$infiniband" = 1 ] || for port in $(echo "$ports" | tr , ' '); do
+    for index in $(seq 2 "$number"); do
+        ip address add "198.$((18 + count % 2)).$((number + (count - count % 2) * 8)).$index/32" scope link dev "${port#*=}"
+    done
+    count=$((count + 1))
 done
 
 # Done here, since a systemd unit for each would take longer than the work itself.

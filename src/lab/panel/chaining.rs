@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Jack;
 use super::switch::is_link_local;
 use crate::fabric::Mac;
+use crate::lab::hardware::{Hardware, Jack};
 
 /// The two things that nobody has published about real cards.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -23,19 +23,28 @@ impl Default for Unknowns {
 
 pub struct Handling {
     pub deliver_to: Option<Jack>,
-    pub pass_on: bool,
+    /// The port by which the frame leaves again.
+    pub pass_on: Option<Jack>,
 }
 
-pub fn handle(at: Jack, frame: &[u8], unknowns: Unknowns) -> Handling {
+impl Handling {
+    /// Without chaining.
+    pub fn plain(at: Jack) -> Self {
+        Self { deliver_to: Some(at), pass_on: None }
+    }
+}
+
+pub fn handle(hardware: &Hardware, at: Jack, frame: &[u8], unknowns: Unknowns) -> Handling {
+    let Some(sibling) = hardware.sibling(at) else { return Handling::plain(at) };
     let mac = |start: usize| Mac::from_bytes(frame.get(start..start + 6)?);
-    let is_own = |mac| mac == at.mac() || mac == at.sibling().mac();
+    let is_own = |mac| mac == hardware.port(at).mac || mac == hardware.port(sibling).mac;
     let (deliver_to, pass_on) = match (mac(0), mac(6)) {
         (Some(_), Some(source)) if is_own(source) => (None, false),
-        (Some(to), _) if to == at.mac() => (Some(at), false),
-        (Some(to), _) if is_own(to) => (unknowns.sibling_delivered.then(|| at.sibling()), false),
+        (Some(to), _) if to == hardware.port(at).mac => (Some(at), false),
+        (Some(to), _) if is_own(to) => (unknowns.sibling_delivered.then_some(sibling), false),
         (Some(to), _) if is_link_local(to) => (Some(at), unknowns.lldp_passed_on),
         // The guest's driver counts a frame for someone else, as a port's physical counter does, and drops it.
         _ => (Some(at), true),
     };
-    Handling { deliver_to, pass_on }
+    Handling { deliver_to, pass_on: pass_on.then_some(sibling) }
 }

@@ -1,29 +1,27 @@
 //! The patch panel: which cable joins which ports, what is wrong with it, and where a frame goes. It does no I/O.
 
 mod chaining;
-mod jack;
 mod switch;
 mod tally;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::hardware::{End, Guest, Hardware, Jack};
 use crate::error::{Error, Result};
-use crate::fabric::Side;
-use crate::fabric::topology::Layout;
 use switch::Switch;
 use tally::Tally;
 
 pub use chaining::Unknowns;
-pub use jack::{Guest, Jack};
 pub use tally::CableCount;
 
+/// What is done to a cable. `Port` is how a second port is named.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Change {
+pub enum Change<Port> {
     /// No frames and no carrier.
     Cut,
     /// No frames, but carrier.
@@ -34,14 +32,20 @@ pub enum Change {
     /// The share of frames lost in each direction, from 0 to 1.
     Loss(f64),
     /// Exchanges the plugs in two ports. Faults stay with their cables.
-    Swap(Jack),
+    Swap(Port),
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum End {
-    Port(Jack),
-    /// The switch's port that has this cable's index.
-    Switch,
+impl<Port> Change<Port> {
+    pub fn resolve<Found>(self, find: impl FnOnce(Port) -> Result<Found>) -> Result<Change<Found>> {
+        Ok(match self {
+            Self::Cut => Change::Cut,
+            Self::Blackhole => Change::Blackhole,
+            Self::Mend => Change::Mend,
+            Self::Delay(delay) => Change::Delay(delay),
+            Self::Loss(share) => Change::Loss(share),
+            Self::Swap(other) => Change::Swap(find(other)?),
+        })
+    }
 }
 
 #[derive(Default)]
@@ -53,15 +57,17 @@ struct Faults {
 }
 
 struct Cable {
+    /// A switch is never the first.
     ends: [End; 2],
     faults: Faults,
     tally: Tally,
 }
 
 pub struct Panel {
-    nodes: usize,
+    hardware: Hardware,
     cables: Vec<Cable>,
-    switch: Switch,
+    /// A switch's port has the index of its cable.
+    switches: HashMap<usize, Switch>,
     dice: fastrand::Rng,
     /// The guests whose cards pass frames on.
     chaining: HashSet<Guest>,
@@ -69,22 +75,18 @@ pub struct Panel {
 }
 
 impl Panel {
-    pub fn new(nodes: usize, layout: Layout) -> Self {
-        let (switch, dice, chaining, unknowns) = Default::default();
-        let mut panel = Self { nodes, cables: Vec::new(), switch, dice, chaining, unknowns };
-        panel.recable(layout);
+    pub fn new(hardware: Hardware, cables: &[[End; 2]]) -> Self {
+        let (switches, dice, chaining, unknowns) = Default::default();
+        let mut panel = Self { hardware, cables: Vec::new(), switches, dice, chaining, unknowns };
+        panel.recable(cables);
         panel
     }
 
     /// Replaces all cables with sound ones.
-    pub fn recable(&mut self, layout: Layout) {
-        let next = Guest::all(self.nodes).cycle().skip(1);
-        let cables = Guest::all(self.nodes).zip(next).map(|(guest, next)| {
-            let far = if layout == Layout::Switch { End::Switch } else { End::Port(next.jack(Side::West)) };
-            Cable { ends: [End::Port(guest.jack(Side::East)), far], faults: Faults::default(), tally: Tally::default() }
-        });
-        self.cables = cables.take(self.nodes - usize::from(layout == Layout::Chain)).collect();
-        self.switch = Switch::default();
+    pub fn recable(&mut self, cables: &[[End; 2]]) {
+        let sound = |ends: &[End; 2]| Cable { ends: *ends, faults: Faults::default(), tally: Tally::default() };
+        self.cables = cables.iter().map(sound).collect();
+        self.switches.clear();
     }
 
     pub fn set_chaining(&mut self, guest: Guest, on: bool) {
@@ -94,29 +96,31 @@ impl Panel {
     /// Counts a frame that a port sent, and returns the ports that receive it and after how long.
     pub fn forward(&mut self, mut from: Jack, frame: &[u8]) -> Vec<(Jack, Duration)> {
         let (mut deliveries, mut delay) = (Vec::new(), Duration::ZERO);
-        for _ in 0..self.nodes {
+        for _ in self.hardware.guests() {
             let Some((index, far)) = self.cable_at(from) else { break };
             let Some(crossing) = self.cross(index, frame) else { break };
             delay += crossing;
-            let End::Port(to) = far else { return self.through_switch(index, delay, frame) };
+            let to = match far {
+                End::Port(to) => to,
+                End::Switch(switch) => return self.through_switch(switch, index, delay, frame),
+            };
             let handling = match self.chaining.contains(&to.guest) {
-                true => chaining::handle(to, frame, self.unknowns),
-                false => chaining::Handling { deliver_to: Some(to), pass_on: false },
+                true => chaining::handle(&self.hardware, to, frame, self.unknowns),
+                false => chaining::Handling::plain(to),
             };
             deliveries.extend(handling.deliver_to.map(|to| (to, delay)));
-            if !handling.pass_on {
-                break;
-            }
-            from = to.sibling();
+            let Some(next) = handling.pass_on else { break };
+            from = next;
         }
         deliveries
     }
 
-    fn through_switch(&mut self, entry: usize, delay: Duration, frame: &[u8]) -> Vec<(Jack, Duration)> {
-        let exits = self.switch.forward(entry, self.cables.len(), frame);
-        let deliveries = exits.into_iter().filter_map(|exit| match self.cables[exit].ends {
-            [End::Port(to), End::Switch] => Some((to, delay + self.cross(exit, frame)?)),
-            _ => None,
+    fn through_switch(&mut self, switch: usize, entry: usize, delay: Duration, frame: &[u8]) -> Vec<(Jack, Duration)> {
+        let ports = (0..self.cables.len()).filter(|index| self.cables[*index].ends[1] == End::Switch(switch));
+        let exits = self.switches.entry(switch).or_default().forward(entry, ports, frame);
+        let deliveries = exits.into_iter().filter_map(|exit| match self.cables[exit].ends[0] {
+            End::Port(to) => Some((to, delay + self.cross(exit, frame)?)),
+            End::Switch(_) => None,
         });
         deliveries.collect()
     }
@@ -125,15 +129,15 @@ impl Panel {
         match self.cable_at(jack) {
             Some((index, _)) if self.cables[index].faults.cut => false,
             Some((_, End::Port(peer))) => is_on(peer.guest),
-            Some((_, End::Switch)) => true,
+            Some((_, End::Switch(_))) => true,
             None => false,
         }
     }
 
     /// Changes the cable that is plugged in at `jack`.
-    pub fn change(&mut self, jack: Jack, change: Change) -> Result<()> {
-        jack.guest.within(self.nodes)?;
-        let empty = || Error::bad_input(format!("no cable is plugged into {jack}. hopring lab counters lists them."));
+    pub fn change(&mut self, jack: Jack, change: Change<Jack>) -> Result<()> {
+        let label = self.hardware.label(jack);
+        let empty = || Error::bad_input(format!("no cable is plugged into {label}. hopring lab counters lists them."));
         let (index, _) = self.cable_at(jack).ok_or_else(empty)?;
         let faults = &mut self.cables[index].faults;
         match change {
@@ -142,18 +146,17 @@ impl Panel {
             Change::Mend => *faults = Faults::default(),
             Change::Delay(delay) => faults.delay = delay,
             Change::Loss(share) => faults.loss = share,
-            Change::Swap(other) => {
-                other.guest.within(self.nodes)?;
-                self.swap(End::Port(jack), End::Port(other));
-            }
+            Change::Swap(other) => self.swap(End::Port(jack), End::Port(other)),
         }
         Ok(())
     }
 
     pub fn counters(&mut self, reset: bool) -> Vec<CableCount> {
+        let has_several = self.cables.iter().any(|cable| cable.ends[1] == End::Switch(1));
         let name = |end| match end {
-            End::Port(jack) => jack.to_string(),
-            End::Switch => "switch".to_owned(),
+            End::Port(jack) => self.hardware.label(jack),
+            End::Switch(index) if has_several => format!("switch{}", index + 1),
+            End::Switch(_) => "switch".to_owned(),
         };
         let counts = self.cables.iter().map(|cable| cable.tally.report(cable.ends.map(name))).collect();
         if reset {
@@ -170,7 +173,7 @@ impl Panel {
                 cable.tally = Tally::default();
             }
         }
-        self.switch = Switch::default();
+        self.switches.clear();
     }
 
     /// The cable's index and its other end.

@@ -15,8 +15,8 @@ pub struct Switch {
 }
 
 impl Switch {
-    /// The ports, of `ports` in all, by which a frame that came in at `entry` leaves.
-    pub fn forward(&mut self, entry: usize, ports: usize, frame: &[u8]) -> Vec<usize> {
+    /// Those of its `ports` by which a frame that came in at `entry` leaves.
+    pub fn forward(&mut self, entry: usize, ports: impl Iterator<Item = usize>, frame: &[u8]) -> Vec<usize> {
         let mac = |at: usize| Mac::from_bytes(frame.get(at..at + 6)?);
         let (Some(destination), Some(source)) = (mac(0), mac(6)) else { return Vec::new() };
         let is_group = source.0[0] & 1 == 1;
@@ -25,6 +25,6 @@ impl Switch {
         }
         let known = self.learned.get(&destination);
         let wanted = |port: &usize| *port != entry && known.is_none_or(|known| known == port);
-        if is_link_local(destination) { Vec::new() } else { (0..ports).filter(wanted).collect() }
+        if is_link_local(destination) { Vec::new() } else { ports.filter(wanted).collect() }
     }
 }

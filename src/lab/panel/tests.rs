@@ -1,30 +1,39 @@
 use super::*;
+use crate::fabric::topology::Layout;
+use crate::lab::blueprint::Blueprint;
+use crate::lab::preset;
 
 const LLDP: [u8; 6] = [0x01, 0x80, 0xc2, 0, 0, 0x0e];
 
 fn jack(name: &str) -> Jack {
-    name.parse().unwrap()
+    let hardware = preset::hardware(4);
+    hardware.jack(&hardware.port_name(name).unwrap()).unwrap()
+}
+
+fn cabled(nodes: usize, layout: Layout) -> Panel {
+    let blueprint = Blueprint::preset(nodes, layout, None).unwrap();
+    Panel::new(blueprint.hardware, &blueprint.cables)
 }
 
 fn mac(name: &str) -> [u8; 6] {
-    jack(name).mac().0
+    jack(name).default_mac().0
 }
 
 fn receivers(panel: &mut Panel, from: &str, to: [u8; 6]) -> Vec<String> {
     let frame = [&to[..], &mac(from), &[0; 48]].concat();
-    panel.forward(jack(from), &frame).iter().map(|(jack, _)| jack.to_string()).collect()
+    panel.forward(jack(from), &frame).iter().map(|(jack, _)| panel.hardware.label(*jack)).collect()
 }
 
 fn chained(unknowns: Unknowns) -> Panel {
-    let mut panel = Panel::new(4, Layout::Ring);
+    let mut panel = cabled(4, Layout::Ring);
     panel.unknowns = unknowns;
-    Guest::all(4).for_each(|guest| panel.set_chaining(guest, true));
+    (0..4).map(Guest).for_each(|guest| panel.set_chaining(guest, true));
     panel
 }
 
 #[test]
 fn a_cut_takes_the_carrier_and_a_blackhole_only_the_frames() {
-    let mut panel = Panel::new(3, Layout::Ring);
+    let mut panel = cabled(3, Layout::Ring);
     for (change, carrier) in [(Change::Blackhole, true), (Change::Cut, false)] {
         panel.change(jack("n2:west"), change).unwrap();
         assert!(receivers(&mut panel, "n1:east", LLDP).is_empty());
@@ -37,17 +46,27 @@ fn a_cut_takes_the_carrier_and_a_blackhole_only_the_frames() {
 
 #[test]
 fn swapped_plugs_lead_to_the_other_port() {
-    let mut panel = Panel::new(3, Layout::Ring);
+    let mut panel = cabled(3, Layout::Ring);
     panel.change(jack("n2:west"), Change::Swap(jack("n2:east"))).unwrap();
     assert_eq!(receivers(&mut panel, "n1:east", LLDP), ["n2:east"]);
 }
 
 #[test]
 fn the_switch_floods_until_it_has_learnt_and_keeps_lldp_to_itself() {
-    let mut panel = Panel::new(3, Layout::Switch);
+    let mut panel = cabled(3, Layout::Switch);
     assert_eq!(receivers(&mut panel, "n1:east", mac("n3:east")), ["n2:east", "n3:east"]);
     assert_eq!(receivers(&mut panel, "n3:east", mac("n1:east")), ["n1:east"]);
     assert!(receivers(&mut panel, "n1:east", LLDP).is_empty());
+}
+
+#[test]
+fn each_switch_floods_only_its_own_ports_and_has_its_own_name() {
+    let uplinks = [("n1:east", 0), ("n2:east", 0), ("n2:west", 1), ("n3:east", 1), ("n4:east", 1)];
+    let cables = uplinks.map(|(port, switch)| [End::Port(jack(port)), End::Switch(switch)]);
+    let mut panel = Panel::new(preset::hardware(4), &cables);
+    assert_eq!(receivers(&mut panel, "n1:east", [0xff; 6]), ["n2:east"]);
+    assert_eq!(receivers(&mut panel, "n3:east", mac("n1:east")), ["n2:west", "n4:east"]);
+    assert_eq!(panel.counters(false)[2].ends, ["n2:west", "switch2"]);
 }
 
 #[test]

@@ -25,6 +25,7 @@ struct card {
 	u64 frames_on_wire;
 	u32 cnp_dscp, cnp_priority;
 	char steering[8];
+	char name[IFNAMSIZ];
 
 	/* A reload destroys these. */
 	struct net_device __rcu *netdev;

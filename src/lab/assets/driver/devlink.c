@@ -57,7 +57,7 @@ static int reload_up(struct devlink *devlink, enum devlink_reload_action action,
 		     u32 *performed, struct netlink_ext_ack *ack)
 {
 	struct card *card = devlink_priv(devlink);
-	char *words[] = { "/usr/local/sbin/lab-card-rdma", PCI_FUNC(card->pci->devfn) ? "east0" : "west0", NULL };
+	char *words[] = { "/usr/local/sbin/lab-card-rdma", card->name, NULL };
 	char *environment[] = { NULL };
 	union devlink_param_value roce;
 	int error = port_create(card);

@@ -17,6 +17,11 @@ static bool infiniband;
 module_param(infiniband, bool, 0444);
 MODULE_PARM_DESC(infiniband, "The ports look like those of a VPI card in InfiniBand mode");
 
+static char *ports[16];
+static int port_count;
+module_param_array(ports, charp, &port_count, 0444);
+MODULE_PARM_DESC(ports, "MAC=NAME for each port");
+
 static const struct net_device_ops netdev_ops = { .ndo_start_xmit = wire_send };
 static const struct devlink_ops nested_ops;
 static const struct devlink_health_reporter_ops tx_reporter_ops = { .name = "tx" };
@@ -26,13 +31,23 @@ static void release(struct device *device)
 	kfree(to_auxiliary_dev(device));
 }
 
-static int nest(struct card *card, const u8 *mac)
+static void find_name(struct card *card, const u8 *mac)
+{
+	char key[3 * ETH_ALEN + 1];
+	int length = snprintf(key, sizeof(key), "%pM=", mac);
+
+	for (int index = 0; index < port_count; index++)
+		if (!strncmp(ports[index], key, length))
+			strscpy(card->name, ports[index] + length);
+}
+
+static int nest(struct card *card)
 {
 	unsigned int function = PCI_FUNC(card->pci->devfn);
 	struct devlink_port_attrs attributes = {
 		.flavour = DEVLINK_PORT_FLAVOUR_PHYSICAL,
 		.phys.port_number = one_cage ? 0 : function,
-		.switch_id.id_len = ETH_ALEN - 1,
+		.switch_id = { .id = { card->pci->bus->number, PCI_SLOT(card->pci->devfn) }, .id_len = 2 },
 	};
 	struct auxiliary_device *auxiliary = kzalloc(sizeof(*auxiliary), GFP_KERNEL);
 	int error;
@@ -40,7 +55,7 @@ static int nest(struct card *card, const u8 *mac)
 	if (!auxiliary)
 		return -ENOMEM;
 	auxiliary->name = "eth";
-	auxiliary->id = function;
+	auxiliary->id = card->vdev->index;
 	auxiliary->dev.parent = &card->pci->dev;
 	auxiliary->dev.release = release;
 	error = auxiliary_device_init(auxiliary) ?: auxiliary_device_add(auxiliary);
@@ -56,7 +71,6 @@ static int nest(struct card *card, const u8 *mac)
 	devlink_register(card->nested);
 
 	memset(&card->devlink_port, 0, sizeof(card->devlink_port));
-	memcpy(attributes.switch_id.id, mac, ETH_ALEN - 1);
 	devlink_port_attrs_set(&card->devlink_port, &attributes);
 	error = devlink_port_register(card->nested, &card->devlink_port, (function << 16) | 0xffff);
 	if (error)
@@ -67,15 +81,16 @@ static int nest(struct card *card, const u8 *mac)
 
 int port_create(struct card *card)
 {
-	const char *name = infiniband ? "ib%d" : PCI_FUNC(card->pci->devfn) ? "east0" : "west0";
-	struct net_device *netdev = alloc_netdev(sizeof(struct port), name, NET_NAME_PREDICTABLE, ether_setup);
+	struct net_device *netdev;
 	u8 mac[ETH_ALEN];
 	int error;
 
+	virtio_cread_bytes(card->vdev, offsetof(struct virtio_net_config, mac), mac, ETH_ALEN);
+	find_name(card, mac);
+	netdev = alloc_netdev(sizeof(struct port), infiniband ? "ib%d" : card->name, NET_NAME_PREDICTABLE, ether_setup);
 	if (!netdev)
 		return -ENOMEM;
-	virtio_cread_bytes(card->vdev, offsetof(struct virtio_net_config, mac), mac, ETH_ALEN);
-	error = nest(card, mac);
+	error = nest(card);
 	if (error)
 		return error;
 	port_of(netdev)->card = card;

@@ -1,0 +1,149 @@
+//! What a lab is made of: its guests, their ports, and the names that commands know them by.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::fabric::Mac;
+
+pub const MAX_GUESTS: usize = 16;
+const MANAGEMENT_PORT: u8 = 0xff;
+
+/// A guest's position in the lab. It shows as `n1`, `n2` and so on, which names its files whatever its node is called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Guest(pub usize);
+
+/// Where a cable plugs into a guest. `port` is the position among that guest's ports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Jack {
+    pub guest: Guest,
+    pub port: usize,
+}
+
+/// One end of a cable.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum End {
+    Port(Jack),
+    /// A port of the switch with this index.
+    Switch(usize),
+}
+
+/// A port as a command names it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PortName {
+    pub guest: Guest,
+    pub side: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Port {
+    pub interface: String,
+    pub mac: Mac,
+    /// The index of its card, which has one port or two.
+    pub card: usize,
+    /// What commands may call it. The counters show the first.
+    pub names: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Node {
+    pub name: String,
+    /// In the order of their cards.
+    pub ports: Vec<Port>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hardware {
+    pub nodes: Vec<Node>,
+}
+
+impl Guest {
+    pub fn number(self) -> usize {
+        self.0 + 1
+    }
+
+    pub fn jack(self, port: usize) -> Jack {
+        Jack { guest: self, port }
+    }
+
+    pub fn management_mac(self) -> Mac {
+        self.mac(MANAGEMENT_PORT)
+    }
+
+    fn mac(self, last: u8) -> Mac {
+        Mac([0x52, 0x54, 0, 0x77, self.number() as u8, last])
+    }
+}
+
+impl Jack {
+    /// The port's address, unless a topology file gives it another.
+    pub fn default_mac(self) -> Mac {
+        self.guest.mac(self.port as u8 + 1)
+    }
+
+    /// The file name of the socket that this port's frames pass through, and the id of its QEMU device.
+    pub fn id(self) -> String {
+        format!("{}.port{}", self.guest, self.port)
+    }
+}
+
+impl Hardware {
+    pub fn guests(&self) -> impl Iterator<Item = Guest> + use<> {
+        (0..self.nodes.len()).map(Guest)
+    }
+
+    pub fn jacks(&self, guest: Guest) -> impl Iterator<Item = Jack> + use<> {
+        (0..self.node(guest).ports.len()).map(move |port| guest.jack(port))
+    }
+
+    pub fn node(&self, guest: Guest) -> &Node {
+        &self.nodes[guest.0]
+    }
+
+    pub fn port(&self, jack: Jack) -> &Port {
+        &self.node(jack.guest).ports[jack.port]
+    }
+
+    /// The other port of the same card.
+    pub fn sibling(&self, jack: Jack) -> Option<Jack> {
+        self.jacks(jack.guest).find(|other| *other != jack && self.port(*other).card == self.port(jack).card)
+    }
+
+    /// `n2:east`
+    pub fn label(&self, jack: Jack) -> String {
+        format!("{}:{}", self.node(jack.guest).name, self.port(jack).names[0])
+    }
+
+    pub fn guest(&self, name: &str) -> Result<Guest> {
+        self.guests().find(|guest| self.node(*guest).name == name).ok_or_else(|| {
+            let names: Vec<&str> = self.nodes.iter().map(|node| node.name.as_str()).collect();
+            Error::bad_input(format!("this lab has no {name}. Its nodes are {}.", names.join(", ")))
+        })
+    }
+
+    /// Splits `NODE:PORT`. Either part may have colons of its own.
+    pub fn port_name(&self, text: &str) -> Result<PortName> {
+        let splits = text.match_indices(':').map(|(colon, _)| (&text[..colon], &text[colon + 1..]));
+        let known = splits.clone().rfind(|(node, _)| self.guest(node).is_ok());
+        let malformed = || Error::bad_input(format!("{text} is not a port. Name one as in n1:east."));
+        let (node, port) = known.or(splits.clone().next()).ok_or_else(malformed)?;
+        Ok(PortName { guest: self.guest(node)?, side: port.into() })
+    }
+
+    pub fn jack(&self, name: &PortName) -> Result<Jack> {
+        let node = self.node(name.guest);
+        // MAC and PCI addresses are kept in lower case.
+        let wanted = if name.side.contains(':') { name.side.to_lowercase() } else { name.side.clone() };
+        self.jacks(name.guest).find(|jack| self.port(*jack).names.contains(&wanted)).ok_or_else(|| {
+            let names: Vec<&str> = node.ports.iter().map(|port| port.names[0].as_str()).collect();
+            Error::bad_input(format!("{} has no port {}. Its ports are {}.", node.name, name.side, names.join(", ")))
+        })
+    }
+}
+
+impl fmt::Display for Guest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "n{}", self.number())
+    }
+}
