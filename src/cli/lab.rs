@@ -33,6 +33,9 @@ enum Command {
         /// Who passes a neighbour's traffic on [default: tc]
         #[arg(long)]
         transit: Option<Transit>,
+        /// Boot this file's nodes and cabling instead
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["nodes", "layout", "transit"])]
+        topology: Option<PathBuf>,
         /// Use KVM instead of emulation
         #[arg(long)]
         kvm: bool,
@@ -144,11 +147,17 @@ impl From<Action> for Change<String> {
 pub fn run(args: Args, out: &Output) -> Result<Exit> {
     let done = |kind: &'static str| out.result(kind, &json!({}), String::new);
     match args.command {
-        Command::Up { dir, nodes, layout, transit, kvm, owner } => {
-            let blueprint = Blueprint::preset(nodes, layout, transit)?;
+        Command::Up { dir, nodes, layout, transit, topology, kvm, owner } => {
+            let (blueprint, notes) = match topology {
+                Some(file) => lab::read_blueprint(&file)?,
+                None => (Blueprint::preset(nodes, layout, transit)?, Vec::new()),
+            };
+            notes.iter().for_each(|note| out.note(note));
             let topology = lab::up(&dir, &blueprint, &Options { kvm, owner })?;
-            let text = || format!("n1 to n{nodes} are up. Their topology file is {}\n", topology.display());
-            out.result("lab-up", &json!({"nodes": nodes, "topology": topology}), text);
+            let names: Vec<&str> = blueprint.hardware.nodes.iter().map(|node| node.name.as_str()).collect();
+            let listed = if blueprint.is_preset { format!("n1 to n{nodes}") } else { names.join(", ") };
+            let text = || format!("{listed} are up. Their topology file is {}\n", topology.display());
+            out.result("lab-up", &json!({"nodes": names.len(), "topology": topology, "notes": notes}), text);
         }
         Command::Exec { dir, node, command } => return lab::exec(&dir, &node, &command),
         Command::Reboot { dir, node } => lab::reboot(&dir, &node).map(|()| done("lab-reboot"))?,

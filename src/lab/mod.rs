@@ -9,6 +9,7 @@ mod commands;
 mod control;
 mod dir;
 mod driver;
+mod from_file;
 mod guest;
 mod hardware;
 mod image;
@@ -23,6 +24,7 @@ mod wire;
 
 pub use blueprint::Blueprint;
 pub use commands::{cable, counters, down, exec, model, power, reboot, recable};
+pub use from_file::read as read_blueprint;
 pub use panel::{CableCount, Change, Unknowns};
 pub use start::{Options, up};
 pub use supervisor::supervise;

@@ -1,8 +1,9 @@
-//! The whole product on real kernels with Soft-RoCE. The tests take turns on one booted lab.
+//! The whole product on real kernels with Soft-RoCE. All but the meshes take turns on one booted lab.
 //! `ip`, `tc`, `devlink`, `dcb`, `ethtool`, perftest and the patch panel's counters are the witnesses.
 //!
 //! They run in order of name, and are named so that neighbours want the same layout and size.
 
+mod any_cabling;
 mod bench;
 mod cards;
 mod faults;
@@ -15,3 +16,4 @@ mod rig;
 mod support;
 mod watch;
 mod with_chaining;
+mod witnesses;

@@ -64,6 +64,17 @@ impl Lab {
         lab
     }
 
+    /// A lab of this topology file, in place of the shared one. The test must discard it.
+    pub fn of_file(topology: &str, nodes: &'static [&'static str]) -> Self {
+        let mut lab = Self::lock();
+        lab.0.take().inspect(|shared| drop(shared.hopring("lab down .").exits(0)));
+        *lab.0 = Some(Rig::empty(nodes));
+        lab.write("given.yaml", topology);
+        lab.boot(" --topology given.yaml");
+        lab.describe("");
+        lab
+    }
+
     /// Takes the lab down, and checks that nothing of it is left.
     pub fn discard(mut self) {
         let rig = self.0.take().unwrap();
