@@ -27,7 +27,7 @@ impl<'a> Speaker<'a> {
         let sender = |at| {
             let port = cluster.binding.get(&at)?;
             Some((
-                BeaconPort { port: port.name.clone(), at: at, flooded: cluster.topology.fabric.is_switched(at) },
+                BeaconPort { port: port.name.clone(), at, flooded: cluster.topology.fabric.is_switched(at) },
                 port.mac,
             ))
         };

@@ -41,15 +41,6 @@ pub fn switch(nodes: usize, rails: usize) -> Fabric {
 }
 
 impl Side {
-    /// The side at which a frame that left by this one arrives.
-    pub fn facing(self) -> Self {
-        match self {
-            Self::West => Self::East,
-            Self::East => Self::West,
-            Self::Uplink => Self::Uplink,
-        }
-    }
-
     /// The side of a port of a fabric that one of these functions made.
     pub fn of(fabric: &Fabric, port: PortRef) -> Self {
         match (fabric.is_switched(port), fabric.is_first_end(port)) {

@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use serde_json::{Value, json};
-use serde_yaml::Mapping;
+use serde_json::{Map, Value, json};
 
 use super::blueprint::Blueprint;
 use super::hardware::{End, Guest, Hardware, MAX_GUESTS, Node, Port};
@@ -38,7 +37,7 @@ fn blueprint(topology: &Topology, text: &str) -> Result<(Blueprint, Vec<String>)
         return Err(format!("the lab gives {} to another port. Name this one in another way.", port.mac));
     }
 
-    let settings = settings(topology, text, &mut notes).map_err(|cause| cause.to_string())?;
+    let settings = settings(topology, text, &mut notes);
     let render = |with_addresses| settings.clone() + &Wiring { topology, hardware: &hardware, with_addresses }.text();
     let derived = render(false);
     let derives_the_same =
@@ -106,29 +105,27 @@ fn addresses(topology: &Topology) -> Vec<String> {
 }
 
 /// Every key but those for nodes and cables, with the lab's ssh and Soft-RoCE.
-fn settings(topology: &Topology, text: &str, notes: &mut Vec<String>) -> serde_yaml::Result<String> {
-    let mut file: serde_yaml::Value = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))?;
-    file.apply_merge()?;
-    let mut file: Mapping = serde_yaml::from_value(file)?;
-    let mut leave_out = |keys: &mut Mapping, prefix: &str, key: &str| {
-        if keys.shift_remove(key).is_some() {
+fn settings(topology: &Topology, text: &str, notes: &mut Vec<String>) -> String {
+    let mut file = fabric::keys_as_json(text).as_object().cloned().unwrap_or_default();
+    let mut leave_out = |keys: &mut Map<String, Value>, prefix: &str, key: &str| {
+        if keys.remove(key).is_some() {
             notes.push(format!("`{prefix}{key}` is left out, as the lab cannot meet it."));
         }
     };
     leave_out(&mut file, "", "expect");
     if topology.roce.mode != RoceMode::Off {
-        let mut roce = match file.shift_remove("roce").unwrap_or_default() {
-            serde_yaml::Value::Mapping(keys) => keys,
-            serde_yaml::Value::Null => Mapping::new(),
-            mode => Mapping::from_iter([("mode".into(), mode)]),
+        let mut roce = match file.remove("roce").unwrap_or_default() {
+            Value::Object(keys) => keys,
+            Value::Null => Map::new(),
+            mode => Map::from_iter([("mode".into(), mode)]),
         };
         UNSUPPORTED_ROCE_KEYS.iter().for_each(|key| leave_out(&mut roce, "roce.", key));
         roce.insert("soft".into(), true.into());
         file.insert("roce".into(), roce.into());
     }
-    file.retain(|key, _| !["nodes", "ports", "cables"].iter().any(|wiring| key == wiring));
-    file.insert("ssh".into(), Mapping::from_iter([("config".into(), "./ssh_config".into())]).into());
-    serde_yaml::to_string(&file)
+    file.retain(|key, _| !["nodes", "ports", "cables"].contains(&key.as_str()));
+    file.insert("ssh".into(), json!({"config": "./ssh_config"}));
+    file.iter().map(|(key, value)| format!("{key}: {value}\n")).collect()
 }
 
 /// Writes `nodes` and `cables` with the lab's hosts and devices. Each item is a line of JSON, which is YAML too.

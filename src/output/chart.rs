@@ -1,6 +1,6 @@
 //! What a chart shows, apart from how it is drawn.
 
-use crate::units::{self, Quantity};
+use crate::units::Quantity;
 
 #[derive(Clone, Debug)]
 pub struct Chart {

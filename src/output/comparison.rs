@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::chart::{Chart, Curve, Stroke};
 use super::page::{Block, Page, Section};
-use super::sections::{self, bench, environment, verdict};
+use super::sections::{self, bench, verdict};
 use super::style::Tone;
 use super::table::{Cell, Table};
 use crate::analysis::compare::{Comparison, Contender, Contest, Difference, Outcome, Row};

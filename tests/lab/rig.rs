@@ -146,17 +146,27 @@ impl Rig {
     /// Writes the lab's own file for the test's nodes, with each of `lines` added or in place of its key's.
     /// `test.yaml` logs in as root over shared connections, and `admin.yaml` as a user would.
     pub fn describe(&self, lines: &str) {
-        let mut file: serde_yaml::Mapping = serde_yaml::from_str(&self.read("topology.yaml")).unwrap();
-        file["nodes"].as_sequence_mut().unwrap().truncate(self.nodes.len());
-        file.extend(serde_yaml::from_str::<Option<serde_yaml::Mapping>>(lines).unwrap().unwrap_or_default());
-        let text = serde_yaml::to_string(&file).unwrap();
+        let key = |line: &str| line.split(':').next().unwrap().to_owned();
+        let replaced: Vec<String> = lines.lines().map(key).collect();
+        let (mut text, mut section, mut item) = (String::new(), String::new(), 0);
+        for line in self.read("topology.yaml").lines() {
+            if line.starts_with(' ') {
+                item += 1;
+            } else {
+                (section, item) = (key(line), 0);
+            }
+            if !replaced.contains(&section) && (section != "nodes" || item <= self.nodes.len()) {
+                text += &format!("{line}\n");
+            }
+        }
+        text += &format!("{lines}\n");
         self.write("admin.yaml", &text);
         self.write("test.yaml", &text.replace("./ssh_config", "./shared_config"));
     }
 
     /// Writes `other.yaml`, which logs in as this user.
     pub fn describe_for(&self, user: &str) {
-        self.write("other.yaml", &self.read("admin.yaml").replace("ssh:\n", &format!("ssh:\n  user: {user}\n")));
+        self.write("other.yaml", &self.read("admin.yaml").replace("ssh: {", &format!("ssh: {{user: {user}, ")));
     }
 
     /// Applies `test.yaml`, and waits for the keepers, which would otherwise repair the next fault.

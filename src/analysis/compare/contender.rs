@@ -6,7 +6,7 @@ use super::import::Import;
 use super::series::Series;
 use crate::analysis::bench::{Bench, Job};
 use crate::analysis::run::Run;
-use crate::fabric::{Layout, Rail, Transport};
+use crate::fabric::{Layout, Transport};
 use crate::plan::probe::subject::{Metric, Verb};
 
 #[derive(Debug, Serialize)]

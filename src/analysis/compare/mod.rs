@@ -20,9 +20,7 @@ use crate::error::{Error, Result};
 use crate::plan::probe::subject::{Metric, Verb};
 use crate::units::{bytes, list};
 use contest::{LARGE_BYTES, SMALL_BYTES};
-use projection::Projection;
 use row::PRACTICAL_MARGIN;
-use warnings::Warning;
 
 pub use contender::Contender;
 pub use contest::Contest;

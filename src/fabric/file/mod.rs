@@ -5,7 +5,6 @@ mod cables;
 mod card;
 mod drafts;
 mod endpoints;
-
 mod hints;
 mod networks;
 mod nodes;
@@ -27,7 +26,8 @@ use std::path::Path;
 
 use super::Topology;
 use crate::error::{Error, Result};
-use tree::Position;
+use section::Section;
+use tree::{Kind, Position, Value};
 
 pub use schema::schema;
 
@@ -61,6 +61,23 @@ pub fn parse(text: &str, path: &Path) -> Result<Topology> {
         };
         refusal(path, mistake.at.position, &message)
     })
+}
+
+/// The keys of a file that [`parse`] accepts, as written, with aliases and merges expanded. Every scalar is text.
+pub fn keys_as_json(text: &str) -> serde_json::Value {
+    fn json(value: &Value) -> serde_json::Value {
+        match &value.kind {
+            Kind::Empty => serde_json::Value::Null,
+            Kind::Text(text) => text.as_str().into(),
+            Kind::List(items) => items.iter().map(json).collect(),
+            Kind::Map(_) => {
+                let entries = Section::read(Some(value), |keys| Ok(keys.take_all())).unwrap_or_default();
+                // The first of a key counts, so it is written last.
+                entries.into_iter().rev().map(|(key, _, value)| (key, json(value))).collect()
+            }
+        }
+    }
+    yaml::read(text.strip_prefix('\u{feff}').unwrap_or(text)).map(|root| json(&root)).unwrap_or_default()
 }
 
 /// A topology that only names these ssh hosts. Its layout and ports mean nothing.

@@ -99,7 +99,7 @@ impl Node {
                 let station = self
                     .stations
                     .get(sender)
-                    .ok_or_else(|| AgentError::Unexpected("no such post is listening".into()))?;
+                    .ok_or_else(|| AgentError::Unexpected("no such port is listening".into()))?;
                 answer(to.into_iter().try_for_each(|mac| station.send(mac, BEACONS))?)
             }
             NodeRequest::FrameCounts(ports) => {

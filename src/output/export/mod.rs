@@ -19,8 +19,7 @@ mod title;
 
 use crate::analysis::run::{Run, Verdict};
 use crate::error::{Error, Result};
-use crate::fabric::{Layout, Topology, Transport};
-use crate::text::printable;
+use crate::fabric::{Topology, Transport};
 use proof::Proof;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

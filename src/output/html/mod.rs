@@ -11,8 +11,7 @@ mod scale;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::page::{Block, Page};
-use super::style::Tone;
-use super::table::{Cell, Table};
+use super::table::Cell;
 use crate::text::printable;
 use markup::{class, table};
 

@@ -6,8 +6,6 @@ mod text;
 mod tree;
 
 use crate::analysis::inspect::{Inspected, Inspection};
-use crate::analysis::machine::{Function, Machine};
-use crate::text::printable;
 use text::{Page, known};
 
 pub fn render(all: &Inspection) -> String {

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use super::rows::grouped;
 use crate::analysis::platform::{card, hypervisor, is_soft, is_virtual};
-use crate::analysis::products;
 use crate::analysis::run::{NodeRecord, Run};
 use crate::output::page::{Block, Section};
 use crate::output::style::Tone;
-use crate::plan::facts::{Devlink, PortFacts};
+use crate::plan::facts::Devlink;
 use crate::units::list;
 
 const MOST_NAMES: usize = 4;

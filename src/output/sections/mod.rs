@@ -14,11 +14,9 @@ mod survivors;
 mod tails;
 pub mod verdict;
 
-use std::collections::BTreeSet;
-
 use super::page::Page;
 use crate::analysis::run::Run;
-use crate::fabric::{Hops, Layout, Rail, Topology};
+use crate::fabric::{Layout, Topology};
 use crate::units::count;
 use rows::has_rails;
 

@@ -10,7 +10,6 @@ mod text;
 use super::page::{Block, Page};
 use super::sections;
 use super::style::Tone;
-use super::table::Cell;
 use crate::analysis::finding::Finding;
 use crate::analysis::run::Run;
 use text::{COLUMNS, INDENT, ROOM};

@@ -8,12 +8,6 @@ mod readings;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
-
-use super::series::Series;
-use crate::analysis::stats::median;
-use crate::fabric::Transport;
-use crate::plan::probe::subject::{Metric, Verb};
 use crate::units;
 use readings::Parsed;
 

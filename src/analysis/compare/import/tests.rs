@@ -3,8 +3,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::fabric::Transport;
-use crate::plan::probe::subject::{Metric, Verb};
+use crate::analysis::compare::series::Series;
 
 const SEND_LAT: &str = "\
 ------------------------------------------------------------
