@@ -28,10 +28,8 @@ pub fn run(count: usize, head: &str) -> Run {
 /// A run in which everything passed. Past the full-probe limit it is sampled, as a real one is.
 pub fn healthy(topology: Topology) -> Run {
     let sampled = coverage::is_large(topology.nodes.len());
-    let paths: Vec<PathRecord> = coverage::paths(&topology, sampled, false)
-        .iter()
-        .map(|(way, transport)| path(&topology, way, *transport))
-        .collect();
+    let paths: Vec<PathRecord> =
+        coverage::paths(&topology, sampled).iter().map(|(way, transport)| path(&topology, way, *transport)).collect();
     let node_paths =
         topology.paths.between_all().filter(|path| path.from.node == 0).map(|path| node_path(&topology, &path));
     Run {

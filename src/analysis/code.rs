@@ -38,7 +38,7 @@ codes! {
     Rebooted, KernelChanged, FirmwareChanged, GidMoved, CountersRose, SpeedChanged, PcieChanged, PathLost,
     BaselinePartial, BaselineUnusable, LatencyRegressed,
     // Upkeep and advice
-    NotPersistent, RollbackIncomplete, PortClaimed, Healed, RoutedRdma, TcOffloaded, TcSoftware, NotApplied,
+    NotPersistent, RollbackIncomplete, PortClaimed, Healed, AddressOnLoopback, RoutedRdma, TcOffloaded, TcSoftware, NotApplied,
     RingDeadlock, NoCongestionControl, PriorityUntagged, TrustAgainstTransit,
     // Host chaining
     ChainingUnsupported, ChainingUnproven, ChainingSriov, ChainingLag, ChainingNoBuffer,

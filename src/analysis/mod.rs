@@ -7,6 +7,7 @@ pub mod diagnose;
 pub mod discover;
 pub mod finding;
 pub mod inspect;
+pub mod job;
 pub mod machine;
 pub mod mpi_trial;
 pub mod neighbours;

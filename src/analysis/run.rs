@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::bench::Bench;
 use super::finding::Finding;
 use super::machine::Machine;
-use crate::fabric::{Hops, Path, PortRef, Rail, Topology, Transport};
+use crate::fabric::{Hops, Outage, Path, PortRef, Rail, Topology, Transport};
 use crate::plan::change::Change;
 use crate::plan::facts::{Firmware, Held, NodeFacts, PortFacts};
 use crate::plan::probe::coverage;
@@ -288,6 +288,12 @@ impl Evidence {
     /// Every port that was observed.
     pub fn ports(&self) -> impl Iterator<Item = (PortRef, &PortRecord)> {
         self.environment.iter().flat_map(|node| &node.ports).map(|port| (port.at, port))
+    }
+
+    /// The cables across which `heal` has withdrawn the routes between ports.
+    pub fn withdrawn_across(&self) -> Outage {
+        let held = self.environment.iter().filter_map(NodeRecord::held).filter(|held| held.node_device.is_some());
+        Outage::of_cables(held.flat_map(|held| &held.avoided).map(|avoided| avoided.cable))
     }
 
     /// Paths passed, and none was timed.

@@ -2,12 +2,16 @@
 
 use std::path::PathBuf;
 
+use super::nodes::Nodes;
 use super::output::Output;
-use crate::control::validate::{Extras, validate};
-use crate::control::{Cluster, Options};
-use crate::error::{Exit, Result};
+use crate::analysis::job::proof::Proof;
+use crate::control::Cluster;
+use crate::control::job::survey;
+use crate::error::{Error, Exit, Result};
 use crate::fabric;
 use crate::output::export::{self, Kind};
+use crate::plan::facts::Ucx;
+use crate::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,18 +19,36 @@ pub struct Args {
     kind: Kind,
     /// The topology file
     file: PathBuf,
+    #[command(flatten)]
+    nodes: Nodes,
+    /// For openmpi: the mpirun whose UCX the launcher should suit
+    #[arg(long, value_name = "PATH", default_value = "mpirun")]
+    mpirun: PathBuf,
 }
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
-    let (topology, mut run) = (fabric::load(&args.file)?, None);
-    if args.kind.is_live() {
-        let mut cluster = Cluster::connect(topology.clone()).await;
-        cluster.require_configured()?;
-        let options = Options { all_paths: true, same_port_tcp: true, ..Options::default() };
-        run = Some(validate(&mut cluster, &options, Extras::default()).await);
+    let topology = fabric::load(&args.file)?;
+    let nodes = args.nodes.positions(&topology)?;
+    if let Some(paper) = export::paper(args.kind, &topology) {
+        if nodes.len() < topology.nodes.len() {
+            return Err(Error::bad_input("this export is of the whole fabric. Leave out --nodes."));
+        }
+        out.file("export", &paper?);
+        return Ok(Exit::Done);
     }
-    out.file("export", &export::render(args.kind, &topology, run.as_ref())?);
+    let mut cluster = Cluster::for_job(topology, &nodes).await;
+    cluster.require_configured_on(&nodes)?;
+    let ucx = match args.kind {
+        // The launcher may be run with another mpirun, so one without UCX rules nothing out.
+        Kind::Openmpi => survey::ucx(&cluster, &nodes, &args.mpirun, &Vec::new()).await?.max(Ucx::Unknown),
+        _ => Ucx::Unknown,
+    };
+    let evidence = survey::survey(&mut cluster, &nodes, args.kind.needs(ucx)).await?;
+    let proof = Proof::of(&evidence, &nodes);
+    out.file("export", &export::settings(args.kind, &proof, ucx)?);
     // The output goes to a file, where nobody may read its comments.
-    run.iter().flat_map(|run| export::cautions(args.kind, run)).for_each(|text| out.note(&format!("warning: {text}")));
+    if let Some(why) = export::why_tcp(args.kind, &proof, ucx) {
+        out.note(&printable(&format!("warning: these settings use TCP. {why}")));
+    }
     Ok(Exit::Done)
 }

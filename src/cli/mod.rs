@@ -10,12 +10,16 @@ mod export;
 mod formats;
 mod heal;
 mod inspect;
+mod job;
 mod lab;
 mod manual;
+mod marked;
+mod nodes;
 mod output;
 mod plan;
 mod probing;
 mod report;
+mod run;
 mod validate;
 mod watch;
 
@@ -56,6 +60,8 @@ enum Command {
     Apply(apply::Args),
     /// Check for drift, probe every path and report latency; changes nothing
     Validate(validate::Args),
+    /// Run a job on the nodes, and prove which transport carried it
+    Run(run::Args),
     /// Route node addresses round a dead cable, or back once it is mended
     Heal(heal::Args),
     /// Keep probing lightly, and print what changes
@@ -92,6 +98,9 @@ enum Command {
     /// Be one rank of the job that validate --mpi runs
     #[command(hide = true)]
     MpiJob,
+    /// Be a part of a job on this node
+    #[command(hide = true, subcommand)]
+    Job(job::Command),
 }
 
 pub fn main() -> ExitCode {
@@ -118,12 +127,14 @@ pub fn main() -> ExitCode {
     }
 
     let out = Output::new(cli.json);
-    let exit = dispatch(cli.command, &out).unwrap_or_else(|error| out.failure(&error));
-    ExitCode::from(exit as u8)
+    ExitCode::from(dispatch(cli.command, &out).unwrap_or_else(|error| out.failure(&error) as u8))
 }
 
-fn dispatch(command: Command, out: &Output) -> Result<Exit> {
-    match command {
+fn dispatch(command: Command, out: &Output) -> Result<u8> {
+    let exit = match command {
+        // These pass on the exit status of the user's program.
+        Command::Run(args) => return block_on(run::run(args, out)),
+        Command::Job(command) => return job::run(command),
         Command::Discover(args) => block_on(discover::run(args, out)),
         Command::Plan(args) => block_on(plan::run(args, out)),
         Command::Apply(args) => block_on(apply::run(args, out)),
@@ -144,10 +155,11 @@ fn dispatch(command: Command, out: &Output) -> Result<Exit> {
         Command::Agent => agent::serve().context("the agent").map(|()| Exit::Done),
         Command::Keep => service::keep().context("the reconcile service").map(|()| Exit::Done),
         Command::MpiJob => mpi_job::run().context("the MPI job").map(|()| Exit::Done),
-    }
+    };
+    Ok(exit? as u8)
 }
 
-fn block_on(command: impl Future<Output = Result<Exit>>) -> Result<Exit> {
+fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()

@@ -22,6 +22,10 @@ impl Output {
         Self { json, taken: Cell::new(false) }
     }
 
+    pub fn is_json(&self) -> bool {
+        self.json
+    }
+
     /// Prints a command's result: `body` as a document of this `kind`, or else `text`.
     /// Colour in `text` is dropped for a pipe and under `NO_COLOR`.
     pub fn result(&self, kind: impl Into<Format>, body: &impl Serialize, text: impl FnOnce() -> String) {

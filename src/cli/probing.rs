@@ -43,13 +43,7 @@ impl Probing {
 
     pub fn options(&self) -> Options {
         let samples = self.samples.map(|count| count as usize);
-        Options {
-            timed: !self.no_latency,
-            all_paths: self.all_paths,
-            same_port_tcp: false,
-            completion: self.completion,
-            samples,
-        }
+        Options { timed: !self.no_latency, all_paths: self.all_paths, completion: self.completion, samples }
     }
 
     pub async fn run(&self, cluster: &mut Cluster) -> Run {

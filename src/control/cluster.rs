@@ -58,11 +58,29 @@ impl Cluster {
         Self::through(Rc::new(dialer), topology).await
     }
 
-    /// Tries every node once. Those that fail stay in the cluster, with the reason.
-    pub async fn through(dialer: Rc<dyn Dialer>, topology: Topology) -> Self {
+    /// Connects only these nodes, as the ssh user.
+    pub async fn for_job(topology: Topology, nodes: &[usize]) -> Self {
+        let dialer = Rc::new(SshDialer { ssh: topology.ssh.clone(), script: login::job_script() });
+        let mut cluster = Self::untried(dialer, topology);
+        let progress = Progress::start("Connecting", nodes.len());
+        for (node, member) in
+            nodes.iter().zip(join_all(nodes.iter().map(|node| progress.step(cluster.dial(*node)))).await)
+        {
+            cluster.members[*node] = member;
+        }
+        cluster.bind();
+        cluster
+    }
+
+    fn untried(dialer: Rc<dyn Dialer>, topology: Topology) -> Self {
         let members =
             topology.nodes.iter().map(|_| Err(NodeError::Unreachable("it has not been tried".into()))).collect();
-        let mut cluster = Self { topology, members, binding: Binding::new(), dialer };
+        Self { topology, members, binding: Binding::new(), dialer }
+    }
+
+    /// Tries every node once. Those that fail stay in the cluster, with the reason.
+    pub async fn through(dialer: Rc<dyn Dialer>, topology: Topology) -> Self {
+        let mut cluster = Self::untried(dialer, topology);
         cluster.reconnect(Duration::ZERO, |_, _| true).await;
         cluster
     }
@@ -143,6 +161,11 @@ impl Cluster {
         self.member(node).ok()?.facts.held_on(ports.map(|(_, port)| &port.name))
     }
 
+    /// Whether the first release applied the node's fabric, and no later one has since.
+    pub fn is_as_first_released(&self, node: usize) -> bool {
+        self.held(node).is_some_and(|held| held.node_device.is_none())
+    }
+
     /// The cables that node addresses are routed round, less any whose number the file now gives to another.
     pub fn avoided(&self) -> Outage {
         let held = self.nodes().filter_map(|node| Some(&self.held(node)?.avoided)).find(|avoided| !avoided.is_empty());
@@ -169,8 +192,12 @@ impl Cluster {
     }
 
     pub fn require_all(&self) -> Result<()> {
+        self.require(self.nodes())
+    }
+
+    fn require(&self, nodes: impl Iterator<Item = usize>) -> Result<()> {
         let named = |node| self.member(node).map_err(|cause| cause.on(self.name(node)));
-        all_or_error(Exit::CouldNotRun, self.nodes().map(named)).map(drop)
+        all_or_error(Exit::CouldNotRun, nodes.map(named)).map(drop)
     }
 
     /// For a job that can go on without some nodes.
@@ -179,12 +206,16 @@ impl Cluster {
     }
 
     pub fn require_configured(&self) -> Result<()> {
-        self.require_all()?;
+        self.require_configured_on(&Vec::from_iter(self.nodes()))
+    }
+
+    pub fn require_configured_on(&self, nodes: &[usize]) -> Result<()> {
+        self.require(nodes.iter().copied())?;
         let configured = |node| match self.is_whole(node) && self.held(node).is_some() {
             true => Ok(()),
             false => Err(format!("{}: this file has not been applied there. Run hopring apply.", self.name(node))),
         };
-        all_or_error(Exit::Fault, self.nodes().map(configured)).map(drop)
+        all_or_error(Exit::Fault, nodes.iter().copied().map(configured)).map(drop)
     }
 
     /// For each node, the packets that its fabric's RDMA ports have sent, if they count them.

@@ -37,7 +37,7 @@ pub async fn heal(cluster: &mut Cluster, confirm: Confirm<'_>) -> Result<Healed>
     cluster.require_configured()?;
     let run = diagnose::conclude(survey::cabling_only(cluster).await);
     let avoided = to_avoid(&run)?;
-    let proposal = reroute(cluster, &avoided, "heal", confirm).await?;
+    let proposal = reroute(cluster, &cluster.avoided(), &avoided, "heal", confirm).await?;
     let sampled = coverage::is_large(cluster.nodes().len());
     let paths = Prober::new(cluster, &Options::default()).node_paths(sampled, &avoided).await;
     if let Some(path) = paths.iter().find(|path| !path.outcome.passed()) {
@@ -49,17 +49,24 @@ pub async fn heal(cluster: &mut Cluster, confirm: Confirm<'_>) -> Result<Healed>
     Ok(Healed { run, avoided, proposal, sampled })
 }
 
-/// Has every node keep its routes to node addresses off `avoided`, and off nothing else.
+/// Has every node keep its routes off `avoided`, and no longer off what it avoided `before`.
 pub(super) async fn reroute(
     cluster: &Cluster,
+    before: &Outage,
     avoided: &Outage,
     command: &str,
     confirm: Confirm<'_>,
 ) -> Result<Proposal> {
     cluster.require_configured()?;
-    let wanted =
-        cluster.nodes().map(|node| (node, wanted::rerouted(&cluster.topology, &cluster.binding, node, avoided)));
-    let proposal = Proposal::new(cluster, wanted.collect()).await?;
+    let Cluster { topology, binding, .. } = cluster;
+    let wanted = |node| {
+        let mut wanted = wanted::rerouted(topology, binding, node, avoided);
+        if !cluster.is_as_first_released(node) {
+            wanted.settings.extend(wanted::withdrawals(topology, binding, node, before, avoided));
+        }
+        (node, wanted)
+    };
+    let proposal = Proposal::new(cluster, cluster.nodes().map(wanted).collect()).await?;
     if proposal.has_work() {
         confirm(&proposal)?;
     }

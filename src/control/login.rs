@@ -27,23 +27,41 @@ fn is_there() -> String {
     format!("[ -x {0} ] && [ -s {0} ]", agent_path())
 }
 
-/// The copy is kept only once it is whole, on the disk and seen to run, and where only root can write.
+/// Sets `$s` to what makes a command root's, and reports the login.
 /// Root owns /proc, except in a user namespace; asking that first saves starting `id`.
-pub fn script() -> String {
-    let (agent, is_there) = (agent_path(), is_there());
+fn introduce() -> String {
+    format!(
+        "s= m=unlimited; [ -O /proc ] || [ $(id -u) = 0 ] || s=\"sudo -n\" m=$(ulimit -l); echo; echo {LOGIN} $m $SSH_CONNECTION"
+    )
+}
+
+/// The copy is kept only once it is whole, on the disk and seen to run, and where only root can write.
+fn receive_and_keep() -> String {
     let store = format!(
         "umask 022; mkdir -p {AGENT_FOLDER} && cd {AGENT_FOLDER} && cat >new$$ && test -s new$$ \
          && wc -c <new$$ | grep -qx $n && chmod 755 new$$ && ./new$$ --version >/dev/null && sync new$$ \
-         && rm -f agent-* && mv new$$ {agent} && sync .; \
-         rm -f {AGENT_FOLDER}/new$$; cat >/dev/null"
+         && rm -f agent-* && mv new$$ {} && sync .; \
+         rm -f {AGENT_FOLDER}/new$$; cat >/dev/null",
+        agent_path()
     );
+    format!("echo {SEND} $(uname -m); read n; head -c $n | $s sh -c \"{store}\"")
+}
+
+/// Starts the agent as root.
+pub fn script() -> String {
+    let (agent, is_there) = (agent_path(), is_there());
     format!(
-        "s= m=unlimited; [ -O /proc ] || [ $(id -u) = 0 ] || s=\"sudo -n\" m=$(ulimit -l); echo; echo {LOGIN} $m $SSH_CONNECTION; \
-         {is_there} && exec $s {agent} agent; $s true || exit; \
-         echo {SEND} $(uname -m); read n; head -c $n | $s sh -c \"{store}\"; \
-         {is_there} && exec $s {agent} agent; \
-         p=$(command -v hopring) && exec $s \"$p\" agent; echo {UNUSABLE} $(uname -m)"
+        "{}; {is_there} && exec $s {agent} agent; $s true || exit; {}; {is_there} && exec $s {agent} agent; \
+         p=$(command -v hopring) && exec $s \"$p\" agent; echo {UNUSABLE} $(uname -m)",
+        introduce(),
+        receive_and_keep()
     )
+}
+
+/// Starts the agent as the ssh user. sudo is used only to keep a copy for the next time, and is not needed.
+pub fn job_script() -> String {
+    let keep = format!("{} || {{ $s true 2>/dev/null && {{ {}; }}; }}", is_there(), receive_and_keep());
+    format!("{}; {keep}; {}", introduce(), unprivileged_script())
 }
 
 /// For a user who may not be root: the copy lives in a temporary file for the length of the call.
@@ -51,8 +69,8 @@ pub fn unprivileged_script() -> String {
     let (agent, is_there) = (agent_path(), is_there());
     format!(
         "{is_there} && exec {agent} agent; echo; echo {SEND} $(uname -m); read n; f=$(mktemp) || exit; \
-         head -c $n >$f; chmod 700 $f; exec 3<$f; rm $f; [ $n -gt 0 ] && /proc/self/fd/3 agent && exit; \
-         p=$(command -v hopring) && exec \"$p\" agent; echo {UNUSABLE} $(uname -m)"
+         head -c $n >$f; chmod 700 $f; exec 3<$f; rm $f; [ $n -gt 0 ] && /proc/self/fd/3 --version >/dev/null \
+         && exec /proc/self/fd/3 agent; p=$(command -v hopring) && exec \"$p\" agent; echo {UNUSABLE} $(uname -m)"
     )
 }
 

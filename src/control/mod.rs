@@ -10,6 +10,7 @@ pub mod discover;
 pub mod down;
 pub mod heal;
 pub mod inspect;
+pub mod job;
 mod latency;
 mod login;
 mod mpi;

@@ -9,9 +9,12 @@ use super::progress::Progress;
 use super::{login, ssh};
 use crate::analysis::diagnose;
 use crate::analysis::finding::{Code, Finding};
+use crate::analysis::job::proof::Proof;
+use crate::analysis::job::rdma::{self, Library};
 use crate::analysis::mpi_trial::Trial;
 use crate::analysis::run::Run;
 use crate::output::export::{self, Kind};
+use crate::plan::facts::Ucx;
 
 const JOB_DEADLINE: Duration = Duration::from_secs(240);
 /// mpirun can outlive SIGTERM.
@@ -32,7 +35,9 @@ pub async fn check(cluster: &Cluster, run: &Run, mpirun: &str) -> Vec<Finding> {
 }
 
 async fn trial(cluster: &Cluster, run: &Run, mpirun: &str) -> Result<Trial, String> {
-    let launcher = export::render(Kind::Openmpi, &cluster.topology, Some(run)).map_err(|error| error.message)?;
+    let nodes = Vec::from_iter(cluster.nodes());
+    let proof = Proof::of(&run.evidence, &nodes);
+    let launcher = export::settings(Kind::Openmpi, &proof, Ucx::Unknown).map_err(|error| error.message)?;
     let quote = |text: &str| shlex::try_quote(text).map(String::from).map_err(|error| error.to_string());
     let (mpirun, progress) = (quote(mpirun)?, Progress::start("Running an MPI job", 2));
     let since = async |before: &[Option<u64>]| {
@@ -55,7 +60,7 @@ async fn trial(cluster: &Cluster, run: &Run, mpirun: &str) -> Result<Trial, Stri
     let (succeeded, output) = progress.step(shell(cluster, &job)).await?;
     Ok(Trial {
         info,
-        over_rdma: export::openmpi::uses_rdma(run),
+        over_rdma: rdma::choose(&proof, Library::Ucx(Ucx::Unknown)).is_some(),
         succeeded,
         output,
         idle_packets,

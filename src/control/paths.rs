@@ -27,8 +27,6 @@ pub struct Options {
     /// Measure latency, and do not only prove the paths.
     pub timed: bool,
     pub all_paths: bool,
-    /// Only job settings depend on these.
-    pub same_port_tcp: bool,
     pub completion: Completion,
     pub samples: Option<usize>,
 }
@@ -53,7 +51,7 @@ impl<'a> Prober<'a> {
 
     pub async fn paths(&self, sampled: bool, avoided: &Outage) -> (Vec<PathRecord>, Vec<NodePath>) {
         let topology = &self.cluster.topology;
-        let paths = coverage::paths(topology, sampled, self.options.same_port_tcp);
+        let paths = coverage::paths(topology, sampled);
         let progress = Progress::start("Probing paths", paths.len() * (1 + usize::from(self.options.timed)));
         let fabric = Mutex::new(());
         let node_paths = async {
@@ -82,6 +80,16 @@ impl<'a> Prober<'a> {
     pub async fn node_paths(&self, sampled: bool, avoided: &Outage) -> Vec<NodePath> {
         let paths = coverage::node_paths(&self.cluster.topology, sampled, avoided);
         join_all(paths.into_iter().map(|(path, cables)| self.node_path(path, cables))).await
+    }
+
+    /// Only proves these paths.
+    pub async fn prove_all(&self, paths: &[(Path, Transport)]) -> Vec<PathRecord> {
+        let topology = &self.cluster.topology;
+        let prove = async |(path, transport): &(Path, Transport)| {
+            let (outcome, _) = self.prove(path, Kind::new(method(topology, *transport, self.options.completion))).await;
+            PathRecord { outcome, ..PathRecord::unchecked(topology, path, *transport) }
+        };
+        join_all(paths.iter().map(prove)).await
     }
 
     async fn path(&self, path: &'a Path, transport: Transport) -> Tried<'a> {
@@ -113,7 +121,7 @@ impl<'a> Prober<'a> {
         }
     }
 
-    async fn node_path(&self, path: Path, cables: Vec<usize>) -> NodePath {
+    pub async fn node_path(&self, path: Path, cables: Vec<usize>) -> NodePath {
         let (outcome, _) = self.prove(&path, Kind { node_addresses: true, ..Kind::new(Method::Tcp) }).await;
         NodePath { from: path.from.node, to: path.to.node, cables, outcome }
     }

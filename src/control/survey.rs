@@ -12,12 +12,13 @@ use super::progress::Progress;
 use super::remote::Answer;
 use crate::analysis::diagnose::slowdown;
 use crate::analysis::neighbours::Neighbours;
-use crate::analysis::run::{Evidence, NodeRecord, PortRecord};
-use crate::fabric::{PortRef, Topology, Transit};
+use crate::analysis::run::{Evidence, NodeRecord, Outcome, PortRecord};
+use crate::fabric::{PortRef, Topology, Transit, ring};
 use crate::node::protocol::NodeRequest;
 use crate::plan::change::{Change, Diff};
 use crate::plan::facts::PortFacts;
 use crate::plan::probe::coverage::is_large;
+use crate::plan::probe::spec::ProbeFailure;
 use crate::plan::setting::Item;
 use crate::plan::state::Wanted;
 use crate::plan::wanted::{self, cards};
@@ -32,11 +33,23 @@ pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Option<&
     evidence.sampled = !options.all_paths && is_large(cluster.members.len());
     let prober = Prober::new(cluster, options);
     (evidence.paths, evidence.node_paths) = prober.paths(evidence.sampled, &cluster.avoided()).await;
+    excuse_withdrawn(&mut evidence);
     if let Some(baseline) = baseline {
         confirm_slowdowns(&prober, &mut evidence, baseline).await;
     }
     look_again(cluster, &mut evidence).await;
     evidence
+}
+
+/// A path has failed at once if `heal` has withdrawn its route. That is no fault of its own.
+fn excuse_withdrawn(evidence: &mut Evidence) {
+    let withdrawn = evidence.withdrawn_across();
+    for record in evidence.paths.iter_mut().filter(|record| record.outcome.failure == Some(ProbeFailure::NoRoute)) {
+        if ring::is_withdrawn(&evidence.topology, &record.path(), &withdrawn) {
+            record.required = false;
+            record.outcome = Outcome::not_checked("heal has withdrawn its route");
+        }
+    }
 }
 
 async fn confirm_slowdowns(prober: &Prober<'_>, evidence: &mut Evidence, baseline: &Evidence) {
@@ -69,22 +82,28 @@ pub async fn cabling_only(cluster: &mut Cluster) -> Evidence {
     }
     cluster.bind();
 
-    let mut evidence = Evidence {
-        time: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
-        hopring: env!("CARGO_PKG_VERSION").into(),
-        topology: cluster.topology.clone(),
-        environment,
-        sampled: false,
-        paths: Vec::new(),
-        node_paths: Vec::new(),
-    };
+    let mut evidence = Evidence { environment, ..blank_evidence(cluster) };
     observe_cabling(cluster, &mut evidence).await;
     evidence
 }
 
+/// Of this moment, with nothing observed yet.
+pub fn blank_evidence(cluster: &Cluster) -> Evidence {
+    Evidence {
+        time: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+        hopring: env!("CARGO_PKG_VERSION").into(),
+        topology: cluster.topology.clone(),
+        environment: vec![NodeRecord::default(); cluster.members.len()],
+        sampled: false,
+        paths: Vec::new(),
+        node_paths: Vec::new(),
+    }
+}
+
 async fn diff(cluster: &Cluster, node: usize) -> Answer<Diff> {
     let persist = cluster.held(node).is_some_and(|held| held.persist);
-    let wanted = Wanted { persist, ..wanted::wanted(&cluster.topology, &cluster.binding, node, &cluster.avoided()) };
+    let plan = if cluster.is_as_first_released(node) { wanted::as_first_released } else { wanted::wanted };
+    let wanted = Wanted { persist, ..plan(&cluster.topology, &cluster.binding, node, &cluster.avoided()) };
     let mut diff: Diff = cluster.ask(node, NodeRequest::Diff(wanted)).await?;
     // What names an absent node's MAC address cannot be judged.
     if !cluster.nodes().all(|other| cluster.is_whole(other)) {

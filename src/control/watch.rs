@@ -166,7 +166,7 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
         let names: Vec<String> = avoid.cables.iter().map(|cable| self.monitor.name(*cable)).collect();
         let (name, state) =
             if names.is_empty() { ("all cables".into(), "in-use") } else { (names.join(", "), "avoided") };
-        let healed = heal::reroute(cluster, &avoid, "watch --heal", &|_| Ok(())).await;
+        let healed = heal::reroute(cluster, &self.monitor.avoided, &avoid, "watch --heal", &|_| Ok(())).await;
         // A long transaction must not count as the nodes' silence.
         for session in &mut self.sessions {
             if let Session::Live { answered, .. } = session {

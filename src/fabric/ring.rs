@@ -1,6 +1,6 @@
 //! What holds only for a ring or a chain.
 
-use super::graph::{PortRef, Rail};
+use super::graph::{Outage, PortRef, Rail};
 use super::paths::Path;
 use super::topology::{Layout, Topology};
 
@@ -10,6 +10,14 @@ pub fn same_port_paths(topology: &Topology, from: PortRef) -> impl Iterator<Item
     let facing = (topology.is_bridged() && topology.layout == Layout::Ring).then(|| topology.paths.facing(from));
     let turned = |path: Path| Some(Path { to: topology.fabric.siblings(path.to).next()?, facing: false, ..path });
     facing.into_iter().flatten().filter_map(turned)
+}
+
+/// Whether `heal` withdraws the route of this path between two ports. On a layer-2 ring UCX chooses its ports by
+/// the routes, so none may cross a dead cable but the one that tests it. All rails may share that cable.
+pub fn is_withdrawn(topology: &Topology, path: &Path, outage: &Outage) -> bool {
+    let is_dead = |cable: &usize| outage.cables.contains(&(cable % topology.fabric.first_rail().len()));
+    let is_test = path.facing && path.hops == 1;
+    !outage.cables.is_empty() && topology.is_bridged() && !is_test && topology.paths.cables(path).iter().any(is_dead)
 }
 
 /// All east ports of a ring's rail, then all west ports, each in the nodes' order.

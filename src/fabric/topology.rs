@@ -14,6 +14,7 @@ use super::layouts;
 use super::mac::Mac;
 use super::paths::{Path, PathTable};
 
+pub const DEFAULT_SUBNET: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 77, 0, 0), 16);
 pub const MAX_NODES: usize = 128;
 pub const MAX_RAILS: usize = 8;
 /// On one node.
@@ -188,6 +189,13 @@ impl Layout {
             Self::Switch => Some(layouts::switch(nodes, rails)),
             Self::Mesh => None,
         }
+    }
+}
+
+impl RoceVersion {
+    /// As a GID table in sysfs spells it.
+    pub fn gid_type(self) -> &'static str {
+        if self == Self::V1 { "IB/RoCE v1" } else { "RoCE v2" }
     }
 }
 

@@ -1,7 +1,8 @@
-//! What runs on a node, as root: the agent, and all that it reads, changes and probes.
+//! What runs on a node: the agent, and all that it reads, changes, probes and starts.
 
 pub mod agent;
 pub mod host;
+pub mod job;
 pub mod mpi_job;
 pub mod probe;
 pub mod protocol;

@@ -7,7 +7,7 @@ use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
 use super::card::CardSetting;
-use super::state::{Avoided, PortId};
+use super::state::{AppliedFabric, Avoided, PortId};
 use crate::fabric::Mac;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +36,8 @@ pub struct Held {
     pub ports: Vec<String>,
     pub persist: bool,
     pub avoided: Vec<Avoided>,
+    /// `None` until a fabric that the first release applied is applied again.
+    pub node_device: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -138,9 +140,42 @@ pub struct RdmaPort {
     pub firmware: Option<String>,
     /// Where the port's fabric address is in the GID table.
     pub gid_index: Option<u16>,
+    /// No other IPv4 address comes before it there, so a library that is not told the index finds it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub first_gid: bool,
     /// Programs can open it: its node under `/dev/infiniband` exists.
     pub device_node: bool,
     pub packets_sent: Option<u64>,
+}
+
+/// What a node has sent since its counters began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counters {
+    /// Through the fabric's ports, by the kernel.
+    pub port_packets: u64,
+    /// By their RDMA devices.
+    pub rdma_packets: u64,
+    /// Those that Soft-RoCE sent, which are among the kernel's too.
+    pub soft_rdma_packets: u64,
+    /// On any network.
+    pub tcp_segments: u64,
+}
+
+/// The UCX that a node's Open MPI loads. The least capable comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Ucx {
+    Missing,
+    Unknown,
+    Version(u32, u32),
+}
+
+impl Ucx {
+    /// The first that chooses its devices by the routes. It can also be told its GIDs by subnet.
+    pub const READS_ROUTES: Self = Self::Version(1, 19);
+
+    pub fn reads_routes(self) -> bool {
+        self >= Self::READS_ROUTES
+    }
 }
 
 impl NodeFacts {
@@ -152,6 +187,17 @@ impl NodeFacts {
     /// What hopring holds on any of these ports.
     pub fn held_on<'a>(&self, ports: impl Iterator<Item = &'a String> + Clone) -> Option<&Held> {
         self.fabrics.iter().find(|held| ports.clone().any(|port| held.ports.contains(port)))
+    }
+}
+
+impl Held {
+    pub fn of(fabric: &AppliedFabric) -> Self {
+        Self {
+            ports: fabric.ports.iter().map(|port| port.name.clone()).collect(),
+            persist: fabric.persist,
+            avoided: fabric.avoided.clone(),
+            node_device: fabric.node_device().cloned(),
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! From goals to changes: what is unmet, in which order to do it, and how to take it back.
 
+use std::net::Ipv4Addr;
+
 use super::change::{Change, Goal, Live};
 use super::setting::{Setting, Stage};
 
@@ -13,12 +15,23 @@ pub fn change(goal: &Goal, live: &Live) -> Option<Change> {
 }
 
 /// The goals in the order of work: removals from the last stage back, then the rest from the first.
+///
+/// A node address that moves is removed only once it is in its new place, and its old device after that.
+/// So the kernel never drops the connections' packets, nor the routes that have it as their source.
 pub fn ordered(goals: &[Goal]) -> Vec<&Goal> {
-    let (mut absent, mut present): (Vec<&Goal>, Vec<&Goal>) = goals.iter().partition(|g| matches!(g, Goal::Absent(_)));
-    absent.sort_by_key(|goal| std::cmp::Reverse(goal.setting().stage()));
-    present.sort_by_key(|goal| goal.setting().stage());
-    absent.extend(present);
-    absent
+    let staying = goals.iter().filter(|goal| matches!(goal, Goal::Present(_)));
+    let staying: Vec<Ipv4Addr> = staying.filter_map(|goal| goal.setting().node_address()).collect();
+    let after_addresses = Stage::Address as i32;
+    let mut ordered: Vec<&Goal> = goals.iter().collect();
+    ordered.sort_by_key(|goal| match goal {
+        Goal::Present(setting) => (setting.stage() as i32, 0),
+        Goal::Absent(setting) if setting.node_address().is_some_and(|own| staying.contains(&own)) => {
+            (after_addresses, 1)
+        }
+        Goal::Absent(setting) if setting.stage() == Stage::NodeDevice => (after_addresses, 2),
+        Goal::Absent(setting) => (-1, -(setting.stage() as i32)),
+    });
+    ordered
 }
 
 pub fn changes(goals: &[Goal], live: &Live) -> Vec<Change> {
@@ -29,7 +42,7 @@ pub fn changes(goals: &[Goal], live: &Live) -> Vec<Change> {
 /// added anew, with all removals first: it refuses a filter whose match another still has.
 pub fn steps(changes: Vec<Change>) -> Vec<Change> {
     let split = |change| match change {
-        Change::Alter { from, to } if !to.is_value() && to.stage() != Stage::Route => {
+        Change::Alter { from, to } if !to.is_value() && !matches!(to.stage(), Stage::Route | Stage::NodeDevice) => {
             vec![Change::Remove { from }, Change::Add { to }]
         }
         other => vec![other],

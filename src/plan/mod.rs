@@ -7,6 +7,7 @@ pub mod diff;
 pub mod facts;
 
 pub mod goals;
+pub mod networks;
 pub mod probe;
 pub mod roce;
 pub mod setting;

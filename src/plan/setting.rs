@@ -29,6 +29,10 @@ pub enum Item {
     Up(bool),
     Sysctl(Sysctl, i32),
     SoftRoce,
+    /// The virtual device that holds the node address.
+    NodeDevice {
+        up: bool,
+    },
     Address {
         address: Ipv4Net,
         prefix_route: bool,
@@ -116,6 +120,7 @@ pub enum Stage {
     FlowControl,
     RdmaDevice,
     RdmaTuning,
+    NodeDevice,
     Address,
     Neighbour,
     Route,
@@ -156,6 +161,7 @@ impl Setting {
             Item::Card(_) => Stage::Qos,
             Item::Mtu(_) | Item::Promiscuous(_) | Item::Up(_) | Item::Sysctl(..) => Stage::Link,
             Item::SoftRoce => Stage::RdmaDevice,
+            Item::NodeDevice { .. } => Stage::NodeDevice,
             Item::Address { .. } => Stage::Address,
             Item::Neighbour { .. } => Stage::Neighbour,
             Item::Route(_) => Stage::Route,
@@ -163,6 +169,14 @@ impl Setting {
             Item::Ingress => Stage::Ingress,
             Item::Filter(Filter { action: Action::HandTo(_) | Action::PassOn(_), .. }) => Stage::Redirect,
             Item::Filter(_) => Stage::Guard,
+        }
+    }
+
+    /// The address, if this is a node address. Every port's has a network round it.
+    pub fn node_address(&self) -> Option<Ipv4Addr> {
+        match self.item {
+            Item::Address { address, .. } if address.prefix_len() == 32 => Some(address.addr()),
+            _ => None,
         }
     }
 
@@ -182,6 +196,7 @@ impl Setting {
             Item::Up(_) => format!("{port} link"),
             Item::Sysctl(key, _) => format!("{port} {key}"),
             Item::SoftRoce => format!("{port} Soft-RoCE device"),
+            Item::NodeDevice { .. } => format!("{port} device"),
             Item::Address { address, .. } => format!("{port} address {address}"),
             Item::Neighbour { address, .. } => format!("{port} neighbour {address}"),
             Item::Route(Route { table: MAIN_TABLE, to, .. }) => format!("route {to}"),
@@ -198,9 +213,9 @@ impl Setting {
             Item::Card(card) => card.value(),
             Item::Mtu(mtu) => mtu.to_string(),
             Item::Promiscuous(on) => if *on { "on" } else { "off" }.into(),
-            Item::Up(up) => if *up { "up" } else { "down" }.into(),
+            Item::Up(up) | Item::NodeDevice { up } => if *up { "up" } else { "down" }.into(),
             Item::Sysctl(_, value) => value.to_string(),
-            Item::Address { prefix_route: false, .. } if self.port != LOOPBACK => "noprefixroute".into(),
+            Item::Address { address, prefix_route: false } if address.prefix_len() < 32 => "noprefixroute".into(),
             Item::SoftRoce | Item::Ingress | Item::Address { .. } => String::new(),
             Item::Neighbour { mac, .. } => mac.to_string(),
             Item::Route(Route { unreachable: true, .. }) => "unreachable".into(),

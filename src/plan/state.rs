@@ -74,6 +74,12 @@ pub struct Journal {
 }
 
 impl AppliedFabric {
+    /// The device that holds the node address. The first release made none, and kept the address on `lo`.
+    pub fn node_device(&self) -> Option<&String> {
+        let mut settings = self.entries.iter().map(|entry| &entry.setting);
+        settings.find(|setting| matches!(setting.item, Item::NodeDevice { .. })).map(|setting| &setting.port)
+    }
+
     /// A port that is gone has no name, and is known by its MAC or PCI address.
     pub fn shares_a_port(&self, ports: &[PortId]) -> bool {
         let is = |own: &PortId, port: &PortId| match port.name.as_str() {

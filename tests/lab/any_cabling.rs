@@ -1,9 +1,10 @@
-//! Meshes, each in a lab of its own that `lab up --topology` boots.
+//! Meshes and rails, each in a lab of its own that `lab up --topology` boots.
 
 use std::collections::BTreeSet;
 
 use crate::rig::Lab;
-use crate::support::{findings, items};
+use crate::support::{Mpi, findings, items};
+use crate::transports;
 use crate::witnesses::{perftest_agrees, proven, rdma};
 
 /// n4 names one port by its MAC and one by its PCI address.
@@ -49,6 +50,7 @@ fn a_full_mesh_of_four_has_rdma_between_all_pairs() {
         .filter(|cable| items(&cable["flows"]).iter().any(|flow| flow["kind"] == "roce"));
     assert_eq!(with_roce.count(), 6);
     perftest_agrees(&lab, &run);
+    transports::own_cables(&lab, &Mpi::debians());
 
     let bench = lab.hopring("bench test.yaml --out run.json --rounds 1 --max-size 1 --json").exits(0).json();
     let over_rdma = items(&bench["bench"]["measurements"]).iter().filter(|measured| measured["verb"] == "send");
@@ -96,5 +98,14 @@ fn a_ring_with_workstations_has_tcp_between_all_node_addresses() {
     let uplink = items(&counters["cables"]).iter().find(|cable| cable["ends"][0] == "w1:eno1").unwrap();
     assert_eq!(uplink["ends"][1], "switch");
     assert!(items(&uplink["flows"]).iter().any(|flow| flow["source"] == "10.77.255.2" && flow["kind"] == "tcp"));
+    lab.discard();
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_job_on_two_rails_uses_both() {
+    let lab = Lab::of_file(transports::TWO_RAILS, &["n1", "n2"]);
+    lab.mend();
+    transports::own_cables(&lab, &Mpi::debians());
     lab.discard();
 }

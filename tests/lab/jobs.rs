@@ -1,5 +1,6 @@
 use crate::rig::Lab;
-use crate::support::{findings, items};
+use crate::support::{self, Mpi, findings, items};
+use crate::transports;
 
 const SENT: &str = "cat /sys/class/infiniband/*/ports/1/hw_counters/sent_pkts | awk '{ sum += $1 } END { print sum }'";
 
@@ -20,22 +21,71 @@ fn open_mpi_runs_over_rdma_with_the_exported_settings_and_a_fallback_is_caught()
     let netpipe = lab.sh("n1", "cd /tmp; sudo -u admin timeout 200 sh launcher -np 2 -- NPopenmpi -n 20 -p 0 -l 1024 -u 4096 -o /tmp/np.out 2>&1; cat np.out");
     assert!(netpipe.contains("4096") && sent() > before + 100, "{netpipe}");
 
-    // Open MPI's TCP dials every address of a port, and the lab's ports have some that lead nowhere.
-    let rig = &*lab;
-    let extra = rig.everywhere(|node| {
-        rig.sh(
-            node,
-            "ip -o -4 address show east0 scope link | awk '{ print $4 }'; ip -4 address flush east0 scope link",
-        )
-    });
-    let wrapper = "#!/bin/sh\nexec mpirun --mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include east0 \"$@\"";
+    let wrapper = "#!/bin/sh\nexec mpirun --mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include hopring0 \"$@\"";
     lab.sh("n1", &format!("echo '{wrapper}' >/tmp/mpirun; chmod +x /tmp/mpirun"));
     assert_eq!(findings(&validate(" --mpirun /tmp/mpirun", 1), "error"), ["mpi-tcp-fallback n1"]);
-    for (node, addresses) in lab.nodes.iter().zip(extra) {
-        addresses
-            .lines()
-            .for_each(|address| drop(lab.sh(node, &format!("ip address add {address} scope link dev east0"))));
-    }
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_job_runs_as_a_user_without_sudo_or_keys_and_its_own_rdma_is_told_from_anothers() {
+    let lab = Lab::with("tc", 3);
+    lab.describe_for("nosudo");
+    let run = |options: &str, script: &str| {
+        support::run(lab.command(&format!("run other.yaml --json --nodes n1,n2{options} -- sh -c")).arg(script))
+    };
+    let stream = "ibv_rc_pingpong -e -n 300 -d ${NCCL_IB_HCA#=}";
+    let stream = format!(
+        "set -- $(echo {stream} | cut -d: -f1) -g $((RANK + 1)); [ $RANK = 0 ] && exec \"$@\"; until \"$@\" $MASTER_ADDR; do sleep 0.5; done"
+    );
+    let ran =
+        run(" --require rdma", &format!("id -un; ls ~/.ssh/id_* 2>/dev/null; {stream}")).exits(0).says("n2: nosudo\n");
+    assert!(!ran.stderr.contains("id_"));
+    std::thread::scope(|scope| {
+        let idle = scope.spawn(|| {
+            run(" --require rdma", "touch /tmp/waiting; until [ -e /tmp/streamed ]; do sleep 0.5; done").exits(1)
+        });
+        lab.sh("n2", "until [ -e /tmp/waiting ]; do sleep 0.2; done");
+        run("", &format!("({stream}); touch /tmp/streamed")).exits(0);
+        assert_eq!(
+            idle.join().unwrap().says("none of its own processes had a device open").json()["transport"],
+            "unknown"
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn run_on_a_chain_says_that_this_ucx_is_too_old() {
+    transports::layer_2_chain(&Lab::with("chain", 3), &Mpi::debians());
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn run_on_a_routed_ring_uses_tcp_and_says_why() {
+    transports::routed_ring(&Lab::with("routed", 4), &Mpi::debians());
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn run_on_a_routed_triangle_gives_each_pair_its_own_cable_and_so_does_the_exported_launcher() {
+    let lab = Lab::with("routed", 3);
+    transports::own_cables(&lab, &Mpi::debians());
+    transports::exported_launcher_after_a_gid_has_moved(&lab, &Mpi::debians());
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn run_on_a_switch_uses_rdma() {
+    transports::own_cables(&Lab::with("switch", 3), &Mpi::debians());
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn run_on_a_tc_ring_uses_rdma_until_a_cable_is_dead() {
+    let lab = Lab::with("tc", 4);
+    transports::layer_2_ring(&lab, &Mpi::debians());
+    transports::layer_2_ring_with_a_dead_cable(&lab, &Mpi::debians());
 }
 
 #[test]

@@ -14,6 +14,7 @@ mod persistence;
 mod rig;
 #[path = "../support/mod.rs"]
 mod support;
+mod transports;
 mod watch;
 mod with_chaining;
 mod witnesses;

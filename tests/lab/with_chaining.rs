@@ -3,7 +3,8 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::rig::Lab;
-use crate::support::{findings, items};
+use crate::support::{Mpi, findings, items};
+use crate::transports;
 
 const MSTCONFIG: &str = "mstconfig -d 0000:00:04.0";
 
@@ -29,6 +30,8 @@ fn host_chaining_from_the_first_apply_to_leaving_it() {
 
     let run = lab.hopring("apply test.yaml --yes --reboot --no-latency --json").exits(0).json();
     assert_eq!((hops(&run, true), hops(&run, false).len()), (BTreeSet::from([1, 2, 3]), 3));
+
+    transports::layer_2_ring(&lab, &Mpi::debians());
 
     lab.hopring("lab model . --drop-sibling --pass-lldp").exits(0);
     let run = lab.validate(0);

@@ -8,7 +8,7 @@ use crate::support::{self, HOPRING, NETWORK_WITNESS, Ran};
 
 /// Hides the machine's own systemd and hopring files from the agent. `cat` holds the namespaces until the test ends.
 const NODE: &str = "mount -t sysfs sys /sys && for folder in /run /var/lib /var/cache; do mount -t tmpfs tmp $folder; done \
-    && ip link set lo up && echo ready && exec cat";
+    && hostname $0 && ip link set lo up && echo ready && exec cat";
 
 pub struct Cluster {
     pub dir: tempfile::TempDir,
@@ -23,6 +23,12 @@ impl Cluster {
         cluster
     }
 
+    pub fn applied_ring(count: usize) -> Self {
+        let ring = Self::ring(count);
+        ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
+        ring
+    }
+
     pub fn uncabled(count: usize) -> Self {
         let mut cluster = Self { dir: tempfile::tempdir().unwrap(), nodes: Vec::new() };
         std::os::unix::fs::symlink(
@@ -32,11 +38,11 @@ impl Cluster {
         .unwrap();
         for number in 1..=count {
             let start = match cluster.nodes.first() {
-                None => "unshare -Urnm".to_owned(),
-                Some(first) => format!("nsenter -t {} -U --preserve-credentials unshare -nm", first.id()),
+                None => "unshare -Urnmu".to_owned(),
+                Some(first) => format!("nsenter -t {} -U --preserve-credentials unshare -nmu", first.id()),
             };
             let mut command = Command::new("sh");
-            command.args(["-c", &format!("exec {start} sh -c \"$0\""), NODE]).env("PATH", cluster.path());
+            command.args(["-c", &format!("exec {start} sh -c \"$0\" n{number}"), NODE]).env("PATH", cluster.path());
             let mut node = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
             let ready = BufReader::new(node.stdout.take().unwrap()).lines().next();
             assert!(ready.is_some(), "these tests need unprivileged user namespaces");
@@ -87,7 +93,22 @@ impl Cluster {
     }
 
     pub fn command(&self, words: &str) -> Command {
-        let mut command = Command::new(HOPRING);
+        self.command_of(HOPRING, words)
+    }
+
+    /// `hopring run` of a shell script, with these options.
+    pub fn job(&self, options: &str, script: &str) -> Command {
+        let mut command = self.command("run ring.yaml");
+        command.args(options.split_whitespace()).args(["--", "sh", "-c", script]);
+        command
+    }
+
+    pub fn json(&self, name: &str) -> serde_json::Value {
+        serde_json::from_slice(&fs::read(self.dir.path().join(name)).unwrap()).unwrap()
+    }
+
+    pub fn command_of(&self, binary: &str, words: &str) -> Command {
+        let mut command = Command::new(binary);
         command.args(words.split(' ')).current_dir(&self.dir).env("PATH", self.path());
         command.env("XDG_STATE_HOME", self.dir.path()).env_remove("SSH_CONNECTION");
         command
@@ -99,6 +120,10 @@ impl Cluster {
 
     #[track_caller]
     pub fn sh(&self, number: usize, script: &str) -> String {
+        support::run(&mut self.shell(number, script)).exits(0).stdout
+    }
+
+    pub fn shell(&self, number: usize, script: &str) -> Command {
         let mut command = Command::new("nsenter");
         command.args([
             "-t",
@@ -106,12 +131,35 @@ impl Cluster {
             "-U",
             "-n",
             "-m",
+            "-u",
             "--preserve-credentials",
-            "sh",
-            "-ec",
-            script,
         ]);
-        support::run(command.env("PATH", self.path())).exits(0).stdout
+        command.args(["sh", "-ec", script]).env("PATH", self.path());
+        command
+    }
+
+    /// Runs a script in the test's folder, on a node from which `ssh` reaches the others' node addresses.
+    #[track_caller]
+    pub fn with_ssh_between_nodes(&self, number: usize, script: &str) -> String {
+        let ssh = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/namespaces/node-ssh");
+        let setup = format!("cd {}; export HOPRING_TEST_NODES=$PWD PATH=$PWD/bin:$PATH", self.dir.path().display());
+        self.sh(number, &format!("{setup}; mkdir -p bin; ln -sf {ssh} bin/ssh; {script}"))
+    }
+
+    /// The id and name of each process on a node, but the one that holds its namespaces.
+    pub fn processes(&self, number: usize) -> Vec<(u32, String)> {
+        let holder = self.nodes[number - 1].id();
+        let network = |pid: u32| fs::read_link(format!("/proc/{pid}/ns/net")).ok();
+        let pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let name = |pid| Some((pid, fs::read_to_string(format!("/proc/{pid}/comm")).ok()?.trim().to_owned()));
+        pids.filter(|pid| *pid != holder && network(*pid) == network(holder)).filter_map(name).collect()
+    }
+
+    #[track_caller]
+    pub fn assert_idle(&self) {
+        support::eventually("no process is left", || {
+            (1..=self.nodes.len()).all(|node| self.processes(node).is_empty())
+        });
     }
 
     pub fn witness(&self) -> Vec<String> {

@@ -4,7 +4,11 @@ mod apply;
 mod cluster;
 mod commands;
 mod mesh;
+mod mpi;
+mod node_address;
+mod open_mpi;
 mod refusals;
+mod run;
 mod service;
 #[path = "../support/mod.rs"]
 mod support;

@@ -71,14 +71,24 @@ fn a_ring_that_the_release_set_up_is_validated_applied_compared_and_taken_down()
 
     let run = new.hopring("validate test.yaml --no-latency --json").exits(0).json();
     assert_eq!(rebooted(&run), NODES, "the release's last good run is the baseline");
-    assert_eq!(findings(&run, "warning"), ["latency-not-checked"]);
+    assert_eq!(findings(&run, "warning"), [""; 0]);
     assert_eq!(fs::read_dir(dir.join("hopring/runs")).unwrap().count(), 1, "both keep one history");
     let run = new.hopring("validate test.yaml --no-latency --baseline old.json --json").exits(0).json();
     assert!(rebooted(&run).is_empty());
 
     let changes = new.hopring("apply test.yaml --yes --no-latency --json").exits(0).json()["changes"].take();
-    assert!(items(&changes).is_empty(), "{changes}");
-    assert_eq!(new.witness(), applied);
+    let moves_the_address = |change: &Value| {
+        ["hopring0 ", "lo address "].iter().any(|slot| change["text"].as_str().unwrap()[2..].starts_with(slot))
+    };
+    assert!(items(&changes).len() == 9 && items(&changes).iter().all(moves_the_address), "{changes}");
+    let without_it = |witness: [String; 3]| {
+        witness.map(|text| {
+            Vec::from_iter(
+                text.lines().filter(|line| !line.contains("10.77.255.") || line.contains(" via ")).map(str::to_owned),
+            )
+        })
+    };
+    assert_eq!(without_it(new.witness()), without_it(applied));
     new.reboot(&["n2"]);
     new.hopring("validate test.yaml --wait --no-latency").exits(0);
 

@@ -133,6 +133,7 @@ impl Drop for Background {
 
 /// What iproute2 and procfs say about a node's IPv4 configuration, in a form that survives a driver reload.
 pub const NETWORK_WITNESS: &str = r#"
+    ip -br -4 address show group 177 2>/dev/null
     for port in lo west0 east0; do
         ip -o link show $port | grep -oE '[<,]UP|PROMISC|mtu [0-9]+'
         ip -br -4 address show $port | tr -s ' ' '\n' | grep / | sort
@@ -147,4 +148,26 @@ pub const NETWORK_WITNESS: &str = r#"
 pub fn released() -> String {
     std::env::var("HOPRING_RELEASED")
         .expect("HOPRING_RELEASED names the released binary, as scripts/released prints it")
+}
+
+/// The folder of a program that `scripts/programs` installs.
+pub fn program(name: &str) -> String {
+    format!("{}/{name}", std::env::var("HOPRING_PROGRAMS").expect("HOPRING_PROGRAMS is what scripts/programs prints"))
+}
+
+/// A build of Open MPI.
+pub struct Mpi {
+    /// For `hopring run`.
+    pub options: String,
+    pub mpirun: String,
+    /// What its ranks need, as a shell takes it.
+    pub variables: String,
+    /// Its UCX is 1.19 or later.
+    pub reads_routes: bool,
+}
+
+impl Mpi {
+    pub fn debians() -> Self {
+        Self { options: "--mpi".into(), mpirun: "mpirun".into(), variables: String::new(), reads_routes: false }
+    }
 }

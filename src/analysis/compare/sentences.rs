@@ -1,6 +1,6 @@
 //! The plain sentences that a comparison ends in.
 
-use super::Contender;
+use super::contender::Contender;
 use super::contest::{Contest, LARGE_BYTES, SMALL_BYTES, Sentence};
 use super::projection::{self, HORIZON, Projection};
 use super::row::{Difference, Outcome, PRACTICAL_MARGIN, Row};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::slowdown;
 use crate::analysis::finding::{Code, Finding, Severity};
-use crate::analysis::run::{Evidence, NodeRecord, PathRecord, PortRecord};
+use crate::analysis::run::{Evidence, NodeRecord, PathRecord, PortRecord, Status};
 use crate::fabric::Port;
 
 /// Nodes and ports are matched by name. Whatever got worse has the severity `worse`.
@@ -46,7 +46,8 @@ pub fn differences(now: &Evidence, before: &Evidence, worse: Severity) -> Vec<Fi
 fn lost_paths(now: &Evidence, before: &Evidence, worse: Severity) -> Option<Finding> {
     let passed: BTreeSet<_> =
         before.paths.iter().filter(|path| path.outcome.passed()).map(|path| before.identity(path)).collect();
-    let failed = || now.paths.iter().filter(|path| !path.outcome.passed());
+    let is_withdrawn = |path: &PathRecord| !path.required && path.outcome.status == Status::NotChecked;
+    let failed = || now.paths.iter().filter(|path| !path.outcome.passed() && !is_withdrawn(path));
     let lost: Vec<&PathRecord> = failed().filter(|path| passed.contains(&now.identity(path))).collect();
     let example = lost.first()?.label(&now.topology);
     let cause = format!("Optional paths that passed before and now do not: {}, such as {example}.", lost.len());

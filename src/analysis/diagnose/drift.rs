@@ -85,7 +85,7 @@ fn code(change: &Change) -> Code {
         Item::Sysctl(Sysctl::Forwarding, _) => Code::ForwardingOff,
         Item::Sysctl(Sysctl::RpFilter, _) => Code::RpFilter,
         Item::SoftRoce => Code::RdmaDeviceMissing,
-        Item::Address { .. } => Code::AddressMissing,
+        Item::NodeDevice { .. } | Item::Address { .. } => Code::AddressMissing,
         Item::Neighbour { .. } | Item::Route(_) | Item::Rule { .. } => Code::RouteMissing,
         Item::Ingress | Item::Filter(_) => Code::FilterMissing,
         _ => Code::Drift,

@@ -110,6 +110,13 @@ pub fn upkeep(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
     findings.extend(
         evidence.ports().filter_map(|(at, port)| Some(preflight::claimed(&port.facts)?.at(&evidence.topology, at))),
     );
+    if evidence.environment.iter().filter_map(NodeRecord::held).any(|held| held.node_device.is_none()) {
+        findings.push(Finding::info(
+            Code::AddressOnLoopback,
+            "The node addresses are on lo, where an earlier hopring put them. MPI and Gloo cannot use them there.",
+            "Run hopring apply, which moves them without dropping a connection.",
+        ));
+    }
     let avoided =
         evidence.environment.iter().filter_map(|record| Some(&record.held()?.avoided)).find(|all| !all.is_empty());
     for (number, cable) in avoided.into_iter().flatten().filter_map(|held| Some((held.cable, cables.get(held.cable)?)))

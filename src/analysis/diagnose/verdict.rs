@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use crate::analysis::finding::Severity;
 use crate::analysis::outage;
 use crate::analysis::run::{Evidence, Run, Verdict};
+use crate::fabric::ring;
 use crate::plan::probe::coverage;
 
 pub fn of(run: &Run) -> Verdict {
@@ -37,9 +38,11 @@ fn is_complete(evidence: &Evidence) -> bool {
     let topology = &evidence.topology;
     let passed = evidence.paths.iter().filter(|path| path.outcome.passed());
     let passed: HashSet<_> = passed.map(|path| ([path.from, path.to], path.transport)).collect();
-    coverage::paths(topology, evidence.sampled, false).into_iter().all(|(way, transport)| {
-        let is_due = !evidence.sampled || coverage::tests_a_cable(topology, &way);
-        passed.contains(&([way.from, way.to], transport))
-            || !(is_due && coverage::is_required(topology, &way, transport))
+    let withdrawn = evidence.withdrawn_across();
+    coverage::paths(topology, evidence.sampled).into_iter().all(|(path, transport)| {
+        let is_due = !evidence.sampled || coverage::tests_a_cable(topology, &path);
+        passed.contains(&([path.from, path.to], transport))
+            || !(is_due && coverage::is_required(topology, &path, transport))
+            || ring::is_withdrawn(topology, &path, &withdrawn)
     })
 }

@@ -18,7 +18,7 @@ use crate::plan::change::{Change, Diff, Found, Live};
 use crate::plan::facts::{Firmware, FirmwareRow, Held, Link, NodeFacts, PortFacts};
 use crate::plan::probe::spec::{BEACONS, Endpoint, Heard, Measured};
 use crate::plan::setting::{Item, Setting, Stage};
-use crate::plan::state::{AppliedFabric, NodeState, PortId};
+use crate::plan::state::{NodeState, PortId};
 use crate::plan::testing::binding;
 use crate::plan::{diff, goals, wanted};
 
@@ -120,7 +120,7 @@ impl World {
             Request::Probe(_, ProbeRequest::Perform(_)) => {
                 return Ok(json!(Measured { nanoseconds: vec![2000], ..Measured::default() }));
             }
-            Request::Probe(..) => return Ok(Value::Null),
+            Request::Probe(..) | Request::Job(_) => return Ok(Value::Null),
         };
         Ok(match request {
             NodeRequest::Inventory(_) => json!(self.nodes[node].facts(links)),
@@ -146,12 +146,7 @@ impl World {
 
 impl FakeNode {
     fn facts(&self, links: Vec<Link>) -> NodeFacts {
-        let held = |fabric: &AppliedFabric| Held {
-            ports: fabric.ports.iter().map(|port| port.name.clone()).collect(),
-            persist: fabric.persist,
-            avoided: fabric.avoided.clone(),
-        };
-        let fabrics = self.state.fabrics.iter().map(held).collect();
+        let fabrics = self.state.fabrics.iter().map(Held::of).collect();
         NodeFacts { boot_id: self.boots.to_string(), links, fabrics, systemd: true, ..NodeFacts::default() }
     }
 

@@ -1,10 +1,7 @@
 //! The keys of a topology file's top level and of its small sections.
 
-use std::net::Ipv4Addr;
 use std::path::Path;
 use std::sync::Arc;
-
-use ipnet::Ipv4Net;
 
 use super::ports::{Ports, WrittenPorts};
 use super::scalars::{self, word};
@@ -13,9 +10,8 @@ use super::tree::{Checked, Parsed, Spot, Value, quoted};
 use super::{addressing, cables, card, endpoints, networks, nodes, units};
 use crate::fabric::graph::{Fabric, Outage};
 use crate::fabric::paths::PathTable;
-use crate::fabric::{Expect, Layout, Ssh, Topology, Transit};
+use crate::fabric::{DEFAULT_SUBNET, Expect, Layout, Ssh, Topology, Transit};
 
-const DEFAULT_SUBNET: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 77, 0, 0), 16);
 const DEFAULT_MTU: u32 = 9000;
 
 const LAYOUTS: &[(&str, Layout)] =

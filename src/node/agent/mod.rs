@@ -1,20 +1,23 @@
 //! The agent: this same binary on a node, started by ssh, speaking the protocol on stdin and stdout.
 
+mod jobs;
 mod probes;
 mod reply;
 mod requests;
 
 use std::io::{self, BufRead, Read, Write};
+use std::sync::Arc;
 use std::sync::mpsc::channel;
 use std::thread;
 
 use nix::sys::signal::{SigSet, Signal};
 
+use super::job::server::Job;
 use super::protocol::{self, Call, MAX_MESSAGE_BYTES, Request};
 
-/// Serves one controller until it hangs up. An unfinished transaction is undone before this returns.
+/// Serves one controller until it hangs up. An unfinished transaction is undone, and a job ended, before this returns.
 pub fn serve() -> io::Result<()> {
-    nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
+    let job = Arc::new(Job::new(nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022))));
     let signals: SigSet = [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT].into_iter().collect();
     signals.thread_block()?;
     writeln!(io::stdout(), "\n{}", protocol::greeting())?;
@@ -22,16 +25,23 @@ pub fn serve() -> io::Result<()> {
     let (to_node, inbox) = channel();
     let on_signal = to_node.clone();
     thread::spawn(move || signals.wait().is_ok() && on_signal.send(None).is_ok());
+    let readers_job = job.clone();
     let reader = thread::spawn(move || {
         let mut probes = probes::Probes::default();
-        let ended = read_calls(io::stdin().lock(), |Call { id, request }| match request {
-            Request::Node(request) => drop(to_node.send(Some((id, request)))),
-            Request::Probe(number, request) => probes.hand(number, id, request),
+        let ended = read_calls(io::stdin().lock(), |Call { id, request }| {
+            readers_job.hear();
+            match request {
+                Request::Node(request) => drop(to_node.send(Some((id, request)))),
+                Request::Probe(number, request) => probes.hand(number, id, request),
+                Request::Job(request) => jobs::hand(&readers_job, id, request),
+            }
         });
         let _ = to_node.send(None);
         ended
     });
-    requests::serve(&inbox).map_err(io::Error::other)?;
+    let served = requests::serve(&inbox);
+    job.end();
+    served.map_err(io::Error::other)?;
     // After a signal the reader is still waiting, and ends with the process.
     if reader.is_finished() { reader.join().expect("reading does not panic") } else { Ok(()) }
 }

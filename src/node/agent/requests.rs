@@ -12,7 +12,7 @@ use crate::node::reconcile::transaction::{self, Transaction};
 use crate::node::reconcile::{files, store};
 use crate::plan::facts::{Held, NodeFacts};
 use crate::plan::probe::spec::BEACONS;
-use crate::plan::state::{AppliedFabric, NodeState};
+use crate::plan::state::NodeState;
 
 #[derive(Default)]
 struct Node {
@@ -39,13 +39,9 @@ impl Node {
             NodeRequest::Heartbeat => answer(()),
             NodeRequest::Inventory(ssh) => {
                 let host = Host::open()?;
-                let held = |fabric: AppliedFabric| {
-                    let ports = fabric.ports.into_iter().map(|port| port.name).collect();
-                    Held { ports, persist: fabric.persist, avoided: fabric.avoided.clone() }
-                };
                 let NodeState { fabrics, left } = store::state(&host)?;
                 answer(NodeFacts {
-                    fabrics: fabrics.into_iter().map(held).collect(),
+                    fabrics: fabrics.iter().map(Held::of).collect(),
                     left,
                     ..inventory::node(&host, ssh)?
                 })

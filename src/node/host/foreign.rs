@@ -52,6 +52,10 @@ impl Kept {
         Ok(Self(kept))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Leaves out an address that is being removed on purpose.
     pub fn without_address(mut self, removed: Ipv4Net) -> Self {
         self.0.retain(

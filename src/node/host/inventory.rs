@@ -10,7 +10,7 @@ use netlink_packet_route::AddressFamily;
 use super::link::Device;
 use super::{Host, address, card, filter, managers, rdma, route, sysfs};
 use crate::fabric::{Mac, RoceVersion};
-use crate::plan::facts::{ForeignRoute, Link, NodeFacts, PortFacts};
+use crate::plan::facts::{Counters, ForeignRoute, Link, NodeFacts, PortFacts};
 use crate::plan::setting::MAIN_TABLE;
 use crate::plan::state::PortId;
 
@@ -117,6 +117,30 @@ pub fn port_in_depth(host: &Host, brief: PortFacts) -> PortFacts {
         claimed_by: managers::claims(&brief.link),
         ..brief
     }
+}
+
+pub fn counters(host: &Host, ports: &[String]) -> io::Result<Counters> {
+    let unread = |what: &str| io::Error::other(format!("the counters of {what} cannot be read"));
+    let mut counters = Counters { tcp_segments: tcp_segments().ok_or_else(|| unread("TCP"))?, ..Counters::default() };
+    let rdma_ports = rdma::ports();
+    for port in ports {
+        let folder = sysfs::netdev(&host.links.get(port)?.name);
+        counters.port_packets +=
+            sysfs::number::<u64>(folder.join("statistics/tx_packets")).ok_or_else(|| unread(port))?;
+        for rdma in rdma_ports.iter().filter(|rdma| rdma.netdev == *port) {
+            let sent = rdma.packets_sent().ok_or_else(|| unread(&rdma.device))?;
+            counters.rdma_packets += sent;
+            counters.soft_rdma_packets += if rdma.soft { sent } else { 0 };
+        }
+    }
+    Ok(counters)
+}
+
+/// The file has a line of names and then a line of values for each protocol.
+fn tcp_segments() -> Option<u64> {
+    let snmp = sysfs::text("/proc/net/snmp")?;
+    let mut lines = snmp.lines().filter(|line| line.starts_with("Tcp:")).map(str::split_whitespace);
+    lines.next()?.zip(lines.next()?).find(|(name, _)| *name == "OutSegs")?.1.parse().ok()
 }
 
 pub fn has_systemd() -> bool {

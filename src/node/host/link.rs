@@ -17,6 +17,7 @@ pub struct Device {
     pub mac: Option<Mac>,
     pub infiniband: bool,
     pub kind: Option<String>,
+    pub group: u32,
     pub master: Option<u32>,
     pub lower: Option<u32>,
     pub mtu: u32,
@@ -66,6 +67,7 @@ fn device(link: LinkMessage) -> Device {
         match attribute {
             LinkAttribute::IfName(name) => device.name = name,
             LinkAttribute::Address(bytes) if ethernet => device.mac = Mac::from_bytes(&bytes),
+            LinkAttribute::Group(group) => device.group = group,
             LinkAttribute::Controller(index) => device.master = Some(index),
             LinkAttribute::Link(index) if index != device.index => device.lower = Some(index),
             LinkAttribute::LinkNetNsId(_) => lower_is_elsewhere = true,

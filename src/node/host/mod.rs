@@ -13,13 +13,14 @@ pub mod machine;
 mod managers;
 mod neighbour;
 mod netlink;
+mod node_device;
 pub mod program;
 pub mod rdma;
 pub mod route;
 mod rule;
 mod soft_roce;
 mod sysctl;
-mod sysfs;
+pub mod sysfs;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -63,6 +64,10 @@ impl Host {
         if stages(Stage::RdmaDevice) {
             found.extend(soft_roce::list()?);
         }
+        if stages(Stage::NodeDevice) {
+            let devices = settings.iter().filter(|setting| setting.stage() == Stage::NodeDevice);
+            found.extend(devices.filter_map(|setting| node_device::find(&self.links, &setting.port)));
+        }
         if stages(Stage::Address) {
             found.extend(address::list(&self.links)?);
         }
@@ -96,8 +101,8 @@ impl Host {
         Ok(item.map(|item| (item, false)))
     }
 
-    /// Why these changes cannot be made just now: they would take away an RDMA device that is in use.
-    pub fn obstacles(&self, changes: &[Change], pending: &[Setting]) -> Vec<String> {
+    /// Why these changes cannot be made just now: they would take away a device that is in use.
+    pub fn obstacles(&self, changes: &[Change], pending: &[Setting]) -> io::Result<Vec<String>> {
         let removed =
             changes.iter().filter(|change| matches!(change, Change::Remove { from } if from.item == Item::SoftRoce));
         let reloaded = changes.iter().map(Change::setting).chain(pending).filter(|setting| card::needs_reload(setting));
@@ -105,7 +110,8 @@ impl Host {
         let ports: BTreeSet<&String> =
             removed.map(Change::setting).chain(reloaded).map(|setting| &setting.port).collect();
         let busy = |port: &String| soft_roce::check_idle(&rdma::port_of(port)?.device).err();
-        ports.into_iter().filter_map(busy).map(|error| error.to_string()).collect()
+        let in_use = ports.into_iter().filter_map(busy).map(|error| error.to_string());
+        Ok(in_use.chain(node_device::obstacle(&self.links, changes)?).collect())
     }
 
     /// Does `work`. If it says that it disturbed these ports, what is not hopring's is put back on them.
@@ -119,7 +125,7 @@ impl Host {
         card::activate(&mut self.links, pending)
     }
 
-    /// Only values and routes can be altered in place.
+    /// Only values, routes and the node's device can be altered in place.
     pub fn apply(&mut self, change: &Change) -> io::Result<()> {
         match change {
             Change::Add { to } | Change::Alter { to, .. } => self.put(to),
@@ -129,6 +135,9 @@ impl Host {
 
     fn put(&mut self, setting: &Setting) -> io::Result<()> {
         let port = &setting.port;
+        if let Item::NodeDevice { up } = setting.item {
+            return node_device::put(&mut self.links, port, up);
+        }
         // Only a firmware setting names no netdev.
         let index = if setting.stage() == Stage::Firmware { 0 } else { self.links.get(port)?.index };
         match &setting.item {
@@ -149,6 +158,7 @@ impl Host {
         let index = self.links.get(&setting.port)?.index;
         match &setting.item {
             Item::SoftRoce => soft_roce::remove(&setting.port),
+            Item::NodeDevice { .. } => node_device::remove(index),
             Item::Address { address, .. } => {
                 // A port that loses its last address loses its routes and neighbours with it.
                 let kept = foreign::Kept::read(&self.links, &[&setting.port])?.without_address(*address);

@@ -64,14 +64,25 @@ impl Port {
 
     /// Searched afresh each time: an index moves whenever addresses come and go.
     pub fn gid_index(&self, address: Ipv4Addr, version: RoceVersion) -> Option<u16> {
-        let kind = if version == RoceVersion::V1 { "IB/RoCE v1" } else { "RoCE v2" };
+        self.ipv4_gids(version).find(|(_, own)| *own == address).map(|(index, _)| index)
+    }
+
+    /// The port's own IPv4 addresses in the table, with their indices.
+    fn ipv4_gids(&self, version: RoceVersion) -> impl Iterator<Item = (u16, Ipv4Addr)> {
         let folder = self.folder();
-        let read = |table: &str, index: u16| sysfs::text(folder.join(table).join(index.to_string()));
-        (0..USABLE_GIDS).find(|&index| {
-            read("gids", index).and_then(|gid| gid.parse::<Ipv6Addr>().ok()) == Some(address.to_ipv6_mapped())
-                && read("gid_attrs/types", index).as_deref() == Some(kind)
-                && read("gid_attrs/ndevs", index).as_ref() == Some(&self.netdev)
+        (0..USABLE_GIDS).filter_map(move |index| {
+            let read = |table: &str| sysfs::text(folder.join(table).join(index.to_string()));
+            let address = read("gids")?.parse::<Ipv6Addr>().ok()?.to_ipv4_mapped()?;
+            let is_own = read("gid_attrs/types")? == version.gid_type() && read("gid_attrs/ndevs")? == self.netdev;
+            is_own.then_some((index, address))
         })
+    }
+
+    /// A card's counter, or Soft-RoCE's.
+    pub fn packets_sent(&self) -> Option<u64> {
+        ["counters/port_xmit_packets", "hw_counters/sent_pkts"]
+            .iter()
+            .find_map(|name| sysfs::number(self.folder().join(name)))
     }
 
     /// The processors close to the card, as a list like `0-7,16-23`.
@@ -93,11 +104,9 @@ impl Port {
             port: self.number,
             soft: self.soft,
             firmware: sysfs::text(Path::new(DEVICES).join(&self.device).join("fw_ver")).filter(|text| !text.is_empty()),
-            // A card's counter, then Soft-RoCE's.
-            packets_sent: ["counters/port_xmit_packets", "hw_counters/sent_pkts"]
-                .iter()
-                .find_map(|name| sysfs::number(self.folder().join(name))),
+            packets_sent: self.packets_sent(),
             gid_index: address.and_then(|address| self.gid_index(address, version)),
+            first_gid: address.is_some_and(|own| self.ipv4_gids(version).next().is_some_and(|(_, first)| first == own)),
             device_node: verbs.is_some_and(|name| Path::new("/dev/infiniband").join(name).exists()),
         }
     }

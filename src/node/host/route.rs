@@ -17,7 +17,7 @@ use crate::plan::setting::{Item, LOOPBACK, Route, Setting};
 
 const MARK: RouteProtocol = RouteProtocol::Other(PROTOCOL);
 /// High, so that a real route to the same network stands beside the catch-all and wins.
-const UNREACHABLE_METRIC: u32 = 7700;
+const CATCH_ALL_METRIC: u32 = 7700;
 const RTMSG_BYTES: usize = 12;
 const LOCAL_TABLE: u32 = 255;
 
@@ -73,11 +73,14 @@ pub fn dump(family: AddressFamily) -> io::Result<Vec<RouteMessage>> {
 pub fn list(links: &Links) -> io::Result<Vec<Found>> {
     let found = |message: &RouteMessage| {
         let Entry { route, ports, metric, marked } = Entry::new(message);
-        let expected = if route.to.prefix_len() == 32 { 0 } else { UNREACHABLE_METRIC };
         let port = ports.first().map_or(Some(LOOPBACK), |index| links.name(*index))?;
-        (metric == expected).then(|| Found::new(Setting::new(port, Item::Route(route)), marked))
+        (metric == metric_of(&route)).then(|| Found::new(Setting::new(port, Item::Route(route)), marked))
     };
     Ok(dump(AddressFamily::Inet)?.iter().filter_map(found).collect())
+}
+
+fn metric_of(route: &Route) -> u32 {
+    if route.to.prefix_len() == 32 { 0 } else { CATCH_ALL_METRIC }
 }
 
 fn message(index: u32, route: &Route) -> RouteMessage {
@@ -89,7 +92,7 @@ fn message(index: u32, route: &Route) -> RouteMessage {
     attributes.push(RouteAttribute::Table(route.table));
     attributes.push(RouteAttribute::Destination(RouteAddress::Inet(route.to.addr())));
     match route.via {
-        _ if route.unreachable => attributes.push(RouteAttribute::Priority(UNREACHABLE_METRIC)),
+        _ if route.unreachable => attributes.push(RouteAttribute::Priority(metric_of(route))),
         Some(via) => {
             // Layer-2 transit has no prefix route to find the gateway by.
             header.flags = RouteFlags::Onlink;

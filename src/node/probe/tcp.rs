@@ -32,7 +32,11 @@ pub struct Probe {
 impl Probe {
     pub fn open(spec: &Spec, room: usize) -> Result<Self> {
         let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
-        socket.bind_device(Some(spec.port.as_bytes()))?;
+        match socket.bind_device(Some(spec.port.as_bytes())) {
+            // Before Linux 5.7 only root may. The route, which has been checked, leads the same way.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
+            bound => bound?,
+        }
         during(&format!("binding {}", spec.address), socket.bind(&SocketAddr::from((spec.address, 0)).into()))?;
         if spec.server {
             socket.listen(4)?;

@@ -94,7 +94,8 @@ impl Service {
                     .any(|(name, index)| self.restored.get(*name) != Some(index) || self.bounced.contains(index))
             {
                 let mut goals = goals(&mut host, &state, fabric)?;
-                goals.retain(|goal| goal.setting().port == LOOPBACK || usable.contains_key(&goal.setting().port));
+                let is_the_nodes = |port: &String| port == LOOPBACK || Some(port) == fabric.node_device();
+                goals.retain(|goal| is_the_nodes(&goal.setting().port) || usable.contains_key(&goal.setting().port));
                 failures.extend(engine::enforce_most(&mut host, &goals)?);
                 let waiting = goals.iter().filter(|goal| engine::lacks_device(goal));
                 failures.extend(waiting.map(|goal| format!("{}: the port has no RDMA device", goal.setting())));

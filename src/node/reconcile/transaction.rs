@@ -26,7 +26,7 @@ pub fn transition(host: &mut Host, state: &NodeState, wanted: &Wanted) -> io::Re
     let ports: Vec<&str> = wanted.ports.iter().map(|port| port.name.as_str()).collect();
     let live = host.observe(&diff::concerned(state, wanted), &ports, |_| true)?;
     let mut next = diff::transition(state, wanted, &live);
-    next.conflicts.extend(host.obstacles(&goals::changes(&next.goals, &live), &goals::pending(&next.goals, &live)));
+    next.conflicts.extend(host.obstacles(&goals::changes(&next.goals, &live), &goals::pending(&next.goals, &live))?);
     Ok((next, live))
 }
 

@@ -1,10 +1,10 @@
 //! Machine lists and MPI settings for Ansys Mechanical and Fluent, which start their own Intel MPI.
 
-use super::intelmpi::{self, Choice};
-use super::proof::Proof;
-use super::script::{self, Value, Variable};
-use super::tcp::Tcp;
+use super::basis::Basis;
+use super::intelmpi::notes;
+use super::script;
 use crate::error::Result;
+use crate::output::settings::{Value, Variable, intelmpi};
 
 const USAGE: &str = r#"#
 # usage, on the first node, with SLOTS as the number of cores to use on each:
@@ -14,31 +14,33 @@ const USAGE: &str = r#"#
 #   fluent 3ddp -g $FLUENT_OPTIONS -cnf=fluent.hosts -i job.jou
 "#;
 
-pub fn environment(proof: &Proof) -> Result<String> {
-    let (nodes, tcp) = (proof.node_addresses()?, Tcp::of(proof)?);
-    let Choice { rdma, mut notes, mut settings } = intelmpi::choose(proof, &tcp)?;
-    let control = tcp.netdevs(proof)?[0];
-    settings.push(Variable::new("I_MPI_HYDRA_IFACE", control, "The other nodes call back to this port."));
+pub fn environment(basis: &Basis) -> Result<String> {
+    let Basis { proof, tcp, rdma, .. } = basis;
+    let nodes = tcp.hosts(proof);
+    let mut notes = notes(basis);
+    let mut settings = intelmpi::variables(proof, tcp, rdma.as_ref())?;
+    settings.push(Variable::new("I_MPI_HYDRA_IFACE", tcp.netdevs[0], "The other nodes call back to this device."));
+    settings.retain(|setting| setting.common_value() != Some(""));
 
     // The solver hands one environment to every node, so only a value that suits them all can go in it.
     for setting in &mut settings {
         let Some(values) = setting.per_node_values() else { continue };
-        if values.iter().all(|value| *value == values[0]) {
-            setting.value = Value::Shared(values[0].clone());
+        if let Some(value) = setting.common_value() {
+            setting.value = Value::Shared(value.into());
         } else {
             let advice = match setting.name.starts_with("UCX_") {
                 true => "Put each node's line in its /etc/ucx/ucx.conf:",
                 false => "Until they agree it is not set, and the job may take another network:",
             };
             notes.push(format!("WARNING: {} differs between nodes. {advice}", setting.name));
-            let lines = proof.topology.nodes.iter().zip(values);
+            let lines = proof.records().zip(values).filter(|(_, value)| !value.is_empty());
             notes.extend(lines.map(|(node, value)| format!("  {}: {}={value}", node.name, setting.name)));
         }
     }
     let list = |separator| nodes.iter().map(|node| format!("{node}:$SLOTS")).collect::<Vec<_>>().join(separator);
-    let (what, interconnect) = if rdma { ("Ansys over RDMA", "-pib") } else { ("Ansys over TCP", "-peth") };
+    let interconnect = if rdma.is_some() { "-pib" } else { "-peth" };
     Ok([
-        script::header(proof, what, notes),
+        script::header(proof, &basis.named("Ansys"), notes),
         format!("{USAGE}SLOTS=${{SLOTS:-1}}\n\n"),
         format!("# Mechanical's machine list, in cable order.\nMECHANICAL_MACHINES=\"{}\"\n", list(":")),
         format!("# Fluent's hosts file.\nFLUENT_HOSTS=\"{}\"\n", list("\n")),

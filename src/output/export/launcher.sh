@@ -5,6 +5,12 @@ usage() {
 number() {
   case $1 in ('' | 0* | *[!0-9]*) usage ;; esac
 }
+# A list of NAME or NAME:SLOTS, with each node's name replaced by its address.
+addresses_in() {
+  printf '%s\n' "$1" | tr , '\n' | while IFS= read -r host; do
+    printf '%s%s\n' "$(address_of "${host%%:*}")" "${host#"${host%%:*}"}"
+  done | paste -s -d , -
+}
 
 # Put the wrapper in place of the first --, and see how many ranks the options ask of a node.
 case ${1-} in ('') usage ;; (-*) ;; (*) set -- -- "$@" ;; esac
@@ -18,6 +24,7 @@ for argument do
           number "$argument"
           [ $((slots * node_count)) -ge "$argument" ] || slots=$(((argument + node_count - 1) / node_count)) ;;
         (-N | -npernode | --npernode | -ppn | -perhost) slots=$argument ;;
+        (-H | -host | --host | -hosts) argument=$(addresses_in "$argument") ;;
       esac
       case $argument in
         (--) part=separator; set -- "$@" sh -c "$per_node" hopring; continue ;;

@@ -2,25 +2,27 @@
 //! Job settings rest only on paths that a probe crossed. Nothing here does I/O.
 
 mod ansys;
+mod basis;
 mod cabling;
+mod docker;
 mod hosts;
 mod intelmpi;
 mod launcher;
 mod nccl;
-pub mod openmpi;
-mod proof;
-mod rdma;
+mod openmpi;
 mod script;
+mod spark_vllm;
 mod switch;
-mod tcp;
 #[cfg(test)]
 mod tests;
 mod title;
 
-use crate::analysis::run::{Run, Verdict};
-use crate::error::{Error, Result};
+use crate::analysis::job::proof::Proof;
+use crate::analysis::job::rdma::{Library, Needs};
+use crate::error::Result;
 use crate::fabric::{Topology, Transport};
-use proof::Proof;
+use crate::plan::facts::Ucx;
+use basis::Basis;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Kind {
@@ -44,42 +46,60 @@ pub enum Kind {
     Dot,
     /// Which plug goes where
     Cabling,
+    /// A script that prints the flags and the env file for a container
+    Docker,
+    /// The .env file of eugr/spark-vllm-docker
+    #[value(alias = "spark-vllm-docker")]
+    SparkVllm,
 }
 
 impl Kind {
-    /// Whether it needs a run, and not only the topology.
-    pub fn is_live(self) -> bool {
-        !matches!(self, Self::Switch | Self::Dot | Self::Cabling)
+    /// The library whose RDMA it sets up. `ucx` is Open MPI's.
+    fn library(self, ucx: Ucx) -> Option<Library> {
+        match self {
+            Self::Openmpi => Some(Library::Ucx(ucx)),
+            Self::Intelmpi | Self::Ansys => Some(Library::Libfabric),
+            Self::Nccl | Self::Docker | Self::SparkVllm => Some(Library::Nccl),
+            _ => None,
+        }
+    }
+
+    pub fn needs(self, ucx: Ucx) -> Needs {
+        match self {
+            Self::Hostfile | Self::Hosts => Needs::NodeAddresses,
+            _ => Needs::Transport(Vec::from_iter(self.library(ucx))),
+        }
     }
 }
 
-pub fn render(kind: Kind, topology: &Topology, run: Option<&Run>) -> Result<String> {
-    let proof = || match run {
-        Some(run) if run.evidence.topology.nodes == topology.nodes => Ok(Proof::of(run)),
-        Some(_) => Err(Error::bad_input("the run is of other nodes or ports than this topology's.")),
-        None => Err(Error::bad_input("this export rests on proven paths, so it needs a run on the nodes.")),
-    };
+/// An export that needs only the topology; `None` for one that rests on proven paths.
+pub fn paper(kind: Kind, topology: &Topology) -> Option<Result<String>> {
     match kind {
-        Kind::Hostfile => hosts::hostfile(&proof()?),
-        Kind::Hosts => hosts::etc_hosts(&proof()?),
-        Kind::Openmpi => openmpi::best(&proof()?),
-        Kind::OpenmpiTcp => openmpi::tcp_only(&proof()?),
-        Kind::Intelmpi => intelmpi::launcher(&proof()?),
-        Kind::Ansys => ansys::environment(&proof()?),
-        Kind::Nccl => nccl::environment(&proof()?),
-        Kind::Switch => switch::checklist(topology),
-        Kind::Dot => Ok(cabling::dot(topology)),
-        Kind::Cabling => Ok(cabling::list(topology)),
+        Kind::Switch => Some(switch::checklist(topology)),
+        Kind::Dot => Some(Ok(cabling::dot(topology))),
+        Kind::Cabling => Some(Ok(cabling::list(topology))),
+        _ => None,
     }
 }
 
-/// What the user should hear of, beside a live export.
-pub fn cautions(kind: Kind, run: &Run) -> Vec<&'static str> {
-    let is_mpi = matches!(kind, Kind::Openmpi | Kind::Intelmpi | Kind::Ansys);
-    let falls_back = is_mpi && run.evidence.topology.transport() == Transport::Rdma && !openmpi::uses_rdma(run);
-    let cautions = [
-        (run.verdict != Verdict::Pass, "the fabric does not pass validation. Run hopring validate to see why."),
-        (falls_back, "RDMA is not proven between all nodes, so these settings use TCP."),
-    ];
-    cautions.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect()
+/// Any export, given what [`Kind::needs`] asks for.
+pub fn settings(kind: Kind, proof: &Proof, ucx: Ucx) -> Result<String> {
+    let basis = || Basis::new(proof, kind.library(ucx));
+    match kind {
+        Kind::Hostfile => hosts::hostfile(proof),
+        Kind::Hosts => hosts::etc_hosts(proof),
+        Kind::Openmpi | Kind::OpenmpiTcp => openmpi::launcher(&basis()?),
+        Kind::Intelmpi => intelmpi::launcher(&basis()?),
+        Kind::Ansys => ansys::environment(&basis()?),
+        Kind::Nccl => nccl::environment(&basis()?),
+        Kind::Docker => docker::script(&basis()?),
+        Kind::SparkVllm => spark_vllm::dotenv(&basis()?),
+        Kind::Switch | Kind::Dot | Kind::Cabling => paper(kind, proof.topology).expect("these are the papers"),
+    }
+}
+
+/// Why settings that could have used RDMA on this fabric use TCP.
+pub fn why_tcp(kind: Kind, proof: &Proof, ucx: Ucx) -> Option<String> {
+    let has_rdma = proof.topology.transport() == Transport::Rdma && proof.nodes.len() > 1;
+    Basis::new(proof, kind.library(ucx).filter(|_| has_rdma)).ok()?.why_tcp()
 }

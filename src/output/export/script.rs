@@ -1,41 +1,12 @@
 //! Writes POSIX shell: quoted values, comments that stay comments, and values that differ by node.
 
-use super::proof::Proof;
 use super::title::title;
+use crate::analysis::job::proof::Proof;
 use crate::error::{Error, Result};
+use crate::output::settings::{Value, Variable};
 use crate::text::printable;
 
 const COMMENT_WIDTH: usize = 98;
-
-/// An environment variable, and why it is set.
-pub struct Variable {
-    pub name: &'static str,
-    pub value: Value,
-    pub why: &'static str,
-}
-
-pub enum Value {
-    Shared(String),
-    /// In cable order.
-    PerNode(Vec<String>),
-}
-
-impl Variable {
-    pub fn new(name: &'static str, value: impl ToString, why: &'static str) -> Self {
-        Self { name, value: Value::Shared(value.to_string()), why }
-    }
-
-    pub fn per_node(name: &'static str, values: impl IntoIterator<Item: ToString>, why: &'static str) -> Self {
-        Self { name, value: Value::PerNode(values.into_iter().map(|value| value.to_string()).collect()), why }
-    }
-
-    pub fn per_node_values(&self) -> Option<&[String]> {
-        match &self.value {
-            Value::Shared(_) => None,
-            Value::PerNode(values) => Some(values),
-        }
-    }
-}
 
 pub fn quote(text: &str) -> Result<String> {
     // No quoting keeps a control character from acting on the terminal that shows the script.
@@ -52,10 +23,11 @@ pub fn comment(text: &str) -> String {
 
 /// The comment that opens an export: what it is, for which fabric, and `notes`.
 pub fn header(proof: &Proof, what: &str, notes: impl IntoIterator<Item = String>) -> String {
-    let (title, time) = (title(proof.topology), &proof.run.evidence.time);
+    let (mut title, time) = (title(proof.topology), &proof.evidence.time);
+    if proof.nodes.len() < proof.topology.nodes.len() {
+        title = format!("{} of {title}", Vec::from_iter(proof.nodes.iter().map(|node| proof.name(*node))).join(", "));
+    }
     let first = format!("{what} for {title}. Made by hopring from the paths proven at {time}.");
-    let order = "The order is the topology file's. The cabling was not verified.".to_owned();
-    let notes = notes.into_iter().chain((!proof.run.hops_verified).then_some(order));
     std::iter::once(first).chain(notes).map(|note| comment(&note)).collect()
 }
 
@@ -77,8 +49,9 @@ pub fn per_node_comments(settings: &[Variable]) -> String {
 /// A `case` that exports the values of the node that runs it. Any other machine is told so and runs `leave`.
 pub fn by_host(proof: &Proof, settings: &[Variable], leave: &str) -> Result<String> {
     let mut arms: Vec<(&str, String)> = Vec::new();
-    for (position, node) in proof.run.evidence.environment.iter().enumerate().take(proof.topology.nodes.len()) {
+    for (position, node) in proof.records().enumerate() {
         let values = settings.iter().filter_map(|setting| Some((setting.name, &setting.per_node_values()?[position])));
+        let values = values.filter(|(_, value)| !value.is_empty());
         let values: Result<String> = values.map(|(name, value)| Ok(format!(" {name}={}", quote(value)?))).collect();
         let (host, values) = (node.facts.hostname.as_str(), values?);
         match arms.iter().find(|(other, _)| *other == host) {

@@ -195,6 +195,8 @@ fn lacking(setting: &Setting) -> String {
 fn serves(foreign: &Setting, wanted: &Setting) -> bool {
     match (&foreign.item, &wanted.item) {
         (Item::Address { prefix_route: has, .. }, Item::Address { prefix_route: needs, .. }) => *has || !needs,
+        // Only hopring's own routes are withdrawn.
+        (Item::Route(_), Item::Route(needs)) if needs.unreachable && needs.to.prefix_len() == 32 => true,
         (Item::Route(has), Item::Route(needs)) if has.source.is_none() => {
             foreign.port == wanted.port && has.via == needs.via && has.unreachable == needs.unreachable
         }

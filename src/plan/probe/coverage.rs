@@ -15,13 +15,13 @@ pub fn facing(topology: &Topology, from: PortRef) -> impl Iterator<Item = Path> 
     topology.paths.facing(from).filter(move |path| topology.layout != Layout::Mesh || path.hops == 1 || is_best(path))
 }
 
-/// Every facing path over each transport, and the same-port paths over RDMA and, if asked, TCP.
-pub fn paths(topology: &Topology, sampled: bool, same_port_tcp: bool) -> Vec<(Path, Transport)> {
+/// Every facing path over each transport, and the same-port paths over RDMA.
+pub fn paths(topology: &Topology, sampled: bool) -> Vec<(Path, Transport)> {
     let all =
         topology.fabric.ports().flat_map(|port| facing(topology, port).chain(ring::same_port_paths(topology, port)));
     let over = |path: Path| {
         let rdma = (topology.transport_of(&path) == Transport::Rdma).then_some((path, Transport::Rdma));
-        rdma.into_iter().chain((path.facing || same_port_tcp).then_some((path, Transport::Tcp)))
+        rdma.into_iter().chain(path.facing.then_some((path, Transport::Tcp)))
     };
     let mut in_sample = sample(topology, &topology.paths);
     all.filter(|path| !sampled || in_sample(path)).flat_map(over).collect()
@@ -67,7 +67,7 @@ mod tests {
     use crate::fabric::testing::{full_mesh, topology, torus, with_workstations};
 
     fn over(transport: Transport, topology: &Topology, sampled: bool) -> Vec<Path> {
-        let all = paths(topology, sampled, false).into_iter();
+        let all = paths(topology, sampled).into_iter();
         all.filter(|(path, over)| *over == transport && is_required(topology, path, transport))
             .map(|(path, _)| path)
             .collect()

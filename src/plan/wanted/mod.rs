@@ -5,9 +5,9 @@ mod filters;
 pub mod routes;
 
 use super::binding::Binding;
-use super::setting::{Item, LOOPBACK, MAIN_TABLE, Route, Setting, Sysctl};
+use super::setting::{Item, LOOPBACK, MAIN_TABLE, Route, Setting, Stage, Sysctl};
 use super::state::{Avoided, PortId, Wanted};
-use crate::fabric::{Mac, Outage, PortRef, Selector, Topology, Transit, ring};
+use crate::fabric::{DEFAULT_SUBNET, Mac, Outage, PortRef, Selector, Topology, Transit, ring};
 
 /// All that is asked of `node`. `binding` must hold the node's own ports. Other nodes' ports may
 /// be absent from it; what needs their MAC addresses is then left out.
@@ -16,6 +16,38 @@ pub fn wanted(topology: &Topology, binding: &Binding, node: usize, outage: &Outa
     let defaults = cards.iter().filter(|(_, asked)| !asked).map(|(setting, _)| setting.slot()).collect();
     let settings = cards.into_iter().map(|(setting, _)| setting).chain(of_node(topology, binding, node, outage));
     Wanted { settings: settings.collect(), defaults, ..avoiding(topology, binding, node, outage) }
+}
+
+/// What the first release asked of `node`, which stays right until the file is applied again. The node address
+/// is on `lo`, and no route to a port is withdrawn.
+pub fn as_first_released(topology: &Topology, binding: &Binding, node: usize, outage: &Outage) -> Wanted {
+    let mut wanted = wanted(topology, binding, node, outage);
+    wanted
+        .settings
+        .retain(|setting| !matches!(setting.stage(), Stage::NodeDevice | Stage::Route) || is_catch_all(setting));
+    let on_device = wanted.settings.iter_mut().filter(|setting| setting.node_address().is_some());
+    on_device.for_each(|setting| setting.port = LOOPBACK.into());
+    let routes = [routes::to_ports(topology, node, &Outage::default()), routes::to_nodes(topology, node, outage)];
+    wanted.settings.extend(routes.concat().into_iter().map(|route| route_setting(binding, route)));
+    wanted.settings.sort_by_key(Setting::stage);
+    wanted
+}
+
+fn is_catch_all(setting: &Setting) -> bool {
+    matches!(&setting.item, Item::Route(route) if route.to.prefix_len() < 32)
+}
+
+fn route_setting(binding: &Binding, (port, route): (PortRef, Route)) -> Setting {
+    Setting::new(if route.unreachable { LOOPBACK } else { &binding[&port].name }, Item::Route(route))
+}
+
+/// The name of the device that holds the node address. It is the same on all nodes, and no two fabrics on
+/// one node have the same, since they cannot share a subnet.
+pub fn node_device(topology: &Topology) -> String {
+    match topology.subnet {
+        DEFAULT_SUBNET => "hopring0".into(),
+        subnet => format!("hop{:08x}p{}", subnet.network().to_bits(), subnet.prefix_len()),
+    }
 }
 
 /// Gives the node's ports back. One that is gone is still named, so that its record goes too.
@@ -44,11 +76,23 @@ pub fn first_end(topology: &Topology, binding: &Binding, cable: usize) -> Option
     Some(binding.get(&topology.fabric.cables().get(cable)?.from)?.mac)
 }
 
-/// Moves the routes to node addresses off what is out of use, or back, and changes nothing else.
+/// Moves the routes to node addresses off what is out of use, or back.
 pub fn rerouted(topology: &Topology, binding: &Binding, node: usize, outage: &Outage) -> Wanted {
-    let routes = routes::to_nodes(topology, node, outage).into_iter();
-    let settings = routes.map(|(port, route)| Setting::new(&binding[&port].name, Item::Route(route)));
+    let settings = routes::to_nodes(topology, node, outage).into_iter().map(|route| route_setting(binding, route));
     Wanted { settings: settings.collect(), amend: true, ..avoiding(topology, binding, node, outage) }
+}
+
+/// The routes to ports that are to be withdrawn under `outage`, and those to be put back that were `before`.
+pub fn withdrawals(
+    topology: &Topology,
+    binding: &Binding,
+    node: usize,
+    before: &Outage,
+    outage: &Outage,
+) -> Vec<Setting> {
+    let routes = routes::to_ports(topology, node, outage).into_iter().zip(routes::to_ports(topology, node, before));
+    let concerned = routes.filter(|((_, now), (_, then))| now.unreachable || then.unreachable);
+    concerned.map(|(route, _)| route_setting(binding, route)).collect()
 }
 
 /// The kernel's part, in the order of its stages.
@@ -59,7 +103,9 @@ fn of_node(topology: &Topology, binding: &Binding, node: usize, outage: &Outage)
         settings.extend(items.into_iter().map(|item| Setting::new(&binding[&port].name, item)));
     }
     let routes = routes::of_node(topology, node, outage).into_iter();
-    settings.extend(routes.map(|(port, route)| Setting::new(&binding[&port].name, Item::Route(route))));
+    settings.extend(routes.map(|route| route_setting(binding, route)));
+    let address = Item::Address { address: topology.nodes[node].address.into(), prefix_route: false };
+    settings.extend([Item::NodeDevice { up: true }, address].map(|item| Setting::new(&node_device(topology), item)));
     settings.extend(of_loopback(topology, node).into_iter().map(|item| Setting::new(LOOPBACK, item)));
     settings.sort_by_key(Setting::stage);
     settings
@@ -102,7 +148,6 @@ fn of_port(topology: &Topology, binding: &Binding, at: PortRef) -> Vec<Item> {
 
 fn of_loopback(topology: &Topology, node: usize) -> Vec<Item> {
     let mut items = vec![
-        Item::Address { address: topology.nodes[node].address.into(), prefix_route: false },
         // Without this, a lost route would send fabric traffic to the management gateway.
         Item::Route(Route { table: MAIN_TABLE, to: topology.subnet, via: None, source: None, unreachable: true }),
     ];
@@ -122,6 +167,10 @@ mod tests {
     use super::*;
     use crate::fabric::Outage;
     use crate::fabric::testing::topology;
+    use crate::plan::change::{Found, Goal, Live};
+    use crate::plan::diff::transition;
+    use crate::plan::goals;
+    use crate::plan::state::NodeState;
     use crate::plan::testing::binding;
 
     fn listed(head: &str, node: usize) -> String {
@@ -135,6 +184,36 @@ mod tests {
     #[test]
     fn a_tc_node_has_its_drops_before_its_redirects() {
         insta::assert_snapshot!(listed("transit: tc\nroce: {mode: off}", 1));
+    }
+
+    #[test]
+    fn each_subnet_has_a_device_of_its_own_with_a_name_that_the_kernel_takes() {
+        let name = |subnet| node_device(&topology(2, &format!("transit: tc\nsubnet: {subnet}")));
+        assert_eq!(
+            ["10.77.0.0/16", "10.77.0.0/24", "192.168.0.0/16"].map(name),
+            ["hopring0", "hop0a4d0000p24", "hopc0a80000p16"]
+        );
+    }
+
+    #[test]
+    fn a_node_address_is_in_its_new_place_before_it_leaves_the_old_one_and_so_it_is_on_the_way_back() {
+        let ring = topology(3, "transit: routed\nroce: off");
+        let [old, new] = [as_first_released, wanted].map(|plan| plan(&ring, &binding(&ring), 0, &Outage::default()));
+        let live = |wanted: &Wanted| -> Live {
+            wanted.settings.iter().map(|one| (one.slot(), Found::new(one.clone(), !one.is_value()))).collect()
+        };
+        let shown = |goals: &[Goal], live| Vec::from_iter(goals::changes(goals, live).iter().map(ToString::to_string));
+        let (before, after) = (live(&old), live(&new));
+        let moved = transition(&transition(&NodeState::default(), &old, &before).state, &new, &before).goals;
+        let address = "address 10.77.255.1/32";
+        assert_eq!(
+            shown(&moved, &before),
+            ["+ hopring0 device up".into(), format!("+ hopring0 {address}"), format!("- lo {address}")]
+        );
+        assert_eq!(
+            shown(&goals::undo(&moved, &before), &after),
+            [format!("+ lo {address}"), format!("- hopring0 {address}"), "- hopring0 device up".into()]
+        );
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Each node's routes: to the other nodes' ports, which never change, and to their node addresses, which `heal` moves.
+//! Each node's routes: to the other nodes' ports, which keep their paths, and to their node addresses, which `heal` moves.
 
 use std::net::Ipv4Addr;
 
@@ -14,18 +14,22 @@ pub fn table_of(address: Ipv4Addr) -> u32 {
 }
 
 /// The routes from one node to the others' ports, each with the port it leaves by.
-pub fn to_ports(topology: &Topology, node: usize) -> Vec<(PortRef, Route)> {
+pub fn to_ports(topology: &Topology, node: usize, outage: &Outage) -> Vec<(PortRef, Route)> {
     let address = |port| topology.port(port).address.addr();
     let mut routes = Vec::new();
+    let mut add = |path: Path, table, via| {
+        let route = host_route(table, address(path.to), via, address(path.from));
+        let withdrawn = Route { via: None, source: None, unreachable: true, ..route };
+        routes.push((path.from, if ring::is_withdrawn(topology, &path, outage) { withdrawn } else { route }));
+    };
     for from in topology.fabric.ports_of(node) {
-        let source = address(from);
         // Without layer-2 transit, the port's own prefix route covers whoever shares its segment.
         for path in topology.paths.leaving(from).filter(|path| topology.is_bridged() || path.hops > 1) {
             let via = Some(next_hop(topology, &topology.paths, &path)).filter(|via| *via != address(path.to));
-            routes.push((from, host_route(MAIN_TABLE, address(path.to), via, source)));
+            add(path, MAIN_TABLE, via);
         }
         for path in ring::same_port_paths(topology, from) {
-            routes.push((from, host_route(table_of(source), address(path.to), None, source)));
+            add(path, table_of(address(from)), None);
         }
     }
     routes
@@ -42,7 +46,7 @@ pub fn to_nodes(topology: &Topology, node: usize, outage: &Outage) -> Vec<(PortR
 }
 
 pub fn of_node(topology: &Topology, node: usize, outage: &Outage) -> Vec<(PortRef, Route)> {
-    [to_ports(topology, node), to_nodes(topology, node, outage)].concat()
+    [to_ports(topology, node, outage), to_nodes(topology, node, outage)].concat()
 }
 
 /// The address whose MAC a packet on this path is sent to.

@@ -58,6 +58,8 @@ struct Held {
     avoid_at: Option<Mac>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     avoid_also: Vec<Avoided>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node_device: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -147,9 +149,9 @@ impl From<NodeFacts> for Facts {
     fn from(facts: NodeFacts) -> Self {
         let NodeFacts { hostname, kernel, boot_id, hypervisor, memlock_kib, links, routes, fabrics, left, systemd } =
             facts;
-        let held = |facts::Held { ports, persist, avoided }| {
+        let held = |facts::Held { ports, persist, avoided, node_device }| {
             let (avoid, avoid_at, avoid_also) = state::split(&avoided);
-            Held { ports, persist, avoid, avoid_at, avoid_also }
+            Held { ports, persist, avoid, avoid_at, avoid_also, node_device }
         };
         let fabrics = fabrics.into_iter().map(held).collect();
         Self { hostname, kernel, boot_id, hypervisor, memlock_kib, links, routes, fabrics, left, systemd }
@@ -159,10 +161,11 @@ impl From<NodeFacts> for Facts {
 impl From<Facts> for NodeFacts {
     fn from(facts: Facts) -> Self {
         let Facts { hostname, kernel, boot_id, hypervisor, memlock_kib, links, routes, fabrics, left, systemd } = facts;
-        let held = |Held { ports, persist, avoid, avoid_at, avoid_also }| facts::Held {
+        let held = |Held { ports, persist, avoid, avoid_at, avoid_also, node_device }| facts::Held {
             ports,
             persist,
             avoided: state::join(avoid, avoid_at, avoid_also),
+            node_device,
         };
         let fabrics = fabrics.into_iter().map(held).collect();
         Self { hostname, kernel, boot_id, hypervisor, memlock_kib, links, routes, fabrics, left, systemd }

@@ -1,74 +1,114 @@
 //! Runs for the tests, and the rendered output.
 
-mod choices;
 mod shell;
 
 use super::*;
-use crate::analysis::run::{Outcome, PathRecord, PortRecord};
+use crate::analysis::job::testing::{ROCE, TWO_RAILS, as_first_released, fabric, failing, proven};
+use crate::analysis::run::Evidence;
+use crate::error::Exit;
 use crate::fabric::testing::{full_mesh, mesh, topology};
-use crate::fabric::{Port, PortRef, Side, Transport};
-use crate::plan::facts::{Link, PortFacts, RdmaPort};
-use crate::plan::probe::coverage;
 use crate::plan::roce::Profile;
-use crate::testing;
 
-/// Every key that the output shows, so that it does not depend on a mode's defaults.
-const ROCE: &str = "roce: {mode: lossless, version: v2, priority: 3, dscp: 26, trust: dscp, ecn: true}";
-
-/// A run in which every path passed. Nodes are `host1` onwards, and the second has its own names.
-fn run(count: usize, head: &str) -> Run {
-    proven(topology(count, &if head.contains("roce") { head.into() } else { format!("{head}\n{ROCE}") }))
+fn export_for(nodes: &[usize], kind: Kind, evidence: &Evidence) -> Result<String> {
+    settings(kind, &Proof::of(evidence, nodes), Ucx::Unknown)
 }
 
-fn proven(topology: Topology) -> Run {
-    let mut run = testing::healthy(topology.clone());
-    let port = |(at, port): (PortRef, &Port)| {
-        let (number, odd) = (2 * port.rail.0 + usize::from(port.name == "east"), at.node == 1);
-        let device = format!("{}{number}", if odd { "roce" } else { "mlx5_" });
-        let facts = PortFacts {
-            link: Link { name: port.device.to_string(), ..Default::default() },
-            driver: Some("mlx5_core".into()),
-            rdma: Some(RdmaPort { device, port: 1, gid_index: Some(3 + u16::from(odd)), ..Default::default() }),
-            ..Default::default()
-        };
-        PortRecord::new(at, facts)
-    };
-    for (node, record) in run.evidence.environment.iter_mut().enumerate() {
-        record.facts.hostname = format!("host{}", node + 1);
-        record.ports = topology.ports_of(node).map(port).collect();
-    }
-    let paths = coverage::paths(&topology, false, true);
-    run.evidence.paths = paths.iter().map(|(path, transport)| testing::path(&topology, path, *transport)).collect();
-    run.evidence.node_paths = topology.paths.between_all().map(|path| testing::node_path(&topology, &path)).collect();
-    run.evidence.time = "2026-01-01T00:00:00Z".into();
-    run
+fn export(kind: Kind, evidence: &Evidence) -> Result<String> {
+    export_for(&Vec::from_iter(0..evidence.topology.nodes.len()), kind, evidence)
 }
 
-fn failing(mut run: Run, which: impl Fn(&PathRecord) -> bool) -> Run {
-    run.evidence.paths.iter_mut().filter(|path| which(path)).for_each(|path| path.outcome = Outcome::fail("no reply"));
-    run
-}
-
-fn export(kind: Kind, run: &Run) -> Result<String> {
-    render(kind, &run.evidence.topology, Some(run))
+fn render(kind: Kind, topology: &Topology) -> Result<String> {
+    paper(kind, topology).unwrap()
 }
 
 #[test]
 fn every_job_setting_for_a_layer_2_ring() {
-    let ring = run(3, "name: solver\ntransit: tc");
-    for kind in [Kind::Hostfile, Kind::Hosts, Kind::Openmpi, Kind::OpenmpiTcp, Kind::Intelmpi, Kind::Ansys, Kind::Nccl]
-    {
-        assert!(kind.is_live() && render(kind, &ring.evidence.topology, None).is_err());
-        // The launchers' common part is run by the shell tests.
-        let text = export(kind, &ring).unwrap().replace(include_str!("../launcher.sh"), "[launcher.sh]\n");
+    let ring = fabric(3, "name: solver\ntransit: tc");
+    use Kind::*;
+    for kind in [Hostfile, Hosts, Openmpi, OpenmpiTcp, Intelmpi, Ansys, Nccl, Docker] {
+        assert!(paper(kind, &ring.topology).is_none());
+        // The launchers' common parts are run by the shell tests.
+        let common = [include_str!("../launcher.sh"), include_str!("../gids.sh"), include_str!("../answers.sh")];
+        let text = common.iter().fold(export(kind, &ring).unwrap(), |text, part| text.replace(part, "[common]\n"));
         insta::assert_snapshot!(format!("{kind:?}").to_lowercase(), text);
     }
 }
 
 #[test]
 fn nccl_on_a_routed_ring_keeps_to_neighbours() {
-    let ring = failing(run(4, "transit: routed"), |path| path.transport == Transport::Rdma && path.hops > 1);
+    let ring = fabric(4, "transit: routed");
     insta::assert_snapshot!("nccl_routed", export(Kind::Nccl, &ring).unwrap());
+    insta::assert_snapshot!("spark_vllm_routed", export(Kind::SparkVllm, &ring).unwrap());
+}
+
+#[test]
+fn spark_vllm_gets_one_list_of_devices_only_where_each_node_can_find_its_own_in_it() {
+    let pair = export_for(&[2, 3], Kind::SparkVllm, &fabric(4, "transit: routed")).unwrap();
+    assert!(
+        pair.contains("\nIB_IF=mlx5_0,mlx5_1\n") && pair.contains("AWARE_ROUTING=1") && !pair.contains("LINKS"),
+        "{pair}"
+    );
+    assert!(export_for(&[2, 3], Kind::SparkVllm, &fabric(4, "transit: tc")).unwrap_err().message.contains("one IB_IF"));
+    let mut ring = fabric(3, "transit: routed");
+    ring.environment[0].ports[0].facts.rdma.as_mut().unwrap().device = "$(true)".into();
+    assert_eq!(export(Kind::SparkVllm, &ring).unwrap_err().exit, Exit::BadInput);
+}
+
+#[test]
+fn mpi_gets_every_rail() {
+    let text = export_for(&[0, 2], Kind::Openmpi, &fabric(3, &format!("transit: routed\n{TWO_RAILS}"))).unwrap();
+    assert!(
+        text.contains("for n1, n3 of a ring") && text.contains("MAX_RNDV_RAILS=2") && !text.contains("host2"),
+        "{text}"
+    );
+    assert!(text.contains("mlx5_0:1,mlx5_1:1") && text.contains("mlx5_2:1,mlx5_3:1"), "{text}");
+}
+
+#[test]
+fn on_the_first_releases_ring_without_same_port_paths_tcp_leaves_its_source_to_the_routes() {
+    let ring = as_first_released(failing(fabric(4, "transit: firmware"), |path| !path.facing));
+    let text = export(Kind::Openmpi, &ring).unwrap();
+    assert!(text.contains("UCX_TCP_EP_BIND_SRC_ADDR=n") && !text.contains("btl_tcp_if_include"));
+    assert!(export(Kind::Nccl, &ring).unwrap().contains("export NCCL_NET=Socket"));
+    assert_eq!([Kind::Intelmpi, Kind::Ansys].map(|kind| export(kind, &ring).unwrap_err().exit), [Exit::Fault; 2]);
+}
+
+#[test]
+fn nodes_that_differ_must_have_their_own_host_names() {
+    let mut ring = fabric(3, "transit: tc");
+    ring.environment[1].facts.hostname = "host1".into();
+    assert!(export(Kind::Openmpi, &ring).unwrap_err().message.starts_with("n2 shares the host name"));
+}
+
+#[test]
+fn soft_roce_and_a_low_memlock_show_only_where_they_hold() {
+    let mut ring = fabric(3, "transit: tc");
+    let marks = |ring: &Evidence| {
+        ["DGID_CHECK=n", "n2 (64 KiB)"].map(|mark| export(Kind::Openmpi, ring).unwrap().contains(mark))
+    };
+    assert_eq!(marks(&ring), [false; 2]);
+    let node = &mut ring.environment[1];
+    node.facts.memlock_kib = Some(64);
+    node.ports.iter_mut().for_each(|port| port.facts.rdma.as_mut().unwrap().soft = true);
+    assert_eq!(marks(&ring), [true; 2]);
+    let intel = export(Kind::Intelmpi, &ring).unwrap();
+    assert!(intel.contains("FI_PROVIDER=verbs") && !intel.contains("GID_IDX"));
+}
+
+#[test]
+fn daemons_go_by_network_where_a_ports_name_is_another_link_elsewhere() {
+    let mut switch = as_first_released(fabric(2, "layout: switch"));
+    let node = &mut switch.environment[1];
+    node.facts.links.push(node.ports[0].facts.link.clone());
+    node.ports[0].facts.link.name = "eth7".into();
+    assert!(export(Kind::Openmpi, &switch).unwrap().contains("oob_tcp_if_include=10.77.0.0/24\n"));
+}
+
+#[test]
+fn nccl_gets_the_cables_own_prefix_and_only_proven_cables() {
+    let ring = fabric(3, &format!("transit: routed\nsubnet: 10.9.0.0/24\n{TWO_RAILS}"));
+    let text = export(Kind::Nccl, &failing(ring, |path| path.rail.0 == 1)).unwrap();
+    assert!(text.contains("PREFIX_LEN=30\n") && text.contains("=mlx5_0:1,mlx5_2:1'") && !text.contains("NCCL_ALGO"));
 }
 
 #[test]
@@ -77,15 +117,14 @@ fn the_papers_need_only_the_topology() {
     ring.name = Some("rack \"9\" \\\n}".into());
     let (chain, switch) = (topology(3, "layout: chain\ntransit: tc"), topology(2, &format!("layout: switch\n{ROCE}")));
     for (name, kind) in [("dot", Kind::Dot), ("cabling", Kind::Cabling)] {
-        assert!(!kind.is_live());
-        insta::assert_snapshot!(name, [&ring, &chain, &switch].map(|t| render(kind, t, None).unwrap()).join("\n"));
+        insta::assert_snapshot!(name, [&ring, &chain, &switch].map(|t| render(kind, t).unwrap()).join("\n"));
     }
     let profile = Profile::of(&switch);
     let notices = format!("DSCP {} to priority {}, served", profile.cnp_dscp.0, profile.cnp_priority);
-    let checklist = render(Kind::Switch, &switch, None).unwrap();
+    let checklist = render(Kind::Switch, &switch).unwrap();
     insta::assert_snapshot!("switch", checklist.replace(&notices, "DSCP [cnp] to priority [cnp], served"));
-    assert!(render(Kind::Switch, &ring, None).unwrap_err().message.starts_with("a ring has no switch"));
-    assert!(!render(Kind::Switch, &topology(2, "layout: switch\nroce: off"), None).unwrap().contains("PFC"));
+    assert!(render(Kind::Switch, &ring).unwrap_err().message.starts_with("a ring has no switch"));
+    assert!(!render(Kind::Switch, &topology(2, "layout: switch\nroce: off")).unwrap().contains("PFC"));
 }
 
 #[test]
@@ -93,14 +132,14 @@ fn the_papers_of_a_mesh_name_its_ports_and_tell_its_switches_apart() {
     let mesh = mesh(5, &[&[1, 2][..], &[1, 3, 4], &[2, 4, 5]], "roce: off");
     insta::assert_snapshot!(
         "mesh",
-        [Kind::Cabling, Kind::Dot, Kind::Switch].map(|kind| render(kind, &mesh, None).unwrap()).join("\n")
+        [Kind::Cabling, Kind::Dot, Kind::Switch].map(|kind| render(kind, &mesh).unwrap()).join("\n")
     );
 }
 
 #[test]
-fn a_mesh_gives_its_node_addresses_but_no_launcher_that_could_hang() {
-    let run = proven(full_mesh());
-    assert_eq!(export(Kind::Hosts, &run).unwrap().matches("-fabric").count(), 4);
-    assert!(export(Kind::Openmpi, &run).unwrap_err().message.contains("no switch of this mesh"));
-    assert!(export(Kind::Openmpi, &proven(mesh(3, &[&[1, 2][..], &[3, 1, 2]], ""))).unwrap().contains("over RDMA"));
+fn a_mesh_gives_its_node_addresses_and_a_launcher() {
+    let full = proven(full_mesh());
+    assert_eq!(export(Kind::Hosts, &full).unwrap().matches("-fabric").count(), 4);
+    assert!(export(Kind::Openmpi, &full).unwrap().contains("over RDMA"));
+    assert!(export(Kind::Openmpi, &proven(mesh(3, &[&[1, 2][..], &[1, 3]], ""))).unwrap().contains("over TCP"));
 }

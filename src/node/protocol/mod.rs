@@ -2,6 +2,8 @@
 //!
 //! The agent opens with [`greeting`]. After that, each [`Call`] gets one [`Reply`], in any order.
 
+pub mod job;
+
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
@@ -15,13 +17,13 @@ use crate::plan::setting::Stage;
 use crate::plan::state::Wanted;
 
 /// Goes up with any change to these messages. They are no promise to anyone else.
-const PROTOCOL: u32 = 3;
+const PROTOCOL: u32 = 4;
 pub const GREETING: &str = "hopring-agent";
 /// The longest line that either side reads.
 pub const MAX_MESSAGE_BYTES: usize = 8 << 20;
 /// How often a controller shows that it is alive.
 pub const HEARTBEAT: Duration = Duration::from_secs(2);
-/// A node that hears nothing for this long in the middle of a transaction undoes it.
+/// A node that hears nothing for this long undoes its transaction, and ends its job.
 pub const ABANDONED: Duration = Duration::from_secs(20);
 /// Where a controller puts its own binary, as `agent-HASH`.
 pub const AGENT_FOLDER: &str = "/var/cache/hopring";
@@ -86,6 +88,7 @@ pub enum Request {
     Node(NodeRequest),
     /// Each probe has a number and a thread of its own.
     Probe(u64, ProbeRequest),
+    Job(job::JobRequest),
 }
 
 /// Each names its answer, unless that is nothing.
@@ -104,7 +107,7 @@ pub enum NodeRequest {
     Firmware(Vec<String>),
     /// The names of the chains that drop forwarded packets.
     Firewall,
-    /// `Machine`. The one request that needs no root.
+    /// `Machine`.
     Machine,
     /// `Diff`.
     Diff(Wanted),
@@ -154,6 +157,7 @@ impl Request {
             // A driver reload takes seconds for each port, and so can the firmware tool.
             Self::Node(NodeRequest::Apply(_) | NodeRequest::Rollback | NodeRequest::Begin { .. }) => 300,
             Self::Probe(_, ProbeRequest::Perform(_)) => 300,
+            Self::Job(job::JobRequest::Events) => (job::LONGEST_POLL + ABANDONED).as_secs(),
             _ => 60,
         })
     }

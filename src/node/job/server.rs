@@ -1,0 +1,184 @@
+//! The agent's side of a job: it starts supervisors, gathers their events, and ends it all.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{Ipv4Addr, TcpListener};
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use nix::sys::stat::{Mode, umask};
+use tempfile::TempDir;
+
+use super::processes;
+use super::supervisor::SOCKET_VARIABLE;
+use crate::node::protocol::ABANDONED;
+use crate::node::protocol::job::{AGENT_VARIABLE, Ended, Event, LONGEST_POLL, Prepared, Program, Role};
+
+/// So many events wait for the controller, and go in one reply. A program that prints faster then has to wait.
+const QUEUED: usize = 16;
+/// Below the ports that the kernel gives to outgoing connections.
+const RENDEZVOUS_PORTS: Range<u16> = 20_000..30_000;
+/// The shortest and the longest time between two looks for an open RDMA device. It grows as the job runs.
+const LOOKS: Range<Duration> = Duration::from_millis(10)..Duration::from_secs(1);
+
+pub struct Job {
+    /// The user's own, which the agent has replaced.
+    umask: Mode,
+    /// `None` once the job has ended.
+    sender: Mutex<Option<SyncSender<Event>>>,
+    events: Mutex<Receiver<Event>>,
+    /// Only the user can enter it. It holds the socket at which Open MPI's processes find the agent.
+    socket_folder: Mutex<Option<TempDir>>,
+    has_started: AtomicBool,
+    opened_rdma: AtomicBool,
+    /// Counts the controller's messages.
+    heard: AtomicU64,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("no holder panics")
+}
+
+/// A path that leads to this binary for as long as it runs, even if its file is replaced.
+fn own_binary() -> String {
+    format!("/proc/{}/exe", std::process::id())
+}
+
+pub fn prepare(folder: Option<&std::ffi::OsStr>) -> io::Result<Prepared> {
+    let mut ports = std::iter::repeat_with(|| fastrand::u16(RENDEZVOUS_PORTS)).take(100);
+    let free_port = ports.find(|port| TcpListener::bind((Ipv4Addr::UNSPECIFIED, *port)).is_ok());
+    Ok(Prepared {
+        agent: own_binary(),
+        shell: std::env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into()),
+        has_folder: folder.is_some_and(|folder| fs::metadata(std::path::Path::new(folder).join(".")).is_ok()),
+        free_port: free_port.ok_or_else(|| io::Error::other("no TCP port is free for the job"))?,
+    })
+}
+
+impl Job {
+    pub fn new(umask: Mode) -> Self {
+        let (sender, events) = sync_channel(QUEUED);
+        Self {
+            umask,
+            sender: Some(sender).into(),
+            events: events.into(),
+            socket_folder: None.into(),
+            has_started: false.into(),
+            opened_rdma: false.into(),
+            heard: 0.into(),
+        }
+    }
+
+    pub fn hear(&self) {
+        self.heard.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Starts a program or, for an MPI rank, keeps it for each supervisor that mpirun starts.
+    pub fn start(self: &Arc<Self>, mut program: Program) -> io::Result<()> {
+        // Held throughout, so that nothing starts while the job is being ended.
+        let sender = locked(&self.sender);
+        let sender = sender.as_ref().ok_or_else(|| io::Error::other("the job has ended"))?;
+        if !self.has_started.swap(true, Ordering::Relaxed) {
+            umask(self.umask);
+            nix::sys::prctl::set_child_subreaper(true)?;
+            let job = self.clone();
+            thread::spawn(move || job.watch());
+        }
+        if program.role == Role::MpiRank {
+            return self.await_ranks(program);
+        }
+        if let Some(folder) = &*locked(&self.socket_folder) {
+            program.environment.push((SOCKET_VARIABLE.into(), folder.path().join("agent").into()));
+            program.environment.push((AGENT_VARIABLE.into(), own_binary().into()));
+        }
+        let (ours, theirs) = UnixStream::pair()?;
+        let mut supervisor = Command::new(own_binary());
+        supervisor.arg0("hopring").args(["job", "supervise"]).process_group(0);
+        supervisor.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).spawn()?;
+        gather(ours, program, sender.clone());
+        Ok(())
+    }
+
+    fn await_ranks(self: &Arc<Self>, program: Program) -> io::Result<()> {
+        let folder =
+            tempfile::Builder::new().prefix("hopring-job-").permissions(fs::Permissions::from_mode(0o700)).tempdir()?;
+        let listener = UnixListener::bind(folder.path().join("agent"))?;
+        *locked(&self.socket_folder) = Some(folder);
+        let job = self.clone();
+        thread::spawn(move || {
+            for supervisor in listener.incoming().map_while(Result::ok) {
+                let Some(sender) = locked(&job.sender).clone() else { return };
+                gather(supervisor, program.clone(), sender);
+            }
+        });
+        Ok(())
+    }
+
+    /// What has happened since the last call, after a wait if that is nothing. `None` when there will be no more.
+    pub fn events(&self) -> Option<Vec<Event>> {
+        let events = locked(&self.events);
+        match events.recv_timeout(LONGEST_POLL) {
+            Ok(first) => Some(std::iter::once(first).chain(events.try_iter()).take(QUEUED).collect()),
+            Err(RecvTimeoutError::Timeout) => Some(Vec::new()),
+            Err(RecvTimeoutError::Disconnected) => None,
+        }
+    }
+
+    pub fn end(&self) -> Ended {
+        let mut sender = locked(&self.sender);
+        let left = if self.has_started.load(Ordering::Relaxed) { processes::end_all() } else { 0 };
+        *sender = None;
+        *locked(&self.socket_folder) = None;
+        Ended { opened_rdma: self.opened_rdma.load(Ordering::Relaxed), left }
+    }
+
+    /// Looks for an open RDMA device, and ends the job if the controller falls silent.
+    fn watch(&self) {
+        let start = Instant::now();
+        let has_rdma = std::path::Path::new("/dev/infiniband").exists();
+        let mut heard = 0;
+        let mut silence = Duration::ZERO;
+        // Counted in sleeps, since a node that was itself paused has had no chance to hear.
+        while silence < ABANDONED {
+            let look = Instant::now();
+            processes::reap(|_, _| {});
+            let is_looking = has_rdma && !self.opened_rdma.load(Ordering::Relaxed);
+            if is_looking && processes::descendants().into_iter().any(processes::has_rdma_open) {
+                self.opened_rdma.store(true, Ordering::Relaxed);
+            }
+            let pause = if is_looking { (start.elapsed() / 50).max(4 * look.elapsed()) } else { LOOKS.end };
+            let pause = pause.clamp(LOOKS.start, LOOKS.end);
+            thread::sleep(pause);
+            let now = self.heard.load(Ordering::Relaxed);
+            silence = if std::mem::replace(&mut heard, now) == now { silence + pause } else { Duration::ZERO };
+        }
+        self.end();
+        // The connection may be dead with its buffers full, which would hold the other threads for good.
+        tracing::warn!("the job was ended, as the controller had been silent too long");
+        std::process::exit(1);
+    }
+}
+
+/// Gives a supervisor its program, and queues its events. One that ends without a word was killed.
+fn gather(mut supervisor: UnixStream, program: Program, sender: SyncSender<Event>) {
+    thread::spawn(move || {
+        let _ = supervisor.write_all((serde_json::json!(program).to_string() + "\n").as_bytes());
+        let lines = BufReader::new(supervisor).lines().map_while(Result::ok);
+        let mut is_accounted_for = false;
+        for event in lines.map_while(|line| serde_json::from_str::<Event>(&line).ok()) {
+            is_accounted_for |= !matches!(event, Event::Output { .. });
+            let _ = sender.send(event);
+        }
+        if !is_accounted_for {
+            let _ = sender.send(Event::Exit { role: program.role, status: 128 + libc::SIGKILL as u8 });
+        }
+    });
+}

@@ -1,0 +1,109 @@
+//! The messages that concern a user's job.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// The agent answers [`JobRequest::Events`] within this time, even if nothing has happened.
+pub const LONGEST_POLL: Duration = Duration::from_secs(5);
+/// Gives Open MPI's daemon on each node the path of that node's agent.
+pub const AGENT_VARIABLE: &str = "HOPRING_AGENT";
+
+pub type Environment = Vec<(OsString, OsString)>;
+
+/// Each names its answer, unless that is nothing.
+#[derive(Serialize, Deserialize)]
+pub enum JobRequest {
+    /// `Prepared`, given the folder that the job should run in.
+    Prepare(Option<OsString>),
+    /// The `Ucx` of this mpirun.
+    Ucx(PathBuf, Environment),
+    /// The `Counters` of these ports.
+    Counters(Vec<String>),
+    Start(Program),
+    /// A list of `Event`, or nothing once the job has ended and all have been fetched.
+    Events,
+    /// Ends every process of the job. `Ended`.
+    End,
+}
+
+/// Arguments and variables may hold secrets, so they are kept out of the log.
+impl fmt::Debug for JobRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Prepare(_) => "Prepare",
+            Self::Ucx(..) => "Ucx",
+            Self::Counters(_) => "Counters",
+            Self::Start(_) => "Start",
+            Self::Events => "Events",
+            Self::End => "End",
+        })
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Prepared {
+    /// The path of the agent's binary.
+    pub agent: String,
+    /// The user's login shell.
+    pub shell: OsString,
+    pub has_folder: bool,
+    pub free_port: u16,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Program {
+    pub role: Role,
+    /// At least one.
+    pub arguments: Vec<OsString>,
+    /// Added to the login's. A later value replaces an earlier one.
+    pub environment: Environment,
+    pub folder: Option<OsString>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// The user's command, once on the node.
+    Rank,
+    /// The user's command, as often as mpirun starts it.
+    MpiRank,
+    Mpirun,
+    /// What mpirun would have started through ssh.
+    Daemon,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Event {
+    Output {
+        stream: Stream,
+        #[serde(with = "hex")]
+        bytes: Vec<u8>,
+    },
+    /// A signal gives 128 and its number, as in a shell.
+    Exit { role: Role, status: u8 },
+    /// mpirun asks for this to be run on another node.
+    RemoteShell { host: String, command: String },
+}
+
+impl Event {
+    pub fn output(stream: Stream, bytes: &[u8]) -> Self {
+        Self::Output { stream, bytes: bytes.into() }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Ended {
+    /// A process of the job was seen with an RDMA device open.
+    pub opened_rdma: bool,
+    /// How many of its processes could not be ended.
+    pub left: usize,
+}

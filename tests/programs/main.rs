@@ -1,0 +1,17 @@
+//! Jobs under programs that take long to install, which `scripts/programs` does: Open MPI 5 with a current UCX,
+//! Intel MPI and PyTorch.
+#![allow(dead_code, reason = "the other tests' rigs have more than these need")]
+
+#[path = "../namespaces/cluster.rs"]
+mod cluster;
+mod intel_mpi;
+#[path = "../namespaces/open_mpi.rs"]
+mod open_mpi;
+mod open_mpi_5;
+#[path = "../lab/rig.rs"]
+mod rig;
+#[path = "../support/mod.rs"]
+mod support;
+mod torch;
+#[path = "../lab/transports.rs"]
+mod transports;
