@@ -34,3 +34,11 @@ measure_apply() {
     done
     figure "seconds as admin, no-change apply / ssh sudo true" 20 apply_seconds "login_seconds sudo -n true"
 }
+
+run_seconds() { seconds "$HOPRING" run lab/topology.yaml -- true; }
+
+measure_run() {
+    boot
+    user='admin'
+    figure "seconds, run -- true / ssh true" 20 run_seconds "login_seconds true"
+}

@@ -14,7 +14,7 @@ fn read(folder: &Path, parent: &[String], sources: &mut BTreeMap<Module, String>
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         let name = path.file_stem().unwrap().to_str().unwrap();
         let module = parent.iter().cloned().chain((name != "mod").then(|| name.to_owned())).collect::<Vec<_>>();
-        if name.contains("test") {
+        if name.ends_with("tests") || name == "testing" {
             continue;
         } else if path.is_dir() {
             read(&path, &module, sources);
