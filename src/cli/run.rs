@@ -1,11 +1,14 @@
 //! `hopring run`: the user's job, and which transport it ran over.
 
 use std::ffi::OsString;
+use std::os::fd::AsFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
@@ -18,7 +21,7 @@ use crate::control::Cluster;
 use crate::control::job::Ending;
 use crate::control::job::launch::{Job, Mpi, Outcome, Ready};
 use crate::error::{Context, Error, Exit, Result};
-use crate::node::protocol::job::Role;
+use crate::node::protocol::job::{Role, Swept};
 use crate::output::job::Choice;
 use crate::store::document::Document;
 use crate::text::printable;
@@ -83,13 +86,22 @@ pub async fn run(args: Args, out: &Output) -> Result<u8> {
         mpi: args.mpi.then_some(Mpi { mpirun: args.mpirun, slots: args.slots.into() }),
     };
     let mut cluster = Cluster::for_job(topology, &job.nodes).await;
-    // Exit status 1 is the job's own, or an unmet --require.
-    let ready = job.prepare(&mut cluster).await.map_err(|error| Error::could_not_run(error.message))?;
+    let save = |report: &Value| {
+        args.report.iter().try_for_each(|path| out.save(path, &(Document::new("job", report).to_json() + "\n")))
+    };
+    let ready = match job.prepare(&mut cluster).await {
+        Ok(ready) => ready,
+        Err(Error { message, .. }) => {
+            // An earlier job's report must not be taken for this one's. Exit status 1 is kept for the job itself.
+            save(&json!({"transport": Carrier::Unknown, "exit": Exit::CouldNotRun as u8, "nodes": []}))?;
+            return Err(Error::could_not_run(message));
+        }
+    };
     announce(&cluster, &job, &ready, args.require.is_some(), out);
     let choice = ready.choice.clone();
     let outcome = follow(&cluster, &job, ready, out).await?;
 
-    let carrier = traffic::carrier(&Vec::from_iter(outcome.nodes.iter().map(|node| node.sent)));
+    let carrier = traffic::carrier(&Vec::from_iter(outcome.nodes.iter().map(|node| node.sent)), choice.set_up());
     let status = match outcome.ending {
         Ending::Failed { status, .. } => status,
         Ending::Lost { .. } => Exit::CouldNotRun as u8,
@@ -98,8 +110,7 @@ pub async fn run(args: Args, out: &Output) -> Result<u8> {
         Ending::Finished => Exit::Done as u8,
     };
     let report = report(&cluster, &job, &choice, &outcome, carrier, status);
-    let saved = args.report.map_or(Ok(()), |path| out.save(&path, &(Document::new("job", &report).to_json() + "\n")));
-    let unsaved = saved.err().map(|error| out.complain(&error) as u8);
+    let unsaved = save(&report).err().map(|error| out.complain(&error) as u8);
     conclude(&cluster, &job, &outcome, out);
     let sent = job.nodes.iter().zip(&outcome.nodes).map(|(node, outcome)| (cluster.name(*node), outcome.sent));
     out.note(&printable(&choice.closing(carrier, &Vec::from_iter(sent))));
@@ -125,9 +136,17 @@ fn announce(cluster: &Cluster, job: &Job, ready: &Ready, requires_rdma: bool, ou
             names(&ready.homeless).join(", ")
         ));
     }
-    if std::fs::metadata("/dev/stdin").is_ok_and(|input| input.is_file() && input.len() > 0) {
+    if has_input() {
         warn("a job's standard input is empty. To give it a file on the nodes, run sh -c 'CMD < FILE'.");
     }
+}
+
+/// Whether a file or a pipe has bytes waiting on standard input.
+fn has_input() -> bool {
+    let stdin = std::io::stdin();
+    let mut watched = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];
+    let is_readable = poll(&mut watched, PollTimeout::ZERO).is_ok() && watched[0].all() == Some(true);
+    is_readable && std::fs::metadata("/dev/stdin").is_ok_and(|input| input.file_type().is_fifo() || input.len() > 0)
 }
 
 /// Runs the job, and returns once its output has been printed.
@@ -178,11 +197,20 @@ fn conclude(cluster: &Cluster, job: &Job, outcome: &Outcome, out: &Output) {
         Ending::Lost { node, cause } => say(format!("{} was lost, which ended the job: {cause}.", cluster.name(*node))),
         Ending::Interrupted(_) => say("The job was interrupted.".into()),
     }
-    for (name, left) in job.nodes.iter().zip(&outcome.nodes).map(|(node, outcome)| (cluster.name(*node), outcome.left))
+    for (name, swept) in
+        job.nodes.iter().zip(&outcome.nodes).map(|(node, outcome)| (cluster.name(*node), outcome.swept))
     {
-        match left {
-            Some(0) => {}
-            Some(left) => say(format!("warning: {left} of the job's processes on {name} could not be ended.")),
+        match swept {
+            Some(Swept::Signalled | Swept::Killed) if matches!(outcome.ending, Ending::Finished) => say(format!(
+                "warning: the job left processes running on {name}, which were ended. If they had work to do, wait for them."
+            )),
+            Some(Swept::Nothing | Swept::Signalled) => {}
+            Some(Swept::Killed) => {
+                say(format!("warning: processes on {name} had to be killed. A container of theirs may still run."))
+            }
+            Some(Swept::Left(left)) => {
+                say(format!("warning: {left} of the job's processes on {name} could not be ended."))
+            }
             None => say(format!(
                 "warning: {name} did not confirm the job's end. If it still runs, it ends the job by itself."
             )),

@@ -2,7 +2,7 @@
 
 use crate::analysis::job::proof::Proof;
 use crate::analysis::job::rdma::{Library, Rdma};
-use crate::analysis::job::traffic::{Carrier, Sent};
+use crate::analysis::job::traffic::{Carrier, Sent, SetUp};
 use crate::analysis::job::why_tcp;
 use crate::fabric::{Hops, Outage};
 use crate::plan::networks::pairs;
@@ -35,6 +35,14 @@ impl Choice {
             is_mpi: library != Library::Nccl,
             is_one_way: rdma.is_some_and(|rdma| rdma.paths().any(|path| !path.facing)),
             neighbours_only: rdma.is_some_and(|rdma| !rdma.joins_all(proof)),
+        }
+    }
+
+    pub fn set_up(&self) -> SetUp {
+        match (&self.why_tcp, self.is_mpi) {
+            (Some(_), _) => SetUp::Tcp,
+            (None, false) => SetUp::Rdma,
+            (None, true) => SetUp::MpiOverRdma,
         }
     }
 

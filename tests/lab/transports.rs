@@ -14,7 +14,10 @@ const ALL_TO_ALL: &str = "exec /var/cache/hopring/agent-* mpi-job";
 const DATA_FRAMES: u64 = 100;
 
 fn all_to_all(lab: &Rig, mpi: &Mpi, options: &str) -> Ran {
-    support::run(lab.command(&format!("run test.yaml {} --json{options} -- sh -c", mpi.options)).arg(ALL_TO_ALL))
+    support::run_within(
+        120,
+        lab.command(&format!("run test.yaml {} --json{options} -- sh -c", mpi.options)).arg(ALL_TO_ALL),
+    )
 }
 
 /// Does `work`, and gives for each cable that is plugged in at the test's nodes what carried data over it:

@@ -48,6 +48,7 @@ pub fn arguments_and_early_ends(ring: &Cluster, mpi: &Mpi) {
         drop(job);
         ring.assert_idle();
     }
+    support::run(&mut ring.job(&mpi.options, "(sleep 1; echo late) &")).exits(0).says("n3: late");
     ring.hopring("run ring.yaml --mpi --mpirun /no/mpirun -- true").exits(127).says("/no/mpirun cannot be run");
 }
 

@@ -121,7 +121,24 @@ fn a_rank_that_fails_ends_the_job_everywhere_with_its_status() {
         .says("A rank on n2 exited with status 7");
     assert_eq!(exits(&ran.json()), [143, 7, 143]);
     ring.assert_idle();
-    support::run(&mut ring.job("", "setsid sleep 900 &")).exits(0);
+
+    let mut unread = ring.job("", "[ $RANK != 0 ] || { sleep 1; echo last; exit 7; }; touch ran; exec yes");
+    let mut unread = unread.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    eventually("it has run", || ring.dir.path().join("ran").exists());
+    eventually("it is ended though nobody reads", || ring.processes(2).iter().all(|(_, name)| name != "yes"));
+    drop(unread.stdout.take());
+    assert_eq!(unread.wait().unwrap().code(), Some(7));
+}
+
+#[test]
+fn what_a_job_leaves_running_has_time_to_finish_and_is_then_ended_with_a_warning() {
+    let ring = Cluster::applied_ring(2);
+    let ran = support::run(
+        &mut ring.job("", "(sleep 1; echo kept >$HOPRING_NODE.out) & [ $RANK = 0 ] || setsid sleep 900 &"),
+    )
+    .exits(0);
+    assert!(ran.stderr.contains("left processes running on n2") && !ran.stderr.contains("running on n1"));
+    assert_eq!(ring.sh(1, &format!("cat {}/*.out", ring.dir.path().display())), "kept\nkept\n");
     ring.assert_idle();
 }
 
@@ -129,7 +146,7 @@ fn a_rank_that_fails_ends_the_job_everywhere_with_its_status() {
 fn ctrl_c_or_a_killed_controller_ends_the_job_everywhere() {
     let ring = Cluster::applied_ring(3);
     assert_eq!(start_stubborn(&ring, "--report out.json").interrupt(), Some(130));
-    assert_eq!(exits(&ring.json("out.json")), [143; 3]);
+    assert_eq!(exits(&ring.json("out.json")), [130; 3]);
     ring.assert_idle();
     drop(start_stubborn(&ring, ""));
     ring.assert_idle();
@@ -170,7 +187,9 @@ fn a_dead_cable_is_named_and_stops_only_the_jobs_that_need_it() {
     let ring = Cluster::applied_ring(4);
     ring.sh(1, "ip link set east0 down");
     let refusal = "the cable at n1 east and n2 west is dead. Run hopring heal";
-    ring.hopring("run ring.yaml -- touch ran").exits(3).says(refusal);
+    ring.write("out.json", r#"{"transport": "rdma"}"#);
+    ring.hopring("run ring.yaml --report out.json -- touch ran").exits(3).says(refusal);
+    assert_eq!(ring.json("out.json")["transport"], "unknown");
     ring.hopring("export openmpi ring.yaml").exits(1).says(refusal);
     ring.hopring("run ring.yaml --nodes n3,n4 -- true").exits(0);
     ring.hopring("heal ring.yaml --yes").exits(0);

@@ -25,6 +25,14 @@ pub fn run(command: &mut Command) -> Ran {
     Ran { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
 }
 
+/// For a command whose fault would be to hang. It gets SIGTERM after so many seconds.
+pub fn run_within(seconds: u32, command: &Command) -> Ran {
+    let mut limited = Command::new("timeout");
+    limited.arg(seconds.to_string()).arg(command.get_program()).args(command.get_args());
+    limited.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    run(limited.current_dir(command.get_current_dir().unwrap()))
+}
+
 impl Ran {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {

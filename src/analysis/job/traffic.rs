@@ -23,7 +23,16 @@ pub enum Carrier {
     Unknown,
 }
 
-/// What one node sent over the fabric during a job.
+/// What a job was set up for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SetUp {
+    Tcp,
+    Rdma,
+    /// Its data has no TCP to fall back on, but its daemons use some, however little the job itself sends.
+    MpiOverRdma,
+}
+
+/// What one node sent over the job's own ports during a job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Sent {
     pub rdma_packets: u64,
@@ -48,19 +57,25 @@ impl Sent {
 }
 
 /// `nodes` has `None` for a node whose counters could not be read.
-pub fn carrier(nodes: &[Option<Sent>]) -> Carrier {
+pub fn carrier(nodes: &[Option<Sent>], set_up: SetUp) -> Carrier {
     let Some(nodes) = nodes.iter().copied().collect::<Option<Vec<Sent>>>().filter(|nodes| nodes.len() > 1) else {
         return Carrier::Unknown;
     };
     let count = nodes.len() as u64;
     let rdma: u64 = nodes.iter().map(|node| node.rdma_packets).sum();
     let tcp: u64 = nodes.iter().map(|node| node.tcp_packets).sum();
-    let is_tcp_minor = tcp <= (CONTROL_PACKETS * count).max(rdma / RDMA_PER_TCP);
+    let control = CONTROL_PACKETS * count;
+    let is_tcp_minor = tcp
+        <= match set_up {
+            SetUp::Tcp => control.min(rdma / RDMA_PER_TCP),
+            SetUp::Rdma => control.min(rdma / 2).max(rdma / RDMA_PER_TCP),
+            SetUp::MpiOverRdma => control.max(rdma / RDMA_PER_TCP),
+        };
     match nodes.iter().filter(|node| node.used_rdma()).count() {
         all if all == nodes.len() && is_tcp_minor => Carrier::Rdma,
         // The RDMA may be that of a container, whose processes are not the job's.
-        0 if rdma > tcp && is_tcp_minor => Carrier::Unknown,
-        0 if tcp > STRAY_PACKETS * count => Carrier::Tcp,
+        0 if rdma > tcp && tcp <= control.max(rdma / RDMA_PER_TCP) => Carrier::Unknown,
+        0 if nodes.iter().filter(|node| node.tcp_packets > STRAY_PACKETS).count() > 1 => Carrier::Tcp,
         0 => Carrier::Unknown,
         _ => Carrier::Mixed,
     }
@@ -71,8 +86,12 @@ mod tests {
     use super::*;
 
     fn of(nodes: &[(u64, u64, bool)]) -> Carrier {
+        under(SetUp::MpiOverRdma, nodes)
+    }
+
+    fn under(set_up: SetUp, nodes: &[(u64, u64, bool)]) -> Carrier {
         let sent = |&(rdma_packets, tcp_packets, opened_rdma)| Some(Sent { rdma_packets, tcp_packets, opened_rdma });
-        carrier(&Vec::from_iter(nodes.iter().map(sent)))
+        carrier(&Vec::from_iter(nodes.iter().map(sent)), set_up)
     }
 
     #[test]
@@ -88,6 +107,9 @@ mod tests {
     fn another_programs_rdma_is_never_taken_for_the_jobs() {
         assert_eq!(of(&[(900_000, 0, false), (900_000, 0, false)]), Carrier::Unknown);
         assert_eq!(of(&[(9000, 9000, false), (9000, 9000, false)]), Carrier::Tcp);
+        assert_eq!(under(SetUp::Tcp, &[(900_000, 9000, true); 2]), Carrier::Mixed);
+        assert_eq!(under(SetUp::Rdma, &[(1, 250, true); 2]), Carrier::Mixed);
+        assert_eq!(of(&[(0, 900, false), (0, 0, false)]), Carrier::Unknown);
     }
 
     #[test]
@@ -95,7 +117,7 @@ mod tests {
         assert_eq!(of(&[(0, 3, false), (0, 2, false)]), Carrier::Unknown);
         assert_eq!(of(&[(900, 0, true)]), Carrier::Unknown);
         let busy = Some(Sent { rdma_packets: 900, tcp_packets: 0, opened_rdma: true });
-        assert_eq!(carrier(&[busy, busy, None]), Carrier::Unknown);
+        assert_eq!(carrier(&[busy, busy, None], SetUp::Rdma), Carrier::Unknown);
     }
 
     #[test]

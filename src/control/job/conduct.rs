@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout};
@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use crate::control::cluster::Cluster;
 use crate::control::remote::{Answer, NodeError};
 use crate::node::protocol::Request;
-use crate::node::protocol::job::{Ended, Event, JobRequest, Program, Role, Stream};
+use crate::node::protocol::job::{Ended, Event, JobRequest, Manner, Program, Role, Stream};
 
 /// After a failure the others have this long to end by themselves, and to say why.
 const GRACE: Duration = Duration::from_secs(1);
@@ -70,7 +70,10 @@ impl Conductor<'_> {
     /// `interruption` gives a signal's number. A full `output` holds the job's programs back.
     pub async fn conduct(self, output: mpsc::Sender<Chunk>, interruption: impl Future<Output = i32>) -> Conducted {
         let (tell, mut news) = mpsc::unbounded_channel();
-        let mut pumps = pin!(join_all(self.nodes.iter().map(|node| self.pump(*node, &output, &tell))));
+        let mut pumps = pin!(join_all(self.nodes.iter().map(|node| {
+            let pump = |request| self.pump(*node, request, &output, &tell);
+            join(pump(|| JobRequest::Output), pump(|| JobRequest::Events))
+        })));
         let mut statuses = vec![None; self.cluster.members.len()];
         let mut is_drained = false;
         let (ending, ended) = {
@@ -101,9 +104,15 @@ impl Conductor<'_> {
         Conducted { ending, statuses: self.nodes.iter().map(|node| statuses[*node]).collect(), ended }
     }
 
-    async fn pump(&self, node: usize, output: &mpsc::Sender<Chunk>, tell: &mpsc::UnboundedSender<News>) {
+    async fn pump(
+        &self,
+        node: usize,
+        request: fn() -> JobRequest,
+        output: &mpsc::Sender<Chunk>,
+        tell: &mpsc::UnboundedSender<News>,
+    ) {
         loop {
-            let events = match ask::<Option<Vec<Event>>>(self.cluster, node, JobRequest::Events).await {
+            let events = match ask::<Option<Vec<Event>>>(self.cluster, node, request()).await {
                 Ok(Some(events)) => events,
                 Ok(None) => return,
                 Err(cause) => return drop(tell.send((node, Err(cause)))),
@@ -166,7 +175,12 @@ impl Conductor<'_> {
 
     /// A node that is lost ends its part by itself, when its connection closes or stays silent.
     async fn end(&self, node: usize, ending: &Ending) -> Answer<Ended> {
-        let request = ask(self.cluster, node, JobRequest::End);
+        let manner = match ending {
+            Ending::Finished => Manner::Patience,
+            Ending::Interrupted(libc::SIGINT) => Manner::Interrupt,
+            _ => Manner::Nothing,
+        };
+        let request = ask(self.cluster, node, JobRequest::End(manner));
         match ending {
             Ending::Lost { node: lost, cause } if *lost == node => {
                 timeout(GRACE, request).await.unwrap_or_else(|_| Err(NodeError::Unreachable(cause.clone())))

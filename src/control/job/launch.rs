@@ -1,5 +1,6 @@
 //! Runs a user's job from its probes to its report.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -14,10 +15,12 @@ use crate::analysis::job::tcp::Tcp;
 use crate::analysis::job::traffic::Sent;
 use crate::control::cluster::Cluster;
 use crate::error::Result;
-use crate::node::protocol::job::{AGENT_VARIABLE, Environment, JobRequest, Prepared, Program, Role};
+use crate::fabric::PortRef;
+use crate::node::protocol::job::{AGENT_VARIABLE, Environment, JobRequest, Prepared, Program, Role, Swept};
 use crate::output::job::Choice;
 use crate::output::settings::{self, Variable, nccl, openmpi, ranks};
 use crate::plan::facts::Counters;
+use crate::plan::networks::pairs;
 
 pub struct Job {
     /// In the file's order.
@@ -39,6 +42,8 @@ pub struct Ready {
     pub choice: Choice,
     /// The nodes that lack the job's folder.
     pub homeless: Vec<usize>,
+    /// The ports on the job's own paths. Other jobs may be using the rest.
+    ports: BTreeSet<PortRef>,
     programs: Vec<(usize, Program)>,
     /// For each node, its name to mpirun and its daemon without the command.
     daemons: Vec<(String, usize, Program)>,
@@ -53,8 +58,8 @@ pub struct Outcome {
 pub struct NodeOutcome {
     pub status: Option<u8>,
     pub sent: Option<Sent>,
-    /// How many processes are still there; `None` if the node could not be asked.
-    pub left: Option<usize>,
+    /// `None` if the node could not be asked.
+    pub swept: Option<Swept>,
 }
 
 impl Job {
@@ -74,7 +79,11 @@ impl Job {
 
         let slots = self.mpi.as_ref().map(|mpi| mpi.slots);
         let mut variables = ranks::variables(&proof, &tcp, prepared[0].free_port, slots);
-        variables.extend(nccl::variables(&proof, &tcp, rdma::choose(&proof, Library::Nccl).as_ref()));
+        let for_nccl = rdma::choose(&proof, Library::Nccl);
+        variables.extend(nccl::variables(&proof, &tcp, for_nccl.as_ref()));
+        let routes = cluster.topology.paths_round(&cluster.avoided());
+        let paths = pairs(&self.nodes).filter_map(|(a, b)| routes.between(a, b)).chain(tcp.paths.iter().copied());
+        let paths = paths.chain(rdma.iter().chain(&for_nccl).flat_map(|rdma| rdma.paths()).copied());
         let mut ready = Ready {
             choice: Choice::new(&proof, library, rdma.as_ref(), &cluster.avoided()),
             homeless: self
@@ -84,6 +93,7 @@ impl Job {
                 .filter(|(_, node)| !node.has_folder)
                 .map(|(node, _)| *node)
                 .collect(),
+            ports: paths.flat_map(|path| [path.from, path.to]).collect(),
             programs: Vec::new(),
             daemons: Vec::new(),
         };
@@ -110,7 +120,7 @@ impl Job {
         }
         if let Some(mpi) = &self.mpi {
             let hosts = Vec::from_iter(tcp.hosts(&proof).iter().map(ToString::to_string));
-            for_mpirun.extend(openmpi::through_agent(&format!("{} job shell", prepared[0].agent)));
+            for_mpirun.extend(openmpi::through_agent(&prepared[0].agent));
             ready.programs.push((self.nodes[0], program(Role::Mpirun, 0, &for_mpirun, mpi.arguments(&hosts))));
             for (position, host) in hosts.into_iter().enumerate() {
                 let shell = vec![prepared[position].shell.clone(), "-c".into()];
@@ -128,22 +138,22 @@ impl Job {
         output: mpsc::Sender<Chunk>,
         interruption: impl Future<Output = i32>,
     ) -> Outcome {
-        let Ready { programs, daemons, .. } = ready;
+        let Ready { ports, programs, daemons, .. } = ready;
         let daemon = |host: &str, command: String| {
             let (_, node, mut program) = daemons.iter().find(|(name, ..)| name == host)?.clone();
             program.arguments.push(command.into());
             Some((node, program))
         };
-        let before = join_all(self.nodes.iter().map(|node| counters(cluster, *node))).await;
+        let before = join_all(self.nodes.iter().map(|node| counters(cluster, &ports, *node))).await;
         let conductor = Conductor { cluster, nodes: &self.nodes, programs, daemon: &daemon };
         let Conducted { ending, statuses, ended } = conductor.conduct(output, interruption).await;
         let outcome = async |position: usize| {
             let ended = ended[position].as_ref().ok();
             let sent = async {
                 let opened_rdma = ended?.opened_rdma;
-                Sent::between(before[position]?, counters(cluster, self.nodes[position]).await?, opened_rdma)
+                Sent::between(before[position]?, counters(cluster, &ports, self.nodes[position]).await?, opened_rdma)
             };
-            NodeOutcome { status: statuses[position], sent: sent.await, left: ended.map(|ended| ended.left) }
+            NodeOutcome { status: statuses[position], sent: sent.await, swept: ended.map(|ended| ended.swept) }
         };
         Outcome { nodes: join_all((0..self.nodes.len()).map(outcome)).await, ending }
     }
@@ -161,7 +171,7 @@ impl Mpi {
     }
 }
 
-async fn counters(cluster: &Cluster, node: usize) -> Option<Counters> {
-    let ports = cluster.binding.iter().filter(|(at, _)| at.node == node).map(|(_, port)| port.name.clone());
+async fn counters(cluster: &Cluster, ports: &BTreeSet<PortRef>, node: usize) -> Option<Counters> {
+    let ports = ports.iter().filter(|port| port.node == node).map(|port| cluster.binding[port].name.clone());
     ask(cluster, node, JobRequest::Counters(ports.collect())).await.ok()
 }

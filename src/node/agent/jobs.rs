@@ -20,6 +20,7 @@ fn handle(job: &Arc<Job>, request: JobRequest) -> Answer {
         JobRequest::Counters(ports) => answer(inventory::counters(&Host::open()?, &ports)?),
         JobRequest::Start(program) => answer(job.start(program)?),
         JobRequest::Events => answer(job.events()),
-        JobRequest::End => answer(job.end()),
+        JobRequest::Output => answer(job.output()),
+        JobRequest::End(manner) => answer(job.end(manner)),
     }
 }

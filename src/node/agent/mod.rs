@@ -40,7 +40,7 @@ pub fn serve() -> io::Result<()> {
         ended
     });
     let served = requests::serve(&inbox);
-    job.end();
+    job.end(protocol::job::Manner::Nothing);
     served.map_err(io::Error::other)?;
     // After a signal the reader is still waiting, and ends with the process.
     if reader.is_finished() { reader.join().expect("reading does not panic") } else { Ok(()) }

@@ -10,9 +10,11 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
 use crate::node::host::sysfs;
+use crate::node::protocol::job::{LINGER, Manner, Swept};
 
-/// How long a process has after SIGTERM, and then after SIGKILL.
+/// How long a process has after each kind of signal.
 const GRACE: Duration = Duration::from_secs(5);
+const KILLS: u32 = 25;
 const GLANCE: Duration = Duration::from_millis(10);
 
 pub fn descendants() -> Vec<Pid> {
@@ -54,24 +56,39 @@ pub fn reap(mut ended: impl FnMut(Pid, u8)) -> bool {
     }
 }
 
-/// Ends every descendant. Returns how many are left: those of another user, or stuck in the kernel.
-pub fn end_all() -> usize {
-    let send = |signals: &[Signal]| {
-        for pid in descendants() {
-            // It may have just ended.
-            let _ = signals.iter().try_for_each(|signal| kill(pid, *signal));
-        }
+pub fn end_all(manner: Manner) -> Swept {
+    if manner == Manner::Patience && are_gone_within(LINGER) || are_gone_within(Duration::ZERO) {
+        return Swept::Nothing;
+    }
+    let ask = |signal, patience| {
+        send(&[signal, Signal::SIGCONT]);
+        are_gone_within(patience)
     };
+    if manner == Manner::Interrupt && ask(Signal::SIGINT, GRACE) || ask(Signal::SIGTERM, GRACE) {
+        return Swept::Signalled;
+    }
+    // Again and again, since a process may fork between being found and being killed.
+    if (0..KILLS).any(|_| ask(Signal::SIGKILL, GRACE / KILLS)) {
+        Swept::Killed
+    } else {
+        Swept::Left(descendants().len())
+    }
+}
+
+fn send(signals: &[Signal]) {
+    for pid in descendants() {
+        // It may have just ended.
+        let _ = signals.iter().try_for_each(|signal| kill(pid, *signal));
+    }
+}
+
+fn are_gone_within(patience: Duration) -> bool {
     let start = Instant::now();
-    let mut is_asked = false;
     while reap(|_, _| {}) {
-        match start.elapsed() {
-            _ if !std::mem::replace(&mut is_asked, true) => send(&[Signal::SIGTERM, Signal::SIGCONT]),
-            waited if waited > 2 * GRACE => return descendants().len(),
-            waited if waited > GRACE => send(&[Signal::SIGKILL]),
-            _ => {}
+        if start.elapsed() >= patience {
+            return false;
         }
         thread::sleep(GLANCE);
     }
-    0
+    true
 }

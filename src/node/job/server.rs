@@ -9,7 +9,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, SyncSender, channel, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -20,7 +20,7 @@ use tempfile::TempDir;
 use super::processes;
 use super::supervisor::SOCKET_VARIABLE;
 use crate::node::protocol::ABANDONED;
-use crate::node::protocol::job::{AGENT_VARIABLE, Ended, Event, LONGEST_POLL, Prepared, Program, Role};
+use crate::node::protocol::job::{AGENT_VARIABLE, Ended, Event, LONGEST_POLL, Manner, Prepared, Program, Role, Swept};
 
 /// So many events wait for the controller, and go in one reply. A program that prints faster then has to wait.
 const QUEUED: usize = 16;
@@ -33,7 +33,8 @@ pub struct Job {
     /// The user's own, which the agent has replaced.
     umask: Mode,
     /// `None` once the job has ended.
-    sender: Mutex<Option<SyncSender<Event>>>,
+    sender: Mutex<Option<Queues>>,
+    output: Mutex<Receiver<Event>>,
     events: Mutex<Receiver<Event>>,
     /// Only the user can enter it. It holds the socket at which Open MPI's processes find the agent.
     socket_folder: Mutex<Option<TempDir>>,
@@ -41,6 +42,12 @@ pub struct Job {
     opened_rdma: AtomicBool,
     /// Counts the controller's messages.
     heard: AtomicU64,
+}
+
+#[derive(Clone)]
+struct Queues {
+    output: SyncSender<Event>,
+    events: Sender<Event>,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -65,10 +72,12 @@ pub fn prepare(folder: Option<&std::ffi::OsStr>) -> io::Result<Prepared> {
 
 impl Job {
     pub fn new(umask: Mode) -> Self {
-        let (sender, events) = sync_channel(QUEUED);
+        let (to_output, output) = sync_channel(QUEUED);
+        let (to_events, events) = channel();
         Self {
             umask,
-            sender: Some(sender).into(),
+            sender: Some(Queues { output: to_output, events: to_events }).into(),
+            output: output.into(),
             events: events.into(),
             socket_folder: None.into(),
             has_started: false.into(),
@@ -122,22 +131,20 @@ impl Job {
         Ok(())
     }
 
-    /// What has happened since the last call, after a wait if that is nothing. `None` when there will be no more.
-    pub fn events(&self) -> Option<Vec<Event>> {
-        let events = locked(&self.events);
-        match events.recv_timeout(LONGEST_POLL) {
-            Ok(first) => Some(std::iter::once(first).chain(events.try_iter()).take(QUEUED).collect()),
-            Err(RecvTimeoutError::Timeout) => Some(Vec::new()),
-            Err(RecvTimeoutError::Disconnected) => None,
-        }
+    pub fn output(&self) -> Option<Vec<Event>> {
+        fetch(&locked(&self.output))
     }
 
-    pub fn end(&self) -> Ended {
+    pub fn events(&self) -> Option<Vec<Event>> {
+        fetch(&locked(&self.events))
+    }
+
+    pub fn end(&self, manner: Manner) -> Ended {
         let mut sender = locked(&self.sender);
-        let left = if self.has_started.load(Ordering::Relaxed) { processes::end_all() } else { 0 };
+        let swept = if self.has_started.load(Ordering::Relaxed) { processes::end_all(manner) } else { Swept::Nothing };
         *sender = None;
         *locked(&self.socket_folder) = None;
-        Ended { opened_rdma: self.opened_rdma.load(Ordering::Relaxed), left }
+        Ended { opened_rdma: self.opened_rdma.load(Ordering::Relaxed), swept }
     }
 
     /// Looks for an open RDMA device, and ends the job if the controller falls silent.
@@ -160,25 +167,35 @@ impl Job {
             let now = self.heard.load(Ordering::Relaxed);
             silence = if std::mem::replace(&mut heard, now) == now { silence + pause } else { Duration::ZERO };
         }
-        self.end();
+        self.end(Manner::Nothing);
         // The connection may be dead with its buffers full, which would hold the other threads for good.
         tracing::warn!("the job was ended, as the controller had been silent too long");
         std::process::exit(1);
     }
 }
 
+/// What has come since the last call, after a wait if that is nothing. `None` when there will be no more.
+fn fetch(queue: &Receiver<Event>) -> Option<Vec<Event>> {
+    match queue.recv_timeout(LONGEST_POLL) {
+        Ok(first) => Some(std::iter::once(first).chain(queue.try_iter()).take(QUEUED).collect()),
+        Err(RecvTimeoutError::Timeout) => Some(Vec::new()),
+        Err(RecvTimeoutError::Disconnected) => None,
+    }
+}
+
 /// Gives a supervisor its program, and queues its events. One that ends without a word was killed.
-fn gather(mut supervisor: UnixStream, program: Program, sender: SyncSender<Event>) {
+fn gather(mut supervisor: UnixStream, program: Program, sender: Queues) {
     thread::spawn(move || {
         let _ = supervisor.write_all((serde_json::json!(program).to_string() + "\n").as_bytes());
         let lines = BufReader::new(supervisor).lines().map_while(Result::ok);
         let mut is_accounted_for = false;
         for event in lines.map_while(|line| serde_json::from_str::<Event>(&line).ok()) {
-            is_accounted_for |= !matches!(event, Event::Output { .. });
-            let _ = sender.send(event);
+            let is_output = matches!(event, Event::Output { .. });
+            is_accounted_for |= !is_output;
+            let _ = if is_output { sender.output.send(event) } else { sender.events.send(event) };
         }
         if !is_accounted_for {
-            let _ = sender.send(Event::Exit { role: program.role, status: 128 + libc::SIGKILL as u8 });
+            let _ = sender.events.send(Event::Exit { role: program.role, status: 128 + libc::SIGKILL as u8 });
         }
     });
 }

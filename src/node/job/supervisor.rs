@@ -17,7 +17,7 @@ use nix::sys::termios::{self, OutputFlags, SetArg};
 use nix::unistd::Pid;
 
 use super::processes;
-use crate::node::protocol::job::{Event, Program, Role, Stream};
+use crate::node::protocol::job::{Event, LINGER, Manner, Program, Role, Stream};
 
 /// Names the agent's socket to the processes that Open MPI starts.
 pub const SOCKET_VARIABLE: &str = "HOPRING_SOCKET";
@@ -74,7 +74,7 @@ fn supervise(agent: UnixStream) -> io::Result<u8> {
         }
     };
     if ended.is_err() {
-        processes::end_all();
+        processes::end_all(Manner::Nothing);
     }
     ended
 }
@@ -122,15 +122,15 @@ fn terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok((ends.master.try_clone()?, ends.slave.try_clone()?))
 }
 
-/// Returns the program's status once it and all that it started have ended, or an MPI rank's at once,
-/// since mpirun waits for this process. It is an error if the agent goes first.
+/// Returns the program's status once it and all that it started have ended. mpirun waits for this process,
+/// so a rank's is returned at once if it failed, and otherwise after [`LINGER`] at most. It is an error if the agent goes first.
 fn relay(agent: &UnixStream, children: &SignalFd, child: Pid, mut relays: Vec<Relay>, role: Role) -> io::Result<u8> {
-    let mut status = None;
+    let mut status: Option<(u8, Instant)> = None;
     loop {
         let mut watched = vec![agent.as_fd(), children.as_fd()];
         watched.extend(relays.iter().map(|relay| relay.from.as_fd()));
         let mut watched = Vec::from_iter(watched.into_iter().map(|fd| PollFd::new(fd, PollFlags::POLLIN)));
-        let is_holding = relays.iter().any(|relay| !relay.held.is_empty());
+        let is_holding = relays.iter().any(|relay| !relay.held.is_empty()) || status.is_some();
         poll(&mut watched, PollTimeout::from(is_holding.then_some(HOLD.as_millis() as u16)))?;
         if watched[0].any() == Some(true) {
             return Err(io::Error::other("the agent has gone"));
@@ -148,10 +148,13 @@ fn relay(agent: &UnixStream, children: &SignalFd, child: Pid, mut relays: Vec<Re
         relays = open;
         if let Some(ended) = just_ended {
             send(agent, &Event::Exit { role, status: ended })?;
-            status = Some(ended);
+            status = Some((ended, Instant::now()));
         }
         match status {
-            Some(status) if role == Role::MpiRank || !any_left => return Ok(status),
+            Some((status, _)) if !any_left => return Ok(status),
+            Some((status, since)) if role == Role::MpiRank && (status != 0 || since.elapsed() > LINGER) => {
+                return Ok(status);
+            }
             _ => {}
         }
     }

@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// The agent answers [`JobRequest::Events`] within this time, even if nothing has happened.
+/// The agent answers [`JobRequest::Output`] and [`JobRequest::Events`] within this time, even if nothing has happened.
 pub const LONGEST_POLL: Duration = Duration::from_secs(5);
+/// Time for what a rank leaves running, such as the `tee` or `xz` at the end of its output.
+pub const LINGER: Duration = Duration::from_secs(10);
 /// Gives Open MPI's daemon on each node the path of that node's agent.
 pub const AGENT_VARIABLE: &str = "HOPRING_AGENT";
 
@@ -24,10 +26,22 @@ pub enum JobRequest {
     /// The `Counters` of these ports.
     Counters(Vec<String>),
     Start(Program),
-    /// A list of `Event`, or nothing once the job has ended and all have been fetched.
+    /// A list of [`Event::Output`], or nothing once the job has ended and all have been fetched.
+    Output,
+    /// The same for all other events, which do not wait behind output that nobody reads.
     Events,
     /// Ends every process of the job. `Ended`.
-    End,
+    End(Manner),
+}
+
+/// What comes before the SIGTERM and SIGKILL that end a job's processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Manner {
+    Nothing,
+    /// The job has succeeded, and what it left running has [`LINGER`] to finish.
+    Patience,
+    /// SIGINT, as a terminal would send it.
+    Interrupt,
 }
 
 /// Arguments and variables may hold secrets, so they are kept out of the log.
@@ -38,8 +52,9 @@ impl fmt::Debug for JobRequest {
             Self::Ucx(..) => "Ucx",
             Self::Counters(_) => "Counters",
             Self::Start(_) => "Start",
+            Self::Output => "Output",
             Self::Events => "Events",
-            Self::End => "End",
+            Self::End(_) => "End",
         })
     }
 }
@@ -104,6 +119,16 @@ impl Event {
 pub struct Ended {
     /// A process of the job was seen with an RDMA device open.
     pub opened_rdma: bool,
-    /// How many of its processes could not be ended.
-    pub left: usize,
+    pub swept: Swept,
+}
+
+/// What it took to end a job's processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Swept {
+    /// They ended by themselves.
+    Nothing,
+    Signalled,
+    Killed,
+    /// This many are another user's, or stuck in the kernel.
+    Left(usize),
 }

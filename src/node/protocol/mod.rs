@@ -157,7 +157,7 @@ impl Request {
             // A driver reload takes seconds for each port, and so can the firmware tool.
             Self::Node(NodeRequest::Apply(_) | NodeRequest::Rollback | NodeRequest::Begin { .. }) => 300,
             Self::Probe(_, ProbeRequest::Perform(_)) => 300,
-            Self::Job(job::JobRequest::Events) => (job::LONGEST_POLL + ABANDONED).as_secs(),
+            Self::Job(job::JobRequest::Output | job::JobRequest::Events) => (job::LONGEST_POLL + ABANDONED).as_secs(),
             _ => 60,
         })
     }

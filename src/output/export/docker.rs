@@ -15,7 +15,8 @@ const USAGE: &str = "\
 # The image needs rdma-core (libibverbs and its providers) for RDMA.
 ";
 /// A container sees the fabric's addresses and GIDs only in the host's own network namespace.
-const NETWORK_FLAGS: &str = "--network host --ipc host";
+/// Without an init, its first process would ignore the SIGTERM that ends a job.
+const NETWORK_FLAGS: &str = "--init --network host --ipc host";
 const RDMA_FLAGS: &str = " --device /dev/infiniband --cap-add IPC_LOCK --ulimit memlock=-1:-1";
 
 pub fn script(basis: &Basis) -> Result<String> {

@@ -42,12 +42,20 @@ pub fn variables(proof: &Proof, tcp: &Tcp, rdma: Option<&Rdma>) -> Vec<Variable>
     variables
 }
 
-/// Has mpirun start its daemons through this command, in place of ssh.
-pub fn through_agent(remote_shell: &str) -> [Variable; 4] {
+/// Has mpirun start its daemons through this agent, in place of ssh.
+pub fn through_agent(agent: &str) -> [Variable; 6] {
+    // Every daemon checks that the first word is a program on its own node.
+    let remote_shell = format!("env {agent} job shell");
     let as_root = "The ssh user may be root.";
     [
-        Variable::new("OMPI_MCA_plm_rsh_agent", remote_shell, "The nodes need no keys for each other."),
+        Variable::new("OMPI_MCA_plm_rsh_agent", &remote_shell, "The nodes need no keys for each other."),
         Variable::new("PRTE_MCA_plm_ssh_agent", remote_shell, IN_VERSION_5),
+        Variable::new(
+            "OMPI_MCA_orte_leave_session_attached",
+            1,
+            "A detached daemon would fail unseen, and mpirun wait for ever.",
+        ),
+        Variable::new("PRTE_MCA_prte_leave_session_attached", 1, IN_VERSION_5),
         Variable::new("OMPI_ALLOW_RUN_AS_ROOT", 1, as_root),
         Variable::new("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", 1, as_root),
     ]
