@@ -19,7 +19,9 @@ fn gloo_all_reduces_over_a_routed_ring_of_four_alone_and_under_torchrun() {
             .map(|line| line.parse::<u64>().unwrap())
             .sum::<u64>()
     };
-    for command in ["/usr/bin/python3 sum.py", "/usr/bin/python3 -m torch.distributed.run sum.py"] {
+    // Under Python 3.11, this torchrun cannot read its own defaults for these two options.
+    let torchrun = "/usr/bin/python3 -m torch.distributed.run --redirects 2 --tee 2 sum.py";
+    for command in ["/usr/bin/python3 sum.py", torchrun] {
         let before = received();
         let ran = ring.hopring(&format!("run ring.yaml --report out.json -- {command}")).exits(0);
         (1..=4).for_each(|node| {

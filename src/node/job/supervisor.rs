@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::prctl;
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::termios::{self, OutputFlags, SetArg};
 use nix::unistd::Pid;
@@ -95,9 +95,11 @@ fn spawn(program: &Program) -> io::Result<(Pid, Vec<Relay>)> {
     }
     let prepare = || {
         prctl::set_pdeathsig(Signal::SIGKILL)?;
+        // SAFETY: no handler is installed. A login that was started in the background ignores this signal.
+        unsafe { signal(Signal::SIGINT, SigHandler::SigDfl) }?;
         Ok(SigSet::empty().thread_set_mask()?)
     };
-    // SAFETY: between fork and exec this makes two system calls, and neither allocates nor takes a lock.
+    // SAFETY: between fork and exec this makes three system calls, and neither allocates nor takes a lock.
     let child = unsafe { command.pre_exec(prepare) }.spawn()?;
     let relay = |(stream, from): (Stream, OwnedFd)| Relay {
         stream,
