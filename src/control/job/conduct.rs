@@ -1,5 +1,6 @@
 //! Follows a running job: passes its output on, carries mpirun's remote shell, and ends it on every node.
 
+use std::collections::HashMap;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -55,8 +56,8 @@ pub struct Conductor<'a> {
     pub nodes: &'a [usize],
     /// Each with its node. MPI ranks come before mpirun.
     pub programs: Vec<(usize, Program)>,
-    /// The node and program for a host and command that mpirun gives to its remote shell.
-    pub daemon: &'a dyn Fn(&str, String) -> Option<(usize, Program)>,
+    /// For each of mpirun's hosts, its node and the shell that takes the command of mpirun's remote shell.
+    pub shells: HashMap<String, (usize, Program)>,
 }
 
 /// An event other than output, or the loss of a node.
@@ -152,10 +153,14 @@ impl Conductor<'_> {
                 Err(cause) if deadline.is_none() => return Ending::Lost { node, cause: cause.to_string() },
                 Err(_) => break,
                 Ok(Event::RemoteShell { host, command }) => {
-                    let unknown =
-                        || Ending::Lost { node, cause: format!("mpirun asked for {host}, which is not in the job") };
-                    let started = async { self.start((self.daemon)(&host, command).ok_or_else(unknown)?).await };
-                    if let Err(ending) = started.await {
+                    let Some(mut shell) = self.shells.get(&host).cloned() else {
+                        return Ending::Lost {
+                            node,
+                            cause: format!("mpirun asked for {host}, which is not in the job"),
+                        };
+                    };
+                    shell.1.arguments.push(command.into());
+                    if let Err(ending) = self.start(shell).await {
                         return ending;
                     }
                 }

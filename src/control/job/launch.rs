@@ -1,6 +1,6 @@
 //! Runs a user's job from its probes to its report.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -45,8 +45,7 @@ pub struct Ready {
     /// The ports on the job's own paths. Other jobs may be using the rest.
     ports: BTreeSet<PortRef>,
     programs: Vec<(usize, Program)>,
-    /// For each node, its name to mpirun and its daemon without the command.
-    daemons: Vec<(String, usize, Program)>,
+    shells: HashMap<String, (usize, Program)>,
 }
 
 pub struct Outcome {
@@ -95,7 +94,7 @@ impl Job {
                 .collect(),
             ports: paths.flat_map(|path| [path.from, path.to]).collect(),
             programs: Vec::new(),
-            daemons: Vec::new(),
+            shells: HashMap::new(),
         };
         let mut for_mpirun = Vec::new();
         if self.mpi.is_some() {
@@ -124,7 +123,7 @@ impl Job {
             ready.programs.push((self.nodes[0], program(Role::Mpirun, 0, &for_mpirun, mpi.arguments(&hosts))));
             for (position, host) in hosts.into_iter().enumerate() {
                 let shell = vec![prepared[position].shell.clone(), "-c".into()];
-                ready.daemons.push((host, self.nodes[position], program(Role::Daemon, position, &for_mpirun, shell)));
+                ready.shells.insert(host, (self.nodes[position], program(Role::Daemon, position, &for_mpirun, shell)));
             }
         }
         Ok(ready)
@@ -138,14 +137,9 @@ impl Job {
         output: mpsc::Sender<Chunk>,
         interruption: impl Future<Output = i32>,
     ) -> Outcome {
-        let Ready { ports, programs, daemons, .. } = ready;
-        let daemon = |host: &str, command: String| {
-            let (_, node, mut program) = daemons.iter().find(|(name, ..)| name == host)?.clone();
-            program.arguments.push(command.into());
-            Some((node, program))
-        };
+        let Ready { ports, programs, shells, .. } = ready;
         let before = join_all(self.nodes.iter().map(|node| counters(cluster, &ports, *node))).await;
-        let conductor = Conductor { cluster, nodes: &self.nodes, programs, daemon: &daemon };
+        let conductor = Conductor { cluster, nodes: &self.nodes, programs, shells };
         let Conducted { ending, statuses, ended } = conductor.conduct(output, interruption).await;
         let outcome = async |position: usize| {
             let ended = ended[position].as_ref().ok();
