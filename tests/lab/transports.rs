@@ -100,11 +100,27 @@ pub fn layer_2_ring_with_a_dead_cable(lab: &Rig, mpi: &Mpi) {
 /// The cables, with `+` for those that carried what this UCX should.
 fn as_a_chain(lab: &Rig, mpi: &Mpi) -> String {
     if mpi.reads_routes {
-        return runs_over(lab, mpi, "rdma").1.replace('R', "+");
+        runs_over(lab, mpi, "tcp").0.says("UCX cannot tell the Soft-RoCE devices");
+        move_west_gids(lab, "add");
+        let cables = runs_over(lab, mpi, "rdma").1;
+        move_west_gids(lab, "del");
+        return cables.replace('R', "+");
     }
     let (ran, cables) = runs_over(lab, mpi, "tcp");
     ran.says("this is UCX 1.13. For RDMA, use an Open MPI with UCX 1.19");
     cables.replace('T', "+")
+}
+
+/// Adds or deletes an address of the user's own while hopring's is off the port, which moves the index of its GID.
+fn move_west_gids(lab: &Rig, verb: &str) {
+    let script = format!(
+        "ip -4 address show west0 scope global | grep -q inet || exit 0; ip -4 address flush west0 scope global
+        ip address {verb} 198.51.100.9/32 dev west0 scope link; systemctl restart hopring"
+    );
+    lab.everywhere(|node| {
+        lab.sh(node, &script);
+        lab.await_keeper(node);
+    });
 }
 
 /// On a routed triangle. An old UCX needs the index to move on both of a node's ports.

@@ -103,6 +103,12 @@ impl Cluster {
         command
     }
 
+    /// The bytes that have arrived at a node's two ports.
+    pub fn received(&self, number: usize) -> u64 {
+        let counts = self.sh(number, "cat /sys/class/net/*st0/statistics/rx_bytes");
+        counts.lines().map(|line| line.parse::<u64>().unwrap()).sum()
+    }
+
     pub fn json(&self, name: &str) -> serde_json::Value {
         serde_json::from_slice(&fs::read(self.dir.path().join(name)).unwrap()).unwrap()
     }

@@ -7,18 +7,12 @@ use crate::support::{self, Background, HOPRING, Mpi, items};
 const PAIR_BYTES: u64 = 8 * (64 << 10);
 
 pub fn all_to_all_over_tcp(ring: &Cluster, mpi: &Mpi) {
-    let received = || {
-        ring.sh(3, "cat /sys/class/net/*st0/statistics/rx_bytes")
-            .lines()
-            .map(|line| line.parse::<u64>().unwrap())
-            .sum::<u64>()
-    };
     let run = |options: &str, status| {
-        let before = received();
+        let before = ring.received(3);
         let ran = ring
             .hopring(&format!("run ring.yaml {} --report out.json{options} -- {HOPRING} mpi-job", mpi.options))
             .exits(status);
-        assert!(received() - before > 3 * PAIR_BYTES && ring.json("out.json")["transport"] == "tcp");
+        assert!(ring.received(3) - before > 3 * PAIR_BYTES && ring.json("out.json")["transport"] == "tcp");
         let last = ran.stderr.lines().last().unwrap();
         assert!(last.starts_with("The job ran over TCP") && last.contains("remove `roce: off`"), "{last}");
         ran

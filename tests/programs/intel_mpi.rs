@@ -12,10 +12,5 @@ fn the_intelmpi_export_runs_an_all_to_all_over_tcp() {
     );
     let output = ring.with_ssh_between_nodes(1, &job);
     assert!(output.contains("#processes = 4") && output.contains("All processes entering MPI_Finalize"), "{output}");
-    let received: u64 = ring
-        .sh(3, "cat /sys/class/net/*st0/statistics/rx_bytes")
-        .lines()
-        .map(|line| line.parse::<u64>().unwrap())
-        .sum();
-    assert!(received > 3 * 20 * (64 << 10));
+    assert!(ring.received(3) > 3 * 20 * (64 << 10));
 }

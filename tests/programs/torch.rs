@@ -13,20 +13,14 @@ print('rank', dist.get_rank(), 'sum', int(numbers.min()), int(numbers.max()))
 fn gloo_all_reduces_over_a_routed_ring_of_four_alone_and_under_torchrun() {
     let ring = Cluster::applied_ring(4);
     ring.write("sum.py", ALL_REDUCE);
-    let received = || {
-        ring.sh(3, "cat /sys/class/net/*st0/statistics/rx_bytes")
-            .lines()
-            .map(|line| line.parse::<u64>().unwrap())
-            .sum::<u64>()
-    };
     // Under Python 3.11, this torchrun cannot read its own defaults for these two options.
     let torchrun = "/usr/bin/python3 -m torch.distributed.run --redirects 2 --tee 2 sum.py";
     for command in ["/usr/bin/python3 sum.py", torchrun] {
-        let before = received();
+        let before = ring.received(3);
         let ran = ring.hopring(&format!("run ring.yaml --report out.json -- {command}")).exits(0);
         (1..=4).for_each(|node| {
             assert!(ran.stdout.contains(&format!("n{node}: rank {} sum 10 10\n", node - 1)), "{}", ran.stdout)
         });
-        assert!(ring.json("out.json")["transport"] == "tcp" && received() - before > 1 << 20);
+        assert!(ring.json("out.json")["transport"] == "tcp" && ring.received(3) - before > 1 << 20);
     }
 }

@@ -117,6 +117,13 @@ impl<'a> Rdma<'a> {
             |node: &usize| self.gid_index(*node).is_none() && !self.of_node(*node).all(|one| one.port.first_gid);
         proof.nodes.iter().copied().find(clashes)
     }
+
+    /// A node whose devices UCX would take for one when it reads the routes. It remembers a device's netdev by PCI
+    /// address and GID index (`uct_ib_device_get_roce_ndev_index`, 1.20 to 1.22), and Soft-RoCE has no PCI address.
+    pub fn look_alikes(&self) -> Option<usize> {
+        let soft = Vec::from_iter(self.devices.iter().filter(|device| device.port.soft));
+        pairs(&soft).find(|(a, b)| (a.at.node, a.gid_index) == (b.at.node, b.gid_index)).map(|(a, _)| a.at.node)
+    }
 }
 
 pub fn choose<'a>(proof: &Proof<'a>, library: Library) -> Option<Rdma<'a>> {
@@ -138,7 +145,8 @@ pub fn is_connectx(proof: &Proof) -> bool {
 fn for_ucx<'a>(proof: &Proof<'a>, ucx: Ucx) -> Option<Rdma<'a>> {
     let suits = |rdma: &Rdma| rdma.joins_all(proof) && (ucx.reads_routes() || rdma.gid_clash(proof).is_none());
     let of_tier = |tier: Vec<Network>| by_subnet(proof, &tier).filter(suits).or_else(|| one_device_each(proof, &tier));
-    tiers(proof).find_map(of_tier).or_else(|| by_route(proof).filter(suits).filter(|_| ucx.reads_routes()))
+    let can_route = |rdma: &Rdma| ucx.reads_routes() && suits(rdma) && rdma.look_alikes().is_none();
+    tiers(proof).find_map(of_tier).or_else(|| by_route(proof).filter(can_route))
 }
 
 /// Every NCCL can keep to one device for each rail. A newer one can also choose by subnet, and for its
@@ -193,7 +201,7 @@ fn by_subnet<'a>(proof: &Proof<'a>, networks: &[Network]) -> Option<Rdma<'a>> {
     (taken.len() > 1 && has_subnets).then(|| Rdma::new(proof, taken, Pairing::Subnet(prefix)))
 }
 
-fn by_route<'a>(proof: &Proof<'a>) -> Option<Rdma<'a>> {
+pub fn by_route<'a>(proof: &Proof<'a>) -> Option<Rdma<'a>> {
     let networks = proven(proof, networks::by_routes(proof.topology, proof.nodes, &proof.withdrawn));
     let rdma = Rdma::new(proof, networks, Pairing::Route);
     let has_foreign_route = |from: &Device, to: &Device| {

@@ -10,6 +10,7 @@ use crate::plan::networks::{self, unjoined};
 pub fn explain(proof: &Proof, library: Library) -> String {
     let (cause, remedy) = ruled_out(proof, library)
         .or_else(|| too_old(proof, library))
+        .or_else(|| confused(proof, library))
         .or_else(|| failed(proof))
         .unwrap_or_else(|| unsuited(proof, library));
     format!("{cause}. {remedy}.")
@@ -48,12 +49,14 @@ fn ruled_out(proof: &Proof, library: Library) -> Option<(String, String)> {
 /// Whether a newer UCX would have done.
 fn too_old(proof: &Proof, library: Library) -> Option<(String, String)> {
     let found = match library {
+        Library::Ucx(ucx) if ucx.reads_routes() => return None,
         Library::Ucx(Ucx::Version(major, minor)) => format!("this is UCX {major}.{minor}"),
         Library::Ucx(_) => "the version here is not known".into(),
         Library::Libfabric | Library::Nccl => return None,
     };
     let hoped = Proof::of(proof.evidence, proof.nodes).hoping();
-    let with_newer = rdma::choose(&hoped, Library::Ucx(Ucx::READS_ROUTES))?;
+    let by_route = || rdma::by_route(&hoped).filter(|rdma| rdma.joins_all(&hoped));
+    let with_newer = rdma::choose(&hoped, Library::Ucx(Ucx::READS_ROUTES)).or_else(by_route)?;
     let remedy = "For RDMA, use an Open MPI with UCX 1.19 or later";
     Some(match with_newer.gid_clash(proof) {
         _ if with_newer.pairing == rdma::Pairing::Route => {
@@ -65,6 +68,15 @@ fn too_old(proof: &Proof, library: Library) -> Option<(String, String)> {
         ),
         None => return None,
     })
+}
+
+fn confused(proof: &Proof, library: Library) -> Option<(String, String)> {
+    let Library::Ucx(_) = library else { return None };
+    let node = proof.name(rdma::by_route(proof).filter(|rdma| rdma.joins_all(proof))?.look_alikes()?);
+    Some((
+        format!("UCX cannot tell the Soft-RoCE devices of {node} apart, as the fabric's GID has one index on both"),
+        "For RDMA, give one of those ports an IPv4 address of your own ahead of hopring's".into(),
+    ))
 }
 
 fn failed(proof: &Proof) -> Option<(String, String)> {

@@ -30,8 +30,9 @@ pub fn ucx(mpirun: &Path, environment: &[(OsString, OsString)]) -> Ucx {
     }
     // In a process of its own, since UCX hooks signals and the allocator as it is loaded.
     let arguments = Vec::from_iter(["job", "ucx-version"].into_iter().chain(files.iter().map(String::as_str)));
+    // With `UCX_LOG_LEVEL` set, UCX prints lines of its own.
     output("/proc/self/exe".as_ref(), &arguments)
-        .and_then(|text| serde_json::from_str(&text).ok())
+        .and_then(|text| text.lines().find_map(|line| serde_json::from_str(line).ok()))
         .unwrap_or(Ucx::Unknown)
 }
 
