@@ -72,7 +72,8 @@ fn ucx_is_not_left_to_route_between_soft_roce_devices_that_it_takes_for_one() {
     let mut chain = fabric(3, "layout: chain\ntransit: tc");
     let ports = chain.environment.iter_mut().flat_map(|node| &mut node.ports);
     ports.filter_map(|port| port.facts.rdma.as_mut()).for_each(|rdma| rdma.soft = true);
-    assert!(choice(&chain, &[0, 1, 2], NEW_UCX).starts_with("UCX cannot tell the Soft-RoCE devices of n2 apart"));
+    let unprobed = Evidence { paths: Vec::new(), ..chain.clone() };
+    assert!(choice(&unprobed, &[0, 1, 2], NEW_UCX).starts_with("UCX cannot tell the Soft-RoCE devices of n2 apart"));
     assert!(choice(&chain, &[0, 1, 2], OLD_UCX).contains("this is UCX 1.13"));
     chain.environment[1].ports[0].facts.rdma.as_mut().unwrap().gid_index = Some(1);
     assert!(choice(&chain, &[0, 1, 2], NEW_UCX).starts_with("Route"));

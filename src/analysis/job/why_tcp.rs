@@ -72,7 +72,9 @@ fn too_old(proof: &Proof, library: Library) -> Option<(String, String)> {
 
 fn confused(proof: &Proof, library: Library) -> Option<(String, String)> {
     let Library::Ucx(_) = library else { return None };
-    let node = proof.name(rdma::by_route(proof).filter(|rdma| rdma.joins_all(proof))?.look_alikes()?);
+    // Paths that UCX could not use have not been probed.
+    let hoped = Proof::of(proof.evidence, proof.nodes).hoping();
+    let node = proof.name(rdma::by_route(&hoped).filter(|rdma| rdma.joins_all(&hoped))?.look_alikes()?);
     Some((
         format!("UCX cannot tell the Soft-RoCE devices of {node} apart, as the fabric's GID has one index on both"),
         "For RDMA, give one of those ports an IPv4 address of your own ahead of hopring's".into(),
