@@ -46,6 +46,8 @@ pub fn healthy(topology: Topology) -> Run {
             sampled,
             node_paths: node_paths.collect(),
             paths,
+            is_streamed: true,
+            streams: Vec::new(),
             topology,
         },
     }

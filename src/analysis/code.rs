@@ -31,7 +31,7 @@ codes! {
     SettingConflict,
     // Cables
     CableDown, CableSilent, CableLossy, LinkFlapping, Miscabled, HopsUnverified, EndsDiffer, SpeedLow, LatencyHigh,
-    PacketsResent, BenchFailed, LatencyNotChecked,
+    PacketsResent, BenchFailed, LatencyNotChecked, BandwidthLow, FabricBusy, BandwidthNotChecked,
     // Paths
     ForwardDropped, TransitFailed, RdmaBlocked, PathFailed, NodeAddressFailed, RdmaCmFailed, RdmaCmUnavailable,
     // Since the baseline
@@ -58,7 +58,13 @@ impl Code {
     pub fn is_regression(&self) -> bool {
         matches!(
             self,
-            Self::SpeedChanged | Self::PcieChanged | Self::PathLost | Self::LatencyRegressed | Self::BaselineUnusable
+            Self::SpeedChanged
+                | Self::PcieChanged
+                | Self::PathLost
+                | Self::LatencyRegressed
+                | Self::BaselineUnusable
+                | Self::BandwidthLow
+                | Self::FabricBusy
         )
     }
 }

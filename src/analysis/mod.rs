@@ -1,5 +1,6 @@
 //! What was observed, and what it means: diagnosis, statistics and comparison. It does no I/O.
 
+pub mod bandwidth;
 pub mod bench;
 mod code;
 pub mod compare;

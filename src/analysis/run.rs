@@ -42,6 +42,10 @@ pub struct Evidence {
     pub paths: Vec<PathRecord>,
     /// TCP between node addresses.
     pub node_paths: Vec<NodePath>,
+    /// False if streams were left out.
+    pub is_streamed: bool,
+    /// For each direction of each cable that passed its proofs.
+    pub streams: Vec<StreamRecord>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -166,6 +170,39 @@ pub struct NodePath {
     /// Positions in [`Run::cables`] of the cables that its routes use.
     pub cables: Vec<usize>,
     pub outcome: Outcome,
+}
+
+/// One direction over a cable, or through a switch to the next port there. Rates are of payload, and the best of their readings.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StreamRecord {
+    pub from: PortRef,
+    pub to: PortRef,
+    pub transport: Transport,
+    pub gbit_s: Option<f64>,
+    /// While the other direction streamed too. It is not read on a cable that is slow one way.
+    pub both_ways_gbit_s: Option<f64>,
+    /// By the file, or else by the hardware.
+    pub expected_gbit_s: Option<f64>,
+    /// At most this much other traffic left one of its nodes. It is read only beside a slow reading.
+    pub background_gbit_s: Option<f64>,
+    /// Why a reading is missing.
+    pub failure: Option<String>,
+}
+
+impl StreamRecord {
+    pub fn new(path: &Path, transport: Transport) -> Self {
+        let Path { from, to, .. } = *path;
+        Self {
+            from,
+            to,
+            transport,
+            gbit_s: None,
+            both_ways_gbit_s: None,
+            expected_gbit_s: None,
+            background_gbit_s: None,
+            failure: None,
+        }
+    }
 }
 
 /// Median latency as `base + per_hop * hops`. The figures are `None` with only one hop count.

@@ -46,7 +46,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         return Ok(Exit::Done);
     }
     let run = args.probing.run(&mut cluster).await;
-    history::keep(&args.file, &run);
+    history::keep(&args.file, &run, true);
     Ok(args.probing.finish(&run, json!({"changes": changes}), out))
 }
 

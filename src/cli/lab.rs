@@ -119,6 +119,14 @@ enum Action {
         #[arg(value_parser = |text: &str| up_to(100.0, text))]
         percent: f64,
     },
+    /// Limit each direction to so many Mb/s
+    Rate {
+        #[arg(value_parser = rate)]
+        mbit: f64,
+        /// Limit only what this port sends
+        #[arg(long)]
+        one_way: bool,
+    },
     /// Exchange this plug with the one in another port
     Swap {
         #[arg(value_name = "NODE:SIDE")]
@@ -131,6 +139,10 @@ fn up_to(most: f64, text: &str) -> Result<f64, String> {
     number.ok_or_else(|| format!("give a number from 0 to {most}"))
 }
 
+fn rate(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|mbit| (0.01..=1e6).contains(mbit)).ok_or("give a number of Mb/s from 0.01 to 1000000")
+}
+
 impl From<Action> for Change<String> {
     fn from(action: Action) -> Self {
         match action {
@@ -139,6 +151,7 @@ impl From<Action> for Change<String> {
             Action::Mend => Self::Mend,
             Action::Delay { ms } => Self::Delay(Duration::from_secs_f64(ms / 1000.0)),
             Action::Loss { percent } => Self::Loss(percent / 100.0),
+            Action::Rate { mbit, one_way } => Self::Rate { mbit_s: mbit, one_way },
             Action::Swap { other } => Self::Swap(other),
         }
     }

@@ -28,6 +28,9 @@ pub struct Probing {
     /// Only prove the paths, and time none
     #[arg(long, conflicts_with = "samples")]
     pub no_latency: bool,
+    /// Stream over no cable; --no-latency implies it
+    #[arg(long)]
+    pub no_bandwidth: bool,
     /// How RDMA probes wait
     #[arg(long, value_enum, default_value_t)]
     pub completion: Completion,
@@ -43,7 +46,13 @@ impl Probing {
 
     pub fn options(&self) -> Options {
         let samples = self.samples.map(|count| count as usize);
-        Options { timed: !self.no_latency, all_paths: self.all_paths, completion: self.completion, samples }
+        Options {
+            timed: !self.no_latency,
+            streamed: !self.no_latency && !self.no_bandwidth,
+            all_paths: self.all_paths,
+            completion: self.completion,
+            samples,
+        }
     }
 
     pub async fn run(&self, cluster: &mut Cluster) -> Run {

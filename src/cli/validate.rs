@@ -63,6 +63,9 @@ pub async fn run(mut args: Args, out: &Output) -> Result<Exit> {
         }
     };
 
+    let accepted =
+        earlier.as_ref().filter(|_| args.baseline.is_none()).and_then(|_| history::accepted(&args.file, &topology));
+
     let deadline = args.wait.map(|patience| Instant::now() + patience);
     let mut cluster = Cluster::connect(topology).await;
     if let Some(deadline) = deadline {
@@ -71,9 +74,9 @@ pub async fn run(mut args: Args, out: &Output) -> Result<Exit> {
     cluster.require_any()?;
     args.probing.all_paths |= args.mpi;
     let baseline = earlier.as_ref().map(|(run, worse)| (run, *worse));
-    let extras = Extras { baseline, mpirun: args.mpi.then_some(&args.mpirun) };
+    let extras = Extras { baseline, accepted: accepted.as_ref(), mpirun: args.mpi.then_some(&args.mpirun) };
     let run = validate::validate(&mut cluster, &args.probing.options(), extras).await;
-    history::keep(&args.file, &run);
+    history::keep(&args.file, &run, args.no_baseline);
     let written = args.junit.map_or(Ok(()), |path| out.save(&path, &junit::render(&run)));
     let exit = args.probing.finish(&run, json!({}), out);
     Ok(written.map_or_else(|error| out.complain(&error), |()| exit))

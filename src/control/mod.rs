@@ -20,6 +20,7 @@ pub mod proposal;
 mod remote;
 mod session;
 mod ssh;
+mod streams;
 mod survey;
 #[cfg(test)]
 mod tests;

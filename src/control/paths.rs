@@ -1,5 +1,6 @@
 //! Probes every path: first a proof that it carries data, then its latency with nothing else running.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use futures_util::future::join_all;
@@ -26,6 +27,8 @@ const KEPT_PER_NODE: usize = 48;
 pub struct Options {
     /// Measure latency, and do not only prove the paths.
     pub timed: bool,
+    /// Measure bandwidth too.
+    pub streamed: bool,
     pub all_paths: bool,
     pub completion: Completion,
     pub samples: Option<usize>,
@@ -35,6 +38,8 @@ pub struct Prober<'a> {
     cluster: &'a Cluster,
     options: &'a Options,
     slots: Vec<Semaphore>,
+    /// Cables that have been tried and carry nothing. A path over one fails without a wait of its own.
+    dead: BTreeSet<usize>,
 }
 
 /// A path whose proof has been tried, and its connection if it is still to be timed.
@@ -46,7 +51,32 @@ struct Tried<'a> {
 
 impl<'a> Prober<'a> {
     pub fn new(cluster: &'a Cluster, options: &'a Options) -> Self {
-        Self { cluster, options, slots: cluster.nodes().map(|_| Semaphore::new(PROOFS_PER_NODE)).collect() }
+        Self {
+            cluster,
+            options,
+            slots: cluster.nodes().map(|_| Semaphore::new(PROOFS_PER_NODE)).collect(),
+            dead: BTreeSet::new(),
+        }
+    }
+
+    /// Tries each cable at whose end no beacon arrived, since firmware may keep beacons from a sound one.
+    pub async fn rule_out_dead_cables(&mut self, evidence: &Evidence) {
+        let topology = &self.cluster.topology;
+        let deaf = evidence.ports().filter(|(_, port)| port.heard.as_ref().is_some_and(Vec::is_empty));
+        let suspects = BTreeSet::from_iter(deaf.map(|(at, _)| topology.fabric.cable_at(at)));
+        let tests = Vec::from_iter(suspects.iter().map(|cable| (topology.paths.across(*cable), Transport::Tcp)));
+        let is_silence = |record: &PathRecord| record.outcome.failure == Some(ProbeFailure::NoAnswer);
+        let tried = suspects.into_iter().zip(self.prove_all(&tests).await);
+        self.dead = tried
+            .filter(|(_, record)| is_silence(record) && record.cables.len() == 1)
+            .map(|(cable, _)| cable)
+            .collect();
+    }
+
+    fn over_dead_cable(&self, cables: &[usize]) -> Option<Outcome> {
+        let topology = &self.cluster.topology;
+        let cable = topology.fabric.cables()[*cables.iter().find(|cable| self.dead.contains(cable))?];
+        Some(Outcome::fail(format!("the cable at {} carries nothing", topology.label(cable.from))))
     }
 
     pub async fn paths(&self, sampled: bool, avoided: &Outage) -> (Vec<PathRecord>, Vec<NodePath>) {
@@ -94,8 +124,10 @@ impl<'a> Prober<'a> {
 
     async fn path(&self, path: &'a Path, transport: Transport) -> Tried<'a> {
         let topology = &self.cluster.topology;
-        let (outcome, connection) =
-            self.prove(path, Kind::new(method(topology, transport, self.options.completion))).await;
+        let (outcome, connection) = match self.over_dead_cable(&topology.paths.cables(path)) {
+            Some(outcome) => (outcome, None),
+            None => self.prove(path, Kind::new(method(topology, transport, self.options.completion))).await,
+        };
         let kept = connection.filter(|_| self.options.timed).map(|connection| (connection, Instant::now()));
         let mut rdma_cm = None;
         if outcome.passed() && transport == Transport::Rdma && coverage::tests_a_cable(topology, path) {
@@ -122,7 +154,10 @@ impl<'a> Prober<'a> {
     }
 
     pub async fn node_path(&self, path: Path, cables: Vec<usize>) -> NodePath {
-        let (outcome, _) = self.prove(&path, Kind { node_addresses: true, ..Kind::new(Method::Tcp) }).await;
+        let outcome = match self.over_dead_cable(&cables) {
+            Some(outcome) => outcome,
+            None => self.prove(&path, Kind { node_addresses: true, ..Kind::new(Method::Tcp) }).await.0,
+        };
         NodePath { from: path.from.node, to: path.to.node, cables, outcome }
     }
 

@@ -10,6 +10,8 @@ use super::cluster::Cluster;
 use super::paths::{Options, Prober};
 use super::progress::Progress;
 use super::remote::Answer;
+use super::streams;
+use crate::analysis::bandwidth::judge::Baseline;
 use crate::analysis::diagnose::slowdown;
 use crate::analysis::neighbours::Neighbours;
 use crate::analysis::run::{Evidence, NodeRecord, Outcome, PortRecord};
@@ -28,14 +30,18 @@ const GLANCE: Duration = Duration::from_millis(250);
 const RETIMINGS: usize = 3;
 
 /// What looks slower than in `baseline` is timed again.
-pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Option<&Evidence>) -> Evidence {
+pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Baseline<'_>) -> Evidence {
     let mut evidence = cabling_only(cluster).await;
     evidence.sampled = !options.all_paths && is_large(cluster.members.len());
-    let prober = Prober::new(cluster, options);
+    let mut prober = Prober::new(cluster, options);
+    prober.rule_out_dead_cables(&evidence).await;
     (evidence.paths, evidence.node_paths) = prober.paths(evidence.sampled, &cluster.avoided()).await;
     excuse_withdrawn(&mut evidence);
-    if let Some(baseline) = baseline {
+    if let Some((baseline, _)) = baseline {
         confirm_slowdowns(&prober, &mut evidence, baseline).await;
+    }
+    if options.streamed {
+        streams::measure(cluster, &mut evidence, options.completion, baseline).await;
     }
     look_again(cluster, &mut evidence).await;
     evidence
@@ -97,6 +103,8 @@ pub fn blank_evidence(cluster: &Cluster) -> Evidence {
         sampled: false,
         paths: Vec::new(),
         node_paths: Vec::new(),
+        is_streamed: false,
+        streams: Vec::new(),
     }
 }
 

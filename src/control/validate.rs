@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::cluster::Cluster;
 use super::paths::Options;
 use super::{mpi, survey};
-use crate::analysis::diagnose::{self, baseline};
+use crate::analysis::diagnose::{self, baseline, slowdown};
 use crate::analysis::finding::Severity;
 use crate::analysis::run::Run;
 
@@ -16,6 +16,8 @@ use crate::analysis::run::Run;
 pub struct Extras<'a> {
     /// An earlier run, and the severity of whatever is worse than in it.
     pub baseline: Option<(&'a Run, Severity)>,
+    /// An older one, to hold speed against in its place.
+    pub accepted: Option<&'a Run>,
     /// Run a trial job with this mpirun.
     pub mpirun: Option<&'a str>,
 }
@@ -28,11 +30,12 @@ pub async fn wait(cluster: &mut Cluster, deadline: Instant) {
 }
 
 pub async fn validate(cluster: &mut Cluster, options: &Options, extras: Extras<'_>) -> Run {
-    let before = extras.baseline.map(|(run, _)| &run.evidence);
-    let mut run = diagnose::conclude(survey::survey(cluster, options, before).await);
-    if let Some((earlier, worse)) = extras.baseline {
+    let for_speed = extras.baseline.map(|(run, worse)| (&extras.accepted.unwrap_or(run).evidence, worse));
+    let mut run = diagnose::conclude_against(survey::survey(cluster, options, for_speed).await, for_speed);
+    if let Some(((earlier, worse), (timed, _))) = extras.baseline.zip(for_speed) {
         let differences = baseline::differences(&run.evidence, &earlier.evidence, worse);
-        diagnose::add(&mut run, differences);
+        let slowdowns = slowdown::findings(&run.evidence, timed, worse);
+        diagnose::add(&mut run, [differences, slowdowns].concat());
     }
     if let Some(mpirun) = extras.mpirun {
         let findings = mpi::check(cluster, &run, mpirun).await;

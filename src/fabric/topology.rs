@@ -144,6 +144,8 @@ pub enum Fec {
 pub struct Expect {
     pub speed_mbps: Option<u32>,
     pub neighbour_latency_us: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bandwidth_mbps: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! The controller's saved runs: for each topology file, the recent ones and the last good one.
+//! The controller's saved runs: for each topology file, the recent ones, the last good one and the accepted one.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,6 +14,8 @@ use crate::fabric::{Node, Port, Topology};
 use crate::files::user_folder;
 
 const LAST_GOOD: &str = "last-good.json";
+/// Speed is held against this one, which stays. Against the last good run alone, a slow decline would never show.
+const ACCEPTED: &str = "accepted.json";
 const KEPT: usize = 20;
 
 /// A file that is edited into another fabric starts a history of its own. Stored baselines are found
@@ -37,23 +39,36 @@ fn folder(file: &Path, topology: &Topology) -> Option<PathBuf> {
 }
 
 pub fn last_good(file: &Path, topology: &Topology) -> Option<Run> {
-    let path = Some(folder(file, topology)?.join(LAST_GOOD)).filter(|path| path.exists())?;
+    load(&folder(file, topology)?, LAST_GOOD)
+}
+
+pub fn accepted(file: &Path, topology: &Topology) -> Option<Run> {
+    load(&folder(file, topology)?, ACCEPTED)
+}
+
+fn load(folder: &Path, name: &str) -> Option<Run> {
+    let path = Some(folder.join(name)).filter(|path| path.exists())?;
     record::load(&path).inspect_err(|error| tracing::warn!("no baseline: {error}")).ok()
 }
 
-/// A history that cannot be written is no reason to withhold a verdict.
-pub fn keep(file: &Path, run: &Run) {
-    if let Some(Err(error)) = folder(file, &run.evidence.topology).map(|folder| save(&folder, run)) {
+/// With `accept`, a good run's figures replace the accepted ones. A history that cannot be written is no reason to
+/// withhold a verdict.
+pub fn keep(file: &Path, run: &Run, accept: bool) {
+    if let Some(Err(error)) = folder(file, &run.evidence.topology).map(|folder| save(&folder, run, accept)) {
         tracing::warn!("the run was not kept: {error}");
     }
 }
 
-fn save(folder: &Path, run: &Run) -> Result<()> {
+fn save(folder: &Path, run: &Run, accept: bool) -> Result<()> {
     fs::create_dir_all(folder).context(folder.display())?;
     record::save(&folder.join(format!("run-{}.json", run.evidence.time)), run)?;
     let is_timed = run.evidence.paths.iter().any(|path| path.latency_us.is_some());
     if run.verdict == Verdict::Pass && is_timed && baseline::is_no_worse(&run.findings) {
         record::save(&folder.join(LAST_GOOD), run)?;
+        let has_less = |old: Run| run.evidence.is_streamed && !old.evidence.is_streamed;
+        if accept || load(folder, ACCEPTED).is_none_or(has_less) {
+            record::save(&folder.join(ACCEPTED), run)?;
+        }
     }
     let entries = fs::read_dir(folder).context(folder.display())?.flatten();
     let mut runs: Vec<PathBuf> =
@@ -65,6 +80,18 @@ fn save(folder: &Path, run: &Run) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_accepted_run_stays_while_the_last_good_one_moves_on() {
+        let folder = tempfile::tempdir().unwrap();
+        let keep = |time: &str, accept| {
+            let mut run = crate::testing::run(2, "transit: tc");
+            run.evidence.time = format!("2026-01-0{time}T00:00:00Z");
+            save(folder.path(), &run, accept).unwrap();
+            [ACCEPTED, LAST_GOOD].map(|name| load(folder.path(), name).unwrap().evidence.time[9..10].to_owned())
+        };
+        assert_eq!([keep("1", false), keep("2", false), keep("3", true)], [["1", "1"], ["1", "2"], ["3", "3"]]);
+    }
 
     #[test]
     fn a_history_has_the_key_that_version_1_gave_it() {

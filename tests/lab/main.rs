@@ -10,6 +10,7 @@ mod faults;
 mod jobs;
 mod latency;
 mod layouts;
+mod line_rate;
 mod persistence;
 mod rig;
 #[path = "../support/mod.rs"]

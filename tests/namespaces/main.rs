@@ -1,6 +1,7 @@
 //! The controller and agent against a real kernel, in network namespaces. `ip` is the witness.
 
 mod apply;
+mod bandwidth;
 mod cluster;
 mod commands;
 mod mesh;

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::slowdown;
 use crate::analysis::finding::{Code, Finding, Severity};
 use crate::analysis::run::{Evidence, NodeRecord, PathRecord, PortRecord, Status};
 use crate::fabric::Port;
 
-/// Nodes and ports are matched by name. Whatever got worse has the severity `worse`.
+/// These count requests that got no answer. Each run since the baseline has raised them, wherever a path is not expected to pass.
+const UNANSWERED: [&str; 2] = ["retry_exceeded_err", "local_ack_timeout_err"];
+
+/// Nodes and ports are matched by name. Whatever got worse has the severity `worse`. Latency is left to `slowdown`,
+/// which may have an older run to go by.
 pub fn differences(now: &Evidence, before: &Evidence, worse: Severity) -> Vec<Finding> {
     let mut findings = Vec::new();
     for record in now.environment.iter().filter(|record| record.unreachable.is_none()) {
@@ -38,7 +41,6 @@ pub fn differences(now: &Evidence, before: &Evidence, worse: Severity) -> Vec<Fi
         }
     }
     findings.extend(lost_paths(now, before, worse));
-    findings.extend(slowdown::findings(now, before, worse));
     findings
 }
 
@@ -66,6 +68,8 @@ fn of_port(
     rebooted: bool,
     worse: Severity,
 ) -> Vec<Finding> {
+    // What rose during the earlier run was its own probes' doing, or was reported then.
+    let at_its_end = |name: &String| Some(was.facts.counters.get(name)? + was.risen.get(name).unwrap_or(&0));
     let (now, was, mut findings) = (&now.facts, &was.facts, Vec::new());
     let graded = |fell: bool| if fell { worse } else { Severity::Info };
     let mut note = |severity, code, change: Option<String>, fix: &str| {
@@ -93,9 +97,10 @@ fn of_port(
     let width = changed("PCIe width", widths[0], widths[1]);
     note(graded(widths[1] < widths[0]), Code::PcieChanged, width, "If that was not meant, reseat the card.");
     let rise = |(name, count): (&String, &u64)| {
-        Some(format!("{name} by {}", count.checked_sub(*was.counters.get(name)?).filter(|rise| *rise > 0)?))
+        Some(format!("{name} by {}", count.checked_sub(at_its_end(name)?).filter(|rise| *rise > 0)?))
     };
-    let risen: Vec<String> = now.counters.iter().filter(|_| !rebooted).filter_map(rise).collect();
+    let is_news = |(name, _): &(&String, &u64)| !rebooted && !UNANSWERED.contains(&name.as_str());
+    let risen: Vec<String> = now.counters.iter().filter(is_news).filter_map(rise).collect();
     let cause = (!risen.is_empty()).then(|| format!("Counters have risen: {}.", risen.join(", ")));
     note(
         Severity::Info,

@@ -5,6 +5,7 @@
 //! to a place of their own.
 
 pub mod advice;
+mod bandwidth;
 pub mod baseline;
 pub mod bench;
 mod cables;
@@ -19,22 +20,29 @@ mod plugs;
 pub mod preflight;
 pub mod slowdown;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 pub mod verdict;
 
+use super::bandwidth::judge::Baseline;
 use super::finding::{Finding, Severity};
 use super::run::{Evidence, Run, Verdict};
 use super::stats;
 use causes::Causes;
 
 pub fn conclude(evidence: Evidence) -> Run {
+    conclude_against(evidence, None)
+}
+
+/// `baseline` is for the streams that there is no better figure for.
+pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
     let mut causes = Causes::default();
     nodes::diagnose(&evidence, &mut causes);
     let cables = cables::diagnose(&evidence, &mut causes);
     failures::diagnose(&evidence, &mut causes);
     let hops_verified = cables::are_verified(&evidence, &cables);
 
-    let mut findings = causes.findings;
+    let slow = bandwidth::diagnose(&evidence, baseline, &causes);
+    let mut findings = [causes.findings, slow].concat();
     if findings.iter().all(|finding| finding.severity != Severity::Error) {
         findings.extend(limits::resent(&evidence));
     }

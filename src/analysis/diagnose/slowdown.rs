@@ -74,7 +74,7 @@ pub fn suspects(now: &Evidence, before: &Evidence) -> Vec<usize> {
     slower.flat_map(|stretch| stretch.paths).map(|timed| timed.number).collect()
 }
 
-pub(super) fn findings(now: &Evidence, before: &Evidence, worse: Severity) -> Vec<Finding> {
+pub fn findings(now: &Evidence, before: &Evidence, worse: Severity) -> Vec<Finding> {
     let (stretches, mut findings, mut slow_cables) = (stretches(now, before), Vec::new(), BTreeSet::new());
     for stretch in stretches.iter().filter(|stretch| stretch.is_slower()) {
         let eastward = stretch.paths.iter().min_by_key(|timed| !now.topology.fabric.is_first_end(timed.path.from));

@@ -36,7 +36,7 @@ fn sound(count: usize, head: &str) -> Evidence {
     as_cabled(topology(count, head))
 }
 
-fn as_cabled(topology: Topology) -> Evidence {
+pub fn as_cabled(topology: Topology) -> Evidence {
     evidence(topology, |evidence, at| {
         evidence.topology.fabric.segment(at).ports.iter().copied().filter(|other| *other != at).collect()
     })

@@ -16,6 +16,7 @@ use crate::analysis::job::traffic::Sent;
 use crate::control::cluster::Cluster;
 use crate::error::Result;
 use crate::fabric::PortRef;
+use crate::node::protocol::NodeRequest;
 use crate::node::protocol::job::{AGENT_VARIABLE, Environment, JobRequest, Prepared, Program, Role, Swept};
 use crate::output::job::Choice;
 use crate::output::settings::{self, Variable, nccl, openmpi, ranks};
@@ -167,5 +168,5 @@ impl Mpi {
 
 async fn counters(cluster: &Cluster, ports: &BTreeSet<PortRef>, node: usize) -> Option<Counters> {
     let ports = ports.iter().filter(|port| port.node == node).map(|port| cluster.binding[port].name.clone());
-    ask(cluster, node, JobRequest::Counters(ports.collect())).await.ok()
+    cluster.ask(node, NodeRequest::Counters(ports.collect())).await.ok()
 }

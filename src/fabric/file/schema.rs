@@ -77,7 +77,7 @@ fn cables() -> Value {
 }
 
 fn expect() -> Value {
-    let keys = json!({"speed": text("As 25G"), "neighbour_latency": text("As 3us")});
+    let keys = json!({"speed": text("As 25G"), "neighbour_latency": text("As 3us"), "bandwidth": text("As 22G")});
     let mut expect = map("Limits outside which the fabric fails", keys);
     expect["patternProperties"] = json!({"^neighbor_latency$": text("As 3us")});
     expect

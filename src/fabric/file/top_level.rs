@@ -142,6 +142,7 @@ fn expect(map: Option<&Value>) -> Checked<Expect> {
         Ok(Expect {
             speed_mbps: keys.get("speed", units::speed)?,
             neighbour_latency_us: keys.get("neighbour_latency", units::latency)?,
+            bandwidth_mbps: keys.get("bandwidth", units::speed)?,
         })
     })
 }

@@ -1,18 +1,20 @@
 //! The patch panel: which cable joins which ports, what is wrong with it, and where a frame goes. It does no I/O.
 
 mod chaining;
+mod limiter;
 mod switch;
 mod tally;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{HashMap, HashSet};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
 use super::hardware::{End, Guest, Hardware, Jack};
 use crate::error::{Error, Result};
+use limiter::Limiter;
 use switch::Switch;
 use tally::Tally;
 
@@ -31,6 +33,11 @@ pub enum Change<Port> {
     Delay(Duration),
     /// The share of frames lost in each direction, from 0 to 1.
     Loss(f64),
+    /// Limits both directions, or only what the port sends.
+    Rate {
+        mbit_s: f64,
+        one_way: bool,
+    },
     /// Exchanges the plugs in two ports. Faults stay with their cables.
     Swap(Port),
 }
@@ -43,6 +50,7 @@ impl<Port> Change<Port> {
             Self::Mend => Change::Mend,
             Self::Delay(delay) => Change::Delay(delay),
             Self::Loss(share) => Change::Loss(share),
+            Self::Rate { mbit_s, one_way } => Change::Rate { mbit_s, one_way },
             Self::Swap(other) => Change::Swap(find(other)?),
         })
     }
@@ -54,6 +62,8 @@ struct Faults {
     blackhole: bool,
     delay: Duration,
     loss: f64,
+    /// For what each of the cable's ends sends.
+    limits: [Option<Limiter>; 2],
 }
 
 struct Cable {
@@ -98,7 +108,7 @@ impl Panel {
         let (mut deliveries, mut delay) = (Vec::new(), Duration::ZERO);
         for _ in self.hardware.guests() {
             let Some((index, far)) = self.cable_at(from) else { break };
-            let Some(crossing) = self.cross(index, frame) else { break };
+            let Some(crossing) = self.cross(index, End::Port(from), delay, frame) else { break };
             delay += crossing;
             let to = match far {
                 End::Port(to) => to,
@@ -119,7 +129,7 @@ impl Panel {
         let ports = (0..self.cables.len()).filter(|index| self.cables[*index].ends[1] == End::Switch(switch));
         let exits = self.switches.entry(switch).or_default().forward(entry, ports, frame);
         let deliveries = exits.into_iter().filter_map(|exit| match self.cables[exit].ends[0] {
-            End::Port(to) => Some((to, delay + self.cross(exit, frame)?)),
+            End::Port(to) => Some((to, delay + self.cross(exit, End::Switch(switch), delay, frame)?)),
             End::Switch(_) => None,
         });
         deliveries.collect()
@@ -139,13 +149,18 @@ impl Panel {
         let label = self.hardware.label(jack);
         let empty = || Error::bad_input(format!("no cable is plugged into {label}. hopring lab counters lists them."));
         let (index, _) = self.cable_at(jack).ok_or_else(empty)?;
-        let faults = &mut self.cables[index].faults;
+        let Cable { ends, faults, .. } = &mut self.cables[index];
         match change {
             Change::Cut => faults.cut = true,
             Change::Blackhole => faults.blackhole = true,
             Change::Mend => *faults = Faults::default(),
             Change::Delay(delay) => faults.delay = delay,
             Change::Loss(share) => faults.loss = share,
+            Change::Rate { mbit_s, one_way } => {
+                let limited =
+                    ends.iter().zip(&mut faults.limits).filter(|(end, _)| !one_way || **end == End::Port(jack));
+                limited.for_each(|(_, limit)| *limit = Some(Limiter::new(mbit_s, Instant::now())));
+            }
             Change::Swap(other) => self.swap(End::Port(jack), End::Port(other)),
         }
         Ok(())
@@ -184,14 +199,18 @@ impl Panel {
         })
     }
 
-    /// How long the frame takes to cross the cable, if it does.
-    fn cross(&mut self, index: usize, frame: &[u8]) -> Option<Duration> {
-        let Cable { faults, tally, .. } = &mut self.cables[index];
-        if faults.cut || faults.blackhole || self.dice.f64() < faults.loss {
-            tally.lose();
-            return None;
+    /// How long the frame takes to cross the cable, if it does. It gets to the end `from` after `delay`.
+    fn cross(&mut self, index: usize, from: End, delay: Duration, frame: &[u8]) -> Option<Duration> {
+        let Cable { ends, faults, tally } = &mut self.cables[index];
+        let sending = match &mut faults.limits[usize::from(ends[0] != from)] {
+            _ if faults.cut || faults.blackhole || self.dice.f64() < faults.loss => None,
+            Some(limiter) => limiter.send(frame.len(), Instant::now() + delay),
+            None => Some(Duration::ZERO),
+        };
+        match sending {
+            Some(_) => tally.count(frame),
+            None => tally.lose(),
         }
-        tally.count(frame);
-        Some(faults.delay)
+        Some(sending? + faults.delay)
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::reply::{Answer, answer, reply};
-use crate::node::host::{Host, inventory};
 use crate::node::job::mpi_library;
 use crate::node::job::server::{self, Job};
 use crate::node::protocol::job::JobRequest;
@@ -17,7 +16,6 @@ fn handle(job: &Arc<Job>, request: JobRequest) -> Answer {
     match request {
         JobRequest::Prepare(folder) => answer(server::prepare(folder.as_deref())?),
         JobRequest::Ucx(mpirun, environment) => answer(mpi_library::ucx(&mpirun, &environment)),
-        JobRequest::Counters(ports) => answer(inventory::counters(&Host::open()?, &ports)?),
         JobRequest::Start(program) => answer(job.start(program)?),
         JobRequest::Events => answer(job.events()),
         JobRequest::Output => answer(job.output()),

@@ -52,6 +52,7 @@ impl Node {
                 let ports = brief.map(|port| Ok(if in_depth { inventory::port_in_depth(&host, port?) } else { port? }));
                 answer(ports.collect::<io::Result<Vec<_>>>()?)
             }
+            NodeRequest::Counters(ports) => answer(inventory::counters(&Host::open()?, &ports)?),
             NodeRequest::Firmware(cards) => {
                 answer(cards.iter().map(|pci| card::firmware::facts(pci)).collect::<Vec<_>>())
             }

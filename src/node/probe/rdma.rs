@@ -96,20 +96,19 @@ impl Probe {
     }
 
     fn write_marked(&mut self, bytes: usize, mark: u8) -> Result<()> {
-        self.pair.memory()[self.room + bytes - 1] = mark;
+        self.pair.memory().write(self.room + bytes - 1, &[mark]);
         self.post(Operation::Write, bytes)
     }
 
     fn prove(&mut self) -> Result<()> {
         let sent = pattern();
-        let local = self.outgoing(PROOF_BYTES);
-        self.pair.memory()[local.clone()].copy_from_slice(&sent);
+        self.pair.memory().write(self.room, &sent);
         let written = self.complete(Operation::Write, PROOF_BYTES);
         failing_as(ProbeFailure::LargeFramesLost, "small messages pass, but a large write", written)?;
-        self.pair.memory()[local.clone()].fill(0);
+        self.pair.memory().write(self.room, &[0; PROOF_BYTES]);
         let read = self.complete(Operation::Read, PROOF_BYTES);
         failing_as(ProbeFailure::LargeFramesLost, "writes pass, but a large read", read)?;
-        compare(&sent, &self.pair.memory()[local])
+        compare(&sent, &self.pair.memory().read::<PROOF_BYTES>(self.room))
     }
 
     fn time(&mut self, verb: Verb, bytes: usize, trips: Option<usize>) -> Result<Vec<u64>> {
@@ -139,7 +138,8 @@ impl Probe {
         let (mut posted, mut done) = (0, 0);
         loop {
             let more = posted == 0 || (start.elapsed() < length && !stop.load(Ordering::Relaxed));
-            if more && posted - done < window {
+            // The window opens as writes complete, so a slow link is not left with more than it can soon deliver.
+            if more && posted - done < window.min(2 + done) {
                 self.pair.post(Operation::Write, self.outgoing(bytes), true)?;
                 posted += 1;
             } else if done < posted {
@@ -155,7 +155,7 @@ impl Probe {
     /// Checks that the work fits, and clears the byte that a polled write changes.
     fn prepare(&mut self, work: Work) -> Result<()> {
         let bytes = Some(work.bytes()).filter(|bytes| (1..=self.room).contains(bytes)).ok_or_else(unsuited)?;
-        self.pair.memory()[bytes - 1] = 0;
+        self.pair.memory().write(bytes - 1, &[0]);
         Ok(())
     }
 }
@@ -217,12 +217,12 @@ impl DataChannel for Probe {
     }
 
     fn send(&mut self, number: u64, bytes: usize) -> Result<()> {
-        self.pair.memory()[self.room..][..8].copy_from_slice(&number.to_be_bytes());
+        self.pair.memory().write(self.room, &number.to_be_bytes());
         self.post(Operation::Send, bytes.clamp(8, self.room))
     }
 
     fn receive(&mut self, bytes: usize) -> Result<u64> {
         self.message(&Limit::patience(bytes))?;
-        Ok(u64::from_be_bytes(*self.pair.memory().first_chunk().expect("room for a proof")))
+        Ok(u64::from_be_bytes(self.pair.memory().read(0)))
     }
 }

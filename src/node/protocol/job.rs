@@ -23,8 +23,6 @@ pub enum JobRequest {
     Prepare(Option<OsString>),
     /// The `Ucx` of this mpirun.
     Ucx(PathBuf, Environment),
-    /// The `Counters` of these ports.
-    Counters(Vec<String>),
     Start(Program),
     /// A list of [`Event::Output`], or nothing once the job has ended and all have been fetched.
     Output,
@@ -50,7 +48,6 @@ impl fmt::Debug for JobRequest {
         f.write_str(match self {
             Self::Prepare(_) => "Prepare",
             Self::Ucx(..) => "Ucx",
-            Self::Counters(_) => "Counters",
             Self::Start(_) => "Start",
             Self::Output => "Output",
             Self::Events => "Events",

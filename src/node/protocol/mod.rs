@@ -103,6 +103,8 @@ pub enum NodeRequest {
         version: RoceVersion,
         in_depth: bool,
     },
+    /// The `Counters` of these ports.
+    Counters(Vec<String>),
     /// A `Firmware` for each PCI address.
     Firmware(Vec<String>),
     /// The names of the chains that drop forwarded packets.

@@ -10,6 +10,7 @@ mod latency;
 mod pairs;
 mod paths;
 mod rows;
+mod streams;
 mod survivors;
 mod tails;
 pub mod verdict;
@@ -24,7 +25,13 @@ pub fn page(run: &Run) -> Page {
     let mut sections = vec![environment::section(run)];
     sections.extend(cables::sections(run));
     sections.extend(pairs::sections(run));
-    sections.extend([paths::section(run), latency::section(run), tails::section(run), survivors::section(run)]);
+    sections.extend([
+        paths::section(run),
+        latency::section(run),
+        tails::section(run),
+        streams::section(run),
+        survivors::section(run),
+    ]);
     if let Some(measured) = &run.bench {
         sections.extend(bench::sections(run, measured));
         sections.push(bench_notes::section(run, measured));

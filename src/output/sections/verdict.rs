@@ -1,6 +1,6 @@
 //! The verdict, and the counts that it rests on.
 
-use crate::analysis::finding::Severity;
+use crate::analysis::finding::{Code, Severity};
 use crate::analysis::outage;
 use crate::analysis::run::{Run, Status, Verdict};
 use crate::fabric::Transport;
@@ -32,6 +32,9 @@ pub fn conclusion(run: &Run) -> (Cell, String) {
     let unchecked = required().filter(|path| path.outcome.status == Status::NotChecked).count();
     parts.extend((unchecked > 0).then(|| format!("{unchecked} not checked")));
     parts.extend(run.evidence.sampled.then(|| "longer paths were sampled".into()));
+    parts.extend((!run.evidence.is_streamed).then(|| "bandwidth was not checked".into()));
+    let is_busy = run.findings.iter().any(|finding| finding.code == Code::FabricBusy);
+    parts.extend(is_busy.then(|| "the fabric was too busy for all its bandwidth to be judged".into()));
     parts.extend((!run.hops_verified).then(|| "hop counts are not verified".into()));
     (label, parts.join("; ") + ".")
 }

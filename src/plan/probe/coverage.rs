@@ -55,6 +55,15 @@ pub fn tests_a_cable(topology: &Topology, path: &Path) -> bool {
     topology.paths.across(topology.fabric.cable_at(path.from)) == *path
 }
 
+/// The path over which each cable is streamed, in one of its two directions.
+pub fn streams(topology: &Topology) -> Vec<(Path, Transport)> {
+    let mut seen = BTreeSet::new();
+    let paths = (0..topology.fabric.cables().len()).map(|cable| topology.paths.across(cable));
+    // The two cables of a switch of two have one path between them.
+    let paths = paths.filter(|path| seen.insert((path.from.min(path.to), path.from.max(path.to))));
+    paths.map(|path| (path, topology.transport_of(&path))).collect()
+}
+
 pub fn is_required(topology: &Topology, path: &Path, transport: Transport) -> bool {
     // A card is expected to take RoCE that is sent to its MAC for itself, so the kernel cannot route it.
     let beyond_hope = transport == Transport::Rdma && path.hops > 1 && topology.transit == Some(Transit::Routed);

@@ -20,6 +20,10 @@ pub fn run(run: &Run) -> Checked<()> {
         figures(path.latency_us.iter().flat_map(|latency| [latency.min, latency.p50, latency.p99, latency.max]))?;
     }
     node_paths.iter().try_for_each(|path| pair(topology, [path.from, path.to], 1).and(listed(&path.cables)))?;
+    for stream in &run.evidence.streams {
+        let rates = [stream.gbit_s, stream.both_ways_gbit_s, stream.expected_gbit_s, stream.background_gbit_s];
+        pair(topology, [stream.from.node, stream.to.node], 1).and(figures(rates.into_iter().flatten()))?;
+    }
     for fit in &run.chain {
         rail(topology, fit.rail)?;
         let line = [fit.base_us, fit.per_hop_us, fit.base_margin_us, fit.per_hop_margin_us];

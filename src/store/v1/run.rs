@@ -7,7 +7,7 @@ use super::topology::{Checked, Place, Topology, position, require};
 use crate::analysis::bench::Bench;
 use crate::analysis::finding::Finding;
 use crate::analysis::run::{
-    self as model, CableRecord, CableState, Evidence, Fit, Latency, Outcome, PathRecord, Verdict,
+    self as model, CableRecord, CableState, Evidence, Fit, Latency, Outcome, PathRecord, StreamRecord, Verdict,
 };
 use crate::fabric::{Hops, Layout, PortRef, Rail, Transport};
 
@@ -25,6 +25,10 @@ pub struct Run {
     sampled: bool,
     paths: Vec<Path>,
     node_paths: Vec<NodePath>,
+    #[serde(default)]
+    streamed: bool,
+    #[serde(default)]
+    streams: Vec<Stream>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     bench: Option<Bench>,
 }
@@ -67,6 +71,50 @@ struct NodePath {
     outcome: Outcome,
 }
 
+#[derive(Serialize, Deserialize)]
+struct Stream {
+    from: String,
+    from_side: String,
+    to: String,
+    to_side: String,
+    rail: Rail,
+    transport: Transport,
+    gbit_s: Option<f64>,
+    both_ways_gbit_s: Option<f64>,
+    expected_gbit_s: Option<f64>,
+    background_gbit_s: Option<f64>,
+    failure: Option<String>,
+}
+
+impl Stream {
+    fn of(evidence: &Evidence, record: &StreamRecord) -> Self {
+        let StreamRecord { transport, gbit_s, both_ways_gbit_s, expected_gbit_s, background_gbit_s, failure, .. } =
+            record.clone();
+        let [(from, from_side), (to, to_side)] = [record.from, record.to].map(|end| names(evidence, end));
+        let rail = evidence.topology.port(record.from).rail;
+        Self {
+            from,
+            from_side,
+            to,
+            to_side,
+            rail,
+            transport,
+            gbit_s,
+            both_ways_gbit_s,
+            expected_gbit_s,
+            background_gbit_s,
+            failure,
+        }
+    }
+
+    fn into_model(self, topology: &crate::fabric::Topology) -> Checked<StreamRecord> {
+        let Self { rail, transport, gbit_s, both_ways_gbit_s, expected_gbit_s, background_gbit_s, failure, .. } = self;
+        let find = |name, side| Place { node: position(topology, name)?, side, rail }.find(topology);
+        let [from, to] = [find(&self.from, self.from_side)?, find(&self.to, self.to_side)?];
+        Ok(StreamRecord { from, to, transport, gbit_s, both_ways_gbit_s, expected_gbit_s, background_gbit_s, failure })
+    }
+}
+
 fn names(evidence: &Evidence, port: PortRef) -> (String, String) {
     (evidence.topology.node_name(port).into(), evidence.topology.port(port).name.clone())
 }
@@ -107,6 +155,8 @@ impl Run {
             sampled: run.evidence.sampled,
             paths: paths.iter().map(path).collect(),
             node_paths: node_paths.iter().map(node_path).collect(),
+            streamed: run.evidence.is_streamed,
+            streams: run.evidence.streams.iter().map(|stream| Stream::of(&run.evidence, stream)).collect(),
             bench: run.bench.clone(),
         }
     }
@@ -145,7 +195,18 @@ impl Run {
         let environment = nodes.collect::<Checked<_>>()?;
         let paths = self.paths.into_iter().map(path).collect::<Checked<_>>()?;
         let node_paths = self.node_paths.into_iter().map(node_path).collect::<Checked<_>>()?;
-        let evidence = Evidence { time, hopring, topology, environment, sampled, paths, node_paths };
+        let streams = self.streams.into_iter().map(|stream| stream.into_model(&topology)).collect::<Checked<_>>()?;
+        let evidence = Evidence {
+            time,
+            hopring,
+            topology,
+            environment,
+            sampled,
+            paths,
+            node_paths,
+            is_streamed: self.streamed,
+            streams,
+        };
         let cables =
             self.cables.iter().map(|cable| CableRecord { state: cable.state, latency_us: cable.latency_us }).collect();
         let run = model::Run { verdict, hops_verified, findings, chain, cables, evidence, bench };

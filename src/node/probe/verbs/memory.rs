@@ -1,5 +1,7 @@
 //! A buffer that the card, and the one peer connected to it, can read and write.
+//! They may do so at any time, so no Rust reference to it is ever made.
 
+use std::alloc::{self, Layout};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -9,9 +11,14 @@ use super::device::Device;
 use super::made;
 use crate::node::probe::error::Result;
 
+const PAGE_BYTES: usize = 4096;
+/// `IBV_ACCESS_RELAXED_ORDERING`. Some processors' PCIe reaches only part of its speed without it.
+const RELAXED_ORDERING: u32 = 1 << 20;
+
 pub struct Memory {
     region: *mut sys::ibv_mr,
-    bytes: Vec<u8>,
+    start: *mut u8,
+    layout: Layout,
     device: Rc<Device>,
 }
 
@@ -22,21 +29,40 @@ pub fn access() -> u32 {
 
 impl Memory {
     pub fn register(device: &Rc<Device>, length: usize) -> Result<Self> {
-        let mut bytes = vec![0; length];
-        // SAFETY: the buffer is never resized, and is freed only after the region is deregistered.
-        let region = unsafe { sys::ibv_reg_mr(device.domain, bytes.as_mut_ptr().cast(), length, access() as i32) };
-        Ok(Self { region: made("registering memory", region)?, bytes, device: device.clone() })
+        let layout = Layout::from_size_align(length.max(1), PAGE_BYTES).map_err(std::io::Error::other)?;
+        // SAFETY: the layout's size is not zero.
+        let start = unsafe { alloc::alloc_zeroed(layout) };
+        if start.is_null() {
+            alloc::handle_alloc_error(layout);
+        }
+        let mut memory = Self { region: std::ptr::null_mut(), start, layout, device: device.clone() };
+        let register = |access: u32| {
+            // SAFETY: the buffer is freed only after the region is deregistered.
+            made("registering memory", unsafe { sys::ibv_reg_mr(device.domain, start.cast(), length, access as i32) })
+        };
+        // A library from before 2020 refuses the flag.
+        memory.region = register(access() | RELAXED_ORDERING).or_else(|_| register(access()))?;
+        Ok(memory)
     }
 
-    /// For use only while no operation on these bytes is in flight.
-    pub fn bytes(&mut self) -> &mut [u8] {
-        &mut self.bytes
+    fn at(&self, range: Range<usize>) -> *mut u8 {
+        assert!(range.start <= range.end && range.end <= self.layout.size());
+        self.start.wrapping_add(range.start)
+    }
+
+    pub fn write(&self, at: usize, bytes: &[u8]) {
+        // SAFETY: the range is within the buffer, which `bytes` cannot be a part of.
+        unsafe { self.at(at..at + bytes.len()).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+    }
+
+    pub fn read<const LENGTH: usize>(&self, at: usize) -> [u8; LENGTH] {
+        std::array::from_fn(|offset| self.peek(at + offset))
     }
 
     /// One byte, which the peer may be writing at this moment.
     pub fn peek(&self, at: usize) -> u8 {
         // SAFETY: the byte is within the buffer; the read is volatile because the card writes it.
-        unsafe { std::ptr::read_volatile(&self.bytes[at]) }
+        unsafe { self.at(at..at + 1).read_volatile() }
     }
 
     /// Another buffer in the same domain.
@@ -45,21 +71,25 @@ impl Memory {
     }
 
     pub fn piece(&self, range: Range<usize>) -> sys::ibv_sge {
-        let bytes = &self.bytes[range];
         // SAFETY: the region is registered.
-        sys::ibv_sge { addr: bytes.as_ptr() as u64, length: bytes.len() as u32, lkey: unsafe { (*self.region).lkey } }
+        sys::ibv_sge { length: range.len() as u32, addr: self.at(range) as u64, lkey: unsafe { (*self.region).lkey } }
     }
 
     /// The address and key by which the peer reaches the buffer's start.
     pub fn remote(&self) -> (u64, u32) {
         // SAFETY: the region is registered.
-        (self.bytes.as_ptr() as u64, unsafe { (*self.region).rkey })
+        (self.start as u64, unsafe { (*self.region).rkey })
     }
 }
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        // SAFETY: the region is registered, and the queue pair that used it is destroyed first.
-        unsafe { sys::ibv_dereg_mr(self.region) };
+        // SAFETY: the region is null or registered, and the queue pair that used it is destroyed first.
+        unsafe {
+            if !self.region.is_null() {
+                sys::ibv_dereg_mr(self.region);
+            }
+            alloc::dealloc(self.start, self.layout);
+        }
     }
 }

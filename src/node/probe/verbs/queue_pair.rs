@@ -51,6 +51,7 @@ pub struct QueuePair {
     port: u8,
     own: QueuePairInfo,
     other: QueuePairInfo,
+    inline_bytes: u32,
     unsignalled: u32,
 }
 
@@ -63,14 +64,19 @@ impl QueuePair {
         let completions = Completions::new(&device, 2 * DEPTH)?;
         let mut attributes = reliable(DEPTH);
         (attributes.send_cq, attributes.recv_cq) = (completions.queue, completions.queue);
-        attributes.cap.max_inline_data = INLINE_BYTES;
-        // SAFETY: the domain and the completion queue outlive the queue pair, which holds them.
-        let pair = made("creating a queue pair", unsafe { sys::ibv_create_qp(device.domain, &mut attributes) })?;
+        let mut create = |inline_bytes| {
+            attributes.cap.max_inline_data = inline_bytes;
+            // SAFETY: the domain and the completion queue outlive the queue pair, which holds them.
+            let pair = unsafe { sys::ibv_create_qp(device.domain, &mut attributes) };
+            made("creating a queue pair", pair).map(|pair| (pair, inline_bytes))
+        };
+        // No call tells how much a card can inline, and one that is asked for more refuses.
+        let (pair, inline_bytes) = create(INLINE_BYTES).or_else(|_| create(0))?;
         let (address, rkey) = memory.remote();
         // SAFETY: the queue pair was just made.
         let number = unsafe { (*pair).qp_num };
         let own = QueuePairInfo { number, psn: fastrand::u32(..1 << 24), mtu, rkey, address, polled };
-        let mut this = Self { pair, completions, memory, port, own, other: own, unsignalled: 0 };
+        let mut this = Self { pair, completions, memory, port, own, other: own, inline_bytes, unsignalled: 0 };
 
         let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS;
         this.modify("initialising the queue pair", state::IBV_QPS_INIT, mask, |attributes| {
@@ -89,8 +95,8 @@ impl QueuePair {
         self.completions.polls = allowed && self.own.polled;
     }
 
-    pub fn memory(&mut self) -> &mut [u8] {
-        self.memory.bytes()
+    pub fn memory(&self) -> &Memory {
+        &self.memory
     }
 
     pub fn connect(&mut self, vector: &AddressVector, other: QueuePairInfo) -> Result<()> {
@@ -160,7 +166,7 @@ impl QueuePair {
             Operation::WriteAndNotify => opcode::IBV_WR_RDMA_WRITE_WITH_IMM,
             Operation::Read => opcode::IBV_WR_RDMA_READ,
         };
-        if operation != Operation::Read && piece.length <= INLINE_BYTES {
+        if operation != Operation::Read && self.inline_bytes > 0 && piece.length <= self.inline_bytes {
             request.send_flags |= Flags::IBV_SEND_INLINE.0;
         }
         self.unsignalled += 1;

@@ -1,0 +1,122 @@
+//! Holds each stream against the best figure that there is for it.
+
+use super::expected;
+use crate::analysis::finding::Severity;
+use crate::analysis::run::{Evidence, StreamRecord};
+
+/// Under these shares of what the hardware allows, a stream is an error and a warning.
+const OF_HARDWARE: [f64; 2] = [0.5, 0.8];
+/// The same, of what other cables reach. Processors set that pace, and two sound ones can differ by half.
+const OF_OTHERS: [f64; 2] = [0.35, 0.5];
+/// Under this share of its own earlier reading, a stream has regressed.
+const OF_BASELINE: f64 = 0.35;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    OneWay,
+    BothWays,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measure {
+    File,
+    Hardware,
+    OtherCables,
+    Baseline,
+}
+
+/// A reading that is too low.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shortfall {
+    /// The stream's position in the evidence.
+    pub stream: usize,
+    pub phase: Phase,
+    pub severity: Severity,
+    pub gbit_s: f64,
+    pub measure: Measure,
+    pub due_gbit_s: f64,
+    /// Other traffic at its ends makes up the difference, so the reading says nothing of the cable.
+    pub is_busy: bool,
+}
+
+/// An earlier run, and the severity of whatever is worse than in it.
+pub type Baseline<'a> = Option<(&'a Evidence, Severity)>;
+
+pub fn shortfalls(evidence: &Evidence, baseline: Baseline, phase: Phase) -> Vec<Shortfall> {
+    (0..evidence.streams.len()).filter_map(|stream| shortfall(evidence, baseline, stream, phase)).collect()
+}
+
+fn shortfall(evidence: &Evidence, baseline: Baseline, stream: usize, phase: Phase) -> Option<Shortfall> {
+    let record = &evidence.streams[stream];
+    let hardware = expected::of_hardware(evidence, [record.from, record.to], record.transport);
+    let file = expected::of_file(evidence, record.from);
+    let gbit_s = match (phase, hardware) {
+        (Phase::BothWays, Some(_)) => record.both_ways_gbit_s?,
+        _ => reading(evidence, record, phase)?,
+    };
+    let below = |measure, due_gbit_s: f64, [error, warning]: [f64; 2], worst| {
+        let severity = if gbit_s < error * due_gbit_s { worst } else { Severity::Warning };
+        let is_busy = gbit_s + record.background_gbit_s.unwrap_or(0.0) >= warning * due_gbit_s;
+        (gbit_s < warning * due_gbit_s).then_some(Shortfall {
+            stream,
+            phase,
+            severity,
+            gbit_s,
+            measure,
+            due_gbit_s,
+            is_busy,
+        })
+    };
+    match (file, hardware) {
+        (Some(least), _) if phase == Phase::OneWay => below(Measure::File, least, [1.0; 2], Severity::Error),
+        (Some(least), Some(_)) => below(Measure::File, least, OF_HARDWARE, Severity::Error),
+        (None, Some(allowed)) => below(Measure::Hardware, allowed, OF_HARDWARE, Severity::Error),
+        (_, None) => {
+            let others = others(evidence, record, phase)
+                .and_then(|due| below(Measure::OtherCables, due, OF_OTHERS, Severity::Error));
+            others.or_else(|| {
+                let (before, worse) = baseline.filter(|_| phase == Phase::OneWay)?;
+                below(Measure::Baseline, earlier(evidence, before, record)?, [OF_BASELINE; 2], worse)
+            })
+        }
+    }
+}
+
+/// Both ways, it is the mean of the two directions, since processors do not share their time fairly between them.
+fn reading(evidence: &Evidence, record: &StreamRecord, phase: Phase) -> Option<f64> {
+    match phase {
+        Phase::OneWay => record.gbit_s,
+        Phase::BothWays => {
+            let back = evidence.streams.iter().find(|back| (back.from, back.to) == (record.to, record.from))?;
+            Some((record.both_ways_gbit_s? + back.both_ways_gbit_s?) / 2.0)
+        }
+    }
+}
+
+/// The upper quartile of the other streams over like ports. On a switch of three, one slow cable slows most of them.
+fn others(evidence: &Evidence, record: &StreamRecord, phase: Phase) -> Option<f64> {
+    let kind = |stream: &StreamRecord| {
+        let ports = [stream.from, stream.to].map(|end| evidence.port(end).map(|port| &port.facts));
+        let speed = ports.iter().map(|port| port.and_then(|port| port.speed_mbps)).min();
+        let has_cards = ports.iter().all(|port| port.is_some_and(|port| port.has_hardware_rdma()));
+        let is_lan = evidence.topology.fabric.segment(stream.from).tcp_only;
+        (stream.transport, speed, has_cards, is_lan, evidence.topology.port(stream.from).mtu)
+    };
+    let own = kind(record);
+    let alike = evidence.streams.iter().filter(|other| !std::ptr::eq(*other, record) && kind(other) == own);
+    let mut readings = Vec::from_iter(alike.filter_map(|other| reading(evidence, other, phase)));
+    readings.sort_by(f64::total_cmp);
+    readings.get((3 * readings.len().checked_sub(1)?).div_ceil(4)).copied()
+}
+
+fn earlier(now: &Evidence, before: &Evidence, record: &StreamRecord) -> Option<f64> {
+    let identity = |evidence: &Evidence, stream: &StreamRecord| {
+        ([stream.from, stream.to].map(|end| evidence.topology.label(end)), stream.transport)
+    };
+    let own = identity(now, record);
+    before
+        .streams
+        .iter()
+        .find(|old| identity(before, old) == own && old.background_gbit_s.is_none_or(|busy| Some(busy) < old.gbit_s))?
+        .gbit_s
+}

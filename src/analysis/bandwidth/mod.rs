@@ -1,0 +1,6 @@
+//! What a stream over each cable should reach, and which streams fall short. It does no I/O.
+
+pub mod expected;
+pub mod judge;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,49 @@
+//! A cable that the patch panel limits to a tenth of what it carried.
+
+use serde_json::Value;
+
+use crate::rig::{Lab, Rig};
+use crate::support::{findings, items};
+
+fn validate(lab: &Rig, exit: i32) -> Value {
+    lab.hopring("validate test.yaml --no-baseline --samples 3 --json").exits(exit).json()
+}
+
+fn stream(run: &Value, from: &str, to: &str) -> f64 {
+    items(&run["streams"]).iter().find(|one| one["from"] == from && one["to"] == to).unwrap()["gbit_s"]
+        .as_f64()
+        .unwrap()
+}
+
+/// `both` is where the finding belongs when the cable at n2 is limited, and `one_way` when only what n3 sends to n2 is.
+fn a_tenth_is_found(lab: &Rig, both: &str, one_way: &str) {
+    let healthy = validate(lab, 0);
+    assert_eq!(findings(&healthy, "warning"), [""; 0]);
+    let tenth = stream(&healthy, "n2", "n3") * 100.0;
+    for (plug, option, place) in [("n2:east", "", both), ("n3:west", " --one-way", one_way)] {
+        let plug = if place.contains("uplink") { plug.replace("west", "east") } else { plug.into() };
+        lab.plug(&format!("{plug} rate {tenth}{option}"));
+        let run = validate(lab, 1);
+        assert_eq!(findings(&run, "error"), [format!("bandwidth-low {place}")], "{}", run["streams"]);
+        let reached = stream(&run, "n3", "n2") * 1000.0;
+        assert!((0.5 * tenth..1.05 * tenth).contains(&reached), "{reached} of {tenth}");
+        lab.plug(&format!("{plug} mend"));
+    }
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_slow_cable_of_a_ring_fails_at_its_place_over_rdma_and_over_tcp() {
+    let mut lab = Lab::with("tc", 3);
+    a_tenth_is_found(&lab, "n2 east", "n3 west");
+    lab.describe("roce: off");
+    lab.disturb();
+    lab.mend();
+    a_tenth_is_found(&lab, "n2 east", "n3 west");
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_slow_cable_to_a_switch_fails_at_its_place() {
+    a_tenth_is_found(&Lab::with("switch", 3), "n2 uplink", "n3 uplink");
+}
