@@ -47,6 +47,7 @@ pub fn healthy(topology: Topology) -> Run {
             node_paths: node_paths.collect(),
             paths,
             is_streamed: true,
+            loads: Vec::new(),
             streams: Vec::new(),
             topology,
         },

@@ -32,6 +32,7 @@ codes! {
     // Cables
     CableDown, CableSilent, CableLossy, LinkFlapping, Miscabled, HopsUnverified, EndsDiffer, SpeedLow, LatencyHigh,
     PacketsResent, BenchFailed, LatencyNotChecked, BandwidthLow, FabricBusy, BandwidthNotChecked,
+    LossUnderLoad, LossNotChecked,
     // Paths
     ForwardDropped, TransitFailed, RdmaBlocked, PathFailed, NodeAddressFailed, RdmaCmFailed, RdmaCmUnavailable,
     // Since the baseline

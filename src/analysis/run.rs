@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bench::Bench;
 use super::finding::Finding;
+use super::load::record::LoadRecord;
 use super::machine::Machine;
 use crate::fabric::{Hops, Outage, Path, PortRef, Rail, Topology, Transport};
 use crate::plan::change::Change;
@@ -46,6 +47,8 @@ pub struct Evidence {
     pub is_streamed: bool,
     /// For each direction of each cable that passed its proofs.
     pub streams: Vec<StreamRecord>,
+    /// Empty without `--load`.
+    pub loads: Vec<LoadRecord>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -49,6 +49,7 @@ impl Probing {
         Options {
             timed: !self.no_latency,
             streamed: !self.no_latency && !self.no_bandwidth,
+            loaded: false,
             all_paths: self.all_paths,
             completion: self.completion,
             samples,

@@ -9,8 +9,8 @@ use tokio::time::Instant;
 use super::output::Output;
 use super::probing::Probing;
 use crate::analysis::finding::Severity;
-use crate::control::Cluster;
 use crate::control::validate::{self, Extras};
+use crate::control::{Cluster, Options};
 use crate::error::{Exit, Result};
 use crate::output::junit;
 use crate::store::{history, record};
@@ -33,6 +33,9 @@ pub struct Args {
     /// Write JUnit XML, for CI
     #[arg(long, value_name = "OUT")]
     junit: Option<PathBuf>,
+    /// Also load all cables at once, then send from many nodes to one, and look for loss
+    #[arg(long)]
+    load: bool,
     /// Also run a small Open MPI job, and prove which transport carried it
     #[arg(long)]
     mpi: bool,
@@ -75,7 +78,8 @@ pub async fn run(mut args: Args, out: &Output) -> Result<Exit> {
     args.probing.all_paths |= args.mpi;
     let baseline = earlier.as_ref().map(|(run, worse)| (run, *worse));
     let extras = Extras { baseline, accepted: accepted.as_ref(), mpirun: args.mpi.then_some(&args.mpirun) };
-    let run = validate::validate(&mut cluster, &args.probing.options(), extras).await;
+    let options = Options { loaded: args.load, ..args.probing.options() };
+    let run = validate::validate(&mut cluster, &options, extras).await;
     history::keep(&args.file, &run, args.no_baseline);
     let written = args.junit.map_or(Ok(()), |path| out.save(&path, &junit::render(&run)));
     let exit = args.probing.finish(&run, json!({}), out);

@@ -12,6 +12,7 @@ pub mod heal;
 pub mod inspect;
 pub mod job;
 mod latency;
+mod load;
 mod login;
 mod mpi;
 mod paths;

@@ -29,6 +29,8 @@ pub struct Options {
     pub timed: bool,
     /// Measure bandwidth too.
     pub streamed: bool,
+    /// Then load the whole fabric.
+    pub loaded: bool,
     pub all_paths: bool,
     pub completion: Completion,
     pub samples: Option<usize>,

@@ -20,7 +20,7 @@ use crate::plan::probe::spec::{Completion, Measured, Work};
 use crate::plan::probe::{coverage, schedule};
 
 /// As in perftest.
-const MESSAGE_BYTES: usize = 64 << 10;
+pub const MESSAGE_BYTES: usize = 64 << 10;
 const FIRST_MILLIS: u64 = 100;
 const RETAKE_MILLIS: u64 = 300;
 const RETAKES: usize = 2;
@@ -41,8 +41,8 @@ type Reading = (usize, Phase, Answer<f64>);
 
 pub async fn measure(cluster: &Cluster, evidence: &mut Evidence, completion: Completion, baseline: Baseline<'_>) {
     let mut tests = coverage::streams(&cluster.topology);
-    tests.retain(|(path, transport)| [*path, reversed(path)].iter().all(|one| evidence.proves(one, *transport)));
-    let directions = tests.iter().flat_map(|(path, transport)| [*path, reversed(path)].map(|one| (one, *transport)));
+    tests.retain(|(path, transport)| [*path, path.reversed()].iter().all(|one| evidence.proves(one, *transport)));
+    let directions = tests.iter().flat_map(|(path, transport)| [*path, path.reversed()].map(|one| (one, *transport)));
     evidence.streams = directions.map(|(path, transport)| blank(evidence, &path, transport)).collect();
     evidence.is_streamed = true;
     let streamer = Streamer { cluster, completion, tests };
@@ -62,10 +62,6 @@ pub async fn measure(cluster: &Cluster, evidence: &mut Evidence, completion: Com
         let slow = doubtful(evidence, baseline, phase);
         tests.retain(|test| !slow.contains(test));
     }
-}
-
-fn reversed(path: &Path) -> Path {
-    Path { from: path.to, to: path.from, ..*path }
 }
 
 fn blank(evidence: &Evidence, path: &Path, transport: Transport) -> StreamRecord {
@@ -121,7 +117,7 @@ impl Streamer<'_> {
         let kind =
             Kind { bytes: MESSAGE_BYTES, ..Kind::new(method(&self.cluster.topology, transport, self.completion)) };
         let open = async |path: Path| Connection::open(self.cluster, &path, kind).await;
-        let (out, back) = tokio::join!(open(path), open(reversed(&path)));
+        let (out, back) = tokio::join!(open(path), open(path.reversed()));
         let stream = async |connection: &Answer<Connection<'_>>| {
             let work = Work::Stream { bytes: MESSAGE_BYTES, millis };
             connection.as_ref().map_err(Clone::clone)?.perform(work).await.map(|measured| rate(&measured))

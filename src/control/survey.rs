@@ -10,7 +10,7 @@ use super::cluster::Cluster;
 use super::paths::{Options, Prober};
 use super::progress::Progress;
 use super::remote::Answer;
-use super::streams;
+use super::{load, streams};
 use crate::analysis::bandwidth::judge::Baseline;
 use crate::analysis::diagnose::slowdown;
 use crate::analysis::neighbours::Neighbours;
@@ -42,6 +42,9 @@ pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Baseline
     }
     if options.streamed {
         streams::measure(cluster, &mut evidence, options.completion, baseline).await;
+    }
+    if options.loaded {
+        evidence.loads = load::measure(cluster, &evidence, options.completion).await;
     }
     look_again(cluster, &mut evidence).await;
     evidence
@@ -105,6 +108,7 @@ pub fn blank_evidence(cluster: &Cluster) -> Evidence {
         node_paths: Vec::new(),
         is_streamed: false,
         streams: Vec::new(),
+        loads: Vec::new(),
     }
 }
 
@@ -188,10 +192,7 @@ async fn look_again(cluster: &Cluster, evidence: &mut Evidence) {
             let Some(port) = evidence.port_mut(at) else { continue };
             port.facts.link.carrier &= now.link.carrier;
             port.flaps = now.link.carrier_changes.saturating_sub(port.facts.link.carrier_changes);
-            let rise = |(name, count): (String, u64)| {
-                Some((name.clone(), count.checked_sub(*port.facts.counters.get(&name)?)?))
-            };
-            port.risen = now.counters.into_iter().filter_map(rise).filter(|(_, rise)| *rise > 0).collect();
+            port.risen = now.risen_since(&port.facts);
         }
     }
 }

@@ -48,6 +48,13 @@ struct Cost {
     lots: u64,
 }
 
+impl Path {
+    /// The way back of a facing path.
+    pub fn reversed(&self) -> Self {
+        Self { from: self.to, to: self.from, ..*self }
+    }
+}
+
 impl PathTable {
     pub fn new(fabric: &Fabric, outage: &Outage) -> Self {
         let of_node = |node| fabric.ports_of(node).map(|root| tree(fabric, outage, root)).collect();

@@ -202,6 +202,13 @@ impl Held {
 }
 
 impl PortFacts {
+    /// How far each counter has risen, of those that have.
+    pub fn risen_since(&self, earlier: &Self) -> BTreeMap<String, u64> {
+        let rise =
+            |(name, count): (&String, &u64)| Some((name.clone(), count.checked_sub(*earlier.counters.get(name)?)?));
+        self.counters.iter().filter_map(rise).filter(|(_, rise)| *rise > 0).collect()
+    }
+
     pub fn has_hardware_rdma(&self) -> bool {
         self.rdma.as_ref().is_some_and(|rdma| !rdma.soft)
     }

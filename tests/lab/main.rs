@@ -11,6 +11,7 @@ mod jobs;
 mod latency;
 mod layouts;
 mod line_rate;
+mod load;
 mod persistence;
 mod rig;
 #[path = "../support/mod.rs"]

@@ -24,12 +24,17 @@ pub fn of_file(evidence: &Evidence, end: PortRef) -> Option<f64> {
     evidence.topology.expect.bandwidth_mbps.filter(|_| !is_lan).map(|mbps| f64::from(mbps) / 1e3)
 }
 
+/// The bytes that a full RoCE packet carries at this MTU.
+pub fn rdma_payload(mtu: u32) -> Option<u32> {
+    PAYLOADS.into_iter().find(|payload| payload + IP_OVERHEAD_BYTES <= mtu)
+}
+
 fn of_port(evidence: &Evidence, at: PortRef) -> Option<f64> {
     let node = &evidence.environment[at.node];
     let port = Some(&evidence.port(at)?.facts).filter(|port| port.has_hardware_rdma())?;
     let functions =
         node.ports.iter().filter(|other| port.cage.is_some() && other.facts.cage == port.cage).count().max(1);
-    let payload = PAYLOADS.into_iter().find(|payload| payload + IP_OVERHEAD_BYTES <= evidence.topology.port(at).mtu)?;
+    let payload = rdma_payload(evidence.topology.port(at).mtu)?;
     let efficiency = f64::from(payload) / f64::from(payload + WIRE_OVERHEAD_BYTES);
     let wire = f64::from(port.speed_mbps?) * efficiency / functions as f64;
     let card = port.link.pci.as_ref().and_then(|address| node.machine.card(address));

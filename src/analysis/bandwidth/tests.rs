@@ -6,8 +6,8 @@ use crate::analysis::diagnose::tests::as_cabled;
 use crate::analysis::finding::{Code, Severity};
 use crate::analysis::machine::{Card, Function, PcieLink};
 use crate::analysis::run::{Evidence, Run, StreamRecord, Verdict};
+use crate::fabric::Topology;
 use crate::fabric::testing::{topology, with_workstations};
-use crate::fabric::{Path, Topology};
 use crate::plan::probe::coverage;
 
 const GEN5_X4: (u32, u8) = (32_000, 4);
@@ -17,7 +17,7 @@ const GEN5_X16: (u32, u8) = (32_000, 16);
 fn streaming(topology: Topology, gbit_s: f64) -> Evidence {
     let mut evidence = as_cabled(topology);
     for (path, transport) in coverage::streams(&evidence.topology) {
-        for path in [path, Path { from: path.to, to: path.from, ..path }] {
+        for path in [path, path.reversed()] {
             let record = StreamRecord::new(&path, transport);
             evidence.streams.push(StreamRecord { gbit_s: Some(gbit_s), both_ways_gbit_s: Some(gbit_s), ..record });
         }

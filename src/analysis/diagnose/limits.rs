@@ -44,10 +44,12 @@ pub fn diagnose(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
 /// Retransmission hides a little loss from the probes, and beacons can miss it.
 pub fn resent(evidence: &Evidence) -> Option<Finding> {
     let gaps = |port: &PortRecord| {
-        ["packet_seq_err", "rcvd_seq_err"].iter().filter_map(|name| port.risen.get(*name)).sum::<u64>()
+        let loaded = |name: &str| evidence.loads.iter().filter_map(|load| load.risen.get(&port.at)?.get(name)).sum();
+        let unloaded = |name: &&str| Some(port.risen.get(*name)?.saturating_sub(loaded(name)));
+        ["packet_seq_err", "rcvd_seq_err"].iter().filter_map(unloaded).sum::<u64>()
     };
     let (at, count) = evidence.ports().map(|(at, port)| (at, gaps(port))).max_by_key(|(_, count)| *count)?;
     let cause = format!("RDMA had to resend after {count} lost packets during the run.");
-    let fix = "If no job was congesting the fabric, suspect a cable: hopring bench loads each in turn.";
+    let fix = "If no job was congesting the fabric, suspect a cable: hopring validate --load shows which.";
     (count > 0).then(|| Finding::warning(Code::PacketsResent, cause, fix).at(&evidence.topology, at))
 }

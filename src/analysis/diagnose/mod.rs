@@ -14,6 +14,7 @@ mod causes;
 mod drift;
 mod failures;
 mod limits;
+mod load;
 pub mod mpi;
 mod nodes;
 mod plugs;
@@ -42,7 +43,8 @@ pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
     let hops_verified = cables::are_verified(&evidence, &cables);
 
     let slow = bandwidth::diagnose(&evidence, baseline, &causes);
-    let mut findings = [causes.findings, slow].concat();
+    let under_load = load::diagnose(&evidence, &causes);
+    let mut findings = [causes.findings, slow, under_load].concat();
     if findings.iter().all(|finding| finding.severity != Severity::Error) {
         findings.extend(limits::resent(&evidence));
     }

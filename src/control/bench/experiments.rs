@@ -49,12 +49,12 @@ pub async fn run(
         }
         Experiment::TwoWay(path, subject) => {
             let both = async {
-                let back = Path { from: path.to, to: path.from, ..*path };
+                let back = path.reversed();
                 let (out, back) = tokio::try_join!(open(path, subject), open(&back, subject))?;
                 let (out, back) = tokio::try_join!(out.perform(work(subject)), back.perform(work(subject)))?;
                 // Over the longer of the two times: a direction that finishes alone has the cable to itself.
                 let nanoseconds = out.nanoseconds.max(back.nanoseconds);
-                rate(&Measured { nanoseconds, streamed: out.streamed + back.streamed, polled: false }, subject)
+                rate(&Measured { nanoseconds, streamed: out.streamed + back.streamed, ..Measured::default() }, subject)
             };
             (subject, both.await)
         }

@@ -12,6 +12,7 @@ pub mod pulse;
 mod rdma;
 mod sampler;
 mod tcp;
+mod tcp_info;
 mod verbs;
 
 use std::sync::atomic::AtomicBool;

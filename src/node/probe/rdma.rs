@@ -147,7 +147,7 @@ impl Probe {
                 done += 1;
             } else {
                 let nanoseconds = vec![start.elapsed().as_nanos() as u64];
-                return Ok(Measured { nanoseconds, streamed: (done * bytes) as u64, polled: false });
+                return Ok(Measured { nanoseconds, streamed: (done * bytes) as u64, ..Measured::default() });
             }
         }
     }

@@ -13,7 +13,7 @@ use super::end::{DataChannel, ProbeEnd};
 use super::error::{Result, during, failing_as, unsuited};
 use super::limit::{GLANCE, Limit};
 use super::proof::{compare, pattern};
-use super::{cpu, sampler};
+use super::{cpu, sampler, tcp_info};
 use crate::plan::probe::spec::{Endpoint, Measured, PROOF_BYTES, ProbeFailure, Spec, Work};
 
 const MORE: u8 = 0;
@@ -111,7 +111,8 @@ impl Probe {
             streamed += bytes as u64;
         }
         self.read(1, &Limit::patience(BUFFERED_BYTES))?;
-        Ok(Measured { nanoseconds: vec![start.elapsed().as_nanos() as u64], streamed, polled: false })
+        let nanoseconds = vec![start.elapsed().as_nanos() as u64];
+        Ok(Measured { nanoseconds, streamed, resent: tcp_info::resent(self.socket.as_fd()), polled: false })
     }
 }
 

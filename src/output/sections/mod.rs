@@ -7,6 +7,7 @@ pub mod drift;
 pub mod environment;
 pub mod findings;
 mod latency;
+mod load;
 mod pairs;
 mod paths;
 mod rows;
@@ -30,6 +31,7 @@ pub fn page(run: &Run) -> Page {
         latency::section(run),
         tails::section(run),
         streams::section(run),
+        load::section(run),
         survivors::section(run),
     ]);
     if let Some(measured) = &run.bench {

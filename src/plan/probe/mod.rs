@@ -3,6 +3,7 @@
 pub mod bench;
 pub mod collectives;
 pub mod coverage;
+pub mod load;
 pub mod schedule;
 pub mod spec;
 pub mod subject;

@@ -24,6 +24,10 @@ pub fn run(run: &Run) -> Checked<()> {
         let rates = [stream.gbit_s, stream.both_ways_gbit_s, stream.expected_gbit_s, stream.background_gbit_s];
         pair(topology, [stream.from.node, stream.to.node], 1).and(figures(rates.into_iter().flatten()))?;
     }
+    for flow in run.evidence.loads.iter().flat_map(|load| &load.flows) {
+        let latency = flow.latency_us.iter().flat_map(|latency| [latency.p50, latency.p99]);
+        pair(topology, [flow.from.node, flow.to.node], 1).and(figures(latency.chain([flow.seconds])))?;
+    }
     for fit in &run.chain {
         rail(topology, fit.rail)?;
         let line = [fit.base_us, fit.per_hop_us, fit.base_margin_us, fit.per_hop_margin_us];

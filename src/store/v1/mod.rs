@@ -3,6 +3,7 @@
 //! Fields may only be added, with a default. Plain values that name no port, such as settings, facts and
 //! latencies, are shared with the model; the files in `tests/fixtures` hold those to their shape.
 
+mod load;
 mod node;
 mod run;
 mod state;

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::load::Load;
 use super::node::Node;
 use super::topology::{Checked, Place, Topology, position, require};
 use crate::analysis::bench::Bench;
@@ -29,6 +30,8 @@ pub struct Run {
     streamed: bool,
     #[serde(default)]
     streams: Vec<Stream>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    loads: Vec<Load>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     bench: Option<Bench>,
 }
@@ -157,6 +160,7 @@ impl Run {
             node_paths: node_paths.iter().map(node_path).collect(),
             streamed: run.evidence.is_streamed,
             streams: run.evidence.streams.iter().map(|stream| Stream::of(&run.evidence, stream)).collect(),
+            loads: run.evidence.loads.iter().map(|load| Load::of(topology, load)).collect(),
             bench: run.bench.clone(),
         }
     }
@@ -196,6 +200,7 @@ impl Run {
         let paths = self.paths.into_iter().map(path).collect::<Checked<_>>()?;
         let node_paths = self.node_paths.into_iter().map(node_path).collect::<Checked<_>>()?;
         let streams = self.streams.into_iter().map(|stream| stream.into_model(&topology)).collect::<Checked<_>>()?;
+        let loads = self.loads.into_iter().map(|load| load.into_model(&topology)).collect::<Checked<_>>()?;
         let evidence = Evidence {
             time,
             hopring,
@@ -206,6 +211,7 @@ impl Run {
             node_paths,
             is_streamed: self.streamed,
             streams,
+            loads,
         };
         let cables =
             self.cables.iter().map(|cable| CableRecord { state: cable.state, latency_us: cable.latency_us }).collect();

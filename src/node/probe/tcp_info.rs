@@ -1,0 +1,17 @@
+//! The kernel's account of a TCP connection.
+#![allow(unsafe_code)]
+
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+/// The segments that were sent again, less those that the peer then said it had twice.
+/// Before Linux 4.19 the latter are not counted, and stay zero.
+pub fn resent(socket: BorrowedFd<'_>) -> Option<u64> {
+    // SAFETY: the struct is plain numbers, and the kernel writes no more of it than `length` allows.
+    let (status, info) = unsafe {
+        let mut info: libc::tcp_info = std::mem::zeroed();
+        let mut length = size_of_val(&info) as libc::socklen_t;
+        let place = (&raw mut info).cast();
+        (libc::getsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_INFO, place, &mut length), info)
+    };
+    (status == 0).then(|| info.tcpi_total_retrans.saturating_sub(info.tcpi_dsack_dups).into())
+}
