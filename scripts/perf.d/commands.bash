@@ -1,18 +1,22 @@
 # Whole commands on the lab, against what a person would script over ssh.
 
-script_seconds() {
-    rdma_paths | perftest_ends | while read -r ends; do
-        again seconds perftest "$ends" "ib_send_lat -e -s 2 -n $trips"
-    done | awk '{ sum += $1 } END { print sum }'
+# The latency of each RDMA path, and then the bandwidth of each cable: each way, and both ways at once.
+perftest_script() {
+    local ends
+    rdma_paths | perftest_ends | while read -r ends; do again seconds perftest "$ends" "ib_send_lat -e -s 2 -n $trips"; done
+    rdma_paths '.hops == 1 and .from_side != .to_side' | perftest_ends |
+        while read -r ends; do again seconds perftest "$ends" "ib_write_bw -s 65536 -n 32 -N"; done
+    rdma_paths '.hops == 1 and .from_side == "east" and .to_side == "west"' | perftest_ends |
+        while read -r ends; do again seconds perftest "$ends" "ib_write_bw -b -s 65536 -n 16 -N"; done
 }
+script_seconds() { perftest_script | awk '{ sum += $1 } END { print sum }'; }
 validate_seconds() { seconds "$HOPRING" validate lab/topology.yaml --no-baseline --samples "$trips"; }
 
 measure_validate() {
     boot
-    # The fewest that validate takes of its own accord, and more, to show how the ratio depends on that.
-    for trips in 20 50; do
-        figure "seconds with $trips trips, perftest over ssh / validate" 6 script_seconds validate_seconds
-    done
+    # The fewest that validate takes of its own accord.
+    trips=20
+    figure "seconds, perftest over ssh / validate" 3 script_seconds validate_seconds
 }
 
 logins() {
@@ -28,10 +32,10 @@ apply_seconds() { seconds "$HOPRING" apply "lab/$user.yaml" --no-validate; }
 
 measure_apply() {
     boot
-    for user in root admin; do
-        sed "s/{config:/{user: $user, config:/" lab/topology.yaml >"lab/$user.yaml"
-        figure "seconds as $user, no-change apply / ssh true" 20 apply_seconds "login_seconds true"
-    done
+    for user in root admin; do sed "s/{config:/{user: $user, config:/" lab/topology.yaml >"lab/$user.yaml"; done
+    user=root
+    figure "seconds as root, no-change apply / ssh true" 20 apply_seconds "login_seconds true"
+    user='admin'
     figure "seconds as admin, no-change apply / ssh sudo true" 20 apply_seconds "login_seconds sudo -n true"
 }
 

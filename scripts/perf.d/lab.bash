@@ -10,12 +10,13 @@ boot() {
 }
 
 # A line of JSON for each RDMA path: its `client` and `server`, each with `node`, `port`, `address` and `rdma`.
+# $1 is a condition on the path, in jq.
 rdma_paths() {
     jq -c '. as $run | def port(list; $name; $side): list[] | select(.name == $name) | .ports[] | select(.side == $side);
         def described($name; $side): port($run.environment; $name; $side) as $seen
             | {node: $name, port: $seen.link.name, rdma: $seen.rdma,
                address: port($run.topology.nodes; $name; $side).address | sub("/.*"; "")};
-        .paths[] | select(.transport == "rdma")
+        .paths[] | select(.transport == "rdma" and '"${1:-true}"')
         | {client: described(.from; .from_side), server: described(.to; .to_side)}' proven.json
 }
 

@@ -1,4 +1,4 @@
-# Rings of 8 and of 64 network namespaces.
+# Rings of network namespaces.
 
 holders=()
 release_namespaces() { kill "${holders[@]}" 2>/dev/null || true; }
@@ -49,4 +49,21 @@ measure_scale() {
     figure "ms per path proven and not timed, 64 nodes / 8" 8 "per_path 64 probing --no-latency" "per_path 8 probing --no-latency"
     figure "ms of the whole of validate per path, 64 nodes / 8" 8 "per_path 64 whole" "per_path 8 whole"
     echo "peak KiB at 64 nodes: controller $(sort -n ring64/controller.peak | tail -1), agent $(cat ring64/*.kib | sort -n | tail -1)"
+}
+
+# How long validate takes on the ring of 16, with a queue of this length at one port. It is to exit with $2.
+with_queue() {
+    nsenter -t "$(cat ring16/n5.pid)" -U -n --preserve-credentials tc qdisc replace dev east0 root pfifo limit "$1"
+    seconds exits "$2" in_ring 16 validate ring.yaml --no-baseline --no-latency
+}
+exits() {
+    local status=0
+    "${@:2}" || status=$?
+    [ "$status" = "$1" ]
+}
+
+measure_silent() {
+    namespaces 16
+    in_ring 16 apply ring.yaml --yes --no-validate >/dev/null 2>&1
+    figure "seconds to validate 16 nodes, one cable silent / none" 6 "with_queue 0 1" "with_queue 1000 0"
 }
