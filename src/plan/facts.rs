@@ -83,7 +83,7 @@ pub struct PortFacts {
     pub pci_id: Option<String>,
     pub speed_mbps: Option<u32>,
     pub rdma: Option<RdmaPort>,
-    /// Error counters of the link and the RDMA port, by the kernel's names.
+    /// Those of [`super::counters`] that the link and the RDMA port have, by name.
     pub counters: BTreeMap<String, u64>,
     /// The card's identity and the number of its socket. Functions of one socket have the same.
     pub cage: Option<String>,

@@ -3,6 +3,7 @@
 pub mod binding;
 pub mod card;
 pub mod change;
+pub mod counters;
 pub mod diff;
 pub mod facts;
 

@@ -5,9 +5,7 @@ use std::collections::BTreeSet;
 use crate::analysis::finding::{Code, Finding, Severity};
 use crate::analysis::run::{Evidence, NodeRecord, PathRecord, PortRecord, Status};
 use crate::fabric::Port;
-
-/// These count requests that got no answer. Each run since the baseline has raised them, wherever a path is not expected to pass.
-const UNANSWERED: [&str; 2] = ["retry_exceeded_err", "local_ack_timeout_err"];
+use crate::plan::counters::{self, Symptom};
 
 /// Nodes and ports are matched by name. Whatever got worse has the severity `worse`. Latency is left to `slowdown`,
 /// which may have an older run to go by.
@@ -99,14 +97,17 @@ fn of_port(
     let rise = |(name, count): (&String, &u64)| {
         Some(format!("{name} by {}", count.checked_sub(at_its_end(name)?).filter(|rise| *rise > 0)?))
     };
-    let is_news = |(name, _): &(&String, &u64)| !rebooted && !UNANSWERED.contains(&name.as_str());
+    // Probes raise timeouts wherever a path is not expected to pass, and any job raises pause frames.
+    let is_news = |(name, _): &(&String, &u64)| {
+        !rebooted && !counters::counts_timeouts(name) && counters::symptom(name) != Some(Symptom::Pause)
+    };
     let risen: Vec<String> = now.counters.iter().filter(is_news).filter_map(rise).collect();
     let cause = (!risen.is_empty()).then(|| format!("Counters have risen: {}.", risen.join(", ")));
     note(
         Severity::Info,
         Code::CountersRose,
         cause,
-        "CRC errors point to the cable; sequence errors and CNPs to congestion.",
+        "CRC, symbol and FEC errors point to the cable; discards, sequence errors and CNPs to congestion.",
     );
     findings
 }

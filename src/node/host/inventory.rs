@@ -8,13 +8,11 @@ use ipnet::IpNet;
 use netlink_packet_route::AddressFamily;
 
 use super::link::Device;
-use super::{Host, address, card, filter, managers, rdma, route, sysfs};
+use super::{Host, address, card, counters, filter, managers, rdma, route, sysfs};
 use crate::fabric::{Mac, RoceVersion};
 use crate::plan::facts::{Counters, ForeignRoute, Link, NodeFacts, PortFacts};
 use crate::plan::setting::MAIN_TABLE;
 use crate::plan::state::PortId;
-
-const LINK_ERRORS: [&str; 3] = ["rx_errors", "rx_crc_errors", "tx_errors"];
 
 /// `ssh` is the client's and the server's address of the controller's connection.
 pub fn node(host: &Host, ssh: Option<[IpAddr; 2]>) -> io::Result<NodeFacts> {
@@ -90,9 +88,7 @@ pub fn port(host: &Host, name: &str, address: Option<Ipv4Addr>, version: RoceVer
     let function = sysfs::pci_function(name);
     let id = |part| Some(sysfs::text(function.as_ref()?.join(part))?.trim_start_matches("0x").to_owned());
     let rdma = rdma::port_of(name);
-    let count = |counter: &&str| Some((counter.to_string(), sysfs::number(folder.join("statistics").join(counter))?));
-    let mut counters: BTreeMap<String, u64> = LINK_ERRORS.iter().filter_map(count).collect();
-    counters.extend(rdma.iter().flat_map(rdma::Port::error_counters));
+    let counters = counters::of_port(name, rdma.as_ref());
     Ok(PortFacts {
         driver: sysfs::driver(name),
         pci_id: id("vendor").zip(id("device")).map(|(vendor, device)| format!("{vendor}:{device}")),

@@ -3,6 +3,7 @@
 
 mod address;
 pub mod card;
+mod counters;
 mod filter;
 pub mod firewall;
 mod foreign;

@@ -1,6 +1,5 @@
 //! RDMA ports and their GID tables, from sysfs.
 
-use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::{Path, PathBuf};
 
@@ -12,21 +11,6 @@ const DEVICES: &str = "/sys/class/infiniband";
 const VERBS: &str = "/sys/class/infiniband_verbs";
 /// An address handle holds the source GID's index in one byte.
 const USABLE_GIDS: u16 = 256;
-
-/// Counters that rise on loss or congestion: mlx5's names, then Soft-RoCE's. Soft-RoCE's
-/// `completer_retry_err` and `duplicate_request` are left out, as they rise without loss too.
-const ERROR_COUNTERS: [&str; 10] = [
-    "out_of_sequence",
-    "packet_seq_err",
-    "local_ack_timeout_err",
-    "out_of_buffer",
-    "np_cnp_sent",
-    "rp_cnp_handled",
-    "np_ecn_marked_roce_packets",
-    "rcvd_seq_err",
-    "out_of_seq_request",
-    "retry_exceeded_err",
-];
 
 #[derive(Clone, Debug)]
 pub struct Port {
@@ -58,7 +42,7 @@ pub fn port_of(netdev: &str) -> Option<Port> {
 }
 
 impl Port {
-    fn folder(&self) -> PathBuf {
+    pub fn folder(&self) -> PathBuf {
         Path::new(DEVICES).join(&self.device).join("ports").join(self.number.to_string())
     }
 
@@ -88,11 +72,6 @@ impl Port {
     /// The processors close to the card, as a list like `0-7,16-23`.
     pub fn local_cpus(&self) -> Option<String> {
         sysfs::text(sysfs::pci_function(&self.netdev)?.join("local_cpulist"))
-    }
-
-    pub fn error_counters(&self) -> BTreeMap<String, u64> {
-        let folder = self.folder().join("hw_counters");
-        ERROR_COUNTERS.iter().filter_map(|name| Some((name.to_string(), sysfs::number(folder.join(name))?))).collect()
     }
 
     pub fn facts(&self, address: Option<Ipv4Addr>, version: RoceVersion) -> RdmaPort {

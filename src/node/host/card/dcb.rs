@@ -27,6 +27,8 @@ const DCBX_IEEE: u8 = 0x08;
 const SELECT_DSCP: u8 = 5;
 /// Offsets in `struct ieee_pfc` and `struct ieee_ets`.
 const PFC_ENABLED: usize = 1;
+const PFC_SENT: usize = 8;
+const PFC_RECEIVED: usize = 72;
 const ETS_SHARES: usize = 3;
 const ETS_ALGORITHMS: usize = 19;
 const ETS_CLASSES: usize = 27;
@@ -65,6 +67,18 @@ pub fn set_host_managed(port: &str, host: bool) -> io::Result<()> {
 
 pub fn pfc(port: &str) -> io::Result<u8> {
     get(port, IEEE_PFC)?.get(PFC_ENABLED).copied().ok_or_else(lacking)
+}
+
+/// The PFC frames received and sent, if any priority has PFC. The others are left out: mlx5 counts plain pause
+/// frames at priority 0.
+pub fn pfc_frames(port: &str) -> Option<[u64; 2]> {
+    let pfc = get(port, IEEE_PFC).ok()?;
+    let enabled = pfc.get(PFC_ENABLED).filter(|mask| **mask != 0)?;
+    let total = |array: usize| -> Option<u64> {
+        let count = |priority: usize| Some(u64::from_ne_bytes(*pfc.get(array + 8 * priority..)?.first_chunk()?));
+        (0..8).filter(|priority| enabled >> priority & 1 == 1).map(count).sum()
+    };
+    Some([total(PFC_RECEIVED)?, total(PFC_SENT)?])
 }
 
 /// The rest of the structure, such as the cable's length, is written back as it was read.

@@ -1,4 +1,4 @@
-//! Pause, FEC, tc offload and the frame counter, through ethtool netlink (`ethtool_netlink.h`).
+//! Pause, FEC, tc offload and the standard counters, through ethtool netlink (`ethtool_netlink.h`).
 
 use std::io;
 
@@ -6,6 +6,7 @@ use super::lacking::lacking;
 use crate::fabric::Fec;
 use crate::node::host::netlink::{Attributes, Builder, Family};
 use crate::plan::card::CardSetting;
+use crate::plan::counters::{PAUSE_FRAMES, SYMBOL_ERRORS, UNCORRECTABLE_BLOCKS};
 
 const FEATURES_GET: u8 = 11;
 const FEATURES_SET: u8 = 12;
@@ -17,10 +18,17 @@ const STATS_GET: u8 = 32;
 
 const HEADER: u16 = 1;
 const HEADER_NAME: u16 = 2;
+const HEADER_FLAGS: u16 = 3;
+const WITH_STATS: u32 = 1 << 2;
 const PAUSE_RX: u16 = 3;
 const PAUSE_TX: u16 = 4;
+const PAUSE_STATS: u16 = 5;
+const PAUSES_SENT: u16 = 2;
+const PAUSES_RECEIVED: u16 = 3;
 const FEC_MODES: u16 = 2;
 const FEC_AUTO: u16 = 3;
+const FEC_STATS: u16 = 5;
+const FEC_UNCORRECTABLE: u16 = 3;
 const FEATURES_CHANGEABLE: u16 = 2;
 const FEATURES_WANTED: u16 = 3;
 const FEATURES_ACTIVE: u16 = 4;
@@ -29,6 +37,7 @@ const STATS_GROUPS: u16 = 3;
 const STATS_GROUP: u16 = 4;
 const STATS_STAT: u16 = 4;
 const FRAMES_RECEIVED: u16 = 3;
+const SYMBOL_ERRORS_DURING_CARRIER: u16 = 0;
 
 const BITSET_LIST: u16 = 1;
 const BITSET_BITS: u16 = 3;
@@ -101,7 +110,30 @@ pub fn set_offload(port: &str, on: bool) -> io::Result<()> {
 
 /// Every frame that came in off the wire, including those that the host never saw.
 pub fn frames_received(port: &str) -> Option<u64> {
-    let reply = ask(STATS_GET, &about(STATS_HEADER, port).nested(STATS_GROUPS, list(["eth-mac"]))).ok()?;
+    standard(&Family::open("ethtool").ok()?, port, "eth-mac", FRAMES_RECEIVED)
+}
+
+/// One of IEEE 802.3's counters.
+fn standard(ethtool: &Family, port: &str, group: &str, counter: u16) -> Option<u64> {
+    let reply = ethtool.request(STATS_GET, &about(STATS_HEADER, port).nested(STATS_GROUPS, list([group]))).ok()?;
     let stats = Attributes::new(&reply).nested(STATS_GROUP).iter().filter(|(kind, _)| *kind == STATS_STAT);
-    stats.filter_map(|(_, stat)| Attributes::new(stat).number(FRAMES_RECEIVED)).next()
+    stats.filter_map(|(_, stat)| Attributes::new(stat).number(counter)).next()
+}
+
+/// The counters of pause frames and of damaged symbols, as far as the driver has them.
+pub fn counters(port: &str) -> Vec<(&'static str, u64)> {
+    let Ok(ethtool) = Family::open("ethtool") else { return Vec::new() };
+    let header = Builder::default().text(HEADER_NAME, port).u32(HEADER_FLAGS, WITH_STATS);
+    let request = Builder::default().nested(HEADER, header);
+    let [pause, fec] = [PAUSE_GET, FEC_GET].map(|command| ethtool.request(command, &request).unwrap_or_default());
+    let pauses = Attributes::new(&pause).nested(PAUSE_STATS);
+    // The total comes first, and then a count for each lane.
+    let blocks = Attributes::new(&fec).nested(FEC_STATS).bytes(FEC_UNCORRECTABLE).and_then(<[u8]>::first_chunk);
+    let counters = [
+        (PAUSE_FRAMES[0], pauses.number(PAUSES_RECEIVED)),
+        (PAUSE_FRAMES[1], pauses.number(PAUSES_SENT)),
+        (UNCORRECTABLE_BLOCKS, blocks.copied().map(u64::from_ne_bytes)),
+        (SYMBOL_ERRORS, standard(&ethtool, port, "eth-phy", SYMBOL_ERRORS_DURING_CARRIER)),
+    ];
+    counters.into_iter().filter_map(|(name, count)| Some((name, count?))).collect()
 }

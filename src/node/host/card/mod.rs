@@ -1,6 +1,6 @@
 //! The settings of a card and its driver. Each interface has a file.
 
-mod dcb;
+pub mod dcb;
 pub mod devlink;
 pub mod ethtool;
 pub mod firmware;
@@ -8,6 +8,7 @@ mod knob;
 mod lacking;
 mod parameter;
 mod reload;
+pub mod statistics;
 
 use std::io;
 
