@@ -81,6 +81,9 @@ pub struct Ssh {
 #[serde(default)]
 pub struct Roce {
     pub mode: RoceMode,
+    /// The file names no mode, so pause is on wherever it is safe. `mode` is then `Lossy`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub default_mode: bool,
     pub version: Option<RoceVersion>,
     /// The 802.1p priority, 0 to 7.
     pub priority: Option<u8>,

@@ -30,6 +30,7 @@ impl Profile {
         let trust = roce.trust.unwrap_or(if bears_dscp { Trust::Dscp } else { Trust::Pcp });
         // Fabric ports have no VLAN, so under PCP trust every frame arrives at priority 0.
         let dscp = roce.dscp.unwrap_or(if trust == Trust::Dscp { ROCE_DSCP } else { Dscp(0) });
+        let mode_pauses = roce.mode == RoceMode::Pause || roce.default_mode && pauses_by_default(topology);
         Self {
             version,
             priority: roce.priority.unwrap_or(if trust == Trust::Dscp { dscp.0 / 8 } else { 0 }),
@@ -37,7 +38,7 @@ impl Profile {
             trust,
             ecn: roce.ecn.unwrap_or(version == RoceVersion::V2),
             pfc: roce.pfc.unwrap_or(roce.mode == RoceMode::Lossless && roce.pause != Some(true)),
-            pause: roce.pause.unwrap_or(roce.mode == RoceMode::Pause && roce.pfc != Some(true)),
+            pause: roce.pause.unwrap_or(mode_pauses && roce.pfc != Some(true)),
             cnp_dscp: roce.cnp_dscp.unwrap_or(CNP_DSCP),
             cnp_priority: roce.cnp_priority.unwrap_or(CNP_PRIORITY),
         }
@@ -47,6 +48,18 @@ impl Profile {
     pub fn traffic_class(&self) -> u8 {
         self.dscp.0 << 2 | if self.ecn { ECN_CAPABLE } else { 0 }
     }
+}
+
+/// Whether flow control could leave each node waiting for the next. That takes a loop of nodes whose cards pass
+/// frames on. A router breaks it: the kernel drops what it cannot send, and so keeps emptying the card.
+pub fn can_deadlock(topology: &Topology) -> bool {
+    topology.is_bridged() && topology.fabric.has_loop() && topology.nodes.len() > 2
+}
+
+/// A switch can mark ECN, and would need setting up for pause. On cables alone, only pause slows a sender.
+fn pauses_by_default(topology: &Topology) -> bool {
+    let has_switch = topology.fabric.ports().any(|port| topology.port(port).rdma && topology.fabric.is_switched(port));
+    !has_switch && !can_deadlock(topology)
 }
 
 #[cfg(test)]
@@ -65,6 +78,21 @@ mod tests {
         assert_eq!(marking("transit: routed"), (Trust::Dscp, 3, 106));
         assert_eq!(marking("transit: tc"), (Trust::Pcp, 0, 2));
         assert_eq!(marking("transit: firmware\nroce: {version: v1}"), (Trust::Pcp, 0, 0));
+    }
+
+    #[test]
+    fn pause_is_the_default_on_cables_wherever_it_cannot_deadlock() {
+        let pauses = |count, head| Profile::of(&topology(count, head)).pause;
+        for head in ["transit: routed", "layout: chain\ntransit: firmware", "transit: routed\nroce: {soft: true}"] {
+            assert!(pauses(4, head), "{head}");
+        }
+        assert!(pauses(2, "transit: tc") && Profile::of(&crate::fabric::testing::with_workstations()).pause);
+        for head in ["transit: firmware", "transit: tc", "layout: switch"] {
+            assert!(!pauses(3, head), "{head}");
+        }
+        for roce in ["lossy", "{mode: lossy}", "{pause: false}", "{pfc: true}"] {
+            assert!(!Profile::of(&topology(4, &format!("transit: routed\nroce: {roce}"))).pause, "{roce}");
+        }
     }
 
     #[test]

@@ -48,20 +48,28 @@ fn topology(dice: &mut Rng, size: usize, (layout, transit): (&str, Option<&str>)
     };
     let ports: String = sides.iter().map(port).collect();
     let transit = transit.map(|transit| format!("transit: {transit}\n")).unwrap_or_default();
-    let roce = ["lossy", "lossy", "lossless", "off"][dice.usize(..4)];
+    let roce = ["{soft: false}", "lossy", "lossless", "off"][dice.usize(..4)];
     let subnet = subnet(dice, size);
     let nodes: String = (1..).zip(ids(dice, size)).map(|(n, id)| format!("  - {{name: n{n}, id: {id}}}\n")).collect();
     format!("layout: {layout}\n{transit}roce: {roce}\n{subnet}ports:\n{ports}nodes:\n{nodes}")
 }
 
+/// The one exception. The release warns that PFC can deadlock a routed ring, where the kernel breaks the loop. An
+/// offline plan has no card settings, so without that warning it is the plan of a lossy ring.
+fn for_the_release(topology: &str) -> String {
+    topology.replace("layout: ring\ntransit: routed\nroce: lossless", "layout: ring\ntransit: routed\nroce: lossy")
+}
+
 /// Returns the exit status that both binaries gave.
 fn assert_same_plan(topology: &str) -> i32 {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, topology).unwrap();
-    let plan = |binary: &str| support::run(Command::new(binary).args(["plan", "--offline", "--json"]).arg(file.path()));
+    let plan = |binary: &str, topology: &str| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, topology).unwrap();
+        support::run(Command::new(binary).args(["plan", "--offline", "--json"]).arg(file.path()))
+    };
     let (old, new) = std::thread::scope(|scope| {
-        let old = scope.spawn(|| plan(&support::released()));
-        let new = plan(HOPRING);
+        let old = scope.spawn(|| plan(&support::released(), &for_the_release(topology)));
+        let new = plan(HOPRING, topology);
         (old.join().unwrap(), new)
     });
     assert_eq!(new.code, old.code, "{topology}\n{}", new.stderr);

@@ -2,7 +2,7 @@
 
 use crate::analysis::finding::{Code, Finding};
 use crate::fabric::{Layout, RoceMode, Topology, Transit, Transport, Trust};
-use crate::plan::roce::Profile;
+use crate::plan::roce::{self, Profile};
 
 pub fn of(topology: &Topology) -> Vec<Finding> {
     let profile = Profile::of(topology);
@@ -30,7 +30,7 @@ pub fn of(topology: &Topology) -> Vec<Finding> {
             },
         ));
     }
-    if (profile.pfc || profile.pause) && topology.fabric.has_loop() && has_transit {
+    if (profile.pfc || profile.pause) && roce::can_deadlock(topology) {
         let cause = "With PFC or pause round a ring, every node can end up waiting for the next, and traffic stops.";
         findings.push(Finding::warning(
             Code::RingDeadlock,

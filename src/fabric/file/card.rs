@@ -15,13 +15,15 @@ const FECS: &[(&str, Fec)] =
 const MAX_DEVLINK_VALUE: usize = 31;
 
 pub fn roce(map: Option<&Value>, transit: Option<Transit>) -> Checked<Roce> {
-    let Some(map) = map else { return Ok(Roce::default()) };
+    let Some(map) = map else { return Ok(Roce { default_mode: true, ..Roce::default() }) };
     if let Kind::Text(_) = map.kind {
         return Ok(Roce { mode: map.parse(mode)?, ..Roce::default() });
     }
     let roce = Section::read(Some(map), |keys| {
+        let mode = keys.get("mode", mode)?;
         Ok(Roce {
-            mode: keys.get("mode", mode)?.unwrap_or_default(),
+            mode: mode.unwrap_or_default(),
+            default_mode: mode.is_none(),
             version: keys.get("version", version)?,
             priority: keys.get("priority", number(0..=7))?,
             dscp: keys.get("dscp", number(0..=63))?.map(Dscp),

@@ -76,9 +76,10 @@ fn roce(topology: &Topology) -> Vec<Asked<CardSetting>> {
     if let Some(host) = file.host_dcbx.or(profile.pfc.then_some(true)) {
         cards.push((CardSetting::HostDcbx(host), file.host_dcbx.is_some()));
     }
-    // Flow control that is on was asked for, by a key or by the mode: lossless must never mean lossy.
+    // Flow control that a key or a named mode turns on was asked for: lossless must never mean lossy.
     cards.push((CardSetting::Pfc(u8::from(profile.pfc) << profile.priority), profile.pfc));
-    cards.push((CardSetting::Pause { rx: profile.pause, tx: profile.pause }, profile.pause));
+    let is_pause_asked = profile.pause && (file.pause.is_some() || !file.default_mode);
+    cards.push((CardSetting::Pause { rx: profile.pause, tx: profile.pause }, is_pause_asked));
     let by_dscp = profile.trust == Trust::Dscp;
     let map_matters = file.trust.is_some() || file.priority.is_some() || profile.pfc;
     cards.push((CardSetting::Trust(if by_dscp { dscp_map(&profile) } else { Vec::new() }), by_dscp && map_matters));
@@ -138,6 +139,15 @@ mod tests {
     #[test]
     fn lossless_on_a_switch_asks_for_pfc_and_its_dscp_map() {
         insta::assert_snapshot!(listed("layout: switch\nroce: {mode: lossless, priority: 4}", 0));
+    }
+
+    #[test]
+    fn a_card_may_lack_the_default_pause_but_not_one_that_the_file_names() {
+        let pause = |roce| {
+            listed(&format!("transit: routed\n{roce}"), 0).lines().find(|l| l.contains("pause")).unwrap().to_owned()
+        };
+        assert_eq!(pause(""), "west0 pause on");
+        assert_eq!(["roce: pause", "roce: {pause: true}"].map(pause), ["west0 pause on (asked for)"; 2]);
     }
 
     #[test]

@@ -19,9 +19,11 @@ pub fn wanted(topology: &Topology, binding: &Binding, node: usize, outage: &Outa
 }
 
 /// What the first release asked of `node`, which stays right until the file is applied again. The node address
-/// is on `lo`, and no route to a port is withdrawn.
+/// is on `lo`, no route to a port is withdrawn, and the default mode is `lossy`.
 pub fn as_first_released(topology: &Topology, binding: &Binding, node: usize, outage: &Outage) -> Wanted {
-    let mut wanted = wanted(topology, binding, node, outage);
+    let mut then = topology.clone();
+    then.roce.default_mode = false;
+    let mut wanted = wanted(&then, binding, node, outage);
     wanted
         .settings
         .retain(|setting| !matches!(setting.stage(), Stage::NodeDevice | Stage::Route) || is_catch_all(setting));
@@ -214,6 +216,14 @@ mod tests {
             shown(&goals::undo(&moved, &before), &after),
             [format!("+ lo {address}"), format!("- hopring0 {address}"), "- hopring0 device up".into()]
         );
+    }
+
+    #[test]
+    fn a_routed_ring_that_the_first_release_applied_is_right_without_pause_until_it_is_applied_again() {
+        let ring = topology(3, "transit: routed");
+        let pause = |wanted: Wanted| wanted.settings.iter().map(Setting::to_string).find(|line| line.contains("pause"));
+        let plans = [as_first_released, wanted].map(|plan| plan(&ring, &binding(&ring), 0, &Outage::default()));
+        assert_eq!(plans.map(pause), ["west0 pause off", "west0 pause on"].map(|line| Some(line.to_owned())));
     }
 
     #[test]
