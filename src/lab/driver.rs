@@ -7,10 +7,11 @@ use std::process::Command;
 use super::tool;
 use crate::error::{Context, Result};
 
-const SOURCES: [(&str, &str); 6] = [
+const SOURCES: [(&str, &str); 7] = [
     ("Kbuild", include_str!("assets/driver/Kbuild")),
     ("card.h", include_str!("assets/driver/card.h")),
     ("devlink.c", include_str!("assets/driver/devlink.c")),
+    ("facts.c", include_str!("assets/driver/facts.c")),
     ("port.c", include_str!("assets/driver/port.c")),
     ("qos.c", include_str!("assets/driver/qos.c")),
     ("wire.c", include_str!("assets/driver/wire.c")),

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <linux/auxiliary_bus.h>
+#include <linux/ethtool.h>
 #include <linux/netdevice.h>
 #include <linux/pci.h>
 #include <linux/virtio.h>
@@ -13,6 +14,22 @@
 #include <net/devlink.h>
 
 #define LAB_MAX_MTU 9978
+
+enum counter {
+	SYMBOL_ERRORS, UNCORRECTABLE, RX_PAUSE, TX_PAUSE, RX_PFC, TX_PFC,
+	FIRST_PRIVATE, DISCARDS = FIRST_PRIVATE, PCI_READ_STALLS, PCI_WRITE_STALLS, PAUSE_STORMS,
+	COUNTERS
+};
+
+struct wire_facts {
+	u64 count[COUNTERS];
+	/* What each frame that arrives adds to a counter. */
+	u32 per_frame[COUNTERS];
+	u64 by_priority[IEEE_8021QAZ_MAX_TCS];
+	bool ignore_dscp;
+	u8 down_state, down_substate;
+	u8 eeprom[2 * ETH_MODULE_EEPROM_PAGE_LEN];
+};
 
 /* One PCI function. It is the private data of its devlink instance, and outlives a reload. */
 struct card {
@@ -23,6 +40,7 @@ struct card {
 	struct napi_struct napi;
 	struct delayed_work carrier;
 	u64 frames_on_wire;
+	struct wire_facts facts;
 	u32 cnp_dscp, cnp_priority;
 	char steering[8];
 	char name[IFNAMSIZ];
@@ -56,3 +74,13 @@ void qos_init(struct net_device *netdev);
 void qos_forget(struct net_device *netdev);
 struct card *card_alloc(struct pci_dev *pci);
 int card_register(struct card *card);
+void facts_init(struct card *card);
+void facts_count(struct card *card, struct net_device *netdev, const u8 *frame, unsigned int length);
+int facts_stats_size(struct net_device *netdev, int set);
+void facts_stats_names(struct net_device *netdev, u32 set, u8 *text);
+void facts_stats(struct net_device *netdev, struct ethtool_stats *request, u64 *values);
+void facts_symbol_stats(struct net_device *netdev, struct ethtool_eth_phy_stats *stats);
+void facts_fec_stats(struct net_device *netdev, struct ethtool_fec_stats *stats);
+void facts_pause_stats(struct net_device *netdev, struct ethtool_pause_stats *stats);
+int facts_down_reason(struct net_device *netdev, struct ethtool_link_ext_state_info *reason);
+int facts_eeprom(struct net_device *netdev, const struct ethtool_module_eeprom *request, struct netlink_ext_ack *ack);

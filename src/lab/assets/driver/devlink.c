@@ -122,6 +122,7 @@ int card_register(struct card *card)
 
 	strscpy(card->steering, "dmfs");
 	offer_cnp_settings(card);
+	facts_init(card);
 	devl_lock(devlink);
 	error = devl_params_register(devlink, parameters, ARRAY_SIZE(parameters)) ?:
 		PTR_ERR_OR_ZERO(devl_health_reporter_create(devlink, &fw_reporter_ops, 0, NULL));

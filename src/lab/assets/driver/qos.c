@@ -33,8 +33,17 @@ static int set_ets(struct net_device *netdev, struct ieee_ets *ets)
 
 static int get_pfc(struct net_device *netdev, struct ieee_pfc *pfc)
 {
+	u64 *count = port_of(netdev)->card->facts.count;
+
 	pfc->pfc_cap = IEEE_8021QAZ_MAX_TCS;
 	pfc->pfc_en = port_of(netdev)->pfc;
+	/* Plain pause frames are counted at priority 0. */
+	pfc->indications[0] = count[RX_PAUSE];
+	pfc->requests[0] = count[TX_PAUSE];
+	if (pfc->pfc_en) {
+		pfc->indications[__ffs(pfc->pfc_en)] = count[RX_PFC];
+		pfc->requests[__ffs(pfc->pfc_en)] = count[TX_PFC];
+	}
 	return 0;
 }
 
@@ -161,6 +170,14 @@ static const struct ethtool_ops ethtool_ops = {
 	.get_link_ksettings = get_link,
 	.set_link_ksettings = set_link,
 	.get_eth_mac_stats = get_mac_stats,
+	.get_eth_phy_stats = facts_symbol_stats,
+	.get_fec_stats = facts_fec_stats,
+	.get_pause_stats = facts_pause_stats,
+	.get_sset_count = facts_stats_size,
+	.get_strings = facts_stats_names,
+	.get_ethtool_stats = facts_stats,
+	.get_link_ext_state = facts_down_reason,
+	.get_module_eeprom_by_page = facts_eeprom,
 };
 
 void qos_init(struct net_device *netdev)

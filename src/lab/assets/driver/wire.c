@@ -29,6 +29,7 @@ static void deliver(struct card *card, const u8 *frame, unsigned int length)
 	card->frames_on_wire++;
 	if (!netdev || !netif_running(netdev) || !netif_carrier_ok(netdev))
 		return;
+	facts_count(card, netdev, frame, length);
 	if (!is_multicast_ether_addr(frame) && !ether_addr_equal(frame, netdev->dev_addr) && !netdev->promiscuity)
 		return;
 	/* virtio_net takes oversize frames; a card does not. */
