@@ -33,6 +33,7 @@ codes! {
     CableDown, CableSilent, CableLossy, LinkFlapping, Miscabled, HopsUnverified, EndsDiffer, SpeedLow, LatencyHigh,
     PacketsResent, BenchFailed, LatencyNotChecked, BandwidthLow, FabricBusy, BandwidthNotChecked,
     LossUnderLoad, LossNotChecked,
+    CableUnderrated, CableSerialDiffers, PriorityWrong, PortNotChecked, FlowControlOff,
     // Paths
     ForwardDropped, TransitFailed, RdmaBlocked, PathFailed, NodeAddressFailed, RdmaCmFailed, RdmaCmUnavailable,
     // Since the baseline

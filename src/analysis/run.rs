@@ -105,11 +105,13 @@ pub struct PortRecord {
     pub flaps: u32,
     /// How far each error counter rose during the run.
     pub risen: BTreeMap<String, u64>,
+    /// The packets that arrived at each priority during the run, if the driver counts them.
+    pub arrived_by_priority: Option<[u64; 8]>,
 }
 
 impl PortRecord {
     pub fn new(at: PortRef, facts: PortFacts) -> Self {
-        Self { at, facts, heard: None, counted_peer: None, flaps: 0, risen: BTreeMap::new() }
+        Self { at, facts, heard: None, counted_peer: None, flaps: 0, risen: BTreeMap::new(), arrived_by_priority: None }
     }
 }
 

@@ -18,7 +18,7 @@ use crate::error::{Error, Exit, Result};
 use crate::fabric::{Outage, Port, PortRef, Topology};
 use crate::node::protocol::NodeRequest;
 use crate::plan::binding::{self, Binding};
-use crate::plan::facts::{Held, NodeFacts, PortFacts};
+use crate::plan::facts::{Detail, Held, NodeFacts, PortFacts};
 use crate::plan::roce::Profile;
 use crate::plan::state::Avoided;
 use crate::plan::wanted;
@@ -220,19 +220,24 @@ impl Cluster {
 
     /// For each node, the packets that its fabric's RDMA ports have sent, if they count them.
     pub async fn rdma_packets(&self) -> Vec<Option<u64>> {
-        let sent =
-            async |node| self.ports(node, false).await.ok()?.into_iter().map(|(_, port)| port.rdma?.packets_sent).sum();
+        let sent = async |node| {
+            self.read_ports(node, Detail::Link).await.ok()?.into_iter().map(|(_, port)| port.rdma?.packets_sent).sum()
+        };
         join_all(self.nodes().map(sent)).await
     }
 
-    /// The present state of each of a whole node's ports.
+    /// The present state of each of a whole node's ports, with its counters.
     pub async fn ports(&self, node: usize, in_depth: bool) -> Answer<Vec<(PortRef, PortFacts)>> {
+        self.read_ports(node, if in_depth { Detail::Everything } else { Detail::Counters }).await
+    }
+
+    pub async fn read_ports(&self, node: usize, detail: Detail) -> Answer<Vec<(PortRef, PortFacts)>> {
         let named =
             |(at, port): (PortRef, &Port)| Some((at, (self.binding.get(&at)?.name.clone(), Some(port.address.addr()))));
         let (port_refs, ports): (Vec<PortRef>, Vec<(String, Option<Ipv4Addr>)>) =
             self.topology.ports_of(node).filter_map(named).unzip();
         let version = Profile::of(&self.topology).version;
-        let facts: Vec<PortFacts> = self.ask(node, NodeRequest::Ports { ports, version, in_depth }).await?;
+        let facts: Vec<PortFacts> = self.ask(node, NodeRequest::Ports { ports, version, detail }).await?;
         Ok(port_refs.into_iter().zip(facts).collect())
     }
 }

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::fabric::{PortRef, RoceVersion};
 use crate::node::protocol::NodeRequest;
 use crate::plan::binding;
-use crate::plan::facts::{Link, PortFacts};
+use crate::plan::facts::{Detail, Link, PortFacts};
 use crate::plan::probe::spec::BeaconPort;
 use crate::plan::setting::{Item, Setting};
 use crate::plan::state::Wanted;
@@ -62,7 +62,7 @@ fn spare(links: &[Link]) -> Vec<String> {
 async fn read(cluster: &Cluster, node: usize, names: Vec<String>) -> Answer<Vec<PortFacts>> {
     let ports = names.into_iter().map(|name| (name, None)).collect();
     let mut ports: Vec<PortFacts> =
-        cluster.ask(node, NodeRequest::Ports { ports, version: RoceVersion::V2, in_depth: false }).await?;
+        cluster.ask(node, NodeRequest::Ports { ports, version: RoceVersion::V2, detail: Detail::Link }).await?;
     let links = &cluster.member(node)?.facts.links;
     for port in &mut ports {
         port.link.addresses =

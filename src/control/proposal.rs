@@ -11,7 +11,7 @@ use crate::fabric::{Mac, Outage};
 use crate::node::protocol::NodeRequest;
 use crate::plan::binding;
 use crate::plan::change::Diff;
-use crate::plan::facts::Firmware;
+use crate::plan::facts::{Detail, Firmware};
 use crate::plan::setting::Stage;
 use crate::plan::state::Wanted;
 use crate::plan::wanted::{self, cards};
@@ -130,7 +130,7 @@ async fn check(cluster: &Cluster, avoided: &Outage) -> Result<Vec<Finding>> {
     let read = async |node| {
         let cards = cards::chained(topology, &cluster.binding, node);
         let (ports, firmware) = tokio::try_join!(
-            cluster.ports(node, true),
+            cluster.read_ports(node, Detail::Settings),
             cluster.ask::<Vec<Firmware>>(node, NodeRequest::Firmware(cards))
         )?;
         let member = cluster.member(node)?;

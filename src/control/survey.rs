@@ -18,7 +18,7 @@ use crate::analysis::run::{Evidence, NodeRecord, Outcome, PortRecord};
 use crate::fabric::{PortRef, Topology, Transit, ring};
 use crate::node::protocol::NodeRequest;
 use crate::plan::change::{Change, Diff};
-use crate::plan::facts::PortFacts;
+use crate::plan::facts::{Detail, PortFacts};
 use crate::plan::probe::coverage::is_large;
 use crate::plan::probe::spec::ProbeFailure;
 use crate::plan::setting::Item;
@@ -192,6 +192,9 @@ async fn look_again(cluster: &Cluster, evidence: &mut Evidence) {
             let Some(port) = evidence.port_mut(at) else { continue };
             port.facts.link.carrier &= now.link.carrier;
             port.flaps = now.link.carrier_changes.saturating_sub(port.facts.link.carrier_changes);
+            let by_priority = port.facts.received_by_priority.zip(now.received_by_priority);
+            port.arrived_by_priority =
+                by_priority.map(|(before, after)| std::array::from_fn(|at| after[at].saturating_sub(before[at])));
             port.risen = now.risen_since(&port.facts);
         }
     }
@@ -212,7 +215,7 @@ pub async fn settle(cluster: &mut Cluster, patience: Duration, restored: bool) {
         let is_ready = async |node: usize| {
             let ports_up = cluster.is_whole(node)
                 && cluster
-                    .ports(node, false)
+                    .read_ports(node, Detail::Link)
                     .await
                     .is_ok_and(|ports| ports.iter().all(|port| is_up(port, &cluster.topology)));
             cluster.member(node).is_err()

@@ -7,6 +7,7 @@ use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
 use super::card::CardSetting;
+use super::phy::Phy;
 use super::state::{AppliedFabric, Avoided, PortId};
 use crate::fabric::Mac;
 
@@ -73,6 +74,19 @@ pub struct ForeignRoute {
     pub port: Option<String>,
 }
 
+/// How much of a port to read. On a card, its counters and its cable's EEPROM each take dozens of firmware commands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Detail {
+    /// The link and its RDMA port.
+    Link,
+    /// Those, and its counters.
+    Counters,
+    /// Those, and how the card is set up.
+    Settings,
+    /// All of that, and the physical layer.
+    Everything,
+}
+
 /// A fabric port in detail.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -85,6 +99,12 @@ pub struct PortFacts {
     pub rdma: Option<RdmaPort>,
     /// Those of [`super::counters`] that the link and the RDMA port have, by name.
     pub counters: BTreeMap<String, u64>,
+    /// The packets that have come off the wire at each priority.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub received_by_priority: Option<[u64; 8]>,
+    /// `None` if it was not asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phy: Option<Phy>,
     /// The card's identity and the number of its socket. Functions of one socket have the same.
     pub cage: Option<String>,
     pub virtual_functions: u32,

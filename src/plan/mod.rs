@@ -9,6 +9,7 @@ pub mod facts;
 
 pub mod goals;
 pub mod networks;
+pub mod phy;
 pub mod probe;
 pub mod roce;
 pub mod setting;

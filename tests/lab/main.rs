@@ -6,6 +6,7 @@
 mod any_cabling;
 mod bench;
 mod cards;
+mod cards_say_why;
 mod faults;
 mod jobs;
 mod latency;

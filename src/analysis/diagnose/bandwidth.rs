@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::causes::Causes;
+use super::{modules, signs};
 use crate::analysis::bandwidth::expected;
 use crate::analysis::bandwidth::judge::{self, Baseline, Measure, Phase, Shortfall};
 use crate::analysis::finding::{Code, Finding, Severity};
@@ -94,24 +95,21 @@ fn too_slow(evidence: &Evidence, shorts: &[(PortRef, &Shortfall)]) -> Finding {
 /// Names a cause only where the run saw a sign of it.
 fn remedy(evidence: &Evidence, stream: &StreamRecord, short: &Shortfall) -> String {
     let ends = [stream.from, stream.to];
-    let mut risen = ends
-        .iter()
-        .filter_map(|end| evidence.port(*end))
-        .flat_map(|port| port.risen.iter().map(|rise| (port.at, rise)));
+    let signs = signs::at(evidence, &ends);
+    let underrated = ends.iter().find_map(|end| modules::underrated(evidence, *end));
     let allowed = expected::of_hardware(evidence, ends, stream.transport);
     if let Some(allowed) = allowed.filter(|allowed| *allowed < short.due_gbit_s) {
         format!(
             "The link's speed and PCIe allow only {}. See hopring inspect, or lower `expect.bandwidth`.",
             gbps(allowed)
         )
-    } else if let Some((at, (name, rise))) = risen.next() {
-        let port = evidence.topology.label(at);
-        format!(
-            "{name} rose by {rise} at {port}, so packets are being lost or held back. Reseat the cable, then try another."
-        )
+    } else if let Some(sign) = signs.first() {
+        sign.explained(evidence)
+    } else if let Some(Finding { cause, fix, .. }) = underrated {
+        format!("{cause} {fix}")
     } else if short.phase == Phase::BothWays {
         "One direction alone is fast enough, so the cable is not the likely cause. See hopring inspect for the slot and \
-         the IOMMU, and look for pause frames in `ethtool -S`."
+         the IOMMU."
             .into()
     } else if allowed.is_some() {
         "No error counter rose, so suspect a card before the cable. Power cycle both nodes with the cable in, and update \

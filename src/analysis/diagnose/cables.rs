@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 
 use super::causes::Causes;
 use super::plugs::{found_peer, miscabled, strays};
+use super::signs::{self, Sign};
+use super::{link_down, modules};
 use crate::analysis::finding::{Code, Finding, Severity};
 use crate::analysis::neighbours::Neighbours;
 use crate::analysis::run::{CableRecord, CableState, Evidence, PathRecord};
 use crate::analysis::stats;
 use crate::fabric::{Cable, PortRef};
 use crate::plan::card::CardSetting;
+use crate::plan::counters::Symptom;
 use crate::plan::probe::spec::BEACONS;
 
 /// One lost frame could be a busy host's doing.
@@ -111,7 +114,7 @@ impl Examined<'_> {
         };
         if crossed.contains(&0) && !carries {
             CableState::Silent
-        } else if self.lost() > LOST_BEACONS_TOLERATED || self.damaged() > 0 {
+        } else if self.lost() > LOST_BEACONS_TOLERATED || self.damage().is_some() {
             CableState::Lossy
         } else if self.ends.iter().any(proven) {
             CableState::Up
@@ -130,8 +133,17 @@ impl Examined<'_> {
             .sum()
     }
 
-    fn damaged(&self) -> u64 {
-        self.ends.iter().filter_map(|end| self.evidence.port(*end)?.risen.get("rx_crc_errors")).sum()
+    fn damage(&self) -> Option<Sign<'_>> {
+        signs::at(self.evidence, &self.ends).into_iter().find(|sign| sign.symptom == Symptom::Corruption)
+    }
+
+    fn lossy(&self, far: &str) -> String {
+        let damage = self.damage().map(|sign| format!("; {}", sign.seen(self.evidence))).unwrap_or_default();
+        let fec = self.ends.iter().find_map(|end| self.evidence.port(*end)?.facts.phy.as_ref()?.active_fec);
+        let fec = fec.map(|fec| format!(" Active FEC is {fec}.")).unwrap_or_default();
+        let cable = self.ends.iter().find_map(|end| modules::described(self.evidence, *end));
+        let cable = cable.map(|cable| format!(" The cable is {cable}.")).unwrap_or_default();
+        format!("The cable to {far} lost {} of {} frames{damage}.{fec}{cable}", self.lost(), 2 * BEACONS)
     }
 
     fn finding(&self, state: CableState) -> Option<Finding> {
@@ -145,22 +157,13 @@ impl Examined<'_> {
                 format!("The link to {far} came and went {flaps} times during the run."),
                 format!("{reseat} If it goes on, set the same `fec` at both ends."),
             ),
-            CableState::NoCarrier => {
-                Finding::error(Code::CableDown, format!("The cable to {far} has no carrier."), reseat)
-            }
+            CableState::NoCarrier => link_down::finding(self.evidence, &self.ends, &far),
             CableState::Silent => Finding::error(
                 Code::CableSilent,
                 format!("The cable to {far} has carrier, but no frame crosses it."),
                 reseat,
             ),
-            CableState::Lossy => {
-                let (lost, sent, damaged) = (self.lost(), 2 * BEACONS, self.damaged());
-                Finding::error(
-                    Code::CableLossy,
-                    format!("The cable to {far} lost {lost} of {sent} frames; {damaged} had CRC errors."),
-                    reseat,
-                )
-            }
+            CableState::Lossy => Finding::error(Code::CableLossy, self.lossy(&far), reseat),
             CableState::Unverified => Finding::warning(
                 Code::HopsUnverified,
                 format!(

@@ -1,7 +1,9 @@
 //! Holds the cables against the file's `expect`, and against their counters.
 
+use super::signs;
 use crate::analysis::finding::{Code, Finding};
-use crate::analysis::run::{CableRecord, Evidence, PortRecord};
+use crate::analysis::run::{CableRecord, Evidence};
+use crate::plan::counters::Symptom;
 
 pub fn diagnose(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
     let (topology, mut findings) = (&evidence.topology, Vec::new());
@@ -43,13 +45,9 @@ pub fn diagnose(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
 
 /// Retransmission hides a little loss from the probes, and beacons can miss it.
 pub fn resent(evidence: &Evidence) -> Option<Finding> {
-    let gaps = |port: &PortRecord| {
-        let loaded = |name: &str| evidence.loads.iter().filter_map(|load| load.risen.get(&port.at)?.get(name)).sum();
-        let unloaded = |name: &&str| Some(port.risen.get(*name)?.saturating_sub(loaded(name)));
-        ["packet_seq_err", "rcvd_seq_err"].iter().filter_map(unloaded).sum::<u64>()
-    };
-    let (at, count) = evidence.ports().map(|(at, port)| (at, gaps(port))).max_by_key(|(_, count)| *count)?;
-    let cause = format!("RDMA had to resend after {count} lost packets during the run.");
+    let ports = Vec::from_iter(evidence.ports().map(|(at, _)| at));
+    let sign = signs::at(evidence, &ports).into_iter().find(|sign| sign.symptom == Symptom::Retransmission)?;
+    let cause = format!("RDMA had to resend packets during the run: {}.", sign.seen(evidence));
     let fix = "If no job was congesting the fabric, suspect a cable: hopring validate --load shows which.";
-    (count > 0).then(|| Finding::warning(Code::PacketsResent, cause, fix).at(&evidence.topology, at))
+    Some(Finding::warning(Code::PacketsResent, cause, fix).at(&evidence.topology, sign.at))
 }

@@ -13,19 +13,26 @@ mod cards;
 mod causes;
 mod drift;
 mod failures;
+mod flow_control;
 mod limits;
+mod link_down;
 mod load;
+mod modules;
 pub mod mpi;
 mod nodes;
 mod plugs;
 pub mod preflight;
+mod signs;
 pub mod slowdown;
 #[cfg(test)]
 pub mod tests;
+mod unchecked;
 pub mod verdict;
+#[cfg(test)]
+mod why_tests;
 
 use super::bandwidth::judge::Baseline;
-use super::finding::{Finding, Severity};
+use super::finding::{Code, Finding, Severity};
 use super::run::{Evidence, Run, Verdict};
 use super::stats;
 use causes::Causes;
@@ -45,11 +52,14 @@ pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
     let slow = bandwidth::diagnose(&evidence, baseline, &causes);
     let under_load = load::diagnose(&evidence, &causes);
     let mut findings = [causes.findings, slow, under_load].concat();
-    if findings.iter().all(|finding| finding.severity != Severity::Error) {
+    if findings.iter().all(|finding| finding.severity != Severity::Error && finding.code != Code::LossUnderLoad) {
         findings.extend(limits::resent(&evidence));
     }
     findings.extend(limits::diagnose(&evidence, &cables));
     findings.extend(cards::diagnose(&evidence));
+    findings.extend(modules::diagnose(&evidence, &cables));
+    findings.extend(flow_control::diagnose(&evidence));
+    findings.extend(unchecked::diagnose(&evidence));
     findings.extend(nodes::upkeep(&evidence, &cables));
     findings.extend(advice::of(&evidence.topology));
     let chain = if hops_verified { stats::chain::fits(&evidence.paths) } else { Vec::new() };

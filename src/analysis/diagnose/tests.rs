@@ -11,7 +11,7 @@ fn at(evidence: &Evidence, label: &str) -> PortRef {
     evidence.topology.fabric.ports().find(|port| evidence.topology.label(*port) == label).unwrap()
 }
 
-fn port<'a>(evidence: &'a mut Evidence, label: &str) -> &'a mut PortRecord {
+pub fn port<'a>(evidence: &'a mut Evidence, label: &str) -> &'a mut PortRecord {
     evidence.port_mut(at(evidence, label)).unwrap()
 }
 

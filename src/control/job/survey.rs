@@ -19,7 +19,7 @@ use crate::error::{Error, Exit, Result};
 use crate::fabric::{Outage, Path, Transport};
 use crate::node::protocol::Request;
 use crate::node::protocol::job::{Environment, JobRequest};
-use crate::plan::facts::Ucx;
+use crate::plan::facts::{Detail, Ucx};
 use crate::plan::networks::pairs;
 
 /// For a node outside the job, which is asked only to help to find a dead cable.
@@ -62,7 +62,8 @@ pub async fn survey(cluster: &mut Cluster, nodes: &[usize], needs: Needs) -> Res
 async fn read_nodes(cluster: &Cluster, nodes: &[usize]) -> Result<Evidence> {
     let mut evidence = blank_evidence(cluster);
     let read = async |node| {
-        let ports = cluster.ports(node, false).await?.into_iter().map(|(at, facts)| PortRecord::new(at, facts));
+        let ports =
+            cluster.read_ports(node, Detail::Link).await?.into_iter().map(|(at, facts)| PortRecord::new(at, facts));
         let facts = cluster.member(node)?.facts.clone();
         Ok(NodeRecord { name: cluster.name(node).into(), facts, ports: ports.collect(), ..NodeRecord::default() })
     };

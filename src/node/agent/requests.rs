@@ -46,10 +46,9 @@ impl Node {
                     ..inventory::node(&host, ssh)?
                 })
             }
-            NodeRequest::Ports { ports, version, in_depth } => {
+            NodeRequest::Ports { ports, version, detail } => {
                 let host = Host::open()?;
-                let brief = ports.iter().map(|(name, address)| inventory::port(&host, name, *address, version));
-                let ports = brief.map(|port| Ok(if in_depth { inventory::port_in_depth(&host, port?) } else { port? }));
+                let ports = ports.iter().map(|(name, address)| inventory::port(&host, name, *address, version, detail));
                 answer(ports.collect::<io::Result<Vec<_>>>()?)
             }
             NodeRequest::Counters(ports) => answer(inventory::counters(&Host::open()?, &ports)?),

@@ -10,7 +10,7 @@ use netlink_packet_route::AddressFamily;
 use super::link::Device;
 use super::{Host, address, card, counters, filter, managers, rdma, route, sysfs};
 use crate::fabric::{Mac, RoceVersion};
-use crate::plan::facts::{Counters, ForeignRoute, Link, NodeFacts, PortFacts};
+use crate::plan::facts::{Counters, Detail, ForeignRoute, Link, NodeFacts, PortFacts};
 use crate::plan::setting::MAIN_TABLE;
 use crate::plan::state::PortId;
 
@@ -82,26 +82,39 @@ fn hypervisor() -> Option<String> {
 }
 
 /// A port's present state. `address` is the one whose GID is looked for.
-pub fn port(host: &Host, name: &str, address: Option<Ipv4Addr>, version: RoceVersion) -> io::Result<PortFacts> {
+pub fn port(
+    host: &Host,
+    name: &str,
+    address: Option<Ipv4Addr>,
+    version: RoceVersion,
+    detail: Detail,
+) -> io::Result<PortFacts> {
     let link = link(host, host.links.get(name)?);
     let folder = sysfs::netdev(name);
     let function = sysfs::pci_function(name);
     let id = |part| Some(sysfs::text(function.as_ref()?.join(part))?.trim_start_matches("0x").to_owned());
     let rdma = rdma::port_of(name);
-    let counters = counters::of_port(name, rdma.as_ref());
-    Ok(PortFacts {
+    let is_counted = matches!(detail, Detail::Counters | Detail::Everything);
+    let counted = if is_counted { counters::of_port(name, rdma.as_ref()) } else { Default::default() };
+    let brief = PortFacts {
         driver: sysfs::driver(name),
         pci_id: id("vendor").zip(id("device")).map(|(vendor, device)| format!("{vendor}:{device}")),
         speed_mbps: sysfs::speed_mbps(&folder),
         rdma: rdma.map(|rdma| rdma.facts(address, version)),
-        counters,
+        counters: counted.by_name,
+        received_by_priority: counted.received_by_priority,
         link,
         ..PortFacts::default()
+    };
+    Ok(match detail {
+        Detail::Link | Detail::Counters => brief,
+        Detail::Settings => with_settings(host, brief),
+        Detail::Everything => PortFacts { phy: Some(card::ethtool::phy(name)), ..with_settings(host, brief) },
     })
 }
 
 /// Adds what takes longer to learn, and does not change by the second.
-pub fn port_in_depth(host: &Host, brief: PortFacts) -> PortFacts {
+fn with_settings(host: &Host, brief: PortFacts) -> PortFacts {
     let name = brief.link.name.as_str();
     let text = |file: &str| sysfs::text(sysfs::netdev(name).join(file));
     PortFacts {

@@ -12,12 +12,13 @@ use serde::{Deserialize, Serialize};
 
 use super::probe::ProbeError;
 use crate::fabric::{Mac, RoceVersion};
+use crate::plan::facts::Detail;
 use crate::plan::probe::spec::{Beacons, Endpoint, ProbeFailure, Spec, Task};
 use crate::plan::setting::Stage;
 use crate::plan::state::Wanted;
 
 /// Goes up with any change to these messages. They are no promise to anyone else.
-const PROTOCOL: u32 = 4;
+const PROTOCOL: u32 = 5;
 pub const GREETING: &str = "hopring-agent";
 /// The longest line that either side reads.
 pub const MAX_MESSAGE_BYTES: usize = 8 << 20;
@@ -101,7 +102,7 @@ pub enum NodeRequest {
     Ports {
         ports: Vec<(String, Option<Ipv4Addr>)>,
         version: RoceVersion,
-        in_depth: bool,
+        detail: Detail,
     },
     /// The `Counters` of these ports.
     Counters(Vec<String>),

@@ -74,6 +74,8 @@ struct Port {
     flaps: u32,
     #[serde(default)]
     risen: BTreeMap<String, u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    arrived_by_priority: Option<[u64; 8]>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -92,11 +94,11 @@ struct Missing {
 impl Node {
     pub fn of(topology: &Topology, record: NodeRecord) -> Self {
         let place = |at| Place::of(topology, at);
-        let port = |PortRecord { at, facts, heard, counted_peer, flaps, risen }| {
+        let port = |PortRecord { at, facts, heard, counted_peer, flaps, risen, arrived_by_priority }| {
             let Place { side, rail, .. } = place(at);
             let heard =
                 heard.map(|all| all.iter().map(|one| Heard { from: place(one.from), beacons: one.beacons }).collect());
-            Port { side, rail, facts, heard, counted_peer: counted_peer.map(place), flaps, risen }
+            Port { side, rail, facts, heard, counted_peer: counted_peer.map(place), flaps, risen, arrived_by_priority }
         };
         let missing = |MissingPort { at, cause }| Missing { side: place(at).side, rail: place(at).rail, cause };
         Self {
@@ -120,10 +122,10 @@ impl Node {
     pub fn into_model(self, topology: &Topology, node: usize) -> Checked<NodeRecord> {
         let own = |side, rail| Place { node, side, rail }.find(topology);
         let sender = |Heard { from, beacons }| Ok(spec::Heard { from: from.find(topology)?, beacons });
-        let port = |Port { side, rail, facts, heard, counted_peer, flaps, risen }| {
+        let port = |Port { side, rail, facts, heard, counted_peer, flaps, risen, arrived_by_priority }| {
             let heard = heard.map(|all| all.into_iter().map(sender).collect::<Checked<_>>()).transpose()?;
             let counted_peer = counted_peer.map(|peer| peer.find(topology)).transpose()?;
-            Ok(PortRecord { at: own(side, rail)?, facts, heard, counted_peer, flaps, risen })
+            Ok(PortRecord { at: own(side, rail)?, facts, heard, counted_peer, flaps, risen, arrived_by_priority })
         };
         let missing = |Missing { side, rail, cause }| Ok(MissingPort { at: own(side, rail)?, cause });
         Ok(NodeRecord {

@@ -1,19 +1,23 @@
-//! Pause, FEC, tc offload and the standard counters, through ethtool netlink (`ethtool_netlink.h`).
+//! Pause, FEC, tc offload, the physical layer and the standard counters, through ethtool netlink (`ethtool_netlink.h`).
 
 use std::io;
 
 use super::lacking::lacking;
+use super::module;
 use crate::fabric::Fec;
 use crate::node::host::netlink::{Attributes, Builder, Family};
 use crate::plan::card::CardSetting;
 use crate::plan::counters::{PAUSE_FRAMES, SYMBOL_ERRORS, UNCORRECTABLE_BLOCKS};
+use crate::plan::phy::{DownReason, Phy};
 
+const LINKSTATE_GET: u8 = 6;
 const FEATURES_GET: u8 = 11;
 const FEATURES_SET: u8 = 12;
 const PAUSE_GET: u8 = 21;
 const PAUSE_SET: u8 = 22;
 const FEC_GET: u8 = 29;
 const FEC_SET: u8 = 30;
+const MODULE_EEPROM_GET: u8 = 31;
 const STATS_GET: u8 = 32;
 
 const HEADER: u16 = 1;
@@ -27,11 +31,19 @@ const PAUSES_SENT: u16 = 2;
 const PAUSES_RECEIVED: u16 = 3;
 const FEC_MODES: u16 = 2;
 const FEC_AUTO: u16 = 3;
+const FEC_ACTIVE: u16 = 4;
 const FEC_STATS: u16 = 5;
 const FEC_UNCORRECTABLE: u16 = 3;
 const FEATURES_CHANGEABLE: u16 = 2;
 const FEATURES_WANTED: u16 = 3;
 const FEATURES_ACTIVE: u16 = 4;
+const EXTENDED_STATE: u16 = 5;
+const EXTENDED_SUBSTATE: u16 = 6;
+const EEPROM_OFFSET: u16 = 2;
+const EEPROM_LENGTH: u16 = 3;
+const EEPROM_PAGE: u16 = 4;
+const EEPROM_ADDRESS: u16 = 6;
+const EEPROM_DATA: u16 = 7;
 const STATS_HEADER: u16 = 2;
 const STATS_GROUPS: u16 = 3;
 const STATS_GROUP: u16 = 4;
@@ -48,6 +60,10 @@ const BIT_SET: u16 = 3;
 const OFFLOAD: &str = "hw-tc-offload";
 /// The kernel's names for these link modes.
 const FECS: [(Fec, &str); 4] = [(Fec::Off, "None"), (Fec::Rs, "RS"), (Fec::Baser, "BASER"), (Fec::Llrs, "LLRS")];
+/// Their numbers.
+const FEC_BITS: [(Fec, u64); 4] = [(Fec::Off, 49), (Fec::Rs, 50), (Fec::Baser, 51), (Fec::Llrs, 74)];
+/// Where every kind of module answers on its I2C bus.
+const MODULE_ADDRESS: u8 = 0x50;
 
 fn about(header: u16, port: &str) -> Builder {
     Builder::default().nested(header, Builder::default().text(HEADER_NAME, port))
@@ -136,4 +152,42 @@ pub fn counters(port: &str) -> Vec<(&'static str, u64)> {
         (SYMBOL_ERRORS, standard(&ethtool, port, "eth-phy", SYMBOL_ERRORS_DURING_CARRIER)),
     ];
     counters.into_iter().filter_map(|(name, count)| Some((name, count?))).collect()
+}
+
+pub fn phy(port: &str) -> Phy {
+    let Ok(ethtool) = Family::open("ethtool") else { return Phy::default() };
+    let [link, fec] =
+        [LINKSTATE_GET, FEC_GET].map(|command| ethtool.request(command, &about(HEADER, port)).unwrap_or_default());
+    let link = Attributes::new(&link);
+    let active = Attributes::new(&fec).number(FEC_ACTIVE);
+    let eeprom = |range: std::ops::Range<usize>| {
+        let request = about(HEADER, port).u32(EEPROM_OFFSET, range.start as u32).u32(EEPROM_LENGTH, range.len() as u32);
+        let request = request.bytes(EEPROM_PAGE, &[0]).bytes(EEPROM_ADDRESS, &[MODULE_ADDRESS]);
+        Attributes::new(&ethtool.request(MODULE_EEPROM_GET, &request).ok()?).bytes(EEPROM_DATA).map(<[u8]>::to_vec)
+    };
+    Phy {
+        down_reason: link.number(EXTENDED_STATE).map(|state| down_reason(state, link.number(EXTENDED_SUBSTATE))),
+        active_fec: FEC_BITS.iter().find(|(_, bit)| Some(*bit) == active).map(|(mode, _)| *mode),
+        module: module::decode(eeprom),
+    }
+}
+
+/// The numbers are those of `enum ethtool_link_ext_state` and its substates, in `ethtool.h`.
+fn down_reason(state: u64, substate: Option<u64>) -> DownReason {
+    match (state, substate) {
+        (0, Some(1 | 4)) => DownReason::NoPartner,
+        (0, Some(5)) => DownReason::FecMismatch,
+        (0, _) => DownReason::NegotiationFailed,
+        (1, _) => DownReason::TrainingFailed,
+        (2, _) => DownReason::NoLock,
+        (3, _) => DownReason::BadSignal,
+        (4, _) => DownReason::NoCable,
+        (5, _) => DownReason::CableRefused,
+        (6, _) => DownReason::EepromUnreadable,
+        (7, _) => DownReason::CalibrationFailed,
+        (8, _) => DownReason::PowerBudget,
+        (9, _) => DownReason::Overheated,
+        (10, _) => DownReason::ModuleNotReady,
+        _ => DownReason::Other,
+    }
 }

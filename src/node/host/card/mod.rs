@@ -6,6 +6,7 @@ pub mod ethtool;
 pub mod firmware;
 mod knob;
 mod lacking;
+mod module;
 mod parameter;
 mod reload;
 pub mod statistics;
