@@ -46,8 +46,8 @@ fn describe(index: usize, side: &Contender) -> Block {
         let (topology, verdict) = (&run.evidence.topology, verdict::conclusion(run).0.text);
         let (title, verdict) = (sections::title(topology), verdict.trim_end_matches(':'));
         lines.push(format!("{title}; MTU {}; {verdict} at {}", topology.mtu, run.evidence.time));
-        let emulation = if platform::is_virtual(run) { ", under emulation" } else { "" };
-        lines.extend(platform::cards(run).into_iter().map(|card| card + emulation));
+        let guest = if platform::is_virtual(run) { ", in a virtual machine" } else { "" };
+        lines.extend(platform::cards(run).into_iter().map(|card| card + guest));
     }
     Block::Item(Cell::new(Tone::Strong, format!("{}:", letter(index))), lines)
 }

@@ -36,12 +36,12 @@ fn describe(node: &NodeRecord) -> (Tone, String) {
     }
     let cards: BTreeSet<String> = node.ports.iter().map(|port| card(&port.facts)).collect();
     let cards = if cards.is_empty() { "no ports found".into() } else { Vec::from_iter(cards).join(" and ") };
-    let emulation = hypervisor(node).map(|maker| format!(", under emulation ({maker})"));
+    let guest = hypervisor(node).map(|maker| format!(", in a virtual machine ({maker})"));
     let drivers: BTreeSet<String> =
         node.ports.iter().filter_map(|port| port.facts.devlink.as_ref()).map(devlink).collect();
     (
         Tone::Plain,
-        format!("{cards}{}; Linux {}{}", emulation.unwrap_or_default(), node.facts.kernel, String::from_iter(drivers)),
+        format!("{cards}{}; Linux {}{}", guest.unwrap_or_default(), node.facts.kernel, String::from_iter(drivers)),
     )
 }
 
