@@ -7,6 +7,8 @@ use crate::analysis::run::{Evidence, Latency, PathRecord};
 
 /// A median must also have grown by this factor to count.
 const SLOWER: f64 = 1.25;
+/// And by this much, since on a card another core or clock frequency alone can make a quarter's difference.
+const LEAST_RISE_US: f64 = 0.5;
 
 /// A path that the present run has timed.
 struct Timed<'a> {
@@ -21,7 +23,8 @@ struct Timed<'a> {
 impl Timed<'_> {
     /// Even the fastest round trip is slower than 99% were before.
     fn is_slower(&self) -> bool {
-        self.old.is_some_and(|old| self.new.min > old.p99 && self.new.p50 > SLOWER * old.p50)
+        let has_grown = |old: &Latency| self.new.p50 > SLOWER * old.p50 && self.new.p50 - old.p50 >= LEAST_RISE_US;
+        self.old.is_some_and(|old| self.new.min > old.p99 && has_grown(old))
     }
 }
 

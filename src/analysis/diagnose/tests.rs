@@ -135,6 +135,19 @@ fn failures_are_traced_to_the_one_place_that_explains_them() {
 }
 
 #[test]
+fn a_rise_of_under_half_a_microsecond_is_no_regression_even_where_it_is_over_a_quarter() {
+    let steady_at = |us: f64| {
+        let mut evidence = sound(3, "transit: tc");
+        for latency in evidence.paths.iter_mut().filter_map(|path| path.latency_us.as_mut()) {
+            *latency = crate::analysis::run::Latency { min: us, p50: us, p99: us, ..latency.clone() };
+        }
+        evidence
+    };
+    let regressions = |us| super::slowdown::findings(&steady_at(us), &steady_at(1.0), Severity::Error).len();
+    assert_eq!([1.0, 1.45, 1.55].map(regressions), [0, 0, 3]);
+}
+
+#[test]
 fn a_baseline_shows_what_got_worse_and_passes_over_noise() {
     let before = sound(3, "transit: tc");
     let codes = |edit: &dyn Fn(&mut Evidence)| {
