@@ -1,15 +1,37 @@
 //! Keeps a polling thread on one core near the card.
 
 use std::collections::BTreeSet;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
+use crate::node::host::sysfs;
+
 /// Two threads that poll on one core would each wait out the other's time slice.
 static TAKEN: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
 
+static STRENGTHS: LazyLock<Vec<Strength>> = LazyLock::new(strengths);
+
 const THIS_THREAD: Pid = Pid::from_raw(0);
+
+/// Orders the cores of a hybrid processor, the faster last. Elsewhere all are equal.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Strength {
+    /// Intel's efficiency cores, which are numbered last, have performance counters of their own.
+    is_not_atom: bool,
+    /// The scheduler's figure, which tells Arm's cores apart.
+    capacity: Option<u32>,
+}
+
+fn strengths() -> Vec<Strength> {
+    let atoms = BTreeSet::from_iter(cores(&sysfs::text("/sys/devices/cpu_atom/cpus").unwrap_or_default()));
+    let strength = |core| Strength {
+        is_not_atom: !atoms.contains(&core),
+        capacity: sysfs::number(format!("/sys/devices/system/cpu/cpu{core}/cpu_capacity")),
+    };
+    (0..CpuSet::count()).map(strength).collect()
+}
 
 /// A core that this thread stays on, and no other probe will choose, until this is dropped.
 pub struct Core {
@@ -17,13 +39,14 @@ pub struct Core {
     allowed: CpuSet,
 }
 
-/// Pins this thread to the last free core in `local` (a list like `0-7,16`) that it may use. The
-/// first cores take most interrupts. Where there is none, the thread stays as it is.
+/// Pins this thread to the fastest free core in `local` (a list like `0-7,16`) that it may use. Of equals it takes
+/// the last, as the first cores take most interrupts. Where there is none, the thread stays as it is.
 pub fn pin_near(local: &str) -> Option<Core> {
     let allowed = sched_getaffinity(THIS_THREAD).ok()?;
     let mut taken = TAKEN.lock().ok()?;
     let mut only = CpuSet::new();
-    let number = cores(local).filter(|core| allowed.is_set(*core) == Ok(true) && !taken.contains(core)).last()?;
+    let free = cores(local).filter(|core| allowed.is_set(*core) == Ok(true) && !taken.contains(core));
+    let number = free.max_by_key(|core| (&STRENGTHS[*core], *core))?;
     only.set(number).and_then(|()| sched_setaffinity(THIS_THREAD, &only)).ok()?;
     taken.insert(number);
     Some(Core { number, allowed })

@@ -3,7 +3,7 @@
 //! A machine that is paused, swapping or starved hears no answer, and the path is not to blame.
 //! So a wait counts only the time in which the one who waits was running.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,8 +20,19 @@ pub const PATIENCE: Duration = Duration::from_millis(2200);
 pub const GLANCE: Duration = Duration::from_millis(50);
 /// Whoever waits reads the stopwatch more often than this. Of a longer gap, the rest was an absence.
 const LONGEST_GAP: Duration = Duration::from_millis(250);
-/// The slowest transfer that is still waited for. Soft-RoCE under emulation moves a few MB/s.
-const SLOWEST_BYTES_PER_SECOND: f64 = 250e3;
+
+/// The slowest transfer that is still waited for.
+#[derive(Clone, Copy)]
+pub struct Slowest {
+    nanoseconds_per_byte: u64,
+}
+
+impl Slowest {
+    /// 250 kB/s. Soft-RoCE under emulation moves a few MB/s.
+    pub const SOFTWARE: Self = Self { nanoseconds_per_byte: 4000 };
+    /// 10 MB/s, which is under a hundredth of the slowest RDMA card's speed.
+    pub const CARD: Self = Self { nanoseconds_per_byte: 100 };
+}
 
 /// Counts time, less its reader's absences. It is for waits, never for measurements.
 #[derive(Clone)]
@@ -47,25 +58,34 @@ impl Stopwatch {
 
 pub struct Limit<'a> {
     allowed: Duration,
-    waited: Stopwatch,
+    /// Started at the first check, so that a wait which ends before then never reads the clock.
+    waited: OnceCell<Stopwatch>,
     stop: Option<&'a AtomicBool>,
 }
 
 impl<'a> Limit<'a> {
-    /// For an answer that comes after this many bytes have moved.
+    /// For an answer that comes after this many bytes have moved, by whatever means.
     pub fn patience(bytes: usize) -> Self {
-        let transfer = Duration::from_secs_f64(bytes.saturating_sub(PROOF_BYTES) as f64 / SLOWEST_BYTES_PER_SECOND);
-        Self { allowed: PATIENCE + transfer, waited: Stopwatch::start(), stop: None }
+        Self::patience_at(Slowest::SOFTWARE, bytes)
+    }
+
+    #[inline]
+    pub fn patience_at(slowest: Slowest, bytes: usize) -> Self {
+        let allowed = match bytes.saturating_sub(PROOF_BYTES) {
+            0 => PATIENCE,
+            more => PATIENCE + Duration::from_nanos(slowest.nanoseconds_per_byte.saturating_mul(more as u64)),
+        };
+        Self { allowed, waited: OnceCell::new(), stop: None }
     }
 
     pub fn lifetime(stop: &'a AtomicBool) -> Self {
-        Self { allowed: LIFETIME, waited: Stopwatch::start(), stop: Some(stop) }
+        Self { allowed: LIFETIME, waited: OnceCell::new(), stop: Some(stop) }
     }
 
     pub fn check(&self) -> Result<()> {
         if self.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
             Err(ProbeFailure::Other.because(io::ErrorKind::Interrupted))
-        } else if self.waited.read() >= self.allowed {
+        } else if self.waited.get_or_init(Stopwatch::start).read() >= self.allowed {
             Err(ProbeFailure::NoAnswer.because("no answer in time"))
         } else {
             Ok(())
@@ -107,7 +127,7 @@ mod tests {
     fn a_wait_outlasts_an_absence_but_not_a_silence() {
         let limit = Limit::patience(0);
         let check_after = |gap| {
-            limit.waited.last_read.set(Instant::now() - gap);
+            limit.waited.get_or_init(Stopwatch::start).last_read.set(Instant::now() - gap);
             limit.check()
         };
         assert!(check_after(2 * PATIENCE).is_ok());

@@ -2,10 +2,12 @@
 //! Each end of a probe lives on a thread of its own, and holds nothing once that thread ends.
 
 pub mod beacon;
+mod clock;
 mod collective;
 mod cpu;
 mod end;
 mod error;
+mod idle;
 mod limit;
 mod proof;
 pub mod pulse;
@@ -39,7 +41,8 @@ pub fn perform(ends: &mut [Box<dyn ProbeEnd>], task: &Task, stop: &AtomicBool) -
     let mut channels: Vec<&mut dyn DataChannel> = ends.iter_mut().filter_map(|end| end.channel()).collect();
     // Proofs run several at a time, so they never spin.
     let may_poll = !matches!(task, Task::Lead(Work::Prove) | Task::Follow(Work::Prove));
-    let _cores: Vec<cpu::Core> = channels.iter_mut().filter_map(|channel| channel.ready(may_poll)).collect();
+    let cores: Vec<cpu::Core> = channels.iter_mut().filter_map(|channel| channel.ready(may_poll)).collect();
+    let _awake = if cores.is_empty() { None } else { idle::keep_shallow() };
     match (task, &mut channels[..]) {
         (Task::Lead(work), [only]) => only.lead(*work, stop),
         (Task::Follow(work), [only]) => only.follow(*work, stop).map(|()| Measured::default()),

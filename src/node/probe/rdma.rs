@@ -4,13 +4,14 @@
 //! reads come from there; this end sends from the second, and reads into it. An empty message
 //! opens and closes each piece of work.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::end::{DataChannel, ProbeEnd};
 use super::error::{Result, during, failing_as, unsuited};
-use super::limit::Limit;
+use super::limit::{Limit, Slowest};
 use super::proof::{compare, pattern};
 use super::verbs::{AddressVector, Done, Operation, QueuePair};
 use super::{cpu, sampler};
@@ -22,6 +23,8 @@ const PAGE: usize = 4096;
 const RECEIVES_POSTED: usize = 8;
 /// A stream keeps this much in flight, in at least 2 and at most 64 writes.
 const WINDOW_BYTES: usize = 4 << 20;
+/// A stream asks for this many completions for each window of writes. The rest keep the link busy while one is handled.
+const BATCHES: usize = 4;
 /// The last byte of a polled write counts from 1 up to below this, which means "done".
 const LAST_WRITE: u8 = u8::MAX;
 
@@ -32,6 +35,7 @@ pub struct Probe {
     room: usize,
     /// Both ends poll, so a write can be noticed in memory, as perftest does it.
     spins: bool,
+    slowest: Slowest,
     /// The processors near the card, if this end polls.
     near: Option<String>,
 }
@@ -53,18 +57,23 @@ impl Probe {
         // So that the memory is near the card too.
         let _core = near.as_deref().and_then(cpu::pin_near);
         let room = room.next_multiple_of(PAGE);
-        let mut pair = QueuePair::open(&port.device, port.number, 2 * room, polled)?;
+        let mut pair = QueuePair::open(&port, 2 * room, polled)?;
         (0..RECEIVES_POSTED).try_for_each(|_| pair.receive(0..room))?;
         let Verbs { traffic_class, service_level, .. } = options;
         let vector = AddressVector { gid_index: gid_index as u8, peer: spec.peer, traffic_class, service_level };
-        Ok(Self { pair, vector, room, spins: false, near })
+        Ok(Self { pair, vector, room, spins: false, slowest: Slowest::SOFTWARE, near })
     }
 
     fn outgoing(&self, bytes: usize) -> Range<usize> {
         self.room..self.room + bytes
     }
 
+    fn patience(&self, bytes: usize) -> Limit<'static> {
+        Limit::patience_at(self.slowest, bytes)
+    }
+
     /// Waits for a message, and returns its length.
+    #[inline]
     fn message(&mut self, limit: &Limit<'_>) -> Result<usize> {
         // Replaces the receive that is about to be used. Anything sent is in flight, so this costs no time.
         self.pair.receive(0..self.room)?;
@@ -75,29 +84,32 @@ impl Probe {
         }
     }
 
+    #[inline(always)]
     fn post(&mut self, operation: Operation, bytes: usize) -> Result<()> {
-        self.pair.post(operation, self.outgoing(bytes), false)
+        self.pair.post(operation, self.outgoing(bytes))
     }
 
+    #[inline(always)]
     fn ping(&mut self, operation: Operation, bytes: usize) -> Result<()> {
         self.post(operation, bytes)?;
-        self.message(&Limit::patience(2 * bytes)).map(drop)
+        self.message(&self.patience(2 * bytes)).map(drop)
     }
 
     fn await_one(&mut self, bytes: usize) -> Result<()> {
-        let limit = &Limit::patience(bytes);
+        let limit = &self.patience(bytes);
         while self.pair.wait(limit)? != Done::Awaited {}
         Ok(())
     }
 
     fn complete(&mut self, operation: Operation, bytes: usize) -> Result<()> {
-        self.pair.post(operation, self.outgoing(bytes), true)?;
+        self.pair.post_awaited(operation, self.outgoing(bytes), 1)?;
         self.await_one(bytes)
     }
 
+    #[inline(always)]
     fn write_marked(&mut self, bytes: usize, mark: u8) -> Result<()> {
         self.pair.memory().write(self.room + bytes - 1, &[mark]);
-        self.post(Operation::Write, bytes)
+        self.post(Operation::WriteInOrder, bytes)
     }
 
     fn prove(&mut self) -> Result<()> {
@@ -112,21 +124,24 @@ impl Probe {
     }
 
     fn time(&mut self, verb: Verb, bytes: usize, trips: Option<usize>) -> Result<Vec<u64>> {
+        let budget = if self.pair.info().polled { &sampler::POLLING } else { &sampler::SLEEPING };
         match verb {
-            Verb::Send => sampler::sample(trips, || self.ping(Operation::Send, bytes)),
-            Verb::Read => sampler::sample(trips, || self.complete(Operation::Read, bytes)),
-            Verb::Write if !self.spins => sampler::sample(trips, || self.ping(Operation::WriteAndNotify, bytes)),
+            Verb::Send => sampler::sample(budget, trips, || self.ping(Operation::Send, bytes)),
+            Verb::Read => sampler::sample(budget, trips, || self.complete(Operation::Read, bytes)),
+            Verb::Write if !self.spins => {
+                sampler::sample(budget, trips, || self.ping(Operation::WriteAndNotify, bytes))
+            }
             Verb::Write => {
                 let mut mark = 0;
-                let samples = sampler::sample(trips, || {
+                let samples = sampler::sample(budget, trips, || {
                     let old = mark;
-                    mark = old % (LAST_WRITE - 1) + 1;
+                    mark = if old == LAST_WRITE - 1 { 1 } else { old + 1 };
                     self.write_marked(bytes, mark)?;
-                    self.pair.watch(bytes - 1, old, &Limit::patience(2 * bytes)).map(drop)
+                    self.pair.watch(bytes - 1, old, &self.patience(2 * bytes)).map(drop)
                 })?;
                 self.write_marked(bytes, LAST_WRITE)?;
                 // A follower that polls memory discards completions, so it must have stopped before the last message.
-                self.message(&Limit::patience(bytes)).map(|_| samples)
+                self.message(&self.patience(bytes)).map(|_| samples)
             }
             Verb::Tcp => Err(unsuited()),
         }
@@ -134,17 +149,23 @@ impl Probe {
 
     fn stream(&mut self, bytes: usize, length: Duration, stop: &AtomicBool) -> Result<Measured> {
         let window = (WINDOW_BYTES / bytes).clamp(2, 64);
+        let mut batches = VecDeque::with_capacity(window);
+        let mut posted = 0;
+        let mut done = 0;
+        let mut goes_on = true;
         let start = Instant::now();
-        let (mut posted, mut done) = (0, 0);
         loop {
-            let more = posted == 0 || (start.elapsed() < length && !stop.load(Ordering::Relaxed));
             // The window opens as writes complete, so a slow link is not left with more than it can soon deliver.
-            if more && posted - done < window.min(2 + done) {
-                self.pair.post(Operation::Write, self.outgoing(bytes), true)?;
-                posted += 1;
-            } else if done < posted {
+            let open = window.min(2 + done);
+            let batch = open.div_ceil(BATCHES);
+            if goes_on && posted - done + batch <= open {
+                self.pair.post_awaited(Operation::Write, self.outgoing(bytes), batch)?;
+                batches.push_back(batch);
+                posted += batch;
+            } else if let Some(oldest) = batches.pop_front() {
                 self.await_one(window * bytes)?;
-                done += 1;
+                done += oldest;
+                goes_on = start.elapsed() < length && !stop.load(Ordering::Relaxed);
             } else {
                 let nanoseconds = vec![start.elapsed().as_nanos() as u64];
                 return Ok(Measured { nanoseconds, streamed: (done * bytes) as u64, ..Measured::default() });
@@ -168,6 +189,7 @@ impl ProbeEnd for Probe {
     fn connect(&mut self, other: Endpoint, _: &AtomicBool) -> Result<()> {
         let Endpoint::QueuePair(other) = other else { return Err(unsuited()) };
         self.spins = other.polled && self.pair.info().polled;
+        self.slowest = if other.soft || self.pair.info().soft { Slowest::SOFTWARE } else { Slowest::CARD };
         self.pair.connect(&self.vector, other)
     }
 
@@ -190,7 +212,9 @@ impl DataChannel for Probe {
             Work::Prove => self.prove().map(|()| Measured::default())?,
             Work::Time { verb, bytes, trips } => timed(self.time(verb, bytes, trips)?),
             Work::Stream { bytes, millis } => self.stream(bytes, Duration::from_millis(millis), stop)?,
-            Work::Register { bytes } => timed(sampler::sample(None, || self.pair.register_briefly(bytes))?),
+            Work::Register { bytes } => {
+                timed(sampler::sample(&sampler::SLEEPING, None, || self.pair.register_briefly(bytes))?)
+            }
         };
         self.post(Operation::Send, 0)?;
         Ok(Measured { polled: self.pair.info().polled, ..measured })
@@ -202,16 +226,17 @@ impl DataChannel for Probe {
         self.prepare(work)?;
         self.post(Operation::Send, 0)?;
         let writes = matches!(work, Work::Time { verb: Verb::Write, .. });
+        let bytes = work.bytes();
         if writes && self.spins {
-            let mut mark = self.pair.watch(work.bytes() - 1, 0, limit)?;
+            let mut mark = self.pair.watch(bytes - 1, 0, limit)?;
             while mark != LAST_WRITE {
-                self.write_marked(work.bytes(), mark)?;
-                mark = self.pair.watch(work.bytes() - 1, mark, limit)?;
+                self.write_marked(bytes, mark)?;
+                mark = self.pair.watch(bytes - 1, mark, limit)?;
             }
             self.post(Operation::Send, 0)?;
         }
         while self.message(limit)? != 0 {
-            self.post(if writes { Operation::WriteAndNotify } else { Operation::Send }, work.bytes())?;
+            self.post(if writes { Operation::WriteAndNotify } else { Operation::Send }, bytes)?;
         }
         Ok(())
     }
@@ -222,7 +247,7 @@ impl DataChannel for Probe {
     }
 
     fn receive(&mut self, bytes: usize) -> Result<u64> {
-        self.message(&Limit::patience(bytes))?;
+        self.message(&self.patience(bytes))?;
         Ok(u64::from_be_bytes(self.pair.memory().read(0)))
     }
 }

@@ -2,34 +2,74 @@
 
 use std::time::{Duration, Instant};
 
+use super::clock::Clock;
 use super::error::Result;
 
 const MAX_TRIPS: usize = 100_000;
-const WARM_UP_TRIPS: usize = 200;
-const WARM_UP_TIME: Duration = Duration::from_millis(5);
-/// Stop at the first of these that is reached: (samples, time spent). A card gets its thousand
-/// samples in milliseconds; a slow path gets fewer, so that no probe takes long.
-const ENOUGH: [(usize, Duration); 3] =
-    [(1000, Duration::ZERO), (20, Duration::from_millis(150)), (3, Duration::from_millis(400))];
+
+/// A count of trips and a time, both of which must have been reached.
+type Goal = (usize, Duration);
+
+/// How long to go on. Each stage ends at the first of its goals that is reached, so a slow path gets fewer trips,
+/// and no probe takes long.
+pub struct Budget {
+    warm_up: [Goal; 2],
+    samples: [Goal; 3],
+    clock: fn() -> Clock,
+}
+
+const SLOW_PATH: Goal = (20, Duration::from_millis(150));
+const VERY_SLOW_PATH: Goal = (3, Duration::from_millis(400));
+
+/// For a probe that sleeps while it waits.
+pub const SLEEPING: Budget = Budget {
+    warm_up: [(200, Duration::ZERO), (1, Duration::from_millis(5))],
+    samples: [(1000, Duration::ZERO), SLOW_PATH, VERY_SLOW_PATH],
+    clock: Clock::system,
+};
+
+/// A card makes a thousand trips in 2 ms. That is too soon for a governor to have raised the core's frequency, and so
+/// short that one disturbance could cover it all. So a probe that polls goes by time.
+pub const POLLING: Budget = Budget {
+    warm_up: [(1, Duration::from_millis(30)); 2],
+    samples: [(1000, Duration::from_millis(50)), SLOW_PATH, VERY_SLOW_PATH],
+    clock: Clock::fastest,
+};
 
 /// The duration of each `round_trip`, in nanoseconds: `trips` of them, if given.
-/// The timed loop does not allocate.
-pub fn sample(trips: Option<usize>, mut round_trip: impl FnMut() -> Result<()>) -> Result<Vec<u64>> {
+/// The timed loop does not allocate, and touches no fresh page.
+pub fn sample(budget: &Budget, trips: Option<usize>, mut round_trip: impl FnMut() -> Result<()>) -> Result<Vec<u64>> {
+    let goals = trips.map_or(budget.samples, |trips| [(trips, Duration::ZERO); 3]);
+    let most = goals.iter().filter(|(_, time)| time.is_zero()).map(|(count, _)| *count).fold(MAX_TRIPS, usize::min);
+    // Not zeros, whose pages the kernel would provide only when they are written.
+    let mut durations = vec![u64::MAX; most];
+    let clock = (budget.clock)();
+
     let start = Instant::now();
-    for _ in (0..WARM_UP_TRIPS).take_while(|&trip| trip == 0 || start.elapsed() < WARM_UP_TIME) {
+    let mut warm_ups = 0;
+    while !budget.warm_up.iter().any(|&(count, time)| warm_ups >= count && start.elapsed() >= time) {
         round_trip()?;
+        warm_ups += 1;
     }
-    let enough = trips.map_or(ENOUGH, |trips| [(trips.min(MAX_TRIPS), Duration::ZERO); 3]);
-    let mut samples = Vec::with_capacity(enough[0].0);
-    let start = Instant::now();
+
+    let tick = clock.nanoseconds_per_tick();
+    let goals = goals.map(|(count, time)| (count, (time.as_nanos() as f64 / tick) as u64));
+    let start = clock.ticks();
     let mut before = start;
-    while !enough.iter().any(|&(count, time)| samples.len() >= count && before - start >= time) {
+    let mut taken = 0;
+    for duration in &mut durations {
         round_trip()?;
-        let now = Instant::now();
-        samples.push((now - before).as_nanos() as u64);
+        // Reading it after the next message has left would cost less, but a late reading would then shorten a trip.
+        let now = clock.ticks();
+        *duration = now.abs_diff(before);
         before = now;
+        taken += 1;
+        if goals.iter().any(|&(count, ticks)| now.wrapping_sub(start) >= ticks && taken >= count) {
+            break;
+        }
     }
-    Ok(samples)
+    let tick = clock.nanoseconds_per_tick();
+    Ok(durations[..taken].iter().map(|ticks| (*ticks as f64 * tick).round() as u64).collect())
 }
 
 #[cfg(test)]
@@ -40,7 +80,7 @@ mod tests {
     #[test]
     fn warm_up_trips_are_not_among_the_samples() {
         let mut trips = 0;
-        let samples = sample(None, || {
+        let samples = sample(&SLEEPING, None, || {
             trips += 1;
             Ok(())
         });
@@ -48,8 +88,23 @@ mod tests {
     }
 
     #[test]
+    fn a_polling_probe_warms_up_for_30_ms_and_samples_for_50_however_fast_its_trips_are() {
+        let mut starts = Vec::new();
+        let called = Instant::now();
+        let samples = sample(&POLLING, None, || {
+            let start = Instant::now();
+            starts.push(start);
+            while start.elapsed() < Duration::from_micros(2) {}
+            Ok(())
+        });
+        let samples = samples.unwrap();
+        assert!(starts[starts.len() - samples.len()] - called >= Duration::from_millis(30));
+        assert!(samples.iter().sum::<u64>() >= 49_900_000);
+    }
+
+    #[test]
     fn a_path_that_dies_part_way_gives_no_figures() {
         let mut trips = 0..3;
-        assert!(sample(None, || trips.next().map(drop).ok_or_else(unsuited)).is_err());
+        assert!(sample(&SLEEPING, None, || trips.next().map(drop).ok_or_else(unsuited)).is_err());
     }
 }

@@ -159,7 +159,7 @@ impl DataChannel for Probe {
         match work {
             Work::Prove => self.prove().map(|()| Measured::default()),
             Work::Time { bytes, trips, .. } => {
-                let nanoseconds = sampler::sample(trips, || self.echo(MORE, bytes))?;
+                let nanoseconds = sampler::sample(&sampler::SLEEPING, trips, || self.echo(MORE, bytes))?;
                 self.echo(LAST, bytes).map(|()| Measured { nanoseconds, ..Measured::default() })
             }
             Work::Stream { bytes, millis } => self.stream(bytes, Duration::from_millis(millis), stop),

@@ -137,8 +137,12 @@ pub struct QueuePairInfo {
     /// The port's active MTU, as an `ibv_mtu`.
     pub mtu: u32,
     pub rkey: u32,
+    /// The key to the same memory for writes whose bytes must arrive in order.
+    pub ordered_rkey: u32,
     pub address: u64,
     pub polled: bool,
+    /// The device is Soft-RoCE.
+    pub soft: bool,
 }
 
 /// What a leader measured.

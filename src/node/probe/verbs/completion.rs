@@ -54,6 +54,7 @@ impl Completions {
         Ok(this)
     }
 
+    #[inline]
     pub fn wait(&mut self, limit: &Limit<'_>) -> Result<Done> {
         let mut polls = 0u32;
         loop {
@@ -69,13 +70,16 @@ impl Completions {
         }
     }
 
-    /// Polls until `happened`, for what raises no completion on this side.
-    pub fn spin_until(&mut self, limit: &Limit<'_>, happened: impl Fn() -> bool) -> Result<()> {
+    /// Polls until `look` finds something, for what raises no completion on this side.
+    #[inline]
+    pub fn spin_until<T>(&mut self, limit: &Limit<'_>, look: impl Fn() -> Option<T>) -> Result<T> {
         loop {
             // This frees the places of sends that have completed, and shows if one failed.
             self.poll()?;
-            if (0..POLLS_PER_CHECK * POLLS_PER_CHECK).any(|_| happened()) {
-                return Ok(());
+            for _ in 0..POLLS_PER_CHECK * POLLS_PER_CHECK {
+                if let Some(found) = look() {
+                    return Ok(found);
+                }
             }
             limit.check()?;
         }
@@ -98,6 +102,7 @@ impl Completions {
         Ok(())
     }
 
+    #[inline(always)]
     fn poll(&mut self) -> Result<Option<Done>> {
         // SAFETY: a work completion is a plain structure.
         let mut work: sys::ibv_wc = unsafe { blank() };
@@ -113,6 +118,7 @@ impl Completions {
     }
 }
 
+#[cold]
 fn failure(code: status::Type) -> ProbeError {
     use ProbeFailure::{NoAnswer, Other, Rejected};
     let (failure, meaning) = match code {

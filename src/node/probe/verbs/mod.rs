@@ -21,12 +21,14 @@ fn made<T>(what: &str, pointer: *mut T) -> Result<*mut T> {
 }
 
 /// The result of a call that returns an errno, or -1 with `errno` set.
+#[inline]
 fn done(what: &str, code: i32) -> Result<()> {
-    match code {
-        0 => Ok(()),
-        ..0 => during(what, Err(io::Error::last_os_error())),
-        _ => during(what, Err(io::Error::from_raw_os_error(code))),
-    }
+    if code == 0 { Ok(()) } else { failed(what, code) }
+}
+
+#[cold]
+fn failed(what: &str, code: i32) -> Result<()> {
+    during(what, Err(if code < 0 { io::Error::last_os_error() } else { io::Error::from_raw_os_error(code) }))
 }
 
 /// A verbs structure with nothing set, as C code makes with `= {0}`.

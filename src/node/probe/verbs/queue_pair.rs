@@ -12,6 +12,7 @@ use super::completion::{AWAITED, Completions, Done};
 use super::device::Device;
 use super::memory::{self, Memory};
 use super::{blank, done, made};
+use crate::node::host::rdma;
 use crate::node::probe::error::Result;
 use crate::node::probe::limit::Limit;
 use crate::plan::probe::spec::QueuePairInfo;
@@ -30,6 +31,8 @@ pub enum Operation {
     Send,
     /// To the start of the peer's memory.
     Write,
+    /// A write whose last byte lands last, so that the peer can poll it.
+    WriteInOrder,
     /// A write that also uses up a receive, so that the peer can sleep until it comes.
     WriteAndNotify,
     /// From the start of the peer's memory.
@@ -57,10 +60,14 @@ pub struct QueuePair {
 
 impl QueuePair {
     /// Opens a queue pair with `length` bytes of memory, ready to have receives posted.
-    pub fn open(device: &str, port: u8, length: usize, polled: bool) -> Result<Self> {
-        let device = Rc::new(Device::open(device)?);
+    pub fn open(on: &rdma::Port, length: usize, polled: bool) -> Result<Self> {
+        let device = Rc::new(Device::open(&on.device)?);
+        let port = on.number;
         let mtu = device.active_mtu(port)?;
-        let memory = Memory::register(&device, length)?;
+        let mut memory = Memory::register(&device, length)?;
+        if polled {
+            memory.add_ordered_key();
+        }
         let completions = Completions::new(&device, 2 * DEPTH)?;
         let mut attributes = reliable(DEPTH);
         (attributes.send_cq, attributes.recv_cq) = (completions.queue, completions.queue);
@@ -75,7 +82,17 @@ impl QueuePair {
         let (address, rkey) = memory.remote();
         // SAFETY: the queue pair was just made.
         let number = unsafe { (*pair).qp_num };
-        let own = QueuePairInfo { number, psn: fastrand::u32(..1 << 24), mtu, rkey, address, polled };
+        let psn = fastrand::u32(..1 << 24);
+        let own = QueuePairInfo {
+            number,
+            psn,
+            mtu,
+            rkey,
+            ordered_rkey: memory.ordered_key(),
+            address,
+            polled,
+            soft: on.soft,
+        };
         let mut this = Self { pair, completions, memory, port, own, other: own, inline_bytes, unsignalled: 0 };
 
         let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS;
@@ -146,6 +163,7 @@ impl QueuePair {
         done(what, unsafe { sys::ibv_modify_qp(self.pair, &mut attributes, (mask | Mask::IBV_QP_STATE).0 as i32) })
     }
 
+    #[inline]
     pub fn receive(&mut self, into: Range<usize>) -> Result<()> {
         let mut piece = self.memory.piece(into);
         let mut request = sys::ibv_recv_wr { wr_id: 0, next: ptr::null_mut(), sg_list: &mut piece, num_sge: 1 };
@@ -153,36 +171,65 @@ impl QueuePair {
         done("posting a receive", unsafe { sys::ibv_post_recv(self.pair, &mut request, &mut ptr::null_mut()) })
     }
 
-    /// Starts an operation on `local`. If `awaited`, [`Self::wait`] gives [`Done::Awaited`] for it.
-    pub fn post(&mut self, operation: Operation, local: Range<usize>, awaited: bool) -> Result<()> {
+    /// Starts an operation on `local` that nobody will wait for.
+    #[inline(always)]
+    pub fn post(&mut self, operation: Operation, local: Range<usize>) -> Result<()> {
         let mut piece = self.memory.piece(local);
+        let mut request = self.request(operation, &mut piece);
+        self.unsignalled += 1;
+        if self.unsignalled == SIGNAL_EVERY {
+            request.send_flags |= Flags::IBV_SEND_SIGNALED.0;
+            self.unsignalled = 0;
+        }
+        self.submit(&mut request)
+    }
+
+    /// Starts an operation `count` times, and at least once. [`Self::wait`] gives one [`Done::Awaited`] when all are done.
+    #[inline]
+    pub fn post_awaited(&mut self, operation: Operation, local: Range<usize>, count: usize) -> Result<()> {
+        let mut piece = self.memory.piece(local);
+        let mut request = self.request(operation, &mut piece);
+        for _ in 1..count {
+            self.submit(&mut request)?;
+        }
+        request.send_flags |= Flags::IBV_SEND_SIGNALED.0;
+        request.wr_id = AWAITED;
+        self.unsignalled = 0;
+        self.submit(&mut request)
+    }
+
+    /// The request points to `piece`, which must stay where it is until the request has been submitted.
+    #[inline(always)]
+    fn request(&self, operation: Operation, piece: &mut sys::ibv_sge) -> sys::ibv_send_wr {
         // SAFETY: a work request is a plain structure.
         let mut request: sys::ibv_send_wr = unsafe { blank() };
-        (request.num_sge, request.sg_list) = (i32::from(piece.length > 0), &mut piece);
-        request.wr.rdma = sys::rdma_t { remote_addr: self.other.address, rkey: self.other.rkey };
         request.opcode = match operation {
             Operation::Send => opcode::IBV_WR_SEND,
-            Operation::Write => opcode::IBV_WR_RDMA_WRITE,
+            Operation::Write | Operation::WriteInOrder => opcode::IBV_WR_RDMA_WRITE,
             Operation::WriteAndNotify => opcode::IBV_WR_RDMA_WRITE_WITH_IMM,
             Operation::Read => opcode::IBV_WR_RDMA_READ,
         };
-        if operation != Operation::Read && self.inline_bytes > 0 && piece.length <= self.inline_bytes {
-            request.send_flags |= Flags::IBV_SEND_INLINE.0;
+        let rkey = if operation == Operation::WriteInOrder { self.other.ordered_rkey } else { self.other.rkey };
+        request.wr.rdma = sys::rdma_t { remote_addr: self.other.address, rkey };
+        // An empty message is not inlined: Broadcom's provider would leave out the room for one piece that its cards need.
+        if operation != Operation::Read && (1..=self.inline_bytes).contains(&piece.length) {
+            request.send_flags = Flags::IBV_SEND_INLINE.0;
         }
-        self.unsignalled += 1;
-        if awaited || self.unsignalled == SIGNAL_EVERY {
-            request.send_flags |= Flags::IBV_SEND_SIGNALED.0;
-            request.wr_id = if awaited { AWAITED } else { 0 };
-            self.unsignalled = 0;
-        }
+        request.num_sge = i32::from(piece.length > 0);
+        request.sg_list = piece;
+        request
+    }
+
+    #[inline(always)]
+    fn submit(&mut self, request: &mut sys::ibv_send_wr) -> Result<()> {
         // SAFETY: the request is copied during the call, and names this queue pair's own memory.
-        done("posting a send", unsafe { sys::ibv_post_send(self.pair, &mut request, &mut ptr::null_mut()) })
+        done("posting a send", unsafe { sys::ibv_post_send(self.pair, request, &mut ptr::null_mut()) })
     }
 
     /// Polls until the byte at `at` is no longer `old`, and returns it.
+    #[inline]
     pub fn watch(&mut self, at: usize, old: u8, limit: &Limit<'_>) -> Result<u8> {
-        self.completions.spin_until(limit, || self.memory.peek(at) != old)?;
-        Ok(self.memory.peek(at))
+        self.completions.spin_until(limit, || Some(self.memory.peek(at)).filter(|new| *new != old))
     }
 
     /// Allocates, registers and releases a buffer, as a program with no registration cache does for each message.
@@ -190,6 +237,7 @@ impl QueuePair {
         self.memory.another(length).map(drop)
     }
 
+    #[inline]
     pub fn wait(&mut self, limit: &Limit<'_>) -> Result<Done> {
         self.completions.wait(limit)
     }
