@@ -5,47 +5,6 @@
 bytes=128
 probe_trips=300
 
-# Sends the request $2 for probe 1 to the agent at the end $1.
-tell() { echo "{\"id\":1,\"request\":{\"Probe\":[1,$2]}}" >"$1.calls"; }
-
-answer() {
-    local line
-    read -r line <"$1.replies"
-    jq -c '.result | if has("Ok") then .Ok else error(.Err) end' <<<"$line"
-}
-
-both() {
-    tell server "$2"
-    tell client "$1"
-    far=$(answer server)
-    near=$(answer client)
-}
-
-opening() {
-    jq -c --arg own "$1" --arg other "$2" --arg wait "$3" '{Open: [{port: .[$own].port, address: .[$own].address,
-        peer: .[$other].address, server: ($own == "server"), bytes: 65536,
-        method: {Verbs: {version: "v2", traffic_class: 0, service_level: 0, completion: $wait}}}]}' <<<"$path"
-}
-
-# Does the work $2 on a fresh connection whose client waits by $1, and prints what was measured.
-probe() {
-    both "$(opening client server "$1")" "$(opening server client event)"
-    both "{\"Connect\":$far}" "{\"Connect\":$near}"
-    both "{\"Perform\":{\"Lead\":$2}}" "{\"Perform\":{\"Follow\":$2}}"
-    echo "$near"
-    both '"Close"' '"Close"'
-}
-
-start_agent() {
-    local calls replies line=
-    mkfifo "$1.calls" "$1.replies"
-    on "$(jq -r ".$1.node" <<<"$path")" /usr/local/libexec/hopring agent <"$1.calls" >"$1.replies" &
-    # Held open, or each message would be the last.
-    exec {calls}>"$1.calls" {replies}<"$1.replies"
-    : "$calls"
-    until [[ $line == hopring-agent* ]]; do read -ru "$replies" line; done
-}
-
 our_latency() {
     probe event "{\"Time\":{\"verb\":\"send\",\"bytes\":$bytes,\"trips\":$probe_trips}}" |
         jq '.nanoseconds | sort | .[length / 2 | floor] / 2000'
@@ -65,8 +24,8 @@ measure_probe() {
         path=$(rdma_paths | jq -esc 'map(select(.client.node == "n3" and .server.node == "n4"
             and .client.port == "east0" and .server.port == "west0"))[0]')
         ends=$(perftest_ends <<<"$path")
-        start_agent client
-        start_agent server
+        start_agent client on n3 /usr/local/libexec/hopring
+        start_agent server on n4 /usr/local/libexec/hopring
         figure "median send latency in us, hopring / ib_send_lat" 100 our_latency their_latency
         figure "write bandwidth in Gb/s, hopring / ib_write_bw" 60 our_bandwidth their_bandwidth
     )
