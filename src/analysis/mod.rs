@@ -9,6 +9,7 @@ pub mod discover;
 pub mod finding;
 pub mod inspect;
 pub mod job;
+mod latency;
 pub mod load;
 pub mod machine;
 pub mod mpi_trial;

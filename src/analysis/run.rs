@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::bench::Bench;
 use super::finding::Finding;
-use super::load::record::LoadRecord;
+pub use super::latency::Latency;
+use super::load::LoadRecord;
 use super::machine::Machine;
 use crate::fabric::{Hops, Outage, Path, PortRef, Rail, Topology, Transport};
 use crate::plan::change::Change;
@@ -154,20 +155,6 @@ pub struct PathRecord {
     pub rdma_cm: Option<Outcome>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Latency {
-    pub min: f64,
-    pub p50: f64,
-    pub p99: f64,
-    pub max: f64,
-    /// `send` for RDMA, `tcp` otherwise.
-    pub verb: String,
-    pub bytes: usize,
-    pub samples: usize,
-    /// The probe polled for completions instead of sleeping until they came.
-    pub polled: bool,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodePath {
     pub from: usize,
@@ -190,6 +177,8 @@ pub struct StreamRecord {
     pub expected_gbit_s: Option<f64>,
     /// At most this much other traffic left one of its nodes. It is read only beside a slow reading.
     pub background_gbit_s: Option<f64>,
+    /// The least share of a reading's time for which its ends waited for a processor, one way and both ways. It is not stored.
+    pub starved: [Option<f64>; 2],
     /// Why a reading is missing.
     pub failure: Option<String>,
 }
@@ -205,6 +194,7 @@ impl StreamRecord {
             both_ways_gbit_s: None,
             expected_gbit_s: None,
             background_gbit_s: None,
+            starved: [None; 2],
             failure: None,
         }
     }

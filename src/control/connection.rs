@@ -2,8 +2,10 @@
 //! daemon has to listen.
 
 use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
+use tokio::time::timeout;
 
 use super::cluster::Cluster;
 use super::remote::{Answer, NodeError, Remote};
@@ -11,6 +13,9 @@ use crate::fabric::{Path, PortRef, Topology, Transport};
 use crate::node::protocol::{ProbeRequest, Request};
 use crate::plan::probe::spec::{Completion, Endpoint, Measured, Method, Spec, Task, Verbs, Work};
 use crate::plan::roce::Profile;
+
+/// How long a stream's receiver is given to say how it fared, once the sender has.
+const FOLLOWER_LAG: Duration = Duration::from_millis(100);
 
 /// One node's side of a probe. Dropping it closes the probe there.
 pub struct End<'a> {
@@ -118,14 +123,19 @@ impl<'a> Connection<'a> {
     /// The connection is of no further use after a failure.
     pub async fn perform(&self, work: Work) -> Answer<Measured> {
         let follow = self.follower.call::<Measured>(ProbeRequest::Perform(Task::Follow(work)));
-        let lead = self.leader.call(ProbeRequest::Perform(Task::Lead(work)));
+        let lead = self.leader.call::<Measured>(ProbeRequest::Perform(Task::Lead(work)));
         tokio::pin!(follow, lead);
         // The leader decides. A follower that has lost the last message would wait long for it.
-        tokio::select! {
+        let (followed, measured) = tokio::select! {
             biased;
-            followed = &mut follow => followed.and(Ok(()))?,
-            measured = &mut lead => return measured,
-        }
-        lead.await
+            followed = &mut follow => (Some(followed?), lead.await?),
+            measured = &mut lead => (None, measured?),
+        };
+        let followed = match (followed, work) {
+            (None, Work::Stream { .. }) => timeout(FOLLOWER_LAG, follow).await.ok().and_then(Result::ok),
+            (followed, _) => followed,
+        };
+        let starved_nanoseconds = measured.starved_nanoseconds + followed.map_or(0, |far| far.starved_nanoseconds);
+        Ok(Measured { starved_nanoseconds, ..measured })
     }
 }

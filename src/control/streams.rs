@@ -23,7 +23,7 @@ use crate::plan::probe::{coverage, schedule};
 pub const MESSAGE_BYTES: usize = 64 << 10;
 const FIRST_MILLIS: u64 = 100;
 const RETAKE_MILLIS: u64 = 300;
-const RETAKES: usize = 2;
+const RETAKES: usize = 3;
 /// How long the nodes are watched for traffic of their own.
 const LISTENING: Duration = Duration::from_millis(250);
 /// The most that a RoCE packet carries.
@@ -36,8 +36,8 @@ struct Streamer<'a> {
     tests: Vec<(Path, Transport)>,
 }
 
-/// A reading in Gb/s, or why there is none, for the record at this position.
-type Reading = (usize, Phase, Answer<f64>);
+/// What was measured, or why nothing was, for the record at this position.
+type Reading = (usize, Phase, Answer<Measured>);
 
 pub async fn measure(cluster: &Cluster, evidence: &mut Evidence, completion: Completion, baseline: Baseline<'_>) {
     let mut tests = coverage::streams(&cluster.topology);
@@ -76,7 +76,10 @@ fn blank(evidence: &Evidence, path: &Path, transport: Transport) -> StreamRecord
 fn keep(evidence: &mut Evidence, (number, phase, reading): Reading) {
     let record = &mut evidence.streams[number];
     let best = if phase == Phase::OneWay { &mut record.gbit_s } else { &mut record.both_ways_gbit_s };
-    *best = reading.iter().copied().chain(*best).max_by(f64::total_cmp);
+    *best = reading.iter().map(rate).chain(*best).max_by(f64::total_cmp);
+    let starved = &mut record.starved[phase as usize];
+    let share = |measured: &Measured| measured.starved_nanoseconds as f64 / nanoseconds(measured);
+    *starved = reading.iter().map(share).chain(*starved).min_by(f64::total_cmp);
     record.failure = reading.err().filter(|_| best.is_none()).map(|cause| cause.to_string());
 }
 
@@ -120,7 +123,7 @@ impl Streamer<'_> {
         let (out, back) = tokio::join!(open(path), open(path.reversed()));
         let stream = async |connection: &Answer<Connection<'_>>| {
             let work = Work::Stream { bytes: MESSAGE_BYTES, millis };
-            connection.as_ref().map_err(Clone::clone)?.perform(work).await.map(|measured| rate(&measured))
+            connection.as_ref().map_err(Clone::clone)?.perform(work).await
         };
         let (out, back) = match phase {
             Phase::OneWay => (stream(&out).await, stream(&back).await),
@@ -150,5 +153,9 @@ impl Streamer<'_> {
 }
 
 fn rate(measured: &Measured) -> f64 {
-    8.0 * measured.streamed as f64 / measured.nanoseconds.iter().sum::<u64>().max(1) as f64
+    8.0 * measured.streamed as f64 / nanoseconds(measured)
+}
+
+fn nanoseconds(measured: &Measured) -> f64 {
+    measured.nanoseconds.iter().sum::<u64>().max(1) as f64
 }

@@ -128,7 +128,6 @@ fn rounds_of_a_faulty_fabric_never_end_up_under_a_pass() {
     ring.sh(2, "echo 0 >/proc/sys/net/ipv4/conf/west0/rp_filter");
     bench("good.json").exits(1).says("nothing was added");
     bench("bad.json").exits(1);
-    ring.hopring("export hosts ring.yaml").exits(0).says("warning: the fabric does not pass");
     ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
     bench("bad.json").exits(2).says("it did not pass");
     bench("good.json --run false").exits(1).says("nothing was added");

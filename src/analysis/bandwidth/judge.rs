@@ -7,9 +7,11 @@ use crate::analysis::run::{Evidence, StreamRecord};
 /// Under these shares of what the hardware allows, a stream is an error and a warning.
 const OF_HARDWARE: [f64; 2] = [0.5, 0.8];
 /// The same, of what other cables reach. Processors set that pace, and two sound ones can differ by half.
-const OF_OTHERS: [f64; 2] = [0.35, 0.5];
+const OF_OTHERS: [f64; 2] = [0.25, 0.4];
 /// Under this share of its own earlier reading, a stream has regressed.
-const OF_BASELINE: f64 = 0.35;
+const OF_BASELINE: f64 = 0.25;
+/// Waiting for a processor excuses no more than this share of a stream's pace.
+const MOST_STARVED: f64 = 0.8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
@@ -35,8 +37,15 @@ pub struct Shortfall {
     pub gbit_s: f64,
     pub measure: Measure,
     pub due_gbit_s: f64,
-    /// Other traffic at its ends makes up the difference, so the reading says nothing of the cable.
-    pub is_busy: bool,
+    /// What makes up the difference, so that the reading says nothing of the cable.
+    pub busy: Option<Busy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Busy {
+    /// With other traffic.
+    Ports,
+    Processors,
 }
 
 /// An earlier run, and the severity of whatever is worse than in it.
@@ -54,18 +63,16 @@ fn shortfall(evidence: &Evidence, baseline: Baseline, stream: usize, phase: Phas
         (Phase::BothWays, Some(_)) => record.both_ways_gbit_s?,
         _ => reading(evidence, record, phase)?,
     };
+    let starved = record.starved[phase as usize].unwrap_or(0.0).min(MOST_STARVED);
     let below = |measure, due_gbit_s: f64, [error, warning]: [f64; 2], worst| {
         let severity = if gbit_s < error * due_gbit_s { worst } else { Severity::Warning };
-        let is_busy = gbit_s + record.background_gbit_s.unwrap_or(0.0) >= warning * due_gbit_s;
-        (gbit_s < warning * due_gbit_s).then_some(Shortfall {
-            stream,
-            phase,
-            severity,
-            gbit_s,
-            measure,
-            due_gbit_s,
-            is_busy,
-        })
+        let enough = warning * due_gbit_s;
+        let busy = if gbit_s + record.background_gbit_s.unwrap_or(0.0) >= enough {
+            Some(Busy::Ports)
+        } else {
+            (gbit_s >= enough * (1.0 - starved)).then_some(Busy::Processors)
+        };
+        (gbit_s < enough).then_some(Shortfall { stream, phase, severity, gbit_s, measure, due_gbit_s, busy })
     };
     match (file, hardware) {
         (Some(least), _) if phase == Phase::OneWay => below(Measure::File, least, [1.0; 2], Severity::Error),

@@ -2,5 +2,6 @@
 
 pub mod expected;
 pub mod judge;
+pub mod loss;
 #[cfg(test)]
 mod tests;

@@ -188,3 +188,14 @@ fn a_job_excuses_a_slow_reading_only_if_it_makes_up_the_difference() {
     assert!(beside(180.0).verdict == Verdict::Pass && findings(&beside(180.0))[0].contains("fabric-busy"));
     assert_eq!(beside(13.0).verdict, Verdict::Fail);
 }
+
+#[test]
+fn waiting_for_a_processor_excuses_only_as_much_as_it_took() {
+    let starved = |gbit_s, share| {
+        let mut ring = slowed(without_cards(3, "transit: tc"), gbit_s, |from, to| (from, to) == ("n3", "n2"));
+        change(&mut ring, |_, _| true, |stream| stream.starved = [Some(share); 2]);
+        findings(&conclude_against(ring, None))[0].split(' ').take(2).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(starved(0.2, 0.6), "Info fabric-busy");
+    assert_eq!([starved(0.2, 0.1), starved(0.05, 1.5)], ["Error bandwidth-low"; 2]);
+}

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::causes::Causes;
 use super::{modules, signs};
 use crate::analysis::bandwidth::expected;
-use crate::analysis::bandwidth::judge::{self, Baseline, Measure, Phase, Shortfall};
+use crate::analysis::bandwidth::judge::{self, Baseline, Busy, Measure, Phase, Shortfall};
 use crate::analysis::finding::{Code, Finding, Severity};
 use crate::analysis::run::{Evidence, StreamRecord};
 use crate::fabric::PortRef;
@@ -28,7 +28,7 @@ pub fn diagnose(evidence: &Evidence, baseline: Baseline, causes: &Causes) -> Vec
     };
     let mut all = [Phase::OneWay, Phase::BothWays].map(|phase| judge::shortfalls(evidence, baseline, phase)).concat();
     all.retain(|short| is_news(&evidence.streams[short.stream]));
-    let (busy, slow): (Vec<Shortfall>, Vec<Shortfall>) = all.into_iter().partition(|short| short.is_busy);
+    let (busy, slow): (Vec<Shortfall>, Vec<Shortfall>) = all.into_iter().partition(|short| short.busy.is_some());
 
     let mut by_cable: BTreeMap<usize, Vec<(PortRef, &Shortfall)>> = BTreeMap::new();
     for short in &slow {
@@ -142,7 +142,16 @@ fn too_busy(evidence: &Evidence, busy: &[Shortfall]) -> Option<Finding> {
         &Vec::from_iter(cables.iter().map(|cable| topology.label(topology.fabric.cables()[*cable].from))),
         MOST_NAMED,
     );
-    let cause = format!("Other traffic took a share of the nodes' bandwidth, so it was not judged at {named}.");
-    let finding = Finding::new(Severity::Warning, Code::FabricBusy, cause, "Validate again when the job has ended.");
+    // A figure that the user set or the hardware gives has gone unchecked. Processors set the other figures anyway.
+    let matters = |short: &Shortfall| {
+        short.busy == Some(Busy::Ports) || matches!(short.measure, Measure::File | Measure::Hardware)
+    };
+    let severity = if busy.iter().any(matters) { Severity::Warning } else { Severity::Info };
+    let taken = match busy.iter().any(|short| short.busy == Some(Busy::Ports)) {
+        true => "Other traffic took a share of the nodes' bandwidth",
+        false => "Other work kept the streams waiting for a processor",
+    };
+    let cause = format!("{taken}, so bandwidth was not judged at {named}.");
+    let finding = Finding::new(severity, Code::FabricBusy, cause, "Validate again when the job has ended.");
     (!cables.is_empty()).then_some(finding)
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::causes::Causes;
+use crate::analysis::bandwidth::loss::{self, ENOUGH_PACKETS, Loss};
 use crate::analysis::finding::{Code, Finding, Severity};
-use crate::analysis::load::loss::{self, ENOUGH_PACKETS, Loss};
-use crate::analysis::load::record::{Flow, LoadRecord};
+use crate::analysis::load::{Flow, LoadRecord};
 use crate::analysis::run::Evidence;
 use crate::fabric::{PortRef, Transport};
 use crate::plan::counters::{Symptom, can_show, symptom};

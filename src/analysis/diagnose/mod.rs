@@ -17,6 +17,8 @@ mod flow_control;
 mod limits;
 mod link_down;
 mod load;
+#[cfg(test)]
+mod load_tests;
 mod modules;
 pub mod mpi;
 mod nodes;

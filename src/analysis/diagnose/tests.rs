@@ -153,7 +153,8 @@ fn a_baseline_shows_what_got_worse_and_passes_over_noise() {
     let codes = |edit: &dyn Fn(&mut Evidence)| {
         let mut now = before.clone();
         edit(&mut now);
-        let found = baseline::differences(&now, &before, Severity::Error);
+        let found =
+            [baseline::differences, super::slowdown::findings].map(|of| of(&now, &before, Severity::Error)).concat();
         found.iter().map(|finding| format!("{:?} {}", finding.severity, finding.code)).collect::<Vec<_>>()
     };
     let slow = |now: &mut Evidence, floor_too: bool| {
@@ -185,7 +186,7 @@ fn a_baseline_shows_what_got_worse_and_passes_over_noise() {
     assert_eq!(codes(&|now| *now = failing(now.clone(), |path| !path.required)), ["Error path-lost"]);
     assert_eq!(codes(&|now| *now = failing(now.clone(), |path| path.cables.contains(&1))), [""; 0]);
     let degraded = failing(before.clone(), |path| path.cables.contains(&1));
-    assert_eq!(baseline::differences(&before, &degraded, Severity::Error)[0].code, Code::BaselinePartial);
+    assert_eq!(super::slowdown::findings(&before, &degraded, Severity::Error)[0].code, Code::BaselinePartial);
     assert_eq!(codes(&|now| now.environment[1].facts.kernel = "7.0".into()), ["Info kernel-changed"]);
 }
 

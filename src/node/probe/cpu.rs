@@ -1,4 +1,4 @@
-//! Keeps a polling thread on one core near the card.
+//! Keeps a polling thread on one core near the card, and tells how long a thread went without one.
 
 use std::collections::BTreeSet;
 use std::sync::{LazyLock, Mutex};
@@ -31,6 +31,12 @@ fn strengths() -> Vec<Strength> {
         capacity: sysfs::number(format!("/sys/devices/system/cpu/cpu{core}/cpu_capacity")),
     };
     (0..CpuSet::count()).map(strength).collect()
+}
+
+/// How long this thread has waited in a run queue, in all. A kernel that does not say excuses nothing.
+pub fn starved_nanoseconds() -> u64 {
+    let figures = sysfs::text("/proc/thread-self/schedstat").unwrap_or_default();
+    figures.split(' ').nth(1).and_then(|waited| waited.parse().ok()).unwrap_or(0)
 }
 
 /// A core that this thread stays on, and no other probe will choose, until this is dropped.

@@ -43,12 +43,16 @@ pub fn perform(ends: &mut [Box<dyn ProbeEnd>], task: &Task, stop: &AtomicBool) -
     let may_poll = !matches!(task, Task::Lead(Work::Prove) | Task::Follow(Work::Prove));
     let cores: Vec<cpu::Core> = channels.iter_mut().filter_map(|channel| channel.ready(may_poll)).collect();
     let _awake = if cores.is_empty() { None } else { idle::keep_shallow() };
-    match (task, &mut channels[..]) {
+    let is_stream = matches!(task, Task::Lead(Work::Stream { .. }) | Task::Follow(Work::Stream { .. }));
+    let starved = || if is_stream { cpu::starved_nanoseconds() } else { 0 };
+    let starved_before = starved();
+    let measured = match (task, &mut channels[..]) {
         (Task::Lead(work), [only]) => only.lead(*work, stop),
         (Task::Follow(work), [only]) => only.follow(*work, stop).map(|()| Measured::default()),
         (Task::Collective(script), all) => collective::run(all, script),
         _ => Err(unsuited()),
-    }
+    }?;
+    Ok(Measured { starved_nanoseconds: starved().saturating_sub(starved_before), ..measured })
 }
 
 /// A probe is tied to its port and could pass where a program, which follows the routes, would

@@ -112,7 +112,7 @@ impl Probe {
         }
         self.read(1, &Limit::patience(BUFFERED_BYTES))?;
         let nanoseconds = vec![start.elapsed().as_nanos() as u64];
-        Ok(Measured { nanoseconds, streamed, resent: tcp_info::resent(self.socket.as_fd()), polled: false })
+        Ok(Measured { nanoseconds, streamed, resent: tcp_info::resent(self.socket.as_fd()), ..Measured::default() })
     }
 }
 

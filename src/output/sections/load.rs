@@ -1,6 +1,6 @@
 //! What the fabric did under each load.
 
-use crate::analysis::load::record::{Flow, LoadRecord};
+use crate::analysis::load::{Flow, LoadRecord};
 use crate::analysis::run::{Evidence, Run};
 use crate::output::page::{Block, Section};
 use crate::output::style::Tone;

@@ -152,6 +152,8 @@ pub struct Measured {
     pub nanoseconds: Vec<u64>,
     /// The bytes that a stream delivered.
     pub streamed: u64,
+    /// How long the ends were ready to run, but had no processor.
+    pub starved_nanoseconds: u64,
     /// The packets that a TCP stream sent again and that had not merely been late.
     pub resent: Option<u64>,
     pub polled: bool,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::topology::{Checked, Place, position};
-use crate::analysis::load::record::{self as model, LoadRecord};
+use crate::analysis::load::{self as model, LoadRecord};
 use crate::analysis::run::Latency;
 use crate::fabric::{PortRef, Rail, Topology, Transport};
 

@@ -114,7 +114,18 @@ impl Stream {
         let Self { rail, transport, gbit_s, both_ways_gbit_s, expected_gbit_s, background_gbit_s, failure, .. } = self;
         let find = |name, side| Place { node: position(topology, name)?, side, rail }.find(topology);
         let [from, to] = [find(&self.from, self.from_side)?, find(&self.to, self.to_side)?];
-        Ok(StreamRecord { from, to, transport, gbit_s, both_ways_gbit_s, expected_gbit_s, background_gbit_s, failure })
+        let starved = [None; 2];
+        Ok(StreamRecord {
+            from,
+            to,
+            transport,
+            gbit_s,
+            both_ways_gbit_s,
+            expected_gbit_s,
+            background_gbit_s,
+            starved,
+            failure,
+        })
     }
 }
 

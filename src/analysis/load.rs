@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::run::Latency;
+use super::latency::Latency;
 use crate::fabric::{Path, PortRef, Transport};
 
 #[derive(Clone, Debug, Default, PartialEq)]

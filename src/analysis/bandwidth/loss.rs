@@ -1,7 +1,7 @@
 //! How many packets a load lost at each port.
 
-use super::record::{Flow, LoadRecord};
-use crate::analysis::bandwidth::expected;
+use super::expected;
+use crate::analysis::load::{Flow, LoadRecord};
 use crate::analysis::run::Evidence;
 use crate::fabric::{PortRef, Transport};
 use crate::plan::counters::{Symptom, symptom};

@@ -1,9 +1,9 @@
 //! Made-up loads on cards that count as ConnectX does.
 
-use super::record::{Flow, LoadRecord};
 use crate::analysis::diagnose::conclude;
 use crate::analysis::diagnose::tests::as_cabled;
 use crate::analysis::finding::{Code, Finding};
+use crate::analysis::load::{Flow, LoadRecord};
 use crate::analysis::run::{Evidence, StreamRecord};
 use crate::fabric::testing::topology;
 use crate::fabric::{Rail, Transport};
@@ -62,7 +62,8 @@ fn a_lossy_cable_is_one_error_though_both_ends_and_later_loads_see_it() {
     let both = [(2, "east", "packet_seq_err", 1900), (3, "west", "packet_seq_err", 2100)];
     let evidence = raised(raised(loaded("transit: tc"), 0, &both), 2, &[(4, "west", "packet_seq_err", 900)]);
     assert_eq!(found(evidence.clone()), ["Error loss-under-load n2 east"]);
-    insta::assert_snapshot!(terminal::render(&conclude(evidence)).split_once("Under load").unwrap().1);
+    let shown = anstream::adapter::strip_str(&terminal::render(&conclude(evidence))).to_string();
+    insta::assert_snapshot!(shown.split_once("Under load").unwrap().1);
 }
 
 #[test]
