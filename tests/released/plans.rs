@@ -63,9 +63,9 @@ fn for_the_release(topology: &str) -> String {
 /// Returns the exit status that both binaries gave.
 fn assert_same_plan(topology: &str) -> i32 {
     let plan = |binary: &str, topology: &str| {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, topology).unwrap();
-        support::run(Command::new(binary).args(["plan", "--offline", "--json"]).arg(file.path()))
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("fabric.yaml"), topology).unwrap();
+        support::run(Command::new(binary).args(["plan", "--offline", "--json", "fabric.yaml"]).current_dir(&folder))
     };
     let (old, new) = std::thread::scope(|scope| {
         let old = scope.spawn(|| plan(&support::released(), &for_the_release(topology)));
