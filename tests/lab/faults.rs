@@ -94,7 +94,7 @@ fn tc_with_speed_and_latency_outside_what_is_expected() {
     lab.describe("expect: {speed: 25G, neighbour_latency: 25ms}");
     lab.sh("n1", "ethtool -s east0 speed 10000");
     lab.plug("n3:east delay 30");
-    let run = lab.hopring("validate test.yaml --samples 3 --no-baseline --json").exits(1).json();
+    let run = lab.hopring("validate test.yaml --samples 3 --no-bandwidth --no-baseline --json").exits(1).json();
     assert_eq!(findings(&run, "error"), ["speed-low n1 east", "latency-high n3 east"]);
     lab.sh("n1", "ethtool -s east0 speed 25000");
 }

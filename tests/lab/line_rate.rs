@@ -15,13 +15,13 @@ fn stream(run: &Value, from: &str, to: &str) -> f64 {
         .unwrap()
 }
 
-/// `both` is where the finding belongs when the cable at n2 is limited, and `one_way` when only what n3 sends to n2 is.
-fn a_tenth_is_found(lab: &Rig, both: &str, one_way: &str) {
+/// Limits the cable at the port `both` of n2, and then only what the port `one_way` of n3 sends to n2.
+pub fn a_tenth_is_found(lab: &Rig, both: &str, one_way: &str) {
     let healthy = validate(lab, 0);
     assert_eq!(findings(&healthy, "warning"), [""; 0]);
     let tenth = stream(&healthy, "n2", "n3") * 100.0;
-    for (plug, option, place) in [("n2:east", "", both), ("n3:west", " --one-way", one_way)] {
-        let plug = if place.contains("uplink") { plug.replace("west", "east") } else { plug.into() };
+    for (option, place) in [("", both), (" --one-way", one_way)] {
+        let plug = place.replace(' ', ":");
         lab.plug(&format!("{plug} rate {tenth}{option}"));
         let run = validate(lab, 1);
         assert_eq!(findings(&run, "error"), [format!("bandwidth-low {place}")], "{}", run["streams"]);
@@ -46,4 +46,10 @@ fn a_slow_cable_of_a_ring_fails_at_its_place_over_rdma_and_over_tcp() {
 #[ignore = "needs the lab"]
 fn a_slow_cable_to_a_switch_fails_at_its_place() {
     a_tenth_is_found(&Lab::with("switch", 3), "n2 uplink", "n3 uplink");
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_slow_cable_of_a_chain_fails_at_its_place() {
+    a_tenth_is_found(&Lab::with("chain", 3), "n2 east", "n3 west");
 }

@@ -5,7 +5,7 @@ use crate::support::{findings, items};
 
 const VALIDATE: &str = "validate test.yaml --no-baseline --no-latency --load --json";
 
-fn a_loss_of_two_in_a_thousand_is_placed(lab: &Rig, place: &str) {
+pub fn a_loss_of_two_in_a_thousand_is_placed(lab: &Rig, place: &str) {
     lab.plug("n2:east loss 0.2");
     lab.hopring("lab counters . --reset").exits(0);
     let run = lab.hopring(VALIDATE).exits(1).json();

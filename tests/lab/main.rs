@@ -15,6 +15,7 @@ mod line_rate;
 mod load;
 mod persistence;
 mod rig;
+mod slow;
 #[path = "../support/mod.rs"]
 mod support;
 mod transports;

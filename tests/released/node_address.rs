@@ -23,7 +23,7 @@ fn the_releases_node_address_serves_until_apply_moves_it_under_an_open_connectio
     released("apply ring.yaml --yes").exits(0);
     ring.sh(1, "ip route add 192.0.2.0/24 via 10.77.0.2 src 10.77.255.1");
 
-    let run = ring.hopring("validate ring.yaml --json").exits(0).json();
+    let run = ring.hopring("validate ring.yaml --no-bandwidth --json").exits(0).json();
     assert!(findings(&run, "info").contains(&"address-on-loopback".into()));
     ring.hopring("export openmpi-tcp ring.yaml").exits(0).says("btl_tcp_if_include=east0");
     ring.hopring("run ring.yaml -- printenv GLOO_SOCKET_IFNAME").exits(0).says("n3: east0");
@@ -36,7 +36,7 @@ fn the_releases_node_address_serves_until_apply_moves_it_under_an_open_connectio
     };
     let (_server, mut client) = (chatter(1, 0), chatter(3, 1));
     client.until("connected");
-    ring.hopring("apply ring.yaml --yes").exits(0).says("- lo address 10.77.255.1/32");
+    ring.hopring("apply ring.yaml --yes --no-bandwidth").exits(0).says("- lo address 10.77.255.1/32");
     assert!(
         ring.sh(3, "ss -tn").contains("10.77.255.3:")
             && ring.sh(1, "ip -br address show hopring0").contains("10.77.255.1/32")
