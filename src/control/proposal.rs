@@ -130,7 +130,7 @@ async fn check(cluster: &Cluster, avoided: &Outage) -> Result<Vec<Finding>> {
     let read = async |node| {
         let cards = cards::chained(topology, &cluster.binding, node);
         let (ports, firmware) = tokio::try_join!(
-            cluster.read_ports(node, Detail::Settings),
+            cluster.read_ports(node, Detail::Claims),
             cluster.ask::<Vec<Firmware>>(node, NodeRequest::Firmware(cards))
         )?;
         let member = cluster.member(node)?;

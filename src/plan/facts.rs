@@ -81,9 +81,9 @@ pub enum Detail {
     Link,
     /// Those, and its counters.
     Counters,
-    /// Those, and how the card is set up.
-    Settings,
-    /// All of that, and the physical layer.
+    /// The link and its RDMA port, and what else has a hold on it: all that is checked before a change.
+    Claims,
+    /// All of that, how the card is set up, and the physical layer.
     Everything,
 }
 

@@ -10,7 +10,7 @@ use netlink_packet_route::AddressFamily;
 use super::link::Device;
 use super::{Host, address, card, counters, filter, managers, rdma, route, sysfs};
 use crate::fabric::{Mac, RoceVersion};
-use crate::plan::facts::{Counters, Detail, ForeignRoute, Link, NodeFacts, PortFacts};
+use crate::plan::facts::{Counters, Detail, Devlink, ForeignRoute, Link, NodeFacts, PortFacts};
 use crate::plan::setting::MAIN_TABLE;
 use crate::plan::state::PortId;
 
@@ -108,24 +108,32 @@ pub fn port(
     };
     Ok(match detail {
         Detail::Link | Detail::Counters => brief,
-        Detail::Settings => with_settings(host, brief),
-        Detail::Everything => PortFacts { phy: Some(card::ethtool::phy(name)), ..with_settings(host, brief) },
+        Detail::Claims => with_claims(brief),
+        Detail::Everything => PortFacts {
+            devlink: devlink(name),
+            qos: card::qos(name),
+            offloaded: host.links.get(name).ok().and_then(|device| filter::is_offloaded(&host.links, device.index)),
+            phy: Some(card::ethtool::phy(name)),
+            ..with_claims(brief)
+        },
     })
 }
 
-/// Adds what takes longer to learn, and does not change by the second.
-fn with_settings(host: &Host, brief: PortFacts) -> PortFacts {
+fn with_claims(brief: PortFacts) -> PortFacts {
     let name = brief.link.name.as_str();
     let text = |file: &str| sysfs::text(sysfs::netdev(name).join(file));
     PortFacts {
         cage: text("phys_switch_id").zip(text("phys_port_name")).map(|(card, socket)| format!("{card} {socket}")),
         virtual_functions: sysfs::virtual_functions(name),
-        devlink: card::devlink::Instance::of(name).ok().map(|instance| instance.facts()),
-        qos: card::qos(name),
-        offloaded: host.links.get(name).ok().and_then(|device| filter::is_offloaded(&host.links, device.index)),
+        // Through devlink, a port that has no RDMA device may yet be given one.
+        devlink: if brief.rdma.is_none() { devlink(name) } else { None },
         claimed_by: managers::claims(&brief.link),
         ..brief
     }
+}
+
+fn devlink(port: &str) -> Option<Devlink> {
+    card::devlink::Instance::of(port).ok().map(|instance| instance.facts())
 }
 
 pub fn counters(host: &Host, ports: &[String]) -> io::Result<Counters> {
