@@ -11,7 +11,7 @@ use super::connection::{Connection, Kind, method};
 use super::progress::Progress;
 use super::remote::Answer;
 use crate::analysis::bandwidth::expected;
-use crate::analysis::bandwidth::judge::{self, Baseline, Phase};
+use crate::analysis::bandwidth::judge::{self, Baseline, Phase, Shortfall};
 use crate::analysis::run::{Evidence, StreamRecord};
 use crate::fabric::{Path, Transport};
 use crate::node::protocol::NodeRequest;
@@ -36,8 +36,8 @@ struct Streamer<'a> {
     tests: Vec<(Path, Transport)>,
 }
 
-/// What was measured, or why nothing was, for the record at this position.
-type Reading = (usize, Phase, Answer<Measured>);
+/// A test, and for each direction what was measured or why nothing was.
+type Take = (usize, [Answer<Measured>; 2]);
 
 pub async fn measure(cluster: &Cluster, evidence: &mut Evidence, completion: Completion, baseline: Baseline<'_>) {
     let mut tests = coverage::streams(&cluster.topology);
@@ -46,21 +46,23 @@ pub async fn measure(cluster: &Cluster, evidence: &mut Evidence, completion: Com
     evidence.streams = directions.map(|(path, transport)| blank(evidence, &path, transport)).collect();
     evidence.is_streamed = true;
     let streamer = Streamer { cluster, completion, tests };
-    let progress = Progress::start("Streaming over each cable", 2 * streamer.tests.len());
+    let mut bundles = expected::bundles(evidence, &Vec::from_iter(streamer.tests.iter().map(|(path, _)| *path)));
+    let progress = Progress::start("Streaming over each cable", 2 * bundles.len());
 
-    let mut tests = Vec::from_iter(0..streamer.tests.len());
     for phase in [Phase::OneWay, Phase::BothWays] {
-        let ends = Vec::from_iter(tests.iter().map(|test| streamer.nodes(*test).to_vec()));
+        let ends = Vec::from_iter(bundles.iter().map(|bundle| streamer.nodes(bundle[0]).to_vec()));
         for round in schedule::rounds(&ends, cluster.members.len(), 1) {
-            let take = |job: &usize| progress.step(streamer.take(tests[*job], phase, FIRST_MILLIS));
-            join_all(round.iter().map(take)).await.into_iter().flatten().for_each(|reading| keep(evidence, reading));
+            let take = |job: &usize| progress.step(streamer.take(&bundles[*job], phase, FIRST_MILLIS));
+            join_all(round.iter().map(take)).await.into_iter().flatten().for_each(|take| keep(evidence, phase, take));
         }
         for _ in 0..RETAKES {
-            streamer.retake(evidence, baseline, phase).await;
+            let slow = doubtful(evidence, baseline, phase, |_| true);
+            let again = Vec::from_iter(bundles.iter().filter(|bundle| bundle.iter().any(|test| slow.contains(test))));
+            streamer.retake(evidence, &again, phase).await;
         }
-        // A cable that is slow one way has nothing more to show, and would take long over it.
-        let slow = doubtful(evidence, baseline, phase);
-        tests.retain(|test| !slow.contains(test));
+        // A cable that has failed one way has nothing more to show, and would take long over it.
+        let failed = doubtful(evidence, baseline, phase, Shortfall::is_fault);
+        bundles.retain(|bundle| !bundle.iter().any(|test| failed.contains(test)));
     }
 }
 
@@ -72,25 +74,33 @@ fn blank(evidence: &Evidence, path: &Path, transport: Transport) -> StreamRecord
     }
 }
 
-/// A disturbance can only slow a stream, so the best reading stands.
-fn keep(evidence: &mut Evidence, (number, phase, reading): Reading) {
-    let record = &mut evidence.streams[number];
-    let best = if phase == Phase::OneWay { &mut record.gbit_s } else { &mut record.both_ways_gbit_s };
-    *best = reading.iter().map(rate).chain(*best).max_by(f64::total_cmp);
-    let starved = &mut record.starved[phase as usize];
-    let share = |measured: &Measured| measured.starved_nanoseconds as f64 / nanoseconds(measured);
-    *starved = reading.iter().map(share).chain(*starved).min_by(f64::total_cmp);
-    record.failure = reading.err().filter(|_| best.is_none()).map(|cause| cause.to_string());
+/// A disturbance can only slow a stream, so the best reading stands. Both ways, that is the best of whole takes, since one
+/// direction gains what the other loses.
+fn keep(evidence: &mut Evidence, phase: Phase, (test, readings): Take) {
+    let records = &mut evidence.streams[2 * test..][..2];
+    let product = |[out, back]: [Option<f64>; 2]| Some(out? * back?);
+    let rates = readings.each_ref().map(|reading| reading.as_ref().ok().map(rate));
+    let is_better_pair = product(rates) > product([records[0].both_ways_gbit_s, records[1].both_ways_gbit_s]);
+    for ((record, reading), rate) in records.iter_mut().zip(readings).zip(rates) {
+        let (best, is_better) = match phase {
+            Phase::OneWay => (&mut record.gbit_s, None),
+            Phase::BothWays => (&mut record.both_ways_gbit_s, Some(is_better_pair)),
+        };
+        if is_better.unwrap_or(rate > *best) {
+            *best = rate;
+        }
+        let starved = &mut record.starved[phase as usize];
+        let share = |measured: &Measured| measured.starved_nanoseconds as f64 / nanoseconds(measured);
+        *starved = reading.iter().map(share).chain(*starved).min_by(f64::total_cmp);
+        record.failure = reading.err().filter(|_| best.is_none()).map(|cause| cause.to_string());
+    }
 }
 
-/// The tests with a stream that fell short or failed.
-fn doubtful(evidence: &Evidence, baseline: Baseline, phase: Phase) -> BTreeSet<usize> {
-    let slow = judge::shortfalls(evidence, baseline, phase).into_iter().map(|short| short.stream);
-    let has_failed = |number: &usize| {
-        let record = &evidence.streams[*number];
-        record.failure.is_some() && (phase == Phase::OneWay || record.gbit_s.is_some())
-    };
-    slow.chain((0..evidence.streams.len()).filter(has_failed)).map(|number| number / 2).collect()
+/// The tests with a stream that failed, or that fell short in a way that `counts`.
+fn doubtful(evidence: &Evidence, baseline: Baseline, phase: Phase, counts: fn(&Shortfall) -> bool) -> BTreeSet<usize> {
+    let slow = judge::shortfalls(evidence, baseline, phase).into_iter().filter(counts).map(|short| short.stream);
+    let failed = (0..evidence.streams.len()).filter(|number| evidence.streams[*number].failure.is_some());
+    slow.chain(failed).map(|number| number / 2).collect()
 }
 
 impl Streamer<'_> {
@@ -99,37 +109,41 @@ impl Streamer<'_> {
         [path.from.node, path.to.node]
     }
 
-    async fn retake(&self, evidence: &mut Evidence, baseline: Baseline<'_>, phase: Phase) {
-        let tests = Vec::from_iter(doubtful(evidence, baseline, phase));
-        let backgrounds = join_all(tests.iter().map(|test| self.background(*test))).await;
-        for (test, background) in tests.iter().zip(backgrounds) {
-            for record in &mut evidence.streams[2 * test..][..2] {
-                record.background_gbit_s =
-                    background.into_iter().chain(record.background_gbit_s).max_by(f64::total_cmp);
+    async fn retake(&self, evidence: &mut Evidence, bundles: &[&Vec<usize>], phase: Phase) {
+        let backgrounds = join_all(bundles.iter().map(|bundle| self.background(bundle[0]))).await;
+        for (bundle, background) in bundles.iter().zip(backgrounds) {
+            for number in bundle.iter().flat_map(|test| [2 * test, 2 * test + 1]) {
+                let most = &mut evidence.streams[number].background_gbit_s;
+                *most = background.into_iter().chain(*most).max_by(f64::total_cmp);
             }
         }
-        let ends = Vec::from_iter(tests.iter().map(|test| self.nodes(*test).to_vec()));
+        let ends = Vec::from_iter(bundles.iter().map(|bundle| self.nodes(bundle[0]).to_vec()));
         for round in schedule::timing_rounds(&ends, self.cluster.members.len()) {
-            let readings = join_all(round.iter().map(|job| self.take(tests[*job], phase, RETAKE_MILLIS))).await;
-            readings.into_iter().flatten().for_each(|reading| keep(evidence, reading));
+            let takes = join_all(round.iter().map(|job| self.take(bundles[*job], phase, RETAKE_MILLIS))).await;
+            takes.into_iter().flatten().for_each(|take| keep(evidence, phase, take));
         }
     }
 
-    async fn take(&self, test: usize, phase: Phase, millis: u64) -> [Reading; 2] {
-        let (path, transport) = self.tests[test];
-        let kind =
-            Kind { bytes: MESSAGE_BYTES, ..Kind::new(method(&self.cluster.topology, transport, self.completion)) };
-        let open = async |path: Path| Connection::open(self.cluster, &path, kind).await;
-        let (out, back) = tokio::join!(open(path), open(path.reversed()));
+    /// Streams these tests together.
+    async fn take(&self, bundle: &[usize], phase: Phase, millis: u64) -> Vec<Take> {
+        let open = async |test: &usize| {
+            let (path, transport) = self.tests[*test];
+            let method = method(&self.cluster.topology, transport, self.completion);
+            let kind = Kind { bytes: MESSAGE_BYTES, ..Kind::new(method) };
+            let open = async |path: Path| Connection::open(self.cluster, &path, kind).await;
+            <[_; 2]>::from(tokio::join!(open(path), open(path.reversed())))
+        };
+        let connections = join_all(bundle.iter().map(open)).await;
         let stream = async |connection: &Answer<Connection<'_>>| {
             let work = Work::Stream { bytes: MESSAGE_BYTES, millis };
             connection.as_ref().map_err(Clone::clone)?.perform(work).await
         };
+        let direction = async |way: usize| join_all(connections.iter().map(|both| stream(&both[way]))).await;
         let (out, back) = match phase {
-            Phase::OneWay => (stream(&out).await, stream(&back).await),
-            Phase::BothWays => tokio::join!(stream(&out), stream(&back)),
+            Phase::OneWay => (direction(0).await, direction(1).await),
+            Phase::BothWays => tokio::join!(direction(0), direction(1)),
         };
-        [(2 * test, phase, out), (2 * test + 1, phase, back)]
+        bundle.iter().copied().zip(out.into_iter().zip(back).map(<[_; 2]>::from)).collect()
     }
 
     /// The most that either node may be sending of its own accord, in Gb/s, had every packet the largest size.
@@ -158,4 +172,26 @@ fn rate(measured: &Measured) -> f64 {
 
 fn nanoseconds(measured: &Measured) -> f64 {
     measured.nanoseconds.iter().sum::<u64>().max(1) as f64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::control::remote::NodeError;
+
+    #[test]
+    fn the_two_directions_of_a_both_ways_reading_come_from_one_take() {
+        let mut evidence = crate::testing::run(2, "transit: tc").evidence;
+        let (path, transport) = coverage::streams(&evidence.topology)[0];
+        evidence.streams = [path, path.reversed()].map(|path| StreamRecord::new(&path, transport)).into();
+        let at = |gbit_s: u64| Ok(Measured { nanoseconds: vec![8], streamed: gbit_s, ..Measured::default() });
+        let mut after = |readings| {
+            keep(&mut evidence, Phase::BothWays, (0, readings));
+            [0, 1].map(|way| evidence.streams[way].both_ways_gbit_s.unwrap_or(0.0))
+        };
+        assert_eq!(after([at(190), Err(NodeError::Unusable("it stalled".into()))]), [0.0, 0.0]);
+        assert_eq!(after([at(190), at(13)]), [190.0, 13.0]);
+        assert_eq!(after([at(12), at(190)]), [190.0, 13.0]);
+        assert_eq!(after([at(100), at(100)]), [100.0, 100.0]);
+    }
 }

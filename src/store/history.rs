@@ -65,8 +65,11 @@ fn save(folder: &Path, run: &Run, accept: bool) -> Result<()> {
     let is_timed = run.evidence.paths.iter().any(|path| path.latency_us.is_some());
     if run.verdict == Verdict::Pass && is_timed && baseline::is_no_worse(&run.findings) {
         record::save(&folder.join(LAST_GOOD), run)?;
-        let has_less = |old: Run| run.evidence.is_streamed && !old.evidence.is_streamed;
-        if accept || load(folder, ACCEPTED).is_none_or(has_less) {
+        let replaces = |old: Run| match run.evidence.is_streamed == old.evidence.is_streamed {
+            true => accept,
+            false => run.evidence.is_streamed,
+        };
+        if load(folder, ACCEPTED).is_none_or(replaces) {
             record::save(&folder.join(ACCEPTED), run)?;
         }
     }
@@ -87,10 +90,12 @@ mod tests {
         let keep = |time: &str, accept| {
             let mut run = crate::testing::run(2, "transit: tc");
             run.evidence.time = format!("2026-01-0{time}T00:00:00Z");
+            run.evidence.is_streamed = time != "4";
             save(folder.path(), &run, accept).unwrap();
             [ACCEPTED, LAST_GOOD].map(|name| load(folder.path(), name).unwrap().evidence.time[9..10].to_owned())
         };
         assert_eq!([keep("1", false), keep("2", false), keep("3", true)], [["1", "1"], ["1", "2"], ["3", "3"]]);
+        assert_eq!(keep("4", true), ["3", "4"], "a run without streams has nothing to put in their place");
     }
 
     #[test]

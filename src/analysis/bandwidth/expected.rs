@@ -2,7 +2,7 @@
 
 use crate::analysis::inspect::link;
 use crate::analysis::run::Evidence;
-use crate::fabric::{PortRef, Transport};
+use crate::fabric::{Path, PortRef, Transport};
 
 /// For each RoCE packet: the preamble and gap, Ethernet with its checksum, IP, UDP, the transport header and its checksum.
 const WIRE_OVERHEAD_BYTES: u32 = 20 + 18 + 20 + 8 + 12 + 4;
@@ -16,6 +16,24 @@ const PCIE_EFFICIENCY: f64 = 0.85;
 pub fn of_hardware(evidence: &Evidence, ends: [PortRef; 2], transport: Transport) -> Option<f64> {
     let [near, far] = ends.map(|end| of_port(evidence, end));
     (transport == Transport::Rdma).then_some(near?.min(far?))
+}
+
+/// Groups paths, by their positions, into those that stream together: the functions of one physical port, each of which
+/// is due its share of the cable.
+pub fn bundles(evidence: &Evidence, paths: &[Path]) -> Vec<Vec<usize>> {
+    let cable = |path: &Path| {
+        let port = Some(&evidence.port(path.from)?.facts).filter(|port| port.has_hardware_rdma())?;
+        Some((path.from.node, path.to.node, port.cage.as_ref()?))
+    };
+    let mut bundles: Vec<Vec<usize>> = Vec::new();
+    for (position, path) in paths.iter().enumerate() {
+        let own = cable(path);
+        match bundles.iter_mut().find(|bundle| own.is_some() && cable(&paths[bundle[0]]) == own) {
+            Some(bundle) => bundle.push(position),
+            None => bundles.push(vec![position]),
+        }
+    }
+    bundles
 }
 
 /// The file's own limit. It is for the fast cables, not for a LAN beside them.

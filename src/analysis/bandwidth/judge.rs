@@ -10,6 +10,8 @@ const OF_HARDWARE: [f64; 2] = [0.5, 0.8];
 const OF_OTHERS: [f64; 2] = [0.25, 0.4];
 /// Under this share of its own earlier reading, a stream has regressed.
 const OF_BASELINE: f64 = 0.25;
+/// The same on cards, whose readings hardly vary.
+const OF_BASELINE_ON_CARDS: f64 = 0.9;
 /// Waiting for a processor excuses no more than this share of a stream's pace.
 const MOST_STARVED: f64 = 0.8;
 
@@ -48,6 +50,12 @@ pub enum Busy {
     Processors,
 }
 
+impl Shortfall {
+    pub fn is_fault(&self) -> bool {
+        self.severity == Severity::Error && self.busy.is_none()
+    }
+}
+
 /// An earlier run, and the severity of whatever is worse than in it.
 pub type Baseline<'a> = Option<(&'a Evidence, Severity)>;
 
@@ -74,19 +82,28 @@ fn shortfall(evidence: &Evidence, baseline: Baseline, stream: usize, phase: Phas
         };
         (gbit_s < enough).then_some(Shortfall { stream, phase, severity, gbit_s, measure, due_gbit_s, busy })
     };
-    match (file, hardware) {
+    let of_baseline = || {
+        let (before, worse) = baseline.filter(|_| phase == Phase::OneWay)?;
+        let share = if hardware.is_some() { OF_BASELINE_ON_CARDS } else { OF_BASELINE };
+        below(Measure::Baseline, earlier(evidence, before, record)?, [share; 2], worse)
+    };
+    let of_figure = match (file, hardware) {
         (Some(least), _) if phase == Phase::OneWay => below(Measure::File, least, [1.0; 2], Severity::Error),
         (Some(least), Some(_)) => below(Measure::File, least, OF_HARDWARE, Severity::Error),
         (None, Some(allowed)) => below(Measure::Hardware, allowed, OF_HARDWARE, Severity::Error),
         (_, None) => {
-            let others = others(evidence, record, phase)
-                .and_then(|due| below(Measure::OtherCables, due, OF_OTHERS, Severity::Error));
-            others.or_else(|| {
-                let (before, worse) = baseline.filter(|_| phase == Phase::OneWay)?;
-                below(Measure::Baseline, earlier(evidence, before, record)?, [OF_BASELINE; 2], worse)
-            })
+            others(evidence, record, phase).and_then(|due| below(Measure::OtherCables, due, OF_OTHERS, Severity::Error))
         }
-    }
+    };
+    of_figure.into_iter().chain(of_baseline()).min_by_key(|short| (short.busy.is_some(), short.severity))
+}
+
+/// Whether a stream has nothing to be held against but its own way back.
+pub fn lacks_measure(evidence: &Evidence, baseline: Baseline, record: &StreamRecord) -> bool {
+    expected::of_file(evidence, record.from).is_none()
+        && expected::of_hardware(evidence, [record.from, record.to], record.transport).is_none()
+        && alike(evidence, record).all(|other| (other.from, other.to) == (record.to, record.from))
+        && baseline.and_then(|(before, _)| earlier(evidence, before, record)).is_none()
 }
 
 /// Both ways, it is the mean of the two directions, since processors do not share their time fairly between them.
@@ -100,9 +117,9 @@ fn reading(evidence: &Evidence, record: &StreamRecord, phase: Phase) -> Option<f
     }
 }
 
-/// The upper quartile of the other streams over like ports. On a switch of three, one slow cable slows most of them.
-fn others(evidence: &Evidence, record: &StreamRecord, phase: Phase) -> Option<f64> {
-    let kind = |stream: &StreamRecord| {
+/// The other streams over like ports.
+fn alike<'a>(evidence: &'a Evidence, record: &'a StreamRecord) -> impl Iterator<Item = &'a StreamRecord> {
+    let kind = move |stream: &StreamRecord| {
         let ports = [stream.from, stream.to].map(|end| evidence.port(end).map(|port| &port.facts));
         let speed = ports.iter().map(|port| port.and_then(|port| port.speed_mbps)).min();
         let has_cards = ports.iter().all(|port| port.is_some_and(|port| port.has_hardware_rdma()));
@@ -110,8 +127,12 @@ fn others(evidence: &Evidence, record: &StreamRecord, phase: Phase) -> Option<f6
         (stream.transport, speed, has_cards, is_lan, evidence.topology.port(stream.from).mtu)
     };
     let own = kind(record);
-    let alike = evidence.streams.iter().filter(|other| !std::ptr::eq(*other, record) && kind(other) == own);
-    let mut readings = Vec::from_iter(alike.filter_map(|other| reading(evidence, other, phase)));
+    evidence.streams.iter().filter(move |other| !std::ptr::eq(*other, record) && kind(other) == own)
+}
+
+/// Their upper quartile. On a switch of three, one slow cable slows most of them.
+fn others(evidence: &Evidence, record: &StreamRecord, phase: Phase) -> Option<f64> {
+    let mut readings = Vec::from_iter(alike(evidence, record).filter_map(|other| reading(evidence, other, phase)));
     readings.sort_by(f64::total_cmp);
     readings.get((3 * readings.len().checked_sub(1)?).div_ceil(4)).copied()
 }

@@ -1,6 +1,6 @@
 //! Made-up readings, with the figures that owners have reported.
 
-use super::expected::of_hardware;
+use super::expected::{bundles, of_hardware};
 use crate::analysis::diagnose::conclude_against;
 use crate::analysis::diagnose::tests::as_cabled;
 use crate::analysis::finding::{Code, Severity};
@@ -198,4 +198,43 @@ fn waiting_for_a_processor_excuses_only_as_much_as_it_took() {
     };
     assert_eq!(starved(0.2, 0.6), "Info fabric-busy");
     assert_eq!([starved(0.2, 0.1), starved(0.05, 1.5)], ["Error bandwidth-low"; 2]);
+}
+
+#[test]
+fn a_warning_one_way_does_not_hide_a_stall_the_other_way() {
+    let ring = with_cards(streaming(topology(3, "transit: routed"), 190.0), 200, GEN5_X16);
+    let mut ring = slowed(ring, 140.0, |from, to| (from, to) == ("n2", "n3"));
+    change(
+        &mut ring,
+        |from, to| (from, to) == ("n3", "n2"),
+        |stream| (stream.gbit_s, stream.failure) = (None, Some("no answer".into())),
+    );
+    assert_eq!(places(ring), ["Error n3 west", "Warning n2 east"]);
+}
+
+#[test]
+fn the_functions_of_one_port_stream_together() {
+    let spark = with_cards(
+        streaming(topology(3, "transit: routed\nports: {west: [w0, w1], east: [e0, e1]}"), 1.0),
+        200,
+        GEN5_X4,
+    );
+    let paths = Vec::from_iter(coverage::streams(&spark.topology).into_iter().map(|(path, _)| path));
+    assert_eq!(bundles(&spark, &paths), [[0, 3], [1, 4], [2, 5]]);
+    assert_eq!(bundles(&streaming(spark.topology, 1.0), &paths).len(), 6);
+}
+
+#[test]
+fn a_cards_slow_decline_shows_against_the_baseline_before_the_hardware_would_show_it() {
+    let ring = |gbit_s| with_cards(streaming(topology(2, "layout: chain\ntransit: tc"), gbit_s), 200, GEN5_X16);
+    let against = |gbit_s| findings(&conclude_against(ring(gbit_s), Some((&ring(195.0), Severity::Warning))));
+    assert_eq!((against(185.0), places(ring(165.0))), (vec![], vec![]));
+    assert!(against(165.0)[0].contains("In the baseline it reached 195 Gb/s"));
+}
+
+#[test]
+fn a_lone_cable_with_no_figure_is_not_passed_as_judged() {
+    let pair = without_cards(2, "layout: chain\ntransit: tc");
+    assert_eq!(places(pair.clone()), ["Info bandwidth-not-checked n1 east"]);
+    assert_eq!(findings(&conclude_against(pair.clone(), Some((&pair, Severity::Warning)))), [""; 0]);
 }

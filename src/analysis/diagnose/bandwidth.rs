@@ -36,6 +36,7 @@ pub fn diagnose(evidence: &Evidence, baseline: Baseline, causes: &Causes) -> Vec
         by_cable.entry(topology.fabric.cable_at(port)).or_default().push((port, short));
     }
     let mut findings = Vec::from_iter(by_cable.values().map(|shorts| too_slow(evidence, shorts)));
+    by_cable.retain(|_, shorts| shorts.iter().any(|(_, short)| short.is_fault()));
     let stalled = evidence.streams.iter().filter(|stream| stream.failure.is_some() && is_news(stream));
     for stream in stalled {
         let is_first = |end| by_cable.insert(topology.fabric.cable_at(end), Vec::new()).is_none();
@@ -44,7 +45,15 @@ pub fn diagnose(evidence: &Evidence, baseline: Baseline, causes: &Causes) -> Vec
         }
     }
     findings.extend(too_busy(evidence, &busy));
+    findings.extend(unjudged(evidence, baseline));
     findings
+}
+
+fn unjudged(evidence: &Evidence, baseline: Baseline) -> Option<Finding> {
+    let stream = evidence.streams.iter().find(|stream| judge::lacks_measure(evidence, baseline, stream))?;
+    let cause = "This cable was streamed, but there is no figure, like cable or baseline to hold its rate against.";
+    let fix = "See that the rate is what you expect, and set `expect.bandwidth`.";
+    Some(Finding::info(Code::BandwidthNotChecked, cause, fix).at_cable(&evidence.topology, stream.from))
 }
 
 /// The port that sends. Through a switch it is the receiver instead, if the sender reaches some other port at speed.

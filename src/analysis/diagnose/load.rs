@@ -8,13 +8,15 @@ use crate::analysis::finding::{Code, Finding, Severity};
 use crate::analysis::load::{Flow, LoadRecord};
 use crate::analysis::run::Evidence;
 use crate::fabric::{PortRef, Transport};
+use crate::plan::card::CardSetting;
 use crate::plan::counters::{Symptom, can_show, symptom};
-use crate::plan::roce::Profile;
 use crate::units::{count, figure, gbps, list};
 
 /// A stream that is paused down to this share of its own pace is held by more than a PCIe link that two ports share.
 const STORM_SHARE: f64 = 0.25;
 const MOST_NAMED: usize = 4;
+const NO_FLOW_CONTROL: &str =
+    "Nothing holds the senders back, so a job will be slowed by resending. See `roce.mode` for pause and PFC.";
 
 pub fn diagnose(evidence: &Evidence, causes: &Causes) -> Vec<Finding> {
     let (all_cables, many_to_one): (Vec<_>, Vec<_>) = evidence.loads.iter().partition(|load| load.target.is_none());
@@ -60,6 +62,7 @@ fn lossy_cables(evidence: &Evidence, load: &LoadRecord, causes: &Causes) -> Vec<
     let losses = loss::losses(evidence, load);
     let mut explained = BTreeSet::new();
     let mut findings = Vec::new();
+    let mut overruns = Vec::new();
     // TCP finds its pace by losing a packet now and then.
     for loss in losses.iter().filter(|loss| loss.counter.is_some() || loss.is_faulty()) {
         if !explained.insert(loss.port) {
@@ -77,36 +80,55 @@ fn lossy_cables(evidence: &Evidence, load: &LoadRecord, causes: &Causes) -> Vec<
         let fix = match loss.counter.and_then(symptom) {
             Some(Symptom::Corruption) => "Frames arrive damaged. Reseat the cable, then try another.",
             _ => {
-                "No two streams shared this cable. If no job was running, reseat it, then try another. If the loss stays at \
-                 the port, see hopring inspect for its PCIe link."
+                "If no job was running, reseat the cable, then try another. If the loss stays at the port, see hopring \
+                 inspect for its PCIe link."
             }
         };
-        findings.push(Finding::new(severity, Code::LossUnderLoad, cause, fix).at_cable(topology, port));
+        let finding = Finding::new(severity, Code::LossUnderLoad, cause, fix).at_cable(topology, port);
+        let may_overrun = loss.counter.and_then(symptom).is_some_and(|symptom| symptom != Symptom::Corruption)
+            && evidence.port(loss.port).is_some_and(|port| port.facts.has_hardware_rdma())
+            && !has_flow_control(evidence, loss.port);
+        if may_overrun { overruns.push(finding) } else { findings.push(finding) }
     }
-    findings
+    // Most cables do not fail at once. Cards that cannot take both ports' traffic do.
+    if overruns.len() > 1 && 2 * overruns.len() > topology.fabric.cables().len() {
+        let fix =
+            format!("Most cables lost some, so suspect the cards' PCIe links (hopring inspect). {NO_FLOW_CONTROL}");
+        overruns = vec![Finding { severity: Severity::Warning, fix, ..overruns.swap_remove(0) }];
+    }
+    [findings, overruns].concat()
+}
+
+fn has_flow_control(evidence: &Evidence, port: PortRef) -> bool {
+    let is_on = |setting: &CardSetting| matches!(setting, CardSetting::Pause { tx: true, .. } | CardSetting::Pfc(1..));
+    evidence.port(port).is_some_and(|port| port.facts.qos.iter().any(is_on))
 }
 
 /// Only RDMA is judged, since it is TCP's own way to lose packets where streams meet.
 fn congestion(evidence: &Evidence, load: &LoadRecord) -> Option<Finding> {
-    let is_rdma = |port: PortRef| {
-        let mut flows = load.flows.iter().filter(|flow| flow.from == port || flow.to == port);
-        flows.all(|flow| flow.transport == Transport::Rdma)
+    let has_only_rdma = |port: PortRef| {
+        let ends_here = |flow: &&Flow| flow.from == port || flow.to == port;
+        // A port that only forwards may carry any of them.
+        let forwards = !load.flows.iter().any(|flow| ends_here(&flow));
+        load.flows.iter().filter(|flow| forwards || ends_here(flow)).all(|flow| flow.transport == Transport::Rdma)
     };
-    let has_rdma = load.flows.iter().any(|flow| flow.transport == Transport::Rdma);
     let losses = loss::losses(evidence, load);
-    let loss = losses.iter().find(|loss| has_rdma && loss.counter.is_some() && is_rdma(loss.port))?;
-    let profile = Profile::of(&evidence.topology);
-    let (severity, fix) = match (profile.pfc || profile.pause, loss.is_faulty()) {
-        (true, is_faulty) => (
-            if is_faulty { Severity::Error } else { Severity::Warning },
-            "Flow control should have prevented that. Check that every port on the way, a switch's too, has the same \
-             pause or PFC settings.",
-        ),
-        (false, _) => (
+    let loss = losses.iter().find(|loss| loss.counter.is_some() && has_only_rdma(loss.port))?;
+    let fabric = &evidence.topology.fabric;
+    let is_passed_on = |flow: &Flow| {
+        flow.transport == Transport::Rdma && fabric.segment_number(flow.from) != fabric.segment_number(flow.to)
+    };
+    let (severity, fix) = if !has_flow_control(evidence, loss.port) {
+        (Severity::Warning, NO_FLOW_CONTROL)
+    } else if load.flows.iter().any(is_passed_on) {
+        (
             Severity::Warning,
-            "Nothing holds the senders back, so a job's gathers will be slowed by resending. Try `roce: pause`, or \
-             `roce: lossless` on a switch that is set up for it.",
-        ),
+            "Flow control does not cover a node's forwarding queue. A switch or more cables would avoid that.",
+        )
+    } else {
+        let fix = "Flow control should have prevented that. Check that every port on the way, a switch's too, has the same \
+                   pause or PFC settings.";
+        (if loss.is_faulty() { Severity::Error } else { Severity::Warning }, fix)
     };
     let cause = format!("{}, {}.", during(evidence, load), described(evidence, loss));
     Some(Finding::new(severity, Code::LossUnderLoad, cause, fix).at_cable(&evidence.topology, loss.port))

@@ -8,6 +8,7 @@ use crate::analysis::run::{Evidence, StreamRecord};
 use crate::fabric::testing::topology;
 use crate::fabric::{Rail, Transport};
 use crate::output::terminal;
+use crate::plan::card::CardSetting;
 use crate::plan::probe::load::loads;
 
 const PACKETS: u64 = 1_000_000;
@@ -91,12 +92,26 @@ fn tcp_may_lose_a_little_on_a_cable_and_any_amount_where_streams_meet() {
 
 #[test]
 fn loss_where_streams_meet_is_an_error_only_if_flow_control_should_prevent_it() {
-    for (mode, severity) in [("lossy", "Warning"), ("lossless", "Error")] {
-        let evidence = loaded(&format!("layout: switch\nroce: {mode}"));
-        let evidence = raised(evidence, 1, &[(1, "uplink", "out_of_sequence", 9000)]);
-        let evidence = raised(evidence, 2, &[(2, "uplink", "out_of_sequence", 9000)]);
-        assert_eq!(found(evidence), [format!("{severity} loss-under-load n1 uplink")]);
-    }
+    let congested = |head: &str, side, pfc| {
+        let mut evidence = raised(loaded(head), 1, &[(1, side, "out_of_sequence", 9000)]);
+        evidence.environment[0].ports.iter_mut().for_each(|port| port.facts.qos = vec![CardSetting::Pfc(pfc)]);
+        found(raised(evidence, 2, &[(2, side, "out_of_sequence", 9000)]))
+    };
+    assert_eq!(congested("layout: switch\nroce: lossless", "uplink", 8), ["Error loss-under-load n1 uplink"]);
+    assert_eq!(congested("layout: switch\nroce: lossless", "uplink", 0), ["Warning loss-under-load n1 uplink"]);
+    assert_eq!(congested("layout: chain\ntransit: tc", "east", 8), ["Warning loss-under-load n1 east"]);
+}
+
+#[test]
+fn a_port_that_only_routes_tcp_is_not_judged_where_streams_meet() {
+    let rises = [(2, "east", "rx_missed_errors", 90), (4, "west", "rx_missed_errors", 90)];
+    assert_eq!(found(raised(loaded("transit: routed"), 1, &rises)), [""; 0]);
+}
+
+#[test]
+fn loss_on_most_cables_without_flow_control_is_one_warning_and_blames_no_cable() {
+    let rises = [(1, 9000), (2, 8000), (3, 7000)].map(|(node, rise)| (node, "west", "rx_discards_phy", rise));
+    assert_eq!(found(raised(loaded("transit: tc"), 0, &rises)), ["Warning loss-under-load n1 west"]);
 }
 
 #[test]

@@ -28,6 +28,7 @@ pub fn against_a_pass(run: &Run) -> Option<&'static str> {
         (run.cables.iter().any(|cable| cable.state.is_fault()), "a cable is faulty"),
         (paths.iter().any(|path| path.required && !path.outcome.passed()), "a required path did not pass"),
         (node_paths.iter().any(|path| !path.outcome.passed()), "a node address was not reached"),
+        (run.evidence.streams.iter().any(|stream| stream.failure.is_some()), "a stream did not finish"),
         (!is_complete(&run.evidence), "a required path is missing"),
     ];
     reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))

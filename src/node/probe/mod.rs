@@ -43,8 +43,10 @@ pub fn perform(ends: &mut [Box<dyn ProbeEnd>], task: &Task, stop: &AtomicBool) -
     let may_poll = !matches!(task, Task::Lead(Work::Prove) | Task::Follow(Work::Prove));
     let cores: Vec<cpu::Core> = channels.iter_mut().filter_map(|channel| channel.ready(may_poll)).collect();
     let _awake = if cores.is_empty() { None } else { idle::keep_shallow() };
-    let is_stream = matches!(task, Task::Lead(Work::Stream { .. }) | Task::Follow(Work::Stream { .. }));
-    let starved = || if is_stream { cpu::starved_nanoseconds() } else { 0 };
+    // A receiver that polls has a card, which takes writes without it.
+    let sets_pace = matches!(task, Task::Lead(Work::Stream { .. }))
+        || matches!(task, Task::Follow(Work::Stream { .. })) && cores.is_empty();
+    let starved = || if sets_pace { cpu::starved_nanoseconds() } else { 0 };
     let starved_before = starved();
     let measured = match (task, &mut channels[..]) {
         (Task::Lead(work), [only]) => only.lead(*work, stop),

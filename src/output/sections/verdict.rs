@@ -33,6 +33,10 @@ pub fn conclusion(run: &Run) -> (Cell, String) {
     parts.extend((unchecked > 0).then(|| format!("{unchecked} not checked")));
     parts.extend(run.evidence.sampled.then(|| "longer paths were sampled".into()));
     parts.extend((!run.evidence.is_streamed).then(|| "bandwidth was not checked".into()));
+    let is_unjudged = run.findings.iter().any(|finding| finding.code == Code::BandwidthNotChecked);
+    parts.extend(
+        (run.evidence.is_streamed && is_unjudged).then(|| "there was nothing to hold some bandwidth against".into()),
+    );
     let is_busy = run.findings.iter().any(|finding| finding.code == Code::FabricBusy);
     parts.extend(is_busy.then(|| "the fabric was too busy for all its bandwidth to be judged".into()));
     parts.extend((!run.hops_verified).then(|| "hop counts are not verified".into()));
