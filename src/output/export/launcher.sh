@@ -14,7 +14,7 @@ addresses_in() {
 
 # Put the wrapper in place of the first --, and see how many ranks the options ask of a node.
 case ${1-} in ('') usage ;; (-*) ;; (*) set -- -- "$@" ;; esac
-slots=1 own_hosts= previous= part=options
+slots=1 own_hosts='' previous='' part=options
 for argument do
   shift
   case $part in
