@@ -25,7 +25,11 @@ fn a_ring_gives_no_warning_in_twenty_streamed_runs_while_a_core_is_busy() {
     let validate = |options| support::run(&mut lab.command(&format!("validate test.yaml --samples 3 --json{options}")));
     let is_over = AtomicBool::new(false);
     let runs = std::thread::scope(|scope| {
-        scope.spawn(|| while !is_over.load(Ordering::Relaxed) {});
+        scope.spawn(|| {
+            while !is_over.load(Ordering::Relaxed) {
+                std::hint::spin_loop()
+            }
+        });
         let runs = Vec::from_iter([" --no-baseline"].into_iter().chain([""; 19]).map(validate));
         is_over.store(true, Ordering::Relaxed);
         runs
