@@ -1,4 +1,4 @@
-//! Meshes and rails, each in a lab of its own that `lab up --topology` boots.
+//! Meshes, each in a lab of its own that `lab up --topology` boots.
 
 use std::collections::BTreeSet;
 
@@ -98,14 +98,5 @@ fn a_ring_with_workstations_has_tcp_between_all_node_addresses() {
     let uplink = items(&counters["cables"]).iter().find(|cable| cable["ends"][0] == "w1:eno1").unwrap();
     assert_eq!(uplink["ends"][1], "switch");
     assert!(items(&uplink["flows"]).iter().any(|flow| flow["source"] == "10.77.255.2" && flow["kind"] == "tcp"));
-    lab.discard();
-}
-
-#[test]
-#[ignore = "needs the lab"]
-fn a_job_on_two_rails_uses_both() {
-    let lab = Lab::of_file(transports::TWO_RAILS, &["n1", "n2"]);
-    lab.mend();
-    transports::own_cables(&lab, &Mpi::debians());
     lab.discard();
 }

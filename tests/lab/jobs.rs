@@ -82,14 +82,6 @@ fn run_on_a_switch_uses_rdma() {
 
 #[test]
 #[ignore = "needs the lab"]
-fn run_on_a_tc_ring_uses_rdma_until_a_cable_is_dead() {
-    let lab = Lab::with("tc", 4);
-    transports::layer_2_ring(&lab, &Mpi::debians());
-    transports::layer_2_ring_with_a_dead_cable(&lab, &Mpi::debians());
-}
-
-#[test]
-#[ignore = "needs the lab"]
 fn inspect_needs_no_root_and_agrees_with_lspci_on_a_switch_and_two_numa_nodes() {
     let lab = Lab::with("tc", 3);
     lab.describe_for("nosudo");

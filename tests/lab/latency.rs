@@ -6,7 +6,7 @@ use crate::support::{findings, items};
 fn added_delay_shows_in_the_fit_and_only_on_the_paths_that_cross_it() {
     let lab = Lab::with("tc", 3);
     let timed = |options: &str, exit| {
-        lab.hopring(&format!("validate test.yaml --samples 3 --json {options}")).exits(exit).json()
+        lab.hopring(&format!("validate test.yaml --samples 3 --no-bandwidth --json {options}")).exits(exit).json()
     };
     let plain = timed("--no-baseline --out plain.json", 0);
     lab.plug("n2:east delay 30");

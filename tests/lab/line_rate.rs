@@ -41,15 +41,3 @@ fn a_slow_cable_of_a_ring_fails_at_its_place_over_rdma_and_over_tcp() {
     lab.mend();
     a_tenth_is_found(&lab, "n2 east", "n3 west");
 }
-
-#[test]
-#[ignore = "needs the lab"]
-fn a_slow_cable_to_a_switch_fails_at_its_place() {
-    a_tenth_is_found(&Lab::with("switch", 3), "n2 uplink", "n3 uplink");
-}
-
-#[test]
-#[ignore = "needs the lab"]
-fn a_slow_cable_of_a_chain_fails_at_its_place() {
-    a_tenth_is_found(&Lab::with("chain", 3), "n2 east", "n3 west");
-}

@@ -29,13 +29,3 @@ fn a_sound_ring_bears_the_load_and_a_slightly_lossy_cable_does_not() {
     lab.hopring("report loaded.json").exits(0).says("many to n2");
     a_loss_of_two_in_a_thousand_is_placed(&lab, "n2 east");
 }
-
-#[test]
-#[ignore = "needs the lab"]
-fn without_roce_the_loss_is_found_by_what_tcp_resends() {
-    let mut lab = Lab::with("tc", 3);
-    lab.describe("roce: off");
-    lab.disturb();
-    lab.mend();
-    a_loss_of_two_in_a_thousand_is_placed(&lab, "n2 east");
-}

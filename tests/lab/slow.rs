@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::rig::Lab;
-use crate::support::{self, findings, items};
-use crate::{line_rate, load};
+use crate::support::{self, Mpi, findings, items};
+use crate::{line_rate, load, transports};
 
 const TRIANGLE: &str = "
 layout: mesh
@@ -42,9 +42,48 @@ fn a_ring_gives_no_warning_in_twenty_streamed_runs_while_a_core_is_busy() {
 
 #[test]
 #[ignore = "needs the lab"]
-fn a_slow_cable_of_a_mesh_fails_at_its_place() {
+fn with_a_lab_of_its_own_a_slow_cable_of_a_mesh_fails_at_its_place() {
     let lab = Lab::of_file(TRIANGLE, &["n1", "n2", "n3"]);
     lab.mend();
     line_rate::a_tenth_is_found(&lab, "n2 east0", "n3 west0");
+    lab.discard();
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_slow_cable_to_a_switch_fails_at_its_place() {
+    line_rate::a_tenth_is_found(&Lab::with("switch", 3), "n2 uplink", "n3 uplink");
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_slow_cable_of_a_chain_fails_at_its_place() {
+    line_rate::a_tenth_is_found(&Lab::with("chain", 3), "n2 east", "n3 west");
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn run_on_a_tc_ring_uses_rdma_until_a_cable_is_dead() {
+    let lab = Lab::with("tc", 4);
+    transports::layer_2_ring(&lab, &Mpi::debians());
+    transports::layer_2_ring_with_a_dead_cable(&lab, &Mpi::debians());
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn tcp_alone_has_its_loss_found_by_what_it_resends() {
+    let mut lab = Lab::with("tc", 3);
+    lab.describe("roce: off");
+    lab.disturb();
+    lab.mend();
+    load::a_loss_of_two_in_a_thousand_is_placed(&lab, "n2 east");
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn with_a_lab_of_its_own_a_job_on_two_rails_uses_both() {
+    let lab = Lab::of_file(transports::TWO_RAILS, &["n1", "n2"]);
+    lab.mend();
+    transports::own_cables(&lab, &Mpi::debians());
     lab.discard();
 }
