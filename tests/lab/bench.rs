@@ -11,10 +11,7 @@ fn compare_finds_a_known_difference_between_layouts_and_none_between_two_runs_of
         lab.mend();
         lab.nodes.iter().for_each(|node| lab.plug(&format!("{node}:east delay {delay}")));
         runs.iter().for_each(|run| {
-            drop(
-                lab.hopring(&format!("bench test.yaml --out {run} --rounds 3 --max-size 1 --no-bandwidth --json"))
-                    .exits(0),
-            )
+            drop(lab.hopring(&format!("bench test.yaml --out {run} --rounds 3 --max-size 1 --json")).exits(0))
         });
     };
     lab.cable("switch", 2);
