@@ -32,7 +32,7 @@ impl Controller {
     }
 
     fn witness(&self) -> [String; 3] {
-        let files = "rdma link; ls /etc/systemd/system/hopring* /usr/local/libexec 2>&1";
+        let files = "rdma link; ls /etc/systemd/system/hopring* /usr/local/libexec/* 2>&1";
         NODES.map(|node| self.sh(node, &format!("{files};{NETWORK_WITNESS}")))
     }
 
