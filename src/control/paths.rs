@@ -12,7 +12,7 @@ use super::latency;
 use super::progress::Progress;
 use super::remote::Answer;
 use crate::analysis::run::{Evidence, NodePath, Outcome, PathRecord, Status};
-use crate::fabric::{Outage, Path, Transport};
+use crate::fabric::{Outage, Path, Topology, Transport};
 use crate::plan::probe::spec::{Completion, LIFETIME, Method, ProbeFailure, Work};
 use crate::plan::probe::{coverage, schedule};
 
@@ -61,18 +61,20 @@ impl<'a> Prober<'a> {
         }
     }
 
-    /// Tries each cable at whose end no beacon arrived, since firmware may keep beacons from a sound one.
-    pub async fn rule_out_dead_cables(&mut self, evidence: &Evidence) {
-        let topology = &self.cluster.topology;
+    /// The cables over which TCP has no answer. Those to a switch are left out, since a failure could be either of two cables'.
+    pub async fn unanswered_cables(&self) -> BTreeSet<usize> {
+        let Topology { fabric, paths, .. } = &self.cluster.topology;
+        let cables = Vec::from_iter((0..fabric.cables().len()).filter(|cable| fabric.cables()[*cable].to.is_some()));
+        let tests = Vec::from_iter(cables.iter().map(|cable| (paths.across(*cable), Transport::Tcp)));
+        let tried = cables.into_iter().zip(self.prove_all(&tests).await);
+        let unanswered = tried.filter(|(_, record)| record.outcome.failure == Some(ProbeFailure::NoAnswer));
+        unanswered.map(|(cable, _)| cable).collect()
+    }
+
+    /// Takes for dead those at whose end no beacon arrived. That alone is no proof: firmware may keep beacons from a host.
+    pub fn rule_out(&mut self, unanswered: &BTreeSet<usize>, evidence: &Evidence) {
         let deaf = evidence.ports().filter(|(_, port)| port.heard.as_ref().is_some_and(Vec::is_empty));
-        let suspects = BTreeSet::from_iter(deaf.map(|(at, _)| topology.fabric.cable_at(at)));
-        let tests = Vec::from_iter(suspects.iter().map(|cable| (topology.paths.across(*cable), Transport::Tcp)));
-        let is_silence = |record: &PathRecord| record.outcome.failure == Some(ProbeFailure::NoAnswer);
-        let tried = suspects.into_iter().zip(self.prove_all(&tests).await);
-        self.dead = tried
-            .filter(|(_, record)| is_silence(record) && record.cables.len() == 1)
-            .map(|(cable, _)| cable)
-            .collect();
+        self.dead = unanswered & &deaf.map(|(at, _)| evidence.topology.fabric.cable_at(at)).collect();
     }
 
     fn over_dead_cable(&self, cables: &[usize]) -> Option<Outcome> {

@@ -1,9 +1,10 @@
 //! Gathers the evidence of one validation. It changes nothing.
 
+use std::pin::pin;
 use std::time::{Duration, SystemTime};
 
-use futures_util::future::join_all;
-use tokio::time::Instant;
+use futures_util::future::{join, join_all};
+use tokio::time::{Instant, timeout};
 
 use super::cabling::{self, Speaker};
 use super::cluster::Cluster;
@@ -25,16 +26,19 @@ use crate::plan::setting::Item;
 use crate::plan::state::Wanted;
 use crate::plan::wanted::{self, cards};
 
+/// On a sound fabric they are in by then. A port that hears none waits for longer than this.
+const BEACONS_OVERDUE: Duration = Duration::from_millis(700);
 const GLANCE: Duration = Duration::from_millis(250);
 /// A busy moment on a node can make one timing look like a regression. A real one is still there when timed again.
 const RETIMINGS: usize = 3;
 
 /// What looks slower than in `baseline` is timed again.
 pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Baseline<'_>) -> Evidence {
-    let mut evidence = cabling_only(cluster).await;
+    let mut evidence = read_nodes(cluster).await;
     evidence.sampled = !options.all_paths && is_large(cluster.members.len());
     let mut prober = Prober::new(cluster, options);
-    prober.rule_out_dead_cables(&evidence).await;
+    let unanswered = observe_cabling(cluster, &mut evidence, prober.unanswered_cables()).await;
+    prober.rule_out(&unanswered, &evidence);
     (evidence.paths, evidence.node_paths) = prober.paths(evidence.sampled, &cluster.avoided()).await;
     excuse_withdrawn(&mut evidence);
     if let Some((baseline, _)) = baseline {
@@ -78,6 +82,12 @@ async fn confirm_slowdowns(prober: &Prober<'_>, evidence: &mut Evidence, baselin
 
 /// The nodes and their cabling, with no path probed.
 pub async fn cabling_only(cluster: &mut Cluster) -> Evidence {
+    let mut evidence = read_nodes(cluster).await;
+    observe_cabling(cluster, &mut evidence, async {}).await;
+    evidence
+}
+
+async fn read_nodes(cluster: &mut Cluster) -> Evidence {
     let progress = Progress::start("Reading the nodes", cluster.members.len());
     let records = join_all(cluster.nodes().map(|node| progress.step(record(cluster, node)))).await;
     drop(progress);
@@ -90,10 +100,7 @@ pub async fn cabling_only(cluster: &mut Cluster) -> Evidence {
         environment.push(NodeRecord { name: cluster.name(node).into(), ..record });
     }
     cluster.bind();
-
-    let mut evidence = Evidence { environment, ..blank_evidence(cluster) };
-    observe_cabling(cluster, &mut evidence).await;
-    evidence
+    Evidence { environment, ..blank_evidence(cluster) }
 }
 
 /// Of this moment, with nothing observed yet.
@@ -153,11 +160,20 @@ async fn record(cluster: &Cluster, node: usize) -> Answer<NodeRecord> {
     })
 }
 
-async fn observe_cabling(cluster: &Cluster, evidence: &mut Evidence) {
+/// `if_overdue` runs only beside a long wait for beacons, so that the two waits overlap. It ends before frames are counted.
+async fn observe_cabling<T: Default>(
+    cluster: &Cluster,
+    evidence: &mut Evidence,
+    if_overdue: impl Future<Output = T>,
+) -> T {
     let progress = Progress::start("Checking the cabling", 2);
     let speakers: Vec<Speaker<'_>> = cluster.nodes().filter_map(|node| Speaker::of(cluster, node)).collect();
     let Topology { fabric, paths, transit, .. } = &cluster.topology;
-    let heard = progress.step(cabling::listen(&speakers)).await;
+    let mut listening = pin!(progress.step(cabling::listen(&speakers)));
+    let (heard, meanwhile) = match timeout(BEACONS_OVERDUE, &mut listening).await {
+        Ok(heard) => (heard, T::default()),
+        Err(_) => join(listening, if_overdue).await,
+    };
     let neighbours = Neighbours::new(
         heard.iter().filter(|(at, _)| !fabric.is_switched(**at)).map(|(port_ref, heard)| (*port_ref, &heard[..])),
     );
@@ -178,6 +194,7 @@ async fn observe_cabling(cluster: &Cluster, evidence: &mut Evidence) {
             (port.heard, port.counted_peer) = (Some(heard), counted.get(&port_ref).copied());
         }
     }
+    meanwhile
 }
 
 /// Notes what changed on the ports while they were probed.
