@@ -91,7 +91,8 @@ fn a_ring_with_workstations_has_tcp_between_all_node_addresses() {
     let serve = "busybox nc -ll -p 7000 -e hostname </dev/null >/dev/null 2>&1 & until ss -ltn | grep -q 7000; do sleep 0.2; done";
     lab.everywhere(|node| lab.sh(node, serve));
     let ask = "timeout 60 bash -ec 'for id in 1 2 3 4 5; do read name </dev/tcp/10.77.255.$id/7000; echo $name; done'";
-    assert_eq!(lab.everywhere(|node| lab.sh(node, ask)), ["n1\nn2\nn3\nw1\nw2\n"; 5]);
+    // One at a time: nc queues two connections, and a silent client that it has no room for waits for ever.
+    assert_eq!(Vec::from_iter(lab.nodes.iter().map(|node| lab.sh(node, ask))), ["n1\nn2\nn3\nw1\nw2\n"; 5]);
 
     // n2 has no port on the switch, so what it sends to w1 has passed through a neighbour.
     let counters = lab.hopring("lab counters . --json").exits(0).json();
