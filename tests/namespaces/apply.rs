@@ -97,3 +97,15 @@ fn down_leaves_a_port_that_has_since_become_the_way_out() {
     ring.hopring("down ring.yaml --yes").exits(2).says("n2: east0 carries the node's default route");
     assert_eq!(ring.witness(), before);
 }
+
+#[test]
+fn a_learnt_path_mtu_stands_in_the_way_of_neither_apply_nor_heal() {
+    let ring = Cluster::applied_ring(4);
+    ring.sh(2, "ip link set east0 mtu 1500");
+    ring.hopring("validate ring.yaml --no-latency").exits(1);
+    assert!(ring.sh(1, "ip route show cache").contains("mtu 1500"));
+
+    ring.hopring("apply ring.yaml --yes --no-latency").exits(0);
+    assert!(ring.sh(2, "ip link show east0").contains("mtu 9000"));
+    ring.hopring("heal ring.yaml --yes").exits(0);
+}

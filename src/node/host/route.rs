@@ -58,15 +58,17 @@ impl Entry {
 pub fn dump(family: AddressFamily) -> io::Result<Vec<RouteMessage>> {
     let mut request = RouteMessage::default();
     request.header.address_family = family;
-    let wanted = |reply| match reply {
-        Message::NewRoute(route)
-            if route.header.address_family == family && u32::from(route.header.table) != LOCAL_TABLE =>
-        {
-            Some(route)
+    let mut routes = Vec::new();
+    for reply in rtnl::dump(&Message::GetRoute(request))? {
+        let Message::NewRoute(route) = reply else { continue };
+        let header = &route.header;
+        // The kernel lists a path MTU or a redirect that it has learnt as a cloned host route. Nobody configured those.
+        let is_learnt = header.flags.contains(RouteFlags::Cloned);
+        if header.address_family == family && u32::from(header.table) != LOCAL_TABLE && !is_learnt {
+            routes.push(route);
         }
-        _ => None,
-    };
-    Ok(rtnl::dump(&Message::GetRoute(request))?.into_iter().filter_map(wanted).collect())
+    }
+    Ok(routes)
 }
 
 /// The routes that sit where hopring's would: host routes of metric 0, and its catch-all.
