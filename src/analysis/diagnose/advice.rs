@@ -26,7 +26,7 @@ pub fn of(topology: &Topology) -> Vec<Finding> {
             if is_mesh {
                 "For RDMA between two nodes, give them a cable or a switch in common."
             } else {
-                "For RDMA past a neighbour, use `transit: firmware` or `tc`."
+                "For RDMA past a neighbour, use `transit: firmware` on ConnectX-5 cards."
             },
         ));
     }

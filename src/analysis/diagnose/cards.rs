@@ -15,7 +15,7 @@ use crate::units::list;
 /// The only model for which host chaining has been reported to work.
 const KNOWN_TO_CHAIN: &str = "ConnectX5";
 const MOST_NAMED: usize = 4;
-pub const OTHER_TRANSITS: &str = "Use `transit: tc` (the kernel or the card's switch passes frames on) or `routed`.";
+pub const OTHER_TRANSITS: &str = "Use `transit: routed`, which gives neighbours RDMA and every pair TCP.";
 
 pub fn diagnose(evidence: &Evidence) -> Vec<Finding> {
     let (topology, mut findings) = (&evidence.topology, Vec::new());
@@ -138,7 +138,7 @@ pub fn chaining(topology: &Topology, card: &Firmware, ports: &[(PortRef, &PortFa
         findings.push(Finding::warning(
             Code::ChainingUnproven,
             cause,
-            "The probes will tell. If they fail, use `transit: tc` or `routed`.",
+            "The probes will tell. If they fail, use `transit: routed`.",
         ));
     }
     if value("SRIOV_EN") == Some(1) || ports.iter().any(|(_, port)| port.virtual_functions > 0) {

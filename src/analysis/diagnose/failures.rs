@@ -172,7 +172,7 @@ fn finding(evidence: &Evidence, suspect: Option<Suspect>, example: &PathRecord, 
         (_, Transport::Tcp, Some(Transit::Firmware)) if in_transit && is_firmware_unread(evidence, suspect) => (
             Code::TransitFailed,
             "The card does not pass frames on, and its firmware cannot be read. Most likely chaining is off.".into(),
-            "Let hopring reach the firmware and run hopring apply --reboot, or use `transit: tc` or `routed`.",
+            "Let hopring reach the firmware and run hopring apply --reboot, or use `transit: routed`.",
         ),
         (_, _, Some(Transit::Firmware)) if in_transit => (
             Code::TransitFailed,
@@ -182,7 +182,7 @@ fn finding(evidence: &Evidence, suspect: Option<Suspect>, example: &PathRecord, 
                 format!("The card does not pass {transport} on, though chaining reads as on.")
             },
             "Power cycle the node, and check the chaining arrays. If the card cannot chain, \
-             use `transit: tc` or `routed`.",
+             use `transit: routed`.",
         ),
         (_, Transport::Rdma, _) if in_transit => (
             Code::TransitFailed,

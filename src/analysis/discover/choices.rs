@@ -37,10 +37,7 @@ pub fn best_first(sightings: &Sightings, cabling: &Cabling, asked: Option<Transi
                 (Layout::Switch, Some(_)) => return Err(unsuited("a switch, where no node passes traffic on")),
                 (Layout::Mesh, Some(_)) => return Err(unsuited("a mesh, which is always routed")),
                 (_, Some(transit)) => vec![Some((transit, "as --transit asks"))],
-                (_, None) => {
-                    let has_rdma = soft || ports().all(PortFacts::has_hardware_rdma);
-                    transits(sightings, cabling, has_rdma).into_iter().map(Some).collect()
-                }
+                (_, None) => transits(sightings, cabling, soft).into_iter().map(Some).collect(),
             };
             all.extend(transits.into_iter().map(|transit| Choices { keep, soft, transit }));
         }
@@ -52,36 +49,46 @@ fn unsuited(cabling: &str) -> Error {
     Error::bad_input(format!("--transit: the cables make {cabling}. Leave the option out."))
 }
 
-/// For a ring or chain.
-fn transits(sightings: &Sightings, cabling: &Cabling, has_rdma: bool) -> Vec<(Transit, &'static str)> {
+/// For a ring or chain: the transit that suits it, and then `routed`, should `plan` refuse that.
+fn transits(sightings: &Sightings, cabling: &Cabling, soft: bool) -> Vec<(Transit, &'static str)> {
+    let best = best_transit(sightings, cabling, soft);
+    if best.0 == Transit::Routed {
+        return vec![best];
+    }
+    vec![best, (Transit::Routed, "see the end of this file")]
+}
+
+/// With the reason. Nobody has seen `tc` carry a card's RoCE, so it is chosen only for Soft-RoCE or where it is applied.
+fn best_transit(sightings: &Sightings, cabling: &Cabling, soft: bool) -> (Transit, &'static str) {
     let present = Addresses::of(sightings, cabling, Keep::Ports);
-    let networks = BTreeSet::from_iter(present.ports.values().map(|address| address.trunc()));
+    let networks: BTreeSet<_> = present.ports.values().map(|address| address.trunc()).collect();
     let is_applied = addresses::held(sightings, cabling, 0).is_some();
-    let routed = |why| vec![(Transit::Routed, why)];
-    let tc = (Transit::Tc, "or `routed`; host chaining, which is `firmware`, is known to work only on ConnectX-5");
-    let last = (Transit::Routed, "see the end of this file");
-    if cabling.layout() == Layout::Chain && sightings.ports.len() == 2 {
-        routed("no node passes traffic on")
+    let has_cards = cabling.ports().all(|at| sightings.port(at).has_hardware_rdma());
+    let node_count = sightings.ports.len();
+    if cabling.layout() == Layout::Chain && node_count == 2 {
+        (Transit::Routed, "no node passes traffic on")
     } else if networks.len() > cabling.rails() {
-        routed("each cable has a network of its own already")
+        (Transit::Routed, "each cable has a network of its own already")
     } else if sightings.is_chained_unread() {
-        let why = "the cards pass frames on already, though their firmware cannot be read";
-        vec![(Transit::Firmware, why), (Transit::Tc, last.1), last]
+        (Transit::Firmware, "the cards pass frames on already, though their firmware cannot be read")
     } else if sightings.is_chained() {
-        vec![(Transit::Firmware, "host chaining is on already"), (Transit::Tc, last.1), last]
+        (Transit::Firmware, "host chaining is on already")
     } else if networks.iter().any(|network| network.addr().is_link_local()) {
-        routed("the addresses are link-local")
+        (Transit::Routed, "the addresses are link-local")
     } else if !present.nodes.is_empty() && present.ports.is_empty() {
-        routed("each node has one address for all its ports")
+        (Transit::Routed, "each node has one address for all its ports")
     } else if is_applied && !networks.is_empty() {
-        vec![(Transit::Tc, "as the fabric that is applied"), last]
-    } else if !has_rdma {
-        routed("there is no RDMA to pass on")
+        (Transit::Tc, "as the fabric that is applied")
+    } else if cabling.layout() == Layout::Ring && node_count <= 3 {
+        (Transit::Routed, "every pair of nodes has a cable")
+    } else if soft {
+        (Transit::Tc, "or `routed`; tc filters carry Soft-RoCE past a neighbour")
+    } else if !has_cards {
+        (Transit::Routed, "there is no RDMA to pass on")
     } else if are_connectx5(sightings, cabling) {
-        let why = "ConnectX-5 cards pass traffic on by themselves, after one reboot; `tc` needs none";
-        vec![(Transit::Firmware, why), (Transit::Tc, last.1), last]
+        (Transit::Firmware, "ConnectX-5 cards pass traffic on by themselves, after one reboot")
     } else {
-        vec![tc, last]
+        (Transit::Routed, "host chaining, which is `firmware`, is known to work only on ConnectX-5")
     }
 }
 

@@ -180,16 +180,38 @@ fn cards_that_cannot_be_read_are_taken_as_chained_if_they_pass_floods_on() {
     assert_eq!(found(&ring).unwrap().transit, Some(Transit::Firmware));
 }
 
+fn ring_of_four() -> Sightings {
+    sightings(4, 2, &[[(0, &[1]), (1, &[0])], [(1, &[1]), (2, &[0])], [(2, &[1]), (3, &[0])], [(3, &[1]), (0, &[0])]])
+}
+
+fn transit(seen: &Sightings, asked: Option<Transit>) -> Transit {
+    discovered(seen, asked).unwrap().0.transit.unwrap()
+}
+
+#[test]
+fn a_ring_in_which_every_pair_has_a_cable_is_routed_on_any_ports() {
+    assert_eq!(transit(&ring_of_three(), None), Transit::Routed);
+    for model in ["ConnectX5", "ConnectX7"] {
+        assert_eq!(transit(&with_cards(ring_of_three(), model), None), Transit::Routed, "{model}");
+    }
+}
+
+#[test]
+fn tc_is_chosen_for_soft_roce_and_for_no_card() {
+    assert_eq!(transit(&ring_of_four(), None), Transit::Tc);
+    for model in ["ConnectX4", "ConnectX6DX", "ConnectX7"] {
+        assert_eq!(transit(&with_cards(ring_of_four(), model), None), Transit::Routed, "{model}");
+    }
+}
+
 #[test]
 fn only_a_connectx5_is_chained_by_default_and_only_if_plan_allows_it() {
-    let transit = |seen: &Sightings, asked| discovered(seen, asked).unwrap().0.transit.unwrap();
-    let mut seen = with_cards(ring_of_three(), "ConnectX5");
+    let mut seen = with_cards(ring_of_four(), "ConnectX5");
     assert_eq!([None, Some(Transit::Routed)].map(|asked| transit(&seen, asked)), [Transit::Firmware, Transit::Routed]);
-    assert_eq!(transit(&with_cards(ring_of_three(), "ConnectX7"), None), Transit::Tc);
 
     seen.firmware[1][0].rows.clear();
     let (topology, left_out) = discovered(&seen, None).unwrap();
-    assert_eq!(topology.transit, Some(Transit::Tc));
+    assert_eq!(topology.transit, Some(Transit::Routed));
     assert!(left_out[0].contains("`transit: firmware`") && left_out[0].contains("n2: The card"), "{left_out:?}");
     assert_eq!(discovered(&seen, Some(Transit::Firmware)).unwrap_err().exit, Exit::Fault);
 }

@@ -32,7 +32,8 @@ fn ruled_out(proof: &Proof, library: Library) -> Option<(String, String)> {
         unjoined(nodes, direct.iter().flat_map(|network| &network.paths)).filter(|_| !topology.is_bridged())
     {
         let [a, b] = [a, b].map(|node| proof.name(node));
-        let transit = if topology.layout == Layout::Mesh { "" } else { ", or use `transit: firmware` or `tc`" };
+        let transit =
+            if topology.layout == Layout::Mesh { "" } else { ", or use `transit: firmware` on ConnectX-5 cards" };
         return Some((
             format!("No RoCE cable joins {a} and {b}, and routing cannot carry RDMA"),
             format!("For RDMA, choose --nodes that are all cabled to each other{transit}"),
