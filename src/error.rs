@@ -29,11 +29,17 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub fn bad_input(message: impl Into<String>) -> Self {
-        Self { exit: Exit::BadInput, message: message.into() }
+        Self {
+            exit: Exit::BadInput,
+            message: message.into(),
+        }
     }
 
     pub fn could_not_run(message: impl Into<String>) -> Self {
-        Self { exit: Exit::CouldNotRun, message: message.into() }
+        Self {
+            exit: Exit::CouldNotRun,
+            message: message.into(),
+        }
     }
 }
 

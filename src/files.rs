@@ -13,17 +13,24 @@ use crate::units;
 /// The text of a UTF-8 file of at most `limit` bytes, without its byte order mark.
 pub fn read(path: &Path, limit: usize) -> Result<String> {
     let refuse = |cause: String| Error::bad_input(format!("{}: {cause}", path.display()));
-    let too_large = || refuse(format!("larger than the limit of {}. Is it the right file?", units::bytes(limit)));
+    let too_large = || {
+        refuse(format!(
+            "larger than the limit of {}. Is it the right file?",
+            units::bytes(limit)
+        ))
+    };
     if fs::metadata(path).is_ok_and(|file| file.len() > limit as u64) {
         return Err(too_large());
     }
     // A pipe has no length to ask for.
     let mut bytes = Vec::new();
-    let reading = File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
+    let reading =
+        File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
     if reading.map_err(|error| refuse(error.to_string()))? > limit {
         return Err(too_large());
     }
-    let mut text = String::from_utf8(bytes).map_err(|_| refuse("not UTF-8 text. Save it as UTF-8.".into()))?;
+    let mut text =
+        String::from_utf8(bytes).map_err(|_| refuse("not UTF-8 text. Save it as UTF-8.".into()))?;
     if text.starts_with('\u{feff}') {
         text.remove(0);
     }
@@ -40,7 +47,11 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
         Destination::Stdout => io::stdout().write_all(text.as_bytes()),
         Destination::Stderr => io::stderr().write_all(text.as_bytes()),
         Destination::Special => fs::write(path, text),
-        Destination::File(file) => swap_in(&file, fs::metadata(&file).map_or(0o666, |old| old.mode()), text.as_bytes()),
+        Destination::File(file) => swap_in(
+            &file,
+            fs::metadata(&file).map_or(0o666, |old| old.mode()),
+            text.as_bytes(),
+        ),
     }
 }
 
@@ -64,7 +75,9 @@ impl Destination {
     }
 
     fn check(self) -> io::Result<()> {
-        let Self::File(file) = self else { return Ok(()) };
+        let Self::File(file) = self else {
+            return Ok(());
+        };
         Ok(access(file.parent().unwrap_or(&file), AccessFlags::W_OK)?)
     }
 }
@@ -72,7 +85,9 @@ impl Destination {
 /// The one atomic write: a new file beside `path`, renamed once it is on the disk.
 pub fn swap_in(path: &Path, mode: u32, mut contents: impl Read) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
-    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+    let mut file = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(folder)?;
     io::copy(&mut contents, &mut file)?;
     file.as_file().sync_all()?;
     file.persist(path)?;
@@ -83,7 +98,9 @@ pub fn swap_in(path: &Path, mode: u32, mut contents: impl Read) -> io::Result<()
 pub fn sync_folder(folder: &Path) -> io::Result<()> {
     use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
     match File::open(folder).and_then(|folder| folder.sync_all()) {
-        Err(error) if matches!(error.kind(), PermissionDenied | InvalidInput | Unsupported) => Ok(()),
+        Err(error) if matches!(error.kind(), PermissionDenied | InvalidInput | Unsupported) => {
+            Ok(())
+        }
         synced => synced,
     }
 }
@@ -97,12 +114,17 @@ pub fn check_outputs(outputs: &[&Path], inputs: &[&Path]) -> Result<()> {
     for (index, output) in outputs.iter().enumerate() {
         let cause = match Destination::of(output).and_then(Destination::check) {
             _ if inputs.iter().any(|input| same(input, output)) => "it is also an input".into(),
-            _ if outputs[..index].iter().any(|earlier| same(earlier, output)) => "it is named twice".into(),
+            _ if outputs[..index].iter().any(|earlier| same(earlier, output)) => {
+                "it is named twice".into()
+            }
             _ if output.is_dir() => "it is a folder".into(),
             Err(error) => format!("its folder cannot be written to: {error}"),
             Ok(()) => continue,
         };
-        return Err(Error::bad_input(format!("{}: {cause}. Name another file to write.", output.display())));
+        return Err(Error::bad_input(format!(
+            "{}: {cause}. Name another file to write.",
+            output.display()
+        )));
     }
     Ok(())
 }
@@ -126,8 +148,16 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
 
 /// hopring's folder under an XDG base directory, which is `usual` in the home unless `variable` says.
 pub fn user_folder(variable: &str, usual: &str) -> Option<PathBuf> {
-    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(absolute(variable).or_else(|| Some(absolute("HOME")?.join(usual)))?.join("hopring"))
+    let absolute = |name| {
+        std::env::var_os(name)
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute())
+    };
+    Some(
+        absolute(variable)
+            .or_else(|| Some(absolute("HOME")?.join(usual)))?
+            .join("hopring"),
+    )
 }
 
 #[cfg(test)]
@@ -139,7 +169,12 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, "\u{feff}four").unwrap();
         assert_eq!(read(file.path(), 7).unwrap(), "four");
-        assert!(read(file.path(), 6).unwrap_err().message.contains("limit of 6 B"));
+        assert!(
+            read(file.path(), 6)
+                .unwrap_err()
+                .message
+                .contains("limit of 6 B")
+        );
     }
 
     #[test]

@@ -24,14 +24,20 @@ pub fn micros(us: f64) -> String {
 }
 
 pub fn gbps(rate: f64) -> String {
-    if rate.abs() < 0.9995 { format!("{} Mb/s", figure(rate * 1e3)) } else { format!("{} Gb/s", figure(rate)) }
+    if rate.abs() < 0.9995 {
+        format!("{} Mb/s", figure(rate * 1e3))
+    } else {
+        format!("{} Gb/s", figure(rate))
+    }
 }
 
 /// A size in the largest unit that states it exactly: `64 B`, `4 KiB`, `1027 B`.
 pub fn bytes(size: usize) -> String {
     let units = [(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
-    let (scale, unit) =
-        units.into_iter().find(|(scale, _)| size >= *scale && size.is_multiple_of(*scale)).unwrap_or((1, "B"));
+    let (scale, unit) = units
+        .into_iter()
+        .find(|(scale, _)| size >= *scale && size.is_multiple_of(*scale))
+        .unwrap_or((1, "B"));
     format!("{} {unit}", size / scale)
 }
 
@@ -42,8 +48,17 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// The first `most` items, and how many are left: `n1, n2 and 5 more`.
 pub fn list(items: &[impl AsRef<str>], most: usize) -> String {
-    let shown = items.iter().take(most).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
-    if items.len() > most { format!("{shown} and {} more", items.len() - most) } else { shown }
+    let shown = items
+        .iter()
+        .take(most)
+        .map(AsRef::as_ref)
+        .collect::<Vec<_>>()
+        .join(", ");
+    if items.len() > most {
+        format!("{shown} and {} more", items.len() - most)
+    } else {
+        shown
+    }
 }
 
 /// A printable name, less its middle if it has more than `most` letters: host names tend to differ at one end.
@@ -53,7 +68,11 @@ pub fn shortened(name: &str, most: usize) -> String {
     if count <= most {
         return name;
     }
-    name.chars().take(most / 2).chain(['…']).chain(name.chars().skip(count + 1 - most / 2)).collect()
+    name.chars()
+        .take(most / 2)
+        .chain(['…'])
+        .chain(name.chars().skip(count + 1 - most / 2))
+        .collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,13 +110,31 @@ mod tests {
 
     #[test]
     fn rounding_never_spills_into_a_fourth_digit() {
-        let shown = [0.004, 0.9, 9.999, 99.99, 999.7, 200_000.0, 999_999.0, -1500.0].map(micros);
-        assert_eq!(shown, ["0.004 µs", "0.90 µs", "10.0 µs", "100 µs", "1.00 ms", "200 ms", "1.00 s", "-1.50 ms"]);
+        let shown = [
+            0.004, 0.9, 9.999, 99.99, 999.7, 200_000.0, 999_999.0, -1500.0,
+        ]
+        .map(micros);
+        assert_eq!(
+            shown,
+            [
+                "0.004 µs",
+                "0.90 µs",
+                "10.0 µs",
+                "100 µs",
+                "1.00 ms",
+                "200 ms",
+                "1.00 s",
+                "-1.50 ms"
+            ]
+        );
     }
 
     #[test]
     fn sizes_are_exact_and_rates_keep_their_digits() {
-        assert_eq!([0, 1027, 4096, 8 << 20].map(bytes), ["0 B", "1027 B", "4 KiB", "8 MiB"]);
+        assert_eq!(
+            [0, 1027, 4096, 8 << 20].map(bytes),
+            ["0 B", "1027 B", "4 KiB", "8 MiB"]
+        );
         assert_eq!([0.0123, 23.14].map(gbps), ["12.3 Mb/s", "23.1 Gb/s"]);
     }
 }

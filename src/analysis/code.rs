@@ -85,8 +85,14 @@ mod tests {
 
     #[test]
     fn the_troubleshooting_page_has_a_row_for_each_code_and_no_other() {
-        let rows = include_str!("../../docs/troubleshooting.md").split_once("\n## ").unwrap().1.lines();
-        let mut documented: Vec<&str> = rows.filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
+        let rows = include_str!("../../docs/troubleshooting.md")
+            .split_once("\n## ")
+            .unwrap()
+            .1
+            .lines();
+        let mut documented: Vec<&str> = rows
+            .filter_map(|row| row.strip_prefix("| `")?.split('`').next())
+            .collect();
         let mut known: Vec<String> = KNOWN.iter().map(Code::to_string).collect();
         documented.sort_unstable();
         known.sort_unstable();
@@ -96,7 +102,13 @@ mod tests {
     #[test]
     fn a_code_from_a_newer_release_is_kept_as_it_is() {
         let codes: [Code; 2] = serde_json::from_str(r#"["cable-down", "cable-chewed"]"#).unwrap();
-        assert_eq!(codes, [Code::CableDown, Code::Unknown("cable-chewed".into())]);
-        assert_eq!(codes.map(|code| code.to_string()), ["cable-down", "cable-chewed"]);
+        assert_eq!(
+            codes,
+            [Code::CableDown, Code::Unknown("cable-chewed".into())]
+        );
+        assert_eq!(
+            codes.map(|code| code.to_string()),
+            ["cable-down", "cable-chewed"]
+        );
     }
 }

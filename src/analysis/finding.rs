@@ -27,8 +27,22 @@ pub enum Severity {
 }
 
 impl Finding {
-    pub fn new(severity: Severity, code: Code, cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { code, severity, node: None, side: None, rail: None, peer: None, cause: cause.into(), fix: fix.into() }
+    pub fn new(
+        severity: Severity,
+        code: Code,
+        cause: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        Self {
+            code,
+            severity,
+            node: None,
+            side: None,
+            rail: None,
+            peer: None,
+            cause: cause.into(),
+            fix: fix.into(),
+        }
     }
 
     pub fn error(code: Code, cause: impl Into<String>, fix: impl Into<String>) -> Self {
@@ -44,26 +58,47 @@ impl Finding {
     }
 
     pub fn on(self, node: &str) -> Self {
-        Self { node: Some(node.into()), ..self }
+        Self {
+            node: Some(node.into()),
+            ..self
+        }
     }
 
     pub fn at(self, topology: &Topology, at: PortRef) -> Self {
         let port = topology.port(at);
-        Self { side: Some(port.name.clone()), rail: Some(port.rail), ..self.on(topology.node_name(at)) }
+        Self {
+            side: Some(port.name.clone()),
+            rail: Some(port.rail),
+            ..self.on(topology.node_name(at))
+        }
     }
 
     /// At `place`, with the node that the file puts at its cable's other end as the peer.
     pub fn at_cable(self, topology: &Topology, port: PortRef) -> Self {
-        let peer = topology.fabric.peer(port).map(|peer| topology.node_name(peer).to_owned());
-        Self { peer, ..self.at(topology, port) }
+        let peer = topology
+            .fabric
+            .peer(port)
+            .map(|peer| topology.node_name(peer).to_owned());
+        Self {
+            peer,
+            ..self.at(topology, port)
+        }
     }
 }
 
 /// On one line, for an error message.
 impl std::fmt::Display for Finding {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let side = self.side.as_ref().map(|side| format!(" {side}")).unwrap_or_default();
-        let place = self.node.as_ref().map(|node| format!("{node}{side}: ")).unwrap_or_default();
+        let side = self
+            .side
+            .as_ref()
+            .map(|side| format!(" {side}"))
+            .unwrap_or_default();
+        let place = self
+            .node
+            .as_ref()
+            .map(|node| format!("{node}{side}: "))
+            .unwrap_or_default();
         f.write_str(format!("{place}{} {}", self.cause, self.fix).trim_end())
     }
 }

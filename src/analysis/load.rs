@@ -34,11 +34,24 @@ pub struct Flow {
 impl Flow {
     pub fn new(path: &Path, transport: Transport) -> Self {
         let Path { from, to, .. } = *path;
-        Self { from, to, transport, bytes: 0, seconds: 0.0, resent: None, latency_us: None, failure: None }
+        Self {
+            from,
+            to,
+            transport,
+            bytes: 0,
+            seconds: 0.0,
+            resent: None,
+            latency_us: None,
+            failure: None,
+        }
     }
 
     pub fn gbit_s(&self) -> f64 {
-        if self.seconds > 0.0 { 8e-9 * self.bytes as f64 / self.seconds } else { 0.0 }
+        if self.seconds > 0.0 {
+            8e-9 * self.bytes as f64 / self.seconds
+        } else {
+            0.0
+        }
     }
 }
 

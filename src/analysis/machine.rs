@@ -132,13 +132,20 @@ impl Machine {
 
     /// The cards that have an RDMA device.
     pub fn nics(&self) -> impl Iterator<Item = &Card> {
-        self.cards.iter().filter(|card| !card.rdma_devices.is_empty())
+        self.cards
+            .iter()
+            .filter(|card| !card.rdma_devices.is_empty())
     }
 
     /// Other makers sell the same design under their own names, so its GB10 chip counts too.
     pub fn is_dgx_spark(&self) -> bool {
-        self.product.as_ref().is_some_and(|name| name.replace('_', " ").contains("DGX Spark"))
-            || self.gpus.iter().any(|gpu| gpu.pci.id.as_deref() == Some("10de:2e12"))
+        self.product
+            .as_ref()
+            .is_some_and(|name| name.replace('_', " ").contains("DGX Spark"))
+            || self
+                .gpus
+                .iter()
+                .any(|gpu| gpu.pci.id.as_deref() == Some("10de:2e12"))
     }
 }
 
@@ -161,13 +168,22 @@ impl Card {
 impl PcieLink {
     /// The link as it would be at its best.
     pub fn at_maximum(self) -> Self {
-        Self { speed_mts: self.max_speed_mts, width: self.max_width, ..self }
+        Self {
+            speed_mts: self.max_speed_mts,
+            width: self.max_width,
+            ..self
+        }
     }
 
     /// Whether it is known to be slower or narrower than it can be.
     pub fn is_below_maximum(self) -> bool {
-        self.speed_mts.zip(self.max_speed_mts).is_some_and(|(now, most)| now < most)
-            || self.width.zip(self.max_width).is_some_and(|(now, most)| now < most)
+        self.speed_mts
+            .zip(self.max_speed_mts)
+            .is_some_and(|(now, most)| now < most)
+            || self
+                .width
+                .zip(self.max_width)
+                .is_some_and(|(now, most)| now < most)
     }
 
     /// Megabits a second each way, after line coding and before packet headers.
@@ -184,7 +200,10 @@ impl PcieLink {
 /// The present speed and width, as `8 GT/s x16`.
 impl fmt::Display for PcieLink {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.speed_mts.map(|speed| f64::from(speed) / 1000.0), self.width) {
+        match (
+            self.speed_mts.map(|speed| f64::from(speed) / 1000.0),
+            self.width,
+        ) {
             (Some(speed), Some(width)) => write!(f, "{speed} GT/s x{width}"),
             (Some(speed), None) => write!(f, "{speed} GT/s, width unknown"),
             (None, Some(width)) => write!(f, "x{width}, speed unknown"),

@@ -29,5 +29,8 @@ const MODELS: [(u16, u16, &str); 23] = [
 
 /// From the PCI vendor and device numbers.
 pub fn name(id: (u16, u16)) -> Option<&'static str> {
-    MODELS.iter().find(|(vendor, device, _)| (*vendor, *device) == id).map(|(_, _, name)| *name)
+    MODELS
+        .iter()
+        .find(|(vendor, device, _)| (*vendor, *device) == id)
+        .map(|(_, _, name)| *name)
 }

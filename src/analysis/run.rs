@@ -292,19 +292,32 @@ impl CableState {
 impl NodeRecord {
     /// What hopring holds on the node's fabric ports.
     pub fn held(&self) -> Option<&Held> {
-        self.facts.held_on(self.ports.iter().map(|port| &port.facts.link.name))
+        self.facts
+            .held_on(self.ports.iter().map(|port| &port.facts.link.name))
     }
 }
 
 impl Outcome {
-    pub const PASS: Self = Self { status: Status::Pass, reason: None, failure: None };
+    pub const PASS: Self = Self {
+        status: Status::Pass,
+        reason: None,
+        failure: None,
+    };
 
     pub fn fail(reason: impl Into<String>) -> Self {
-        Self { status: Status::Fail, reason: Some(reason.into()), failure: None }
+        Self {
+            status: Status::Fail,
+            reason: Some(reason.into()),
+            failure: None,
+        }
     }
 
     pub fn not_checked(reason: impl Into<String>) -> Self {
-        Self { status: Status::NotChecked, reason: Some(reason.into()), failure: None }
+        Self {
+            status: Status::NotChecked,
+            reason: Some(reason.into()),
+            failure: None,
+        }
     }
 
     pub fn passed(&self) -> bool {
@@ -315,7 +328,13 @@ impl Outcome {
 impl PathRecord {
     /// A path's record before it is probed.
     pub fn unchecked(topology: &Topology, path: &Path, transport: Transport) -> Self {
-        let Path { from, to, rail, hops, facing } = *path;
+        let Path {
+            from,
+            to,
+            rail,
+            hops,
+            facing,
+        } = *path;
         Self {
             from,
             to,
@@ -332,67 +351,110 @@ impl PathRecord {
     }
 
     pub fn path(&self) -> Path {
-        Path { from: self.from, to: self.to, rail: self.rail, hops: self.hops, facing: self.facing }
+        Path {
+            from: self.from,
+            to: self.to,
+            rail: self.rail,
+            hops: self.hops,
+            facing: self.facing,
+        }
     }
 
     /// `RDMA from n1 east to n2 west`.
     pub fn label(&self, topology: &Topology) -> String {
-        format!("{} from {} to {}", self.transport, topology.short_label(self.from), topology.short_label(self.to))
+        format!(
+            "{} from {} to {}",
+            self.transport,
+            topology.short_label(self.from),
+            topology.short_label(self.to)
+        )
     }
 }
 
 impl Evidence {
     pub fn port(&self, at: PortRef) -> Option<&PortRecord> {
-        self.environment[at.node].ports.iter().find(|port| port.at == at)
+        self.environment[at.node]
+            .ports
+            .iter()
+            .find(|port| port.at == at)
     }
 
     pub fn port_mut(&mut self, at: PortRef) -> Option<&mut PortRecord> {
-        self.environment[at.node].ports.iter_mut().find(|port| port.at == at)
+        self.environment[at.node]
+            .ports
+            .iter_mut()
+            .find(|port| port.at == at)
     }
 
     /// Every port that was observed.
     pub fn ports(&self) -> impl Iterator<Item = (PortRef, &PortRecord)> {
-        self.environment.iter().flat_map(|node| &node.ports).map(|port| (port.at, port))
+        self.environment
+            .iter()
+            .flat_map(|node| &node.ports)
+            .map(|port| (port.at, port))
     }
 
     /// What the nodes say that `heal` has routed round.
     pub fn avoided(&self) -> Outage {
         let held = self.environment.iter().filter_map(NodeRecord::held);
-        let binding = self.ports().map(|(at, port)| (at, port.facts.link.id())).collect();
+        let binding = self
+            .ports()
+            .map(|(at, port)| (at, port.facts.link.id()))
+            .collect();
         Detour::newest(held.map(|held| &held.detour)).outage(&self.topology, &binding)
     }
 
     /// The outage across which `heal` has withdrawn the routes between ports. The first release withdrew none.
     pub fn withdrawn_across(&self) -> Outage {
         let mut held = self.environment.iter().filter_map(NodeRecord::held);
-        if held.any(|held| held.node_device.is_some()) { self.avoided() } else { Outage::default() }
+        if held.any(|held| held.node_device.is_some()) {
+            self.avoided()
+        } else {
+            Outage::default()
+        }
     }
 
     /// The first node on the path that has no part in the verdict.
     pub fn away_on(&self, path: &Path) -> Option<&NodeRecord> {
         self.environment.iter().find(|node| node.away.is_some())?;
-        self.topology.paths.nodes(path).into_iter().map(|node| &self.environment[node]).find(|node| node.away.is_some())
+        self.topology
+            .paths
+            .nodes(path)
+            .into_iter()
+            .map(|node| &self.environment[node])
+            .find(|node| node.away.is_some())
     }
 
     /// Paths passed, and none was timed.
     pub fn is_untimed(&self) -> bool {
-        self.paths.iter().any(|path| path.outcome.passed()) && self.paths.iter().all(|path| path.latency_us.is_none())
+        self.paths.iter().any(|path| path.outcome.passed())
+            && self.paths.iter().all(|path| path.latency_us.is_none())
     }
 
     /// What makes a path the same one in another run, whose nodes may be in another order.
     pub fn identity(&self, path: &PathRecord) -> ([(&str, &str); 2], Rail, Transport) {
-        let named = |end| (self.topology.node_name(end), self.topology.port(end).name.as_str());
+        let named = |end| {
+            (
+                self.topology.node_name(end),
+                self.topology.port(end).name.as_str(),
+            )
+        };
         ([path.from, path.to].map(named), path.rail, path.transport)
     }
 
     /// Whether a facing path passed. One that a sample left out counts if all paths like it did.
     pub fn proves(&self, path: &Path, transport: Transport) -> bool {
-        let is_alike =
-            |other: &&PathRecord| other.transport == transport && other.facing && (other.hops > 1) == (path.hops > 1);
+        let is_alike = |other: &&PathRecord| {
+            other.transport == transport && other.facing && (other.hops > 1) == (path.hops > 1)
+        };
         let mut alike = self.paths.iter().filter(is_alike).peekable();
         match alike.clone().find(|other| other.path() == *path) {
             Some(probed) => probed.outcome.passed(),
-            None if transport == Transport::Rdma && self.topology.transport_of(path) == Transport::Tcp => false,
+            None if transport == Transport::Rdma
+                && self.topology.transport_of(path) == Transport::Tcp =>
+            {
+                false
+            }
             None => alike.peek().is_some() && alike.all(|other| other.outcome.passed()),
         }
     }

@@ -52,9 +52,16 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     }
     history::follow_renames(&args.file, &cluster.topology, &cluster.binding);
     let changes = plan::listed(&changed.proposals);
-    let departures =
-        changed.proposals.iter().flat_map(|proposal| &proposal.findings).filter(|found| found.code == Code::NodeLeft);
-    let notes = Vec::from_iter(departures.map(ToString::to_string).chain(changed.notes.clone()));
+    let departures = changed
+        .proposals
+        .iter()
+        .flat_map(|proposal| &proposal.findings)
+        .filter(|found| found.code == Code::NodeLeft);
+    let notes = Vec::from_iter(
+        departures
+            .map(ToString::to_string)
+            .chain(changed.notes.clone()),
+    );
     if args.no_validate {
         out.result("apply", &json!({"changes": changes, "notes": notes}), || {
             let file = args.file.display();
@@ -66,16 +73,32 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     }
     let run = args.probing.run(&mut cluster).await;
     history::keep(&args.file, &run, true);
-    Ok(args.probing.finish(&run, json!({"changes": changes, "notes": notes}), out))
+    Ok(args
+        .probing
+        .finish(&run, json!({"changes": changes, "notes": notes}), out))
 }
 
 async fn configure(cluster: &mut Cluster, args: &Args, out: &Output) -> Result<Changed> {
-    let manner = Manner { persist: !args.no_persist, take_over: args.take_over };
-    let options = Options { manner, reboot: args.reboot, settle: !args.no_validate };
-    let reboots = if args.reboot { "Nodes with a firmware change will be rebooted.\n" } else { "" };
+    let manner = Manner {
+        persist: !args.no_persist,
+        take_over: args.take_over,
+    };
+    let options = Options {
+        manner,
+        reboot: args.reboot,
+        settle: !args.no_validate,
+    };
+    let reboots = if args.reboot {
+        "Nodes with a firmware change will be rebooted.\n"
+    } else {
+        ""
+    };
     let tell = |step: Step<'_>| {
         match step {
-            Step::Change { proposal, after_reboot } => plan::confirm(proposal, reboots, args.yes || after_reboot, out)?,
+            Step::Change {
+                proposal,
+                after_reboot,
+            } => plan::confirm(proposal, reboots, args.yes || after_reboot, out)?,
             Step::NothingToChange => out.note("Nothing to change.\n"),
             Step::Reboot(nodes) => out.note(&format!("Rebooting {}.", nodes.join(", "))),
         }
@@ -89,14 +112,29 @@ pub fn reboot_needed(changed: &Changed, out: &Output) -> Option<Exit> {
     changed.waiting.first()?;
     let advice = |why: &Waiting| match why {
         Waiting::NotAsked => "run hopring apply --reboot, or reboot it and run hopring apply again",
-        Waiting::RunsTheController => "hopring runs here. Reboot it yourself, then run hopring apply again",
-        Waiting::NeedsPowerCycle => "still pending after a reboot. Power cycle it, then run hopring apply again",
+        Waiting::RunsTheController => {
+            "hopring runs here. Reboot it yourself, then run hopring apply again"
+        }
+        Waiting::NeedsPowerCycle => {
+            "still pending after a reboot. Power cycle it, then run hopring apply again"
+        }
         Waiting::TakenDown => "everything else is put back. Reboot it to finish",
     };
-    let nodes: Vec<Value> =
-        changed.waiting.iter().map(|(node, why)| json!({"node": node, "advice": advice(why)})).collect();
-    let alike = grouped(changed.waiting.iter().map(|(node, why)| (advice(why), node)));
-    let lines: String = alike.iter().map(|(advice, nodes)| format!("  {}: {advice}.\n", list(nodes, 16))).collect();
+    let nodes: Vec<Value> = changed
+        .waiting
+        .iter()
+        .map(|(node, why)| json!({"node": node, "advice": advice(why)}))
+        .collect();
+    let alike = grouped(
+        changed
+            .waiting
+            .iter()
+            .map(|(node, why)| (advice(why), node)),
+    );
+    let lines: String = alike
+        .iter()
+        .map(|(advice, nodes)| format!("  {}: {advice}.\n", list(nodes, 16)))
+        .collect();
     out.result("reboot-needed", &json!({"nodes": nodes, "changes": plan::listed(&changed.proposals)}), || {
         format!("A firmware change waits for a reboot, and until then jobs should not count on the fabric.\n{lines}")
     });

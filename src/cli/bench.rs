@@ -52,26 +52,46 @@ fn size(text: &str) -> Result<usize, String> {
         "m" | "mb" | "mib" => Some(1 << 20),
         _ => None,
     };
-    let bytes = digits.parse::<usize>().ok().zip(unit).and_then(|(number, unit)| number.checked_mul(unit));
-    bytes.filter(|bytes| (1..=MAX_BYTES).contains(bytes)).ok_or_else(|| "give a size from 1 to 8M, such as 64K".into())
+    let bytes = digits
+        .parse::<usize>()
+        .ok()
+        .zip(unit)
+        .and_then(|(number, unit)| number.checked_mul(unit));
+    bytes
+        .filter(|bytes| (1..=MAX_BYTES).contains(bytes))
+        .ok_or_else(|| "give a size from 1 to 8M, such as 64K".into())
 }
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let topology = fabric::load(&args.file)?;
-    let mut probing = Probing { out: Some(args.out.clone()), completion: args.completion, ..Probing::default() };
+    let mut probing = Probing {
+        out: Some(args.out.clone()),
+        completion: args.completion,
+        ..Probing::default()
+    };
     probing.check(&args.file)?;
-    let earlier = (args.append && args.out.exists()).then(|| earlier(&args.out, &topology, &args)).transpose()?;
+    let earlier = (args.append && args.out.exists())
+        .then(|| earlier(&args.out, &topology, &args))
+        .transpose()?;
     let mut cluster = Cluster::connect(topology).await;
     cluster.require_configured()?;
     let mut run = probing.run(&mut cluster).await;
 
-    earlier.iter().try_for_each(|earlier| check_alike(earlier, &run, &args.out))?;
+    earlier
+        .iter()
+        .try_for_each(|earlier| check_alike(earlier, &run, &args.out))?;
     let appends = earlier.is_some();
-    let mut record = earlier.and_then(|earlier| earlier.bench).unwrap_or_default();
+    let mut record = earlier
+        .and_then(|earlier| earlier.bench)
+        .unwrap_or_default();
 
     let sizes = plan::probe::bench::sizes(args.full, args.max_size);
-    let options =
-        bench::Options { rounds: args.rounds.into(), sizes, completion: args.completion, command: args.command };
+    let options = bench::Options {
+        rounds: args.rounds.into(),
+        sizes,
+        completion: args.completion,
+        command: args.command,
+    };
     let interrupted = tokio::select! {
         biased;
         _ = tokio::signal::ctrl_c() => true,
@@ -79,7 +99,10 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     };
     record.interrupted |= interrupted;
     record.counters = bench::counters(&cluster, &run.evidence).await;
-    diagnose::add(&mut run, diagnose::bench::diagnose(&record.failures, &record.counters));
+    diagnose::add(
+        &mut run,
+        diagnose::bench::diagnose(&record.failures, &record.counters),
+    );
     run.bench = Some(record);
     if appends && run.verdict != Verdict::Pass {
         out.note("These rounds met a fault, so nothing was added to the file.");
@@ -90,25 +113,43 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
 
 fn earlier(path: &Path, topology: &Topology, args: &Args) -> Result<Run> {
     let run = record::load(path)?;
-    let same_fabric = Topology { ssh: topology.ssh.clone(), ..run.evidence.topology.clone() } == *topology;
+    let same_fabric = Topology {
+        ssh: topology.ssh.clone(),
+        ..run.evidence.topology.clone()
+    } == *topology;
     let job = run.bench.as_ref().and_then(|bench| bench.job.as_ref());
-    let other_job = job.zip(args.command.as_ref()).is_some_and(|(job, command)| job.command != *command);
+    let other_job = job
+        .zip(args.command.as_ref())
+        .is_some_and(|(job, command)| job.command != *command);
     let cause = match () {
         () if !same_fabric || other_job => "it is a run of another topology or job",
-        () if run.verdict != Verdict::Pass => "it did not pass, so its rounds may be those of a fault",
+        () if run.verdict != Verdict::Pass => {
+            "it did not pass, so its rounds may be those of a fault"
+        }
         () => return Ok(run),
     };
-    Err(Error::bad_input(format!("{}: {cause}. Name another file.", path.display())))
+    Err(Error::bad_input(format!(
+        "{}: {cause}. Name another file.",
+        path.display()
+    )))
 }
 
 /// The file has one verdict and one environment for all its rounds.
 fn check_alike(earlier: &Run, now: &Run, path: &Path) -> Result<()> {
     if now.verdict != Verdict::Pass {
-        let message =
-            format!("the fabric does not pass, so nothing was added to {}. Run hopring validate.", path.display());
-        return Err(Error { exit: Exit::Fault, message });
+        let message = format!(
+            "the fabric does not pass, so nothing was added to {}. Run hopring validate.",
+            path.display()
+        );
+        return Err(Error {
+            exit: Exit::Fault,
+            message,
+        });
     }
     compare::unlike(earlier, now).map_or(Ok(()), |what| {
-        Err(Error::bad_input(format!("{}: it was measured with other {what}. Name another file.", path.display())))
+        Err(Error::bad_input(format!(
+            "{}: it was measured with other {what}. Name another file.",
+            path.display()
+        )))
     })
 }

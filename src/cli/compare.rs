@@ -20,7 +20,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args, out: &Output) -> Result<Exit> {
-    let sources: Vec<Source> = args.runs.iter().map(|argument| Source::new(argument)).collect();
+    let sources: Vec<Source> = args
+        .runs
+        .iter()
+        .map(|argument| Source::new(argument))
+        .collect();
     let compared = compare::compare(contenders::load(&sources)?)?;
     let page = comparison::page(&compared);
     let inputs: Vec<&Path> = sources.iter().map(|source| source.path.as_path()).collect();

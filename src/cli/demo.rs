@@ -25,15 +25,34 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let dir = std::env::temp_dir().join(format!("hopring-demo-{:016x}", fastrand::u64(..)));
     args.probing.check(&dir)?;
     out.note("Booting four virtual machines with Soft-RoCE, cabled in a ring.");
-    let options = lab::Options { kvm: args.kvm, owner: Some(std::process::id()) };
-    let file = lab::up(&dir, &lab::Blueprint::preset(4, Layout::Ring, None)?, &options)?;
+    let options = lab::Options {
+        kvm: args.kvm,
+        owner: Some(std::process::id()),
+    };
+    let file = lab::up(
+        &dir,
+        &lab::Blueprint::preset(4, Layout::Ring, None)?,
+        &options,
+    )?;
     let result = async {
         out.note("Configuring them over ssh, and probing every path.\n");
         let mut cluster = Cluster::connect(fabric::load(&file)?).await;
-        let manner = control::proposal::Manner { persist: true, take_over: false };
-        let options = control::apply::Options { manner, reboot: false, settle: true };
-        match apply::reboot_needed(&control::apply::apply(&mut cluster, &options, |_| Ok(())).await?, out) {
-            None => Ok(args.probing.finish(&args.probing.run(&mut cluster).await, json!({}), out)),
+        let manner = control::proposal::Manner {
+            persist: true,
+            take_over: false,
+        };
+        let options = control::apply::Options {
+            manner,
+            reboot: false,
+            settle: true,
+        };
+        match apply::reboot_needed(
+            &control::apply::apply(&mut cluster, &options, |_| Ok(())).await?,
+            out,
+        ) {
+            None => Ok(args
+                .probing
+                .finish(&args.probing.run(&mut cluster).await, json!({}), out)),
             Some(exit) => Ok(exit),
         }
     };

@@ -31,18 +31,29 @@ pub async fn run(mut args: Args, out: &Output) -> Result<Exit> {
     discover::sort_hosts(&mut args.hosts);
     let mut hosts = fabric::of_hosts(&args.hosts)?;
     // The file that is printed may be saved anywhere.
-    hosts.ssh.config = args.ssh_config.map(std::path::absolute).transpose().context("--ssh-config")?;
+    hosts.ssh.config = args
+        .ssh_config
+        .map(std::path::absolute)
+        .transpose()
+        .context("--ssh-config")?;
     let cluster = Cluster::connect(hosts).await;
     let found = control::discover::topology_file(cluster, args.transit).await?;
     if out.is_json() {
-        out.result("discover", &json!({"text": found.text, "left_out": found.left_out}), String::new);
+        out.result(
+            "discover",
+            &json!({"text": found.text, "left_out": found.left_out}),
+            String::new,
+        );
         return Ok(Exit::Done);
     }
     out.file("discover", &found.text);
     // The file has the same as comments, but whoever redirects it does not see those.
     if !found.left_out.is_empty() && !std::io::stdout().is_terminal() {
-        let lines =
-            found.left_out.iter().flat_map(|entry| entry.lines()).map(|line| format!("\n  {}", printable(line)));
+        let lines = found
+            .left_out
+            .iter()
+            .flat_map(|entry| entry.lines())
+            .map(|line| format!("\n  {}", printable(line)));
         out.note(&format!("Left out:{}", String::from_iter(lines)));
     }
     out.note(&format!(

@@ -26,8 +26,15 @@ pub struct Args {
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let topology = fabric::load(&args.file)?;
-    if let Some(node) = topology.nodes.iter().find(|node| args.former.contains(&node.host)) {
-        return Err(Error::bad_input(format!("--former: {} is still in the file. Take it out, and apply.", node.host)));
+    if let Some(node) = topology
+        .nodes
+        .iter()
+        .find(|node| args.former.contains(&node.host))
+    {
+        return Err(Error::bad_input(format!(
+            "--former: {} is still in the file. Take it out, and apply.",
+            node.host
+        )));
     }
     let mut cluster = Cluster::connect(topology).await;
     let confirm = |proposal: &Proposal| plan::confirm(proposal, "", args.yes, out);
@@ -45,9 +52,15 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         (true, false) => "hopring's settings are gone. What is named above is left for you.",
         (false, _) => "Nothing to take down.",
     };
-    let next =
-        format!("Jobs cannot use the fabric now. To set it up again, run hopring apply {}.", args.file.display());
-    let sentences = Vec::from_iter([done.to_owned()].into_iter().chain(args.former.is_empty().then_some(next)));
+    let next = format!(
+        "Jobs cannot use the fabric now. To set it up again, run hopring apply {}.",
+        args.file.display()
+    );
+    let sentences = Vec::from_iter(
+        [done.to_owned()]
+            .into_iter()
+            .chain(args.former.is_empty().then_some(next)),
+    );
     let body = json!({"changes": plan::listed(&changed.proposals), "notes": changed.notes});
     out.result("down", &body, || terminal::sentences(&sentences));
     Ok(Exit::Done)

@@ -30,7 +30,9 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let named = args.nodes.positions(&topology)?;
     if let Some(paper) = export::paper(args.kind, &topology) {
         if named.is_some_and(|nodes| nodes.len() < topology.nodes.len()) {
-            return Err(Error::bad_input("this export is of the whole fabric. Leave out --nodes."));
+            return Err(Error::bad_input(
+                "this export is of the whole fabric. Leave out --nodes.",
+            ));
         }
         out.file("export", &paper?);
         return Ok(Exit::Done);
@@ -39,7 +41,9 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     cluster.require_configured_on(&nodes)?;
     let ucx = match args.kind {
         // The launcher may be run with another mpirun, so one without UCX rules nothing out.
-        Kind::Openmpi => survey::ucx(&cluster, &nodes, &args.mpirun, &Vec::new()).await?.max(Ucx::Unknown),
+        Kind::Openmpi => survey::ucx(&cluster, &nodes, &args.mpirun, &Vec::new())
+            .await?
+            .max(Ucx::Unknown),
         _ => Ucx::Unknown,
     };
     let evidence = survey::survey(&mut cluster, &nodes, args.kind.needs(ucx)).await?;
@@ -47,7 +51,9 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     out.file("export", &export::settings(args.kind, &proof, ucx)?);
     // The output goes to a file, where nobody may read its comments.
     if let Some(why) = export::why_tcp(args.kind, &proof, ucx) {
-        out.note(&printable(&format!("warning: these settings use TCP. {why}")));
+        out.note(&printable(&format!(
+            "warning: these settings use TCP. {why}"
+        )));
     }
     Ok(Exit::Done)
 }

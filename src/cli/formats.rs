@@ -28,16 +28,27 @@ type Renderer = fn(&Page) -> String;
 
 impl Formats {
     pub fn render(&self, page: &Page) -> Vec<Rendered<'_>> {
-        let formats: [(_, Renderer); 3] =
-            [(&self.html, html::render), (&self.csv, csv::render), (&self.markdown, markdown::render)];
-        formats.into_iter().filter_map(|(path, render)| Some((path.as_deref()?, render(page)))).collect()
+        let formats: [(_, Renderer); 3] = [
+            (&self.html, html::render),
+            (&self.csv, csv::render),
+            (&self.markdown, markdown::render),
+        ];
+        formats
+            .into_iter()
+            .filter_map(|(path, render)| Some((path.as_deref()?, render(page))))
+            .collect()
     }
 }
 
 /// Writes the outputs, or none of them if one would overwrite an input or another output.
 pub fn write(outputs: &[Rendered], inputs: &[&Path], out: &Output) -> Result<()> {
-    files::check_outputs(&Vec::from_iter(outputs.iter().map(|(path, _)| *path)), inputs)?;
-    outputs.iter().try_for_each(|(path, text)| out.save(path, text))
+    files::check_outputs(
+        &Vec::from_iter(outputs.iter().map(|(path, _)| *path)),
+        inputs,
+    )?;
+    outputs
+        .iter()
+        .try_for_each(|(path, text)| out.save(path, text))
 }
 
 #[cfg(test)]
@@ -49,12 +60,17 @@ mod tests {
     #[test]
     fn an_output_that_is_an_input_or_another_output_is_refused_under_any_name() {
         let folder = tempfile::tempdir().unwrap();
-        let [input, link, page, again] = ["run", "link", "page", "./page"].map(|name| folder.path().join(name));
+        let [input, link, page, again] =
+            ["run", "link", "page", "./page"].map(|name| folder.path().join(name));
         fs::write(&input, "measured").unwrap();
         std::os::unix::fs::symlink(&input, &link).unwrap();
         for (second, cause) in [(&link, "also an input"), (&again, "named twice")] {
-            let error =
-                write(&[(&page, "a".into()), (second, "b".into())], &[&input], &Output::new(false)).unwrap_err();
+            let error = write(
+                &[(&page, "a".into()), (second, "b".into())],
+                &[&input],
+                &Output::new(false),
+            )
+            .unwrap_err();
             assert!(error.message.contains(cause));
         }
         assert!(!page.exists() && fs::read_to_string(&input).unwrap() == "measured");

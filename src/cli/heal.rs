@@ -31,31 +31,55 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     heal::require_a_loop(&topology)?;
     let aside = nodes::positions("--without", &args.without, &topology)?.unwrap_or_default();
     if aside.len() == topology.nodes.len() {
-        return Err(Error::bad_input("--without names every node. Leave at least one."));
+        return Err(Error::bad_input(
+            "--without names every node. Leave at least one.",
+        ));
     }
     let mut cluster = Cluster::connect(topology).await;
-    let healed =
-        heal::heal(&mut cluster, aside.into_iter().collect(), &|proposal| plan::confirm(proposal, "", args.yes, out))
-            .await?;
-    let Healed { run, avoided, parts, proposal, .. } = &healed;
+    let healed = heal::heal(&mut cluster, aside.into_iter().collect(), &|proposal| {
+        plan::confirm(proposal, "", args.yes, out)
+    })
+    .await?;
+    let Healed {
+        run,
+        avoided,
+        parts,
+        proposal,
+        ..
+    } = &healed;
 
     let topology = &cluster.topology;
-    let running = run.evidence.environment.iter().enumerate().filter(|(node, _)| !avoided.is_away(*node));
+    let running = run
+        .evidence
+        .environment
+        .iter()
+        .enumerate()
+        .filter(|(node, _)| !avoided.is_away(*node));
     let healing = Healing {
         topology,
         avoided,
         parts,
         parts_without_aside: &healed.parts_without_aside,
         over_fabric: &healed.over_fabric,
-        unreached: running.filter_map(|(_, node)| Some((node.name.as_str(), node.unreachable.as_deref()?))).collect(),
+        unreached: running
+            .filter_map(|(_, node)| Some((node.name.as_str(), node.unreachable.as_deref()?)))
+            .collect(),
         stuck: &healed.stuck,
         failed: &healed.failed,
         has_moved: proposal.diffs().any(|(_, diff)| !diff.changes.is_empty()),
         sampled: healed.sampled,
     };
-    let cables: Vec<v1::Cable> = avoided.cables.iter().map(|cable| v1::Cable::of(run, *cable)).collect();
+    let cables: Vec<v1::Cable> = avoided
+        .cables
+        .iter()
+        .map(|cable| v1::Cable::of(run, *cable))
+        .collect();
     let faults = healing.faults();
-    let exit = if faults.is_empty() { Exit::Done } else { Exit::Fault };
+    let exit = if faults.is_empty() {
+        Exit::Done
+    } else {
+        Exit::Fault
+    };
     let body = json!({
         "avoiding": cables.first(),
         "avoiding_all": cables,
@@ -68,6 +92,10 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         "message": (!faults.is_empty()).then(|| faults.join("\n")),
     });
     // The first release's scripts tell a failure by its kind.
-    out.result(if faults.is_empty() { "heal" } else { "error" }, &body, || terminal::sentences(&healing.sentences()));
+    out.result(
+        if faults.is_empty() { "heal" } else { "error" },
+        &body,
+        || terminal::sentences(&healing.sentences()),
+    );
     Ok(exit)
 }

@@ -22,20 +22,28 @@ pub struct Args {
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     if let Some(file) = args.file {
-        return Ok(show(control::inspect::machines(&fabric::load(&file)?).await?, out));
+        return Ok(show(
+            control::inspect::machines(&fabric::load(&file)?).await?,
+            out,
+        ));
     }
     let (name, root) = match args.sysfs {
         Some(folder) => {
             let name = folder.display().to_string();
-            let advice = "Give a folder that has bus/pci/devices or class/net, itself or in its sys/.";
+            let advice =
+                "Give a folder that has bus/pci/devices or class/net, itself or in its sys/.";
             let root = machine::find_root(&folder);
-            let root =
-                root.ok_or_else(|| Error::bad_input(format!("{name} is no readable copy of sysfs. {advice}")))?;
+            let root = root.ok_or_else(|| {
+                Error::bad_input(format!("{name} is no readable copy of sysfs. {advice}"))
+            })?;
             (name, root)
         }
         None => {
             let root = machine::find_root("/sys".as_ref());
-            ("this machine".into(), root.ok_or_else(|| Error::could_not_run("sysfs is not mounted at /sys."))?)
+            (
+                "this machine".into(),
+                root.ok_or_else(|| Error::could_not_run("sysfs is not mounted at /sys."))?,
+            )
         }
     };
     Ok(show(vec![(name, machine::read(&root))], out))

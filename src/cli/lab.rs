@@ -53,7 +53,11 @@ enum Command {
     /// Restart a guest cleanly and wait for it
     Reboot { dir: PathBuf, node: String },
     /// Pull a guest's plug, or start it again
-    Power { dir: PathBuf, node: String, state: Power },
+    Power {
+        dir: PathBuf,
+        node: String,
+        state: Power,
+    },
     /// Damage, mend or move the cable that is plugged into a port
     Cable {
         dir: PathBuf,
@@ -135,12 +139,18 @@ enum Action {
 }
 
 fn up_to(most: f64, text: &str) -> Result<f64, String> {
-    let number = text.parse().ok().filter(|number| (0.0..=most).contains(number));
+    let number = text
+        .parse()
+        .ok()
+        .filter(|number| (0.0..=most).contains(number));
     number.ok_or_else(|| format!("give a number from 0 to {most}"))
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|mbit| (0.01..=1e6).contains(mbit)).ok_or("give a number of Mb/s from 0.01 to 1000000")
+    text.parse()
+        .ok()
+        .filter(|mbit| (0.01..=1e6).contains(mbit))
+        .ok_or("give a number of Mb/s from 0.01 to 1000000")
 }
 
 impl From<Action> for Change<String> {
@@ -151,7 +161,10 @@ impl From<Action> for Change<String> {
             Action::Mend => Self::Mend,
             Action::Delay { ms } => Self::Delay(Duration::from_secs_f64(ms / 1000.0)),
             Action::Loss { percent } => Self::Loss(percent / 100.0),
-            Action::Rate { mbit, one_way } => Self::Rate { mbit_s: mbit, one_way },
+            Action::Rate { mbit, one_way } => Self::Rate {
+                mbit_s: mbit,
+                one_way,
+            },
             Action::Swap { other } => Self::Swap(other),
         }
     }
@@ -160,40 +173,86 @@ impl From<Action> for Change<String> {
 pub fn run(args: Args, out: &Output) -> Result<Exit> {
     let done = |kind: &'static str| out.result(kind, &json!({}), String::new);
     match args.command {
-        Command::Up { dir, nodes, layout, transit, topology, kvm, owner } => {
+        Command::Up {
+            dir,
+            nodes,
+            layout,
+            transit,
+            topology,
+            kvm,
+            owner,
+        } => {
             let (blueprint, notes) = match topology {
                 Some(file) => lab::read_blueprint(&file)?,
                 None => (Blueprint::preset(nodes, layout, transit)?, Vec::new()),
             };
             notes.iter().for_each(|note| out.note(note));
             let topology = lab::up(&dir, &blueprint, &Options { kvm, owner })?;
-            let names: Vec<&str> = blueprint.hardware.nodes.iter().map(|node| node.name.as_str()).collect();
-            let listed = if blueprint.is_preset { format!("n1 to n{nodes}") } else { names.join(", ") };
-            let text = || {
-                format!("{listed} are up, with nothing configured. Next, run hopring apply {}\n", topology.display())
+            let names: Vec<&str> = blueprint
+                .hardware
+                .nodes
+                .iter()
+                .map(|node| node.name.as_str())
+                .collect();
+            let listed = if blueprint.is_preset {
+                format!("n1 to n{nodes}")
+            } else {
+                names.join(", ")
             };
-            out.result("lab-up", &json!({"nodes": names.len(), "topology": topology, "notes": notes}), text);
+            let text = || {
+                format!(
+                    "{listed} are up, with nothing configured. Next, run hopring apply {}\n",
+                    topology.display()
+                )
+            };
+            out.result(
+                "lab-up",
+                &json!({"nodes": names.len(), "topology": topology, "notes": notes}),
+                text,
+            );
         }
         Command::Exec { dir, node, command } => return lab::exec(&dir, &node, &command),
         Command::Reboot { dir, node } => lab::reboot(&dir, &node).map(|()| done("lab-reboot"))?,
         Command::Power { dir, node, state } => {
             lab::power(&dir, &node, state == Power::On).map(|()| done("lab-power"))?
         }
-        Command::Cable { dir, port, action } => lab::cable(&dir, &port, action.into()).map(|()| done("lab-cable"))?,
-        Command::Recable { dir, layout, transit } => {
-            lab::recable(&dir, layout, transit).map(|()| done("lab-recable"))?
+        Command::Cable { dir, port, action } => {
+            lab::cable(&dir, &port, action.into()).map(|()| done("lab-cable"))?
         }
-        Command::Model { dir, drop_sibling, pass_lldp } => {
-            lab::model(&dir, Unknowns { sibling_delivered: !drop_sibling, lldp_passed_on: pass_lldp })?;
+        Command::Recable {
+            dir,
+            layout,
+            transit,
+        } => lab::recable(&dir, layout, transit).map(|()| done("lab-recable"))?,
+        Command::Model {
+            dir,
+            drop_sibling,
+            pass_lldp,
+        } => {
+            lab::model(
+                &dir,
+                Unknowns {
+                    sibling_delivered: !drop_sibling,
+                    lldp_passed_on: pass_lldp,
+                },
+            )?;
             done("lab-model");
         }
         Command::Counters { dir, reset } => {
             let cables = lab::counters(&dir, reset)?;
-            out.result("lab-counters", &json!({"cables": cables}), || table(&cables));
+            out.result("lab-counters", &json!({"cables": cables}), || {
+                table(&cables)
+            });
         }
         Command::Down { dir } => {
             let found = lab::down(&dir)?;
-            let text = || if found { String::new() } else { format!("There is no lab in {}.\n", dir.display()) };
+            let text = || {
+                if found {
+                    String::new()
+                } else {
+                    format!("There is no lab in {}.\n", dir.display())
+                }
+            };
             out.result("lab-down", &json!({"found": found}), text);
         }
         Command::Supervise => lab::supervise()?,
@@ -203,7 +262,23 @@ pub fn run(args: Args, out: &Output) -> Result<Exit> {
 
 fn table(cables: &[CableCount]) -> String {
     let name = |cable: &CableCount| cable.ends.join(" - ");
-    let width = cables.iter().map(|cable| name(cable).len()).fold(20, usize::max);
-    let rows = cables.iter().map(|cable| format!("{:<width$}{:>10}{:>10}\n", name(cable), cable.frames, cable.lost));
-    format!("{:<width$}{:>10}{:>10}\n{}", "cable", "frames", "lost", rows.collect::<String>())
+    let width = cables
+        .iter()
+        .map(|cable| name(cable).len())
+        .fold(20, usize::max);
+    let rows = cables.iter().map(|cable| {
+        format!(
+            "{:<width$}{:>10}{:>10}\n",
+            name(cable),
+            cable.frames,
+            cable.lost
+        )
+    });
+    format!(
+        "{:<width$}{:>10}{:>10}\n{}",
+        "cable",
+        "frames",
+        "lost",
+        rows.collect::<String>()
+    )
 }

@@ -16,7 +16,11 @@ pub struct Marked<W> {
 
 impl<W: Write> Marked<W> {
     pub fn new(to: W) -> Self {
-        Self { to, open: None, has_returned: false }
+        Self {
+            to,
+            open: None,
+            has_returned: false,
+        }
     }
 
     pub fn write(&mut self, node: usize, name: &str, bytes: &[u8]) -> io::Result<()> {
@@ -38,15 +42,26 @@ impl<W: Write> Marked<W> {
     }
 
     pub fn end_line(&mut self) -> io::Result<()> {
-        self.open.take().map_or(Ok(()), |_| self.to.write_all(b"\n"))
+        self.open
+            .take()
+            .map_or(Ok(()), |_| self.to.write_all(b"\n"))
     }
 }
 
 /// Returns when the job has no more to say, or nobody reads it any longer. Under `--json`, stdout is kept for that.
-pub fn print(mut chunks: tokio::sync::mpsc::Receiver<Chunk>, names: &[String], is_json: bool) -> io::Result<()> {
+pub fn print(
+    mut chunks: tokio::sync::mpsc::Receiver<Chunk>,
+    names: &[String],
+    is_json: bool,
+) -> io::Result<()> {
     let mut stdout = Marked::new(io::stdout());
     let mut stderr = Marked::new(io::stderr());
-    while let Some(Chunk { node, stream, bytes }) = chunks.blocking_recv() {
+    while let Some(Chunk {
+        node,
+        stream,
+        bytes,
+    }) = chunks.blocking_recv()
+    {
         match stream {
             Stream::Stdout if !is_json => stdout.write(node, &names[node], &bytes)?,
             _ => stderr.write(node, &names[node], &bytes)?,
@@ -62,10 +77,19 @@ mod tests {
     #[test]
     fn every_line_has_one_mark_however_it_is_cut_and_no_two_nodes_share_one() {
         let mut marked = Marked::new(Vec::new());
-        for (node, bytes) in [(0, &b"one\ntw"[..]), (0, b"o\r"), (0, b"\n10%\r20%"), (1, b"\xff\n\n"), (0, b"!")] {
+        for (node, bytes) in [
+            (0, &b"one\ntw"[..]),
+            (0, b"o\r"),
+            (0, b"\n10%\r20%"),
+            (1, b"\xff\n\n"),
+            (0, b"!"),
+        ] {
             marked.write(node, ["a", "b"][node], bytes).unwrap();
         }
         marked.end_line().unwrap();
-        assert_eq!(marked.to, b"a: one\na: two\r\na: 10%\ra: 20%\nb: \xff\nb: \na: !\n");
+        assert_eq!(
+            marked.to,
+            b"a: one\na: two\r\na: 10%\ra: 20%\nb: \xff\nb: \na: !\n"
+        );
     }
 }

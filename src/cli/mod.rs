@@ -114,20 +114,30 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(usage)
             if usage.use_stderr()
-                && std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json") =>
+                && std::env::args_os()
+                    .take_while(|word| word != "--")
+                    .any(|word| word == "--json") =>
         {
             let message = usage.to_string();
             return ExitCode::from(
-                Output::new(true).failure(&Error::bad_input(message.trim_start_matches("error: "))) as u8
+                Output::new(true).failure(&Error::bad_input(message.trim_start_matches("error: ")))
+                    as u8,
             );
         }
         Err(usage) => usage.exit(),
     };
-    let level = [Level::WARN, Level::INFO].get(usize::from(cli.verbose)).copied().unwrap_or(Level::DEBUG);
-    let log = tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).with_target(false);
+    let level = [Level::WARN, Level::INFO]
+        .get(usize::from(cli.verbose))
+        .copied()
+        .unwrap_or(Level::DEBUG);
+    let log = tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_writer(std::io::stderr)
+        .with_target(false);
     let log = log.with_ansi(false).log_internal_errors(false);
     if cli.verbose > 0 {
-        log.with_timer(tracing_subscriber::fmt::time::uptime()).init()
+        log.with_timer(tracing_subscriber::fmt::time::uptime())
+            .init()
     } else {
         log.without_time().init()
     }
@@ -159,7 +169,9 @@ fn dispatch(command: Command, out: &Output) -> Result<u8> {
         Command::Completions { shell } => Ok(manual::completions(Cli::command(), shell, out)),
         Command::Man { dir } => manual::pages(Cli::command(), &dir),
         Command::Agent => agent::serve().context("the agent").map(|()| Exit::Done),
-        Command::Keep => service::keep().context("the reconcile service").map(|()| Exit::Done),
+        Command::Keep => service::keep()
+            .context("the reconcile service")
+            .map(|()| Exit::Done),
         Command::MpiJob => mpi_job::run().context("the MPI job").map(|()| Exit::Done),
     };
     Ok(exit? as u8)

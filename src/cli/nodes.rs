@@ -24,32 +24,62 @@ impl Nodes {
         let named = self.positions(&topology)?;
         let (cluster, nodes) = Cluster::for_job(topology, named.clone()).await;
         let avoided = cluster.avoided();
-        for node in cluster.nodes().filter(|node| named.is_none() && !nodes.contains(node)) {
-            let why = if avoided.aside.contains(&node) { "is set aside" } else { "was dead at the last heal" };
-            out.note(&format!("warning: {} {why}, so it is left out. hopring heal takes it back.", cluster.name(node)));
+        for node in cluster
+            .nodes()
+            .filter(|node| named.is_none() && !nodes.contains(node))
+        {
+            let why = if avoided.aside.contains(&node) {
+                "is set aside"
+            } else {
+                "was dead at the last heal"
+            };
+            out.note(&format!(
+                "warning: {} {why}, so it is left out. hopring heal takes it back.",
+                cluster.name(node)
+            ));
         }
         if nodes.is_empty() {
-            return Err(Error::could_not_run("every node is set aside or dead. Run hopring heal."));
+            return Err(Error::could_not_run(
+                "every node is set aside or dead. Run hopring heal.",
+            ));
         }
         Ok((cluster, nodes))
     }
 }
 
 /// The positions of the nodes that `option` names, in the file's order; `None` if it was not given.
-pub fn positions(option: &str, names: &[String], topology: &Topology) -> Result<Option<Vec<usize>>> {
+pub fn positions(
+    option: &str,
+    names: &[String],
+    topology: &Topology,
+) -> Result<Option<Vec<usize>>> {
     if names.is_empty() {
         return Ok(None);
     }
     let all = || topology.names(0..topology.nodes.len()).join(", ");
     let mut positions = BTreeSet::new();
-    for name in names.iter().map(|name| name.trim()).filter(|name| !name.is_empty()) {
-        let unknown = || Error::bad_input(format!("{option}: the file has no node {name:?}. Its nodes are {}.", all()));
+    for name in names
+        .iter()
+        .map(|name| name.trim())
+        .filter(|name| !name.is_empty())
+    {
+        let unknown = || {
+            Error::bad_input(format!(
+                "{option}: the file has no node {name:?}. Its nodes are {}.",
+                all()
+            ))
+        };
         if !positions.insert(topology.position(name).ok_or_else(unknown)?) {
-            return Err(Error::bad_input(format!("{option}: {name} is named twice. Name each node once.")));
+            return Err(Error::bad_input(format!(
+                "{option}: {name} is named twice. Name each node once."
+            )));
         }
     }
     if positions.is_empty() {
-        return Err(Error::bad_input(format!("{option} names no node. Choose among {}.", all())));
+        return Err(Error::bad_input(format!(
+            "{option} names no node. Choose among {}.",
+            all()
+        )));
     }
     Ok(Some(Vec::from_iter(positions)))
 }

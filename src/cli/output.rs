@@ -19,7 +19,10 @@ pub struct Output {
 
 impl Output {
     pub fn new(json: bool) -> Self {
-        Self { json, taken: Cell::new(false) }
+        Self {
+            json,
+            taken: Cell::new(false),
+        }
     }
 
     pub fn is_json(&self) -> bool {
@@ -28,7 +31,12 @@ impl Output {
 
     /// Prints a command's result: `body` as a document of this `kind`, or else `text`.
     /// Colour in `text` is dropped for a pipe and under `NO_COLOR`.
-    pub fn result(&self, kind: impl Into<Format>, body: &impl Serialize, text: impl FnOnce() -> String) {
+    pub fn result(
+        &self,
+        kind: impl Into<Format>,
+        body: &impl Serialize,
+        text: impl FnOnce() -> String,
+    ) {
         if self.taken.get() {
             return;
         }
@@ -72,10 +80,16 @@ impl Output {
             return Ok(());
         }
         if !std::io::stdin().is_terminal() {
-            return Err(Error::bad_input("there is no terminal to ask on, so nothing was changed. Add --yes."));
+            return Err(Error::bad_input(
+                "there is no terminal to ask on, so nothing was changed. Add --yes.",
+            ));
         }
         let _ = write!(std::io::stderr(), "Make these changes? [y/N] ");
-        let answer = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+        let answer = std::io::stdin()
+            .lines()
+            .next()
+            .and_then(Result::ok)
+            .unwrap_or_default();
         match answer.trim().to_lowercase().as_str() {
             "y" | "yes" => Ok(()),
             _ => Err(Error::bad_input("nothing was changed.")),
@@ -84,7 +98,11 @@ impl Output {
 
     /// Prints one event of a stream: a line of text, or a line of JSON.
     pub fn event(&self, kind: impl Into<Format>, body: &impl Serialize, text: &str) {
-        let line = if self.json { serde_json::json!(Document::new(kind, body)).to_string() } else { printable(text) };
+        let line = if self.json {
+            serde_json::json!(Document::new(kind, body)).to_string()
+        } else {
+            printable(text)
+        };
         let _ = writeln!(std::io::stdout(), "{line}");
     }
 

@@ -45,16 +45,38 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let file = args.file.display();
     if args.offline {
         let findings = advice::of(&topology);
-        out.result("plan", &Offline { nodes: &nodes, findings: &findings }, || {
-            let listed = if args.full { plan::offline(&nodes) } else { plan::offline_in_brief(&nodes) };
-            let next = format!("No node was asked. To see what would change on them, run hopring plan {file}.");
-            listed + &spaced(&findings) + &plan::summary(&topology) + &terminal::sentences(&[next])
-        });
+        out.result(
+            "plan",
+            &Offline {
+                nodes: &nodes,
+                findings: &findings,
+            },
+            || {
+                let listed = if args.full {
+                    plan::offline(&nodes)
+                } else {
+                    plan::offline_in_brief(&nodes)
+                };
+                let next = format!(
+                    "No node was asked. To see what would change on them, run hopring plan {file}."
+                );
+                listed
+                    + &spaced(&findings)
+                    + &plan::summary(&topology)
+                    + &terminal::sentences(&[next])
+            },
+        );
         return Ok(Exit::Done);
     }
     let cluster = Cluster::connect(topology).await;
-    let proposal =
-        Proposal::to_apply(&cluster, Manner { persist: !args.no_persist, take_over: args.take_over }).await?;
+    let proposal = Proposal::to_apply(
+        &cluster,
+        Manner {
+            persist: !args.no_persist,
+            take_over: args.take_over,
+        },
+    )
+    .await?;
     let proposal = proposal.with_former_nodes(&cluster).await;
     let changes = listed(std::slice::from_ref(&proposal));
     out.result("plan", &json!({"nodes": nodes, "changes": changes, "findings": proposal.findings}), || {
@@ -89,30 +111,55 @@ pub fn confirm(proposal: &Proposal, more: &str, is_agreed: bool, out: &Output) -
             "{outdated} changed after the plan was shown, so nothing was changed. Run the command again for the new plan."
         )));
     }
-    if proposal.has_work() || !more.is_empty() { out.confirm(&plan, is_agreed) } else { Ok(()) }
+    if proposal.has_work() || !more.is_empty() {
+        out.confirm(&plan, is_agreed)
+    } else {
+        Ok(())
+    }
 }
 
 fn shown(proposal: &Proposal, in_full: bool) -> String {
-    let changes = if in_full { plan::changes(proposal.diffs()) } else { digest::digest(proposal.diffs()) };
+    let changes = if in_full {
+        plan::changes(proposal.diffs())
+    } else {
+        digest::digest(proposal.diffs())
+    };
     let gap = if changes.is_empty() { "" } else { "\n" };
-    format!("{changes}{gap}{}{}", spaced(&proposal.findings), terminal::sentences(&[plan::total(proposal.diffs())]))
+    format!(
+        "{changes}{gap}{}{}",
+        spaced(&proposal.findings),
+        terminal::sentences(&[plan::total(proposal.diffs())])
+    )
 }
 
 fn spaced(findings: &[Finding]) -> String {
-    if findings.is_empty() { String::new() } else { terminal::findings(findings) + "\n" }
+    if findings.is_empty() {
+        String::new()
+    } else {
+        terminal::findings(findings) + "\n"
+    }
 }
 
 /// One entry for each change, each pending setting and each file.
 pub fn listed(proposals: &[Proposal]) -> Vec<Value> {
     let mut entries = Vec::new();
     for (name, diff) in proposals.iter().flat_map(Proposal::diffs) {
-        let mut add = |action: &str, text: String| entries.push(json!({"node": name, "action": action, "text": text}));
-        diff.changes
+        let mut add = |action: &str, text: String| {
+            entries.push(json!({"node": name, "action": action, "text": text}))
+        };
+        diff.changes.iter().for_each(|change| {
+            add(
+                json!(change)["action"].as_str().unwrap_or_default(),
+                change.to_string(),
+            )
+        });
+        diff.pending
             .iter()
-            .for_each(|change| add(json!(change)["action"].as_str().unwrap_or_default(), change.to_string()));
-        diff.pending.iter().for_each(|setting| add(plan::state(setting), setting.to_string()));
+            .for_each(|setting| add(plan::state(setting), setting.to_string()));
         diff.files.iter().for_each(|file| add("file", file.clone()));
-        diff.edits.iter().for_each(|edit| add("edit", format!("{}: {}", edit.file, edit.what)));
+        diff.edits
+            .iter()
+            .for_each(|edit| add("edit", format!("{}: {}", edit.file, edit.what)));
         if diff.restart {
             add("restart", plan::RESTART.into());
         }

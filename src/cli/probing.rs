@@ -70,9 +70,23 @@ impl Probing {
             #[serde(flatten)]
             extra: Value,
         }
-        let saved = self.out.iter().try_for_each(|path| out.save(path, &record::text(run)));
-        out.result(RUN, &Body { run: v1::Run::of(run), extra }, || terminal::render(run));
-        let mut pending = run.evidence.environment.iter().flat_map(|node| &node.pending);
+        let saved = self
+            .out
+            .iter()
+            .try_for_each(|path| out.save(path, &record::text(run)));
+        out.result(
+            RUN,
+            &Body {
+                run: v1::Run::of(run),
+                extra,
+            },
+            || terminal::render(run),
+        );
+        let mut pending = run
+            .evidence
+            .environment
+            .iter()
+            .flat_map(|node| &node.pending);
         match (saved, run.verdict) {
             (Err(error), _) => out.complain(&error),
             (_, Verdict::Pass) => Exit::Done,

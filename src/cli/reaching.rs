@@ -23,11 +23,17 @@ pub struct Reaching<A: clap::Args> {
 impl<A: clap::Args> Reaching<A> {
     /// Puts these options into effect, and returns the command's own.
     pub fn prepare(self) -> Result<A> {
-        agents::prefer(&self.agent).map_err(|cause| Error::bad_input(format!("--agent {cause}.")))?;
+        agents::prefer(&self.agent)
+            .map_err(|cause| Error::bad_input(format!("--agent {cause}.")))?;
         // A terminal would echo the line. There the password is asked for, as without the option.
         if self.sudo_password_stdin && !stdin().is_terminal() {
             // Not through `Stdin`, whose buffer would take more than the line.
-            let input = File::from(stdin().as_fd().try_clone_to_owned().context("--sudo-password-stdin")?);
+            let input = File::from(
+                stdin()
+                    .as_fd()
+                    .try_clone_to_owned()
+                    .context("--sudo-password-stdin")?,
+            );
             sudo::read_password(input).map_err(|cause| {
                 Error::bad_input(format!(
                     "--sudo-password-stdin: {cause}. Give it as the first line of standard input."

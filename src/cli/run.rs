@@ -62,9 +62,18 @@ pub struct Args {
 }
 
 fn variable(text: OsString) -> Result<(OsString, OsString), &'static str> {
-    let mut parts = text.as_bytes().splitn(2, |byte| *byte == b'=').map(|part| OsString::from_vec(part.into()));
-    let name = parts.next().filter(|name| !name.is_empty()).ok_or("it has no name")?;
-    let value = parts.next().or_else(|| std::env::var_os(&name)).ok_or("it is not set here. Write NAME=VALUE")?;
+    let mut parts = text
+        .as_bytes()
+        .splitn(2, |byte| *byte == b'=')
+        .map(|part| OsString::from_vec(part.into()));
+    let name = parts
+        .next()
+        .filter(|name| !name.is_empty())
+        .ok_or("it has no name")?;
+    let value = parts
+        .next()
+        .or_else(|| std::env::var_os(&name))
+        .ok_or("it is not set here. Write NAME=VALUE")?;
     Ok((name, value))
 }
 
@@ -72,7 +81,10 @@ fn variable(text: OsString) -> Result<(OsString, OsString), &'static str> {
 pub async fn run(args: Args, out: &Output) -> Result<u8> {
     let topology = fabric::load(&args.file)?;
     files::check_outputs(args.report.as_deref().as_slice(), &[&args.file])?;
-    let words = args.command.iter().chain(args.env.iter().flat_map(|(name, value)| [name, value]));
+    let words = args
+        .command
+        .iter()
+        .chain(args.env.iter().flat_map(|(name, value)| [name, value]));
     if words.map(|word| word.len() + 4).sum::<usize>() > MAX_COMMAND_BYTES {
         return Err(Error::bad_input(
             "the command and its variables are past the limit of 1 MiB. Put them in a script.",
@@ -84,16 +96,23 @@ pub async fn run(args: Args, out: &Output) -> Result<u8> {
         command: args.command,
         environment: args.env,
         folder: std::env::current_dir().ok().map(Into::into),
-        mpi: args.mpi.then_some(Mpi { mpirun: args.mpirun, slots: args.slots.into() }),
+        mpi: args.mpi.then_some(Mpi {
+            mpirun: args.mpirun,
+            slots: args.slots.into(),
+        }),
     };
     let save = |report: &Value| {
-        args.report.iter().try_for_each(|path| out.save(path, &(Document::new("job", report).to_json() + "\n")))
+        args.report
+            .iter()
+            .try_for_each(|path| out.save(path, &(Document::new("job", report).to_json() + "\n")))
     };
     let ready = match job.prepare(&mut cluster).await {
         Ok(ready) => ready,
         Err(Error { message, .. }) => {
             // An earlier job's report must not be taken for this one's. Exit status 1 is kept for the job itself.
-            save(&json!({"transport": Carrier::Unknown, "exit": Exit::CouldNotRun as u8, "nodes": []}))?;
+            save(
+                &json!({"transport": Carrier::Unknown, "exit": Exit::CouldNotRun as u8, "nodes": []}),
+            )?;
             return Err(Error::could_not_run(message));
         }
     };
@@ -101,7 +120,10 @@ pub async fn run(args: Args, out: &Output) -> Result<u8> {
     let choice = ready.choice.clone();
     let outcome = follow(&cluster, &job, ready, out).await?;
 
-    let carrier = traffic::carrier(&Vec::from_iter(outcome.nodes.iter().map(|node| node.sent)), choice.set_up());
+    let carrier = traffic::carrier(
+        &Vec::from_iter(outcome.nodes.iter().map(|node| node.sent)),
+        choice.set_up(),
+    );
     let status = match outcome.ending {
         Ending::Failed { status, .. } => status,
         Ending::Lost { .. } => Exit::CouldNotRun as u8,
@@ -112,7 +134,11 @@ pub async fn run(args: Args, out: &Output) -> Result<u8> {
     let report = report(&cluster, &job, &choice, &outcome, carrier, status);
     let unsaved = save(&report).err().map(|error| out.complain(&error) as u8);
     conclude(&cluster, &job, &outcome, out);
-    let sent = job.nodes.iter().zip(&outcome.nodes).map(|(node, outcome)| (cluster.name(*node), outcome.sent));
+    let sent = job
+        .nodes
+        .iter()
+        .zip(&outcome.nodes)
+        .map(|(node, outcome)| (cluster.name(*node), outcome.sent));
     out.note(&printable(&choice.closing(carrier, &Vec::from_iter(sent))));
     out.result("job", &report, String::new);
     Ok(unsaved.filter(|_| status == 0).unwrap_or(status))
@@ -125,8 +151,16 @@ fn slots(job: &Job) -> usize {
 fn announce(cluster: &Cluster, job: &Job, ready: &Ready, requires_rdma: bool, out: &Output) {
     let names = |nodes: &[usize]| Vec::from_iter(nodes.iter().map(|node| cluster.name(*node)));
     let warn = |text: &str| out.note(&printable(&format!("warning: {text}")));
-    out.note(&printable(&ready.choice.opening(&names(&job.nodes), job.nodes.len() * slots(job))));
-    ready.choice.warnings.iter().for_each(|warning| warn(&format!("{warning}.")));
+    out.note(&printable(
+        &ready
+            .choice
+            .opening(&names(&job.nodes), job.nodes.len() * slots(job)),
+    ));
+    ready
+        .choice
+        .warnings
+        .iter()
+        .for_each(|warning| warn(&format!("{warning}.")));
     if let Some(why) = ready.choice.why_tcp.as_ref().filter(|_| requires_rdma) {
         warn(&format!("--require rdma is unlikely to be met. {why}"));
     }
@@ -137,7 +171,9 @@ fn announce(cluster: &Cluster, job: &Job, ready: &Ready, requires_rdma: bool, ou
         ));
     }
     if has_input() {
-        warn("a job's standard input is empty. To give it a file on the nodes, run sh -c 'CMD < FILE'.");
+        warn(
+            "a job's standard input is empty. To give it a file on the nodes, run sh -c 'CMD < FILE'.",
+        );
     }
 }
 
@@ -145,8 +181,11 @@ fn announce(cluster: &Cluster, job: &Job, ready: &Ready, requires_rdma: bool, ou
 fn has_input() -> bool {
     let stdin = std::io::stdin();
     let mut watched = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];
-    let is_readable = poll(&mut watched, PollTimeout::ZERO).is_ok() && watched[0].all() == Some(true);
-    is_readable && std::fs::metadata("/dev/stdin").is_ok_and(|input| input.file_type().is_fifo() || input.len() > 0)
+    let is_readable =
+        poll(&mut watched, PollTimeout::ZERO).is_ok() && watched[0].all() == Some(true);
+    is_readable
+        && std::fs::metadata("/dev/stdin")
+            .is_ok_and(|input| input.file_type().is_fifo() || input.len() > 0)
 }
 
 /// Runs the job, and returns once its output has been printed.
@@ -156,8 +195,7 @@ async fn follow(cluster: &Cluster, job: &Job, ready: Ready, out: &Output) -> Res
     let mut terminate = listen(SignalKind::terminate())?;
     // Suspended, the controller would fall silent, and the nodes would end the job.
     let _suspend = listen(SignalKind::from_raw(libc::SIGTSTP))?;
-    let mut interruption =
-        async || tokio::select! { _ = interrupt.recv() => libc::SIGINT, _ = terminate.recv() => libc::SIGTERM };
+    let mut interruption = async || tokio::select! { _ = interrupt.recv() => libc::SIGINT, _ = terminate.recv() => libc::SIGTERM };
 
     let (output, chunks) = mpsc::channel(QUEUED_CHUNKS);
     let (done, printed) = oneshot::channel();
@@ -166,10 +204,16 @@ async fn follow(cluster: &Cluster, job: &Job, ready: Ready, out: &Output) -> Res
     // On a thread, so that a reader that stalls holds up neither the heartbeats nor Ctrl-C.
     std::thread::spawn(move || done.send(marked::print(chunks, &names, is_json)));
     let mut outcome = job.run(cluster, ready, output, interruption()).await;
-    let patience = if let Ending::Interrupted(_) = outcome.ending { Duration::from_secs(1) } else { Duration::MAX };
+    let patience = if let Ending::Interrupted(_) = outcome.ending {
+        Duration::from_secs(1)
+    } else {
+        Duration::MAX
+    };
     match tokio::time::timeout(patience, printed).await {
         Ok(Ok(Err(error))) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            out.complain(&Error::could_not_run(format!("the job's output could not be written: {error}")));
+            out.complain(&Error::could_not_run(format!(
+                "the job's output could not be written: {error}"
+            )));
             if let Ending::Finished = outcome.ending {
                 outcome.ending = Ending::Interrupted(libc::SIGPIPE);
             }
@@ -192,25 +236,38 @@ fn conclude(cluster: &Cluster, job: &Job, outcome: &Outcome, out: &Output) {
                 Role::Mpirun => "mpirun",
                 Role::Daemon => "Open MPI's daemon",
             };
-            say(format!("{what} on {} exited with status {status}, which ended the job.", cluster.name(*node)));
+            say(format!(
+                "{what} on {} exited with status {status}, which ended the job.",
+                cluster.name(*node)
+            ));
         }
-        Ending::Lost { node, cause } => say(format!("{} was lost, which ended the job: {cause}.", cluster.name(*node))),
+        Ending::Lost { node, cause } => say(format!(
+            "{} was lost, which ended the job: {cause}.",
+            cluster.name(*node)
+        )),
         Ending::Interrupted(_) => say("The job was interrupted.".into()),
     }
-    for (name, swept) in
-        job.nodes.iter().zip(&outcome.nodes).map(|(node, outcome)| (cluster.name(*node), outcome.swept))
+    for (name, swept) in job
+        .nodes
+        .iter()
+        .zip(&outcome.nodes)
+        .map(|(node, outcome)| (cluster.name(*node), outcome.swept))
     {
         match swept {
-            Some(Swept::Signalled | Swept::Killed) if matches!(outcome.ending, Ending::Finished) => say(format!(
-                "warning: the job left processes running on {name}, which were ended. If they had work to do, wait for them."
-            )),
+            Some(Swept::Signalled | Swept::Killed)
+                if matches!(outcome.ending, Ending::Finished) =>
+            {
+                say(format!(
+                    "warning: the job left processes running on {name}, which were ended. If they had work to do, wait for them."
+                ))
+            }
             Some(Swept::Nothing | Swept::Signalled) => {}
-            Some(Swept::Killed) => {
-                say(format!("warning: processes on {name} had to be killed. A container of theirs may still run."))
-            }
-            Some(Swept::Left(left)) => {
-                say(format!("warning: {left} of the job's processes on {name} could not be ended."))
-            }
+            Some(Swept::Killed) => say(format!(
+                "warning: processes on {name} had to be killed. A container of theirs may still run."
+            )),
+            Some(Swept::Left(left)) => say(format!(
+                "warning: {left} of the job's processes on {name} could not be ended."
+            )),
             None => say(format!(
                 "warning: {name} did not confirm the job's end. If it still runs, it ends the job by itself."
             )),
@@ -218,7 +275,14 @@ fn conclude(cluster: &Cluster, job: &Job, outcome: &Outcome, out: &Output) {
     }
 }
 
-fn report(cluster: &Cluster, job: &Job, choice: &Choice, outcome: &Outcome, carrier: Carrier, status: u8) -> Value {
+fn report(
+    cluster: &Cluster,
+    job: &Job,
+    choice: &Choice,
+    outcome: &Outcome,
+    carrier: Carrier,
+    status: u8,
+) -> Value {
     let nodes = job.nodes.iter().zip(&outcome.nodes).enumerate().map(|(position, (node, outcome))| {
         json!({"name": cluster.name(*node), "rank": position * slots(job), "exit": outcome.status, "sent": outcome.sent})
     });

@@ -48,7 +48,10 @@ pub struct Args {
 
 /// A bare number is seconds.
 fn duration(text: &str) -> Result<Duration, String> {
-    let duration = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
+    let duration = text
+        .parse()
+        .map(Duration::from_secs)
+        .or_else(|_| humantime::parse_duration(text));
     duration
         .ok()
         .filter(|time| time.as_secs() <= 86_400)
@@ -57,8 +60,22 @@ fn duration(text: &str) -> Result<Duration, String> {
 
 pub async fn run(mut args: Args, out: &Output) -> Result<Exit> {
     let topology = fabric::load(&args.file)?;
-    let inputs: Vec<&Path> = args.baseline.iter().chain([&args.file]).map(AsRef::as_ref).collect();
-    files::check_outputs(&Vec::from_iter(args.probing.out.iter().chain(&args.junit).map(AsRef::as_ref)), &inputs)?;
+    let inputs: Vec<&Path> = args
+        .baseline
+        .iter()
+        .chain([&args.file])
+        .map(AsRef::as_ref)
+        .collect();
+    files::check_outputs(
+        &Vec::from_iter(
+            args.probing
+                .out
+                .iter()
+                .chain(&args.junit)
+                .map(AsRef::as_ref),
+        ),
+        &inputs,
+    )?;
     let given = args.baseline.as_deref().map(record::load).transpose()?;
 
     let deadline = args.wait.map(|patience| Instant::now() + patience);
@@ -70,16 +87,29 @@ pub async fn run(mut args: Args, out: &Output) -> Result<Exit> {
     let topology = &cluster.topology;
     history::follow_renames(&args.file, topology, &cluster.binding);
     let last_good = || history::last_good(&args.file, topology).filter(|_| !args.no_baseline);
-    let earlier = given.map(|run| (run, Severity::Error)).or_else(|| Some((last_good()?, Severity::Warning)));
-    let accepted =
-        earlier.as_ref().filter(|_| args.baseline.is_none()).and_then(|_| history::accepted(&args.file, topology));
+    let earlier = given
+        .map(|run| (run, Severity::Error))
+        .or_else(|| Some((last_good()?, Severity::Warning)));
+    let accepted = earlier
+        .as_ref()
+        .filter(|_| args.baseline.is_none())
+        .and_then(|_| history::accepted(&args.file, topology));
     args.probing.all_paths |= args.mpi;
     let baseline = earlier.as_ref().map(|(run, worse)| (run, *worse));
-    let extras = Extras { baseline, accepted: accepted.as_ref(), mpirun: args.mpi.then_some(&args.mpirun) };
-    let options = Options { loaded: args.load, ..args.probing.options() };
+    let extras = Extras {
+        baseline,
+        accepted: accepted.as_ref(),
+        mpirun: args.mpi.then_some(&args.mpirun),
+    };
+    let options = Options {
+        loaded: args.load,
+        ..args.probing.options()
+    };
     let run = validate::validate(&mut cluster, &options, extras).await;
     history::keep(&args.file, &run, args.no_baseline);
-    let written = args.junit.map_or(Ok(()), |path| out.save(&path, &junit::render(&run)));
+    let written = args
+        .junit
+        .map_or(Ok(()), |path| out.save(&path, &junit::render(&run)));
     let exit = args.probing.finish(&run, json!({}), out);
     Ok(written.map_or_else(|error| out.complain(&error), |()| exit))
 }

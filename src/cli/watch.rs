@@ -34,16 +34,28 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
             .map_err(|refusal| Error::bad_input(format!("{refusal} Leave out --heal.")))?;
     }
     let page = Arc::new(Mutex::new(String::new()));
-    out.note(&format!("Metrics are at http://{}/metrics", serve(args.listen, page.clone())?));
+    out.note(&format!(
+        "Metrics are at http://{}/metrics",
+        serve(args.listen, page.clone())?
+    ));
     let cluster = Cluster::connect(topology).await;
     cluster.require_any()?;
     let tell = |monitor: &Monitor, events: &[Event]| {
         *page.lock().expect("no holder panics") = metrics::render(monitor);
-        for Event { subject, name, state, detail } in events {
+        for Event {
+            subject,
+            name,
+            state,
+            detail,
+        } in events
+        {
             let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
             let text = format!(
                 "{time}  {subject} {name}: {state}{}",
-                detail.as_ref().map(|why| format!(" ({why})")).unwrap_or_default()
+                detail
+                    .as_ref()
+                    .map(|why| format!(" ({why})"))
+                    .unwrap_or_default()
             );
             out.event(
                 "event",

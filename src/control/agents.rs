@@ -18,7 +18,8 @@ const ARCHITECTURES: [(&str, u16); 2] = [("x86_64", 62), ("aarch64", 183)];
 const MAX_BYTES: u64 = 512 << 20;
 
 static NAMED: OnceLock<BTreeMap<&str, Vec<u8>>> = OnceLock::new();
-static OWN: LazyLock<Vec<u8>> = LazyLock::new(|| std::fs::read("/proc/self/exe").unwrap_or_default());
+static OWN: LazyLock<Vec<u8>> =
+    LazyLock::new(|| std::fs::read("/proc/self/exe").unwrap_or_default());
 static PACKAGED: [OnceLock<Result<Vec<u8>, String>>; ARCHITECTURES.len()] =
     [const { OnceLock::new() }; ARCHITECTURES.len()];
 
@@ -30,7 +31,9 @@ pub fn prefer(files: &[PathBuf]) -> Result<(), String> {
         let binary = read(file).map_err(|error| at_fault(error.to_string()))?;
         let architecture = check(&binary).map_err(at_fault)?;
         if named.insert(architecture, binary).is_some() {
-            return Err(at_fault(format!("it is the second for {architecture}. Name one for each architecture")));
+            return Err(at_fault(format!(
+                "it is the second for {architecture}. Name one for each architecture"
+            )));
         }
     }
     let _ = NAMED.set(named);
@@ -42,8 +45,15 @@ pub fn prefer(files: &[PathBuf]) -> Result<(), String> {
 pub fn path() -> &'static str {
     static PATH: LazyLock<String> = LazyLock::new(|| {
         let mut hash = Sha256::new_with_prefix(&*OWN);
-        NAMED.get().into_iter().flat_map(BTreeMap::values).for_each(|binary| hash.update(binary));
-        format!("{AGENT_FOLDER}/agent-{}", hex::encode(&hash.finalize()[..12]))
+        NAMED
+            .get()
+            .into_iter()
+            .flat_map(BTreeMap::values)
+            .for_each(|binary| hash.update(binary));
+        format!(
+            "{AGENT_FOLDER}/agent-{}",
+            hex::encode(&hash.finalize()[..12])
+        )
     });
     &PATH
 }
@@ -56,9 +66,14 @@ pub fn binary_for(architecture: &str) -> Result<&'static [u8], String> {
     if architecture == ARCH {
         return Ok(&OWN);
     }
-    let Some(index) = ARCHITECTURES.iter().position(|(name, _)| *name == architecture) else {
+    let Some(index) = ARCHITECTURES
+        .iter()
+        .position(|(name, _)| *name == architecture)
+    else {
         let architecture = printable(architecture);
-        return Err(format!("it is {architecture}, for which there is no agent. Build hopring {VERSION} on the node"));
+        return Err(format!(
+            "it is {architecture}, for which there is no agent. Build hopring {VERSION} on the node"
+        ));
     };
     PACKAGED[index].get_or_init(|| packaged(architecture)).as_deref().map_err(|cause| {
         format!(
@@ -70,8 +85,13 @@ pub fn binary_for(architecture: &str) -> Result<&'static [u8], String> {
 
 /// A package has PREFIX/bin/hopring, and PREFIX/lib/hopring/agent-ARCHITECTURE.
 fn packaged(architecture: &str) -> Result<Vec<u8>, String> {
-    let own = std::env::current_exe().map_err(|error| format!("hopring cannot find its own folder: {error}"))?;
-    let file = own.ancestors().nth(2).unwrap_or(Path::new("/")).join(format!("lib/hopring/agent-{architecture}"));
+    let own = std::env::current_exe()
+        .map_err(|error| format!("hopring cannot find its own folder: {error}"))?;
+    let file = own
+        .ancestors()
+        .nth(2)
+        .unwrap_or(Path::new("/"))
+        .join(format!("lib/hopring/agent-{architecture}"));
     let unfit = |cause: String| format!("{} will not do: {cause}", file.display());
     let binary = read(&file).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => format!("there is no agent for that at {}", file.display()),
@@ -86,7 +106,10 @@ fn packaged(architecture: &str) -> Result<Vec<u8>, String> {
 fn read(file: &Path) -> io::Result<Vec<u8>> {
     let metadata = file.metadata()?;
     if !metadata.is_file() || metadata.len() > MAX_BYTES {
-        return Err(io::Error::other(format!("it is not a file of at most {} MiB", MAX_BYTES >> 20)));
+        return Err(io::Error::other(format!(
+            "it is not a file of at most {} MiB",
+            MAX_BYTES >> 20
+        )));
     }
     let mut binary = Vec::new();
     File::open(file)?.read_to_end(&mut binary)?;
@@ -95,12 +118,17 @@ fn read(file: &Path) -> io::Result<Vec<u8>> {
 
 /// The architecture of `binary`, if that is a whole hopring of this version.
 fn check(binary: &[u8]) -> Result<&'static str, String> {
-    let Some(header) = binary.first_chunk::<64>().filter(|header| header.starts_with(b"\x7fELF")) else {
+    let Some(header) = binary
+        .first_chunk::<64>()
+        .filter(|header| header.starts_with(b"\x7fELF"))
+    else {
         return Err("it is no ELF program. From a tarball or a package, unpack bin/hopring".into());
     };
     // The offsets are those of a 64-bit, little-endian header, in elf(5).
     let half = |at: usize| u16::from_le_bytes([header[at], header[at + 1]]);
-    let known = ARCHITECTURES.iter().find(|(_, machine)| header[4..6] == [2, 1] && half(18) == *machine);
+    let known = ARCHITECTURES
+        .iter()
+        .find(|(_, machine)| header[4..6] == [2, 1] && half(18) == *machine);
     let (architecture, _) = known.ok_or("it is for neither x86_64 nor aarch64")?;
     // The table of sections is the last thing in the file.
     let sections = u64::from_le_bytes(header[40..48].try_into().expect("eight bytes"));
@@ -110,7 +138,12 @@ fn check(binary: &[u8]) -> Result<&'static str, String> {
     let ours = protocol::greeting();
     match stamp::greeting_of(binary) {
         Some(theirs) if theirs == ours => Ok(architecture),
-        Some(theirs) => Err(format!("it is `{}`, and this is `{ours}`. Use the same version", printable(&theirs))),
-        None => Err(format!("it is not hopring, or is older than this one. Use a build of `{ours}`")),
+        Some(theirs) => Err(format!(
+            "it is `{}`, and this is `{ours}`. Use the same version",
+            printable(&theirs)
+        )),
+        None => Err(format!(
+            "it is not hopring, or is older than this one. Use a build of `{ours}`"
+        )),
     }
 }

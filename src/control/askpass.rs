@@ -39,10 +39,15 @@ impl Listener {
         let name = format!("hopring-askpass-{:032x}", fastrand::u128(..));
         let listener = net::UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
         listener.set_nonblocking(true)?;
-        command.env(SOCKET, name).env("SSH_ASKPASS", format!("/proc/{}/exe", std::process::id()));
+        command
+            .env(SOCKET, name)
+            .env("SSH_ASKPASS", format!("/proc/{}/exe", std::process::id()));
         command.env("SSH_ASKPASS_REQUIRE", "force");
         // Before OpenSSH 8.4, the helper is used only with DISPLAY set and no controlling terminal.
-        command.env("DISPLAY", std::env::var_os("DISPLAY").unwrap_or("none".into()));
+        command.env(
+            "DISPLAY",
+            std::env::var_os("DISPLAY").unwrap_or("none".into()),
+        );
         #[allow(unsafe_code)]
         // SAFETY: setsid is async-signal-safe, and nothing is allocated.
         unsafe {
@@ -56,12 +61,17 @@ impl Listener {
         loop {
             let (mut stream, _) = self.0.accept().await?;
             let peer = stream.peer_cred()?;
-            let session = peer.pid().and_then(|pid| getsid(Some(Pid::from_raw(pid))).ok());
+            let session = peer
+                .pid()
+                .and_then(|pid| getsid(Some(Pid::from_raw(pid))).ok());
             if peer.uid() != geteuid().as_raw() || session != Some(ssh) {
                 continue;
             }
             let mut message = Vec::new();
-            (&mut stream).take(MAX_QUESTION_BYTES).read_to_end(&mut message).await?;
+            (&mut stream)
+                .take(MAX_QUESTION_BYTES)
+                .read_to_end(&mut message)
+                .await?;
             // ssh ends the helper of a notice at any moment.
             if let Ok(question) = serde_json::from_slice(&message) {
                 return Ok((question, Helper(stream)));
@@ -83,7 +93,16 @@ pub fn help() -> Option<ExitCode> {
     let [_, text] = Vec::from_iter(std::env::args_os()).try_into().ok()?;
     let hint = std::env::var("SSH_ASKPASS_PROMPT").ok();
     let is_secret = hint.is_none();
-    if relay(socket, Question { text: text.to_string_lossy().into(), hint, asker: getppid().as_raw() }).is_ok() {
+    if relay(
+        socket,
+        Question {
+            text: text.to_string_lossy().into(),
+            hint,
+            asker: getppid().as_raw(),
+        },
+    )
+    .is_ok()
+    {
         return Some(ExitCode::SUCCESS);
     }
     // ssh takes a failure for an empty password, and would spend the account's attempts on that.
@@ -95,7 +114,8 @@ pub fn help() -> Option<ExitCode> {
 }
 
 fn relay(socket: OsString, question: Question) -> io::Result<()> {
-    let mut stream = net::UnixStream::connect_addr(&SocketAddr::from_abstract_name(socket.as_encoded_bytes())?)?;
+    let mut stream =
+        net::UnixStream::connect_addr(&SocketAddr::from_abstract_name(socket.as_encoded_bytes())?)?;
     if getsockopt(&stream, sockopt::PeerCredentials)?.uid() != geteuid().as_raw() {
         return Err(io::ErrorKind::PermissionDenied.into());
     }

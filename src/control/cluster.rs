@@ -39,22 +39,39 @@ pub struct Cluster {
 
 impl Member {
     async fn greet(remote: impl Future<Output = Answer<Remote>>) -> Answer<Self> {
-        let mut member = Self { remote: remote.await?, facts: NodeFacts::default() };
+        let mut member = Self {
+            remote: remote.await?,
+            facts: NodeFacts::default(),
+        };
         member.refresh().await.map(|()| member)
     }
 
     async fn refresh(&mut self) -> Answer<()> {
-        let facts: NodeFacts = self.remote.ask(NodeRequest::Inventory(self.remote.login.connection)).await?;
-        self.facts = NodeFacts { memlock_kib: self.remote.login.memlock_kib, ..facts };
+        let facts: NodeFacts = self
+            .remote
+            .ask(NodeRequest::Inventory(self.remote.login.connection))
+            .await?;
+        self.facts = NodeFacts {
+            memlock_kib: self.remote.login.memlock_kib,
+            ..facts
+        };
         Ok(())
     }
 }
 
 impl Cluster {
     pub(super) fn untried(dialer: Rc<dyn Dialer>, topology: Topology) -> Self {
-        let members =
-            topology.nodes.iter().map(|_| Err(NodeError::Unreachable("it has not been tried".into()))).collect();
-        Self { topology, members, binding: Binding::new(), dialer }
+        let members = topology
+            .nodes
+            .iter()
+            .map(|_| Err(NodeError::Unreachable("it has not been tried".into())))
+            .collect();
+        Self {
+            topology,
+            members,
+            binding: Binding::new(),
+            dialer,
+        }
     }
 
     /// Tries every node once. Those that fail stay in the cluster, with the reason.
@@ -80,7 +97,11 @@ impl Cluster {
     }
 
     /// Reaches the node of `port` there, through the node of `from`, which shares its cable or switch.
-    pub fn dial_over_fabric(&self, port: PortRef, from: PortRef) -> impl Future<Output = Answer<Member>> + use<> {
+    pub fn dial_over_fabric(
+        &self,
+        port: PortRef,
+        from: PortRef,
+    ) -> impl Future<Output = Answer<Member>> + use<> {
         let Topology { nodes, .. } = &self.topology;
         Member::greet(self.dialer.dial_over_fabric(
             &nodes[port.node],
@@ -90,7 +111,11 @@ impl Cluster {
     }
 
     /// Connects the nodes that are not, again and again for `patience`, until each `is_ready`.
-    pub async fn reconnect(&mut self, patience: Duration, is_ready: impl Fn(usize, &Member) -> bool) {
+    pub async fn reconnect(
+        &mut self,
+        patience: Duration,
+        is_ready: impl Fn(usize, &Member) -> bool,
+    ) {
         self.reconnect_only(patience, |_| true, is_ready).await;
     }
 
@@ -101,18 +126,26 @@ impl Cluster {
         is_ready: impl Fn(usize, &Member) -> bool,
     ) {
         let deadline = Instant::now() + patience;
-        let progress = Progress::start("Connecting", self.members.iter().filter(|member| member.is_err()).count());
+        let progress = Progress::start(
+            "Connecting",
+            self.members.iter().filter(|member| member.is_err()).count(),
+        );
 
         let connect = async |index: usize, member: &mut Answer<Member>| loop {
             let attempt = Member::greet(self.dialer.dial(&self.topology.nodes[index])).await;
             let too_soon = || NodeError::Unreachable("it has not restarted".into());
-            *member = attempt.and_then(|new| is_ready(index, &new).then_some(new).ok_or_else(too_soon));
+            *member =
+                attempt.and_then(|new| is_ready(index, &new).then_some(new).ok_or_else(too_soon));
             if matches!(member, Ok(_) | Err(NodeError::Refused(_))) || Instant::now() >= deadline {
                 break;
             }
             tokio::time::sleep(RETRY_PAUSE).await;
         };
-        let absent = self.members.iter_mut().enumerate().filter(|(node, member)| member.is_err() && is_wanted(*node));
+        let absent = self
+            .members
+            .iter_mut()
+            .enumerate()
+            .filter(|(node, member)| member.is_err() && is_wanted(*node));
         join_all(absent.map(|(index, member)| progress.step(connect(index, member)))).await;
         self.bind();
     }
@@ -142,11 +175,18 @@ impl Cluster {
 
     pub fn bind(&mut self) {
         let bind = |(at, port): (PortRef, &Port)| {
-            Some((at, binding::resolve(&port.device, &self.member(at.node).ok()?.facts.links).ok()?.id()))
+            Some((
+                at,
+                binding::resolve(&port.device, &self.member(at.node).ok()?.facts.links)
+                    .ok()?
+                    .id(),
+            ))
         };
         self.binding = self.topology.ports().filter_map(bind).collect();
         let has_only_v1 = |(at, port): (PortRef, &Port)| {
-            let links = self.member(at.node).map_or(&[][..], |member| &member.facts.links);
+            let links = self
+                .member(at.node)
+                .map_or(&[][..], |member| &member.facts.links);
             port.rdma && binding::resolve(&port.device, links).is_ok_and(|link| link.roce_v1_only)
         };
         // It stays so while that node is away, as the others have been set up to match it.
@@ -178,18 +218,24 @@ impl Cluster {
 
     /// Whether the node is connected and has all its ports.
     pub fn is_whole(&self, node: usize) -> bool {
-        self.topology.ports_of(node).all(|(port, _)| self.binding.contains_key(&port))
+        self.topology
+            .ports_of(node)
+            .all(|(port, _)| self.binding.contains_key(&port))
     }
 
     /// What hopring holds on the node's ports.
     pub fn held(&self, node: usize) -> Option<&Held> {
         let ports = self.binding.iter().filter(|(at, _)| at.node == node);
-        self.member(node).ok()?.facts.held_on(ports.map(|(_, port)| &port.name))
+        self.member(node)
+            .ok()?
+            .facts
+            .held_on(ports.map(|(_, port)| &port.name))
     }
 
     /// Whether the first release applied the node's fabric, and no later one has since.
     pub fn is_as_first_released(&self, node: usize) -> bool {
-        self.held(node).is_some_and(|held| held.node_device.is_none())
+        self.held(node)
+            .is_some_and(|held| held.node_device.is_none())
     }
 
     /// The newest record of what node addresses are routed round, with the addresses that the file now gives those nodes.
@@ -197,7 +243,9 @@ impl Cluster {
         let all = || self.nodes().filter_map(|node| self.held(node));
         let detour = Detour::newest(all().map(|held| &held.detour));
         match all().find(|held| held.detour == detour && !held.roster.is_empty()) {
-            Some(held) => detour.renumbered(&held.roster, &roster::of(&self.topology, &self.binding)),
+            Some(held) => {
+                detour.renumbered(&held.roster, &roster::of(&self.topology, &self.binding))
+            }
             None => detour,
         }
     }
@@ -217,7 +265,10 @@ impl Cluster {
         work: impl AsyncFn(usize) -> Answer<T>,
     ) -> Result<Vec<T>> {
         let named = async |node: usize| work(node).await.map_err(|cause| cause.on(self.name(node)));
-        all_or_error(Exit::CouldNotRun, join_all(nodes.into_iter().map(named)).await)
+        all_or_error(
+            Exit::CouldNotRun,
+            join_all(nodes.into_iter().map(named)).await,
+        )
     }
 
     pub fn require_all(&self) -> Result<()> {
@@ -231,7 +282,11 @@ impl Cluster {
 
     /// For a job that can go on without some nodes.
     pub fn require_any(&self) -> Result<()> {
-        if self.members.iter().any(Result::is_ok) { Ok(()) } else { self.require_all() }
+        if self.members.iter().any(Result::is_ok) {
+            Ok(())
+        } else {
+            self.require_all()
+        }
     }
 
     pub fn require_configured(&self) -> Result<()> {
@@ -242,7 +297,12 @@ impl Cluster {
         self.require(nodes.iter().copied())?;
         let configured = |node| {
             let fault = match (
-                &self.member(node).map_err(|cause| cause.to_string())?.facts.record.damaged[..],
+                &self
+                    .member(node)
+                    .map_err(|cause| cause.to_string())?
+                    .facts
+                    .record
+                    .damaged[..],
                 self.held(node),
             ) {
                 ([damaged, ..], None) => damaged,
@@ -257,30 +317,75 @@ impl Cluster {
     /// For each node, the packets that its fabric's RDMA ports have sent, if they count them.
     pub async fn rdma_packets(&self) -> Vec<Option<u64>> {
         let sent = async |node| {
-            self.read_ports(node, Detail::Link).await.ok()?.into_iter().map(|(_, port)| port.rdma?.packets_sent).sum()
+            self.read_ports(node, Detail::Link)
+                .await
+                .ok()?
+                .into_iter()
+                .map(|(_, port)| port.rdma?.packets_sent)
+                .sum()
         };
         join_all(self.nodes().map(sent)).await
     }
 
     /// The present state of each of a whole node's ports, with its counters.
     pub async fn ports(&self, node: usize, in_depth: bool) -> Answer<Vec<(PortRef, PortFacts)>> {
-        self.read_ports(node, if in_depth { Detail::Everything } else { Detail::Counters }).await
+        self.read_ports(
+            node,
+            if in_depth {
+                Detail::Everything
+            } else {
+                Detail::Counters
+            },
+        )
+        .await
     }
 
-    pub async fn read_ports(&self, node: usize, detail: Detail) -> Answer<Vec<(PortRef, PortFacts)>> {
-        let named =
-            |(at, port): (PortRef, &Port)| Some((at, (self.binding.get(&at)?.name.clone(), Some(port.address.addr()))));
+    pub async fn read_ports(
+        &self,
+        node: usize,
+        detail: Detail,
+    ) -> Answer<Vec<(PortRef, PortFacts)>> {
+        let named = |(at, port): (PortRef, &Port)| {
+            Some((
+                at,
+                (
+                    self.binding.get(&at)?.name.clone(),
+                    Some(port.address.addr()),
+                ),
+            ))
+        };
         let (port_refs, ports): (Vec<PortRef>, Vec<(String, Option<Ipv4Addr>)>) =
             self.topology.ports_of(node).filter_map(named).unzip();
         let version = Profile::of(&self.topology).version;
-        let facts: Vec<PortFacts> = self.ask(node, NodeRequest::Ports { ports, version, detail }).await?;
+        let facts: Vec<PortFacts> = self
+            .ask(
+                node,
+                NodeRequest::Ports {
+                    ports,
+                    version,
+                    detail,
+                },
+            )
+            .await?;
         Ok(port_refs.into_iter().zip(facts).collect())
     }
 }
 
-pub fn all_or_error<T>(exit: Exit, results: impl IntoIterator<Item = Result<T, impl ToString>>) -> Result<Vec<T>> {
+pub fn all_or_error<T>(
+    exit: Exit,
+    results: impl IntoIterator<Item = Result<T, impl ToString>>,
+) -> Result<Vec<T>> {
     let mut causes = Vec::new();
-    let values =
-        results.into_iter().filter_map(|result| result.map_err(|cause| causes.push(cause.to_string())).ok()).collect();
-    if causes.is_empty() { Ok(values) } else { Err(Error { exit, message: causes.join("\n") }) }
+    let values = results
+        .into_iter()
+        .filter_map(|result| result.map_err(|cause| causes.push(cause.to_string())).ok())
+        .collect();
+    if causes.is_empty() {
+        Ok(values)
+    } else {
+        Err(Error {
+            exit,
+            message: causes.join("\n"),
+        })
+    }
 }

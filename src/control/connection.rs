@@ -25,29 +25,47 @@ pub struct End<'a> {
 }
 
 impl<'a> End<'a> {
-    pub async fn open(cluster: &'a Cluster, node: usize, specs: Vec<Spec>) -> Answer<(Self, Vec<Endpoint>)> {
+    pub async fn open(
+        cluster: &'a Cluster,
+        node: usize,
+        specs: Vec<Spec>,
+    ) -> Answer<(Self, Vec<Endpoint>)> {
         let (name, remote) = (cluster.name(node), &cluster.member(node)?.remote);
-        let end = Self { name, remote, number: remote.number() };
+        let end = Self {
+            name,
+            remote,
+            number: remote.number(),
+        };
         let endpoints = end.call(ProbeRequest::Open(specs)).await?;
         Ok((end, endpoints))
     }
 
     pub async fn call<T: DeserializeOwned>(&self, request: ProbeRequest) -> Answer<T> {
-        self.remote.call(Request::Probe(self.number, request)).await.map_err(|cause| cause.on(self.name))
+        self.remote
+            .call(Request::Probe(self.number, request))
+            .await
+            .map_err(|cause| cause.on(self.name))
     }
 }
 
 impl Drop for End<'_> {
     fn drop(&mut self) {
-        self.remote.tell(Request::Probe(self.number, ProbeRequest::Close));
+        self.remote
+            .tell(Request::Probe(self.number, ProbeRequest::Close));
     }
 }
 
 pub fn method(topology: &Topology, transport: Transport, completion: Completion) -> Method {
     let profile = Profile::of(topology);
-    let (version, traffic_class, service_level) = (profile.version, profile.traffic_class(), profile.priority);
+    let (version, traffic_class, service_level) =
+        (profile.version, profile.traffic_class(), profile.priority);
     match transport {
-        Transport::Rdma => Method::Verbs(Verbs { version, traffic_class, service_level, completion }),
+        Transport::Rdma => Method::Verbs(Verbs {
+            version,
+            traffic_class,
+            service_level,
+            completion,
+        }),
         Transport::Tcp => Method::Tcp,
     }
 }
@@ -66,7 +84,12 @@ pub struct Kind {
 
 impl Kind {
     pub fn new(method: Method) -> Self {
-        Self { method, bytes: 0, node_addresses: false, any_port: false }
+        Self {
+            method,
+            bytes: 0,
+            node_addresses: false,
+            any_port: false,
+        }
     }
 
     /// The client's spec, then the server's.
@@ -79,12 +102,19 @@ impl Kind {
             }
         };
         let spec = |here: PortRef, there, server| {
-            let port = cluster
+            let port = cluster.binding.get(&here).ok_or_else(|| {
+                NodeError::Unusable(format!("{} is not there", cluster.topology.label(here)))
+            })?;
+            let Self {
+                method,
+                bytes,
+                any_port,
+                ..
+            } = self;
+            let others = cluster
                 .binding
-                .get(&here)
-                .ok_or_else(|| NodeError::Unusable(format!("{} is not there", cluster.topology.label(here))))?;
-            let Self { method, bytes, any_port, .. } = self;
-            let others = cluster.binding.iter().filter(|(at, _)| any_port && at.node == here.node && **at != here);
+                .iter()
+                .filter(|(at, _)| any_port && at.node == here.node && **at != here);
             Answer::Ok(Spec {
                 port: port.name.clone(),
                 or_ports: others.map(|(_, other)| other.name.clone()).collect(),
@@ -95,7 +125,10 @@ impl Kind {
                 bytes,
             })
         };
-        Ok([spec(path.from, path.to, false)?, spec(path.to, path.from, true)?])
+        Ok([
+            spec(path.from, path.to, false)?,
+            spec(path.to, path.from, true)?,
+        ])
     }
 }
 
@@ -126,8 +159,12 @@ impl<'a> Connection<'a> {
 
     /// The connection is of no further use after a failure.
     pub async fn perform(&self, work: Work) -> Answer<Measured> {
-        let follow = self.follower.call::<Measured>(ProbeRequest::Perform(Task::Follow(work)));
-        let lead = self.leader.call::<Measured>(ProbeRequest::Perform(Task::Lead(work)));
+        let follow = self
+            .follower
+            .call::<Measured>(ProbeRequest::Perform(Task::Follow(work)));
+        let lead = self
+            .leader
+            .call::<Measured>(ProbeRequest::Perform(Task::Lead(work)));
         tokio::pin!(follow, lead);
         // The leader decides. A follower that has lost the last message would wait long for it.
         let (followed, measured) = tokio::select! {
@@ -136,10 +173,17 @@ impl<'a> Connection<'a> {
             measured = &mut lead => (None, measured?),
         };
         let followed = match (followed, work) {
-            (None, Work::Stream { .. }) => timeout(FOLLOWER_LAG, follow).await.ok().and_then(Result::ok),
+            (None, Work::Stream { .. }) => timeout(FOLLOWER_LAG, follow)
+                .await
+                .ok()
+                .and_then(Result::ok),
             (followed, _) => followed,
         };
-        let starved_nanoseconds = measured.starved_nanoseconds + followed.map_or(0, |far| far.starved_nanoseconds);
-        Ok(Measured { starved_nanoseconds, ..measured })
+        let starved_nanoseconds =
+            measured.starved_nanoseconds + followed.map_or(0, |far| far.starved_nanoseconds);
+        Ok(Measured {
+            starved_nanoseconds,
+            ..measured
+        })
     }
 }

@@ -19,11 +19,17 @@ static GIVEN_UP: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
 /// Since 8.5, ssh puts `(user@host)` before a question that the server wrote. Before, a node could pose any as ssh's own.
 static MARKS_SERVERS_QUESTIONS: LazyLock<bool> = LazyLock::new(|| {
     let output = std::process::Command::new("ssh").arg("-V").output();
-    output.ok().and_then(|output| version(&String::from_utf8_lossy(&output.stderr))) >= Some((8, 5))
+    output
+        .ok()
+        .and_then(|output| version(&String::from_utf8_lossy(&output.stderr)))
+        >= Some((8, 5))
 });
 
 fn version(banner: &str) -> Option<(u32, u32)> {
-    let mut numbers = banner.split_once("OpenSSH_")?.1.split(|c: char| !c.is_ascii_digit());
+    let mut numbers = banner
+        .split_once("OpenSSH_")?
+        .1
+        .split(|c: char| !c.is_ascii_digit());
     Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
 }
 
@@ -57,7 +63,13 @@ impl Subject {
         }
     }
 
-    fn key(self, question: &str, host: &str, is_for_jump_host: bool, is_marked: bool) -> Option<Key> {
+    fn key(
+        self,
+        question: &str,
+        host: &str,
+        is_for_jump_host: bool,
+        is_marked: bool,
+    ) -> Option<Key> {
         let is_shared = match self {
             Self::HostKey => true,
             Self::Passphrase if is_marked => true,
@@ -65,7 +77,10 @@ impl Subject {
             Self::Password if !is_for_jump_host => false,
             _ => return None,
         };
-        Some(Key { question: question.into(), host: (!is_shared).then(|| host.into()) })
+        Some(Key {
+            question: question.into(),
+            host: (!is_shared).then(|| host.into()),
+        })
     }
 }
 
@@ -89,7 +104,15 @@ pub struct Dialogue {
 
 impl Dialogue {
     pub fn new(listener: Listener, ssh: Pid, host: &str, asking: Asking) -> Self {
-        Self { listener, ssh, host: host.into(), asking, turn: None, given: BTreeMap::new(), has_answered: false }
+        Self {
+            listener,
+            ssh,
+            host: host.into(),
+            asking,
+            turn: None,
+            given: BTreeMap::new(),
+            has_answered: false,
+        }
     }
 
     /// Answers until a question cannot be, and returns why.
@@ -117,11 +140,21 @@ impl Dialogue {
         self.has_answered = true;
         let subject = Subject::of(&question.text);
         let is_for_jump_host = question.asker != self.ssh.as_raw();
-        let key = subject.key(&question.text, &self.host, is_for_jump_host, *MARKS_SERVERS_QUESTIONS);
-        let wrong = key.as_ref().and_then(|key| self.given.remove(key)).map(|(_, answer)| answer);
+        let key = subject.key(
+            &question.text,
+            &self.host,
+            is_for_jump_host,
+            *MARKS_SERVERS_QUESTIONS,
+        );
+        let wrong = key
+            .as_ref()
+            .and_then(|key| self.given.remove(key))
+            .map(|(_, answer)| answer);
         let recall = || {
             let mut answers = ANSWERS.lock().expect("no holder panics");
-            answers.retain(|known, answer| Some(known) != key.as_ref() || Some(&*answer) != wrong.as_ref());
+            answers.retain(|known, answer| {
+                Some(known) != key.as_ref() || Some(&*answer) != wrong.as_ref()
+            });
             answers.get(key.as_ref()?).cloned()
         };
         if recall().is_none() && self.turn.is_none() && self.asking == Asking::Allowed {
@@ -132,23 +165,46 @@ impl Dialogue {
             Some(answer) => answer,
             None => self.ask(question, subject, wrong.is_some()).await?,
         };
-        self.given.extend(key.map(|key| (key, (subject, answer.clone()))));
+        self.given
+            .extend(key.map(|key| (key, (subject, answer.clone()))));
         Ok(answer)
     }
 
-    async fn ask(&self, question: &Question, subject: Subject, is_again: bool) -> Result<Vec<u8>, String> {
-        let turn = self.turn.as_ref().ok_or("ssh has a question, which was not asked for this node")?;
-        let is_plain =
-            subject == Subject::HostKey || question.hint.is_some() || question.text.starts_with("Please type");
-        let again = if is_again { "That was not accepted.\n" } else { "" };
-        let whose = if *MARKS_SERVERS_QUESTIONS { String::new() } else { format!("({}) ", self.host) };
+    async fn ask(
+        &self,
+        question: &Question,
+        subject: Subject,
+        is_again: bool,
+    ) -> Result<Vec<u8>, String> {
+        let turn = self
+            .turn
+            .as_ref()
+            .ok_or("ssh has a question, which was not asked for this node")?;
+        let is_plain = subject == Subject::HostKey
+            || question.hint.is_some()
+            || question.text.starts_with("Please type");
+        let again = if is_again {
+            "That was not accepted.\n"
+        } else {
+            ""
+        };
+        let whose = if *MARKS_SERVERS_QUESTIONS {
+            String::new()
+        } else {
+            format!("({}) ", self.host)
+        };
         let echo = if is_plain { Echo::On } else { Echo::Off };
-        let answer = turn.ask(&format!("{again}{whose}{}", question.text), echo).await;
+        let answer = turn
+            .ask(&format!("{again}{whose}{}", question.text), echo)
+            .await;
         answer.map_err(|error| self.give_up(format!("ssh had a question, but {error}")))
     }
 
     fn give_up(&self, cause: String) -> String {
-        GIVEN_UP.lock().expect("no holder panics").insert(self.host.clone(), cause.clone());
+        GIVEN_UP
+            .lock()
+            .expect("no holder panics")
+            .insert(self.host.clone(), cause.clone());
         cause
     }
 
@@ -159,7 +215,8 @@ impl Dialogue {
 
     /// The login was refused, for `cause`. Returns whether that was in spite of an answer, and so is final.
     pub fn refused(&mut self, cause: &str) -> bool {
-        self.given.retain(|_, (subject, _)| *subject != Subject::Password);
+        self.given
+            .retain(|_, (subject, _)| *subject != Subject::Password);
         if self.has_answered {
             self.give_up(cause.into());
         }
@@ -170,10 +227,15 @@ impl Dialogue {
 impl Drop for Dialogue {
     /// Remembers the answers, before the next login has its turn.
     fn drop(&mut self) {
-        let is_an_answer = |subject, answer: &[u8]| subject != Subject::HostKey || matches!(answer, b"yes" | b"no");
+        let is_an_answer = |subject, answer: &[u8]| {
+            subject != Subject::HostKey || matches!(answer, b"yes" | b"no")
+        };
         let given = std::mem::take(&mut self.given).into_iter();
         let kept = given.filter(|(_, (subject, answer))| is_an_answer(*subject, answer));
-        ANSWERS.lock().expect("no holder panics").extend(kept.map(|(key, (_, answer))| (key, answer)));
+        ANSWERS
+            .lock()
+            .expect("no holder panics")
+            .extend(kept.map(|(key, (_, answer))| (key, answer)));
     }
 }
 
@@ -185,7 +247,9 @@ mod tests {
 
     /// `None` if the answer is forgotten, and otherwise whether other hosts' logins get it.
     fn is_shared(question: &str, is_for_jump_host: bool, is_marked: bool) -> Option<bool> {
-        Subject::of(question).key(question, "n1", is_for_jump_host, is_marked).map(|key| key.host.is_none())
+        Subject::of(question)
+            .key(question, "n1", is_for_jump_host, is_marked)
+            .map(|key| key.host.is_none())
     }
 
     #[test]
@@ -204,7 +268,10 @@ mod tests {
     #[test]
     fn a_passphrase_is_remembered_only_where_no_server_can_ask_for_it() {
         assert_eq!(is_shared(PASSPHRASE, false, true), Some(true));
-        assert_eq!(is_shared(&format!("(a@n1) {PASSPHRASE}"), false, true), None);
+        assert_eq!(
+            is_shared(&format!("(a@n1) {PASSPHRASE}"), false, true),
+            None
+        );
         assert_eq!(is_shared(PASSPHRASE, false, false), None);
         assert_eq!(version("OpenSSH_8.0p1, OpenSSL 1.1.1k"), Some((8, 0)));
         assert_eq!(version("OpenSSH_10.0p2 Debian-7"), Some((10, 0)));

@@ -35,7 +35,15 @@ pub async fn topology_file(mut cluster: Cluster, transit: Option<Transit>) -> Re
     let hosts = cluster.topology.clone();
     let plan = async |draft| {
         cluster.change_topology(draft);
-        Proposal::to_apply(&cluster, Manner { persist: true, take_over: false }).await.map(drop)
+        Proposal::to_apply(
+            &cluster,
+            Manner {
+                persist: true,
+                take_over: false,
+            },
+        )
+        .await
+        .map(drop)
     };
     discover::topology_file(&hosts, &sightings, transit, plan).await
 }
@@ -44,7 +52,9 @@ pub async fn topology_file(mut cluster: Cluster, transit: Option<Transit>) -> Re
 async fn sightings(cluster: &Cluster, prefer_cards: bool) -> Result<Sightings> {
     cluster.require_all()?;
     let mut ports = cluster
-        .each(cluster.nodes(), async |node| read(cluster, node, spare(&cluster.member(node)?.facts.links)).await)
+        .each(cluster.nodes(), async |node| {
+            read(cluster, node, spare(&cluster.member(node)?.facts.links)).await
+        })
         .await?;
 
     let members = Vec::from_iter(cluster.members.iter().flatten());
@@ -52,14 +62,20 @@ async fn sightings(cluster: &Cluster, prefer_cards: bool) -> Result<Sightings> {
     for (node, member) in members.iter().enumerate() {
         let links = &member.facts.links;
         // Nobody misses the management port, or a container's end of a bridge.
-        let ports = links.iter().filter(|link| is_port(link) && (link.kind.is_none() || link.master.is_none()));
+        let ports = links
+            .iter()
+            .filter(|link| is_port(link) && (link.kind.is_none() || link.master.is_none()));
         let ports = ports.filter(|link| !binding::carries(link, links, |link| link.default_route));
-        untried.extend(ports.filter_map(|link| Some((node, binding::objection(link, links, 0)?.0))));
+        untried
+            .extend(ports.filter_map(|link| Some((node, binding::objection(link, links, 0)?.0))));
         let infiniband = links.iter().filter(|link| link.infiniband);
-        untried.extend(infiniband.map(|link| (node, format!("{} is in InfiniBand mode.", link.name))));
+        untried
+            .extend(infiniband.map(|link| (node, format!("{} is in InfiniBand mode.", link.name))));
     }
     let has_only_cards = prefer_cards
-        && ports.iter().all(|ports| ports.iter().any(PortFacts::has_hardware_rdma))
+        && ports
+            .iter()
+            .all(|ports| ports.iter().any(PortFacts::has_hardware_rdma))
         && !ports.iter().flatten().all(PortFacts::has_hardware_rdma);
     if has_only_cards {
         for (node, ports) in ports.iter().enumerate() {
@@ -67,7 +83,9 @@ async fn sightings(cluster: &Cluster, prefer_cards: bool) -> Result<Sightings> {
             let why = "has no RDMA device, and every node has ports that do.";
             untried.extend(plain.map(|port| (node, format!("{} {why}", port.link.name))));
         }
-        ports.iter_mut().for_each(|ports| ports.retain(PortFacts::has_hardware_rdma));
+        ports
+            .iter_mut()
+            .for_each(|ports| ports.retain(PortFacts::has_hardware_rdma));
     }
 
     let up = |port: &PortFacts| Setting::new(&port.link.name, Item::Up(true));
@@ -79,9 +97,20 @@ async fn sightings(cluster: &Cluster, prefer_cards: bool) -> Result<Sightings> {
     let wanted: Vec<Wanted> = ports.iter().map(wanted).collect();
     let party = |node: usize| {
         let remote = &cluster.member(node).ok()?.remote;
-        Some(Party { name: cluster.name(node), remote, wanted: &wanted[node], shown: None, is_returning: false })
+        Some(Party {
+            name: cluster.name(node),
+            remote,
+            wanted: &wanted[node],
+            shown: None,
+            is_returning: false,
+        })
     };
-    let parties = Vec::from_iter(cluster.nodes().filter_map(party).filter(|party| !party.wanted.settings.is_empty()));
+    let parties = Vec::from_iter(
+        cluster
+            .nodes()
+            .filter_map(party)
+            .filter(|party| !party.wanted.settings.is_empty()),
+    );
     transaction::for_a_moment(&parties, "discover").await?;
     let sightings = look(cluster, &ports).await;
     let sightings = transaction::roll_back(&parties).await.and(sightings)?;
@@ -100,43 +129,87 @@ async fn sightings(cluster: &Cluster, prefer_cards: bool) -> Result<Sightings> {
 }
 
 fn is_port(link: &Link) -> bool {
-    link.mac.is_some() && link.lower.is_none() && matches!(link.kind.as_deref(), None | Some("veth"))
+    link.mac.is_some()
+        && link.lower.is_none()
+        && matches!(link.kind.as_deref(), None | Some("veth"))
 }
 
 /// The Ethernet ports that hopring could be given, in PCI order.
 fn spare(links: &[Link]) -> Vec<String> {
-    let mut spare: Vec<&Link> =
-        links.iter().filter(|link| is_port(link) && binding::objection(link, links, 0).is_none()).collect();
+    let mut spare: Vec<&Link> = links
+        .iter()
+        .filter(|link| is_port(link) && binding::objection(link, links, 0).is_none())
+        .collect();
     spare.sort_by_key(|link| &link.pci);
-    spare.into_iter().take(MOST_PORTS).map(|link| link.name.clone()).collect()
+    spare
+        .into_iter()
+        .take(MOST_PORTS)
+        .map(|link| link.name.clone())
+        .collect()
 }
 
 async fn read(cluster: &Cluster, node: usize, names: Vec<String>) -> Answer<Vec<PortFacts>> {
     let ports = names.into_iter().map(|name| (name, None)).collect();
-    let mut ports: Vec<PortFacts> =
-        cluster.ask(node, NodeRequest::Ports { ports, version: RoceVersion::V2, detail: Detail::Link }).await?;
+    let mut ports: Vec<PortFacts> = cluster
+        .ask(
+            node,
+            NodeRequest::Ports {
+                ports,
+                version: RoceVersion::V2,
+                detail: Detail::Link,
+            },
+        )
+        .await?;
     let links = &cluster.member(node)?.facts.links;
     for port in &mut ports {
-        port.link.addresses =
-            links.iter().filter(|link| link.name == port.link.name).flat_map(|link| link.addresses.clone()).collect();
+        port.link.addresses = links
+            .iter()
+            .filter(|link| link.name == port.link.name)
+            .flat_map(|link| link.addresses.clone())
+            .collect();
     }
     Ok(ports)
 }
 
 async fn look(cluster: &Cluster, before: &[Vec<PortFacts>]) -> Result<Sightings> {
-    let (_progress, deadline) = (Progress::start("Following the cables", 1), Instant::now() + LINK_PATIENCE);
-    let names = |node: usize| before[node].iter().map(|port| port.link.name.clone()).collect();
+    let (_progress, deadline) = (
+        Progress::start("Following the cables", 1),
+        Instant::now() + LINK_PATIENCE,
+    );
+    let names = |node: usize| {
+        before[node]
+            .iter()
+            .map(|port| port.link.name.clone())
+            .collect()
+    };
     let ports = loop {
-        let now = cluster.each(cluster.nodes(), async |node| read(cluster, node, names(node)).await).await?;
+        let now = cluster
+            .each(cluster.nodes(), async |node| {
+                read(cluster, node, names(node)).await
+            })
+            .await?;
         let is_settled = |(now, was): (&PortFacts, &PortFacts)| was.link.up || now.link.carrier;
-        if now.iter().flatten().zip(before.iter().flatten()).all(is_settled) || Instant::now() > deadline {
+        if now
+            .iter()
+            .flatten()
+            .zip(before.iter().flatten())
+            .all(is_settled)
+            || Instant::now() > deadline
+        {
             break now;
         }
         tokio::time::sleep(Duration::from_millis(300)).await;
     };
     let speaker = |node: usize, flooded| {
         let sender = |(index, port): (usize, &PortFacts)| {
-            (BeaconPort { port: port.link.name.clone(), at: PortRef { node, index }, flooded }, port.link.id().mac)
+            (
+                BeaconPort {
+                    port: port.link.name.clone(),
+                    at: PortRef { node, index },
+                    flooded,
+                },
+                port.link.id().mac,
+            )
         };
         Some(Speaker {
             remote: &cluster.member(node).ok()?.remote,
@@ -146,17 +219,34 @@ async fn look(cluster: &Cluster, before: &[Vec<PortFacts>]) -> Result<Sightings>
 
     let mut sightings = Sightings::default();
     for flooded in [false, true] {
-        let speakers: Vec<Speaker<'_>> = cluster.nodes().filter_map(|node| speaker(node, flooded)).collect();
+        let speakers: Vec<Speaker<'_>> = cluster
+            .nodes()
+            .filter_map(|node| speaker(node, flooded))
+            .collect();
         let heard = cabling::listen(&speakers).await;
         let neighbours = Neighbours::new(heard.iter().map(|(at, heard)| (*at, &heard[..])));
-        let hearers = heard.keys().map(|at| (*at, neighbours.hearers(*at))).filter(|(_, hearers)| !hearers.is_empty());
+        let hearers = heard
+            .keys()
+            .map(|at| (*at, neighbours.hearers(*at)))
+            .filter(|(_, hearers)| !hearers.is_empty());
         if flooded {
             sightings.flooded = hearers.collect();
         } else {
-            let candidates = |from| if neighbours.is_passed_on(from) { neighbours.hearers(from) } else { Vec::new() };
-            let counted =
-                cabling::count_peers(&speakers, candidates).await.into_iter().map(|(near, far)| (near, vec![far]));
-            sightings.cabled = hearers.filter(|(at, _)| !neighbours.is_passed_on(*at)).chain(counted).collect();
+            let candidates = |from| {
+                if neighbours.is_passed_on(from) {
+                    neighbours.hearers(from)
+                } else {
+                    Vec::new()
+                }
+            };
+            let counted = cabling::count_peers(&speakers, candidates)
+                .await
+                .into_iter()
+                .map(|(near, far)| (near, vec![far]));
+            sightings.cabled = hearers
+                .filter(|(at, _)| !neighbours.is_passed_on(*at))
+                .chain(counted)
+                .collect();
         }
     }
     let cards = |node: usize| {
@@ -164,12 +254,22 @@ async fn look(cluster: &Cluster, before: &[Vec<PortFacts>]) -> Result<Sightings>
             sightings.cabled.contains_key(&PortRef { node, index })
                 || sightings.flooded.contains_key(&PortRef { node, index })
         };
-        let heard = ports[node].iter().enumerate().filter(|(index, _)| is_heard(*index));
+        let heard = ports[node]
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| is_heard(*index));
         let mut cards = Vec::from_iter(heard.filter_map(|(_, port)| port.link.pci.clone()));
         cards.dedup_by(|a, b| pci_slot(a) == pci_slot(b));
         cards
     };
-    let firmware =
-        cluster.each(cluster.nodes(), async |node| cluster.ask(node, NodeRequest::Firmware(cards(node))).await).await?;
-    Ok(Sightings { firmware, ports, ..sightings })
+    let firmware = cluster
+        .each(cluster.nodes(), async |node| {
+            cluster.ask(node, NodeRequest::Firmware(cards(node))).await
+        })
+        .await?;
+    Ok(Sightings {
+        firmware,
+        ports,
+        ..sightings
+    })
 }

@@ -43,15 +43,21 @@ pub struct Healed {
 pub fn require_a_loop(topology: &Topology) -> Result<()> {
     match topology.layout {
         _ if topology.fabric.has_loop() => Ok(()),
-        Layout::Mesh => Err(Error::bad_input("this mesh has no loop, so no second way round any cable.")),
-        layout => {
-            Err(Error::bad_input(format!("only a ring or a mesh has a second way round, and this is a {layout}.")))
-        }
+        Layout::Mesh => Err(Error::bad_input(
+            "this mesh has no loop, so no second way round any cable.",
+        )),
+        layout => Err(Error::bad_input(format!(
+            "only a ring or a mesh has a second way round, and this is a {layout}."
+        ))),
     }
 }
 
 /// Finds what does not work, moves the routes off that and off `aside`, and proves that the node addresses answer.
-pub async fn heal(cluster: &mut Cluster, aside: BTreeSet<usize>, confirm: Confirm<'_>) -> Result<Healed> {
+pub async fn heal(
+    cluster: &mut Cluster,
+    aside: BTreeSet<usize>,
+    confirm: Confirm<'_>,
+) -> Result<Healed> {
     cluster.require_any()?;
     require_as_applied(cluster)?;
     let mut run = diagnose::conclude(survey::cabling_only(cluster).await);
@@ -60,26 +66,46 @@ pub async fn heal(cluster: &mut Cluster, aside: BTreeSet<usize>, confirm: Confir
         run = diagnose::conclude(survey::cabling_only(cluster).await);
     }
     // With plugs in the wrong ports, the file does not say where a detour would lead.
-    if let Some(finding) = run.findings.iter().find(|finding| finding.code == Code::Miscabled) {
-        return Err(Error { exit: Exit::Fault, message: format!("{finding}\nNothing was changed.") });
+    if let Some(finding) = run
+        .findings
+        .iter()
+        .find(|finding| finding.code == Code::Miscabled)
+    {
+        return Err(Error {
+            exit: Exit::Fault,
+            message: format!("{finding}\nNothing was changed."),
+        });
     }
     let mut signs = Signs::of(&run.evidence, &run.cables);
     try_large_frames(cluster, &mut signs).await;
     let stuck = stuck(cluster);
-    stuck.iter().for_each(|(node, _)| signs.answering[*node] = false);
+    stuck
+        .iter()
+        .for_each(|(node, _)| signs.answering[*node] = false);
     let before = cluster.avoided();
-    let mut avoided = signs.outage(&cluster.topology, &Outage { aside: &before.aside | &aside, ..before });
+    let mut avoided = signs.outage(
+        &cluster.topology,
+        &Outage {
+            aside: &before.aside | &aside,
+            ..before
+        },
+    );
     avoided.aside = aside;
 
     let proposal = reroute(cluster, &avoided, "heal", confirm).await?;
     routers::revive(cluster).await;
     let topology = &cluster.topology;
     let parts = outage::parts(topology, &avoided);
-    let without_aside = Outage { nodes: &avoided.nodes | &avoided.aside, ..avoided.clone() };
+    let without_aside = Outage {
+        nodes: &avoided.nodes | &avoided.aside,
+        ..avoided.clone()
+    };
     let sampled = coverage::is_large(topology.nodes.len());
     let can_pass = |ends: [usize; 2]| {
         ends.iter().all(|end| cluster.is_whole(*end))
-            && parts.iter().any(|part| ends.iter().all(|end| part.contains(end)))
+            && parts
+                .iter()
+                .any(|part| ends.iter().all(|end| part.contains(end)))
     };
     let options = Options::default();
     let prober = Prober::new(cluster, &options);
@@ -88,7 +114,17 @@ pub async fn heal(cluster: &mut Cluster, aside: BTreeSet<usize>, confirm: Confir
     let mut failed = join_all(paths.map(|(path, cables)| prober.node_path(path, cables))).await;
     failed.retain(|path| !path.outcome.passed());
     let parts_without_aside = outage::parts(topology, &without_aside);
-    Ok(Healed { run, avoided, parts, parts_without_aside, over_fabric, stuck, proposal, failed, sampled })
+    Ok(Healed {
+        run,
+        avoided,
+        parts,
+        parts_without_aside,
+        over_fabric,
+        stuck,
+        proposal,
+        failed,
+        sampled,
+    })
 }
 
 fn can_be_rerouted(cluster: &Cluster, node: usize) -> bool {
@@ -105,17 +141,28 @@ pub(super) fn stuck(cluster: &Cluster) -> Vec<(usize, String)> {
         };
         Some((node, cause))
     };
-    cluster.nodes().filter(|node| !can_be_rerouted(cluster, *node)).filter_map(why).collect()
+    cluster
+        .nodes()
+        .filter(|node| !can_be_rerouted(cluster, *node))
+        .filter_map(why)
+        .collect()
 }
 
 /// A detour is planned from the file, and so would be wrong for a fabric with other addresses.
 fn require_as_applied(cluster: &Cluster) -> Result<()> {
-    let ready = Vec::from_iter(cluster.nodes().filter(|node| can_be_rerouted(cluster, *node)));
+    let ready = Vec::from_iter(
+        cluster
+            .nodes()
+            .filter(|node| can_be_rerouted(cluster, *node)),
+    );
     if ready.is_empty() {
         let connected = cluster.nodes().filter(|node| cluster.member(*node).is_ok());
         cluster.require_configured_on(&Vec::from_iter(connected))?;
     }
-    let is_as_applied = |node: usize| match cluster.held(node).is_some_and(|held| held.is_of(&cluster.topology, node)) {
+    let is_as_applied = |node: usize| match cluster
+        .held(node)
+        .is_some_and(|held| held.is_of(&cluster.topology, node))
+    {
         true => Ok(()),
         false => Err(format!(
             "{}: the file has other addresses or nodes than were applied. Run hopring apply, or heal with that file.",
@@ -129,12 +176,21 @@ fn require_as_applied(cluster: &Cluster) -> Result<()> {
 async fn reach_over_fabric(cluster: &mut Cluster, run: &Run) -> Vec<usize> {
     let dial = async |node: usize| {
         let answered = |port: &crate::analysis::run::PortRecord| {
-            port.asked.iter().find(|(at, answered)| at.node == node && *answered).map(|(at, _)| (*at, port.at))
+            port.asked
+                .iter()
+                .find(|(at, answered)| at.node == node && *answered)
+                .map(|(at, _)| (*at, port.at))
         };
         let (port, from) = run.evidence.ports().find_map(|(_, port)| answered(port))?;
         Some((node, cluster.dial_over_fabric(port, from).await.ok()?))
     };
-    let reached = join_all(cluster.nodes().filter(|node| cluster.member(*node).is_err()).map(dial)).await;
+    let reached = join_all(
+        cluster
+            .nodes()
+            .filter(|node| cluster.member(*node).is_err())
+            .map(dial),
+    )
+    .await;
     let mut nodes = Vec::new();
     for (node, member) in reached.into_iter().flatten() {
         cluster.members[node] = Ok(member);
@@ -147,10 +203,19 @@ async fn reach_over_fabric(cluster: &mut Cluster, run: &Run) -> Vec<usize> {
 /// Beacons are small, so they cross a cable that drops whatever is large. Through a switch, either of two could be at fault.
 async fn try_large_frames(cluster: &Cluster, signs: &mut Signs) {
     let Topology { fabric, paths, .. } = &cluster.topology;
-    let is_due = |cable: &usize| signs.cables[*cable] == Some(true) && fabric.cables()[*cable].to.is_some();
+    let is_due =
+        |cable: &usize| signs.cables[*cable] == Some(true) && fabric.cables()[*cable].to.is_some();
     let cables = Vec::from_iter((0..signs.cables.len()).filter(is_due));
-    let tests = Vec::from_iter(cables.iter().map(|cable| (paths.across(*cable), Transport::Tcp)));
-    for (cable, record) in cables.into_iter().zip(Prober::new(cluster, &Options::default()).prove_all(&tests).await) {
+    let tests = Vec::from_iter(
+        cables
+            .iter()
+            .map(|cable| (paths.across(*cable), Transport::Tcp)),
+    );
+    for (cable, record) in cables.into_iter().zip(
+        Prober::new(cluster, &Options::default())
+            .prove_all(&tests)
+            .await,
+    ) {
         if record.outcome.failure == Some(ProbeFailure::LargeFramesLost) {
             signs.cables[cable] = Some(false);
         }
@@ -166,28 +231,57 @@ pub(super) async fn reroute(
 ) -> Result<Proposal> {
     let propose = async |cluster: &Cluster| {
         require_as_applied(cluster)?;
-        let ready = cluster.nodes().filter(|node| can_be_rerouted(cluster, *node));
-        Proposal::new(cluster, ready.map(|node| (node, asked_of(cluster, node, avoided))).collect()).await
+        let ready = cluster
+            .nodes()
+            .filter(|node| can_be_rerouted(cluster, *node));
+        Proposal::new(
+            cluster,
+            ready
+                .map(|node| (node, asked_of(cluster, node, avoided)))
+                .collect(),
+        )
+        .await
     };
-    let commit = async |proposal: &Proposal, cluster: &Cluster| proposal.commit(cluster, command).await;
+    let commit =
+        async |proposal: &Proposal, cluster: &Cluster| proposal.commit(cluster, command).await;
     let (proposal, _) = proposal::carry_out(cluster, propose, confirm, commit).await?;
     cluster.refresh().await;
     Ok(proposal)
 }
 
 fn asked_of(cluster: &Cluster, node: usize, avoided: &Outage) -> Wanted {
-    let Cluster { topology, binding, .. } = cluster;
+    let Cluster {
+        topology, binding, ..
+    } = cluster;
     let mut wanted = wanted::rerouted(topology, binding, node, avoided);
     if !cluster.is_as_first_released(node) {
         // A node that has been away has an older record than the others.
-        let own = cluster.held(node).map(|held| held.detour.outage(topology, binding)).unwrap_or_default();
-        wanted.settings.extend(wanted::withdrawals(topology, binding, node, &own, avoided));
+        let own = cluster
+            .held(node)
+            .map(|held| held.detour.outage(topology, binding))
+            .unwrap_or_default();
+        wanted
+            .settings
+            .extend(wanted::withdrawals(topology, binding, node, &own, avoided));
     }
     // The kernel takes no route through a port that is down. Those lead only to nodes that are cut off.
-    let links = cluster.member(node).map_or(&[][..], |member| &member.facts.links);
-    let is_down = |setting: &Setting| links.iter().any(|link| link.name == setting.port && !link.up);
+    let links = cluster
+        .member(node)
+        .map_or(&[][..], |member| &member.facts.links);
+    let is_down = |setting: &Setting| {
+        links
+            .iter()
+            .any(|link| link.name == setting.port && !link.up)
+    };
     let before = cluster.avoided();
-    let restore = (before.is_away(node) || before.unasked.contains(&node)) && !avoided.is_away(node);
-    wanted.settings.retain(|setting| restore || !matches!(setting.item, Item::Route(_)) || !is_down(setting));
-    Wanted { restore, detour: cluster.detour().followed_by(topology, binding, avoided), ..wanted }
+    let restore =
+        (before.is_away(node) || before.unasked.contains(&node)) && !avoided.is_away(node);
+    wanted
+        .settings
+        .retain(|setting| restore || !matches!(setting.item, Item::Route(_)) || !is_down(setting));
+    Wanted {
+        restore,
+        detour: cluster.detour().followed_by(topology, binding, avoided),
+        ..wanted
+    }
 }

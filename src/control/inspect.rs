@@ -14,10 +14,20 @@ use crate::node::protocol::NodeRequest;
 
 pub async fn machines(topology: &Topology) -> Result<Vec<(String, Machine)>> {
     let progress = Progress::start("Reading the nodes", topology.nodes.len());
-    let dialer = SshDialer { ssh: topology.ssh.clone(), script: login::unprivileged_script() };
-    let read = async |node: &Node| {
-        let machine = progress.step(async { dialer.dial(node).await?.ask(NodeRequest::Machine).await }).await;
-        machine.map(|machine| (node.name.clone(), machine)).map_err(|cause| cause.on(&node.name))
+    let dialer = SshDialer {
+        ssh: topology.ssh.clone(),
+        script: login::unprivileged_script(),
     };
-    all_or_error(Exit::CouldNotRun, join_all(topology.nodes.iter().map(read)).await)
+    let read = async |node: &Node| {
+        let machine = progress
+            .step(async { dialer.dial(node).await?.ask(NodeRequest::Machine).await })
+            .await;
+        machine
+            .map(|machine| (node.name.clone(), machine))
+            .map_err(|cause| cause.on(&node.name))
+    };
+    all_or_error(
+        Exit::CouldNotRun,
+        join_all(topology.nodes.iter().map(read)).await,
+    )
 }

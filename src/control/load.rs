@@ -25,54 +25,103 @@ const ROUND: Duration = Duration::from_secs(1);
 /// The queues have filled by then.
 const HEAD_START: Duration = Duration::from_millis(200);
 /// A stream is stopped when its round ends; this only bounds one that is forgotten.
-const STREAM: Work = Work::Stream { bytes: MESSAGE_BYTES, millis: 60_000 };
+const STREAM: Work = Work::Stream {
+    bytes: MESSAGE_BYTES,
+    millis: 60_000,
+};
 /// Cables too slow to have carried enough packets get up to so many more rounds, of this length.
 const FURTHER_ROUNDS: usize = 5;
 const FURTHER_ROUND: Duration = Duration::from_secs(3);
 
 /// Only proven paths are loaded.
-pub async fn measure(cluster: &Cluster, evidence: &Evidence, completion: Completion) -> Vec<LoadRecord> {
+pub async fn measure(
+    cluster: &Cluster,
+    evidence: &Evidence,
+    completion: Completion,
+) -> Vec<LoadRecord> {
     let mut loads = load::loads(&cluster.topology);
-    loads.iter_mut().for_each(|load| load.flows.retain(|(path, transport)| evidence.proves(path, *transport)));
+    loads.iter_mut().for_each(|load| {
+        load.flows
+            .retain(|(path, transport)| evidence.proves(path, *transport))
+    });
     loads.retain(|load| !load.flows.is_empty());
     let progress = Progress::start("Loading the fabric", loads.len());
     let mut records = Vec::new();
     for load in &loads {
-        records.push(progress.step(observe(cluster, evidence, load, completion)).await);
+        records.push(
+            progress
+                .step(observe(cluster, evidence, load, completion))
+                .await,
+        );
     }
     records
 }
 
-async fn observe(cluster: &Cluster, evidence: &Evidence, load: &Load, completion: Completion) -> LoadRecord {
-    let mut flows = Vec::from_iter(load.flows.iter().map(|(path, transport)| Flow::new(path, *transport)));
+async fn observe(
+    cluster: &Cluster,
+    evidence: &Evidence,
+    load: &Load,
+    completion: Completion,
+) -> LoadRecord {
+    let mut flows = Vec::from_iter(
+        load.flows
+            .iter()
+            .map(|(path, transport)| Flow::new(path, *transport)),
+    );
     let before = ports(cluster).await;
 
     let is_best = |transport: &Transport| *transport == cluster.topology.transport();
-    let longest =
-        load.flows.iter().enumerate().rev().max_by_key(|(_, (path, transport))| (is_best(transport), path.hops));
+    let longest = load
+        .flows
+        .iter()
+        .enumerate()
+        .rev()
+        .max_by_key(|(_, (path, transport))| (is_best(transport), path.hops));
     let (timed, (path, transport)) = longest.expect("a load has flows");
-    let probe = Connection::open(cluster, path, Kind::new(method(&cluster.topology, *transport, completion))).await;
+    let probe = Connection::open(
+        cluster,
+        path,
+        Kind::new(method(&cluster.topology, *transport, completion)),
+    )
+    .await;
     let timing = async {
         sleep(HEAD_START).await;
         latency::over(probe.as_ref().map_err(Clone::clone)?, *transport, None).await
     };
-    match round(cluster, &load.flows, &mut flows, async { tokio::join!(timing, sleep(ROUND)).0 }).await {
+    match round(cluster, &load.flows, &mut flows, async {
+        tokio::join!(timing, sleep(ROUND)).0
+    })
+    .await
+    {
         Ok(latency) => flows[timed].latency_us = Some(latency),
-        Err(cause) => flows[timed].failure = flows[timed].failure.take().or(Some(cause.to_string())),
+        Err(cause) => {
+            flows[timed].failure = flows[timed].failure.take().or(Some(cause.to_string()))
+        }
     }
 
     for _ in 0..FURTHER_ROUNDS {
-        let has_enough = flows.iter().all(|flow| loss::packets(evidence, flow) >= ENOUGH_PACKETS);
+        let has_enough = flows
+            .iter()
+            .all(|flow| loss::packets(evidence, flow) >= ENOUGH_PACKETS);
         if load.target.is_some() || has_enough || flows.iter().any(|flow| flow.failure.is_some()) {
             break;
         }
-        round(cluster, &load.flows, &mut flows, async { sleep(FURTHER_ROUND).await }).await;
+        round(cluster, &load.flows, &mut flows, async {
+            sleep(FURTHER_ROUND).await
+        })
+        .await;
     }
 
     let after = ports(cluster).await;
     // A port that cannot be read has lost its node, which the survey's last look reports.
-    let rises = after.iter().filter_map(|(at, now)| Some((*at, now.risen_since(before.get(at)?))));
-    LoadRecord { target: load.target, flows, risen: rises.filter(|(_, risen)| !risen.is_empty()).collect() }
+    let rises = after
+        .iter()
+        .filter_map(|(at, now)| Some((*at, now.risen_since(before.get(at)?))));
+    LoadRecord {
+        target: load.target,
+        flows,
+        risen: rises.filter(|(_, risen)| !risen.is_empty()).collect(),
+    }
 }
 
 /// Streams over all the paths for as long as `meanwhile` takes, and adds what each carried to its flow.
@@ -84,12 +133,20 @@ async fn round<T>(
 ) -> T {
     // A node may have more streams than cores, so none of them polls.
     let open = async |(path, transport): &(Path, Transport)| {
-        let kind = Kind { bytes: MESSAGE_BYTES, ..Kind::new(method(&cluster.topology, *transport, Completion::Event)) };
+        let kind = Kind {
+            bytes: MESSAGE_BYTES,
+            ..Kind::new(method(&cluster.topology, *transport, Completion::Event))
+        };
         Connection::open(cluster, path, kind).await
     };
     let connections = join_all(paths.iter().map(open)).await;
-    let stream =
-        async |connection: &Answer<Connection<'_>>| connection.as_ref().map_err(Clone::clone)?.perform(STREAM).await;
+    let stream = async |connection: &Answer<Connection<'_>>| {
+        connection
+            .as_ref()
+            .map_err(Clone::clone)?
+            .perform(STREAM)
+            .await
+    };
     let conduct = async {
         let outcome = meanwhile.await;
         join_all(connections.iter().flatten().map(Connection::stop)).await;
@@ -100,8 +157,11 @@ async fn round<T>(
         match streamed {
             Ok(measured) => {
                 flow.bytes += measured.streamed;
-                flow.seconds += Duration::from_nanos(measured.nanoseconds.iter().sum()).as_secs_f64();
-                flow.resent = measured.resent.map(|resent| resent + flow.resent.unwrap_or(0));
+                flow.seconds +=
+                    Duration::from_nanos(measured.nanoseconds.iter().sum()).as_secs_f64();
+                flow.resent = measured
+                    .resent
+                    .map(|resent| resent + flow.resent.unwrap_or(0));
             }
             Err(cause) => flow.failure = Some(cause.to_string()),
         }
@@ -111,5 +171,10 @@ async fn round<T>(
 
 async fn ports(cluster: &Cluster) -> BTreeMap<PortRef, PortFacts> {
     let whole = cluster.nodes().filter(|node| cluster.is_whole(*node));
-    join_all(whole.map(|node| cluster.ports(node, false))).await.into_iter().flatten().flatten().collect()
+    join_all(whole.map(|node| cluster.ports(node, false)))
+        .await
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect()
 }

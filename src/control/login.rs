@@ -21,7 +21,8 @@ const UNUSABLE: &str = "hopring-unusable";
 /// What sudo prints when it reads the password. It is given with the percent sign doubled, so only sudo prints this.
 pub const SUDO_PROMPT: &str = "hopring-%-password";
 /// A shell word for the node's own hopring. The PATH of a command run by ssh lacks what a profile adds.
-pub const INSTALLED: &str = "\"$(PATH=$PATH:/usr/local/bin:$HOME/.cargo/bin:$HOME/.local/bin; command -v hopring)\"";
+pub const INSTALLED: &str =
+    "\"$(PATH=$PATH:/usr/local/bin:$HOME/.cargo/bin:$HOME/.local/bin; command -v hopring)\"";
 
 /// An empty file would run as a script, and say nothing.
 fn is_there() -> String {
@@ -84,8 +85,14 @@ pub fn script() -> Vec<String> {
 
 /// Starts the agent as the ssh user. sudo is used only to keep a copy for the next time, and only if it needs no password.
 pub fn job_script() -> Vec<String> {
-    let keep = format!("{} || {{ $s true 2>/dev/null && $s sh -c \"$1\"; }}", is_there());
-    vec![format!("{}; {keep}; {}", introduce(), start_unprivileged()), receive_and_keep()]
+    let keep = format!(
+        "{} || {{ $s true 2>/dev/null && $s sh -c \"$1\"; }}",
+        is_there()
+    );
+    vec![
+        format!("{}; {keep}; {}", introduce(), start_unprivileged()),
+        receive_and_keep(),
+    ]
 }
 
 /// Starts the agent as the ssh user, and leaves nothing on the node.
@@ -106,9 +113,16 @@ fn start_unprivileged() -> String {
 /// One line, without its end; `None` when the stream is over.
 pub async fn read_line(from: &mut (impl AsyncBufRead + Unpin)) -> Result<Option<String>, String> {
     let mut line = Vec::new();
-    let read = from.take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line).await.unwrap_or(0);
+    let read = from
+        .take(MAX_MESSAGE_BYTES as u64)
+        .read_until(b'\n', &mut line)
+        .await
+        .unwrap_or(0);
     if read == MAX_MESSAGE_BYTES {
-        return Err(format!("it sent a message longer than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20));
+        return Err(format!(
+            "it sent a message longer than the limit of {} MiB",
+            MAX_MESSAGE_BYTES >> 20
+        ));
     }
     Ok((read > 0).then(|| String::from_utf8_lossy(&line).trim_end().to_owned()))
 }
@@ -124,7 +138,11 @@ pub struct Handshake<'a> {
 
 impl<'a> Handshake<'a> {
     pub fn new(node: &'a str, sudo_prompts: mpsc::Receiver<()>) -> Self {
-        Self { node, sudo_prompts, sudo: None }
+        Self {
+            node,
+            sudo_prompts,
+            sudo: None,
+        }
     }
 
     /// Talks to the script until the agent greets. Lines of a chatty profile are passed over.
@@ -144,29 +162,44 @@ impl<'a> Handshake<'a> {
                 [LOGIN, memlock, ref connection @ ..] => {
                     let address = |at: usize| connection.get(at)?.split('%').next()?.parse().ok();
                     let connection = address(0).zip(address(2)).map(Into::into);
-                    login = Login { memlock_kib: memlock.parse().ok(), connection };
+                    login = Login {
+                        memlock_kib: memlock.parse().ok(),
+                        connection,
+                    };
                 }
                 [SUDO] if self.sudo.is_none() => {
-                    self.sudo = Some(Attempt::begin(self.node).await.map_err(NodeError::Refused)?);
+                    self.sudo = Some(
+                        Attempt::begin(self.node)
+                            .await
+                            .map_err(NodeError::Refused)?,
+                    );
                     let _ = to.write_all(b"\n").await;
                 }
                 [ROOT] => self.sudo.take().into_iter().for_each(Attempt::passed),
                 [SEND, architecture] => {
-                    let binary = agents::binary_for(architecture).map_err(|cause| lacking = Some(cause));
+                    let binary =
+                        agents::binary_for(architecture).map_err(|cause| lacking = Some(cause));
                     let binary = binary.unwrap_or_default();
                     tracing::info!("copying the agent ({} bytes)", binary.len());
                     // Written from the one copy: a buffer for each node would be most of the controller's memory.
                     let _ = to.write_all(format!("{}\n", binary.len()).as_bytes()).await;
                     let _ = to.write_all(binary).await;
                 }
-                [WHY, _, ..] if complaints.len() < 4 => complaints.push(shortened(&line[WHY.len() + 1..], 200)),
+                [WHY, _, ..] if complaints.len() < 4 => {
+                    complaints.push(shortened(&line[WHY.len() + 1..], 200))
+                }
                 [UNUSABLE, architecture] => {
-                    return Err(lacking.map_or_else(|| cannot_run(architecture, &complaints), NodeError::Refused));
+                    return Err(lacking.map_or_else(
+                        || cannot_run(architecture, &complaints),
+                        NodeError::Refused,
+                    ));
                 }
                 [GREETING, ..] if line == protocol::greeting() => return Ok(Some(login)),
                 [GREETING, ..] => {
                     let (theirs, ours) = (printable(&line), protocol::greeting());
-                    let otherwise = lacking.map(|cause| format!(", or send it one: {cause}")).unwrap_or_default();
+                    let otherwise = lacking
+                        .map(|cause| format!(", or send it one: {cause}"))
+                        .unwrap_or_default();
                     return Err(NodeError::Unreachable(format!(
                         "its installed hopring is `{theirs}`, and this is `{ours}`. Install the same version{otherwise}"
                     )));
@@ -218,28 +251,50 @@ mod tests {
 
     async fn neighbours(lines: &[u8]) -> Result<Option<Login>, String> {
         let mut handshake = Handshake::new("n1", mpsc::channel(1).1);
-        handshake.run(&mut &*lines, &mut Vec::new()).await.map_err(|error| error.to_string())
+        handshake
+            .run(&mut &*lines, &mut Vec::new())
+            .await
+            .map_err(|error| error.to_string())
     }
 
     #[tokio::test]
     async fn a_chatty_profile_is_passed_over() {
         let lines = [
             &b"Gr\xfc\xdfe\r\nno newline\n"[..],
-            format!("{LOGIN} 64 192.0.2.1 5 192.0.2.2 22\n{}\n", protocol::greeting()).as_bytes(),
+            format!(
+                "{LOGIN} 64 192.0.2.1 5 192.0.2.2 22\n{}\n",
+                protocol::greeting()
+            )
+            .as_bytes(),
         ]
         .concat();
         let login = neighbours(&lines).await.unwrap().unwrap();
-        assert_eq!((login.memlock_kib, login.connection.unwrap()[1].to_string()), (Some(64), "192.0.2.2".into()));
+        assert_eq!(
+            (login.memlock_kib, login.connection.unwrap()[1].to_string()),
+            (Some(64), "192.0.2.2".into())
+        );
     }
 
     #[tokio::test]
     async fn an_agent_of_another_version_is_refused() {
-        let refusal = neighbours(b"hopring-agent 9.9.9 protocol 9\n").await.err().unwrap();
-        assert!(refusal.contains("9.9.9") && refusal.contains("same version"), "{refusal}");
+        let refusal = neighbours(b"hopring-agent 9.9.9 protocol 9\n")
+            .await
+            .err()
+            .unwrap();
+        assert!(
+            refusal.contains("9.9.9") && refusal.contains("same version"),
+            "{refusal}"
+        );
     }
 
     #[tokio::test]
     async fn a_message_past_the_limit_is_refused() {
-        assert!(neighbours(&vec![b'x'; MAX_MESSAGE_BYTES + 1]).await.err().unwrap().contains("limit of 8 MiB"));
+        assert!(
+            neighbours(&vec![b'x'; MAX_MESSAGE_BYTES + 1])
+                .await
+                .err()
+                .unwrap()
+                .contains("limit of 8 MiB")
+        );
     }
 }

@@ -7,7 +7,10 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle, 
 
 const TICK: Duration = Duration::from_millis(120);
 
-static SHOWN: Mutex<Shown> = Mutex::new(Shown { bars: Vec::new(), is_paused: false });
+static SHOWN: Mutex<Shown> = Mutex::new(Shown {
+    bars: Vec::new(),
+    is_paused: false,
+});
 
 struct Shown {
     bars: Vec<WeakProgressBar>,
@@ -21,13 +24,17 @@ impl Progress {
     pub fn start(doing: &str, steps: usize) -> Self {
         tracing::info!("{doing}");
         let style =
-            ProgressStyle::with_template("{spinner} {msg} {bar:30} {pos}/{len}, {eta} left").expect("a valid template");
+            ProgressStyle::with_template("{spinner} {msg} {bar:30} {pos}/{len}, {eta} left")
+                .expect("a valid template");
         let bar = if tracing::enabled!(tracing::Level::INFO) {
             ProgressBar::hidden()
         } else {
             ProgressBar::new(steps as u64)
         };
-        let bar = bar.with_style(style).with_message(doing.to_owned()).with_finish(ProgressFinish::AndClear);
+        let bar = bar
+            .with_style(style)
+            .with_message(doing.to_owned())
+            .with_finish(ProgressFinish::AndClear);
         if !bar.is_hidden() {
             let mut shown = SHOWN.lock().expect("no holder panics");
             shown.bars.retain(|bar| bar.upgrade().is_some());

@@ -60,7 +60,10 @@ pub async fn carry_out<T>(
 ) -> Result<(Proposal, T)> {
     let mut outdated = Vec::new();
     for _ in 0..PLANS {
-        let proposal = Proposal { outdated, ..propose(cluster).await? };
+        let proposal = Proposal {
+            outdated,
+            ..propose(cluster).await?
+        };
         confirm(&proposal)?;
         match commit(&proposal, cluster).await {
             Ok(done) => return Ok((proposal, done)),
@@ -75,22 +78,42 @@ pub async fn carry_out<T>(
 impl Proposed {
     pub async fn read(cluster: &Cluster, node: usize, wanted: &Wanted) -> Answer<Self> {
         let diff = cluster.ask(node, NodeRequest::Diff(wanted.clone())).await?;
-        Ok(Self { node, name: cluster.name(node).into(), diff, wanted: wanted.clone() })
+        Ok(Self {
+            node,
+            name: cluster.name(node).into(),
+            diff,
+            wanted: wanted.clone(),
+        })
     }
 
     /// Why the changes cannot be made. A management port comes before whatever it has on it.
     pub fn refusals(&self, cluster: &Cluster) -> Vec<String> {
-        let conflicts = || self.diff.conflicts.iter().map(|conflict| format!("{}: {conflict}", self.name)).collect();
-        self.objection(cluster).map_or_else(conflicts, |objection| vec![objection])
+        let conflicts = || {
+            self.diff
+                .conflicts
+                .iter()
+                .map(|conflict| format!("{}: {conflict}", self.name))
+                .collect()
+        };
+        self.objection(cluster)
+            .map_or_else(conflicts, |objection| vec![objection])
     }
 
     /// Why not to disturb a port that has become a management port, or joined a bond, since it was applied.
     fn objection(&self, cluster: &Cluster) -> Option<String> {
         let links = &cluster.member(self.node).ok()?.facts.links;
         let is_changed = |link: &&Link| {
-            link.mac.is_some() && self.diff.changes.iter().any(|change| change.setting().port == link.name)
+            link.mac.is_some()
+                && self
+                    .diff
+                    .changes
+                    .iter()
+                    .any(|change| change.setting().port == link.name)
         };
-        let (cause, _) = links.iter().filter(is_changed).find_map(|link| binding::objection(link, links, 0))?;
+        let (cause, _) = links
+            .iter()
+            .filter(is_changed)
+            .find_map(|link| binding::objection(link, links, 0))?;
         Some(format!("{}: {cause} Change that first.", self.name))
     }
 }
@@ -99,13 +122,25 @@ impl Proposal {
     pub async fn new(cluster: &Cluster, wanted: Vec<(usize, Wanted)>) -> Result<Self> {
         let progress = Progress::start("Reading the nodes", wanted.len());
         let read = async |node| {
-            let (_, wanted) = wanted.iter().find(|(other, _)| *other == node).expect("one of the nodes given");
+            let (_, wanted) = wanted
+                .iter()
+                .find(|(other, _)| *other == node)
+                .expect("one of the nodes given");
             progress.step(Proposed::read(cluster, node, wanted)).await
         };
-        let nodes = cluster.each(wanted.iter().map(|(node, _)| *node), read).await?;
+        let nodes = cluster
+            .each(wanted.iter().map(|(node, _)| *node), read)
+            .await?;
         let in_conflict = nodes.iter().filter(|node| !node.diff.conflicts.is_empty());
-        refuse(in_conflict.flat_map(|node| node.refusals(cluster)).collect())?;
-        Ok(Self { nodes, ..Self::default() })
+        refuse(
+            in_conflict
+                .flat_map(|node| node.refusals(cluster))
+                .collect(),
+        )?;
+        Ok(Self {
+            nodes,
+            ..Self::default()
+        })
     }
 
     /// Checks everything that can be checked before a change, and proposes the file's configuration.
@@ -114,10 +149,15 @@ impl Proposal {
         refuse_missing_ports(cluster)?;
         // Only `heal` knows whether a cable works again. Without a loop there is no detour, and no `heal` to end one.
         let avoided = &match cluster.topology.fabric.has_loop() {
-            true => Outage { unasked: Default::default(), ..cluster.avoided() },
+            true => Outage {
+                unasked: Default::default(),
+                ..cluster.avoided()
+            },
             false => Outage::default(),
         };
-        let Cluster { topology, binding, .. } = cluster;
+        let Cluster {
+            topology, binding, ..
+        } = cluster;
         let detour = cluster.detour().followed_by(topology, binding, avoided);
         let Manner { persist, take_over } = manner;
         let wanted = |node| Wanted {
@@ -129,24 +169,60 @@ impl Proposal {
         // A port in InfiniBand mode has no MAC address to plan with. Its firmware goes first, alone.
         let firmware_only = |node| {
             let mut wanted = wanted(node);
-            wanted.settings.retain(|setting| setting.stage() == Stage::Firmware);
-            (node, Wanted { defaults: Default::default(), persist: false, ..wanted })
+            wanted
+                .settings
+                .retain(|setting| setting.stage() == Stage::Firmware);
+            (
+                node,
+                Wanted {
+                    defaults: Default::default(),
+                    persist: false,
+                    ..wanted
+                },
+            )
         };
-        let early: Vec<_> = infiniband_nodes(cluster).into_iter().map(firmware_only).collect();
-        let wanted = if early.is_empty() { cluster.nodes().map(|node| (node, wanted(node))).collect() } else { early };
-        let (findings, proposal) = tokio::join!(check(cluster, avoided), Self::new(cluster, wanted));
-        let mut proposal = Self { findings: findings?, ..proposal? };
-        proposal.findings.retain(|finding| !take_over || finding.code != Code::PortClaimed);
-        for Proposed { node, name, diff, .. } in &proposal.nodes {
+        let early: Vec<_> = infiniband_nodes(cluster)
+            .into_iter()
+            .map(firmware_only)
+            .collect();
+        let wanted = if early.is_empty() {
+            cluster.nodes().map(|node| (node, wanted(node))).collect()
+        } else {
+            early
+        };
+        let (findings, proposal) =
+            tokio::join!(check(cluster, avoided), Self::new(cluster, wanted));
+        let mut proposal = Self {
+            findings: findings?,
+            ..proposal?
+        };
+        proposal
+            .findings
+            .retain(|finding| !take_over || finding.code != Code::PortClaimed);
+        for Proposed {
+            node, name, diff, ..
+        } in &proposal.nodes
+        {
             let blocking = firewalls::findings(topology, &diff.blocks, Severity::Warning);
-            let damaged = cluster
-                .member(*node)
-                .ok()
-                .and_then(|member| preflight::damaged(&member.facts, diff.unrecorded, Severity::Warning));
-            proposal.findings.extend(blocking.into_iter().chain(damaged).map(|finding| finding.on(name)));
+            let damaged = cluster.member(*node).ok().and_then(|member| {
+                preflight::damaged(&member.facts, diff.unrecorded, Severity::Warning)
+            });
+            proposal.findings.extend(
+                blocking
+                    .into_iter()
+                    .chain(damaged)
+                    .map(|finding| finding.on(name)),
+            );
         }
         // The ports that the file no longer names are given back, and have not been checked.
-        refuse(proposal.nodes.iter().filter_map(|node| node.objection(cluster)).collect()).map(|()| proposal)
+        refuse(
+            proposal
+                .nodes
+                .iter()
+                .filter_map(|node| node.objection(cluster))
+                .collect(),
+        )
+        .map(|()| proposal)
     }
 
     /// Adds the nodes that the file had when it was last applied, and has no more.
@@ -158,8 +234,14 @@ impl Proposal {
 
     /// Each node's name and changes.
     pub fn diffs(&self) -> impl Iterator<Item = (&str, &Diff)> {
-        let former = self.former.iter().map(|former| (former.name.as_str(), &former.diff));
-        self.nodes.iter().map(|node| (node.name.as_str(), &node.diff)).chain(former)
+        let former = self
+            .former
+            .iter()
+            .map(|former| (former.name.as_str(), &former.diff));
+        self.nodes
+            .iter()
+            .map(|node| (node.name.as_str(), &node.diff))
+            .chain(former)
     }
 
     pub fn has_work(&self) -> bool {
@@ -168,10 +250,23 @@ impl Proposal {
 
     /// Those of the file's own nodes.
     pub fn parties<'a>(&'a self, cluster: &'a Cluster) -> Result<Vec<Party<'a>>> {
-        let party = |Proposed { node, name, diff, wanted }: &'a Proposed| {
-            let remote =
-                &cluster.member(*node).map_err(|cause| Error::could_not_run(cause.on(name).to_string()))?.remote;
-            Ok(Party { name, remote, wanted, shown: Some(diff), is_returning: wanted.restore })
+        let party = |Proposed {
+                         node,
+                         name,
+                         diff,
+                         wanted,
+                     }: &'a Proposed| {
+            let remote = &cluster
+                .member(*node)
+                .map_err(|cause| Error::could_not_run(cause.on(name).to_string()))?
+                .remote;
+            Ok(Party {
+                name,
+                remote,
+                wanted,
+                shown: Some(diff),
+                is_returning: wanted.restore,
+            })
         };
         self.nodes.iter().map(party).collect()
     }
@@ -182,22 +277,37 @@ impl Proposal {
             return Ok(Vec::new());
         }
         let changes = || self.nodes.iter().flat_map(|node| &node.diff.changes);
-        let moves_a_route =
-            changes().any(|change| matches!(change, Change::Alter { to, .. } if to.stage() == Stage::Route));
-        let adds_an_address =
-            changes().any(|change| matches!(change, Change::Add { to } if to.stage() == Stage::Address));
-        transaction::all_or_none(&self.parties(cluster)?, command, moves_a_route && adds_an_address).await
+        let moves_a_route = changes()
+            .any(|change| matches!(change, Change::Alter { to, .. } if to.stage() == Stage::Route));
+        let adds_an_address = changes()
+            .any(|change| matches!(change, Change::Add { to } if to.stage() == Stage::Address));
+        transaction::all_or_none(
+            &self.parties(cluster)?,
+            command,
+            moves_a_route && adds_an_address,
+        )
+        .await
     }
 
     /// The nodes whose firmware waits for a reboot, now that the proposal is committed.
     pub async fn awaiting_reboot(&self, cluster: &Cluster) -> Result<Vec<usize>> {
         let mut waiting = Vec::new();
         for Proposed { node, diff, .. } in &self.nodes {
-            let changed = diff.changes.iter().map(|change| change.setting()).filter(|s| s.stage() == Stage::Firmware);
-            let settings: Vec<_> =
-                changed.chain(diff.pending.iter().filter(|s| s.stage() == Stage::Firmware)).cloned().collect();
+            let changed = diff
+                .changes
+                .iter()
+                .map(|change| change.setting())
+                .filter(|s| s.stage() == Stage::Firmware);
+            let settings: Vec<_> = changed
+                .chain(diff.pending.iter().filter(|s| s.stage() == Stage::Firmware))
+                .cloned()
+                .collect();
             if !settings.is_empty() {
-                let amend = Wanted { settings, amend: true, ..Wanted::default() };
+                let amend = Wanted {
+                    settings,
+                    amend: true,
+                    ..Wanted::default()
+                };
                 let now = &Self::new(cluster, vec![(*node, amend)]).await?.nodes[0].diff;
                 waiting.extend(now.awaits_reboot().then_some(*node));
             }
@@ -207,13 +317,22 @@ impl Proposal {
 }
 
 pub fn infiniband_nodes(cluster: &Cluster) -> Vec<usize> {
-    let has_one = |node: &usize| cluster.binding.iter().any(|(at, port)| at.node == *node && port.mac == Mac::NONE);
+    let has_one = |node: &usize| {
+        cluster
+            .binding
+            .iter()
+            .any(|(at, port)| at.node == *node && port.mac == Mac::NONE)
+    };
     cluster.nodes().filter(has_one).collect()
 }
 
 fn refuse_missing_ports(cluster: &Cluster) -> Result<()> {
     let missing = cluster.nodes().flat_map(|node| cluster.missing(node));
-    refuse(missing.map(|port| format!("{}: {}", cluster.topology.label(port.at), port.cause)).collect())
+    refuse(
+        missing
+            .map(|port| format!("{}: {}", cluster.topology.label(port.at), port.cause))
+            .collect(),
+    )
 }
 
 /// Refuses what must not be applied, and returns the warnings.
@@ -227,29 +346,52 @@ async fn check(cluster: &Cluster, avoided: &Outage) -> Result<Vec<Finding>> {
         )?;
         let member = cluster.member(node)?;
         let ssh_client = member.remote.login.connection.map(|[client, _]| client);
-        Ok(preflight::Node { facts: member.facts.clone(), ports, firmware, ssh_client })
+        Ok(preflight::Node {
+            facts: member.facts.clone(),
+            ports,
+            firmware,
+            ssh_client,
+        })
     };
     let nodes = cluster.each(cluster.nodes(), read).await?;
     let mut findings = preflight::check(topology, &nodes, avoided);
     check_software(cluster, &nodes, &mut findings).await?;
     for (node, report) in routers::reports(cluster).await {
-        findings.extend(diagnose::routers::slow(&report).map(|finding| finding.on(cluster.name(node))));
+        findings
+            .extend(diagnose::routers::slow(&report).map(|finding| finding.on(cluster.name(node))));
     }
-    refuse(findings.iter().filter(|finding| finding.severity == Severity::Error).map(Finding::to_string).collect())?;
+    refuse(
+        findings
+            .iter()
+            .filter(|finding| finding.severity == Severity::Error)
+            .map(Finding::to_string)
+            .collect(),
+    )?;
     Ok(findings)
 }
 
 /// Adds the one finding about missing software, in place of those that only follow from it.
-async fn check_software(cluster: &Cluster, nodes: &[preflight::Node], findings: &mut Vec<Finding>) -> Result<()> {
+async fn check_software(
+    cluster: &Cluster,
+    nodes: &[preflight::Node],
+    findings: &mut Vec<Finding>,
+) -> Result<()> {
     let ask = async |node: usize| {
         let needs = packages::needs(&cluster.topology, &nodes[node].ports);
         let software = needs.iter().map(|need| need.software.clone()).collect();
         let absent = cluster.ask(node, NodeRequest::Software(software)).await?;
-        Ok(packages::Checked { name: cluster.name(node), kernel: &nodes[node].facts.kernel, needs, absent })
+        Ok(packages::Checked {
+            name: cluster.name(node),
+            kernel: &nodes[node].facts.kernel,
+            needs,
+            absent,
+        })
     };
     let checked = cluster.each(cluster.nodes(), ask).await?;
     for node in checked.iter().filter(|node| node.lacks_firmware_tool()) {
-        findings.retain(|found| found.code != Code::ChainingUnsupported || found.node.as_deref() != Some(node.name));
+        findings.retain(|found| {
+            found.code != Code::ChainingUnsupported || found.node.as_deref() != Some(node.name)
+        });
     }
     findings.extend(packages::finding(&checked));
     Ok(())
@@ -259,6 +401,9 @@ fn refuse(reasons: Vec<String>) -> Result<()> {
     if reasons.is_empty() {
         Ok(())
     } else {
-        Err(Error::bad_input(format!("{}\nNothing was changed.", reasons.join("\n"))))
+        Err(Error::bad_input(format!(
+            "{}\nNothing was changed.",
+            reasons.join("\n")
+        )))
     }
 }

@@ -26,7 +26,12 @@ pub trait Dialer {
     }
 
     /// Reaches `node` at one of its fabric addresses, through a neighbour that has a cable to that.
-    fn dial_over_fabric(&self, node: &Node, address: Ipv4Addr, neighbour: &Node) -> BoxFuture<'static, Answer<Remote>>;
+    fn dial_over_fabric(
+        &self,
+        node: &Node,
+        address: Ipv4Addr,
+        neighbour: &Node,
+    ) -> BoxFuture<'static, Answer<Remote>>;
 }
 
 pub type Answer<T> = Result<T, NodeError>;
@@ -116,16 +121,19 @@ impl Remote {
     pub async fn call<T: DeserializeOwned>(&self, request: Request) -> Answer<T> {
         let patience = self.vitals.patience(&request, self.span.clone());
         let (sender, reply) = oneshot::channel();
-        self.span.in_scope(|| tracing::debug!("{:.200}", format!("{request:?}")));
+        self.span
+            .in_scope(|| tracing::debug!("{:.200}", format!("{request:?}")));
         let _ = self.outbox.send((request, Some(sender)));
         let reply = tokio::select! {
             biased;
             reply = reply => reply,
             waited = patience => return Err(NodeError::Silent(waited)),
         };
-        let value = reply.map_err(|_| NodeError::Unreachable("the ssh connection ended".into()))??;
-        serde_json::from_value(value)
-            .map_err(|error| NodeError::Unusable(format!("its agent's answer makes no sense: {error}")))
+        let value =
+            reply.map_err(|_| NodeError::Unreachable("the ssh connection ended".into()))??;
+        serde_json::from_value(value).map_err(|error| {
+            NodeError::Unusable(format!("its agent's answer makes no sense: {error}"))
+        })
     }
 
     /// Sends a request whose answer is of no interest.

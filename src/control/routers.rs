@@ -23,10 +23,26 @@ pub async fn reports(cluster: &Cluster) -> Vec<(usize, RouterReport)> {
             &wanted::node_device(&cluster.topology),
             &Outage::default(),
         );
-        let Some(Setting { port, item: Item::Router(router) }) = daemon.into_iter().last() else { return None };
-        Some((node, cluster.ask(node, NodeRequest::Router(port, router)).await.ok()?))
+        let Some(Setting {
+            port,
+            item: Item::Router(router),
+        }) = daemon.into_iter().last()
+        else {
+            return None;
+        };
+        Some((
+            node,
+            cluster
+                .ask(node, NodeRequest::Router(port, router))
+                .await
+                .ok()?,
+        ))
     };
-    join_all(cluster.nodes().map(ask)).await.into_iter().flatten().collect()
+    join_all(cluster.nodes().map(ask))
+        .await
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// The same, once the sessions with the ports that `works` says of are up, or after `patience`.
@@ -40,8 +56,15 @@ pub async fn settled(
     let deadline = Instant::now() + patience;
     loop {
         let reports = reports(cluster).await;
-        let all_have_bfd = reports.iter().all(|(_, report)| report.without_bfd.is_none());
-        let is_due = |far| cluster.topology.ports().any(|(at, port)| port.address.addr() == far && works(at));
+        let all_have_bfd = reports
+            .iter()
+            .all(|(_, report)| report.without_bfd.is_none());
+        let is_due = |far| {
+            cluster
+                .topology
+                .ports()
+                .any(|(at, port)| port.address.addr() == far && works(at))
+        };
         let states = Vec::from_iter(
             reports
                 .iter()
@@ -49,8 +72,9 @@ pub async fn settled(
                 .filter(|(far, _)| is_due(*far))
                 .map(|(_, state)| *state),
         );
-        let is_coming =
-            |state: &SessionState| *state != SessionState::Up && (all_have_bfd || *state != SessionState::Unwatched);
+        let is_coming = |state: &SessionState| {
+            *state != SessionState::Up && (all_have_bfd || *state != SessionState::Unwatched)
+        };
         let is_held = !through_hold_down && states.contains(&SessionState::HeldDown);
         if is_held || !states.iter().any(is_coming) || Instant::now() >= deadline {
             return reports;
@@ -61,6 +85,17 @@ pub async fn settled(
 
 /// Has the daemons try their failed sessions now. One that cannot does so after its hold-down.
 pub async fn revive(cluster: &Cluster) {
-    let revive = |node| cluster.ask::<()>(node, NodeRequest::Revive(wanted::node_device(&cluster.topology)));
-    join_all(cluster.nodes().filter(|_| cluster.topology.heals_itself).map(revive)).await;
+    let revive = |node| {
+        cluster.ask::<()>(
+            node,
+            NodeRequest::Revive(wanted::node_device(&cluster.topology)),
+        )
+    };
+    join_all(
+        cluster
+            .nodes()
+            .filter(|_| cluster.topology.heals_itself)
+            .map(revive),
+    )
+    .await;
 }

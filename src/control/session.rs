@@ -43,20 +43,34 @@ pub struct SshDialer {
 
 impl Dialer for SshDialer {
     fn dial(&self, node: &Node) -> BoxFuture<'static, Answer<Remote>> {
-        self.clone().connect(node.clone(), Asking::Allowed, Vec::new()).boxed()
+        self.clone()
+            .connect(node.clone(), Asking::Allowed, Vec::new())
+            .boxed()
     }
 
     fn dial_without_asking(&self, node: &Node) -> BoxFuture<'static, Answer<Remote>> {
-        self.clone().connect(node.clone(), Asking::Never, Vec::new()).boxed()
+        self.clone()
+            .connect(node.clone(), Asking::Never, Vec::new())
+            .boxed()
     }
 
-    fn dial_over_fabric(&self, node: &Node, address: Ipv4Addr, neighbour: &Node) -> BoxFuture<'static, Answer<Remote>> {
+    fn dial_over_fabric(
+        &self,
+        node: &Node,
+        address: Ipv4Addr,
+        neighbour: &Node,
+    ) -> BoxFuture<'static, Answer<Remote>> {
         let (dialer, node, neighbour) = (self.clone(), node.clone(), neighbour.host.clone());
         let dial = async move {
-            let mut result = Err(NodeError::Unreachable("ssh does not say how it knows the node".into()));
+            let mut result = Err(NodeError::Unreachable(
+                "ssh does not say how it knows the node".into(),
+            ));
             for options in ssh::ways_through(&dialer.ssh, &node.host, address, &neighbour).await {
                 if result.is_err() {
-                    result = dialer.clone().connect(node.clone(), Asking::Never, options).await;
+                    result = dialer
+                        .clone()
+                        .connect(node.clone(), Asking::Never, options)
+                        .await;
                 }
             }
             result
@@ -97,16 +111,27 @@ impl SshDialer {
         }
     }
 
-    async fn log_in(&self, node: &Node, asking: Asking, options: &[String]) -> Result<Remote, Failure> {
-        let (mut child, mut questions) = ssh::start(&self.ssh, &node.host, options, &self.script, asking)
-            .map_err(|error| NodeError::Unreachable(format!("ssh cannot be run: {error}")))?;
+    async fn log_in(
+        &self,
+        node: &Node,
+        asking: Asking,
+        options: &[String],
+    ) -> Result<Remote, Failure> {
+        let (mut child, mut questions) =
+            ssh::start(&self.ssh, &node.host, options, &self.script, asking)
+                .map_err(|error| NodeError::Unreachable(format!("ssh cannot be run: {error}")))?;
         let mut to = child.stdin.take().expect("piped");
         let mut from = BufReader::new(child.stdout.take().expect("piped"));
         let (on_sudo_prompt, sudo_prompts) = mpsc::channel(2);
-        let stderr = tokio::spawn(last_lines(child.stderr.take().expect("piped"), on_sudo_prompt).in_current_span());
+        let stderr = tokio::spawn(
+            last_lines(child.stderr.take().expect("piped"), on_sudo_prompt).in_current_span(),
+        );
 
         // Whatever comes on stdout shows that ssh is in.
-        let first_bytes = questions.during(from.fill_buf()).await.map_err(NodeError::Refused)?;
+        let first_bytes = questions
+            .during(from.fill_buf())
+            .await
+            .map_err(NodeError::Refused)?;
         if first_bytes.unwrap_or_default().is_empty() {
             return Err(not_let_in(&collect(stderr).await, questions.0));
         }
@@ -117,7 +142,9 @@ impl SshDialer {
             let stderr = collect(stderr).await;
             let cause = ssh::explain(&stderr);
             let refusal = handshake.sudo.and_then(|sudo| sudo.ended(&stderr, &cause));
-            return Err(refusal.map_or(NodeError::Unreachable(cause), NodeError::Refused).into());
+            return Err(refusal
+                .map_or(NodeError::Unreachable(cause), NodeError::Refused)
+                .into());
         };
         tracing::info!("connected");
         let (remote, requests) = Remote::new(login, tracing::Span::current(), child);
@@ -130,7 +157,9 @@ impl SshDialer {
 
 fn not_let_in(stderr: &[String], dialogue: Option<Dialogue>) -> Failure {
     let cause = ssh::explain(stderr);
-    let Some(mut dialogue) = dialogue else { return NodeError::Unreachable(cause).into() };
+    let Some(mut dialogue) = dialogue else {
+        return NodeError::Unreachable(cause).into();
+    };
     match ssh::is_refusal(stderr) {
         true if dialogue.refused(&cause) => NodeError::Refused(cause).into(),
         false if dialogue.has_waited() => Failure::TooLate(NodeError::Unreachable(cause)),
@@ -138,7 +167,11 @@ fn not_let_in(stderr: &[String], dialogue: Option<Dialogue>) -> Failure {
     }
 }
 
-async fn write_calls(mut requests: mpsc::UnboundedReceiver<Outgoing>, mut to: ChildStdin, waiting: Waiting) {
+async fn write_calls(
+    mut requests: mpsc::UnboundedReceiver<Outgoing>,
+    mut to: ChildStdin,
+    waiting: Waiting,
+) {
     let mut beat = tokio::time::interval(HEARTBEAT);
     beat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     beat.reset();
@@ -147,7 +180,9 @@ async fn write_calls(mut requests: mpsc::UnboundedReceiver<Outgoing>, mut to: Ch
             next = requests.recv() => next,
             _ = beat.tick() => Some((Request::Node(NodeRequest::Heartbeat), None)),
         };
-        let Some((request, caller)) = next else { return };
+        let Some((request, caller)) = next else {
+            return;
+        };
         match (&mut *waiting.lock().expect("no holder panics"), caller) {
             (Ok(waiting), caller) => waiting.extend(caller.map(|caller| (id, caller))),
             (Err(ended), caller) => {
@@ -155,8 +190,13 @@ async fn write_calls(mut requests: mpsc::UnboundedReceiver<Outgoing>, mut to: Ch
                 continue;
             }
         }
-        let id = if matches!(request, Request::Node(NodeRequest::Heartbeat)) { HEARTBEAT_ID } else { id };
-        let line = serde_json::to_string(&Call { id, request }).expect("requests have text keys") + "\n";
+        let id = if matches!(request, Request::Node(NodeRequest::Heartbeat)) {
+            HEARTBEAT_ID
+        } else {
+            id
+        };
+        let line =
+            serde_json::to_string(&Call { id, request }).expect("requests have text keys") + "\n";
         // If this fails, the reader meets the end too, and learns why.
         let _ = to.write_all(line.as_bytes()).await;
     }
@@ -172,12 +212,17 @@ async fn read_replies(
         match read_line(&mut from).await {
             // Anything else is from something that the user's profile left running.
             Ok(Some(line)) => {
-                if let (Ok(Reply { id, result }), Ok(waiting)) =
-                    (serde_json::from_str(&line), &mut *waiting.lock().expect("no holder panics"))
-                {
+                if let (Ok(Reply { id, result }), Ok(waiting)) = (
+                    serde_json::from_str(&line),
+                    &mut *waiting.lock().expect("no holder panics"),
+                ) {
                     let activity = result.as_ref().ok().filter(|_| id == HEARTBEAT_ID);
-                    vitals.hear(activity.and_then(|activity| serde_json::from_value(activity.clone()).ok()));
-                    let _ = waiting.remove(&id).map(|caller| caller.send(result.map_err(NodeError::Agent)));
+                    vitals.hear(
+                        activity.and_then(|activity| serde_json::from_value(activity.clone()).ok()),
+                    );
+                    let _ = waiting
+                        .remove(&id)
+                        .map(|caller| caller.send(result.map_err(NodeError::Agent)));
                 }
             }
             Ok(None) => break ssh::explain(&collect(stderr).await),
@@ -185,8 +230,13 @@ async fn read_replies(
         }
     };
     let ended = NodeError::Unreachable(ended);
-    let left = std::mem::replace(&mut *waiting.lock().expect("no holder panics"), Err(ended.clone()));
-    left.into_iter().flatten().for_each(|(_, caller)| drop(caller.send(Err(ended.clone()))));
+    let left = std::mem::replace(
+        &mut *waiting.lock().expect("no holder panics"),
+        Err(ended.clone()),
+    );
+    left.into_iter()
+        .flatten()
+        .for_each(|(_, caller)| drop(caller.send(Err(ended.clone()))));
 }
 
 async fn last_lines(stderr: ChildStderr, on_sudo_prompt: mpsc::Sender<()>) -> Vec<String> {
@@ -224,5 +274,9 @@ async fn next_stderr_line(stderr: &mut BufReader<ChildStderr>) -> Option<String>
 
 async fn collect(stderr: JoinHandle<Vec<String>>) -> Vec<String> {
     // An ssh control master may keep stderr open.
-    timeout(Duration::from_secs(2), stderr).await.ok().and_then(Result::ok).unwrap_or_default()
+    timeout(Duration::from_secs(2), stderr)
+        .await
+        .ok()
+        .and_then(Result::ok)
+        .unwrap_or_default()
 }

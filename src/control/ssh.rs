@@ -41,17 +41,50 @@ const CAUSES_WITHOUT_TERMINAL: [(&str, &str); 2] = [
 
 /// What ssh and sudo print, and what that means.
 const CAUSES: [(&str, &str); 11] = [
-    (DENIED, "ssh refused the login. Check the user, and its key or password"),
-    (UNVERIFIED, "its host key was not accepted, or has changed. Check it by logging in once with ssh"),
-    ("Could not resolve hostname", "the name is unknown. Correct `host`, or add it to your ssh config"),
-    ("sudoers", "this user may not use sudo. Allow that, or log in as root"),
-    ("afraid I can't do that", "this user may not use sudo. Allow that, or log in as root"),
-    ("must have a tty", "sudo insists on a terminal. Turn off `requiretty` for this user, or log in as root"),
-    ("sudo: command not found", "sudo is not installed. Install it, or log in as root"),
-    ("sudo: not found", "sudo is not installed. Install it, or log in as root"),
-    ("ssh: connect to", "it is out of reach. Check that it is on, and that `ssh` gets through"),
-    ("banner exchange", "it is out of reach. Check that it is on, and that `ssh` gets through"),
-    ("kex_exchange_identification", "it is out of reach. Check that it is on, and that `ssh` gets through"),
+    (
+        DENIED,
+        "ssh refused the login. Check the user, and its key or password",
+    ),
+    (
+        UNVERIFIED,
+        "its host key was not accepted, or has changed. Check it by logging in once with ssh",
+    ),
+    (
+        "Could not resolve hostname",
+        "the name is unknown. Correct `host`, or add it to your ssh config",
+    ),
+    (
+        "sudoers",
+        "this user may not use sudo. Allow that, or log in as root",
+    ),
+    (
+        "afraid I can't do that",
+        "this user may not use sudo. Allow that, or log in as root",
+    ),
+    (
+        "must have a tty",
+        "sudo insists on a terminal. Turn off `requiretty` for this user, or log in as root",
+    ),
+    (
+        "sudo: command not found",
+        "sudo is not installed. Install it, or log in as root",
+    ),
+    (
+        "sudo: not found",
+        "sudo is not installed. Install it, or log in as root",
+    ),
+    (
+        "ssh: connect to",
+        "it is out of reach. Check that it is on, and that `ssh` gets through",
+    ),
+    (
+        "banner exchange",
+        "it is out of reach. Check that it is on, and that `ssh` gets through",
+    ),
+    (
+        "kex_exchange_identification",
+        "it is out of reach. Check that it is on, and that `ssh` gets through",
+    ),
 ];
 
 /// The questions of one ssh. Without a terminal it has none.
@@ -60,7 +93,9 @@ pub struct Questions(pub Option<Dialogue>);
 impl Questions {
     /// Answers them while `work` runs. The error is why one could not be answered.
     pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> Result<T, String> {
-        let Some(dialogue) = &mut self.0 else { return Ok(work.await) };
+        let Some(dialogue) = &mut self.0 else {
+            return Ok(work.await);
+        };
         tokio::select! {
             done = work => Ok(done),
             cause = dialogue.serve() => Err(cause),
@@ -87,12 +122,22 @@ pub fn start(
         command.arg("-oBatchMode=yes").process_group(0);
         None
     };
-    let arguments: String = script[1..].iter().map(|argument| format!(" '{argument}'")).collect();
+    let arguments: String = script[1..]
+        .iter()
+        .map(|argument| format!(" '{argument}'"))
+        .collect();
     aim(&mut command, ssh, host).arg(format!("sh -c '{}' sh{arguments}", script[0]));
-    let child =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
+    let child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()?;
     let pid = Pid::from_raw(child.id().expect("it has not been waited for") as i32);
-    Ok((child, Questions(listener.map(|listener| Dialogue::new(listener, pid, host, asking)))))
+    Ok((
+        child,
+        Questions(listener.map(|listener| Dialogue::new(listener, pid, host, asking))),
+    ))
 }
 
 fn aim<'a>(command: &'a mut Command, ssh: &Ssh, host: &str) -> &'a mut Command {
@@ -108,18 +153,46 @@ fn aim<'a>(command: &'a mut Command, ssh: &Ssh, host: &str) -> &'a mut Command {
 
 /// Options that take ssh to `host` at another address, with `neighbour` as a jump host. The host key must be the one
 /// that it has always had. Its usual port may be a forwarded one, so the second try is sshd's own.
-pub async fn ways_through(ssh: &Ssh, host: &str, address: Ipv4Addr, neighbour: &str) -> Vec<Vec<String>> {
+pub async fn ways_through(
+    ssh: &Ssh,
+    host: &str,
+    address: Ipv4Addr,
+    neighbour: &str,
+) -> Vec<Vec<String>> {
     let mut query = Command::new("ssh");
-    let output = aim(query.arg("-G"), ssh, host).stdin(Stdio::null()).kill_on_drop(true).output().await;
-    let settings = output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
-    let setting = |key: &str| settings.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '));
-    let Some((name, port)) = setting("hostname").zip(setting("port")) else { return Vec::new() };
-    let known_as = if port == "22" { name.to_owned() } else { format!("[{name}]:{port}") };
+    let output = aim(query.arg("-G"), ssh, host)
+        .stdin(Stdio::null())
+        .kill_on_drop(true)
+        .output()
+        .await;
+    let settings = output
+        .map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
+        .unwrap_or_default();
+    let setting = |key: &str| {
+        settings
+            .lines()
+            .find_map(|line| line.strip_prefix(key)?.strip_prefix(' '))
+    };
+    let Some((name, port)) = setting("hostname").zip(setting("port")) else {
+        return Vec::new();
+    };
+    let known_as = if port == "22" {
+        name.to_owned()
+    } else {
+        format!("[{name}]:{port}")
+    };
     let known_as = setting("hostkeyalias").unwrap_or(&known_as);
-    let (user, machine) =
-        neighbour.rsplit_once('@').map_or((ssh.user.as_deref(), neighbour), |(user, rest)| (Some(user), rest));
+    let (user, machine) = neighbour
+        .rsplit_once('@')
+        .map_or((ssh.user.as_deref(), neighbour), |(user, rest)| {
+            (Some(user), rest)
+        });
     let user = user.map(|user| format!("{user}@")).unwrap_or_default();
-    let jump = if machine.contains(':') { format!("{user}[{machine}]") } else { format!("{user}{machine}") };
+    let jump = if machine.contains(':') {
+        format!("{user}[{machine}]")
+    } else {
+        format!("{user}{machine}")
+    };
     let way = |port: &str| {
         let options = [
             format!("ProxyJump={jump}"),
@@ -128,22 +201,44 @@ pub async fn ways_through(ssh: &Ssh, host: &str, address: Ipv4Addr, neighbour: &
             format!("HostKeyAlias={known_as}"),
         ];
         let fixed = ["ControlPath=none", "CheckHostIP=no", "ConnectTimeout=10"].map(String::from);
-        options.into_iter().chain(fixed).map(|option| format!("-o{option}")).collect()
+        options
+            .into_iter()
+            .chain(fixed)
+            .map(|option| format!("-o{option}"))
+            .collect()
     };
-    [port].into_iter().chain((port != "22").then_some("22")).map(way).collect()
+    [port]
+        .into_iter()
+        .chain((port != "22").then_some("22"))
+        .map(way)
+        .collect()
 }
 
 /// Whether ssh ended because one side would not have the other, and not because the connection failed.
 pub fn is_refusal(stderr: &[String]) -> bool {
     let refusals = [DENIED, UNVERIFIED, "Too many authentication failures"];
-    stderr.iter().any(|line| refusals.iter().any(|refusal| line.contains(refusal)))
+    stderr
+        .iter()
+        .any(|line| refusals.iter().any(|refusal| line.contains(refusal)))
 }
 
 /// Why a connection ended, from the last lines of its stderr.
 pub fn explain(stderr: &[String]) -> String {
-    let unasked = if terminal::is_there() { &[][..] } else { &CAUSES_WITHOUT_TERMINAL };
-    let cause = |line: &str| unasked.iter().chain(&CAUSES).find(|(text, _)| line.contains(text));
-    let known = stderr.iter().rev().find_map(|line| Some((line, cause(line)?.1)));
+    let unasked = if terminal::is_there() {
+        &[][..]
+    } else {
+        &CAUSES_WITHOUT_TERMINAL
+    };
+    let cause = |line: &str| {
+        unasked
+            .iter()
+            .chain(&CAUSES)
+            .find(|(text, _)| line.contains(text))
+    };
+    let known = stderr
+        .iter()
+        .rev()
+        .find_map(|line| Some((line, cause(line)?.1)));
     match (known, stderr.last()) {
         (Some((line, cause)), _) => format!("{cause} ({})", printable(line)),
         (None, Some(line)) => format!("the ssh connection ended ({})", printable(line)),

@@ -39,25 +39,58 @@ struct Streamer<'a> {
 /// A test, and for each direction what was measured or why nothing was.
 type Take = (usize, [Answer<Measured>; 2]);
 
-pub async fn measure(cluster: &Cluster, evidence: &mut Evidence, completion: Completion, baseline: Baseline<'_>) {
+pub async fn measure(
+    cluster: &Cluster,
+    evidence: &mut Evidence,
+    completion: Completion,
+    baseline: Baseline<'_>,
+) {
     let mut tests = coverage::streams(&cluster.topology);
-    tests.retain(|(path, transport)| [*path, path.reversed()].iter().all(|one| evidence.proves(one, *transport)));
-    let directions = tests.iter().flat_map(|(path, transport)| [*path, path.reversed()].map(|one| (one, *transport)));
-    evidence.streams = directions.map(|(path, transport)| blank(evidence, &path, transport)).collect();
+    tests.retain(|(path, transport)| {
+        [*path, path.reversed()]
+            .iter()
+            .all(|one| evidence.proves(one, *transport))
+    });
+    let directions = tests
+        .iter()
+        .flat_map(|(path, transport)| [*path, path.reversed()].map(|one| (one, *transport)));
+    evidence.streams = directions
+        .map(|(path, transport)| blank(evidence, &path, transport))
+        .collect();
     evidence.is_streamed = true;
-    let streamer = Streamer { cluster, completion, tests };
-    let mut bundles = expected::bundles(evidence, &Vec::from_iter(streamer.tests.iter().map(|(path, _)| *path)));
+    let streamer = Streamer {
+        cluster,
+        completion,
+        tests,
+    };
+    let mut bundles = expected::bundles(
+        evidence,
+        &Vec::from_iter(streamer.tests.iter().map(|(path, _)| *path)),
+    );
     let progress = Progress::start("Streaming over each cable", 2 * bundles.len());
 
     for phase in [Phase::OneWay, Phase::BothWays] {
-        let ends = Vec::from_iter(bundles.iter().map(|bundle| streamer.nodes(bundle[0]).to_vec()));
+        let ends = Vec::from_iter(
+            bundles
+                .iter()
+                .map(|bundle| streamer.nodes(bundle[0]).to_vec()),
+        );
         for round in schedule::rounds(&ends, cluster.members.len(), 1) {
-            let take = |job: &usize| progress.step(streamer.take(&bundles[*job], phase, FIRST_MILLIS));
-            join_all(round.iter().map(take)).await.into_iter().flatten().for_each(|take| keep(evidence, phase, take));
+            let take =
+                |job: &usize| progress.step(streamer.take(&bundles[*job], phase, FIRST_MILLIS));
+            join_all(round.iter().map(take))
+                .await
+                .into_iter()
+                .flatten()
+                .for_each(|take| keep(evidence, phase, take));
         }
         for _ in 0..RETAKES {
             let slow = doubtful(evidence, baseline, phase, |_| true);
-            let again = Vec::from_iter(bundles.iter().filter(|bundle| bundle.iter().any(|test| slow.contains(test))));
+            let again = Vec::from_iter(
+                bundles
+                    .iter()
+                    .filter(|bundle| bundle.iter().any(|test| slow.contains(test))),
+            );
             streamer.retake(evidence, &again, phase).await;
         }
         // A cable that has failed one way has nothing more to show, and would take long over it.
@@ -79,8 +112,11 @@ fn blank(evidence: &Evidence, path: &Path, transport: Transport) -> StreamRecord
 fn keep(evidence: &mut Evidence, phase: Phase, (test, readings): Take) {
     let records = &mut evidence.streams[2 * test..][..2];
     let product = |[out, back]: [Option<f64>; 2]| Some(out? * back?);
-    let rates = readings.each_ref().map(|reading| reading.as_ref().ok().map(rate));
-    let is_better_pair = product(rates) > product([records[0].both_ways_gbit_s, records[1].both_ways_gbit_s]);
+    let rates = readings
+        .each_ref()
+        .map(|reading| reading.as_ref().ok().map(rate));
+    let is_better_pair =
+        product(rates) > product([records[0].both_ways_gbit_s, records[1].both_ways_gbit_s]);
     for ((record, reading), rate) in records.iter_mut().zip(readings).zip(rates) {
         let (best, is_better) = match phase {
             Phase::OneWay => (&mut record.gbit_s, None),
@@ -90,16 +126,33 @@ fn keep(evidence: &mut Evidence, phase: Phase, (test, readings): Take) {
             *best = rate;
         }
         let starved = &mut record.starved[phase as usize];
-        let share = |measured: &Measured| measured.starved_nanoseconds as f64 / nanoseconds(measured);
-        *starved = reading.iter().map(share).chain(*starved).min_by(f64::total_cmp);
-        record.failure = reading.err().filter(|_| best.is_none()).map(|cause| cause.to_string());
+        let share =
+            |measured: &Measured| measured.starved_nanoseconds as f64 / nanoseconds(measured);
+        *starved = reading
+            .iter()
+            .map(share)
+            .chain(*starved)
+            .min_by(f64::total_cmp);
+        record.failure = reading
+            .err()
+            .filter(|_| best.is_none())
+            .map(|cause| cause.to_string());
     }
 }
 
 /// The tests with a stream that failed, or that fell short in a way that `counts`.
-fn doubtful(evidence: &Evidence, baseline: Baseline, phase: Phase, counts: fn(&Shortfall) -> bool) -> BTreeSet<usize> {
-    let slow = judge::shortfalls(evidence, baseline, phase).into_iter().filter(counts).map(|short| short.stream);
-    let failed = (0..evidence.streams.len()).filter(|number| evidence.streams[*number].failure.is_some());
+fn doubtful(
+    evidence: &Evidence,
+    baseline: Baseline,
+    phase: Phase,
+    counts: fn(&Shortfall) -> bool,
+) -> BTreeSet<usize> {
+    let slow = judge::shortfalls(evidence, baseline, phase)
+        .into_iter()
+        .filter(counts)
+        .map(|short| short.stream);
+    let failed =
+        (0..evidence.streams.len()).filter(|number| evidence.streams[*number].failure.is_some());
     slow.chain(failed).map(|number| number / 2).collect()
 }
 
@@ -119,8 +172,16 @@ impl Streamer<'_> {
         }
         let ends = Vec::from_iter(bundles.iter().map(|bundle| self.nodes(bundle[0]).to_vec()));
         for round in schedule::timing_rounds(&ends, self.cluster.members.len()) {
-            let takes = join_all(round.iter().map(|job| self.take(bundles[*job], phase, RETAKE_MILLIS))).await;
-            takes.into_iter().flatten().for_each(|take| keep(evidence, phase, take));
+            let takes = join_all(
+                round
+                    .iter()
+                    .map(|job| self.take(bundles[*job], phase, RETAKE_MILLIS)),
+            )
+            .await;
+            takes
+                .into_iter()
+                .flatten()
+                .for_each(|take| keep(evidence, phase, take));
         }
     }
 
@@ -129,40 +190,67 @@ impl Streamer<'_> {
         let open = async |test: &usize| {
             let (path, transport) = self.tests[*test];
             let method = method(&self.cluster.topology, transport, self.completion);
-            let kind = Kind { bytes: MESSAGE_BYTES, ..Kind::new(method) };
+            let kind = Kind {
+                bytes: MESSAGE_BYTES,
+                ..Kind::new(method)
+            };
             let open = async |path: Path| Connection::open(self.cluster, &path, kind).await;
             <[_; 2]>::from(tokio::join!(open(path), open(path.reversed())))
         };
         let connections = join_all(bundle.iter().map(open)).await;
         let stream = async |connection: &Answer<Connection<'_>>| {
-            let work = Work::Stream { bytes: MESSAGE_BYTES, millis };
-            connection.as_ref().map_err(Clone::clone)?.perform(work).await
+            let work = Work::Stream {
+                bytes: MESSAGE_BYTES,
+                millis,
+            };
+            connection
+                .as_ref()
+                .map_err(Clone::clone)?
+                .perform(work)
+                .await
         };
-        let direction = async |way: usize| join_all(connections.iter().map(|both| stream(&both[way]))).await;
+        let direction =
+            async |way: usize| join_all(connections.iter().map(|both| stream(&both[way]))).await;
         let (out, back) = match phase {
             Phase::OneWay => (direction(0).await, direction(1).await),
             Phase::BothWays => tokio::join!(direction(0), direction(1)),
         };
-        bundle.iter().copied().zip(out.into_iter().zip(back).map(<[_; 2]>::from)).collect()
+        bundle
+            .iter()
+            .copied()
+            .zip(out.into_iter().zip(back).map(<[_; 2]>::from))
+            .collect()
     }
 
     /// The most that either node may be sending of its own accord, in Gb/s, had every packet the largest size.
     async fn background(&self, test: usize) -> Option<f64> {
         let of_node = async |node: usize| {
-            let ports = self.cluster.binding.iter().filter(|(at, _)| at.node == node);
-            let request = || NodeRequest::Counters(ports.clone().map(|(_, port)| port.name.clone()).collect());
+            let ports = self
+                .cluster
+                .binding
+                .iter()
+                .filter(|(at, _)| at.node == node);
+            let request = || {
+                NodeRequest::Counters(ports.clone().map(|(_, port)| port.name.clone()).collect())
+            };
             let start = Instant::now();
             let before: Counters = self.cluster.ask(node, request()).await.ok()?;
             sleep(LISTENING).await;
             let after: Counters = self.cluster.ask(node, request()).await.ok()?;
             let rise = |of: fn(Counters) -> u64| of(after).saturating_sub(of(before)) as f64;
             let mtu = self.cluster.topology.port(self.tests[test].0.from).mtu;
-            let from_kernel =
-                (rise(|all| all.port_packets) - rise(|all| all.soft_rdma_packets)).max(0.0) * f64::from(mtu);
-            let bytes = from_kernel + rise(|all| all.rdma_packets) * f64::from(mtu.min(LARGEST_RDMA_PACKET));
+            let from_kernel = (rise(|all| all.port_packets) - rise(|all| all.soft_rdma_packets))
+                .max(0.0)
+                * f64::from(mtu);
+            let bytes = from_kernel
+                + rise(|all| all.rdma_packets) * f64::from(mtu.min(LARGEST_RDMA_PACKET));
             Some(8.0 * bytes / start.elapsed().as_nanos() as f64)
         };
-        join_all(self.nodes(test).map(of_node)).await.into_iter().flatten().max_by(f64::total_cmp)
+        join_all(self.nodes(test).map(of_node))
+            .await
+            .into_iter()
+            .flatten()
+            .max_by(f64::total_cmp)
     }
 }
 
@@ -183,13 +271,24 @@ mod tests {
     fn the_two_directions_of_a_both_ways_reading_come_from_one_take() {
         let mut evidence = crate::testing::run(2, "transit: tc").evidence;
         let (path, transport) = coverage::streams(&evidence.topology)[0];
-        evidence.streams = [path, path.reversed()].map(|path| StreamRecord::new(&path, transport)).into();
-        let at = |gbit_s: u64| Ok(Measured { nanoseconds: vec![8], streamed: gbit_s, ..Measured::default() });
+        evidence.streams = [path, path.reversed()]
+            .map(|path| StreamRecord::new(&path, transport))
+            .into();
+        let at = |gbit_s: u64| {
+            Ok(Measured {
+                nanoseconds: vec![8],
+                streamed: gbit_s,
+                ..Measured::default()
+            })
+        };
         let mut after = |readings| {
             keep(&mut evidence, Phase::BothWays, (0, readings));
             [0, 1].map(|way| evidence.streams[way].both_ways_gbit_s.unwrap_or(0.0))
         };
-        assert_eq!(after([at(190), Err(NodeError::Unusable("it stalled".into()))]), [0.0, 0.0]);
+        assert_eq!(
+            after([at(190), Err(NodeError::Unusable("it stalled".into()))]),
+            [0.0, 0.0]
+        );
         assert_eq!(after([at(190), at(13)]), [190.0, 13.0]);
         assert_eq!(after([at(12), at(190)]), [190.0, 13.0]);
         assert_eq!(after([at(100), at(100)]), [100.0, 100.0]);

@@ -15,10 +15,12 @@ use super::terminal::{self, Echo, Turn};
 const MAX_BYTES: usize = 254;
 const NO_TERMINAL: &str = "sudo wants a password, and there is no terminal to ask on. \
     Pipe it to --sudo-password-stdin, allow NOPASSWD for this user, or log in as root";
-const REFUSED: &str = "sudo refused the password, which was tried once. Run the command again with the right one";
+const REFUSED: &str =
+    "sudo refused the password, which was tried once. Run the command again with the right one";
 
 static PASSWORD: OnceCell<Result<Password, String>> = OnceCell::const_new();
-static FIRST_TRIAL: tokio::sync::Mutex<FirstTrial> = tokio::sync::Mutex::const_new(FirstTrial::Pending);
+static FIRST_TRIAL: tokio::sync::Mutex<FirstTrial> =
+    tokio::sync::Mutex::const_new(FirstTrial::Pending);
 /// By node: that its sudo took the password, or why it is not to be sent there again.
 static VERDICTS: Mutex<BTreeMap<String, Result<(), String>>> = Mutex::new(BTreeMap::new());
 
@@ -37,9 +39,14 @@ impl Password {
         if line.is_empty() {
             Err("the sudo password is empty".into())
         } else if line.len() > MAX_BYTES {
-            Err(format!("the sudo password is longer than the limit of {MAX_BYTES} bytes"))
+            Err(format!(
+                "the sudo password is longer than the limit of {MAX_BYTES} bytes"
+            ))
         } else if line.contains(&b'\r') || line.contains(&0) {
-            Err("the sudo password has a carriage return or a NUL in it, where sudo would cut it".into())
+            Err(
+                "the sudo password has a carriage return or a NUL in it, where sudo would cut it"
+                    .into(),
+            )
         } else {
             Ok(Self([line, b"\n"].concat()))
         }
@@ -52,7 +59,9 @@ impl Password {
         while line.len() <= MAX_BYTES + 1 {
             match input.read_exact(&mut byte) {
                 Ok(()) if byte != *b"\n" => line.extend(byte),
-                Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error.to_string()),
+                Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => {
+                    return Err(error.to_string());
+                }
                 _ => break,
             }
         }
@@ -63,7 +72,10 @@ impl Password {
         if !terminal::is_there() {
             return Err(NO_TERMINAL.into());
         }
-        let line = Turn::wait().await.ask("sudo password for the nodes: ", Echo::Off).await;
+        let line = Turn::wait()
+            .await
+            .ask("sudo password for the nodes: ", Echo::Off)
+            .await;
         Self::new(&line.map_err(|error| format!("sudo wants a password, but {error}"))?)
     }
 }
@@ -84,29 +96,45 @@ pub struct Attempt {
 
 impl Attempt {
     pub async fn begin(node: &str) -> Result<Self, String> {
-        VERDICTS.lock().expect("no holder panics").get(node).cloned().unwrap_or(Ok(()))?;
+        VERDICTS
+            .lock()
+            .expect("no holder panics")
+            .get(node)
+            .cloned()
+            .unwrap_or(Ok(()))?;
         let password = PASSWORD.get_or_init(Password::ask).await.as_ref()?;
         let trial = FIRST_TRIAL.lock().await;
         let first = match &*trial {
             FirstTrial::Pending => Some(trial),
             FirstTrial::Passed => None,
             FirstTrial::FailedOn(other) => {
-                return Err(format!("the sudo password was not tried, as {other} refused it"));
+                return Err(format!(
+                    "the sudo password was not tried, as {other} refused it"
+                ));
             }
         };
-        Ok(Self { node: node.into(), password: Some(password), first })
+        Ok(Self {
+            node: node.into(),
+            password: Some(password),
+            first,
+        })
     }
 
     /// What to write to sudo, which has prompted. It prompts again only if the password was wrong.
     pub fn answer(&mut self) -> Result<&'static [u8], String> {
-        self.password.take().map(|password| &password.0[..]).ok_or_else(|| self.refused())
+        self.password
+            .take()
+            .map(|password| &password.0[..])
+            .ok_or_else(|| self.refused())
     }
 
     /// sudo has started the command.
     pub fn passed(mut self) {
         if self.password.is_none() {
             self.record(Ok(()));
-            self.first.iter_mut().for_each(|trial| **trial = FirstTrial::Passed);
+            self.first
+                .iter_mut()
+                .for_each(|trial| **trial = FirstTrial::Passed);
         }
     }
 
@@ -116,22 +144,33 @@ impl Attempt {
             return None;
         }
         // With `passwd_tries=1` there is no second prompt. These are the words of sudo and of sudo-rs.
-        if stderr.iter().any(|line| line.contains("incorrect password") || line.contains("incorrect authentication")) {
+        if stderr.iter().any(|line| {
+            line.contains("incorrect password") || line.contains("incorrect authentication")
+        }) {
             return Some(self.refused());
         }
         // A node that took it before is only going down.
         let mut verdicts = VERDICTS.lock().expect("no holder panics");
-        verdicts.entry(self.node.clone()).or_insert_with(|| Err(cause.into())).clone().err()
+        verdicts
+            .entry(self.node.clone())
+            .or_insert_with(|| Err(cause.into()))
+            .clone()
+            .err()
     }
 
     fn refused(&mut self) -> String {
         self.record(Err(REFUSED.into()));
-        self.first.iter_mut().for_each(|trial| **trial = FirstTrial::FailedOn(self.node.clone()));
+        self.first
+            .iter_mut()
+            .for_each(|trial| **trial = FirstTrial::FailedOn(self.node.clone()));
         REFUSED.into()
     }
 
     fn record(&self, verdict: Result<(), String>) {
-        VERDICTS.lock().expect("no holder panics").insert(self.node.clone(), verdict);
+        VERDICTS
+            .lock()
+            .expect("no holder panics")
+            .insert(self.node.clone(), verdict);
     }
 }
 
@@ -141,7 +180,11 @@ mod tests {
 
     #[test]
     fn one_line_is_read_and_the_rest_is_left() {
-        for (given, left) in [(" a b \nrest", "rest"), (" a b \r\nrest", "rest"), (" a b ", "")] {
+        for (given, left) in [
+            (" a b \nrest", "rest"),
+            (" a b \r\nrest", "rest"),
+            (" a b ", ""),
+        ] {
             let mut input = given.as_bytes();
             assert_eq!(Password::read(&mut input).ok().unwrap().0, b" a b \n");
             assert_eq!(input, left.as_bytes());

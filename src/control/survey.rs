@@ -40,7 +40,11 @@ pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Baseline
     let mut avoided = cluster.avoided();
     let away = leave_out(cluster, &avoided);
     let mut evidence = read_nodes(cluster).await;
-    evidence.environment.iter_mut().zip(away).for_each(|(record, away)| record.away = away);
+    evidence
+        .environment
+        .iter_mut()
+        .zip(away)
+        .for_each(|(record, away)| record.away = away);
     evidence.sampled = !options.all_paths && is_large(cluster.members.len());
     let mut prober = Prober::new(cluster, options);
     let unanswered = observe_cabling(cluster, &mut evidence, prober.unanswered_cables()).await;
@@ -59,7 +63,12 @@ pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Baseline
     if options.loaded {
         evidence.loads = load::measure(cluster, &evidence, options.completion).await;
     }
-    let works = |port| evidence.paths.iter().any(|path| path.from == port && path.hops == 1 && path.outcome.passed());
+    let works = |port| {
+        evidence
+            .paths
+            .iter()
+            .any(|path| path.from == port && path.hops == 1 && path.outcome.passed())
+    };
     for (node, report) in routers::settled(cluster, works, SESSION_PATIENCE, false).await {
         evidence.environment[node].router = Some(report);
     }
@@ -73,10 +82,15 @@ fn leave_out(cluster: &mut Cluster, avoided: &Outage) -> Vec<Option<Away>> {
     for (node, member) in cluster.members.iter_mut().enumerate() {
         let away = match member {
             _ if avoided.aside.contains(&node) => Some((Away::SetAside, "it is set aside")),
-            Ok(_) if avoided.nodes.contains(&node) => Some((Away::Back, "it has not been taken back")),
+            Ok(_) if avoided.nodes.contains(&node) => {
+                Some((Away::Back, "it has not been taken back"))
+            }
             _ => None,
         };
-        all.push(away.map(|(away, _)| away).or(avoided.nodes.contains(&node).then_some(Away::Dead)));
+        all.push(
+            away.map(|(away, _)| away)
+                .or(avoided.nodes.contains(&node).then_some(Away::Dead)),
+        );
         if let Some((_, why)) = away {
             *member = Err(NodeError::Unusable(why.into()));
         }
@@ -102,15 +116,20 @@ fn excuse(evidence: &mut Evidence) {
     let withdrawn = evidence.withdrawn_across();
     for at in 0..evidence.paths.len() {
         let (path, outcome) = (evidence.paths[at].path(), &evidence.paths[at].outcome);
-        let is_withdrawn =
-            outcome.failure == Some(ProbeFailure::NoRoute) && ring::is_withdrawn(&evidence.topology, &path, &withdrawn);
+        let is_withdrawn = outcome.failure == Some(ProbeFailure::NoRoute)
+            && ring::is_withdrawn(&evidence.topology, &path, &withdrawn);
         let reason = match evidence.away_on(&path) {
             Some(node) => format!("{} is left out", node.name),
             None if is_withdrawn => "heal has withdrawn its route".into(),
             None => continue,
         };
-        let excused = PathRecord::unchecked(&evidence.topology, &path, evidence.paths[at].transport);
-        evidence.paths[at] = PathRecord { required: false, outcome: Outcome::not_checked(reason), ..excused };
+        let excused =
+            PathRecord::unchecked(&evidence.topology, &path, evidence.paths[at].transport);
+        evidence.paths[at] = PathRecord {
+            required: false,
+            outcome: Outcome::not_checked(reason),
+            ..excused
+        };
     }
 }
 
@@ -124,7 +143,9 @@ async fn confirm_slowdowns(prober: &Prober<'_>, evidence: &mut Evidence, baselin
         suspects = slowdown::suspects(evidence, baseline);
         if suspects.is_empty() {
             // What slowed those may have slowed longer paths too, and would skew the fit with no finding to say so.
-            return prober.time_again(evidence, &slowdown::slower_paths(evidence, baseline)).await;
+            return prober
+                .time_again(evidence, &slowdown::slower_paths(evidence, baseline))
+                .await;
         }
     }
 }
@@ -138,18 +159,32 @@ pub async fn cabling_only(cluster: &mut Cluster) -> Evidence {
 
 async fn read_nodes(cluster: &mut Cluster) -> Evidence {
     let progress = Progress::start("Reading the nodes", cluster.members.len());
-    let records = join_all(cluster.nodes().map(|node| progress.step(record(cluster, node)))).await;
+    let records = join_all(
+        cluster
+            .nodes()
+            .map(|node| progress.step(record(cluster, node))),
+    )
+    .await;
     drop(progress);
     let mut environment = Vec::new();
     for (node, record) in records.into_iter().enumerate() {
         let record = record.unwrap_or_else(|cause| {
             cluster.members[node] = Err(cause.clone());
-            NodeRecord { unreachable: Some(cause.to_string()), ..NodeRecord::default() }
+            NodeRecord {
+                unreachable: Some(cause.to_string()),
+                ..NodeRecord::default()
+            }
         });
-        environment.push(NodeRecord { name: cluster.name(node).into(), ..record });
+        environment.push(NodeRecord {
+            name: cluster.name(node).into(),
+            ..record
+        });
     }
     cluster.bind();
-    Evidence { environment, ..blank_evidence(cluster) }
+    Evidence {
+        environment,
+        ..blank_evidence(cluster)
+    }
 }
 
 /// Of this moment, with nothing observed yet.
@@ -170,16 +205,36 @@ pub fn blank_evidence(cluster: &Cluster) -> Evidence {
 
 async fn diff(cluster: &Cluster, node: usize) -> Answer<Diff> {
     let persist = cluster.held(node).is_some_and(|held| held.persist);
-    let plan = if cluster.is_as_first_released(node) { wanted::as_first_released } else { wanted::wanted };
-    let wanted = Wanted { persist, ..plan(&cluster.topology, &cluster.binding, node, &cluster.avoided()) };
+    let plan = if cluster.is_as_first_released(node) {
+        wanted::as_first_released
+    } else {
+        wanted::wanted
+    };
+    let wanted = Wanted {
+        persist,
+        ..plan(
+            &cluster.topology,
+            &cluster.binding,
+            node,
+            &cluster.avoided(),
+        )
+    };
     let mut diff: Diff = cluster.ask(node, NodeRequest::Diff(wanted)).await?;
     // The fabric works without these. Where they are lacking, the report says that the kernel passes frames on.
-    diff.changes.retain(|change| !change.setting().is_offload_copy());
-    diff.not_applied.retain(|setting| !setting.is_offload_copy());
+    diff.changes
+        .retain(|change| !change.setting().is_offload_copy());
+    diff.not_applied
+        .retain(|setting| !setting.is_offload_copy());
     // What names an absent node's MAC address cannot be judged.
     if !cluster.nodes().all(|other| cluster.is_whole(other)) {
-        let names_a_mac = |change: &Change| matches!(change.setting().item, Item::Neighbour { .. } | Item::Filter(_));
-        diff.changes.retain(|change| !(matches!(change, Change::Remove { .. }) && names_a_mac(change)));
+        let names_a_mac = |change: &Change| {
+            matches!(
+                change.setting().item,
+                Item::Neighbour { .. } | Item::Filter(_)
+            )
+        };
+        diff.changes
+            .retain(|change| !(matches!(change, Change::Remove { .. }) && names_a_mac(change)));
     }
     Ok(diff)
 }
@@ -187,19 +242,31 @@ async fn diff(cluster: &Cluster, node: usize) -> Answer<Diff> {
 async fn record(cluster: &Cluster, node: usize) -> Answer<NodeRecord> {
     let facts = cluster.member(node)?.facts.clone();
     if !cluster.is_whole(node) {
-        return Ok(NodeRecord { facts, missing: cluster.missing(node), ..NodeRecord::default() });
+        return Ok(NodeRecord {
+            facts,
+            missing: cluster.missing(node),
+            ..NodeRecord::default()
+        });
     }
     let (diff, ports, firmware, forward_drops, machine) = tokio::try_join!(
         diff(cluster, node),
         cluster.ports(node, true),
-        cluster.ask(node, NodeRequest::Firmware(cards::chained(&cluster.topology, &cluster.binding, node))),
+        cluster.ask(
+            node,
+            NodeRequest::Firmware(cards::chained(&cluster.topology, &cluster.binding, node))
+        ),
         cluster.ask(node, NodeRequest::Firewall),
         cluster.ask(node, NodeRequest::Machine),
     )?;
     Ok(NodeRecord {
-        persistent: facts.systemd && diff.files.is_empty() && cluster.held(node).is_some_and(|held| held.persist),
+        persistent: facts.systemd
+            && diff.files.is_empty()
+            && cluster.held(node).is_some_and(|held| held.persist),
         facts,
-        ports: ports.into_iter().map(|(port, facts)| PortRecord::new(port, facts)).collect(),
+        ports: ports
+            .into_iter()
+            .map(|(port, facts)| PortRecord::new(port, facts))
+            .collect(),
         uncommitted: diff.uncommitted,
         unrecorded: diff.unrecorded,
         drift: diff.changes,
@@ -221,30 +288,47 @@ async fn observe_cabling<T: Default>(
     if_overdue: impl Future<Output = T>,
 ) -> T {
     let progress = Progress::start("Checking the cabling", 2);
-    let speakers: Vec<Speaker<'_>> = cluster.nodes().filter_map(|node| Speaker::of(cluster, node)).collect();
-    let Topology { fabric, paths, transit, .. } = &cluster.topology;
+    let speakers: Vec<Speaker<'_>> = cluster
+        .nodes()
+        .filter_map(|node| Speaker::of(cluster, node))
+        .collect();
+    let Topology {
+        fabric,
+        paths,
+        transit,
+        ..
+    } = &cluster.topology;
     let mut listening = pin!(progress.step(cabling::listen(&speakers)));
     let (heard, meanwhile) = match timeout(BEACONS_OVERDUE, &mut listening).await {
         Ok(heard) => (heard, T::default()),
         Err(_) => join(listening, if_overdue).await,
     };
     let neighbours = Neighbours::new(
-        heard.iter().filter(|(at, _)| !fabric.is_switched(**at)).map(|(port_ref, heard)| (*port_ref, &heard[..])),
+        heard
+            .iter()
+            .filter(|(at, _)| !fabric.is_switched(**at))
+            .map(|(port_ref, heard)| (*port_ref, &heard[..])),
     );
     // Firmware may also keep beacons from every host. Then the file says whom to try.
     let candidates = |from: PortRef| match neighbours.hearers(from) {
         _ if fabric.is_switched(from) => Vec::new(),
-        hearers if neighbours.is_passed_on(from) => {
-            hearers.into_iter().filter(|at| fabric.rail(*at) == fabric.rail(from)).collect()
-        }
+        hearers if neighbours.is_passed_on(from) => hearers
+            .into_iter()
+            .filter(|at| fabric.rail(*at) == fabric.rail(from))
+            .collect(),
         hearers if hearers.is_empty() && *transit == Some(Transit::Firmware) => {
             paths.facing(from).map(|path| path.to).collect()
         }
         _ => Vec::new(),
     };
-    let counted = progress.step(cabling::count_peers(&speakers, candidates)).await;
+    let counted = progress
+        .step(cabling::count_peers(&speakers, candidates))
+        .await;
     for (near, far, answered) in cabling::call_absent(cluster).await {
-        evidence.port_mut(near).into_iter().for_each(|port| port.asked.push((far, answered)));
+        evidence
+            .port_mut(near)
+            .into_iter()
+            .for_each(|port| port.asked.push((far, answered)));
     }
     for (port_ref, heard) in heard {
         if let Some(port) = evidence.port_mut(port_ref) {
@@ -258,17 +342,30 @@ async fn observe_cabling<T: Default>(
 async fn look_again(cluster: &Cluster, evidence: &mut Evidence) {
     let whole = cluster.nodes().filter(|node| cluster.is_whole(*node));
     let progress = Progress::start("Reading the counters", whole.clone().count());
-    for (node, ports) in join_all(whole.map(async |node| (node, progress.step(cluster.ports(node, false)).await))).await
+    for (node, ports) in
+        join_all(whole.map(async |node| (node, progress.step(cluster.ports(node, false)).await)))
+            .await
     {
-        evidence.environment[node].unreachable =
-            ports.as_ref().err().map(|cause| format!("it was lost during the run: {cause}"));
+        evidence.environment[node].unreachable = ports
+            .as_ref()
+            .err()
+            .map(|cause| format!("it was lost during the run: {cause}"));
         for (at, now) in ports.unwrap_or_default() {
-            let Some(port) = evidence.port_mut(at) else { continue };
+            let Some(port) = evidence.port_mut(at) else {
+                continue;
+            };
             port.facts.link.carrier &= now.link.carrier;
-            port.flaps = now.link.carrier_changes.saturating_sub(port.facts.link.carrier_changes);
-            let by_priority = port.facts.received_by_priority.zip(now.received_by_priority);
-            port.arrived_by_priority =
-                by_priority.map(|(before, after)| std::array::from_fn(|at| after[at].saturating_sub(before[at])));
+            port.flaps = now
+                .link
+                .carrier_changes
+                .saturating_sub(port.facts.link.carrier_changes);
+            let by_priority = port
+                .facts
+                .received_by_priority
+                .zip(now.received_by_priority);
+            port.arrived_by_priority = by_priority.map(|(before, after)| {
+                std::array::from_fn(|at| after[at].saturating_sub(before[at]))
+            });
             port.risen = now.risen_since(&port.facts);
         }
     }
@@ -277,29 +374,53 @@ async fn look_again(cluster: &Cluster, evidence: &mut Evidence) {
 /// Waits until every port has its carrier and its GID, and with `restored` until no node drifts,
 /// as one that is still booting does. It gives up quietly: the survey says what is wrong.
 pub async fn settle(cluster: &mut Cluster, patience: Duration, restored: bool) {
-    let (deadline, progress) = (Instant::now() + patience, Progress::start("Waiting for the ports", 1));
+    let (deadline, progress) = (
+        Instant::now() + patience,
+        Progress::start("Waiting for the ports", 1),
+    );
 
     let is_up = |(at, port): &(PortRef, PortFacts), topology: &Topology| {
         port.link.carrier
             && (!topology.port(*at).rdma
-                || port.rdma.as_ref().is_some_and(|rdma| rdma.gid_index.is_some() && rdma.device_node))
+                || port
+                    .rdma
+                    .as_ref()
+                    .is_some_and(|rdma| rdma.gid_index.is_some() && rdma.device_node))
     };
     while Instant::now() < deadline {
         cluster.refresh().await;
         let avoided = cluster.avoided();
         // A cable to a node that is away may have no carrier, and that node's routes are out of date.
-        let is_excused = |at: PortRef| cluster.topology.fabric.peer(at).is_some_and(|peer| avoided.is_away(peer.node));
+        let is_excused = |at: PortRef| {
+            cluster
+                .topology
+                .fabric
+                .peer(at)
+                .is_some_and(|peer| avoided.is_away(peer.node))
+        };
         let is_ready = async |node: usize| {
             let ports_up = cluster.is_whole(node)
                 && cluster
                     .read_ports(node, Detail::Link)
                     .await
-                    .is_ok_and(|ports| ports.iter().all(|port| is_excused(port.0) || is_up(port, &cluster.topology)));
+                    .is_ok_and(|ports| {
+                        ports
+                            .iter()
+                            .all(|port| is_excused(port.0) || is_up(port, &cluster.topology))
+                    });
             cluster.member(node).is_err()
                 || avoided.is_away(node)
-                || ports_up && (!restored || diff(cluster, node).await.is_ok_and(|diff| diff.changes.is_empty()))
+                || ports_up
+                    && (!restored
+                        || diff(cluster, node)
+                            .await
+                            .is_ok_and(|diff| diff.changes.is_empty()))
         };
-        if join_all(cluster.nodes().map(is_ready)).await.into_iter().all(|ready| ready) {
+        if join_all(cluster.nodes().map(is_ready))
+            .await
+            .into_iter()
+            .all(|ready| ready)
+        {
             break;
         }
         tokio::time::sleep(if restored { 4 * GLANCE } else { GLANCE }).await;

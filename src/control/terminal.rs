@@ -7,7 +7,9 @@ use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
-use nix::sys::termios::{LocalFlags, SetArg, SpecialCharacterIndices, Termios, tcgetattr, tcsetattr};
+use nix::sys::termios::{
+    LocalFlags, SetArg, SpecialCharacterIndices, Termios, tcgetattr, tcsetattr,
+};
 use nix::unistd::{getpgrp, tcgetpgrp};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -38,13 +40,18 @@ pub enum Echo {
 
 /// Whether hopring was started by someone who can be asked. A script that redirects both streams cannot.
 pub fn is_there() -> bool {
-    static IS_THERE: LazyLock<bool> =
-        LazyLock::new(|| (io::stdin().is_terminal() || io::stderr().is_terminal()) && open().is_ok());
+    static IS_THERE: LazyLock<bool> = LazyLock::new(|| {
+        (io::stdin().is_terminal() || io::stderr().is_terminal()) && open().is_ok()
+    });
     *IS_THERE
 }
 
 fn open() -> io::Result<File> {
-    let terminal = File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open("/dev/tty")?;
+    let terminal = File::options()
+        .read(true)
+        .write(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open("/dev/tty")?;
     // A background job that touched the terminal would be stopped.
     if tcgetpgrp(&terminal)? != getpgrp() {
         return Err(io::Error::other("hopring is in the background"));
@@ -72,16 +79,23 @@ pub struct Turn {
 
 impl Turn {
     pub async fn wait() -> Self {
-        Self { _held: TURN.lock().await }
+        Self {
+            _held: TURN.lock().await,
+        }
     }
 
     /// The line that is typed, without its end.
     pub async fn ask(&self, question: &str, echo: Echo) -> io::Result<Vec<u8>> {
         let _paused = progress::pause();
         let mut prompt = Prompt::open(echo)?;
-        prompt.write(&Vec::from_iter(question.lines().map(printable)).join("\n")).await?;
+        prompt
+            .write(&Vec::from_iter(question.lines().map(printable)).join("\n"))
+            .await?;
         let mut line = vec![0; MAX_LINE_BYTES];
-        let length = prompt.terminal.async_io(Interest::READABLE, |mut terminal| terminal.read(&mut line)).await?;
+        let length = prompt
+            .terminal
+            .async_io(Interest::READABLE, |mut terminal| terminal.read(&mut line))
+            .await?;
         line.truncate(length);
         let end = line.pop();
         if echo == Echo::Off || end != Some(b'\n') {
@@ -115,7 +129,9 @@ impl Prompt {
         modes.local_flags.set(LocalFlags::ECHO, echo == Echo::On);
         modes.local_flags.insert(LocalFlags::ICANON);
         // Ctrl-C ends the line in place of the process, so that the echo is back on before the signal is raised.
-        modes.local_flags.remove(LocalFlags::ISIG | LocalFlags::ECHONL);
+        modes
+            .local_flags
+            .remove(LocalFlags::ISIG | LocalFlags::ECHONL);
         modes.control_chars[SpecialCharacterIndices::VEOL as usize] =
             before.control_chars[SpecialCharacterIndices::VINTR as usize];
         // What was typed ahead is no answer to this question.
@@ -127,7 +143,10 @@ impl Prompt {
     async fn write(&mut self, text: &str) -> io::Result<()> {
         let mut left = text.as_bytes();
         while !left.is_empty() {
-            left = &left[self.terminal.async_io(Interest::WRITABLE, |mut terminal| terminal.write(left)).await?..];
+            left = &left[self
+                .terminal
+                .async_io(Interest::WRITABLE, |mut terminal| terminal.write(left))
+                .await?..];
         }
         Ok(())
     }

@@ -42,9 +42,10 @@ impl From<Error> for Stopped {
 impl From<Stopped> for Error {
     fn from(stopped: Stopped) -> Self {
         match stopped {
-            Stopped::Outdated(nodes) => {
-                Self::could_not_run(format!("{} kept changing, so nothing was changed.", nodes.join(", ")))
-            }
+            Stopped::Outdated(nodes) => Self::could_not_run(format!(
+                "{} kept changing, so nothing was changed.",
+                nodes.join(", ")
+            )),
             Stopped::Failed(error) => error,
         }
     }
@@ -58,22 +59,43 @@ impl Party<'_> {
 
 /// Makes the changes on all parties or on none, and returns what the user must see to.
 /// With `addresses_first`, no route is moved to a gateway that is not there yet.
-pub async fn all_or_none(parties: &[Party<'_>], command: &str, addresses_first: bool) -> Result<Vec<String>, Stopped> {
+pub async fn all_or_none(
+    parties: &[Party<'_>],
+    command: &str,
+    addresses_first: bool,
+) -> Result<Vec<String>, Stopped> {
     // Those with nothing to change are locked as well, as the plan rests on how they are.
-    let (busy, idle): (Vec<Party<'_>>, Vec<Party<'_>>) = parties.iter().partition(|party| party.has_work());
+    let (busy, idle): (Vec<Party<'_>>, Vec<Party<'_>>) =
+        parties.iter().partition(|party| party.has_work());
     let locked = lock(parties, command).await?;
-    let port = |party: &Party<'_>| party.wanted.ports.iter().map(|port| port.mac).find(|mac| *mac != Mac::NONE);
-    let agreement = Agreement { number: fastrand::u64(..1 << 53), parties: busy.iter().filter_map(port).collect() };
+    let port = |party: &Party<'_>| {
+        party
+            .wanted
+            .ports
+            .iter()
+            .map(|port| port.mac)
+            .find(|mac| *mac != Mac::NONE)
+    };
+    let agreement = Agreement {
+        number: fastrand::u64(..1 << 53),
+        parties: busy.iter().filter_map(port).collect(),
+    };
     let steps = async {
         named(parties, locked)?;
         change(&busy, addresses_first).await?;
         everywhere(&busy, "Saving", || NodeRequest::Prepare(agreement.clone())).await
     };
     or_roll_back(parties, steps.await).await?;
-    let committed = named(&busy, answers(&busy, "Committing", |_| NodeRequest::Commit).await);
+    let committed = named(
+        &busy,
+        answers(&busy, "Committing", |_| NodeRequest::Commit).await,
+    );
     answers::<()>(&idle, "Unlocking", |_| NodeRequest::Rollback).await;
     let advice = "Every node has the new configuration, but the commit was cut short. The next command settles it.";
-    Ok(notes(&busy, committed.map_err(|causes| Error::could_not_run(format!("{causes}\n{advice}")))?))
+    Ok(notes(
+        &busy,
+        committed.map_err(|causes| Error::could_not_run(format!("{causes}\n{advice}")))?,
+    ))
 }
 
 /// Makes changes that the caller will roll back.
@@ -87,14 +109,26 @@ pub async fn for_a_moment(parties: &[Party<'_>], command: &str) -> Result<()> {
 }
 
 /// Makes each party's changes whatever becomes of the others'. For each, returns what the user must see to.
-pub async fn each_alone(parties: &[Party<'_>], command: &str) -> Result<Vec<Result<Vec<String>>>, Stopped> {
+pub async fn each_alone(
+    parties: &[Party<'_>],
+    command: &str,
+) -> Result<Vec<Result<Vec<String>>>, Stopped> {
     let mut results = lock(parties, command).await?;
-    let steps = [("Writing the journal", None), ("Configuring", Some(Stage::Redirect))];
+    let steps = [
+        ("Writing the journal", None),
+        ("Configuring", Some(Stage::Redirect)),
+    ];
     for (doing, stage) in steps {
         let progress = Progress::start(doing, parties.len());
         let step = async |(party, result): (&Party<'_>, &mut Answer<()>)| {
             if result.is_ok() && party.has_work() {
-                *result = progress.step(party.remote.ask(stage.map_or(NodeRequest::Start, NodeRequest::Apply))).await;
+                *result = progress
+                    .step(
+                        party
+                            .remote
+                            .ask(stage.map_or(NodeRequest::Start, NodeRequest::Apply)),
+                    )
+                    .await;
             }
         };
         join_all(parties.iter().zip(&mut results).map(step)).await;
@@ -103,7 +137,11 @@ pub async fn each_alone(parties: &[Party<'_>], command: &str) -> Result<Vec<Resu
         let party = std::slice::from_ref(party);
         let committed = match result {
             Ok(()) if party[0].has_work() => party[0].remote.ask(NodeRequest::Commit).await,
-            Ok(()) => party[0].remote.ask::<()>(NodeRequest::Rollback).await.map(|()| Vec::new()),
+            Ok(()) => party[0]
+                .remote
+                .ask::<()>(NodeRequest::Rollback)
+                .await
+                .map(|()| Vec::new()),
             Err(cause) => Err(cause),
         };
         match named(party, vec![committed]) {
@@ -129,7 +167,10 @@ async fn lock(parties: &[Party<'_>], command: &str) -> Result<Vec<Answer<()>>, S
     // One lock first, so that of two commands started together, one wins.
     for some in <[_; 2]>::from(parties.split_at(parties.len().min(1))) {
         results.extend(answers(some, "Locking", begin).await);
-        if results.iter().any(|result| matches!(result, Err(NodeError::Agent(AgentError::Locked { .. })))) {
+        if results
+            .iter()
+            .any(|result| matches!(result, Err(NodeError::Agent(AgentError::Locked { .. }))))
+        {
             return Err(or_roll_back(parties, named(parties, results).map(drop))
                 .await
                 .expect_err("one has failed")
@@ -151,13 +192,22 @@ async fn lock(parties: &[Party<'_>], command: &str) -> Result<Vec<Answer<()>>, S
 async fn change(parties: &[Party<'_>], addresses_first: bool) -> Result<()> {
     everywhere(parties, "Writing the journals", || NodeRequest::Start).await?;
     let returning = Vec::from_iter(parties.iter().copied().filter(|party| party.is_returning));
-    everywhere(&returning, "Restoring", || NodeRequest::Apply(Stage::Redirect)).await?;
+    everywhere(&returning, "Restoring", || {
+        NodeRequest::Apply(Stage::Redirect)
+    })
+    .await?;
     if addresses_first {
-        everywhere(parties, "Adding addresses", || NodeRequest::Apply(Stage::Neighbour)).await?;
+        everywhere(parties, "Adding addresses", || {
+            NodeRequest::Apply(Stage::Neighbour)
+        })
+        .await?;
     }
     // No node passes a frame on until every node drops those that would circle.
     everywhere(parties, "Configuring", || NodeRequest::Apply(Stage::Guard)).await?;
-    everywhere(parties, "Turning on transit", || NodeRequest::Apply(Stage::Redirect)).await
+    everywhere(parties, "Turning on transit", || {
+        NodeRequest::Apply(Stage::Redirect)
+    })
+    .await
 }
 
 async fn or_roll_back(parties: &[Party<'_>], result: Result<()>) -> Result<()> {
@@ -170,7 +220,9 @@ async fn or_roll_back(parties: &[Party<'_>], result: Result<()>) -> Result<()> {
 
 pub async fn roll_back(parties: &[Party<'_>]) -> Result<()> {
     let results = answers::<()>(parties, "Rolling back", |_| NodeRequest::Rollback).await;
-    let is_refused = results.iter().any(|result| matches!(result, Err(NodeError::Agent(_))));
+    let is_refused = results
+        .iter()
+        .any(|result| matches!(result, Err(NodeError::Agent(_))));
     named(parties, results).map(drop).map_err(|left| {
         Error::could_not_run(match is_refused {
             true => format!("THE ROLLBACK FAILED, and these nodes may be half configured:\n{left}\n`hopring plan` shows how each stands."),
@@ -182,7 +234,11 @@ pub async fn roll_back(parties: &[Party<'_>]) -> Result<()> {
     })
 }
 
-async fn everywhere(parties: &[Party<'_>], doing: &str, request: impl Fn() -> NodeRequest) -> Result<()> {
+async fn everywhere(
+    parties: &[Party<'_>],
+    doing: &str,
+    request: impl Fn() -> NodeRequest,
+) -> Result<()> {
     named::<()>(parties, answers(parties, doing, |_| request()).await).map(drop)
 }
 
@@ -205,22 +261,36 @@ async fn answers<T: DeserializeOwned>(
 fn named<T>(parties: &[Party<'_>], results: Vec<Answer<T>>) -> Result<Vec<T>> {
     all_or_error(
         Exit::CouldNotRun,
-        parties.iter().zip(results).map(|(party, result)| result.map_err(|cause| cause.on(party.name))),
+        parties
+            .iter()
+            .zip(results)
+            .map(|(party, result)| result.map_err(|cause| cause.on(party.name))),
     )
 }
 
 fn notes(parties: &[Party<'_>], notes: Vec<Vec<String>>) -> Vec<String> {
     let of_party = |(party, notes): (&Party<'_>, Vec<String>)| {
-        Vec::from_iter(notes.iter().map(|note| format!("{}: {}.", party.name, printable(note))))
+        Vec::from_iter(
+            notes
+                .iter()
+                .map(|note| format!("{}: {}.", party.name, printable(note))),
+        )
     };
     parties.iter().zip(notes).flat_map(of_party).collect()
 }
 
 /// How another controller that is refused will hear of this one.
 pub fn holder(command: &str) -> String {
-    let user =
-        nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten().map(|user| user.name).unwrap_or_default();
-    let host =
-        nix::sys::utsname::uname().map(|names| names.nodename().to_string_lossy().into_owned()).unwrap_or_default();
-    format!("`hopring {command}` of {user}@{host} (process {})", std::process::id())
+    let user = nix::unistd::User::from_uid(nix::unistd::getuid())
+        .ok()
+        .flatten()
+        .map(|user| user.name)
+        .unwrap_or_default();
+    let host = nix::sys::utsname::uname()
+        .map(|names| names.nodename().to_string_lossy().into_owned())
+        .unwrap_or_default();
+    format!(
+        "`hopring {command}` of {user}@{host} (process {})",
+        std::process::id()
+    )
 }

@@ -27,14 +27,19 @@ pub async fn wait(cluster: &mut Cluster, deadline: Instant) {
     let left = || -> Duration { deadline.saturating_duration_since(Instant::now()) };
     // A node that is set aside may be off for days.
     let aside = cluster.avoided().aside;
-    cluster.reconnect_only(left(), |node| !aside.contains(&node), |_, _| true).await;
+    cluster
+        .reconnect_only(left(), |node| !aside.contains(&node), |_, _| true)
+        .await;
     recovery::settle(cluster).await;
     survey::settle(cluster, left(), true).await;
 }
 
 pub async fn validate(cluster: &mut Cluster, options: &Options, extras: Extras<'_>) -> Run {
-    let for_speed = extras.baseline.map(|(run, worse)| (&extras.accepted.unwrap_or(run).evidence, worse));
-    let mut run = diagnose::conclude_against(survey::survey(cluster, options, for_speed).await, for_speed);
+    let for_speed = extras
+        .baseline
+        .map(|(run, worse)| (&extras.accepted.unwrap_or(run).evidence, worse));
+    let mut run =
+        diagnose::conclude_against(survey::survey(cluster, options, for_speed).await, for_speed);
     if let Some(((earlier, worse), (timed, _))) = extras.baseline.zip(for_speed) {
         let differences = baseline::differences(&run.evidence, &earlier.evidence, worse);
         let slowdowns = slowdown::findings(&run.evidence, timed, worse);

@@ -33,33 +33,58 @@ impl Vitals {
     pub fn hear(&self, activity: Option<Activity>) {
         let mut signs = self.signs();
         signs.heard += 1;
-        signs.advanced += u64::from(activity.is_none_or(|now| now.is_on_card || now.steps != signs.steps));
+        signs.advanced +=
+            u64::from(activity.is_none_or(|now| now.is_on_card || now.steps != signs.steps));
         signs.steps = activity.map_or(signs.steps, |now| now.steps);
     }
 
     /// Ends when it is no use waiting for the reply, with how long that took. Time is counted in ticks, so that a
     /// controller which was suspended blames no node.
-    pub fn patience(&self, request: &Request, span: tracing::Span) -> impl Future<Output = Duration> + use<'_> {
+    pub fn patience(
+        &self,
+        request: &Request,
+        span: tracing::Span,
+    ) -> impl Future<Output = Duration> + use<'_> {
         let deadline = request.deadline();
         // A probe or a job may rightly wait for long, so for those it is enough that the agent lives.
         let must_advance = matches!(request, Request::Node(_));
         async move {
-            let sign = || if must_advance { self.signs().advanced } else { self.signs().heard };
+            let sign = || {
+                if must_advance {
+                    self.signs().advanced
+                } else {
+                    self.signs().heard
+                }
+            };
             let (mut last, mut waited, mut idle) = (sign(), Duration::ZERO, Duration::ZERO);
             while waited < deadline {
-                let Signs { advanced, named_at, given_up_at, .. } = *self.signs();
+                let Signs {
+                    advanced,
+                    named_at,
+                    given_up_at,
+                    ..
+                } = *self.signs();
                 if idle >= GIVEN_UP_AFTER || given_up_at == Some(advanced) {
                     self.signs().given_up_at = Some(advanced);
                     return GIVEN_UP_AFTER;
                 }
                 if idle >= NAMED_AFTER && named_at != Some(advanced) {
                     self.signs().named_at = Some(advanced);
-                    span.in_scope(|| tracing::warn!("no progress here. Waiting up to {} s", GIVEN_UP_AFTER.as_secs()));
+                    span.in_scope(|| {
+                        tracing::warn!(
+                            "no progress here. Waiting up to {} s",
+                            GIVEN_UP_AFTER.as_secs()
+                        )
+                    });
                 }
                 tokio::time::sleep(TICK).await;
                 waited += TICK;
                 let now = sign();
-                idle = if std::mem::replace(&mut last, now) == now { idle + TICK } else { Duration::ZERO };
+                idle = if std::mem::replace(&mut last, now) == now {
+                    idle + TICK
+                } else {
+                    Duration::ZERO
+                };
             }
             deadline
         }
@@ -78,11 +103,16 @@ mod tests {
             let beat = async {
                 for beat in 0.. {
                     tokio::time::sleep(HEARTBEAT).await;
-                    vitals.hear(Some(Activity { steps: stride * beat, is_on_card }));
+                    vitals.hear(Some(Activity {
+                        steps: stride * beat,
+                        is_on_card,
+                    }));
                 }
             };
-            let patience = vitals.patience(&Request::Node(NodeRequest::Commit), tracing::Span::none());
-            let waited = tokio::select! { waited = patience => waited, () = beat => unreachable!() };
+            let patience =
+                vitals.patience(&Request::Node(NodeRequest::Commit), tracing::Span::none());
+            let waited =
+                tokio::select! { waited = patience => waited, () = beat => unreachable!() };
             assert_eq!(waited.as_secs(), seconds);
         }
     }

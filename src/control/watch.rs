@@ -33,7 +33,10 @@ const RETRY: Duration = Duration::from_secs(3);
 const MUTE_AFTER: Duration = Duration::from_millis(1500);
 
 enum Session {
-    Live { trusted_from: Instant, answered: Instant },
+    Live {
+        trusted_from: Instant,
+        answered: Instant,
+    },
     Lost(NodeError),
     Reconnecting(JoinHandle<Answer<Member>>),
 }
@@ -52,7 +55,10 @@ pub struct Watcher<F> {
 
 /// Runs until it is dropped. `tell` gets the monitor after each look, with whatever has changed.
 pub async fn watch(mut cluster: Cluster, heal: bool, tell: impl FnMut(&Monitor, &[Event])) {
-    let (monitor, start) = (Monitor::new(cluster.topology.clone(), cluster.avoided()), Instant::now());
+    let (monitor, start) = (
+        Monitor::new(cluster.topology.clone(), cluster.avoided()),
+        Instant::now(),
+    );
     let mut watcher = Watcher {
         monitor,
         sessions: Vec::new(),
@@ -62,12 +68,19 @@ pub async fn watch(mut cluster: Cluster, heal: bool, tell: impl FnMut(&Monitor, 
         pause: RETRY,
         tell,
     };
-    watcher.sessions =
-        join_all(cluster.nodes().map(|node| start_pulse(&cluster, node, watcher.nonce, FIRST_GRACE))).await;
+    watcher.sessions = join_all(
+        cluster
+            .nodes()
+            .map(|node| start_pulse(&cluster, node, watcher.nonce, FIRST_GRACE)),
+    )
+    .await;
     for cable in (0..cluster.topology.fabric.cables().len()).cycle() {
         watcher.reconnect(&mut cluster).await;
         // Someone may have run heal since.
-        if cable == 0 && timeout(2 * TICK, cluster.refresh()).await.is_ok() && cluster.require_any().is_ok() {
+        if cable == 0
+            && timeout(2 * TICK, cluster.refresh()).await.is_ok()
+            && cluster.require_any().is_ok()
+        {
             watcher.monitor.routed_round(cluster.avoided());
         }
         if let Some(avoid) = watcher.look(&cluster, cable).await {
@@ -80,37 +93,65 @@ pub async fn watch(mut cluster: Cluster, heal: bool, tell: impl FnMut(&Monitor, 
 async fn start_pulse(cluster: &Cluster, node: usize, nonce: u64, grace: Duration) -> Session {
     let started = async {
         cluster.member(node)?;
-        let speaker =
-            Speaker::of(cluster, node).ok_or_else(|| NodeError::Unusable("a port of the file is missing".into()))?;
+        let speaker = Speaker::of(cluster, node)
+            .ok_or_else(|| NodeError::Unusable("a port of the file is missing".into()))?;
         let topology = &cluster.topology;
         let asked = |port| {
-            Vec::from_iter(coverage::asked_by(topology, port).iter().map(|far| topology.port(*far).address.addr()))
+            Vec::from_iter(
+                coverage::asked_by(topology, port)
+                    .iter()
+                    .map(|far| topology.port(*far).address.addr()),
+            )
         };
         let asked = topology.fabric.ports_of(node).map(asked).collect();
-        speaker.remote.ask::<()>(NodeRequest::StartPulse(speaker.round(nonce), asked)).await
+        speaker
+            .remote
+            .ask::<()>(NodeRequest::StartPulse(speaker.round(nonce), asked))
+            .await
     };
-    started.await.map_or_else(Session::Lost, |()| Session::Live {
-        trusted_from: Instant::now() + grace,
-        answered: Instant::now(),
-    })
+    started
+        .await
+        .map_or_else(Session::Lost, |()| Session::Live {
+            trusted_from: Instant::now() + grace,
+            answered: Instant::now(),
+        })
 }
 
 async fn probe(cluster: &Cluster, path: Option<&Path>) -> Option<Result<f64, String>> {
     // Sleeping, not polling: the nodes' cores belong to their jobs.
-    let latency =
-        latency::of(cluster, path?, cluster.topology.transport_of(path?), Completion::Event, Some(PROBE_TRIPS)).await;
-    Some(latency.map(|latency| latency.p50).map_err(|cause| cause.to_string()))
+    let latency = latency::of(
+        cluster,
+        path?,
+        cluster.topology.transport_of(path?),
+        Completion::Event,
+        Some(PROBE_TRIPS),
+    )
+    .await;
+    Some(
+        latency
+            .map(|latency| latency.p50)
+            .map_err(|cause| cause.to_string()),
+    )
 }
 
 impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
     /// Listens for as long as a probe across `cable` takes. Returns early, with the outage, if routes are to move.
     async fn look(&mut self, cluster: &Cluster, cable: usize) -> Option<Outage> {
         let path = cluster.topology.paths.across(cable);
-        let is_worth_it =
-            cluster.topology.paths.cables(&path).into_iter().all(|cable| self.monitor.is_worth_probing(cable));
+        let is_worth_it = cluster
+            .topology
+            .paths
+            .cables(&path)
+            .into_iter()
+            .all(|cable| self.monitor.is_worth_probing(cable));
         let path = is_worth_it.then_some(path);
-        let probe =
-            async { tokio::join!(timeout(PROBE_DEADLINE, probe(cluster, path.as_ref())), sleep(PROBE_EVERY)).0 };
+        let probe = async {
+            tokio::join!(
+                timeout(PROBE_DEADLINE, probe(cluster, path.as_ref())),
+                sleep(PROBE_EVERY)
+            )
+            .0
+        };
         tokio::pin!(probe);
         let result = loop {
             self.tick(cluster).await;
@@ -122,16 +163,20 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
             }
         };
         // A probe that fails for want of an agent says nothing of the cable.
-        let result = result
-            .filter(|_| path.is_some_and(|path| [path.from, path.to].iter().all(|end| self.answering()[end.node])));
+        let result = result.filter(|_| {
+            path.is_some_and(|path| {
+                [path.from, path.to]
+                    .iter()
+                    .all(|end| self.answering()[end.node])
+            })
+        });
         let event = result.and_then(|result| self.monitor.probed(cable, result));
         (self.tell)(&self.monitor, event.as_slice());
         None
     }
 
     fn answering(&self) -> Vec<bool> {
-        let answers =
-            |session: &Session| matches!(session, Session::Live { answered, .. } if answered.elapsed() < MUTE_AFTER);
+        let answers = |session: &Session| matches!(session, Session::Live { answered, .. } if answered.elapsed() < MUTE_AFTER);
         self.sessions.iter().map(answers).collect()
     }
 
@@ -141,7 +186,11 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
         // A node that is only slow to answer is no reason to move routes.
         let is_lost = |node: &usize| !matches!(self.sessions[*node], Session::Live { .. });
         let unasked = avoid.unasked.iter().copied().filter(is_lost).collect();
-        (Outage { unasked, ..avoid.clone() } != self.monitor.avoided).then_some(avoid)
+        (Outage {
+            unasked,
+            ..avoid.clone()
+        } != self.monitor.avoided)
+            .then_some(avoid)
     }
 
     async fn reconnect(&mut self, cluster: &mut Cluster) {
@@ -154,12 +203,15 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
                     self.sessions[node] = Session::Reconnecting(self.redial(cluster, node));
                 }
                 Session::Reconnecting(attempt) => {
-                    let Some(member) = attempt.now_or_never() else { continue };
-                    cluster.members[node] =
-                        member.unwrap_or_else(|error| Err(NodeError::Unreachable(error.to_string())));
+                    let Some(member) = attempt.now_or_never() else {
+                        continue;
+                    };
+                    cluster.members[node] = member
+                        .unwrap_or_else(|error| Err(NodeError::Unreachable(error.to_string())));
                     cluster.bind();
                     recovery::settle(cluster).await;
-                    self.sessions[node] = start_pulse(cluster, node, self.nonce, REBOOT_GRACE).await;
+                    self.sessions[node] =
+                        start_pulse(cluster, node, self.nonce, REBOOT_GRACE).await;
                 }
             }
         }
@@ -174,8 +226,15 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
             Some((port, others.find(|other| self.answering()[other.node])?))
         };
         let is_needed = self.heal_from.is_some() && self.monitor.avoided.unasked.contains(&node);
-        let way = fabric.ports_of(node).filter(works).find_map(neighbour).filter(|_| is_needed);
-        let (direct, over_fabric) = (cluster.dial(node), way.map(|(port, from)| cluster.dial_over_fabric(port, from)));
+        let way = fabric
+            .ports_of(node)
+            .filter(works)
+            .find_map(neighbour)
+            .filter(|_| is_needed);
+        let (direct, over_fabric) = (
+            cluster.dial(node),
+            way.map(|(port, from)| cluster.dial_over_fabric(port, from)),
+        );
         tokio::spawn(async move {
             let over_fabric = async { over_fabric?.await.ok() };
             tokio::select! {
@@ -186,14 +245,32 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
     }
 
     async fn tick(&mut self, cluster: &Cluster) {
-        let ask = |node| timeout(2 * TICK, cluster.ask::<Vec<Silence>>(node, NodeRequest::Silences));
+        let ask = |node| {
+            timeout(
+                2 * TICK,
+                cluster.ask::<Vec<Silence>>(node, NodeRequest::Silences),
+            )
+        };
         let (answers, now) = (join_all(cluster.nodes().map(ask)).await, Instant::now());
         let (mut silences, mut events) = (BTreeMap::new(), Vec::new());
         for (node, (session, answer)) in self.sessions.iter_mut().zip(answers).enumerate() {
             match (&mut *session, answer) {
-                (Session::Live { trusted_from, answered }, Ok(Ok(heard))) => {
+                (
+                    Session::Live {
+                        trusted_from,
+                        answered,
+                    },
+                    Ok(Ok(heard)),
+                ) => {
                     *answered = now;
-                    silences.extend(cluster.topology.fabric.ports_of(node).zip(heard).filter(|_| now >= *trusted_from));
+                    silences.extend(
+                        cluster
+                            .topology
+                            .fabric
+                            .ports_of(node)
+                            .zip(heard)
+                            .filter(|_| now >= *trusted_from),
+                    );
                 }
                 (Session::Live { .. }, Ok(Err(cause))) => *session = Session::Lost(cause),
                 (Session::Live { answered, .. }, Err(_)) if now - *answered > LOST_AFTER => {
@@ -204,7 +281,9 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
             let loss = match session {
                 Session::Live { .. } => None,
                 Session::Lost(cause) => Some(cause.to_string()),
-                Session::Reconnecting(_) => cluster.member(node).err().map(|cause| cause.to_string()),
+                Session::Reconnecting(_) => {
+                    cluster.member(node).err().map(|cause| cause.to_string())
+                }
             };
             events.extend(self.monitor.node(node, loss));
         }
@@ -213,9 +292,15 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
     }
 
     async fn heal(&mut self, cluster: &mut Cluster, avoid: Outage) -> Vec<Event> {
-        for (node, _) in self.answering().into_iter().enumerate().filter(|(_, answers)| !answers) {
+        for (node, _) in self
+            .answering()
+            .into_iter()
+            .enumerate()
+            .filter(|(_, answers)| !answers)
+        {
             if let Session::Live { .. } = self.sessions[node] {
-                self.sessions[node] = Session::Lost(NodeError::Unreachable("it does not answer".into()));
+                self.sessions[node] =
+                    Session::Lost(NodeError::Unreachable("it does not answer".into()));
             }
             if let Session::Lost(cause) = &self.sessions[node] {
                 cluster.members[node] = Err(cause.clone());
@@ -223,7 +308,10 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
         }
         cluster.refresh().await;
         // Someone may have set a node aside, or taken it back, a moment ago.
-        let avoid = Outage { aside: cluster.avoided().aside, ..avoid };
+        let avoid = Outage {
+            aside: cluster.avoided().aside,
+            ..avoid
+        };
         let healed = match cluster.require_any() {
             Ok(()) => heal::reroute(cluster, &avoid, "watch --heal", &|_| Ok(())).await,
             Err(error) => Err(error),
@@ -235,28 +323,61 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
             }
         }
         let topology = &cluster.topology;
-        let nodes = topology.names(&avoid.nodes | &avoid.aside).into_iter().map(String::from);
-        let names = Vec::from_iter(avoid.cables.iter().map(|cable| self.monitor.name(*cable)).chain(nodes));
-        let (name, state) =
-            if names.is_empty() { ("all cables".into(), "in-use") } else { (names.join(", "), "avoided") };
+        let nodes = topology
+            .names(&avoid.nodes | &avoid.aside)
+            .into_iter()
+            .map(String::from);
+        let names = Vec::from_iter(
+            avoid
+                .cables
+                .iter()
+                .map(|cable| self.monitor.name(*cable))
+                .chain(nodes),
+        );
+        let (name, state) = if names.is_empty() {
+            ("all cables".into(), "in-use")
+        } else {
+            (names.join(", "), "avoided")
+        };
         if let Err(error) = healed {
             self.heal_from = Some(Instant::now() + self.pause);
             self.pause = (2 * self.pause).min(10 * RETRY);
-            return vec![Event { subject: "routes", name, state: "not-moved", detail: Some(error.message) }];
+            return vec![Event {
+                subject: "routes",
+                name,
+                state: "not-moved",
+                detail: Some(error.message),
+            }];
         }
         let parts = outage::parts(topology, &avoid);
-        let split =
-            (parts.len() > 1).then(|| format!("the fabric is in parts: {}", outage::named_parts(topology, &parts)));
-        let out_of_reach = avoid.unasked.iter().filter(|node| cluster.member(**node).is_err());
-        let out_of_reach = out_of_reach.map(|node| (*node, "it runs, but ssh does not reach it".to_owned()));
+        let split = (parts.len() > 1).then(|| {
+            format!(
+                "the fabric is in parts: {}",
+                outage::named_parts(topology, &parts)
+            )
+        });
+        let out_of_reach = avoid
+            .unasked
+            .iter()
+            .filter(|node| cluster.member(**node).is_err());
+        let out_of_reach =
+            out_of_reach.map(|node| (*node, "it runs, but ssh does not reach it".to_owned()));
         let left = |(node, why): (usize, String)| Event {
             subject: "routes",
             name: cluster.name(node).into(),
             state: "not-moved",
             detail: Some(why),
         };
-        let moved = Event { subject: "routes", name, state, detail: split };
-        let events = [moved].into_iter().chain(out_of_reach.chain(heal::stuck(cluster)).map(left)).collect();
+        let moved = Event {
+            subject: "routes",
+            name,
+            state,
+            detail: split,
+        };
+        let events = [moved]
+            .into_iter()
+            .chain(out_of_reach.chain(heal::stuck(cluster)).map(left))
+            .collect();
         self.pause = RETRY;
         self.monitor.routed_round(avoid);
         events

@@ -6,7 +6,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// Which of a port's PCI functions is meant, counted from 0. Each rail is a network of its own.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Rail(pub usize);
 
 /// A port, by its node's position in the topology and its own among that node's ports.
@@ -71,7 +73,13 @@ struct Plug {
 
 impl Segment {
     pub fn new(medium: Medium, rail: Rail, ports: Vec<PortRef>) -> Self {
-        Self { medium, rail, ports, tcp_only: false, loses_ties: medium == Medium::Switch }
+        Self {
+            medium,
+            rail,
+            ports,
+            tcp_only: false,
+            loses_ties: medium == Medium::Switch,
+        }
     }
 }
 
@@ -83,7 +91,10 @@ impl Cable {
 
 impl Outage {
     pub fn of_cables(cables: impl IntoIterator<Item = usize>) -> Self {
-        Self { cables: cables.into_iter().collect(), ..Self::default() }
+        Self {
+            cables: cables.into_iter().collect(),
+            ..Self::default()
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -105,7 +116,10 @@ impl Fabric {
     /// Each port must be on exactly one of `segments`, which come rail by rail, with all rails alike.
     pub fn new(node_count: usize, segments: Vec<Segment>) -> Self {
         let mut plugs = vec![Vec::new(); node_count];
-        segments.iter().flat_map(|segment| &segment.ports).for_each(|port| plugs[port.node].push(Plug::default()));
+        segments
+            .iter()
+            .flat_map(|segment| &segment.ports)
+            .for_each(|port| plugs[port.node].push(Plug::default()));
         let mut cables = Vec::new();
         for (number, segment) in segments.iter().enumerate() {
             let own = match (segment.medium, &segment.ports[..]) {
@@ -113,11 +127,20 @@ impl Fabric {
                 (_, ports) => ports.iter().map(|&from| Cable { from, to: None }).collect(),
             };
             for cable in own {
-                cable.ends().for_each(|end| plugs[end.node][end.index] = Plug { segment: number, cable: cables.len() });
+                cable.ends().for_each(|end| {
+                    plugs[end.node][end.index] = Plug {
+                        segment: number,
+                        cable: cables.len(),
+                    }
+                });
                 cables.push(cable);
             }
         }
-        Self { segments, cables, plugs }
+        Self {
+            segments,
+            cables,
+            plugs,
+        }
     }
 
     pub fn node_count(&self) -> usize {
@@ -151,7 +174,8 @@ impl Fabric {
 
     /// The node's other ports on the same rail, between which it can pass traffic on.
     pub fn siblings(&self, port: PortRef) -> impl Iterator<Item = PortRef> {
-        self.ports_of(port.node).filter(move |other| *other != port && self.rail(*other) == self.rail(port))
+        self.ports_of(port.node)
+            .filter(move |other| *other != port && self.rail(*other) == self.rail(port))
     }
 
     /// The position in [`Self::segments`] of the port's segment.
@@ -183,14 +207,22 @@ impl Fabric {
 
     /// The port at the cable's other end; none on a switch.
     pub fn peer(&self, port: PortRef) -> Option<PortRef> {
-        self.cables[self.cable_at(port)].ends().find(|end| *end != port)
+        self.cables[self.cable_at(port)]
+            .ends()
+            .find(|end| *end != port)
     }
 
     /// Whether rail 0 has a loop, and so a cable that the nodes can do without.
     pub fn has_loop(&self) -> bool {
         // Take nodes and segments as vertices and ports as edges. A tree has one edge fewer than vertices.
-        let segments = self.segments.iter().filter(|segment| segment.rail == Rail(0));
-        segments.map(|segment| segment.ports.len() - 1).sum::<usize>() >= self.node_count()
+        let segments = self
+            .segments
+            .iter()
+            .filter(|segment| segment.rail == Rail(0));
+        segments
+            .map(|segment| segment.ports.len() - 1)
+            .sum::<usize>()
+            >= self.node_count()
     }
 }
 

@@ -28,7 +28,9 @@ impl FromStr for Mac {
     fn from_str(text: &str) -> Result<Self, NotAMac> {
         let groups: Vec<&str> = text.split([':', '-', '.']).collect();
         let digits: String = match groups.len() {
-            6 if groups.iter().all(|g| !g.is_empty()) => groups.iter().map(|g| format!("{g:0>2}")).collect(),
+            6 if groups.iter().all(|g| !g.is_empty()) => {
+                groups.iter().map(|g| format!("{g:0>2}")).collect()
+            }
             n @ 1..=3 if groups.iter().all(|g| g.len() == 12 / n) => groups.concat(),
             _ => return Err(NotAMac),
         };

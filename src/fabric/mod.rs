@@ -18,6 +18,6 @@ pub use layouts::Side;
 pub use mac::Mac;
 pub use paths::{Hops, Path, PathTable};
 pub use topology::{
-    DEFAULT_SUBNET, Dscp, Expect, Fec, Layout, MAX_MTU, MAX_NODES, MAX_PORTS, MAX_RAILS, MIN_MTU, Node, Port, Roce,
-    RoceMode, RoceVersion, Selector, Ssh, Topology, Transit, Transport, Trust,
+    DEFAULT_SUBNET, Dscp, Expect, Fec, Layout, MAX_MTU, MAX_NODES, MAX_PORTS, MAX_RAILS, MIN_MTU,
+    Node, Port, Roce, RoceMode, RoceVersion, Selector, Ssh, Topology, Transit, Transport, Trust,
 };

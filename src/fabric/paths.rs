@@ -53,14 +53,26 @@ struct Cost {
 impl Path {
     /// The way back of a facing path.
     pub fn reversed(&self) -> Self {
-        Self { from: self.to, to: self.from, ..*self }
+        Self {
+            from: self.to,
+            to: self.from,
+            ..*self
+        }
     }
 }
 
 impl PathTable {
     pub fn new(fabric: &Fabric, outage: &Outage) -> Self {
-        let of_node = |node| fabric.ports_of(node).map(|root| tree(fabric, outage, root)).collect();
-        Self { fabric: fabric.clone(), trees: (0..fabric.node_count()).map(of_node).collect() }
+        let of_node = |node| {
+            fabric
+                .ports_of(node)
+                .map(|root| tree(fabric, outage, root))
+                .collect()
+        };
+        Self {
+            fabric: fabric.clone(),
+            trees: (0..fabric.node_count()).map(of_node).collect(),
+        }
     }
 
     fn hop(&self, from: usize, to: PortRef) -> Option<Hop> {
@@ -70,13 +82,24 @@ impl PathTable {
     /// The path that the node `from` takes to a port's address.
     fn to_port(&self, from: usize, to: PortRef) -> Option<Path> {
         let hop = self.hop(from, to)?;
-        let facing = self.hop(to.node, hop.out).is_some_and(|back| back.out == to);
-        Some(Path { from: hop.out, to, rail: self.fabric.rail(to), hops: hop.cost.hops.into(), facing })
+        let facing = self
+            .hop(to.node, hop.out)
+            .is_some_and(|back| back.out == to);
+        Some(Path {
+            from: hop.out,
+            to,
+            rail: self.fabric.rail(to),
+            hops: hop.cost.hops.into(),
+            facing,
+        })
     }
 
     /// The path to each port that the node reaches by leaving through `from`.
     pub fn leaving(&self, from: PortRef) -> impl Iterator<Item = Path> {
-        self.fabric.ports().filter_map(move |to| self.to_port(from.node, to)).filter(move |path| path.from == from)
+        self.fabric
+            .ports()
+            .filter_map(move |to| self.to_port(from.node, to))
+            .filter(move |path| path.from == from)
     }
 
     /// Those of [`Self::leaving`] whose replies come back the same way.
@@ -86,23 +109,40 @@ impl PathTable {
 
     /// The best path between two nodes, which their node addresses take. It is on rail 0, and faces.
     pub fn between(&self, from: usize, to: usize) -> Option<Path> {
-        let ports = self.fabric.ports_of(to).filter(|port| self.fabric.rail(*port) == Rail(0));
-        let (_, port) = ports.filter_map(|port| Some((self.hop(from, port)?, port))).min()?;
+        let ports = self
+            .fabric
+            .ports_of(to)
+            .filter(|port| self.fabric.rail(*port) == Rail(0));
+        let (_, port) = ports
+            .filter_map(|port| Some((self.hop(from, port)?, port)))
+            .min()?;
         self.to_port(from, port)
     }
 
     /// [`Self::between`] for each pair that is joined, once.
     pub fn between_all(&self) -> impl Iterator<Item = Path> {
         let count = self.fabric.node_count();
-        (0..count).flat_map(move |from| (from + 1..count).filter_map(move |to| self.between(from, to)))
+        (0..count)
+            .flat_map(move |from| (from + 1..count).filter_map(move |to| self.between(from, to)))
     }
 
     /// The path that tests a cable: to its other end or, through a switch, to the next port there.
     pub fn across(&self, cable: usize) -> Path {
         let from = self.fabric.cables()[cable].from;
         let ports = &self.fabric.segment(from).ports;
-        let to = ports.iter().copied().skip_while(|port| *port != from).nth(1).unwrap_or(ports[0]);
-        Path { from, to, rail: self.fabric.rail(from), hops: 1, facing: true }
+        let to = ports
+            .iter()
+            .copied()
+            .skip_while(|port| *port != from)
+            .nth(1)
+            .unwrap_or(ports[0]);
+        Path {
+            from,
+            to,
+            rail: self.fabric.rail(from),
+            hops: 1,
+            facing: true,
+        }
     }
 
     /// The first node that has no path to `from`.
@@ -114,7 +154,10 @@ impl PathTable {
     pub fn parts(&self, nodes: impl IntoIterator<Item = usize>) -> Vec<Vec<usize>> {
         let mut parts: Vec<Vec<usize>> = Vec::new();
         for node in nodes {
-            match parts.iter_mut().find(|part| self.between(part[0], node).is_some()) {
+            match parts
+                .iter_mut()
+                .find(|part| self.between(part[0], node).is_some())
+            {
                 Some(part) => part.push(node),
                 None => parts.push(vec![node]),
             }
@@ -124,7 +167,9 @@ impl PathTable {
 
     /// The port at which the path's first segment ends.
     pub fn next_hop(&self, path: &Path) -> PortRef {
-        self.walk(path.from, path.to).next().map_or(path.to, |hop| hop.next)
+        self.walk(path.from, path.to)
+            .next()
+            .map_or(path.to, |hop| hop.next)
     }
 
     /// The numbers of the cables that a round trip crosses, in order.
@@ -137,26 +182,39 @@ impl PathTable {
 
     /// The nodes that a round trip touches, in order, its ends included.
     pub fn nodes(&self, path: &Path) -> Vec<usize> {
-        self.round_trip(path).map(|hop| hop.out.node).chain(path.facing.then_some(path.to.node)).collect()
+        self.round_trip(path)
+            .map(|hop| hop.out.node)
+            .chain(path.facing.then_some(path.to.node))
+            .collect()
     }
 
     /// The hops out, and those back unless they are the same.
     fn round_trip(&self, path: &Path) -> impl Iterator<Item = Hop> {
         let back = (!path.facing).then(|| self.walk(path.to, path.from));
-        self.walk(path.from, path.to).chain(back.into_iter().flatten())
+        self.walk(path.from, path.to)
+            .chain(back.into_iter().flatten())
     }
 
     /// The hops out of `from` to the node of `to`. They end at another of its ports if that is where they lead.
     fn walk(&self, from: PortRef, to: PortRef) -> impl Iterator<Item = Hop> {
         let mut ports = std::iter::once(to).chain(self.fabric.siblings(to));
-        let entry = ports.find(|port| self.hop(from.node, *port).is_some_and(|hop| hop.out == from)).unwrap_or(to);
-        std::iter::successors(self.hop(from.node, entry), move |hop| self.hop(hop.next.node, entry))
+        let entry = ports
+            .find(|port| {
+                self.hop(from.node, *port)
+                    .is_some_and(|hop| hop.out == from)
+            })
+            .unwrap_or(to);
+        std::iter::successors(self.hop(from.node, entry), move |hop| {
+            self.hop(hop.next.node, entry)
+        })
     }
 }
 
 /// Each node's first hop towards `root`, by Dijkstra's algorithm.
 fn tree(fabric: &Fabric, outage: &Outage, root: PortRef) -> Vec<Option<Hop>> {
-    let works = |port: &PortRef| !outage.nodes.contains(&port.node) && !outage.cables.contains(&fabric.cable_at(*port));
+    let works = |port: &PortRef| {
+        !outage.nodes.contains(&port.node) && !outage.cables.contains(&fabric.cable_at(*port))
+    };
     let mut tree = vec![None; fabric.node_count()];
     let mut crossed: Vec<Option<u16>> = vec![None; fabric.segments().len()];
     let mut queue = BinaryHeap::new();
@@ -170,7 +228,11 @@ fn tree(fabric: &Fabric, outage: &Outage, root: PortRef) -> Vec<Option<Hop>> {
         }
         crossed[number] = Some(crossed[number].map_or(bypassed, |best| best.min(bypassed)));
         let segment = fabric.segment(next);
-        for &out in segment.ports.iter().filter(|out| out.node != root.node && **out != next && works(out)) {
+        for &out in segment
+            .ports
+            .iter()
+            .filter(|out| out.node != root.node && **out != next && works(out))
+        {
             let cost = Cost {
                 bypassed,
                 tcp_only: onward.tcp_only + u16::from(segment.tcp_only),
@@ -185,7 +247,9 @@ fn tree(fabric: &Fabric, outage: &Outage, root: PortRef) -> Vec<Option<Hop>> {
     while let Some(Reverse(hop)) = queue.pop() {
         if tree[hop.out.node].is_none() {
             tree[hop.out.node] = Some(hop);
-            fabric.siblings(hop.out).for_each(|next| cross(next, hop.cost, &mut queue));
+            fabric
+                .siblings(hop.out)
+                .for_each(|next| cross(next, hop.cost, &mut queue));
         }
     }
     tree

@@ -5,8 +5,16 @@ use super::topology::Topology;
 /// `count` nodes called `n1` onwards, with ports `west0` and `east0`, under the YAML lines `head`.
 pub fn topology(count: usize, head: &str) -> Topology {
     let names: Vec<String> = (1..=count).map(|n| format!("n{n}")).collect();
-    let ports = if head.contains("switch") { "{uplink: east0}" } else { "{west: west0, east: east0}" };
-    let ports = if head.contains("ports:") { String::new() } else { format!("ports: {ports}") };
+    let ports = if head.contains("switch") {
+        "{uplink: east0}"
+    } else {
+        "{west: west0, east: east0}"
+    };
+    let ports = if head.contains("ports:") {
+        String::new()
+    } else {
+        format!("ports: {ports}")
+    };
     let text = format!("{head}\n{ports}\nnodes: [{}]\n", names.join(", "));
     super::parse(&text, std::path::Path::new("test.yaml")).unwrap()
 }
@@ -18,9 +26,16 @@ pub fn mesh(count: usize, cables: &[impl AsRef<[usize]>], head: &str) -> Topolog
         used[*node] += 1;
         format!("n{node}:p{}", used[*node] - 1)
     };
-    let cables: Vec<Vec<String>> = cables.iter().map(|nodes| nodes.as_ref().iter().map(&mut end).collect()).collect();
+    let cables: Vec<Vec<String>> = cables
+        .iter()
+        .map(|nodes| nodes.as_ref().iter().map(&mut end).collect())
+        .collect();
     let names: Vec<String> = (1..=count).map(|n| format!("n{n}")).collect();
-    super::parse(&format!("{head}\nnodes: {names:?}\ncables: {cables:?}"), std::path::Path::new("test.yaml")).unwrap()
+    super::parse(
+        &format!("{head}\nnodes: {names:?}\ncables: {cables:?}"),
+        std::path::Path::new("test.yaml"),
+    )
+    .unwrap()
 }
 
 pub fn full_mesh() -> Topology {
@@ -33,8 +48,13 @@ pub fn star() -> Topology {
 
 pub fn torus(side: usize) -> Topology {
     let node = |row: usize, column: usize| row % side * side + column % side + 1;
-    let cables = |at: usize| [node(at / side, at + 1), node(at / side + 1, at)].map(|next| [at + 1, next]);
-    mesh(side * side, &Vec::from_iter((0..side * side).flat_map(cables)), "")
+    let cables =
+        |at: usize| [node(at / side, at + 1), node(at / side + 1, at)].map(|next| [at + 1, next]);
+    mesh(
+        side * side,
+        &Vec::from_iter((0..side * side).flat_map(cables)),
+        "",
+    )
 }
 
 /// A ring of four, of which `n1` and `n3` share a switch without RoCE with `w1` and `w2`.
@@ -45,5 +65,11 @@ pub fn with_workstations() -> Topology {
 }
 
 pub fn meshes() -> [Topology; 5] {
-    [full_mesh(), star(), torus(3), with_workstations(), mesh(2, &[[1, 2], [1, 2], [2, 1]], "")]
+    [
+        full_mesh(),
+        star(),
+        torus(3),
+        with_workstations(),
+        mesh(2, &[[1, 2], [1, 2], [2, 1]], ""),
+    ]
 }

@@ -12,32 +12,62 @@ use super::*;
 fn fabrics() -> impl Strategy<Value = (Fabric, Outage)> {
     let segments = |count: usize| {
         let nodes = Vec::from_iter(0..count);
-        let ends = prop_oneof![4 => subsequence(nodes.clone(), 2), 1 => subsequence(nodes, 2..=count)];
-        (Just(count), prop::collection::vec(ends.prop_shuffle(), 1..3 * count))
+        let ends =
+            prop_oneof![4 => subsequence(nodes.clone(), 2), 1 => subsequence(nodes, 2..=count)];
+        (
+            Just(count),
+            prop::collection::vec(ends.prop_shuffle(), 1..3 * count),
+        )
     };
     let lost = |most| prop::collection::vec(any::<Index>(), 0..most);
-    ((2..=12_usize).prop_flat_map(segments), lost(5), lost(3)).prop_map(|((count, segments), cables, nodes)| {
-        let mut used = vec![0; count];
-        let mut port = |node: usize| PortRef { node, index: (used[node], used[node] += 1).0 };
-        let segment = |ends: Vec<usize>| {
-            let medium = if ends.len() == 2 { Medium::Cable } else { Medium::Switch };
-            Segment::new(medium, Rail(0), ends.into_iter().map(&mut port).collect())
-        };
-        let fabric = Fabric::new(count, segments.into_iter().map(segment).collect());
-        let cables = cables.iter().map(|cable| cable.index(fabric.cables().len())).collect();
-        (fabric, Outage { cables, nodes: nodes.iter().map(|node| node.index(count)).collect(), ..Outage::default() })
-    })
+    ((2..=12_usize).prop_flat_map(segments), lost(5), lost(3)).prop_map(
+        |((count, segments), cables, nodes)| {
+            let mut used = vec![0; count];
+            let mut port = |node: usize| PortRef {
+                node,
+                index: (used[node], used[node] += 1).0,
+            };
+            let segment = |ends: Vec<usize>| {
+                let medium = if ends.len() == 2 {
+                    Medium::Cable
+                } else {
+                    Medium::Switch
+                };
+                Segment::new(medium, Rail(0), ends.into_iter().map(&mut port).collect())
+            };
+            let fabric = Fabric::new(count, segments.into_iter().map(segment).collect());
+            let cables = cables
+                .iter()
+                .map(|cable| cable.index(fabric.cables().len()))
+                .collect();
+            (
+                fabric,
+                Outage {
+                    cables,
+                    nodes: nodes.iter().map(|node| node.index(count)).collect(),
+                    ..Outage::default()
+                },
+            )
+        },
+    )
 }
 
 /// The fewest hops between two nodes, by a search that shares nothing with the table.
 fn distance(fabric: &Fabric, outage: &Outage, from: usize, to: usize) -> Option<Hops> {
-    let works =
-        |port: &&PortRef| !outage.nodes.contains(&port.node) && !outage.cables.contains(&fabric.cable_at(**port));
-    let joined = |segment: &Segment| BTreeSet::from_iter(segment.ports.iter().filter(works).map(|port| port.node));
+    let works = |port: &&PortRef| {
+        !outage.nodes.contains(&port.node) && !outage.cables.contains(&fabric.cable_at(**port))
+    };
+    let joined = |segment: &Segment| {
+        BTreeSet::from_iter(segment.ports.iter().filter(works).map(|port| port.node))
+    };
     let mut reached = BTreeSet::from([from]);
     (1..fabric.node_count()).find(|_| {
-        let touched: Vec<_> =
-            fabric.segments().iter().map(joined).filter(|nodes| !nodes.is_disjoint(&reached)).collect();
+        let touched: Vec<_> = fabric
+            .segments()
+            .iter()
+            .map(joined)
+            .filter(|nodes| !nodes.is_disjoint(&reached))
+            .collect();
         reached.extend(touched.into_iter().flatten());
         reached.contains(&to)
     })
@@ -85,8 +115,13 @@ proptest! {
 #[test]
 fn solver_nodes_keep_off_a_lan_until_it_is_the_only_way() {
     let topology = with_workstations();
-    let hops =
-        |dead: &[usize]| topology.paths_round(&Outage::of_cables(dead.iter().copied())).between(0, 2).unwrap().hops;
+    let hops = |dead: &[usize]| {
+        topology
+            .paths_round(&Outage::of_cables(dead.iter().copied()))
+            .between(0, 2)
+            .unwrap()
+            .hops
+    };
     assert_eq!([hops(&[]), hops(&[0]), hops(&[0, 2])], [2, 2, 1]);
 }
 
@@ -94,6 +129,11 @@ fn solver_nodes_keep_off_a_lan_until_it_is_the_only_way() {
 #[test]
 fn ties_in_a_torus_are_settled_as_they_were_released() {
     let torus = torus(4);
-    let route = |to| format!("{:?}\n", torus.paths.nodes(&torus.paths.between(0, to).unwrap()));
+    let route = |to| {
+        format!(
+            "{:?}\n",
+            torus.paths.nodes(&torus.paths.between(0, to).unwrap())
+        )
+    };
     insta::assert_snapshot!(String::from_iter((1..16).map(route)));
 }

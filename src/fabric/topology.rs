@@ -211,7 +211,11 @@ impl Layout {
 impl RoceVersion {
     /// As a GID table in sysfs spells it.
     pub fn gid_type(self) -> &'static str {
-        if self == Self::V1 { "IB/RoCE v1" } else { "RoCE v2" }
+        if self == Self::V1 {
+            "IB/RoCE v1"
+        } else {
+            "RoCE v2"
+        }
     }
 }
 
@@ -229,17 +233,29 @@ impl Topology {
     }
 
     pub fn names(&self, nodes: impl IntoIterator<Item = usize>) -> Vec<&str> {
-        nodes.into_iter().map(|node| self.nodes[node].name.as_str()).collect()
+        nodes
+            .into_iter()
+            .map(|node| self.nodes[node].name.as_str())
+            .collect()
     }
 
     /// The end of the subnet, from which node addresses are derived.
     pub fn node_block(&self) -> Ipv4Net {
-        Ipv4Net::new_assert(self.subnet.broadcast(), (self.subnet.prefix_len() + 1).clamp(24, 32)).trunc()
+        Ipv4Net::new_assert(
+            self.subnet.broadcast(),
+            (self.subnet.prefix_len() + 1).clamp(24, 32),
+        )
+        .trunc()
     }
 
     /// The port of that name and rail on the node at this position.
     pub fn port_named(&self, node: usize, name: &str, rail: Rail) -> Option<PortRef> {
-        let index = self.nodes.get(node)?.ports.iter().position(|port| port.name == name && port.rail == rail)?;
+        let index = self
+            .nodes
+            .get(node)?
+            .ports
+            .iter()
+            .position(|port| port.name == name && port.rail == rail)?;
         Some(PortRef { node, index })
     }
 
@@ -255,17 +271,29 @@ impl Topology {
 
     /// The paths that keep off what is out of use.
     pub fn paths_round(&self, outage: &Outage) -> Arc<PathTable> {
-        if outage.is_empty() { self.paths.clone() } else { Arc::new(PathTable::new(&self.fabric, outage)) }
+        if outage.is_empty() {
+            self.paths.clone()
+        } else {
+            Arc::new(PathTable::new(&self.fabric, outage))
+        }
     }
 
     /// What a job would use between neighbours.
     pub fn transport(&self) -> Transport {
-        if self.ports().any(|(_, port)| port.rdma) { Transport::Rdma } else { Transport::Tcp }
+        if self.ports().any(|(_, port)| port.rdma) {
+            Transport::Rdma
+        } else {
+            Transport::Tcp
+        }
     }
 
     /// The best transport that both ends of a path have.
     pub fn transport_of(&self, path: &Path) -> Transport {
-        if self.port(path.from).rdma && self.port(path.to).rdma { Transport::Rdma } else { Transport::Tcp }
+        if self.port(path.from).rdma && self.port(path.to).rdma {
+            Transport::Rdma
+        } else {
+            Transport::Tcp
+        }
     }
 
     /// Whether frames that arrive here may be for a node further on.
@@ -281,7 +309,8 @@ impl Topology {
     /// Whether two ports may be PCI functions of one physical port: rails of one side or, in a mesh,
     /// ends of two cables that join the same nodes.
     pub fn may_share_a_cable(&self, a: PortRef, b: PortRef) -> bool {
-        let nodes = |port| BTreeSet::from_iter(self.fabric.segment(port).ports.iter().map(|end| end.node));
+        let nodes =
+            |port| BTreeSet::from_iter(self.fabric.segment(port).ports.iter().map(|end| end.node));
         let is_parallel = self.layout == Layout::Mesh && nodes(a) == nodes(b);
         a.node == b.node && (self.port(a).name == self.port(b).name || is_parallel)
     }
@@ -289,7 +318,8 @@ impl Topology {
     /// Whether another port of the node is in the same network, so that a prefix route cannot tell them apart.
     pub fn shares_its_network(&self, port: PortRef) -> bool {
         let network = self.port(port).address.trunc();
-        self.ports_of(port.node).any(|(at, other)| at != port && other.address.trunc() == network)
+        self.ports_of(port.node)
+            .any(|(at, other)| at != port && other.address.trunc() == network)
     }
 
     pub fn node_name(&self, port: PortRef) -> &str {

@@ -18,7 +18,12 @@ pub fn write_ssh(dir: &LabDir, hardware: &Hardware, ports: &[u16]) -> Result<()>
         config += &format!("Host {name}\n    Port {port}\n    HostKeyAlias {guest}\n");
         names += &format!(" {name}");
     }
-    let state = dir.state().to_string_lossy().replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%");
+    let state = dir
+        .state()
+        .to_string_lossy()
+        .replace('\\', r"\\")
+        .replace('"', "\\\"")
+        .replace('%', "%%");
     config += &format!(
         "Host{names}
     HostName 127.0.0.1
@@ -42,7 +47,10 @@ pub fn write_ssh(dir: &LabDir, hardware: &Hardware, ports: &[u16]) -> Result<()>
 /// Returns the public key's line.
 fn keygen(file: &str) -> Result<String> {
     let mut command = Command::new("ssh-keygen");
-    tool::run(command.args(["-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", file]), "running ssh-keygen")?;
+    tool::run(
+        command.args(["-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", file]),
+        "running ssh-keygen",
+    )?;
     fs::read_to_string(format!("{file}.pub")).context("reading a new key")
 }
 
@@ -50,12 +58,28 @@ fn keygen(file: &str) -> Result<String> {
 ///
 /// A login costs an emulated guest about a second, so these commands share one connection, which ends with the guest.
 pub fn as_root(dir: &LabDir, guest: Guest, name: &str, words: &[impl AsRef<str>]) -> Command {
-    let quoted: Vec<String> = words.iter().map(|word| format!("'{}'", word.as_ref().replace('\'', r"'\''"))).collect();
+    let quoted: Vec<String> = words
+        .iter()
+        .map(|word| format!("'{}'", word.as_ref().replace('\'', r"'\''")))
+        .collect();
     let mut ssh = Command::new("ssh");
     // The socket's path is relative because such a path holds at most 108 bytes.
-    ssh.current_dir(dir.state()).arg("-F").arg(dir.ssh_config()).args(["-S", &format!("{guest}.ssh")]);
-    ssh.args(["-T", "-lroot", "-oBatchMode=yes", "-oLogLevel=error", "-oConnectTimeout=60"]);
-    ssh.args(["-oControlMaster=auto", "-oControlPersist=600", "-oServerAliveInterval=20"]);
+    ssh.current_dir(dir.state())
+        .arg("-F")
+        .arg(dir.ssh_config())
+        .args(["-S", &format!("{guest}.ssh")]);
+    ssh.args([
+        "-T",
+        "-lroot",
+        "-oBatchMode=yes",
+        "-oLogLevel=error",
+        "-oConnectTimeout=60",
+    ]);
+    ssh.args([
+        "-oControlMaster=auto",
+        "-oControlPersist=600",
+        "-oServerAliveInterval=20",
+    ]);
     ssh.arg(name).arg(quoted.join(" "));
     ssh
 }

@@ -19,7 +19,9 @@ pub struct Blueprint {
 impl Blueprint {
     pub fn preset(nodes: usize, layout: Layout, transit: Option<Transit>) -> Result<Self> {
         if !(2..=MAX_GUESTS).contains(&nodes) {
-            return Err(Error::bad_input(format!("a lab has 2 to {MAX_GUESTS} nodes, not {nodes}. Change --nodes.")));
+            return Err(Error::bad_input(format!(
+                "a lab has 2 to {MAX_GUESTS} nodes, not {nodes}. Change --nodes."
+            )));
         }
         let preset = Preset::new(layout, transit)?;
         Ok(Self {

@@ -46,8 +46,10 @@ pub fn reboot(dir: &Path, name: &str) -> Result<()> {
     let guest = dir.hardware()?.guest(name)?;
     let before = running(&dir, guest, name)?;
     // systemd reboots on SIGINT, as on Ctrl-Alt-Del; this needs neither D-Bus nor logind.
-    let asked =
-        tool::run(&mut access::as_root(&dir, guest, name, &["kill", "-INT", "1"]), &format!("rebooting {name}"));
+    let asked = tool::run(
+        &mut access::as_root(&dir, guest, name, &["kill", "-INT", "1"]),
+        &format!("rebooting {name}"),
+    );
     // The shutdown may break the connection before the command's status is back.
     await_boot(&dir, guest, name, before.boots + 1, 1).map_err(|late| asked.err().unwrap_or(late))
 }
@@ -57,19 +59,32 @@ pub fn power(dir: &Path, name: &str, on: bool) -> Result<()> {
     let dir = LabDir::new(dir)?;
     let guest = dir.hardware()?.guest(name)?;
     ask::<()>(&dir, &Request::Power { guest, on })?;
-    if on { await_boot(&dir, guest, name, 1, 1) } else { Ok(()) }
+    if on {
+        await_boot(&dir, guest, name, 1, 1)
+    } else {
+        Ok(())
+    }
 }
 
 /// Changes the cable at a port, which is given as `NODE:PORT`.
 pub fn cable(dir: &Path, port: &str, change: Change<String>) -> Result<()> {
     let dir = LabDir::new(dir)?;
     let hardware = dir.hardware()?;
-    ask(&dir, &Request::Cable(hardware.port_name(port)?, change.resolve(|other| hardware.port_name(&other))?))
+    ask(
+        &dir,
+        &Request::Cable(
+            hardware.port_name(port)?,
+            change.resolve(|other| hardware.port_name(&other))?,
+        ),
+    )
 }
 
 /// Replaces every cable and rewrites the topology file.
 pub fn recable(dir: &Path, layout: Layout, transit: Option<Transit>) -> Result<()> {
-    ask(&LabDir::new(dir)?, &Request::Recable(Preset::new(layout, transit)?))
+    ask(
+        &LabDir::new(dir)?,
+        &Request::Recable(Preset::new(layout, transit)?),
+    )
 }
 
 /// Chooses how the cards behave where real ones are undocumented.
@@ -86,12 +101,20 @@ fn running(dir: &LabDir, guest: Guest, name: &str) -> Result<Status> {
     let status: Status = ask(dir, &Request::Status(guest))?;
     match status.on {
         true => Ok(status),
-        false => Err(Error::could_not_run(format!("{name} is off. Start it with hopring lab power DIR {name} on."))),
+        false => Err(Error::could_not_run(format!(
+            "{name} is off. Start it with hopring lab power DIR {name} on."
+        ))),
     }
 }
 
 /// Waits until the guest's boot with this number, or a later one, takes a login. `booting` guests share the processors.
-pub(super) fn await_boot(dir: &LabDir, guest: Guest, name: &str, boot: u32, booting: usize) -> Result<()> {
+pub(super) fn await_boot(
+    dir: &LabDir,
+    guest: Guest,
+    name: &str,
+    boot: u32,
+    booting: usize,
+) -> Result<()> {
     let patience = BOOT_DEADLINE + DEADLINE_PER_GUEST * booting as u32;
     let deadline = Instant::now() + patience;
     let what = loop {
@@ -99,7 +122,10 @@ pub(super) fn await_boot(dir: &LabDir, guest: Guest, name: &str, boot: u32, boot
         if !status.on {
             break "stopped while booting".to_owned();
         } else if status.ready && status.boots >= boot {
-            return tool::run(&mut access::as_root(dir, guest, name, &["true"]), &format!("logging in to {name}"));
+            return tool::run(
+                &mut access::as_root(dir, guest, name, &["true"]),
+                &format!("logging in to {name}"),
+            );
         } else if Instant::now() > deadline {
             break format!("did not boot within {} s", patience.as_secs());
         }
@@ -107,5 +133,7 @@ pub(super) fn await_boot(dir: &LabDir, guest: Guest, name: &str, boot: u32, boot
     };
     let log = |kind| std::fs::read(dir.state().join(format!("{guest}.{kind}"))).unwrap_or_default();
     let last = tool::last_lines(&[log("console"), log("log")].concat());
-    Err(Error::could_not_run(format!("{name} {what}. Its last output:\n{last}")))
+    Err(Error::could_not_run(format!(
+        "{name} {what}. Its last output:\n{last}"
+    )))
 }

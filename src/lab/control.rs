@@ -62,14 +62,20 @@ pub fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
 pub fn receive<T: DeserializeOwned>(from: impl Read) -> io::Result<T> {
     let mut line = String::new();
     if BufReader::new(from).read_line(&mut line)? == 0 {
-        return Err(io::Error::new(ErrorKind::UnexpectedEof, "it ended without an answer"));
+        return Err(io::Error::new(
+            ErrorKind::UnexpectedEof,
+            "it ended without an answer",
+        ));
     }
     Ok(serde_json::from_str(&line)?)
 }
 
 /// Whoever asked may have been interrupted since, which is no fault of the lab's.
 pub fn answer(to: impl Write, result: Result<impl Serialize>) {
-    let refusal = |error: Error| Refusal { bad_input: error.exit == Exit::BadInput, message: error.message };
+    let refusal = |error: Error| Refusal {
+        bad_input: error.exit == Exit::BadInput,
+        message: error.message,
+    };
     let _ = send(to, &result.map_err(refusal));
 }
 
@@ -84,20 +90,37 @@ pub fn read_answer<T: DeserializeOwned>(from: impl Read) -> Result<T> {
 /// `None` if no supervisor listens.
 pub fn connect(dir: &LabDir) -> Result<Option<UnixStream>> {
     // A socket's path holds at most 108 bytes, so the folder is named by a descriptor.
-    let connected = File::open(dir.state())
-        .and_then(|state| UnixStream::connect(format!("/proc/self/fd/{}/{SOCKET}", state.as_raw_fd())));
+    let connected = File::open(dir.state()).and_then(|state| {
+        UnixStream::connect(format!("/proc/self/fd/{}/{SOCKET}", state.as_raw_fd()))
+    });
     match connected {
-        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => Ok(None),
-        other => other.map(Some).context(format!("reaching the lab in {}", dir.path().display())),
+        Err(cause)
+            if matches!(
+                cause.kind(),
+                ErrorKind::NotFound | ErrorKind::ConnectionRefused
+            ) =>
+        {
+            Ok(None)
+        }
+        other => other
+            .map(Some)
+            .context(format!("reaching the lab in {}", dir.path().display())),
     }
 }
 
 pub fn ask<T: DeserializeOwned>(dir: &LabDir, request: &Request) -> Result<T> {
     let path = dir.path().display();
     let stream = connect(dir)?.ok_or_else(|| match dir.has_lab() {
-        true => Error::could_not_run(format!("{path}: the lab has stopped. Clear it away with hopring lab down.")),
-        false => Error::bad_input(format!("{path}: there is no lab here. Start one with hopring lab up.")),
+        true => Error::could_not_run(format!(
+            "{path}: the lab has stopped. Clear it away with hopring lab down."
+        )),
+        false => Error::bad_input(format!(
+            "{path}: there is no lab here. Start one with hopring lab up."
+        )),
     })?;
-    stream.set_read_timeout(Some(PATIENCE)).and_then(|()| send(&stream, request)).context("asking the lab")?;
+    stream
+        .set_read_timeout(Some(PATIENCE))
+        .and_then(|()| send(&stream, request))
+        .context("asking the lab")?;
     read_answer(&stream)
 }

@@ -21,7 +21,8 @@ pub struct LabDir(PathBuf);
 
 impl LabDir {
     pub fn new(path: &Path) -> Result<Self> {
-        let absolute = std::path::absolute(path).map_err(|cause| Error::bad_input(format!("{path:?}: {cause}")))?;
+        let absolute = std::path::absolute(path)
+            .map_err(|cause| Error::bad_input(format!("{path:?}: {cause}")))?;
         Ok(Self(absolute.canonicalize().unwrap_or(absolute)))
     }
 
@@ -47,14 +48,19 @@ impl LabDir {
     }
 
     pub fn write_hardware(&self, hardware: &Hardware) -> Result<()> {
-        fs::write(self.state().join(HARDWARE), serde_json::json!(hardware).to_string())
-            .context("listing the lab's nodes")
+        fs::write(
+            self.state().join(HARDWARE),
+            serde_json::json!(hardware).to_string(),
+        )
+        .context("listing the lab's nodes")
     }
 
     /// A lab that hopring 0.1.0 started has no list. It is a preset, and its supervisor refuses the nodes that it lacks.
     pub fn hardware(&self) -> Result<Hardware> {
         match fs::read(self.state().join(HARDWARE)) {
-            Ok(bytes) => serde_json::from_slice(&bytes).context("reading the list of the lab's nodes"),
+            Ok(bytes) => {
+                serde_json::from_slice(&bytes).context("reading the list of the lab's nodes")
+            }
             Err(_) => Ok(preset::hardware(MAX_GUESTS)),
         }
     }
@@ -66,17 +72,28 @@ impl LabDir {
     /// Refuses a folder in which a new lab would overwrite something, or which ssh could not be told about.
     pub fn check_free(&self) -> Result<()> {
         let refuse = |why: &str| Err(Error::bad_input(format!("{}: {why}", self.0.display())));
-        if self.0.to_str().is_none_or(|text| text.contains(char::is_control) || text.contains("${")) {
+        if self
+            .0
+            .to_str()
+            .is_none_or(|text| text.contains(char::is_control) || text.contains("${"))
+        {
             return refuse("an ssh_config file cannot name this folder. Choose a plainer name.");
         }
         if self.has_lab() {
-            return refuse("there is a lab here already. End it with hopring lab down, or choose another folder.");
+            return refuse(
+                "there is a lab here already. End it with hopring lab down, or choose another folder.",
+            );
         }
         if self.0.exists() && !self.0.is_dir() {
             return refuse("not a folder. Choose another name.");
         }
-        match [TOPOLOGY, SSH_CONFIG, STATE].iter().find(|name| self.0.join(name).symlink_metadata().is_ok()) {
-            Some(name) => refuse(&format!("the lab would overwrite {name}. Move it, or choose another folder.")),
+        match [TOPOLOGY, SSH_CONFIG, STATE]
+            .iter()
+            .find(|name| self.0.join(name).symlink_metadata().is_ok())
+        {
+            Some(name) => refuse(&format!(
+                "the lab would overwrite {name}. Move it, or choose another folder."
+            )),
             None => Ok(()),
         }
     }
@@ -84,7 +101,11 @@ impl LabDir {
     /// Makes the state folder. Of two labs started in one folder at once, only one gets past this.
     pub fn claim(&self) -> Result<()> {
         self.check_free()?;
-        let made = self.0.ancestors().take_while(|folder| !folder.exists()).count();
+        let made = self
+            .0
+            .ancestors()
+            .take_while(|folder| !folder.exists())
+            .count();
         fs::create_dir_all(&self.0)
             .and_then(|()| DirBuilder::new().mode(0o700).create(self.state()))
             .and_then(|()| fs::write(self.state().join(MARKER), made.to_string()))
@@ -93,15 +114,24 @@ impl LabDir {
 
     /// Removes the lab's files, and then the folders made for it if they are empty.
     pub fn remove(&self) -> Result<()> {
-        let made = fs::read_to_string(self.state().join(MARKER)).ok().and_then(|text| text.parse().ok());
+        let made = fs::read_to_string(self.state().join(MARKER))
+            .ok()
+            .and_then(|text| text.parse().ok());
         let gone = |result: io::Result<()>| match result {
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
-            other => other.context(format!("removing the lab's files from {}", self.0.display())),
+            other => other.context(format!(
+                "removing the lab's files from {}",
+                self.0.display()
+            )),
         };
         gone(fs::remove_file(self.topology()))?;
         gone(fs::remove_file(self.ssh_config()))?;
         gone(fs::remove_dir_all(self.state()))?;
-        let _ = self.0.ancestors().take(made.unwrap_or(0)).try_for_each(fs::remove_dir);
+        let _ = self
+            .0
+            .ancestors()
+            .take(made.unwrap_or(0))
+            .try_for_each(fs::remove_dir);
         Ok(())
     }
 }
@@ -115,7 +145,10 @@ mod tests {
         let temp = tempfile::tempdir().unwrap();
         fs::write(temp.path().join(TOPOLOGY), "mine").unwrap();
         let error = LabDir::new(temp.path()).unwrap().claim().unwrap_err();
-        assert!(error.message.contains("would overwrite topology.yaml"), "{error}");
+        assert!(
+            error.message.contains("would overwrite topology.yaml"),
+            "{error}"
+        );
         assert_eq!(fs::read_dir(temp.path()).unwrap().count(), 1);
     }
 

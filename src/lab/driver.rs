@@ -25,7 +25,10 @@ const MAKE: &str = r#"cd "$1"/headers/usr/src/*-amd64 &&
     strip --strip-debug "$2/labnic.ko""#;
 
 pub fn path(image: &Path) -> PathBuf {
-    image.join(format!("labnic-{}.ko", tool::key(SOURCES.map(|(_, text)| text))))
+    image.join(format!(
+        "labnic-{}.ko",
+        tool::key(SOURCES.map(|(_, text)| text))
+    ))
 }
 
 pub fn ensure(image: &Path) -> Result<()> {
@@ -34,7 +37,16 @@ pub fn ensure(image: &Path) -> Result<()> {
         return Ok(());
     }
     let work = tempfile::tempdir_in(image).context(doing)?;
-    SOURCES.iter().try_for_each(|(name, text)| fs::write(work.path().join(name), text)).context(doing)?;
-    tool::run(Command::new("sh").args(["-c", MAKE, "make"]).arg(image).arg(work.path()), doing)?;
+    SOURCES
+        .iter()
+        .try_for_each(|(name, text)| fs::write(work.path().join(name), text))
+        .context(doing)?;
+    tool::run(
+        Command::new("sh")
+            .args(["-c", MAKE, "make"])
+            .arg(image)
+            .arg(work.path()),
+        doing,
+    )?;
     fs::rename(work.path().join("labnic.ko"), module).context(doing)
 }

@@ -33,8 +33,13 @@ const MONITOR_PATIENCE: Duration = Duration::from_secs(30);
 /// Makes the guest's disk, an overlay on the base image, and its initramfs.
 pub fn prepare(guest: Guest, node: &Node, image: &Path) -> Result<()> {
     let mut create = Command::new("qemu-img");
-    create.args(["create", "-q", "-f", "qcow2", "-F", "raw", "-b"]).arg(image.join("root.img"));
-    tool::run(create.arg(format!("{guest}.qcow2")), &format!("creating {guest}'s disk"))?;
+    create
+        .args(["create", "-q", "-f", "qcow2", "-F", "raw", "-b"])
+        .arg(image.join("root.img"));
+    tool::run(
+        create.arg(format!("{guest}.qcow2")),
+        &format!("creating {guest}'s disk"),
+    )?;
     initramfs::write(guest, node, image).context(format!("writing {guest}'s initramfs"))
 }
 
@@ -44,12 +49,17 @@ pub fn reserve_port() -> std::io::Result<(Socket, u16)> {
     let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
     socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into())?;
     socket.set_reuse_address(true)?;
-    let port = socket.local_addr()?.as_socket().expect("an IPv4 socket").port();
+    let port = socket
+        .local_addr()?
+        .as_socket()
+        .expect("an IPv4 socket")
+        .port();
     Ok((socket, port))
 }
 
 fn has_printed(guest: Guest, text: &str) -> bool {
-    fs::read(format!("{guest}.console")).is_ok_and(|console| String::from_utf8_lossy(&console).contains(text))
+    fs::read(format!("{guest}.console"))
+        .is_ok_and(|console| String::from_utf8_lossy(&console).contains(text))
 }
 
 pub fn is_ready(guest: Guest) -> bool {
@@ -58,7 +68,9 @@ pub fn is_ready(guest: Guest) -> bool {
 
 /// Whether this boot found host chaining on, once init.sh has said.
 pub fn chaining(guest: Guest) -> Option<bool> {
-    [false, true].into_iter().find(|on| has_printed(guest, &format!("lab-chaining={};", u8::from(*on))))
+    [false, true]
+        .into_iter()
+        .find(|on| has_printed(guest, &format!("lab-chaining={};", u8::from(*on))))
 }
 
 /// A running QEMU. Dropping it pulls the plug.
@@ -81,18 +93,31 @@ impl Qemu {
         ended: impl FnOnce(bool) + Send + 'static,
     ) -> Result<Self> {
         let _ = fs::rename(format!("{guest}.console"), format!("{guest}.console.old"));
-        let log = File::create(format!("{guest}.log")).context(format!("creating {guest}'s log"))?;
+        let log =
+            File::create(format!("{guest}.log")).context(format!("creating {guest}'s log"))?;
         let mut command = Command::new("setpriv");
         command.args(["--pdeathsig", "KILL", "qemu-system-x86_64"]);
         command.args(arguments(guest, node, ssh_port, kvm).split_whitespace());
-        command.arg("-kernel").arg(image.join("vmlinux")).args(["-append", KERNEL_ARGUMENTS]);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log);
-        let mut child = command.spawn().context(format!("starting QEMU for {guest}"))?;
+        command
+            .arg("-kernel")
+            .arg(image.join("vmlinux"))
+            .args(["-append", KERNEL_ARGUMENTS]);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(log);
+        let mut child = command
+            .spawn()
+            .context(format!("starting QEMU for {guest}"))?;
 
         let (sender, replies) = channel();
         let monitor = child.stdout.take().expect("piped");
         std::thread::spawn(move || ended(read_monitor(monitor, sender)));
-        let qemu = Self { guest, child, replies };
+        let qemu = Self {
+            guest,
+            child,
+            replies,
+        };
         qemu.execute("qmp_capabilities", json!({}))?;
         Ok(qemu)
     }
@@ -113,13 +138,21 @@ impl Qemu {
     fn execute(&self, command: &str, arguments: Value) -> Result<()> {
         let monitor = self.child.stdin.as_ref().expect("piped");
         // If the write fails QEMU has ended, and the missing reply says so.
-        let _ = control::send(monitor, &json!({"execute": command, "arguments": arguments}));
+        let _ = control::send(
+            monitor,
+            &json!({"execute": command, "arguments": arguments}),
+        );
         let cause = match self.replies.recv_timeout(MONITOR_PATIENCE) {
             Ok(reply) if reply.get("return").is_some() => return Ok(()),
             Ok(reply) => reply["error"]["desc"].to_string(),
-            Err(_) => tool::last_lines(&fs::read(format!("{}.log", self.guest)).unwrap_or_default()),
+            Err(_) => {
+                tool::last_lines(&fs::read(format!("{}.log", self.guest)).unwrap_or_default())
+            }
         };
-        Err(Error::could_not_run(format!("{}: QEMU did not carry out {command}: {cause}", self.guest)))
+        Err(Error::could_not_run(format!(
+            "{}: QEMU did not carry out {command}: {cause}",
+            self.guest
+        )))
     }
 }
 
@@ -145,7 +178,11 @@ fn read_monitor(monitor: ChildStdout, replies: Sender<Value>) -> bool {
 }
 
 fn arguments(guest: Guest, node: &Node, ssh_port: u16, kvm: bool) -> String {
-    let processor = if kvm { "-accel kvm -cpu host" } else { "-accel tcg,tb-size=256 -cpu qemu64,+rdrand" };
+    let processor = if kvm {
+        "-accel kvm -cpu host"
+    } else {
+        "-accel tcg,tb-size=256 -cpu qemu64,+rdrand"
+    };
     // A reset inside one QEMU process can lock up under traffic, hence -no-reboot.
     let mut arguments = format!(
         "-name {guest} -machine q35,sata=off,smbus=off,i8042=off {processor} -m 512 -nodefaults -no-user-config
@@ -165,7 +202,10 @@ fn arguments(guest: Guest, node: &Node, ssh_port: u16, kvm: bool) -> String {
             0 => "bus=pcie.0,addr=4".into(),
             card => format!("bus=pcie.0,addr={:x}", 5 + card),
         };
-        let function = node.ports[..index].iter().filter(|earlier| earlier.card == port.card).count();
+        let function = node.ports[..index]
+            .iter()
+            .filter(|earlier| earlier.card == port.card)
+            .count();
         let id = guest.jack(index).id();
         arguments += &format!(
             " -netdev stream,id=wire{index},server=off,addr.type=unix,addr.path={id}

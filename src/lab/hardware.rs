@@ -107,38 +107,69 @@ impl Hardware {
 
     /// The other port of the same card.
     pub fn sibling(&self, jack: Jack) -> Option<Jack> {
-        self.jacks(jack.guest).find(|other| *other != jack && self.port(*other).card == self.port(jack).card)
+        self.jacks(jack.guest)
+            .find(|other| *other != jack && self.port(*other).card == self.port(jack).card)
     }
 
     /// `n2:east`
     pub fn label(&self, jack: Jack) -> String {
-        format!("{}:{}", self.node(jack.guest).name, self.port(jack).names[0])
+        format!(
+            "{}:{}",
+            self.node(jack.guest).name,
+            self.port(jack).names[0]
+        )
     }
 
     pub fn guest(&self, name: &str) -> Result<Guest> {
-        self.guests().find(|guest| self.node(*guest).name == name).ok_or_else(|| {
-            let names: Vec<&str> = self.nodes.iter().map(|node| node.name.as_str()).collect();
-            Error::bad_input(format!("this lab has no {name}. Its nodes are {}.", names.join(", ")))
-        })
+        self.guests()
+            .find(|guest| self.node(*guest).name == name)
+            .ok_or_else(|| {
+                let names: Vec<&str> = self.nodes.iter().map(|node| node.name.as_str()).collect();
+                Error::bad_input(format!(
+                    "this lab has no {name}. Its nodes are {}.",
+                    names.join(", ")
+                ))
+            })
     }
 
     /// Splits `NODE:PORT`. Either part may have colons of its own.
     pub fn port_name(&self, text: &str) -> Result<PortName> {
-        let splits = text.match_indices(':').map(|(colon, _)| (&text[..colon], &text[colon + 1..]));
+        let splits = text
+            .match_indices(':')
+            .map(|(colon, _)| (&text[..colon], &text[colon + 1..]));
         let known = splits.clone().rfind(|(node, _)| self.guest(node).is_ok());
-        let malformed = || Error::bad_input(format!("{text} is not a port. Name one as in n1:east."));
+        let malformed =
+            || Error::bad_input(format!("{text} is not a port. Name one as in n1:east."));
         let (node, port) = known.or(splits.clone().next()).ok_or_else(malformed)?;
-        Ok(PortName { guest: self.guest(node)?, side: port.into() })
+        Ok(PortName {
+            guest: self.guest(node)?,
+            side: port.into(),
+        })
     }
 
     pub fn jack(&self, name: &PortName) -> Result<Jack> {
         let node = self.node(name.guest);
         // MAC and PCI addresses are kept in lower case.
-        let wanted = if name.side.contains(':') { name.side.to_lowercase() } else { name.side.clone() };
-        self.jacks(name.guest).find(|jack| self.port(*jack).names.contains(&wanted)).ok_or_else(|| {
-            let names: Vec<&str> = node.ports.iter().map(|port| port.names[0].as_str()).collect();
-            Error::bad_input(format!("{} has no port {}. Its ports are {}.", node.name, name.side, names.join(", ")))
-        })
+        let wanted = if name.side.contains(':') {
+            name.side.to_lowercase()
+        } else {
+            name.side.clone()
+        };
+        self.jacks(name.guest)
+            .find(|jack| self.port(*jack).names.contains(&wanted))
+            .ok_or_else(|| {
+                let names: Vec<&str> = node
+                    .ports
+                    .iter()
+                    .map(|port| port.names[0].as_str())
+                    .collect();
+                Error::bad_input(format!(
+                    "{} has no port {}. Its ports are {}.",
+                    node.name,
+                    name.side,
+                    names.join(", ")
+                ))
+            })
     }
 }
 

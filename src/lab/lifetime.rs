@@ -35,17 +35,25 @@ pub fn was_kept() -> bool {
 
 /// Returns when the owner has ended or the current folder is no longer a lab's.
 pub fn await_orphaning(owner: Option<Process>) {
-    while Path::new(MARKER).exists() && owner.is_none_or(|owner| Process::find(owner.id) == Some(owner)) {
+    while Path::new(MARKER).exists()
+        && owner.is_none_or(|owner| Process::find(owner.id) == Some(owner))
+    {
         std::thread::sleep(Duration::from_millis(200));
     }
 }
 
 pub fn await_signal() -> std::io::Result<()> {
-    tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        tokio::select! {
-            _ = terminate.recv() => Ok(()),
-            _ = interrupt.recv() => Ok(()),
-        }
-    })
+    tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build()?
+        .block_on(async {
+            let (mut terminate, mut interrupt) = (
+                signal(SignalKind::terminate())?,
+                signal(SignalKind::interrupt())?,
+            );
+            tokio::select! {
+                _ = terminate.recv() => Ok(()),
+                _ = interrupt.recv() => Ok(()),
+            }
+        })
 }

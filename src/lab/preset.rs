@@ -22,12 +22,24 @@ pub fn hardware(nodes: usize) -> Hardware {
             interface: interface.into(),
             mac: guest.jack(port).default_mac(),
             card: 0,
-            names: sides.iter().chain([&interface]).map(|name| name.to_string()).collect(),
+            names: sides
+                .iter()
+                .chain([&interface])
+                .map(|name| name.to_string())
+                .collect(),
         };
-        let ports = vec![port(WEST, "west0", &["west"]), port(EAST, "east0", &["east", "uplink"])];
-        Node { name: guest.to_string(), ports }
+        let ports = vec![
+            port(WEST, "west0", &["west"]),
+            port(EAST, "east0", &["east", "uplink"]),
+        ];
+        Node {
+            name: guest.to_string(),
+            ports,
+        }
     };
-    Hardware { nodes: (0..nodes).map(Guest).map(node).collect() }
+    Hardware {
+        nodes: (0..nodes).map(Guest).map(node).collect(),
+    }
 }
 
 impl Preset {
@@ -35,17 +47,31 @@ impl Preset {
     pub fn new(layout: Layout, transit: Option<Transit>) -> Result<Self> {
         match (layout, transit) {
             (Layout::Switch, None) => Ok(Self { layout, transit }),
-            (Layout::Switch, Some(_)) => Err(Error::bad_input("a switch has no transit. Leave out --transit.")),
-            _ => Ok(Self { layout, transit: transit.or(Some(Transit::Tc)) }),
+            (Layout::Switch, Some(_)) => Err(Error::bad_input(
+                "a switch has no transit. Leave out --transit.",
+            )),
+            _ => Ok(Self {
+                layout,
+                transit: transit.or(Some(Transit::Tc)),
+            }),
         }
     }
 
     pub fn cables(self, nodes: usize) -> Vec<[End; 2]> {
         let cable = |index: usize| {
             let next = End::Port(Guest((index + 1) % nodes).jack(WEST));
-            [End::Port(Guest(index).jack(EAST)), if self.layout == Layout::Switch { End::Switch(0) } else { next }]
+            [
+                End::Port(Guest(index).jack(EAST)),
+                if self.layout == Layout::Switch {
+                    End::Switch(0)
+                } else {
+                    next
+                },
+            ]
         };
-        (0..nodes - usize::from(self.layout == Layout::Chain)).map(cable).collect()
+        (0..nodes - usize::from(self.layout == Layout::Chain))
+            .map(cable)
+            .collect()
     }
 
     pub fn topology_file(self, nodes: usize) -> String {
@@ -53,7 +79,9 @@ impl Preset {
             Some(transit) => (format!("transit: {transit}\n"), "west: west0, east: east0"),
             None => (String::new(), "uplink: east0"),
         };
-        let nodes: String = (0..nodes).map(|index| format!("  - {}\n", Guest(index))).collect();
+        let nodes: String = (0..nodes)
+            .map(|index| format!("  - {}\n", Guest(index)))
+            .collect();
         format!(
             "name: lab\nlayout: {}\n{transit}ssh: {{config: ./ssh_config}}\nports: {{{ports}}}\nroce: {{soft: true}}\n\
              nodes:\n{nodes}",

@@ -31,22 +31,44 @@ pub struct Launch {
 
 /// Boots a lab and returns the path of its topology file once every guest takes a login.
 pub fn up(dir: &Path, blueprint: &Blueprint, options: &Options) -> Result<PathBuf> {
-    let find = |id| Process::find(id).ok_or_else(|| Error::bad_input(format!("--owner {id}: no such process.")));
+    let find = |id| {
+        Process::find(id).ok_or_else(|| Error::bad_input(format!("--owner {id}: no such process.")))
+    };
     let owner = options.owner.map(find).transpose()?;
     let dir = LabDir::new(dir)?;
     dir.check_free()?;
     if !cfg!(target_arch = "x86_64") {
-        return Err(Error::could_not_run("the lab's guests are x86-64, and so must this machine be."));
+        return Err(Error::could_not_run(
+            "the lab's guests are x86-64, and so must this machine be.",
+        ));
     }
     tool::require_all()?;
     let image = image::ensure()?;
-    let launch = Launch { dir: dir.path().to_owned(), image, blueprint: blueprint.clone(), kvm: options.kvm, owner };
+    let launch = Launch {
+        dir: dir.path().to_owned(),
+        image,
+        blueprint: blueprint.clone(),
+        kvm: options.kvm,
+        owner,
+    };
     let hardware = &blueprint.hardware;
-    let await_guest = |guest| await_boot(&dir, guest, &hardware.node(guest).name, 1, hardware.nodes.len());
+    let await_guest = |guest| {
+        await_boot(
+            &dir,
+            guest,
+            &hardware.node(guest).name,
+            1,
+            hardware.nodes.len(),
+        )
+    };
 
     let doing = "starting the lab's supervisor";
     let mut command = Command::new(std::env::current_exe().context(doing)?);
-    command.args(["lab", "supervise"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    command
+        .args(["lab", "supervise"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
     let mut supervisor = command.spawn().context(doing)?;
     let mut leash = supervisor.stdin.take().expect("piped");
     let booted = control::send(&leash, &launch)

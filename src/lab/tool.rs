@@ -13,7 +13,10 @@ const NEEDED: [(&str, &str); 11] = [
     ("qemu-img", "qemu-utils"),
     ("ssh", "openssh-client"),
     ("setpriv", "util-linux"),
-    ("mmdebstrap", "mmdebstrap debian-archive-keyring fakechroot uidmap"),
+    (
+        "mmdebstrap",
+        "mmdebstrap debian-archive-keyring fakechroot uidmap",
+    ),
     ("fakeroot", "fakeroot"),
     ("mke2fs", "e2fsprogs"),
     ("xz", "xz-utils"),
@@ -25,14 +28,20 @@ const NEEDED: [(&str, &str); 11] = [
 /// Names all that is missing at once, so that one install is enough.
 pub fn require_all() -> Result<()> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders: Vec<PathBuf> = std::env::split_paths(&path).chain(["/usr/sbin".into()]).collect();
-    let missing = NEEDED.iter().filter(|(program, _)| !folders.iter().any(|folder| folder.join(program).is_file()));
+    let folders: Vec<PathBuf> = std::env::split_paths(&path)
+        .chain(["/usr/sbin".into()])
+        .collect();
+    let missing = NEEDED
+        .iter()
+        .filter(|(program, _)| !folders.iter().any(|folder| folder.join(program).is_file()));
     let (programs, packages): (Vec<&str>, Vec<&str>) = missing.copied().unzip();
     if programs.is_empty() {
         return Ok(());
     }
     let (programs, packages) = (programs.join(", "), packages.join(" "));
-    Err(Error::could_not_run(format!("the lab needs {programs}. Run: sudo apt-get install {packages}")))
+    Err(Error::could_not_run(format!(
+        "the lab needs {programs}. Run: sudo apt-get install {packages}"
+    )))
 }
 
 /// Runs `command` to its end. A failure carries the last of what it wrote to stderr.
@@ -41,7 +50,11 @@ pub fn run(command: &mut Command, doing: &str) -> Result<()> {
     if output.status.success() {
         return Ok(());
     }
-    Err(Error::could_not_run(format!("{doing}: {}\n{}", output.status, last_lines(&output.stderr))))
+    Err(Error::could_not_run(format!(
+        "{doing}: {}\n{}",
+        output.status,
+        last_lines(&output.stderr)
+    )))
 }
 
 /// Names what is built from these texts.

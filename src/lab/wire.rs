@@ -29,7 +29,10 @@ pub struct Wires {
 
 impl Wires {
     pub fn new(panel: Panel) -> Self {
-        Self { panel: Arc::new(Mutex::new(panel)), queues: Arc::default() }
+        Self {
+            panel: Arc::new(Mutex::new(panel)),
+            queues: Arc::default(),
+        }
     }
 
     pub fn panel(&self) -> MutexGuard<'_, Panel> {
@@ -41,7 +44,9 @@ impl Wires {
         let (listener, wires) = (UnixListener::bind(jack.id())?, self.clone());
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let _ = wires.attach(jack, &stream).and_then(|()| wires.read_frames(jack, stream));
+                let _ = wires
+                    .attach(jack, &stream)
+                    .and_then(|()| wires.read_frames(jack, stream));
             }
         });
         Ok(())
@@ -49,7 +54,10 @@ impl Wires {
 
     fn attach(&self, jack: Jack, stream: &UnixStream) -> io::Result<()> {
         let (stream, (queue, parcels)) = (stream.try_clone()?, sync_channel(QUEUE));
-        self.queues.lock().expect("no holder panics").insert(jack, queue);
+        self.queues
+            .lock()
+            .expect("no holder panics")
+            .insert(jack, queue);
         thread::spawn(move || write_frames(parcels, stream));
         Ok(())
     }
@@ -95,7 +103,8 @@ mod tests {
         let (ours, theirs) = UnixStream::pair().unwrap();
         wires.attach(jack, &theirs).unwrap();
         thread::spawn(move || wires.read_frames(jack, theirs));
-        ours.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+        ours.set_read_timeout(Some(std::time::Duration::from_secs(60)))
+            .unwrap();
         ours
     }
 
@@ -103,9 +112,15 @@ mod tests {
     fn a_burst_at_a_stalled_guest_is_kept_in_order_and_holds_up_no_other() {
         let ring = Blueprint::preset(3, Layout::Ring, None).unwrap();
         let wires = Wires::new(Panel::new(ring.hardware, &ring.cables));
-        let [mut a, mut stalled, mut c, mut d] =
-            [(0, 1), (1, 0), (2, 1), (0, 0)].map(|(guest, port)| plug_in(&wires, Guest(guest).jack(port)));
-        let frame = |number: u16| [&9000u32.to_be_bytes()[..], &number.to_be_bytes().repeat(4500)].concat();
+        let [mut a, mut stalled, mut c, mut d] = [(0, 1), (1, 0), (2, 1), (0, 0)]
+            .map(|(guest, port)| plug_in(&wires, Guest(guest).jack(port)));
+        let frame = |number: u16| {
+            [
+                &9000u32.to_be_bytes()[..],
+                &number.to_be_bytes().repeat(4500),
+            ]
+            .concat()
+        };
         let expect = |stream: &mut UnixStream, number| {
             let mut bytes = vec![0; 9004];
             stream.read_exact(&mut bytes).unwrap();

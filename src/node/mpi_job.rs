@@ -15,7 +15,8 @@ const LIBRARY: &str = "libmpi.so.40";
 
 type Handle = *mut c_void;
 type Query = unsafe extern "C" fn(Handle, *mut c_int) -> c_int;
-type AllToAll = unsafe extern "C" fn(*const u8, c_int, Handle, *mut u8, c_int, Handle, Handle) -> c_int;
+type AllToAll =
+    unsafe extern "C" fn(*const u8, c_int, Handle, *mut u8, c_int, Handle, Handle) -> c_int;
 
 fn byte(from: usize, to: usize, repeat: usize) -> u8 {
     (from * 31 + to * 7 + repeat + 1) as u8
@@ -34,15 +35,24 @@ pub fn run() -> io::Result<()> {
                 *library.get::<$kind>($name).map_err(io::Error::other)?
             };
         }
-        let (world, bytes) = (symbol!(b"ompi_mpi_comm_world" as Handle), symbol!(b"ompi_mpi_byte" as Handle));
+        let (world, bytes) = (
+            symbol!(b"ompi_mpi_comm_world" as Handle),
+            symbol!(b"ompi_mpi_byte" as Handle),
+        );
         let (mut rank, mut ranks) = (0, 0);
-        symbol!(b"MPI_Init" as unsafe extern "C" fn(Handle, Handle) -> c_int)(ptr::null_mut(), ptr::null_mut());
+        symbol!(b"MPI_Init" as unsafe extern "C" fn(Handle, Handle) -> c_int)(
+            ptr::null_mut(),
+            ptr::null_mut(),
+        );
         symbol!(b"MPI_Comm_rank" as Query)(world, &mut rank);
         symbol!(b"MPI_Comm_size" as Query)(world, &mut ranks);
         let (rank, ranks, block) = (rank as usize, ranks as usize, BLOCK_BYTES as c_int);
         for repeat in 0..REPEATS {
             let blocks = |of: &dyn Fn(usize) -> u8| {
-                (0..ranks).map(|peer| vec![of(peer); BLOCK_BYTES]).collect::<Vec<_>>().concat()
+                (0..ranks)
+                    .map(|peer| vec![of(peer); BLOCK_BYTES])
+                    .collect::<Vec<_>>()
+                    .concat()
             };
             let (sent, mut received) = (blocks(&|peer| byte(rank, peer, repeat)), blocks(&|_| 0));
             symbol!(b"MPI_Alltoall" as AllToAll)(

@@ -33,8 +33,15 @@ pub enum Stroke {
 
 impl Chart {
     /// A log-log chart over message sizes, of the curves that have at least two.
-    pub fn by_size(title: String, y: Quantity, curves: impl IntoIterator<Item = Curve>) -> Option<Self> {
-        let curves: Vec<Curve> = curves.into_iter().filter(|curve| curve.points.len() > 1).collect();
+    pub fn by_size(
+        title: String,
+        y: Quantity,
+        curves: impl IntoIterator<Item = Curve>,
+    ) -> Option<Self> {
+        let curves: Vec<Curve> = curves
+            .into_iter()
+            .filter(|curve| curve.points.len() > 1)
+            .collect();
         (!curves.is_empty()).then(|| Self {
             title,
             x: Axis::logarithmic(Quantity::Bytes),
@@ -46,18 +53,32 @@ impl Chart {
 
 impl Axis {
     pub fn linear(quantity: Quantity) -> Self {
-        Self { quantity, logarithmic: false }
+        Self {
+            quantity,
+            logarithmic: false,
+        }
     }
 
     pub fn logarithmic(quantity: Quantity) -> Self {
-        Self { quantity, logarithmic: true }
+        Self {
+            quantity,
+            logarithmic: true,
+        }
     }
 }
 
 impl Curve {
-    pub fn new(name: impl Into<String>, stroke: Stroke, points: impl IntoIterator<Item = (f64, f64)>) -> Self {
+    pub fn new(
+        name: impl Into<String>,
+        stroke: Stroke,
+        points: impl IntoIterator<Item = (f64, f64)>,
+    ) -> Self {
         let mut points: Vec<(f64, f64)> = points.into_iter().collect();
         points.sort_by(|a, b| a.0.total_cmp(&b.0));
-        Self { name: name.into(), stroke, points }
+        Self {
+            name: name.into(),
+            stroke,
+            points,
+        }
     }
 }

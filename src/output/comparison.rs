@@ -19,21 +19,44 @@ pub fn page(comparison: &Comparison) -> Page {
         comparison.confidence * 100.0,
         comparison.practical_margin * 100.0,
     );
-    let described = sides.iter().enumerate().map(|(index, side)| describe(index, side));
-    let mut sections = vec![Section::new("Sides", described.chain([Block::note(method)]).collect())];
+    let described = sides
+        .iter()
+        .enumerate()
+        .map(|(index, side)| describe(index, side));
+    let mut sections = vec![Section::new(
+        "Sides",
+        described.chain([Block::note(method)]).collect(),
+    )];
     let mut conclusion = Vec::new();
     for contest in &comparison.contests {
         let (a, b) = (letter(contest.a), letter(contest.b));
-        sections.extend(contest_sections(sides, contest, &format!("{a} against {b}")));
-        let which = if sides.len() > 2 { format!(", {a} against {b}") } else { String::new() };
-        conclusion.extend(
-            contest.sentences.iter().map(|sentence| {
-                (Cell::new(Tone::Strong, format!("{}{which}:", sentence.topic)), sentence.text.clone())
-            }),
-        );
+        sections.extend(contest_sections(
+            sides,
+            contest,
+            &format!("{a} against {b}"),
+        ));
+        let which = if sides.len() > 2 {
+            format!(", {a} against {b}")
+        } else {
+            String::new()
+        };
+        conclusion.extend(contest.sentences.iter().map(|sentence| {
+            (
+                Cell::new(Tone::Strong, format!("{}{which}:", sentence.topic)),
+                sentence.text.clone(),
+            )
+        }));
     }
-    let title = sides.iter().map(Contender::label).collect::<Vec<_>>().join(" against ");
-    Page { title, sections, conclusion }
+    let title = sides
+        .iter()
+        .map(Contender::label)
+        .collect::<Vec<_>>()
+        .join(" against ");
+    Page {
+        title,
+        sections,
+        conclusion,
+    }
 }
 
 fn letter(side: usize) -> char {
@@ -48,11 +71,21 @@ fn describe(index: usize, side: &Contender) -> Block {
     if let Some(run) = &side.run {
         let (topology, verdict) = (&run.evidence.topology, verdict::conclusion(run).0.text);
         let (title, verdict) = (sections::title(topology), verdict.trim_end_matches(':'));
-        lines.push(format!("{title}; MTU {}; {verdict} at {}", topology.mtu, run.evidence.time));
-        let guest = if platform::is_virtual(run) { ", in a virtual machine" } else { "" };
+        lines.push(format!(
+            "{title}; MTU {}; {verdict} at {}",
+            topology.mtu, run.evidence.time
+        ));
+        let guest = if platform::is_virtual(run) {
+            ", in a virtual machine"
+        } else {
+            ""
+        };
         lines.extend(platform::cards(run).into_iter().map(|card| card + guest));
     }
-    Block::Item(Cell::new(Tone::Strong, format!("{}:", letter(index))), lines)
+    Block::Item(
+        Cell::new(Tone::Strong, format!("{}:", letter(index))),
+        lines,
+    )
 }
 
 fn contest_sections(sides: &[Contender], contest: &Contest, name: &str) -> Vec<Section> {
@@ -67,17 +100,32 @@ fn contest_sections(sides: &[Contender], contest: &Contest, name: &str) -> Vec<S
             let keys = [Cell::plain(row.verb_names()), size];
             table.row(keys.into_iter().chain(cells(contest, &row.figures)));
         }
-        let blocks = vec![Block::Table(table), Block::Charts(charts(sides, contest, rows))];
-        sections.push(Section::new(format!("{name}: {}", bench::title(rows[0].metric)), blocks));
+        let blocks = vec![
+            Block::Table(table),
+            Block::Charts(charts(sides, contest, rows)),
+        ];
+        sections.push(Section::new(
+            format!("{name}: {}", bench::title(rows[0].metric)),
+            blocks,
+        ));
     }
     if let Some(job) = &contest.job {
         let mut table = table(contest, &[]);
         table.row(cells(contest, job));
-        sections.push(Section::new(format!("{name}: your job"), vec![Block::Table(table)]));
+        sections.push(Section::new(
+            format!("{name}: your job"),
+            vec![Block::Table(table)],
+        ));
     }
     if !contest.warnings.is_empty() {
-        let warnings = contest.warnings.iter().map(|warning| Block::item(Tone::Warning, "warning:", &warning.text));
-        sections.push(Section::new(format!("{name}: warnings"), warnings.collect()));
+        let warnings = contest
+            .warnings
+            .iter()
+            .map(|warning| Block::item(Tone::Warning, "warning:", &warning.text));
+        sections.push(Section::new(
+            format!("{name}: warnings"),
+            warnings.collect(),
+        ));
     }
     sections
 }
@@ -85,15 +133,30 @@ fn contest_sections(sides: &[Contender], contest: &Contest, name: &str) -> Vec<S
 fn table(contest: &Contest, keys: &[&str]) -> Table {
     let (a, b) = (letter(contest.a).to_string(), letter(contest.b).to_string());
     let (ratio, difference) = (format!("{b}/{a}"), format!("{b}-{a}"));
-    let figures = [a.as_str(), &b, &ratio, "low", "high", &difference, "±", "result"];
-    Table { remarks: true, ..Table::new(keys.len(), keys.iter().copied().chain(figures)) }
+    let figures = [
+        a.as_str(),
+        &b,
+        &ratio,
+        "low",
+        "high",
+        &difference,
+        "±",
+        "result",
+    ];
+    Table {
+        remarks: true,
+        ..Table::new(keys.len(), keys.iter().copied().chain(figures))
+    }
 }
 
 fn cells(contest: &Contest, figures: &Difference) -> [Cell; 8] {
     let amount = |value| Cell::of(figures.quantity, value);
     let ratio = |value| Cell::figure(figure(value), value, "ratio");
     let result = match figures.outcome.winner() {
-        Some(won) => Cell::new(Tone::Good, format!("{} wins", letter([contest.a, contest.b][won]))),
+        Some(won) => Cell::new(
+            Tone::Good,
+            format!("{} wins", letter([contest.a, contest.b][won])),
+        ),
         None if figures.outcome == Outcome::Unproven => Cell::new(Tone::Warning, "unproven"),
         None => Cell::new(Tone::Faint, "no winner"),
     };
@@ -101,8 +164,12 @@ fn cells(contest: &Contest, figures: &Difference) -> [Cell; 8] {
         amount(figures.a),
         amount(figures.b),
         ratio(figures.ratio),
-        figures.ratio_interval.map_or_else(Cell::absent, |interval| ratio(interval.low)),
-        figures.ratio_interval.map_or_else(Cell::absent, |interval| ratio(interval.high)),
+        figures
+            .ratio_interval
+            .map_or_else(Cell::absent, |interval| ratio(interval.low)),
+        figures
+            .ratio_interval
+            .map_or_else(Cell::absent, |interval| ratio(interval.high)),
         amount(figures.difference),
         figures.margin().map_or_else(Cell::absent, amount),
         result,
@@ -122,11 +189,21 @@ fn charts(sides: &[Contender], contest: &Contest, rows: &[Row]) -> Vec<Chart> {
             Curve::new(
                 sides[side].label(),
                 Stroke::Both,
-                rows.iter().map(|row| (row.bytes as f64, value(&row.figures))),
+                rows.iter()
+                    .map(|row| (row.bytes as f64, value(&row.figures))),
             )
         };
-        let curves = [curve(contest.a, |figures| figures.a), curve(contest.b, |figures| figures.b)];
-        Chart::by_size(format!("By size: {}", rows[0].verb_names()), rows[0].figures.quantity, curves)
+        let curves = [
+            curve(contest.a, |figures| figures.a),
+            curve(contest.b, |figures| figures.b),
+        ];
+        Chart::by_size(
+            format!("By size: {}", rows[0].verb_names()),
+            rows[0].figures.quantity,
+            curves,
+        )
     };
-    rows.chunk_by(|a, b| a.verbs == b.verbs).filter_map(chart).collect()
+    rows.chunk_by(|a, b| a.verbs == b.verbs)
+        .filter_map(chart)
+        .collect()
 }

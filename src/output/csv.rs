@@ -10,47 +10,95 @@ const HEADER: [&str; 6] = ["section", "row", "column", "value", "unit", "text"];
 type Datum = (String, String, Cell);
 
 pub fn render(page: &Page) -> String {
-    let mut rows = vec![HEADER.map(String::from), record("Title", sentence("", &page.title))];
+    let mut rows = vec![
+        HEADER.map(String::from),
+        record("Title", sentence("", &page.title)),
+    ];
     for section in &page.sections {
-        rows.extend(section.blocks.iter().flat_map(data).map(|datum| record(&section.title, datum)));
+        rows.extend(
+            section
+                .blocks
+                .iter()
+                .flat_map(data)
+                .map(|datum| record(&section.title, datum)),
+        );
     }
-    rows.extend(page.conclusion.iter().map(|(label, text)| record("Conclusion", sentence(&label.text, text))));
+    rows.extend(
+        page.conclusion
+            .iter()
+            .map(|(label, text)| record("Conclusion", sentence(&label.text, text))),
+    );
 
-    let mut writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
-    rows.iter().try_for_each(|row| writer.write_record(row)).expect("rows of one length go into memory");
-    String::from_utf8(writer.into_inner().expect("memory needs no flushing")).expect("only text was written")
+    let mut writer = csv::WriterBuilder::new()
+        .quote_style(csv::QuoteStyle::NonNumeric)
+        .from_writer(Vec::new());
+    rows.iter()
+        .try_for_each(|row| writer.write_record(row))
+        .expect("rows of one length go into memory");
+    String::from_utf8(writer.into_inner().expect("memory needs no flushing"))
+        .expect("only text was written")
 }
 
 fn record(section: &str, (row, column, cell): Datum) -> [String; 6] {
-    let (value, unit) = cell.value.map(|(value, unit)| (value.to_string(), unit)).unwrap_or_default();
+    let (value, unit) = cell
+        .value
+        .map(|(value, unit)| (value.to_string(), unit))
+        .unwrap_or_default();
     let text = if cell.value.is_some() { "" } else { &cell.text };
-    [inert(section), inert(&row), inert(&column), value, unit.into(), inert(text)]
+    [
+        inert(section),
+        inert(&row),
+        inert(&column),
+        value,
+        unit.into(),
+        inert(text),
+    ]
 }
 
 /// A spreadsheet runs text that starts like a formula, quoted or not, unless an apostrophe leads it.
 fn inert(text: &str) -> String {
     let text = printable(text);
-    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
+    if text.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("'{text}")
+    } else {
+        text
+    }
 }
 
 fn sentence(label: &str, text: &str) -> Datum {
-    (label.trim_end_matches(':').into(), String::new(), Cell::plain(text))
+    (
+        label.trim_end_matches(':').into(),
+        String::new(),
+        Cell::plain(text),
+    )
 }
 
 fn data(block: &Block) -> Vec<Datum> {
     match block {
         Block::Text(_, text) => vec![sentence("", text)],
-        Block::Item(label, lines) => lines.iter().map(|line| sentence(&label.text, line)).collect(),
+        Block::Item(label, lines) => lines
+            .iter()
+            .map(|line| sentence(&label.text, line))
+            .collect(),
         Block::Table(table) => cells(table),
         Block::Diagram(fabric) => cells(&fabric.table()),
         Block::Matrix(matrix) => {
             let rows = matrix.nodes.iter().zip(&matrix.entries);
-            let pairs =
-                rows.flat_map(|(from, row)| matrix.nodes.iter().zip(row).map(move |(to, entry)| (from, to, entry)));
-            let data = pairs.filter(|(.., entry)| entry.mark != Mark::SameNode).map(|(from, to, entry)| {
-                let cell = entry.latency_us.map_or_else(|| Cell::plain(entry.mark.meaning()), Cell::micros);
-                (from.clone(), to.clone(), cell)
+            let pairs = rows.flat_map(|(from, row)| {
+                matrix
+                    .nodes
+                    .iter()
+                    .zip(row)
+                    .map(move |(to, entry)| (from, to, entry))
             });
+            let data = pairs
+                .filter(|(.., entry)| entry.mark != Mark::SameNode)
+                .map(|(from, to, entry)| {
+                    let cell = entry
+                        .latency_us
+                        .map_or_else(|| Cell::plain(entry.mark.meaning()), Cell::micros);
+                    (from.clone(), to.clone(), cell)
+                });
             data.collect()
         }
         Block::Charts(_) => Vec::new(),
@@ -61,8 +109,13 @@ fn cells(table: &Table) -> Vec<Datum> {
     let mut data = Vec::new();
     for row in &table.rows {
         let named = || table.header.iter().zip(row);
-        let keys: Vec<String> = named().take(table.keys).map(|(name, cell)| format!("{name} {}", cell.text)).collect();
-        let present = named().skip(table.keys).filter(|(_, cell)| **cell != Cell::absent());
+        let keys: Vec<String> = named()
+            .take(table.keys)
+            .map(|(name, cell)| format!("{name} {}", cell.text))
+            .collect();
+        let present = named()
+            .skip(table.keys)
+            .filter(|(_, cell)| **cell != Cell::absent());
         data.extend(present.map(|(name, cell)| (keys.join(", "), name.clone(), cell.clone())));
     }
     data
@@ -76,22 +129,44 @@ mod tests {
 
     fn records(run: &Run) -> Vec<csv::StringRecord> {
         let text = super::render(&sections::page(run));
-        csv::Reader::from_reader(text.as_bytes()).records().map(Result::unwrap).collect()
+        csv::Reader::from_reader(text.as_bytes())
+            .records()
+            .map(Result::unwrap)
+            .collect()
     }
 
     #[test]
     fn figures_are_plain_numbers_and_failures_are_words() {
         let records = records(&routed());
-        let entry =
-            |to| records.iter().find(|row| row[0].starts_with("RDMA pairs") && (&row[1], &row[2]) == ("n1", to));
-        assert_eq!(entry("n2").unwrap().iter().skip(3).collect::<Vec<_>>(), ["1.2", "us", ""]);
-        assert_eq!(entry("n3").unwrap().iter().skip(3).collect::<Vec<_>>(), ["", "", "failed, not required"]);
+        let entry = |to| {
+            records
+                .iter()
+                .find(|row| row[0].starts_with("RDMA pairs") && (&row[1], &row[2]) == ("n1", to))
+        };
+        assert_eq!(
+            entry("n2").unwrap().iter().skip(3).collect::<Vec<_>>(),
+            ["1.2", "us", ""]
+        );
+        assert_eq!(
+            entry("n3").unwrap().iter().skip(3).collect::<Vec<_>>(),
+            ["", "", "failed, not required"]
+        );
     }
 
     #[test]
     fn no_field_starts_a_formula() {
         let records = records(&hostile());
-        assert!(records.iter().flatten().any(|field| field.starts_with("'=1+1")));
-        assert!(records.iter().flatten().all(|field| !field.starts_with('=') && !field.contains(char::is_control)));
+        assert!(
+            records
+                .iter()
+                .flatten()
+                .any(|field| field.starts_with("'=1+1"))
+        );
+        assert!(
+            records
+                .iter()
+                .flatten()
+                .all(|field| !field.starts_with('=') && !field.contains(char::is_control))
+        );
     }
 }

@@ -37,19 +37,29 @@ impl Diagram {
     /// `n1`, or `n1 eth0`.
     pub fn label(&self, plug: &Plug) -> String {
         let node = &self.nodes[plug.node];
-        plug.port.as_ref().map_or(node.clone(), |port| format!("{node} {port}"))
+        plug.port
+            .as_ref()
+            .map_or(node.clone(), |port| format!("{node} {port}"))
     }
 
     /// For formats that cannot draw it.
     pub fn table(&self) -> Table {
-        let mut table = Table { remarks: true, ..Table::new(2, ["from", "to", "latency", "state"]) };
+        let mut table = Table {
+            remarks: true,
+            ..Table::new(2, ["from", "to", "latency", "state"])
+        };
         for cable in &self.cables {
             let to = match &cable.to {
                 FarEnd::Node(plug) => self.label(plug),
                 FarEnd::Switch(switch) => self.switches[*switch].clone(),
             };
             let latency = cable.latency.clone().unwrap_or_else(Cell::absent);
-            table.row([Cell::plain(self.label(&cable.from)), Cell::plain(to), latency, cable.state.clone()]);
+            table.row([
+                Cell::plain(self.label(&cable.from)),
+                Cell::plain(to),
+                latency,
+                cable.state.clone(),
+            ]);
         }
         table
     }

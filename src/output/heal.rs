@@ -22,7 +22,9 @@ pub struct Healing<'a> {
 impl Healing<'_> {
     /// One sentence for each thing that is still wrong.
     pub fn faults(&self) -> Vec<String> {
-        let Self { topology, parts, .. } = self;
+        let Self {
+            topology, parts, ..
+        } = self;
         let mut faults = Vec::new();
         if parts.len() > 1 {
             faults.push(format!(
@@ -38,15 +40,26 @@ impl Healing<'_> {
             ));
         }
         let is_stuck = |node: &usize| self.stuck.iter().any(|(stuck, _)| stuck == node);
-        for node in
-            topology.names(self.avoided.unasked.difference(&self.avoided.aside).copied().filter(|node| !is_stuck(node)))
-        {
+        for node in topology.names(
+            self.avoided
+                .unasked
+                .difference(&self.avoided.aside)
+                .copied()
+                .filter(|node| !is_stuck(node)),
+        ) {
             faults.push(format!(
                 "The routes of {node} are left as they were. Run hopring heal again once ssh reaches it."
             ));
         }
-        for (node, cause) in self.stuck.iter().filter(|(node, _)| !self.avoided.aside.contains(node)) {
-            faults.push(format!("The routes of {} are left as they were: {cause}.", topology.nodes[*node].name));
+        for (node, cause) in self
+            .stuck
+            .iter()
+            .filter(|(node, _)| !self.avoided.aside.contains(node))
+        {
+            faults.push(format!(
+                "The routes of {} are left as they were: {cause}.",
+                topology.nodes[*node].name
+            ));
         }
         if let Some(path) = self.failed.first() {
             let [from, to] = [path.from, path.to].map(|node| &topology.nodes[node].name);
@@ -56,7 +69,9 @@ impl Healing<'_> {
             } else {
                 String::new()
             };
-            faults.push(format!("{from} does not reach {to} ({reason}){more}. Run hopring validate."));
+            faults.push(format!(
+                "{from} does not reach {to} ({reason}){more}. Run hopring validate."
+            ));
         }
         faults
     }
@@ -66,10 +81,15 @@ impl Healing<'_> {
     }
 
     pub fn sentences(&self) -> Vec<String> {
-        let Self { topology, avoided, .. } = self;
+        let Self {
+            topology, avoided, ..
+        } = self;
         let mut sentences = Vec::new();
-        sentences
-            .extend(self.unreached.iter().map(|(node, why)| format!("{node} runs, but could not be asked: {why}.")));
+        sentences.extend(
+            self.unreached
+                .iter()
+                .map(|(node, why)| format!("{node} runs, but could not be asked: {why}.")),
+        );
         if !self.over_fabric.is_empty() {
             sentences.push(format!(
                 "ssh reached {} only over the fabric, through a neighbour.",
@@ -78,8 +98,14 @@ impl Healing<'_> {
         }
         sentences.push(self.routes());
         if topology.transport() == Transport::Rdma && !avoided.cables.is_empty() {
-            let them = if avoided.cables.len() == 1 { "it" } else { "them" };
-            sentences.push(format!("RDMA across {them} stays down, so start RDMA jobs again."));
+            let them = if avoided.cables.len() == 1 {
+                "it"
+            } else {
+                "them"
+            };
+            sentences.push(format!(
+                "RDMA across {them} stays down, so start RDMA jobs again."
+            ));
         }
         let faults = self.faults();
         let running = &avoided.aside - &avoided.nodes;
@@ -88,8 +114,10 @@ impl Healing<'_> {
         }
         let away = &avoided.nodes | &avoided.aside;
         if !away.is_empty() {
-            sentences
-                .push(format!("hopring run leaves {} out. To end that, run hopring heal again.", self.names(&away)));
+            sentences.push(format!(
+                "hopring run leaves {} out. To end that, run hopring heal again.",
+                self.names(&away)
+            ));
         } else if !avoided.cables.is_empty() {
             sentences.push("After the repair, run hopring heal again.".into());
         } else if faults.is_empty() {
@@ -99,13 +127,24 @@ impl Healing<'_> {
     }
 
     fn routes(&self) -> String {
-        let cables = Vec::from_iter(self.avoided.cables.iter().map(|cable| self.topology.cable_label(*cable)));
+        let cables = Vec::from_iter(
+            self.avoided
+                .cables
+                .iter()
+                .map(|cable| self.topology.cable_label(*cable)),
+        );
         let dead = &self.avoided.nodes - &self.avoided.aside;
         let round = [
-            (!cables.is_empty())
-                .then(|| format!("the cable{} at {}", if cables.len() == 1 { "" } else { "s" }, cables.join(", "))),
+            (!cables.is_empty()).then(|| {
+                format!(
+                    "the cable{} at {}",
+                    if cables.len() == 1 { "" } else { "s" },
+                    cables.join(", ")
+                )
+            }),
             (!dead.is_empty()).then(|| format!("{} (dead)", self.names(&dead))),
-            (!self.avoided.aside.is_empty()).then(|| format!("{} (set aside)", self.names(&self.avoided.aside))),
+            (!self.avoided.aside.is_empty())
+                .then(|| format!("{} (set aside)", self.names(&self.avoided.aside))),
         ];
         let way = match Vec::from_iter(round.into_iter().flatten()).join(" and ") {
             none if none.is_empty() => "take the short way".into(),
@@ -117,7 +156,18 @@ impl Healing<'_> {
             (false, 1) => "the others answer",
             (false, _) => "those of each part answer",
         };
-        let proof = if self.failed.is_empty() { format!(", and {who}") } else { String::new() };
-        format!("{}Node addresses {way}{proof}.", if self.has_moved { "" } else { "No route had to move. " })
+        let proof = if self.failed.is_empty() {
+            format!(", and {who}")
+        } else {
+            String::new()
+        };
+        format!(
+            "{}Node addresses {way}{proof}.",
+            if self.has_moved {
+                ""
+            } else {
+                "No route had to move. "
+            }
+        )
     }
 }

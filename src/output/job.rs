@@ -25,8 +25,11 @@ pub struct Choice {
 impl Choice {
     pub fn new(proof: &Proof, library: Library, rdma: Option<&Rdma>, avoided: &Outage) -> Self {
         let routes = proof.topology.paths_round(avoided);
-        let tcp_hops =
-            pairs(proof.nodes).filter_map(|(a, b)| routes.between(a, b)).map(|path| path.hops).max().unwrap_or(0);
+        let tcp_hops = pairs(proof.nodes)
+            .filter_map(|(a, b)| routes.between(a, b))
+            .map(|path| path.hops)
+            .max()
+            .unwrap_or(0);
         Self {
             why_tcp: rdma.is_none().then(|| why_tcp::explain(proof, library)),
             most_hops: rdma.map_or(tcp_hops, |rdma| rdma.most_hops(proof)),
@@ -49,7 +52,11 @@ impl Choice {
     /// `names` are the job's nodes.
     pub fn opening(&self, names: &[&str], ranks: usize) -> String {
         let start = format!("Starting {} on {}", count(ranks, "rank"), names.join(", "));
-        let rails = if self.lanes > 1 { format!(" on {} rails", self.lanes) } else { String::new() };
+        let rails = if self.lanes > 1 {
+            format!(" on {} rails", self.lanes)
+        } else {
+            String::new()
+        };
         let transport = match (&self.why_tcp, self.is_mpi) {
             _ if names.len() == 1 => return format!("{start}."),
             (Some(_), _) => ", set up for TCP".into(),
@@ -59,7 +66,11 @@ impl Choice {
             }
             (None, false) => format!(", with NCCL set up for RDMA{rails}"),
         };
-        let why = if self.is_one_way { ", as the library cannot choose the shorter way round" } else { "" };
+        let why = if self.is_one_way {
+            ", as the library cannot choose the shorter way round"
+        } else {
+            ""
+        };
         match self.most_hops {
             0 | 1 => format!("{start}{transport}."),
             hops => format!("{start}{transport}. The longest pair has {hops} hops{why}."),
@@ -72,14 +83,23 @@ impl Choice {
         let rdma: u64 = sent().map(|node| node.rdma_packets).sum();
         let tcp: u64 = sent().map(|node| node.tcp_packets).sum();
         let unread = nodes.iter().find(|(_, sent)| sent.is_none());
-        let idle = nodes.iter().find(|(_, sent)| sent.is_some_and(|sent| !sent.used_rdma()));
+        let idle = nodes
+            .iter()
+            .find(|(_, sent)| sent.is_some_and(|sent| !sent.used_rdma()));
         match (carrier, unread, idle) {
-            (Carrier::Rdma, ..) => format!("The job ran over RDMA: its nodes sent {rdma} RDMA packets."),
+            (Carrier::Rdma, ..) => {
+                format!("The job ran over RDMA: its nodes sent {rdma} RDMA packets.")
+            }
             (Carrier::Tcp, ..) => {
-                format!("The job ran over TCP: its nodes sent {tcp} TCP packets on the fabric. {}", self.why_not_rdma())
+                format!(
+                    "The job ran over TCP: its nodes sent {tcp} TCP packets on the fabric. {}",
+                    self.why_not_rdma()
+                )
             }
             (Carrier::Mixed, _, idle) => {
-                let idle = idle.map(|(name, _)| format!(", none of them from {name},")).unwrap_or_default();
+                let idle = idle
+                    .map(|(name, _)| format!(", none of them from {name},"))
+                    .unwrap_or_default();
                 format!(
                     "The job's transport was mixed: its nodes sent {rdma} RDMA packets{idle} and {tcp} TCP packets."
                 )
@@ -92,14 +112,17 @@ impl Choice {
                 "The job's transport is unknown: its nodes sent {rdma} RDMA packets, but none of its own processes had a \
                  device open. A container's processes are not counted as the job's."
             ),
-            _ => "The job's transport is unknown: its nodes sent next to nothing over the fabric.".into(),
+            _ => "The job's transport is unknown: its nodes sent next to nothing over the fabric."
+                .into(),
         }
     }
 
     fn why_not_rdma(&self) -> &str {
         match (&self.why_tcp, self.is_mpi) {
             (Some(why), _) => why,
-            (None, true) => "RDMA was set up. Look for a wrapper, an --env or a file that sets pml, btl or UCX_TLS.",
+            (None, true) => {
+                "RDMA was set up. Look for a wrapper, an --env or a file that sets pml, btl or UCX_TLS."
+            }
             (None, false) => {
                 "RDMA was set up, but the program did not take it. NCCL does, and so does MPI under --mpi."
             }

@@ -6,7 +6,11 @@ use crate::text::printable;
 
 pub fn render(page: &Page) -> String {
     let mut parts = vec![format!("# {}", escape(&page.title))];
-    parts.extend(page.conclusion.iter().map(|(label, text)| item(label, std::slice::from_ref(text))));
+    parts.extend(
+        page.conclusion
+            .iter()
+            .map(|(label, text)| item(label, std::slice::from_ref(text))),
+    );
     for section in page.sections.iter().filter(|section| section.has_text()) {
         parts.push(format!("## {}", escape(&section.title)));
         parts.extend(section.blocks.iter().filter_map(block));
@@ -20,9 +24,13 @@ fn block(block: &Block) -> Option<String> {
         Block::Item(label, lines) => item(label, lines),
         Block::Table(rows) => table(rows),
         Block::Diagram(fabric) => table(&fabric.table()),
-        Block::Matrix(matrix) => {
-            format!("{}\n\n{}", table(&matrix.table()), escape(&matrix.table_legend())).trim_end().into()
-        }
+        Block::Matrix(matrix) => format!(
+            "{}\n\n{}",
+            table(&matrix.table()),
+            escape(&matrix.table_legend())
+        )
+        .trim_end()
+        .into(),
         Block::Charts(_) => return None,
     })
 }
@@ -34,9 +42,24 @@ fn item(label: &Cell, lines: &[String]) -> String {
 
 fn table(table: &Table) -> String {
     let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
-    let rule = (0..table.header.len()).map(|column| if table.is_numeric(column) { "--:" } else { ":--" }.into());
-    let mut lines = vec![line(table.header.iter().map(|name| escape(name)).collect()), line(rule.collect())];
-    lines.extend(table.rows.iter().map(|row| line(row.iter().map(|cell| escape(&cell.text)).collect())));
+    let rule = (0..table.header.len()).map(|column| {
+        if table.is_numeric(column) {
+            "--:"
+        } else {
+            ":--"
+        }
+        .into()
+    });
+    let mut lines = vec![
+        line(table.header.iter().map(|name| escape(name)).collect()),
+        line(rule.collect()),
+    ];
+    lines.extend(
+        table
+            .rows
+            .iter()
+            .map(|row| line(row.iter().map(|cell| escape(&cell.text)).collect())),
+    );
     lines.join("\n")
 }
 
@@ -50,7 +73,9 @@ fn escape(text: &str) -> String {
         let (before, after) = text.split_at(at);
         let opens_block = match c {
             '-' | '+' | '=' => at == 0,
-            '.' | ')' => at + 1 == first_word.len() && before.bytes().all(|byte| byte.is_ascii_digit()),
+            '.' | ')' => {
+                at + 1 == first_word.len() && before.bytes().all(|byte| byte.is_ascii_digit())
+            }
             _ => false,
         };
         let opens_link = after.starts_with("://") || (c == '.' && before.ends_with("www"));
@@ -77,6 +102,8 @@ mod tests {
     fn outside_text_is_no_markup() {
         assert_eq!(escape("1. a|b http://c 2.5"), "1\\. a\\|b http\\://c 2.5");
         let text = render(&sections::page(&hostile()));
-        assert!(text.contains("\\<script\\>") && !text.contains("<script>") && !text.contains("[a](b)"));
+        assert!(
+            text.contains("\\<script\\>") && !text.contains("<script>") && !text.contains("[a](b)")
+        );
     }
 }

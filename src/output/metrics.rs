@@ -6,21 +6,40 @@ use crate::fabric::Port;
 pub fn render(monitor: &Monitor) -> String {
     // A node's name holds nothing that a label would need escaped. A device's may.
     let nodes = monitor.topology.nodes.iter().zip(&monitor.nodes);
-    let nodes = nodes.filter_map(|(node, up)| Some((format!("node=\"{}\"", node.name), f64::from((*up)?))));
+    let nodes =
+        nodes.filter_map(|(node, up)| Some((format!("node=\"{}\"", node.name), f64::from((*up)?))));
     let cables = |value: &dyn Fn(usize, &Belief) -> Option<f64>| {
         let sample = |(number, cable): (usize, _)| {
             let end = monitor.topology.fabric.cables()[number].from;
             let Port { name, rail, .. } = monitor.topology.port(end);
             let side = name.replace('\\', r"\\").replace('"', "\\\"");
-            let labels = format!("node=\"{}\",side=\"{side}\",rail=\"{rail}\"", monitor.topology.node_name(end));
+            let labels = format!(
+                "node=\"{}\",side=\"{side}\",rail=\"{rail}\"",
+                monitor.topology.node_name(end)
+            );
             Some((labels, value(number, cable)?))
         };
-        monitor.cables.iter().enumerate().filter_map(sample).collect::<Vec<_>>()
+        monitor
+            .cables
+            .iter()
+            .enumerate()
+            .filter_map(sample)
+            .collect::<Vec<_>>()
     };
     let when_up = |cable: &Belief, value: Option<f64>| value.filter(|_| cable.up == Some(true));
     let families = [
-        ("node_up", "gauge", "The node's agent answers.", nodes.collect()),
-        ("cable_up", "gauge", "Frames cross the cable both ways.", cables(&|_, cable| cable.up.map(f64::from))),
+        (
+            "node_up",
+            "gauge",
+            "The node's agent answers.",
+            nodes.collect(),
+        ),
+        (
+            "cable_up",
+            "gauge",
+            "Frames cross the cable both ways.",
+            cables(&|_, cable| cable.up.map(f64::from)),
+        ),
         (
             "cable_changes_total",
             "counter",
@@ -47,8 +66,10 @@ pub fn render(monitor: &Monitor) -> String {
         ),
     ];
     let family = |(name, kind, help, samples): (&str, &str, &str, Vec<(String, f64)>)| {
-        let samples: String =
-            samples.iter().map(|(labels, value)| format!("hopring_{name}{{{labels}}} {value}\n")).collect();
+        let samples: String = samples
+            .iter()
+            .map(|(labels, value)| format!("hopring_{name}{{{labels}}} {value}\n"))
+            .collect();
         format!("# HELP hopring_{name} {help}\n# TYPE hopring_{name} {kind}\n{samples}")
     };
     families.map(family).concat()

@@ -60,12 +60,17 @@ pub enum Mark {
 
 impl Section {
     pub fn new(title: impl Into<String>, blocks: Vec<Block>) -> Self {
-        Self { title: title.into(), blocks }
+        Self {
+            title: title.into(),
+            blocks,
+        }
     }
 
     /// Whether a format without pictures has anything to show of it.
     pub fn has_text(&self) -> bool {
-        self.blocks.iter().any(|block| !matches!(block, Block::Charts(_)))
+        self.blocks
+            .iter()
+            .any(|block| !matches!(block, Block::Charts(_)))
     }
 }
 
@@ -121,13 +126,17 @@ impl Mark {
 
 impl Entry {
     pub fn cell(&self) -> Cell {
-        self.latency_us.map_or_else(|| self.mark.cell(), |us| Cell::micros(us).toned(Tone::Good))
+        self.latency_us
+            .map_or_else(|| self.mark.cell(), |us| Cell::micros(us).toned(Tone::Good))
     }
 }
 
 impl Matrix {
     pub fn table(&self) -> Table {
-        let mut table = Table::new(1, std::iter::once("from \\ to").chain(self.nodes.iter().map(String::as_str)));
+        let mut table = Table::new(
+            1,
+            std::iter::once("from \\ to").chain(self.nodes.iter().map(String::as_str)),
+        );
         for (node, entries) in self.nodes.iter().zip(&self.entries) {
             table.row(std::iter::once(Cell::plain(node)).chain(entries.iter().map(Entry::cell)));
         }
@@ -136,16 +145,30 @@ impl Matrix {
 
     /// Explains those marks from `least` up that occur, each shown by `symbol`.
     pub fn legend(&self, least: Mark, symbol: impl Fn(Mark) -> String) -> String {
-        let marks: std::collections::BTreeSet<Mark> = self.entries.iter().flatten().map(|entry| entry.mark).collect();
-        let explained = marks.range(least..).map(|&mark| (symbol(mark), mark.meaning()));
+        let marks: std::collections::BTreeSet<Mark> = self
+            .entries
+            .iter()
+            .flatten()
+            .map(|entry| entry.mark)
+            .collect();
+        let explained = marks
+            .range(least..)
+            .map(|&mark| (symbol(mark), mark.meaning()));
         let shown = explained.filter(|(symbol, _)| !symbol.is_empty());
-        shown.map(|(symbol, meaning)| format!("{symbol} = {meaning}")).collect::<Vec<_>>().join("; ")
+        shown
+            .map(|(symbol, meaning)| format!("{symbol} = {meaning}"))
+            .collect::<Vec<_>>()
+            .join("; ")
     }
 
     /// The legend of [`Matrix::table`], where a pass and a failure explain themselves.
     pub fn table_legend(&self) -> String {
         self.legend(Mark::NotProbed, |mark| {
-            if matches!(mark, Mark::Pass | Mark::Fail) { String::new() } else { mark.cell().text }
+            if matches!(mark, Mark::Pass | Mark::Fail) {
+                String::new()
+            } else {
+                mark.cell().text
+            }
         })
     }
 }

@@ -69,14 +69,25 @@ pub fn offline(nodes: &[Addressing]) -> String {
     for node in nodes {
         text += &format!("{}  {}\n", Tone::Strong.paint(&node.name), node.address);
         for port in &node.ports {
-            let name =
-                if port.side == port.device { port.side.clone() } else { format!("{:<6} {}", port.side, port.device) };
+            let name = if port.side == port.device {
+                port.side.clone()
+            } else {
+                format!("{:<6} {}", port.side, port.device)
+            };
             text += &format!("  {}  {}\n", Tone::Plain.paint(&name), port.address);
-            for route in node.routes.iter().filter(|route| (&route.side, route.rail) == (&port.side, port.rail)) {
+            for route in node
+                .routes
+                .iter()
+                .filter(|route| (&route.side, route.rail) == (&port.side, port.rail))
+            {
                 text += &format!(
                     "    to {}{}\n",
                     route.to,
-                    route.via.as_ref().map(|via| format!(" via {via}")).unwrap_or_default()
+                    route
+                        .via
+                        .as_ref()
+                        .map(|via| format!(" via {via}"))
+                        .unwrap_or_default()
                 );
             }
         }
@@ -86,11 +97,19 @@ pub fn offline(nodes: &[Addressing]) -> String {
 
 pub fn summary(topology: &Topology) -> String {
     let Topology { layout, mtu, .. } = topology;
-    let transit = topology.transit.map(|transit| format!(", transit {transit}")).unwrap_or_default();
-    let (nodes, rails) = (topology.nodes.len(), count(topology.rails().count(), "rail"));
+    let transit = topology
+        .transit
+        .map(|transit| format!(", transit {transit}"))
+        .unwrap_or_default();
+    let (nodes, rails) = (
+        topology.nodes.len(),
+        count(topology.rails().count(), "rail"),
+    );
     let mode = serde_json::json!(topology.roce.mode);
     let mode = mode.as_str().unwrap_or_default();
-    format!("The file is valid: {nodes} nodes, layout {layout}{transit}, {rails}, MTU {mtu}, RoCE {mode}.\n")
+    format!(
+        "The file is valid: {nodes} nodes, layout {layout}{transit}, {rails}, MTU {mtu}, RoCE {mode}.\n"
+    )
 }
 
 /// One line for each of the first nodes, with its addresses.
@@ -98,13 +117,27 @@ pub fn offline_in_brief(nodes: &[Addressing]) -> String {
     let shown = &nodes[..nodes.len().min(LISTED_NODES)];
     let width = shown.iter().map(|node| node.name.len()).max().unwrap_or(0);
     let line = |node: &Addressing| {
-        let ports = Vec::from_iter(node.ports.iter().map(|port| format!("{} {}", port.device, port.address)));
+        let ports = Vec::from_iter(
+            node.ports
+                .iter()
+                .map(|port| format!("{} {}", port.device, port.address)),
+        );
         let rest = format!("  {:<15} {}", node.address, list(&ports, 4));
-        format!("{}{}\n", Tone::Strong.paint(&format!("{:<width$}", node.name)), Tone::Plain.paint(&rest))
+        format!(
+            "{}{}\n",
+            Tone::Strong.paint(&format!("{:<width$}", node.name)),
+            Tone::Plain.paint(&rest)
+        )
     };
-    let more =
-        if nodes.len() > shown.len() { format!("and {} more\n", nodes.len() - shown.len()) } else { String::new() };
-    format!("Node addresses, and each port's:\n{}{more}\n", String::from_iter(shown.iter().map(line)))
+    let more = if nodes.len() > shown.len() {
+        format!("and {} more\n", nodes.len() - shown.len())
+    } else {
+        String::new()
+    };
+    format!(
+        "Node addresses, and each port's:\n{}{more}\n",
+        String::from_iter(shown.iter().map(line))
+    )
 }
 
 /// Every change on a line of its own.
@@ -112,56 +145,87 @@ pub fn changes<'a>(nodes: impl IntoIterator<Item = (&'a str, &'a Diff)>) -> Stri
     let mut text = String::new();
     for (name, diff) in nodes {
         let mut lines = Vec::from_iter(
-            diff.changes.iter().map(|change| marked(&change.to_string(), Some(change.setting().stage()))),
-        );
-        lines.extend(
-            diff.pending
+            diff.changes
                 .iter()
-                .map(|setting| marked(&format!("! {setting}: {}", state(setting)), Some(setting.stage()))),
+                .map(|change| marked(&change.to_string(), Some(change.setting().stage()))),
         );
+        lines.extend(diff.pending.iter().map(|setting| {
+            marked(
+                &format!("! {setting}: {}", state(setting)),
+                Some(setting.stage()),
+            )
+        }));
         lines.extend(diff.files.iter().map(|file| Tone::Plain.paint(file)));
         lines.extend(diff.restart.then(|| RESTART.into()));
         lines.extend(diff.edits.iter().flat_map(edit));
         lines.extend(
-            diff.not_applied.iter().map(|s| Tone::Faint.paint(&format!("  {s}: not applied, as the card lacks it"))),
+            diff.not_applied
+                .iter()
+                .map(|s| Tone::Faint.paint(&format!("  {s}: not applied, as the card lacks it"))),
         );
         let summary = match diff.has_work() {
-            true if !diff.has_something_to_show() && diff.pending.is_empty() => " only its record changes",
+            true if !diff.has_something_to_show() && diff.pending.is_empty() => {
+                " only its record changes"
+            }
             true => "",
             false => " no change",
         };
         text += &format!(
             "{}:{summary}\n{}",
             Tone::Strong.paint(name),
-            lines.iter().map(|line| format!("  {line}\n")).collect::<String>()
+            lines
+                .iter()
+                .map(|line| format!("  {line}\n"))
+                .collect::<String>()
         );
     }
     text
 }
 
 pub fn edit(edit: &FileEdit) -> Vec<String> {
-    let lines = edit.lines.iter().map(|line| Tone::Faint.paint(&format!("    | {}", line.replace('\t', "    "))));
-    [Tone::Warning.paint(&format!("~ {}: {}", edit.file, edit.what))].into_iter().chain(lines).collect()
+    let lines = edit
+        .lines
+        .iter()
+        .map(|line| Tone::Faint.paint(&format!("    | {}", line.replace('\t', "    "))));
+    [Tone::Warning.paint(&format!("~ {}: {}", edit.file, edit.what))]
+        .into_iter()
+        .chain(lines)
+        .collect()
 }
 
 /// How much would change, and what that does to jobs that are running.
 pub fn total<'a>(nodes: impl IntoIterator<Item = (&'a str, &'a Diff)>) -> String {
     let diffs = Vec::from_iter(nodes.into_iter().map(|(_, diff)| diff));
-    let size = |diff: &&Diff| diff.changes.len() + diff.files.len() + diff.edits.len() + usize::from(diff.restart);
-    let settings = || diffs.iter().flat_map(|diff| diff.changes.iter().map(Change::setting).chain(&diff.pending));
+    let size = |diff: &&Diff| {
+        diff.changes.len() + diff.files.len() + diff.edits.len() + usize::from(diff.restart)
+    };
+    let settings = || {
+        diffs.iter().flat_map(|diff| {
+            diff.changes
+                .iter()
+                .map(Change::setting)
+                .chain(&diff.pending)
+        })
+    };
     let removes_an_address = diffs.iter().any(|diff| loses_an_address(&diff.changes));
     let effect = match settings().map(Setting::stage).min() {
         Some(Stage::Firmware) => " The firmware's part takes a reboot.",
         Some(Stage::Devlink) => " A driver may be reloaded, so stop any job on these ports first.",
         _ if removes_an_address => " Connections to the addresses that go will end.",
-        Some(Stage::Link | Stage::Qos | Stage::FlowControl) => " Traffic on these ports may stall for a moment.",
+        Some(Stage::Link | Stage::Qos | Stage::FlowControl) => {
+            " Traffic on these ports may stall for a moment."
+        }
         _ => "",
     };
     let busy = diffs.iter().filter(|diff| diff.has_work()).count();
     match diffs.iter().map(size).sum() {
         0 if effect.is_empty() => "No setting changes.".into(),
         0 => effect.trim_start().into(),
-        all => format!("That is {} on {busy} of {}.{effect}", count(all, "change"), count(diffs.len(), "node")),
+        all => format!(
+            "That is {} on {busy} of {}.{effect}",
+            count(all, "change"),
+            count(diffs.len(), "node")
+        ),
     }
 }
 
@@ -171,13 +235,21 @@ fn loses_an_address(changes: &[Change]) -> bool {
         Item::Address { address, .. } => Some(address.addr()),
         _ => None,
     };
-    let (removed, others): (Vec<&Change>, Vec<&Change>) =
-        changes.iter().partition(|change| matches!(change, Change::Remove { .. }));
-    removed.into_iter().filter_map(address).any(|gone| !others.iter().any(|other| address(other) == Some(gone)))
+    let (removed, others): (Vec<&Change>, Vec<&Change>) = changes
+        .iter()
+        .partition(|change| matches!(change, Change::Remove { .. }));
+    removed
+        .into_iter()
+        .filter_map(address)
+        .any(|gone| !others.iter().any(|other| address(other) == Some(gone)))
 }
 
 pub fn state(pending: &Setting) -> &'static str {
-    if pending.stage() == Stage::Firmware { "pending-reboot" } else { "pending-reload" }
+    if pending.stage() == Stage::Firmware {
+        "pending-reboot"
+    } else {
+        "pending-reload"
+    }
 }
 
 pub fn marked(line: &str, stage: Option<Stage>) -> String {

@@ -25,7 +25,11 @@ pub struct Table {
 
 impl Cell {
     pub fn new(tone: Tone, text: impl Into<String>) -> Self {
-        Self { text: text.into(), tone, value: None }
+        Self {
+            text: text.into(),
+            tone,
+            value: None,
+        }
     }
 
     pub fn plain(text: impl Into<String>) -> Self {
@@ -38,7 +42,10 @@ impl Cell {
     }
 
     pub fn figure(text: String, value: f64, unit: &'static str) -> Self {
-        Self { value: Some((value, unit)), ..Self::plain(text) }
+        Self {
+            value: Some((value, unit)),
+            ..Self::plain(text)
+        }
     }
 
     pub fn of(quantity: units::Quantity, value: f64) -> Self {
@@ -60,7 +67,12 @@ impl Cell {
 
 impl Table {
     pub fn new(keys: usize, header: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { header: header.into_iter().map(Into::into).collect(), rows: Vec::new(), keys, remarks: false }
+        Self {
+            header: header.into_iter().map(Into::into).collect(),
+            rows: Vec::new(),
+            keys,
+            remarks: false,
+        }
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = Cell>) {

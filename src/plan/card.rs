@@ -86,13 +86,26 @@ impl Knob {
     pub fn describe(self) -> (String, KnobFile) {
         use KnobFile::{Ecn, EcnOrDebugfs, RdmaCm};
         match self {
-            Self::EcnNotify(at) => (format!("ECN notification at priority {at}"), Ecn(format!("roce_np/enable/{at}"))),
-            Self::EcnReact(at) => (format!("ECN reaction at priority {at}"), Ecn(format!("roce_rp/enable/{at}"))),
-            Self::CnpDscp => ("CNP DSCP".into(), EcnOrDebugfs("roce_np/cnp_dscp", "np_cnp_dscp")),
-            Self::CnpPriority => ("CNP priority".into(), EcnOrDebugfs("roce_np/cnp_802p_prio", "np_cnp_prio")),
-            Self::CnpPriorityMode => {
-                ("CNP priority mode".into(), EcnOrDebugfs("roce_np/cnp_prio_mode", "np_cnp_prio_mode"))
-            }
+            Self::EcnNotify(at) => (
+                format!("ECN notification at priority {at}"),
+                Ecn(format!("roce_np/enable/{at}")),
+            ),
+            Self::EcnReact(at) => (
+                format!("ECN reaction at priority {at}"),
+                Ecn(format!("roce_rp/enable/{at}")),
+            ),
+            Self::CnpDscp => (
+                "CNP DSCP".into(),
+                EcnOrDebugfs("roce_np/cnp_dscp", "np_cnp_dscp"),
+            ),
+            Self::CnpPriority => (
+                "CNP priority".into(),
+                EcnOrDebugfs("roce_np/cnp_802p_prio", "np_cnp_prio"),
+            ),
+            Self::CnpPriorityMode => (
+                "CNP priority mode".into(),
+                EcnOrDebugfs("roce_np/cnp_prio_mode", "np_cnp_prio_mode"),
+            ),
             Self::CmVersion => ("rdma_cm RoCE version".into(), RdmaCm("default_roce_mode")),
             Self::CmTos => ("rdma_cm ToS".into(), RdmaCm("default_roce_tos")),
         }
@@ -124,20 +137,33 @@ impl CardSetting {
             Self::Fec(modes) => listed(modes),
             Self::HostDcbx(host) => if *host { "host" } else { "firmware" }.into(),
             Self::Pfc(0) => "off".into(),
-            Self::Pfc(mask) => format!("priority {}", listed((0..8).filter(|priority| mask >> priority & 1 == 1))),
+            Self::Pfc(mask) => format!(
+                "priority {}",
+                listed((0..8).filter(|priority| mask >> priority & 1 == 1))
+            ),
             Self::Pause { rx, tx } if rx == tx => on(rx).into(),
             Self::Pause { rx, tx } => format!("rx {} tx {}", on(rx), on(tx)),
             Self::Trust(map) if map.is_empty() => "pcp".into(),
             Self::Trust(map) => {
                 let unusual = map.iter().filter(|(dscp, priority)| dscp / 8 != *priority);
-                let unusual: String = unusual.map(|(dscp, priority)| format!(", {dscp}:{priority}")).collect();
+                let unusual: String = unusual
+                    .map(|(dscp, priority)| format!(", {dscp}:{priority}"))
+                    .collect();
                 format!("dscp ({} entries{unusual})", map.len())
             }
-            Self::Ets(ets) => format!("classes {} shares {}", listed(ets.classes), listed(ets.shares)),
+            Self::Ets(ets) => format!(
+                "classes {} shares {}",
+                listed(ets.classes),
+                listed(ets.shares)
+            ),
         }
     }
 }
 
 fn listed(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(",")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(",")
 }

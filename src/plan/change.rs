@@ -20,7 +20,11 @@ pub struct Found {
 
 impl Found {
     pub fn new(setting: Setting, marked: bool) -> Self {
-        Self { setting, marked, pending: false }
+        Self {
+            setting,
+            marked,
+            pending: false,
+        }
     }
 
     /// Whether it is someone else's route, which hopring neither replaces nor removes.
@@ -70,21 +74,27 @@ impl Change {
     pub fn as_drift(&self) -> String {
         match self {
             Self::Add { to } => format!("{to} is missing"),
-            Self::Alter { from, to } => format!("{} is {}, should be {}", to.slot(), shown(from), shown(to)),
+            Self::Alter { from, to } => {
+                format!("{} is {}, should be {}", to.slot(), shown(from), shown(to))
+            }
             Self::Remove { from } => format!("{from} is left over"),
         }
     }
 }
 
 fn shown(setting: &Setting) -> String {
-    Some(setting.value()).filter(|value| !value.is_empty()).unwrap_or_else(|| "plain".into())
+    Some(setting.value())
+        .filter(|value| !value.is_empty())
+        .unwrap_or_else(|| "plain".into())
 }
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Add { to } => write!(f, "+ {to}"),
-            Self::Alter { from, to } => write!(f, "~ {}: {} -> {}", to.slot(), shown(from), shown(to)),
+            Self::Alter { from, to } => {
+                write!(f, "~ {}: {} -> {}", to.slot(), shown(from), shown(to))
+            }
             Self::Remove { from } => write!(f, "- {from}"),
         }
     }
@@ -134,14 +144,34 @@ pub struct FileEdit {
 impl Diff {
     /// Whether applying would touch the node. Waiting for a reboot does not.
     pub fn has_work(&self) -> bool {
-        let reload = self.pending.iter().any(|setting| setting.stage() != Stage::Firmware);
-        reload || self.record_outdated || self.uncommitted || self.damaged || self.has_something_to_show()
+        let reload = self
+            .pending
+            .iter()
+            .any(|setting| setting.stage() != Stage::Firmware);
+        reload
+            || self.record_outdated
+            || self.uncommitted
+            || self.damaged
+            || self.has_something_to_show()
     }
 
     /// Whether whoever agreed to `shown` has agreed to this.
     pub fn is_as_shown(&self, shown: &Self) -> bool {
-        (&self.changes, &self.pending, &self.files, &self.edits, &self.basis, self.uncommitted)
-            == (&shown.changes, &shown.pending, &shown.files, &shown.edits, &shown.basis, shown.uncommitted)
+        (
+            &self.changes,
+            &self.pending,
+            &self.files,
+            &self.edits,
+            &self.basis,
+            self.uncommitted,
+        ) == (
+            &shown.changes,
+            &shown.pending,
+            &shown.files,
+            &shown.edits,
+            &shown.basis,
+            shown.uncommitted,
+        )
     }
 
     pub fn has_something_to_show(&self) -> bool {
@@ -149,6 +179,8 @@ impl Diff {
     }
 
     pub fn awaits_reboot(&self) -> bool {
-        self.pending.iter().any(|setting| setting.stage() == Stage::Firmware)
+        self.pending
+            .iter()
+            .any(|setting| setting.stage() == Stage::Firmware)
     }
 }

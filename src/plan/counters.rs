@@ -47,37 +47,101 @@ pub const PAUSE_FRAMES: [&str; 2] = ["rx_pause_frames", "tx_pause_frames"];
 pub const PFC_FRAMES: [&str; 2] = ["rx_pfc_frames", "tx_pfc_frames"];
 
 /// Retransmissions after no answer: mlx5's, bnxt_re's, mlx4's and Soft-RoCE's.
-const TIMEOUTS: &[&str] =
-    &["local_ack_timeout_err", "roce_adp_retrans", "to_retransmits", "sq_num_to", "retry_exceeded_err"];
+const TIMEOUTS: &[&str] = &[
+    "local_ack_timeout_err",
+    "roce_adp_retrans",
+    "to_retransmits",
+    "sq_num_to",
+    "retry_exceeded_err",
+];
 
 const COUNTERS: &[(Source, Symptom, &[&str])] = &[
     (Source::Rdma, Retransmission, TIMEOUTS),
     // mlx5
-    (Source::Rdma, Retransmission, &["packet_seq_err", "implied_nak_seq_err"]),
+    (
+        Source::Rdma,
+        Retransmission,
+        &["packet_seq_err", "implied_nak_seq_err"],
+    ),
     (Source::Rdma, Loss, &["out_of_sequence", "out_of_buffer"]),
-    (Source::Rdma, Congestion, &["np_cnp_sent", "rp_cnp_handled", "np_ecn_marked_roce_packets"]),
+    (
+        Source::Rdma,
+        Congestion,
+        &[
+            "np_cnp_sent",
+            "rp_cnp_handled",
+            "np_ecn_marked_roce_packets",
+        ],
+    ),
     (Source::Rdma, Corruption, &["rx_icrc_encapsulated"]),
-    (Source::Driver, Loss, &["rx_discards_phy", "rx_prio#_buf_discard", "rx_prio#_cong_discard"]),
+    (
+        Source::Driver,
+        Loss,
+        &[
+            "rx_discards_phy",
+            "rx_prio#_buf_discard",
+            "rx_prio#_cong_discard",
+        ],
+    ),
     (Source::Driver, Loss, &["dev_internal_queue_oob"]),
     (Source::Driver, Congestion, &["rx_prio#_marked"]),
     (Source::Driver, Corruption, &["rx_pcs_symbol_err_phy"]),
-    (Source::Driver, PauseStorm, &["tx_pause_storm_warning_events", "tx_pause_storm_error_events"]),
-    (Source::Driver, PcieStall, &["outbound_pci_stalled_rd_events", "outbound_pci_stalled_wr_events"]),
+    (
+        Source::Driver,
+        PauseStorm,
+        &[
+            "tx_pause_storm_warning_events",
+            "tx_pause_storm_error_events",
+        ],
+    ),
+    (
+        Source::Driver,
+        PcieStall,
+        &[
+            "outbound_pci_stalled_rd_events",
+            "outbound_pci_stalled_wr_events",
+        ],
+    ),
     (Source::Driver, PcieStall, &["outbound_pci_buffer_overflow"]),
     // mlx4
     (Source::Rdma, Retransmission, &["sq_num_oos"]),
     (Source::Rdma, Loss, &["rq_num_oos"]),
-    (Source::Driver, Pause, &["rx_pause", "tx_pause", "rx_pause_prio_#", "tx_pause_prio_#"]),
+    (
+        Source::Driver,
+        Pause,
+        &["rx_pause", "tx_pause", "rx_pause_prio_#", "tx_pause_prio_#"],
+    ),
     // Broadcom: bnxt_re and bnxt_en
     (Source::Rdma, Retransmission, &["seq_err_naks_rcvd"]),
-    (Source::Rdma, Loss, &["oos_drop_count", "rx_out_of_buffer", "rx_roce_discards", "tx_roce_discards"]),
-    (Source::Rdma, Congestion, &["tx_cnp_pkts", "rx_cnp_pkts", "rx_ecn_marked_pkts"]),
+    (
+        Source::Rdma,
+        Loss,
+        &[
+            "oos_drop_count",
+            "rx_out_of_buffer",
+            "rx_roce_discards",
+            "tx_roce_discards",
+        ],
+    ),
+    (
+        Source::Rdma,
+        Congestion,
+        &["tx_cnp_pkts", "rx_cnp_pkts", "rx_ecn_marked_pkts"],
+    ),
     (Source::Driver, Loss, &["rx_discard_packets_cos#"]),
     (Source::Driver, Corruption, &["rx_pcs_symbol_err"]),
     // Intel E810: irdma, which does not count RoCE's retransmissions, and ice
     (Source::Rdma, Loss, &["ip4InDiscards"]),
-    (Source::Rdma, Congestion, &["cnpSent", "cnpHandled", "RxECNMrkd"]),
-    (Source::Driver, Pause, &["link_xoff_rx.nic", "link_xoff_tx.nic"]),
+    (
+        Source::Rdma,
+        Congestion,
+        &["cnpSent", "cnpHandled", "RxECNMrkd"],
+    ),
+    (
+        Source::Driver,
+        Pause,
+        &["link_xoff_rx.nic", "link_xoff_tx.nic"],
+    ),
     (Source::Driver, Corruption, &["illegal_bytes.nic"]),
     // HiSilicon: hns
     (Source::Rdma, Congestion, &["rx_cnp_pkt", "tx_cnp_pkt"]),
@@ -85,19 +149,41 @@ const COUNTERS: &[(Source, Symptom, &[&str])] = &[
     (Source::Rdma, Retransmission, &["rcvd_seq_err"]),
     (Source::Rdma, Loss, &["out_of_seq_request"]),
     // Any driver. `rx_dropped` is left out: it also counts frames of a protocol that nobody listens to.
-    (Source::Netdev, Loss, &["rx_errors", "tx_errors", "rx_missed_errors", "rx_fifo_errors"]),
+    (
+        Source::Netdev,
+        Loss,
+        &[
+            "rx_errors",
+            "tx_errors",
+            "rx_missed_errors",
+            "rx_fifo_errors",
+        ],
+    ),
     (Source::Netdev, Corruption, &[CRC_ERRORS]),
-    (Source::Netlink, Corruption, &[SYMBOL_ERRORS, UNCORRECTABLE_BLOCKS]),
+    (
+        Source::Netlink,
+        Corruption,
+        &[SYMBOL_ERRORS, UNCORRECTABLE_BLOCKS],
+    ),
     (Source::Netlink, Pause, &PAUSE_FRAMES),
     (Source::Netlink, Pause, &PFC_FRAMES),
 ];
 
 fn rows_of(name: &str) -> impl Iterator<Item = (Source, Symptom)> {
     let fits = move |pattern: &&str| {
-        let is_same = |(wanted, found): (u8, u8)| if wanted == b'#' { found.is_ascii_digit() } else { wanted == found };
+        let is_same = |(wanted, found): (u8, u8)| {
+            if wanted == b'#' {
+                found.is_ascii_digit()
+            } else {
+                wanted == found
+            }
+        };
         pattern.len() == name.len() && pattern.bytes().zip(name.bytes()).all(is_same)
     };
-    COUNTERS.iter().filter(move |(.., names)| names.iter().any(fits)).map(|(source, symptom, _)| (*source, *symptom))
+    COUNTERS
+        .iter()
+        .filter(move |(.., names)| names.iter().any(fits))
+        .map(|(source, symptom, _)| (*source, *symptom))
 }
 
 pub fn symptom(counter_name: &str) -> Option<Symptom> {
@@ -127,21 +213,38 @@ mod tests {
 
     #[test]
     fn each_makers_name_for_a_retransmission_is_one() {
-        for name in ["local_ack_timeout_err", "roce_adp_retrans", "to_retransmits", "sq_num_oos", "rcvd_seq_err"] {
+        for name in [
+            "local_ack_timeout_err",
+            "roce_adp_retrans",
+            "to_retransmits",
+            "sq_num_oos",
+            "rcvd_seq_err",
+        ] {
             assert_eq!(symptom(name), Some(Retransmission), "{name}");
         }
     }
 
     #[test]
     fn counters_of_ordinary_traffic_and_gauges_are_no_symptom() {
-        for name in ["rx_prio3_packets", "rx_corrected_bits_phy", "outbound_pci_stalled_rd", "rx_dropped", ""] {
+        for name in [
+            "rx_prio3_packets",
+            "rx_corrected_bits_phy",
+            "outbound_pci_stalled_rd",
+            "rx_dropped",
+            "",
+        ] {
             assert_eq!(symptom(name), None, "{name}");
         }
     }
 
     #[test]
     fn a_digit_stands_for_any_priority_and_nothing_else_does() {
-        let found = ["rx_prio3_buf_discard", "rx_prio#_buf_discard", "rx_prio33_buf_discard"].map(symptom);
+        let found = [
+            "rx_prio3_buf_discard",
+            "rx_prio#_buf_discard",
+            "rx_prio33_buf_discard",
+        ]
+        .map(symptom);
         assert_eq!(found, [Some(Loss), None, None]);
     }
 

@@ -37,23 +37,51 @@ impl Detour {
 
     /// The one that counts among the nodes' records. The first release kept no generation.
     pub fn newest<'a>(all: impl IntoIterator<Item = &'a Self>) -> Self {
-        all.into_iter().max_by_key(|detour| (detour.generation, detour.cables.len())).cloned().unwrap_or_default()
+        all.into_iter()
+            .max_by_key(|detour| (detour.generation, detour.cables.len()))
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// The same nodes, by their addresses in the roster `now`. One that has left it is dropped.
     pub fn renumbered(self, before: &[Peer], now: &[Peer]) -> Self {
-        let follow = |address: Ipv4Addr| Some(before.iter().find(|old| old.address == address)?.among(now)?.address);
-        let [dead, aside, unasked] =
-            [self.dead, self.aside, self.unasked].map(|addresses| addresses.into_iter().filter_map(follow).collect());
-        Self { dead, aside, unasked, ..self }
+        let follow = |address: Ipv4Addr| {
+            Some(
+                before
+                    .iter()
+                    .find(|old| old.address == address)?
+                    .among(now)?
+                    .address,
+            )
+        };
+        let [dead, aside, unasked] = [self.dead, self.aside, self.unasked]
+            .map(|addresses| addresses.into_iter().filter_map(follow).collect());
+        Self {
+            dead,
+            aside,
+            unasked,
+            ..self
+        }
     }
 
     /// The record that follows this one once `outage` is routed round. It is this one if nothing changes.
     pub fn followed_by(&self, topology: &Topology, binding: &Binding, outage: &Outage) -> Self {
-        let addresses = |nodes: &BTreeSet<usize>| nodes.iter().map(|node| topology.nodes[*node].address).collect();
+        let addresses = |nodes: &BTreeSet<usize>| {
+            nodes
+                .iter()
+                .map(|node| topology.nodes[*node].address)
+                .collect()
+        };
         let avoided = |&cable: &usize| {
-            let known = self.cables.iter().find(|avoided| avoided.cable == cable).and_then(|avoided| avoided.at);
-            Avoided { cable, at: first_end(topology, binding, cable).or(known) }
+            let known = self
+                .cables
+                .iter()
+                .find(|avoided| avoided.cable == cable)
+                .and_then(|avoided| avoided.at);
+            Avoided {
+                cable,
+                at: first_end(topology, binding, cable).or(known),
+            }
         };
         let same = Self {
             cables: outage.cables.iter().map(avoided).collect(),
@@ -62,20 +90,31 @@ impl Detour {
             unasked: addresses(&outage.unasked),
             generation: self.generation,
         };
-        Self { generation: self.generation + u64::from(same != *self), ..same }
+        Self {
+            generation: self.generation + u64::from(same != *self),
+            ..same
+        }
     }
 
     /// Less any node that the file no longer has, and any cable whose number it now gives to another.
     pub fn outage(&self, topology: &Topology, binding: &Binding) -> Outage {
         let is_the_same = |Avoided { cable, at }: &&Avoided| {
             let now = first_end(topology, binding, *cable);
-            *cable < topology.fabric.first_rail().len() && at.zip(now).is_none_or(|(then, now)| then == now)
+            *cable < topology.fabric.first_rail().len()
+                && at.zip(now).is_none_or(|(then, now)| then == now)
         };
         let positions = |addresses: &[Ipv4Addr]| {
-            (0..topology.nodes.len()).filter(|node| addresses.contains(&topology.nodes[*node].address)).collect()
+            (0..topology.nodes.len())
+                .filter(|node| addresses.contains(&topology.nodes[*node].address))
+                .collect()
         };
         Outage {
-            cables: self.cables.iter().filter(is_the_same).map(|avoided| avoided.cable).collect(),
+            cables: self
+                .cables
+                .iter()
+                .filter(is_the_same)
+                .map(|avoided| avoided.cable)
+                .collect(),
             nodes: positions(&self.dead),
             aside: positions(&self.aside),
             unasked: positions(&self.unasked),

@@ -251,7 +251,9 @@ impl NodeFacts {
 
     /// What hopring holds on any of these ports.
     pub fn held_on<'a>(&self, ports: impl Iterator<Item = &'a String> + Clone) -> Option<&Held> {
-        self.fabrics.iter().find(|held| ports.clone().any(|port| held.ports.contains(port)))
+        self.fabrics
+            .iter()
+            .find(|held| ports.clone().any(|port| held.ports.contains(port)))
     }
 }
 
@@ -266,7 +268,11 @@ impl Held {
             persist: fabric.persist,
             detour: fabric.detour.clone(),
             roster: fabric.roster.clone(),
-            addresses: fabric.entries.iter().filter_map(|entry| address(&entry.setting)).collect(),
+            addresses: fabric
+                .entries
+                .iter()
+                .filter_map(|entry| address(&entry.setting))
+                .collect(),
             node_device: fabric.node_device().cloned(),
         }
     }
@@ -274,19 +280,33 @@ impl Held {
     /// Whether the file gives this node the addresses that were applied, and has the same other nodes.
     pub fn is_of(&self, topology: &Topology, node: usize) -> bool {
         let own = &topology.nodes[node];
-        let described = BTreeSet::from_iter(own.ports.iter().map(|port| port.address).chain([own.address.into()]));
+        let described = BTreeSet::from_iter(
+            own.ports
+                .iter()
+                .map(|port| port.address)
+                .chain([own.address.into()]),
+        );
         let nodes = BTreeSet::from_iter(topology.nodes.iter().map(|node| node.address));
         (self.addresses.is_empty() || described == self.addresses.iter().copied().collect())
-            && (self.roster.is_empty() || nodes == self.roster.iter().map(|peer| peer.address).collect())
+            && (self.roster.is_empty()
+                || nodes == self.roster.iter().map(|peer| peer.address).collect())
     }
 }
 
 impl PortFacts {
     /// How far each counter has risen, of those that have.
     pub fn risen_since(&self, earlier: &Self) -> BTreeMap<String, u64> {
-        let rise =
-            |(name, count): (&String, &u64)| Some((name.clone(), count.checked_sub(*earlier.counters.get(name)?)?));
-        self.counters.iter().filter_map(rise).filter(|(_, rise)| *rise > 0).collect()
+        let rise = |(name, count): (&String, &u64)| {
+            Some((
+                name.clone(),
+                count.checked_sub(*earlier.counters.get(name)?)?,
+            ))
+        };
+        self.counters
+            .iter()
+            .filter_map(rise)
+            .filter(|(_, rise)| *rise > 0)
+            .collect()
     }
 
     pub fn has_hardware_rdma(&self) -> bool {
@@ -296,7 +316,11 @@ impl PortFacts {
 
 impl Link {
     pub fn id(&self) -> PortId {
-        PortId { name: self.name.clone(), mac: self.mac.unwrap_or(Mac::NONE), pci: self.pci.clone() }
+        PortId {
+            name: self.name.clone(),
+            mac: self.mac.unwrap_or(Mac::NONE),
+            pci: self.pci.clone(),
+        }
     }
 }
 

@@ -11,7 +11,10 @@ pub fn change(goal: &Goal, live: &Live) -> Option<Change> {
     match (goal, found.map(|found| found.setting.clone())) {
         (Goal::Absent(_), _) if found.is_some_and(Found::is_foreign_route) => None,
         (Goal::Present(to), None) => Some(Change::Add { to: to.clone() }),
-        (Goal::Present(to), Some(from)) => (from != *to).then(|| Change::Alter { from, to: to.clone() }),
+        (Goal::Present(to), Some(from)) => (from != *to).then(|| Change::Alter {
+            from,
+            to: to.clone(),
+        }),
         (Goal::Absent(_), from) => from.map(|from| Change::Remove { from }),
     }
 }
@@ -22,12 +25,18 @@ pub fn change(goal: &Goal, live: &Live) -> Option<Change> {
 /// So the kernel never drops the connections' packets, nor the routes that have it as their source.
 pub fn ordered(goals: &[Goal]) -> Vec<&Goal> {
     let staying = goals.iter().filter(|goal| matches!(goal, Goal::Present(_)));
-    let staying: Vec<Ipv4Addr> = staying.filter_map(|goal| goal.setting().node_address()).collect();
+    let staying: Vec<Ipv4Addr> = staying
+        .filter_map(|goal| goal.setting().node_address())
+        .collect();
     let after_addresses = Stage::Address as i32;
     let mut ordered: Vec<&Goal> = goals.iter().collect();
     ordered.sort_by_key(|goal| match goal {
         Goal::Present(setting) => (setting.stage() as i32, 0),
-        Goal::Absent(setting) if setting.node_address().is_some_and(|own| staying.contains(&own)) => {
+        Goal::Absent(setting)
+            if setting
+                .node_address()
+                .is_some_and(|own| staying.contains(&own)) =>
+        {
             (after_addresses, 1)
         }
         Goal::Absent(setting) if setting.stage() == Stage::NodeDevice => (after_addresses, 2),
@@ -37,7 +46,10 @@ pub fn ordered(goals: &[Goal]) -> Vec<&Goal> {
 }
 
 pub fn changes(goals: &[Goal], live: &Live) -> Vec<Change> {
-    ordered(goals).into_iter().filter_map(|goal| change(goal, live)).collect()
+    ordered(goals)
+        .into_iter()
+        .filter_map(|goal| change(goal, live))
+        .collect()
 }
 
 /// The changes as the kernel takes them. An object that cannot be altered in place is removed and
@@ -45,7 +57,8 @@ pub fn changes(goals: &[Goal], live: &Live) -> Vec<Change> {
 pub fn steps(changes: Vec<Change>) -> Vec<Change> {
     let split = |change| match change {
         Change::Alter { from, to }
-            if !to.is_value() && !matches!(to.stage(), Stage::Route | Stage::NodeDevice | Stage::Router) =>
+            if !to.is_value()
+                && !matches!(to.stage(), Stage::Route | Stage::NodeDevice | Stage::Router) =>
         {
             vec![Change::Remove { from }, Change::Add { to }]
         }
@@ -71,8 +84,10 @@ pub fn undo(goals: &[Goal], live: &Live) -> Vec<Goal> {
 
 /// The goals that read back as met, but are not yet in effect.
 pub fn pending(goals: &[Goal], live: &Live) -> Vec<Setting> {
-    let waits =
-        |goal: &&Goal| live.get(&goal.setting().slot()).is_some_and(|f| f.pending && f.setting == *goal.setting());
+    let waits = |goal: &&Goal| {
+        live.get(&goal.setting().slot())
+            .is_some_and(|f| f.pending && f.setting == *goal.setting())
+    };
     goals
         .iter()
         .filter(|goal| matches!(goal, Goal::Present(_)))

@@ -53,6 +53,11 @@ impl Module {
     pub fn cable_serial(&self) -> Option<&str> {
         let serial = self.serial.as_deref().filter(|_| self.attached)?;
         let marks = ["-1", "-2", "-A", "-B", "A", "B"];
-        Some(marks.iter().find_map(|mark| serial.strip_suffix(mark)).unwrap_or(serial))
+        Some(
+            marks
+                .iter()
+                .find_map(|mark| serial.strip_suffix(mark))
+                .unwrap_or(serial),
+        )
     }
 }

@@ -24,20 +24,36 @@ pub struct Profile {
 impl Profile {
     pub fn of(topology: &Topology) -> Self {
         let roce = &topology.roce;
-        let version = roce.version.unwrap_or(if roce.found_v1 { RoceVersion::V1 } else { RoceVersion::V2 });
+        let version = roce.version.unwrap_or(if roce.found_v1 {
+            RoceVersion::V1
+        } else {
+            RoceVersion::V2
+        });
         // mlx5's hairpin needs PCP trust, and host chaining is said not to work with DSCP.
-        let bears_dscp = version == RoceVersion::V2 && matches!(topology.transit, None | Some(Transit::Routed));
-        let trust = roce.trust.unwrap_or(if bears_dscp { Trust::Dscp } else { Trust::Pcp });
+        let bears_dscp =
+            version == RoceVersion::V2 && matches!(topology.transit, None | Some(Transit::Routed));
+        let trust = roce
+            .trust
+            .unwrap_or(if bears_dscp { Trust::Dscp } else { Trust::Pcp });
         // Fabric ports have no VLAN, so under PCP trust every frame arrives at priority 0.
-        let dscp = roce.dscp.unwrap_or(if trust == Trust::Dscp { ROCE_DSCP } else { Dscp(0) });
-        let mode_pauses = roce.mode == RoceMode::Pause || roce.default_mode && pauses_by_default(topology);
+        let dscp = roce.dscp.unwrap_or(if trust == Trust::Dscp {
+            ROCE_DSCP
+        } else {
+            Dscp(0)
+        });
+        let mode_pauses =
+            roce.mode == RoceMode::Pause || roce.default_mode && pauses_by_default(topology);
         Self {
             version,
-            priority: roce.priority.unwrap_or(if trust == Trust::Dscp { dscp.0 / 8 } else { 0 }),
+            priority: roce
+                .priority
+                .unwrap_or(if trust == Trust::Dscp { dscp.0 / 8 } else { 0 }),
             dscp,
             trust,
             ecn: roce.ecn.unwrap_or(version == RoceVersion::V2),
-            pfc: roce.pfc.unwrap_or(roce.mode == RoceMode::Lossless && roce.pause != Some(true)),
+            pfc: roce
+                .pfc
+                .unwrap_or(roce.mode == RoceMode::Lossless && roce.pause != Some(true)),
             pause: roce.pause.unwrap_or(mode_pauses && roce.pfc != Some(true)),
             cnp_dscp: roce.cnp_dscp.unwrap_or(CNP_DSCP),
             cnp_priority: roce.cnp_priority.unwrap_or(CNP_PRIORITY),
@@ -58,7 +74,10 @@ pub fn can_deadlock(topology: &Topology) -> bool {
 
 /// A switch can mark ECN, and would need setting up for pause. On cables alone, only pause slows a sender.
 fn pauses_by_default(topology: &Topology) -> bool {
-    let has_switch = topology.fabric.ports().any(|port| topology.port(port).rdma && topology.fabric.is_switched(port));
+    let has_switch = topology
+        .fabric
+        .ports()
+        .any(|port| topology.port(port).rdma && topology.fabric.is_switched(port));
     !has_switch && !can_deadlock(topology)
 }
 
@@ -77,27 +96,46 @@ mod tests {
         assert_eq!(marking("layout: switch"), (Trust::Dscp, 3, 106));
         assert_eq!(marking("transit: routed"), (Trust::Dscp, 3, 106));
         assert_eq!(marking("transit: tc"), (Trust::Pcp, 0, 2));
-        assert_eq!(marking("transit: firmware\nroce: {version: v1}"), (Trust::Pcp, 0, 0));
+        assert_eq!(
+            marking("transit: firmware\nroce: {version: v1}"),
+            (Trust::Pcp, 0, 0)
+        );
     }
 
     #[test]
     fn pause_is_the_default_on_cables_wherever_it_cannot_deadlock() {
         let pauses = |count, head| Profile::of(&topology(count, head)).pause;
-        for head in ["transit: routed", "layout: chain\ntransit: firmware", "transit: routed\nroce: {soft: true}"] {
+        for head in [
+            "transit: routed",
+            "layout: chain\ntransit: firmware",
+            "transit: routed\nroce: {soft: true}",
+        ] {
             assert!(pauses(4, head), "{head}");
         }
-        assert!(pauses(2, "transit: tc") && Profile::of(&crate::fabric::testing::with_workstations()).pause);
+        assert!(
+            pauses(2, "transit: tc")
+                && Profile::of(&crate::fabric::testing::with_workstations()).pause
+        );
         for head in ["transit: firmware", "transit: tc", "layout: switch"] {
             assert!(!pauses(3, head), "{head}");
         }
         for roce in ["lossy", "{mode: lossy}", "{pause: false}", "{pfc: true}"] {
-            assert!(!Profile::of(&topology(4, &format!("transit: routed\nroce: {roce}"))).pause, "{roce}");
+            assert!(
+                !Profile::of(&topology(4, &format!("transit: routed\nroce: {roce}"))).pause,
+                "{roce}"
+            );
         }
     }
 
     #[test]
     fn a_single_key_overrides_its_mode() {
-        let profile = Profile::of(&topology(3, "layout: switch\nroce: {mode: lossless, pause: true, dscp: 40}"));
-        assert_eq!((profile.pfc, profile.pause, profile.priority), (false, true, 5));
+        let profile = Profile::of(&topology(
+            3,
+            "layout: switch\nroce: {mode: lossless, pause: true, dscp: 40}",
+        ));
+        assert_eq!(
+            (profile.pfc, profile.pause, profile.priority),
+            (false, true, 5)
+        );
     }
 }

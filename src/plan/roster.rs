@@ -18,9 +18,20 @@ pub struct Peer {
 
 pub fn of(topology: &Topology, binding: &Binding) -> Vec<Peer> {
     let peer = |(position, node): (usize, &crate::fabric::Node)| {
-        let ports = topology.fabric.ports_of(position).filter_map(|at| binding.get(&at));
-        let macs = ports.map(|port| port.mac).filter(|mac| *mac != Mac::NONE).collect();
-        Peer { name: node.name.clone(), host: node.host.clone(), address: node.address, macs }
+        let ports = topology
+            .fabric
+            .ports_of(position)
+            .filter_map(|at| binding.get(&at));
+        let macs = ports
+            .map(|port| port.mac)
+            .filter(|mac| *mac != Mac::NONE)
+            .collect();
+        Peer {
+            name: node.name.clone(),
+            host: node.host.clone(),
+            address: node.address,
+            macs,
+        }
     };
     topology.nodes.iter().enumerate().map(peer).collect()
 }
@@ -39,7 +50,10 @@ impl Peer {
 
 /// Those of `before` that are not among `now`.
 pub fn departed<'a>(before: &'a [Peer], now: &[Peer]) -> Vec<&'a Peer> {
-    before.iter().filter(|old| old.among(now).is_none()).collect()
+    before
+        .iter()
+        .filter(|old| old.among(now).is_none())
+        .collect()
 }
 
 /// The old and the new name of each node that has been renamed.
@@ -63,8 +77,17 @@ mod tests {
             address: Ipv4Addr::LOCALHOST,
             macs: vec![Mac([mac; 6])],
         };
-        let before = [peer("a", "a", 2), peer("b", "b", 4), peer("c", "c", 6), peer("d", "d", 8)];
-        let now = [peer("z", "z", 2), peer("b", "b", 10), peer("c", "other", 12)];
+        let before = [
+            peer("a", "a", 2),
+            peer("b", "b", 4),
+            peer("c", "c", 6),
+            peer("d", "d", 8),
+        ];
+        let now = [
+            peer("z", "z", 2),
+            peer("b", "b", 10),
+            peer("c", "other", 12),
+        ];
         assert_eq!(departed(&before, &now), [&before[2], &before[3]]);
         assert_eq!(renamed(&before, &now), [["a", "z"]]);
     }

@@ -70,10 +70,19 @@ impl Router {
 impl fmt::Display for Router {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let session = |session: &Session| {
-            format!("{} for {}{}", session.to, session.planned.len(), if session.avoided { ", avoided" } else { "" })
+            format!(
+                "{} for {}{}",
+                session.to,
+                session.planned.len(),
+                if session.avoided { ", avoided" } else { "" }
+            )
         };
         let bfd = if self.bfd { "with" } else { "without" };
         let sessions = Vec::from_iter(self.sessions.iter().map(session)).join("; ");
-        write!(f, "BIRD {bfd} BFD{} ({sessions})", if self.bypassed { ", bypassed" } else { "" })
+        write!(
+            f,
+            "BIRD {bfd} BFD{} ({sessions})",
+            if self.bypassed { ", bypassed" } else { "" }
+        )
     }
 }

@@ -154,7 +154,10 @@ pub enum Stage {
 
 impl Setting {
     pub fn new(port: &str, item: Item) -> Self {
-        Self { port: port.to_owned(), item }
+        Self {
+            port: port.to_owned(),
+            item,
+        }
     }
 
     /// Whether it is the firmware's switch for host chaining.
@@ -184,7 +187,9 @@ impl Setting {
             Item::Card(CardSetting::Pause { rx, tx }) if *rx || *tx => Stage::FlowControl,
             Item::Card(CardSetting::Knob(..)) => Stage::RdmaTuning,
             Item::Card(_) => Stage::Qos,
-            Item::Mtu(_) | Item::Promiscuous(_) | Item::Up(_) | Item::Lro(_) | Item::Sysctl(..) => Stage::Link,
+            Item::Mtu(_) | Item::Promiscuous(_) | Item::Up(_) | Item::Lro(_) | Item::Sysctl(..) => {
+                Stage::Link
+            }
             Item::SoftRoce => Stage::RdmaDevice,
             Item::NodeDevice { .. } => Stage::NodeDevice,
             Item::Address { .. } => Stage::Address,
@@ -194,7 +199,10 @@ impl Setting {
             Item::Opening(..) => Stage::Firewall,
             Item::Router(_) => Stage::Router,
             Item::Ingress => Stage::Ingress,
-            Item::Filter(Filter { action: Action::HandTo(_) | Action::PassOn(_), .. }) => Stage::Redirect,
+            Item::Filter(Filter {
+                action: Action::HandTo(_) | Action::PassOn(_),
+                ..
+            }) => Stage::Redirect,
             Item::Filter(_) => Stage::Guard,
         }
     }
@@ -202,7 +210,10 @@ impl Setting {
     /// The port that it sends traffic to, if any.
     pub fn other_port(&self) -> Option<&String> {
         match &self.item {
-            Item::Filter(Filter { action: Action::HandTo(port) | Action::PassOn(port), .. })
+            Item::Filter(Filter {
+                action: Action::HandTo(port) | Action::PassOn(port),
+                ..
+            })
             | Item::Opening(_, Traffic::Forward(port)) => Some(port),
             _ => None,
         }
@@ -236,7 +247,11 @@ impl Setting {
             Item::NodeDevice { .. } => format!("{port} device"),
             Item::Address { address, .. } => format!("{port} address {address}"),
             Item::Neighbour { address, .. } => format!("{port} neighbour {address}"),
-            Item::Route(Route { table: MAIN_TABLE, to, .. }) => format!("route {to}"),
+            Item::Route(Route {
+                table: MAIN_TABLE,
+                to,
+                ..
+            }) => format!("route {to}"),
             Item::Route(Route { table, to, .. }) => format!("route {to} table {table}"),
             Item::Rule { from, table } if from.is_unspecified() => format!("rule to table {table}"),
             Item::Rule { from, .. } => format!("rule from {from}"),
@@ -256,13 +271,24 @@ impl Setting {
             Item::Promiscuous(on) | Item::Lro(on) => if *on { "on" } else { "off" }.into(),
             Item::Up(up) | Item::NodeDevice { up } => if *up { "up" } else { "down" }.into(),
             Item::Sysctl(_, value) => value.to_string(),
-            Item::Address { address, prefix_route: false } if address.prefix_len() < 32 => "noprefixroute".into(),
+            Item::Address {
+                address,
+                prefix_route: false,
+            } if address.prefix_len() < 32 => "noprefixroute".into(),
             Item::SoftRoce | Item::Ingress | Item::Address { .. } => String::new(),
             Item::Neighbour { mac, .. } => mac.to_string(),
-            Item::Route(Route { unreachable: true, .. }) => "unreachable".into(),
+            Item::Route(Route {
+                unreachable: true, ..
+            }) => "unreachable".into(),
             Item::Route(route) => {
-                let via = route.via.map(|via| format!("via {via} ")).unwrap_or_default();
-                let source = route.source.map(|source| format!(" src {source}")).unwrap_or_default();
+                let via = route
+                    .via
+                    .map(|via| format!("via {via} "))
+                    .unwrap_or_default();
+                let source = route
+                    .source
+                    .map(|source| format!(" src {source}"))
+                    .unwrap_or_default();
                 format!("{via}dev {}{source}", self.port)
             }
             Item::Rule { from, .. } if from.is_unspecified() => String::new(),

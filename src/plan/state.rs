@@ -52,7 +52,10 @@ pub struct Taken {
 /// Whose file it is, and so its format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[allow(clippy::enum_variant_names, reason = "NetworkManager is a program's name")]
+#[allow(
+    clippy::enum_variant_names,
+    reason = "NetworkManager is a program's name"
+)]
 pub enum Manager {
     Netplan,
     Ifupdown,
@@ -113,7 +116,11 @@ pub struct Agreement {
 
 impl NodeState {
     pub fn taken(&self) -> Vec<Taken> {
-        self.fabrics.iter().flat_map(|fabric| &fabric.taken).cloned().collect()
+        self.fabrics
+            .iter()
+            .flat_map(|fabric| &fabric.taken)
+            .cloned()
+            .collect()
     }
 }
 
@@ -136,34 +143,51 @@ impl AppliedFabric {
     /// The device that holds the node address. The first release made none, and kept the address on `lo`.
     pub fn node_device(&self) -> Option<&String> {
         let mut settings = self.entries.iter().map(|entry| &entry.setting);
-        settings.find(|setting| matches!(setting.item, Item::NodeDevice { .. })).map(|setting| &setting.port)
+        settings
+            .find(|setting| matches!(setting.item, Item::NodeDevice { .. }))
+            .map(|setting| &setting.port)
     }
 
     /// A port that is gone has no name, and is known by its MAC or PCI address.
     pub fn shares_a_port(&self, ports: &[PortId]) -> bool {
         let is = |own: &PortId, port: &PortId| match port.name.as_str() {
-            "" => (port.mac != Mac::NONE && port.mac == own.mac) || (port.pci.is_some() && port.pci == own.pci),
+            "" => {
+                (port.mac != Mac::NONE && port.mac == own.mac)
+                    || (port.pci.is_some() && port.pci == own.pci)
+            }
             name => name == own.name,
         };
-        self.ports.iter().any(|own| ports.iter().any(|port| is(own, port)))
+        self.ports
+            .iter()
+            .any(|own| ports.iter().any(|port| is(own, port)))
     }
 
     /// Follows ports whose names have changed, as they can with a new kernel or an added card.
     /// `present` is every port that the node has now.
     pub fn follow_renames(&mut self, present: &[PortId]) {
         let renames = Renames::of(&self.ports, present);
-        let names = self.ports.iter_mut().flat_map(|port| std::iter::once(&mut port.name).chain(&mut port.pci));
+        let names = self
+            .ports
+            .iter_mut()
+            .flat_map(|port| std::iter::once(&mut port.name).chain(&mut port.pci));
         names.for_each(|name| renames.follow(name));
-        let held =
-            self.entries.iter_mut().flat_map(|entry| std::iter::once(&mut entry.setting).chain(&mut entry.original));
-        held.chain(&mut self.declined).for_each(|setting| renames.follow_in(setting));
+        let held = self
+            .entries
+            .iter_mut()
+            .flat_map(|entry| std::iter::once(&mut entry.setting).chain(&mut entry.original));
+        held.chain(&mut self.declined)
+            .for_each(|setting| renames.follow_in(setting));
     }
 }
 
 impl Journal {
     /// As [`AppliedFabric::follow_renames`], for the goals that take the transaction back.
     pub fn follow_renames(&mut self, present: &[PortId]) {
-        let held = self.previous.fabrics.iter().flat_map(|fabric| &fabric.ports);
+        let held = self
+            .previous
+            .fabrics
+            .iter()
+            .flat_map(|fabric| &fabric.ports);
         let renames = Renames::of(self.ports.iter().chain(held), present);
         for Goal::Present(setting) | Goal::Absent(setting) in &mut self.undo {
             renames.follow_in(setting);
@@ -182,7 +206,11 @@ impl Renames {
                 true => other.pci.is_some() && other.pci == port.pci,
                 false => other.mac == port.mac,
             };
-            if let Some(now) = present.iter().filter(is_it).max_by_key(|other| other.name == port.name) {
+            if let Some(now) = present
+                .iter()
+                .filter(is_it)
+                .max_by_key(|other| other.name == port.name)
+            {
                 renames.push((port.name.clone(), now.name.clone()));
                 renames.extend(port.pci.clone().zip(now.pci.clone()));
             }
@@ -198,7 +226,10 @@ impl Renames {
 
     fn follow_in(&self, setting: &mut Setting) {
         self.follow(&mut setting.port);
-        if let Item::Filter(Filter { action: Action::HandTo(port) | Action::PassOn(port), .. })
+        if let Item::Filter(Filter {
+            action: Action::HandTo(port) | Action::PassOn(port),
+            ..
+        })
         | Item::Opening(_, Traffic::Forward(port)) = &mut setting.item
         {
             self.follow(port);
@@ -212,17 +243,31 @@ mod tests {
 
     #[test]
     fn a_firmware_setting_follows_its_card_to_another_pci_address() {
-        let port =
-            |pci: &str, last| PortId { name: "eth0".into(), mac: Mac([2, 0, 0, 0, 0, last]), pci: Some(pci.into()) };
-        let entries = vec![Entry { setting: Setting::new("0000:01:00.0", Item::Mtu(0)), original: None }];
-        let mut fabric = AppliedFabric { ports: vec![port("0000:01:00.0", 1)], entries, ..AppliedFabric::default() };
+        let port = |pci: &str, last| PortId {
+            name: "eth0".into(),
+            mac: Mac([2, 0, 0, 0, 0, last]),
+            pci: Some(pci.into()),
+        };
+        let entries = vec![Entry {
+            setting: Setting::new("0000:01:00.0", Item::Mtu(0)),
+            original: None,
+        }];
+        let mut fabric = AppliedFabric {
+            ports: vec![port("0000:01:00.0", 1)],
+            entries,
+            ..AppliedFabric::default()
+        };
         fabric.follow_renames(&[port("0000:01:00.0", 9), port("0000:02:00.0", 1)]);
         assert_eq!(fabric.entries[0].setting.port, "0000:02:00.0");
     }
 
     #[test]
     fn settings_follow_two_ports_that_traded_names() {
-        let port = |name: &str, last| PortId { name: name.into(), mac: Mac([2, 0, 0, 0, 0, last]), pci: None };
+        let port = |name: &str, last| PortId {
+            name: name.into(),
+            mac: Mac([2, 0, 0, 0, 0, last]),
+            pci: None,
+        };
         let entry = |name| Entry {
             setting: Setting::new(name, Item::Mtu(9000)),
             original: Some(Setting::new(name, Item::Mtu(1500))),
@@ -235,6 +280,9 @@ mod tests {
         };
         fabric.follow_renames(&[port("eth0", 2), port("eth1", 1)]);
         assert_eq!(fabric.declined, [entry("eth1").setting]);
-        assert_eq!((fabric.ports, fabric.entries), (vec![port("eth1", 1), port("eth0", 2)], vec![entry("eth1")]));
+        assert_eq!(
+            (fabric.ports, fabric.entries),
+            (vec![port("eth1", 1), port("eth0", 2)], vec![entry("eth1")])
+        );
     }
 }

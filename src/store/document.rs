@@ -9,9 +9,18 @@ pub struct Format {
     pub kind: &'static str,
 }
 
-pub const RUN: Format = Format { version: 1, kind: "run" };
-pub const STATE: Format = Format { version: 1, kind: "state" };
-pub const JOURNAL: Format = Format { version: 1, kind: "journal" };
+pub const RUN: Format = Format {
+    version: 1,
+    kind: "run",
+};
+pub const STATE: Format = Format {
+    version: 1,
+    kind: "state",
+};
+pub const JOURNAL: Format = Format {
+    version: 1,
+    kind: "journal",
+};
 
 /// A document that is only printed. Nothing reads one back, so fields may be added but its version stays.
 impl From<&'static str> for Format {
@@ -31,7 +40,10 @@ pub struct Document<'a, T> {
 impl<'a, T: Serialize> Document<'a, T> {
     /// `body` must serialise as a map.
     pub fn new(format: impl Into<Format>, body: &'a T) -> Self {
-        Self { format: format.into(), body }
+        Self {
+            format: format.into(),
+            body,
+        }
     }
 
     pub fn to_json(&self) -> String {

@@ -31,7 +31,10 @@ fn parse<T: DeserializeOwned>(format: Format, bytes: &[u8]) -> io::Result<T> {
         version: u64,
     }
     if serde_json::from_slice::<Head>(bytes)?.version > format.version {
-        return Err(io::Error::new(io::ErrorKind::Unsupported, "this was written by a newer hopring. Use that one"));
+        return Err(io::Error::new(
+            io::ErrorKind::Unsupported,
+            "this was written by a newer hopring. Use that one",
+        ));
     }
     Ok(serde_json::from_slice(bytes)?)
 }
@@ -50,23 +53,36 @@ mod tests {
 
     #[test]
     fn a_version_1_state_and_journal_open_whole() {
-        assert_eq!(value(&state_text(&parse_state(STORED_STATE.as_bytes()).unwrap())), value(STORED_STATE));
-        assert_eq!(value(&journal_text(&parse_journal(STORED_JOURNAL.as_bytes()).unwrap())), value(STORED_JOURNAL));
+        assert_eq!(
+            value(&state_text(&parse_state(STORED_STATE.as_bytes()).unwrap())),
+            value(STORED_STATE)
+        );
+        assert_eq!(
+            value(&journal_text(
+                &parse_journal(STORED_JOURNAL.as_bytes()).unwrap()
+            )),
+            value(STORED_JOURNAL)
+        );
     }
 
     #[test]
     fn the_first_avoided_cable_is_stored_as_version_1_has_it_and_the_others_beside_it() {
         let mut state = parse_state(STORED_STATE.as_bytes()).unwrap();
         state.fabrics[0].detour.generation = 3;
-        state.fabrics[0].detour.cables =
-            [2, 5].map(|cable| Avoided { cable, at: Some(crate::fabric::Mac([2; 6])) }).into();
+        state.fabrics[0].detour.cables = [2, 5]
+            .map(|cable| Avoided {
+                cable,
+                at: Some(crate::fabric::Mac([2; 6])),
+            })
+            .into();
         assert_eq!(value(&state_text(&state))["fabrics"][0]["avoid"], 2);
         assert_eq!(parse_state(state_text(&state).as_bytes()).unwrap(), state);
     }
 
     #[test]
     fn a_newer_state_is_refused_and_not_misread() {
-        let refusal = parse_state(br#"{"version": 2, "kind": "state", "fabrics": []}"#).unwrap_err();
+        let refusal =
+            parse_state(br#"{"version": 2, "kind": "state", "fabrics": []}"#).unwrap_err();
         assert!(refusal.to_string().contains("newer hopring"));
     }
 }

@@ -10,5 +10,9 @@ mod support;
 use std::process::Command;
 
 fn hopring(words: &[&str]) -> support::Ran {
-    support::run(Command::new(support::HOPRING).args(words).current_dir(env!("CARGO_MANIFEST_DIR")))
+    support::run(
+        Command::new(support::HOPRING)
+            .args(words)
+            .current_dir(env!("CARGO_MANIFEST_DIR")),
+    )
 }

@@ -9,9 +9,16 @@ fn compare_finds_a_known_difference_between_layouts_and_none_between_two_runs_of
     let bench = |lab: &Lab, delay: u32, runs: &[&str]| {
         lab.describe("roce: off");
         lab.mend();
-        lab.nodes.iter().for_each(|node| lab.plug(&format!("{node}:east delay {delay}")));
+        lab.nodes
+            .iter()
+            .for_each(|node| lab.plug(&format!("{node}:east delay {delay}")));
         runs.iter().for_each(|run| {
-            drop(lab.hopring(&format!("bench test.yaml --out {run} --rounds 3 --max-size 1 --json")).exits(0))
+            drop(
+                lab.hopring(&format!(
+                    "bench test.yaml --out {run} --rounds 3 --max-size 1 --json"
+                ))
+                .exits(0),
+            )
         });
     };
     lab.cable("switch", 2);
@@ -19,10 +26,17 @@ fn compare_finds_a_known_difference_between_layouts_and_none_between_two_runs_of
     lab.cable("tc", 2);
     bench(&lab, 20, &["ring.json", "again.json"]);
 
-    let small =
-        |runs: &str| lab.hopring(&format!("compare {runs} --json")).exits(0).json()["contests"][0]["small"].clone();
+    let small = |runs: &str| {
+        lab.hopring(&format!("compare {runs} --json"))
+            .exits(0)
+            .json()["contests"][0]["small"]
+            .clone()
+    };
     let contest = small("ring.json switch.json");
     assert_eq!(contest["winner"], "ring.json", "{contest}");
-    assert!((12.8e3..19.2e3).contains(&contest["difference"].as_f64().unwrap()), "{contest}");
+    assert!(
+        (12.8e3..19.2e3).contains(&contest["difference"].as_f64().unwrap()),
+        "{contest}"
+    );
     assert!(small("ring.json again.json")["winner"].is_null());
 }

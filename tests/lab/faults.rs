@@ -52,16 +52,23 @@ node_faults! {
 fn tc_with_a_pulled_silent_or_lossy_cable() {
     let lab = Lab::with("tc", 3);
     lab.plug("n2:east cut");
-    let run =
-        lab.hopring("validate test.yaml --no-latency --out run.json").exits(1).says("DEGRADED").says("cable-down");
+    let run = lab
+        .hopring("validate test.yaml --no-latency --out run.json")
+        .exits(1)
+        .says("DEGRADED")
+        .says("cable-down");
     assert!(run.stdout.contains("still work"), "{}", run.stdout);
-    for (change, expected, verdict) in
-        [("blackhole", "cable-silent n2 east", "degraded"), ("loss 3", "cable-lossy n2 east", "fail")]
-    {
+    for (change, expected, verdict) in [
+        ("blackhole", "cable-silent n2 east", "degraded"),
+        ("loss 3", "cable-lossy n2 east", "fail"),
+    ] {
         lab.plug("n2:east mend");
         lab.plug(&format!("n2:east {change}"));
         let run = lab.finds(expected);
-        assert_eq!((&run["verdict"], &run["findings"][0]["peer"]), (&verdict.into(), &"n3".into()));
+        assert_eq!(
+            (&run["verdict"], &run["findings"][0]["peer"]),
+            (&verdict.into(), &"n3".into())
+        );
     }
 }
 
@@ -69,12 +76,25 @@ fn tc_with_a_pulled_silent_or_lossy_cable() {
 #[ignore = "needs the lab"]
 fn tc_with_a_gid_that_moved() {
     let lab = Lab::with("tc", 3);
-    lab.hopring("validate test.yaml --no-latency --no-baseline --out before.json").exits(0);
-    lab.sh("n3", "ip address del 198.19.3.2/32 dev east0; rdma link del rxe_east0");
+    lab.hopring("validate test.yaml --no-latency --no-baseline --out before.json")
+        .exits(0);
+    lab.sh(
+        "n3",
+        "ip address del 198.19.3.2/32 dev east0; rdma link del rxe_east0",
+    );
     lab.mend();
-    let run = lab.hopring("validate test.yaml --no-latency --baseline before.json --json").exits(0).json();
-    assert_eq!(findings(&run, "warning"), ["gid-moved n3 east", "latency-not-checked"]);
-    lab.sh("n3", "ip address add 198.19.3.2/32 scope link dev east0; rdma link del rxe_east0");
+    let run = lab
+        .hopring("validate test.yaml --no-latency --baseline before.json --json")
+        .exits(0)
+        .json();
+    assert_eq!(
+        findings(&run, "warning"),
+        ["gid-moved n3 east", "latency-not-checked"]
+    );
+    lab.sh(
+        "n3",
+        "ip address add 198.19.3.2/32 scope link dev east0; rdma link del rxe_east0",
+    );
     lab.mend();
 }
 
@@ -83,9 +103,15 @@ fn tc_with_a_gid_that_moved() {
 fn tc_with_little_locked_memory_for_the_ssh_user() {
     let lab = Lab::with("tc", 3);
     lab.sh("n2", "prlimit --pid $(cat /run/sshd.pid) --memlock=65536:");
-    let run = lab.hopring("validate admin.yaml --no-latency --no-baseline --json").exits(1).json();
+    let run = lab
+        .hopring("validate admin.yaml --no-latency --no-baseline --json")
+        .exits(1)
+        .json();
     assert_eq!(findings(&run, "error"), ["memlock-low n2"]);
-    lab.sh("n2", "prlimit --pid $(cat /run/sshd.pid) --memlock=unlimited:");
+    lab.sh(
+        "n2",
+        "prlimit --pid $(cat /run/sshd.pid) --memlock=unlimited:",
+    );
 }
 
 #[test]
@@ -95,8 +121,14 @@ fn tc_with_speed_and_latency_outside_what_is_expected() {
     lab.describe("expect: {speed: 25G, neighbour_latency: 25ms}");
     lab.sh("n1", "ethtool -s east0 speed 10000");
     lab.plug("n3:east delay 30");
-    let run = lab.hopring("validate test.yaml --samples 3 --no-bandwidth --no-baseline --json").exits(1).json();
-    assert_eq!(findings(&run, "error"), ["speed-low n1 east", "latency-high n3 east"]);
+    let run = lab
+        .hopring("validate test.yaml --samples 3 --no-bandwidth --no-baseline --json")
+        .exits(1)
+        .json();
+    assert_eq!(
+        findings(&run, "error"),
+        ["speed-low n1 east", "latency-high n3 east"]
+    );
     lab.sh("n1", "ethtool -s east0 speed 25000");
 }
 
@@ -107,7 +139,11 @@ fn tc_with_a_flapping_link() {
     let (rig, done) = (&*lab, AtomicBool::new(false));
     let ran = std::thread::scope(|scope| {
         scope.spawn(|| {
-            for change in ["cut", "mend"].iter().cycle().take_while(|_| !done.load(Ordering::Relaxed)) {
+            for change in ["cut", "mend"]
+                .iter()
+                .cycle()
+                .take_while(|_| !done.load(Ordering::Relaxed))
+            {
                 rig.plug(&format!("n3:east {change}"));
                 std::thread::sleep(Duration::from_millis(500));
             }
@@ -116,7 +152,10 @@ fn tc_with_a_flapping_link() {
         done.store(true, Ordering::Relaxed);
         ran
     });
-    assert_eq!(findings(&ran.exits(1).json(), "error"), ["link-flapping n3 east"]);
+    assert_eq!(
+        findings(&ran.exits(1).json(), "error"),
+        ["link-flapping n3 east"]
+    );
     // An rdma_cm message that met the cut cable may have broken a Soft-RoCE device.
     lab.plug("n3:east mend");
     lab.mend();
@@ -132,16 +171,21 @@ fn tc_with_two_functions_of_one_cage() {
             &format!("echo {one_cage} >/sys/module/labnic/parameters/one_cage; devlink dev reload pci/0000:00:04.1"),
         );
         eventually("the keeper has restored the port", || {
-            lab.sh("n1", "tc filter show dev east0 ingress; tc filter show dev west0 ingress")
-                .matches("Egress Redirect to device")
-                .count()
+            lab.sh(
+                "n1",
+                "tc filter show dev east0 ingress; tc filter show dev west0 ingress",
+            )
+            .matches("Egress Redirect to device")
+            .count()
                 == 8
         });
         lab.await_keeper("n1");
     };
     reload(1);
     lab.finds("one-cage n1 west");
-    lab.hopring("apply test.yaml --yes").exits(2).says("two functions of one socket");
+    lab.hopring("apply test.yaml --yes")
+        .exits(2)
+        .says("two functions of one socket");
     reload(0);
     // With no apply: the node has repaired itself after the reload.
     lab.validate(0);

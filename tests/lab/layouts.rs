@@ -11,25 +11,55 @@ fn a_tc_ring_is_applied_through_sudo_proven_and_taken_down_again() {
     // So n1 is refused, and then sent the agent, as on a first login.
     lab.sh("n1", "rm -r /var/cache/hopring");
     let before = lab.witness();
-    for (user, cause) in [("nosudo", "n1: sudo wants a password"), ("stranger", "n1: ssh refused the key")] {
+    for (user, cause) in [
+        ("nosudo", "n1: sudo wants a password"),
+        ("stranger", "n1: ssh refused the key"),
+    ] {
         lab.describe_for(user);
         lab.hopring("apply other.yaml --yes").exits(3).says(cause);
     }
-    let applied = lab.hopring("apply topology.yaml --yes --samples 3 --json").exits(0).json();
-    assert!(items(&applied["paths"]).iter().all(|path| path["latency_us"]["p50"].as_f64() > Some(0.0)));
+    let applied = lab
+        .hopring("apply topology.yaml --yes --samples 3 --json")
+        .exits(0)
+        .json();
+    assert!(
+        items(&applied["paths"])
+            .iter()
+            .all(|path| path["latency_us"]["p50"].as_f64() > Some(0.0))
+    );
     assert!(findings(&applied, "info").contains(&"tc-software".into()));
-    assert!(lab.sh("n2", "tc filter show dev west0 ingress").contains("Egress Redirect to device east0"));
-    assert!(lab.sh("n1", "ip route get 10.77.0.5").contains("dev east0 src 10.77.0.2"));
+    assert!(
+        lab.sh("n2", "tc filter show dev west0 ingress")
+            .contains("Egress Redirect to device east0")
+    );
+    assert!(
+        lab.sh("n1", "ip route get 10.77.0.5")
+            .contains("dev east0 src 10.77.0.2")
+    );
 
     let run = proven(&lab);
     assert_eq!(
-        (rdma(&run, "pass").count(), rdma(&run, "pass").filter(|path| path["rdma_cm"]["status"] == "pass").count()),
+        (
+            rdma(&run, "pass").count(),
+            rdma(&run, "pass")
+                .filter(|path| path["rdma_cm"]["status"] == "pass")
+                .count()
+        ),
         (48, 4)
     );
-    let indexes = items(&run["environment"]).iter().map(|node| node["ports"][0]["rdma"]["gid_index"].as_u64());
-    assert_eq!(indexes.collect::<BTreeSet<_>>().len(), 4, "each node's GID has an index of its own");
+    let indexes = items(&run["environment"])
+        .iter()
+        .map(|node| node["ports"][0]["rdma"]["gid_index"].as_u64());
+    assert_eq!(
+        indexes.collect::<BTreeSet<_>>().len(),
+        4,
+        "each node's GID has an index of its own"
+    );
     perftest_agrees(&lab, &run);
-    assert_eq!(items(&lab.hopring("plan test.yaml --json").exits(0).json()["changes"]).len(), 0);
+    assert_eq!(
+        items(&lab.hopring("plan test.yaml --json").exits(0).json()["changes"]).len(),
+        0
+    );
     lab.down(0);
     assert_eq!(lab.witness(), before);
 }
@@ -40,9 +70,17 @@ fn a_routed_ring_passes_with_tcp_only_past_a_neighbour() {
     let lab = Lab::with("routed", 4);
     let run = proven(&lab);
     assert!(rdma(&run, "pass").all(|path| path["hops"] == 1));
-    assert_eq!(rdma(&run, "fail").filter(|path| path["required"] == false && path["reason"].is_string()).count(), 16);
     assert_eq!(
-        items(&run["paths"]).iter().filter(|path| path["transport"] == "tcp" && path["status"] == "pass").count(),
+        rdma(&run, "fail")
+            .filter(|path| path["required"] == false && path["reason"].is_string())
+            .count(),
+        16
+    );
+    assert_eq!(
+        items(&run["paths"])
+            .iter()
+            .filter(|path| path["transport"] == "tcp" && path["status"] == "pass")
+            .count(),
         24
     );
     perftest_agrees(&lab, &run);
@@ -62,7 +100,9 @@ fn a_chain_and_a_switch_are_proven_discovered_and_leave_nothing_in_the_ring_afte
         let run = proven(&lab);
         assert_eq!(rdma(&run, "pass").count(), 6);
         perftest_agrees(&lab, &run);
-        lab.hopring("discover n3 n1 n2 --ssh-config shared_config").exits(0).says(&format!("layout: {layout}"));
+        lab.hopring("discover n3 n1 n2 --ssh-config shared_config")
+            .exits(0)
+            .says(&format!("layout: {layout}"));
     }
     lab.plug("n2:uplink blackhole");
     lab.finds("cable-silent n2 uplink");
@@ -76,23 +116,44 @@ fn a_ring_with_swapped_plugs_or_nodes_in_another_order_is_told_so_and_discovered
     let mut lab = Lab::with("tc", 4);
     lab.plug("n3:west swap n3:east");
     let run = lab.finds("miscabled n3 west");
-    assert!(run["findings"][0]["fix"].as_str().unwrap().contains("the plug in n3 west to n3 east"));
-    for swap in ["n3:west swap n3:east", "n2:west swap n3:west", "n2:west swap n4:west"] {
+    assert!(
+        run["findings"][0]["fix"]
+            .as_str()
+            .unwrap()
+            .contains("the plug in n3 west to n3 east")
+    );
+    for swap in [
+        "n3:west swap n3:east",
+        "n2:west swap n3:west",
+        "n2:west swap n4:west",
+    ] {
         lab.plug(swap);
     }
     let run = lab.finds("miscabled n2 west");
     assert!(
-        run["findings"][0]["fix"].as_str().unwrap().contains("the plug in n3 west to n2 west"),
+        run["findings"][0]["fix"]
+            .as_str()
+            .unwrap()
+            .contains("the plug in n3 west to n2 west"),
         "{}",
         run["findings"][0]
     );
     assert!(run["hops_verified"] == false && items(&run["chain"]).is_empty());
 
-    let found = lab.hopring("discover n1 n2 n3 n4 --ssh-config shared_config").exits(0).stdout;
+    let found = lab
+        .hopring("discover n1 n2 n3 n4 --ssh-config shared_config")
+        .exits(0)
+        .stdout;
     lab.write("found.yaml", &found);
-    let run = lab.hopring("apply found.yaml --yes --no-latency --json").exits(0).json();
+    let run = lab
+        .hopring("apply found.yaml --yes --no-latency --json")
+        .exits(0)
+        .json();
     assert_eq!(
-        items(&run["environment"]).iter().map(|node| &node["name"]).collect::<Vec<_>>(),
+        items(&run["environment"])
+            .iter()
+            .map(|node| &node["name"])
+            .collect::<Vec<_>>(),
         ["n1", "n3", "n2", "n4"]
     );
     lab.disturb();

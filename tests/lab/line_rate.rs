@@ -6,11 +6,16 @@ use crate::rig::{Lab, Rig};
 use crate::support::{findings, items};
 
 fn validate(lab: &Rig, exit: i32) -> Value {
-    lab.hopring("validate test.yaml --no-baseline --samples 3 --json").exits(exit).json()
+    lab.hopring("validate test.yaml --no-baseline --samples 3 --json")
+        .exits(exit)
+        .json()
 }
 
 fn stream(run: &Value, from: &str, to: &str) -> f64 {
-    items(&run["streams"]).iter().find(|one| one["from"] == from && one["to"] == to).unwrap()["gbit_s"]
+    items(&run["streams"])
+        .iter()
+        .find(|one| one["from"] == from && one["to"] == to)
+        .unwrap()["gbit_s"]
         .as_f64()
         .unwrap()
 }
@@ -24,9 +29,17 @@ pub fn a_tenth_is_found(lab: &Rig, both: &str, one_way: &str) {
         let plug = place.replace(' ', ":");
         lab.plug(&format!("{plug} rate {tenth}{option}"));
         let run = validate(lab, 1);
-        assert_eq!(findings(&run, "error"), [format!("bandwidth-low {place}")], "{}", run["streams"]);
+        assert_eq!(
+            findings(&run, "error"),
+            [format!("bandwidth-low {place}")],
+            "{}",
+            run["streams"]
+        );
         let reached = stream(&run, "n3", "n2") * 1000.0;
-        assert!((0.5 * tenth..1.05 * tenth).contains(&reached), "{reached} of {tenth}");
+        assert!(
+            (0.5 * tenth..1.05 * tenth).contains(&reached),
+            "{reached} of {tenth}"
+        );
         lab.plug(&format!("{plug} mend"));
     }
 }

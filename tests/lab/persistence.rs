@@ -11,7 +11,10 @@ fn nodes_restore_themselves_after_a_power_cut_and_after_a_reboot_under_network_m
     );
     lab.sh("n1", "printf '[Match]\\nName=*st0\\n[Link]\\nMTUBytes=1400\\n' >/etc/systemd/network/50-all.network; systemctl enable --now systemd-networkd");
     lab.hopring("apply test.yaml --yes --samples 3").exits(0);
-    assert!(lab.sh("n2", "nmcli -t device").contains("east0:ethernet:unmanaged"));
+    assert!(
+        lab.sh("n2", "nmcli -t device")
+            .contains("east0:ethernet:unmanaged")
+    );
 
     let rules = || lab.sh("n1", "ip rule | sort; ip route show type unreachable");
     let applied = rules();
@@ -29,10 +32,24 @@ fn nodes_restore_themselves_after_a_power_cut_and_after_a_reboot_under_network_m
     waiting.until("PASS");
 
     let rig = &*lab;
-    rig.everywhere(|node| (node != "n3").then(|| rig.hopring(&format!("lab reboot . {node}")).exits(0)));
-    eventually("NetworkManager runs", || lab.sh("n2", "nmcli -t device || true").contains("east0:ethernet:unmanaged"));
-    let run = lab.hopring("validate test.yaml --wait --no-latency --json").exits(0).json();
-    assert_eq!(findings(&run, "info").iter().filter(|finding| finding.starts_with("rebooted")).count(), 3);
+    rig.everywhere(|node| {
+        (node != "n3").then(|| rig.hopring(&format!("lab reboot . {node}")).exits(0))
+    });
+    eventually("NetworkManager runs", || {
+        lab.sh("n2", "nmcli -t device || true")
+            .contains("east0:ethernet:unmanaged")
+    });
+    let run = lab
+        .hopring("validate test.yaml --wait --no-latency --json")
+        .exits(0)
+        .json();
+    assert_eq!(
+        findings(&run, "info")
+            .iter()
+            .filter(|finding| finding.starts_with("rebooted"))
+            .count(),
+        3
+    );
     lab.sh("n2", "systemctl disable --now NetworkManager");
     lab.sh(
         "n1",
@@ -53,11 +70,27 @@ fn routes_come_back_after_a_bounce_unless_the_fabric_is_not_persistent() {
     lab.validate(0);
 
     let netplan = "network: {ethernets: {east0: {dhcp4: true}}}";
-    lab.sh("n2", &format!("mkdir -p /etc/netplan; echo '{netplan}' >/etc/netplan/50.yaml"));
-    let run = lab.hopring("apply test.yaml --yes --no-persist --no-latency --json").exits(0).json();
+    lab.sh(
+        "n2",
+        &format!("mkdir -p /etc/netplan; echo '{netplan}' >/etc/netplan/50.yaml"),
+    );
+    let run = lab
+        .hopring("apply test.yaml --yes --no-persist --no-latency --json")
+        .exits(0)
+        .json();
     assert_eq!(findings(&run, "warning"), ["port-claimed n2 east"]);
-    assert_eq!(lab.sh("n2", "cat /etc/netplan/50.yaml; rm /etc/netplan/50.yaml").trim(), netplan);
-    assert!(!lab.sh("n2", "systemctl is-active hopring || true; ls /etc/systemd/system").contains("hopring"));
+    assert_eq!(
+        lab.sh("n2", "cat /etc/netplan/50.yaml; rm /etc/netplan/50.yaml")
+            .trim(),
+        netplan
+    );
+    assert!(
+        !lab.sh(
+            "n2",
+            "systemctl is-active hopring || true; ls /etc/systemd/system"
+        )
+        .contains("hopring")
+    );
     lab.sh("n2", "ip link set east0 down; ip link set east0 up");
     lab.finds("route-missing n2 east");
     lab.mend();
@@ -78,7 +111,8 @@ fn when_the_controller_is_killed_each_node_is_wholly_old_or_wholly_new() {
         lab.describe("");
         lab.mend();
         lab.describe(changed);
-        Background::start(&mut lab.command("-v apply test.yaml --yes")).until(&format!("\"n3\"}}: {step}"));
+        Background::start(&mut lab.command("-v apply test.yaml --yes"))
+            .until(&format!("\"n3\"}}: {step}"));
         eventually("each node is old or new", || {
             state()
                 .iter()

@@ -48,7 +48,9 @@ impl Lab {
         Self(RIG.lock().unwrap_or_else(|poisoned| {
             RIG.clear_poison();
             let mut guard = poisoned.into_inner();
-            guard.take().inspect(|broken| drop(broken.hopring("lab down .")));
+            guard
+                .take()
+                .inspect(|broken| drop(broken.hopring("lab down .")));
             guard
         }))
     }
@@ -67,7 +69,9 @@ impl Lab {
     /// A lab of this topology file, in place of the shared one. The test must discard it.
     pub fn of_file(topology: &str, nodes: &'static [&'static str]) -> Self {
         let mut lab = Self::lock();
-        lab.0.take().inspect(|shared| drop(shared.hopring("lab down .").exits(0)));
+        lab.0
+            .take()
+            .inspect(|shared| drop(shared.hopring("lab down .").exits(0)));
         *lab.0 = Some(Rig::empty(nodes));
         lab.write("given.yaml", topology);
         lab.boot(" --topology given.yaml");
@@ -118,7 +122,9 @@ impl Lab {
         if let Some(spare) = NODES.get(size).filter(|_| options.contains("ring")) {
             self.plug(&format!("n1:west swap {spare}:west"));
         }
-        spare_cables.iter().for_each(|node| self.plug(&format!("{node}:east cut")));
+        spare_cables
+            .iter()
+            .for_each(|node| self.plug(&format!("{node}:east cut")));
         self.0.as_mut().unwrap().nodes = &NODES[..size];
         self.describe("");
         self.disturb();
@@ -135,12 +141,20 @@ impl Rig {
         let dir = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("lab");
         let _ = fs::remove_dir_all(&dir);
         fs::create_dir_all(&dir).unwrap();
-        Self { dir, nodes, applied: None }
+        Self {
+            dir,
+            nodes,
+            applied: None,
+        }
     }
 
     fn boot(&self, options: &str) {
-        self.hopring(&format!("lab up . --owner {}{options}", std::process::id())).exits(0);
-        self.write("shared_config", &(support::SHARED_LOGIN.to_owned() + &self.read("ssh_config")));
+        self.hopring(&format!("lab up . --owner {}{options}", std::process::id()))
+            .exits(0);
+        self.write(
+            "shared_config",
+            &(support::SHARED_LOGIN.to_owned() + &self.read("ssh_config")),
+        );
     }
 
     /// Writes the lab's own file for the test's nodes, with each of `lines` added or in place of its key's.
@@ -161,17 +175,30 @@ impl Rig {
         }
         text += &format!("{lines}\n");
         self.write("admin.yaml", &text);
-        self.write("test.yaml", &text.replace("./ssh_config", "./shared_config"));
+        self.write(
+            "test.yaml",
+            &text.replace("./ssh_config", "./shared_config"),
+        );
     }
 
     /// Writes `other.yaml`, which logs in as this user.
     pub fn describe_for(&self, user: &str) {
-        self.write("other.yaml", &self.read("admin.yaml").replace("ssh: {", &format!("ssh: {{user: {user}, ")));
+        self.write(
+            "other.yaml",
+            &self
+                .read("admin.yaml")
+                .replace("ssh: {", &format!("ssh: {{user: {user}, ")),
+        );
     }
 
     /// Applies `test.yaml`, and waits for the keepers, which would otherwise repair the next fault.
     pub fn mend(&self) {
-        if !self.hopring("apply test.yaml --yes --no-validate").exits(0).stderr.contains("Nothing to change") {
+        if !self
+            .hopring("apply test.yaml --yes --no-validate")
+            .exits(0)
+            .stderr
+            .contains("Nothing to change")
+        {
             self.everywhere(|node| self.await_keeper(node));
         }
     }
@@ -180,7 +207,12 @@ impl Rig {
     #[track_caller]
     pub fn down(&self, exit: i32) -> Ran {
         let ran = self.hopring("down test.yaml --yes").exits(exit);
-        self.everywhere(|node| self.sh(node, "cd /var/cache; [ -d hopring ] || cp -al spare-agent hopring"));
+        self.everywhere(|node| {
+            self.sh(
+                node,
+                "cd /var/cache; [ -d hopring ] || cp -al spare-agent hopring",
+            )
+        });
         ran
     }
 
@@ -204,7 +236,10 @@ impl Rig {
 
     pub fn command(&self, words: &str) -> Command {
         let mut command = Command::new(HOPRING);
-        command.args(words.split(' ')).current_dir(&self.dir).env("XDG_STATE_HOME", &self.dir);
+        command
+            .args(words.split(' '))
+            .current_dir(&self.dir)
+            .env("XDG_STATE_HOME", &self.dir);
         command
     }
 
@@ -218,14 +253,26 @@ impl Rig {
 
     #[track_caller]
     pub fn sh(&self, node: &str, script: &str) -> String {
-        support::run(self.command(&format!("lab exec . {node} -- sh -ec")).arg(script)).exits(0).stdout
+        support::run(
+            self.command(&format!("lab exec . {node} -- sh -ec"))
+                .arg(script),
+        )
+        .exits(0)
+        .stdout
     }
 
     /// Runs `work` for all the test's nodes at once.
     pub fn everywhere<T: Send>(&self, work: impl Fn(&'static str) -> T + Sync) -> Vec<T> {
         std::thread::scope(|scope| {
-            let threads: Vec<_> = self.nodes.iter().map(|node| scope.spawn(|| work(node))).collect();
-            threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+            let threads: Vec<_> = self
+                .nodes
+                .iter()
+                .map(|node| scope.spawn(|| work(node)))
+                .collect();
+            threads
+                .into_iter()
+                .map(|thread| thread.join().unwrap())
+                .collect()
         })
     }
 
@@ -239,12 +286,17 @@ impl Rig {
 
     /// The witnesses' lines in no order, since a device that is made anew is listed last.
     pub fn unordered_witness(&self) -> Vec<BTreeSet<String>> {
-        self.witness().iter().map(|text| text.lines().map(str::to_owned).collect()).collect()
+        self.witness()
+            .iter()
+            .map(|text| text.lines().map(str::to_owned).collect())
+            .collect()
     }
 
     #[track_caller]
     pub fn validate(&self, exit: i32) -> Value {
-        self.hopring("validate test.yaml --no-latency --no-baseline --json").exits(exit).json()
+        self.hopring("validate test.yaml --no-latency --no-baseline --json")
+            .exits(exit)
+            .json()
     }
 
     /// Validation fails with exactly one error: `code node side`.

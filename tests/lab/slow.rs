@@ -22,7 +22,9 @@ fn a_lossy_cable_to_a_switch_is_placed() {
 #[ignore = "needs the lab"]
 fn a_ring_gives_no_warning_in_twenty_streamed_runs_while_a_core_is_busy() {
     let lab = Lab::with("tc", 4);
-    let validate = |options| support::run(&mut lab.command(&format!("validate test.yaml --samples 3 --json{options}")));
+    let validate = |options| {
+        support::run(&mut lab.command(&format!("validate test.yaml --samples 3 --json{options}")))
+    };
     let is_over = AtomicBool::new(false);
     let runs = std::thread::scope(|scope| {
         scope.spawn(|| {

@@ -24,19 +24,35 @@ impl Nodes {
     }
 
     pub fn with_tools(count: usize, tools: &[&str]) -> Self {
-        let mut nodes = Self { dir: tempfile::tempdir().unwrap(), holders: Vec::new() };
-        let layers = Vec::from_iter(tools.iter().map(|name| support::tool(name) + "/usr")).join(":");
+        let mut nodes = Self {
+            dir: tempfile::tempdir().unwrap(),
+            holders: Vec::new(),
+        };
+        let layers =
+            Vec::from_iter(tools.iter().map(|name| support::tool(name) + "/usr")).join(":");
         nodes.here("ssh-keygen -q -t ed25519 -N '' -f login.key");
         let mut config = String::new();
         let mut known_hosts = String::new();
         for number in 1..=count {
             let mut command = Command::new("unshare");
-            command.args(["-nmu", &format!("{PROJECT}/tests/logins/node"), &format!("n{number}"), &layers]);
-            let mut holder =
-                command.current_dir(&nodes.dir).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+            command.args([
+                "-nmu",
+                &format!("{PROJECT}/tests/logins/node"),
+                &format!("n{number}"),
+                &layers,
+            ]);
+            let mut holder = command
+                .current_dir(&nodes.dir)
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap();
             let ready = BufReader::new(holder.stdout.take().unwrap()).lines().next();
             assert!(ready.is_some(), "these tests need root");
-            let sshd = format!("nsenter -t {} -n -m -u /usr/sbin/sshd -i -f /etc/sshd_config", holder.id());
+            let sshd = format!(
+                "nsenter -t {} -n -m -u /usr/sbin/sshd -i -f /etc/sshd_config",
+                holder.id()
+            );
             config += &format!("Host n{number}\n ProxyCommand {sshd}\n");
             nodes.holders.push(holder);
             nodes.set_password(number, PASSWORD);
@@ -44,7 +60,10 @@ impl Nodes {
         }
         for number in 1..=count {
             let next = nodes.holders[number % count].id();
-            nodes.sh(number, &format!("ip link add east0 type veth peer name west0 netns {next}"));
+            nodes.sh(
+                number,
+                &format!("ip link add east0 type veth peer name west0 netns {next}"),
+            );
         }
         let folder = nodes.dir.path().display();
         config += &format!(
@@ -63,7 +82,11 @@ impl Nodes {
     }
 
     pub fn set_password(&self, number: usize, password: &str) {
-        support::run(self.shell(number, r#"printf 'owner:%s\n' "$0" | chpasswd -c SHA512"#).arg(password)).exits(0);
+        support::run(
+            self.shell(number, r#"printf 'owner:%s\n' "$0" | chpasswd -c SHA512"#)
+                .arg(password),
+        )
+        .exits(0);
     }
 
     pub fn write(&self, name: &str, text: &str) {
@@ -73,18 +96,35 @@ impl Nodes {
     /// Runs a script in the test's folder, on the controller.
     #[track_caller]
     pub fn here(&self, script: &str) -> String {
-        support::run(Command::new("sh").args(["-ec", script]).current_dir(&self.dir)).exits(0).stdout
+        support::run(
+            Command::new("sh")
+                .args(["-ec", script])
+                .current_dir(&self.dir),
+        )
+        .exits(0)
+        .stdout
     }
 
     pub fn shell(&self, number: usize, script: &str) -> Command {
         let mut command = Command::new("nsenter");
-        command.args(["-t", &self.holders[number - 1].id().to_string(), "-n", "-m", "-u", "sh", "-ec", script]);
+        command.args([
+            "-t",
+            &self.holders[number - 1].id().to_string(),
+            "-n",
+            "-m",
+            "-u",
+            "sh",
+            "-ec",
+            script,
+        ]);
         command
     }
 
     #[track_caller]
     pub fn sh(&self, number: usize, script: &str) -> String {
-        support::run(&mut self.shell(number, script)).exits(0).stdout
+        support::run(&mut self.shell(number, script))
+            .exits(0)
+            .stdout
     }
 
     #[track_caller]
@@ -95,8 +135,13 @@ impl Nodes {
     /// hopring in a session of its own, whose terminal is its standard input if `setsid` gets `--ctty`.
     pub fn command(&self, setsid: &str, words: &str) -> Command {
         let mut command = Command::new("setsid");
-        command.args([setsid, HOPRING]).args(words.split(' ')).current_dir(&self.dir);
-        command.env("XDG_STATE_HOME", self.dir.path()).env("TERM", "xterm");
+        command
+            .args([setsid, HOPRING])
+            .args(words.split(' '))
+            .current_dir(&self.dir);
+        command
+            .env("XDG_STATE_HOME", self.dir.path())
+            .env("TERM", "xterm");
         command
     }
 
@@ -105,9 +150,17 @@ impl Nodes {
         let (reader, mut writer) = std::io::pipe().unwrap();
         writer.write_all(input.as_bytes()).unwrap();
         drop(writer);
-        let output = self.command("--wait", words).stdin(reader).output().unwrap();
+        let output = self
+            .command("--wait", words)
+            .stdin(reader)
+            .output()
+            .unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ran { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Ran {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 
     /// For each node, how often `sshd` or `sudo` has been given this password.
@@ -120,13 +173,20 @@ impl Nodes {
     /// For each node, the failures that count towards locking the account.
     pub fn failures(&self) -> Vec<usize> {
         let tallies = self.everywhere("faillock --user owner");
-        Vec::from_iter(tallies.iter().map(|tally| tally.lines().filter(|line| line.ends_with(" V")).count()))
+        Vec::from_iter(
+            tallies
+                .iter()
+                .map(|tally| tally.lines().filter(|line| line.ends_with(" V")).count()),
+        )
     }
 
     /// Ends the node's connections, as its reboot would.
     pub fn hang_up(&self, number: usize) {
         let holder = self.holders[number - 1].id();
-        self.sh(number, &format!("kill $(pgrep --ns {holder} --nslist net -x sshd)"));
+        self.sh(
+            number,
+            &format!("kill $(pgrep --ns {holder} --nslist net -x sshd)"),
+        );
     }
 }
 

@@ -23,11 +23,27 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn start(nodes: &Nodes, words: &str) -> Self {
-        let pty = openpty(&Winsize { ws_row: 24, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
+        let pty = openpty(
+            &Winsize {
+                ws_row: 24,
+                ws_col: 200,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            },
+            None,
+        )
+        .unwrap();
         // Copies are closed on exec, and the originals are not.
-        let [keyboard, line] = [pty.master, pty.slave].map(|end| File::from(end.try_clone().unwrap()));
+        let [keyboard, line] =
+            [pty.master, pty.slave].map(|end| File::from(end.try_clone().unwrap()));
         let end = || line.try_clone().unwrap();
-        let child = nodes.command("--ctty", words).stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();
+        let child = nodes
+            .command("--ctty", words)
+            .stdin(end())
+            .stdout(end())
+            .stderr(end())
+            .spawn()
+            .unwrap();
         let screen = Arc::new(Mutex::new(Vec::new()));
         let (mut output, shown) = (keyboard.try_clone().unwrap(), screen.clone());
         let reader = std::thread::spawn(move || {
@@ -36,7 +52,13 @@ impl Terminal {
                 shown.lock().unwrap().extend(&bytes[..count]);
             }
         });
-        Self { child, keyboard, screen, reader: Some(reader), seen: 0 }
+        Self {
+            child,
+            keyboard,
+            screen,
+            reader: Some(reader),
+            seen: 0,
+        }
     }
 
     pub fn screen(&self) -> String {
@@ -83,7 +105,12 @@ impl Terminal {
     pub fn wait(&mut self) -> ExitStatus {
         eventually("hopring ended", || self.child.try_wait().unwrap().is_some());
         self.reader.take().unwrap().join().unwrap();
-        assert!(tcgetattr(&self.keyboard).unwrap().local_flags.contains(LocalFlags::ECHO | LocalFlags::ISIG));
+        assert!(
+            tcgetattr(&self.keyboard)
+                .unwrap()
+                .local_flags
+                .contains(LocalFlags::ECHO | LocalFlags::ISIG)
+        );
         self.child.wait().unwrap()
     }
 

@@ -30,7 +30,10 @@ impl Cluster {
     }
 
     pub fn uncabled(count: usize) -> Self {
-        let mut cluster = Self { dir: tempfile::tempdir().unwrap(), nodes: Vec::new() };
+        let mut cluster = Self {
+            dir: tempfile::tempdir().unwrap(),
+            nodes: Vec::new(),
+        };
         std::os::unix::fs::symlink(
             concat!(env!("CARGO_MANIFEST_DIR"), "/tests/namespaces/ssh"),
             cluster.dir.path().join("ssh"),
@@ -39,13 +42,25 @@ impl Cluster {
         for number in 1..=count {
             let start = match cluster.nodes.first() {
                 None => "unshare -Urnmu".to_owned(),
-                Some(first) => format!("nsenter -t {} -U --preserve-credentials unshare -nmu", first.id()),
+                Some(first) => format!(
+                    "nsenter -t {} -U --preserve-credentials unshare -nmu",
+                    first.id()
+                ),
             };
             let mut command = Command::new("sh");
-            command.args(["-c", &format!("exec {start} sh -c \"$0\" n{number}"), NODE]).env("PATH", cluster.path());
-            let mut node = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+            command
+                .args(["-c", &format!("exec {start} sh -c \"$0\" n{number}"), NODE])
+                .env("PATH", cluster.path());
+            let mut node = command
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap();
             let ready = BufReader::new(node.stdout.take().unwrap()).lines().next();
-            assert!(ready.is_some(), "these tests need unprivileged user namespaces");
+            assert!(
+                ready.is_some(),
+                "these tests need unprivileged user namespaces"
+            );
             cluster.write(&format!("n{number}.pid"), &node.id().to_string());
             cluster.nodes.push(node);
         }
@@ -56,7 +71,10 @@ impl Cluster {
     pub fn join(&self, (near, near_port): (usize, &str), (far, far_port): (usize, &str)) {
         self.sh(
             near,
-            &format!("ip link add {near_port} type veth peer name {far_port} netns {}", self.nodes[far - 1].id()),
+            &format!(
+                "ip link add {near_port} type veth peer name {far_port} netns {}",
+                self.nodes[far - 1].id()
+            ),
         );
     }
 
@@ -74,7 +92,9 @@ impl Cluster {
 
     /// Writes `ring.yaml`, with these lines added.
     pub fn describe(&self, lines: &str) {
-        let names: Vec<String> = (1..=self.nodes.len()).map(|number| format!("n{number}")).collect();
+        let names: Vec<String> = (1..=self.nodes.len())
+            .map(|number| format!("n{number}"))
+            .collect();
         self.write(
             "ring.yaml",
             &format!(
@@ -89,7 +109,11 @@ impl Cluster {
     }
 
     fn path(&self) -> String {
-        format!("{}:{}:/usr/sbin:/sbin", self.dir.path().display(), std::env::var("PATH").unwrap())
+        format!(
+            "{}:{}:/usr/sbin:/sbin",
+            self.dir.path().display(),
+            std::env::var("PATH").unwrap()
+        )
     }
 
     pub fn command(&self, words: &str) -> Command {
@@ -99,14 +123,19 @@ impl Cluster {
     /// `hopring run` of a shell script, with these options.
     pub fn job(&self, options: &str, script: &str) -> Command {
         let mut command = self.command("run ring.yaml");
-        command.args(options.split_whitespace()).args(["--", "sh", "-c", script]);
+        command
+            .args(options.split_whitespace())
+            .args(["--", "sh", "-c", script]);
         command
     }
 
     /// The bytes that have arrived at a node's two ports.
     pub fn received(&self, number: usize) -> u64 {
         let counts = self.sh(number, "cat /sys/class/net/*st0/statistics/rx_bytes");
-        counts.lines().map(|line| line.parse::<u64>().unwrap()).sum()
+        counts
+            .lines()
+            .map(|line| line.parse::<u64>().unwrap())
+            .sum()
     }
 
     pub fn json(&self, name: &str) -> serde_json::Value {
@@ -115,8 +144,13 @@ impl Cluster {
 
     pub fn command_of(&self, binary: &str, words: &str) -> Command {
         let mut command = Command::new(binary);
-        command.args(words.split(' ')).current_dir(&self.dir).env("PATH", self.path());
-        command.env("XDG_STATE_HOME", self.dir.path()).env_remove("SSH_CONNECTION");
+        command
+            .args(words.split(' '))
+            .current_dir(&self.dir)
+            .env("PATH", self.path());
+        command
+            .env("XDG_STATE_HOME", self.dir.path())
+            .env_remove("SSH_CONNECTION");
         command
     }
 
@@ -126,7 +160,9 @@ impl Cluster {
 
     #[track_caller]
     pub fn sh(&self, number: usize, script: &str) -> String {
-        support::run(&mut self.shell(number, script)).exits(0).stdout
+        support::run(&mut self.shell(number, script))
+            .exits(0)
+            .stdout
     }
 
     pub fn shell(&self, number: usize, script: &str) -> Command {
@@ -148,24 +184,45 @@ impl Cluster {
     #[track_caller]
     pub fn with_ssh_between_nodes(&self, number: usize, script: &str) -> String {
         let ssh = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/namespaces/node-ssh");
-        let setup = format!("cd {}; export HOPRING_TEST_NODES=$PWD PATH=$PWD/bin:$PATH", self.dir.path().display());
-        self.sh(number, &format!("{setup}; mkdir -p bin; ln -sf {ssh} bin/ssh; {script}"))
+        let setup = format!(
+            "cd {}; export HOPRING_TEST_NODES=$PWD PATH=$PWD/bin:$PATH",
+            self.dir.path().display()
+        );
+        self.sh(
+            number,
+            &format!("{setup}; mkdir -p bin; ln -sf {ssh} bin/ssh; {script}"),
+        )
     }
 
     /// The id and name of each process on a node, but the one that holds its namespaces.
     pub fn processes(&self, number: usize) -> Vec<(u32, String)> {
         let holder = self.nodes[number - 1].id();
         let network = |pid: u32| fs::read_link(format!("/proc/{pid}/ns/net")).ok();
-        let pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        let name = |pid| Some((pid, fs::read_to_string(format!("/proc/{pid}/comm")).ok()?.trim().to_owned()));
+        let pids = fs::read_dir("/proc")
+            .unwrap()
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let name = |pid| {
+            Some((
+                pid,
+                fs::read_to_string(format!("/proc/{pid}/comm"))
+                    .ok()?
+                    .trim()
+                    .to_owned(),
+            ))
+        };
         let own = network(holder);
-        pids.filter(|pid| *pid != holder && own.is_some() && network(*pid) == own).filter_map(name).collect()
+        pids.filter(|pid| *pid != holder && own.is_some() && network(*pid) == own)
+            .filter_map(name)
+            .collect()
     }
 
     /// Ends whatever the test has started on a node.
     pub fn end_processes(&self, number: usize) {
         for (pid, _) in self.processes(number) {
-            let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid as i32), nix::sys::signal::SIGKILL);
+            let _ = nix::sys::signal::kill(
+                nix::unistd::Pid::from_raw(pid as i32),
+                nix::sys::signal::SIGKILL,
+            );
         }
     }
 
@@ -177,7 +234,9 @@ impl Cluster {
     }
 
     pub fn witness(&self) -> Vec<String> {
-        (1..=self.nodes.len()).map(|number| self.sh(number, &format!("set +e; {NETWORK_WITNESS}"))).collect()
+        (1..=self.nodes.len())
+            .map(|number| self.sh(number, &format!("set +e; {NETWORK_WITNESS}")))
+            .collect()
     }
 }
 

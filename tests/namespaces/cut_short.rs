@@ -33,7 +33,12 @@ impl Trial {
     fn new() -> Self {
         let ring = Cluster::ring(3);
         let [new, old] = [NEW, OLD].map(|lines| apply(&ring, lines));
-        Self { ring, old, new, ends: [0; 2] }
+        Self {
+            ring,
+            old,
+            new,
+            ends: [0; 2],
+        }
     }
 
     /// Applies the new file with this hook on a node, runs one more command, and puts the old file back.
@@ -48,9 +53,17 @@ impl Trial {
         ring.hopring("plan ring.yaml").exits(0);
         let now = witness(ring);
         let is_new = now == self.new;
-        assert!(is_new || now == self.old, "{hook}\n{}\n{now:#?}", applied.stderr);
+        assert!(
+            is_new || now == self.old,
+            "{hook}\n{}\n{now:#?}",
+            applied.stderr
+        );
         assert!(is_new || applied.code != 0, "{hook}");
-        assert!(!is_new || !applied.stderr.contains("as it was before"), "{hook}\n{}", applied.stderr);
+        assert!(
+            !is_new || !applied.stderr.contains("as it was before"),
+            "{hook}\n{}",
+            applied.stderr
+        );
         self.ends[usize::from(is_new)] += 1;
         if is_new {
             assert_eq!(apply(ring, OLD), self.old);
@@ -72,11 +85,26 @@ impl Trial {
 fn each_write_fails_on(node: usize) {
     let mut trial = Trial::new();
     let library = trial.ring.dir.path().join("fail.so");
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/namespaces/fail-a-write.c");
-    let flags = ["-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", source, "-o"];
+    let source = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/namespaces/fail-a-write.c"
+    );
+    let flags = [
+        "-D_GNU_SOURCE",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        "-shared",
+        "-fPIC",
+        source,
+        "-o",
+    ];
     support::run(Command::new("cc").args(flags).arg(&library)).exits(0);
     trial.each_step(node, |step, failed| {
-        format!("export LD_PRELOAD={} FAIL_AT={step} FAILED={failed}", library.display())
+        format!(
+            "export LD_PRELOAD={} FAIL_AT={step} FAILED={failed}",
+            library.display()
+        )
     });
     assert!(trial.ends[0] > 25 && trial.ends[1] > 2, "{:?}", trial.ends);
 }
@@ -94,9 +122,14 @@ fn each_message_is_lost_on(node: usize) {
                if [ $n = {step} ]; then touch {failed}; kill $$; exit; fi; printf '%s\n' "$line"; done; }}"#
         )
     };
-    trial.each_step(node, |step, failed| format!("{} | enter; exit", pass(step, failed)));
     trial.each_step(node, |step, failed| {
-        format!("exec 3<&0; enter <&3 | {} & exec >&-; wait; exit", pass(step, failed))
+        format!("{} | enter; exit", pass(step, failed))
+    });
+    trial.each_step(node, |step, failed| {
+        format!(
+            "exec 3<&0; enter <&3 | {} & exec >&-; wait; exit",
+            pass(step, failed)
+        )
     });
     assert!(trial.ends[0] > 13 && trial.ends[1] > 3, "{:?}", trial.ends);
 }
@@ -138,7 +171,10 @@ fn a_disk_that_is_nearly_full_stops_the_apply_before_any_commit_and_down_needs_n
     let mut trial = Trial::new();
     trial.ring.sh(2, "mount -o remount,size=256k /var/lib");
     let leave_free = |ring: &Cluster, kib: usize| {
-        ring.sh(2, &format!("cat /dev/zero >/var/lib/filler || true; truncate -s -{kib}K /var/lib/filler"));
+        ring.sh(
+            2,
+            &format!("cat /dev/zero >/var/lib/filler || true; truncate -s -{kib}K /var/lib/filler"),
+        );
     };
     for kib in (0..100).step_by(4) {
         leave_free(&trial.ring, kib);
@@ -147,7 +183,11 @@ fn a_disk_that_is_nearly_full_stops_the_apply_before_any_commit_and_down_needs_n
     assert!(trial.ends[0] > 3 && trial.ends[1] > 3, "{:?}", trial.ends);
     leave_free(&trial.ring, 0);
     trial.ring.sh(2, "rm /var/cache/hopring/*; for full in /var/cache /run; do mount -o remount,size=64k $full; cat /dev/zero >$full/filler || true; done");
-    trial.ring.hopring("down ring.yaml --yes").exits(0).says("as they were");
+    trial
+        .ring
+        .hopring("down ring.yaml --yes")
+        .exits(0)
+        .says("as they were");
     assert!(!trial.ring.witness().concat().contains("10.77."));
 }
 
@@ -156,24 +196,38 @@ fn a_yes_holds_only_for_the_plan_that_was_shown() {
     let ring = Cluster::ring(3);
     let other = "transit: routed\nroce: off\nports: {west: west0, east: east0}\nnodes: [n1, n2, n3]\nmtu: 4200";
     ring.write("other.yaml", other);
-    for command in ["apply ring.yaml", "down ring.yaml", "heal ring.yaml --without n3"] {
+    for command in [
+        "apply ring.yaml",
+        "down ring.yaml",
+        "heal ring.yaml --without n3",
+    ] {
         ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
         ring.sh(2, "ip link set east0 mtu 8000");
         let terminal = nix::pty::openpty(None, None).unwrap();
-        let mut waiting = ring.command(command).stdin(terminal.slave).stderr(Stdio::piped()).spawn().unwrap();
+        let mut waiting = ring
+            .command(command)
+            .stdin(terminal.slave)
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut stderr = waiting.stderr.take().unwrap();
         let mut shown = Vec::new();
         while !shown.ends_with(b"[y/N] ") {
             shown.push(0);
-            std::io::Read::read_exact(&mut stderr, std::slice::from_mut(shown.last_mut().unwrap())).unwrap();
+            std::io::Read::read_exact(&mut stderr, std::slice::from_mut(shown.last_mut().unwrap()))
+                .unwrap();
         }
-        ring.hopring("apply other.yaml --yes --no-validate").exits(0);
+        ring.hopring("apply other.yaml --yes --no-validate")
+            .exits(0);
         let before = ring.witness();
         let mut keyboard = std::fs::File::from(terminal.master);
         writeln!(keyboard, "y").unwrap();
         let said = std::io::read_to_string(stderr).unwrap();
         assert_eq!(waiting.wait().unwrap().code(), Some(3), "{said}");
-        assert!(said.contains("The plan is now:\nOn ") && said.contains("nothing was changed"), "{said}");
+        assert!(
+            said.contains("The plan is now:\nOn ") && said.contains("nothing was changed"),
+            "{said}"
+        );
         assert_eq!(ring.witness(), before);
     }
 }
@@ -185,8 +239,14 @@ fn an_agent_that_stalls_is_named_while_it_is_waited_for_and_is_then_given_up() {
     ring.describe(NEW);
     ring.write("n2.hook", r#"while IFS= read -r line; do case $line in *Guard*) touch "$node.due"; sleep 1;; esac; printf '%s\n' "$line"; done | enter; exit"#);
     let mut apply = Background::start(&mut ring.command("apply ring.yaml --yes"));
-    eventually("n2 is to be configured", || ring.dir.path().join("n2.due").exists());
-    let (agent, _) = ring.processes(2).into_iter().find(|(_, name)| name.starts_with("agent")).unwrap();
+    eventually("n2 is to be configured", || {
+        ring.dir.path().join("n2.due").exists()
+    });
+    let (agent, _) = ring
+        .processes(2)
+        .into_iter()
+        .find(|(_, name)| name.starts_with("agent"))
+        .unwrap();
     ring.sh(2, &format!("kill -STOP {agent}"));
     assert!(apply.until("no progress").contains("n2"));
     apply.until("n2: no answer within 25 s");

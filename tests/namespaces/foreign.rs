@@ -65,8 +65,15 @@ fn pair() -> Cluster {
 
 /// Whatever this kernel or the port's state does not allow is left out.
 fn give(ring: &Cluster, node: usize, port: &str, thing: &str) {
-    let (sibling, network) = if port == "west0" { ("east0", 1) } else { ("west0", 2) };
-    ring.sh(node, &format!("set +e; p={port} q={sibling} n={network}; {thing}; true"));
+    let (sibling, network) = if port == "west0" {
+        ("east0", 1)
+    } else {
+        ("west0", 2)
+    };
+    ring.sh(
+        node,
+        &format!("set +e; p={port} q={sibling} n={network}; {thing}; true"),
+    );
 }
 
 /// Returns whether the file was applied.
@@ -77,14 +84,29 @@ fn is_kept_or_refused(ring: &Cluster, story: &str) -> bool {
     let is_applied = applied.code == 0;
     if is_applied {
         let down = ring.hopring("down ring.yaml --yes");
-        assert!(down.stdout.contains("as they were") && !down.stderr.contains("WARN"), "{story}\n{}", down.stderr);
+        assert!(
+            down.stdout.contains("as they were") && !down.stderr.contains("WARN"),
+            "{story}\n{}",
+            down.stderr
+        );
     } else {
         applied.exits(2).says("is not hopring's, and would be lost");
     }
     for (then, now) in before.iter().zip(witness(ring)) {
-        let only =
-            |these: &str, not: &str| Vec::from_iter(these.lines().filter(|line| !not.contains(line)).map(String::from));
-        assert!(*then == now, "{story}\ngone: {:#?}\nnew: {:#?}", only(then, &now), only(&now, then));
+        let only = |these: &str, not: &str| {
+            Vec::from_iter(
+                these
+                    .lines()
+                    .filter(|line| !not.contains(line))
+                    .map(String::from),
+            )
+        };
+        assert!(
+            *then == now,
+            "{story}\ngone: {:#?}\nnew: {:#?}",
+            only(then, &now),
+            only(&now, then)
+        );
     }
     is_applied
 }
@@ -98,9 +120,13 @@ fn random_configurations_are_kept_or_refused() {
         ring.describe(&format!("mtu: {mtu}"));
         let mut story = format!("seed {seed}, mtu {mtu}");
         let ports = [(1, "west0"), (1, "east0"), (2, "west0"), (2, "east0")];
-        let down = ports.map(|place| (place, dice.u8(..3) == 0)).into_iter().filter(|(_, is_down)| *is_down);
+        let down = ports
+            .map(|place| (place, dice.u8(..3) == 0))
+            .into_iter()
+            .filter(|(_, is_down)| *is_down);
         let down = down.map(|(place, _)| (place, "ip link set $p down"));
-        let things = (0..dice.usize(4..24)).map(|_| (ports[dice.usize(..4)], THINGS[dice.usize(..THINGS.len())]));
+        let things = (0..dice.usize(4..24))
+            .map(|_| (ports[dice.usize(..4)], THINGS[dice.usize(..THINGS.len())]));
         for ((node, port), thing) in down.chain(things) {
             give(&ring, node, port, thing);
             story += &format!("\nn{node} {port}: {thing}");
@@ -111,27 +137,38 @@ fn random_configurations_are_kept_or_refused() {
 }
 
 #[test]
-fn routes_of_every_kind_and_proxy_neighbours_are_kept_and_so_are_the_addresses_of_a_port_that_is_down() {
+fn routes_of_every_kind_and_proxy_neighbours_are_kept_and_so_are_the_addresses_of_a_port_that_is_down()
+ {
     let ring = pair();
-    THINGS[5..24].iter().for_each(|thing| give(&ring, 1, "east0", thing));
+    THINGS[5..24]
+        .iter()
+        .for_each(|thing| give(&ring, 1, "east0", thing));
     let made = ring.sh(1, "ip route; ip neigh show proxy");
     assert!(
-        made.contains("nexthop dev east0") && made.matches("198.51.62.0").count() == 2 && made.contains("proxy"),
+        made.contains("nexthop dev east0")
+            && made.matches("198.51.62.0").count() == 2
+            && made.contains("proxy"),
         "{made}"
     );
-    ring.sh(2, "ip link set east0 down; ip address add 2001:db8::1/64 dev east0");
+    ring.sh(
+        2,
+        "ip link set east0 down; ip address add 2001:db8::1/64 dev east0",
+    );
     assert!(is_kept_or_refused(&ring, ""));
 }
 
 #[test]
 fn an_mtu_that_would_take_ipv6_away_or_lower_a_macvlans_is_refused() {
-    for (mtu, thing, lost) in
-        [(1000, THINGS[3], "the address 2001:db8:2::1/64 on east0"), (1400, THINGS[26], "the MTU of mv2")]
-    {
+    for (mtu, thing, lost) in [
+        (1000, THINGS[3], "the address 2001:db8:2::1/64 on east0"),
+        (1400, THINGS[26], "the MTU of mv2"),
+    ] {
         let ring = pair();
         ring.describe(&format!("mtu: {mtu}"));
         give(&ring, 2, "east0", thing);
-        ring.hopring("plan ring.yaml").exits(2).says(&format!("n2: {lost} is not hopring's"));
+        ring.hopring("plan ring.yaml")
+            .exits(2)
+            .says(&format!("n2: {lost} is not hopring's"));
         assert!(!is_kept_or_refused(&ring, thing));
     }
 }
@@ -143,6 +180,8 @@ fn a_route_that_needs_hoprings_address_keeps_its_node_from_being_cleaned_but_not
     ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
     ring.sh(1, "ip route add 198.51.100.0/24 via 10.77.0.2");
     let applied = ring.witness();
-    ring.hopring("down ring.yaml --yes").exits(2).says("n1: the route to 198.51.100.0/24 on east0 is not hopring's");
+    ring.hopring("down ring.yaml --yes")
+        .exits(2)
+        .says("n1: the route to 198.51.100.0/24 on east0 is not hopring's");
     assert_eq!(ring.witness(), [applied[0].clone(), before[1].clone()]);
 }

@@ -34,7 +34,12 @@ struct Python(Child, BufReader<ChildStdout>);
 impl Python {
     fn start(cluster: &Cluster, node: usize, script: &str, argument: &str) -> Self {
         let mut command = cluster.shell(node, "exec python3 -c \"$0\" \"$1\"");
-        let mut child = command.args([script, argument]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .args([script, argument])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let output = BufReader::new(child.stdout.take().unwrap());
         Self(child, output)
     }
@@ -77,27 +82,42 @@ fn witness(cluster: &Cluster, count: usize) -> Vec<String> {
 }
 
 fn address(cluster: &Cluster, node: usize, port: &str, address: &str) {
-    cluster.sh(node, &format!("ip link set {port} up; ip address add {address} dev {port}"));
+    cluster.sh(
+        node,
+        &format!("ip link set {port} up; ip address add {address} dev {port}"),
+    );
 }
 
 /// Joins ports by a bridge in the namespace `hub`. As a cable it passes LLDP on, so that several ports
 /// at one end are like the functions of one socket.
 fn bridge(cluster: &Cluster, hub: usize, name: &str, is_cable: bool, ports: &[(usize, &str)]) {
     let mask = if is_cable { "0x4000" } else { "0" };
-    cluster.sh(hub, &format!("ip link add {name} up type bridge group_fwd_mask {mask} mcast_snooping 0"));
+    cluster.sh(
+        hub,
+        &format!("ip link add {name} up type bridge group_fwd_mask {mask} mcast_snooping 0"),
+    );
     for (number, (node, port)) in ports.iter().enumerate() {
         cluster.join((*node, port), (hub, &format!("{name}p{number}")));
-        cluster.sh(hub, &format!("ip link set {name}p{number} mtu 65520 master {name} up"));
+        cluster.sh(
+            hub,
+            &format!("ip link set {name}p{number} mtu 65520 master {name} up"),
+        );
     }
 }
 
 /// Writes `found.yaml`, which `plan` must take as it is. Namespaces have no Soft-RoCE.
 #[track_caller]
 fn discover(cluster: &Cluster, hosts: &str) -> String {
-    let found = cluster.hopring(&format!("discover {hosts}")).exits(0).stdout;
+    let found = cluster
+        .hopring(&format!("discover {hosts}"))
+        .exits(0)
+        .stdout;
     cluster.write("found.yaml", &found);
     cluster.hopring("plan found.yaml").exits(0);
-    cluster.write("found.yaml", &found.replace("roce: {soft: true}", "roce: off"));
+    cluster.write(
+        "found.yaml",
+        &found.replace("roce: {soft: true}", "roce: off"),
+    );
     found
 }
 
@@ -106,8 +126,14 @@ fn discover(cluster: &Cluster, hosts: &str) -> String {
 #[track_caller]
 fn is_kept(cluster: &Cluster, count: usize, talks: &[(usize, usize, &str)]) -> String {
     let before = witness(cluster, count);
-    let found = discover(cluster, &Vec::from_iter((1..=count).map(|node| format!("n{node}"))).join(" "));
-    cluster.hopring("apply found.yaml --yes --no-latency").exits(0).says("PASS");
+    let found = discover(
+        cluster,
+        &Vec::from_iter((1..=count).map(|node| format!("n{node}"))).join(" "),
+    );
+    cluster
+        .hopring("apply found.yaml --yes --no-latency")
+        .exits(0)
+        .says("PASS");
     for (from, to, address) in talks {
         assert!(found.contains(&format!("address: {address}")), "{found}");
         assert!(!connects(cluster, *from, *to, address).is_empty());
@@ -123,7 +149,10 @@ fn proxmox() -> Cluster {
     for node in 1..=3 {
         for (port, peer) in [("east0", node % 3 + 1), ("west0", (node + 1) % 3 + 1)] {
             address(&cluster, node, port, &format!("10.15.15.5{node}/24"));
-            cluster.sh(node, &format!("ip route add 10.15.15.5{peer}/32 dev {port}"));
+            cluster.sh(
+                node,
+                &format!("ip route add 10.15.15.5{peer}/32 dev {port}"),
+            );
         }
     }
     cluster
@@ -137,16 +166,32 @@ fn a_connection_in_proxmoxs_routed_mesh_lives_through_apply_heal_and_down() {
     let mut talk = Python::start(&cluster, 1, TALK, "10.15.15.52");
     assert_eq!(talk.seen_as(), "10.15.15.51");
     let found = discover(&cluster, "n3 n1 n2");
-    assert!(found.contains("address: 10.15.15.53\n") && found.contains("transit: routed"), "{found}");
-    cluster.hopring("apply found.yaml --yes --no-latency").exits(0).says("PASS");
-    cluster.hopring("apply found.yaml --no-validate").exits(0).says("Nothing to change");
+    assert!(
+        found.contains("address: 10.15.15.53\n") && found.contains("transit: routed"),
+        "{found}"
+    );
+    cluster
+        .hopring("apply found.yaml --yes --no-latency")
+        .exits(0)
+        .says("PASS");
+    cluster
+        .hopring("apply found.yaml --no-validate")
+        .exits(0)
+        .says("Nothing to change");
     assert_eq!(talk.seen_as(), "10.15.15.51");
     discover(&cluster, "n1 n2 n3");
-    cluster.hopring("apply found.yaml --no-validate").exits(0).says("Nothing to change");
+    cluster
+        .hopring("apply found.yaml --no-validate")
+        .exits(0)
+        .says("Nothing to change");
 
     cluster.sh(1, "tc qdisc add dev east0 root pfifo limit 0");
     cluster.hopring("heal found.yaml --yes").exits(0);
-    assert!(cluster.sh(1, "ip route get 10.15.15.52").contains("dev west0 src 10.15.15.51"));
+    assert!(
+        cluster
+            .sh(1, "ip route get 10.15.15.52")
+            .contains("dev west0 src 10.15.15.51")
+    );
     assert_eq!(talk.seen_as(), "10.15.15.51");
     cluster.sh(1, "tc qdisc del dev east0 root");
 
@@ -159,7 +204,9 @@ fn a_connection_in_proxmoxs_routed_mesh_lives_through_apply_heal_and_down() {
 fn the_service_alone_restores_proxmoxs_addresses_and_routes() {
     let cluster = proxmox();
     discover(&cluster, "n1 n2 n3");
-    cluster.hopring("apply found.yaml --yes --no-validate").exits(0);
+    cluster
+        .hopring("apply found.yaml --yes --no-validate")
+        .exits(0);
     // As at a boot when no network manager configures the ports.
     cluster.sh(
         1,
@@ -177,16 +224,27 @@ fn a_failed_apply_leaves_proxmoxs_routes_as_they_were() {
     let before = witness(&cluster, 3);
     discover(&cluster, "n1 n2 n3");
     // n3 gets all but its last request to change something, by when the others have their routes.
-    cluster.write("n3.hook", "sed -u '/\"Apply\":\"Redirect\"/Q' | enter; exit");
+    cluster.write(
+        "n3.hook",
+        "sed -u '/\"Apply\":\"Redirect\"/Q' | enter; exit",
+    );
     cluster.hopring("plan found.yaml").exits(0);
     cluster.hopring("apply found.yaml --yes").exits(3);
-    crate::support::eventually("every node has rolled back", || witness(&cluster, 3) == before);
+    crate::support::eventually("every node has rolled back", || {
+        witness(&cluster, 3) == before
+    });
 }
 
 #[test]
 fn two_sparks_keep_the_addresses_of_nvidias_guide_as_network_manager_gives_them() {
     let cluster = Cluster::uncabled(3);
-    bridge(&cluster, 3, "cable", true, &[(1, "f1"), (1, "twin1"), (2, "f1"), (2, "twin1")]);
+    bridge(
+        &cluster,
+        3,
+        "cable",
+        true,
+        &[(1, "f1"), (1, "twin1"), (2, "f1"), (2, "twin1")],
+    );
     for node in 1..=2 {
         for (port, network) in [("f1", 100), ("twin1", 101)] {
             let own = format!("192.168.{network}.{}", 9 + node);
@@ -197,13 +255,24 @@ fn two_sparks_keep_the_addresses_of_nvidias_guide_as_network_manager_gives_them(
             );
         }
     }
-    let found = is_kept(&cluster, 2, &[(1, 2, "192.168.100.11"), (2, 1, "192.168.101.10")]);
-    assert!(found.contains("layout: chain") && !found.contains("Left out"), "{found}");
+    let found = is_kept(
+        &cluster,
+        2,
+        &[(1, 2, "192.168.100.11"), (2, 1, "192.168.101.10")],
+    );
+    assert!(
+        found.contains("layout: chain") && !found.contains("Left out"),
+        "{found}"
+    );
 
     // The route goes with the link, and NetworkManager, which has let go of the port, does not put it back.
-    cluster.hopring("apply found.yaml --yes --no-validate").exits(0);
+    cluster
+        .hopring("apply found.yaml --yes --no-validate")
+        .exits(0);
     cluster.sh(1, "ip link set f1 down; ip link set f1 up");
-    cluster.hopring("apply found.yaml --yes --no-latency").exits(0);
+    cluster
+        .hopring("apply found.yaml --yes --no-latency")
+        .exits(0);
     assert_eq!(connects(&cluster, 1, 2, "192.168.100.11"), "192.168.100.10");
 }
 
@@ -224,15 +293,35 @@ fn three_sparks(spelt: fn(usize, usize, usize) -> String) -> Cluster {
 
 #[test]
 fn three_sparks_keep_their_six_networks() {
-    let cluster = three_sparks(|cable, end, function| format!("192.168.{}.{}/24", 2 * cable + function, end + 1));
-    let found = is_kept(&cluster, 3, &[(1, 2, "192.168.0.2"), (1, 2, "192.168.1.2"), (1, 3, "192.168.3.2")]);
+    let cluster = three_sparks(|cable, end, function| {
+        format!("192.168.{}.{}/24", 2 * cable + function, end + 1)
+    });
+    let found = is_kept(
+        &cluster,
+        3,
+        &[
+            (1, 2, "192.168.0.2"),
+            (1, 2, "192.168.1.2"),
+            (1, 3, "192.168.3.2"),
+        ],
+    );
     assert_eq!(found.matches("address: 192.168.").count(), 12, "{found}");
 }
 
 #[test]
 fn three_sparks_keep_one_network_for_both_functions_of_a_socket() {
-    let cluster = three_sparks(|cable, end, function| format!("192.168.{cable}.{}/24", 2 * end + function + 1));
-    let found = is_kept(&cluster, 3, &[(1, 2, "192.168.0.3"), (1, 2, "192.168.0.4"), (2, 3, "192.168.1.4")]);
+    let cluster = three_sparks(|cable, end, function| {
+        format!("192.168.{cable}.{}/24", 2 * end + function + 1)
+    });
+    let found = is_kept(
+        &cluster,
+        3,
+        &[
+            (1, 2, "192.168.0.3"),
+            (1, 2, "192.168.0.4"),
+            (2, 3, "192.168.1.4"),
+        ],
+    );
     assert_eq!(found.matches("address: 192.168.").count(), 12, "{found}");
 }
 
@@ -240,11 +329,28 @@ fn three_sparks_keep_one_network_for_both_functions_of_a_socket() {
 fn link_local_addresses_are_kept_and_each_is_reached_by_its_own_cable() {
     let cluster = Cluster::ring(3);
     for node in 1..=3 {
-        address(&cluster, node, "west0", &format!("169.254.{node}.11/16 scope link"));
-        address(&cluster, node, "east0", &format!("169.254.{node}.12/16 scope link"));
+        address(
+            &cluster,
+            node,
+            "west0",
+            &format!("169.254.{node}.11/16 scope link"),
+        );
+        address(
+            &cluster,
+            node,
+            "east0",
+            &format!("169.254.{node}.12/16 scope link"),
+        );
     }
-    cluster.sh(1, "ip link add lan up type bridge; ip route add 169.254.0.0/16 dev lan metric 1000");
-    let found = is_kept(&cluster, 3, &[(1, 2, "169.254.2.11"), (1, 3, "169.254.3.12")]);
+    cluster.sh(
+        1,
+        "ip link add lan up type bridge; ip route add 169.254.0.0/16 dev lan metric 1000",
+    );
+    let found = is_kept(
+        &cluster,
+        3,
+        &[(1, 2, "169.254.2.11"), (1, 3, "169.254.3.12")],
+    );
     assert_eq!(found.matches("address: 169.254.").count(), 6, "{found}");
 }
 
@@ -252,7 +358,12 @@ fn on_a_switch(ports: &[(usize, &str)]) -> Cluster {
     let cluster = Cluster::uncabled(3);
     bridge(&cluster, 3, "switch", false, ports);
     for (node, port) in ports {
-        address(&cluster, *node, port, &format!("192.168.1.{node}{}/24", &port[1..]));
+        address(
+            &cluster,
+            *node,
+            port,
+            &format!("192.168.1.{node}{}/24", &port[1..]),
+        );
     }
     cluster
 }
@@ -260,23 +371,40 @@ fn on_a_switch(ports: &[(usize, &str)]) -> Cluster {
 #[test]
 fn two_ports_of_each_node_on_one_switch_and_subnet_become_rails() {
     let cluster = on_a_switch(&[(1, "p0"), (1, "p1"), (2, "p0"), (2, "p1")]);
-    is_kept(&cluster, 2, &[(1, 2, "192.168.1.20"), (1, 2, "192.168.1.21")]);
+    is_kept(
+        &cluster,
+        2,
+        &[(1, 2, "192.168.1.20"), (1, 2, "192.168.1.21")],
+    );
 }
 
 #[test]
 fn a_second_port_that_only_one_node_has_is_named_and_the_others_addresses_are_kept() {
     let cluster = on_a_switch(&[(1, "p0"), (1, "p1"), (2, "p0")]);
-    let found = is_kept(&cluster, 2, &[(1, 2, "192.168.1.20"), (2, 1, "192.168.1.10")]);
-    assert!(found.contains("n1 p1: it is a second way to the nodes that p0 reaches"), "{found}");
+    let found = is_kept(
+        &cluster,
+        2,
+        &[(1, 2, "192.168.1.20"), (2, 1, "192.168.1.10")],
+    );
+    assert!(
+        found.contains("n1 p1: it is a second way to the nodes that p0 reaches"),
+        "{found}"
+    );
 }
 
 #[test]
 fn the_file_is_the_same_in_any_order_of_the_hosts_and_has_the_transit_that_is_asked_for() {
     let cluster = Cluster::ring(3);
     let found = discover(&cluster, "n3 n1 n2 --transit routed");
-    assert!(found.contains("transit: routed") && found.contains("\"n3\"\n    id: 3"), "{found}");
+    assert!(
+        found.contains("transit: routed") && found.contains("\"n3\"\n    id: 3"),
+        "{found}"
+    );
     assert_eq!(discover(&cluster, "n2 n3 n1 --transit routed"), found);
-    let refusal = cluster.hopring("discover n1 n2 n3 --transit firmware").exits(1).says("not two ports of one card");
+    let refusal = cluster
+        .hopring("discover n1 n2 n3 --transit firmware")
+        .exits(1)
+        .says("not two ports of one card");
     assert_eq!(refusal.stdout, "");
 }
 
@@ -286,11 +414,27 @@ fn an_mtu_of_65520_is_kept_and_proven_with_frames_of_that_size() {
     bridge(&cluster, 3, "cable", true, &[(1, "tb0"), (2, "tb0")]);
     (1..=2).for_each(|node| drop(cluster.sh(node, "ip link set tb0 mtu 65520")));
     let found = discover(&cluster, "n1 n2");
-    assert!(found.contains("mtu: 65520") && found.contains("\nroce: off"), "{found}");
-    cluster.hopring("apply found.yaml --yes --samples 3").exits(0).says("PASS");
+    assert!(
+        found.contains("mtu: 65520") && found.contains("\nroce: off"),
+        "{found}"
+    );
+    cluster
+        .hopring("apply found.yaml --yes --samples 3")
+        .exits(0)
+        .says("PASS");
     assert!(cluster.sh(2, "ip link show tb0").contains("mtu 65520"));
 
-    cluster.sh(3, "ip link set cablep0 mtu 65000; ip link set cablep1 mtu 65000");
-    let run = cluster.hopring("validate found.yaml --no-latency --json").exits(1).json();
-    assert!(findings(&run, "error")[0].starts_with("mtu-mismatch"), "{}", run["findings"]);
+    cluster.sh(
+        3,
+        "ip link set cablep0 mtu 65000; ip link set cablep1 mtu 65000",
+    );
+    let run = cluster
+        .hopring("validate found.yaml --no-latency --json")
+        .exits(1)
+        .json();
+    assert!(
+        findings(&run, "error")[0].starts_with("mtu-mismatch"),
+        "{}",
+        run["findings"]
+    );
 }

@@ -10,15 +10,33 @@ pub fn all_to_all_over_tcp(ring: &Cluster, mpi: &Mpi) {
     let run = |options: &str, status| {
         let before = ring.received(3);
         let ran = ring
-            .hopring(&format!("run ring.yaml {} --report out.json{options} -- {HOPRING} mpi-job", mpi.options))
+            .hopring(&format!(
+                "run ring.yaml {} --report out.json{options} -- {HOPRING} mpi-job",
+                mpi.options
+            ))
             .exits(status);
-        assert!(ring.received(3) - before > 3 * PAIR_BYTES && ring.json("out.json")["transport"] == "tcp");
+        assert!(
+            ring.received(3) - before > 3 * PAIR_BYTES
+                && ring.json("out.json")["transport"] == "tcp"
+        );
         let last = ran.stderr.lines().last().unwrap();
-        assert!(last.starts_with("The job ran over TCP") && last.contains("remove `roce: off`"), "{last}");
+        assert!(
+            last.starts_with("The job ran over TCP") && last.contains("remove `roce: off`"),
+            "{last}"
+        );
         ran
     };
-    run(" --slots 2", 0).says("n1: hopring-mpi-done 1 of 8").says("n4: hopring-mpi-done 6 of 8");
-    assert_eq!(Vec::from_iter(items(&ring.json("out.json")["nodes"]).iter().map(|node| &node["rank"])), [0, 2, 4, 6]);
+    run(" --slots 2", 0)
+        .says("n1: hopring-mpi-done 1 of 8")
+        .says("n4: hopring-mpi-done 6 of 8");
+    assert_eq!(
+        Vec::from_iter(
+            items(&ring.json("out.json")["nodes"])
+                .iter()
+                .map(|node| &node["rank"])
+        ),
+        [0, 2, 4, 6]
+    );
     ring.sh(1, "ip link set east0 down");
     ring.hopring("heal ring.yaml --yes").exits(0);
     run(" --require rdma", 1).says("n3: hopring-mpi-done 2 of 4");
@@ -26,13 +44,17 @@ pub fn all_to_all_over_tcp(ring: &Cluster, mpi: &Mpi) {
 }
 
 pub fn arguments_and_early_ends(ring: &Cluster, mpi: &Mpi) {
-    let mut job =
-        ring.job(&format!("{} --nodes n2,n3 --env A=1", mpi.options), "printf '[%s]' $RANK $WORLD_SIZE $A \"$@\"");
-    let ran = support::run(job.args(["sh", "a  b", "'\"", "$HOME", ":", "--mca", "", "-n"])).exits(0);
+    let mut job = ring.job(
+        &format!("{} --nodes n2,n3 --env A=1", mpi.options),
+        "printf '[%s]' $RANK $WORLD_SIZE $A \"$@\"",
+    );
+    let ran =
+        support::run(job.args(["sh", "a  b", "'\"", "$HOME", ":", "--mca", "", "-n"])).exits(0);
     ran.says("n3: [1][2][1][a  b]['\"][$HOME][:][--mca][][-n]\n");
 
     let script = "setsid sleep 900 & echo up; [ $RANK != \"$FAILS\" ] || exit 7; sleep 900";
-    let ran = support::run(&mut ring.job(&format!("{} --env FAILS=1 --json", mpi.options), script)).exits(7);
+    let ran = support::run(&mut ring.job(&format!("{} --env FAILS=1 --json", mpi.options), script))
+        .exits(7);
     assert_eq!(ran.says("A rank on n2").json()["nodes"][1]["exit"], 7);
     ring.assert_idle();
     for is_killed in [false, true] {
@@ -42,15 +64,28 @@ pub fn arguments_and_early_ends(ring: &Cluster, mpi: &Mpi) {
         drop(job);
         ring.assert_idle();
     }
-    support::run(&mut ring.job(&mpi.options, "(sleep 1; echo late) &")).exits(0).says("n3: late");
-    ring.hopring("run ring.yaml --mpi --mpirun /no/mpirun -- true").exits(127).says("/no/mpirun cannot be run");
+    support::run(&mut ring.job(&mpi.options, "(sleep 1; echo late) &"))
+        .exits(0)
+        .says("n3: late");
+    ring.hopring("run ring.yaml --mpi --mpirun /no/mpirun -- true")
+        .exits(127)
+        .says("/no/mpirun cannot be run");
 }
 
 pub fn exported_launcher(ring: &Cluster, mpi: &Mpi) {
-    ring.write("job.sh", &ring.hopring("export openmpi ring.yaml --nodes n1,n2,n4").exits(0).stdout);
+    ring.write(
+        "job.sh",
+        &ring
+            .hopring("export openmpi ring.yaml --nodes n1,n2,n4")
+            .exits(0)
+            .stdout,
+    );
     let job = format!(
         "{} MPIRUN={} OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 sh job.sh --host n2,n4 -- {HOPRING} mpi-job",
         mpi.variables, mpi.mpirun
     );
-    assert!(ring.with_ssh_between_nodes(2, &job).contains("hopring-mpi-done 1 of 2"));
+    assert!(
+        ring.with_ssh_between_nodes(2, &job)
+            .contains("hopring-mpi-done 1 of 2")
+    );
 }

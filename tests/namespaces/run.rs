@@ -22,14 +22,23 @@ fn sorted(text: &str) -> Vec<&str> {
 }
 
 fn exits(report: &Value) -> Vec<Value> {
-    items(&report["nodes"]).iter().map(|node| node["exit"].clone()).collect()
+    items(&report["nodes"])
+        .iter()
+        .map(|node| node["exit"].clone())
+        .collect()
 }
 
 fn start_stubborn(ring: &Cluster, options: &str) -> Background {
     let mut job = Background::start(&mut ring.job(options, STUBBORN));
     (0..3).for_each(|_| drop(job.until(": up")));
     eventually("all have started", || {
-        (1..=3).all(|node| ring.processes(node).iter().filter(|(_, name)| name == "sleep").count() == 4)
+        (1..=3).all(|node| {
+            ring.processes(node)
+                .iter()
+                .filter(|(_, name)| name == "sleep")
+                .count()
+                == 4
+        })
     });
     job
 }
@@ -42,50 +51,101 @@ fn signal(pid: u32, signal: Signal) {
 fn each_node_runs_the_command_once_with_its_place_its_folder_and_the_users_variables() {
     let ring = Cluster::applied_ring(4);
     let script = "echo $RANK/$WORLD_SIZE $MASTER_ADDR $VLLM_HOST_IP $GLOO_SOCKET_IFNAME $(hostname) $A $B $NCCL_NET; echo $MASTER_PORT $PWD $(umask) >&2";
-    let mut job = ring.job("--nodes n4,n2 --env A --env B=x=y --env NCCL_NET=mine --report out.json", script);
-    let ran = support::run(job.env("A", "from here")).exits(0).says("2 hops");
+    let mut job = ring.job(
+        "--nodes n4,n2 --env A --env B=x=y --env NCCL_NET=mine --report out.json",
+        script,
+    );
+    let ran = support::run(job.env("A", "from here"))
+        .exits(0)
+        .says("2 hops");
     let expected = [
         "n2: 0/2 10.77.255.2 10.77.255.2 hopring0 n2 from here x=y mine",
         "n4: 1/2 10.77.255.2 10.77.255.4 hopring0 n4 from here x=y mine",
     ];
     assert_eq!(sorted(&ran.stdout), expected);
-    let of = |node| ran.stderr.lines().find_map(|line| line.strip_prefix(node)).unwrap();
+    let of = |node| {
+        ran.stderr
+            .lines()
+            .find_map(|line| line.strip_prefix(node))
+            .unwrap()
+    };
     let umask = ring.sh(1, "umask");
     assert!(
-        of("n2: ") == of("n4: ") && of("n2: ").ends_with(&format!(" {} {}", ring.dir.path().display(), umask.trim()))
+        of("n2: ") == of("n4: ")
+            && of("n2: ").ends_with(&format!(" {} {}", ring.dir.path().display(), umask.trim()))
     );
     let report = ring.json("out.json");
-    let nodes = [json!({"name": "n2", "rank": 0, "exit": 0}), json!({"name": "n4", "rank": 1, "exit": 0})];
+    let nodes = [
+        json!({"name": "n2", "rank": 0, "exit": 0}),
+        json!({"name": "n4", "rank": 1, "exit": 0}),
+    ];
     assert!(
-        support::holds(&report, &json!({"kind": "job", "version": 1, "transport": "unknown", "nodes": nodes})),
+        support::holds(
+            &report,
+            &json!({"kind": "job", "version": 1, "transport": "unknown", "nodes": nodes})
+        ),
         "{report}"
     );
 
-    ring.sh(3, &format!("mount -t tmpfs none {}; mkdir /run/away", ring.dir.path().join(".").display()));
+    ring.sh(
+        3,
+        &format!(
+            "mount -t tmpfs none {}; mkdir /run/away",
+            ring.dir.path().join(".").display()
+        ),
+    );
     std::fs::create_dir(ring.dir.path().join("sub")).unwrap();
     let mut job = ring.command("run ../ring.yaml --nodes n1,n3 -- pwd");
-    let ran = support::run(job.current_dir(ring.dir.path().join("sub"))).exits(0).says("this folder is not on n3");
-    assert_eq!(sorted(&ran.stdout), [&format!("n1: {}/sub", ring.dir.path().display()), "n3: /"]);
+    let ran = support::run(job.current_dir(ring.dir.path().join("sub")))
+        .exits(0)
+        .says("this folder is not on n3");
+    assert_eq!(
+        sorted(&ran.stdout),
+        [&format!("n1: {}/sub", ring.dir.path().display()), "n3: /"]
+    );
 }
 
 #[test]
 fn arguments_arrive_exactly_as_typed() {
     let ring = Cluster::applied_ring(2);
-    let words: [&[u8]; 9] = [b"a  b", b"it's", b"\"q\"", b"$HOME `id` *", b"", b"--json", b":", b"\\n;", b"caf\xe9"];
+    let words: [&[u8]; 9] = [
+        b"a  b",
+        b"it's",
+        b"\"q\"",
+        b"$HOME `id` *",
+        b"",
+        b"--json",
+        b":",
+        b"\\n;",
+        b"caf\xe9",
+    ];
     let mut job = ring.command("run ring.yaml --nodes n2 -- printf [%s]");
-    let output = job.args(words.map(OsStr::from_bytes)).stdin(Stdio::null()).output().unwrap();
-    assert_eq!(output.stdout, [b"n2: [", &words.join(&b"]["[..])[..], b"]\n"].concat());
-    ring.hopring("run ring.yaml -- no-such-program").exits(127).says("n1: hopring: no-such-program cannot be run");
+    let output = job
+        .args(words.map(OsStr::from_bytes))
+        .stdin(Stdio::null())
+        .output()
+        .unwrap();
+    assert_eq!(
+        output.stdout,
+        [b"n2: [", &words.join(&b"]["[..])[..], b"]\n"].concat()
+    );
+    ring.hopring("run ring.yaml -- no-such-program")
+        .exits(127)
+        .says("n1: hopring: no-such-program cannot be run");
 }
 
 #[test]
 fn output_comes_as_it_is_printed_in_whole_lines_and_a_slow_reader_holds_the_job_back() {
     let ring = Cluster::applied_ring(2);
-    let mut job = Background::start(
-        &mut ring.job("--nodes n1", "printf 'no end'; until [ -e go ]; do sleep 0.1; done; echo; echo later"),
-    );
+    let mut job = Background::start(&mut ring.job(
+        "--nodes n1",
+        "printf 'no end'; until [ -e go ]; do sleep 0.1; done; echo; echo later",
+    ));
     ring.write("go", "");
-    assert_eq!([job.until("no end"), job.until("later")], ["n1: no end", "n1: later"]);
+    assert_eq!(
+        [job.until("no end"), job.until("later")],
+        ["n1: no end", "n1: later"]
+    );
 
     let ran = support::run(&mut ring.job("", "seq 200000")).exits(0);
     for node in ["n1: ", "n2: "] {
@@ -98,14 +158,28 @@ fn output_comes_as_it_is_printed_in_whole_lines_and_a_slow_reader_holds_the_job_
         );
     }
 
-    let mut endless = ring.job("", "yes $(seq 300)").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut endless = ring
+        .job("", "yes $(seq 300)")
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let mut stdout = endless.stdout.take().unwrap();
     std::io::copy(&mut (&mut stdout).take(60 << 20), &mut std::io::sink()).unwrap();
     std::thread::sleep(std::time::Duration::from_secs(2));
-    for pid in ring.processes(1).iter().map(|(pid, _)| *pid).chain([endless.id()]) {
+    for pid in ring
+        .processes(1)
+        .iter()
+        .map(|(pid, _)| *pid)
+        .chain([endless.id()])
+    {
         let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-        let peak_kib =
-            status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap().trim_end_matches("kB").trim();
+        let peak_kib = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:"))
+            .unwrap()
+            .trim_end_matches("kB")
+            .trim();
         assert!(peak_kib.parse::<u32>().unwrap() < 45_000, "{status}");
     }
     drop(stdout);
@@ -122,10 +196,19 @@ fn a_rank_that_fails_ends_the_job_everywhere_with_its_status() {
     assert_eq!(exits(&ran.json()), [143, 7, 143]);
     ring.assert_idle();
 
-    let mut unread = ring.job("", "[ $RANK != 0 ] || { sleep 1; echo last; exit 7; }; touch ran; exec yes");
-    let mut unread = unread.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut unread = ring.job(
+        "",
+        "[ $RANK != 0 ] || { sleep 1; echo last; exit 7; }; touch ran; exec yes",
+    );
+    let mut unread = unread
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     eventually("it has run", || ring.dir.path().join("ran").exists());
-    eventually("it is ended though nobody reads", || ring.processes(2).iter().all(|(_, name)| name != "yes"));
+    eventually("it is ended though nobody reads", || {
+        ring.processes(2).iter().all(|(_, name)| name != "yes")
+    });
     drop(unread.stdout.take());
     assert_eq!(unread.wait().unwrap().code(), Some(7));
 }
@@ -133,19 +216,29 @@ fn a_rank_that_fails_ends_the_job_everywhere_with_its_status() {
 #[test]
 fn what_a_job_leaves_running_has_time_to_finish_and_is_then_ended_with_a_warning() {
     let ring = Cluster::applied_ring(2);
-    let ran = support::run(
-        &mut ring.job("", "(sleep 1; echo kept >$HOPRING_NODE.out) & [ $RANK = 0 ] || setsid sleep 900 &"),
-    )
+    let ran = support::run(&mut ring.job(
+        "",
+        "(sleep 1; echo kept >$HOPRING_NODE.out) & [ $RANK = 0 ] || setsid sleep 900 &",
+    ))
     .exits(0);
-    assert!(ran.stderr.contains("left processes running on n2") && !ran.stderr.contains("running on n1"));
-    assert_eq!(ring.sh(1, &format!("cat {}/*.out", ring.dir.path().display())), "kept\nkept\n");
+    assert!(
+        ran.stderr.contains("left processes running on n2")
+            && !ran.stderr.contains("running on n1")
+    );
+    assert_eq!(
+        ring.sh(1, &format!("cat {}/*.out", ring.dir.path().display())),
+        "kept\nkept\n"
+    );
     ring.assert_idle();
 }
 
 #[test]
 fn ctrl_c_or_a_killed_controller_ends_the_job_everywhere() {
     let ring = Cluster::applied_ring(3);
-    assert_eq!(start_stubborn(&ring, "--report out.json").interrupt(), Some(130));
+    assert_eq!(
+        start_stubborn(&ring, "--report out.json").interrupt(),
+        Some(130)
+    );
     assert_eq!(exits(&ring.json("out.json")), [130; 3]);
     ring.assert_idle();
     drop(start_stubborn(&ring, ""));
@@ -157,7 +250,14 @@ fn a_lost_node_ends_the_job_everywhere_its_own_processes_included() {
     let ring = Cluster::applied_ring(3);
     for (name, status) in [("agent-", 3), ("exe", 137)] {
         let mut job = start_stubborn(&ring, "");
-        signal(ring.processes(2).iter().find(|(_, own)| own.starts_with(name)).unwrap().0, Signal::SIGKILL);
+        signal(
+            ring.processes(2)
+                .iter()
+                .find(|(_, own)| own.starts_with(name))
+                .unwrap()
+                .0,
+            Signal::SIGKILL,
+        );
         job.until("n2 ");
         assert_eq!(job.child.wait().unwrap().code(), Some(status));
         ring.assert_idle();
@@ -177,8 +277,12 @@ fn two_jobs_run_at_once_on_two_halves_of_a_ring_while_another_node_is_out_of_rea
     let ring = Cluster::applied_ring(5);
     ring.write("n5.hook", "exit 255");
     let meet = "touch $HOPRING_NODE.here; until [ $(ls *.here | wc -l) = 4 ]; do sleep 0.1; done";
-    let jobs = ["n1,n2", "n3,n4"].map(|nodes| Background::start(&mut ring.job(&format!("--nodes {nodes}"), meet)));
-    assert_eq!(jobs.map(|mut job| job.child.wait().unwrap().code()), [Some(0); 2]);
+    let jobs = ["n1,n2", "n3,n4"]
+        .map(|nodes| Background::start(&mut ring.job(&format!("--nodes {nodes}"), meet)));
+    assert_eq!(
+        jobs.map(|mut job| job.child.wait().unwrap().code()),
+        [Some(0); 2]
+    );
     ring.hopring("run ring.yaml -- true").exits(3).says("n5: ");
 }
 
@@ -188,12 +292,18 @@ fn a_dead_cable_is_named_and_stops_only_the_jobs_that_need_it() {
     ring.sh(1, "ip link set east0 down");
     let refusal = "the cable at n1 east and n2 west is dead. Run hopring heal";
     ring.write("out.json", r#"{"transport": "rdma"}"#);
-    ring.hopring("run ring.yaml --report out.json -- touch ran").exits(3).says(refusal);
+    ring.hopring("run ring.yaml --report out.json -- touch ran")
+        .exits(3)
+        .says(refusal);
     assert_eq!(ring.json("out.json")["transport"], "unknown");
-    ring.hopring("export openmpi ring.yaml").exits(1).says(refusal);
+    ring.hopring("export openmpi ring.yaml")
+        .exits(1)
+        .says(refusal);
     ring.hopring("run ring.yaml --nodes n3,n4 -- true").exits(0);
     ring.hopring("heal ring.yaml --yes").exits(0);
-    ring.hopring("run ring.yaml --nodes n1,n2 -- true").exits(0).says("3 hops");
+    ring.hopring("run ring.yaml --nodes n1,n2 -- true")
+        .exits(0)
+        .says("3 hops");
     ring.sh(3, "ip link set east0 down");
     ring.hopring("run ring.yaml --nodes n1,n2 -- touch ran")
         .exits(3)
@@ -214,7 +324,9 @@ fn mistakes_are_refused_before_anything_runs() {
         ("--report ring.yaml", 2, "also an input"),
         ("--nodes n1", 3, "Run hopring apply"),
     ] {
-        ring.hopring(&format!("run ring.yaml {options} -- touch ran")).exits(status).says(cause);
+        ring.hopring(&format!("run ring.yaml {options} -- touch ran"))
+            .exits(status)
+            .says(cause);
     }
     assert!(!ring.dir.path().join("ran").exists());
 }

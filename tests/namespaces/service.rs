@@ -14,8 +14,13 @@ pub fn service(ring: &Cluster) -> Background {
 pub fn service_on(ring: &Cluster, number: usize) -> Background {
     let socket = ring.dir.path().join(format!("notify{number}"));
     let systemd = UnixDatagram::bind(&socket).unwrap();
-    systemd.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-    let service = Background::start(ring.shell(number, &format!("exec {HOPRING} keep")).env("NOTIFY_SOCKET", socket));
+    systemd
+        .set_read_timeout(Some(Duration::from_secs(60)))
+        .unwrap();
+    let service = Background::start(
+        ring.shell(number, &format!("exec {HOPRING} keep"))
+            .env("NOTIFY_SOCKET", socket),
+    );
     systemd.recv(&mut [0; 16]).unwrap();
     service
 }
@@ -43,21 +48,36 @@ fn whatever_is_removed_or_changed_is_put_back_and_validate_says_so_until_the_nex
     let before = ring.witness();
     let _service = service(&ring);
     let restored = || {
-        let run = ring.hopring("validate ring.yaml --no-latency --no-bandwidth --json").exits(0).json();
-        ["warning", "info"].map(|severity| findings(&run, severity).contains(&"settings-restored n1".into()))
+        let run = ring
+            .hopring("validate ring.yaml --no-latency --no-bandwidth --json")
+            .exits(0)
+            .json();
+        ["warning", "info"]
+            .map(|severity| findings(&run, severity).contains(&"settings-restored n1".into()))
     };
     assert_eq!(restored(), [false, false]);
     for (harm, expected) in [
         ("ip route del unreachable 10.77.0.0/16", [false, true]),
-        ("ip route flush proto 177; ip link del hopring0", [true, false]),
-        ("ip link set east0 mtu 1500; ip address flush dev west0; ip link set west0 down", [true, false]),
+        (
+            "ip route flush proto 177; ip link del hopring0",
+            [true, false],
+        ),
+        (
+            "ip link set east0 mtu 1500; ip address flush dev west0; ip link set west0 down",
+            [true, false],
+        ),
         // The kernel gives no notice of this one.
-        ("echo 0 >/proc/sys/net/ipv4/conf/east0/arp_ignore", [true, false]),
+        (
+            "echo 0 >/proc/sys/net/ipv4/conf/east0/arp_ignore",
+            [true, false],
+        ),
     ] {
         ring.sh(1, harm);
         eventually_equal(|| ring.witness(), before.clone());
         assert_eq!(restored(), expected, "{harm}");
-        ring.hopring("apply ring.yaml --yes --no-validate").exits(0).says("Nothing to change");
+        ring.hopring("apply ring.yaml --yes --no-validate")
+            .exits(0)
+            .says("Nothing to change");
     }
     assert_eq!(restored(), [false, false]);
 }
@@ -67,14 +87,22 @@ fn a_port_that_someone_has_only_set_down_stays_down_while_the_rest_is_kept() {
     let ring = Cluster::applied_ring(3);
     let _service = service(&ring);
     ring.sh(1, "ip link set east0 down; ip link set west0 mtu 1500");
-    eventually("the other port is repaired", || ring.sh(1, "ip link show west0").contains("mtu 9000"));
-    assert_eq!(ring.sh(1, "flock /run/hopring/lock ip link show dev east0 up"), "");
+    eventually("the other port is repaired", || {
+        ring.sh(1, "ip link show west0").contains("mtu 9000")
+    });
+    assert_eq!(
+        ring.sh(1, "flock /run/hopring/lock ip link show dev east0 up"),
+        ""
+    );
 }
 
 #[test]
 fn a_journal_is_undone_on_a_port_that_has_been_renamed_since() {
     let ring = Cluster::ring(2);
-    ring.sh(1, "ip link set east0 address 02:00:00:00:00:01 mtu 4000; mkdir /var/lib/hopring");
+    ring.sh(
+        1,
+        "ip link set east0 address 02:00:00:00:00:01 mtu 4000; mkdir /var/lib/hopring",
+    );
     let left = r#"{"version": 1, "kind": "journal", "previous": {"fabrics": []},
         "undo": [{"present": {"port": "eth7", "item": {"mtu": 1500}}}], "ports": [{"name": "eth7", "mac": "02:00:00:00:00:01"}]}"#;
     ring.sh(1, &format!("echo '{left}' >/var/lib/hopring/journal.json"));

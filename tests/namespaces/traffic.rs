@@ -30,7 +30,10 @@ stream.sendall(b'end')
 print('it says', stream.recv(99).decode(), flush=True)";
 
 fn python(ring: &Cluster, node: usize, script: &str, argument: &str) -> Background {
-    Background::start(ring.shell(node, "exec /usr/bin/python3 -S -c \"$0\" \"$1\"").args([script, argument]))
+    Background::start(
+        ring.shell(node, "exec /usr/bin/python3 -S -c \"$0\" \"$1\"")
+            .args([script, argument]),
+    )
 }
 
 pub fn echo(ring: &Cluster, node: usize) -> Background {
@@ -69,16 +72,27 @@ impl Stream {
 /// The port by which one node sends to another's node address.
 pub fn way_out(ring: &Cluster, from: usize, to: usize) -> String {
     let route = ring.sh(from, &format!("ip route get 10.77.255.{to} || true"));
-    route.split(" dev ").nth(1).and_then(|rest| rest.split(' ').next()).unwrap_or("none").into()
+    route
+        .split(" dev ")
+        .nth(1)
+        .and_then(|rest| rest.split(' ').next())
+        .unwrap_or("none")
+        .into()
 }
 
 /// `verb` is `add` or `del`. Only what the port sends is lost.
 pub fn black_hole(ring: &Cluster, node: usize, port: &str, verb: &str) {
-    ring.sh(node, &format!("tc qdisc {verb} dev {port} root pfifo limit 0"));
+    ring.sh(
+        node,
+        &format!("tc qdisc {verb} dev {port} root pfifo limit 0"),
+    );
 }
 
 pub fn lose_ssh(ring: &Cluster, node: usize) {
-    ring.write(&format!("n{node}.hook"), "echo 'ssh: connect to host: No route to host' >&2; exit 255");
+    ring.write(
+        &format!("n{node}.hook"),
+        "echo 'ssh: connect to host: No route to host' >&2; exit 255",
+    );
 }
 
 pub fn switch_off(ring: &Cluster, node: usize) {

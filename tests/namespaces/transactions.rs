@@ -19,11 +19,22 @@ fn primed(count: usize) -> Cluster {
 fn a_node_whose_connection_goes_silent_undoes_itself_and_a_second_apply_is_refused_meanwhile() {
     let ring = primed(2);
     let old = ring.witness();
-    ring.write("n1.hook", &after("Guard", "while [ -e \"$node.hook\" ]; do sleep 0.2; done"));
+    ring.write(
+        "n1.hook",
+        &after("Guard", "while [ -e \"$node.hook\" ]; do sleep 0.2; done"),
+    );
     let first = Background::start(&mut ring.command("apply ring.yaml --yes"));
-    eventually("n1 is changed", || ring.sh(1, "ip route").contains("10.77.255.2"));
-    let refusal = ring.hopring("apply ring.yaml --yes").exits(3).says("`hopring apply` of ");
-    refusal.says(&format!("(process {}) is changing this node", first.child.id()));
+    eventually("n1 is changed", || {
+        ring.sh(1, "ip route").contains("10.77.255.2")
+    });
+    let refusal = ring
+        .hopring("apply ring.yaml --yes")
+        .exits(3)
+        .says("`hopring apply` of ");
+    refusal.says(&format!(
+        "(process {}) is changing this node",
+        first.child.id()
+    ));
     eventually("n1 is as it was", || ring.witness()[0] == old[0]);
     drop(first);
     eventually("n2 is as it was", || ring.witness() == old);
@@ -33,15 +44,24 @@ fn a_node_whose_connection_goes_silent_undoes_itself_and_a_second_apply_is_refus
 fn a_released_lock_names_no_holder() {
     let ring = Cluster::ring(2);
     ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
-    assert_eq!(ring.sh(1, "flock /run/hopring/lock cat /run/hopring/lock"), "");
+    assert_eq!(
+        ring.sh(1, "flock /run/hopring/lock cat /run/hopring/lock"),
+        ""
+    );
 }
 
 #[test]
 fn an_error_on_one_node_rolls_all_back() {
     let ring = primed(3);
     let old = ring.witness();
-    ring.sh(3, "mount --bind -o ro /proc/sys/net/ipv4/conf/east0 /proc/sys/net/ipv4/conf/east0");
-    ring.hopring("apply ring.yaml --yes").exits(3).says("n3: ~ east0 ").says("Every node is as it was before.");
+    ring.sh(
+        3,
+        "mount --bind -o ro /proc/sys/net/ipv4/conf/east0 /proc/sys/net/ipv4/conf/east0",
+    );
+    ring.hopring("apply ring.yaml --yes")
+        .exits(3)
+        .says("n3: ~ east0 ")
+        .says("Every node is as it was before.");
     assert_eq!(ring.witness(), old);
 }
 
@@ -59,7 +79,9 @@ fn a_rollback_that_fails_lists_what_is_left() {
         .says("THE ROLLBACK FAILED")
         .says("east0 arp_ignore is 1, should be 0");
     ring.write("n1.hook", "");
-    ring.hopring("validate ring.yaml").exits(1).says("rollback-incomplete");
+    ring.hopring("validate ring.yaml")
+        .exits(1)
+        .says("rollback-incomplete");
 }
 
 #[test]
@@ -79,6 +101,12 @@ fn a_node_that_matches_the_file_but_would_undo_it_does_not_pass() {
     ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
     let left = r#"{"version": 1, "kind": "journal", "previous": {"fabrics": []}, "undo": []}"#;
     ring.sh(2, &format!("echo '{left}' >/var/lib/hopring/journal.json"));
-    assert_eq!(findings(&ring.hopring("validate ring.yaml --json").exits(1).json(), "error"), ["change-unfinished n2"]);
+    assert_eq!(
+        findings(
+            &ring.hopring("validate ring.yaml --json").exits(1).json(),
+            "error"
+        ),
+        ["change-unfinished n2"]
+    );
     ring.hopring("apply ring.yaml --yes").exits(0);
 }

@@ -17,7 +17,12 @@ fn memory_is_aligned_and_relaxed_but_a_write_that_is_polled_for_lands_in_order()
     proven.close();
     assert_eq!(cards.log("relaxed accesses"), ["2"]);
     assert_eq!(cards.log("strict accesses"), [""; 0]);
-    assert!(cards.log("region").iter().all(|region| region.starts_with("page offset 0,")));
+    assert!(
+        cards
+            .log("region")
+            .iter()
+            .all(|region| region.starts_with("page offset 0,"))
+    );
     assert_eq!(cards.log("queue pair"), ["inlines 64 bytes"; 2]);
 
     let mut timed = cards.connect(0);
@@ -45,7 +50,10 @@ fn a_connectx_3_is_seen_to_have_only_v1_and_is_proven_on_its_second_port_by_its_
     assert!(Agent::start(&Cards::with(""), "0").link()["roce_v1_only"].is_null());
     let cards = Cards::with("CONNECTX3=1");
     assert_eq!(Agent::start(&cards, "0").link()["roce_v1_only"], true);
-    cards.connect_by("v1", two_cores().map(|core| core.to_string()), 0).perform(json!("Prove")).unwrap();
+    cards
+        .connect_by("v1", two_cores().map(|core| core.to_string()), 0)
+        .perform(json!("Prove"))
+        .unwrap();
     assert_eq!(cards.log("port"), ["2"; 2]);
     assert_eq!(cards.log("path"), ["port 2, GID 1"; 2]);
 }
@@ -53,14 +61,18 @@ fn a_connectx_3_is_seen_to_have_only_v1_and_is_proven_on_its_second_port_by_its_
 /// The core of a probe that waits for its peer, where the card is near both.
 fn polling_core(cards: &Cards) -> usize {
     let [first, last] = two_cores();
-    let mut follower = cards.connect_near([first.to_string(), format!("{first},{last}")], 0).follower;
+    let mut follower = cards
+        .connect_near([first.to_string(), format!("{first},{last}")], 0)
+        .follower;
     follower.tell(json!({"Perform": {"Follow": timing("send", 2)}}));
     let threads = format!("/proc/{}/task", follower.process.id());
     let mut core = None;
     eventually("a thread is pinned", || {
         core = fs::read_dir(&threads).unwrap().find_map(|thread| {
             let status = fs::read_to_string(thread.unwrap().path().join("status")).ok()?;
-            status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")?.trim().parse().ok())
+            status
+                .lines()
+                .find_map(|line| line.strip_prefix("Cpus_allowed_list:")?.trim().parse().ok())
         });
         core.is_some()
     });
@@ -78,7 +90,10 @@ fn a_probe_polls_on_the_last_core_near_its_card_unless_that_is_an_efficiency_cor
     assert_eq!(polling_core(&intel), first);
 
     let arm = Cards::with("");
-    arm.add_to_sysfs(&format!("devices/system/cpu/cpu{first}/cpu_capacity"), "1024");
+    arm.add_to_sysfs(
+        &format!("devices/system/cpu/cpu{first}/cpu_capacity"),
+        "1024",
+    );
     arm.add_to_sysfs(&format!("devices/system/cpu/cpu{last}/cpu_capacity"), "718");
     assert_eq!(polling_core(&arm), first);
 }
@@ -86,7 +101,10 @@ fn a_probe_polls_on_the_last_core_near_its_card_unless_that_is_an_efficiency_cor
 #[test]
 #[ignore = "needs two cores, libibverbs' headers and /dev/cpu_dma_latency"]
 fn deep_idle_states_are_held_off_while_a_probe_polls_and_no_longer() {
-    assert!(Path::new("/dev/cpu_dma_latency").exists(), "this kernel has no /dev/cpu_dma_latency");
+    assert!(
+        Path::new("/dev/cpu_dma_latency").exists(),
+        "this kernel has no /dev/cpu_dma_latency"
+    );
     let cards = Cards::with("");
     let mut connection = cards.connect(0);
     connection.perform(json!("Prove")).unwrap();
@@ -95,12 +113,19 @@ fn deep_idle_states_are_held_off_while_a_probe_polls_and_no_longer() {
     let mut follower = connection.follower;
     let files = format!("/proc/{}/fd", follower.process.id());
     let is_held = || {
-        let mut targets = fs::read_dir(&files).unwrap().filter_map(|file| fs::read_link(file.ok()?.path()).ok());
+        let mut targets = fs::read_dir(&files)
+            .unwrap()
+            .filter_map(|file| fs::read_link(file.ok()?.path()).ok());
         targets.any(|target| target.ends_with("cpu_dma_latency"))
     };
     follower.tell(json!({"Perform": {"Follow": timing("send", 2)}}));
-    eventually("2 µs are asked for", || cards.read("cpu_dma_latency") == 2i32.to_ne_bytes());
+    eventually("2 µs are asked for", || {
+        cards.read("cpu_dma_latency") == 2i32.to_ne_bytes()
+    });
     assert!(is_held());
-    assert!(follower.call(json!("Close")).is_err(), "the wait is interrupted");
+    assert!(
+        follower.call(json!("Close")).is_err(),
+        "the wait is interrupted"
+    );
     assert!(!is_held());
 }

@@ -31,8 +31,15 @@ impl Cards {
     pub fn with(settings: &str) -> Self {
         let library = tempfile::tempdir().unwrap();
         support::run(Command::new(format!("{SOURCE}/build")).arg(library.path())).exits(0);
-        let settings = settings.split_whitespace().map(|setting| format!("SHM_VERBS_{setting}")).collect();
-        Self { library, folder: tempfile::tempdir_in("/dev/shm").unwrap(), settings }
+        let settings = settings
+            .split_whitespace()
+            .map(|setting| format!("SHM_VERBS_{setting}"))
+            .collect();
+        Self {
+            library,
+            folder: tempfile::tempdir_in("/dev/shm").unwrap(),
+            settings,
+        }
     }
 
     pub fn library(&self) -> String {
@@ -42,8 +49,14 @@ impl Cards {
     /// `env` on a machine whose card is near these cores.
     pub fn machine(&self, cores: &str) -> Command {
         let mut command = Command::new(format!("{SOURCE}/with-card"));
-        command.envs(self.settings.iter().filter_map(|setting| setting.split_once('=')));
-        command.args([cores, "env"]).env("SHM_VERBS_FOLDER", self.folder.path());
+        command.envs(
+            self.settings
+                .iter()
+                .filter_map(|setting| setting.split_once('=')),
+        );
+        command
+            .args([cores, "env"])
+            .env("SHM_VERBS_FOLDER", self.folder.path());
         command
     }
 
@@ -60,7 +73,9 @@ impl Cards {
     /// What follows `subject: ` in each line of the log about it.
     pub fn log(&self, subject: &str) -> Vec<String> {
         let log = String::from_utf8(self.read("log")).unwrap();
-        log.lines().filter_map(|line| Some(line.strip_prefix(subject)?.strip_prefix(": ")?.to_owned())).collect()
+        log.lines()
+            .filter_map(|line| Some(line.strip_prefix(subject)?.strip_prefix(": ")?.to_owned()))
+            .collect()
     }
 
     /// Each end has a core of its own.
@@ -95,8 +110,16 @@ pub struct Agent {
 impl Agent {
     pub fn start(cards: &Cards, cores: &str) -> Self {
         let mut command = cards.machine(cores);
-        command.args([&format!("LD_LIBRARY_PATH={}", cards.library()), HOPRING, "agent"]);
-        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        command.args([
+            &format!("LD_LIBRARY_PATH={}", cards.library()),
+            HOPRING,
+            "agent",
+        ]);
+        let mut process = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut replies = BufReader::new(process.stdout.take().unwrap()).lines();
         let has_greeted = replies.any(|line| line.unwrap().starts_with("hopring-agent"));
         assert!(has_greeted, "these tests need unprivileged user namespaces");
@@ -113,11 +136,16 @@ impl Agent {
         let call = json!({"id": 1, "request": {"Node": {"Inventory": null}}});
         writeln!(self.process.stdin.as_ref().unwrap(), "{call}").unwrap();
         let links = self.answer().unwrap()["links"].take();
-        items(&links).iter().find(|link| link["name"] == "lo").unwrap().clone()
+        items(&links)
+            .iter()
+            .find(|link| link["name"] == "lo")
+            .unwrap()
+            .clone()
     }
 
     pub fn answer(&mut self) -> Result<Value, Value> {
-        let mut reply: Value = serde_json::from_str(&self.replies.next().unwrap().unwrap()).unwrap();
+        let mut reply: Value =
+            serde_json::from_str(&self.replies.next().unwrap().unwrap()).unwrap();
         serde_json::from_value(reply["result"].take()).unwrap()
     }
 
@@ -152,7 +180,10 @@ impl Connection {
     pub fn time(&mut self, verb: &str, bytes: usize) -> Vec<u64> {
         let measured = self.perform(timing(verb, bytes)).unwrap();
         assert_eq!(measured["polled"], true);
-        items(&measured["nanoseconds"]).iter().map(|trip| trip.as_u64().unwrap()).collect()
+        items(&measured["nanoseconds"])
+            .iter()
+            .map(|trip| trip.as_u64().unwrap())
+            .collect()
     }
 
     /// The library counts a queue pair's work when it is destroyed.

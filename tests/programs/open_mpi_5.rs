@@ -7,7 +7,12 @@ fn mpi() -> Mpi {
     let home = program("open-mpi-5");
     let variables = format!("LD_LIBRARY_PATH={home}/lib");
     let mpirun = format!("{home}/bin/mpirun");
-    Mpi { options: format!("--mpi --mpirun {mpirun} --env {variables}"), mpirun, variables, reads_routes: true }
+    Mpi {
+        options: format!("--mpi --mpirun {mpirun} --env {variables}"),
+        mpirun,
+        variables,
+        reads_routes: true,
+    }
 }
 
 /// Puts it on the guests, at the path that it was installed for.
@@ -16,7 +21,13 @@ fn installed(lab: Lab) -> Lab {
     lab.everywhere(|node| {
         if lab.sh(node, &format!("ls {home} || true")).is_empty() {
             let mut unpack = lab.command(&format!("lab exec . {node} -- tar -xPf -"));
-            assert!(unpack.stdin(std::fs::File::open(format!("{home}.tar")).unwrap()).status().unwrap().success());
+            assert!(
+                unpack
+                    .stdin(std::fs::File::open(format!("{home}.tar")).unwrap())
+                    .status()
+                    .unwrap()
+                    .success()
+            );
         }
     });
     lab
@@ -69,7 +80,8 @@ fn on_a_tc_ring() {
 fn on_firmware_chaining() {
     let mut lab = Lab::take();
     lab.cable("firmware", 4);
-    lab.hopring("apply test.yaml --yes --reboot --no-latency").exits(0);
+    lab.hopring("apply test.yaml --yes --reboot --no-latency")
+        .exits(0);
     let lab = installed(lab);
     transports::layer_2_ring(&lab, &mpi());
     lab.discard();
@@ -78,7 +90,10 @@ fn on_firmware_chaining() {
 #[test]
 #[ignore = "needs scripts/programs and the lab"]
 fn on_its_own_lab_with_a_full_mesh() {
-    let lab = installed(Lab::of_file(include_str!("../../topologies/full-mesh.yaml"), &["n1", "n2", "n3", "n4"]));
+    let lab = installed(Lab::of_file(
+        include_str!("../../topologies/full-mesh.yaml"),
+        &["n1", "n2", "n3", "n4"],
+    ));
     lab.mend();
     transports::own_cables(&lab, &mpi());
     lab.discard();

@@ -34,30 +34,49 @@ fn subnet(dice: &mut Rng, size: usize) -> String {
         return String::new();
     }
     let longest = 30 - size.ilog2() as u8;
-    let network = Ipv4Net::new_assert(Ipv4Addr::from_bits(10 << 24 | dice.u32(..1 << 24)), dice.u8(12..=longest));
+    let network = Ipv4Net::new_assert(
+        Ipv4Addr::from_bits(10 << 24 | dice.u32(..1 << 24)),
+        dice.u8(12..=longest),
+    );
     format!("subnet: {}\n", network.trunc())
 }
 
 fn topology(dice: &mut Rng, size: usize, (layout, transit): (&str, Option<&str>)) -> String {
     // A plan grows with the rails and with the square of the size.
-    let rails = if size <= 16 || dice.u8(..8) == 0 { dice.usize(1..=8) } else { dice.usize(1..=2) };
-    let sides: &[&str] = if layout == "switch" { &["uplink"] } else { &["west", "east"] };
+    let rails = if size <= 16 || dice.u8(..8) == 0 {
+        dice.usize(1..=8)
+    } else {
+        dice.usize(1..=2)
+    };
+    let sides: &[&str] = if layout == "switch" {
+        &["uplink"]
+    } else {
+        &["west", "east"]
+    };
     let port = |side: &&str| {
         let devices: Vec<String> = (0..rails).map(|rail| format!("{side}{rail}")).collect();
         format!("  {side}: [{}]\n", devices.join(", "))
     };
     let ports: String = sides.iter().map(port).collect();
-    let transit = transit.map(|transit| format!("transit: {transit}\n")).unwrap_or_default();
+    let transit = transit
+        .map(|transit| format!("transit: {transit}\n"))
+        .unwrap_or_default();
     let roce = ["{soft: false}", "lossy", "lossless", "off"][dice.usize(..4)];
     let subnet = subnet(dice, size);
-    let nodes: String = (1..).zip(ids(dice, size)).map(|(n, id)| format!("  - {{name: n{n}, id: {id}}}\n")).collect();
+    let nodes: String = (1..)
+        .zip(ids(dice, size))
+        .map(|(n, id)| format!("  - {{name: n{n}, id: {id}}}\n"))
+        .collect();
     format!("layout: {layout}\n{transit}roce: {roce}\n{subnet}ports:\n{ports}nodes:\n{nodes}")
 }
 
 /// The one exception. The release warns that PFC can deadlock a routed ring, where the kernel breaks the loop. An
 /// offline plan has no card settings, so without that warning it is the plan of a lossy ring.
 fn for_the_release(topology: &str) -> String {
-    topology.replace("layout: ring\ntransit: routed\nroce: lossless", "layout: ring\ntransit: routed\nroce: lossy")
+    topology.replace(
+        "layout: ring\ntransit: routed\nroce: lossless",
+        "layout: ring\ntransit: routed\nroce: lossy",
+    )
 }
 
 /// Returns the exit status that both binaries gave.
@@ -65,7 +84,11 @@ fn assert_same_plan(topology: &str) -> i32 {
     let plan = |binary: &str, topology: &str| {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("fabric.yaml"), topology).unwrap();
-        support::run(Command::new(binary).args(["plan", "--offline", "--json", "fabric.yaml"]).current_dir(&folder))
+        support::run(
+            Command::new(binary)
+                .args(["plan", "--offline", "--json", "fabric.yaml"])
+                .current_dir(&folder),
+        )
     };
     let (old, new) = std::thread::scope(|scope| {
         let old = scope.spawn(|| plan(&support::released(), &for_the_release(topology)));
@@ -74,9 +97,23 @@ fn assert_same_plan(topology: &str) -> i32 {
     });
     assert_eq!(new.code, old.code, "{topology}\n{}", new.stderr);
     if new.stdout != old.stdout {
-        let same = old.stdout.bytes().zip(new.stdout.bytes()).take_while(|(old, new)| old == new).count();
-        let around = |text: &str| text.chars().skip(same.saturating_sub(300)).take(600).collect::<String>();
-        panic!("{topology}\nreleased:\n{}\n\nnow:\n{}", around(&old.stdout), around(&new.stdout));
+        let same = old
+            .stdout
+            .bytes()
+            .zip(new.stdout.bytes())
+            .take_while(|(old, new)| old == new)
+            .count();
+        let around = |text: &str| {
+            text.chars()
+                .skip(same.saturating_sub(300))
+                .take(600)
+                .collect::<String>()
+        };
+        panic!(
+            "{topology}\nreleased:\n{}\n\nnow:\n{}",
+            around(&old.stdout),
+            around(&new.stdout)
+        );
     }
     old.code
 }
@@ -93,5 +130,9 @@ fn every_ring_chain_and_switch_is_planned_as_it_was_released() {
         }
     }
     let planned = exits.iter().filter(|exit| **exit == 0).count();
-    assert!(planned > exits.len() * 2 / 3 && exits.contains(&2), "{planned} of {} were planned", exits.len());
+    assert!(
+        planned > exits.len() * 2 / 3 && exits.contains(&2),
+        "{planned} of {} were planned",
+        exits.len()
+    );
 }

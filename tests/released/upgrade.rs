@@ -18,7 +18,10 @@ struct Controller {
 impl Controller {
     fn command(&self, words: &str) -> Command {
         let mut command = Command::new(&self.binary);
-        command.args(words.split(' ')).current_dir(&self.dir).env("XDG_STATE_HOME", &self.dir);
+        command
+            .args(words.split(' '))
+            .current_dir(&self.dir)
+            .env("XDG_STATE_HOME", &self.dir);
         command
     }
 
@@ -28,7 +31,12 @@ impl Controller {
 
     #[track_caller]
     fn sh(&self, node: &str, script: &str) -> String {
-        support::run(self.command(&format!("lab exec . {node} -- sh -c")).arg(script)).exits(0).stdout
+        support::run(
+            self.command(&format!("lab exec . {node} -- sh -c"))
+                .arg(script),
+        )
+        .exits(0)
+        .stdout
     }
 
     fn witness(&self) -> [String; 3] {
@@ -47,7 +55,10 @@ impl Controller {
 
 /// Only a baseline can tell that a node has rebooted.
 fn rebooted(run: &Value) -> Vec<String> {
-    findings(run, "info").into_iter().filter_map(|finding| Some(finding.strip_prefix("rebooted ")?.into())).collect()
+    findings(run, "info")
+        .into_iter()
+        .filter_map(|finding| Some(finding.strip_prefix("rebooted ")?.into()))
+        .collect()
 }
 
 #[test]
@@ -56,55 +67,116 @@ fn a_ring_that_the_release_set_up_is_validated_applied_compared_and_taken_down()
     let dir = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("upgrade");
     let _ = fs::remove_dir_all(&dir);
     fs::create_dir_all(&dir).unwrap();
-    let [old, new] = [support::released(), HOPRING.into()].map(|binary| Controller { binary, dir: dir.clone() });
+    let [old, new] = [support::released(), HOPRING.into()].map(|binary| Controller {
+        binary,
+        dir: dir.clone(),
+    });
     let read = |name: &str| fs::read_to_string(dir.join(name)).unwrap();
 
-    old.hopring(&format!("lab up . --nodes 3 --owner {}", std::process::id())).exits(0);
-    fs::write(dir.join("shared_config"), support::SHARED_LOGIN.to_owned() + &read("ssh_config")).unwrap();
-    fs::write(dir.join("test.yaml"), read("topology.yaml").replace("./ssh_config", "./shared_config")).unwrap();
+    old.hopring(&format!(
+        "lab up . --nodes 3 --owner {}",
+        std::process::id()
+    ))
+    .exits(0);
+    fs::write(
+        dir.join("shared_config"),
+        support::SHARED_LOGIN.to_owned() + &read("ssh_config"),
+    )
+    .unwrap();
+    fs::write(
+        dir.join("test.yaml"),
+        read("topology.yaml").replace("./ssh_config", "./shared_config"),
+    )
+    .unwrap();
     let untouched = old.witness();
     old.hopring("apply test.yaml --yes --samples 3").exits(0);
     old.reboot(&NODES);
-    assert_eq!(rebooted(&old.hopring("validate test.yaml --wait --no-latency --json").exits(0).json()), NODES);
+    assert_eq!(
+        rebooted(
+            &old.hopring("validate test.yaml --wait --no-latency --json")
+                .exits(0)
+                .json()
+        ),
+        NODES
+    );
     old.hopring(&format!("{BENCH} old.json")).exits(0);
     let applied = old.witness();
 
-    let run = new.hopring("validate test.yaml --no-latency --json").exits(0).json();
-    assert_eq!(rebooted(&run), NODES, "the release's last good run is the baseline");
+    let run = new
+        .hopring("validate test.yaml --no-latency --json")
+        .exits(0)
+        .json();
+    assert_eq!(
+        rebooted(&run),
+        NODES,
+        "the release's last good run is the baseline"
+    );
     assert_eq!(findings(&run, "warning"), [""; 0]);
-    assert_eq!(fs::read_dir(dir.join("hopring/runs")).unwrap().count(), 1, "both keep one history");
-    let run = new.hopring("validate test.yaml --no-latency --baseline old.json --json").exits(0).json();
+    assert_eq!(
+        fs::read_dir(dir.join("hopring/runs")).unwrap().count(),
+        1,
+        "both keep one history"
+    );
+    let run = new
+        .hopring("validate test.yaml --no-latency --baseline old.json --json")
+        .exits(0)
+        .json();
     assert!(rebooted(&run).is_empty());
 
-    let changes = new.hopring("apply test.yaml --yes --no-latency --json").exits(0).json()["changes"].take();
+    let changes = new
+        .hopring("apply test.yaml --yes --no-latency --json")
+        .exits(0)
+        .json()["changes"]
+        .take();
     let moves_the_address = |change: &Value| {
-        ["hopring0 ", "lo address "].iter().any(|slot| change["text"].as_str().unwrap()[2..].starts_with(slot))
+        ["hopring0 ", "lo address "]
+            .iter()
+            .any(|slot| change["text"].as_str().unwrap()[2..].starts_with(slot))
     };
-    assert!(items(&changes).len() == 9 && items(&changes).iter().all(moves_the_address), "{changes}");
+    assert!(
+        items(&changes).len() == 9 && items(&changes).iter().all(moves_the_address),
+        "{changes}"
+    );
     let without_it = |witness: [String; 3]| {
         witness.map(|text| {
             Vec::from_iter(
-                text.lines().filter(|line| !line.contains("10.77.255.") || line.contains(" via ")).map(str::to_owned),
+                text.lines()
+                    .filter(|line| !line.contains("10.77.255.") || line.contains(" via "))
+                    .map(str::to_owned),
             )
         })
     };
     assert_eq!(without_it(new.witness()), without_it(applied));
     new.reboot(&["n2"]);
-    new.hopring("validate test.yaml --wait --no-latency").exits(0);
+    new.hopring("validate test.yaml --wait --no-latency")
+        .exits(0);
 
     new.hopring(&format!("{BENCH} new.json")).exits(0);
     for controller in [&new, &old] {
-        let comparison = controller.hopring("compare old.json new.json --json").exits(0).json();
-        assert!(comparison["contests"][0]["small"]["difference"].is_number(), "{comparison}");
+        let comparison = controller
+            .hopring("compare old.json new.json --json")
+            .exits(0)
+            .json();
+        assert!(
+            comparison["contests"][0]["small"]["difference"].is_number(),
+            "{comparison}"
+        );
     }
-    let opened = |controller: &Controller| controller.hopring("report new.json --json").exits(0).json();
+    let opened =
+        |controller: &Controller| controller.hopring("report new.json --json").exits(0).json();
     let [by_old, by_new] = [&old, &new].map(opened);
     for key in ["verdict", "topology", "paths", "bench"] {
-        assert!(support::holds(&by_new[key], &by_old[key]), "the release reads another {key}");
+        assert!(
+            support::holds(&by_new[key], &by_old[key]),
+            "the release reads another {key}"
+        );
     }
 
     new.hopring("lab cable . n1:west swap n1:east").exits(0);
-    assert_eq!(new.hopring("lab counters . --json").exits(0).json()["cables"][0]["ends"][0], "n1:west");
+    assert_eq!(
+        new.hopring("lab counters . --json").exits(0).json()["cables"][0]["ends"][0],
+        "n1:west"
+    );
     new.hopring("lab recable . --layout ring").exits(0);
     new.hopring("down test.yaml --yes").exits(0);
     assert_eq!(new.witness(), untouched);

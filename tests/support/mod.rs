@@ -11,7 +11,8 @@ use serde_json::Value;
 pub const HOPRING: &str = env!("CARGO_BIN_EXE_hopring");
 
 /// Goes before a lab's `ssh_config`. A login costs an emulated guest more than most commands do.
-pub const SHARED_LOGIN: &str = "User root\nControlMaster auto\nControlPath shared-%n\nControlPersist 600\n";
+pub const SHARED_LOGIN: &str =
+    "User root\nControlMaster auto\nControlPath shared-%n\nControlPersist 600\n";
 
 pub struct Ran {
     pub code: i32,
@@ -33,32 +34,49 @@ pub fn run_with_input(command: &mut Command, input: &str) -> Ran {
 fn ran(command: &mut Command) -> Ran {
     let output = command.output().unwrap();
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ran { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    Ran {
+        code: output.status.code().unwrap_or(-1),
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
 }
 
 /// For a command whose fault would be to hang. It gets SIGTERM after so many seconds.
 pub fn run_within(seconds: u32, command: &Command) -> Ran {
     let mut limited = Command::new("timeout");
-    limited.arg(seconds.to_string()).arg(command.get_program()).args(command.get_args());
-    limited.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    limited
+        .arg(seconds.to_string())
+        .arg(command.get_program())
+        .args(command.get_args());
+    limited.envs(
+        command
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
     run(limited.current_dir(command.get_current_dir().unwrap()))
 }
 
 impl Ran {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        let findings = serde_json::from_str::<Value>(&self.stdout).ok().filter(|json| json["kind"] == "run");
-        let shown =
-            findings.map_or(self.stdout.clone(), |run| format!("{}\n{}", run["findings"], run["bench"]["failures"]));
+        let findings = serde_json::from_str::<Value>(&self.stdout)
+            .ok()
+            .filter(|json| json["kind"] == "run");
+        let shown = findings.map_or(self.stdout.clone(), |run| {
+            format!("{}\n{}", run["findings"], run["bench"]["failures"])
+        });
         assert_eq!(self.code, code, "{shown}\n{}", self.stderr);
         self
     }
 
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        let unwrapped = |output: &str| Vec::from_iter(output.lines().map(str::trim_start)).join(" ");
+        let unwrapped =
+            |output: &str| Vec::from_iter(output.lines().map(str::trim_start)).join(" ");
         assert!(
-            [&self.stdout, &self.stderr].iter().any(|output| output.contains(text) || unwrapped(output).contains(text)),
+            [&self.stdout, &self.stderr]
+                .iter()
+                .any(|output| output.contains(text) || unwrapped(output).contains(text)),
             "no `{text}` in:\n{}\n{}",
             self.stdout,
             self.stderr
@@ -68,7 +86,8 @@ impl Ran {
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("no JSON:\n{}\n{}", self.stdout, self.stderr))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|_| panic!("no JSON:\n{}\n{}", self.stdout, self.stderr))
     }
 }
 
@@ -79,9 +98,9 @@ pub fn items(list: &Value) -> &[Value] {
 /// Whether `new` has everything that `old` has.
 pub fn holds(new: &Value, old: &Value) -> bool {
     match (new, old) {
-        (Value::Object(new), Value::Object(old)) => {
-            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| holds(new, old)))
-        }
+        (Value::Object(new), Value::Object(old)) => old
+            .iter()
+            .all(|(key, old)| new.get(key).is_some_and(|new| holds(new, old))),
         (Value::Array(new), Value::Array(old)) => {
             new.len() == old.len() && new.iter().zip(old).all(|(new, old)| holds(new, old))
         }
@@ -92,9 +111,17 @@ pub fn holds(new: &Value, old: &Value) -> bool {
 /// Each finding of this severity as `code node side`, less what it lacks.
 pub fn findings(run: &Value, severity: &str) -> Vec<String> {
     let shown = |finding: &Value| {
-        ["code", "node", "side"].iter().filter_map(|key| finding[key].as_str()).collect::<Vec<_>>().join(" ")
+        ["code", "node", "side"]
+            .iter()
+            .filter_map(|key| finding[key].as_str())
+            .collect::<Vec<_>>()
+            .join(" ")
     };
-    items(&run["findings"]).iter().filter(|finding| finding["severity"] == severity).map(shown).collect()
+    items(&run["findings"])
+        .iter()
+        .filter(|finding| finding["severity"] == severity)
+        .map(shown)
+        .collect()
 }
 
 #[track_caller]
@@ -128,20 +155,35 @@ pub struct Background {
 impl Background {
     pub fn start(command: &mut Command) -> Self {
         let (reader, writer) = std::io::pipe().unwrap();
-        let child = command.stdin(Stdio::null()).stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(writer.try_clone().unwrap())
+            .stderr(writer)
+            .spawn()
+            .unwrap();
         command.stdout(Stdio::null()).stderr(Stdio::null());
         let (sender, lines) = channel();
         std::thread::spawn(move || {
-            BufReader::new(reader).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+            BufReader::new(reader)
+                .lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.send(line))
         });
-        Self { child, lines, seen: Vec::new() }
+        Self {
+            child,
+            lines,
+            seen: Vec::new(),
+        }
     }
 
     /// Reads on to the next line with `text` in it.
     #[track_caller]
     pub fn until(&mut self, text: &str) -> String {
         let deadline = Instant::now() + Duration::from_secs(180);
-        while let Ok(line) = self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+        while let Ok(line) = self
+            .lines
+            .recv_timeout(deadline.saturating_duration_since(Instant::now()))
+        {
             self.seen.push(line.clone());
             if line.contains(text) {
                 return line;
@@ -151,7 +193,11 @@ impl Background {
     }
 
     pub fn interrupt(&mut self) -> Option<i32> {
-        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.child.id() as i32), nix::sys::signal::SIGINT).unwrap();
+        nix::sys::signal::kill(
+            nix::unistd::Pid::from_raw(self.child.id() as i32),
+            nix::sys::signal::SIGINT,
+        )
+        .unwrap();
         self.child.wait().unwrap().code()
     }
 }
@@ -184,12 +230,20 @@ pub fn released() -> String {
 
 /// The folder of a program that `scripts/programs` installs.
 pub fn program(name: &str) -> String {
-    format!("{}/{name}", std::env::var("HOPRING_PROGRAMS").expect("HOPRING_PROGRAMS is what scripts/programs prints"))
+    format!(
+        "{}/{name}",
+        std::env::var("HOPRING_PROGRAMS")
+            .expect("HOPRING_PROGRAMS is what scripts/programs prints")
+    )
 }
 
 /// The folder of a tool that `scripts/tools` fetches.
 pub fn tool(name: &str) -> String {
-    run(Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/tools")).arg(name)).exits(0).stdout.trim().into()
+    run(Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/tools")).arg(name))
+        .exits(0)
+        .stdout
+        .trim()
+        .into()
 }
 
 /// A build of Open MPI.
@@ -205,6 +259,11 @@ pub struct Mpi {
 
 impl Mpi {
     pub fn debians() -> Self {
-        Self { options: "--mpi".into(), mpirun: "mpirun".into(), variables: String::new(), reads_routes: false }
+        Self {
+            options: "--mpi".into(),
+            mpirun: "mpirun".into(),
+            variables: String::new(),
+            reads_routes: false,
+        }
     }
 }

@@ -22,13 +22,17 @@ pub fn of_hardware(evidence: &Evidence, ends: [PortRef; 2], transport: Transport
 /// is due its share of the cable.
 pub fn bundles(evidence: &Evidence, paths: &[Path]) -> Vec<Vec<usize>> {
     let cable = |path: &Path| {
-        let port = Some(&evidence.port(path.from)?.facts).filter(|port| port.has_hardware_rdma())?;
+        let port =
+            Some(&evidence.port(path.from)?.facts).filter(|port| port.has_hardware_rdma())?;
         Some((path.from.node, path.to.node, port.cage.as_ref()?))
     };
     let mut bundles: Vec<Vec<usize>> = Vec::new();
     for (position, path) in paths.iter().enumerate() {
         let own = cable(path);
-        match bundles.iter_mut().find(|bundle| own.is_some() && cable(&paths[bundle[0]]) == own) {
+        match bundles
+            .iter_mut()
+            .find(|bundle| own.is_some() && cable(&paths[bundle[0]]) == own)
+        {
             Some(bundle) => bundle.push(position),
             None => bundles.push(vec![position]),
         }
@@ -39,24 +43,40 @@ pub fn bundles(evidence: &Evidence, paths: &[Path]) -> Vec<Vec<usize>> {
 /// The file's own limit. It is for the fast cables, not for a LAN beside them.
 pub fn of_file(evidence: &Evidence, end: PortRef) -> Option<f64> {
     let is_lan = evidence.topology.fabric.segment(end).tcp_only;
-    evidence.topology.expect.bandwidth_mbps.filter(|_| !is_lan).map(|mbps| f64::from(mbps) / 1e3)
+    evidence
+        .topology
+        .expect
+        .bandwidth_mbps
+        .filter(|_| !is_lan)
+        .map(|mbps| f64::from(mbps) / 1e3)
 }
 
 /// The bytes that a full RoCE packet carries at this MTU.
 pub fn rdma_payload(mtu: u32) -> Option<u32> {
-    PAYLOADS.into_iter().find(|payload| payload + IP_OVERHEAD_BYTES <= mtu)
+    PAYLOADS
+        .into_iter()
+        .find(|payload| payload + IP_OVERHEAD_BYTES <= mtu)
 }
 
 fn of_port(evidence: &Evidence, at: PortRef) -> Option<f64> {
     let node = &evidence.environment[at.node];
     let port = Some(&evidence.port(at)?.facts).filter(|port| port.has_hardware_rdma())?;
-    let functions =
-        node.ports.iter().filter(|other| port.cage.is_some() && other.facts.cage == port.cage).count().max(1);
+    let functions = node
+        .ports
+        .iter()
+        .filter(|other| port.cage.is_some() && other.facts.cage == port.cage)
+        .count()
+        .max(1);
     let payload = rdma_payload(evidence.topology.port(at).mtu)?;
     let efficiency = f64::from(payload) / f64::from(payload + WIRE_OVERHEAD_BYTES);
     let wire = f64::from(port.speed_mbps?) * efficiency / functions as f64;
-    let card = port.link.pci.as_ref().and_then(|address| node.machine.card(address));
-    let pcie =
-        card.filter(|card| link::is_real(&node.machine, card)).and_then(|card| link::narrowest(&node.machine, card));
+    let card = port
+        .link
+        .pci
+        .as_ref()
+        .and_then(|address| node.machine.card(address));
+    let pcie = card
+        .filter(|card| link::is_real(&node.machine, card))
+        .and_then(|card| link::narrowest(&node.machine, card));
     Some(pcie.map_or(wire, |(_, _, mbps)| wire.min(mbps as f64 * PCIE_EFFICIENCY)) / 1e3)
 }

@@ -40,14 +40,30 @@ pub fn packets(evidence: &Evidence, flow: &Flow) -> u64 {
 pub fn losses<'a>(evidence: &Evidence, load: &'a LoadRecord) -> Vec<Loss<'a>> {
     let at = |port: PortRef| {
         let busier = |of: &dyn Fn(&Flow) -> u64| {
-            let sum = |end: fn(&Flow) -> PortRef| load.flows.iter().filter(|flow| end(flow) == port).map(of).sum();
+            let sum = |end: fn(&Flow) -> PortRef| {
+                load.flows
+                    .iter()
+                    .filter(|flow| end(flow) == port)
+                    .map(of)
+                    .sum()
+            };
             u64::max(sum(|flow| flow.from), sum(|flow| flow.to))
         };
-        let risen = load.risen.get(&port).into_iter().flatten().filter(|(name, _)| counts_loss(name));
+        let risen = load
+            .risen
+            .get(&port)
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| counts_loss(name));
         let counted = risen.map(|(name, rise)| (Some(name.as_str()), *rise));
         let resent = (None, busier(&|flow| flow.resent.unwrap_or(0)));
         let (counter, count) = counted.chain([resent]).max_by_key(|(_, count)| *count)?;
-        (count > 0).then(|| Loss { port, counter, count, packets: busier(&|flow| packets(evidence, flow)) })
+        (count > 0).then(|| Loss {
+            port,
+            counter,
+            count,
+            packets: busier(&|flow| packets(evidence, flow)),
+        })
     };
     let mut losses = Vec::from_iter(evidence.topology.fabric.ports().filter_map(at));
     losses.sort_by_key(|loss| std::cmp::Reverse(loss.count));
@@ -55,5 +71,8 @@ pub fn losses<'a>(evidence: &Evidence, load: &'a LoadRecord) -> Vec<Loss<'a>> {
 }
 
 pub fn counts_loss(counter: &str) -> bool {
-    matches!(symptom(counter), Some(Symptom::Retransmission | Symptom::Loss | Symptom::Corruption))
+    matches!(
+        symptom(counter),
+        Some(Symptom::Retransmission | Symptom::Loss | Symptom::Corruption)
+    )
 }

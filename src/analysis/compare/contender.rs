@@ -37,22 +37,49 @@ impl Contender {
     /// The run's RDMA figures if it has any and `tcp` is not asked for, or else its TCP figures.
     pub fn of_run(name: &str, run: Run, tcp: bool) -> Result<Self, String> {
         let figures = |transport| {
-            let benched = run.bench.as_ref().map(|bench| benched(bench, transport)).unwrap_or_default();
-            if benched.is_empty() { validated(&run, transport) } else { benched }
+            let benched = run
+                .bench
+                .as_ref()
+                .map(|bench| benched(bench, transport))
+                .unwrap_or_default();
+            if benched.is_empty() {
+                validated(&run, transport)
+            } else {
+                benched
+            }
         };
         let rdma = figures(Transport::Rdma);
-        let (has_rdma, transport) =
-            (!rdma.is_empty(), if tcp || rdma.is_empty() { Transport::Tcp } else { Transport::Rdma });
-        let series = if transport == Transport::Rdma { rdma } else { figures(Transport::Tcp) };
+        let (has_rdma, transport) = (
+            !rdma.is_empty(),
+            if tcp || rdma.is_empty() {
+                Transport::Tcp
+            } else {
+                Transport::Rdma
+            },
+        );
+        let series = if transport == Transport::Rdma {
+            rdma
+        } else {
+            figures(Transport::Tcp)
+        };
         let Some(rounds) = series.iter().map(|series| series.rounds.len()).max() else {
             if run.evidence.is_untimed() {
-                return Err("no path of it was timed. Use hopring bench, or validate without --no-latency.".into());
+                return Err(
+                    "no path of it was timed. Use hopring bench, or validate without --no-latency."
+                        .into(),
+                );
             }
             let which = if tcp { "TCP " } else { "" };
-            return Err(format!("it has no {which}figures, since no such path passed. Run hopring report on it."));
+            return Err(format!(
+                "it has no {which}figures, since no such path passed. Run hopring report on it."
+            ));
         };
         // The job ran once, on whatever it chose; picking the TCP figures does not make it a TCP job.
-        let job = run.bench.as_ref().and_then(|bench| bench.job.clone()).filter(|_| !(tcp && has_rdma));
+        let job = run
+            .bench
+            .as_ref()
+            .and_then(|bench| bench.job.clone())
+            .filter(|_| !(tcp && has_rdma));
         let (layout, transport) = (Some(run.evidence.topology.layout), Some(transport));
         Ok(Self {
             name: name.into(),
@@ -69,7 +96,13 @@ impl Contender {
     }
 
     pub fn of_import(name: &str, import: Import) -> Self {
-        let Import { tool, transport, setup, series, caveats } = import;
+        let Import {
+            tool,
+            transport,
+            setup,
+            series,
+            caveats,
+        } = import;
         Self {
             name: name.into(),
             tool,
@@ -86,12 +119,17 @@ impl Contender {
 
     /// `ring.json (ring, RDMA)`: a side is never named without its transport.
     pub fn label(&self) -> String {
-        let origin = self.layout.map_or(self.tool.into(), |layout| layout.to_string());
+        let origin = self
+            .layout
+            .map_or(self.tool.into(), |layout| layout.to_string());
         format!("{} ({origin}, {})", self.name, self.transport_name())
     }
 
     pub fn transport_name(&self) -> String {
-        self.transport.map_or("unknown transport".into(), |transport| transport.to_string())
+        self.transport
+            .map_or("unknown transport".into(), |transport| {
+                transport.to_string()
+            })
     }
 }
 
@@ -107,29 +145,55 @@ fn benched(bench: &Bench, transport: Transport) -> Vec<Series> {
         verb: Some(measurement.subject.verb),
         bytes: measurement.subject.bytes,
         rail: measurement.subject.rail,
-        pair: measurement.subject.pair.as_ref().map(|pair| ordered(&pair.from, &pair.to)),
+        pair: measurement
+            .subject
+            .pair
+            .as_ref()
+            .map(|pair| ordered(&pair.from, &pair.to)),
         rounds: measurement.rounds.iter().map(|round| round.value).collect(),
     });
     let series: Vec<Series> = series.collect();
     // Registering memory sends nothing, so alone it does not make a side RDMA.
-    if series.iter().all(|series| series.metric == Metric::Registration) { Vec::new() } else { series }
+    if series
+        .iter()
+        .all(|series| series.metric == Metric::Registration)
+    {
+        Vec::new()
+    } else {
+        series
+    }
 }
 
 /// A validation's paths, as one round.
 fn validated(run: &Run, transport: Transport) -> Vec<Series> {
     let evidence = &run.evidence;
-    let passed =
-        evidence.paths.iter().filter(|path| path.transport == transport && path.facing && path.outcome.passed());
+    let passed = evidence
+        .paths
+        .iter()
+        .filter(|path| path.transport == transport && path.facing && path.outcome.passed());
     let series = passed.filter_map(|path| {
         let latency = path.latency_us.as_ref()?;
-        (path.hops == evidence.topology.paths.between(path.from.node, path.to.node)?.hops).then(|| Series {
-            metric: Metric::Latency,
-            verb: Some(if transport == Transport::Rdma { Verb::Send } else { Verb::Tcp }),
-            bytes: latency.bytes,
-            rail: path.rail,
-            pair: Some(ordered(evidence.topology.node_name(path.from), evidence.topology.node_name(path.to))),
-            rounds: vec![latency.p50],
-        })
+        (path.hops
+            == evidence
+                .topology
+                .paths
+                .between(path.from.node, path.to.node)?
+                .hops)
+            .then(|| Series {
+                metric: Metric::Latency,
+                verb: Some(if transport == Transport::Rdma {
+                    Verb::Send
+                } else {
+                    Verb::Tcp
+                }),
+                bytes: latency.bytes,
+                rail: path.rail,
+                pair: Some(ordered(
+                    evidence.topology.node_name(path.from),
+                    evidence.topology.node_name(path.to),
+                )),
+                rounds: vec![latency.p50],
+            })
     });
     series.collect()
 }

@@ -44,12 +44,23 @@ pub struct Comparison {
 pub fn compare(sides: Vec<Contender>) -> Result<Comparison> {
     let pairs = (0..sides.len()).flat_map(|a| (a + 1..sides.len()).map(move |b| (a, b)));
     let contests: Vec<Contest> = pairs.map(|(a, b)| contest(&sides, a, b)).collect();
-    if contests.iter().all(|contest| contest.rows.is_empty() && contest.job.is_none()) {
+    if contests
+        .iter()
+        .all(|contest| contest.rows.is_empty() && contest.job.is_none())
+    {
         let offers: Vec<String> = sides.iter().map(offer).collect();
         let remedy = "Measure the same thing with the same verb and message size on both sides.";
-        return Err(Error::bad_input(format!("no measurement is on two sides: {}. {remedy}", offers.join("; "))));
+        return Err(Error::bad_input(format!(
+            "no measurement is on two sides: {}. {remedy}",
+            offers.join("; ")
+        )));
     }
-    Ok(Comparison { sides, confidence: 0.95, practical_margin: PRACTICAL_MARGIN, contests })
+    Ok(Comparison {
+        sides,
+        confidence: 0.95,
+        practical_margin: PRACTICAL_MARGIN,
+        contests,
+    })
 }
 
 fn contest(sides: &[Contender], a: usize, b: usize) -> Contest {
@@ -72,16 +83,29 @@ fn contest(sides: &[Contender], a: usize, b: usize) -> Contest {
 
 /// The row is chosen by what it measures and never by its result, which would favour a chance winner.
 fn small(rows: &[Row]) -> Option<&Row> {
-    [Metric::Latency, Metric::Allreduce].into_iter().find_map(|metric| {
-        let small = rows.iter().filter(|row| row.metric == metric && row.bytes <= SMALL_BYTES);
-        small.min_by_key(|row| (Reverse(row.breadth), row.verbs, row.bytes))
-    })
+    [Metric::Latency, Metric::Allreduce]
+        .into_iter()
+        .find_map(|metric| {
+            let small = rows
+                .iter()
+                .filter(|row| row.metric == metric && row.bytes <= SMALL_BYTES);
+            small.min_by_key(|row| (Reverse(row.breadth), row.verbs, row.bytes))
+        })
 }
 
 /// Bandwidth where both sides have it, or else the time that one large message takes.
 fn large(rows: &[Row]) -> Option<&Row> {
-    [Metric::Bandwidth, Metric::Latency, Metric::TwoWayBandwidth, Metric::Allreduce].into_iter().find_map(|metric| {
-        let large = rows.iter().filter(|row| row.metric == metric && row.bytes >= LARGE_BYTES);
+    [
+        Metric::Bandwidth,
+        Metric::Latency,
+        Metric::TwoWayBandwidth,
+        Metric::Allreduce,
+    ]
+    .into_iter()
+    .find_map(|metric| {
+        let large = rows
+            .iter()
+            .filter(|row| row.metric == metric && row.bytes >= LARGE_BYTES);
         large.max_by_key(|row| (row.bytes, row.b_bytes, Reverse(row.verbs)))
     })
 }
@@ -89,10 +113,21 @@ fn large(rows: &[Row]) -> Option<&Row> {
 /// `old.txt has send latency at 2 B`.
 fn offer(side: &Contender) -> String {
     let kind = |metric, verb: Option<Verb>| {
-        format!("{} {}", verb.map_or("", row::verb_name), row::metric_name(metric)).trim().to_owned()
+        format!(
+            "{} {}",
+            verb.map_or("", row::verb_name),
+            row::metric_name(metric)
+        )
+        .trim()
+        .to_owned()
     };
-    let kinds =
-        side.series.iter().map(|series| format!("{} at {}", kind(series.metric, series.verb), bytes(series.bytes)));
+    let kinds = side.series.iter().map(|series| {
+        format!(
+            "{} at {}",
+            kind(series.metric, series.verb),
+            bytes(series.bytes)
+        )
+    });
     let kinds: std::collections::BTreeSet<String> = kinds.collect();
     format!("{} has {}", side.name, list(&Vec::from_iter(kinds), 4))
 }

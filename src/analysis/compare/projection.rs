@@ -29,14 +29,24 @@ pub struct Projection {
 pub fn project(sides: [&Contender; 2], measured: Option<&Row>) -> Option<Projection> {
     let [ring, switch] = ring_first(sides)?;
     let size = ring.run.as_ref()?.evidence.topology.nodes.len();
-    let winner = measured.and_then(|row| row.figures.outcome.winner()).map(|side| sides[side]);
+    let winner = measured
+        .and_then(|row| row.figures.outcome.winner())
+        .map(|side| sides[side]);
     let projection = crossing(ring, switch).and_then(|projection| {
         // The fit comes from one pass of probes. Where the bench's rounds say otherwise, they are right.
         let switch_ahead = projection.nodes.is_some_and(|nodes| nodes <= size);
-        let contradicted = winner.is_some_and(|winner| (winner.layout == Some(Layout::Switch)) != switch_ahead);
-        if contradicted { Err("its fit contradicts what was measured at its present size") } else { Ok(projection) }
+        let contradicted =
+            winner.is_some_and(|winner| (winner.layout == Some(Layout::Switch)) != switch_ahead);
+        if contradicted {
+            Err("its fit contradicts what was measured at its present size")
+        } else {
+            Ok(projection)
+        }
     });
-    Some(projection.unwrap_or_else(|obstacle| Projection { obstacle: Some(obstacle), ..Default::default() }))
+    Some(projection.unwrap_or_else(|obstacle| Projection {
+        obstacle: Some(obstacle),
+        ..Default::default()
+    }))
 }
 
 pub fn ring_first([a, b]: [&Contender; 2]) -> Option<[&Contender; 2]> {
@@ -48,21 +58,33 @@ pub fn ring_first([a, b]: [&Contender; 2]) -> Option<[&Contender; 2]> {
 }
 
 fn crossing(ring: &Contender, switch: &Contender) -> Result<Projection, &'static str> {
-    let run = ring.run.as_ref().filter(|run| run.hops_verified).ok_or("the hop counts are not verified")?;
-    let fit = run.chain.iter().find(|fit| Some(fit.transport) == ring.transport);
-    let (base, per_hop) =
-        fit.and_then(|fit| fit.base_us.zip(fit.per_hop_us)).ok_or("only one hop count was measured")?;
+    let run = ring
+        .run
+        .as_ref()
+        .filter(|run| run.hops_verified)
+        .ok_or("the hop counts are not verified")?;
+    let fit = run
+        .chain
+        .iter()
+        .find(|fit| Some(fit.transport) == ring.transport);
+    let (base, per_hop) = fit
+        .and_then(|fit| fit.base_us.zip(fit.per_hop_us))
+        .ok_or("only one hop count was measured")?;
     let margins = fit.and_then(|fit| fit.base_margin_us.zip(fit.per_hop_margin_us));
     let (base_margin, margin) = margins.ok_or("the per-hop latency rests on too few paths")?;
     if per_hop <= margin {
         return Err("the cost of a hop is lost in the noise");
     }
-    let switched =
-        switch.run.as_ref().and_then(|run| latency(run, switch)).ok_or("no path through the switch passed")?;
+    let switched = switch
+        .run
+        .as_ref()
+        .and_then(|run| latency(run, switch))
+        .ok_or("no path through the switch passed")?;
 
     let layout = run.evidence.topology.layout;
     let first = |hops: fn(Layout, usize) -> f64, lean: f64| {
-        let latency = |nodes| base + lean * base_margin + (per_hop + lean * margin) * hops(layout, nodes);
+        let latency =
+            |nodes| base + lean * base_margin + (per_hop + lean * margin) * hops(layout, nodes);
         (2..=HORIZON).find(|&nodes| latency(nodes) > switched * (1.0 + PRACTICAL_MARGIN))
     };
     Ok(Projection {
@@ -76,7 +98,10 @@ fn crossing(ring: &Contender, switch: &Contender) -> Result<Projection, &'static
 
 /// From the same probes as the ring's fit, so that like meets like.
 fn latency(run: &Run, side: &Contender) -> Option<f64> {
-    let passed =
-        run.evidence.paths.iter().filter(|path| Some(path.transport) == side.transport && path.outcome.passed());
+    let passed = run
+        .evidence
+        .paths
+        .iter()
+        .filter(|path| Some(path.transport) == side.transport && path.outcome.passed());
     median(passed.filter_map(|path| Some(path.latency_us.as_ref()?.p50)))
 }

@@ -76,7 +76,9 @@ impl Difference {
         let outcome = match ratio_interval.zip(difference_interval) {
             None => Outcome::Unproven,
             Some((ratio, difference)) if ratio.low > clear && difference.low > 0.0 => b_higher,
-            Some((ratio, difference)) if ratio.high < 1.0 / clear && difference.high < 0.0 => b_lower,
+            Some((ratio, difference)) if ratio.high < 1.0 / clear && difference.high < 0.0 => {
+                b_lower
+            }
             Some(_) => Outcome::NoMeasurableDifference,
         };
         Some(Self {
@@ -96,14 +98,17 @@ impl Difference {
 
     /// Half the width of the difference's interval.
     pub fn margin(&self) -> Option<f64> {
-        self.difference_interval.map(|interval| (interval.high - interval.low) / 2.0)
+        self.difference_interval
+            .map(|interval| (interval.high - interval.low) / 2.0)
     }
 }
 
 impl Outcome {
     /// 0 for the first side, 1 for the second.
     pub fn winner(self) -> Option<usize> {
-        [Self::AWins, Self::BWins].iter().position(|&outcome| outcome == self)
+        [Self::AWins, Self::BWins]
+            .iter()
+            .position(|&outcome| outcome == self)
     }
 }
 
@@ -111,7 +116,8 @@ impl Row {
     /// `1 MiB`, or `1 MiB/16 GiB` where the sides differ.
     pub fn size_names(&self) -> String {
         let first = bytes(self.bytes);
-        self.b_bytes.map_or(first.clone(), |second| format!("{first}/{}", bytes(second)))
+        self.b_bytes
+            .map_or(first.clone(), |second| format!("{first}/{}", bytes(second)))
     }
 
     /// `send`, or `send/TCP` where the sides differ.

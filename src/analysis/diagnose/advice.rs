@@ -7,8 +7,10 @@ use crate::plan::roce::{self, Profile};
 pub fn of(topology: &Topology) -> Vec<Finding> {
     let profile = Profile::of(topology);
     let count = topology.nodes.len();
-    let far_pairs =
-        topology.paths.between_all().any(|path| path.hops > 1 && topology.transport_of(&path) == Transport::Rdma);
+    let far_pairs = topology
+        .paths
+        .between_all()
+        .any(|path| path.hops > 1 && topology.transport_of(&path) == Transport::Rdma);
     let is_mesh = topology.layout == Layout::Mesh;
     let has_transit = if is_mesh { far_pairs } else { count > 2 };
     let mut findings = Vec::new();
@@ -16,7 +18,11 @@ pub fn of(topology: &Topology) -> Vec<Finding> {
         return findings;
     }
     if topology.transit == Some(Transit::Routed) && has_transit {
-        let which = if far_pairs { "between nodes that are not neighbours" } else { "the long way round" };
+        let which = if far_pairs {
+            "between nodes that are not neighbours"
+        } else {
+            "the long way round"
+        };
         let cause = format!(
             "A card keeps RoCE packets from the kernel's routing, so expect only TCP {which}. RDMA there is probed, but not required."
         );
@@ -59,7 +65,11 @@ pub fn of(topology: &Topology) -> Vec<Finding> {
     }
     if profile.trust == Trust::Dscp && topology.is_bridged() {
         let cause = "mlx5 offloads tc only under PCP trust, and host chaining is said not to work with DSCP.";
-        findings.push(Finding::warning(Code::TrustAgainstTransit, cause, "Leave `roce.trust` out."));
+        findings.push(Finding::warning(
+            Code::TrustAgainstTransit,
+            cause,
+            "Leave `roce.trust` out.",
+        ));
     }
     findings
 }

@@ -22,14 +22,24 @@ const LOST_BEACONS_TOLERATED: u16 = 1;
 /// Whether the order of the cables is proven, and each carries frames.
 pub fn are_verified(evidence: &Evidence, cables: &[CableRecord]) -> bool {
     let neighbours = neighbours(evidence);
-    let is_proven =
-        |cable: &Cable| cable.to.is_none() || cable.ends().any(|end| found_peer(evidence, &neighbours, end).is_some());
-    cables.iter().all(|cable| matches!(cable.state, CableState::Up | CableState::Lossy))
+    let is_proven = |cable: &Cable| {
+        cable.to.is_none()
+            || cable
+                .ends()
+                .any(|end| found_peer(evidence, &neighbours, end).is_some())
+    };
+    cables
+        .iter()
+        .all(|cable| matches!(cable.state, CableState::Up | CableState::Lossy))
         && evidence.topology.fabric.cables().iter().all(is_proven)
 }
 
 fn neighbours(evidence: &Evidence) -> Neighbours<'_> {
-    Neighbours::new(evidence.ports().filter_map(|(at, port)| Some((at, port.heard.as_deref()?))))
+    Neighbours::new(
+        evidence
+            .ports()
+            .filter_map(|(at, port)| Some((at, port.heard.as_deref()?))),
+    )
 }
 
 pub fn diagnose(evidence: &Evidence, causes: &mut Causes) -> Vec<CableRecord> {
@@ -39,14 +49,34 @@ pub fn diagnose(evidence: &Evidence, causes: &mut Causes) -> Vec<CableRecord> {
     causes.findings.extend(miscabled(topology, &strays));
 
     let examine = |(number, described): (usize, &Cable)| {
-        let cable = Examined { evidence, neighbours: &neighbours, number, ends: described.ends().collect() };
-        let state =
-            if cable.ends.iter().any(|end| strays.contains_key(end)) { CableState::Miscabled } else { cable.state() };
-        let latency_us = if state == CableState::Miscabled { None } else { cable.latency() };
+        let cable = Examined {
+            evidence,
+            neighbours: &neighbours,
+            number,
+            ends: described.ends().collect(),
+        };
+        let state = if cable.ends.iter().any(|end| strays.contains_key(end)) {
+            CableState::Miscabled
+        } else {
+            cable.state()
+        };
+        let latency_us = if state == CableState::Miscabled {
+            None
+        } else {
+            cable.latency()
+        };
         (cable, CableRecord { state, latency_us })
     };
-    let (examined, cables): (Vec<_>, Vec<_>) = topology.fabric.cables().iter().enumerate().map(examine).unzip();
-    let dead = Signs::of(evidence, &cables).outage(topology, &Outage::default()).nodes;
+    let (examined, cables): (Vec<_>, Vec<_>) = topology
+        .fabric
+        .cables()
+        .iter()
+        .enumerate()
+        .map(examine)
+        .unzip();
+    let dead = Signs::of(evidence, &cables)
+        .outage(topology, &Outage::default())
+        .nodes;
     let mut reported = BTreeSet::new();
     for (cable, state) in examined.iter().zip(cables.iter().map(|cable| cable.state)) {
         let (number, from) = (cable.number, cable.ends[0]);
@@ -55,15 +85,26 @@ pub fn diagnose(evidence: &Evidence, causes: &mut Causes) -> Vec<CableRecord> {
             let is_gone = dead.contains(&end.node) || evidence.environment[end.node].away.is_some();
             is_gone || (causes.nodes.contains(&end.node) && state != CableState::NoCarrier)
         });
-        let finding = cable.finding(state).filter(|_| !accounted && strays.is_empty());
-        if state == CableState::Miscabled || finding.as_ref().is_some_and(|f| f.severity == Severity::Error) {
+        let finding = cable
+            .finding(state)
+            .filter(|_| !accounted && strays.is_empty());
+        if state == CableState::Miscabled
+            || finding
+                .as_ref()
+                .is_some_and(|f| f.severity == Severity::Error)
+        {
             causes.cables.insert(number);
         }
         // Rails that are functions of one socket share one cable.
-        let cage = evidence.port(from).and_then(|port| port.facts.cage.as_ref());
-        let finding =
-            finding.filter(|finding| cage.is_none() || reported.insert((from.node, cage, finding.code.clone())));
-        causes.findings.extend(finding.map(|finding| finding.at_cable(topology, from)));
+        let cage = evidence
+            .port(from)
+            .and_then(|port| port.facts.cage.as_ref());
+        let finding = finding.filter(|finding| {
+            cage.is_none() || reported.insert((from.node, cage, finding.code.clone()))
+        });
+        causes
+            .findings
+            .extend(finding.map(|finding| finding.at_cable(topology, from)));
     }
     if !strays.is_empty() {
         causes.cables.extend(0..cables.len());
@@ -86,22 +127,37 @@ impl Examined<'_> {
             [a, b] => Some([self.neighbours.count(a, b)?, self.neighbours.count(b, a)?]),
             _ => {
                 let port = self.ends[0];
-                let others =
-                    || self.evidence.topology.fabric.segment(port).ports.iter().copied().filter(|other| *other != port);
+                let others = || {
+                    self.evidence
+                        .topology
+                        .fabric
+                        .segment(port)
+                        .ports
+                        .iter()
+                        .copied()
+                        .filter(|other| *other != port)
+                };
                 // It takes this port and one other to hear anything.
                 self.neighbours.count(port, port)?;
                 others()
                     .filter_map(|other| self.evidence.port(other))
                     .find(|other| other.heard.is_some() && other.facts.link.carrier)?;
-                let out = others().filter_map(|other| self.neighbours.count(port, other)).max();
-                let back = others().filter_map(|other| self.neighbours.count(other, port)).max();
+                let out = others()
+                    .filter_map(|other| self.neighbours.count(port, other))
+                    .max();
+                let back = others()
+                    .filter_map(|other| self.neighbours.count(other, port))
+                    .max();
                 Some([out, back].map(|most| most.unwrap_or(0)))
             }
         }
     }
 
     fn own_paths(&self) -> impl Iterator<Item = &PathRecord> {
-        self.evidence.paths.iter().filter(|path| path.hops == 1 && path.facing && path.cables.contains(&self.number))
+        self.evidence
+            .paths
+            .iter()
+            .filter(|path| path.hops == 1 && path.facing && path.cables.contains(&self.number))
     }
 
     fn state(&self) -> CableState {
@@ -112,15 +168,25 @@ impl Examined<'_> {
         if ports.iter().any(|port| !port.facts.link.carrier) {
             return CableState::NoCarrier;
         }
-        if let Some(absent) = self.ends.iter().find(|end| self.evidence.port(**end).is_none()) {
+        if let Some(absent) = self
+            .ends
+            .iter()
+            .find(|end| self.evidence.port(**end).is_none())
+        {
             let asked = self.evidence.ports().flat_map(|(_, port)| &port.asked);
-            return match asked.filter(|(at, _)| at == absent).map(|(_, answered)| *answered).max() {
+            return match asked
+                .filter(|(at, _)| at == absent)
+                .map(|(_, answered)| *answered)
+                .max()
+            {
                 Some(true) => CableState::Unverified,
                 Some(false) => CableState::Silent,
                 None => CableState::NotChecked,
             };
         }
-        let Some(crossed) = self.crossed() else { return CableState::NotChecked };
+        let Some(crossed) = self.crossed() else {
+            return CableState::NotChecked;
+        };
         // A switch or a card's firmware may keep beacons to itself.
         let counted = ports.iter().all(|port| port.counted_peer.is_some());
         let carries = counted || self.own_paths().any(|path| path.outcome.passed());
@@ -150,22 +216,49 @@ impl Examined<'_> {
     }
 
     fn damage(&self) -> Option<Sign<'_>> {
-        signs::at(self.evidence, &self.ends).into_iter().find(|sign| sign.symptom == Symptom::Corruption)
+        signs::at(self.evidence, &self.ends)
+            .into_iter()
+            .find(|sign| sign.symptom == Symptom::Corruption)
     }
 
     fn lossy(&self, far: &str) -> String {
-        let damage = self.damage().map(|sign| format!("; {}", sign.seen(self.evidence))).unwrap_or_default();
-        let fec = self.ends.iter().find_map(|end| self.evidence.port(*end)?.facts.phy.as_ref()?.active_fec);
-        let fec = fec.map(|fec| format!(" Active FEC is {fec}.")).unwrap_or_default();
-        let cable = self.ends.iter().find_map(|end| modules::described(self.evidence, *end));
-        let cable = cable.map(|cable| format!(" The cable is {cable}.")).unwrap_or_default();
-        format!("The cable to {far} lost {} of {} frames{damage}.{fec}{cable}", self.lost(), 2 * BEACONS)
+        let damage = self
+            .damage()
+            .map(|sign| format!("; {}", sign.seen(self.evidence)))
+            .unwrap_or_default();
+        let fec = self
+            .ends
+            .iter()
+            .find_map(|end| self.evidence.port(*end)?.facts.phy.as_ref()?.active_fec);
+        let fec = fec
+            .map(|fec| format!(" Active FEC is {fec}."))
+            .unwrap_or_default();
+        let cable = self
+            .ends
+            .iter()
+            .find_map(|end| modules::described(self.evidence, *end));
+        let cable = cable
+            .map(|cable| format!(" The cable is {cable}."))
+            .unwrap_or_default();
+        format!(
+            "The cable to {far} lost {} of {} frames{damage}.{fec}{cable}",
+            self.lost(),
+            2 * BEACONS
+        )
     }
 
     fn finding(&self, state: CableState) -> Option<Finding> {
         let topology = &self.evidence.topology;
-        let far = self.ends.get(1).map_or("the switch".into(), |end| topology.label(*end));
-        let flaps = self.ends.iter().filter_map(|end| Some(self.evidence.port(*end)?.flaps)).max().unwrap_or(0);
+        let far = self
+            .ends
+            .get(1)
+            .map_or("the switch".into(), |end| topology.label(*end));
+        let flaps = self
+            .ends
+            .iter()
+            .filter_map(|end| Some(self.evidence.port(*end)?.flaps))
+            .max()
+            .unwrap_or(0);
         let reseat = "Reseat the cable at both ends, then try another.";
         Some(match state {
             _ if flaps > 1 => Finding::error(
@@ -201,17 +294,35 @@ impl Examined<'_> {
 
     /// Covers what the file does not pin down, such as FEC. What it does shows as drift.
     fn disagreement(&self, far: &str) -> Option<Finding> {
-        let [near_port, far_port] = [self.ends.first()?, self.ends.get(1)?].map(|end| self.evidence.port(*end));
+        let [near_port, far_port] =
+            [self.ends.first()?, self.ends.get(1)?].map(|end| self.evidence.port(*end));
         let (near, other) = (&near_port?.facts.qos, &far_port?.facts.qos);
         let differs = |ours: &CardSetting| {
-            Some((ours.clone(), other.iter().find(|theirs| theirs.name() == ours.name() && *theirs != ours)?))
+            Some((
+                ours.clone(),
+                other
+                    .iter()
+                    .find(|theirs| theirs.name() == ours.name() && *theirs != ours)?,
+            ))
         };
         // Each end keeps its own entries for the DSCPs that RoCE does not use.
-        let maps_dscp = |setting: &CardSetting| matches!(setting, CardSetting::Trust(map) if !map.is_empty());
-        let (ours, theirs) =
-            near.iter().filter_map(differs).find(|(ours, theirs)| !(maps_dscp(ours) && maps_dscp(theirs)))?;
-        let cause = format!("{} is {} here, but {} at {far}.", ours.name(), ours.value(), theirs.value());
-        Some(Finding::warning(Code::EndsDiffer, cause, "Set it in the file, and run hopring apply."))
+        let maps_dscp =
+            |setting: &CardSetting| matches!(setting, CardSetting::Trust(map) if !map.is_empty());
+        let (ours, theirs) = near
+            .iter()
+            .filter_map(differs)
+            .find(|(ours, theirs)| !(maps_dscp(ours) && maps_dscp(theirs)))?;
+        let cause = format!(
+            "{} is {} here, but {} at {far}.",
+            ours.name(),
+            ours.value(),
+            theirs.value()
+        );
+        Some(Finding::warning(
+            Code::EndsDiffer,
+            cause,
+            "Set it in the file, and run hopring apply.",
+        ))
     }
 
     fn latency(&self) -> Option<f64> {

@@ -12,8 +12,15 @@ const APPLY: &str = "Run hopring apply.";
 
 pub fn diagnose(evidence: &Evidence, node: usize) -> Option<Finding> {
     let record = &evidence.environment[node];
-    let (port, finding) = root(record, record.held().is_some_and(|held| !held.is_of(&evidence.topology, node)))?;
-    let on_it = |(at, found): &(PortRef, &PortRecord)| at.node == node && Some(&found.facts.link.name) == port;
+    let (port, finding) = root(
+        record,
+        record
+            .held()
+            .is_some_and(|held| !held.is_of(&evidence.topology, node)),
+    )?;
+    let on_it = |(at, found): &(PortRef, &PortRecord)| {
+        at.node == node && Some(&found.facts.link.name) == port
+    };
     Some(match evidence.ports().find(on_it) {
         Some((at, _)) => finding.at_cable(&evidence.topology, at),
         None => finding.on(&record.name),
@@ -22,39 +29,83 @@ pub fn diagnose(evidence: &Evidence, node: usize) -> Option<Finding> {
 
 /// The finding, and the port that it is about.
 fn root(record: &NodeRecord, is_of_another_file: bool) -> Option<(Option<&String>, Finding)> {
-    let lost = |change: &&Change| matches!(change, Change::Add { to: Setting { item: Item::Address { .. }, .. } });
-    let pending = |stage| record.pending.iter().find(|setting| setting.stage() == stage);
+    let lost = |change: &&Change| {
+        matches!(
+            change,
+            Change::Add {
+                to: Setting {
+                    item: Item::Address { .. },
+                    ..
+                }
+            }
+        )
+    };
+    let pending = |stage| {
+        record
+            .pending
+            .iter()
+            .find(|setting| setting.stage() == stage)
+    };
     let first = record.drift.iter().min_by_key(|change| {
         let setting = change.setting();
         // A port that is down has lost its routes; what is left over breaks less than what is missing.
-        (matches!(change, Change::Remove { .. }), setting.stage(), setting.item != Item::Up(true))
+        (
+            matches!(change, Change::Remove { .. }),
+            setting.stage(),
+            setting.item != Item::Up(true),
+        )
     });
     if record.uncommitted {
         let cause = match record.facts.record.prepared {
-            Some(_) => "A change here waits to be committed or taken back, which needs every node that it concerns.",
-            None => "A change here has not been committed. Unless it is being made just now, the node will undo it.",
+            Some(_) => {
+                "A change here waits to be committed or taken back, which needs every node that it concerns."
+            }
+            None => {
+                "A change here has not been committed. Unless it is being made just now, the node will undo it."
+            }
         };
         return Some((None, Finding::error(Code::ChangeUnfinished, cause, APPLY)));
     }
     if record.held().is_none() && record.drift.iter().any(|change| lost(&change)) {
-        return Some((None, Finding::error(Code::NotConfigured, "This file has not been applied.", APPLY)));
+        return Some((
+            None,
+            Finding::error(
+                Code::NotConfigured,
+                "This file has not been applied.",
+                APPLY,
+            ),
+        ));
     }
     if is_of_another_file && !record.drift.is_empty() {
         let cause = "This file has not been applied: the ports hold one with other addresses or other nodes.";
-        return Some((None, Finding::error(Code::NotConfigured, cause, "Run hopring apply, or validate that file.")));
+        return Some((
+            None,
+            Finding::error(
+                Code::NotConfigured,
+                cause,
+                "Run hopring apply, or validate that file.",
+            ),
+        ));
     }
     if record.drift.iter().filter(lost).count() > record.ports.len() {
         let cause = "The node has lost all its fabric addresses, as after a reboot with nothing to restore them.";
-        let fix =
-            "Run hopring apply, without --no-persist. If it was persistent, see `journalctl -u hopring` on the node.";
+        let fix = "Run hopring apply, without --no-persist. If it was persistent, see `journalctl -u hopring` on the node.";
         return Some((None, Finding::error(Code::ConfigLost, cause, fix)));
     }
     if let Some(setting) = pending(Stage::Firmware) {
-        let code = if setting.is_chaining() && setting.value() == "1" { Code::ChainingOff } else { Code::RebootNeeded };
+        let code = if setting.is_chaining() && setting.value() == "1" {
+            Code::ChainingOff
+        } else {
+            Code::RebootNeeded
+        };
         let cause = format!("{setting} is set for the next boot, but is not in effect.");
         return Some((
             None,
-            Finding::error(code, cause, "Run hopring apply --reboot. If that was done, power cycle the node."),
+            Finding::error(
+                code,
+                cause,
+                "Run hopring apply --reboot. If that was done, power cycle the node.",
+            ),
         ));
     }
     if let Some(change) = first {
@@ -62,18 +113,34 @@ fn root(record: &NodeRecord, is_of_another_file: bool) -> Option<(Option<&String
             0 => String::new(),
             others => format!(" Other settings that differ: {others}."),
         };
-        let fix = if change.setting().stage() == Stage::Firmware { "Run hopring apply --reboot." } else { APPLY };
+        let fix = if change.setting().stage() == Stage::Firmware {
+            "Run hopring apply --reboot."
+        } else {
+            APPLY
+        };
         return Some((
             Some(&change.setting().port),
             Finding::error(code(change), format!("{}.{more}", change.as_drift()), fix),
         ));
     }
     if let Some(setting) = pending(Stage::Devlink) {
-        let cause = format!("{setting} reads back, but the driver is not known to have been reloaded since.");
-        return Some((Some(&setting.port), Finding::error(Code::ReloadNeeded, cause, APPLY)));
+        let cause = format!(
+            "{setting} reads back, but the driver is not known to have been reloaded since."
+        );
+        return Some((
+            Some(&setting.port),
+            Finding::error(Code::ReloadNeeded, cause, APPLY),
+        ));
     }
     let conflict = record.conflicts.first()?;
-    Some((None, Finding::error(Code::SettingConflict, format!("{conflict}."), "Then run hopring apply.")))
+    Some((
+        None,
+        Finding::error(
+            Code::SettingConflict,
+            format!("{conflict}."),
+            "Then run hopring apply.",
+        ),
+    ))
 }
 
 fn code(change: &Change) -> Code {

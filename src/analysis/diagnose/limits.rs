@@ -14,31 +14,48 @@ pub fn diagnose(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
             continue;
         }
         let ends = described.ends();
-        let linked =
-            ends.filter_map(|end| Some((end, &evidence.port(end)?.facts))).filter(|(_, facts)| facts.link.carrier);
-        if let Some((least, (end, facts))) =
-            topology.expect.speed_mbps.zip(linked.min_by_key(|(_, facts)| facts.speed_mbps))
+        let linked = ends
+            .filter_map(|end| Some((end, &evidence.port(end)?.facts)))
+            .filter(|(_, facts)| facts.link.carrier);
+        if let Some((least, (end, facts))) = topology
+            .expect
+            .speed_mbps
+            .zip(linked.min_by_key(|(_, facts)| facts.speed_mbps))
             && facts.speed_mbps < Some(least)
         {
-            let speed = facts.speed_mbps.map_or("unknown".into(), |speed| format!("{speed} Mb/s"));
+            let speed = facts
+                .speed_mbps
+                .map_or("unknown".into(), |speed| format!("{speed} Mb/s"));
             let cause = format!("The link's speed is {speed}, and the file expects {least} Mb/s.");
             findings.push(
-                Finding::error(Code::SpeedLow, cause, "Check the cable's rating, and `ethtool` at both ends.")
-                    .at_cable(topology, end),
+                Finding::error(
+                    Code::SpeedLow,
+                    cause,
+                    "Check the cable's rating, and `ethtool` at both ends.",
+                )
+                .at_cable(topology, end),
             );
         }
-        if let Some((most, latency)) =
-            topology.expect.neighbour_latency_us.zip(cable.latency_us).filter(|(most, latency)| latency > most)
+        if let Some((most, latency)) = topology
+            .expect
+            .neighbour_latency_us
+            .zip(cable.latency_us)
+            .filter(|(most, latency)| latency > most)
         {
-            let cause = format!("Latency over this cable is {latency:.2} µs, and the file expects at most {most} µs.");
-            let fix =
-                "Check that the fabric was idle, then see `hopring inspect` for the slot and the CPU's power settings.";
+            let cause = format!(
+                "Latency over this cable is {latency:.2} µs, and the file expects at most {most} µs."
+            );
+            let fix = "Check that the fabric was idle, then see `hopring inspect` for the slot and the CPU's power settings.";
             findings.push(Finding::error(Code::LatencyHigh, cause, fix).at_cable(topology, from));
         }
     }
     if topology.expect.neighbour_latency_us.is_some() && evidence.is_untimed() {
         let cause = "No path was timed, so `expect.neighbour_latency` was not checked.";
-        findings.push(Finding::warning(Code::LatencyNotChecked, cause, "Validate without --no-latency."));
+        findings.push(Finding::warning(
+            Code::LatencyNotChecked,
+            cause,
+            "Validate without --no-latency.",
+        ));
     }
     findings
 }
@@ -46,8 +63,13 @@ pub fn diagnose(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
 /// Retransmission hides a little loss from the probes, and beacons can miss it.
 pub fn resent(evidence: &Evidence) -> Option<Finding> {
     let ports = Vec::from_iter(evidence.ports().map(|(at, _)| at));
-    let sign = signs::at(evidence, &ports).into_iter().find(|sign| sign.symptom == Symptom::Retransmission)?;
-    let cause = format!("RDMA had to resend packets during the run: {}.", sign.seen(evidence));
+    let sign = signs::at(evidence, &ports)
+        .into_iter()
+        .find(|sign| sign.symptom == Symptom::Retransmission)?;
+    let cause = format!(
+        "RDMA had to resend packets during the run: {}.",
+        sign.seen(evidence)
+    );
     let fix = "If no job was congesting the fabric, suspect a cable: hopring validate --load shows which.";
     Some(Finding::warning(Code::PacketsResent, cause, fix).at(&evidence.topology, sign.at))
 }

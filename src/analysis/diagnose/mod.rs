@@ -62,7 +62,10 @@ pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
     let slow = bandwidth::diagnose(&evidence, baseline, &causes);
     let under_load = load::diagnose(&evidence, &causes);
     let mut findings = [causes.findings, routers, slow, under_load].concat();
-    if findings.iter().all(|finding| finding.severity != Severity::Error && finding.code != Code::LossUnderLoad) {
+    if findings
+        .iter()
+        .all(|finding| finding.severity != Severity::Error && finding.code != Code::LossUnderLoad)
+    {
         findings.extend(limits::resent(&evidence));
     }
     findings.extend(limits::diagnose(&evidence, &cables));
@@ -74,9 +77,20 @@ pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
     findings.extend(outages::away(&evidence));
     findings.extend(outages::detours(&evidence, &cables));
     findings.extend(advice::of(&evidence.topology));
-    let chain = if hops_verified { stats::chain::fits(&evidence.paths) } else { Vec::new() };
-    let mut run =
-        Run { verdict: Verdict::Fail, hops_verified, findings: Vec::new(), chain, cables, evidence, bench: None };
+    let chain = if hops_verified {
+        stats::chain::fits(&evidence.paths)
+    } else {
+        Vec::new()
+    };
+    let mut run = Run {
+        verdict: Verdict::Fail,
+        hops_verified,
+        findings: Vec::new(),
+        chain,
+        cables,
+        evidence,
+        bench: None,
+    };
     add(&mut run, findings);
     run
 }

@@ -12,13 +12,21 @@ pub fn diagnose(topology: &Topology, trial: &Trial) -> Vec<Finding> {
     let mut findings = Vec::new();
     if has("option:dlopen:no") {
         let cause = "Open MPI was built with --disable-dlopen. That has left out its memory hooks in some versions, which slows large messages.";
-        findings.push(Finding::warning(Code::MpiNoMemoryHooks, cause, "Use a build without that option."));
+        findings.push(Finding::warning(
+            Code::MpiNoMemoryHooks,
+            cause,
+            "Use a build without that option.",
+        ));
     }
-    let chosen =
-        trial.info.lines().find_map(|line| line.strip_prefix("mca:pml:base:param:pml:value:")).unwrap_or_default();
+    let chosen = trial
+        .info
+        .lines()
+        .find_map(|line| line.strip_prefix("mca:pml:base:param:pml:value:"))
+        .unwrap_or_default();
     if !chosen.is_empty() && chosen.starts_with('^') == chosen.contains("ucx") {
-        let cause =
-            format!("This Open MPI is configured with `pml = {chosen}`, so a plain mpirun uses TCP without a word.");
+        let cause = format!(
+            "This Open MPI is configured with `pml = {chosen}`, so a plain mpirun uses TCP without a word."
+        );
         findings.push(Finding::info(
             Code::MpiUcxDisabled,
             cause,
@@ -33,31 +41,54 @@ pub fn diagnose(topology: &Topology, trial: &Trial) -> Vec<Finding> {
         ),
         () => outcome(topology, trial),
     });
-    findings.into_iter().map(|finding| finding.on(&topology.nodes[0].name)).collect()
+    findings
+        .into_iter()
+        .map(|finding| finding.on(&topology.nodes[0].name))
+        .collect()
 }
 
 fn outcome(topology: &Topology, trial: &Trial) -> Finding {
     let ranks = topology.nodes.len();
-    let finished =
-        (0..ranks).all(|rank| trial.output.lines().any(|line| line.trim() == format!("{DONE} {rank} of {ranks}")));
+    let finished = (0..ranks).all(|rank| {
+        trial
+            .output
+            .lines()
+            .any(|line| line.trim() == format!("{DONE} {rank} of {ranks}"))
+    });
     if !(trial.succeeded && finished) {
-        let lines: Vec<&str> =
-            trial.output.lines().filter(|line| line.contains(char::is_alphabetic)).take(OUTPUT_LINES).collect();
-        let fix =
-            "Check that Open MPI is on every node, and that the first node reaches the others' node addresses by ssh.";
-        return Finding::error(Code::MpiFailed, format!("The trial job did not finish: {}", lines.join(" ")), fix);
+        let lines: Vec<&str> = trial
+            .output
+            .lines()
+            .filter(|line| line.contains(char::is_alphabetic))
+            .take(OUTPUT_LINES)
+            .collect();
+        let fix = "Check that Open MPI is on every node, and that the first node reaches the others' node addresses by ssh.";
+        return Finding::error(
+            Code::MpiFailed,
+            format!("The trial job did not finish: {}", lines.join(" ")),
+            fix,
+        );
     }
     if !trial.over_rdma {
-        let cause = "The trial job ran over TCP, as RDMA between all pairs is not proven on this fabric.";
-        return Finding::warning(Code::MpiTcp, cause, "See the notes in `hopring export openmpi`.");
+        let cause =
+            "The trial job ran over TCP, as RDMA between all pairs is not proven on this fabric.";
+        return Finding::warning(
+            Code::MpiTcp,
+            cause,
+            "See the notes in `hopring export openmpi`.",
+        );
     }
     // No node can have sent its share in fewer packets than this.
     let least = ((ranks - 1) * BLOCK_BYTES * REPEATS / LARGEST_PACKET) as u64;
-    let short = (0..ranks)
-        .find_map(|node| Some((node, (*trial.job_packets.get(node)?)?)).filter(|(_, packets)| *packets < least));
+    let short = (0..ranks).find_map(|node| {
+        Some((node, (*trial.job_packets.get(node)?)?)).filter(|(_, packets)| *packets < least)
+    });
     let is_clear = |node: usize| {
         trial.job_packets.get(node).is_some_and(Option::is_some)
-            && trial.idle_packets.get(node).is_some_and(|idle| idle.is_some_and(|idle| idle < least / 8))
+            && trial
+                .idle_packets
+                .get(node)
+                .is_some_and(|idle| idle.is_some_and(|idle| idle < least / 8))
     };
     match short {
         Some((node, packets)) => Finding::error(
@@ -90,8 +121,10 @@ mod tests {
     use crate::fabric::testing::topology;
 
     fn codes(edit: impl FnOnce(&mut Trial)) -> Vec<String> {
-        let (info, output) =
-            ("mca:pml:ucx:param:x\noption:dlopen:yes".into(), format!("{DONE} 1 of 2\n{DONE} 0 of 2\n"));
+        let (info, output) = (
+            "mca:pml:ucx:param:x\noption:dlopen:yes".into(),
+            format!("{DONE} 1 of 2\n{DONE} 0 of 2\n"),
+        );
         let mut trial = Trial {
             info,
             over_rdma: true,
@@ -101,16 +134,28 @@ mod tests {
             job_packets: vec![Some(500); 2],
         };
         edit(&mut trial);
-        diagnose(&topology(2, "transit: tc"), &trial).into_iter().map(|finding| finding.code.to_string()).collect()
+        diagnose(&topology(2, "transit: tc"), &trial)
+            .into_iter()
+            .map(|finding| finding.code.to_string())
+            .collect()
     }
 
     #[test]
     fn rdma_is_believed_only_from_a_finished_job_and_counters_that_it_alone_moved() {
         assert_eq!(codes(|_| {}), ["mpi-rdma"]);
-        assert_eq!(codes(|trial| trial.job_packets[1] = Some(20)), ["mpi-tcp-fallback"]);
-        assert_eq!(codes(|trial| trial.idle_packets[0] = Some(400)), ["mpi-unproven"]);
+        assert_eq!(
+            codes(|trial| trial.job_packets[1] = Some(20)),
+            ["mpi-tcp-fallback"]
+        );
+        assert_eq!(
+            codes(|trial| trial.idle_packets[0] = Some(400)),
+            ["mpi-unproven"]
+        );
         assert_eq!(codes(|trial| trial.job_packets[0] = None), ["mpi-unproven"]);
-        assert_eq!(codes(|trial| trial.output = format!("{DONE} 0 of 1\n{DONE} 0 of 1\n")), ["mpi-failed"]);
+        assert_eq!(
+            codes(|trial| trial.output = format!("{DONE} 0 of 1\n{DONE} 0 of 1\n")),
+            ["mpi-failed"]
+        );
     }
 
     #[test]

@@ -11,12 +11,25 @@ pub fn diagnose(evidence: &Evidence, cables: &[CableRecord], causes: &mut Causes
     let topology = &evidence.topology;
     let signs = Signs::of(evidence, cables);
     let outage = signs.outage(topology, &Outage::default());
-    for finding in causes.findings.iter_mut().filter(|finding| finding.code == Code::NodeUnreachable) {
-        let Some(node) = finding.node.as_ref().and_then(|name| topology.position(name)) else { continue };
-        let mut own =
-            topology.fabric.ports_of(node).filter_map(|port| signs.cables.get(topology.fabric.cable_at(port)));
+    for finding in causes
+        .findings
+        .iter_mut()
+        .filter(|finding| finding.code == Code::NodeUnreachable)
+    {
+        let Some(node) = finding
+            .node
+            .as_ref()
+            .and_then(|name| topology.position(name))
+        else {
+            continue;
+        };
+        let mut own = topology
+            .fabric
+            .ports_of(node)
+            .filter_map(|port| signs.cables.get(topology.fabric.cable_at(port)));
         if outage.nodes.contains(&node) {
-            finding.cause += " Its neighbours get no sign of life from it either, so it seems to be off.";
+            finding.cause +=
+                " Its neighbours get no sign of life from it either, so it seems to be off.";
             finding.fix = match evidence.environment[node].away {
                 Some(_) if topology.heals_itself && !evidence.avoided().is_away(node) => "Switch it on.",
                 Some(_) => "Switch it on, and then run hopring heal.",
@@ -31,8 +44,16 @@ pub fn diagnose(evidence: &Evidence, cables: &[CableRecord], causes: &mut Causes
         }
     }
     let parts = outage::parts(topology, &outage);
-    if parts.len() > 1 && cables.iter().all(|cable| cable.state != CableState::Miscabled) {
-        let cause = format!("The fabric is in {} parts: {}.", parts.len(), outage::named_parts(topology, &parts));
+    if parts.len() > 1
+        && cables
+            .iter()
+            .all(|cable| cable.state != CableState::Miscabled)
+    {
+        let cause = format!(
+            "The fabric is in {} parts: {}.",
+            parts.len(),
+            outage::named_parts(topology, &parts)
+        );
         causes.findings.push(Finding::info(
             Code::FabricSplit,
             cause,
@@ -65,35 +86,65 @@ pub fn away(evidence: &Evidence) -> impl Iterator<Item = Finding> {
 pub fn detours(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
     let (topology, avoided) = (&evidence.topology, evidence.avoided());
     let of_cable = |number: &usize| {
-        let cause = format!("Node addresses are routed round the cable at {}.", topology.cable_label(*number));
+        let cause = format!(
+            "Node addresses are routed round the cable at {}.",
+            topology.cable_label(*number)
+        );
         match cables[*number].state {
-            CableState::Up => {
-                Finding::warning(Code::Healed, cause, "That cable works again. Run hopring heal to use it.")
-            }
-            _ => Finding::info(Code::Healed, cause, "Run hopring heal again once it is repaired."),
+            CableState::Up => Finding::warning(
+                Code::Healed,
+                cause,
+                "That cable works again. Run hopring heal to use it.",
+            ),
+            _ => Finding::info(
+                Code::Healed,
+                cause,
+                "Run hopring heal again once it is repaired.",
+            ),
         }
     };
     let of_node = |node: &usize| {
         let cause = "The last heal could not change its routes, so the others keep off it.";
-        Finding::warning(Code::Healed, cause, "Run hopring heal again.").on(&topology.nodes[*node].name)
+        Finding::warning(Code::Healed, cause, "Run hopring heal again.")
+            .on(&topology.nodes[*node].name)
     };
-    avoided.cables.iter().map(of_cable).chain(avoided.unasked.difference(&avoided.aside).map(of_node)).collect()
+    avoided
+        .cables
+        .iter()
+        .map(of_cable)
+        .chain(avoided.unasked.difference(&avoided.aside).map(of_node))
+        .collect()
 }
 
 /// What an `apply` leaves as it is.
 pub fn kept(topology: &Topology, avoided: &Outage) -> Vec<Finding> {
     let of_cable = |cable: &usize| {
-        let cause = format!("Node addresses stay routed round the cable at {}.", topology.cable_label(*cable));
+        let cause = format!(
+            "Node addresses stay routed round the cable at {}.",
+            topology.cable_label(*cable)
+        );
         Finding::info(Code::Healed, cause, "Run hopring heal once it is repaired.")
     };
     let of_node = |node: &usize| {
-        Finding::info(Code::NodeSetAside, "It stays set aside.", "Run hopring heal to take it back.")
-            .on(&topology.nodes[*node].name)
+        Finding::info(
+            Code::NodeSetAside,
+            "It stays set aside.",
+            "Run hopring heal to take it back.",
+        )
+        .on(&topology.nodes[*node].name)
     };
     let of_dead_node = |node: &usize| {
-        Finding::info(Code::Healed, "The other nodes stay routed round it.", "Run hopring heal to take it back.")
-            .on(&topology.nodes[*node].name)
+        Finding::info(
+            Code::Healed,
+            "The other nodes stay routed round it.",
+            "Run hopring heal to take it back.",
+        )
+        .on(&topology.nodes[*node].name)
     };
-    let nodes = avoided.aside.iter().map(of_node).chain(avoided.nodes.difference(&avoided.aside).map(of_dead_node));
+    let nodes = avoided
+        .aside
+        .iter()
+        .map(of_node)
+        .chain(avoided.nodes.difference(&avoided.aside).map(of_dead_node));
     avoided.cables.iter().map(of_cable).chain(nodes).collect()
 }

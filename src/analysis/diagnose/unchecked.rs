@@ -19,34 +19,81 @@ pub fn diagnose(evidence: &Evidence) -> Vec<Finding> {
         }
     }
     let finding = |(gaps, ports): (Vec<&str>, Vec<String>)| {
-        let cause = format!("Not checked at {}, for lack of a reading: {}.", list(&ports, MOST_NAMED), gaps.join("; "));
-        Finding::info(Code::PortNotChecked, cause, "Nothing to do. The probes do not depend on them.")
+        let cause = format!(
+            "Not checked at {}, for lack of a reading: {}.",
+            list(&ports, MOST_NAMED),
+            gaps.join("; ")
+        );
+        Finding::info(
+            Code::PortNotChecked,
+            cause,
+            "Nothing to do. The probes do not depend on them.",
+        )
     };
-    groups.into_iter().filter(|(gaps, _)| !gaps.is_empty()).map(finding).collect()
+    groups
+        .into_iter()
+        .filter(|(gaps, _)| !gaps.is_empty())
+        .map(finding)
+        .collect()
 }
 
 fn gaps(evidence: &Evidence, port: &PortRecord) -> Vec<&'static str> {
     let facts = &port.facts;
-    let Some(phy) = &facts.phy else { return Vec::new() };
+    let Some(phy) = &facts.phy else {
+        return Vec::new();
+    };
     let lacks = |symptom| !counters::can_show(&facts.counters, symptom);
     let has_rdma = evidence.topology.port(port.at).rdma && facts.rdma.is_some();
-    let mut checks = vec![("RDMA retransmissions", has_rdma && lacks(Symptom::Retransmission))];
+    let mut checks = vec![(
+        "RDMA retransmissions",
+        has_rdma && lacks(Symptom::Retransmission),
+    )];
     // A virtual link has no wire to ask about.
     if facts.link.kind.is_none() && facts.link.up {
-        let counts_symbols =
-            [SYMBOL_ERRORS, UNCORRECTABLE_BLOCKS].iter().any(|name| facts.counters.contains_key(*name));
+        let counts_symbols = [SYMBOL_ERRORS, UNCORRECTABLE_BLOCKS]
+            .iter()
+            .any(|name| facts.counters.contains_key(*name));
         let carrier = facts.link.carrier;
-        let counts_priorities = port.arrived_by_priority.is_some_and(|packets| packets != [0; 8]);
+        let counts_priorities = port
+            .arrived_by_priority
+            .is_some_and(|packets| packets != [0; 8]);
         checks.extend([
-            ("why the link is down", !carrier && phy.down_reason.is_none()),
-            ("the cable's rating", carrier && phy.module.as_ref().is_none_or(|module| module.rating_mbps.is_none())),
-            ("its serial number", carrier && phy.module.as_ref().is_none_or(|module| module.serial.is_none())),
+            (
+                "why the link is down",
+                !carrier && phy.down_reason.is_none(),
+            ),
+            (
+                "the cable's rating",
+                carrier
+                    && phy
+                        .module
+                        .as_ref()
+                        .is_none_or(|module| module.rating_mbps.is_none()),
+            ),
+            (
+                "its serial number",
+                carrier
+                    && phy
+                        .module
+                        .as_ref()
+                        .is_none_or(|module| module.serial.is_none()),
+            ),
             ("active FEC", carrier && phy.active_fec.is_none()),
             ("symbol errors", carrier && !counts_symbols),
             ("pause frames", lacks(Symptom::Pause)),
-            ("PCIe stalls", facts.link.pci.is_some() && lacks(Symptom::PcieStall)),
-            ("RoCE's priority", carrier && flow_control::maps_dscp(evidence, port) && !counts_priorities),
+            (
+                "PCIe stalls",
+                facts.link.pci.is_some() && lacks(Symptom::PcieStall),
+            ),
+            (
+                "RoCE's priority",
+                carrier && flow_control::maps_dscp(evidence, port) && !counts_priorities,
+            ),
         ]);
     }
-    checks.into_iter().filter(|(_, is_gap)| *is_gap).map(|(name, _)| name).collect()
+    checks
+        .into_iter()
+        .filter(|(_, is_gap)| *is_gap)
+        .map(|(name, _)| name)
+        .collect()
 }

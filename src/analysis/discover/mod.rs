@@ -45,7 +45,10 @@ pub async fn topology_file(
     transit: Option<Transit>,
     mut check: impl AsyncFnMut(Topology) -> Result<()>,
 ) -> Result<Discovered> {
-    let cabling = Cabling::of(hosts, sightings).map_err(|message| Error { exit: Exit::Fault, message })?;
+    let cabling = Cabling::of(hosts, sightings).map_err(|message| Error {
+        exit: Exit::Fault,
+        message,
+    })?;
     let mut refused: Vec<(Choices, String)> = Vec::new();
     let mut tried: Vec<String> = Vec::new();
     for choices in choices::best_first(sightings, &cabling, transit)? {
@@ -60,8 +63,12 @@ pub async fn topology_file(
         };
         match checked {
             Ok(topology) => {
-                let left_out = left_out::all(hosts, sightings, &cabling, &topology, &choices, &refused);
-                return Ok(Discovered { text: draft + &file::left_out(&left_out), left_out });
+                let left_out =
+                    left_out::all(hosts, sightings, &cabling, &topology, &choices, &refused);
+                return Ok(Discovered {
+                    text: draft + &file::left_out(&left_out),
+                    left_out,
+                });
             }
             Err(error) if error.exit == Exit::BadInput => refused.push((choices, error.message)),
             Err(error) => return Err(error),
@@ -69,5 +76,8 @@ pub async fn topology_file(
         tried.push(draft);
     }
     let why = refused.pop().map(|(_, why)| why).unwrap_or_default();
-    Err(Error { exit: Exit::Fault, message: format!("hopring plan would refuse the fabric that was found:\n{why}") })
+    Err(Error {
+        exit: Exit::Fault,
+        message: format!("hopring plan would refuse the fabric that was found:\n{why}"),
+    })
 }

@@ -26,22 +26,44 @@ pub fn of(sightings: &Sightings) -> Option<Shape> {
     // East is a node's later port. A chain starts at the end that leaves by one, if either does.
     let ends = (0..count).filter(|node| bundles[*node].len() == 1);
     let start = ends.min_by_key(|node| bundles[*node][0][0].0.index < bundles[*node][0][0].1.index);
-    let (mut node, mut west, mut nodes) =
-        (start.unwrap_or(0), Vec::new(), Vec::<(usize, BTreeMap<Side, Vec<PortRef>>)>::new());
+    let (mut node, mut west, mut nodes) = (
+        start.unwrap_or(0),
+        Vec::new(),
+        Vec::<(usize, BTreeMap<Side, Vec<PortRef>>)>::new(),
+    );
     while nodes.iter().all(|(seen, _)| *seen != node) {
-        let onward = bundles[node].iter().rev().find(|bundle| !west.contains(&bundle[0].0));
-        let (east, far): (Vec<PortRef>, Vec<PortRef>) = onward.into_iter().flatten().copied().unzip();
+        let onward = bundles[node]
+            .iter()
+            .rev()
+            .find(|bundle| !west.contains(&bundle[0].0));
+        let (east, far): (Vec<PortRef>, Vec<PortRef>) =
+            onward.into_iter().flatten().copied().unzip();
         let next = far.first().map_or(node, |port| port.node);
-        nodes.push((node, BTreeMap::from([(Side::West, std::mem::replace(&mut west, far)), (Side::East, east)])));
+        nodes.push((
+            node,
+            BTreeMap::from([
+                (Side::West, std::mem::replace(&mut west, far)),
+                (Side::East, east),
+            ]),
+        ));
         node = next;
     }
     if nodes.len() < count {
         return None;
     }
-    let layout = if west.is_empty() { Layout::Chain } else { Layout::Ring };
+    let layout = if west.is_empty() {
+        Layout::Chain
+    } else {
+        Layout::Ring
+    };
     nodes[0].1.insert(Side::West, west);
-    nodes.iter_mut().for_each(|(_, sides)| sides.retain(|_, ports| !ports.is_empty()));
-    let rails: BTreeSet<usize> = nodes.iter().flat_map(|(_, sides)| sides.values().map(Vec::len)).collect();
+    nodes
+        .iter_mut()
+        .for_each(|(_, sides)| sides.retain(|_, ports| !ports.is_empty()));
+    let rails: BTreeSet<usize> = nodes
+        .iter()
+        .flat_map(|(_, sides)| sides.values().map(Vec::len))
+        .collect();
     (rails.len() == 1).then_some(Shape { layout, nodes })
 }
 
@@ -66,8 +88,14 @@ fn switch(sightings: &Sightings) -> Option<Shape> {
         return None;
     }
     let count = sightings.ports.len();
-    let reaches_all =
-        |hearers: &[PortRef]| hearers.iter().map(|port| port.node).collect::<BTreeSet<_>>().len() == count - 1;
+    let reaches_all = |hearers: &[PortRef]| {
+        hearers
+            .iter()
+            .map(|port| port.node)
+            .collect::<BTreeSet<_>>()
+            .len()
+            == count - 1
+    };
     let uplinks = |node| {
         sightings
             .flooded
@@ -78,8 +106,12 @@ fn switch(sightings: &Sightings) -> Option<Shape> {
     // With `first`, a port of every other node on the same switch that `fits` and is in no rail yet.
     let rail = |first: PortRef, rails: &[Vec<PortRef>], fits: &dyn Fn(PortRef) -> bool| {
         let is_free = |port: &PortRef| !rails.iter().flatten().any(|used| used == port);
-        let joins = |port: &PortRef| *port == first || (sightings.flooded[&first].contains(port) && fits(*port));
-        (0..count).map(|node| uplinks(node).filter(is_free).find(joins)).collect::<Option<Vec<_>>>()
+        let joins = |port: &PortRef| {
+            *port == first || (sightings.flooded[&first].contains(port) && fits(*port))
+        };
+        (0..count)
+            .map(|node| uplinks(node).filter(is_free).find(joins))
+            .collect::<Option<Vec<_>>>()
     };
     // A second port on the switch may be meant for something else, unless all nodes have one with an address to match.
     let mut rails: Vec<Vec<PortRef>> = Vec::new();
@@ -89,7 +121,11 @@ fn switch(sightings: &Sightings) -> Option<Shape> {
                 && sightings.port(first).link.mtu == sightings.port(rail[0]).link.mtu
         });
         let shares_a_network = |port| {
-            sightings.addresses(port).any(|own| sightings.addresses(first).any(|other| own.trunc() == other.trunc()))
+            sightings.addresses(port).any(|own| {
+                sightings
+                    .addresses(first)
+                    .any(|other| own.trunc() == other.trunc())
+            })
         };
         if is_like_the_rest && rails.len() < MAX_RAILS {
             rails.extend(rail(first, &rails, &shares_a_network));
@@ -98,6 +134,11 @@ fn switch(sightings: &Sightings) -> Option<Shape> {
     if rails.is_empty() {
         rails.push(rail(uplinks(0).next()?, &[], &|_| true)?);
     }
-    let sides = |node: usize| BTreeMap::from([(Side::Uplink, rails.iter().map(|rail| rail[node]).collect())]);
-    Some(Shape { layout: Layout::Switch, nodes: (0..count).map(|node| (node, sides(node))).collect() })
+    let sides = |node: usize| {
+        BTreeMap::from([(Side::Uplink, rails.iter().map(|rail| rail[node]).collect())])
+    };
+    Some(Shape {
+        layout: Layout::Switch,
+        nodes: (0..count).map(|node| (node, sides(node))).collect(),
+    })
 }

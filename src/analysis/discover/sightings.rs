@@ -46,7 +46,10 @@ impl Sightings {
 
     pub fn card(&self, port: PortRef) -> Option<&Firmware> {
         let slot = pci_slot(self.port(port).link.pci.as_ref()?);
-        self.firmware.get(port.node)?.iter().find(|card| pci_slot(&card.pci) == slot)
+        self.firmware
+            .get(port.node)?
+            .iter()
+            .find(|card| pci_slot(&card.pci) == slot)
     }
 
     /// `n2 enp1s0f0np0`.
@@ -56,25 +59,43 @@ impl Sightings {
 
     /// Each cable from `node`, as its near and far end. The functions of one socket pair off with the other's in order.
     pub fn cables_of(&self, node: usize) -> impl Iterator<Item = (PortRef, PortRef)> {
-        self.cabled.iter().filter(move |(near, _)| near.node == node).filter_map(|(near, far)| {
-            let rank = self.cabled.get(&far[0])?.iter().position(|port| port == near)?;
-            Some((*near, *far.get(rank)?))
-        })
+        self.cabled
+            .iter()
+            .filter(move |(near, _)| near.node == node)
+            .filter_map(|(near, far)| {
+                let rank = self
+                    .cabled
+                    .get(&far[0])?
+                    .iter()
+                    .position(|port| port == near)?;
+                Some((*near, *far.get(rank)?))
+            })
     }
 
     /// Whether a card passes frames on by itself, so that all ports seem to be on one switch.
     pub fn is_chained(&self) -> bool {
-        self.firmware.iter().flatten().any(|card| card.rows.get(CHAINING).is_some_and(|row| row.current == Some(1)))
-            || self.is_chained_unread()
+        self.firmware.iter().flatten().any(|card| {
+            card.rows
+                .get(CHAINING)
+                .is_some_and(|row| row.current == Some(1))
+        }) || self.is_chained_unread()
     }
 
     /// Whether a card's firmware cannot be read, but flooded beacons went on past the end of their cable.
     /// Neither a router nor hopring's filters pass those on.
     pub fn is_chained_unread(&self) -> bool {
         let went_on = |(from, far): (&PortRef, &Vec<PortRef>)| {
-            let is_past = |hearer: &PortRef| far.iter().all(|end| end.node != hearer.node) && hearer.node != from.node;
-            self.flooded.get(from).is_some_and(|hearers| hearers.iter().any(is_past))
+            let is_past = |hearer: &PortRef| {
+                far.iter().all(|end| end.node != hearer.node) && hearer.node != from.node
+            };
+            self.flooded
+                .get(from)
+                .is_some_and(|hearers| hearers.iter().any(is_past))
         };
-        self.firmware.iter().flatten().any(|card| card.unreadable.is_some()) && self.cabled.iter().any(went_on)
+        self.firmware
+            .iter()
+            .flatten()
+            .any(|card| card.unreadable.is_some())
+            && self.cabled.iter().any(went_on)
     }
 }

@@ -65,12 +65,23 @@ struct GpuPeer {
 impl Inspection {
     /// Takes machines with distinct names, and keeps their order.
     pub fn of(machines: impl IntoIterator<Item = (String, Machine)>) -> Self {
-        let mut all = Self { basis: BASIS, machines: vec![], gpu_paths: vec![], gpu_peers: vec![], findings: vec![] };
+        let mut all = Self {
+            basis: BASIS,
+            machines: vec![],
+            gpu_paths: vec![],
+            gpu_peers: vec![],
+            findings: vec![],
+        };
         for (name, machine) in machines {
             all.gpu_paths.extend(gpu_paths(&name, &machine));
             all.gpu_peers.extend(gpu_peers(&name, &machine));
-            all.findings.extend(fabric_findings(&name, &machine, &likely_ports(&machine)));
-            all.machines.push(Inspected { name, root_complexes: root_complexes(&machine), machine });
+            all.findings
+                .extend(fabric_findings(&name, &machine, &likely_ports(&machine)));
+            all.machines.push(Inspected {
+                name,
+                root_complexes: root_complexes(&machine),
+                machine,
+            });
         }
         all
     }
@@ -79,7 +90,12 @@ impl Inspection {
 /// With no topology to name the fabric's ports: those of every card that does or could do RDMA.
 fn likely_ports(machine: &Machine) -> Vec<(&str, u32)> {
     let likely = |card: &&Card| !card.rdma_devices.is_empty() || card.pci.vendor() == Some("15b3");
-    machine.cards.iter().filter(likely).map(|card| (card.pci.address.as_str(), link::port_speeds(card))).collect()
+    machine
+        .cards
+        .iter()
+        .filter(likely)
+        .map(|card| (card.pci.address.as_str(), link::port_speeds(card)))
+        .collect()
 }
 
 fn gpu_paths(node: &str, machine: &Machine) -> Vec<GpuPath> {
@@ -92,9 +108,21 @@ fn gpu_paths(node: &str, machine: &Machine) -> Vec<GpuPath> {
         let best = (0..nics.len()).min_by_key(|&n| (nics[n].soft, kind(nics[n]), users[n]));
         for (n, nic) in nics.iter().enumerate() {
             let (verdict, reason) = gpudirect::judge(machine, gpu, nic);
-            let (gpu, address, best) = (gpu.pci.address.clone(), nic.pci.address.clone(), best == Some(n));
+            let (gpu, address, best) = (
+                gpu.pci.address.clone(),
+                nic.pci.address.clone(),
+                best == Some(n),
+            );
             users[n] += usize::from(best);
-            paths.push(GpuPath { node: node.into(), gpu, nic: address, path: kind(nic), verdict, reason, best });
+            paths.push(GpuPath {
+                node: node.into(),
+                gpu,
+                nic: address,
+                path: kind(nic),
+                verdict,
+                reason,
+                best,
+            });
         }
     }
     paths
@@ -102,7 +130,10 @@ fn gpu_paths(node: &str, machine: &Machine) -> Vec<GpuPath> {
 
 fn gpu_peers(node: &str, machine: &Machine) -> Vec<GpuPeer> {
     let gpus = &machine.gpus;
-    let pairs = gpus.iter().enumerate().flat_map(|(n, a)| gpus[n + 1..].iter().map(move |b| (&a.pci, &b.pci)));
+    let pairs = gpus
+        .iter()
+        .enumerate()
+        .flat_map(|(n, a)| gpus[n + 1..].iter().map(move |b| (&a.pci, &b.pci)));
     let peers = pairs.map(|(a, b)| GpuPeer {
         node: node.into(),
         gpu: a.address.clone(),
@@ -113,7 +144,10 @@ fn gpu_peers(node: &str, machine: &Machine) -> Vec<GpuPeer> {
 }
 
 fn root_complexes(machine: &Machine) -> Option<usize> {
-    let functions = machine.nics().map(|nic| &nic.pci).chain(machine.gpus.iter().map(|gpu| &gpu.pci));
+    let functions = machine
+        .nics()
+        .map(|nic| &nic.pci)
+        .chain(machine.gpus.iter().map(|gpu| &gpu.pci));
     let nodes: BTreeSet<Option<u32>> = functions.map(|pci| pci.numa_node).collect();
     match machine.cpu.sockets {
         _ if nodes.is_empty() => None,

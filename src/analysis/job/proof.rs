@@ -30,13 +30,17 @@ impl<'a> Proof<'a> {
         let topology = &evidence.topology;
         let mut passed = HashMap::new();
         for path in &evidence.paths {
-            *passed.entry((path.transport, in_order(path.from, path.to))).or_insert(true) &= path.outcome.passed();
+            *passed
+                .entry((path.transport, in_order(path.from, path.to)))
+                .or_insert(true) &= path.outcome.passed();
         }
         let mut joined = HashMap::new();
         for path in &evidence.node_paths {
             *joined.entry(in_order(path.from, path.to)).or_insert(true) &= path.outcome.passed();
         }
-        let dark = evidence.ports().filter(|(_, port)| !port.facts.link.carrier);
+        let dark = evidence
+            .ports()
+            .filter(|(_, port)| !port.facts.link.carrier);
         let dark = Outage::of_cables(dark.map(|(at, _)| topology.fabric.cable_at(at)));
         Self {
             evidence,
@@ -52,16 +56,22 @@ impl<'a> Proof<'a> {
 
     /// Counts each path that is still to be tried as proven. A choice made from this says what to probe next.
     pub fn hoping(self) -> Self {
-        Self { is_hopeful: true, ..self }
+        Self {
+            is_hopeful: true,
+            ..self
+        }
     }
 
     pub fn is_tried(&self, transport: Transport, path: &Path) -> bool {
-        self.passed.contains_key(&(transport, in_order(path.from, path.to)))
+        self.passed
+            .contains_key(&(transport, in_order(path.from, path.to)))
     }
 
     pub fn crossed(&self, transport: Transport, path: &Path) -> bool {
-        let could_pass =
-            || self.dark_cable(path).is_none() && !ring::is_withdrawn(self.topology, path, &self.withdrawn);
+        let could_pass = || {
+            self.dark_cable(path).is_none()
+                && !ring::is_withdrawn(self.topology, path, &self.withdrawn)
+        };
         match self.passed.get(&(transport, in_order(path.from, path.to))) {
             Some(passed) => *passed,
             None => self.is_hopeful && could_pass(),
@@ -70,12 +80,22 @@ impl<'a> Proof<'a> {
 
     /// A cable of this path that has no carrier.
     pub fn dark_cable(&self, path: &Path) -> Option<usize> {
-        self.topology.paths.cables(path).into_iter().find(|cable| self.dark.cables.contains(cable))
+        self.topology
+            .paths
+            .cables(path)
+            .into_iter()
+            .find(|cable| self.dark.cables.contains(cable))
     }
 
     /// The first two nodes between whose node addresses TCP is not proven.
     pub fn unjoined(&self) -> Option<(usize, usize)> {
-        pairs(self.nodes).find(|(a, b)| !self.joined.get(&[*a, *b]).copied().unwrap_or(self.is_hopeful))
+        pairs(self.nodes).find(|(a, b)| {
+            !self
+                .joined
+                .get(&[*a, *b])
+                .copied()
+                .unwrap_or(self.is_hopeful)
+        })
     }
 
     pub fn name(&self, node: usize) -> &'a str {
@@ -83,7 +103,9 @@ impl<'a> Proof<'a> {
     }
 
     pub fn records(&self) -> impl Iterator<Item = &'a NodeRecord> {
-        self.nodes.iter().map(|node| &self.evidence.environment[*node])
+        self.nodes
+            .iter()
+            .map(|node| &self.evidence.environment[*node])
     }
 
     pub fn facts(&self, at: PortRef) -> Option<&'a PortFacts> {

@@ -46,9 +46,14 @@ impl Sent {
     pub fn between(before: Counters, after: Counters, opened_rdma: bool) -> Option<Self> {
         let rise = |of: fn(Counters) -> u64| of(after).checked_sub(of(before));
         // A port also sends what it passes on for others, and the TCP counter also has the management network's.
-        let from_kernel = rise(|all| all.port_packets)?.saturating_sub(rise(|all| all.soft_rdma_packets)?);
+        let from_kernel =
+            rise(|all| all.port_packets)?.saturating_sub(rise(|all| all.soft_rdma_packets)?);
         let tcp_packets = from_kernel.min(rise(|all| all.tcp_segments)?);
-        Some(Self { rdma_packets: rise(|all| all.rdma_packets)?, tcp_packets, opened_rdma })
+        Some(Self {
+            rdma_packets: rise(|all| all.rdma_packets)?,
+            tcp_packets,
+            opened_rdma,
+        })
     }
 
     pub fn used_rdma(&self) -> bool {
@@ -58,7 +63,12 @@ impl Sent {
 
 /// `nodes` has `None` for a node whose counters could not be read.
 pub fn carrier(nodes: &[Option<Sent>], set_up: SetUp) -> Carrier {
-    let Some(nodes) = nodes.iter().copied().collect::<Option<Vec<Sent>>>().filter(|nodes| nodes.len() > 1) else {
+    let Some(nodes) = nodes
+        .iter()
+        .copied()
+        .collect::<Option<Vec<Sent>>>()
+        .filter(|nodes| nodes.len() > 1)
+    else {
         return Carrier::Unknown;
     };
     let count = nodes.len() as u64;
@@ -75,7 +85,14 @@ pub fn carrier(nodes: &[Option<Sent>], set_up: SetUp) -> Carrier {
         all if all == nodes.len() && is_tcp_minor => Carrier::Rdma,
         // The RDMA may be that of a container, whose processes are not the job's.
         0 if rdma > tcp && tcp <= control.max(rdma / RDMA_PER_TCP) => Carrier::Unknown,
-        0 if nodes.iter().filter(|node| node.tcp_packets > STRAY_PACKETS).count() > 1 => Carrier::Tcp,
+        0 if nodes
+            .iter()
+            .filter(|node| node.tcp_packets > STRAY_PACKETS)
+            .count()
+            > 1 =>
+        {
+            Carrier::Tcp
+        }
         0 => Carrier::Unknown,
         _ => Carrier::Mixed,
     }
@@ -90,24 +107,45 @@ mod tests {
     }
 
     fn under(set_up: SetUp, nodes: &[(u64, u64, bool)]) -> Carrier {
-        let sent = |&(rdma_packets, tcp_packets, opened_rdma)| Some(Sent { rdma_packets, tcp_packets, opened_rdma });
+        let sent = |&(rdma_packets, tcp_packets, opened_rdma)| {
+            Some(Sent {
+                rdma_packets,
+                tcp_packets,
+                opened_rdma,
+            })
+        };
         carrier(&Vec::from_iter(nodes.iter().map(sent)), set_up)
     }
 
     #[test]
     fn rdma_needs_every_node_to_have_used_it_and_little_tcp_beside() {
         assert_eq!(of(&[(900, 60, true), (900, 40, true)]), Carrier::Rdma);
-        assert_eq!(of(&[(900_000, 9000, true), (900_000, 9000, true)]), Carrier::Rdma);
+        assert_eq!(
+            of(&[(900_000, 9000, true), (900_000, 9000, true)]),
+            Carrier::Rdma
+        );
         assert_eq!(of(&[(900, 9000, true), (900, 9000, true)]), Carrier::Mixed);
-        assert_eq!(of(&[(900, 60, true), (900, 60, true), (0, 60, true)]), Carrier::Mixed);
+        assert_eq!(
+            of(&[(900, 60, true), (900, 60, true), (0, 60, true)]),
+            Carrier::Mixed
+        );
         assert_eq!(of(&[(0, 900, true), (0, 900, true)]), Carrier::Tcp);
     }
 
     #[test]
     fn another_programs_rdma_is_never_taken_for_the_jobs() {
-        assert_eq!(of(&[(900_000, 0, false), (900_000, 0, false)]), Carrier::Unknown);
-        assert_eq!(of(&[(9000, 9000, false), (9000, 9000, false)]), Carrier::Tcp);
-        assert_eq!(under(SetUp::Tcp, &[(900_000, 9000, true); 2]), Carrier::Mixed);
+        assert_eq!(
+            of(&[(900_000, 0, false), (900_000, 0, false)]),
+            Carrier::Unknown
+        );
+        assert_eq!(
+            of(&[(9000, 9000, false), (9000, 9000, false)]),
+            Carrier::Tcp
+        );
+        assert_eq!(
+            under(SetUp::Tcp, &[(900_000, 9000, true); 2]),
+            Carrier::Mixed
+        );
         assert_eq!(under(SetUp::Rdma, &[(1, 250, true); 2]), Carrier::Mixed);
         assert_eq!(of(&[(0, 900, false), (0, 0, false)]), Carrier::Unknown);
     }
@@ -116,17 +154,41 @@ mod tests {
     fn silence_one_node_and_a_lost_node_prove_nothing() {
         assert_eq!(of(&[(0, 3, false), (0, 2, false)]), Carrier::Unknown);
         assert_eq!(of(&[(900, 0, true)]), Carrier::Unknown);
-        let busy = Some(Sent { rdma_packets: 900, tcp_packets: 0, opened_rdma: true });
+        let busy = Some(Sent {
+            rdma_packets: 900,
+            tcp_packets: 0,
+            opened_rdma: true,
+        });
         assert_eq!(carrier(&[busy, busy, None], SetUp::Rdma), Carrier::Unknown);
     }
 
     #[test]
     fn neither_soft_roce_nor_transit_nor_the_management_network_counts_as_tcp() {
         let tcp = |port_packets, soft_rdma_packets, tcp_segments| {
-            let after = Counters { port_packets, soft_rdma_packets, rdma_packets: soft_rdma_packets, tcp_segments };
-            Sent::between(Counters::default(), after, false).unwrap().tcp_packets
+            let after = Counters {
+                port_packets,
+                soft_rdma_packets,
+                rdma_packets: soft_rdma_packets,
+                tcp_segments,
+            };
+            Sent::between(Counters::default(), after, false)
+                .unwrap()
+                .tcp_packets
         };
-        assert_eq!([tcp(1000, 990, 500), tcp(1000, 0, 10), tcp(10, 0, 1000)], [10; 3]);
-        assert_eq!(Sent::between(Counters { port_packets: 1, ..Counters::default() }, Counters::default(), true), None);
+        assert_eq!(
+            [tcp(1000, 990, 500), tcp(1000, 0, 10), tcp(10, 0, 1000)],
+            [10; 3]
+        );
+        assert_eq!(
+            Sent::between(
+                Counters {
+                    port_packets: 1,
+                    ..Counters::default()
+                },
+                Counters::default(),
+                true
+            ),
+            None
+        );
     }
 }

@@ -30,19 +30,31 @@ impl Estimate {
     pub fn of(values: &[f64]) -> Option<Self> {
         let (mean, count) = (mean(values.iter().copied())?, values.len());
         let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
-        Some(Self { mean, error: (count > 1).then(|| (squares / (count - 1) as f64 / count as f64).sqrt()), count })
+        Some(Self {
+            mean,
+            error: (count > 1).then(|| (squares / (count - 1) as f64 / count as f64).sqrt()),
+            count,
+        })
     }
 
     /// The mean of estimates whose errors may be correlated in any way, so that none may cancel another.
     pub fn pooled(parts: &[Self]) -> Option<Self> {
         let errors: Option<Vec<f64>> = parts.iter().map(|part| part.error).collect();
         let count = parts.iter().map(|part| part.count).min()?;
-        Some(Self { mean: mean(parts.iter().map(|part| part.mean))?, error: errors.and_then(mean), count })
+        Some(Self {
+            mean: mean(parts.iter().map(|part| part.mean))?,
+            error: errors.and_then(mean),
+            count,
+        })
     }
 
     /// Its logarithm, to first order.
     fn ln(self) -> Self {
-        Self { mean: self.mean.ln(), error: self.error.map(|error| error / self.mean), ..self }
+        Self {
+            mean: self.mean.ln(),
+            error: self.error.map(|error| error / self.mean),
+            ..self
+        }
     }
 }
 
@@ -52,16 +64,25 @@ pub fn welch(a: Estimate, b: Estimate) -> Option<Interval> {
     // Not `hypot`, which would make a build on glibc 2.35 or later refuse to start on RHEL 9, with 2.34.
     let error = (error_a * error_a + error_b * error_b).sqrt();
     if error == 0.0 {
-        return Some(Interval { low: centre, high: centre });
+        return Some(Interval {
+            low: centre,
+            high: centre,
+        });
     }
     let share = |own: f64, count: usize| (own / error).powi(4) / (count - 1) as f64;
     let margin = student_t(1.0 / (share(error_a, a.count) + share(error_b, b.count)))? * error;
-    Some(Interval { low: centre - margin, high: centre + margin })
+    Some(Interval {
+        low: centre - margin,
+        high: centre + margin,
+    })
 }
 
 /// The interval of `b / a`, for positive means.
 pub fn ratio(a: Estimate, b: Estimate) -> Option<Interval> {
-    welch(a.ln(), b.ln()).map(|log| Interval { low: log.low.exp(), high: log.high.exp() })
+    welch(a.ln(), b.ln()).map(|log| Interval {
+        low: log.low.exp(),
+        high: log.high.exp(),
+    })
 }
 
 #[cfg(test)]
@@ -75,7 +96,10 @@ mod tests {
     #[test]
     fn student_t_matches_the_printed_tables() {
         for (freedom, printed) in [(1.0, 12.706), (4.0, 2.776), (30.0, 2.042), (4000.0, 1.961)] {
-            assert!((student_t(freedom).unwrap() - printed).abs() < 1e-3, "{freedom}");
+            assert!(
+                (student_t(freedom).unwrap() - printed).abs() < 1e-3,
+                "{freedom}"
+            );
         }
         assert_eq!(student_t(0.0), None);
     }
@@ -84,7 +108,10 @@ mod tests {
     fn against_a_constant_side_welch_is_students_interval_of_the_other() {
         let interval = welch(of(&[1.0, 1.0]), of(&[1.0, 2.0, 3.0, 4.0, 5.0])).unwrap();
         let margin = 2.776 * 0.5_f64.sqrt();
-        assert!((interval.low - (2.0 - margin)).abs() < 1e-3 && (interval.high - (2.0 + margin)).abs() < 1e-3);
+        assert!(
+            (interval.low - (2.0 - margin)).abs() < 1e-3
+                && (interval.high - (2.0 + margin)).abs() < 1e-3
+        );
     }
 
     #[test]

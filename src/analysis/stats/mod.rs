@@ -6,7 +6,9 @@ pub mod line;
 
 /// The `q` quantile of ascending values, interpolated between ranks. NaN if there are none.
 pub fn quantile(sorted: &[f64], q: f64) -> f64 {
-    let Some(last) = sorted.len().checked_sub(1) else { return f64::NAN };
+    let Some(last) = sorted.len().checked_sub(1) else {
+        return f64::NAN;
+    };
     let rank = q.clamp(0.0, 1.0) * last as f64;
     let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
     below + (above - below) * rank.fract()
@@ -19,7 +21,9 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
 }
 
 pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let (count, sum) = values.into_iter().fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
+    let (count, sum) = values
+        .into_iter()
+        .fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
     (count > 0.0).then(|| sum / count)
 }
 
@@ -30,7 +34,10 @@ mod tests {
     #[test]
     fn quantiles_interpolate_between_ranks() {
         let sorted = [1.0, 2.0, 4.0, 8.0];
-        assert_eq!([0.0, 0.5, 0.75, 1.0].map(|q| quantile(&sorted, q)), [1.0, 3.0, 5.0, 8.0]);
+        assert_eq!(
+            [0.0, 0.5, 0.75, 1.0].map(|q| quantile(&sorted, q)),
+            [1.0, 3.0, 5.0, 8.0]
+        );
         assert_eq!(median([9.0, 1.0, 5.0]), Some(5.0));
     }
 

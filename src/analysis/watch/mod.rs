@@ -63,7 +63,12 @@ fn change(
     detail: Option<String>,
 ) -> Option<Event> {
     let state = up.map_or("unknown", |up| if up { "up" } else { "down" });
-    (std::mem::replace(known, up) != up).then_some(Event { subject, name, state, detail })
+    (std::mem::replace(known, up) != up).then_some(Event {
+        subject,
+        name,
+        state,
+        detail,
+    })
 }
 
 impl Belief {
@@ -76,29 +81,55 @@ impl Belief {
 
 impl Monitor {
     pub fn new(topology: Topology, avoided: Outage) -> Self {
-        let cables = topology.fabric.cables().iter().map(|_| Belief::default()).collect();
-        Self { nodes: vec![None; topology.nodes.len()], cables, topology, avoided }
+        let cables = topology
+            .fabric
+            .cables()
+            .iter()
+            .map(|_| Belief::default())
+            .collect();
+        Self {
+            nodes: vec![None; topology.nodes.len()],
+            cables,
+            topology,
+            avoided,
+        }
     }
 
     pub fn name(&self, cable: usize) -> String {
-        self.topology.fabric.cables()[cable].ends().map(|end| self.topology.label(end)).collect::<Vec<_>>().join(" - ")
+        self.topology.fabric.cables()[cable]
+            .ends()
+            .map(|end| self.topology.label(end))
+            .collect::<Vec<_>>()
+            .join(" - ")
     }
 
     pub fn is_worth_probing(&self, cable: usize) -> bool {
         let path = self.topology.paths.across(cable);
         self.cables[cable].up == Some(true)
-            && [path.from, path.to].iter().all(|end| self.nodes[end.node] != Some(false))
+            && [path.from, path.to]
+                .iter()
+                .all(|end| self.nodes[end.node] != Some(false))
     }
 
     pub fn routed_round(&mut self, avoided: Outage) {
         self.avoided = avoided;
-        let in_use = self.cables.iter_mut().enumerate().filter(|(number, _)| !self.avoided.cables.contains(number));
+        let in_use = self
+            .cables
+            .iter_mut()
+            .enumerate()
+            .filter(|(number, _)| !self.avoided.cables.contains(number));
         in_use.for_each(|(_, cable)| cable.was_down = cable.up == Some(false));
     }
 
     /// With a `loss`, the node's agent is out of reach for that reason.
     pub fn node(&mut self, node: usize, loss: Option<String>) -> Option<Event> {
-        change(&mut self.nodes[node], Some(loss.is_none()), "node", self.topology.nodes[node].name.clone(), loss)
+        change(
+            &mut self.nodes[node],
+            Some(loss.is_none()),
+            "node",
+            self.topology.nodes[node].name.clone(),
+            loss,
+        )
     }
 
     /// Takes what the ports whose agents answer have heard, as it was `now`.
@@ -106,10 +137,28 @@ impl Monitor {
         let count = self.cables.len();
         let judge = |cable| match self.silence(cable, ports) {
             Some(silence) => self.heard(cable, silence, now),
-            None if self.topology.fabric.cables()[cable].ends().all(|end| self.nodes[end.node] == Some(false)) => {
-                let (name, Belief { changes, was_down, .. }) = (self.name(cable), &self.cables[cable]);
-                let unknown = Belief { changes: *changes, was_down: *was_down, ..Belief::default() };
-                change(&mut std::mem::replace(&mut self.cables[cable], unknown).up, None, "cable", name, None)
+            None if self.topology.fabric.cables()[cable]
+                .ends()
+                .all(|end| self.nodes[end.node] == Some(false)) =>
+            {
+                let (
+                    name,
+                    Belief {
+                        changes, was_down, ..
+                    },
+                ) = (self.name(cable), &self.cables[cable]);
+                let unknown = Belief {
+                    changes: *changes,
+                    was_down: *was_down,
+                    ..Belief::default()
+                };
+                change(
+                    &mut std::mem::replace(&mut self.cables[cable], unknown).up,
+                    None,
+                    "cable",
+                    name,
+                    None,
+                )
             }
             None => None,
         };
@@ -120,39 +169,83 @@ impl Monitor {
     fn silence(&self, cable: usize, ports: &BTreeMap<PortRef, Silence>) -> Option<Duration> {
         let cable = self.topology.fabric.cables()[cable];
         let ends = Vec::from_iter(cable.ends());
-        let replies = self.topology.fabric.segment(cable.from).ports.iter().flat_map(|asker| {
-            let all = ports.get(asker).into_iter().flat_map(|silence| &silence.replies);
-            let all = coverage::asked_by(&self.topology, *asker).into_iter().zip(all);
-            all.filter(|(asked, _)| ends.contains(asker) || ends.contains(asked)).map(|(_, silence)| *silence)
-        });
+        let replies = self
+            .topology
+            .fabric
+            .segment(cable.from)
+            .ports
+            .iter()
+            .flat_map(|asker| {
+                let all = ports
+                    .get(asker)
+                    .into_iter()
+                    .flat_map(|silence| &silence.replies);
+                let all = coverage::asked_by(&self.topology, *asker)
+                    .into_iter()
+                    .zip(all);
+                all.filter(|(asked, _)| ends.contains(asker) || ends.contains(asked))
+                    .map(|(_, silence)| *silence)
+            });
         let replies = replies.min();
-        let beacons: Option<Vec<Duration>> = ends.iter().map(|end| Some(ports.get(end)?.beacons)).collect();
+        let beacons: Option<Vec<Duration>> = ends
+            .iter()
+            .map(|end| Some(ports.get(end)?.beacons))
+            .collect();
         // What a port hears from a switch says nothing of what it sends. But without addresses, there is no more to go by.
-        let others = || self.topology.fabric.segment(cable.from).ports.iter().filter_map(|port| ports.get(port));
-        let has_better =
-            cable.to.is_none() && others().flat_map(|other| &other.replies).any(|reply| *reply < DEAD_AFTER);
-        beacons.into_iter().flatten().max().filter(|_| !has_better).into_iter().chain(replies).min()
+        let others = || {
+            self.topology
+                .fabric
+                .segment(cable.from)
+                .ports
+                .iter()
+                .filter_map(|port| ports.get(port))
+        };
+        let has_better = cable.to.is_none()
+            && others()
+                .flat_map(|other| &other.replies)
+                .any(|reply| *reply < DEAD_AFTER);
+        beacons
+            .into_iter()
+            .flatten()
+            .max()
+            .filter(|_| !has_better)
+            .into_iter()
+            .chain(replies)
+            .min()
     }
 
     fn heard(&mut self, cable: usize, silence: Duration, now: Duration) -> Option<Event> {
         let (name, cable) = (self.name(cable), &mut self.cables[cable]);
-        cable.gaps.retain(|seen| now.saturating_sub(*seen) < SOUND_FOR);
+        cable
+            .gaps
+            .retain(|seen| now.saturating_sub(*seen) < SOUND_FOR);
         if silence >= SOUND_GAP && cable.sound_since.is_some() {
             cable.gaps.push(now);
         }
         cable.sound_since = (silence < SOUND_GAP).then(|| cable.sound_since.unwrap_or(now));
-        let recovered = cable.sound_since.is_some_and(|since| cable.up.is_none() || now - since >= SOUND_FOR);
+        let recovered = cable
+            .sound_since
+            .is_some_and(|since| cable.up.is_none() || now - since >= SOUND_FOR);
         let is_flapping = cable.gaps.len() >= GAPS;
-        let up =
-            if silence >= DEAD_AFTER || is_flapping { Some(false) } else { recovered.then_some(true).or(cable.up) };
+        let up = if silence >= DEAD_AFTER || is_flapping {
+            Some(false)
+        } else {
+            recovered.then_some(true).or(cable.up)
+        };
         cable.becomes(up, name, is_flapping.then(|| "it comes and goes".into()))
     }
 
     /// Takes the result of a probe across a cable. On a cable that is down, a failure is no news.
     pub fn probed(&mut self, cable: usize, latency_us: Result<f64, String>) -> Option<Event> {
         let name = self.name(cable);
-        let cable = self.is_worth_probing(cable).then_some(&mut self.cables[cable])?;
-        cable.failures = if latency_us.is_ok() { 0 } else { cable.failures.saturating_add(1) };
+        let cable = self
+            .is_worth_probing(cable)
+            .then_some(&mut self.cables[cable])?;
+        cable.failures = if latency_us.is_ok() {
+            0
+        } else {
+            cable.failures.saturating_add(1)
+        };
         cable.latency_us = latency_us.as_ref().ok().copied();
         let carries = if cable.failures >= FAILED_PROBES {
             Some(false)
@@ -175,11 +268,17 @@ impl Monitor {
         let seen = Signs { cables, answering }.outage(&self.topology, &self.avoided);
         // `hopring heal` also routes round a lossy cable, which looks up from here. That one is better than none.
         let mut wanted = seen.clone();
-        wanted.cables.extend(self.avoided.cables.iter().filter(|cable| !self.cables[**cable].was_down));
+        wanted.cables.extend(
+            self.avoided
+                .cables
+                .iter()
+                .filter(|cable| !self.cables[**cable].was_down),
+        );
         if wanted == self.avoided {
             return None;
         }
-        let is_worse = outage::parts(&self.topology, &wanted).len() > outage::parts(&self.topology, &seen).len();
+        let is_worse = outage::parts(&self.topology, &wanted).len()
+            > outage::parts(&self.topology, &seen).len();
         Some(if is_worse { seen } else { wanted }).filter(|outage| *outage != self.avoided)
     }
 }

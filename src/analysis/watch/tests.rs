@@ -4,7 +4,15 @@ use crate::fabric::testing::{full_mesh, topology};
 
 fn ring() -> Monitor {
     let mut monitor = Monitor::new(topology(4, "transit: tc"), Outage::default());
-    (0..4).for_each(|cable| assert_eq!(monitor.heard(cable, Duration::ZERO, Duration::ZERO).unwrap().state, "up"));
+    (0..4).for_each(|cable| {
+        assert_eq!(
+            monitor
+                .heard(cable, Duration::ZERO, Duration::ZERO)
+                .unwrap()
+                .state,
+            "up"
+        )
+    });
     monitor
 }
 
@@ -12,8 +20,14 @@ fn ring() -> Monitor {
 fn a_cable_that_comes_and_goes_is_reported_down_once_and_up_only_when_it_has_stayed() {
     let mut monitor = ring();
     let silence = |second| Duration::from_secs(if second < 60 && second % 8 < 3 { 3 } else { 0 });
-    let events = (1..90)
-        .filter_map(|second| Some((second, monitor.heard(1, silence(second), Duration::from_secs(second))?.state)));
+    let events = (1..90).filter_map(|second| {
+        Some((
+            second,
+            monitor
+                .heard(1, silence(second), Duration::from_secs(second))?
+                .state,
+        ))
+    });
     assert_eq!(events.collect::<Vec<_>>(), [(1, "down"), (69, "up")]);
 }
 
@@ -21,7 +35,8 @@ fn a_cable_that_comes_and_goes_is_reported_down_once_and_up_only_when_it_has_sta
 fn a_cable_that_is_never_dead_for_long_but_often_is_down_too() {
     let mut monitor = ring();
     let events = (1..100).map(|tick| tick * 400).filter_map(|millis: u64| {
-        let silence = Duration::from_millis(Some(millis % 1900).filter(|dead| *dead < 1400).unwrap_or(0));
+        let silence =
+            Duration::from_millis(Some(millis % 1900).filter(|dead| *dead < 1400).unwrap_or(0));
         monitor.heard(1, silence, Duration::from_millis(millis))
     });
     assert_eq!(Vec::from_iter(events.map(|event| event.state)), ["down"]);
@@ -31,11 +46,22 @@ fn a_cable_that_is_never_dead_for_long_but_often_is_down_too() {
 fn a_cable_to_a_node_whose_agent_is_stopped_is_up_for_as_long_as_its_kernel_answers() {
     let mut monitor = ring();
     let mut states = |reply| {
-        let east = Silence { beacons: Duration::from_secs(5), replies: vec![reply] };
+        let east = Silence {
+            beacons: Duration::from_secs(5),
+            replies: vec![reply],
+        };
         let ports = [(monitor.topology.fabric.cables()[0].from, east)].into();
-        Vec::from_iter(monitor.listened(&ports, SOUND_FOR).iter().map(|event| event.state))
+        Vec::from_iter(
+            monitor
+                .listened(&ports, SOUND_FOR)
+                .iter()
+                .map(|event| event.state),
+        )
     };
-    assert_eq!([states(Duration::ZERO), states(DEAD_AFTER)], [vec![], vec!["down"]]);
+    assert_eq!(
+        [states(Duration::ZERO), states(DEAD_AFTER)],
+        [vec![], vec!["down"]]
+    );
 }
 
 #[test]
@@ -45,15 +71,30 @@ fn routes_move_for_any_dead_cables_and_for_a_dead_node() {
     monitor.heard(2, DEAD_AFTER, DEAD_AFTER);
     assert_eq!(monitor.reroute(vec![true; 4]), Some(Outage::of_cables([2])));
     monitor.heard(1, DEAD_AFTER, DEAD_AFTER);
-    assert_eq!(monitor.reroute(vec![true; 4]), Some(Outage::of_cables([1, 2])));
-    assert_eq!(monitor.reroute(vec![true, true, false, true]), Some(Outage { nodes: [2].into(), ..Outage::default() }));
+    assert_eq!(
+        monitor.reroute(vec![true; 4]),
+        Some(Outage::of_cables([1, 2]))
+    );
+    assert_eq!(
+        monitor.reroute(vec![true, true, false, true]),
+        Some(Outage {
+            nodes: [2].into(),
+            ..Outage::default()
+        })
+    );
 }
 
 #[test]
 fn one_failed_probe_is_no_event() {
     let mut monitor = ring();
-    let states = [Ok(1.0), Err("lost".into()), Ok(1.0), Err("lost".into()), Err("lost".into())]
-        .map(|result| monitor.probed(0, result).map(|e| e.state));
+    let states = [
+        Ok(1.0),
+        Err("lost".into()),
+        Ok(1.0),
+        Err("lost".into()),
+        Err("lost".into()),
+    ]
+    .map(|result| monitor.probed(0, result).map(|e| e.state));
     assert_eq!(states, [Some("up"), None, None, None, Some("down")]);
 }
 
@@ -80,5 +121,11 @@ fn a_lossy_cable_is_taken_back_if_a_node_would_be_cut_off_without_it() {
         monitor.heard(cable, DEAD_AFTER, DEAD_AFTER);
         monitor.reroute(vec![true; 4])
     });
-    assert_eq!(after, [Some(Outage::of_cables([0, 2])), Some(Outage::of_cables([0, 1]))]);
+    assert_eq!(
+        after,
+        [
+            Some(Outage::of_cables([0, 2])),
+            Some(Outage::of_cables([0, 1]))
+        ]
+    );
 }

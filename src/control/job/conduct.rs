@@ -63,13 +63,25 @@ pub struct Conductor<'a> {
 /// An event other than output, or the loss of a node.
 type News = (usize, Answer<Event>);
 
-pub async fn ask<T: DeserializeOwned>(cluster: &Cluster, node: usize, request: JobRequest) -> Answer<T> {
-    cluster.member(node)?.remote.call(Request::Job(request)).await
+pub async fn ask<T: DeserializeOwned>(
+    cluster: &Cluster,
+    node: usize,
+    request: JobRequest,
+) -> Answer<T> {
+    cluster
+        .member(node)?
+        .remote
+        .call(Request::Job(request))
+        .await
 }
 
 impl Conductor<'_> {
     /// `interruption` gives a signal's number. A full `output` holds the job's programs back.
-    pub async fn conduct(self, output: mpsc::Sender<Chunk>, interruption: impl Future<Output = i32>) -> Conducted {
+    pub async fn conduct(
+        self,
+        output: mpsc::Sender<Chunk>,
+        interruption: impl Future<Output = i32>,
+    ) -> Conducted {
         let (tell, mut news) = mpsc::unbounded_channel();
         let mut pumps = pin!(join_all(self.nodes.iter().map(|node| {
             let pump = |request| self.pump(*node, request, &output, &tell);
@@ -102,7 +114,11 @@ impl Conductor<'_> {
         while let Ok((node, event)) = news.try_recv() {
             note_status(&mut statuses[node], &event);
         }
-        Conducted { ending, statuses: self.nodes.iter().map(|node| statuses[*node]).collect(), ended }
+        Conducted {
+            ending,
+            statuses: self.nodes.iter().map(|node| statuses[*node]).collect(),
+            ended,
+        }
     }
 
     async fn pump(
@@ -120,7 +136,15 @@ impl Conductor<'_> {
             };
             for event in events {
                 match event {
-                    Event::Output { stream, bytes } => drop(output.send(Chunk { node, stream, bytes }).await),
+                    Event::Output { stream, bytes } => drop(
+                        output
+                            .send(Chunk {
+                                node,
+                                stream,
+                                bytes,
+                            })
+                            .await,
+                    ),
                     other => drop(tell.send((node, Ok(other)))),
                 }
             }
@@ -129,18 +153,30 @@ impl Conductor<'_> {
 
     async fn start(&self, (node, program): (usize, Program)) -> Result<(), Ending> {
         let started = ask(self.cluster, node, JobRequest::Start(program)).await;
-        started.map_err(|cause| Ending::Lost { node, cause: cause.to_string() })
+        started.map_err(|cause| Ending::Lost {
+            node,
+            cause: cause.to_string(),
+        })
     }
 
     /// Starts the programs, and returns once the job is over or has to be ended.
-    async fn follow(&self, news: &mut mpsc::UnboundedReceiver<News>, statuses: &mut [Option<u8>]) -> Ending {
+    async fn follow(
+        &self,
+        news: &mut mpsc::UnboundedReceiver<News>,
+        statuses: &mut [Option<u8>],
+    ) -> Ending {
         for together in self.programs.chunk_by(|(_, a), (_, b)| a.role == b.role) {
-            let started = join_all(together.iter().cloned().map(|program| self.start(program))).await;
+            let started =
+                join_all(together.iter().cloned().map(|program| self.start(program))).await;
             if let Some(ending) = started.into_iter().find_map(Result::err) {
                 return ending;
             }
         }
-        let mut running = self.programs.iter().filter(|(_, program)| program.role != Role::MpiRank).count();
+        let mut running = self
+            .programs
+            .iter()
+            .filter(|(_, program)| program.role != Role::MpiRank)
+            .count();
         let mut ending = Ending::Finished;
         let mut deadline = None;
         while running > 0 {
@@ -150,7 +186,12 @@ impl Conductor<'_> {
             };
             note_status(&mut statuses[node], &event);
             match event {
-                Err(cause) if deadline.is_none() => return Ending::Lost { node, cause: cause.to_string() },
+                Err(cause) if deadline.is_none() => {
+                    return Ending::Lost {
+                        node,
+                        cause: cause.to_string(),
+                    };
+                }
                 Err(_) => break,
                 Ok(Event::RemoteShell { host, command }) => {
                     let Some(mut shell) = self.shells.get(&host).cloned() else {
@@ -168,8 +209,14 @@ impl Conductor<'_> {
                     running -= usize::from(matches!(role, Role::Rank | Role::Mpirun));
                     if status != 0 {
                         ending = blame(ending, Ending::Failed { node, role, status });
-                        deadline
-                            .get_or_insert(Instant::now() + if role == Role::MpiRank { MPIRUN_GRACE } else { GRACE });
+                        deadline.get_or_insert(
+                            Instant::now()
+                                + if role == Role::MpiRank {
+                                    MPIRUN_GRACE
+                                } else {
+                                    GRACE
+                                },
+                        );
                     }
                 }
                 Ok(Event::Output { .. }) => {}
@@ -187,9 +234,9 @@ impl Conductor<'_> {
         };
         let request = ask(self.cluster, node, JobRequest::End(manner));
         match ending {
-            Ending::Lost { node: lost, cause } if *lost == node => {
-                timeout(GRACE, request).await.unwrap_or_else(|_| Err(NodeError::Unreachable(cause.clone())))
-            }
+            Ending::Lost { node: lost, cause } if *lost == node => timeout(GRACE, request)
+                .await
+                .unwrap_or_else(|_| Err(NodeError::Unreachable(cause.clone()))),
             _ => request.await,
         }
     }
@@ -201,15 +248,26 @@ fn blame(first: Ending, later: Ending) -> Ending {
     match (&first, &later) {
         (Ending::Finished, _) => later,
         (
-            Ending::Failed { role: Role::MpiRank, status, .. },
-            Ending::Failed { role: Role::Mpirun, status: overall, .. },
+            Ending::Failed {
+                role: Role::MpiRank,
+                status,
+                ..
+            },
+            Ending::Failed {
+                role: Role::Mpirun,
+                status: overall,
+                ..
+            },
         ) if by_mpirun.contains(status) && status != overall => later,
         _ => first,
     }
 }
 
 fn note_status(known: &mut Option<u8>, event: &Answer<Event>) {
-    if let Ok(Event::Exit { role: Role::Rank | Role::MpiRank, status }) = event
+    if let Ok(Event::Exit {
+        role: Role::Rank | Role::MpiRank,
+        status,
+    }) = event
         && known.is_none_or(|earlier| earlier == 0)
     {
         *known = Some(*status);

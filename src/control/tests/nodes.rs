@@ -56,16 +56,29 @@ impl Fakes {
         let node = |node| {
             let wanted = wanted::wanted(topology, &binding, node, &Outage::default()).settings;
             // A port has some value for each of these before hopring comes. Only chaining starts off wrong.
-            let values = wanted.into_iter().filter(Setting::is_value).map(|mut setting| {
-                if setting.is_chaining() {
-                    setting.item = Item::Card(CardSetting::Firmware { name: CHAINING.into(), value: 0 });
-                }
-                (setting.slot(), Found::new(setting, false))
-            });
-            FakeNode { live: values.collect(), ..FakeNode::default() }
+            let values = wanted
+                .into_iter()
+                .filter(Setting::is_value)
+                .map(|mut setting| {
+                    if setting.is_chaining() {
+                        setting.item = Item::Card(CardSetting::Firmware {
+                            name: CHAINING.into(),
+                            value: 0,
+                        });
+                    }
+                    (setting.slot(), Found::new(setting, false))
+                });
+            FakeNode {
+                live: values.collect(),
+                ..FakeNode::default()
+            }
         };
         let nodes = (0..topology.nodes.len()).map(node).collect();
-        Self(Arc::new(Mutex::new(World { topology: topology.clone(), nodes, dead_cables: BTreeSet::new() })))
+        Self(Arc::new(Mutex::new(World {
+            topology: topology.clone(),
+            nodes,
+            dead_cables: BTreeSet::new(),
+        })))
     }
 
     pub fn world(&self) -> MutexGuard<'_, World> {
@@ -79,12 +92,20 @@ impl Fakes {
 }
 
 impl Dialer for Fakes {
-    fn dial_over_fabric(&self, _: &Node, _: std::net::Ipv4Addr, _: &Node) -> BoxFuture<'static, Answer<Remote>> {
+    fn dial_over_fabric(
+        &self,
+        _: &Node,
+        _: std::net::Ipv4Addr,
+        _: &Node,
+    ) -> BoxFuture<'static, Answer<Remote>> {
         async { Err(NodeError::Unreachable("there is no jump host".into())) }.boxed()
     }
 
     fn dial(&self, node: &Node) -> BoxFuture<'static, Answer<Remote>> {
-        let (fakes, node) = (self.clone(), self.world().topology.position(&node.name).unwrap());
+        let (fakes, node) = (
+            self.clone(),
+            self.world().topology.position(&node.name).unwrap(),
+        );
         let serve = async move {
             if fakes.world().nodes[node].off {
                 return Err(NodeError::Unreachable("it is off".into()));
@@ -104,17 +125,35 @@ impl Dialer for Fakes {
 
 impl World {
     fn links(&self, node: usize) -> Vec<Link> {
-        let link =
-            |PortId { name, mac, pci }| Link { name, mac: Some(mac), pci, up: true, carrier: true, ..Link::default() };
-        binding(&self.topology).into_iter().filter(|(at, _)| at.node == node).map(|(_, port)| link(port)).collect()
+        let link = |PortId { name, mac, pci }| Link {
+            name,
+            mac: Some(mac),
+            pci,
+            up: true,
+            carrier: true,
+            ..Link::default()
+        };
+        binding(&self.topology)
+            .into_iter()
+            .filter(|(at, _)| at.node == node)
+            .map(|(_, port)| link(port))
+            .collect()
     }
 
     /// For each of the node's ports, the ports whose frames reach it.
     fn senders(&self, node: usize) -> Vec<Vec<PortRef>> {
         let fabric = &self.topology.fabric;
-        let works = |port: PortRef| !self.dead_cables.contains(&fabric.cable_at(port)) && !self.nodes[port.node].off;
+        let works = |port: PortRef| {
+            !self.dead_cables.contains(&fabric.cable_at(port)) && !self.nodes[port.node].off
+        };
         let of_port = |at| {
-            fabric.segment(at).ports.iter().copied().filter(|from| *from != at && works(*from) && works(at)).collect()
+            fabric
+                .segment(at)
+                .ports
+                .iter()
+                .copied()
+                .filter(|from| *from != at && works(*from) && works(at))
+                .collect()
         };
         fabric.ports_of(node).map(of_port).collect()
     }
@@ -123,36 +162,72 @@ impl World {
         let (links, senders) = (self.links(node), self.senders(node).into_iter());
         let request = match request {
             Request::Node(request) => request,
-            Request::Probe(_, ProbeRequest::Open(specs)) => return Ok(json!(vec![Endpoint::Port(1); specs.len()])),
+            Request::Probe(_, ProbeRequest::Open(specs)) => {
+                return Ok(json!(vec![Endpoint::Port(1); specs.len()]));
+            }
             Request::Probe(_, ProbeRequest::Perform(_)) => {
-                return Ok(json!(Measured { nanoseconds: vec![2000], ..Measured::default() }));
+                return Ok(json!(Measured {
+                    nanoseconds: vec![2000],
+                    ..Measured::default()
+                }));
             }
             Request::Probe(..) | Request::Job(_) => return Ok(Value::Null),
         };
         Ok(match request {
             NodeRequest::Inventory(_) => json!(self.nodes[node].facts(links)),
             NodeRequest::Ports { .. } => {
-                let rdma = RdmaPort { gid_index: Some(1), device_node: true, ..RdmaPort::default() };
+                let rdma = RdmaPort {
+                    gid_index: Some(1),
+                    device_node: true,
+                    ..RdmaPort::default()
+                };
                 let rdma = (self.topology.roce.mode != RoceMode::Off).then_some(rdma);
                 links
                     .into_iter()
-                    .map(|link| json!(PortFacts { link, rdma: rdma.clone(), ..PortFacts::default() }))
+                    .map(|link| {
+                        json!(PortFacts {
+                            link,
+                            rdma: rdma.clone(),
+                            ..PortFacts::default()
+                        })
+                    })
                     .collect()
             }
             NodeRequest::Firmware(cards) => {
                 let rows = || [(CHAINING.into(), FirmwareRow::default())].into();
-                cards.into_iter().map(|pci| json!(Firmware { pci, rows: rows(), ..Firmware::default() })).collect()
+                cards
+                    .into_iter()
+                    .map(|pci| {
+                        json!(Firmware {
+                            pci,
+                            rows: rows(),
+                            ..Firmware::default()
+                        })
+                    })
+                    .collect()
             }
             NodeRequest::Firewall => json!([]),
             NodeRequest::Machine | NodeRequest::Software(_) => json!({}),
             NodeRequest::Heard(_) => senders
-                .map(|all| Value::from_iter(all.into_iter().map(|from| json!(Heard { from, beacons: BEACONS }))))
+                .map(|all| {
+                    Value::from_iter(all.into_iter().map(|from| {
+                        json!(Heard {
+                            from,
+                            beacons: BEACONS
+                        })
+                    }))
+                })
                 .collect(),
             NodeRequest::Silences => {
                 let silence = |all: Vec<_>| Duration::from_secs(if all.is_empty() { 5 } else { 0 });
                 senders
                     .map(silence)
-                    .map(|silence| json!(Silence { beacons: silence, replies: vec![silence] }))
+                    .map(|silence| {
+                        json!(Silence {
+                            beacons: silence,
+                            replies: vec![silence]
+                        })
+                    })
                     .collect()
             }
             NodeRequest::Arp(targets) => json!(vec![false; targets.len()]),
@@ -164,8 +239,20 @@ impl World {
 impl FakeNode {
     fn facts(&self, links: Vec<Link>) -> NodeFacts {
         let fabrics = self.state.fabrics.iter().map(Held::of).collect();
-        let links = links.into_iter().map(|link| Link { roce_v1_only: self.roce_v1_only, ..link }).collect();
-        NodeFacts { boot_id: self.boots.to_string(), links, fabrics, systemd: true, ..NodeFacts::default() }
+        let links = links
+            .into_iter()
+            .map(|link| Link {
+                roce_v1_only: self.roce_v1_only,
+                ..link
+            })
+            .collect();
+        NodeFacts {
+            boot_id: self.boots.to_string(),
+            links,
+            fabrics,
+            systemd: true,
+            ..NodeFacts::default()
+        }
     }
 
     fn change(&mut self, request: NodeRequest) -> Answer<Value> {
@@ -184,8 +271,11 @@ impl FakeNode {
                 self.begun = Some((self.live.clone(), next.state));
                 for change in goals::changes(&next.goals, &self.live) {
                     let setting = change.setting().clone();
-                    let found =
-                        Found { pending: setting.stage() == Stage::Firmware, marked: !setting.is_value(), setting };
+                    let found = Found {
+                        pending: setting.stage() == Stage::Firmware,
+                        marked: !setting.is_value(),
+                        setting,
+                    };
                     match change {
                         Change::Remove { from } => self.live.remove(&from.slot()),
                         _ => self.live.insert(found.setting.slot(), found),
@@ -202,7 +292,9 @@ impl FakeNode {
             NodeRequest::Rollback => self.live = self.begun.take().unwrap().0,
             NodeRequest::Reboot => {
                 self.boots += 1;
-                self.live.values_mut().for_each(|found| found.pending &= self.needs_power_cycle);
+                self.live
+                    .values_mut()
+                    .for_each(|found| found.pending &= self.needs_power_cycle);
             }
             _ => {}
         }

@@ -19,7 +19,16 @@ const SMALLEST_BLOCK: u64 = 4;
 pub fn assign(topology: &Topology, nodes: &[Draft]) -> Parsed<Vec<Node>> {
     let rails = topology.fabric.rail_count() as u64;
     let highest_id = nodes.iter().map(|node| node.id.into()).max().unwrap_or(1);
-    let within = |subnet| Scheme { subnet, topology, nodes, rails, highest_id }.nodes();
+    let within = |subnet| {
+        Scheme {
+            subnet,
+            topology,
+            nodes,
+            rails,
+            highest_id,
+        }
+        .nodes()
+    };
     within(topology.subnet).ok_or_else(|| {
         let mut wider = std::iter::successors(topology.subnet.supernet(), Ipv4Net::supernet);
         let prefix = wider.find(|subnet| within(*subnet).is_some()).map_or(0, |subnet| subnet.prefix_len());
@@ -51,7 +60,9 @@ struct Block {
 
 impl Scheme<'_> {
     fn nodes(&self) -> Option<Vec<Node>> {
-        let Topology { fabric, mtu, roce, .. } = self.topology;
+        let Topology {
+            fabric, mtu, roce, ..
+        } = self.topology;
         let blocks = self.blocks();
         let port = |(at, draft): (PortRef, &DraftPort)| {
             let derived = || self.port_address(at, blocks[fabric.segment_number(at)]?);
@@ -69,8 +80,15 @@ impl Scheme<'_> {
                 name: node.name.clone(),
                 id: node.id,
                 host: node.host.clone(),
-                address: node.address.map(|(own, _)| own).or_else(|| self.node_address(node.id.into()))?,
-                ports: fabric.ports_of(position).zip(&node.ports).map(port).collect::<Option<_>>()?,
+                address: node
+                    .address
+                    .map(|(own, _)| own)
+                    .or_else(|| self.node_address(node.id.into()))?,
+                ports: fabric
+                    .ports_of(position)
+                    .zip(&node.ports)
+                    .map(port)
+                    .collect::<Option<_>>()?,
             })
         };
         self.nodes.iter().enumerate().map(node).collect()
@@ -84,11 +102,19 @@ impl Scheme<'_> {
     fn port_address(&self, port: PortRef, Block { start, size }: Block) -> Option<Ipv4Net> {
         let fabric = &self.topology.fabric;
         let host = match self.topology.transit {
-            Some(Transit::Routed) => fabric.segment(port).ports.iter().position(|end| *end == port)? as u64 + 1,
+            Some(Transit::Routed) => {
+                fabric
+                    .segment(port)
+                    .ports
+                    .iter()
+                    .position(|end| *end == port)? as u64
+                    + 1
+            }
             Some(_) => 2 * self.id(port) - 1 + u64::from(fabric.is_first_end(port)),
             None => self.id(port),
         };
-        (start + size <= self.room()).then(|| Ipv4Net::new_assert(self.address(start + host), 32 - size.ilog2() as u8))
+        (start + size <= self.room())
+            .then(|| Ipv4Net::new_assert(self.address(start + host), 32 - size.ilog2() as u8))
     }
 
     /// One for each segment. It may lie past the subnet's end, which matters only if an address is taken from it.
@@ -96,7 +122,10 @@ impl Scheme<'_> {
         let segments = self.topology.fabric.segments();
         let of_rails = |highest_host| {
             let block = |segment: &Segment| {
-                self.rail_block(highest_host).map(|size| Block { start: segment.rail.0 as u64 * size, size })
+                self.rail_block(highest_host).map(|size| Block {
+                    start: segment.rail.0 as u64 * size,
+                    size,
+                })
             };
             segments.iter().map(block).collect()
         };
@@ -111,29 +140,52 @@ impl Scheme<'_> {
     /// The size of a rail's network, which also needs a network and a broadcast address.
     fn rail_block(&self, highest_host: u64) -> Option<u64> {
         let largest = 1 << (self.room() / self.rails).checked_ilog2()?;
-        Some((highest_host + 2).next_power_of_two().max(USUAL_BLOCK.min(largest)))
+        Some(
+            (highest_host + 2)
+                .next_power_of_two()
+                .max(USUAL_BLOCK.min(largest)),
+        )
     }
 
     /// A cable of a ring or chain takes its number from the id of the node whose east port it leaves.
     fn by_first_node(&self, segments: &[Segment]) -> Vec<Option<Block>> {
-        let number = |segment: &Segment| (self.id(segment.ports[0]) - 1) * self.rails + segment.rail.0 as u64;
+        let number = |segment: &Segment| {
+            (self.id(segment.ports[0]) - 1) * self.rails + segment.rail.0 as u64
+        };
         let size = self.usual_size(segments.iter().map(number).max().unwrap_or(0) + 1);
-        segments.iter().map(|segment| Some(Block { start: number(segment) * size, size })).collect()
+        segments
+            .iter()
+            .map(|segment| {
+                Some(Block {
+                    start: number(segment) * size,
+                    size,
+                })
+            })
+            .collect()
     }
 
     fn in_file_order(&self, segments: &[Segment]) -> Vec<Option<Block>> {
         let least = self.usual_size(segments.len() as u64);
         let mut end = 0_u64;
         let next = |segment: &Segment| {
-            let size = (segment.ports.len() as u64 + 2).next_power_of_two().max(least);
+            let size = (segment.ports.len() as u64 + 2)
+                .next_power_of_two()
+                .max(least);
             end = end.next_multiple_of(size) + size;
-            Some(Block { start: end - size, size })
+            Some(Block {
+                start: end - size,
+                size,
+            })
         };
         segments.iter().map(next).collect()
     }
 
     fn usual_size(&self, blocks: u64) -> u64 {
-        if blocks * USUAL_BLOCK <= self.room() { USUAL_BLOCK } else { SMALLEST_BLOCK }
+        if blocks * USUAL_BLOCK <= self.room() {
+            USUAL_BLOCK
+        } else {
+            SMALLEST_BLOCK
+        }
     }
 
     fn id(&self, port: PortRef) -> u64 {

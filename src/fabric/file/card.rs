@@ -7,17 +7,34 @@ use super::section::Section;
 use super::tree::{Checked, Kind, Parsed, Value, quoted};
 use crate::fabric::{Dscp, Fec, MAX_MTU, MIN_MTU, Roce, RoceMode, RoceVersion, Trust};
 
-const MODES: &[(&str, RoceMode)] =
-    &[("lossy", RoceMode::Lossy), ("pause", RoceMode::Pause), ("lossless", RoceMode::Lossless), ("off", RoceMode::Off)];
-const FECS: &[(&str, Fec)] =
-    &[("auto", Fec::Auto), ("off", Fec::Off), ("rs", Fec::Rs), ("baser", Fec::Baser), ("llrs", Fec::Llrs)];
+const MODES: &[(&str, RoceMode)] = &[
+    ("lossy", RoceMode::Lossy),
+    ("pause", RoceMode::Pause),
+    ("lossless", RoceMode::Lossless),
+    ("off", RoceMode::Off),
+];
+const FECS: &[(&str, Fec)] = &[
+    ("auto", Fec::Auto),
+    ("off", Fec::Off),
+    ("rs", Fec::Rs),
+    ("baser", Fec::Baser),
+    ("llrs", Fec::Llrs),
+];
 /// The kernel's limit on a string parameter, less its NUL.
 const MAX_DEVLINK_VALUE: usize = 31;
 
 pub fn roce(map: Option<&Value>) -> Checked<Roce> {
-    let Some(map) = map else { return Ok(Roce { default_mode: true, ..Roce::default() }) };
+    let Some(map) = map else {
+        return Ok(Roce {
+            default_mode: true,
+            ..Roce::default()
+        });
+    };
     if let Kind::Text(_) = map.kind {
-        return Ok(Roce { mode: map.parse(mode)?, ..Roce::default() });
+        return Ok(Roce {
+            mode: map.parse(mode)?,
+            ..Roce::default()
+        });
     }
     let roce = Section::read(Some(map), |keys| {
         let mode = keys.get("mode", mode)?;
@@ -32,7 +49,9 @@ pub fn roce(map: Option<&Value>) -> Checked<Roce> {
             ecn: keys.get("ecn", boolean)?,
             pfc: keys.get("pfc", boolean)?,
             pause: keys.get("pause", boolean)?,
-            share: keys.get("share", |text| number(1..=99)(text.trim_end_matches(['%', ' '])))?,
+            share: keys.get("share", |text| {
+                number(1..=99)(text.trim_end_matches(['%', ' ']))
+            })?,
             host_dcbx: keys.get("dcbx", word(&[("host", true), ("firmware", false)]))?,
             cnp_dscp: keys.get("cnp_dscp", number(0..=63))?.map(Dscp),
             cnp_priority: keys.get("cnp_priority", number(0..=7))?,
@@ -46,13 +65,21 @@ fn contradiction(roce: &Roce) -> Option<&'static str> {
     let v1 = roce.version == Some(RoceVersion::V1);
     Some(if roce.mode == RoceMode::Off && roce.soft {
         "`soft` asks for RDMA devices, but the mode is off. Remove one of the two."
-    } else if roce.mode == RoceMode::Off && *roce != (Roce { mode: RoceMode::Off, ..Roce::default() }) {
+    } else if roce.mode == RoceMode::Off
+        && *roce
+            != (Roce {
+                mode: RoceMode::Off,
+                ..Roce::default()
+            })
+    {
         "with the mode off, the other keys here would do nothing. Remove them, or choose another mode."
     } else if roce.pfc == Some(true) && roce.pause == Some(true) {
         "a port has PFC or pause, not both. Remove one of the two."
     } else if v1 && roce.soft {
         "Soft-RoCE speaks only v2. Remove `version` or `soft`."
-    } else if v1 && (roce.dscp.is_some() || roce.trust == Some(Trust::Dscp) || roce.ecn == Some(true)) {
+    } else if v1
+        && (roce.dscp.is_some() || roce.trust == Some(Trust::Dscp) || roce.ecn == Some(true))
+    {
         "RoCE v1 has no IP header, and so no DSCP or ECN. Use v2, or remove those keys."
     } else {
         return None;
@@ -61,7 +88,11 @@ fn contradiction(roce: &Roce) -> Option<&'static str> {
 
 fn mode(text: &str) -> Parsed<RoceMode> {
     // Tools that speak YAML 1.1 rewrite `off` as `false`.
-    if boolean(text) == Ok(false) { Ok(RoceMode::Off) } else { word(MODES)(text) }
+    if boolean(text) == Ok(false) {
+        Ok(RoceMode::Off)
+    } else {
+        word(MODES)(text)
+    }
 }
 
 pub fn mtu(text: &str) -> Parsed<u32> {
@@ -70,7 +101,11 @@ pub fn mtu(text: &str) -> Parsed<u32> {
 
 pub fn fec(text: &str) -> Parsed<Fec> {
     // As ethtool, mlxlink and switches print them.
-    match text.to_ascii_lowercase().replace(['-', '_', ' '], "").trim_end_matches("fec") {
+    match text
+        .to_ascii_lowercase()
+        .replace(['-', '_', ' '], "")
+        .trim_end_matches("fec")
+    {
         "none" => Ok(Fec::Off),
         "fc" | "firecode" => Ok(Fec::Baser),
         bare if boolean(bare) == Ok(false) => Ok(Fec::Off),
@@ -79,26 +114,46 @@ pub fn fec(text: &str) -> Parsed<Fec> {
 }
 
 fn version(text: &str) -> Parsed<RoceVersion> {
-    match text.to_ascii_lowercase().trim_start_matches("roce").trim_start().trim_start_matches('v') {
+    match text
+        .to_ascii_lowercase()
+        .trim_start_matches("roce")
+        .trim_start()
+        .trim_start_matches('v')
+    {
         "1" | "1.0" => Ok(RoceVersion::V1),
         "2" | "2.0" => Ok(RoceVersion::V2),
-        _ => Err(format!("{} is not a RoCE version. Write v1 or v2.", quoted(text))),
+        _ => Err(format!(
+            "{} is not a RoCE version. Write v1 or v2.",
+            quoted(text)
+        )),
     }
 }
 
 /// Only the node knows each parameter's type, so the values stay text.
 pub fn devlink(map: Option<&Value>) -> Checked<BTreeMap<String, String>> {
-    let is_word =
-        |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.".contains(&b));
+    let is_word = |text: &str| {
+        !text.is_empty()
+            && text
+                .bytes()
+                .all(|b| b.is_ascii_alphanumeric() || b"_-.".contains(&b))
+    };
     let mut parameters = BTreeMap::new();
     for (name, at, value) in Section::read(map, |keys| Ok(keys.take_all()))? {
         if !is_word(name) {
-            return Err(at.mistake(format!("{} is no parameter name. See `devlink dev param`.", quoted(name))));
+            return Err(at.mistake(format!(
+                "{} is no parameter name. See `devlink dev param`.",
+                quoted(name)
+            )));
         }
-        let value = value.parse(|text| match is_word(text) && text.len() <= MAX_DEVLINK_VALUE {
-            true => Ok(text.to_owned()),
-            false => Err(format!("{} is no devlink value. Write a number, true, false or a word.", quoted(text))),
-        })?;
+        let value = value.parse(
+            |text| match is_word(text) && text.len() <= MAX_DEVLINK_VALUE {
+                true => Ok(text.to_owned()),
+                false => Err(format!(
+                    "{} is no devlink value. Write a number, true, false or a word.",
+                    quoted(text)
+                )),
+            },
+        )?;
         parameters.entry(name.to_owned()).or_insert(value);
     }
     Ok(parameters)

@@ -35,16 +35,24 @@ pub fn host(text: &str) -> Parsed<String> {
         None => String::new(),
     };
     let written = machine(text);
-    let bare = written.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(written);
+    let bare = written
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'))
+        .unwrap_or(written);
     if is_plain(written) || is_ipv6(bare) {
         return Ok(login + bare);
     }
     let fix = match written.rsplit_once(':') {
-        Some((_, port)) if port.parse::<u16>().is_ok() => "Set the port in an ssh config file, named by ssh.config.",
+        Some((_, port)) if port.parse::<u16>().is_ok() => {
+            "Set the port in an ssh config file, named by ssh.config."
+        }
         _ if text.contains(' ') => "If these are several nodes, put commas between them.",
         _ => PLAIN,
     };
-    Err(format!("{} is not a host name or address. {fix}", quoted(text)))
+    Err(format!(
+        "{} is not a host name or address. {fix}",
+        quoted(text)
+    ))
 }
 
 /// An ssh destination without its user.
@@ -55,7 +63,9 @@ pub fn machine(host: &str) -> &str {
 pub fn device(text: &str) -> Parsed<Selector> {
     if let Ok(mac) = text.parse::<Mac>() {
         if mac.0[0] & 1 == 1 || mac.0 == [0; 6] {
-            return Err(format!("{mac} is a multicast or zero MAC, which no port has. Copy it from `ip link`."));
+            return Err(format!(
+                "{mac} is a multicast or zero MAC, which no port has. Copy it from `ip link`."
+            ));
         }
         return Ok(Selector::Mac(mac));
     }
@@ -63,11 +73,19 @@ pub fn device(text: &str) -> Parsed<Selector> {
         return Ok(Selector::Pci(address));
     }
     if text.parse::<Ipv4Addr>().is_ok() || text.parse::<Ipv4Net>().is_ok() {
-        return Err(format!("{text} is an address, not a device. Write `{{device: NAME, address: ADDRESS/LENGTH}}`."));
+        return Err(format!(
+            "{text} is an address, not a device. Write `{{device: NAME, address: ADDRESS/LENGTH}}`."
+        ));
     }
     // The kernel would take these, but they come from typing, from a word processor, or from `ip link`'s eth0@if3.
-    if let Some(slip) = text.chars().find(|&c| ",;@".contains(c) || !(c.is_ascii() || c.is_alphanumeric())) {
-        return Err(format!("{} has {slip:?} in it. Write one name or MAC, or a list in brackets.", quoted(text)));
+    if let Some(slip) = text
+        .chars()
+        .find(|&c| ",;@".contains(c) || !(c.is_ascii() || c.is_alphanumeric()))
+    {
+        return Err(format!(
+            "{} has {slip:?} in it. Write one name or MAC, or a list in brackets.",
+            quoted(text)
+        ));
     }
     // The rules of dev_valid_name() in net/core/dev.c.
     let forbidden = |c: char| c == '/' || c == ':' || c.is_whitespace() || c.is_control();
@@ -84,19 +102,33 @@ pub fn device(text: &str) -> Parsed<Selector> {
 /// The sysfs spelling of a PCI address from lspci, nvidia-smi, devlink or lshw.
 fn pci(text: &str) -> Option<String> {
     let text = text.to_ascii_lowercase();
-    let text = text.strip_prefix("pci/").or(text.strip_prefix("pci@")).unwrap_or(&text);
+    let text = text
+        .strip_prefix("pci/")
+        .or(text.strip_prefix("pci@"))
+        .unwrap_or(&text);
     let (rest, function) = text.rsplit_once('.')?;
     let (rest, slot) = rest.rsplit_once(':')?;
     let (domain, bus) = rest.split_once(':').unwrap_or(("0", rest));
-    let hex = |digits, highest| u32::from_str_radix(digits, 16).ok().filter(|&value| value <= highest);
-    let (domain, bus, slot, function) = (hex(domain, u32::MAX)?, hex(bus, 0xff)?, hex(slot, 0x1f)?, hex(function, 7)?);
+    let hex = |digits, highest| {
+        u32::from_str_radix(digits, 16)
+            .ok()
+            .filter(|&value| value <= highest)
+    };
+    let (domain, bus, slot, function) = (
+        hex(domain, u32::MAX)?,
+        hex(bus, 0xff)?,
+        hex(slot, 0x1f)?,
+        hex(function, 7)?,
+    );
     Some(format!("{domain:04x}:{bus:02x}:{slot:02x}.{function}"))
 }
 
 fn is_plain(text: &str) -> bool {
     text.len() <= MAX_NAME_BYTES
         && text.starts_with(|c: char| c.is_alphanumeric() || c == '_')
-        && text.chars().all(|c| c.is_alphanumeric() || matches!(c, '.' | '_' | '-'))
+        && text
+            .chars()
+            .all(|c| c.is_alphanumeric() || matches!(c, '.' | '_' | '-'))
 }
 
 fn is_ipv6(text: &str) -> bool {

@@ -4,11 +4,18 @@ use super::scalars::nearest;
 use super::schema;
 use super::tree::{Kind, Value};
 
-const IN_SSH_CONFIG: &str = "Put that in an ssh config file, and name the file in `ssh: {config: ...}`.";
+const IN_SSH_CONFIG: &str =
+    "Put that in an ssh config file, and name the file in `ssh: {config: ...}`.";
 /// Keys from other programs' files, where the nearest spelling would mislead.
 const BORROWED: [(&[&str], &str); 2] = [
-    (&["ip", "addr", "ip_address"], "Write `host` for the address that ssh uses, or `address` for one on the fabric."),
-    (&["key", "identity", "identity_file", "password", "jump"], IN_SSH_CONFIG),
+    (
+        &["ip", "addr", "ip_address"],
+        "Write `host` for the address that ssh uses, or `address` for one on the fabric.",
+    ),
+    (
+        &["key", "identity", "identity_file", "password", "jump"],
+        IN_SSH_CONFIG,
+    ),
 ];
 
 /// `known` lists the keys of the map that `key` is in.
@@ -19,7 +26,10 @@ pub fn for_key(key: &str, value: &Value, known: &[&str]) -> String {
     } else if key.contains(is_odd_space) {
         "It has a non-breaking or wide space. Use a plain one.".into()
     } else if let Some((outer, inner)) = key.split_once('.').filter(|(outer, _)| is_in(outer)) {
-        format!("Nest it, as in `{outer}: {{{}: ...}}`.", inner.escape_debug())
+        format!(
+            "Nest it, as in `{outer}: {{{}: ...}}`.",
+            inner.escape_debug()
+        )
     } else if let Some((_, hint)) = BORROWED.iter().find(|(keys, _)| keys.contains(&key)) {
         (*hint).into()
     } else if key == "port" && (is_in("config") || is_in("host")) {
@@ -31,9 +41,13 @@ pub fn for_key(key: &str, value: &Value, known: &[&str]) -> String {
     } else if let Some(near) = nearest(key, known) {
         format!("Did you mean `{near}`?")
     } else if is_in("host") && matches!(value.kind, Kind::Map(_) | Kind::Empty) {
-        "If that is the node's name, write it after `name: `, level with the node's other keys.".into()
+        "If that is the node's name, write it after `name: `, level with the node's other keys."
+            .into()
     } else {
-        format!("Check its indentation; the keys here are {}.", known.join(", "))
+        format!(
+            "Check its indentation; the keys here are {}.",
+            known.join(", ")
+        )
     }
 }
 
@@ -47,13 +61,22 @@ fn home(key: &str) -> Option<&'static str> {
     let homes = [
         ("/properties", "at the top level"),
         ("/properties/ssh/properties", "under `ssh`"),
-        ("/properties/ports/properties", "under `ports`, or on a node"),
+        (
+            "/properties/ports/properties",
+            "under `ports`, or on a node",
+        ),
         ("/properties/expect/properties", "under `expect`"),
         ("/properties/roce/anyOf/1/properties", "under `roce`"),
         ("/properties/nodes/items/anyOf/1/properties", "on a node"),
         ("/properties/cables/items/anyOf/1/properties", "on a cable"),
     ];
     let schema = schema::schema();
-    let has_it = |pointer: &str| schema.pointer(pointer).is_some_and(|keys| keys.get(key).is_some());
-    homes.into_iter().find_map(|(pointer, home)| has_it(pointer).then_some(home))
+    let has_it = |pointer: &str| {
+        schema
+            .pointer(pointer)
+            .is_some_and(|keys| keys.get(key).is_some())
+    };
+    homes
+        .into_iter()
+        .find_map(|(pointer, home)| has_it(pointer).then_some(home))
 }

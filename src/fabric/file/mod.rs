@@ -37,15 +37,22 @@ const MAX_FILE_BYTES: usize = 256 * 1024;
 /// Reads and checks the file at `path`.
 pub fn load(path: &Path) -> Result<Topology> {
     let mut bytes = Vec::new();
-    File::open(path).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)).map_err(
-        |cause| {
-            Error::bad_input(format!("{}: cannot be read: {cause}. Give the path of a topology file.", path.display()))
-        },
-    )?;
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|cause| {
+            Error::bad_input(format!(
+                "{}: cannot be read: {cause}. Give the path of a topology file.",
+                path.display()
+            ))
+        })?;
     check_size(bytes.len(), path)?;
     let text = std::str::from_utf8(&bytes).map_err(|cause| {
         let position = Position::after(&String::from_utf8_lossy(&bytes[..cause.valid_up_to()]));
-        refusal(path, position, "this is not UTF-8 text. Save the file as UTF-8.")
+        refusal(
+            path,
+            position,
+            "this is not UTF-8 text. Save the file as UTF-8.",
+        )
     })?;
     parse(text, path)
 }
@@ -72,20 +79,30 @@ pub fn keys_as_json(text: &str) -> serde_json::Value {
             Kind::Text(text) => text.as_str().into(),
             Kind::List(items) => items.iter().map(json).collect(),
             Kind::Map(_) => {
-                let entries = Section::read(Some(value), |keys| Ok(keys.take_all())).unwrap_or_default();
+                let entries =
+                    Section::read(Some(value), |keys| Ok(keys.take_all())).unwrap_or_default();
                 // The first of a key counts, so it is written last.
-                entries.into_iter().rev().map(|(key, _, value)| (key, json(value))).collect()
+                entries
+                    .into_iter()
+                    .rev()
+                    .map(|(key, _, value)| (key, json(value)))
+                    .collect()
             }
         }
     }
-    yaml::read(text.strip_prefix('\u{feff}').unwrap_or(text)).map(|root| json(&root)).unwrap_or_default()
+    yaml::read(text.strip_prefix('\u{feff}').unwrap_or(text))
+        .map(|root| json(&root))
+        .unwrap_or_default()
 }
 
 /// A topology that only names these ssh hosts. Its layout and ports mean nothing.
 pub fn of_hosts(hosts: &[String]) -> Result<Topology> {
-    let text = serde_json::json!({"layout": "switch", "ports": {"uplink": "unknown"}, "nodes": hosts}).to_string();
+    let text =
+        serde_json::json!({"layout": "switch", "ports": {"uplink": "unknown"}, "nodes": hosts})
+            .to_string();
     // A place in that text would mean nothing to the user.
-    parse(&text, Path::new("")).map_err(|error| Error::bad_input(error.message.split_once(": ").unwrap_or_default().1))
+    parse(&text, Path::new(""))
+        .map_err(|error| Error::bad_input(error.message.split_once(": ").unwrap_or_default().1))
 }
 
 fn check_size(bytes: usize, path: &Path) -> Result<()> {
@@ -93,7 +110,9 @@ fn check_size(bytes: usize, path: &Path) -> Result<()> {
         return Ok(());
     }
     let (path, limit) = (path.display(), MAX_FILE_BYTES / 1024);
-    Err(Error::bad_input(format!("{path}: larger than the limit of {limit} KiB. Check that it is a topology file.")))
+    Err(Error::bad_input(format!(
+        "{path}: larger than the limit of {limit} KiB. Check that it is a topology file."
+    )))
 }
 
 fn refusal(path: &Path, Position { line, column }: Position, message: &str) -> Error {

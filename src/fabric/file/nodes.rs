@@ -24,18 +24,26 @@ struct Written {
 
 pub fn read(list: &Value, ports: &Ports) -> Checked<Vec<Draft>> {
     let Kind::List(items) = &list.kind else {
-        return Err(list.at.mistake("is not a list. Write `[n1, n2]`, or start each node's line with `- `."));
+        return Err(list
+            .at
+            .mistake("is not a list. Write `[n1, n2]`, or start each node's line with `- `."));
     };
     let count = items.len();
     if !(2..=MAX_NODES).contains(&count) {
         // Names with no commas between them count as one.
         items.first().map(written).transpose()?;
-        return Err(list.at.mistake(format!("lists {count}. List at least 2 nodes and at most {MAX_NODES}.")));
+        return Err(list.at.mistake(format!(
+            "lists {count}. List at least 2 nodes and at most {MAX_NODES}."
+        )));
     }
     let mut drafts = Vec::new();
     for (position, item) in items.iter().enumerate() {
         let node = written(item)?;
-        let name = node.name.or_else(|| node.host.as_deref().map(|host| endpoints::machine(host).into()));
+        let name = node.name.or_else(|| {
+            node.host
+                .as_deref()
+                .map(|host| endpoints::machine(host).into())
+        });
         let name = name.ok_or_else(|| item.at.mistake("this node has no name. Add `name`."))?;
         let draft = Draft {
             at: item.at,
@@ -55,7 +63,10 @@ pub fn read(list: &Value, ports: &Ports) -> Checked<Vec<Draft>> {
 
 fn written(item: &Value) -> Checked<Written> {
     let Kind::Map(_) = item.kind else {
-        return Ok(Written { host: Some(item.parse(endpoints::host)?), ..Written::default() });
+        return Ok(Written {
+            host: Some(item.parse(endpoints::host)?),
+            ..Written::default()
+        });
     };
     Section::read(Some(item), |keys| {
         Ok(Written {
@@ -72,9 +83,15 @@ fn check_identity(node: &Draft, earlier: &[Draft]) -> Checked<()> {
     let machine = endpoints::machine(&node.host);
     for other in earlier {
         let message = if other.name.eq_ignore_ascii_case(&node.name) {
-            format!("{} is listed twice. List each node once; a ring closes by itself.", node.name)
+            format!(
+                "{} is listed twice. List each node once; a ring closes by itself.",
+                node.name
+            )
         } else if endpoints::machine(&other.host).eq_ignore_ascii_case(machine) {
-            format!("the host {machine} is already {}'s. Give each node its own machine.", other.name)
+            format!(
+                "the host {machine} is already {}'s. Give each node its own machine.",
+                other.name
+            )
         } else if other.id == node.id {
             format!(
                 "id {} is already {}'s. Give one of them another `id` (the default is the position).",

@@ -27,13 +27,29 @@ struct WrittenPort {
 impl WrittenPorts {
     pub fn read(keys: &mut Section) -> Checked<Self> {
         let mut sides = Vec::new();
-        for (key, side) in [("west", Side::West), ("east", Side::East), ("uplink", Side::Uplink)] {
-            let Some(value) = keys.value(key) else { continue };
-            let items = if matches!(value.kind, Kind::Empty) { &[] } else { value.items() };
+        for (key, side) in [
+            ("west", Side::West),
+            ("east", Side::East),
+            ("uplink", Side::Uplink),
+        ] {
+            let Some(value) = keys.value(key) else {
+                continue;
+            };
+            let items = if matches!(value.kind, Kind::Empty) {
+                &[]
+            } else {
+                value.items()
+            };
             if let Some(extra) = items.get(MAX_RAILS) {
-                return Err(extra.at.mistake(format!("past the limit of {MAX_RAILS} rails. List fewer devices.")));
+                return Err(extra.at.mistake(format!(
+                    "past the limit of {MAX_RAILS} rails. List fewer devices."
+                )));
             }
-            sides.push(WrittenSide { side, at: value.at, rails: items.iter().map(port).collect::<Checked<_>>()? });
+            sides.push(WrittenSide {
+                side,
+                at: value.at,
+                rails: items.iter().map(port).collect::<Checked<_>>()?,
+            });
         }
         Ok(Self(sides))
     }
@@ -43,30 +59,50 @@ impl WrittenPorts {
     }
 
     fn check_layout(&self, layout: Layout) -> Checked<()> {
-        let Some(wrong) = self.0.iter().find(|written| !sides(layout).contains(&written.side)) else { return Ok(()) };
+        let Some(wrong) = self
+            .0
+            .iter()
+            .find(|written| !sides(layout).contains(&written.side))
+        else {
+            return Ok(());
+        };
         let fix = match layout {
             Layout::Ring | Layout::Chain => "`west` and `east`",
             Layout::Switch => "`uplink`",
             Layout::Mesh => "`cables`",
         };
-        Err(wrong.at.mistake(format!("a {layout} layout has no {} port. Use {fix}, or change `layout`.", wrong.side)))
+        Err(wrong.at.mistake(format!(
+            "a {layout} layout has no {} port. Use {fix}, or change `layout`.",
+            wrong.side
+        )))
     }
 }
 
 impl WrittenSide {
     fn address_at(&self) -> Option<Spot> {
-        self.rails.iter().find_map(|port| port.address).map(|(_, at)| at)
+        self.rails
+            .iter()
+            .find_map(|port| port.address)
+            .map(|(_, at)| at)
     }
 }
 
 fn port(value: &Value) -> Checked<WrittenPort> {
     let at = value.at;
     let Kind::Map(_) = value.kind else {
-        return Ok(WrittenPort { at, device: Some((value.parse(endpoints::device)?, at)), address: None });
+        return Ok(WrittenPort {
+            at,
+            device: Some((value.parse(endpoints::device)?, at)),
+            address: None,
+        });
     };
     Section::read(Some(value), |keys| {
         let device = keys.located("device", endpoints::device)?;
-        Ok(WrittenPort { at, device, address: keys.located("address", networks::port_address)? })
+        Ok(WrittenPort {
+            at,
+            device,
+            address: keys.located("address", networks::port_address)?,
+        })
     })
 }
 
@@ -88,13 +124,21 @@ impl Ports {
     pub fn new(layout: Layout, defaults: WrittenPorts) -> Checked<Self> {
         defaults.check_layout(layout)?;
         match defaults.0.iter().find_map(WrittenSide::address_at) {
-            Some(at) => Err(at.mistake("every node would get this address. Move it to one node's port.")),
+            Some(at) => {
+                Err(at.mistake("every node would get this address. Move it to one node's port."))
+            }
             None => Ok(Self { layout, defaults }),
         }
     }
 
     /// The cabled ports of the node written at `at`, which is at `position` among `count` nodes.
-    pub fn of_node(&self, own: &WrittenPorts, at: Spot, position: usize, count: usize) -> Checked<Vec<DraftPort>> {
+    pub fn of_node(
+        &self,
+        own: &WrittenPorts,
+        at: Spot,
+        position: usize,
+        count: usize,
+    ) -> Checked<Vec<DraftPort>> {
         own.check_layout(self.layout)?;
         let mut ports = Vec::new();
         for &side in sides(self.layout) {
@@ -103,18 +147,29 @@ impl Ports {
             let end = if side == Side::West { 0 } else { count - 1 };
             if self.layout == Layout::Chain && position == end {
                 match written.and_then(WrittenSide::address_at) {
-                    Some(at) => return Err(at.mistake("this end of the chain has no cable. Remove its address.")),
+                    Some(at) => {
+                        return Err(
+                            at.mistake("this end of the chain has no cable. Remove its address.")
+                        );
+                    }
                     None => continue,
                 }
             }
             let Some(written) = written.filter(|written| !written.rails.is_empty()) else {
-                let message = format!("no {side} port is named. Give `{side}` a device, on the node or under `ports`.");
+                let message = format!(
+                    "no {side} port is named. Give `{side}` a device, on the node or under `ports`."
+                );
                 return Err(written.map_or(at, |written| written.at).mistake(message));
             };
             for (rail, port) in written.rails.iter().enumerate() {
-                let device = port.device.clone().or_else(|| default?.rails.get(rail)?.device.clone());
-                let (device, device_at) = device
-                    .ok_or_else(|| port.at.mistake("no device is named. Add `device`, here or under `ports`."))?;
+                let device = port
+                    .device
+                    .clone()
+                    .or_else(|| default?.rails.get(rail)?.device.clone());
+                let (device, device_at) = device.ok_or_else(|| {
+                    port.at
+                        .mistake("no device is named. Add `device`, here or under `ports`.")
+                })?;
                 ports.push(DraftPort {
                     name: side.to_string(),
                     rail: Rail(rail),

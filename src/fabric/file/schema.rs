@@ -32,7 +32,10 @@ fn port() -> Value {
 }
 
 fn roce() -> Value {
-    let mode = word("Flow control; off means TCP only", json!(["lossy", "pause", "lossless", "off", false]));
+    let mode = word(
+        "Flow control; off means TCP only",
+        json!(["lossy", "pause", "lossless", "off", false]),
+    );
     let keys = json!({
         "mode": mode,
         "version": word("v1 is for ConnectX-3, and cannot cross a router", json!(["v1", "v2", 1, 2])),
@@ -110,7 +113,8 @@ pub fn schema() -> Value {
     let mut schema = map("A hopring topology", keys);
     schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");
     schema["required"] = json!(["nodes"]);
-    let on_a_switch = json!({"properties": {"layout": {"const": "switch"}}, "required": ["layout"]});
+    let on_a_switch =
+        json!({"properties": {"layout": {"const": "switch"}}, "required": ["layout"]});
     schema["if"] = json!({"anyOf": [on_a_switch, {"required": ["cables"]}]});
     schema["else"] = json!({"required": ["transit"]});
     schema
@@ -123,9 +127,12 @@ mod tests {
 
     /// The keys that the reader lists when it meets an unknown one where `$` is.
     fn known(file: &str) -> BTreeSet<String> {
-        let refusal = crate::fabric::file::parse(&file.replace('$', "zzzzzzzzzzzzzzzzzzzzzzzzzzzz: 1"), Path::new("t"))
-            .unwrap_err()
-            .message;
+        let refusal = crate::fabric::file::parse(
+            &file.replace('$', "zzzzzzzzzzzzzzzzzzzzzzzzzzzz: 1"),
+            Path::new("t"),
+        )
+        .unwrap_err()
+        .message;
         refusal
             .split_once("the keys here are ")
             .expect(&refusal)
@@ -145,12 +152,25 @@ mod tests {
             ("/properties/ports", format!("{head}ports: {{$}}")),
             ("/properties/expect", format!("{head}expect: {{$}}")),
             ("/properties/roce/anyOf/1", format!("{head}roce: {{$}}")),
-            ("/properties/nodes/items/anyOf/1", "layout: switch\nnodes: [{$}, b]".into()),
-            ("/properties/cables/items/anyOf/1", "nodes: [a, b]\ncables: [{$}]".into()),
-            ("/properties/cables/items/anyOf/0/items/anyOf/1", "nodes: [a, b]\ncables: [[{port: a:x, $}, b:x]]".into()),
+            (
+                "/properties/nodes/items/anyOf/1",
+                "layout: switch\nnodes: [{$}, b]".into(),
+            ),
+            (
+                "/properties/cables/items/anyOf/1",
+                "nodes: [a, b]\ncables: [{$}]".into(),
+            ),
+            (
+                "/properties/cables/items/anyOf/0/items/anyOf/1",
+                "nodes: [a, b]\ncables: [[{port: a:x, $}, b:x]]".into(),
+            ),
         ] {
-            let keys =
-                super::schema().pointer(pointer).unwrap()["properties"].as_object().unwrap().keys().cloned().collect();
+            let keys = super::schema().pointer(pointer).unwrap()["properties"]
+                .as_object()
+                .unwrap()
+                .keys()
+                .cloned()
+                .collect();
             assert_eq!(known(&file), keys, "{pointer}");
         }
     }

@@ -24,26 +24,45 @@ impl<'a> Section<'a> {
     /// Hands the map to `reader`, then refuses any key that it did not ask for. An absent map has no keys.
     ///
     /// Check for missing keys afterwards: a misspelt key is the likelier cause, and is reported first.
-    pub fn read<T>(map: Option<&'a Value>, reader: impl FnOnce(&mut Self) -> Checked<T>) -> Checked<T> {
-        let mut section = Self { entries: Vec::new(), known: Vec::new() };
+    pub fn read<T>(
+        map: Option<&'a Value>,
+        reader: impl FnOnce(&mut Self) -> Checked<T>,
+    ) -> Checked<T> {
+        let mut section = Self {
+            entries: Vec::new(),
+            known: Vec::new(),
+        };
         if let Some(map) = map {
             section.gather(map)?;
         }
         let result = reader(&mut section)?;
-        let Some(unknown) = section.entries.iter().find(|entry| !section.known.contains(&entry.key)) else {
+        let Some(unknown) = section
+            .entries
+            .iter()
+            .find(|entry| !section.known.contains(&entry.key))
+        else {
             return Ok(result);
         };
         let fix = hints::for_key(unknown.key, unknown.value, &section.known);
-        Err(unknown.key_at.mistake(format!("unknown key {}. {fix}", quoted(unknown.key))))
+        Err(unknown
+            .key_at
+            .mistake(format!("unknown key {}. {fix}", quoted(unknown.key))))
     }
 
     pub fn value(&mut self, key: &'static str) -> Option<&'a Value> {
         self.known.push(key);
-        self.entries.iter().find(|entry| entry.key == key).map(|entry| entry.value)
+        self.entries
+            .iter()
+            .find(|entry| entry.key == key)
+            .map(|entry| entry.value)
     }
 
     /// The single value under `key`, read by `parser`.
-    pub fn get<T>(&mut self, key: &'static str, parser: impl FnOnce(&str) -> Parsed<T>) -> Checked<Option<T>> {
+    pub fn get<T>(
+        &mut self,
+        key: &'static str,
+        parser: impl FnOnce(&str) -> Parsed<T>,
+    ) -> Checked<Option<T>> {
         Ok(self.located(key, parser)?.map(|(value, _)| value))
     }
 
@@ -53,24 +72,33 @@ impl<'a> Section<'a> {
         key: &'static str,
         parser: impl FnOnce(&str) -> Parsed<T>,
     ) -> Checked<Option<(T, Spot)>> {
-        self.value(key).map(|value| Ok((value.parse(parser)?, value.at))).transpose()
+        self.value(key)
+            .map(|value| Ok((value.parse(parser)?, value.at)))
+            .transpose()
     }
 
     /// Every entry, for a map whose keys are the user's to choose. Where one is repeated, the first counts.
     pub fn take_all(&mut self) -> Vec<(&'a str, Spot, &'a Value)> {
-        self.entries.drain(..).map(|entry| (entry.key, entry.key_at, entry.value)).collect()
+        self.entries
+            .drain(..)
+            .map(|entry| (entry.key, entry.key_at, entry.value))
+            .collect()
     }
 
     fn gather(&mut self, map: &'a Value) -> Checked<()> {
         let entries = match &map.kind {
             Kind::Map(entries) => entries,
             Kind::Empty => return Ok(()),
-            Kind::List(_) => return Err(map.at.mistake("expected keys, found a list. Write `key: value`, no dashes.")),
-            Kind::Text(text) => {
-                let found = quoted(text);
+            Kind::List(_) => {
                 return Err(map
                     .at
-                    .mistake(format!("expected keys, found {found}. Write `key: value`, with the space.")));
+                    .mistake("expected keys, found a list. Write `key: value`, no dashes."));
+            }
+            Kind::Text(text) => {
+                let found = quoted(text);
+                return Err(map.at.mistake(format!(
+                    "expected keys, found {found}. Write `key: value`, with the space."
+                )));
             }
         };
         let mut seen = HashSet::new();
@@ -79,13 +107,22 @@ impl<'a> Section<'a> {
             let Kind::Text(written) = &name.kind else {
                 return Err(name.at.mistake("a key must be a word. Write `key: value`."));
             };
-            let key = SYNONYMS.iter().find(|(other, _)| other == written).map_or(written.as_str(), |(_, key)| key);
+            let key = SYNONYMS
+                .iter()
+                .find(|(other, _)| other == written)
+                .map_or(written.as_str(), |(_, key)| key);
             if !seen.insert(key) {
-                return Err(name.at.mistake(format!("the key {} appears twice. Keep one.", quoted(key))));
+                return Err(name
+                    .at
+                    .mistake(format!("the key {} appears twice. Keep one.", quoted(key))));
             }
             match key {
                 "<<" => merged = value.items(),
-                _ => self.entries.push(Entry { key, key_at: name.at, value }),
+                _ => self.entries.push(Entry {
+                    key,
+                    key_at: name.at,
+                    value,
+                }),
             }
         }
         merged.iter().try_for_each(|map| self.gather(map))

@@ -14,10 +14,17 @@ use crate::fabric::{DEFAULT_SUBNET, Expect, Layout, Ssh, Topology, Transit};
 
 const DEFAULT_MTU: u32 = 9000;
 
-const LAYOUTS: &[(&str, Layout)] =
-    &[("ring", Layout::Ring), ("chain", Layout::Chain), ("switch", Layout::Switch), ("mesh", Layout::Mesh)];
-const TRANSITS: &[(&str, Transit)] =
-    &[("firmware", Transit::Firmware), ("tc", Transit::Tc), ("routed", Transit::Routed)];
+const LAYOUTS: &[(&str, Layout)] = &[
+    ("ring", Layout::Ring),
+    ("chain", Layout::Chain),
+    ("switch", Layout::Switch),
+    ("mesh", Layout::Mesh),
+];
+const TRANSITS: &[(&str, Transit)] = &[
+    ("firmware", Transit::Firmware),
+    ("tc", Transit::Tc),
+    ("routed", Transit::Routed),
+];
 
 /// The keys that can be read only once the others are known, and the places that a later mistake points at.
 struct Written<'a> {
@@ -34,11 +41,17 @@ pub fn read(root: &Value, folder: &Path) -> Checked<Topology> {
     let (mut topology, written) = Section::read(Some(root), |keys| {
         keys.get("version", format_version)?;
         let cables = keys.value("cables");
-        let layout =
-            keys.get("layout", word(LAYOUTS))?.unwrap_or(if cables.is_some() { Layout::Mesh } else { Layout::Ring });
+        let layout = keys
+            .get("layout", word(LAYOUTS))?
+            .unwrap_or(if cables.is_some() {
+                Layout::Mesh
+            } else {
+                Layout::Ring
+            });
         let written_transit = keys.located("transit", transit)?;
-        let transit =
-            written_transit.map(|(transit, _)| transit).or((layout == Layout::Mesh).then_some(Transit::Routed));
+        let transit = written_transit
+            .map(|(transit, _)| transit)
+            .or((layout == Layout::Mesh).then_some(Transit::Routed));
         let subnet = keys.located("subnet", networks::subnet)?;
         let heal = keys.located("heal", word(&[("manual", false), ("nodes", true)]))?;
         let topology = Topology {
@@ -52,7 +65,9 @@ pub fn read(root: &Value, folder: &Path) -> Checked<Topology> {
             ssh: ssh(keys.value("ssh"), folder)?,
             roce: card::roce(keys.value("roce"))?,
             expect: expect(keys.value("expect"))?,
-            open_firewall: keys.get("firewall", word(&[("leave", false), ("open", true)]))?.unwrap_or(false),
+            open_firewall: keys
+                .get("firewall", word(&[("leave", false), ("open", true)]))?
+                .unwrap_or(false),
             heals_itself: heal.is_some_and(|(by_nodes, _)| by_nodes),
             nodes: Vec::new(),
             fabric: Fabric::default(),
@@ -69,14 +84,23 @@ pub fn read(root: &Value, folder: &Path) -> Checked<Topology> {
         Ok((topology, written))
     })?;
     let list = written.nodes.ok_or_else(|| {
-        let order = if topology.layout == Layout::Mesh { "" } else { " in cable order" };
-        root.at.mistake(format!("`nodes` is missing. List them{order}: `nodes: [n1, n2]`."))
+        let order = if topology.layout == Layout::Mesh {
+            ""
+        } else {
+            " in cable order"
+        };
+        root.at.mistake(format!(
+            "`nodes` is missing. List them{order}: `nodes: [n1, n2]`."
+        ))
     })?;
     if let Some(message) = transit_mistake(topology.layout, topology.transit) {
         return Err(written.transit_at.mistake(message));
     }
 
-    let ports = Ports::new(topology.layout, Section::read(written.ports, WrittenPorts::read)?)?;
+    let ports = Ports::new(
+        topology.layout,
+        Section::read(written.ports, WrittenPorts::read)?,
+    )?;
     let mut drafts = nodes::read(list, &ports)?;
     let rails = drafts[0].ports.last().map_or(1, |port| port.rail.0 + 1);
     topology.fabric = match (topology.layout.fabric(drafts.len(), rails), written.cables) {
@@ -84,11 +108,15 @@ pub fn read(root: &Value, folder: &Path) -> Checked<Topology> {
         (None, Some(cables)) => cables::read(cables, &mut drafts)?,
         (Some(_), Some(cables)) => {
             let layout = topology.layout;
-            return Err(cables
-                .at
-                .mistake(format!("a {layout} implies its cables. Remove these, or write `layout: mesh`.")));
+            return Err(cables.at.mistake(format!(
+                "a {layout} implies its cables. Remove these, or write `layout: mesh`."
+            )));
         }
-        (None, None) => return Err(root.at.mistake("a mesh needs `cables`. List each as `- [n1:PORT, n2:PORT]`.")),
+        (None, None) => {
+            return Err(root
+                .at
+                .mistake("a mesh needs `cables`. List each as `- [n1:PORT, n2:PORT]`."));
+        }
     };
     topology.paths = Arc::new(PathTable::new(&topology.fabric, &Outage::default()));
     if let Some(apart) = topology.paths.cut_off_from(0) {
@@ -102,7 +130,8 @@ pub fn read(root: &Value, folder: &Path) -> Checked<Topology> {
     if let Some(reason) = cannot_heal_itself(&topology).filter(|_| topology.heals_itself) {
         return Err(written.heal_at.mistake(reason));
     }
-    topology.nodes = addressing::assign(&topology, &drafts).map_err(|message| written.subnet_at.mistake(message))?;
+    topology.nodes = addressing::assign(&topology, &drafts)
+        .map_err(|message| written.subnet_at.mistake(message))?;
     networks::check(&topology, &drafts)?;
     Ok(topology)
 }
@@ -129,7 +158,9 @@ fn transit_mistake(layout: Layout, transit: Option<Transit>) -> Option<String> {
             format!("a {layout} needs `transit`. Add it with the value firmware, tc or routed.")
         }
         (Layout::Mesh, Some(transit @ (Transit::Firmware | Transit::Tc))) => {
-            format!("`{transit}` passes frames between the two ports of a ring or chain. A mesh needs `routed`.")
+            format!(
+                "`{transit}` passes frames between the two ports of a ring or chain. A mesh needs `routed`."
+            )
         }
         _ => return None,
     })
@@ -137,7 +168,10 @@ fn transit_mistake(layout: Layout, transit: Option<Transit>) -> Option<String> {
 
 fn transit(text: &str) -> Parsed<Transit> {
     if text.to_ascii_lowercase().contains("chain") {
-        return Err(format!("{} is not a transit. For host chaining, write `firmware`.", quoted(text)));
+        return Err(format!(
+            "{} is not a transit. For host chaining, write `firmware`.",
+            quoted(text)
+        ));
     }
     word(TRANSITS)(text)
 }
@@ -145,7 +179,10 @@ fn transit(text: &str) -> Parsed<Transit> {
 fn format_version(text: &str) -> Parsed<()> {
     match text.trim_start_matches(['v', 'V']) {
         "1" | "1.0" => Ok(()),
-        _ => Err(format!("this hopring reads format version 1, not {}. Write 1, or upgrade hopring.", quoted(text))),
+        _ => Err(format!(
+            "this hopring reads format version 1, not {}. Write 1, or upgrade hopring.",
+            quoted(text)
+        )),
     }
 }
 

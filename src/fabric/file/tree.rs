@@ -43,7 +43,10 @@ pub type Parsed<T> = Result<T, String>;
 
 impl Spot {
     pub fn mistake(self, message: impl Into<String>) -> Mistake {
-        Mistake { at: self, message: message.into() }
+        Mistake {
+            at: self,
+            message: message.into(),
+        }
     }
 }
 
@@ -52,7 +55,10 @@ impl Position {
 
     /// Where the character that follows `text` stands.
     pub fn after(text: &str) -> Self {
-        Self { line: text.split('\n').count(), column: text.chars().rev().take_while(|&c| c != '\n').count() + 1 }
+        Self {
+            line: text.split('\n').count(),
+            column: text.chars().rev().take_while(|&c| c != '\n').count() + 1,
+        }
     }
 }
 
@@ -63,7 +69,9 @@ impl Value {
             Kind::Text(text) if !text.trim().is_empty() => parser(text.trim()),
             Kind::Text(_) | Kind::Empty => Err("has no value. Give it one, or remove it.".into()),
             Kind::List(_) => Err("is a list. Write a single value.".into()),
-            Kind::Map(_) => Err("holds keys. Write a single value, and check the indentation.".into()),
+            Kind::Map(_) => {
+                Err("holds keys. Write a single value, and check the indentation.".into())
+            }
         }
         .map_err(|message| self.at.mistake(message))
     }
@@ -80,12 +88,15 @@ impl Value {
     pub fn path_to(&self, spot: Spot) -> Option<String> {
         match &self.kind {
             _ if self.at == spot => Some(String::new()),
-            Kind::List(items) => {
-                items.iter().enumerate().find_map(|(index, item)| Some(format!("[{index}]{}", item.path_to(spot)?)))
-            }
+            Kind::List(items) => items
+                .iter()
+                .enumerate()
+                .find_map(|(index, item)| Some(format!("[{index}]{}", item.path_to(spot)?))),
             Kind::Map(entries) => entries.iter().find_map(|(key, value)| match &key.kind {
                 _ if key.at == spot => Some(String::new()),
-                Kind::Text(key) => value.path_to(spot).map(|rest| format!(".{}{rest}", key.escape_debug())),
+                Kind::Text(key) => value
+                    .path_to(spot)
+                    .map(|rest| format!(".{}{rest}", key.escape_debug())),
                 _ => None,
             }),
             Kind::Empty | Kind::Text(_) => None,

@@ -23,14 +23,28 @@ type Refusal = (Position, String);
 pub fn read(text: &str) -> Result<Value, Refusal> {
     screen(text)?;
     let input = padded(text);
-    let mut reader = Reader { text, parser: Parser::new(), anchors: HashMap::new(), values: 0, text_bytes: 0 };
+    let mut reader = Reader {
+        text,
+        parser: Parser::new(),
+        anchors: HashMap::new(),
+        values: 0,
+        text_bytes: 0,
+    };
     reader.parser.set_input(input.as_bytes());
     let Some(first) = reader.next_document()? else {
-        return Ok(Value { at: reader.count(Position::START, 1, 0)?, kind: Kind::Empty });
+        return Ok(Value {
+            at: reader.count(Position::START, 1, 0)?,
+            kind: Kind::Empty,
+        });
     };
     let root = reader.value(first, 1)?;
     let _end_of_document = reader.next()?;
-    let second = |at| (at, "a second YAML document starts here. Keep one topology in a file.".into());
+    let second = |at| {
+        (
+            at,
+            "a second YAML document starts here. Keep one topology in a file.".into(),
+        )
+    };
     // A closing `---` starts an empty document, which hides nothing.
     while let Some(event) = reader.next_document().map_err(|(at, _)| second(at))? {
         if !is_null(&event.data) {
@@ -48,7 +62,9 @@ fn screen(text: &str) -> Result<(), Refusal> {
         let message = if digits > MAX_DIGITS {
             format!("a number is past the limit of {MAX_DIGITS} digits. Shorten it.")
         } else if c.is_control() && !matches!(c, '\t' | '\r' | '\n') {
-            format!("the control character {c:?} is not allowed. Remove it, and save the file as UTF-8.")
+            format!(
+                "the control character {c:?} is not allowed. Remove it, and save the file as UTF-8."
+            )
         } else {
             continue;
         };
@@ -67,7 +83,8 @@ fn padded(text: &str) -> String {
             padded.push('\t');
         }
         padded.push(c);
-        may_end_tag = matches!(c, '!' | '>') || (may_end_tag && !c.is_whitespace() && !matches!(c, ',' | '<'));
+        may_end_tag = matches!(c, '!' | '>')
+            || (may_end_tag && !c.is_whitespace() && !matches!(c, ',' | '<'));
     }
     if !text.ends_with('\n') {
         padded.push('\n');
@@ -86,7 +103,9 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn next(&mut self) -> Result<Event, Refusal> {
-        self.parser.parse().map_err(|error| syntax(&error, self.text))
+        self.parser
+            .parse()
+            .map_err(|error| syntax(&error, self.text))
     }
 
     /// The first event inside the next document, if there is one.
@@ -111,7 +130,11 @@ impl Reader<'_> {
                 return match self.anchors.get(anchor).cloned() {
                     Some(Some(named)) => self.copy(&named, depth),
                     Some(None) => Err((start, too_deep())),
-                    None => Err(not_yaml(start, &format!("unknown anchor{}", at_line(event.start_mark)), self.text)),
+                    None => Err(not_yaml(
+                        start,
+                        &format!("unknown anchor{}", at_line(event.start_mark)),
+                        self.text,
+                    )),
                 };
             }
             _ => unreachable!("the parser begins every value with one of these events"),
@@ -120,16 +143,27 @@ impl Reader<'_> {
         if tag.as_ref().is_some_and(|tag| tag.starts_with('!')) {
             return Err((
                 start,
-                "`!` starts a YAML tag, and a topology has none. Remove it, or quote the value.".into(),
+                "`!` starts a YAML tag, and a topology has none. Remove it, or quote the value."
+                    .into(),
             ));
         }
         if let Some(name) = &anchor
             && self.anchors.insert(name.clone(), None).is_some()
         {
-            return Err((start, format!("the anchor &{name:.39} is defined twice. Give each its own name.")));
+            return Err((
+                start,
+                format!("the anchor &{name:.39} is defined twice. Give each its own name."),
+            ));
         }
-        let at =
-            self.count(start, depth, if let EventData::Scalar { value, .. } = &event.data { value.len() } else { 0 })?;
+        let at = self.count(
+            start,
+            depth,
+            if let EventData::Scalar { value, .. } = &event.data {
+                value.len()
+            } else {
+                0
+            },
+        )?;
         let kind = match event.data {
             ref scalar if is_null(scalar) => Kind::Empty,
             EventData::Scalar { value, .. } => Kind::Text(value.replace("\t,", ",")),
@@ -140,7 +174,8 @@ impl Reader<'_> {
             }
         };
         let value = Value { at, kind };
-        self.anchors.extend(anchor.map(|name| (name, Some(Rc::new(value.clone())))));
+        self.anchors
+            .extend(anchor.map(|name| (name, Some(Rc::new(value.clone())))));
         Ok(value)
     }
 
@@ -158,13 +193,23 @@ impl Reader<'_> {
 
     /// Expands an alias. The copy keeps the positions at which it was written.
     fn copy(&mut self, named: &Value, depth: usize) -> Result<Value, Refusal> {
-        let at =
-            self.count(named.at.position, depth, if let Kind::Text(text) = &named.kind { text.len() } else { 0 })?;
+        let at = self.count(
+            named.at.position,
+            depth,
+            if let Kind::Text(text) = &named.kind {
+                text.len()
+            } else {
+                0
+            },
+        )?;
         let mut copy = |member| self.copy(member, depth + 1);
         let kind = match &named.kind {
             Kind::List(items) => Kind::List(items.iter().map(copy).collect::<Result<_, _>>()?),
             Kind::Map(entries) => Kind::Map(
-                entries.iter().map(|(key, value)| Ok((copy(key)?, copy(value)?))).collect::<Result<_, Refusal>>()?,
+                entries
+                    .iter()
+                    .map(|(key, value)| Ok((copy(key)?, copy(value)?)))
+                    .collect::<Result<_, Refusal>>()?,
             ),
             scalar => scalar.clone(),
         };
@@ -172,7 +217,12 @@ impl Reader<'_> {
     }
 
     /// Numbers a value, and holds it to the limits.
-    fn count(&mut self, position: Position, depth: usize, text_bytes: usize) -> Result<Spot, Refusal> {
+    fn count(
+        &mut self,
+        position: Position,
+        depth: usize,
+        text_bytes: usize,
+    ) -> Result<Spot, Refusal> {
         self.values += 1;
         self.text_bytes += text_bytes;
         if depth > MAX_DEPTH {
@@ -180,40 +230,74 @@ impl Reader<'_> {
         }
         if self.values > MAX_VALUES || self.text_bytes > MAX_TEXT_BYTES {
             let limit = format!("{MAX_VALUES} values or {} MiB", MAX_TEXT_BYTES >> 20);
-            return Err((position, format!("with aliases expanded, this is past the limit of {limit}. Repeat less.")));
+            return Err((
+                position,
+                format!("with aliases expanded, this is past the limit of {limit}. Repeat less."),
+            ));
         }
-        Ok(Spot { number: self.values, position })
+        Ok(Spot {
+            number: self.values,
+            position,
+        })
     }
 }
 
 fn is_null(event: &EventData) -> bool {
-    let EventData::Scalar { value, tag, style, .. } = event else { return false };
-    let may_be_null = tag.as_ref().map_or(*style == ScalarStyle::Plain, |tag| tag == libyaml_safer::NULL_TAG);
+    let EventData::Scalar {
+        value, tag, style, ..
+    } = event
+    else {
+        return false;
+    };
+    let may_be_null = tag.as_ref().map_or(*style == ScalarStyle::Plain, |tag| {
+        tag == libyaml_safer::NULL_TAG
+    });
     may_be_null && ["", "~", "null", "Null", "NULL"].contains(&value.as_str())
 }
 
 fn too_deep() -> String {
-    format!("nested deeper than the limit of {MAX_DEPTH} levels. Check the brackets, indentation and aliases.")
+    format!(
+        "nested deeper than the limit of {MAX_DEPTH} levels. Check the brackets, indentation and aliases."
+    )
 }
 
 fn position(mark: Mark) -> Position {
-    Position { line: mark.line as usize + 1, column: mark.column as usize + 1 }
+    Position {
+        line: mark.line as usize + 1,
+        column: mark.column as usize + 1,
+    }
 }
 
 fn at_line(mark: Mark) -> String {
-    if mark.index == 0 { String::new() } else { format!(" at {mark}") }
+    if mark.index == 0 {
+        String::new()
+    } else {
+        format!(" at {mark}")
+    }
 }
 
 fn syntax(error: &libyaml_safer::Error, text: &str) -> Refusal {
     let mark = error.problem_mark().unwrap_or_default();
-    let began = error.context_mark().filter(|began| *began != mark).map(at_line).unwrap_or_default();
-    let context = error.context().map(|context| format!(", {context}{began}")).unwrap_or_default();
-    not_yaml(position(mark), &format!("{}{}{context}", error.problem(), at_line(mark)), text)
+    let began = error
+        .context_mark()
+        .filter(|began| *began != mark)
+        .map(at_line)
+        .unwrap_or_default();
+    let context = error
+        .context()
+        .map(|context| format!(", {context}{began}"))
+        .unwrap_or_default();
+    not_yaml(
+        position(mark),
+        &format!("{}{}{context}", error.problem(), at_line(mark)),
+        text,
+    )
 }
 
 fn not_yaml(at: Position, problem: &str, text: &str) -> Refusal {
     let otherwise = "Check the indentation, brackets and quotes here and just above.";
-    slips::behind(at, text).unwrap_or_else(|| (at, format!("not valid YAML: {problem}. {otherwise}")))
+    slips::behind(at, text)
+        .unwrap_or_else(|| (at, format!("not valid YAML: {problem}. {otherwise}")))
 }
 
 #[cfg(test)]
@@ -225,18 +309,25 @@ mod tests {
             Kind::Empty => "~".into(),
             Kind::Text(text) => format!("<{text}>"),
             Kind::List(items) => items.iter().map(shape).collect(),
-            Kind::Map(entries) => {
-                entries.iter().map(|(key, value)| format!("{{{}{}}}", shape(key), shape(value))).collect()
-            }
+            Kind::Map(entries) => entries
+                .iter()
+                .map(|(key, value)| format!("{{{}{}}}", shape(key), shape(value)))
+                .collect(),
         }
     }
 
     #[test]
     fn in_a_flow_list_only_a_colon_with_a_space_makes_a_pair_and_scalars_stay_as_written() {
         for (text, expected) in [
-            ("[n1:eth0, n2:b8:ce:f6:00:00:02, n3:0000:3b:00.1]", "<n1:eth0><n2:b8:ce:f6:00:00:02><n3:0000:3b:00.1>"),
+            (
+                "[n1:eth0, n2:b8:ce:f6:00:00:02, n3:0000:3b:00.1]",
+                "<n1:eth0><n2:b8:ce:f6:00:00:02><n3:0000:3b:00.1>",
+            ),
             ("[n1: eth0, n2: eth1]", "{<n1><eth0>}{<n2><eth1>}"),
-            ("['fast!, cheap', a!, null, 'null']", "<fast!, cheap><a!>~<null>"),
+            (
+                "['fast!, cheap', a!, null, 'null']",
+                "<fast!, cheap><a!>~<null>",
+            ),
         ] {
             assert_eq!(shape(&read(text).unwrap()), expected);
         }

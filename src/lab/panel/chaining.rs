@@ -17,7 +17,10 @@ pub struct Unknowns {
 
 impl Default for Unknowns {
     fn default() -> Self {
-        Self { sibling_delivered: true, lldp_passed_on: false }
+        Self {
+            sibling_delivered: true,
+            lldp_passed_on: false,
+        }
     }
 }
 
@@ -30,12 +33,17 @@ pub struct Handling {
 impl Handling {
     /// Without chaining.
     pub fn plain(at: Jack) -> Self {
-        Self { deliver_to: Some(at), pass_on: None }
+        Self {
+            deliver_to: Some(at),
+            pass_on: None,
+        }
     }
 }
 
 pub fn handle(hardware: &Hardware, at: Jack, frame: &[u8], unknowns: Unknowns) -> Handling {
-    let Some(sibling) = hardware.sibling(at) else { return Handling::plain(at) };
+    let Some(sibling) = hardware.sibling(at) else {
+        return Handling::plain(at);
+    };
     let mac = |start: usize| Mac::from_bytes(frame.get(start..start + 6)?);
     let is_own = |mac| mac == hardware.port(at).mac || mac == hardware.port(sibling).mac;
     let (deliver_to, pass_on) = match (mac(0), mac(6)) {
@@ -46,5 +54,8 @@ pub fn handle(hardware: &Hardware, at: Jack, frame: &[u8], unknowns: Unknowns) -
         // The guest's driver counts a frame for someone else, as a port's physical counter does, and drops it.
         _ => (Some(at), true),
     };
-    Handling { deliver_to, pass_on: pass_on.then_some(sibling) }
+    Handling {
+        deliver_to,
+        pass_on: pass_on.then_some(sibling),
+    }
 }

@@ -12,12 +12,16 @@ pub struct Limiter {
 
 impl Limiter {
     pub fn new(mbit_s: f64, now: Instant) -> Self {
-        Self { mbit_s, free_at: now }
+        Self {
+            mbit_s,
+            free_at: now,
+        }
     }
 
     /// How long after `now` the frame has been sent.
     pub fn send(&mut self, bytes: usize, now: Instant) -> Option<Duration> {
-        let wait = Some(self.free_at.saturating_duration_since(now)).filter(|wait| *wait <= LONGEST_WAIT)?;
+        let wait = Some(self.free_at.saturating_duration_since(now))
+            .filter(|wait| *wait <= LONGEST_WAIT)?;
         let sent = wait + Duration::from_secs_f64(8e-6 * bytes as f64 / self.mbit_s);
         self.free_at = now + sent;
         Some(sent)
@@ -32,8 +36,14 @@ mod tests {
     fn frames_queue_for_a_second_and_idle_time_is_not_saved_up() {
         let start = Instant::now();
         let mut limiter = Limiter::new(0.008, start);
-        let mut send =
-            |seconds| limiter.send(600, start + Duration::from_secs(seconds)).map(|after| after.as_secs_f32());
-        assert_eq!([send(0), send(0), send(0), send(60)], [Some(0.6), Some(1.2), None, Some(0.6)]);
+        let mut send = |seconds| {
+            limiter
+                .send(600, start + Duration::from_secs(seconds))
+                .map(|after| after.as_secs_f32())
+        };
+        assert_eq!(
+            [send(0), send(0), send(0), send(60)],
+            [Some(0.6), Some(1.2), None, Some(0.6)]
+        );
     }
 }

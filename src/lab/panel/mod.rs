@@ -87,28 +87,47 @@ pub struct Panel {
 impl Panel {
     pub fn new(hardware: Hardware, cables: &[[End; 2]]) -> Self {
         let (switches, dice, chaining, unknowns) = Default::default();
-        let mut panel = Self { hardware, cables: Vec::new(), switches, dice, chaining, unknowns };
+        let mut panel = Self {
+            hardware,
+            cables: Vec::new(),
+            switches,
+            dice,
+            chaining,
+            unknowns,
+        };
         panel.recable(cables);
         panel
     }
 
     /// Replaces all cables with sound ones.
     pub fn recable(&mut self, cables: &[[End; 2]]) {
-        let sound = |ends: &[End; 2]| Cable { ends: *ends, faults: Faults::default(), tally: Tally::default() };
+        let sound = |ends: &[End; 2]| Cable {
+            ends: *ends,
+            faults: Faults::default(),
+            tally: Tally::default(),
+        };
         self.cables = cables.iter().map(sound).collect();
         self.switches.clear();
     }
 
     pub fn set_chaining(&mut self, guest: Guest, on: bool) {
-        let _ = if on { self.chaining.insert(guest) } else { self.chaining.remove(&guest) };
+        let _ = if on {
+            self.chaining.insert(guest)
+        } else {
+            self.chaining.remove(&guest)
+        };
     }
 
     /// Counts a frame that a port sent, and returns the ports that receive it and after how long.
     pub fn forward(&mut self, mut from: Jack, frame: &[u8]) -> Vec<(Jack, Duration)> {
         let (mut deliveries, mut delay) = (Vec::new(), Duration::ZERO);
         for _ in self.hardware.guests() {
-            let Some((index, far)) = self.cable_at(from) else { break };
-            let Some(crossing) = self.cross(index, End::Port(from), delay, frame) else { break };
+            let Some((index, far)) = self.cable_at(from) else {
+                break;
+            };
+            let Some(crossing) = self.cross(index, End::Port(from), delay, frame) else {
+                break;
+            };
             delay += crossing;
             let to = match far {
                 End::Port(to) => to,
@@ -125,13 +144,29 @@ impl Panel {
         deliveries
     }
 
-    fn through_switch(&mut self, switch: usize, entry: usize, delay: Duration, frame: &[u8]) -> Vec<(Jack, Duration)> {
-        let ports = (0..self.cables.len()).filter(|index| self.cables[*index].ends[1] == End::Switch(switch));
-        let exits = self.switches.entry(switch).or_default().forward(entry, ports, frame);
-        let deliveries = exits.into_iter().filter_map(|exit| match self.cables[exit].ends[0] {
-            End::Port(to) => Some((to, delay + self.cross(exit, End::Switch(switch), delay, frame)?)),
-            End::Switch(_) => None,
-        });
+    fn through_switch(
+        &mut self,
+        switch: usize,
+        entry: usize,
+        delay: Duration,
+        frame: &[u8],
+    ) -> Vec<(Jack, Duration)> {
+        let ports = (0..self.cables.len())
+            .filter(|index| self.cables[*index].ends[1] == End::Switch(switch));
+        let exits = self
+            .switches
+            .entry(switch)
+            .or_default()
+            .forward(entry, ports, frame);
+        let deliveries = exits
+            .into_iter()
+            .filter_map(|exit| match self.cables[exit].ends[0] {
+                End::Port(to) => Some((
+                    to,
+                    delay + self.cross(exit, End::Switch(switch), delay, frame)?,
+                )),
+                End::Switch(_) => None,
+            });
         deliveries.collect()
     }
 
@@ -147,7 +182,11 @@ impl Panel {
     /// Changes the cable that is plugged in at `jack`.
     pub fn change(&mut self, jack: Jack, change: Change<Jack>) -> Result<()> {
         let label = self.hardware.label(jack);
-        let empty = || Error::bad_input(format!("no cable is plugged into {label}. hopring lab counters lists them."));
+        let empty = || {
+            Error::bad_input(format!(
+                "no cable is plugged into {label}. hopring lab counters lists them."
+            ))
+        };
         let (index, _) = self.cable_at(jack).ok_or_else(empty)?;
         let Cable { ends, faults, .. } = &mut self.cables[index];
         match change {
@@ -157,8 +196,10 @@ impl Panel {
             Change::Delay(delay) => faults.delay = delay,
             Change::Loss(share) => faults.loss = share,
             Change::Rate { mbit_s, one_way } => {
-                let limited =
-                    ends.iter().zip(&mut faults.limits).filter(|(end, _)| !one_way || **end == End::Port(jack));
+                let limited = ends
+                    .iter()
+                    .zip(&mut faults.limits)
+                    .filter(|(end, _)| !one_way || **end == End::Port(jack));
                 limited.for_each(|(_, limit)| *limit = Some(Limiter::new(mbit_s, Instant::now())));
             }
             Change::Swap(other) => self.swap(End::Port(jack), End::Port(other)),
@@ -167,15 +208,24 @@ impl Panel {
     }
 
     pub fn counters(&mut self, reset: bool) -> Vec<CableCount> {
-        let has_several = self.cables.iter().any(|cable| cable.ends[1] == End::Switch(1));
+        let has_several = self
+            .cables
+            .iter()
+            .any(|cable| cable.ends[1] == End::Switch(1));
         let name = |end| match end {
             End::Port(jack) => self.hardware.label(jack),
             End::Switch(index) if has_several => format!("switch{}", index + 1),
             End::Switch(_) => "switch".to_owned(),
         };
-        let counts = self.cables.iter().map(|cable| cable.tally.report(cable.ends.map(name))).collect();
+        let counts = self
+            .cables
+            .iter()
+            .map(|cable| cable.tally.report(cable.ends.map(name)))
+            .collect();
         if reset {
-            self.cables.iter_mut().for_each(|cable| cable.tally = Tally::default());
+            self.cables
+                .iter_mut()
+                .for_each(|cable| cable.tally = Tally::default());
         }
         counts
     }
@@ -200,8 +250,18 @@ impl Panel {
     }
 
     /// How long the frame takes to cross the cable, if it does. It gets to the end `from` after `delay`.
-    fn cross(&mut self, index: usize, from: End, delay: Duration, frame: &[u8]) -> Option<Duration> {
-        let Cable { ends, faults, tally } = &mut self.cables[index];
+    fn cross(
+        &mut self,
+        index: usize,
+        from: End,
+        delay: Duration,
+        frame: &[u8],
+    ) -> Option<Duration> {
+        let Cable {
+            ends,
+            faults,
+            tally,
+        } = &mut self.cables[index];
         let sending = match &mut faults.limits[usize::from(ends[0] != from)] {
             _ if faults.cut || faults.blackhole || self.dice.f64() < faults.loss => None,
             Some(limiter) => limiter.send(frame.len(), Instant::now() + delay),

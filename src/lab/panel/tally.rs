@@ -66,18 +66,30 @@ impl Tally {
     }
 
     pub fn report(&self, ends: [String; 2]) -> CableCount {
-        let flows = self.flows.clone().into_iter().map(|(flow, (frames, dscp))| FlowCount { flow, frames, dscp });
-        CableCount { ends, frames: self.frames, lost: self.lost, flows: flows.collect() }
+        let flows = self
+            .flows
+            .clone()
+            .into_iter()
+            .map(|(flow, (frames, dscp))| FlowCount { flow, frames, dscp });
+        CableCount {
+            ends,
+            frames: self.frames,
+            lost: self.lost,
+            flows: flows.collect(),
+        }
     }
 }
 
 /// The flow and DSCP of an IPv4 frame, with or without a VLAN tag.
 fn classify(frame: &[u8]) -> Option<(Flow, u8)> {
-    let ([0x08, 0x00, packet @ ..] | [0x81, 0x00, _, _, 0x08, 0x00, packet @ ..]) = frame.get(12..)? else {
+    let ([0x08, 0x00, packet @ ..] | [0x81, 0x00, _, _, 0x08, 0x00, packet @ ..]) =
+        frame.get(12..)?
+    else {
         return None;
     };
     let header = packet.first_chunk::<20>()?;
-    let address = |at: usize| Ipv4Addr::new(header[at], header[at + 1], header[at + 2], header[at + 3]);
+    let address =
+        |at: usize| Ipv4Addr::new(header[at], header[at + 1], header[at + 2], header[at + 3]);
     let payload = usize::from(header[0] & 0x0f) * 4;
     let is_first_fragment = header[6] & 0x1f == 0 && header[7] == 0;
     let is_to_roce = packet.get(payload + 2..payload + 4) == Some(&ROCE_V2_PORT.to_be_bytes());
@@ -86,5 +98,12 @@ fn classify(frame: &[u8]) -> Option<(Flow, u8)> {
         libc::IPPROTO_UDP if is_first_fragment && is_to_roce => Kind::Roce,
         _ => Kind::Other,
     };
-    Some((Flow { source: address(12), destination: address(16), kind }, header[1] >> 2))
+    Some((
+        Flow {
+            source: address(12),
+            destination: address(16),
+            kind,
+        },
+        header[1] >> 2,
+    ))
 }

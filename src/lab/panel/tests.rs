@@ -21,13 +21,19 @@ fn mac(name: &str) -> [u8; 6] {
 
 fn receivers(panel: &mut Panel, from: &str, to: [u8; 6]) -> Vec<String> {
     let frame = [&to[..], &mac(from), &[0; 48]].concat();
-    panel.forward(jack(from), &frame).iter().map(|(jack, _)| panel.hardware.label(*jack)).collect()
+    panel
+        .forward(jack(from), &frame)
+        .iter()
+        .map(|(jack, _)| panel.hardware.label(*jack))
+        .collect()
 }
 
 fn chained(unknowns: Unknowns) -> Panel {
     let mut panel = cabled(4, Layout::Ring);
     panel.unknowns = unknowns;
-    (0..4).map(Guest).for_each(|guest| panel.set_chaining(guest, true));
+    (0..4)
+        .map(Guest)
+        .for_each(|guest| panel.set_chaining(guest, true));
     panel
 }
 
@@ -41,48 +47,87 @@ fn a_cut_takes_the_carrier_and_a_blackhole_only_the_frames() {
         panel.change(jack("n1:east"), Change::Mend).unwrap();
         assert_eq!(receivers(&mut panel, "n1:east", LLDP), ["n2:west"]);
     }
-    assert_eq!(panel.counters(true).iter().map(|cable| (cable.frames, cable.lost)).next(), Some((2, 2)));
+    assert_eq!(
+        panel
+            .counters(true)
+            .iter()
+            .map(|cable| (cable.frames, cable.lost))
+            .next(),
+        Some((2, 2))
+    );
 }
 
 #[test]
 fn swapped_plugs_lead_to_the_other_port() {
     let mut panel = cabled(3, Layout::Ring);
-    panel.change(jack("n2:west"), Change::Swap(jack("n2:east"))).unwrap();
+    panel
+        .change(jack("n2:west"), Change::Swap(jack("n2:east")))
+        .unwrap();
     assert_eq!(receivers(&mut panel, "n1:east", LLDP), ["n2:east"]);
 }
 
 #[test]
 fn the_switch_floods_until_it_has_learnt_and_keeps_lldp_to_itself() {
     let mut panel = cabled(3, Layout::Switch);
-    assert_eq!(receivers(&mut panel, "n1:east", mac("n3:east")), ["n2:east", "n3:east"]);
-    assert_eq!(receivers(&mut panel, "n3:east", mac("n1:east")), ["n1:east"]);
+    assert_eq!(
+        receivers(&mut panel, "n1:east", mac("n3:east")),
+        ["n2:east", "n3:east"]
+    );
+    assert_eq!(
+        receivers(&mut panel, "n3:east", mac("n1:east")),
+        ["n1:east"]
+    );
     assert!(receivers(&mut panel, "n1:east", LLDP).is_empty());
 }
 
 #[test]
 fn each_switch_floods_only_its_own_ports_and_has_its_own_name() {
-    let uplinks = [("n1:east", 0), ("n2:east", 0), ("n2:west", 1), ("n3:east", 1), ("n4:east", 1)];
+    let uplinks = [
+        ("n1:east", 0),
+        ("n2:east", 0),
+        ("n2:west", 1),
+        ("n3:east", 1),
+        ("n4:east", 1),
+    ];
     let cables = uplinks.map(|(port, switch)| [End::Port(jack(port)), End::Switch(switch)]);
     let mut panel = Panel::new(preset::hardware(4), &cables);
     assert_eq!(receivers(&mut panel, "n1:east", [0xff; 6]), ["n2:east"]);
-    assert_eq!(receivers(&mut panel, "n3:east", mac("n1:east")), ["n2:west", "n4:east"]);
+    assert_eq!(
+        receivers(&mut panel, "n3:east", mac("n1:east")),
+        ["n2:west", "n4:east"]
+    );
     assert_eq!(panel.counters(false)[2].ends, ["n2:west", "switch2"]);
 }
 
 #[test]
 fn a_frame_passes_a_node_only_while_its_chaining_is_on() {
     let mut panel = chained(Unknowns::default());
-    assert_eq!(receivers(&mut panel, "n1:east", mac("n4:west")), ["n2:west", "n3:west", "n4:west"]);
+    assert_eq!(
+        receivers(&mut panel, "n1:east", mac("n4:west")),
+        ["n2:west", "n3:west", "n4:west"]
+    );
     panel.set_chaining(jack("n3:west").guest, false);
-    assert_eq!(receivers(&mut panel, "n1:east", mac("n4:west")), ["n2:west", "n3:west"]);
+    assert_eq!(
+        receivers(&mut panel, "n1:east", mac("n4:west")),
+        ["n2:west", "n3:west"]
+    );
 }
 
 #[test]
 fn each_unknown_is_modelled_both_ways() {
     let mut usual = chained(Unknowns::default());
-    assert_eq!(receivers(&mut usual, "n1:east", mac("n2:east")), ["n2:east"]);
+    assert_eq!(
+        receivers(&mut usual, "n1:east", mac("n2:east")),
+        ["n2:east"]
+    );
     assert_eq!(receivers(&mut usual, "n1:east", LLDP), ["n2:west"]);
-    let mut other = chained(Unknowns { sibling_delivered: false, lldp_passed_on: true });
+    let mut other = chained(Unknowns {
+        sibling_delivered: false,
+        lldp_passed_on: true,
+    });
     assert!(receivers(&mut other, "n1:east", mac("n2:east")).is_empty());
-    assert_eq!(receivers(&mut other, "n1:east", LLDP), ["n2:west", "n3:west", "n4:west"]);
+    assert_eq!(
+        receivers(&mut other, "n1:east", LLDP),
+        ["n2:west", "n3:west", "n4:west"]
+    );
 }

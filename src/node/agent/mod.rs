@@ -18,8 +18,12 @@ use super::protocol::{self, Activity, Call, MAX_MESSAGE_BYTES, NodeRequest, Requ
 
 /// Serves one controller until it hangs up. An unfinished transaction is undone, and a job ended, before this returns.
 pub fn serve() -> io::Result<()> {
-    let job = Arc::new(Job::new(nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022))));
-    let signals: SigSet = [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT].into_iter().collect();
+    let job = Arc::new(Job::new(nix::sys::stat::umask(
+        nix::sys::stat::Mode::from_bits_truncate(0o022),
+    )));
+    let signals: SigSet = [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT]
+        .into_iter()
+        .collect();
     signals.thread_block()?;
     writeln!(io::stdout(), "\n{}", protocol::greeting())?;
 
@@ -48,12 +52,21 @@ pub fn serve() -> io::Result<()> {
     job.end(protocol::job::Manner::Nothing);
     served.map_err(io::Error::other)?;
     // After a signal the reader is still waiting, and ends with the process.
-    if reader.is_finished() { reader.join().expect("reading does not panic") } else { Ok(()) }
+    if reader.is_finished() {
+        reader.join().expect("reading does not panic")
+    } else {
+        Ok(())
+    }
 }
 
 fn read_calls(mut input: impl BufRead, mut handle: impl FnMut(Call)) -> io::Result<()> {
     let mut line = Vec::new();
-    while input.by_ref().take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line)? > 0 {
+    while input
+        .by_ref()
+        .take(MAX_MESSAGE_BYTES as u64)
+        .read_until(b'\n', &mut line)?
+        > 0
+    {
         if line.pop() != Some(b'\n') {
             return Err(io::Error::other(format!(
                 "a message was cut short, or is longer than {MAX_MESSAGE_BYTES} bytes"
@@ -81,7 +94,10 @@ mod tests {
     fn a_call_that_was_cut_short_is_never_carried_out() {
         assert_eq!(ids(CALL.repeat(2).as_bytes()), (vec![7, 7], true));
         for cut in 1..CALL.len() {
-            assert_eq!(ids([CALL, &CALL[..cut]].concat().as_bytes()), (vec![7], false));
+            assert_eq!(
+                ids([CALL, &CALL[..cut]].concat().as_bytes()),
+                (vec![7], false)
+            );
         }
     }
 
@@ -97,7 +113,15 @@ mod tests {
             let mut bytes = CALL.repeat(2).into_bytes();
             bytes[random.usize(..CALL.len())] = random.u8(..);
             let (ids, clean) = ids(&bytes[..]);
-            assert!(if clean { ids.len() == 2 } else { ids.is_empty() }, "{}", bytes.escape_ascii());
+            assert!(
+                if clean {
+                    ids.len() == 2
+                } else {
+                    ids.is_empty()
+                },
+                "{}",
+                bytes.escape_ascii()
+            );
         }
     }
 }

@@ -30,7 +30,10 @@ impl Probes {
         let closes = matches!(request, ProbeRequest::Close);
         running.stop.store(closes, Ordering::Relaxed);
         if running.requests.send((id, request)).is_err() {
-            reply(id, Err(AgentError::Unexpected("the probe has ended".into())));
+            reply(
+                id,
+                Err(AgentError::Unexpected("the probe has ended".into())),
+            );
         }
         if closes {
             self.0.remove(&number);
@@ -52,9 +55,11 @@ fn handle(ends: &mut Vec<Box<dyn ProbeEnd>>, request: ProbeRequest, stop: &Atomi
             *ends = specs.iter().map(probe::open).collect::<Result<_, _>>()?;
             answer(ends.iter().map(|end| end.endpoint()).collect::<Vec<_>>())
         }
-        ProbeRequest::Connect(others) => {
-            answer(ends.iter_mut().zip(others).try_for_each(|(end, other)| end.connect(other, stop))?)
-        }
+        ProbeRequest::Connect(others) => answer(
+            ends.iter_mut()
+                .zip(others)
+                .try_for_each(|(end, other)| end.connect(other, stop))?,
+        ),
         ProbeRequest::Perform(task) => answer(probe::perform(ends, &task, stop)?),
         ProbeRequest::Close => {
             ends.clear();

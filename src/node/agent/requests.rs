@@ -4,7 +4,9 @@ use std::io;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 
 use super::reply::{Answer, answer, reply};
-use crate::node::host::{Host, activity, card, firewall, inventory, machine, program, router, software};
+use crate::node::host::{
+    Host, activity, card, firewall, inventory, machine, program, router, software,
+};
 use crate::node::probe::arp;
 use crate::node::probe::beacon::{self, Station};
 use crate::node::probe::pulse::Pulse;
@@ -51,20 +53,30 @@ impl Node {
                     ..inventory::node(&host, ssh)?
                 })
             }
-            NodeRequest::Ports { ports, version, detail } => {
+            NodeRequest::Ports {
+                ports,
+                version,
+                detail,
+            } => {
                 let host = Host::open()?;
-                let ports = ports.iter().map(|(name, address)| inventory::port(&host, name, *address, version, detail));
+                let ports = ports
+                    .iter()
+                    .map(|(name, address)| inventory::port(&host, name, *address, version, detail));
                 answer(ports.collect::<io::Result<Vec<_>>>()?)
             }
             NodeRequest::Software(asked) => answer(software::absent(asked)),
             NodeRequest::Counters(ports) => answer(inventory::counters(&Host::open()?, &ports)?),
-            NodeRequest::Firmware(cards) => {
-                answer(activity::on_card(|| Vec::from_iter(cards.iter().map(|pci| card::firmware::facts(pci)))))
-            }
+            NodeRequest::Firmware(cards) => answer(activity::on_card(|| {
+                Vec::from_iter(cards.iter().map(|pci| card::firmware::facts(pci)))
+            })),
             NodeRequest::Firewall => answer(firewall::forward_drops()?),
             NodeRequest::Machine => answer(machine::read("/sys".as_ref())),
             NodeRequest::Diff(wanted) => answer(survey::diff(&wanted)?),
-            NodeRequest::Begin { holder, wanted, shown } => {
+            NodeRequest::Begin {
+                holder,
+                wanted,
+                shown,
+            } => {
                 self.transaction = Some(Transaction::begin(&holder, wanted, shown.as_deref())?);
                 answer(())
             }
@@ -76,17 +88,27 @@ impl Node {
                 self.transaction = None;
                 answer(notes)
             }
-            NodeRequest::Resolve { holder, number, commit } => answer(transaction::resolve(&holder, number, commit)?),
+            NodeRequest::Resolve {
+                holder,
+                number,
+                commit,
+            } => answer(transaction::resolve(&holder, number, commit)?),
             NodeRequest::Router(device, wanted) => answer(router::report(&device, &wanted)?),
             NodeRequest::Revive(device) => answer(router::revive(&device)?),
             NodeRequest::Arp(targets) => answer(arp::call(&Host::open()?, &targets)?),
             NodeRequest::ForgetRepairs => answer(repairs::forget()?),
-            NodeRequest::Rollback => answer(self.transaction.take().map_or(Ok(()), Transaction::roll_back)?),
+            NodeRequest::Rollback => answer(
+                self.transaction
+                    .take()
+                    .map_or(Ok(()), Transaction::roll_back)?,
+            ),
             NodeRequest::Leave if store::is_empty() => answer(files::remove_folder(AGENT_FOLDER)?),
             NodeRequest::Leave => answer(()),
-            NodeRequest::Reboot => {
-                answer(program::systemctl(&["--no-block", "reboot"]).err().map(|error| error.to_string()))
-            }
+            NodeRequest::Reboot => answer(
+                program::systemctl(&["--no-block", "reboot"])
+                    .err()
+                    .map(|error| error.to_string()),
+            ),
             NodeRequest::Listen(round) => {
                 let host = Host::open()?;
                 self.stations = round
@@ -98,25 +120,40 @@ impl Node {
             }
             // A port that is down sends nothing, which its neighbour will report.
             NodeRequest::Announce => {
-                self.stations.iter().for_each(|station| drop(station.announce(BEACONS)));
+                self.stations
+                    .iter()
+                    .for_each(|station| drop(station.announce(BEACONS)));
                 answer(())
             }
-            NodeRequest::Heard(linger) => answer(beacon::collect(std::mem::take(&mut self.stations), linger)),
+            NodeRequest::Heard(linger) => {
+                answer(beacon::collect(std::mem::take(&mut self.stations), linger))
+            }
             NodeRequest::Burst { sender, to } => {
                 let station = self
                     .stations
                     .get(sender)
                     .ok_or_else(|| AgentError::Unexpected("no such port is listening".into()))?;
-                answer(to.into_iter().try_for_each(|mac| station.send(mac, BEACONS))?)
+                answer(
+                    to.into_iter()
+                        .try_for_each(|mac| station.send(mac, BEACONS))?,
+                )
             }
-            NodeRequest::FrameCounts(ports) => {
-                answer(ports.iter().map(|port| card::ethtool::frames_received(port)).collect::<Vec<_>>())
-            }
+            NodeRequest::FrameCounts(ports) => answer(
+                ports
+                    .iter()
+                    .map(|port| card::ethtool::frames_received(port))
+                    .collect::<Vec<_>>(),
+            ),
             NodeRequest::StartPulse(round, asked) => {
                 self.pulse = Some(Pulse::start(round, asked));
                 answer(())
             }
-            NodeRequest::Silences => answer(self.pulse.iter().flat_map(Pulse::silences).collect::<Vec<_>>()),
+            NodeRequest::Silences => answer(
+                self.pulse
+                    .iter()
+                    .flat_map(Pulse::silences)
+                    .collect::<Vec<_>>(),
+            ),
         }
     }
 

@@ -4,7 +4,9 @@ use std::io;
 use std::net::IpAddr;
 
 use ipnet::{IpNet, Ipv4Net};
-use netlink_packet_route::address::{AddressAttribute, AddressFlags, AddressMessage, AddressProtocol};
+use netlink_packet_route::address::{
+    AddressAttribute, AddressFlags, AddressMessage, AddressProtocol,
+};
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 
 use super::link::Links;
@@ -20,7 +22,13 @@ const MARK: AddressAttribute = AddressAttribute::Protocol(AddressProtocol::Other
 pub fn dump() -> io::Result<Vec<AddressMessage>> {
     let replies = rtnl::dump(&Message::GetAddress(AddressMessage::default()))?.into_iter();
     Ok(replies
-        .filter_map(|reply| if let Message::NewAddress(address) = reply { Some(address) } else { None })
+        .filter_map(|reply| {
+            if let Message::NewAddress(address) = reply {
+                Some(address)
+            } else {
+                None
+            }
+        })
         .collect())
 }
 
@@ -43,21 +51,32 @@ pub fn is_marked(message: &AddressMessage) -> bool {
 }
 
 pub fn list(links: &Links) -> io::Result<Vec<Found>> {
-    let routes: Vec<route::Entry> = route::dump(AddressFamily::Inet)?.iter().map(route::Entry::new).collect();
+    let routes: Vec<route::Entry> = route::dump(AddressFamily::Inet)?
+        .iter()
+        .map(route::Entry::new)
+        .collect();
     let found = |message: AddressMessage| {
-        let IpNet::V4(address) = local(&message)? else { return None };
-        let no_route =
-            |a: &AddressAttribute| matches!(a, AddressAttribute::Flags(f) if f.contains(AddressFlags::Noprefixroute));
+        let IpNet::V4(address) = local(&message)? else {
+            return None;
+        };
+        let no_route = |a: &AddressAttribute| matches!(a, AddressAttribute::Flags(f) if f.contains(AddressFlags::Noprefixroute));
         // NetworkManager marks its addresses `noprefixroute`, and adds that route itself.
         let is_its_route = |entry: &route::Entry| {
-            (entry.route.table, entry.route.to, entry.route.via) == (MAIN_TABLE, address.trunc(), None)
+            (entry.route.table, entry.route.to, entry.route.via)
+                == (MAIN_TABLE, address.trunc(), None)
                 && entry.ports == [message.header.index]
         };
-        let has_route =
-            !message.attributes.iter().any(no_route) || (!is_marked(&message) && routes.iter().any(is_its_route));
+        let has_route = !message.attributes.iter().any(no_route)
+            || (!is_marked(&message) && routes.iter().any(is_its_route));
         // A /32 has no prefix route, whatever its flags say.
         let prefix_route = address.prefix_len() < 32 && has_route;
-        let setting = Setting::new(links.name(message.header.index)?, Item::Address { address, prefix_route });
+        let setting = Setting::new(
+            links.name(message.header.index)?,
+            Item::Address {
+                address,
+                prefix_route,
+            },
+        );
         Some(Found::new(setting, is_marked(&message)))
     };
     Ok(dump()?.into_iter().filter_map(found).collect())
@@ -77,7 +96,9 @@ pub fn add(index: u32, address: Ipv4Net, prefix_route: bool) -> io::Result<()> {
     let mut message = message(index, address);
     message.attributes.push(MARK);
     if !prefix_route {
-        message.attributes.push(AddressAttribute::Flags(AddressFlags::Noprefixroute));
+        message
+            .attributes
+            .push(AddressAttribute::Flags(AddressFlags::Noprefixroute));
     }
     rtnl::change(&Message::NewAddress(message), CREATE | EXCLUSIVE)
 }

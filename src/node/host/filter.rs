@@ -41,7 +41,10 @@ const WHOLE: [u8; 6] = [0xff; 6];
 const GROUP_BIT: [u8; 6] = [1, 0, 0, 0, 0, 0];
 
 fn words(values: &[u32]) -> Vec<u8> {
-    values.iter().flat_map(|value| value.to_ne_bytes()).collect()
+    values
+        .iter()
+        .flat_map(|value| value.to_ne_bytes())
+        .collect()
 }
 
 fn tcmsg(index: u32, handle: u32, parent: u32, info: u32) -> Builder {
@@ -55,22 +58,35 @@ fn filter_head(index: u32, filter: &Filter) -> Builder {
 
 pub fn add_qdisc(index: u32) -> io::Result<()> {
     let request = tcmsg(index, CLSACT_HANDLE, CLSACT, 0).text(libc::TCA_KIND, "clsact");
-    socket()?.request(libc::RTM_NEWQDISC, CREATE | EXCLUSIVE, &request).map(drop)
+    socket()?
+        .request(libc::RTM_NEWQDISC, CREATE | EXCLUSIVE, &request)
+        .map(drop)
 }
 
 /// Leaves the qdisc if someone else has since hung a filter on it.
 pub fn remove_qdisc(index: u32) -> io::Result<()> {
     let socket = socket()?;
     for parent in [INGRESS, EGRESS] {
-        if !socket.dump(libc::RTM_GETTFILTER, &tcmsg(index, 0, parent, 0))?.is_empty() {
+        if !socket
+            .dump(libc::RTM_GETTFILTER, &tcmsg(index, 0, parent, 0))?
+            .is_empty()
+        {
             return Ok(());
         }
     }
-    socket.request(libc::RTM_DELQDISC, 0, &tcmsg(index, CLSACT_HANDLE, CLSACT, 0)).map(drop)
+    socket
+        .request(
+            libc::RTM_DELQDISC,
+            0,
+            &tcmsg(index, CLSACT_HANDLE, CLSACT, 0),
+        )
+        .map(drop)
 }
 
 pub fn add(links: &Links, index: u32, filter: &Filter) -> io::Result<()> {
-    let key = |kind, value: &[u8], mask: &[u8]| Builder::default().bytes(kind, value).bytes(kind + 1, mask);
+    let key = |kind, value: &[u8], mask: &[u8]| {
+        Builder::default().bytes(kind, value).bytes(kind + 1, mask)
+    };
     let options = match filter.frames {
         Frames::From(mac) => key(FLOWER_SOURCE, &mac.0, &WHOLE),
         Frames::To(mac) => key(FLOWER_DESTINATION, &mac.0, &WHOLE),
@@ -85,34 +101,54 @@ pub fn add(links: &Links, index: u32, filter: &Filter) -> io::Result<()> {
         Action::PassOn(_) => 0,
         _ => SKIP_HARDWARE,
     };
-    let options = options.u32(FLOWER_FLAGS, flags).nested(FLOWER_ACTIONS, actions(links, &filter.action)?);
+    let options = options
+        .u32(FLOWER_FLAGS, flags)
+        .nested(FLOWER_ACTIONS, actions(links, &filter.action)?);
     let request = filter_head(index, filter).nested(libc::TCA_OPTIONS, options);
-    socket()?.request(libc::RTM_NEWTFILTER, CREATE | EXCLUSIVE, &request).map(drop)
+    socket()?
+        .request(libc::RTM_NEWTFILTER, CREATE | EXCLUSIVE, &request)
+        .map(drop)
 }
 
 fn actions(links: &Links, action: &Action) -> io::Result<Builder> {
     let parameters = |verdict, rest: &[u32]| {
-        Builder::default().bytes(ACTION_PARAMETERS, &words(&[&[0, 0, verdict, 0, 0], rest].concat()))
+        Builder::default().bytes(
+            ACTION_PARAMETERS,
+            &words(&[&[0, 0, verdict, 0, 0], rest].concat()),
+        )
     };
-    let redirect = |how, port| io::Result::Ok(("mirred", parameters(STOLEN, &[how, links.get(port)?.index])));
+    let redirect =
+        |how, port| io::Result::Ok(("mirred", parameters(STOLEN, &[how, links.get(port)?.index])));
     let steps = match action {
         Action::Drop => vec![("gact", parameters(DROP, &[]))],
         Action::Accept => vec![("gact", parameters(ACCEPT, &[]))],
         Action::PassOn(port) => vec![redirect(EGRESS_REDIRECT, port)?],
         Action::HandTo(port) => {
             // The frame was classed as another host's on arrival, and IP would drop it as such.
-            let ours = parameters(PIPE, &[]).bytes(SKBEDIT_PACKET_TYPE, &u16::from(libc::PACKET_HOST).to_ne_bytes());
+            let ours = parameters(PIPE, &[]).bytes(
+                SKBEDIT_PACKET_TYPE,
+                &u16::from(libc::PACKET_HOST).to_ne_bytes(),
+            );
             vec![("skbedit", ours), redirect(INGRESS_REDIRECT, port)?]
         }
         Action::Other => return Err(io::Error::other("hopring cannot write this action")),
     };
-    Ok((1..).zip(steps).fold(Builder::default(), |list, (order, (kind, options))| {
-        list.nested(order, Builder::default().text(ACTION_KIND, kind).nested(ACTION_OPTIONS, options))
-    }))
+    Ok((1..)
+        .zip(steps)
+        .fold(Builder::default(), |list, (order, (kind, options))| {
+            list.nested(
+                order,
+                Builder::default()
+                    .text(ACTION_KIND, kind)
+                    .nested(ACTION_OPTIONS, options),
+            )
+        }))
 }
 
 pub fn remove(index: u32, filter: &Filter) -> io::Result<()> {
-    socket()?.request(libc::RTM_DELTFILTER, 0, &filter_head(index, filter)).map(drop)
+    socket()?
+        .request(libc::RTM_DELTFILTER, 0, &filter_head(index, filter))
+        .map(drop)
 }
 
 /// The ingress qdiscs of `ports`, hopring's filters, and any others that come before those.
@@ -120,14 +156,20 @@ pub fn list(links: &Links, ports: &BTreeSet<&str>) -> io::Result<Vec<Found>> {
     let socket = socket()?;
     let mut found = Vec::new();
     for qdisc in socket.dump(libc::RTM_GETQDISC, &tcmsg(0, 0, 0, 0))? {
-        let (Some(index), Some(CLSACT)) = (word(&qdisc, 1), word(&qdisc, 3)) else { continue };
-        let Some(port) = links.name(index).filter(|port| ports.contains(port)) else { continue };
+        let (Some(index), Some(CLSACT)) = (word(&qdisc, 1), word(&qdisc, 3)) else {
+            continue;
+        };
+        let Some(port) = links.name(index).filter(|port| ports.contains(port)) else {
+            continue;
+        };
         found.push(Found::new(Setting::new(port, Item::Ingress), false));
         let filters = socket.dump(libc::RTM_GETTFILTER, &tcmsg(index, 0, INGRESS, 0))?;
         for message in &filters {
             let own = read(links, message).map(|filter| (filter, true));
             let filter = own.or_else(|| Some((read_earlier(message)?, false)));
-            found.extend(filter.map(|(filter, marked)| Found::new(Setting::new(port, Item::Filter(filter)), marked)));
+            found.extend(filter.map(|(filter, marked)| {
+                Found::new(Setting::new(port, Item::Filter(filter)), marked)
+            }));
         }
     }
     Ok(found)
@@ -138,16 +180,28 @@ pub fn foreign(links: &Links, port: &Device) -> io::Result<Vec<String>> {
     let socket = socket()?;
     let mut foreign = Vec::new();
     let qdiscs = socket.dump(libc::RTM_GETQDISC, &tcmsg(0, 0, 0, 0))?;
-    for qdisc in qdiscs.iter().filter(|qdisc| word(qdisc, 1) == Some(port.index)) {
+    for qdisc in qdiscs
+        .iter()
+        .filter(|qdisc| word(qdisc, 1) == Some(port.index))
+    {
         if word(qdisc, 3) == Some(CLSACT) {
             let ingress = socket.dump(libc::RTM_GETTFILTER, &tcmsg(port.index, 0, INGRESS, 0))?;
             let egress = socket.dump(libc::RTM_GETTFILTER, &tcmsg(port.index, 0, EGRESS, 0))?;
-            let others = ingress.iter().filter(|message| read(links, message).is_none()).chain(&egress);
+            let others = ingress
+                .iter()
+                .filter(|message| read(links, message).is_none())
+                .chain(&egress);
             let places = others.filter_map(|message| read_place(message));
-            foreign
-                .extend(places.map(|place| format!("the tc filter of priority {} on {}", place.priority, port.name)));
+            foreign.extend(places.map(|place| {
+                format!(
+                    "the tc filter of priority {} on {}",
+                    place.priority, port.name
+                )
+            }));
         } else if word(qdisc, 2) != Some(0) {
-            let kind = Attributes::after(TCMSG_BYTES, qdisc).text(libc::TCA_KIND).unwrap_or_default();
+            let kind = Attributes::after(TCMSG_BYTES, qdisc)
+                .text(libc::TCA_KIND)
+                .unwrap_or_default();
             foreign.push(format!("the {kind} qdisc on {}", port.name));
         }
     }
@@ -156,20 +210,34 @@ pub fn foreign(links: &Links, port: &Device) -> io::Result<Vec<String>> {
 
 /// Whether the card passes on all that hopring's filters on this port do; `None` if there are none.
 pub fn is_offloaded(links: &Links, index: u32) -> Option<bool> {
-    let messages = socket().ok()?.dump(libc::RTM_GETTFILTER, &tcmsg(index, 0, INGRESS, 0)).ok()?;
+    let messages = socket()
+        .ok()?
+        .dump(libc::RTM_GETTFILTER, &tcmsg(index, 0, INGRESS, 0))
+        .ok()?;
     let passing_on = |message: &Vec<u8>| {
-        let filter = read(links, message).filter(|filter| matches!(filter.action, Action::PassOn(_)))?;
-        let flags = Attributes::after(TCMSG_BYTES, message).nested(libc::TCA_OPTIONS).number(FLOWER_FLAGS);
+        let filter =
+            read(links, message).filter(|filter| matches!(filter.action, Action::PassOn(_)))?;
+        let flags = Attributes::after(TCMSG_BYTES, message)
+            .nested(libc::TCA_OPTIONS)
+            .number(FLOWER_FLAGS);
         Some((filter.frames, flags.unwrap_or(0) & IN_HARDWARE != 0))
     };
     let filters: Vec<(Frames, bool)> = messages.iter().filter_map(passing_on).collect();
-    filters.iter().map(|(frames, _)| filters.contains(&(*frames, true))).min()
+    filters
+        .iter()
+        .map(|(frames, _)| filters.contains(&(*frames, true)))
+        .min()
 }
 
 /// A filter's place, with nothing of what it does. Handle 0 is the classifier itself.
 fn read_place(message: &[u8]) -> Option<Filter> {
     let handle = word(message, 2).filter(|handle| *handle != 0)?;
-    Some(Filter { priority: (word(message, 4)? >> 16) as u16, handle, frames: Frames::Other, action: Action::Other })
+    Some(Filter {
+        priority: (word(message, 4)? >> 16) as u16,
+        handle,
+        frames: Frames::Other,
+        action: Action::Other,
+    })
 }
 
 fn read_earlier(message: &[u8]) -> Option<Filter> {
@@ -181,31 +249,54 @@ fn read(links: &Links, message: &[u8]) -> Option<Filter> {
     let place = read_place(message)?;
     let attributes = Attributes::after(TCMSG_BYTES, message);
     let options = attributes.nested(libc::TCA_OPTIONS);
-    let is_copy = place.is_offload_copy() && options.number(FLOWER_FLAGS)? & u64::from(SKIP_SOFTWARE) != 0;
-    if !(is_copy || FILTER_PRIORITIES.contains(&place.priority)) || attributes.text(libc::TCA_KIND)? != "flower" {
+    let is_copy =
+        place.is_offload_copy() && options.number(FLOWER_FLAGS)? & u64::from(SKIP_SOFTWARE) != 0;
+    if !(is_copy || FILTER_PRIORITIES.contains(&place.priority))
+        || attributes.text(libc::TCA_KIND)? != "flower"
+    {
         return None;
     }
     let action = read_action(links, options.nested(FLOWER_ACTIONS)).unwrap_or(Action::Other);
-    Some(Filter { frames: read_frames(options), action, ..place })
+    Some(Filter {
+        frames: read_frames(options),
+        action,
+        ..place
+    })
 }
 
 fn read_frames(options: Attributes<'_>) -> Frames {
-    let is_key = |(kind, _): &(u16, &[u8])| ![FLOWER_ACTIONS, FLOWER_FLAGS, FLOWER_IN_HW_COUNT].contains(kind);
-    let mac = |bytes, frames: fn(Mac) -> Frames| Mac::from_bytes(bytes).map_or(Frames::Other, frames);
+    let is_key = |(kind, _): &(u16, &[u8])| {
+        ![FLOWER_ACTIONS, FLOWER_FLAGS, FLOWER_IN_HW_COUNT].contains(kind)
+    };
+    let mac =
+        |bytes, frames: fn(Mac) -> Frames| Mac::from_bytes(bytes).map_or(Frames::Other, frames);
     match options.iter().filter(is_key).collect::<Vec<_>>()[..] {
         [] => Frames::All,
         [(FLOWER_SOURCE, value), (_, mask)] if mask == WHOLE => mac(value, Frames::From),
         [(FLOWER_DESTINATION, value), (_, mask)] if mask == WHOLE => mac(value, Frames::To),
-        [(FLOWER_DESTINATION, value), (_, mask)] if mask == GROUP_BIT && value == GROUP_BIT => Frames::ToGroup,
+        [(FLOWER_DESTINATION, value), (_, mask)] if mask == GROUP_BIT && value == GROUP_BIT => {
+            Frames::ToGroup
+        }
         _ => Frames::Other,
     }
 }
 
 fn read_action(links: &Links, actions: Attributes<'_>) -> Option<Action> {
-    let kinds: Vec<String> = actions.members().filter_map(|action| action.text(ACTION_KIND)).collect();
-    let parameters = actions.members().last()?.nested(ACTION_OPTIONS).bytes(ACTION_PARAMETERS)?;
+    let kinds: Vec<String> = actions
+        .members()
+        .filter_map(|action| action.text(ACTION_KIND))
+        .collect();
+    let parameters = actions
+        .members()
+        .last()?
+        .nested(ACTION_OPTIONS)
+        .bytes(ACTION_PARAMETERS)?;
     let port = || links.name(word(parameters, 6)?).map(str::to_owned);
-    match (kinds.join(" ").as_str(), word(parameters, 2)?, word(parameters, 5)) {
+    match (
+        kinds.join(" ").as_str(),
+        word(parameters, 2)?,
+        word(parameters, 5),
+    ) {
         ("gact", DROP, _) => Some(Action::Drop),
         ("gact", ACCEPT, _) => Some(Action::Accept),
         ("mirred", STOLEN, Some(EGRESS_REDIRECT)) => port().map(Action::PassOn),

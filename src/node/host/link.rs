@@ -3,7 +3,9 @@
 use std::io;
 
 use netlink_packet_route::RouteNetlinkMessage as Message;
-use netlink_packet_route::link::{LinkAttribute, LinkFlags, LinkInfo, LinkLayerType, LinkMessage, Prop};
+use netlink_packet_route::link::{
+    LinkAttribute, LinkFlags, LinkInfo, LinkLayerType, LinkMessage, Prop,
+};
 
 use super::netlink::rtnl;
 use crate::fabric::Mac;
@@ -35,7 +37,13 @@ impl Links {
         let links = rtnl::dump(&Message::GetLink(LinkMessage::default()))?.into_iter();
         Ok(Self(
             links
-                .filter_map(|link| if let Message::NewLink(link) = link { Some(device(link)) } else { None })
+                .filter_map(|link| {
+                    if let Message::NewLink(link) = link {
+                        Some(device(link))
+                    } else {
+                        None
+                    }
+                })
                 .collect(),
         ))
     }
@@ -43,20 +51,36 @@ impl Links {
     /// Names reach sysfs and procfs paths only after this has found them.
     pub fn get(&self, name: &str) -> io::Result<&Device> {
         let found = self.0.iter().find(|device| device.name == name);
-        found.ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, format!("there is no port {name}")))
+        found.ok_or_else(|| {
+            io::Error::new(io::ErrorKind::NotFound, format!("there is no port {name}"))
+        })
     }
 
     /// `port`, and then the VLANs and the like on it, which follow its state and its MTU.
     pub fn with_stacked<'a>(&'a self, port: &'a Device) -> Vec<&'a Device> {
         const STACKED: [&str; 6] = ["vlan", "macvlan", "macvtap", "ipvlan", "ipvtap", "macsec"];
         let is_on_it = |upper: &&Device| {
-            upper.lower == Some(port.index) && upper.kind.as_deref().is_some_and(|kind| STACKED.contains(&kind))
+            upper.lower == Some(port.index)
+                && upper
+                    .kind
+                    .as_deref()
+                    .is_some_and(|kind| STACKED.contains(&kind))
         };
-        std::iter::once(port).chain(self.0.iter().filter(is_on_it).flat_map(|upper| self.with_stacked(upper))).collect()
+        std::iter::once(port)
+            .chain(
+                self.0
+                    .iter()
+                    .filter(is_on_it)
+                    .flat_map(|upper| self.with_stacked(upper)),
+            )
+            .collect()
     }
 
     pub fn name(&self, index: u32) -> Option<&str> {
-        self.0.iter().find(|device| device.index == index).map(|device| device.name.as_str())
+        self.0
+            .iter()
+            .find(|device| device.index == index)
+            .map(|device| device.name.as_str())
     }
 }
 
@@ -84,12 +108,22 @@ fn device(link: LinkMessage) -> Device {
             LinkAttribute::MaxMtu(mtu) if mtu > 0 => device.max_mtu = Some(mtu),
             LinkAttribute::CarrierChanges(count) => device.carrier_changes = count,
             LinkAttribute::LinkInfo(info) => {
-                device.kind =
-                    info.iter().find_map(|i| if let LinkInfo::Kind(kind) = i { Some(kind.to_string()) } else { None });
+                device.kind = info.iter().find_map(|i| {
+                    if let LinkInfo::Kind(kind) = i {
+                        Some(kind.to_string())
+                    } else {
+                        None
+                    }
+                });
             }
             LinkAttribute::PropList(list) => {
-                let names =
-                    list.into_iter().filter_map(|p| if let Prop::AltIfName(name) = p { Some(name) } else { None });
+                let names = list.into_iter().filter_map(|p| {
+                    if let Prop::AltIfName(name) = p {
+                        Some(name)
+                    } else {
+                        None
+                    }
+                });
                 device.altnames.extend(names);
             }
             _ => {}

@@ -12,6 +12,15 @@ pub const RUN: &str = "/run/hopring";
 pub fn file(name: &str) -> io::Result<File> {
     let path = Path::new(RUN).join(name);
     fs::create_dir_all(RUN)
-        .and_then(|()| File::options().mode(0o600).read(true).append(true).create(true).open(&path))
-        .map_err(|error| io::Error::new(error.kind(), format!("opening {}: {error}", path.display())))
+        .and_then(|()| {
+            File::options()
+                .mode(0o600)
+                .read(true)
+                .append(true)
+                .create(true)
+                .open(&path)
+        })
+        .map_err(|error| {
+            io::Error::new(error.kind(), format!("opening {}: {error}", path.display()))
+        })
 }

@@ -44,7 +44,10 @@ pub struct Host {
 
 impl Host {
     pub fn open() -> io::Result<Self> {
-        Ok(Self { links: Links::read()?, firmware: Default::default() })
+        Ok(Self {
+            links: Links::read()?,
+            firmware: Default::default(),
+        })
     }
 
     /// Reads what the node holds in the given stages: the values in the slots of `settings`, and
@@ -56,23 +59,35 @@ impl Host {
         stages: impl Fn(Stage) -> bool,
     ) -> io::Result<Live> {
         self.links = Links::read()?;
-        let named = settings.iter().map(|setting| setting.port.as_str()).chain(ports.iter().copied());
+        let named = settings
+            .iter()
+            .map(|setting| setting.port.as_str())
+            .chain(ports.iter().copied());
         let ports: BTreeSet<&str> = named.filter(|port| self.links.get(port).is_ok()).collect();
 
         let mut found = Vec::new();
-        for setting in settings.iter().filter(|setting| setting.is_value() && stages(setting.stage())) {
-            let read =
-                self.read_value(setting).map_err(|error| io::Error::other(format!("{}: {error}", setting.slot())))?;
-            found.extend(
-                read.map(|(item, pending)| Found { pending, ..Found::new(Setting::new(&setting.port, item), false) }),
-            );
+        for setting in settings
+            .iter()
+            .filter(|setting| setting.is_value() && stages(setting.stage()))
+        {
+            let read = self
+                .read_value(setting)
+                .map_err(|error| io::Error::other(format!("{}: {error}", setting.slot())))?;
+            found.extend(read.map(|(item, pending)| Found {
+                pending,
+                ..Found::new(Setting::new(&setting.port, item), false)
+            }));
         }
         if stages(Stage::RdmaDevice) {
             found.extend(soft_roce::list()?);
         }
         if stages(Stage::NodeDevice) {
-            let devices = settings.iter().filter(|setting| setting.stage() == Stage::NodeDevice);
-            found.extend(devices.filter_map(|setting| node_device::find(&self.links, &setting.port)));
+            let devices = settings
+                .iter()
+                .filter(|setting| setting.stage() == Stage::NodeDevice);
+            found.extend(
+                devices.filter_map(|setting| node_device::find(&self.links, &setting.port)),
+            );
         }
         if stages(Stage::Address) {
             found.extend(address::list(&self.links)?);
@@ -87,28 +102,46 @@ impl Host {
             found.extend(rule::list()?);
         }
         // Only on request, since it runs other programs.
-        if stages(Stage::Firewall) && settings.iter().any(|setting| setting.stage() == Stage::Firewall) {
+        if stages(Stage::Firewall)
+            && settings
+                .iter()
+                .any(|setting| setting.stage() == Stage::Firewall)
+        {
             found.extend(firewall::list(&Vec::from_iter(ports.iter().copied()))?);
         }
-        for setting in settings.iter().filter(|setting| setting.stage() == Stage::Router && stages(Stage::Router)) {
+        for setting in settings
+            .iter()
+            .filter(|setting| setting.stage() == Stage::Router && stages(Stage::Router))
+        {
             found.extend(router::find(&setting.port)?);
         }
-        if [Stage::Ingress, Stage::Guard, Stage::Redirect].into_iter().any(stages) {
+        if [Stage::Ingress, Stage::Guard, Stage::Redirect]
+            .into_iter()
+            .any(stages)
+        {
             found.extend(filter::list(&self.links, &ports)?);
         }
         // Where a slot is filled twice, the kernel lists the entry that is in force first.
-        Ok(found.into_iter().rev().map(|found| (found.setting.slot(), found)).collect())
+        Ok(found
+            .into_iter()
+            .rev()
+            .map(|found| (found.setting.slot(), found))
+            .collect())
     }
 
     /// The present value in the slot of `like`, and whether it is pending; `None` if there is no such thing.
     fn read_value(&mut self, like: &Setting) -> io::Result<Option<(Item, bool)>> {
         let item = match (&like.item, self.links.get(&like.port)) {
             (Item::Card(card), _) => {
-                let read = activity::on_card(|| card::read(&self.links, &mut self.firmware, &like.port, card))?;
+                let read = activity::on_card(|| {
+                    card::read(&self.links, &mut self.firmware, &like.port, card)
+                })?;
                 return Ok(read.map(|(card, pending)| (Item::Card(card), pending)));
             }
             (_, Err(_)) => None,
-            (Item::Sysctl(key, _), Ok(_)) => Some(Item::Sysctl(*key, sysctl::read(&like.port, *key)?)),
+            (Item::Sysctl(key, _), Ok(_)) => {
+                Some(Item::Sysctl(*key, sysctl::read(&like.port, *key)?))
+            }
             (Item::Lro(_), Ok(_)) => Some(Item::Lro(card::ethtool::has_lro(&like.port))),
             (attribute, Ok(device)) => link::read(device, attribute),
         };
@@ -117,17 +150,32 @@ impl Host {
 
     /// Why these changes cannot be made just now: they would take away a device that is in use, or someone's setting.
     pub fn obstacles(&self, changes: &[Change], pending: &[Setting]) -> io::Result<Vec<String>> {
-        let removed =
-            changes.iter().filter(|change| matches!(change, Change::Remove { from } if from.item == Item::SoftRoce));
-        let remade = pending.iter().filter(|setting| setting.item == Item::SoftRoce);
-        let reloaded = changes.iter().map(Change::setting).chain(pending).filter(|setting| card::needs_reload(setting));
+        let removed = changes.iter().filter(
+            |change| matches!(change, Change::Remove { from } if from.item == Item::SoftRoce),
+        );
+        let remade = pending
+            .iter()
+            .filter(|setting| setting.item == Item::SoftRoce);
+        let reloaded = changes
+            .iter()
+            .map(Change::setting)
+            .chain(pending)
+            .filter(|setting| card::needs_reload(setting));
         let reloaded = BTreeSet::from_iter(reloaded.map(|setting| setting.port.as_str()));
-        let ports = removed.map(Change::setting).chain(remade).map(|setting| setting.port.as_str());
+        let ports = removed
+            .map(Change::setting)
+            .chain(remade)
+            .map(|setting| setting.port.as_str());
         let busy = |port: &str| soft_roce::check_idle(&rdma::port_of(port)?.device).err();
-        let in_use = BTreeSet::from_iter(ports.chain(reloaded.iter().copied())).into_iter().filter_map(busy);
+        let in_use = BTreeSet::from_iter(ports.chain(reloaded.iter().copied()))
+            .into_iter()
+            .filter_map(busy);
         let hazards = foreign::hazards::of(&self.links, changes, &Vec::from_iter(reloaded))?;
         let in_use = in_use.map(|error| error.to_string());
-        Ok(in_use.chain(node_device::obstacle(&self.links, changes)?).chain(hazards).collect())
+        Ok(in_use
+            .chain(node_device::obstacle(&self.links, changes)?)
+            .chain(hazards)
+            .collect())
     }
 
     /// What is not hopring's on these ports.
@@ -150,9 +198,14 @@ impl Host {
     pub fn apply(&mut self, change: &Change) -> io::Result<()> {
         activity::step();
         match change {
-            Change::Alter { to: Setting { port, item: Item::Route(route) }, .. } => {
-                route::alter(self.links.get(port)?.index, route)
-            }
+            Change::Alter {
+                to:
+                    Setting {
+                        port,
+                        item: Item::Route(route),
+                    },
+                ..
+            } => route::alter(self.links.get(port)?.index, route),
             Change::Add { to } | Change::Alter { to, .. } => self.put(to),
             Change::Remove { from } => self.remove(from),
         }
@@ -167,13 +220,20 @@ impl Host {
             return router::put(&self.links, port, router);
         }
         // Only a firmware setting names no netdev.
-        let index = if setting.stage() == Stage::Firmware { 0 } else { self.links.get(port)?.index };
+        let index = if setting.stage() == Stage::Firmware {
+            0
+        } else {
+            self.links.get(port)?.index
+        };
         match &setting.item {
             Item::Card(card) => activity::on_card(|| card::write(&mut self.firmware, port, card)),
             Item::Lro(on) => card::ethtool::set_lro(port, *on),
             Item::Sysctl(key, value) => sysctl::write(port, *key, *value),
             Item::SoftRoce => soft_roce::add(port),
-            Item::Address { address, prefix_route } => address::add(index, *address, *prefix_route),
+            Item::Address {
+                address,
+                prefix_route,
+            } => address::add(index, *address, *prefix_route),
             Item::Neighbour { address, mac } => neighbour::add(index, *address, *mac),
             Item::Route(route) => route::add(index, route),
             Item::Rule { from, table } => rule::add(*from, *table),

@@ -3,7 +3,9 @@
 use std::io;
 use std::net::Ipv4Addr;
 
-use netlink_packet_route::neighbour::{NeighbourAddress, NeighbourAttribute, NeighbourMessage, NeighbourState};
+use netlink_packet_route::neighbour::{
+    NeighbourAddress, NeighbourAttribute, NeighbourMessage, NeighbourState,
+};
 use netlink_packet_route::route::RouteProtocol;
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 
@@ -26,10 +28,15 @@ fn blank(index: u32) -> NeighbourMessage {
 /// The permanent entries. The rest are the kernel's own cache.
 fn dump() -> io::Result<Vec<NeighbourMessage>> {
     let permanent = |reply| match reply {
-        Message::NewNeighbour(entry) if entry.header.state == NeighbourState::Permanent => Some(entry),
+        Message::NewNeighbour(entry) if entry.header.state == NeighbourState::Permanent => {
+            Some(entry)
+        }
         _ => None,
     };
-    Ok(rtnl::dump(&Message::GetNeighbour(blank(0)))?.into_iter().filter_map(permanent).collect())
+    Ok(rtnl::dump(&Message::GetNeighbour(blank(0)))?
+        .into_iter()
+        .filter_map(permanent)
+        .collect())
 }
 
 fn is_marked(entry: &NeighbourMessage) -> bool {
@@ -46,22 +53,34 @@ pub fn list(links: &Links) -> io::Result<Vec<Found>> {
                 _ => {}
             }
         }
-        let item = Item::Neighbour { address: address?, mac: mac? };
-        Some(Found::new(Setting::new(links.name(entry.header.ifindex)?, item), is_marked(&entry)))
+        let item = Item::Neighbour {
+            address: address?,
+            mac: mac?,
+        };
+        Some(Found::new(
+            Setting::new(links.name(entry.header.ifindex)?, item),
+            is_marked(&entry),
+        ))
     };
     Ok(dump()?.into_iter().filter_map(found).collect())
 }
 
 fn message(index: u32, address: Ipv4Addr) -> NeighbourMessage {
     let mut message = blank(index);
-    message.attributes.push(NeighbourAttribute::Destination(NeighbourAddress::Inet(address)));
+    message
+        .attributes
+        .push(NeighbourAttribute::Destination(NeighbourAddress::Inet(
+            address,
+        )));
     message
 }
 
 pub fn add(index: u32, address: Ipv4Addr, mac: Mac) -> io::Result<()> {
     let mut message = message(index, address);
     message.header.state = NeighbourState::Permanent;
-    message.attributes.extend([NeighbourAttribute::LinkLayerAddress(mac.0.to_vec()), MARK]);
+    message
+        .attributes
+        .extend([NeighbourAttribute::LinkLayerAddress(mac.0.to_vec()), MARK]);
     rtnl::change(&Message::NewNeighbour(message), CREATE | REPLACE)
 }
 

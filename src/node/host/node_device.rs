@@ -17,7 +17,10 @@ const MARK: u32 = PROTOCOL as u32;
 
 pub fn find(links: &Links, name: &str) -> Option<Found> {
     let device = links.get(name).ok()?;
-    Some(Found::new(Setting::new(name, Item::NodeDevice { up: device.up }), device.group == MARK))
+    Some(Found::new(
+        Setting::new(name, Item::NodeDevice { up: device.up }),
+        device.group == MARK,
+    ))
 }
 
 pub fn put(links: &mut Links, name: &str, up: bool) -> io::Result<()> {
@@ -35,7 +38,11 @@ pub fn put(links: &mut Links, name: &str, up: bool) -> io::Result<()> {
 fn create(name: &str, kind: InfoKind) -> io::Result<()> {
     let mut message = LinkMessage::default();
     let kind = LinkAttribute::LinkInfo(vec![LinkInfo::Kind(kind)]);
-    message.attributes = vec![LinkAttribute::IfName(name.into()), LinkAttribute::Group(MARK), kind];
+    message.attributes = vec![
+        LinkAttribute::IfName(name.into()),
+        LinkAttribute::Group(MARK),
+        kind,
+    ];
     rtnl::change(&Message::NewLink(message), CREATE | EXCLUSIVE)
 }
 
@@ -47,13 +54,22 @@ pub fn remove(index: u32) -> io::Result<()> {
 
 /// Why the device that `changes` would remove has to stay: something of someone else's would go with it.
 pub fn obstacle(links: &Links, changes: &[Change]) -> io::Result<Option<String>> {
-    let removed = || changes.iter().filter(|change| matches!(change, Change::Remove { .. })).map(Change::setting);
-    let Some(Setting { port: name, .. }) = removed().find(|setting| matches!(setting.item, Item::NodeDevice { .. }))
+    let removed = || {
+        changes
+            .iter()
+            .filter(|change| matches!(change, Change::Remove { .. }))
+            .map(Change::setting)
+    };
+    let Some(Setting { port: name, .. }) =
+        removed().find(|setting| matches!(setting.item, Item::NodeDevice { .. }))
     else {
         return Ok(None);
     };
     let index = Some(links.get(name)?.index);
-    let is_built_on = links.0.iter().any(|other| other.master == index || other.lower == index);
+    let is_built_on = links
+        .0
+        .iter()
+        .any(|other| other.master == index || other.lower == index);
     let mut foreign = Kept::read(links, &[name])?;
     for address in removed().filter_map(Setting::node_address) {
         foreign = foreign.without_address(address.into());

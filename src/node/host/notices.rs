@@ -26,14 +26,17 @@ impl Changes {
     pub fn next(&self) -> io::Result<Vec<u32>> {
         let down = |(kind, message): &(u16, Vec<u8>)| {
             // The second and third words of `struct ifinfomsg`.
-            let is_down =
-                [libc::RTM_NEWLINK, libc::RTM_DELLINK].contains(kind) && word(message, 2)? & libc::IFF_UP as u32 == 0;
+            let is_down = [libc::RTM_NEWLINK, libc::RTM_DELLINK].contains(kind)
+                && word(message, 2)? & libc::IFF_UP as u32 == 0;
             is_down.then_some(word(message, 1)?)
         };
         loop {
             let notices = self.0.notices()?;
             // ARP makes these all day.
-            if notices.iter().any(|(kind, _)| ![libc::RTM_NEWNEIGH, libc::RTM_GETNEIGH].contains(kind)) {
+            if notices
+                .iter()
+                .any(|(kind, _)| ![libc::RTM_NEWNEIGH, libc::RTM_GETNEIGH].contains(kind))
+            {
                 return Ok(notices.iter().filter_map(down).collect());
             }
         }

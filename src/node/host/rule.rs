@@ -12,8 +12,10 @@ use super::netlink::{CREATE, EXCLUSIVE};
 use crate::plan::change::Found;
 use crate::plan::setting::{Item, LOOPBACK, Setting};
 
-const MARKS: [RuleAttribute; 2] =
-    [RuleAttribute::Priority(7700), RuleAttribute::Protocol(RouteProtocol::Other(PROTOCOL))];
+const MARKS: [RuleAttribute; 2] = [
+    RuleAttribute::Priority(7700),
+    RuleAttribute::Protocol(RouteProtocol::Other(PROTOCOL)),
+];
 
 fn blank() -> RuleMessage {
     let mut message = RuleMessage::default();
@@ -24,7 +26,9 @@ fn blank() -> RuleMessage {
 /// hopring's own rules. Other rules for the same source can stand beside them.
 pub fn list() -> io::Result<Vec<Found>> {
     let found = |reply| {
-        let Message::NewRule(rule) = reply else { return None };
+        let Message::NewRule(rule) = reply else {
+            return None;
+        };
         let (mut from, mut table) = (None, None);
         for attribute in &rule.attributes {
             match attribute {
@@ -33,10 +37,22 @@ pub fn list() -> io::Result<Vec<Found>> {
                 _ => {}
             }
         }
-        let setting = Setting::new(LOOPBACK, Item::Rule { from: from.unwrap_or(Ipv4Addr::UNSPECIFIED), table: table? });
-        MARKS.iter().all(|mark| rule.attributes.contains(mark)).then_some(Found::new(setting, true))
+        let setting = Setting::new(
+            LOOPBACK,
+            Item::Rule {
+                from: from.unwrap_or(Ipv4Addr::UNSPECIFIED),
+                table: table?,
+            },
+        );
+        MARKS
+            .iter()
+            .all(|mark| rule.attributes.contains(mark))
+            .then_some(Found::new(setting, true))
     };
-    Ok(rtnl::dump(&Message::GetRule(blank()))?.into_iter().filter_map(found).collect())
+    Ok(rtnl::dump(&Message::GetRule(blank()))?
+        .into_iter()
+        .filter_map(found)
+        .collect())
 }
 
 fn message(from: Ipv4Addr, table: u32) -> RuleMessage {

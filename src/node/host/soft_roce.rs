@@ -29,12 +29,19 @@ const LINK_TYPE: u16 = 65;
 pub fn list() -> io::Result<Vec<Found>> {
     let mut found = Vec::new();
     for port in rdma::ports().into_iter().filter(|port| port.soft) {
-        let pending = match if port.device == name_on(&port.netdev) { is_stuck(&port.device) } else { Ok(false) } {
+        let pending = match if port.device == name_on(&port.netdev) {
+            is_stuck(&port.device)
+        } else {
+            Ok(false)
+        } {
             // It went while it was being asked about.
             Err(_) if rdma::port_of(&port.netdev).is_none() => continue,
             stuck => stuck?,
         };
-        found.push(Found { pending, ..Found::new(Setting::new(&port.netdev, Item::SoftRoce), false) });
+        found.push(Found {
+            pending,
+            ..Found::new(Setting::new(&port.netdev, Item::SoftRoce), false)
+        });
     }
     Ok(found)
 }
@@ -48,21 +55,35 @@ fn name_on(port: &str) -> String {
 fn is_stuck(name: &str) -> io::Result<bool> {
     let request = Builder::default().u32(DEVICE_INDEX, resources(name)?.0);
     let replies = Socket::open(libc::NETLINK_RDMA)?.dump(GET_QUEUE_PAIRS, &request)?;
-    let mut pairs = replies.iter().flat_map(|reply| Attributes::new(reply).nested(QUEUE_PAIRS).members());
-    Ok(pairs.any(|pair| pair.number(PAIR_NUMBER) == Some(1) && pair.number(PAIR_STATE) == Some(ERROR_STATE)))
+    let mut pairs = replies
+        .iter()
+        .flat_map(|reply| Attributes::new(reply).nested(QUEUE_PAIRS).members());
+    Ok(pairs.any(|pair| {
+        pair.number(PAIR_NUMBER) == Some(1) && pair.number(PAIR_STATE) == Some(ERROR_STATE)
+    }))
 }
 
 pub fn add(port: &str) -> io::Result<()> {
-    let request = Builder::default().text(DEVICE_NAME, &name_on(port)).text(LINK_TYPE, "rxe");
+    let request = Builder::default()
+        .text(DEVICE_NAME, &name_on(port))
+        .text(LINK_TYPE, "rxe");
     let made = Socket::open(libc::NETLINK_RDMA)
         .and_then(|socket| socket.request(NEW_LINK, 0, &request.text(NETDEV_NAME, port)));
-    made.map(drop).map_err(|error| io::Error::other(format!("{error}. Soft-RoCE needs the kernel module rdma_rxe")))
+    made.map(drop).map_err(|error| {
+        io::Error::other(format!(
+            "{error}. Soft-RoCE needs the kernel module rdma_rxe"
+        ))
+    })
 }
 
 pub fn remove(port: &str) -> io::Result<()> {
-    let Some(rdma) = rdma::port_of(port).filter(|rdma| rdma.soft) else { return Ok(()) };
+    let Some(rdma) = rdma::port_of(port).filter(|rdma| rdma.soft) else {
+        return Ok(());
+    };
     let request = Builder::default().u32(DEVICE_INDEX, check_idle(&rdma.device)?);
-    Socket::open(libc::NETLINK_RDMA)?.request(DELETE_LINK, 0, &request).map(drop)
+    Socket::open(libc::NETLINK_RDMA)?
+        .request(DELETE_LINK, 0, &request)
+        .map(drop)
 }
 
 /// Returns an RDMA device's index if no program has it open. Taking away one in use would break
@@ -70,7 +91,9 @@ pub fn remove(port: &str) -> io::Result<()> {
 pub fn check_idle(name: &str) -> io::Result<u32> {
     match resources(name)? {
         (index, false) => Ok(index),
-        _ => Err(io::Error::other(format!("{name} is in use. Stop what `rdma resource show ctx` and `cm_id` list"))),
+        _ => Err(io::Error::other(format!(
+            "{name} is in use. Stop what `rdma resource show ctx` and `cm_id` list"
+        ))),
     }
 }
 
@@ -78,13 +101,22 @@ pub fn check_idle(name: &str) -> io::Result<u32> {
 fn resources(name: &str) -> io::Result<(u32, bool)> {
     let devices = Socket::open(libc::NETLINK_RDMA)?.dump(GET_RESOURCES, &Builder::default())?;
     let mut devices = devices.iter().map(|device| Attributes::new(device));
-    let device = devices.find(|device| device.text(DEVICE_NAME).as_deref() == Some(name)).unwrap_or_default();
-    let index =
-        device.number(DEVICE_INDEX).ok_or_else(|| io::Error::other(format!("RDMA netlink does not list {name}")))?;
+    let device = devices
+        .find(|device| device.text(DEVICE_NAME).as_deref() == Some(name))
+        .unwrap_or_default();
+    let index = device
+        .number(DEVICE_INDEX)
+        .ok_or_else(|| io::Error::other(format!("RDMA netlink does not list {name}")))?;
     // Programs have contexts. Storage in the kernel, such as NVMe-oF or NFS, has only connections.
-    let is_use = |entry: &Attributes<'_>| matches!(entry.text(SUMMARY_NAME).as_deref(), Some("ctx" | "cm_id"));
+    let is_use = |entry: &Attributes<'_>| {
+        matches!(entry.text(SUMMARY_NAME).as_deref(), Some("ctx" | "cm_id"))
+    };
     Ok((
         index as u32,
-        device.nested(SUMMARY).members().filter(is_use).any(|entry| entry.number(SUMMARY_COUNT) > Some(0)),
+        device
+            .nested(SUMMARY)
+            .members()
+            .filter(is_use)
+            .any(|entry| entry.number(SUMMARY_COUNT) > Some(0)),
     ))
 }

@@ -10,7 +10,10 @@ use crate::plan::software::{Absent, Software};
 pub fn absent(mut software: Vec<Software>) -> Absent {
     software.retain(|one| !is_present(one));
     let release = sysfs::text("/etc/os-release").or_else(|| sysfs::text("/usr/lib/os-release"));
-    Absent { software, distribution: distribution(&release.unwrap_or_default()) }
+    Absent {
+        software,
+        distribution: distribution(&release.unwrap_or_default()),
+    }
 }
 
 fn is_present(software: &Software) -> bool {
@@ -20,7 +23,8 @@ fn is_present(software: &Software) -> bool {
         Software::Program(names) => names.iter().any(|name| program::find(name).is_some()),
         Software::Module(name) => {
             let release = sysfs::text("/proc/sys/kernel/osrelease").unwrap_or_default();
-            Path::new("/sys/module").join(name).exists() || can_load(Path::new("/lib/modules"), &release, name)
+            Path::new("/sys/module").join(name).exists()
+                || can_load(Path::new("/lib/modules"), &release, name)
         }
     }
 }
@@ -33,14 +37,25 @@ fn load(name: &str) -> Option<Library> {
 
 /// A provider is `libNAME-rdmavN.so`, in the folder `libibverbs` beside the library or, in a build tree, next to it.
 fn has_provider(name: Option<&str>) -> bool {
-    let Some(_mapped) = load("libibverbs.so.1") else { return false };
+    let Some(_mapped) = load("libibverbs.so.1") else {
+        return false;
+    };
     let maps = sysfs::text("/proc/self/maps").unwrap_or_default();
-    let mut files = maps.lines().filter_map(|line| Some(PathBuf::from(&line[line.find('/')?..])));
-    let library =
-        files.find(|file| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libibverbs.so")));
-    let Some(folder) = library.as_deref().and_then(Path::parent) else { return true };
+    let mut files = maps
+        .lines()
+        .filter_map(|line| Some(PathBuf::from(&line[line.find('/')?..])));
+    let library = files.find(|file| {
+        file.file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"libibverbs.so"))
+    });
+    let Some(folder) = library.as_deref().and_then(Path::parent) else {
+        return true;
+    };
     let part = name.map_or("-rdmav".into(), |name| format!("lib{name}-rdmav"));
-    [folder.join("libibverbs"), folder.into()].iter().flat_map(sysfs::names).any(|file| file.contains(&part))
+    [folder.join("libibverbs"), folder.into()]
+        .iter()
+        .flat_map(sysfs::names)
+        .any(|file| file.contains(&part))
 }
 
 /// Whether a module is built in or installed. A machine with no modules at all, such as a container, cannot tell,
@@ -49,19 +64,33 @@ fn can_load(modules: &Path, release: &str, name: &str) -> bool {
     let folder = modules.join(release);
     let is_it = |path: &str| {
         let file = path.rsplit('/').next().unwrap_or(path);
-        file.split_once(".ko").is_some_and(|(stem, _)| stem.replace('-', "_") == name)
+        file.split_once(".ko")
+            .is_some_and(|(stem, _)| stem.replace('-', "_") == name)
     };
-    let Some(installed) = sysfs::text(folder.join("modules.dep")) else { return true };
+    let Some(installed) = sysfs::text(folder.join("modules.dep")) else {
+        return true;
+    };
     // The index may list modules of a package that is not installed.
-    let mut installed = installed.lines().filter_map(|line| Some(line.split_once(':')?.0));
+    let mut installed = installed
+        .lines()
+        .filter_map(|line| Some(line.split_once(':')?.0));
     installed.any(|path| is_it(path) && folder.join(path).exists())
-        || sysfs::text(folder.join("modules.builtin")).is_some_and(|built_in| built_in.lines().any(is_it))
+        || sysfs::text(folder.join("modules.builtin"))
+            .is_some_and(|built_in| built_in.lines().any(is_it))
 }
 
 fn distribution(os_release: &str) -> Vec<String> {
-    let value = |key: &str| os_release.lines().rev().find_map(|line| line.trim().strip_prefix(key));
+    let value = |key: &str| {
+        os_release
+            .lines()
+            .rev()
+            .find_map(|line| line.trim().strip_prefix(key))
+    };
     let values = ["ID=", "ID_LIKE="].into_iter().filter_map(value);
-    values.flat_map(|value| value.trim_matches(['"', '\'']).split_whitespace()).map(str::to_lowercase).collect()
+    values
+        .flat_map(|value| value.trim_matches(['"', '\'']).split_whitespace())
+        .map(str::to_lowercase)
+        .collect()
 }
 
 #[cfg(test)]
@@ -83,9 +112,14 @@ mod tests {
         let folder = modules.path().join("6.8");
         fs::create_dir_all(folder.join("kernel")).unwrap();
         fs::write(folder.join("kernel/act-gact.ko.zst"), "").unwrap();
-        fs::write(folder.join("modules.dep"), "kernel/act-gact.ko.zst: kernel/a.ko\nkernel/rdma_rxe.ko.xz:\n").unwrap();
+        fs::write(
+            folder.join("modules.dep"),
+            "kernel/act-gact.ko.zst: kernel/a.ko\nkernel/rdma_rxe.ko.xz:\n",
+        )
+        .unwrap();
         fs::write(folder.join("modules.builtin"), "kernel/net/cls_flower.ko\n").unwrap();
-        let found = ["act_gact", "cls_flower", "rdma_rxe", "a"].map(|name| can_load(modules.path(), "6.8", name));
+        let found = ["act_gact", "cls_flower", "rdma_rxe", "a"]
+            .map(|name| can_load(modules.path(), "6.8", name));
         assert_eq!(found, [true, true, false, false]);
         assert!(can_load(modules.path(), "unknown", "rdma_rxe"));
     }

@@ -15,7 +15,10 @@ fn path(port: &str, key: Sysctl) -> PathBuf {
 }
 
 pub fn read(port: &str, key: Sysctl) -> io::Result<i32> {
-    fs::read_to_string(path(port, key))?.trim().parse().map_err(io::Error::other)
+    fs::read_to_string(path(port, key))?
+        .trim()
+        .parse()
+        .map_err(io::Error::other)
 }
 
 pub fn write(port: &str, key: Sysctl, value: i32) -> io::Result<()> {
@@ -28,21 +31,33 @@ pub struct Saved(Vec<(PathBuf, String)>);
 impl Saved {
     pub fn all_of(port: &str) -> Self {
         let folders = [IPV4, IPV6].map(|family| Path::new(family).join(port));
-        let files = folders.iter().flat_map(|folder| sysfs::names(folder).into_iter().map(|key| folder.join(key)));
-        Self(files.filter_map(|file| Some((file.clone(), sysfs::text(file)?))).collect())
+        let files = folders
+            .iter()
+            .flat_map(|folder| sysfs::names(folder).into_iter().map(|key| folder.join(key)));
+        Self(
+            files
+                .filter_map(|file| Some((file.clone(), sysfs::text(file)?)))
+                .collect(),
+        )
     }
 
     /// What a new MTU would overwrite.
     pub fn ipv6_mtu_of(port: &Device) -> Self {
         let file = Path::new(IPV6).join(&port.name).join("mtu");
-        Self(Vec::from_iter(own_ipv6_mtu(port).map(|mtu| (file, mtu.to_string()))))
+        Self(Vec::from_iter(
+            own_ipv6_mtu(port).map(|mtu| (file, mtu.to_string())),
+        ))
     }
 
     pub fn restore(&self) -> io::Result<()> {
-        let mut changed = self.0.iter().filter(|(file, value)| sysfs::text(file).as_ref() != Some(value));
+        let mut changed = self
+            .0
+            .iter()
+            .filter(|(file, value)| sysfs::text(file).as_ref() != Some(value));
         changed.try_for_each(|(file, value)| {
-            fs::write(file, value)
-                .map_err(|error| io::Error::other(format!("putting back {}: {error}", file.display())))
+            fs::write(file, value).map_err(|error| {
+                io::Error::other(format!("putting back {}: {error}", file.display()))
+            })
         })
     }
 }
@@ -55,6 +70,11 @@ pub fn own_ipv6_mtu(port: &Device) -> Option<u32> {
 /// The names of the port's other IPv6 sysctls that differ from a new device's.
 pub fn own_ipv6_keys(port: &str) -> Vec<String> {
     let [own, default] = [port, "default"].map(|name| Path::new(IPV6).join(name));
-    let differs = |key: &String| key != "mtu" && sysfs::text(own.join(key)) != sysfs::text(default.join(key));
-    sysfs::names(&own).into_iter().filter(differs).map(|key| format!("net.ipv6.conf.{port}.{key}")).collect()
+    let differs =
+        |key: &String| key != "mtu" && sysfs::text(own.join(key)) != sysfs::text(default.join(key));
+    sysfs::names(&own)
+        .into_iter()
+        .filter(differs)
+        .map(|key| format!("net.ipv6.conf.{port}.{key}"))
+        .collect()
 }

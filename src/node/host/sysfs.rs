@@ -7,7 +7,9 @@ use std::str::FromStr;
 const NO_GUID: &str = "0000:0000:0000:0000";
 
 pub fn text(path: impl AsRef<Path>) -> Option<String> {
-    fs::read_to_string(path).ok().map(|text| text.trim().to_owned())
+    fs::read_to_string(path)
+        .ok()
+        .map(|text| text.trim().to_owned())
 }
 
 pub fn number<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
@@ -17,7 +19,9 @@ pub fn number<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
 /// The names in a folder, sorted.
 pub fn names(folder: impl AsRef<Path>) -> Vec<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut names: Vec<String> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    let mut names: Vec<String> = entries
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect();
     names.sort();
     names
 }
@@ -61,10 +65,18 @@ pub fn cage(port: &str) -> Option<String> {
     // mlx5 gives its system image GUID as the switch's id, but only on a function that manages the card's switch.
     let guid = || {
         let devices = folder.join("device/infiniband");
-        text(devices.join(names(&devices).first()?).join("sys_image_guid")).filter(|guid| guid != NO_GUID)
+        text(
+            devices
+                .join(names(&devices).first()?)
+                .join("sys_image_guid"),
+        )
+        .filter(|guid| guid != NO_GUID)
     };
     let socket = text(folder.join("phys_port_name"))?;
-    Some(format!("{} {socket}", text(folder.join("phys_switch_id")).or_else(guid)?))
+    Some(format!(
+        "{} {socket}",
+        text(folder.join("phys_switch_id")).or_else(guid)?
+    ))
 }
 
 /// Whether the kernel keeps even root from the PCI configuration space and from debugfs, as under Secure Boot.

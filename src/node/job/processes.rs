@@ -19,8 +19,14 @@ const GLANCE: Duration = Duration::from_millis(10);
 
 pub fn descendants() -> Vec<Pid> {
     let mut children: HashMap<i32, Vec<Pid>> = HashMap::new();
-    for pid in sysfs::names("/proc").iter().filter_map(|name| name.parse().ok()) {
-        children.entry(parent_of(pid).unwrap_or(0)).or_default().push(Pid::from_raw(pid));
+    for pid in sysfs::names("/proc")
+        .iter()
+        .filter_map(|name| name.parse().ok())
+    {
+        children
+            .entry(parent_of(pid).unwrap_or(0))
+            .or_default()
+            .push(Pid::from_raw(pid));
     }
     let mut found = children.remove(&Pid::this().as_raw()).unwrap_or_default();
     let mut next = 0;
@@ -34,13 +40,26 @@ pub fn descendants() -> Vec<Pid> {
 /// The line is `PID (NAME) STATE PARENT ...`, and the name may hold any bytes (proc_pid_stat(5)).
 fn parent_of(pid: i32) -> Option<i32> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
+    String::from_utf8_lossy(&stat)
+        .rsplit_once(')')?
+        .1
+        .split_whitespace()
+        .nth(1)?
+        .parse()
+        .ok()
 }
 
 pub fn has_rdma_open(pid: Pid) -> bool {
-    let files = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    let files = fs::read_dir(format!("/proc/{pid}/fd"))
+        .into_iter()
+        .flatten()
+        .flatten();
     let mut targets = files.filter_map(|file| fs::read_link(file.path()).ok());
-    targets.any(|target| target.to_string_lossy().starts_with("/dev/infiniband/uverbs"))
+    targets.any(|target| {
+        target
+            .to_string_lossy()
+            .starts_with("/dev/infiniband/uverbs")
+    })
 }
 
 /// Collects each child that has ended, with its status as a shell gives it. Returns whether any is left.

@@ -20,7 +20,9 @@ use tempfile::TempDir;
 use super::processes;
 use super::supervisor::SOCKET_VARIABLE;
 use crate::node::protocol::ABANDONED;
-use crate::node::protocol::job::{AGENT_VARIABLE, Ended, Event, LONGEST_POLL, Manner, Prepared, Program, Role, Swept};
+use crate::node::protocol::job::{
+    AGENT_VARIABLE, Ended, Event, LONGEST_POLL, Manner, Prepared, Program, Role, Swept,
+};
 
 /// So many events wait for the controller, and go in one reply. A program that prints faster then has to wait.
 const QUEUED: usize = 16;
@@ -65,7 +67,8 @@ pub fn prepare(folder: Option<&std::ffi::OsStr>) -> io::Result<Prepared> {
     Ok(Prepared {
         agent: own_binary(),
         shell: std::env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into()),
-        has_folder: folder.is_some_and(|folder| fs::metadata(std::path::Path::new(folder).join(".")).is_ok()),
+        has_folder: folder
+            .is_some_and(|folder| fs::metadata(std::path::Path::new(folder).join(".")).is_ok()),
         free_port: free_port.ok_or_else(|| io::Error::other("no TCP port is free for the job"))?,
     })
 }
@@ -76,7 +79,11 @@ impl Job {
         let (to_events, events) = channel();
         Self {
             umask,
-            sender: Some(Queues { output: to_output, events: to_events }).into(),
+            sender: Some(Queues {
+                output: to_output,
+                events: to_events,
+            })
+            .into(),
             output: output.into(),
             events: events.into(),
             socket_folder: None.into(),
@@ -94,7 +101,9 @@ impl Job {
     pub fn start(self: &Arc<Self>, mut program: Program) -> io::Result<()> {
         // Held throughout, so that nothing starts while the job is being ended.
         let sender = locked(&self.sender);
-        let sender = sender.as_ref().ok_or_else(|| io::Error::other("the job has ended"))?;
+        let sender = sender
+            .as_ref()
+            .ok_or_else(|| io::Error::other("the job has ended"))?;
         if !self.has_started.swap(true, Ordering::Relaxed) {
             umask(self.umask);
             nix::sys::prctl::set_child_subreaper(true)?;
@@ -105,26 +114,40 @@ impl Job {
             return self.await_ranks(program);
         }
         if let Some(folder) = &*locked(&self.socket_folder) {
-            program.environment.push((SOCKET_VARIABLE.into(), folder.path().join("agent").into()));
-            program.environment.push((AGENT_VARIABLE.into(), own_binary().into()));
+            program
+                .environment
+                .push((SOCKET_VARIABLE.into(), folder.path().join("agent").into()));
+            program
+                .environment
+                .push((AGENT_VARIABLE.into(), own_binary().into()));
         }
         let (ours, theirs) = UnixStream::pair()?;
         let mut supervisor = Command::new(own_binary());
-        supervisor.arg0("hopring").args(["job", "supervise"]).process_group(0);
-        supervisor.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).spawn()?;
+        supervisor
+            .arg0("hopring")
+            .args(["job", "supervise"])
+            .process_group(0);
+        supervisor
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .spawn()?;
         gather(ours, program, sender.clone());
         Ok(())
     }
 
     fn await_ranks(self: &Arc<Self>, program: Program) -> io::Result<()> {
-        let folder =
-            tempfile::Builder::new().prefix("hopring-job-").permissions(fs::Permissions::from_mode(0o700)).tempdir()?;
+        let folder = tempfile::Builder::new()
+            .prefix("hopring-job-")
+            .permissions(fs::Permissions::from_mode(0o700))
+            .tempdir()?;
         let listener = UnixListener::bind(folder.path().join("agent"))?;
         *locked(&self.socket_folder) = Some(folder);
         let job = self.clone();
         thread::spawn(move || {
             for supervisor in listener.incoming().map_while(Result::ok) {
-                let Some(sender) = locked(&job.sender).clone() else { return };
+                let Some(sender) = locked(&job.sender).clone() else {
+                    return;
+                };
                 gather(supervisor, program.clone(), sender);
             }
         });
@@ -141,10 +164,17 @@ impl Job {
 
     pub fn end(&self, manner: Manner) -> Ended {
         let mut sender = locked(&self.sender);
-        let swept = if self.has_started.load(Ordering::Relaxed) { processes::end_all(manner) } else { Swept::Nothing };
+        let swept = if self.has_started.load(Ordering::Relaxed) {
+            processes::end_all(manner)
+        } else {
+            Swept::Nothing
+        };
         *sender = None;
         *locked(&self.socket_folder) = None;
-        Ended { opened_rdma: self.opened_rdma.load(Ordering::Relaxed), swept }
+        Ended {
+            opened_rdma: self.opened_rdma.load(Ordering::Relaxed),
+            swept,
+        }
     }
 
     /// Looks for an open RDMA device, and ends the job if the controller falls silent.
@@ -158,14 +188,26 @@ impl Job {
             let look = Instant::now();
             processes::reap(|_, _| {});
             let is_looking = has_rdma && !self.opened_rdma.load(Ordering::Relaxed);
-            if is_looking && processes::descendants().into_iter().any(processes::has_rdma_open) {
+            if is_looking
+                && processes::descendants()
+                    .into_iter()
+                    .any(processes::has_rdma_open)
+            {
                 self.opened_rdma.store(true, Ordering::Relaxed);
             }
-            let pause = if is_looking { (start.elapsed() / 50).max(4 * look.elapsed()) } else { LOOKS.end };
+            let pause = if is_looking {
+                (start.elapsed() / 50).max(4 * look.elapsed())
+            } else {
+                LOOKS.end
+            };
             let pause = pause.clamp(LOOKS.start, LOOKS.end);
             thread::sleep(pause);
             let now = self.heard.load(Ordering::Relaxed);
-            silence = if std::mem::replace(&mut heard, now) == now { silence + pause } else { Duration::ZERO };
+            silence = if std::mem::replace(&mut heard, now) == now {
+                silence + pause
+            } else {
+                Duration::ZERO
+            };
         }
         self.end(Manner::Nothing);
         // The connection may be dead with its buffers full, which would hold the other threads for good.
@@ -177,7 +219,12 @@ impl Job {
 /// What has come since the last call, after a wait if that is nothing. `None` when there will be no more.
 fn fetch(queue: &Receiver<Event>) -> Option<Vec<Event>> {
     match queue.recv_timeout(LONGEST_POLL) {
-        Ok(first) => Some(std::iter::once(first).chain(queue.try_iter()).take(QUEUED).collect()),
+        Ok(first) => Some(
+            std::iter::once(first)
+                .chain(queue.try_iter())
+                .take(QUEUED)
+                .collect(),
+        ),
         Err(RecvTimeoutError::Timeout) => Some(Vec::new()),
         Err(RecvTimeoutError::Disconnected) => None,
     }
@@ -192,10 +239,17 @@ fn gather(mut supervisor: UnixStream, program: Program, sender: Queues) {
         for event in lines.map_while(|line| serde_json::from_str::<Event>(&line).ok()) {
             let is_output = matches!(event, Event::Output { .. });
             is_accounted_for |= !is_output;
-            let _ = if is_output { sender.output.send(event) } else { sender.events.send(event) };
+            let _ = if is_output {
+                sender.output.send(event)
+            } else {
+                sender.events.send(event)
+            };
         }
         if !is_accounted_for {
-            let _ = sender.events.send(Event::Exit { role: program.role, status: 128 + libc::SIGKILL as u8 });
+            let _ = sender.events.send(Event::Exit {
+                role: program.role,
+                status: 128 + libc::SIGKILL as u8,
+            });
         }
     });
 }

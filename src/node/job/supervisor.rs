@@ -41,11 +41,20 @@ pub fn started_by_mpirun() -> io::Result<u8> {
 pub fn remote_shell(host: String, command: &[String]) -> io::Result<u8> {
     let agent = connect()?;
     read_program(&agent)?;
-    send(&agent, &Event::RemoteShell { host, command: command.join(" ") }).map(|()| 0)
+    send(
+        &agent,
+        &Event::RemoteShell {
+            host,
+            command: command.join(" "),
+        },
+    )
+    .map(|()| 0)
 }
 
 fn connect() -> io::Result<UnixStream> {
-    UnixStream::connect(std::env::var_os(SOCKET_VARIABLE).ok_or_else(|| io::Error::other("no job is running"))?)
+    UnixStream::connect(
+        std::env::var_os(SOCKET_VARIABLE).ok_or_else(|| io::Error::other("no job is running"))?,
+    )
 }
 
 fn read_program(agent: &UnixStream) -> io::Result<Program> {
@@ -63,14 +72,31 @@ fn supervise(agent: UnixStream) -> io::Result<u8> {
     prctl::set_child_subreaper(true)?;
     // A signal to the job is for the program. This process stays, to pass on its last words.
     SigSet::all().thread_block()?;
-    let children = SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+    let children = SignalFd::with_flags(
+        &Signal::SIGCHLD.into(),
+        SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC,
+    )?;
     let ended = match spawn(&program) {
         Ok((child, relays)) => relay(&agent, &children, child, relays, program.role),
         Err(error) => {
-            let status = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
-            let text = format!("hopring: {} cannot be run: {error}\n", program.arguments[0].display());
+            let status = if error.kind() == io::ErrorKind::NotFound {
+                127
+            } else {
+                126
+            };
+            let text = format!(
+                "hopring: {} cannot be run: {error}\n",
+                program.arguments[0].display()
+            );
             send(&agent, &Event::output(Stream::Stderr, text.as_bytes()))?;
-            send(&agent, &Event::Exit { role: program.role, status }).map(|()| status)
+            send(
+                &agent,
+                &Event::Exit {
+                    role: program.role,
+                    status,
+                },
+            )
+            .map(|()| status)
         }
     };
     if ended.is_err() {
@@ -80,17 +106,29 @@ fn supervise(agent: UnixStream) -> io::Result<u8> {
 }
 
 fn spawn(program: &Program) -> io::Result<(Pid, Vec<Relay>)> {
-    let (stdout, their_stdout) = if program.role == Role::MpiRank { terminal()? } else { pipe()? };
+    let (stdout, their_stdout) = if program.role == Role::MpiRank {
+        terminal()?
+    } else {
+        pipe()?
+    };
     let (stderr, their_stderr) = pipe()?;
     let mut command = Command::new(&program.arguments[0]);
-    command.args(&program.arguments[1..]).envs(program.environment.iter().cloned());
-    command.stdin(Stdio::null()).stdout(their_stdout).stderr(their_stderr);
+    command
+        .args(&program.arguments[1..])
+        .envs(program.environment.iter().cloned());
+    command
+        .stdin(Stdio::null())
+        .stdout(their_stdout)
+        .stderr(their_stderr);
     if let Some(folder) = &program.folder {
         command.current_dir(folder).env("PWD", folder);
     }
     if program.role == Role::MpiRank {
         for name in ["RANK", "LOCAL_RANK"] {
-            command.env(name, std::env::var_os(format!("OMPI_COMM_WORLD_{name}")).unwrap_or_default());
+            command.env(
+                name,
+                std::env::var_os(format!("OMPI_COMM_WORLD_{name}")).unwrap_or_default(),
+            );
         }
     }
     let prepare = || {
@@ -107,7 +145,12 @@ fn spawn(program: &Program) -> io::Result<(Pid, Vec<Relay>)> {
         held: Vec::new(),
         since: Instant::now(),
     };
-    Ok((Pid::from_raw(child.id() as i32), [(Stream::Stdout, stdout), (Stream::Stderr, stderr)].map(relay).into()))
+    Ok((
+        Pid::from_raw(child.id() as i32),
+        [(Stream::Stdout, stdout), (Stream::Stderr, stderr)]
+            .map(relay)
+            .into(),
+    ))
 }
 
 fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
@@ -126,20 +169,35 @@ fn terminal() -> io::Result<(OwnedFd, OwnedFd)> {
 
 /// Returns the program's status once it and all that it started have ended. mpirun waits for this process,
 /// so a rank's is returned at once if it failed, and otherwise after [`LINGER`] at most. It is an error if the agent goes first.
-fn relay(agent: &UnixStream, children: &SignalFd, child: Pid, mut relays: Vec<Relay>, role: Role) -> io::Result<u8> {
+fn relay(
+    agent: &UnixStream,
+    children: &SignalFd,
+    child: Pid,
+    mut relays: Vec<Relay>,
+    role: Role,
+) -> io::Result<u8> {
     let mut status: Option<(u8, Instant)> = None;
     loop {
         let mut watched = vec![agent.as_fd(), children.as_fd()];
         watched.extend(relays.iter().map(|relay| relay.from.as_fd()));
-        let mut watched = Vec::from_iter(watched.into_iter().map(|fd| PollFd::new(fd, PollFlags::POLLIN)));
+        let mut watched = Vec::from_iter(
+            watched
+                .into_iter()
+                .map(|fd| PollFd::new(fd, PollFlags::POLLIN)),
+        );
         let is_holding = relays.iter().any(|relay| !relay.held.is_empty()) || status.is_some();
-        poll(&mut watched, PollTimeout::from(is_holding.then_some(HOLD.as_millis() as u16)))?;
+        poll(
+            &mut watched,
+            PollTimeout::from(is_holding.then_some(HOLD.as_millis() as u16)),
+        )?;
         if watched[0].any() == Some(true) {
             return Err(io::Error::other("the agent has gone"));
         }
         while children.read_signal()?.is_some() {}
         let mut just_ended = None;
-        let any_left = processes::reap(|pid, status| just_ended = just_ended.or((pid == child).then_some(status)));
+        let any_left = processes::reap(|pid, status| {
+            just_ended = just_ended.or((pid == child).then_some(status))
+        });
         let is_last_look = just_ended.is_some() || !any_left;
         let mut open = Vec::new();
         for mut relay in relays {
@@ -149,12 +207,20 @@ fn relay(agent: &UnixStream, children: &SignalFd, child: Pid, mut relays: Vec<Re
         }
         relays = open;
         if let Some(ended) = just_ended {
-            send(agent, &Event::Exit { role, status: ended })?;
+            send(
+                agent,
+                &Event::Exit {
+                    role,
+                    status: ended,
+                },
+            )?;
             status = Some((ended, Instant::now()));
         }
         match status {
             Some((status, _)) if !any_left => return Ok(status),
-            Some((status, since)) if role == Role::MpiRank && (status != 0 || since.elapsed() > LINGER) => {
+            Some((status, since))
+                if role == Role::MpiRank && (status != 0 || since.elapsed() > LINGER) =>
+            {
                 return Ok(status);
             }
             _ => {}
@@ -174,10 +240,17 @@ impl Relay {
     fn pass_on(&mut self, agent: &UnixStream, drain: bool) -> io::Result<bool> {
         let mut chunk = vec![0; CHUNK_BYTES];
         let mut is_open = true;
-        let mut budget = if drain { DRAINED_CHUNKS * CHUNK_BYTES } else { 1 };
+        let mut budget = if drain {
+            DRAINED_CHUNKS * CHUNK_BYTES
+        } else {
+            1
+        };
         while is_open
             && budget > 0
-            && poll(&mut [PollFd::new(self.from.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO)? > 0
+            && poll(
+                &mut [PollFd::new(self.from.as_fd(), PollFlags::POLLIN)],
+                PollTimeout::ZERO,
+            )? > 0
         {
             // A terminal reports its end as an error.
             let length = self.from.read(&mut chunk).unwrap_or(0);
@@ -187,8 +260,19 @@ impl Relay {
                 self.since = Instant::now();
             }
             self.held.extend(&chunk[..length]);
-            let lines = self.held.iter().rposition(|byte| b"\n\r".contains(byte)).map_or(0, |end| end + 1);
-            self.send(agent, if self.held.len() - lines >= CHUNK_BYTES { self.held.len() } else { lines })?;
+            let lines = self
+                .held
+                .iter()
+                .rposition(|byte| b"\n\r".contains(byte))
+                .map_or(0, |end| end + 1);
+            self.send(
+                agent,
+                if self.held.len() - lines >= CHUNK_BYTES {
+                    self.held.len()
+                } else {
+                    lines
+                },
+            )?;
         }
         if drain || !is_open || self.since.elapsed() >= HOLD {
             self.send(agent, self.held.len())?;
@@ -198,7 +282,10 @@ impl Relay {
 
     fn send(&mut self, agent: &UnixStream, length: usize) -> io::Result<()> {
         if length > 0 {
-            send(agent, &Event::output(self.stream, self.held.drain(..length).as_slice()))?;
+            send(
+                agent,
+                &Event::output(self.stream, self.held.drain(..length).as_slice()),
+            )?;
             self.since = Instant::now();
         }
         Ok(())

@@ -32,7 +32,11 @@ impl Asker {
     pub fn open(host: &Host, port: &str, targets: &[Ipv4Addr]) -> io::Result<Self> {
         let (index, mac) = inventory::index_of(host, port)?;
         let targets = targets.iter().map(|address| (*address, None)).collect();
-        Ok(Self { socket: packet::open(index, ETHER_TYPE, &[])?, mac, targets })
+        Ok(Self {
+            socket: packet::open(index, ETHER_TYPE, &[])?,
+            mac,
+            targets,
+        })
     }
 
     /// Only a target that did not answer the last time is asked by broadcast.
@@ -40,7 +44,16 @@ impl Asker {
         for (address, known) in &mut self.targets {
             let to = known.take().unwrap_or(BROADCAST);
             let own = &self.mac.0[..];
-            let parts = [&to.0, own, &ETHER_TYPE.to_be_bytes(), &FAMILIES, &REQUEST, own, &[0; 10], &address.octets()];
+            let parts = [
+                &to.0,
+                own,
+                &ETHER_TYPE.to_be_bytes(),
+                &FAMILIES,
+                &REQUEST,
+                own,
+                &[0; 10],
+                &address.octets(),
+            ];
             let mut frame = parts.concat();
             frame.resize(FRAME_BYTES, 0);
             self.socket.send(&frame)?;
@@ -53,13 +66,18 @@ impl Asker {
         let mut frame = [0; FRAME_BYTES];
         while let Ok(42..) = (&self.socket).read(&mut frame) {
             let is_for_us = frame[20..22] == REPLY && frame[32..38] == self.mac.0;
-            for (_, known) in
-                self.targets.iter_mut().filter(|(address, _)| is_for_us && frame[28..32] == address.octets())
+            for (_, known) in self
+                .targets
+                .iter_mut()
+                .filter(|(address, _)| is_for_us && frame[28..32] == address.octets())
             {
                 *known = Mac::from_bytes(&frame[22..28]);
             }
         }
-        self.targets.iter().map(|(_, known)| known.is_some()).collect()
+        self.targets
+            .iter()
+            .map(|(_, known)| known.is_some())
+            .collect()
     }
 }
 
@@ -73,7 +91,10 @@ pub fn call(host: &Host, targets: &[(String, Ipv4Addr)]) -> io::Result<Vec<bool>
         // A port that cannot send gets no answer, which says it all.
         askers.iter_mut().for_each(|asker| drop(asker.ask()));
         std::thread::sleep(PAUSE);
-        answered.iter_mut().zip(&mut askers).for_each(|(answered, asker)| *answered |= asker.answers()[0]);
+        answered
+            .iter_mut()
+            .zip(&mut askers)
+            .for_each(|(answered, asker)| *answered |= asker.answers()[0]);
     }
     Ok(answered)
 }

@@ -45,7 +45,14 @@ impl Station {
         let socket = packet::open(index, ETHER_TYPE, &[LLDP, FLOODED])?;
         setsockopt(&socket, sockopt::RcvBufForce, &QUEUE_BYTES)
             .or_else(|_| socket.set_recv_buffer_size(QUEUE_BYTES))?;
-        Ok(Self { socket, mac, group, at: sender.at, nonce: round.nonce, heard: BTreeMap::new() })
+        Ok(Self {
+            socket,
+            mac,
+            group,
+            at: sender.at,
+            nonce: round.nonce,
+            heard: BTreeMap::new(),
+        })
     }
 
     pub fn announce(&self, count: u16) -> io::Result<()> {
@@ -58,7 +65,9 @@ impl Station {
             let frame = encode(to, self.mac, self.nonce, self.at, number);
             while let Err(error) = self.socket.send(&frame) {
                 // A full queue is this node's doing, and must not be counted as loss on the cable.
-                if !matches!(error.raw_os_error(), Some(libc::ENOBUFS | libc::EAGAIN)) || waited.read() > LONGEST_WAIT {
+                if !matches!(error.raw_os_error(), Some(libc::ENOBUFS | libc::EAGAIN))
+                    || waited.read() > LONGEST_WAIT
+                {
                     return Err(error);
                 }
                 std::thread::sleep(Duration::from_millis(1));
@@ -96,21 +105,40 @@ pub fn collect(mut stations: Vec<Station>, linger: Duration) -> Vec<Vec<Heard>> 
         }
         std::thread::sleep(PAUSE);
     }
-    let count = |(from, numbers): (PortRef, BTreeSet<u16>)| Heard { from, beacons: numbers.len() as u16 };
-    stations.into_iter().map(|station| station.heard.into_iter().map(count).collect()).collect()
+    let count = |(from, numbers): (PortRef, BTreeSet<u16>)| Heard {
+        from,
+        beacons: numbers.len() as u16,
+    };
+    stations
+        .into_iter()
+        .map(|station| station.heard.into_iter().map(count).collect())
+        .collect()
 }
 
 fn encode(to: Mac, mac: Mac, nonce: u64, from: PortRef, number: u16) -> Vec<u8> {
     let port = [from.node as u8, from.index as u8];
-    let mut frame =
-        [&to.0[..], &mac.0, &ETHER_TYPE.to_be_bytes(), &nonce.to_be_bytes(), &port, &number.to_be_bytes()].concat();
+    let mut frame = [
+        &to.0[..],
+        &mac.0,
+        &ETHER_TYPE.to_be_bytes(),
+        &nonce.to_be_bytes(),
+        &port,
+        &number.to_be_bytes(),
+    ]
+    .concat();
     frame.resize(FRAME_BYTES, 0);
     frame
 }
 
 fn decode(frame: &[u8], nonce: u64) -> Option<(PortRef, u16)> {
-    let &[node, index, high, low] = frame.get(14..)?.strip_prefix(&nonce.to_be_bytes())?.first_chunk()?;
-    let from = PortRef { node: node.into(), index: index.into() };
+    let &[node, index, high, low] = frame
+        .get(14..)?
+        .strip_prefix(&nonce.to_be_bytes())?
+        .first_chunk()?;
+    let from = PortRef {
+        node: node.into(),
+        index: index.into(),
+    };
     Some((from, u16::from_be_bytes([high, low]))).filter(|(_, number)| *number < BEACONS)
 }
 
@@ -120,7 +148,10 @@ mod tests {
 
     #[test]
     fn a_beacon_names_its_sender_only_to_the_run_that_sent_it() {
-        let from = PortRef { node: 127, index: 15 };
+        let from = PortRef {
+            node: 127,
+            index: 15,
+        };
         let frame = encode(Mac(LLDP), Mac([2; 6]), 42, from, 199);
         assert_eq!(decode(&frame, 42), Some((from, 199)));
         assert_eq!(decode(&frame, 43), None);

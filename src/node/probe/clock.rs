@@ -25,7 +25,13 @@ struct Reading {
 
 impl Clock {
     pub fn system() -> Self {
-        Self { uses_counter: false, start: Reading { ticks: 0, time: Instant::now() } }
+        Self {
+            uses_counter: false,
+            start: Reading {
+                ticks: 0,
+                time: Instant::now(),
+            },
+        }
     }
 
     /// The counter is used only where the kernel keeps time by it, having found it steady and the same on every core.
@@ -63,9 +69,19 @@ impl Clock {
             let before = self.ticks();
             let time = Instant::now();
             let gap = self.ticks().abs_diff(before);
-            (gap, Reading { ticks: before + gap / 2, time })
+            (
+                gap,
+                Reading {
+                    ticks: before + gap / 2,
+                    time,
+                },
+            )
         };
-        (0..COMPARISONS).map(bracketed).min_by_key(|(gap, _)| *gap).expect("there are comparisons").1
+        (0..COMPARISONS)
+            .map(bracketed)
+            .min_by_key(|(gap, _)| *gap)
+            .expect("there are comparisons")
+            .1
     }
 }
 
@@ -84,7 +100,10 @@ mod tests {
             let ticks = clock.ticks() - start;
             let most = outer.elapsed().as_nanos() as f64;
             let nanoseconds = ticks as f64 * clock.nanoseconds_per_tick();
-            assert!((0.999 * 20e6..1.001 * most).contains(&nanoseconds), "{nanoseconds} of {most}");
+            assert!(
+                (0.999 * 20e6..1.001 * most).contains(&nanoseconds),
+                "{nanoseconds} of {most}"
+            );
         }
     }
 }

@@ -23,8 +23,12 @@ pub fn run(peers: &mut [&mut dyn DataChannel], script: &Script) -> Result<Measur
         }
         nanoseconds.push(start.elapsed().as_nanos() as u64);
         if number != script.end {
-            return Err(ProbeFailure::Corrupted.because(format!("the sum came out as {number}, not {}", script.end)));
+            return Err(ProbeFailure::Corrupted
+                .because(format!("the sum came out as {number}, not {}", script.end)));
         }
     }
-    Ok(Measured { nanoseconds, ..Measured::default() })
+    Ok(Measured {
+        nanoseconds,
+        ..Measured::default()
+    })
 }

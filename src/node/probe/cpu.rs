@@ -25,7 +25,9 @@ struct Strength {
 }
 
 fn strengths() -> Vec<Strength> {
-    let atoms = BTreeSet::from_iter(cores(&sysfs::text("/sys/devices/cpu_atom/cpus").unwrap_or_default()));
+    let atoms = BTreeSet::from_iter(cores(
+        &sysfs::text("/sys/devices/cpu_atom/cpus").unwrap_or_default(),
+    ));
     let strength = |core| Strength {
         is_not_atom: !atoms.contains(&core),
         capacity: sysfs::number(format!("/sys/devices/system/cpu/cpu{core}/cpu_capacity")),
@@ -36,7 +38,11 @@ fn strengths() -> Vec<Strength> {
 /// How long this thread has waited in a run queue, in all. A kernel that does not say excuses nothing.
 pub fn starved_nanoseconds() -> u64 {
     let figures = sysfs::text("/proc/thread-self/schedstat").unwrap_or_default();
-    figures.split(' ').nth(1).and_then(|waited| waited.parse().ok()).unwrap_or(0)
+    figures
+        .split(' ')
+        .nth(1)
+        .and_then(|waited| waited.parse().ok())
+        .unwrap_or(0)
 }
 
 /// A core that this thread stays on, and no other probe will choose, until this is dropped.
@@ -51,9 +57,12 @@ pub fn pin_near(local: &str) -> Option<Core> {
     let allowed = sched_getaffinity(THIS_THREAD).ok()?;
     let mut taken = TAKEN.lock().ok()?;
     let mut only = CpuSet::new();
-    let free = cores(local).filter(|core| allowed.is_set(*core) == Ok(true) && !taken.contains(core));
+    let free =
+        cores(local).filter(|core| allowed.is_set(*core) == Ok(true) && !taken.contains(core));
     let number = free.max_by_key(|core| (&STRENGTHS[*core], *core))?;
-    only.set(number).and_then(|()| sched_setaffinity(THIS_THREAD, &only)).ok()?;
+    only.set(number)
+        .and_then(|()| sched_setaffinity(THIS_THREAD, &only))
+        .ok()?;
     taken.insert(number);
     Some(Core { number, allowed })
 }
@@ -81,14 +90,19 @@ mod tests {
 
     #[test]
     fn a_list_holds_ranges_and_single_cores() {
-        assert_eq!(cores("0-2,8,10-11").collect::<Vec<_>>(), [0, 1, 2, 8, 10, 11]);
+        assert_eq!(
+            cores("0-2,8,10-11").collect::<Vec<_>>(),
+            [0, 1, 2, 8, 10, 11]
+        );
     }
 
     #[test]
     fn a_thread_may_use_one_core_while_it_is_pinned_and_all_again_afterwards() {
         let usable = || {
             let set = sched_getaffinity(THIS_THREAD).unwrap();
-            (0..CpuSet::count()).filter(|&core| set.is_set(core).unwrap()).count()
+            (0..CpuSet::count())
+                .filter(|&core| set.is_set(core).unwrap())
+                .count()
         };
         let (before, core) = (usable(), pin_near("0-1023"));
         assert_eq!(usable(), 1);

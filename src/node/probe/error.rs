@@ -18,7 +18,10 @@ pub type Result<T> = std::result::Result<T, ProbeError>;
 
 impl ProbeFailure {
     pub(super) fn because(self, reason: impl Display) -> ProbeError {
-        ProbeError { failure: self, reason: reason.to_string() }
+        ProbeError {
+            failure: self,
+            reason: reason.to_string(),
+        }
     }
 }
 
@@ -26,7 +29,9 @@ impl From<io::Error> for ProbeError {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::TimedOut | io::ErrorKind::HostUnreachable => ProbeFailure::NoAnswer,
-            io::ErrorKind::ConnectionRefused | io::ErrorKind::ConnectionReset => ProbeFailure::Rejected,
+            io::ErrorKind::ConnectionRefused | io::ErrorKind::ConnectionReset => {
+                ProbeFailure::Rejected
+            }
             _ => ProbeFailure::Other,
         }
         .because(error)
@@ -39,7 +44,9 @@ pub fn unsuited() -> ProbeError {
 
 /// Says which step of a probe an error belongs to.
 pub fn during<T>(step: &str, result: std::result::Result<T, impl Into<ProbeError>>) -> Result<T> {
-    result.map_err(Into::into).map_err(|error| error.failure.because(format_args!("{step}: {error}")))
+    result
+        .map_err(Into::into)
+        .map_err(|error| error.failure.because(format_args!("{step}: {error}")))
 }
 
 /// As [`during`], for a step whose failure means `failure` whatever its cause.

@@ -8,7 +8,10 @@ const LONGEST_WAKING_US: i32 = 2;
 
 /// The kernel honours the request until the file is closed. Only root may make it, and a probe does without.
 pub fn keep_shallow() -> Option<File> {
-    let mut request = OpenOptions::new().write(true).open("/dev/cpu_dma_latency").ok()?;
+    let mut request = OpenOptions::new()
+        .write(true)
+        .open("/dev/cpu_dma_latency")
+        .ok()?;
     request.write_all(&LONGEST_WAKING_US.to_ne_bytes()).ok()?;
     Some(request)
 }

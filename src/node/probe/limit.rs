@@ -29,9 +29,13 @@ pub struct Slowest {
 
 impl Slowest {
     /// 250 kB/s. Soft-RoCE under emulation moves a few MB/s.
-    pub const SOFTWARE: Self = Self { nanoseconds_per_byte: 4000 };
+    pub const SOFTWARE: Self = Self {
+        nanoseconds_per_byte: 4000,
+    };
     /// 10 MB/s, which is under a hundredth of the slowest RDMA card's speed.
-    pub const CARD: Self = Self { nanoseconds_per_byte: 100 };
+    pub const CARD: Self = Self {
+        nanoseconds_per_byte: 100,
+    };
 }
 
 /// Counts time, less its reader's absences. It is for waits, never for measurements.
@@ -43,7 +47,10 @@ pub struct Stopwatch {
 
 impl Stopwatch {
     pub fn start() -> Self {
-        Self { counted: Cell::default(), last_read: Cell::new(Instant::now()) }
+        Self {
+            counted: Cell::default(),
+            last_read: Cell::new(Instant::now()),
+        }
     }
 
     pub fn read(&self) -> Duration {
@@ -51,7 +58,8 @@ impl Stopwatch {
     }
 
     fn read_at(&self, now: Instant) -> Duration {
-        self.counted.set(self.counted.get() + (now - self.last_read.replace(now)).min(LONGEST_GAP));
+        self.counted
+            .set(self.counted.get() + (now - self.last_read.replace(now)).min(LONGEST_GAP));
         self.counted.get()
     }
 }
@@ -73,13 +81,24 @@ impl<'a> Limit<'a> {
     pub fn patience_at(slowest: Slowest, bytes: usize) -> Self {
         let allowed = match bytes.saturating_sub(PROOF_BYTES) {
             0 => PATIENCE,
-            more => PATIENCE + Duration::from_nanos(slowest.nanoseconds_per_byte.saturating_mul(more as u64)),
+            more => {
+                PATIENCE
+                    + Duration::from_nanos(slowest.nanoseconds_per_byte.saturating_mul(more as u64))
+            }
         };
-        Self { allowed, waited: OnceCell::new(), stop: None }
+        Self {
+            allowed,
+            waited: OnceCell::new(),
+            stop: None,
+        }
     }
 
     pub fn lifetime(stop: &'a AtomicBool) -> Self {
-        Self { allowed: LIFETIME, waited: OnceCell::new(), stop: Some(stop) }
+        Self {
+            allowed: LIFETIME,
+            waited: OnceCell::new(),
+            stop: Some(stop),
+        }
     }
 
     pub fn check(&self) -> Result<()> {
@@ -119,7 +138,10 @@ mod tests {
     fn a_stopwatch_counts_steady_waiting_in_full_and_little_of_an_absence() {
         let watch = Stopwatch::start();
         let after = |gap| watch.read_at(watch.last_read.get() + gap);
-        assert_eq!((0..20).map(|_| after(GLANCE)).max(), Some(Duration::from_secs(1)));
+        assert_eq!(
+            (0..20).map(|_| after(GLANCE)).max(),
+            Some(Duration::from_secs(1))
+        );
         assert_eq!(after(Duration::from_secs(60)), Duration::from_millis(1250));
     }
 
@@ -127,7 +149,11 @@ mod tests {
     fn a_wait_outlasts_an_absence_but_not_a_silence() {
         let limit = Limit::patience(0);
         let check_after = |gap| {
-            limit.waited.get_or_init(Stopwatch::start).last_read.set(Instant::now() - gap);
+            limit
+                .waited
+                .get_or_init(Stopwatch::start)
+                .last_read
+                .set(Instant::now() - gap);
             limit.check()
         };
         assert!(check_after(2 * PATIENCE).is_ok());

@@ -22,7 +22,9 @@ mod verbs;
 use std::sync::atomic::AtomicBool;
 
 use super::host::route;
-use crate::plan::probe::spec::{MAX_BYTES, Measured, Method, PROOF_BYTES, ProbeFailure, Spec, Task, Work};
+use crate::plan::probe::spec::{
+    MAX_BYTES, Measured, Method, PROOF_BYTES, ProbeFailure, Spec, Task, Work,
+};
 use end::DataChannel;
 use error::{Result, unsuited};
 
@@ -40,15 +42,29 @@ pub fn open(spec: &Spec) -> Result<Box<dyn ProbeEnd>> {
 }
 
 pub fn perform(ends: &mut [Box<dyn ProbeEnd>], task: &Task, stop: &AtomicBool) -> Result<Measured> {
-    let mut channels: Vec<&mut dyn DataChannel> = ends.iter_mut().filter_map(|end| end.channel()).collect();
+    let mut channels: Vec<&mut dyn DataChannel> =
+        ends.iter_mut().filter_map(|end| end.channel()).collect();
     // Proofs run several at a time, so they never spin.
     let may_poll = !matches!(task, Task::Lead(Work::Prove) | Task::Follow(Work::Prove));
-    let cores: Vec<cpu::Core> = channels.iter_mut().filter_map(|channel| channel.ready(may_poll)).collect();
-    let _awake = if cores.is_empty() { None } else { idle::keep_shallow() };
+    let cores: Vec<cpu::Core> = channels
+        .iter_mut()
+        .filter_map(|channel| channel.ready(may_poll))
+        .collect();
+    let _awake = if cores.is_empty() {
+        None
+    } else {
+        idle::keep_shallow()
+    };
     // A receiver that polls has a card, which takes writes without it.
     let sets_pace = matches!(task, Task::Lead(Work::Stream { .. }))
         || matches!(task, Task::Follow(Work::Stream { .. })) && cores.is_empty();
-    let starved = || if sets_pace { cpu::starved_nanoseconds() } else { 0 };
+    let starved = || {
+        if sets_pace {
+            cpu::starved_nanoseconds()
+        } else {
+            0
+        }
+    };
     let starved_before = starved();
     let measured = match (task, &mut channels[..]) {
         (Task::Lead(work), [only]) => only.lead(*work, stop),
@@ -56,12 +72,23 @@ pub fn perform(ends: &mut [Box<dyn ProbeEnd>], task: &Task, stop: &AtomicBool) -
         (Task::Collective(script), all) => collective::run(all, script),
         _ => Err(unsuited()),
     }?;
-    Ok(Measured { starved_nanoseconds: starved().saturating_sub(starved_before), ..measured })
+    Ok(Measured {
+        starved_nanoseconds: starved().saturating_sub(starved_before),
+        ..measured
+    })
 }
 
 /// A probe is tied to its port and could pass where a program, which follows the routes, would
 /// not. So the routes must agree first. This also keeps probes off the management network.
-fn check_route(Spec { address: from, peer: to, port, or_ports, .. }: &Spec) -> Result<()> {
+fn check_route(
+    Spec {
+        address: from,
+        peer: to,
+        port,
+        or_ports,
+        ..
+    }: &Spec,
+) -> Result<()> {
     let reason = match route::egress_port((*from).into(), (*to).into()) {
         Ok(egress) if egress == *port || or_ports.contains(&egress) => return Ok(()),
         Ok(egress) => format!("the route from {from} to {to} leaves by {egress}, not {port}"),

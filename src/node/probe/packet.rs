@@ -18,7 +18,8 @@ pub fn open(index: u32, ether_type: u16, groups: &[[u8; 6]]) -> io::Result<Socke
     // SAFETY: the storage is zeroed and large enough for any socket address.
     let local = unsafe {
         let link = storage.view_as::<libc::sockaddr_ll>();
-        (link.sll_family, link.sll_protocol, link.sll_ifindex) = (libc::AF_PACKET as u16, ether_type.to_be(), index);
+        (link.sll_family, link.sll_protocol, link.sll_ifindex) =
+            (libc::AF_PACKET as u16, ether_type.to_be(), index);
         SockAddr::new(storage, size_of::<libc::sockaddr_ll>() as u32)
     };
     socket.bind(&local)?;
@@ -33,7 +34,13 @@ pub fn open(index: u32, ether_type: u16, groups: &[[u8; 6]]) -> io::Result<Socke
         let (option, length) = ((&raw const group).cast(), size_of_val(&group) as u32);
         // SAFETY: the option points at a `packet_mreq` of the length given.
         let code = unsafe {
-            libc::setsockopt(socket.as_raw_fd(), libc::SOL_PACKET, libc::PACKET_ADD_MEMBERSHIP, option, length)
+            libc::setsockopt(
+                socket.as_raw_fd(),
+                libc::SOL_PACKET,
+                libc::PACKET_ADD_MEMBERSHIP,
+                option,
+                length,
+            )
         };
         nix::Error::result(code)?;
     }

@@ -11,8 +11,13 @@ pub fn pattern() -> Vec<u8> {
 }
 
 pub fn compare(sent: &[u8], returned: &[u8]) -> Result<()> {
-    let Some(at) = (0..sent.len()).find(|&at| returned.get(at) != Some(&sent[at])) else { return Ok(()) };
-    Err(ProbeFailure::Corrupted.because(format!("the data came back changed, from byte {at} of {}", sent.len())))
+    let Some(at) = (0..sent.len()).find(|&at| returned.get(at) != Some(&sent[at])) else {
+        return Ok(());
+    };
+    Err(ProbeFailure::Corrupted.because(format!(
+        "the data came back changed, from byte {at} of {}",
+        sent.len()
+    )))
 }
 
 #[cfg(test)]
@@ -26,6 +31,11 @@ mod tests {
         assert!(compare(&sent, &returned).is_ok());
         assert!(compare(&sent, &returned[..PROOF_BYTES - 1]).is_err());
         returned[9000] ^= 1;
-        assert!(compare(&sent, &returned).unwrap_err().reason.contains("byte 9000"));
+        assert!(
+            compare(&sent, &returned)
+                .unwrap_err()
+                .reason
+                .contains("byte 9000")
+        );
     }
 }

@@ -16,7 +16,9 @@ use super::proof::{compare, pattern};
 use super::verbs::{AddressVector, Done, Operation, QueuePair};
 use super::{cpu, sampler};
 use crate::node::host::rdma;
-use crate::plan::probe::spec::{Completion, Endpoint, Measured, PROOF_BYTES, ProbeFailure, Spec, Verbs, Work};
+use crate::plan::probe::spec::{
+    Completion, Endpoint, Measured, PROOF_BYTES, ProbeFailure, Spec, Verbs, Work,
+};
 use crate::plan::probe::subject::Verb;
 
 const PAGE: usize = 4096;
@@ -43,12 +45,18 @@ pub struct Probe {
 impl Probe {
     pub fn open(spec: &Spec, options: Verbs, room: usize) -> Result<Self> {
         let netdev = &spec.port;
-        let port = rdma::port_of(netdev)
-            .ok_or_else(|| ProbeFailure::NoRdmaDevice.because(format!("{netdev} has no RDMA device")))?;
-        let gid_index = port.gid_index(spec.address, options.version).ok_or_else(|| {
-            let reason = format!("{} has no RoCE {} GID for {}", port.device, options.version, spec.address);
-            ProbeFailure::NoGid.because(reason)
+        let port = rdma::port_of(netdev).ok_or_else(|| {
+            ProbeFailure::NoRdmaDevice.because(format!("{netdev} has no RDMA device"))
         })?;
+        let gid_index = port
+            .gid_index(spec.address, options.version)
+            .ok_or_else(|| {
+                let reason = format!(
+                    "{} has no RoCE {} GID for {}",
+                    port.device, options.version, spec.address
+                );
+                ProbeFailure::NoGid.because(reason)
+            })?;
         let polled = match options.completion {
             Completion::Auto => !port.soft,
             chosen => chosen == Completion::Poll,
@@ -59,9 +67,25 @@ impl Probe {
         let room = room.next_multiple_of(PAGE);
         let mut pair = QueuePair::open(&port, 2 * room, polled)?;
         (0..RECEIVES_POSTED).try_for_each(|_| pair.receive(0..room))?;
-        let Verbs { traffic_class, service_level, .. } = options;
-        let vector = AddressVector { gid_index: gid_index as u8, peer: spec.peer, traffic_class, service_level };
-        Ok(Self { pair, vector, room, spins: false, slowest: Slowest::SOFTWARE, near })
+        let Verbs {
+            traffic_class,
+            service_level,
+            ..
+        } = options;
+        let vector = AddressVector {
+            gid_index: gid_index as u8,
+            peer: spec.peer,
+            traffic_class,
+            service_level,
+        };
+        Ok(Self {
+            pair,
+            vector,
+            room,
+            spins: false,
+            slowest: Slowest::SOFTWARE,
+            near,
+        })
     }
 
     fn outgoing(&self, bytes: usize) -> Range<usize> {
@@ -116,28 +140,42 @@ impl Probe {
         let sent = pattern();
         self.pair.memory().write(self.room, &sent);
         let written = self.complete(Operation::Write, PROOF_BYTES);
-        failing_as(ProbeFailure::LargeFramesLost, "small messages pass, but a large write", written)?;
+        failing_as(
+            ProbeFailure::LargeFramesLost,
+            "small messages pass, but a large write",
+            written,
+        )?;
         self.pair.memory().write(self.room, &[0; PROOF_BYTES]);
         let read = self.complete(Operation::Read, PROOF_BYTES);
-        failing_as(ProbeFailure::LargeFramesLost, "writes pass, but a large read", read)?;
+        failing_as(
+            ProbeFailure::LargeFramesLost,
+            "writes pass, but a large read",
+            read,
+        )?;
         compare(&sent, &self.pair.memory().read::<PROOF_BYTES>(self.room))
     }
 
     fn time(&mut self, verb: Verb, bytes: usize, trips: Option<usize>) -> Result<Vec<u64>> {
-        let budget = if self.pair.info().polled { &sampler::POLLING } else { &sampler::SLEEPING };
+        let budget = if self.pair.info().polled {
+            &sampler::POLLING
+        } else {
+            &sampler::SLEEPING
+        };
         match verb {
             Verb::Send => sampler::sample(budget, trips, || self.ping(Operation::Send, bytes)),
             Verb::Read => sampler::sample(budget, trips, || self.complete(Operation::Read, bytes)),
-            Verb::Write if !self.spins => {
-                sampler::sample(budget, trips, || self.ping(Operation::WriteAndNotify, bytes))
-            }
+            Verb::Write if !self.spins => sampler::sample(budget, trips, || {
+                self.ping(Operation::WriteAndNotify, bytes)
+            }),
             Verb::Write => {
                 let mut mark = 0;
                 let samples = sampler::sample(budget, trips, || {
                     let old = mark;
                     mark = if old == LAST_WRITE - 1 { 1 } else { old + 1 };
                     self.write_marked(bytes, mark)?;
-                    self.pair.watch(bytes - 1, old, &self.patience(2 * bytes)).map(drop)
+                    self.pair
+                        .watch(bytes - 1, old, &self.patience(2 * bytes))
+                        .map(drop)
                 })?;
                 self.write_marked(bytes, LAST_WRITE)?;
                 // A follower that polls memory discards completions, so it must have stopped before the last message.
@@ -159,7 +197,8 @@ impl Probe {
             let open = window.min(2 + done);
             let batch = open.div_ceil(BATCHES);
             if goes_on && posted - done + batch <= open {
-                self.pair.post_awaited(Operation::Write, self.outgoing(bytes), batch)?;
+                self.pair
+                    .post_awaited(Operation::Write, self.outgoing(bytes), batch)?;
                 batches.push_back(batch);
                 posted += batch;
             } else if let Some(oldest) = batches.pop_front() {
@@ -168,14 +207,20 @@ impl Probe {
                 goes_on = start.elapsed() < length && !stop.load(Ordering::Relaxed);
             } else {
                 let nanoseconds = vec![start.elapsed().as_nanos() as u64];
-                return Ok(Measured { nanoseconds, streamed: (done * bytes) as u64, ..Measured::default() });
+                return Ok(Measured {
+                    nanoseconds,
+                    streamed: (done * bytes) as u64,
+                    ..Measured::default()
+                });
             }
         }
     }
 
     /// Checks that the work fits, and clears the byte that a polled write changes.
     fn prepare(&mut self, work: Work) -> Result<()> {
-        let bytes = Some(work.bytes()).filter(|bytes| (1..=self.room).contains(bytes)).ok_or_else(unsuited)?;
+        let bytes = Some(work.bytes())
+            .filter(|bytes| (1..=self.room).contains(bytes))
+            .ok_or_else(unsuited)?;
         self.pair.memory().write(bytes - 1, &[0]);
         Ok(())
     }
@@ -187,9 +232,15 @@ impl ProbeEnd for Probe {
     }
 
     fn connect(&mut self, other: Endpoint, _: &AtomicBool) -> Result<()> {
-        let Endpoint::QueuePair(other) = other else { return Err(unsuited()) };
+        let Endpoint::QueuePair(other) = other else {
+            return Err(unsuited());
+        };
         self.spins = other.polled && self.pair.info().polled;
-        self.slowest = if other.soft || self.pair.info().soft { Slowest::SOFTWARE } else { Slowest::CARD };
+        self.slowest = if other.soft || self.pair.info().soft {
+            Slowest::SOFTWARE
+        } else {
+            Slowest::CARD
+        };
         self.pair.connect(&self.vector, other)
     }
 
@@ -201,23 +252,35 @@ impl ProbeEnd for Probe {
 impl DataChannel for Probe {
     fn ready(&mut self, may_poll: bool) -> Option<cpu::Core> {
         self.pair.allow_polling(may_poll);
-        if may_poll { cpu::pin_near(self.near.as_deref()?) } else { None }
+        if may_poll {
+            cpu::pin_near(self.near.as_deref()?)
+        } else {
+            None
+        }
     }
 
     fn lead(&mut self, work: Work, stop: &AtomicBool) -> Result<Measured> {
         self.prepare(work)?;
         during("a small message", self.ping(Operation::Send, 0))?;
-        let timed = |nanoseconds| Measured { nanoseconds, ..Measured::default() };
+        let timed = |nanoseconds| Measured {
+            nanoseconds,
+            ..Measured::default()
+        };
         let measured = match work {
             Work::Prove => self.prove().map(|()| Measured::default())?,
             Work::Time { verb, bytes, trips } => timed(self.time(verb, bytes, trips)?),
-            Work::Stream { bytes, millis } => self.stream(bytes, Duration::from_millis(millis), stop)?,
-            Work::Register { bytes } => {
-                timed(sampler::sample(&sampler::SLEEPING, None, || self.pair.register_briefly(bytes))?)
+            Work::Stream { bytes, millis } => {
+                self.stream(bytes, Duration::from_millis(millis), stop)?
             }
+            Work::Register { bytes } => timed(sampler::sample(&sampler::SLEEPING, None, || {
+                self.pair.register_briefly(bytes)
+            })?),
         };
         self.post(Operation::Send, 0)?;
-        Ok(Measured { polled: self.pair.info().polled, ..measured })
+        Ok(Measured {
+            polled: self.pair.info().polled,
+            ..measured
+        })
     }
 
     fn follow(&mut self, work: Work, stop: &AtomicBool) -> Result<()> {
@@ -225,7 +288,13 @@ impl DataChannel for Probe {
         self.message(limit)?;
         self.prepare(work)?;
         self.post(Operation::Send, 0)?;
-        let writes = matches!(work, Work::Time { verb: Verb::Write, .. });
+        let writes = matches!(
+            work,
+            Work::Time {
+                verb: Verb::Write,
+                ..
+            }
+        );
         let bytes = work.bytes();
         if writes && self.spins {
             let mut mark = self.pair.watch(bytes - 1, 0, limit)?;
@@ -236,7 +305,14 @@ impl DataChannel for Probe {
             self.post(Operation::Send, 0)?;
         }
         while self.message(limit)? != 0 {
-            self.post(if writes { Operation::WriteAndNotify } else { Operation::Send }, bytes)?;
+            self.post(
+                if writes {
+                    Operation::WriteAndNotify
+                } else {
+                    Operation::Send
+                },
+                bytes,
+            )?;
         }
         Ok(())
     }

@@ -38,16 +38,28 @@ pub const POLLING: Budget = Budget {
 
 /// The duration of each `round_trip`, in nanoseconds: `trips` of them, if given.
 /// The timed loop does not allocate, and touches no fresh page.
-pub fn sample(budget: &Budget, trips: Option<usize>, mut round_trip: impl FnMut() -> Result<()>) -> Result<Vec<u64>> {
+pub fn sample(
+    budget: &Budget,
+    trips: Option<usize>,
+    mut round_trip: impl FnMut() -> Result<()>,
+) -> Result<Vec<u64>> {
     let goals = trips.map_or(budget.samples, |trips| [(trips, Duration::ZERO); 3]);
-    let most = goals.iter().filter(|(_, time)| time.is_zero()).map(|(count, _)| *count).fold(MAX_TRIPS, usize::min);
+    let most = goals
+        .iter()
+        .filter(|(_, time)| time.is_zero())
+        .map(|(count, _)| *count)
+        .fold(MAX_TRIPS, usize::min);
     // Not zeros, whose pages the kernel would provide only when they are written.
     let mut durations = vec![u64::MAX; most];
     let clock = (budget.clock)();
 
     let start = Instant::now();
     let mut warm_ups = 0;
-    while !budget.warm_up.iter().any(|&(count, time)| warm_ups >= count && start.elapsed() >= time) {
+    while !budget
+        .warm_up
+        .iter()
+        .any(|&(count, time)| warm_ups >= count && start.elapsed() >= time)
+    {
         round_trip()?;
         warm_ups += 1;
     }
@@ -64,12 +76,18 @@ pub fn sample(budget: &Budget, trips: Option<usize>, mut round_trip: impl FnMut(
         *duration = now.abs_diff(before);
         before = now;
         taken += 1;
-        if goals.iter().any(|&(count, ticks)| now.wrapping_sub(start) >= ticks && taken >= count) {
+        if goals
+            .iter()
+            .any(|&(count, ticks)| now.wrapping_sub(start) >= ticks && taken >= count)
+        {
             break;
         }
     }
     let tick = clock.nanoseconds_per_tick();
-    Ok(durations[..taken].iter().map(|ticks| (*ticks as f64 * tick).round() as u64).collect())
+    Ok(durations[..taken]
+        .iter()
+        .map(|ticks| (*ticks as f64 * tick).round() as u64)
+        .collect())
 }
 
 #[cfg(test)]
@@ -105,6 +123,12 @@ mod tests {
     #[test]
     fn a_path_that_dies_part_way_gives_no_figures() {
         let mut trips = 0..3;
-        assert!(sample(&SLEEPING, None, || trips.next().map(drop).ok_or_else(unsuited)).is_err());
+        assert!(
+            sample(&SLEEPING, None, || trips
+                .next()
+                .map(drop)
+                .ok_or_else(unsuited))
+            .is_err()
+        );
     }
 }

@@ -41,12 +41,23 @@ impl Probe {
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
             bound => bound?,
         }
-        during(&format!("binding {}", spec.address), socket.bind(&SocketAddr::from((spec.address, 0)).into()))?;
+        during(
+            &format!("binding {}", spec.address),
+            socket.bind(&SocketAddr::from((spec.address, 0)).into()),
+        )?;
         if spec.server {
             socket.listen(4)?;
         }
-        let port = socket.local_addr()?.as_socket().map_or(0, |address| address.port());
-        Ok(Self { socket, port, spec: spec.clone(), buffer: vec![0; room] })
+        let port = socket
+            .local_addr()?
+            .as_socket()
+            .map_or(0, |address| address.port());
+        Ok(Self {
+            socket,
+            port,
+            spec: spec.clone(),
+            buffer: vec![0; room],
+        })
     }
 
     /// The connection from the probe's own client; any other is closed.
@@ -63,7 +74,9 @@ impl Probe {
     fn dial(&self, server: SocketAddr) -> Result<()> {
         self.socket.set_nonblocking(true)?;
         match self.socket.connect(&server.into()) {
-            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error.into()),
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => {
+                return Err(error.into());
+            }
             _ => Limit::patience(0).writable(self.socket.as_fd())?,
         }
         self.socket.take_error()?.map_or(Ok(()), Err)?;
@@ -98,20 +111,28 @@ impl Probe {
     /// it has been offered, so it takes a few bursts until they are full.
     fn fill_large_frames(&mut self) -> Result<()> {
         for _ in 0..MOST_BURSTS {
-            let Some((mtu, segment)) = tcp_info::mtu_and_segment(self.socket.as_fd()) else { break };
+            let Some((mtu, segment)) = tcp_info::mtu_and_segment(self.socket.as_fd()) else {
+                break;
+            };
             if 2 * mtu < PROOF_BYTES {
                 break;
             }
             // The follower echoes it as so many proofs.
             let mut sent = Vec::from_iter((0..=mtu / PROOF_BYTES + 1).flat_map(|_| pattern()));
-            sent.iter_mut().step_by(PROOF_BYTES).for_each(|flag| *flag = MORE);
+            sent.iter_mut()
+                .step_by(PROOF_BYTES)
+                .for_each(|flag| *flag = MORE);
             let room = std::mem::replace(&mut self.buffer, sent.clone());
             let echoed = self.write(sent.len()).and_then(|()| {
                 self.buffer.fill(0);
                 self.read(sent.len(), &Limit::patience(0))
             });
             let returned = std::mem::replace(&mut self.buffer, room);
-            failing_as(ProbeFailure::LargeFramesLost, "it connects, but a large message", echoed)?;
+            failing_as(
+                ProbeFailure::LargeFramesLost,
+                "it connects, but a large message",
+                echoed,
+            )?;
             compare(&sent, &returned)?;
             if segment + MOST_HEADER_BYTES >= mtu {
                 break;
@@ -128,7 +149,11 @@ impl Probe {
         self.write(PROOF_BYTES)?;
         self.buffer.fill(0);
         let echoed = self.read(PROOF_BYTES, &Limit::patience(0));
-        failing_as(ProbeFailure::LargeFramesLost, "it connects, but a large message", echoed)?;
+        failing_as(
+            ProbeFailure::LargeFramesLost,
+            "it connects, but a large message",
+            echoed,
+        )?;
         compare(&sent, &self.buffer)
     }
 
@@ -137,13 +162,22 @@ impl Probe {
         let mut streamed = 0;
         self.buffer[0] = MORE;
         while self.buffer[0] == MORE {
-            self.buffer[0] = if start.elapsed() < length && !stop.load(Ordering::Relaxed) { MORE } else { LAST };
+            self.buffer[0] = if start.elapsed() < length && !stop.load(Ordering::Relaxed) {
+                MORE
+            } else {
+                LAST
+            };
             self.write(bytes)?;
             streamed += bytes as u64;
         }
         self.read(1, &Limit::patience(BUFFERED_BYTES))?;
         let nanoseconds = vec![start.elapsed().as_nanos() as u64];
-        Ok(Measured { nanoseconds, streamed, resent: tcp_info::resent(self.socket.as_fd()), ..Measured::default() })
+        Ok(Measured {
+            nanoseconds,
+            streamed,
+            resent: tcp_info::resent(self.socket.as_fd()),
+            ..Measured::default()
+        })
     }
 }
 
@@ -164,7 +198,9 @@ impl ProbeEnd for Probe {
     }
 
     fn connect(&mut self, other: Endpoint, stop: &AtomicBool) -> Result<()> {
-        let Endpoint::Port(port) = other else { return Err(unsuited()) };
+        let Endpoint::Port(port) = other else {
+            return Err(unsuited());
+        };
         let other = SocketAddr::from((self.spec.peer, port));
         if self.spec.server {
             self.socket = self.accept(other, &Limit::lifetime(stop))?;
@@ -190,10 +226,16 @@ impl DataChannel for Probe {
         match work {
             Work::Prove => self.prove().map(|()| Measured::default()),
             Work::Time { bytes, trips, .. } => {
-                let nanoseconds = sampler::sample(&sampler::SLEEPING, trips, || self.echo(MORE, bytes))?;
-                self.echo(LAST, bytes).map(|()| Measured { nanoseconds, ..Measured::default() })
+                let nanoseconds =
+                    sampler::sample(&sampler::SLEEPING, trips, || self.echo(MORE, bytes))?;
+                self.echo(LAST, bytes).map(|()| Measured {
+                    nanoseconds,
+                    ..Measured::default()
+                })
             }
-            Work::Stream { bytes, millis } => self.stream(bytes, Duration::from_millis(millis), stop),
+            Work::Stream { bytes, millis } => {
+                self.stream(bytes, Duration::from_millis(millis), stop)
+            }
             Work::Register { .. } => Err(unsuited()),
         }
     }
@@ -203,7 +245,11 @@ impl DataChannel for Probe {
         loop {
             self.read(work.bytes().max(1), limit)?;
             let last = self.buffer[0] == LAST;
-            self.write(if let Work::Stream { .. } = work { last.into() } else { work.bytes() })?;
+            self.write(if let Work::Stream { .. } = work {
+                last.into()
+            } else {
+                work.bytes()
+            })?;
             if last {
                 return Ok(());
             }
@@ -217,6 +263,8 @@ impl DataChannel for Probe {
 
     fn receive(&mut self, bytes: usize) -> Result<u64> {
         self.read(bytes.max(8), &Limit::patience(bytes))?;
-        Ok(u64::from_be_bytes(*self.buffer.first_chunk().expect("room for a proof")))
+        Ok(u64::from_be_bytes(
+            *self.buffer.first_chunk().expect("room for a proof"),
+        ))
     }
 }

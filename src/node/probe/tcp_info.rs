@@ -6,7 +6,11 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 /// The segments that were sent again, less those that the peer then said it had twice.
 /// Before Linux 4.19 the latter are not counted, and stay zero.
 pub fn resent(socket: BorrowedFd<'_>) -> Option<u64> {
-    read(socket).map(|info| info.tcpi_total_retrans.saturating_sub(info.tcpi_dsack_dups).into())
+    read(socket).map(|info| {
+        info.tcpi_total_retrans
+            .saturating_sub(info.tcpi_dsack_dups)
+            .into()
+    })
 }
 
 /// The path's MTU, and the most that the connection puts in one segment just now.
@@ -20,7 +24,16 @@ fn read(socket: BorrowedFd<'_>) -> Option<libc::tcp_info> {
         let mut info: libc::tcp_info = std::mem::zeroed();
         let mut length = size_of_val(&info) as libc::socklen_t;
         let place = (&raw mut info).cast();
-        (libc::getsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_INFO, place, &mut length), info)
+        (
+            libc::getsockopt(
+                socket.as_raw_fd(),
+                libc::IPPROTO_TCP,
+                libc::TCP_INFO,
+                place,
+                &mut length,
+            ),
+            info,
+        )
     };
     (status == 0).then_some(info)
 }

@@ -108,7 +108,10 @@ pub enum Event {
 
 impl Event {
     pub fn output(stream: Stream, bytes: &[u8]) -> Self {
-        Self::Output { stream, bytes: bytes.into() }
+        Self::Output {
+            stream,
+            bytes: bytes.into(),
+        }
     }
 }
 

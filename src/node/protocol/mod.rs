@@ -34,7 +34,10 @@ pub const ABANDONED: Duration = Duration::from_secs(20);
 pub const AGENT_FOLDER: &str = "/var/cache/hopring";
 
 pub fn greeting() -> String {
-    format!("{GREETING} {} protocol {PROTOCOL}", env!("CARGO_PKG_VERSION"))
+    format!(
+        "{GREETING} {} protocol {PROTOCOL}",
+        env!("CARGO_PKG_VERSION")
+    )
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -90,7 +93,11 @@ pub enum AgentError {
 
 impl AgentError {
     pub fn probe_failure(&self) -> Option<ProbeFailure> {
-        if let Self::Probe(error) = self { Some(error.failure) } else { None }
+        if let Self::Probe(error) = self {
+            Some(error.failure)
+        } else {
+            None
+        }
     }
 }
 
@@ -199,7 +206,9 @@ impl Request {
         Duration::from_secs(match self {
             // A driver reload takes seconds for each port, and so can the firmware tool.
             Self::Node(_) | Self::Probe(_, ProbeRequest::Perform(_)) => 300,
-            Self::Job(job::JobRequest::Output | job::JobRequest::Events) => (job::LONGEST_POLL + ABANDONED).as_secs(),
+            Self::Job(job::JobRequest::Output | job::JobRequest::Events) => {
+                (job::LONGEST_POLL + ABANDONED).as_secs()
+            }
             _ => 60,
         })
     }

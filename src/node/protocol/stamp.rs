@@ -21,8 +21,16 @@ static STAMP: [u8; BYTES] = {
 pub fn greeting_of(binary: &[u8]) -> Option<String> {
     // Read from the stamp itself, which keeps that in the binary, and keeps any second copy of the magic out.
     let magic = &std::hint::black_box(&STAMP)[..MAGIC.len()];
-    let start = binary.windows(magic.len()).position(|window| window == magic)?;
+    let start = binary
+        .windows(magic.len())
+        .position(|window| window == magic)?;
     let (protocol, rest) = binary[start + magic.len()..].split_first_chunk()?;
-    let version = std::ffi::CStr::from_bytes_until_nul(rest).ok()?.to_str().ok()?;
-    Some(format!("{GREETING} {version} protocol {}", u32::from_be_bytes(*protocol)))
+    let version = std::ffi::CStr::from_bytes_until_nul(rest)
+        .ok()?
+        .to_str()
+        .ok()?;
+    Some(format!(
+        "{GREETING} {version} protocol {}",
+        u32::from_be_bytes(*protocol)
+    ))
 }

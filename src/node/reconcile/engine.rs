@@ -23,19 +23,40 @@ pub fn enforce(
         if present && stage > through {
             break;
         }
-        let group: Vec<Goal> = group.iter().copied().filter(|goal| !lacks_device(goal)).cloned().collect();
+        let group: Vec<Goal> = group
+            .iter()
+            .copied()
+            .filter(|goal| !lacks_device(goal))
+            .cloned()
+            .collect();
         let live = observe(host, &group, |other| other == stage)?;
-        let stuck = if stage == Stage::RdmaDevice { goals::pending(&group, &live) } else { Vec::new() };
-        let remade = stuck.into_iter().map(|device| Change::Alter { from: device.clone(), to: device });
-        for change in goals::steps(goals::changes(&group, &live).into_iter().chain(remade).collect()) {
+        let stuck = if stage == Stage::RdmaDevice {
+            goals::pending(&group, &live)
+        } else {
+            Vec::new()
+        };
+        let remade = stuck.into_iter().map(|device| Change::Alter {
+            from: device.clone(),
+            to: device,
+        });
+        for change in goals::steps(
+            goals::changes(&group, &live)
+                .into_iter()
+                .chain(remade)
+                .collect(),
+        ) {
             tracing::info!("{change}");
             if let Err(error) = host.apply(&change) {
-                failed(change.setting(), io::Error::new(error.kind(), format!("{change}: {error}")))?;
+                failed(
+                    change.setting(),
+                    io::Error::new(error.kind(), format!("{change}: {error}")),
+                )?;
             }
         }
         if stage == Stage::Devlink {
             let pending = goals::pending(&group, &observe(host, &group, |other| other == stage)?);
-            host.reload(&pending).or_else(|error| failed(group[0].setting(), error))?;
+            host.reload(&pending)
+                .or_else(|error| failed(group[0].setting(), error))?;
         }
     }
     Ok(())
@@ -53,12 +74,20 @@ pub fn enforce_most(host: &mut Host, all: &[Goal]) -> io::Result<Vec<String>> {
 
 /// Reads the goals back, and describes those that are not met.
 pub fn unmet(host: &mut Host, all: &[Goal]) -> io::Result<Vec<String>> {
-    let all: &Vec<Goal> = &all.iter().filter(|goal| !lacks_device(goal)).cloned().collect();
+    let all: &Vec<Goal> = &all
+        .iter()
+        .filter(|goal| !lacks_device(goal))
+        .cloned()
+        .collect();
     let live = observe(host, all, |_| true)?;
     let changes = goals::changes(all, &live);
-    let unloaded = goals::pending(all, &live).into_iter().filter(|setting| setting.stage() == Stage::Devlink);
+    let unloaded = goals::pending(all, &live)
+        .into_iter()
+        .filter(|setting| setting.stage() == Stage::Devlink);
     // The qdisc stays on purpose if someone else has hung a filter on it.
-    let kept = |setting: &Setting| setting.item == Item::Ingress && all.contains(&Goal::Absent(setting.clone()));
+    let kept = |setting: &Setting| {
+        setting.item == Item::Ingress && all.contains(&Goal::Absent(setting.clone()))
+    };
     Ok(changes
         .iter()
         .filter(|change| !kept(change.setting()))
@@ -74,5 +103,9 @@ pub fn lacks_device(goal: &Goal) -> bool {
 }
 
 fn observe(host: &mut Host, goals: &[Goal], stages: impl Fn(Stage) -> bool) -> io::Result<Live> {
-    host.observe(&goals.iter().map(Goal::setting).cloned().collect::<Vec<_>>(), &[], stages)
+    host.observe(
+        &goals.iter().map(Goal::setting).cloned().collect::<Vec<_>>(),
+        &[],
+        stages,
+    )
 }

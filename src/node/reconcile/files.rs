@@ -10,12 +10,17 @@ pub fn write(path: impl AsRef<Path>, mode: u32, contents: impl Read) -> io::Resu
     let path = path.as_ref();
     fs::create_dir_all(path.parent().unwrap_or(path))
         .and_then(|()| swap_in(path, mode, contents))
-        .map_err(|error| io::Error::new(error.kind(), format!("writing {}: {error}", path.display())))
+        .map_err(|error| {
+            io::Error::new(error.kind(), format!("writing {}: {error}", path.display()))
+        })
 }
 
 pub fn remove(path: impl AsRef<Path>) -> io::Result<()> {
     let path = path.as_ref();
-    unless_gone(path, fs::remove_file(path).and_then(|()| sync_folder(path.parent().unwrap_or(path))))
+    unless_gone(
+        path,
+        fs::remove_file(path).and_then(|()| sync_folder(path.parent().unwrap_or(path))),
+    )
 }
 
 pub fn rename(from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<()> {
@@ -26,7 +31,10 @@ pub fn rename(from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<()> {
 }
 
 pub fn is_disk_full(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+    matches!(
+        error.kind(),
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
+    )
 }
 
 pub fn remove_folder(path: impl AsRef<Path>) -> io::Result<()> {
@@ -35,9 +43,10 @@ pub fn remove_folder(path: impl AsRef<Path>) -> io::Result<()> {
 
 fn unless_gone(path: &Path, removed: io::Result<()>) -> io::Result<()> {
     match removed {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            Err(io::Error::other(format!("removing {}: {error}", path.display())))
-        }
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(io::Error::other(format!(
+            "removing {}: {error}",
+            path.display()
+        ))),
         _ => Ok(()),
     }
 }

@@ -11,7 +11,10 @@ const RECORD: &str = "/run/hopring/repairs.json";
 
 /// The record only informs, so one that cannot be read counts as empty.
 pub fn read() -> Vec<Repair> {
-    fs::read(RECORD).ok().and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default()
+    fs::read(RECORD)
+        .ok()
+        .and_then(|text| serde_json::from_slice(&text).ok())
+        .unwrap_or_default()
 }
 
 /// Each slot is listed once, so the record cannot grow without end.
@@ -19,9 +22,15 @@ pub fn add(settings: &[Setting]) -> io::Result<()> {
     let mut repairs = read();
     let last = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     for setting in settings {
-        let earlier = repairs.iter().position(|repair| repair.setting.slot() == setting.slot());
+        let earlier = repairs
+            .iter()
+            .position(|repair| repair.setting.slot() == setting.slot());
         let times = earlier.map_or(0, |at| repairs.remove(at).times) + 1;
-        repairs.push(Repair { setting: setting.clone(), times, last: last.clone() });
+        repairs.push(Repair {
+            setting: setting.clone(),
+            times,
+            last: last.clone(),
+        });
     }
     files::write(RECORD, 0o644, &serde_json::to_vec(&repairs)?[..])
 }

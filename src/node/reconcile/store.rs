@@ -31,7 +31,10 @@ const SERVICE_PATIENCE: Duration = Duration::from_secs(120);
 pub fn state(host: &Host) -> io::Result<NodeState> {
     let mut state: NodeState = read(STATE, parse_state)?.unwrap_or_default();
     let present = inventory::port_ids(host);
-    state.fabrics.iter_mut().for_each(|fabric| fabric.follow_renames(&present));
+    state
+        .fabrics
+        .iter_mut()
+        .for_each(|fabric| fabric.follow_renames(&present));
     Ok(state)
 }
 
@@ -46,12 +49,17 @@ pub fn is_empty() -> bool {
 fn read<T>(path: &str, parse: fn(&[u8]) -> io::Result<T>) -> io::Result<Option<T>> {
     match fs::read(path).and_then(|bytes| parse(&bytes)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound || is_damage(&error) => Ok(None),
-        read => read.map(Some).map_err(|error| io::Error::other(format!("{path}: {error}"))),
+        read => read
+            .map(Some)
+            .map_err(|error| io::Error::other(format!("{path}: {error}"))),
     }
 }
 
 fn is_damage(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof)
+    matches!(
+        error.kind(),
+        io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof
+    )
 }
 
 /// Each of the two files that is there but makes no sense, and what is wrong with it.
@@ -66,22 +74,38 @@ pub fn damaged() -> Vec<(&'static str, String)> {
         };
         Some((path, what))
     };
-    let faults =
-        [fault(STATE, |bytes| parse_state(bytes).map(drop)), fault(JOURNAL, |bytes| parse_journal(bytes).map(drop))];
+    let faults = [
+        fault(STATE, |bytes| parse_state(bytes).map(drop)),
+        fault(JOURNAL, |bytes| parse_journal(bytes).map(drop)),
+    ];
     faults.into_iter().flatten().collect()
 }
 
 pub fn facts(state: &NodeState) -> io::Result<RecordFacts> {
     let journal = journal()?;
-    let prepared = journal.as_ref().and_then(|journal| journal.prepared.clone());
+    let prepared = journal
+        .as_ref()
+        .and_then(|journal| journal.prepared.clone());
     // Only root can open the lock, and only root could settle the change.
-    let is_locked = || lock::file("lock").is_ok_and(|file| Flock::lock(file, FlockArg::LockSharedNonblock).is_err());
-    let is_the_service =
-        || sysfs::text(Path::new(lock::RUN).join("lock")).is_some_and(|holder| holder == SERVICE_HOLDER);
+    let is_locked = || {
+        lock::file("lock")
+            .is_ok_and(|file| Flock::lock(file, FlockArg::LockSharedNonblock).is_err())
+    };
+    let is_the_service = || {
+        sysfs::text(Path::new(lock::RUN).join("lock"))
+            .is_some_and(|holder| holder == SERVICE_HOLDER)
+    };
     Ok(RecordFacts {
-        damaged: damaged().into_iter().map(|(path, what)| format!("{path} is {what}")).collect(),
+        damaged: damaged()
+            .into_iter()
+            .map(|(path, what)| format!("{path} is {what}"))
+            .collect(),
         is_busy: prepared.is_some() && is_locked() && !is_the_service(),
-        committed: journal.as_ref().map_or(state, |journal| &journal.previous).changes.clone(),
+        committed: journal
+            .as_ref()
+            .map_or(state, |journal| &journal.previous)
+            .changes
+            .clone(),
         prepared,
     })
 }
@@ -94,17 +118,27 @@ impl Lock {
     pub fn take(holder: &str) -> Result<Self, AgentError> {
         let deadline = Instant::now() + SERVICE_PATIENCE;
         loop {
-            let how = if holder == SERVICE_HOLDER { FlockArg::LockExclusive } else { FlockArg::LockExclusiveNonblock };
+            let how = if holder == SERVICE_HOLDER {
+                FlockArg::LockExclusive
+            } else {
+                FlockArg::LockExclusiveNonblock
+            };
             let other = match Flock::lock(lock::file("lock")?, how) {
                 Ok(mut locked) => {
                     // The name only informs, and a full /run must not keep a node from being cleaned.
-                    let _ = locked.set_len(0).and_then(|()| locked.write_all(holder.as_bytes()));
+                    let _ = locked
+                        .set_len(0)
+                        .and_then(|()| locked.write_all(holder.as_bytes()));
                     return Ok(Self(locked));
                 }
                 Err((file, _)) => io::read_to_string(file)?,
             };
             if !(other.is_empty() || other == SERVICE_HOLDER) || Instant::now() > deadline {
-                let holder = if other.is_empty() { "another process".into() } else { other };
+                let holder = if other.is_empty() {
+                    "another process".into()
+                } else {
+                    other
+                };
                 return Err(AgentError::Locked { holder });
             }
             activity::step();
@@ -129,7 +163,8 @@ impl Lock {
     /// Writes all that committing needs. `journal` must say that it is prepared.
     pub fn prepare(&self, state: &NodeState, journal: &Journal) -> io::Result<()> {
         if Path::new(STATE).exists() {
-            fs::hard_link(STATE, PREVIOUS).map_err(|error| io::Error::other(format!("making {PREVIOUS}: {error}")))?;
+            fs::hard_link(STATE, PREVIOUS)
+                .map_err(|error| io::Error::other(format!("making {PREVIOUS}: {error}")))?;
         }
         files::write(STATE, 0o644, state_text(state).as_bytes())?;
         self.write_journal(journal)
@@ -143,12 +178,17 @@ impl Lock {
 
     /// Ends a transaction with this state. It needs no free disk to write a smaller state, or the one before.
     pub fn settle(&self, state: &NodeState) -> io::Result<()> {
-        let holds_it = |path| read(path, parse_state).is_ok_and(|stored| stored.as_ref() == Some(state));
+        let holds_it =
+            |path| read(path, parse_state).is_ok_and(|stored| stored.as_ref() == Some(state));
         if state.fabrics.is_empty() && state.left.is_empty() {
             files::remove(STATE)?;
             self.close()?;
             let names = sysfs::names(FOLDER);
-            return if names.iter().any(|name| name.contains(DAMAGED)) { Ok(()) } else { files::remove_folder(FOLDER) };
+            return if names.iter().any(|name| name.contains(DAMAGED)) {
+                Ok(())
+            } else {
+                files::remove_folder(FOLDER)
+            };
         }
         if holds_it(PREVIOUS) {
             files::rename(PREVIOUS, STATE)?;

@@ -23,9 +23,17 @@ pub struct Survey {
 }
 
 /// What the node holds, and how it gets from there to `wanted`.
-pub fn compare(host: &mut Host, state: &NodeState, wanted: &Wanted) -> io::Result<(Transition, Live)> {
+pub fn compare(
+    host: &mut Host,
+    state: &NodeState,
+    wanted: &Wanted,
+) -> io::Result<(Transition, Live)> {
     let wanted = completed(host, state, wanted.clone())?;
-    let live = host.observe(&diff::concerned(state, &wanted), &wanted.port_names(), |_| true)?;
+    let live = host.observe(
+        &diff::concerned(state, &wanted),
+        &wanted.port_names(),
+        |_| true,
+    )?;
     Ok((diff::transition(state, &wanted, &live), live))
 }
 
@@ -39,14 +47,24 @@ fn completed(host: &Host, state: &NodeState, mut wanted: Wanted) -> io::Result<W
         wanted.settings.extend(firewall::openings(&flows)?);
     }
     if wanted.restore {
-        let held = state.fabrics.iter().filter(|fabric| fabric.shares_a_port(&wanted.ports));
+        let held = state
+            .fabrics
+            .iter()
+            .filter(|fabric| fabric.shares_a_port(&wanted.ports));
         let is_needed = |setting: &&Setting| {
-            let carries_traffic = setting.stage() == Stage::Link || setting.stage() >= Stage::NodeDevice;
+            let carries_traffic =
+                setting.stage() == Stage::Link || setting.stage() >= Stage::NodeDevice;
             carries_traffic
                 && !setting.is_offload_copy()
-                && !wanted.settings.iter().any(|new| new.slot() == setting.slot())
+                && !wanted
+                    .settings
+                    .iter()
+                    .any(|new| new.slot() == setting.slot())
         };
-        let rest = held.flat_map(|fabric| &fabric.entries).map(|entry| &entry.setting).filter(is_needed);
+        let rest = held
+            .flat_map(|fabric| &fabric.entries)
+            .map(|entry| &entry.setting)
+            .filter(is_needed);
         wanted.settings.extend(Vec::from_iter(rest.cloned()));
     }
     for Setting { port, item } in &mut wanted.settings {
@@ -66,7 +84,11 @@ impl Survey {
         let pending = goals::pending(&next.goals, &live);
         next.conflicts.extend(host.obstacles(&changes, &pending)?);
         if wanted.take_over && wanted.persist {
-            next.conflicts.extend(System::of(host).take(&mut previous, &mut next.state, &wanted.ports));
+            next.conflicts.extend(System::of(host).take(
+                &mut previous,
+                &mut next.state,
+                &wanted.ports,
+            ));
         }
         let diff = Diff {
             changes,
@@ -84,7 +106,12 @@ impl Survey {
             not_applied: next.not_applied.clone(),
             basis,
         };
-        Ok(Self { previous, next, live, diff })
+        Ok(Self {
+            previous,
+            next,
+            live,
+            diff,
+        })
     }
 }
 
@@ -92,6 +119,10 @@ impl Survey {
 pub fn diff(wanted: &Wanted) -> io::Result<Diff> {
     let mut diff = Survey::of(&mut Host::open()?, wanted)?.diff;
     diff.blocks = firewall::blocks(&wanted.flows());
-    diff.blocks.retain(|block| block.opening().is_none_or(|to| !diff.changes.contains(&Change::Add { to })));
+    diff.blocks.retain(|block| {
+        block
+            .opening()
+            .is_none_or(|to| !diff.changes.contains(&Change::Add { to }))
+    });
     Ok(diff)
 }

@@ -44,20 +44,43 @@ impl Transaction {
             undo(&lock, &mut host)?;
             survey = Survey::of(&mut host, &wanted)?;
         }
-        let Survey { previous, next, live, .. } = survey;
+        let Survey {
+            previous,
+            next,
+            live,
+            ..
+        } = survey;
         if !next.conflicts.is_empty() {
             return Err(AgentError::Conflicts(next.conflicts));
         }
         let undo = goals::undo(&next.goals, &live);
-        let journal =
-            Journal { previous, undo, ports: wanted.ports.clone(), taken: next.state.taken(), prepared: None };
-        Ok(Self { lock, host, wanted, next, journal, kept: None, is_touched: false, notes: Vec::new() })
+        let journal = Journal {
+            previous,
+            undo,
+            ports: wanted.ports.clone(),
+            taken: next.state.taken(),
+            prepared: None,
+        };
+        Ok(Self {
+            lock,
+            host,
+            wanted,
+            next,
+            journal,
+            kept: None,
+            is_touched: false,
+            notes: Vec::new(),
+        })
     }
 
     /// Writes the journal. Giving the ports back goes ahead without one if there is no room for it.
     pub fn start(&mut self) -> io::Result<()> {
         let kept_aside = self.lock.keep_damaged_aside()?;
-        self.notes.extend(kept_aside.iter().map(|path| format!("the damaged file is kept as {path}")));
+        self.notes.extend(
+            kept_aside
+                .iter()
+                .map(|path| format!("the damaged file is kept as {path}")),
+        );
         // A change that was left prepared has been built on, and so stays.
         self.lock.close()?;
         self.is_touched = true;
@@ -69,7 +92,9 @@ impl Transaction {
 
     pub fn apply(&mut self, through: Stage) -> Result<(), AgentError> {
         if !self.is_touched {
-            return Err(AgentError::Unexpected("the journal has not been written".into()));
+            return Err(AgentError::Unexpected(
+                "the journal has not been written".into(),
+            ));
         }
         if self.kept.is_none() {
             self.kept = Some(self.install()?);
@@ -79,22 +104,42 @@ impl Transaction {
             self.read_deferred()?;
         }
         self.enforce(through)?;
-        let unmet =
-            if through == Stage::Redirect { engine::unmet(&mut self.host, &self.next.goals)? } else { Vec::new() };
-        if unmet.is_empty() { Ok(()) } else { Err(AgentError::Unmet(unmet)) }
+        let unmet = if through == Stage::Redirect {
+            engine::unmet(&mut self.host, &self.next.goals)?
+        } else {
+            Vec::new()
+        };
+        if unmet.is_empty() {
+            Ok(())
+        } else {
+            Err(AgentError::Unmet(unmet))
+        }
     }
 
     /// Comes first, so that a network manager has let go of the ports before they are configured.
     /// Returns what is not hopring's on them then.
     fn install(&mut self) -> io::Result<Kept> {
-        let held = self.journal.previous.fabrics.iter().filter(|fabric| fabric.shares_a_port(&self.wanted.ports));
-        let known = held.flat_map(|fabric| &fabric.ports).chain(&self.wanted.ports).map(|port| port.name.as_str());
-        let raised = self.wanted.settings.iter().filter(|setting| setting.item == Item::Up(true));
+        let held = self
+            .journal
+            .previous
+            .fabrics
+            .iter()
+            .filter(|fabric| fabric.shares_a_port(&self.wanted.ports));
+        let known = held
+            .flat_map(|fabric| &fabric.ports)
+            .chain(&self.wanted.ports)
+            .map(|port| port.name.as_str());
+        let raised = self
+            .wanted
+            .settings
+            .iter()
+            .filter(|setting| setting.item == Item::Up(true));
         let ports = Vec::from_iter(known.chain(raised.map(|setting| setting.port.as_str())));
         let mut kept = self.host.foreign_on(&ports)?;
         let before = self.journal.previous.taken();
         let let_go = persist::install(&self.next.state)?;
-        self.notes.extend(System::of(&self.host).change(&before, &taken_meanwhile(&self.journal))?);
+        self.notes
+            .extend(System::of(&self.host).change(&before, &taken_meanwhile(&self.journal))?);
         if let_go || self.journal.taken != before {
             self.host.put_back(&mut kept)?;
             kept = self.host.foreign_on(&ports)?;
@@ -110,25 +155,50 @@ impl Transaction {
 
     /// Reads the values of the RDMA devices that have just been made, and journals them before they are changed.
     fn read_deferred(&mut self) -> Result<(), AgentError> {
-        let live = self.host.observe(&self.next.deferred, &[], |stage| stage == Stage::RdmaTuning)?;
-        self.journal.undo.extend(live.values().map(|found| Goal::Present(found.setting.clone())));
+        let live = self
+            .host
+            .observe(&self.next.deferred, &[], |stage| stage == Stage::RdmaTuning)?;
+        self.journal.undo.extend(
+            live.values()
+                .map(|found| Goal::Present(found.setting.clone())),
+        );
         self.lock.write_journal(&self.journal)?;
         self.next.resolve_deferred(&self.wanted, &live);
-        if self.next.conflicts.is_empty() { Ok(()) } else { Err(AgentError::Conflicts(self.next.conflicts.clone())) }
+        if self.next.conflicts.is_empty() {
+            Ok(())
+        } else {
+            Err(AgentError::Conflicts(self.next.conflicts.clone()))
+        }
     }
 
     /// A default that the driver will not set is recorded as declined, and is no failure.
     fn enforce(&mut self, through: Stage) -> io::Result<()> {
         let mut declined = Vec::new();
-        engine::enforce(&mut self.host, &self.next.goals, through, |setting, error| {
-            // A card with smaller hairpin queues than the default calls that size invalid.
-            let too_much = error.kind() == io::ErrorKind::InvalidInput && setting.stage() == Stage::Devlink;
-            let lacking = (too_much || setting.is_offload_copy() || error.kind() == io::ErrorKind::Unsupported)
-                && self.wanted.defaults.contains(&setting.slot());
-            lacking.then(|| declined.push(setting.clone())).ok_or(error)
-        })?;
-        self.next.goals.retain(|goal| !declined.contains(goal.setting()));
-        for fabric in self.next.state.fabrics.iter_mut().filter(|fabric| fabric.shares_a_port(&self.wanted.ports)) {
+        engine::enforce(
+            &mut self.host,
+            &self.next.goals,
+            through,
+            |setting, error| {
+                // A card with smaller hairpin queues than the default calls that size invalid.
+                let too_much = error.kind() == io::ErrorKind::InvalidInput
+                    && setting.stage() == Stage::Devlink;
+                let lacking = (too_much
+                    || setting.is_offload_copy()
+                    || error.kind() == io::ErrorKind::Unsupported)
+                    && self.wanted.defaults.contains(&setting.slot());
+                lacking.then(|| declined.push(setting.clone())).ok_or(error)
+            },
+        )?;
+        self.next
+            .goals
+            .retain(|goal| !declined.contains(goal.setting()));
+        for fabric in self
+            .next
+            .state
+            .fabrics
+            .iter_mut()
+            .filter(|fabric| fabric.shares_a_port(&self.wanted.ports))
+        {
             fabric.declined.extend(declined.iter().cloned());
         }
         Ok(())
@@ -136,14 +206,18 @@ impl Transaction {
 
     /// Names what is not hopring's and has gone for good. The far end's changes can take things away too.
     fn lost(&mut self) -> io::Result<Vec<String>> {
-        self.kept.as_mut().map_or(Ok(Vec::new()), |kept| self.host.put_back(kept))
+        self.kept
+            .as_mut()
+            .map_or(Ok(Vec::new()), |kept| self.host.put_back(kept))
     }
 
     fn finish_files(&mut self) -> io::Result<()> {
         // A container may not be allowed to, and then has learnt no path MTU worth the failure.
         let _ = route::flush_cache();
         // Before the managers are let at the ports, so that they find their own configuration.
-        self.notes.extend(System::of(&self.host).change(&taken_meanwhile(&self.journal), &self.journal.taken)?);
+        self.notes.extend(
+            System::of(&self.host).change(&taken_meanwhile(&self.journal), &self.journal.taken)?,
+        );
         persist::finish(&self.next.state)
     }
 
@@ -151,13 +225,20 @@ impl Transaction {
     pub fn prepare(&mut self, agreement: Agreement) -> Result<(), AgentError> {
         let lost = self.lost()?;
         if !lost.is_empty() {
-            return Err(AgentError::Unmet(lost.into_iter().map(|what| format!("{what} is lost")).collect()));
+            return Err(AgentError::Unmet(
+                lost.into_iter()
+                    .map(|what| format!("{what} is lost"))
+                    .collect(),
+            ));
         }
         self.finish_files()?;
         let changes = &mut self.next.state.changes;
         changes.push(agreement.number);
         changes.drain(..changes.len().saturating_sub(REMEMBERED));
-        let journal = Journal { prepared: Some(agreement), ..self.journal.clone() };
+        let journal = Journal {
+            prepared: Some(agreement),
+            ..self.journal.clone()
+        };
         self.lock.prepare(&self.next.state, &journal)?;
         self.journal = journal;
         Ok(())
@@ -169,8 +250,10 @@ impl Transaction {
             self.lock.close()?;
         } else {
             let lost = self.lost()?;
-            self.notes
-                .extend(lost.into_iter().map(|what| format!("{what} is not hopring's, and could not be put back")));
+            self.notes.extend(
+                lost.into_iter()
+                    .map(|what| format!("{what} is not hopring's, and could not be put back")),
+            );
             self.finish_files()?;
             self.lock.settle(&self.next.state)?;
         }
@@ -191,14 +274,23 @@ impl Transaction {
 
     /// The controller has gone. A prepared change stays, for the next command to settle.
     pub fn abandon(self) -> Result<(), AgentError> {
-        if self.journal.prepared.is_some() { Ok(()) } else { self.roll_back() }
+        if self.journal.prepared.is_some() {
+            Ok(())
+        } else {
+            self.roll_back()
+        }
     }
 }
 
 /// Commits or takes back the prepared change of this number, if it is still here.
 pub fn resolve(holder: &str, number: u64, commit: bool) -> Result<(), AgentError> {
     let lock = Lock::take(holder)?;
-    let is_it = |journal: &Journal| journal.prepared.as_ref().is_some_and(|agreement| agreement.number == number);
+    let is_it = |journal: &Journal| {
+        journal
+            .prepared
+            .as_ref()
+            .is_some_and(|agreement| agreement.number == number)
+    };
     match store::journal()?.filter(is_it) {
         Some(_) if commit => Ok(lock.close()?),
         Some(journal) => take_back(&lock, &mut Host::open()?, journal),
@@ -222,13 +314,31 @@ pub fn undo(lock: &Lock, host: &mut Host) -> Result<(), AgentError> {
 fn take_back(lock: &Lock, host: &mut Host, mut journal: Journal) -> Result<(), AgentError> {
     journal.follow_renames(&inventory::port_ids(host));
     let (system, meanwhile) = (System::of(host), taken_meanwhile(&journal));
-    let mut left = Vec::from_iter(system.change(&journal.taken, &meanwhile).err().map(|error| error.to_string()));
+    let mut left = Vec::from_iter(
+        system
+            .change(&journal.taken, &meanwhile)
+            .err()
+            .map(|error| error.to_string()),
+    );
     let causes = engine::enforce_most(host, &journal.undo)?;
     left.extend(engine::unmet(host, &journal.undo)?);
-    left.extend(system.change(&meanwhile, &journal.previous.taken()).err().map(|error| error.to_string()));
-    let files = persist::install(&journal.previous).and_then(|_| persist::finish(&journal.previous));
+    left.extend(
+        system
+            .change(&meanwhile, &journal.previous.taken())
+            .err()
+            .map(|error| error.to_string()),
+    );
+    let files =
+        persist::install(&journal.previous).and_then(|_| persist::finish(&journal.previous));
     left.extend(files.err().map(|error| error.to_string()));
     // Recorded, since a controller that has died is not there to be told.
-    lock.settle(&NodeState { left: [&journal.previous.left[..], &left].concat(), ..journal.previous })?;
-    if left.is_empty() { Ok(()) } else { Err(AgentError::NotRestored([left, causes].concat())) }
+    lock.settle(&NodeState {
+        left: [&journal.previous.left[..], &left].concat(),
+        ..journal.previous
+    })?;
+    if left.is_empty() {
+        Ok(())
+    } else {
+        Err(AgentError::NotRestored([left, causes].concat()))
+    }
 }

@@ -27,12 +27,17 @@ impl<'a> Basis<'a> {
 
     /// `Open MPI over RDMA`.
     pub fn named(&self, program: &str) -> String {
-        format!("{program} over {}", if self.rdma.is_some() { "RDMA" } else { "TCP" })
+        format!(
+            "{program} over {}",
+            if self.rdma.is_some() { "RDMA" } else { "TCP" }
+        )
     }
 
     /// Why the settings use TCP, where RDMA was wanted.
     pub fn why_tcp(&self) -> Option<String> {
-        self.rdma.is_none().then_some(why_tcp::explain(self.proof, self.library?))
+        self.rdma
+            .is_none()
+            .then_some(why_tcp::explain(self.proof, self.library?))
     }
 
     pub fn notes(&self) -> Vec<String> {
@@ -40,7 +45,9 @@ impl<'a> Basis<'a> {
         let Some(rdma) = &self.rdma else {
             return Vec::from_iter(self.why_tcp().map(|why| format!("This uses TCP. {why}")));
         };
-        let mut notes = Vec::from_iter(why_tcp::memlock_warning(proof).map(|warning| format!("WARNING: {warning}.")));
+        let mut notes = Vec::from_iter(
+            why_tcp::memlock_warning(proof).map(|warning| format!("WARNING: {warning}.")),
+        );
         if rdma.paths().any(|path| !path.facing) {
             notes.push(format!(
                 "Each node uses one side, so messages go round the ring one way, and take up to {}. \
@@ -50,9 +57,14 @@ impl<'a> Basis<'a> {
         }
         match (library, rdma.pairing) {
             (Some(Library::Nccl), Pairing::Subnet(_)) => {
-                notes.push("Each cable has its own device and subnet. This needs NCCL 2.30.7 or later.".into());
+                notes.push(
+                    "Each cable has its own device and subnet. This needs NCCL 2.30.7 or later."
+                        .into(),
+                );
             }
-            (_, Pairing::Route) => notes.push("This needs UCX 1.19 or later. An older one would hang.".into()),
+            (_, Pairing::Route) => {
+                notes.push("This needs UCX 1.19 or later. An older one would hang.".into())
+            }
             _ => {}
         }
         if !rdma.joins_all(proof) {

@@ -9,9 +9,22 @@ use crate::fabric::Topology;
 
 pub fn networks(topology: &Topology) -> String {
     let block = topology.node_block();
-    let is_exact = topology.nodes.iter().all(|node| block.contains(&node.address))
-        && !topology.ports().any(|(_, port)| block.contains(&port.address.addr()));
-    let each = || Vec::from_iter(topology.nodes.iter().map(|node| Ipv4Net::from(node.address).to_string())).join(",");
+    let is_exact = topology
+        .nodes
+        .iter()
+        .all(|node| block.contains(&node.address))
+        && !topology
+            .ports()
+            .any(|(_, port)| block.contains(&port.address.addr()));
+    let each = || {
+        Vec::from_iter(
+            topology
+                .nodes
+                .iter()
+                .map(|node| Ipv4Net::from(node.address).to_string()),
+        )
+        .join(",")
+    };
     let networks = if is_exact { block.to_string() } else { each() };
     let notes = [
         format!("The network lines of ceph.conf for {}.", title(topology)),
@@ -19,8 +32,7 @@ pub fn networks(topology: &Topology) -> String {
          keep your own public_network."
             .into(),
     ];
-    let unhealed =
-        "Without `heal: nodes` in the topology file, a dead cable or node stalls Ceph until hopring heal has run.";
+    let unhealed = "Without `heal: nodes` in the topology file, a dead cable or node stalls Ceph until hopring heal has run.";
     let unhealed = (topology.fabric.has_loop() && !topology.heals_itself).then(|| unhealed.into());
     let notes = String::from_iter(notes.into_iter().chain(unhealed).map(|note| comment(&note)));
     format!("{notes}[global]\npublic_network = {networks}\ncluster_network = {networks}\n")
@@ -34,10 +46,16 @@ mod tests {
     #[test]
     fn the_networks_hold_every_node_address_and_no_ports() {
         let last_line = |topology: &Topology| networks(topology).lines().last().unwrap().to_owned();
-        assert_eq!(last_line(&topology(3, "transit: routed")), "cluster_network = 10.77.255.0/24");
+        assert_eq!(
+            last_line(&topology(3, "transit: routed")),
+            "cluster_network = 10.77.255.0/24"
+        );
         let mut small = topology(2, "transit: routed\nsubnet: 10.9.0.0/26");
         assert_eq!(last_line(&small), "cluster_network = 10.9.0.32/27");
         small.nodes[0].address = [10, 15, 15, 50].into();
-        assert_eq!(last_line(&small), "cluster_network = 10.15.15.50/32,10.9.0.34/32");
+        assert_eq!(
+            last_line(&small),
+            "cluster_network = 10.15.15.50/32,10.9.0.34/32"
+        );
     }
 }

@@ -20,11 +20,19 @@ const NETWORK_FLAGS: &str = "--init --network host --ipc host";
 const RDMA_FLAGS: &str = " --device /dev/infiniband --cap-add IPC_LOCK --ulimit memlock=-1:-1";
 
 pub fn script(basis: &Basis) -> Result<String> {
-    let Basis { proof, tcp, rdma, .. } = basis;
+    let Basis {
+        proof, tcp, rdma, ..
+    } = basis;
     let mut variables = ranks::variables(proof, tcp, RENDEZVOUS_PORT, None);
     variables.extend(nccl::variables(proof, tcp, rdma.as_ref()));
-    let flags = format!("{NETWORK_FLAGS}{}", if rdma.is_some() { RDMA_FLAGS } else { "" });
-    let lines: String = variables.iter().map(|variable| format!(" \\\n  \"{0}=${0}\"", variable.name)).collect();
+    let flags = format!(
+        "{NETWORK_FLAGS}{}",
+        if rdma.is_some() { RDMA_FLAGS } else { "" }
+    );
+    let lines: String = variables
+        .iter()
+        .map(|variable| format!(" \\\n  \"{0}=${0}\"", variable.name))
+        .collect();
     Ok([
         format!(
             "#!/bin/sh\n{}{USAGE}set -eu\n\n",
@@ -34,7 +42,10 @@ pub fn script(basis: &Basis) -> Result<String> {
         "  (*) echo \"usage: sh $0 flags | env\" >&2; exit 2 ;;\nesac\n\n".into(),
         script::per_node_comments(&variables),
         script::by_host(proof, &variables, "exit 1")?,
-        format!("\n{}\nprintf '%s\\n'{lines}\n", script::exports(&variables)?),
+        format!(
+            "\n{}\nprintf '%s\\n'{lines}\n",
+            script::exports(&variables)?
+        ),
     ]
     .concat())
 }

@@ -107,5 +107,7 @@ pub fn settings(kind: Kind, proof: &Proof, ucx: Ucx) -> Result<String> {
 /// Why settings that could have used RDMA on this fabric use TCP.
 pub fn why_tcp(kind: Kind, proof: &Proof, ucx: Ucx) -> Option<String> {
     let has_rdma = proof.topology.transport() == Transport::Rdma && proof.nodes.len() > 1;
-    Basis::new(proof, kind.library(ucx).filter(|_| has_rdma)).ok()?.why_tcp()
+    Basis::new(proof, kind.library(ucx).filter(|_| has_rdma))
+        .ok()?
+        .why_tcp()
 }

@@ -6,7 +6,9 @@ use crate::error::Result;
 use crate::output::settings::openmpi;
 
 pub fn launcher(basis: &Basis) -> Result<String> {
-    let Basis { proof, tcp, rdma, .. } = basis;
+    let Basis {
+        proof, tcp, rdma, ..
+    } = basis;
     let mut notes = basis.notes();
     if rdma.is_none() && !tcp.may_bind {
         notes.push("Open MPI's own TCP would take same-port paths, which are not proven. So this needs UCX.".into());
@@ -14,8 +16,12 @@ pub fn launcher(basis: &Basis) -> Result<String> {
     let variables = openmpi::variables(proof, tcp, rdma.as_ref());
     // mpirun passes its own on by itself.
     let is_own = |name: &str| name.starts_with("OMPI_") || name.starts_with("PRTE_");
-    let others = variables.iter().filter(|variable| variable.per_node_values().is_none() && !is_own(variable.name));
-    let forwarded: String = others.map(|variable| format!("-x {} \\\n  ", variable.name)).collect();
+    let others = variables
+        .iter()
+        .filter(|variable| variable.per_node_values().is_none() && !is_own(variable.name));
+    let forwarded: String = others
+        .map(|variable| format!("-x {} \\\n  ", variable.name))
+        .collect();
     let start = format!(
         "hosts=\nfor node in $nodes; do hosts=${{hosts:+$hosts,}}$node:$slots; done\n\
          [ -n \"$own_hosts\" ] || set -- --host \"$hosts\" \"$@\"\n\

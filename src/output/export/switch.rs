@@ -10,13 +10,21 @@ use crate::text::printable;
 const FRAME_OVERHEAD: u32 = 22;
 
 pub fn checklist(topology: &Topology) -> Result<String> {
-    let switches =
-        topology.fabric.segments().iter().filter(|segment| segment.medium == Medium::Switch && segment.rail == Rail(0));
+    let switches = topology
+        .fabric
+        .segments()
+        .iter()
+        .filter(|segment| segment.medium == Medium::Switch && segment.rail == Rail(0));
     let lists: String = switches.map(|switch| of_switch(topology, switch)).collect();
     if lists.is_empty() {
-        let layout =
-            if topology.layout == Layout::Mesh { "this mesh".into() } else { format!("a {}", topology.layout) };
-        return Err(Error::bad_input(format!("{layout} has no switch. `hopring export cabling` lists its cables.")));
+        let layout = if topology.layout == Layout::Mesh {
+            "this mesh".into()
+        } else {
+            format!("a {}", topology.layout)
+        };
+        return Err(Error::bad_input(format!(
+            "{layout} has no switch. `hopring export cabling` lists its cables."
+        )));
     }
     Ok(format!("Switch checklist for {}{lists}", title(topology)))
 }
@@ -32,18 +40,31 @@ fn of_switch(topology: &Topology, switch: &Segment) -> String {
     if let Some(mbps) = topology.expect.speed_mbps
         && !switch.tcp_only
     {
-        items.push(format!("Speed {} Gb/s, which the topology expects.", f64::from(mbps) / 1000.0));
+        items.push(format!(
+            "Speed {} Gb/s, which the topology expects.",
+            f64::from(mbps) / 1000.0
+        ));
     }
     if rdma {
         items.extend(roce(&Profile::of(topology)));
     }
-    let options = textwrap::Options::new(100).initial_indent("[ ] ").subsequent_indent("    ");
-    let items: String = items.iter().map(|item| textwrap::fill(item, &options) + "\n").collect();
+    let options = textwrap::Options::new(100)
+        .initial_indent("[ ] ")
+        .subsequent_indent("    ");
+    let items: String = items
+        .iter()
+        .map(|item| textwrap::fill(item, &options) + "\n")
+        .collect();
     let ports = match topology.layout {
-        Layout::Mesh => printable(&Vec::from_iter(switch.ports.iter().map(|port| topology.label(*port))).join(", ")),
+        Layout::Mesh => printable(
+            &Vec::from_iter(switch.ports.iter().map(|port| topology.label(*port))).join(", "),
+        ),
         _ => "a node".into(),
     };
-    format!("\n{}\n\n{items}", textwrap::fill(&format!("On every port that leads to {ports}:"), 100))
+    format!(
+        "\n{}\n\n{items}",
+        textwrap::fill(&format!("On every port that leads to {ports}:"), 100)
+    )
 }
 
 fn roce(profile: &Profile) -> Vec<String> {
@@ -52,14 +73,22 @@ fn roce(profile: &Profile) -> Vec<String> {
     let has_ip = profile.version == RoceVersion::V2;
     let mut items = vec![
         match profile.trust {
-            Trust::Dscp if has_ip => format!("Trust DSCP, and map DSCP {dscp} to priority {priority}. That is RoCE."),
-            _ => format!("Trust 802.1p. RoCE has priority {priority}, which only frames with a VLAN tag carry."),
+            Trust::Dscp if has_ip => {
+                format!("Trust DSCP, and map DSCP {dscp} to priority {priority}. That is RoCE.")
+            }
+            _ => format!(
+                "Trust 802.1p. RoCE has priority {priority}, which only frames with a VLAN tag carry."
+            ),
         },
         match (profile.pfc, profile.pause) {
             (true, _) => {
-                format!("PFC on priority {priority} only, both ways, with a lossless buffer. Global pause off.")
+                format!(
+                    "PFC on priority {priority} only, both ways, with a lossless buffer. Global pause off."
+                )
             }
-            (_, true) => "Global pause on, both ways, and PFC off. The cards do one or the other.".into(),
+            (_, true) => {
+                "Global pause on, both ways, and PFC off. The cards do one or the other.".into()
+            }
             _ => "PFC and global pause off. The cards send again what is lost.".into(),
         },
         "DCBX off, so that the switch does not change the cards' settings.".into(),

@@ -39,17 +39,37 @@ fn measure(page: &Page, width: u32, dark: bool) -> Value {
     };
     std::fs::write(&file, frame.into_string()).unwrap();
     let output = Command::new(std::env::var_os("CHROMIUM").unwrap_or("chromium".into()))
-        .args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync", "--dump-dom"])
-        .args(["--disable-background-networking", "--disable-component-update", "--timeout=60000"])
+        .args([
+            "--headless",
+            "--disable-gpu",
+            "--disable-quic",
+            "--no-first-run",
+            "--disable-sync",
+            "--dump-dom",
+        ])
+        .args([
+            "--disable-background-networking",
+            "--disable-component-update",
+            "--timeout=60000",
+        ])
         // Chromium refuses to start its sandbox as root.
         .args(nix::unistd::geteuid().is_root().then_some("--no-sandbox"))
-        .arg(format!("--blink-settings=preferredColorScheme={}", u8::from(!dark)))
-        .arg(format!("--user-data-dir={}", folder.path().join("profile").display()))
+        .arg(format!(
+            "--blink-settings=preferredColorScheme={}",
+            u8::from(!dark)
+        ))
+        .arg(format!(
+            "--user-data-dir={}",
+            folder.path().join("profile").display()
+        ))
         .arg(&file)
         .output()
         .expect("chromium is on PATH, or named by CHROMIUM");
     let dom = String::from_utf8_lossy(&output.stdout);
-    let result = dom.rsplit("RESULT").nth(1).and_then(|result| serde_json::from_str(result).ok());
+    let result = dom
+        .rsplit("RESULT")
+        .nth(1)
+        .and_then(|result| serde_json::from_str(result).ok());
     result.unwrap_or_else(|| panic!("{}", String::from_utf8_lossy(&output.stderr)))
 }
 
@@ -58,7 +78,12 @@ fn measure(page: &Page, width: u32, dark: bool) -> Value {
 fn pages_fit_follow_the_colour_scheme_and_run_nothing() {
     let ring = benched(degraded(4), |hops| 0.5 + 0.7 * hops as f64);
     let sides = [ring.clone(), benched(run(4, "layout: switch"), |_| 2.0)];
-    let comparison = compare::compare(sides.map(|run| Contender::of_run("run", run, false).unwrap()).into()).unwrap();
+    let comparison = compare::compare(
+        sides
+            .map(|run| Contender::of_run("run", run, false).unwrap())
+            .into(),
+    )
+    .unwrap();
     for (page, width, dark) in [
         (sections::page(&ring), 1100, false),
         (sections::page(&hostile()), 380, true),

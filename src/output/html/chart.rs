@@ -16,12 +16,23 @@ const BOTTOM: f64 = HEIGHT - 26.0;
 /// As many as page.css has classes for.
 const COLOURS: usize = 6;
 /// A disc, a square, a triangle and a diamond, each drawn round the pen's position.
-const MARKERS: [&str; 4] =
-    ["m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0", "m-3-3h6v6h-6z", "m0-4l4 7h-8z", "m0-4l4 4l-4 4l-4-4z"];
+const MARKERS: [&str; 4] = [
+    "m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0",
+    "m-3-3h6v6h-6z",
+    "m0-4l4 7h-8z",
+    "m0-4l4 4l-4 4l-4-4z",
+];
 
 pub fn draw(chart: &Chart) -> Markup {
-    let drawable = |&(x, y): &(f64, f64)| (x > 0.0 || !chart.x.logarithmic) && (y > 0.0 || !chart.y.logarithmic);
-    let points = |curve: &Curve| from_zero(curve).into_iter().filter(drawable).collect::<Vec<_>>();
+    let drawable = |&(x, y): &(f64, f64)| {
+        (x > 0.0 || !chart.x.logarithmic) && (y > 0.0 || !chart.y.logarithmic)
+    };
+    let points = |curve: &Curve| {
+        from_zero(curve)
+            .into_iter()
+            .filter(drawable)
+            .collect::<Vec<_>>()
+    };
     let all: Vec<(f64, f64)> = chart.curves.iter().flat_map(points).collect();
     if all.is_empty() {
         return html! {};
@@ -100,7 +111,13 @@ mod tests {
         let fit = Curve::new("fit", Stroke::Line, [(0.0, -10.0), (3.0, 50.0)]);
         assert_eq!(from_zero(&fit), [(0.5, 0.0), (3.0, 50.0)]);
         let [x, y] = [Quantity::Hops, Quantity::Micros].map(Axis::linear);
-        let svg = draw(&Chart { title: String::new(), x, y, curves: vec![fit] }).into_string();
+        let svg = draw(&Chart {
+            title: String::new(),
+            x,
+            y,
+            curves: vec![fit],
+        })
+        .into_string();
         assert!(svg.contains(">0 µs<") && !svg.contains(">-"), "{svg}");
     }
 }

@@ -23,13 +23,21 @@ pub fn draw(fabric: &Diagram) -> Markup {
     let count = fabric.nodes.len();
     let is_mesh = fabric.layout == Layout::Mesh;
     let crowded = count.max(fabric.cables.len()) > MOST_LABELLED;
-    let (radii, half_height) = if crowded { ((200.0, 200.0), 310.0) } else { ((280.0, 140.0), 165.0) };
+    let (radii, half_height) = if crowded {
+        ((200.0, 200.0), 310.0)
+    } else {
+        ((280.0, 140.0), 165.0)
+    };
     // Clockwise from the left, so that eastward along the top is to the right.
     let angle = |node: usize| TAU * (0.5 + node as f64 / count as f64);
     let at = |node: usize| (radii.0 * angle(node).cos(), radii.1 * angle(node).sin());
     let switch_at = |switch: usize| {
         let turn = TAU * (0.5 + switch as f64 / fabric.switches.len() as f64);
-        if fabric.switches.len() == 1 { (0.0, 0.0) } else { (0.4 * radii.0 * turn.cos(), 0.4 * radii.1 * turn.sin()) }
+        if fabric.switches.len() == 1 {
+            (0.0, 0.0)
+        } else {
+            (0.4 * radii.0 * turn.cos(), 0.4 * radii.1 * turn.sin())
+        }
     };
     let ends = |cable: usize| {
         let (from, to) = match &fabric.cables[cable].to {
@@ -42,9 +50,13 @@ pub fn draw(fabric: &Diagram) -> Markup {
     // In a mesh, cables cross at their middles, and only the table names the ports.
     let along = if is_mesh { 0.35 } else { 0.5 };
     let mut listed = fabric.table();
-    listed
-        .rows
-        .retain(|row| is_mesh || (crowded && row.iter().any(|cell| matches!(cell.tone, Tone::Warning | Tone::Bad))));
+    listed.rows.retain(|row| {
+        is_mesh
+            || (crowded
+                && row
+                    .iter()
+                    .any(|cell| matches!(cell.tone, Tone::Warning | Tone::Bad)))
+    });
     html! {
         svg.fabric.crowded[crowded] viewBox={ "-400 " (-half_height) " 800 " (2.0 * half_height) } role="img"
             aria-label={ "The " (fabric.layout) " and its cables" } {
@@ -68,10 +80,17 @@ pub fn draw(fabric: &Diagram) -> Markup {
 /// How far to move a cable, so that several between the same two nodes do not hide each other.
 fn lift(cables: &[Wire], cable: usize) -> f64 {
     let pair = |wire: &Wire| {
-        if let FarEnd::Node(to) = &wire.to { Some(BTreeSet::from([wire.from.node, to.node])) } else { None }
+        if let FarEnd::Node(to) = &wire.to {
+            Some(BTreeSet::from([wire.from.node, to.node]))
+        } else {
+            None
+        }
     };
     let alike = |wires: &[Wire]| {
-        wires.iter().filter(|wire| pair(wire).is_some() && pair(wire) == pair(&cables[cable])).count() as f64
+        wires
+            .iter()
+            .filter(|wire| pair(wire).is_some() && pair(wire) == pair(&cables[cable]))
+            .count() as f64
     };
     10.0 * (alike(&cables[..cable]) - alike(&cables[cable + 1..]))
 }
@@ -92,7 +111,11 @@ fn boxed(centre: Point, name: &str) -> Markup {
 
 /// A dot with its name pointing outwards, turned so that it is never upside down.
 fn fanned(radius: f64, angle: f64, name: &str) -> Markup {
-    let (outwards, turn, anchor) = if angle.cos() < 0.0 { (-1.0, 180.0, "end") } else { (1.0, 0.0, "start") };
+    let (outwards, turn, anchor) = if angle.cos() < 0.0 {
+        (-1.0, 180.0, "end")
+    } else {
+        (1.0, 0.0, "start")
+    };
     html! {
         g transform={ "rotate(" (px(angle.to_degrees() + turn)) ")" } {
             title { (printable(name)) }

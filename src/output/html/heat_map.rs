@@ -25,15 +25,34 @@ pub fn draw(matrix: &Matrix) -> Markup {
 
 fn table(matrix: &Matrix) -> Markup {
     let dense = matrix.nodes.len() > MOST_FIGURES;
-    let latencies = || matrix.entries.iter().flatten().filter_map(|entry| entry.latency_us).filter(|&us| us > 0.0);
-    let range = latencies().reduce(f64::min).zip(latencies().reduce(f64::max));
+    let latencies = || {
+        matrix
+            .entries
+            .iter()
+            .flatten()
+            .filter_map(|entry| entry.latency_us)
+            .filter(|&us| us > 0.0)
+    };
+    let range = latencies()
+        .reduce(f64::min)
+        .zip(latencies().reduce(f64::max));
     let shade = |entry: &Entry| {
         let (us, (least, most)) = entry.latency_us.zip(range)?;
         let level = (us / least).max(1.0).ln() / (most / least).max(LEAST_SPAN).ln();
         Some(format!("--level:{:.2}", 0.14 + 0.46 * level))
     };
-    let letter = |mark: Mark| if mark > Mark::Pass { mark.letter().into() } else { String::new() };
-    let marks = if dense { matrix.legend(Mark::NotChecked, letter) } else { matrix.table_legend() };
+    let letter = |mark: Mark| {
+        if mark > Mark::Pass {
+            mark.letter().into()
+        } else {
+            String::new()
+        }
+    };
+    let marks = if dense {
+        matrix.legend(Mark::NotChecked, letter)
+    } else {
+        matrix.table_legend()
+    };
     html! {
         div.scroll { table.heat.dense[dense] {
             thead { tr { th { @if !dense { "from \\ to" } } @for node in &matrix.nodes { th scope="col" { (printable(node)) } } } }

@@ -7,7 +7,9 @@ use crate::output::table::Table;
 use crate::text::printable;
 
 pub fn table(table: &Table) -> Markup {
-    let numeric: Vec<bool> = (0..table.header.len()).map(|column| table.is_numeric(column)).collect();
+    let numeric: Vec<bool> = (0..table.header.len())
+        .map(|column| table.is_numeric(column))
+        .collect();
     html! {
         div.scroll { table {
             thead { tr { @for (name, &numeric) in table.header.iter().zip(&numeric) { th.figure[numeric] { (printable(name)) } } } }

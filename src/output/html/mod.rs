@@ -51,7 +51,9 @@ fn block(block: &Block) -> Markup {
         Block::Table(rows) => table(rows),
         Block::Diagram(fabric) => fabric::draw(fabric),
         Block::Matrix(matrix) => heat_map::draw(matrix),
-        Block::Charts(charts) => html! { div.charts { @for each in charts { (chart::draw(each)) } } },
+        Block::Charts(charts) => {
+            html! { div.charts { @for each in charts { (chart::draw(each)) } } }
+        }
     }
 }
 
@@ -72,7 +74,12 @@ mod tests {
     #[test]
     fn a_rings_pairs_are_shown_both_ways_round() {
         let mut ring = run(4, "transit: tc");
-        for path in ring.evidence.paths.iter_mut().filter(|path| (path.from.node, path.to.node) == (1, 0)) {
+        for path in ring
+            .evidence
+            .paths
+            .iter_mut()
+            .filter(|path| (path.from.node, path.to.node) == (1, 0))
+        {
             if path.hops == 3 {
                 path.latency_us.as_mut().unwrap().p50 = 77.7;
             }
@@ -80,7 +87,14 @@ mod tests {
         let page = super::render(&sections::page(&ring));
         let long_way = page.split("the long way round").nth(1).unwrap();
         let second_row = long_way.split("<th scope=\"row\">n2</th>").nth(1).unwrap();
-        assert!(second_row.split("</td>").next().unwrap().ends_with(">77.7 µs"), "{second_row}");
+        assert!(
+            second_row
+                .split("</td>")
+                .next()
+                .unwrap()
+                .ends_with(">77.7 µs"),
+            "{second_row}"
+        );
 
         let switch = super::render(&sections::page(&run(4, "layout: switch")));
         assert!(!switch.contains("the long way round"));

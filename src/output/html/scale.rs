@@ -14,35 +14,63 @@ pub struct Scale {
 impl Scale {
     /// `values` must not be negative, nor zero on a logarithmic axis, and there must be one.
     pub fn new(axis: Axis, values: impl Iterator<Item = f64>) -> Self {
-        let (least, most) =
-            values.fold((f64::MAX, f64::MIN), |(least, most), value| (least.min(value), most.max(value)));
-        let ticks = if axis.logarithmic { powers(axis.quantity, least, most) } else { multiples(axis.quantity, most) };
+        let (least, most) = values.fold((f64::MAX, f64::MIN), |(least, most), value| {
+            (least.min(value), most.max(value))
+        });
+        let ticks = if axis.logarithmic {
+            powers(axis.quantity, least, most)
+        } else {
+            multiples(axis.quantity, most)
+        };
         Self { axis, ticks }
     }
 
     /// From 0 at the first tick to 1 at the last.
     pub fn place(&self, value: f64) -> f64 {
-        let along = |value: f64| if self.axis.logarithmic { value.ln() } else { value };
-        let (first, last) = (along(self.ticks[0]), along(self.ticks[self.ticks.len() - 1]));
+        let along = |value: f64| {
+            if self.axis.logarithmic {
+                value.ln()
+            } else {
+                value
+            }
+        };
+        let (first, last) = (
+            along(self.ticks[0]),
+            along(self.ticks[self.ticks.len() - 1]),
+        );
         (along(value) - first) / (last - first)
     }
 }
 
 fn powers(quantity: Quantity, least: f64, most: f64) -> Vec<f64> {
-    let (base, log): (f64, fn(f64) -> f64) =
-        if quantity == Quantity::Bytes { (2.0, f64::log2) } else { (10.0, f64::log10) };
+    let (base, log): (f64, fn(f64) -> f64) = if quantity == Quantity::Bytes {
+        (2.0, f64::log2)
+    } else {
+        (10.0, f64::log10)
+    };
     let first = log(least).floor();
     let span = (log(most).ceil() - first).max(1.0);
     let step = (span / MOST_STEPS).ceil();
-    (0..=(span / step).ceil() as i32).map(|index| base.powi(first as i32 + index * step as i32)).collect()
+    (0..=(span / step).ceil() as i32)
+        .map(|index| base.powi(first as i32 + index * step as i32))
+        .collect()
 }
 
 fn multiples(quantity: Quantity, most: f64) -> Vec<f64> {
-    let rough = (most / MOST_STEPS).max(if quantity == Quantity::Hops { 1.0 } else { 1e-3 });
+    let rough = (most / MOST_STEPS).max(if quantity == Quantity::Hops {
+        1.0
+    } else {
+        1e-3
+    });
     let decade = 10f64.powf(rough.log10().floor());
-    let step =
-        [1.0, 2.0, 5.0].into_iter().map(|factor| factor * decade).find(|&step| step >= rough).unwrap_or(10.0 * decade);
-    (0..=((most / step).ceil() as i32).max(1)).map(|index| f64::from(index) * step).collect()
+    let step = [1.0, 2.0, 5.0]
+        .into_iter()
+        .map(|factor| factor * decade)
+        .find(|&step| step >= rough)
+        .unwrap_or(10.0 * decade);
+    (0..=((most / step).ceil() as i32).max(1))
+        .map(|index| f64::from(index) * step)
+        .collect()
 }
 
 #[cfg(test)]

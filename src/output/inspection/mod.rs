@@ -16,10 +16,21 @@ pub fn render(all: &Inspection) -> String {
         summary(&mut page, inspected);
         cards::write(&mut page, machine);
         tree::write(&mut page, machine);
-        gpus::write(&mut page, machine, &Vec::from_iter(all.gpu_paths.iter().filter(|p| p.node == inspected.name)));
-        let findings = all.findings.iter().filter(|finding| finding.node.as_ref() == Some(&inspected.name));
+        gpus::write(
+            &mut page,
+            machine,
+            &Vec::from_iter(all.gpu_paths.iter().filter(|p| p.node == inspected.name)),
+        );
+        let findings = all
+            .findings
+            .iter()
+            .filter(|finding| finding.node.as_ref() == Some(&inspected.name));
         for finding in findings {
-            page.heading(&format!("{}: {}", format!("{:?}", finding.severity).to_lowercase(), finding.code));
+            page.heading(&format!(
+                "{}: {}",
+                format!("{:?}", finding.severity).to_lowercase(),
+                finding.code
+            ));
             page.wrapped("  ", &finding.cause);
             page.wrapped("  ", &finding.fix);
         }
@@ -27,29 +38,69 @@ pub fn render(all: &Inspection) -> String {
     };
     let mut ending = Page::default();
     ending.wrapped("", &outlook(all));
-    all.machines.iter().map(page).chain([ending.0]).collect::<Vec<_>>().join("\n")
+    all.machines
+        .iter()
+        .map(page)
+        .chain([ending.0])
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn outlook(all: &Inspection) -> String {
-    let found = match all.findings.iter().filter(|finding| finding.severity != Severity::Info).count() {
+    let found = match all
+        .findings
+        .iter()
+        .filter(|finding| finding.severity != Severity::Info)
+        .count()
+    {
         0 => "Nothing was seen that would hold a job back.".into(),
-        some => format!("Jobs may be slower than they could be: see the {} above.", count(some, "warning")),
+        some => format!(
+            "Jobs may be slower than they could be: see the {} above.",
+            count(some, "warning")
+        ),
     };
     found + " No traffic was sent; hopring validate FILE measures the fabric."
 }
 
-fn summary(page: &mut Page, Inspected { name, root_complexes, machine }: &Inspected) {
+fn summary(
+    page: &mut Page,
+    Inspected {
+        name,
+        root_complexes,
+        machine,
+    }: &Inspected,
+) {
     let cpu = &machine.cpu;
-    let kind = if machine.virtualised { " (virtual machine)" } else { "" };
-    page.wrapped("", &format!("{name}: {}{kind}", machine.product.as_deref().unwrap_or("unknown product")));
+    let kind = if machine.virtualised {
+        " (virtual machine)"
+    } else {
+        ""
+    };
+    page.wrapped(
+        "",
+        &format!(
+            "{name}: {}{kind}",
+            machine.product.as_deref().unwrap_or("unknown product")
+        ),
+    );
     let roots = root_complexes.map(|count| match count {
         1 => "single".into(),
         2 => "dual".into(),
         _ => count.to_string(),
     });
     let (sockets, nodes) = (known(cpu.sockets), known(cpu.numa_nodes));
-    page.line(&format!("  sockets {sockets}, NUMA nodes {nodes}, root complex {}", known(roots)));
+    page.line(&format!(
+        "  sockets {sockets}, NUMA nodes {nodes}, root complex {}",
+        known(roots)
+    ));
     let governors = known(Some(cpu.governors.join(" and ")).filter(|names| !names.is_empty()));
-    let idle = known(cpu.deepest_idle.as_ref().map(|state| format!("{} ({} µs)", state.name, state.exit_us)));
-    page.wrapped("  ", &format!("governor {governors}, deepest idle state {idle}"));
+    let idle = known(
+        cpu.deepest_idle
+            .as_ref()
+            .map(|state| format!("{} ({} µs)", state.name, state.exit_us)),
+    );
+    page.wrapped(
+        "  ",
+        &format!("governor {governors}, deepest idle state {idle}"),
+    );
 }

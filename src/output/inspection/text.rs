@@ -23,9 +23,13 @@ impl Page {
     /// `text` after `lead`, with further lines indented to match.
     pub fn wrapped(&mut self, lead: &str, text: &str) {
         let indent = " ".repeat(lead.chars().count());
-        let options = textwrap::Options::new(WIDTH).initial_indent(lead).subsequent_indent(&indent);
+        let options = textwrap::Options::new(WIDTH)
+            .initial_indent(lead)
+            .subsequent_indent(&indent);
         let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation);
-        textwrap::wrap(&printable(text), options).iter().for_each(|line| self.line(line));
+        textwrap::wrap(&printable(text), options)
+            .iter()
+            .for_each(|line| self.line(line));
     }
 }
 
@@ -35,10 +39,22 @@ pub fn known(value: Option<impl ToString>) -> String {
 
 /// `GPU0` or `NIC3`, for a function that has a place in the matrix.
 pub fn label(machine: &Machine, address: &str) -> Option<String> {
-    let gpu = machine.gpus.iter().position(|gpu| gpu.pci.address == address).map(|n| format!("GPU{n}"));
-    gpu.or_else(|| machine.nics().position(|nic| nic.pci.address == address).map(|n| format!("NIC{n}")))
+    let gpu = machine
+        .gpus
+        .iter()
+        .position(|gpu| gpu.pci.address == address)
+        .map(|n| format!("GPU{n}"));
+    gpu.or_else(|| {
+        machine
+            .nics()
+            .position(|nic| nic.pci.address == address)
+            .map(|n| format!("NIC{n}"))
+    })
 }
 
 pub fn model(pci: &Function) -> &str {
-    pci.model.as_deref().or(pci.id.as_deref()).unwrap_or("unknown model")
+    pci.model
+        .as_deref()
+        .or(pci.id.as_deref())
+        .unwrap_or("unknown model")
 }

@@ -13,14 +13,19 @@ pub fn sections(run: &Run) -> Vec<Section> {
     let transport = topology.transport();
     let reading = match topology.layout {
         Layout::Switch => "through the switch",
-        Layout::Mesh if transport == Transport::Rdma && topology.ports().any(|(_, port)| !port.rdma) => {
+        Layout::Mesh
+            if transport == Transport::Rdma && topology.ports().any(|(_, port)| !port.rdma) =>
+        {
             "TCP where RoCE is off"
         }
         Layout::Mesh => "as the file lists them",
         Layout::Ring | Layout::Chain => "each node's east to the next one's west",
     };
     let section = |rail| {
-        let title = format!("Cables{} ({transport} latency; {reading})", rail_suffix(run, rail));
+        let title = format!(
+            "Cables{} ({transport} latency; {reading})",
+            rail_suffix(run, rail)
+        );
         Section::new(title, vec![Block::Diagram(fabric(run, rail))])
     };
     topology.rails().map(section).collect()
@@ -29,14 +34,22 @@ pub fn sections(run: &Run) -> Vec<Section> {
 fn fabric(run: &Run, rail: Rail) -> Diagram {
     let topology = &run.evidence.topology;
     let fabric = &topology.fabric;
-    let switches: Vec<&Segment> =
-        fabric.segments().iter().filter(|segment| segment.medium == Medium::Switch && segment.rail == rail).collect();
+    let switches: Vec<&Segment> = fabric
+        .segments()
+        .iter()
+        .filter(|segment| segment.medium == Medium::Switch && segment.rail == rail)
+        .collect();
     let plug = |at: PortRef| Plug {
         node: at.node,
         port: (topology.layout == Layout::Mesh).then(|| topology.port(at).name.clone()),
     };
     let wire = |(cable, record): (&Cable, &CableRecord)| {
-        let switch = || switches.iter().position(|switch| switch.ports.contains(&cable.from)).map(FarEnd::Switch);
+        let switch = || {
+            switches
+                .iter()
+                .position(|switch| switch.ports.contains(&cable.from))
+                .map(FarEnd::Switch)
+        };
         let to = cable.to.map(|to| FarEnd::Node(plug(to))).or_else(switch)?;
         Some(Wire {
             from: plug(cable.from),
@@ -45,12 +58,26 @@ fn fabric(run: &Run, rail: Rail) -> Diagram {
             latency: record.latency_us.map(Cell::micros),
         })
     };
-    let cables = fabric.cables().iter().zip(&run.cables).filter(|(cable, _)| fabric.rail(cable.from) == rail);
+    let cables = fabric
+        .cables()
+        .iter()
+        .zip(&run.cables)
+        .filter(|(cable, _)| fabric.rail(cable.from) == rail);
     Diagram {
         layout: topology.layout,
-        nodes: topology.nodes.iter().map(|node| node.name.clone()).collect(),
+        nodes: topology
+            .nodes
+            .iter()
+            .map(|node| node.name.clone())
+            .collect(),
         switches: (1..=switches.len())
-            .map(|number| if switches.len() == 1 { "switch".into() } else { format!("switch {number}") })
+            .map(|number| {
+                if switches.len() == 1 {
+                    "switch".into()
+                } else {
+                    format!("switch {number}")
+                }
+            })
             .collect(),
         cables: cables.filter_map(wire).collect(),
     }

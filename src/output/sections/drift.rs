@@ -15,8 +15,12 @@ const MOST_NODES: usize = 8;
 
 pub fn section(run: &Run) -> Section {
     let is_unapplied = |node: &NodeRecord| {
-        let is_about_it = |finding: &&Finding| finding.node.as_ref().is_none_or(|name| *name == node.name);
-        run.findings.iter().filter(is_about_it).any(|finding| finding.code == Code::NotConfigured)
+        let is_about_it =
+            |finding: &&Finding| finding.node.as_ref().is_none_or(|name| *name == node.name);
+        run.findings
+            .iter()
+            .filter(is_about_it)
+            .any(|finding| finding.code == Code::NotConfigured)
     };
     let drifted: Vec<(&str, Vec<String>)> = (run.evidence.environment.iter())
         .filter(|node| !is_unapplied(node))
@@ -27,19 +31,33 @@ pub fn section(run: &Run) -> Section {
     let block = |(name, lines): &(&str, Vec<String>)| {
         let mut shown: Vec<String> = lines.iter().take(MOST_PER_NODE).cloned().collect();
         if lines.len() > MOST_PER_NODE {
-            shown.push(format!("and {} more; hopring plan --full lists them all", lines.len() - MOST_PER_NODE));
+            shown.push(format!(
+                "and {} more; hopring plan --full lists them all",
+                lines.len() - MOST_PER_NODE
+            ));
         }
         Block::Item(Cell::new(Tone::Warning, format!("{name}:")), shown)
     };
     let mut blocks: Vec<Block> = shown.iter().map(block).collect();
     if !rest.is_empty() {
         let names: Vec<&str> = rest.iter().map(|(name, _)| *name).collect();
-        blocks.push(Block::text(format!("Also on {}; hopring plan --full lists it all.", list(&names, MOST_NODES))));
+        blocks.push(Block::text(format!(
+            "Also on {}; hopring plan --full lists it all.",
+            list(&names, MOST_NODES)
+        )));
     }
     Section::new("Drift from the file", blocks)
 }
 
 pub fn differences(node: &NodeRecord) -> Vec<String> {
-    let pending = node.pending.iter().map(|setting| format!("{setting} is {}", plan::state(setting)));
-    node.conflicts.iter().cloned().chain(pending).chain(node.drift.iter().map(Change::as_drift)).collect()
+    let pending = node
+        .pending
+        .iter()
+        .map(|setting| format!("{setting} is {}", plan::state(setting)));
+    node.conflicts
+        .iter()
+        .cloned()
+        .chain(pending)
+        .chain(node.drift.iter().map(Change::as_drift))
+        .collect()
 }

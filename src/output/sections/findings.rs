@@ -12,8 +12,17 @@ const MOST_PLACES: usize = 16;
 pub fn section(findings: &[Finding], with_rails: bool) -> Section {
     let mut sorted: Vec<&Finding> = findings.iter().collect();
     sorted.sort_by_key(|finding| finding.severity);
-    let alike =
-        grouped(sorted.into_iter().map(|one| ((one.severity as u8, one.code.to_string(), &one.cause, &one.fix), one)));
+    let alike = grouped(sorted.into_iter().map(|one| {
+        (
+            (
+                one.severity as u8,
+                one.code.to_string(),
+                &one.cause,
+                &one.fix,
+            ),
+            one,
+        )
+    }));
     let block = |(_, all): (_, Vec<&Finding>)| {
         let finding = all[0];
         let places = Vec::from_iter(all.iter().map(|finding| place(finding, with_rails)));
@@ -37,12 +46,28 @@ pub fn section(findings: &[Finding], with_rails: bool) -> Section {
 
 /// `mtu-mismatch at n2 east, towards n3`.
 pub fn heading(finding: &Finding, with_rails: bool) -> String {
-    let at = finding.node.as_ref().map(|_| format!(" at {}", place(finding, with_rails))).unwrap_or_default();
-    let towards = finding.peer.as_ref().map(|peer| format!(", towards {peer}")).unwrap_or_default();
+    let at = finding
+        .node
+        .as_ref()
+        .map(|_| format!(" at {}", place(finding, with_rails)))
+        .unwrap_or_default();
+    let towards = finding
+        .peer
+        .as_ref()
+        .map(|peer| format!(", towards {peer}"))
+        .unwrap_or_default();
     format!("{}{at}{towards}", finding.code)
 }
 
 fn place(finding: &Finding, with_rails: bool) -> String {
-    let rail = finding.rail.filter(|_| with_rails).map(|rail| format!("rail {rail}"));
-    Vec::from_iter([finding.node.clone(), finding.side.clone(), rail].into_iter().flatten()).join(" ")
+    let rail = finding
+        .rail
+        .filter(|_| with_rails)
+        .map(|rail| format!("rail {rail}"));
+    Vec::from_iter(
+        [finding.node.clone(), finding.side.clone(), rail]
+            .into_iter()
+            .flatten(),
+    )
+    .join(" ")
 }

@@ -40,7 +40,10 @@ pub fn page(run: &Run) -> Page {
         sections.extend(bench::sections(run, measured));
         sections.push(bench_notes::section(run, measured));
     }
-    sections.extend([drift::section(run), findings::section(&run.findings, has_rails(run))]);
+    sections.extend([
+        drift::section(run),
+        findings::section(&run.findings, has_rails(run)),
+    ]);
     sections.retain(|section| !section.blocks.is_empty());
     Page {
         title: title(&run.evidence.topology),
@@ -51,7 +54,11 @@ pub fn page(run: &Run) -> Page {
 
 /// `solver: ring of 4 nodes, tc transit`.
 pub fn title(topology: &Topology) -> String {
-    let name = topology.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+    let name = topology
+        .name
+        .as_ref()
+        .map(|name| format!("{name}: "))
+        .unwrap_or_default();
     let nodes = count(topology.nodes.len(), "node");
     match (topology.layout, topology.transit) {
         (Layout::Switch, _) | (_, None) => format!("{name}{nodes} on a switch"),

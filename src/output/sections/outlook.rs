@@ -13,14 +13,21 @@ use crate::plan::facts::Ucx;
 
 pub fn lines(run: &Run) -> Vec<(Cell, String)> {
     let (jobs, next) = match run.verdict {
-        Verdict::Pass if run.bench.is_some() => {
-            (transport(run), "To hold this run against another, run hopring compare RUN OTHER.".into())
-        }
-        Verdict::Pass => (transport(run), "Start a job with hopring run FILE --mpi -- PROGRAM.".into()),
+        Verdict::Pass if run.bench.is_some() => (
+            transport(run),
+            "To hold this run against another, run hopring compare RUN OTHER.".into(),
+        ),
+        Verdict::Pass => (
+            transport(run),
+            "Start a job with hopring run FILE --mpi -- PROGRAM.".into(),
+        ),
         Verdict::Degraded => degraded(run),
         Verdict::Fail => failed(run),
     };
-    vec![(Cell::new(Tone::Strong, "Jobs:"), jobs), (Cell::new(Tone::Strong, "Next:"), next)]
+    vec![
+        (Cell::new(Tone::Strong, "Jobs:"), jobs),
+        (Cell::new(Tone::Strong, "Next:"), next),
+    ]
 }
 
 fn transport(run: &Run) -> String {
@@ -43,15 +50,37 @@ fn transport(run: &Run) -> String {
 
 fn degraded(run: &Run) -> (String, String) {
     let evidence = &run.evidence;
-    if evidence.node_paths.is_empty() || evidence.node_paths.iter().any(|path| !path.outcome.passed()) {
+    if evidence.node_paths.is_empty()
+        || evidence
+            .node_paths
+            .iter()
+            .any(|path| !path.outcome.passed())
+    {
         let jobs = "MPI and other jobs on all the nodes cannot run now, as some node addresses do not answer.";
-        return (jobs.into(), "Run hopring heal FILE to route round the fault, and then repair it.".into());
+        return (
+            jobs.into(),
+            "Run hopring heal FILE to route round the fault, and then repair it.".into(),
+        );
     }
-    let away =
-        Vec::from_iter(evidence.environment.iter().filter(|node| node.away.is_some()).map(|node| node.name.as_str()));
-    let without = if away.is_empty() { String::new() } else { format!(" without {}", away.join(", ")) };
-    let jobs = format!("They can run{without}, but may be slower or fall back on TCP. hopring run says which.");
-    let is_back = evidence.environment.iter().any(|node| node.away == Some(Away::Back));
+    let away = Vec::from_iter(
+        evidence
+            .environment
+            .iter()
+            .filter(|node| node.away.is_some())
+            .map(|node| node.name.as_str()),
+    );
+    let without = if away.is_empty() {
+        String::new()
+    } else {
+        format!(" without {}", away.join(", "))
+    };
+    let jobs = format!(
+        "They can run{without}, but may be slower or fall back on TCP. hopring run says which."
+    );
+    let is_back = evidence
+        .environment
+        .iter()
+        .any(|node| node.away == Some(Away::Back));
     let next = match () {
         () if is_back => "Run hopring heal FILE to take the node back.",
         () if evidence.avoided().is_empty() => "Repair the fault, and validate again.",
@@ -61,13 +90,23 @@ fn degraded(run: &Run) -> (String, String) {
 }
 
 fn failed(run: &Run) -> (String, String) {
-    let Some(first) = run.findings.iter().find(|finding| finding.severity == Severity::Error) else {
-        return ("Do not count on them.".into(), "Validate again with -v.".into());
+    let Some(first) = run
+        .findings
+        .iter()
+        .find(|finding| finding.severity == Severity::Error)
+    else {
+        return (
+            "Do not count on them.".into(),
+            "Validate again with -v.".into(),
+        );
     };
     let jobs = match first.code {
         Code::NotConfigured => "They cannot use the fabric yet.",
         _ => "They may fail, hang or run slowly until that is fixed.",
     };
     let fix = first.fix.lines().next().unwrap_or_default();
-    (jobs.into(), format!("Start with {}. {fix}", heading(first, has_rails(run))))
+    (
+        jobs.into(),
+        format!("Start with {}. {fix}", heading(first, has_rails(run))),
+    )
 }

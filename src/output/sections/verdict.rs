@@ -11,28 +11,56 @@ use crate::units::count;
 pub fn conclusion(run: &Run) -> (Cell, String) {
     let (label, mut parts) = match run.verdict {
         Verdict::Pass => (Cell::new(Tone::Good, "PASS:"), Vec::new()),
-        Verdict::Degraded => (Cell::new(Tone::Warning, "DEGRADED:"), vec![dead_cables(run)]),
+        Verdict::Degraded => (
+            Cell::new(Tone::Warning, "DEGRADED:"),
+            vec![dead_cables(run)],
+        ),
         Verdict::Fail => (Cell::new(Tone::Bad, "FAIL:"), Vec::new()),
     };
     for (severity, noun) in [(Severity::Error, "error"), (Severity::Warning, "warning")] {
-        let number = run.findings.iter().filter(|finding| finding.severity == severity).count();
+        let number = run
+            .findings
+            .iter()
+            .filter(|finding| finding.severity == severity)
+            .count();
         parts.extend((number > 0).then(|| count(number, noun)));
     }
-    parts.extend(if run.verdict == Verdict::Pass { vec![passes(run)] } else { shortfalls(run) });
-    parts.extend(run.evidence.sampled.then(|| "longer paths were sampled".into()));
-    parts.extend((!run.evidence.is_streamed).then(|| "bandwidth was not checked".into()));
-    let is_unjudged = run.findings.iter().any(|finding| finding.code == Code::BandwidthNotChecked);
+    parts.extend(if run.verdict == Verdict::Pass {
+        vec![passes(run)]
+    } else {
+        shortfalls(run)
+    });
     parts.extend(
-        (run.evidence.is_streamed && is_unjudged).then(|| "there was nothing to hold some bandwidth against".into()),
+        run.evidence
+            .sampled
+            .then(|| "longer paths were sampled".into()),
     );
-    let is_busy = run.findings.iter().any(|finding| finding.code == Code::FabricBusy);
-    parts.extend(is_busy.then(|| "the fabric was too busy for all its bandwidth to be judged".into()));
+    parts.extend((!run.evidence.is_streamed).then(|| "bandwidth was not checked".into()));
+    let is_unjudged = run
+        .findings
+        .iter()
+        .any(|finding| finding.code == Code::BandwidthNotChecked);
+    parts.extend(
+        (run.evidence.is_streamed && is_unjudged)
+            .then(|| "there was nothing to hold some bandwidth against".into()),
+    );
+    let is_busy = run
+        .findings
+        .iter()
+        .any(|finding| finding.code == Code::FabricBusy);
+    parts.extend(
+        is_busy.then(|| "the fabric was too busy for all its bandwidth to be judged".into()),
+    );
     parts.extend((!run.hops_verified).then(|| "hop counts are not verified".into()));
     (label, parts.join("; ") + ".")
 }
 
 fn required(run: &Run, transport: Transport) -> Vec<&Outcome> {
-    let paths = run.evidence.paths.iter().filter(|path| path.required && path.transport == transport);
+    let paths = run
+        .evidence
+        .paths
+        .iter()
+        .filter(|path| path.required && path.transport == transport);
     paths.map(|path| &path.outcome).collect()
 }
 
@@ -42,7 +70,13 @@ fn passes(run: &Run) -> String {
         let passed = all.iter().filter(|outcome| outcome.passed()).count();
         (!all.is_empty()).then(|| format!("{passed} of {} {transport}", all.len()))
     };
-    match Vec::from_iter([Transport::Rdma, Transport::Tcp].into_iter().filter_map(tally)).join(" and ") {
+    match Vec::from_iter(
+        [Transport::Rdma, Transport::Tcp]
+            .into_iter()
+            .filter_map(tally),
+    )
+    .join(" and ")
+    {
         none if none.is_empty() => "no required path was probed".into(),
         tallies => format!("{tallies} required paths passed"),
     }
@@ -56,12 +90,24 @@ fn shortfalls(run: &Run) -> Vec<String> {
         (required(run, Transport::Tcp), "required TCP paths"),
         (node_paths, "pairs of node addresses"),
     ];
-    let with = |outcomes: &[&Outcome], status| outcomes.iter().filter(|outcome| outcome.status == status).count();
+    let with = |outcomes: &[&Outcome], status| {
+        outcomes
+            .iter()
+            .filter(|outcome| outcome.status == status)
+            .count()
+    };
     let failed = kinds.iter().filter(|(all, _)| with(all, Status::Fail) > 0);
     let mut parts =
-        Vec::from_iter(failed.map(|(all, kind)| format!("{} of {} {kind} failed", with(all, Status::Fail), all.len())));
-    let unchecked: usize = kinds[..2].iter().map(|(all, _)| with(all, Status::NotChecked)).sum();
-    parts.extend((unchecked > 0).then(|| format!("{} not checked", count(unchecked, "required path"))));
+        Vec::from_iter(failed.map(|(all, kind)| {
+            format!("{} of {} {kind} failed", with(all, Status::Fail), all.len())
+        }));
+    let unchecked: usize = kinds[..2]
+        .iter()
+        .map(|(all, _)| with(all, Status::NotChecked))
+        .sum();
+    parts.extend(
+        (unchecked > 0).then(|| format!("{} not checked", count(unchecked, "required path"))),
+    );
     parts
 }
 

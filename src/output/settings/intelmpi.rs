@@ -8,18 +8,33 @@ use crate::analysis::job::tcp::Tcp;
 use crate::error::{Error, Exit, Result};
 
 pub fn variables(proof: &Proof, tcp: &Tcp, rdma: Option<&Rdma>) -> Result<Vec<Variable>> {
-    let mut variables = vec![Variable::new("I_MPI_FABRICS", "shm:ofi", "Shared memory in a node, libfabric between.")];
+    let mut variables = vec![Variable::new(
+        "I_MPI_FABRICS",
+        "shm:ofi",
+        "Shared memory in a node, libfabric between.",
+    )];
     match rdma {
         None if !tcp.may_bind => {
             let message = "Intel MPI needs the node addresses on a device of their own here. Run hopring apply.";
-            return Err(Error { exit: Exit::Fault, message: message.into() });
+            return Err(Error {
+                exit: Exit::Fault,
+                message: message.into(),
+            });
         }
         None => variables.extend([
             Variable::new("FI_PROVIDER", "tcp", "Do not try RDMA."),
-            Variable::per_node("FI_TCP_IFACE", &tcp.netdevs, "An address that every node reaches."),
+            Variable::per_node(
+                "FI_TCP_IFACE",
+                &tcp.netdevs,
+                "An address that every node reaches.",
+            ),
         ]),
         Some(rdma) if rdma::is_connectx(proof) => {
-            variables.push(Variable::new("FI_PROVIDER", "mlx", "Intel's provider for ConnectX cards. It needs UCX."));
+            variables.push(Variable::new(
+                "FI_PROVIDER",
+                "mlx",
+                "Intel's provider for ConnectX cards. It needs UCX.",
+            ));
             variables.extend(ucx::variables(proof, rdma));
         }
         Some(rdma) => variables.extend([

@@ -14,12 +14,24 @@ pub fn variables(proof: &Proof, tcp: &Tcp, rdma: Option<&Rdma>) -> Vec<Variable>
     // A leading `=` makes NCCL match whole names, not prefixes.
     let whole_names = tcp.netdevs.iter().map(|name| format!("={name}"));
     let mut variables = vec![
-        Variable::per_node("NCCL_SOCKET_IFNAME", whole_names, "An address that every node reaches."),
+        Variable::per_node(
+            "NCCL_SOCKET_IFNAME",
+            whole_names,
+            "An address that every node reaches.",
+        ),
         Variable::per_node("GLOO_SOCKET_IFNAME", &tcp.netdevs, "The same, for Gloo."),
-        Variable::per_node("TP_SOCKET_IFNAME", &tcp.netdevs, "The same, for PyTorch's RPC."),
+        Variable::per_node(
+            "TP_SOCKET_IFNAME",
+            &tcp.netdevs,
+            "The same, for PyTorch's RPC.",
+        ),
         Variable::per_node("VLLM_HOST_IP", &tcp.addresses, "That address, for vLLM."),
         Variable::per_node("SGLANG_HOST_IP", &tcp.addresses, "The same, for SGLang."),
-        Variable::new("NCCL_SOCKET_FAMILY", "AF_INET", "The fabric has IPv4 routes only."),
+        Variable::new(
+            "NCCL_SOCKET_FAMILY",
+            "AF_INET",
+            "The fabric has IPv4 routes only.",
+        ),
     ];
     match rdma {
         Some(rdma) => variables.extend(over_rdma(proof, rdma)),
@@ -30,9 +42,21 @@ pub fn variables(proof: &Proof, tcp: &Tcp, rdma: Option<&Rdma>) -> Vec<Variable>
 
 pub fn by_subnet(prefix: u8) -> [Variable; 3] {
     [
-        Variable::new("NCCL_IB_SUBNET_AWARE_ROUTING", 1, "Reach a neighbour by the device on its cable."),
-        Variable::new("NCCL_IB_SUBNET_PREFIX_LEN", prefix, "The length that tells the cables apart."),
-        Variable::new("NCCL_NET_PLUGIN", "none", "Only NCCL's own transport chooses by subnet."),
+        Variable::new(
+            "NCCL_IB_SUBNET_AWARE_ROUTING",
+            1,
+            "Reach a neighbour by the device on its cable.",
+        ),
+        Variable::new(
+            "NCCL_IB_SUBNET_PREFIX_LEN",
+            prefix,
+            "The length that tells the cables apart.",
+        ),
+        Variable::new(
+            "NCCL_NET_PLUGIN",
+            "none",
+            "Only NCCL's own transport chooses by subnet.",
+        ),
     ]
 }
 
@@ -40,25 +64,59 @@ fn over_rdma(proof: &Proof, rdma: &Rdma) -> Vec<Variable> {
     let (topology, profile) = (proof.topology, Profile::of(proof.topology));
     let mut variables = match rdma.pairing {
         Pairing::Subnet(prefix) => by_subnet(prefix).into(),
-        _ => vec![Variable::new("NCCL_CROSS_NIC", 0, "No routes join one rail to another.")],
+        _ => vec![Variable::new(
+            "NCCL_CROSS_NIC",
+            0,
+            "No routes join one rail to another.",
+        )],
     };
     if !rdma.joins_all(proof) {
         variables.extend([
-            Variable::new("NCCL_ALGO", "Ring", "A tree would join nodes that are not neighbours."),
-            Variable::new("NCCL_RUNTIME_CONNECT", 1, "Without this NCCL sets up its trees all the same,"),
+            Variable::new(
+                "NCCL_ALGO",
+                "Ring",
+                "A tree would join nodes that are not neighbours.",
+            ),
+            Variable::new(
+                "NCCL_RUNTIME_CONNECT",
+                1,
+                "Without this NCCL sets up its trees all the same,",
+            ),
             Variable::new("NCCL_CUMEM_ENABLE", 1, "and so it does without this."),
         ]);
     }
-    let lists = listed(proof, rdma, |device| device.name()).into_iter().map(|list| format!("={list}"));
-    let version = if profile.version == RoceVersion::V1 { 1 } else { 2 };
+    let lists = listed(proof, rdma, |device| device.name())
+        .into_iter()
+        .map(|list| format!("={list}"));
+    let version = if profile.version == RoceVersion::V1 {
+        1
+    } else {
+        2
+    };
     variables.extend([
         Variable::per_node(DEVICES, lists, "The devices whose paths are proven."),
         Variable::new("NCCL_NET", "IB", "Fail rather than fall back on TCP."),
-        Variable::new("NCCL_IB_MERGE_NICS", 0, "The ports lead to different places, so they are not one device."),
-        Variable::new("NCCL_IB_TC", profile.traffic_class(), "The fabric's DSCP and ECN bits."),
-        Variable::new("NCCL_IB_ROCE_VERSION_NUM", version, "From 2.21 NCCL finds each device's GID index by this."),
+        Variable::new(
+            "NCCL_IB_MERGE_NICS",
+            0,
+            "The ports lead to different places, so they are not one device.",
+        ),
+        Variable::new(
+            "NCCL_IB_TC",
+            profile.traffic_class(),
+            "The fabric's DSCP and ECN bits.",
+        ),
+        Variable::new(
+            "NCCL_IB_ROCE_VERSION_NUM",
+            version,
+            "From 2.21 NCCL finds each device's GID index by this.",
+        ),
     ]);
-    if rdma.devices.iter().all(|device| topology.subnet.contains(&device.address)) {
+    if rdma
+        .devices
+        .iter()
+        .all(|device| topology.subnet.contains(&device.address))
+    {
         variables.push(Variable::new(
             "NCCL_IB_ADDR_RANGE",
             topology.subnet,

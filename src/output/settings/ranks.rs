@@ -10,11 +10,23 @@ pub fn variables(proof: &Proof, tcp: &Tcp, port: u16, mpi_slots: Option<usize>) 
     let mut variables = vec![
         Variable::new("WORLD_SIZE", count * slots, "The number of ranks."),
         Variable::new("LOCAL_WORLD_SIZE", slots, "The number on each node."),
-        Variable::new("MASTER_ADDR", tcp.addresses[0], "The first node, where the ranks meet."),
+        Variable::new(
+            "MASTER_ADDR",
+            tcp.addresses[0],
+            "The first node, where the ranks meet.",
+        ),
         Variable::new("MASTER_PORT", port, "The port at which they meet."),
         Variable::per_node("NODE_RANK", 0..count, "The node's place in cable order."),
-        Variable::per_node("HOPRING_NODE", proof.nodes.iter().map(|node| proof.name(*node)), "Its name."),
-        Variable::per_node("HOPRING_ADDRESS", &tcp.addresses, "Its address on the fabric."),
+        Variable::per_node(
+            "HOPRING_NODE",
+            proof.nodes.iter().map(|node| proof.name(*node)),
+            "Its name.",
+        ),
+        Variable::per_node(
+            "HOPRING_ADDRESS",
+            &tcp.addresses,
+            "Its address on the fabric.",
+        ),
     ];
     if mpi_slots.is_none() {
         let for_torchrun = "The same, for torchrun.";
@@ -25,7 +37,11 @@ pub fn variables(proof: &Proof, tcp: &Tcp, port: u16, mpi_slots: Option<usize>) 
             Variable::per_node("PET_NODE_RANK", 0..count, for_torchrun),
             Variable::new("PET_MASTER_ADDR", tcp.addresses[0], for_torchrun),
             Variable::new("PET_MASTER_PORT", port, for_torchrun),
-            Variable::new("PYTHONUNBUFFERED", 1, "Python then prints as it goes, though not to a terminal."),
+            Variable::new(
+                "PYTHONUNBUFFERED",
+                1,
+                "Python then prints as it goes, though not to a terminal.",
+            ),
         ]);
     }
     variables

@@ -15,11 +15,23 @@ pub enum Value {
 
 impl Variable {
     pub fn new(name: &'static str, value: impl ToString, why: &'static str) -> Self {
-        Self { name, value: Value::Shared(value.to_string()), why }
+        Self {
+            name,
+            value: Value::Shared(value.to_string()),
+            why,
+        }
     }
 
-    pub fn per_node(name: &'static str, values: impl IntoIterator<Item: ToString>, why: &'static str) -> Self {
-        Self { name, value: Value::PerNode(values.into_iter().map(|value| value.to_string()).collect()), why }
+    pub fn per_node(
+        name: &'static str,
+        values: impl IntoIterator<Item: ToString>,
+        why: &'static str,
+    ) -> Self {
+        Self {
+            name,
+            value: Value::PerNode(values.into_iter().map(|value| value.to_string()).collect()),
+            why,
+        }
     }
 
     pub fn per_node_values(&self) -> Option<&[String]> {
@@ -33,13 +45,19 @@ impl Variable {
     pub fn common_value(&self) -> Option<&str> {
         match &self.value {
             Value::Shared(value) => Some(value),
-            Value::PerNode(values) => values.iter().all(|value| *value == values[0]).then_some(&values[0]),
+            Value::PerNode(values) => values
+                .iter()
+                .all(|value| *value == values[0])
+                .then_some(&values[0]),
         }
     }
 }
 
 /// The names and values for the job's node at this position.
-pub fn of_node(variables: &[Variable], position: usize) -> impl Iterator<Item = (&'static str, &str)> {
+pub fn of_node(
+    variables: &[Variable],
+    position: usize,
+) -> impl Iterator<Item = (&'static str, &str)> {
     let all = variables.iter().map(move |variable| match &variable.value {
         Value::Shared(value) => (variable.name, value.as_str()),
         Value::PerNode(values) => (variable.name, values[position].as_str()),

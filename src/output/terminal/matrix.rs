@@ -19,7 +19,10 @@ pub fn lines(matrix: &Matrix) -> Vec<String> {
     let (mut lines, legend) = if table::fits(&table) {
         (table::lines(&table), matrix.table_legend())
     } else {
-        (letters(matrix), matrix.legend(Mark::NotProbed, |mark| mark.letter().into()))
+        (
+            letters(matrix),
+            matrix.legend(Mark::NotProbed, |mark| mark.letter().into()),
+        )
     };
     if !legend.is_empty() {
         lines.extend(paragraph(Tone::Faint, &legend, ROOM));
@@ -28,21 +31,41 @@ pub fn lines(matrix: &Matrix) -> Vec<String> {
 }
 
 fn label(matrix: &Matrix, index: usize, node: &str) -> String {
-    format!("{:>digits$} {}", index + 1, short(node), digits = matrix.nodes.len().to_string().len())
+    format!(
+        "{:>digits$} {}",
+        index + 1,
+        short(node),
+        digits = matrix.nodes.len().to_string().len()
+    )
 }
 
 fn letters(matrix: &Matrix) -> Vec<String> {
-    let labels: Vec<String> = matrix.nodes.iter().enumerate().map(|(index, node)| label(matrix, index, node)).collect();
+    let labels: Vec<String> = matrix
+        .nodes
+        .iter()
+        .enumerate()
+        .map(|(index, node)| label(matrix, index, node))
+        .collect();
     let margin = labels.iter().map(|label| width(label)).max().unwrap_or(0) + 1;
     let mut lines = Vec::new();
     for start in (0..labels.len()).step_by(BAND) {
         let columns = start..labels.len().min(start + BAND);
-        let ruler: String = columns.clone().step_by(8).map(|column| format!("{:<8}", column + 1)).collect();
+        let ruler: String = columns
+            .clone()
+            .step_by(8)
+            .map(|column| format!("{:<8}", column + 1))
+            .collect();
         lines.push(" ".repeat(margin) + &Tone::Faint.paint(ruler.trim_end()));
         for (label, entries) in labels.iter().zip(&matrix.entries) {
             let stretches = entries[columns.clone()].chunk_by(|a, b| a.mark == b.mark);
             let marks: String = stretches
-                .map(|same| same[0].mark.cell().tone.paint(&same[0].mark.letter().repeat(same.len())))
+                .map(|same| {
+                    same[0]
+                        .mark
+                        .cell()
+                        .tone
+                        .paint(&same[0].mark.letter().repeat(same.len()))
+                })
                 .collect();
             lines.push(Tone::Plain.paint(label) + &" ".repeat(margin - width(label)) + &marks);
         }

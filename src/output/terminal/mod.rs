@@ -20,8 +20,15 @@ pub fn render(run: &Run) -> String {
 
 /// The findings alone, without a heading; empty if there are none.
 pub fn findings(findings: &[Finding]) -> String {
-    let with_rails = findings.iter().any(|finding| finding.rail.is_some_and(|rail| rail.0 > 0));
-    sections::findings::section(findings, with_rails).blocks.iter().flat_map(block).map(|line| line + "\n").collect()
+    let with_rails = findings
+        .iter()
+        .any(|finding| finding.rail.is_some_and(|rail| rail.0 > 0));
+    sections::findings::section(findings, with_rails)
+        .blocks
+        .iter()
+        .flat_map(block)
+        .map(|line| line + "\n")
+        .collect()
 }
 
 /// Each on lines of its own.
@@ -38,13 +45,22 @@ pub fn page(page: &Page) -> String {
     for section in page.sections.iter().filter(|section| section.has_text()) {
         lines.push(String::new());
         lines.extend(text::paragraph(Tone::Strong, &section.title, COLUMNS));
-        lines.extend(section.blocks.iter().flat_map(block).map(|line| format!("{INDENT}{line}")));
+        lines.extend(
+            section
+                .blocks
+                .iter()
+                .flat_map(block)
+                .map(|line| format!("{INDENT}{line}")),
+        );
     }
     lines.push(String::new());
     for (label, sentence) in &page.conclusion {
         lines.extend(text::item(label, std::slice::from_ref(sentence), COLUMNS));
     }
-    lines.iter().map(|line| format!("{}\n", line.trim_end())).collect()
+    lines
+        .iter()
+        .map(|line| format!("{}\n", line.trim_end()))
+        .collect()
 }
 
 fn block(block: &Block) -> Vec<String> {

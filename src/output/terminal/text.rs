@@ -28,17 +28,29 @@ pub fn short(name: &str) -> String {
 }
 
 pub fn paragraph(tone: Tone, text: &str, room: usize) -> Vec<String> {
-    wrap(text, Options::new(room)).iter().map(|line| tone.paint(line)).collect()
+    wrap(text, Options::new(room))
+        .iter()
+        .map(|line| tone.paint(line))
+        .collect()
 }
 
 pub fn item(label: &Cell, paragraphs: &[String], room: usize) -> Vec<String> {
     let used = width(&label.text) + 1;
     let hang = " ".repeat(if used <= WIDEST_HANG { used } else { 4 });
     let (beside, gap) = (used <= room / 2, " ".repeat(used));
-    let mut lines = if beside { Vec::new() } else { paragraph(label.tone, &label.text, room) };
+    let mut lines = if beside {
+        Vec::new()
+    } else {
+        paragraph(label.tone, &label.text, room)
+    };
     for text in paragraphs {
         let first = if lines.is_empty() { &gap } else { &hang };
-        let wrapped = wrap(text, Options::new(room).initial_indent(first).subsequent_indent(&hang));
+        let wrapped = wrap(
+            text,
+            Options::new(room)
+                .initial_indent(first)
+                .subsequent_indent(&hang),
+        );
         lines.extend(wrapped);
     }
     if let Some(line) = lines.first_mut().filter(|_| beside) {
@@ -49,10 +61,15 @@ pub fn item(label: &Cell, paragraphs: &[String], room: usize) -> Vec<String> {
 
 /// No line breaks before a unit, or at a hyphen: those occur in host names and in commands to be copied.
 fn wrap(text: &str, options: Options) -> Vec<String> {
-    let tie = |text: String, unit: &&str| text.replace(&format!(" {unit}"), &format!("{NO_BREAK_SPACE}{unit}"));
+    let tie = |text: String, unit: &&str| {
+        text.replace(&format!(" {unit}"), &format!("{NO_BREAK_SPACE}{unit}"))
+    };
     let tied = UNITS.iter().fold(printable(text), tie);
     let lines = textwrap::wrap(&tied, options.word_splitter(WordSplitter::NoHyphenation));
-    lines.iter().map(|line| line.replace(NO_BREAK_SPACE, " ")).collect()
+    lines
+        .iter()
+        .map(|line| line.replace(NO_BREAK_SPACE, " "))
+        .collect()
 }
 
 pub fn painted(cell: &Cell) -> String {

@@ -58,12 +58,19 @@ impl Transition {
 
 /// The settings whose slots have to be observed before [`transition`] can be asked.
 pub fn concerned(state: &NodeState, wanted: &Wanted) -> Vec<Setting> {
-    let replaced = state.fabrics.iter().filter(|fabric| !wanted.amend && fabric.shares_a_port(&wanted.ports));
-    let held = replaced.flat_map(|fabric| &fabric.entries).map(|entry| &entry.setting);
+    let replaced = state
+        .fabrics
+        .iter()
+        .filter(|fabric| !wanted.amend && fabric.shares_a_port(&wanted.ports));
+    let held = replaced
+        .flat_map(|fabric| &fabric.entries)
+        .map(|entry| &entry.setting);
     // Each once, since reading a card's value is a command to its firmware.
     let mut slots = HashSet::new();
     let all = wanted.settings.iter().chain(held).chain(&wanted.recognised);
-    all.filter(|setting| slots.insert(setting.slot())).cloned().collect()
+    all.filter(|setting| slots.insert(setting.slot()))
+        .cloned()
+        .collect()
 }
 
 /// Replaces whatever hopring holds on the wanted ports. Fabrics on other ports stay as they are.
@@ -71,25 +78,51 @@ pub fn transition(state: &NodeState, wanted: &Wanted, live: &Live) -> Transition
     if wanted.amend {
         return amend(state, wanted, live);
     }
-    let (replaced, mut fabrics): (Vec<AppliedFabric>, Vec<AppliedFabric>) =
-        state.fabrics.iter().cloned().partition(|fabric| fabric.shares_a_port(&wanted.ports));
+    let (replaced, mut fabrics): (Vec<AppliedFabric>, Vec<AppliedFabric>) = state
+        .fabrics
+        .iter()
+        .cloned()
+        .partition(|fabric| fabric.shares_a_port(&wanted.ports));
     // If a card has been taken out, whatever has its address now is someone else's.
     let is_here = |entry: &&Entry| {
         let is_on_it = |port: &PortId| {
-            !port.name.is_empty() && port.pci.as_deref().map(pci_slot) == Some(pci_slot(&entry.setting.port))
+            !port.name.is_empty()
+                && port.pci.as_deref().map(pci_slot) == Some(pci_slot(&entry.setting.port))
         };
         entry.setting.stage() != Stage::Firmware || wanted.ports.iter().any(is_on_it)
     };
-    let old: Vec<&Entry> = replaced.iter().flat_map(|fabric| &fabric.entries).filter(is_here).collect();
-    let mut held: HashMap<String, &Entry> = old.iter().map(|entry| (entry.setting.slot(), *entry)).collect();
-    let mut claimed: HashSet<String> = fabrics.iter().flat_map(|f| &f.entries).map(|e| e.setting.slot()).collect();
+    let old: Vec<&Entry> = replaced
+        .iter()
+        .flat_map(|fabric| &fabric.entries)
+        .filter(is_here)
+        .collect();
+    let mut held: HashMap<String, &Entry> = old
+        .iter()
+        .map(|entry| (entry.setting.slot(), *entry))
+        .collect();
+    let mut claimed: HashSet<String> = fabrics
+        .iter()
+        .flat_map(|f| &f.entries)
+        .map(|e| e.setting.slot())
+        .collect();
     let unchained = unchained(&old, wanted);
 
     let unclaimed = |setting: &&Setting| !claimed.contains(&setting.slot());
-    let unrecorded = wanted.settings.iter().chain(&wanted.recognised).filter(unclaimed).filter(|_| replaced.is_empty());
-    let unrecorded =
-        Vec::from_iter(unrecorded.filter_map(|setting| live.get(&setting.slot())).filter(|found| found.marked));
-    let mut next = Transition { unrecorded: !unrecorded.is_empty(), ..Transition::default() };
+    let unrecorded = wanted
+        .settings
+        .iter()
+        .chain(&wanted.recognised)
+        .filter(unclaimed)
+        .filter(|_| replaced.is_empty());
+    let unrecorded = Vec::from_iter(
+        unrecorded
+            .filter_map(|setting| live.get(&setting.slot()))
+            .filter(|found| found.marked),
+    );
+    let mut next = Transition {
+        unrecorded: !unrecorded.is_empty(),
+        ..Transition::default()
+    };
 
     let mut fabric = AppliedFabric {
         ports: wanted.ports.clone(),
@@ -102,7 +135,8 @@ pub fn transition(state: &NodeState, wanted: &Wanted, live: &Live) -> Transition
         ..AppliedFabric::default()
     };
     let offloading = offloading(live);
-    let is_of_use = |setting: &&Setting| !setting.is_offload_copy() || offloading.contains(&setting.port);
+    let is_of_use =
+        |setting: &&Setting| !setting.is_offload_copy() || offloading.contains(&setting.port);
     for setting in wanted.settings.iter().filter(is_of_use).chain(&unchained) {
         let slot = setting.slot();
         let entry = held.remove(&slot);
@@ -114,10 +148,16 @@ pub fn transition(state: &NodeState, wanted: &Wanted, live: &Live) -> Transition
                 .push(format!("{slot} belongs to another hopring fabric here. Take that one down, or change `subnet`"));
             continue;
         }
-        let declined =
-            wanted.defaults.contains(&slot) && replaced.iter().any(|fabric| fabric.declined.contains(setting));
+        let declined = wanted.defaults.contains(&slot)
+            && replaced
+                .iter()
+                .any(|fabric| fabric.declined.contains(setting));
         let unread = setting.is_value() && found.is_none();
-        if unread && !declined && setting.is_on_rdma_device() && gains_rdma_device(&setting.port, wanted, live) {
+        if unread
+            && !declined
+            && setting.is_on_rdma_device()
+            && gains_rdma_device(&setting.port, wanted, live)
+        {
             next.deferred.push(setting.clone());
         } else if unread || declined {
             next.go_without(setting, wanted);
@@ -127,7 +167,9 @@ pub fn transition(state: &NodeState, wanted: &Wanted, live: &Live) -> Transition
         }
         let original = match entry {
             Some(entry) => entry.original.clone(),
-            None => found.filter(|found| !found.marked).map(|found| found.setting.clone()),
+            None => found
+                .filter(|found| !found.marked)
+                .map(|found| found.setting.clone()),
         };
         match found.filter(|found| !setting.is_value() && !found.marked && original.is_some()) {
             // A goal all the same, since a reload or a network manager letting go may take it away.
@@ -136,27 +178,41 @@ pub fn transition(state: &NodeState, wanted: &Wanted, live: &Live) -> Transition
             }
             // An adopted address has lost the prefix route that its network manager gave it.
             Some(_)
-                if setting.stage() == Stage::Address && original.as_ref().is_some_and(|was| serves(was, setting)) =>
+                if setting.stage() == Stage::Address
+                    && original.as_ref().is_some_and(|was| serves(was, setting)) =>
             {
                 next.goals.push(Goal::Present(setting.clone()))
             }
-            Some(foreign) if !gives_way(&foreign.setting, wanted) => next.conflicts.push(in_the_way(foreign, setting)),
+            Some(foreign) if !gives_way(&foreign.setting, wanted) => {
+                next.conflicts.push(in_the_way(foreign, setting))
+            }
             _ => next.goals.push(Goal::Present(setting.clone())),
         }
-        fabric.entries.push(Entry { setting: setting.clone(), original });
+        fabric.entries.push(Entry {
+            setting: setting.clone(),
+            original,
+        });
     }
-    for entry in old.iter().filter(|entry| held.contains_key(&entry.setting.slot())) {
+    for entry in old
+        .iter()
+        .filter(|entry| held.contains_key(&entry.setting.slot()))
+    {
         claimed.insert(entry.setting.slot());
         match live.get(&entry.setting.slot()) {
             Some(found) => next.goals.extend(release(entry, found)),
             // hopring found it so, and has nothing to put back.
             None if entry.original.as_ref() == Some(&entry.setting) => {}
             // Anything else goes with its port or at the next boot; this would stay for good.
-            None if entry.setting.stage() == Stage::Firmware => next.conflicts.push(lacking(&entry.setting)),
+            None if entry.setting.stage() == Stage::Firmware => {
+                next.conflicts.push(lacking(&entry.setting))
+            }
             None => {}
         }
     }
-    for found in unrecorded.into_iter().filter(|found| claimed.insert(found.setting.slot())) {
+    for found in unrecorded
+        .into_iter()
+        .filter(|found| claimed.insert(found.setting.slot()))
+    {
         next.goals.push(Goal::Absent(found.setting.clone()));
     }
     next.goals.extend(strays(wanted, live, &claimed));
@@ -165,33 +221,65 @@ pub fn transition(state: &NodeState, wanted: &Wanted, live: &Live) -> Transition
     }
 
     if !fabric.entries.is_empty() {
-        let position = state.fabrics.iter().position(|fabric| fabric.shares_a_port(&wanted.ports));
+        let position = state
+            .fabrics
+            .iter()
+            .position(|fabric| fabric.shares_a_port(&wanted.ports));
         fabrics.insert(position.unwrap_or(fabrics.len()), fabric);
     }
-    Transition { state: NodeState { fabrics, left: Vec::new(), changes: state.changes.clone() }, ..next }
+    Transition {
+        state: NodeState {
+            fabrics,
+            left: Vec::new(),
+            changes: state.changes.clone(),
+        },
+        ..next
+    }
 }
 
 /// What will stay as the file sets it, though nothing says whose doing that was.
 fn left_as_set(goals: &[Goal], wanted: &Wanted, live: &Live) -> Vec<Setting> {
-    let is_in_place = |setting: &&Setting| live.get(&setting.slot()).is_some_and(|found| found.setting == **setting);
-    let is_changed = |setting: &Setting| {
-        goals.iter().any(|goal| goal.setting().slot() == setting.slot() && *goal != Goal::Present(setting.clone()))
+    let is_in_place = |setting: &&Setting| {
+        live.get(&setting.slot())
+            .is_some_and(|found| found.setting == **setting)
     };
-    wanted.recognised.iter().filter(is_in_place).filter(|setting| !is_changed(setting)).cloned().collect()
+    let is_changed = |setting: &Setting| {
+        goals.iter().any(|goal| {
+            goal.setting().slot() == setting.slot() && *goal != Goal::Present(setting.clone())
+        })
+    };
+    wanted
+        .recognised
+        .iter()
+        .filter(is_in_place)
+        .filter(|setting| !is_changed(setting))
+        .cloned()
+        .collect()
 }
 
 /// A port goes back into its manager's file once hopring no longer restores it at boot.
 fn still_taken(replaced: &[AppliedFabric], wanted: &Wanted) -> Vec<Taken> {
-    let stays = |taken: &&Taken| wanted.persist && wanted.ports.iter().any(|port| port.mac == taken.port);
-    replaced.iter().flat_map(|fabric| &fabric.taken).filter(stays).cloned().collect()
+    let stays =
+        |taken: &&Taken| wanted.persist && wanted.ports.iter().any(|port| port.mac == taken.port);
+    replaced
+        .iter()
+        .flat_map(|fabric| &fabric.taken)
+        .filter(stays)
+        .cloned()
+        .collect()
 }
 
 /// A wanted DSCP map, together with the entries that the port has for other DSCPs.
 fn with_other_dscps(wanted: &Setting, found: &Setting) -> Option<Setting> {
     match (&wanted.item, &found.item) {
-        (Item::Card(CardSetting::Trust(ours)), Item::Card(CardSetting::Trust(present))) if !ours.is_empty() => {
+        (Item::Card(CardSetting::Trust(ours)), Item::Card(CardSetting::Trust(present)))
+            if !ours.is_empty() =>
+        {
             let map: BTreeMap<u8, u8> = present.iter().chain(ours).copied().collect();
-            Some(Setting::new(&wanted.port, Item::Card(CardSetting::Trust(map.into_iter().collect()))))
+            Some(Setting::new(
+                &wanted.port,
+                Item::Card(CardSetting::Trust(map.into_iter().collect())),
+            ))
         }
         _ => None,
     }
@@ -202,10 +290,15 @@ fn with_other_dscps(wanted: &Setting, found: &Setting) -> Option<Setting> {
 fn offloading(live: &Live) -> HashSet<&String> {
     let mut ports = HashSet::new();
     let mut taken = HashSet::new();
-    for Found { setting, marked, .. } in live.values() {
+    for Found {
+        setting, marked, ..
+    } in live.values()
+    {
         match &setting.item {
             Item::Card(CardSetting::Offload(_)) => ports.insert(&setting.port),
-            Item::Filter(filter) if !marked && filter.priority < FILTER_PRIORITIES.start => taken.insert(&setting.port),
+            Item::Filter(filter) if !marked && filter.priority < FILTER_PRIORITIES.start => {
+                taken.insert(&setting.port)
+            }
             _ => false,
         };
     }
@@ -213,25 +306,50 @@ fn offloading(live: &Live) -> HashSet<&String> {
 }
 
 fn gains_rdma_device(port: &str, wanted: &Wanted, live: &Live) -> bool {
-    wanted.settings.iter().filter(|setting| setting.port == port).any(|setting| match live.get(&setting.slot()) {
-        Some(found) => setting.is_enable_roce() && (found.pending || found.setting != *setting),
-        None => setting.item == Item::SoftRoce,
-    })
+    wanted
+        .settings
+        .iter()
+        .filter(|setting| setting.port == port)
+        .any(|setting| match live.get(&setting.slot()) {
+            Some(found) => setting.is_enable_roce() && (found.pending || found.setting != *setting),
+            None => setting.item == Item::SoftRoce,
+        })
 }
 
 fn amend(state: &NodeState, wanted: &Wanted, live: &Live) -> Transition {
-    let mut next = Transition { state: state.clone(), ..Transition::default() };
-    let amended: HashMap<String, &Setting> = wanted.settings.iter().map(|setting| (setting.slot(), setting)).collect();
-    for fabric in next.state.fabrics.iter_mut().filter(|fabric| fabric.shares_a_port(&wanted.ports)) {
+    let mut next = Transition {
+        state: state.clone(),
+        ..Transition::default()
+    };
+    let amended: HashMap<String, &Setting> = wanted
+        .settings
+        .iter()
+        .map(|setting| (setting.slot(), setting))
+        .collect();
+    for fabric in next
+        .state
+        .fabrics
+        .iter_mut()
+        .filter(|fabric| fabric.shares_a_port(&wanted.ports))
+    {
         fabric.detour.clone_from(&wanted.detour);
         for entry in &mut fabric.entries {
-            entry.setting = amended.get(&entry.setting.slot()).copied().unwrap_or(&entry.setting).clone();
+            entry.setting = amended
+                .get(&entry.setting.slot())
+                .copied()
+                .unwrap_or(&entry.setting)
+                .clone();
         }
     }
     for setting in &wanted.settings {
-        match live.get(&setting.slot()).filter(|found| !setting.is_value() && !found.marked) {
+        match live
+            .get(&setting.slot())
+            .filter(|found| !setting.is_value() && !found.marked)
+        {
             Some(foreign) if serves(&foreign.setting, setting) => {}
-            Some(foreign) if !gives_way(&foreign.setting, wanted) => next.conflicts.push(in_the_way(foreign, setting)),
+            Some(foreign) if !gives_way(&foreign.setting, wanted) => {
+                next.conflicts.push(in_the_way(foreign, setting))
+            }
             _ => next.goals.push(Goal::Present(setting.clone())),
         }
     }
@@ -241,19 +359,41 @@ fn amend(state: &NodeState, wanted: &Wanted, live: &Live) -> Transition {
 /// Leaving `firmware` for another layout turns chaining off, even if it was on before hopring.
 /// The link type stays, as the other layout needs Ethernet too.
 fn unchained(old: &[&Entry], wanted: &Wanted) -> Vec<Setting> {
-    let dropped =
-        |held: &&Setting| !wanted.settings.is_empty() && !wanted.settings.iter().any(|s| s.slot() == held.slot());
-    let off = Item::Card(CardSetting::Firmware { name: CHAINING.into(), value: 0 });
-    let held = old.iter().map(|entry| &entry.setting).filter(|held| held.stage() == Stage::Firmware).filter(dropped);
-    held.map(|held| if held.is_chaining() { Setting::new(&held.port, off.clone()) } else { held.clone() }).collect()
+    let dropped = |held: &&Setting| {
+        !wanted.settings.is_empty() && !wanted.settings.iter().any(|s| s.slot() == held.slot())
+    };
+    let off = Item::Card(CardSetting::Firmware {
+        name: CHAINING.into(),
+        value: 0,
+    });
+    let held = old
+        .iter()
+        .map(|entry| &entry.setting)
+        .filter(|held| held.stage() == Stage::Firmware)
+        .filter(dropped);
+    held.map(|held| {
+        if held.is_chaining() {
+            Setting::new(&held.port, off.clone())
+        } else {
+            held.clone()
+        }
+    })
+    .collect()
 }
 
 fn in_the_way(foreign: &Found, wanted: &Setting) -> String {
-    format!("{} is not hopring's and is in the way of {wanted}. Remove it, or describe it in the file", foreign.setting)
+    format!(
+        "{} is not hopring's and is in the way of {wanted}. Remove it, or describe it in the file",
+        foreign.setting
+    )
 }
 
 fn lacking(setting: &Setting) -> String {
-    let file = if let Item::Card(CardSetting::Knob(knob, _)) = &setting.item { Some(knob.describe().1) } else { None };
+    let file = if let Item::Card(CardSetting::Knob(knob, _)) = &setting.item {
+        Some(knob.describe().1)
+    } else {
+        None
+    };
     let fix = match setting.stage() {
         Stage::Firmware => {
             "Check that mstconfig or mlxconfig is installed and lists it. Under Secure Boot, that takes NVIDIA's mlxconfig"
@@ -269,7 +409,9 @@ fn lacking(setting: &Setting) -> String {
             "Check the name against `devlink dev param`. One that needs a reload also needs a port with no VLAN or virtual function on it \
              and a devlink instance of its own"
         }
-        _ => "Its driver does not offer that; take the key or the mode that asks for it out of the file",
+        _ => {
+            "Its driver does not offer that; take the key or the mode that asks for it out of the file"
+        }
     };
     format!("{} cannot be read or set. {fix}", setting.slot())
 }
@@ -277,11 +419,25 @@ fn lacking(setting: &Setting) -> String {
 /// Whether an object that someone made by hand does the job of the wanted one.
 fn serves(foreign: &Setting, wanted: &Setting) -> bool {
     match (&foreign.item, &wanted.item) {
-        (Item::Address { prefix_route: has, .. }, Item::Address { prefix_route: needs, .. }) => *has || !needs,
+        (
+            Item::Address {
+                prefix_route: has, ..
+            },
+            Item::Address {
+                prefix_route: needs,
+                ..
+            },
+        ) => *has || !needs,
         // Only hopring's own routes are withdrawn.
-        (Item::Route(_), Item::Route(needs)) if needs.unreachable && needs.to.prefix_len() == 32 => true,
+        (Item::Route(_), Item::Route(needs))
+            if needs.unreachable && needs.to.prefix_len() == 32 =>
+        {
+            true
+        }
         (Item::Route(has), Item::Route(needs)) if has.source.is_none() => {
-            foreign.port == wanted.port && has.via == needs.via && has.unreachable == needs.unreachable
+            foreign.port == wanted.port
+                && has.via == needs.via
+                && has.unreachable == needs.unreachable
         }
         _ => foreign == wanted,
     }
@@ -297,7 +453,11 @@ fn gives_way(foreign: &Setting, wanted: &Wanted) -> bool {
 /// Gives a slot back: a value that hopring changed is restored, and an object that it made goes.
 fn release(entry: &Entry, found: &Found) -> Option<Goal> {
     if entry.setting.is_value() {
-        let back = entry.original.as_ref().filter(|original| **original != entry.setting).unwrap_or(&found.setting);
+        let back = entry
+            .original
+            .as_ref()
+            .filter(|original| **original != entry.setting)
+            .unwrap_or(&found.setting);
         // Any other value is a goal even if it is right now, since a reload would reset it.
         let settled = *back == found.setting && back.stage() == Stage::Devlink;
         return (!settled).then(|| Goal::Present(back.clone()));
@@ -311,12 +471,21 @@ fn release(entry: &Entry, found: &Found) -> Option<Goal> {
 fn strays(wanted: &Wanted, live: &Live, claimed: &HashSet<String>) -> Vec<Goal> {
     let on_our_ports = |found: &Found| {
         found.setting.stage() == Stage::Firewall
-            || (found.setting.port != LOOPBACK && wanted.ports.iter().any(|port| port.name == found.setting.port))
+            || (found.setting.port != LOOPBACK
+                && wanted
+                    .ports
+                    .iter()
+                    .any(|port| port.name == found.setting.port))
     };
-    let mut strays: Vec<_> =
-        live.iter().filter(|(slot, found)| found.marked && on_our_ports(found) && !claimed.contains(*slot)).collect();
+    let mut strays: Vec<_> = live
+        .iter()
+        .filter(|(slot, found)| found.marked && on_our_ports(found) && !claimed.contains(*slot))
+        .collect();
     strays.sort_by_key(|(slot, _)| *slot);
-    strays.into_iter().map(|(_, found)| Goal::Absent(found.setting.clone())).collect()
+    strays
+        .into_iter()
+        .map(|(_, found)| Goal::Absent(found.setting.clone()))
+        .collect()
 }
 
 #[cfg(test)]

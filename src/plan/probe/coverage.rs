@@ -12,19 +12,28 @@ pub fn is_large(node_count: usize) -> bool {
 /// The facing paths out of a port that a job may take. A mesh has a great many detours that none does.
 pub fn facing(topology: &Topology, from: PortRef) -> impl Iterator<Item = Path> {
     let is_best = |path: &Path| topology.paths.between(path.from.node, path.to.node) == Some(*path);
-    topology.paths.facing(from).filter(move |path| topology.layout != Layout::Mesh || path.hops == 1 || is_best(path))
+    topology
+        .paths
+        .facing(from)
+        .filter(move |path| topology.layout != Layout::Mesh || path.hops == 1 || is_best(path))
 }
 
 /// Every facing path over each transport, and the same-port paths over RDMA.
 pub fn paths(topology: &Topology, sampled: bool) -> Vec<(Path, Transport)> {
-    let all =
-        topology.fabric.ports().flat_map(|port| facing(topology, port).chain(ring::same_port_paths(topology, port)));
+    let all = topology
+        .fabric
+        .ports()
+        .flat_map(|port| facing(topology, port).chain(ring::same_port_paths(topology, port)));
     let over = |path: Path| {
-        let rdma = (topology.transport_of(&path) == Transport::Rdma).then_some((path, Transport::Rdma));
-        rdma.into_iter().chain(path.facing.then_some((path, Transport::Tcp)))
+        let rdma =
+            (topology.transport_of(&path) == Transport::Rdma).then_some((path, Transport::Rdma));
+        rdma.into_iter()
+            .chain(path.facing.then_some((path, Transport::Tcp)))
     };
     let mut in_sample = sample(topology, &topology.paths);
-    all.filter(|path| !sampled || in_sample(path)).flat_map(over).collect()
+    all.filter(|path| !sampled || in_sample(path))
+        .flat_map(over)
+        .collect()
 }
 
 /// The paths between the addresses of the nodes that are not away, once for each pair, each with its cables.
@@ -32,21 +41,34 @@ pub fn paths(topology: &Topology, sampled: bool) -> Vec<(Path, Transport)> {
 pub fn node_paths(topology: &Topology, sampled: bool, outage: &Outage) -> Vec<(Path, Vec<usize>)> {
     let round = topology.paths_round(outage);
     let mut in_sample = sample(topology, &round);
-    let usual =
-        topology.paths.between_all().filter(|path| !outage.is_away(path.from.node) && !outage.is_away(path.to.node));
-    let taken = usual.map(|usual| match round.between(usual.from.node, usual.to.node) {
-        Some(path) => (path, round.cables(&path)),
-        None => (usual, topology.paths.cables(&usual)),
-    });
-    taken.filter(|(path, _)| !sampled || in_sample(path)).collect()
+    let usual = topology
+        .paths
+        .between_all()
+        .filter(|path| !outage.is_away(path.from.node) && !outage.is_away(path.to.node));
+    let taken = usual.map(
+        |usual| match round.between(usual.from.node, usual.to.node) {
+            Some(path) => (path, round.cables(&path)),
+            None => (usual, topology.paths.cables(&usual)),
+        },
+    );
+    taken
+        .filter(|(path, _)| !sampled || in_sample(path))
+        .collect()
 }
 
 /// The ports that `from` asks for a sign of life: its cable's other end, or the nearest few on its switch.
 pub fn asked_by(topology: &Topology, from: PortRef) -> Vec<PortRef> {
     let ports = &topology.fabric.segment(from).ports;
-    let own = ports.iter().position(|port| *port == from).expect("a port is on its segment");
-    let is_near = |at: usize| (1..=2).contains(&at.abs_diff(own).min(ports.len() - at.abs_diff(own)));
-    (0..ports.len()).filter(|at| is_near(*at)).map(|at| ports[at]).collect()
+    let own = ports
+        .iter()
+        .position(|port| *port == from)
+        .expect("a port is on its segment");
+    let is_near =
+        |at: usize| (1..=2).contains(&at.abs_diff(own).min(ports.len() - at.abs_diff(own)));
+    (0..ports.len())
+        .filter(|at| is_near(*at))
+        .map(|at| ports[at])
+        .collect()
 }
 
 /// Says of each path in turn whether a sampled run probes it. Every cable is in the sample, both ways.
@@ -57,7 +79,9 @@ fn sample(topology: &Topology, table: &PathTable) -> impl FnMut(&Path) -> bool {
         (_, 1) => {
             let pair = [path.from, path.to];
             let tests = |end: &PortRef| table.across(topology.fabric.cable_at(*end));
-            pair.iter().map(tests).any(|test| pair.contains(&test.from) && pair.contains(&test.to))
+            pair.iter()
+                .map(tests)
+                .any(|test| pair.contains(&test.from) && pair.contains(&test.to))
         }
         // One path for each port through which a node forwards.
         (_, 2) if forwarded.insert(table.next_hop(path)) => true,
@@ -76,12 +100,15 @@ pub fn streams(topology: &Topology) -> Vec<(Path, Transport)> {
     let paths = (0..topology.fabric.cables().len()).map(|cable| topology.paths.across(cable));
     // The two cables of a switch of two have one path between them.
     let paths = paths.filter(|path| seen.insert((path.from.min(path.to), path.from.max(path.to))));
-    paths.map(|path| (path, topology.transport_of(&path))).collect()
+    paths
+        .map(|path| (path, topology.transport_of(&path)))
+        .collect()
 }
 
 pub fn is_required(topology: &Topology, path: &Path, transport: Transport) -> bool {
     // A card is expected to take RoCE that is sent to its MAC for itself, so the kernel cannot route it.
-    let beyond_hope = transport == Transport::Rdma && path.hops > 1 && topology.transit == Some(Transit::Routed);
+    let beyond_hope =
+        transport == Transport::Rdma && path.hops > 1 && topology.transit == Some(Transit::Routed);
     path.facing && !beyond_hope
 }
 
@@ -101,11 +128,24 @@ mod tests {
     fn a_sample_has_every_cable_both_ways_and_grows_with_the_ring_not_its_square() {
         for count in 17..=64 {
             let sample = over(Transport::Tcp, &topology(count, "transit: tc"), true);
-            assert_eq!(sample.iter().filter(|path| path.hops == 1).count(), 2 * count);
-            assert!(sample.iter().map(|path| path.hops).collect::<BTreeSet<_>>().len() >= 5);
+            assert_eq!(
+                sample.iter().filter(|path| path.hops == 1).count(),
+                2 * count
+            );
+            assert!(
+                sample
+                    .iter()
+                    .map(|path| path.hops)
+                    .collect::<BTreeSet<_>>()
+                    .len()
+                    >= 5
+            );
             assert!(sample.len() <= 2 * count + 48);
         }
-        assert_eq!(over(Transport::Tcp, &topology(20, "layout: switch"), true).len(), 40);
+        assert_eq!(
+            over(Transport::Tcp, &topology(20, "layout: switch"), true).len(),
+            40
+        );
     }
 
     #[test]
@@ -113,7 +153,10 @@ mod tests {
         let torus = torus(8);
         let sample = over(Transport::Tcp, &torus, true);
         assert_eq!(sample.iter().filter(|path| path.hops == 1).count(), 2 * 128);
-        let forwarding = sample.iter().filter(|path| path.hops > 1).map(|path| torus.paths.next_hop(path).node);
+        let forwarding = sample
+            .iter()
+            .filter(|path| path.hops > 1)
+            .map(|path| torus.paths.next_hop(path).node);
         assert_eq!(BTreeSet::from_iter(forwarding).len(), 64);
         assert!(sample.len() <= 10 * 64);
     }

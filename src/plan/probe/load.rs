@@ -16,10 +16,20 @@ pub struct Load {
 /// All cables at once, then many to one.
 pub fn loads(topology: &Topology) -> Vec<Load> {
     let cables = coverage::streams(topology).into_iter();
-    let flows = cables.flat_map(|(path, transport)| [(path, transport), (path.reversed(), transport)]).collect();
+    let flows = cables
+        .flat_map(|(path, transport)| [(path, transport), (path.reversed(), transport)])
+        .collect();
     let count = topology.nodes.len();
-    let targets = (0..count).step_by(count.div_ceil(MOST_TARGETS)).map(|target| many_to_one(topology, target));
-    [Load { target: None, flows }].into_iter().chain(targets.filter(|load| load.flows.len() > 1)).collect()
+    let targets = (0..count)
+        .step_by(count.div_ceil(MOST_TARGETS))
+        .map(|target| many_to_one(topology, target));
+    [Load {
+        target: None,
+        flows,
+    }]
+    .into_iter()
+    .chain(targets.filter(|load| load.flows.len() > 1))
+    .collect()
 }
 
 /// The nearest nodes send, each over what a job would use.
@@ -31,7 +41,10 @@ fn many_to_one(topology: &Topology, target: usize) -> Load {
         best if coverage::is_required(topology, &path, best) => (path, best),
         _ => (path, Transport::Tcp),
     };
-    Load { target: Some(target), flows: paths.into_iter().take(MOST_SENDERS).map(over).collect() }
+    Load {
+        target: Some(target),
+        flows: paths.into_iter().take(MOST_SENDERS).map(over).collect(),
+    }
 }
 
 #[cfg(test)]
@@ -43,9 +56,18 @@ mod tests {
     fn every_cable_is_loaded_each_way_and_the_rest_does_not_grow_with_the_ring() {
         for (count, targets, senders) in [(2, 0, 0), (4, 4, 3), (9, 5, 8), (128, 8, 8)] {
             let loads = loads(&topology(count, "transit: tc"));
-            assert_eq!((loads[0].target, loads[0].flows.len(), loads.len() - 1), (None, 2 * count, targets));
+            assert_eq!(
+                (loads[0].target, loads[0].flows.len(), loads.len() - 1),
+                (None, 2 * count, targets)
+            );
             for load in &loads[1..] {
-                assert_eq!(load.flows.iter().filter(|(path, _)| Some(path.to.node) == load.target).count(), senders);
+                assert_eq!(
+                    load.flows
+                        .iter()
+                        .filter(|(path, _)| Some(path.to.node) == load.target)
+                        .count(),
+                    senders
+                );
             }
         }
     }
@@ -53,7 +75,18 @@ mod tests {
     #[test]
     fn a_routed_ring_has_rdma_from_the_neighbours_and_tcp_from_the_rest() {
         let flows = &loads(&topology(4, "transit: routed"))[1].flows;
-        let seen = Vec::from_iter(flows.iter().map(|(path, transport)| (path.hops, *transport)));
-        assert_eq!(seen, [(1, Transport::Rdma), (1, Transport::Rdma), (2, Transport::Tcp)]);
+        let seen = Vec::from_iter(
+            flows
+                .iter()
+                .map(|(path, transport)| (path.hops, *transport)),
+        );
+        assert_eq!(
+            seen,
+            [
+                (1, Transport::Rdma),
+                (1, Transport::Rdma),
+                (2, Transport::Tcp)
+            ]
+        );
     }
 }

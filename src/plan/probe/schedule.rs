@@ -10,7 +10,9 @@ use super::coverage::is_large;
 pub fn rounds(jobs: &[Vec<usize>], node_count: usize, share: usize) -> Vec<Vec<usize>> {
     let mut rounds: Vec<(Vec<usize>, Vec<usize>)> = Vec::new();
     for (job, nodes) in jobs.iter().enumerate() {
-        let fits = rounds.iter().position(|(_, load)| nodes.iter().all(|&node| load[node] < share));
+        let fits = rounds
+            .iter()
+            .position(|(_, load)| nodes.iter().all(|&node| load[node] < share));
         let round = fits.unwrap_or_else(|| {
             rounds.push((Vec::new(), vec![0; node_count]));
             rounds.len() - 1
@@ -47,20 +49,43 @@ mod tests {
 
     #[test]
     fn every_probe_runs_once_and_a_round_shares_no_node_or_cable() {
-        for (count, head) in
-            (2..=9).flat_map(|n| ["transit: tc", "layout: chain\ntransit: tc", "layout: switch"].map(|h| (n, h)))
-        {
+        for (count, head) in (2..=9).flat_map(|n| {
+            [
+                "transit: tc",
+                "layout: chain\ntransit: tc",
+                "layout: switch",
+            ]
+            .map(|h| (n, h))
+        }) {
             let fabric = topology(count, head);
-            let from = |port| fabric.paths.facing(port).chain(ring::same_port_paths(&fabric, port));
+            let from = |port| {
+                fabric
+                    .paths
+                    .facing(port)
+                    .chain(ring::same_port_paths(&fabric, port))
+            };
             let paths: Vec<Path> = fabric.ports().flat_map(|(port, _)| from(port)).collect();
-            let rounds = rounds(&paths.iter().map(|path| fabric.paths.nodes(path)).collect::<Vec<_>>(), count, 1);
+            let rounds = rounds(
+                &paths
+                    .iter()
+                    .map(|path| fabric.paths.nodes(path))
+                    .collect::<Vec<_>>(),
+                count,
+                1,
+            );
             let mut all = rounds.concat();
             all.sort_unstable();
             assert_eq!(all, (0..paths.len()).collect::<Vec<_>>());
-            assert!(count < 4 || rounds.len() < paths.len(), "nothing runs together");
+            assert!(
+                count < 4 || rounds.len() < paths.len(),
+                "nothing runs together"
+            );
             for round in rounds {
                 for used in [PathTable::nodes, PathTable::cables] {
-                    let used: Vec<usize> = round.iter().flat_map(|&job| used(&fabric.paths, &paths[job])).collect();
+                    let used: Vec<usize> = round
+                        .iter()
+                        .flat_map(|&job| used(&fabric.paths, &paths[job]))
+                        .collect();
                     assert_eq!(used.iter().collect::<HashSet<_>>().len(), used.len());
                 }
             }

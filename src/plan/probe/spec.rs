@@ -89,7 +89,11 @@ pub enum Work {
     /// Send [`PROOF_BYTES`] there and back, and compare them.
     Prove,
     /// Time round trips: `trips` of them, or as many as a short budget allows.
-    Time { verb: Verb, bytes: usize, trips: Option<usize> },
+    Time {
+        verb: Verb,
+        bytes: usize,
+        trips: Option<usize>,
+    },
     /// Write as fast as possible for this long, or until told to stop.
     Stream { bytes: usize, millis: u64 },
     /// Time the registration of a buffer. The other end has no part in it.
@@ -190,7 +194,9 @@ impl Work {
     pub fn bytes(self) -> usize {
         match self {
             Self::Prove => PROOF_BYTES,
-            Self::Time { bytes, .. } | Self::Stream { bytes, .. } | Self::Register { bytes } => bytes,
+            Self::Time { bytes, .. } | Self::Stream { bytes, .. } | Self::Register { bytes } => {
+                bytes
+            }
         }
     }
 }

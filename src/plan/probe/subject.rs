@@ -58,12 +58,20 @@ pub enum Verb {
 
 impl Metric {
     pub fn quantity(self) -> Quantity {
-        if matches!(self, Self::Bandwidth | Self::TwoWayBandwidth) { Quantity::Gbps } else { Quantity::Micros }
+        if matches!(self, Self::Bandwidth | Self::TwoWayBandwidth) {
+            Quantity::Gbps
+        } else {
+            Quantity::Micros
+        }
     }
 }
 
 impl Verb {
     pub fn transport(self) -> Transport {
-        if self == Self::Tcp { Transport::Tcp } else { Transport::Rdma }
+        if self == Self::Tcp {
+            Transport::Tcp
+        } else {
+            Transport::Rdma
+        }
     }
 }

@@ -20,27 +20,57 @@ pub fn wanted(topology: &Topology, binding: &Binding, node: usize, outage: &Outa
     let cards = cards::of_node(topology, binding, node);
     let kernel = of_node(topology, binding, node, outage);
     let copies = filters::offload_copies(topology, &kernel);
-    let defaults = cards.iter().filter(|(_, asked)| !asked).map(|(setting, _)| setting).chain(&copies);
+    let defaults = cards
+        .iter()
+        .filter(|(_, asked)| !asked)
+        .map(|(setting, _)| setting)
+        .chain(&copies);
     let defaults = defaults.map(Setting::slot).collect();
-    let settings = cards.into_iter().map(|(setting, _)| setting).chain(kernel).chain(copies);
+    let settings = cards
+        .into_iter()
+        .map(|(setting, _)| setting)
+        .chain(kernel)
+        .chain(copies);
     let open_firewall = topology.open_firewall;
     let roster = roster::of(topology, binding);
-    Wanted { settings: settings.collect(), defaults, open_firewall, roster, ..nothing(binding, node) }
+    Wanted {
+        settings: settings.collect(),
+        defaults,
+        open_firewall,
+        roster,
+        ..nothing(binding, node)
+    }
 }
 
 /// What the first release asked of `node`, which stays right until the file is applied again. The node address
 /// is on `lo`, no route to a port is withdrawn, and the default mode is `lossy`.
-pub fn as_first_released(topology: &Topology, binding: &Binding, node: usize, outage: &Outage) -> Wanted {
+pub fn as_first_released(
+    topology: &Topology,
+    binding: &Binding,
+    node: usize,
+    outage: &Outage,
+) -> Wanted {
     let mut then = topology.clone();
     then.roce.default_mode = false;
     let mut wanted = wanted(&then, binding, node, outage);
-    wanted
+    wanted.settings.retain(|setting| {
+        !matches!(setting.stage(), Stage::NodeDevice | Stage::Route) || is_catch_all(setting)
+    });
+    let on_device = wanted
         .settings
-        .retain(|setting| !matches!(setting.stage(), Stage::NodeDevice | Stage::Route) || is_catch_all(setting));
-    let on_device = wanted.settings.iter_mut().filter(|setting| setting.node_address().is_some());
+        .iter_mut()
+        .filter(|setting| setting.node_address().is_some());
     on_device.for_each(|setting| setting.port = LOOPBACK.into());
-    let routes = [routes::to_ports(topology, node, &Outage::default()), routes::to_nodes(topology, node, outage)];
-    wanted.settings.extend(routes.concat().into_iter().map(|route| route_setting(binding, route)));
+    let routes = [
+        routes::to_ports(topology, node, &Outage::default()),
+        routes::to_nodes(topology, node, outage),
+    ];
+    wanted.settings.extend(
+        routes
+            .concat()
+            .into_iter()
+            .map(|route| route_setting(binding, route)),
+    );
     wanted.settings.sort_by_key(Setting::stage);
     wanted
 }
@@ -50,7 +80,14 @@ fn is_catch_all(setting: &Setting) -> bool {
 }
 
 fn route_setting(binding: &Binding, (port, route): (PortRef, Route)) -> Setting {
-    Setting::new(if route.unreachable { LOOPBACK } else { &binding[&port].name }, Item::Route(route))
+    Setting::new(
+        if route.unreachable {
+            LOOPBACK
+        } else {
+            &binding[&port].name
+        },
+        Item::Route(route),
+    )
 }
 
 /// The name of the device that holds the node address. It is the same on all nodes, and no two fabrics on
@@ -58,7 +95,11 @@ fn route_setting(binding: &Binding, (port, route): (PortRef, Route)) -> Setting 
 pub fn node_device(topology: &Topology) -> String {
     match topology.subnet {
         DEFAULT_SUBNET => "hopring0".into(),
-        subnet => format!("hop{:08x}p{}", subnet.network().to_bits(), subnet.prefix_len()),
+        subnet => format!(
+            "hop{:08x}p{}",
+            subnet.network().to_bits(),
+            subnet.prefix_len()
+        ),
     }
 }
 
@@ -68,32 +109,84 @@ pub fn subnet_of(node_device: &str) -> Option<Ipv4Net> {
         return Some(DEFAULT_SUBNET);
     }
     let (network, length) = node_device.strip_prefix("hop")?.split_once('p')?;
-    Ipv4Net::new(u32::from_str_radix(network, 16).ok()?.into(), length.parse().ok()?).ok()
+    Ipv4Net::new(
+        u32::from_str_radix(network, 16).ok()?.into(),
+        length.parse().ok()?,
+    )
+    .ok()
 }
 
 /// Gives the node's ports back. One that is gone is still named, so that its record goes too.
 pub fn released(topology: &Topology, binding: &Binding, node: usize) -> Wanted {
-    let gone =
-        topology.ports_of(node).filter(|(at, _)| !binding.contains_key(at)).map(|(_, port)| match &port.device {
-            Selector::Mac(mac) => PortId { name: String::new(), mac: *mac, pci: None },
-            Selector::Pci(address) => PortId { name: String::new(), mac: Mac::NONE, pci: Some(address.clone()) },
-            Selector::Name(name) => PortId { name: name.clone(), mac: Mac::NONE, pci: None },
+    let gone = topology
+        .ports_of(node)
+        .filter(|(at, _)| !binding.contains_key(at))
+        .map(|(_, port)| match &port.device {
+            Selector::Mac(mac) => PortId {
+                name: String::new(),
+                mac: *mac,
+                pci: None,
+            },
+            Selector::Pci(address) => PortId {
+                name: String::new(),
+                mac: Mac::NONE,
+                pci: Some(address.clone()),
+            },
+            Selector::Name(name) => PortId {
+                name: name.clone(),
+                mac: Mac::NONE,
+                pci: None,
+            },
         });
-    let is_whole = topology.fabric.ports_of(node).all(|at| binding.contains_key(&at));
-    let recognised = if is_whole { of_node(topology, binding, node, &Outage::default()) } else { Vec::new() };
-    Wanted { ports: nothing(binding, node).ports.into_iter().chain(gone).collect(), recognised, ..Wanted::default() }
+    let is_whole = topology
+        .fabric
+        .ports_of(node)
+        .all(|at| binding.contains_key(&at));
+    let recognised = if is_whole {
+        of_node(topology, binding, node, &Outage::default())
+    } else {
+        Vec::new()
+    };
+    Wanted {
+        ports: nothing(binding, node)
+            .ports
+            .into_iter()
+            .chain(gone)
+            .collect(),
+        recognised,
+        ..Wanted::default()
+    }
 }
 
 fn nothing(binding: &Binding, node: usize) -> Wanted {
-    let ports = binding.iter().filter(|(at, _)| at.node == node).map(|(_, port)| port.clone());
-    Wanted { ports: ports.collect(), ..Wanted::default() }
+    let ports = binding
+        .iter()
+        .filter(|(at, _)| at.node == node)
+        .map(|(_, port)| port.clone());
+    Wanted {
+        ports: ports.collect(),
+        ..Wanted::default()
+    }
 }
 
 /// Moves the routes to node addresses off what is out of use, or back.
 pub fn rerouted(topology: &Topology, binding: &Binding, node: usize, outage: &Outage) -> Wanted {
-    let routes = routes::to_nodes(topology, node, outage).into_iter().map(|route| route_setting(binding, route));
-    let settings = routes.chain(router::of_node(topology, node, &node_device(topology), outage)).collect();
-    Wanted { settings, amend: true, ..nothing(binding, node) }
+    let routes = routes::to_nodes(topology, node, outage)
+        .into_iter()
+        .map(|route| route_setting(binding, route));
+    let settings = routes
+        .chain(router::of_node(
+            topology,
+            node,
+            &node_device(topology),
+            outage,
+        ))
+        .collect();
+    Wanted {
+        settings,
+        amend: true,
+        ..nothing(binding, node)
+    }
 }
 
 /// The routes to ports that are to be withdrawn under `outage`, and those to be put back that were `before`.
@@ -104,9 +197,13 @@ pub fn withdrawals(
     before: &Outage,
     outage: &Outage,
 ) -> Vec<Setting> {
-    let routes = routes::to_ports(topology, node, outage).into_iter().zip(routes::to_ports(topology, node, before));
+    let routes = routes::to_ports(topology, node, outage)
+        .into_iter()
+        .zip(routes::to_ports(topology, node, before));
     let concerned = routes.filter(|((_, now), (_, then))| now.unreachable || then.unreachable);
-    concerned.map(|(route, _)| route_setting(binding, route)).collect()
+    concerned
+        .map(|(route, _)| route_setting(binding, route))
+        .collect()
 }
 
 /// The kernel's part, in the order of its stages.
@@ -114,14 +211,33 @@ fn of_node(topology: &Topology, binding: &Binding, node: usize, outage: &Outage)
     let mut settings = Vec::new();
     for port in topology.fabric.ports_of(node) {
         let items = of_port(topology, binding, port);
-        settings.extend(items.into_iter().map(|item| Setting::new(&binding[&port].name, item)));
+        settings.extend(
+            items
+                .into_iter()
+                .map(|item| Setting::new(&binding[&port].name, item)),
+        );
     }
     let routes = routes::of_node(topology, node, outage).into_iter();
     settings.extend(routes.map(|route| route_setting(binding, route)));
-    let address = Item::Address { address: topology.nodes[node].address.into(), prefix_route: false };
-    settings.extend([Item::NodeDevice { up: true }, address].map(|item| Setting::new(&node_device(topology), item)));
-    settings.extend(of_loopback(topology, node).into_iter().map(|item| Setting::new(LOOPBACK, item)));
-    settings.extend(router::of_node(topology, node, &node_device(topology), outage));
+    let address = Item::Address {
+        address: topology.nodes[node].address.into(),
+        prefix_route: false,
+    };
+    settings.extend(
+        [Item::NodeDevice { up: true }, address]
+            .map(|item| Setting::new(&node_device(topology), item)),
+    );
+    settings.extend(
+        of_loopback(topology, node)
+            .into_iter()
+            .map(|item| Setting::new(LOOPBACK, item)),
+    );
+    settings.extend(router::of_node(
+        topology,
+        node,
+        &node_device(topology),
+        outage,
+    ));
     settings.sort_by_key(Setting::stage);
     settings
 }
@@ -138,20 +254,31 @@ fn of_port(topology: &Topology, binding: &Binding, at: PortRef) -> Vec<Item> {
         // Otherwise removing our address would take later ones in its network with it.
         Item::Sysctl(Sysctl::PromoteSecondaries, 1),
         Item::Up(true),
-        Item::Address { address: port.address, prefix_route: !topology.is_bridged() },
+        Item::Address {
+            address: port.address,
+            prefix_route: !topology.is_bridged(),
+        },
     ];
     if topology.roce.soft && port.rdma {
         items.push(Item::SoftRoce);
     }
     if topology.is_bridged() {
-        let paths = topology.paths.facing(at).chain(ring::same_port_paths(topology, at));
+        let paths = topology
+            .paths
+            .facing(at)
+            .chain(ring::same_port_paths(topology, at));
         items.extend(paths.filter_map(|path| {
-            Some(Item::Neighbour { address: topology.port(path.to).address.addr(), mac: binding.get(&path.to)?.mac })
+            Some(Item::Neighbour {
+                address: topology.port(path.to).address.addr(),
+                mac: binding.get(&path.to)?.mac,
+            })
         }));
     }
     match topology.transit.filter(|_| topology.passes_on(at)) {
         // Per port: the global `ip_forward` would open the management port as well.
-        Some(Transit::Routed) => items.extend([Item::Lro(false), Item::Sysctl(Sysctl::Forwarding, 1)]),
+        Some(Transit::Routed) => {
+            items.extend([Item::Lro(false), Item::Sysctl(Sysctl::Forwarding, 1)])
+        }
         Some(Transit::Tc) => {
             items.extend([Item::Promiscuous(true), Item::Ingress]);
             items.extend(filters::of_port(topology, binding, at));
@@ -164,12 +291,21 @@ fn of_port(topology: &Topology, binding: &Binding, at: PortRef) -> Vec<Item> {
 fn of_loopback(topology: &Topology, node: usize) -> Vec<Item> {
     let mut items = vec![
         // Without this, a lost route would send fabric traffic to the management gateway.
-        Item::Route(Route { table: MAIN_TABLE, to: topology.subnet, via: None, source: None, unreachable: true }),
+        Item::Route(Route {
+            table: MAIN_TABLE,
+            to: topology.subnet,
+            via: None,
+            source: None,
+            unreachable: true,
+        }),
     ];
     for (at, port) in topology.ports_of(node) {
         if ring::same_port_paths(topology, at).next().is_some() {
             let from = port.address.addr();
-            items.push(Item::Rule { from, table: routes::table_of(from) });
+            items.push(Item::Rule {
+                from,
+                table: routes::table_of(from),
+            });
         }
     }
     items
@@ -211,32 +347,64 @@ mod tests {
     }
 
     #[test]
-    fn a_node_address_is_in_its_new_place_before_it_leaves_the_old_one_and_so_it_is_on_the_way_back() {
+    fn a_node_address_is_in_its_new_place_before_it_leaves_the_old_one_and_so_it_is_on_the_way_back()
+     {
         let ring = topology(3, "transit: routed\nroce: off");
-        let [old, new] = [as_first_released, wanted].map(|plan| plan(&ring, &binding(&ring), 0, &Outage::default()));
+        let [old, new] = [as_first_released, wanted]
+            .map(|plan| plan(&ring, &binding(&ring), 0, &Outage::default()));
         let live = |wanted: &Wanted| -> Live {
-            wanted.settings.iter().map(|one| (one.slot(), Found::new(one.clone(), !one.is_value()))).collect()
+            wanted
+                .settings
+                .iter()
+                .map(|one| (one.slot(), Found::new(one.clone(), !one.is_value())))
+                .collect()
         };
-        let shown = |goals: &[Goal], live| Vec::from_iter(goals::changes(goals, live).iter().map(ToString::to_string));
+        let shown = |goals: &[Goal], live| {
+            Vec::from_iter(goals::changes(goals, live).iter().map(ToString::to_string))
+        };
         let (before, after) = (live(&old), live(&new));
-        let moved = transition(&transition(&NodeState::default(), &old, &before).state, &new, &before).goals;
+        let moved = transition(
+            &transition(&NodeState::default(), &old, &before).state,
+            &new,
+            &before,
+        )
+        .goals;
         let address = "address 10.77.255.1/32";
         assert_eq!(
             shown(&moved, &before),
-            ["+ hopring0 device up".into(), format!("+ hopring0 {address}"), format!("- lo {address}")]
+            [
+                "+ hopring0 device up".into(),
+                format!("+ hopring0 {address}"),
+                format!("- lo {address}")
+            ]
         );
         assert_eq!(
             shown(&goals::undo(&moved, &before), &after),
-            [format!("+ lo {address}"), format!("- hopring0 {address}"), "- hopring0 device up".into()]
+            [
+                format!("+ lo {address}"),
+                format!("- hopring0 {address}"),
+                "- hopring0 device up".into()
+            ]
         );
     }
 
     #[test]
-    fn a_routed_ring_that_the_first_release_applied_is_right_without_pause_until_it_is_applied_again() {
+    fn a_routed_ring_that_the_first_release_applied_is_right_without_pause_until_it_is_applied_again()
+     {
         let ring = topology(3, "transit: routed");
-        let pause = |wanted: Wanted| wanted.settings.iter().map(Setting::to_string).find(|line| line.contains("pause"));
-        let plans = [as_first_released, wanted].map(|plan| plan(&ring, &binding(&ring), 0, &Outage::default()));
-        assert_eq!(plans.map(pause), ["west0 pause off", "west0 pause on"].map(|line| Some(line.to_owned())));
+        let pause = |wanted: Wanted| {
+            wanted
+                .settings
+                .iter()
+                .map(Setting::to_string)
+                .find(|line| line.contains("pause"))
+        };
+        let plans = [as_first_released, wanted]
+            .map(|plan| plan(&ring, &binding(&ring), 0, &Outage::default()));
+        assert_eq!(
+            plans.map(pause),
+            ["west0 pause off", "west0 pause on"].map(|line| Some(line.to_owned()))
+        );
     }
 
     #[test]
@@ -247,7 +415,8 @@ mod tests {
     }
 
     #[test]
-    fn a_cable_without_roce_gets_its_own_mtu_and_no_card_setting_and_only_a_node_with_two_forwards() {
+    fn a_cable_without_roce_gets_its_own_mtu_and_no_card_setting_and_only_a_node_with_two_forwards()
+    {
         let topology = crate::fabric::testing::with_workstations();
         let listed = |node| {
             Vec::from_iter(
@@ -258,7 +427,12 @@ mod tests {
             )
         };
         let has = |node, text: &str| listed(node).iter().any(|line| line.starts_with(text));
-        assert!(has(0, "lan mtu 1500") && has(0, "e mtu 9000") && has(0, "lan forwarding 1") && has(0, "e PFC"));
+        assert!(
+            has(0, "lan mtu 1500")
+                && has(0, "e mtu 9000")
+                && has(0, "lan forwarding 1")
+                && has(0, "e PFC")
+        );
         assert!(!has(0, "lan PFC") && !has(0, "lan devlink") && !has(4, "eno1 forwarding"));
     }
 
@@ -267,24 +441,46 @@ mod tests {
         let shown = |head, node| {
             let topology = topology(3, head);
             let wanted = wanted(&topology, &binding(&topology), node, &Outage::default());
-            Vec::from_iter(wanted.flows().iter().map(|flow| format!("{} {}", flow.port, flow.traffic)))
+            Vec::from_iter(
+                wanted
+                    .flows()
+                    .iter()
+                    .map(|flow| format!("{} {}", flow.port, flow.traffic)),
+            )
         };
         let ends = ["west0 input", "west0 output", "east0 input", "east0 output"];
         assert_eq!(shown("transit: tc", 1), ends);
         assert_eq!(shown("layout: chain\ntransit: routed", 0), ends[2..]);
         let mut forwarded = shown("transit: routed", 1);
         forwarded.retain(|flow| !ends.contains(&flow.as_str()));
-        assert_eq!(forwarded, ["west0 forwarding to east0", "east0 forwarding to west0"]);
+        assert_eq!(
+            forwarded,
+            ["west0 forwarding to east0", "east0 forwarding to west0"]
+        );
     }
 
     #[test]
     fn no_two_settings_of_a_node_share_a_slot() {
         let rails = "ports: {west: [w0, w1], east: [e0, e1]}";
-        for head in ["transit: tc", "transit: routed", "layout: switch", &format!("transit: tc\n{rails}")] {
+        for head in [
+            "transit: tc",
+            "transit: routed",
+            "layout: switch",
+            &format!("transit: tc\n{rails}"),
+        ] {
             for count in [2, 3, 8] {
                 let topology = topology(count, head);
-                let settings = wanted(&topology, &binding(&topology), 1, &Outage::default()).settings;
-                assert_eq!(settings.iter().map(Setting::slot).collect::<HashSet<_>>().len(), settings.len(), "{head}");
+                let settings =
+                    wanted(&topology, &binding(&topology), 1, &Outage::default()).settings;
+                assert_eq!(
+                    settings
+                        .iter()
+                        .map(Setting::slot)
+                        .collect::<HashSet<_>>()
+                        .len(),
+                    settings.len(),
+                    "{head}"
+                );
             }
         }
     }

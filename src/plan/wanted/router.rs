@@ -26,20 +26,43 @@ pub fn of_node(topology: &Topology, node: usize, device: &str, outage: &Outage) 
                 .map(|(_, route)| route.to.addr())
                 .collect(),
             tcp_only: fabric.segment(near).tcp_only,
-            avoided: [near, far].iter().any(|end| outage.cables.contains(&fabric.cable_at(*end))),
+            avoided: [near, far]
+                .iter()
+                .any(|end| outage.cables.contains(&fabric.cable_at(*end))),
         }
     };
-    let ports = fabric.ports_of(node).filter(|port| fabric.rail(*port) == Rail(0));
-    let ends = ports.flat_map(|near| fabric.segment(near).ports.iter().map(move |far| (near, *far)));
+    let ports = fabric
+        .ports_of(node)
+        .filter(|port| fabric.rail(*port) == Rail(0));
+    let ends = ports.flat_map(|near| {
+        fabric
+            .segment(near)
+            .ports
+            .iter()
+            .map(move |far| (near, *far))
+    });
     let address = nodes[node].address;
     let daemon = Router {
         address,
         id: nodes[node].id,
-        others: nodes.iter().map(|other| other.address).filter(|other| *other != address).collect(),
-        sessions: ends.filter(|(near, far)| near != far).map(|(near, far)| session(near, far)).collect(),
+        others: nodes
+            .iter()
+            .map(|other| other.address)
+            .filter(|other| *other != address)
+            .collect(),
+        sessions: ends
+            .filter(|(near, far)| near != far)
+            .map(|(near, far)| session(near, far))
+            .collect(),
         bypassed: outage.aside.contains(&node),
         bfd: true,
     };
-    let rule = Item::Rule { from: Ipv4Addr::UNSPECIFIED, table: router::table_of(address) };
-    vec![Setting::new(LOOPBACK, rule), Setting::new(device, Item::Router(daemon))]
+    let rule = Item::Rule {
+        from: Ipv4Addr::UNSPECIFIED,
+        table: router::table_of(address),
+    };
+    vec![
+        Setting::new(LOOPBACK, rule),
+        Setting::new(device, Item::Router(daemon)),
+    ]
 }

@@ -19,14 +19,31 @@ pub fn to_ports(topology: &Topology, node: usize, outage: &Outage) -> Vec<(PortR
     let mut routes = Vec::new();
     let mut add = |path: Path, table, via| {
         let route = host_route(table, address(path.to), via, address(path.from));
-        let withdrawn = Route { via: None, source: None, unreachable: true, ..route };
-        routes.push((path.from, if ring::is_withdrawn(topology, &path, outage) { withdrawn } else { route }));
+        let withdrawn = Route {
+            via: None,
+            source: None,
+            unreachable: true,
+            ..route
+        };
+        routes.push((
+            path.from,
+            if ring::is_withdrawn(topology, &path, outage) {
+                withdrawn
+            } else {
+                route
+            },
+        ));
     };
     for from in topology.fabric.ports_of(node) {
         // In a network of its own, the port's prefix route covers whoever shares its segment.
         let has_own_network = !topology.is_bridged() && !topology.shares_its_network(from);
-        for path in topology.paths.leaving(from).filter(|path| !has_own_network || path.hops > 1) {
-            let via = Some(next_hop(topology, &topology.paths, &path)).filter(|via| *via != address(path.to));
+        for path in topology
+            .paths
+            .leaving(from)
+            .filter(|path| !has_own_network || path.hops > 1)
+        {
+            let via = Some(next_hop(topology, &topology.paths, &path))
+                .filter(|via| *via != address(path.to));
             add(path, MAIN_TABLE, via);
         }
         for path in ring::same_port_paths(topology, from) {
@@ -41,25 +58,51 @@ pub fn to_ports(topology: &Topology, node: usize, outage: &Outage) -> Vec<(PortR
 pub fn to_nodes(topology: &Topology, node: usize, outage: &Outage) -> Vec<(PortRef, Route)> {
     let round = topology.paths_round(outage);
     let route = |peer: usize| {
-        let (table, path) =
-            [&round, &topology.paths].into_iter().find_map(|table| Some((table, table.between(node, peer)?)))?;
+        let (table, path) = [&round, &topology.paths]
+            .into_iter()
+            .find_map(|table| Some((table, table.between(node, peer)?)))?;
         let [source, to] = [node, peer].map(|end| topology.nodes[end].address);
-        Some((path.from, host_route(MAIN_TABLE, to, Some(next_hop(topology, table, &path)), source)))
+        Some((
+            path.from,
+            host_route(
+                MAIN_TABLE,
+                to,
+                Some(next_hop(topology, table, &path)),
+                source,
+            ),
+        ))
     };
     (0..topology.nodes.len()).filter_map(route).collect()
 }
 
 pub fn of_node(topology: &Topology, node: usize, outage: &Outage) -> Vec<(PortRef, Route)> {
-    [to_ports(topology, node, outage), to_nodes(topology, node, outage)].concat()
+    [
+        to_ports(topology, node, outage),
+        to_nodes(topology, node, outage),
+    ]
+    .concat()
 }
 
 /// The address whose MAC a packet on this path is sent to.
 fn next_hop(topology: &Topology, table: &PathTable, path: &Path) -> Ipv4Addr {
-    topology.port(if topology.is_bridged() { path.to } else { table.next_hop(path) }).address.addr()
+    topology
+        .port(if topology.is_bridged() {
+            path.to
+        } else {
+            table.next_hop(path)
+        })
+        .address
+        .addr()
 }
 
 fn host_route(table: u32, to: Ipv4Addr, via: Option<Ipv4Addr>, source: Ipv4Addr) -> Route {
-    Route { table, to: Ipv4Net::from(to), via, source: Some(source), unreachable: false }
+    Route {
+        table,
+        to: Ipv4Net::from(to),
+        via,
+        source: Some(source),
+        unreachable: false,
+    }
 }
 
 #[cfg(test)]
@@ -85,8 +128,9 @@ mod tests {
 
         fn under(topology: Topology, outage: &Outage) -> Self {
             let table = |node| {
-                let routes =
-                    of_node(&topology, node, outage).into_iter().filter(|(_, route)| route.table == MAIN_TABLE);
+                let routes = of_node(&topology, node, outage)
+                    .into_iter()
+                    .filter(|(_, route)| route.table == MAIN_TABLE);
                 let connected = topology.ports_of(node).filter(|_| !topology.is_bridged());
                 let connected = connected.map(|(at, port)| {
                     (
@@ -99,12 +143,19 @@ mod tests {
                 });
                 routes.chain(connected).collect()
             };
-            Self { tables: (0..topology.nodes.len()).map(table).collect(), topology }
+            Self {
+                tables: (0..topology.nodes.len()).map(table).collect(),
+                topology,
+            }
         }
 
         fn route(&self, node: usize, to: Ipv4Addr) -> &(PortRef, Route) {
-            let matching = self.tables[node].iter().filter(|(_, route)| route.to.contains(&to));
-            matching.max_by_key(|(_, route)| route.to.prefix_len()).expect("a route")
+            let matching = self.tables[node]
+                .iter()
+                .filter(|(_, route)| route.to.contains(&to));
+            matching
+                .max_by_key(|(_, route)| route.to.prefix_len())
+                .expect("a route")
         }
 
         fn way_out(&self, node: usize, to: Ipv4Addr) -> &str {
@@ -127,12 +178,19 @@ mod tests {
             let Topology { fabric, .. } = &self.topology;
             let (mut visited, mut out) = (vec![start], self.route(start, to).0);
             loop {
-                assert!(visited.len() < self.tables.len(), "the packet loops: {visited:?}");
+                assert!(
+                    visited.len() < self.tables.len(),
+                    "the packet loops: {visited:?}"
+                );
                 let gateway = self.route(out.node, to).1.via.unwrap_or(to);
                 let answers = |port: &PortRef| self.topology.port(*port).address.addr() == gateway;
                 let on_segment = fabric.segment(out).ports.iter().copied().find(answers);
-                let arrival =
-                    if self.topology.is_bridged() { fabric.peer(out) } else { on_segment }.expect("a gateway");
+                let arrival = if self.topology.is_bridged() {
+                    fabric.peer(out)
+                } else {
+                    on_segment
+                }
+                .expect("a gateway");
                 if is_dead(out) || is_dead(arrival) {
                     return visited;
                 }
@@ -155,14 +213,21 @@ mod tests {
             let network = Network::new(mesh, None);
             let owner = |address| {
                 network.topology.ports().find(|(at, port)| {
-                    [port.address.addr(), network.topology.nodes[at.node].address].contains(&address)
+                    [port.address.addr(), network.topology.nodes[at.node].address]
+                        .contains(&address)
                 })
             };
             for (node, table) in network.tables.iter().enumerate() {
                 for (_, route) in table.iter().filter(|(_, route)| route.via.is_some()) {
                     let peer = owner(route.to.addr()).unwrap().0.node;
-                    assert_eq!(network.travel(node, peer, route.to.addr()).last(), Some(&peer));
-                    assert_eq!(network.travel(peer, node, route.source.unwrap()).last(), Some(&node));
+                    assert_eq!(
+                        network.travel(node, peer, route.to.addr()).last(),
+                        Some(&peer)
+                    );
+                    assert_eq!(
+                        network.travel(peer, node, route.source.unwrap()).last(),
+                        Some(&node)
+                    );
                 }
             }
         }
@@ -171,12 +236,20 @@ mod tests {
     fn fabrics() -> impl Strategy<Value = Topology> {
         let layouts = prop::sample::select(&["ring", "chain"][..]);
         let transits = prop::sample::select(&["firmware", "tc", "routed"][..]);
-        (prop_oneof![4 => 2..=9usize, 1 => 10..=64usize], layouts, transits)
-            .prop_map(|(count, layout, transit)| topology(count, &format!("layout: {layout}\ntransit: {transit}")))
+        (
+            prop_oneof![4 => 2..=9usize, 1 => 10..=64usize],
+            layouts,
+            transits,
+        )
+            .prop_map(|(count, layout, transit)| {
+                topology(count, &format!("layout: {layout}\ntransit: {transit}"))
+            })
     }
 
     fn pairs(count: usize) -> impl Iterator<Item = (usize, usize)> {
-        (0..count).flat_map(move |a| (0..count).map(move |b| (a, b))).filter(|(a, b)| a != b)
+        (0..count)
+            .flat_map(move |a| (0..count).map(move |b| (a, b)))
+            .filter(|(a, b)| a != b)
     }
 
     /// Cables and switches at random, on a tree that joins all nodes.
@@ -185,14 +258,29 @@ mod tests {
         let more = prop::collection::vec(prop::collection::vec(index(), 2..=3), 0..10);
         (prop::collection::vec(index(), 2..10), more).prop_map(|(parents, more)| {
             let count = parents.len() + 1;
-            let tree = parents.iter().enumerate().map(|(at, parent)| BTreeSet::from([at + 1, parent.index(at + 1)]));
-            let more = more.iter().map(|ends| BTreeSet::from_iter(ends.iter().map(|end| end.index(count))));
+            let tree = parents
+                .iter()
+                .enumerate()
+                .map(|(at, parent)| BTreeSet::from([at + 1, parent.index(at + 1)]));
+            let more = more
+                .iter()
+                .map(|ends| BTreeSet::from_iter(ends.iter().map(|end| end.index(count))));
             let cable = |(number, ends): (usize, BTreeSet<usize>)| {
-                format!("[{}]", Vec::from_iter(ends.iter().map(|node| format!("n{node}:p{number}"))).join(", "))
+                format!(
+                    "[{}]",
+                    Vec::from_iter(ends.iter().map(|node| format!("n{node}:p{number}"))).join(", ")
+                )
             };
-            let cables = tree.chain(more).filter(|ends| ends.len() > 1).take(crate::fabric::MAX_PORTS).enumerate();
+            let cables = tree
+                .chain(more)
+                .filter(|ends| ends.len() > 1)
+                .take(crate::fabric::MAX_PORTS)
+                .enumerate();
             let nodes = Vec::from_iter((0..count).map(|node| format!("n{node}"))).join(", ");
-            let text = format!("nodes: [{nodes}]\ncables: [{}]", Vec::from_iter(cables.map(cable)).join(", "));
+            let text = format!(
+                "nodes: [{nodes}]\ncables: [{}]",
+                Vec::from_iter(cables.map(cable)).join(", ")
+            );
             crate::fabric::parse(&text, "mesh".as_ref()).unwrap()
         })
     }
@@ -207,8 +295,16 @@ mod tests {
         let mut reached = BTreeSet::from([start]);
         for _ in &topology.nodes {
             for segment in topology.fabric.segments() {
-                let nodes = Vec::from_iter(segment.ports.iter().filter(|port| works(**port)).map(|port| port.node));
-                if nodes.iter().any(|node| reached.contains(node) && (*node == start || !barred.contains(node))) {
+                let nodes = Vec::from_iter(
+                    segment
+                        .ports
+                        .iter()
+                        .filter(|port| works(**port))
+                        .map(|port| port.node),
+                );
+                if nodes.iter().any(|node| {
+                    reached.contains(node) && (*node == start || !barred.contains(node))
+                }) {
                     reached.extend(nodes);
                 }
             }

@@ -60,14 +60,29 @@ fn decode(text: &str) -> Result<Run, String> {
     match (envelope.version, envelope.kind.as_deref()) {
         (Some(VERSION), Some(KIND)) => {}
         (Some(version), Some(_)) if version > VERSION => {
-            return Err(format!("its format is version {version}, and this hopring reads {VERSION}. Upgrade hopring."));
+            return Err(format!(
+                "its format is version {version}, and this hopring reads {VERSION}. Upgrade hopring."
+            ));
         }
-        (Some(VERSION), Some(kind)) => return Err(format!("its kind is {kind:.40}, not {KIND}. {REMEDY}")),
-        _ => return Err(format!("not a run file: it lacks hopring's version and kind. {REMEDY}")),
+        (Some(VERSION), Some(kind)) => {
+            return Err(format!("its kind is {kind:.40}, not {KIND}. {REMEDY}"));
+        }
+        _ => {
+            return Err(format!(
+                "not a run file: it lacks hopring's version and kind. {REMEDY}"
+            ));
+        }
     }
     let stored: v1::Run = weigh::check(text)
         .and_then(|()| serde_json::from_str(text))
-        .map_err(|error| format!("the run is damaged, or from a newer hopring: {}. {REMEDY}", brief(&error)))?;
-    let run = stored.into_model().and_then(|run| check::run(&run).map(|()| run));
+        .map_err(|error| {
+            format!(
+                "the run is damaged, or from a newer hopring: {}. {REMEDY}",
+                brief(&error)
+            )
+        })?;
+    let run = stored
+        .into_model()
+        .and_then(|run| check::run(&run).map(|()| run));
     run.map_err(|cause| format!("the run is damaged: {}. {REMEDY}", brief(&cause)))
 }

@@ -30,9 +30,16 @@ fn refusal(text: &str) -> String {
 fn a_saved_run_loads_unchanged() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("run.json");
-    for run in [sample(), routed(), degraded(2), hostile(), run(2, "layout: switch"), run(20, "transit: tc")]
-        .into_iter()
-        .chain(meshes().map(healthy))
+    for run in [
+        sample(),
+        routed(),
+        degraded(2),
+        hostile(),
+        run(2, "layout: switch"),
+        run(20, "transit: tc"),
+    ]
+    .into_iter()
+    .chain(meshes().map(healthy))
     {
         save(&path, &run).unwrap();
         assert_eq!(load(&path).unwrap(), run);
@@ -45,19 +52,35 @@ fn each_refusal_names_its_cause() {
         ("/version", json!(2), "Upgrade hopring"),
         ("/kind", json!("comparison"), "its kind is comparison"),
         ("/topology/nodes", json!([]), "0 nodes"),
-        ("/topology/nodes/1/ports/0/side", json!("east"), "do not fit its layout"),
+        (
+            "/topology/nodes/1/ports/0/side",
+            json!("east"),
+            "do not fit its layout",
+        ),
         ("/cables/0/to", json!("n3"), "joins other ports"),
         ("/environment", json!([]), "environment"),
         ("/paths/0/to", json!("n9"), "n9 is not in its topology"),
         ("/paths/0/cables", json!([3]), "cable that is not listed"),
-        ("/paths/0/status", json!("not-checked"), "verdict is pass, but a required path did not pass"),
+        (
+            "/paths/0/status",
+            json!("not-checked"),
+            "verdict is pass, but a required path did not pass",
+        ),
         ("/paths", json!([]), "a required path is missing"),
-        ("/findings", json!([Finding::error(Code::Drift, "", "")]), "it lists an error"),
+        (
+            "/findings",
+            json!([Finding::error(Code::Drift, "", "")]),
+            "it lists an error",
+        ),
         ("/cables/1/state", json!("no-carrier"), "a cable is faulty"),
         ("/environment/1/unreachable", json!("gone"), "out of reach"),
         ("/node_paths/0/status", json!("fail"), "a node address"),
         ("/paths/0/transport", json!("pigeon"), "newer hopring"),
-        ("/bench/measurements/0/rounds/0/value", json!(-1), "no possible measurement"),
+        (
+            "/bench/measurements/0/rounds/0/value",
+            json!(-1),
+            "no possible measurement",
+        ),
     ] {
         let mut document = document();
         *document.pointer_mut(pointer).unwrap() = value;
@@ -69,8 +92,14 @@ fn each_refusal_names_its_cause() {
 
 /// The value reached by taking each turn in turn, or the leaf met on the way.
 fn descend<'a>(value: &'a mut Value, turns: &[usize]) -> &'a mut Value {
-    let count = value.as_array().map(Vec::len).or(value.as_object().map(|map| map.len())).unwrap_or(0);
-    let Some((turn, rest)) = turns.split_first().filter(|_| count > 0) else { return value };
+    let count = value
+        .as_array()
+        .map(Vec::len)
+        .or(value.as_object().map(|map| map.len()))
+        .unwrap_or(0);
+    let Some((turn, rest)) = turns.split_first().filter(|_| count > 0) else {
+        return value;
+    };
     match value {
         Value::Object(map) => descend(map.values_mut().nth(turn % count).unwrap(), rest),
         items => descend(&mut items[turn % count], rest),

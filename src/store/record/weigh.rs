@@ -28,8 +28,14 @@ const LARGE_ENTRIES: [(&str, usize); 7] = [
 
 pub fn check(text: &str) -> Result<(), serde_json::Error> {
     let budget = Cell::new(TIMES_THE_TEXT * text.len() + ALLOWANCE);
-    let scale = Scale { budget: &budget, is_listed: false, object: OBJECT };
-    scale.deserialize(&mut serde_json::Deserializer::from_str(text)).map(drop)
+    let scale = Scale {
+        budget: &budget,
+        is_listed: false,
+        object: OBJECT,
+    };
+    scale
+        .deserialize(&mut serde_json::Deserializer::from_str(text))
+        .map(drop)
 }
 
 /// Weighs one value, and counts the values in it.
@@ -43,8 +49,13 @@ struct Scale<'a> {
 
 impl Scale<'_> {
     fn spend<E: Error>(self, bytes: usize) -> Result<usize, E> {
-        let left = self.budget.get().checked_sub(if self.is_listed { bytes } else { 0 });
-        self.budget.set(left.ok_or_else(|| E::custom("it is past the limit of 5 times its size in memory"))?);
+        let left = self
+            .budget
+            .get()
+            .checked_sub(if self.is_listed { bytes } else { 0 });
+        self.budget.set(
+            left.ok_or_else(|| E::custom("it is past the limit of 5 times its size in memory"))?,
+        );
         Ok(1)
     }
 }
@@ -90,7 +101,10 @@ impl<'de> Visitor<'de> for Scale<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<usize, A::Error> {
         let mut values = self.spend(TEXT)?;
-        while let Some(more) = list.next_element_seed(Self { is_listed: true, ..self })? {
+        while let Some(more) = list.next_element_seed(Self {
+            is_listed: true,
+            ..self
+        })? {
             values += more;
         }
         Ok(values)
@@ -99,8 +113,15 @@ impl<'de> Visitor<'de> for Scale<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<usize, A::Error> {
         let mut values = self.spend(self.object)?;
         while let Some(key) = map.next_key::<String>()? {
-            let object = LARGE_ENTRIES.iter().find(|(name, _)| *name == key).map_or(OBJECT, |(_, bytes)| *bytes);
-            values += map.next_value_seed(Self { is_listed: false, object, ..self })?;
+            let object = LARGE_ENTRIES
+                .iter()
+                .find(|(name, _)| *name == key)
+                .map_or(OBJECT, |(_, bytes)| *bytes);
+            values += map.next_value_seed(Self {
+                is_listed: false,
+                object,
+                ..self
+            })?;
             if self.is_listed && values > MOST_VALUES_IN_AN_ENTRY {
                 return Err(A::Error::custom(format!(
                     "an entry is past the limit of {MOST_VALUES_IN_AN_ENTRY} values"

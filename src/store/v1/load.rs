@@ -45,16 +45,47 @@ struct Counters {
 
 impl Load {
     pub fn of(topology: &Topology, load: &LoadRecord) -> Self {
-        let names = |port: PortRef| (topology.node_name(port).to_owned(), topology.port(port).name.clone());
+        let names = |port: PortRef| {
+            (
+                topology.node_name(port).to_owned(),
+                topology.port(port).name.clone(),
+            )
+        };
         let flow = |flow: &model::Flow| {
-            let model::Flow { transport, bytes, seconds, resent, latency_us, failure, .. } = flow.clone();
+            let model::Flow {
+                transport,
+                bytes,
+                seconds,
+                resent,
+                latency_us,
+                failure,
+                ..
+            } = flow.clone();
             let [(from, from_side), (to, to_side)] = [flow.from, flow.to].map(names);
             let (rail, gbit_s) = (topology.port(flow.from).rail, flow.gbit_s());
-            Flow { from, from_side, to, to_side, rail, transport, gbit_s, bytes, seconds, resent, latency_us, failure }
+            Flow {
+                from,
+                from_side,
+                to,
+                to_side,
+                rail,
+                transport,
+                gbit_s,
+                bytes,
+                seconds,
+                resent,
+                latency_us,
+                failure,
+            }
         };
         let counters = |(port, risen): (&PortRef, &BTreeMap<String, u64>)| {
             let (node, side) = names(*port);
-            Counters { node, side, rail: topology.port(*port).rail, risen: risen.clone() }
+            Counters {
+                node,
+                side,
+                rail: topology.port(*port).rail,
+                risen: risen.clone(),
+            }
         };
         Self {
             target: load.target.map(|node| topology.nodes[node].name.clone()),
@@ -66,17 +97,52 @@ impl Load {
     }
 
     pub fn into_model(self, topology: &Topology) -> Checked<LoadRecord> {
-        let find = |name: &str, side, rail| Place { node: position(topology, name)?, side, rail }.find(topology);
+        let find = |name: &str, side, rail| {
+            Place {
+                node: position(topology, name)?,
+                side,
+                rail,
+            }
+            .find(topology)
+        };
         let flow = |flow: Flow| {
-            let Flow { rail, transport, bytes, seconds, resent, latency_us, failure, .. } = flow;
-            let [from, to] = [find(&flow.from, flow.from_side, rail)?, find(&flow.to, flow.to_side, rail)?];
-            Ok(model::Flow { from, to, transport, bytes, seconds, resent, latency_us, failure })
+            let Flow {
+                rail,
+                transport,
+                bytes,
+                seconds,
+                resent,
+                latency_us,
+                failure,
+                ..
+            } = flow;
+            let [from, to] = [
+                find(&flow.from, flow.from_side, rail)?,
+                find(&flow.to, flow.to_side, rail)?,
+            ];
+            Ok(model::Flow {
+                from,
+                to,
+                transport,
+                bytes,
+                seconds,
+                resent,
+                latency_us,
+                failure,
+            })
         };
         let counters = |port: Counters| Ok((find(&port.node, port.side, port.rail)?, port.risen));
         Ok(LoadRecord {
-            target: self.target.map(|name| position(topology, &name)).transpose()?,
+            target: self
+                .target
+                .map(|name| position(topology, &name))
+                .transpose()?,
             flows: self.flows.into_iter().map(flow).collect::<Checked<_>>()?,
-            risen: self.counters.into_iter().map(counters).collect::<Checked<_>>()?,
+            risen: self
+                .counters
+                .into_iter()
+                .map(counters)
+                .collect::<Checked<_>>()?,
         })
     }
 }

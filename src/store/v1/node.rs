@@ -104,13 +104,41 @@ struct Missing {
 impl Node {
     pub fn of(topology: &Topology, record: NodeRecord) -> Self {
         let place = |at| Place::of(topology, at);
-        let port = |PortRecord { at, facts, heard, counted_peer, flaps, risen, arrived_by_priority, .. }| {
+        let port = |PortRecord {
+                        at,
+                        facts,
+                        heard,
+                        counted_peer,
+                        flaps,
+                        risen,
+                        arrived_by_priority,
+                        ..
+                    }| {
             let Place { side, rail, .. } = place(at);
-            let heard =
-                heard.map(|all| all.iter().map(|one| Heard { from: place(one.from), beacons: one.beacons }).collect());
-            Port { side, rail, facts, heard, counted_peer: counted_peer.map(place), flaps, risen, arrived_by_priority }
+            let heard = heard.map(|all| {
+                all.iter()
+                    .map(|one| Heard {
+                        from: place(one.from),
+                        beacons: one.beacons,
+                    })
+                    .collect()
+            });
+            Port {
+                side,
+                rail,
+                facts,
+                heard,
+                counted_peer: counted_peer.map(place),
+                flaps,
+                risen,
+                arrived_by_priority,
+            }
         };
-        let missing = |MissingPort { at, cause }| Missing { side: place(at).side, rail: place(at).rail, cause };
+        let missing = |MissingPort { at, cause }| Missing {
+            side: place(at).side,
+            rail: place(at).rail,
+            cause,
+        };
         Self {
             name: record.name,
             unreachable: record.unreachable,
@@ -133,9 +161,25 @@ impl Node {
 
     pub fn into_model(self, topology: &Topology, node: usize) -> Checked<NodeRecord> {
         let own = |side, rail| Place { node, side, rail }.find(topology);
-        let sender = |Heard { from, beacons }| Ok(spec::Heard { from: from.find(topology)?, beacons });
-        let port = |Port { side, rail, facts, heard, counted_peer, flaps, risen, arrived_by_priority }| {
-            let heard = heard.map(|all| all.into_iter().map(sender).collect::<Checked<_>>()).transpose()?;
+        let sender = |Heard { from, beacons }| {
+            Ok(spec::Heard {
+                from: from.find(topology)?,
+                beacons,
+            })
+        };
+        let port = |Port {
+                        side,
+                        rail,
+                        facts,
+                        heard,
+                        counted_peer,
+                        flaps,
+                        risen,
+                        arrived_by_priority,
+                    }| {
+            let heard = heard
+                .map(|all| all.into_iter().map(sender).collect::<Checked<_>>())
+                .transpose()?;
             let counted_peer = counted_peer.map(|peer| peer.find(topology)).transpose()?;
             Ok(PortRecord {
                 heard,
@@ -146,7 +190,12 @@ impl Node {
                 ..PortRecord::new(own(side, rail)?, facts)
             })
         };
-        let missing = |Missing { side, rail, cause }| Ok(MissingPort { at: own(side, rail)?, cause });
+        let missing = |Missing { side, rail, cause }| {
+            Ok(MissingPort {
+                at: own(side, rail)?,
+                cause,
+            })
+        };
         Ok(NodeRecord {
             name: self.name,
             unreachable: self.unreachable,
@@ -159,7 +208,11 @@ impl Node {
             not_applied: self.not_applied,
             uncommitted: self.uncommitted,
             persistent: self.persistent,
-            missing: self.missing.into_iter().map(missing).collect::<Checked<_>>()?,
+            missing: self
+                .missing
+                .into_iter()
+                .map(missing)
+                .collect::<Checked<_>>()?,
             firmware: self.firmware,
             forward_drops: self.forward_drops,
             firewall_blocks: self.firewall_blocks,
@@ -187,9 +240,21 @@ impl From<NodeFacts> for Facts {
             repairs,
             record: _,
         } = facts;
-        let held = |facts::Held { ports, persist, detour, node_device, .. }| {
+        let held = |facts::Held {
+                        ports,
+                        persist,
+                        detour,
+                        node_device,
+                        ..
+                    }| {
             let mut detour = StoredDetour::from(detour);
-            Held { ports, persist, avoid_at: detour.avoid_at.take(), detour, node_device }
+            Held {
+                ports,
+                persist,
+                avoid_at: detour.avoid_at.take(),
+                detour,
+                node_device,
+            }
         };
         let fabrics = fabrics.into_iter().map(held).collect();
         Self {
@@ -227,9 +292,21 @@ impl From<Facts> for NodeFacts {
             card_hotplug,
             repairs,
         } = facts;
-        let held = |Held { ports, persist, avoid_at, mut detour, node_device }| {
+        let held = |Held {
+                        ports,
+                        persist,
+                        avoid_at,
+                        mut detour,
+                        node_device,
+                    }| {
             detour.avoid_at = avoid_at;
-            facts::Held { ports, persist, detour: detour.into(), node_device, ..Default::default() }
+            facts::Held {
+                ports,
+                persist,
+                detour: detour.into(),
+                node_device,
+                ..Default::default()
+            }
         };
         let fabrics = fabrics.into_iter().map(held).collect();
         Self {

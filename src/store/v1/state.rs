@@ -68,14 +68,32 @@ impl From<Detour> for StoredDetour {
         let mut cables = std::mem::take(&mut detour.cables).into_iter();
         let first = cables.next();
         let avoid = first.map(|first| first.cable);
-        Self { avoid, avoid_at: first.and_then(|first| first.at), avoid_also: cables.collect(), detour }
+        Self {
+            avoid,
+            avoid_at: first.and_then(|first| first.at),
+            avoid_also: cables.collect(),
+            detour,
+        }
     }
 }
 
 impl From<StoredDetour> for Detour {
-    fn from(StoredDetour { avoid, avoid_at, avoid_also, detour }: StoredDetour) -> Self {
-        let first = avoid.map(|cable| Avoided { cable, at: avoid_at });
-        Self { cables: first.into_iter().chain(avoid_also).collect(), ..detour }
+    fn from(
+        StoredDetour {
+            avoid,
+            avoid_at,
+            avoid_also,
+            detour,
+        }: StoredDetour,
+    ) -> Self {
+        let first = avoid.map(|cable| Avoided {
+            cable,
+            at: avoid_at,
+        });
+        Self {
+            cables: first.into_iter().chain(avoid_also).collect(),
+            ..detour
+        }
     }
 }
 
@@ -97,13 +115,33 @@ convert_both_ways!(Fabric, AppliedFabric: ports, entries, declined, persist, det
 convert_both_ways!(Journal, model::Journal: previous, undo, ports, taken, prepared);
 
 impl From<NodeState> for State {
-    fn from(NodeState { fabrics, left, changes }: NodeState) -> Self {
-        Self { fabrics: fabrics.into_iter().map(Into::into).collect(), left, changes }
+    fn from(
+        NodeState {
+            fabrics,
+            left,
+            changes,
+        }: NodeState,
+    ) -> Self {
+        Self {
+            fabrics: fabrics.into_iter().map(Into::into).collect(),
+            left,
+            changes,
+        }
     }
 }
 
 impl From<State> for NodeState {
-    fn from(State { fabrics, left, changes }: State) -> Self {
-        Self { fabrics: fabrics.into_iter().map(Into::into).collect(), left, changes }
+    fn from(
+        State {
+            fabrics,
+            left,
+            changes,
+        }: State,
+    ) -> Self {
+        Self {
+            fabrics: fabrics.into_iter().map(Into::into).collect(),
+            left,
+            changes,
+        }
     }
 }

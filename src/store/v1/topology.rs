@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::fabric::topology as model;
 use crate::fabric::{
-    Expect, Fabric, Fec, Layout, MAX_NODES, MAX_PORTS, MAX_RAILS, Medium, Outage, PathTable, PortRef, Rail, Roce,
-    RoceMode, Segment, Selector, Side, Ssh, Transit,
+    Expect, Fabric, Fec, Layout, MAX_NODES, MAX_PORTS, MAX_RAILS, Medium, Outage, PathTable,
+    PortRef, Rail, Roce, RoceMode, Segment, Selector, Side, Ssh, Transit,
 };
 
 /// Otherwise, what is wrong with the record.
@@ -74,7 +74,11 @@ pub struct Place {
 impl Place {
     pub fn of(topology: &model::Topology, at: PortRef) -> Self {
         let port = topology.port(at);
-        Self { node: at.node, side: port.name.clone(), rail: port.rail }
+        Self {
+            node: at.node,
+            side: port.name.clone(),
+            rail: port.rail,
+        }
     }
 
     pub fn find(&self, topology: &model::Topology) -> Checked<PortRef> {
@@ -86,7 +90,9 @@ impl Place {
 }
 
 pub fn position(topology: &model::Topology, name: &str) -> Checked<usize> {
-    topology.position(name).ok_or_else(|| format!("the node {name:.64} is not in its topology"))
+    topology
+        .position(name)
+        .ok_or_else(|| format!("the node {name:.64} is not in its topology"))
 }
 
 pub fn require(holds: bool, otherwise: &str) -> Checked<()> {
@@ -112,8 +118,25 @@ impl Topology {
             fabric,
             ..
         } = topology.clone();
-        let port = |model::Port { name, rail, device, address, .. }| Port { side: name, rail, device, address };
-        let node = |model::Node { name, id, host, address, ports }| Node {
+        let port = |model::Port {
+                        name,
+                        rail,
+                        device,
+                        address,
+                        ..
+                    }| Port {
+            side: name,
+            rail,
+            device,
+            address,
+        };
+        let node = |model::Node {
+                        name,
+                        id,
+                        host,
+                        address,
+                        ports,
+                    }| Node {
             name,
             id,
             host,
@@ -121,12 +144,20 @@ impl Topology {
             ports: ports.into_iter().map(port).collect(),
         };
         let cable = |segment: &Segment| MeshCable {
-            ends: segment.ports.iter().map(|end| Place::of(topology, *end)).collect(),
+            ends: segment
+                .ports
+                .iter()
+                .map(|end| Place::of(topology, *end))
+                .collect(),
             switch: segment.medium == Medium::Switch,
             mtu: topology.port(segment.ports[0]).mtu,
             tcp_only: segment.tcp_only,
         };
-        let cables = if layout == Layout::Mesh { fabric.segments().iter().map(cable).collect() } else { Vec::new() };
+        let cables = if layout == Layout::Mesh {
+            fabric.segments().iter().map(cable).collect()
+        } else {
+            Vec::new()
+        };
         Self {
             name,
             layout,
@@ -147,12 +178,18 @@ impl Topology {
 
     pub fn into_model(self) -> Checked<model::Topology> {
         let count = self.nodes.len();
-        require((2..=MAX_NODES).contains(&count), &format!("it has {count} nodes, not 2 to {MAX_NODES}"))?;
+        require(
+            (2..=MAX_NODES).contains(&count),
+            &format!("it has {count} nodes, not 2 to {MAX_NODES}"),
+        )?;
         require(
             HashSet::<_>::from_iter(self.nodes.iter().map(|node| &node.name)).len() == count,
             "two nodes have one name",
         )?;
-        require((self.layout == Layout::Switch) == self.transit.is_none(), "its layout and transit disagree")?;
+        require(
+            (self.layout == Layout::Switch) == self.transit.is_none(),
+            "its layout and transit disagree",
+        )?;
         let fabric = self.fabric().ok_or("its ports do not fit its layout")?;
         let Self {
             name,
@@ -170,8 +207,18 @@ impl Topology {
             nodes,
             cables,
         } = self;
-        let port = |(at, Port { side, rail, device, address })| {
-            let mtu = cables.get(fabric.segment_number(at)).map_or(mtu, |cable| cable.mtu);
+        let port = |(
+            at,
+            Port {
+                side,
+                rail,
+                device,
+                address,
+            },
+        )| {
+            let mtu = cables
+                .get(fabric.segment_number(at))
+                .map_or(mtu, |cable| cable.mtu);
             model::Port {
                 name: side,
                 rail,
@@ -181,7 +228,16 @@ impl Topology {
                 rdma: roce.mode != RoceMode::Off && !fabric.segment(at).tcp_only,
             }
         };
-        let node = |(position, Node { name, id, host, address, ports })| model::Node {
+        let node = |(
+            position,
+            Node {
+                name,
+                id,
+                host,
+                address,
+                ports,
+            },
+        )| model::Node {
             name,
             id,
             host,
@@ -211,12 +267,21 @@ impl Topology {
 
     /// The graph, if it has exactly the ports that the nodes list.
     fn fabric(&self) -> Option<Fabric> {
-        let rails =
-            self.nodes[0].ports.iter().map(|port| port.rail.0).max().filter(|highest| *highest < MAX_RAILS)? + 1;
-        let fabric = self.layout.fabric(self.nodes.len(), rails).or_else(|| self.mesh())?;
+        let rails = self.nodes[0]
+            .ports
+            .iter()
+            .map(|port| port.rail.0)
+            .max()
+            .filter(|highest| *highest < MAX_RAILS)?
+            + 1;
+        let fabric = self
+            .layout
+            .fabric(self.nodes.len(), rails)
+            .or_else(|| self.mesh())?;
         let fits = |(position, node): (usize, &Node)| {
-            let is_named =
-                |at, port: &Port| self.layout == Layout::Mesh || port.side == Side::of(&fabric, at).to_string();
+            let is_named = |at, port: &Port| {
+                self.layout == Layout::Mesh || port.side == Side::of(&fabric, at).to_string()
+            };
             fabric.ports_of(position).count() == node.ports.len()
                 && node.ports.len() <= MAX_PORTS
                 && fabric
@@ -233,13 +298,24 @@ impl Topology {
         let mut end = |Place { node, side, .. }: &Place| {
             let index = *used.get(*node)?;
             used[*node] += 1;
-            (self.nodes[*node].ports.get(index)?.side == *side).then_some(PortRef { node: *node, index })
+            (self.nodes[*node].ports.get(index)?.side == *side)
+                .then_some(PortRef { node: *node, index })
         };
         let segment = |cable: &MeshCable| {
             let ports: Vec<PortRef> = cable.ends.iter().map(&mut end).collect::<Option<_>>()?;
-            let medium = if cable.switch || ports.len() > 2 { Medium::Switch } else { Medium::Cable };
-            (ports.len() >= 2).then(|| Segment { tcp_only: cable.tcp_only, ..Segment::new(medium, Rail(0), ports) })
+            let medium = if cable.switch || ports.len() > 2 {
+                Medium::Switch
+            } else {
+                Medium::Cable
+            };
+            (ports.len() >= 2).then(|| Segment {
+                tcp_only: cable.tcp_only,
+                ..Segment::new(medium, Rail(0), ports)
+            })
         };
-        Some(Fabric::new(self.nodes.len(), self.cables.iter().map(segment).collect::<Option<_>>()?))
+        Some(Fabric::new(
+            self.nodes.len(),
+            self.cables.iter().map(segment).collect::<Option<_>>()?,
+        ))
     }
 }

@@ -7,7 +7,12 @@ use super::tool::Tool;
 use super::trial::{Trial, Trials};
 use crate::plan::probe::subject::Metric;
 
-pub const TOOL: Tool = Tool { name: "Intel MPI Benchmarks", is_program: |name| name.starts_with("IMB-"), prints, read };
+pub const TOOL: Tool = Tool {
+    name: "Intel MPI Benchmarks",
+    is_program: |name| name.starts_with("IMB-"),
+    prints,
+    read,
+};
 
 #[derive(Default)]
 struct Reader<'a> {
@@ -28,12 +33,19 @@ fn is_header(line: &Line) -> bool {
 }
 
 fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {
-    let has_biband = lines.iter().any(|line| line.heading() == ["Benchmarking", "Biband"]);
-    let mut reader = Reader { has_biband, ..Reader::default() };
+    let has_biband = lines
+        .iter()
+        .any(|line| line.heading() == ["Benchmarking", "Biband"]);
+    let mut reader = Reader {
+        has_biband,
+        ..Reader::default()
+    };
     line::each(lines, |line| reader.line(line))?;
     let mut trials = reader.trials.finish();
     // An allreduce is repeated on 2, 4, 8 ... ranks, and the one on all of them is the one to compare.
-    trials.sort_by_key(|trial| std::cmp::Reverse(trial.setup.get("ranks").and_then(|ranks| size(ranks).ok())));
+    trials.sort_by_key(|trial| {
+        std::cmp::Reverse(trial.setup.get("ranks").and_then(|ranks| size(ranks).ok()))
+    });
     Ok(trials)
 }
 
@@ -42,7 +54,8 @@ impl<'a> Reader<'a> {
         match line.heading()[..] {
             ["Benchmarking", benchmark] => {
                 self.trials.begin(None);
-                self.trials.caveat("gives means through MPI, where hopring gives medians without it");
+                self.trials
+                    .caveat("gives means through MPI, where hopring gives medians without it");
                 self.benchmark = Some(benchmark);
                 self.processes = None;
                 self.columns.clear();
@@ -57,18 +70,32 @@ impl<'a> Reader<'a> {
 
     fn row(&mut self, words: &[&str]) -> Result<(), Flaw> {
         // PingPing has PingPong's columns and another meaning.
-        let benchmark = self.benchmark.ok_or(Flaw::Missing("the `# Benchmarking` line, which names the test,"))?;
+        let benchmark = self.benchmark.ok_or(Flaw::Missing(
+            "the `# Benchmarking` line, which names the test,",
+        ))?;
         let cell = |name: &'static str| {
             if words.len() != self.columns.len() {
-                return Err(Flaw::Width { found: words.len(), wanted: self.columns.len() });
+                return Err(Flaw::Width {
+                    found: words.len(),
+                    wanted: self.columns.len(),
+                });
             }
-            let at = self.columns.iter().position(|column| *column == name).ok_or(Flaw::NoColumn(name))?;
+            let at = self
+                .columns
+                .iter()
+                .position(|column| *column == name)
+                .ok_or(Flaw::NoColumn(name))?;
             Ok(words[at])
         };
         let bytes = size(words[0])?;
         // The megabyte is 2^20 bytes in old versions and 10^6 in new ones, so it is never taken on trust.
         let stream = || {
-            proven_gbps(decimal(cell("Mbytes/sec")?)?, [GBPS_PER_MB, GBPS_PER_MIB], bytes, number(cell("Msg/sec")?)?)
+            proven_gbps(
+                decimal(cell("Mbytes/sec")?)?,
+                [GBPS_PER_MB, GBPS_PER_MIB],
+                bytes,
+                number(cell("Msg/sec")?)?,
+            )
         };
         // With more than two processes, a bandwidth is the sum over several pairs.
         let is_pair = self.processes.is_none_or(|processes| processes == 2);
@@ -79,16 +106,28 @@ impl<'a> Reader<'a> {
             "Sendrecv" if is_pair && self.has_biband => return Ok(()),
             "Sendrecv" if is_pair => {
                 let us = decimal(cell("t_max[usec]")?)?;
-                self.trials.caveat("gives Sendrecv as its two-way bandwidth, with one message in flight each way");
-                (Metric::TwoWayBandwidth, if us > 0.0 { 2.0 * 8e-3 * bytes as f64 / us } else { 0.0 })
+                self.trials.caveat(
+                    "gives Sendrecv as its two-way bandwidth, with one message in flight each way",
+                );
+                (
+                    Metric::TwoWayBandwidth,
+                    if us > 0.0 {
+                        2.0 * 8e-3 * bytes as f64 / us
+                    } else {
+                        0.0
+                    },
+                )
             }
             "Allreduce" => {
                 let us = decimal(cell("t_avg[usec]")?)?;
-                self.processes.into_iter().for_each(|processes| self.trials.set("ranks", processes));
+                self.processes
+                    .into_iter()
+                    .for_each(|processes| self.trials.set("ranks", processes));
                 (Metric::Allreduce, us)
             }
             "PingPong" | "Uniband" | "Biband" | "Sendrecv" => {
-                self.trials.leave_out(&format!("{benchmark} on several pairs"));
+                self.trials
+                    .leave_out(&format!("{benchmark} on several pairs"));
                 return Ok(());
             }
             _ => {

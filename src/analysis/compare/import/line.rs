@@ -19,16 +19,31 @@ pub fn lines(text: &str) -> Vec<Line> {
     let text = anstream::adapter::strip_str(&text).to_string();
     let line = |(index, text): (usize, &str)| {
         // `mpirun --tag-output` puts `[1,0]<stdout>:` before each line.
-        let untagged = text.split_once("<stdout>:").or(text.split_once("<stderr>:")).map_or(text, |(_, rest)| rest);
+        let untagged = text
+            .split_once("<stdout>:")
+            .or(text.split_once("<stderr>:"))
+            .map_or(text, |(_, rest)| rest);
         let unquoted = untagged.trim_start_matches(|c: char| c == '>' || c.is_whitespace());
-        Line { number: index + 1, text: Vec::from_iter(unquoted.split_whitespace()).join(" ") }
+        Line {
+            number: index + 1,
+            text: Vec::from_iter(unquoted.split_whitespace()).join(" "),
+        }
     };
-    text.lines().enumerate().map(line).filter(|line| !line.text.is_empty()).collect()
+    text.lines()
+        .enumerate()
+        .map(line)
+        .filter(|line| !line.text.is_empty())
+        .collect()
 }
 
 /// Gives `read` each line, and puts the line's number on a flaw.
-pub fn each<'a>(lines: &'a [Line], mut read: impl FnMut(&'a Line) -> Result<(), Flaw>) -> Result<(), Refusal> {
-    lines.iter().try_for_each(|line| read(line).map_err(|flaw| line.refuse(flaw)))
+pub fn each<'a>(
+    lines: &'a [Line],
+    mut read: impl FnMut(&'a Line) -> Result<(), Flaw>,
+) -> Result<(), Refusal> {
+    lines
+        .iter()
+        .try_for_each(|line| read(line).map_err(|flaw| line.refuse(flaw)))
 }
 
 impl Line {
@@ -38,7 +53,10 @@ impl Line {
 
     /// The words of a heading, with or without its `#`, which a forum's Markdown swallows.
     pub fn heading(&self) -> Vec<&str> {
-        self.text.trim_start_matches('#').split_whitespace().collect()
+        self.text
+            .trim_start_matches('#')
+            .split_whitespace()
+            .collect()
     }
 
     /// The word that follows `label`.
@@ -50,19 +68,25 @@ impl Line {
     pub fn is_row(&self) -> bool {
         let is_figure = |word: &str| {
             let has_digit = word.contains(|c: char| c.is_ascii_digit());
-            word.parse::<f64>().is_ok() || (has_digit && word.chars().all(|c| c.is_ascii_digit() || ".,".contains(c)))
+            word.parse::<f64>().is_ok()
+                || (has_digit && word.chars().all(|c| c.is_ascii_digit() || ".,".contains(c)))
         };
         matches!(self.words()[..], [first, second, ..] if is_figure(first) && !first.ends_with(',') && is_figure(second))
     }
 
     /// The command, if the line runs such a program. A shell's `[1]+ Done ...` only repeats an earlier one.
     pub fn command(&self, is_program: fn(&str) -> bool) -> Option<Command<'_>> {
-        let is_job_message = self.text.strip_prefix('[').is_some_and(|rest| rest.starts_with(char::is_numeric));
+        let is_job_message = self
+            .text
+            .strip_prefix('[')
+            .is_some_and(|rest| rest.starts_with(char::is_numeric));
         if is_job_message {
             return None;
         }
         let words = self.words();
-        let at = words.iter().position(|word| word.rsplit('/').next().is_some_and(is_program))?;
+        let at = words
+            .iter()
+            .position(|word| word.rsplit('/').next().is_some_and(is_program))?;
         Some(Command(words[at + 1..].to_vec()))
     }
 
@@ -78,8 +102,12 @@ impl<'a> Command<'a> {
             if word == short || word == long {
                 return self.0.get(at + 1).copied();
             }
-            let attached = word.strip_prefix(short).filter(|value| value.starts_with(char::is_numeric));
-            attached.or(word.strip_prefix(long).and_then(|rest| rest.strip_prefix('=')))
+            let attached = word
+                .strip_prefix(short)
+                .filter(|value| value.starts_with(char::is_numeric));
+            attached.or(word
+                .strip_prefix(long)
+                .and_then(|rest| rest.strip_prefix('=')))
         })
     }
 }

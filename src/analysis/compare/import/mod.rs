@@ -30,8 +30,15 @@ pub use select::{Choice, Import};
 
 const MAX_BYTES: usize = 4 << 20;
 
-const TOOLS: [&Tool; 7] =
-    [&perftest::TOOL, &osu::TOOL, &imb::TOOL, &netpipe::TOOL, &qperf::TOOL, &nccl::TOOL, &iperf3::TOOL];
+const TOOLS: [&Tool; 7] = [
+    &perftest::TOOL,
+    &osu::TOOL,
+    &imb::TOOL,
+    &netpipe::TOOL,
+    &qperf::TOOL,
+    &nccl::TOOL,
+    &iperf3::TOOL,
+];
 
 pub fn parse(text: &str, choice: Choice) -> Result<Import, Refusal> {
     if text.len() > MAX_BYTES {
@@ -47,7 +54,11 @@ pub fn parse(text: &str, choice: Choice) -> Result<Import, Refusal> {
     };
     let mut trials = Vec::new();
     for (tool, lines) in parts {
-        trials.extend((tool.read)(lines)?.into_iter().map(|trial| (tool.name, trial)));
+        trials.extend(
+            (tool.read)(lines)?
+                .into_iter()
+                .map(|trial| (tool.name, trial)),
+        );
     }
     if trials.is_empty() {
         return Err(Refusal::NoResults(first.name));
@@ -60,17 +71,33 @@ fn parts(lines: &[Line]) -> Vec<(&'static Tool, &[Line])> {
     let mut starts: Vec<(&Tool, usize)> = Vec::new();
     let mut unclaimed = 0;
     for (index, line) in lines.iter().enumerate() {
-        let Some(tool) = TOOLS.into_iter().find(|tool| (tool.prints)(line)) else { continue };
+        let Some(tool) = TOOLS.into_iter().find(|tool| (tool.prints)(line)) else {
+            continue;
+        };
         match starts.last() {
             None => starts.push((tool, 0)),
             Some((last, _)) if last.name == tool.name => {}
             Some(_) => {
-                let opens = |line: &Line| line.text == "{" || line.command(tool.is_program).is_some();
-                starts.push((tool, (unclaimed..index).find(|&at| opens(&lines[at])).unwrap_or(index)));
+                let opens =
+                    |line: &Line| line.text == "{" || line.command(tool.is_program).is_some();
+                starts.push((
+                    tool,
+                    (unclaimed..index)
+                        .find(|&at| opens(&lines[at]))
+                        .unwrap_or(index),
+                ));
             }
         }
         unclaimed = index + 1;
     }
-    let ends = starts.iter().skip(1).map(|(_, start)| *start).chain([lines.len()]);
-    starts.iter().zip(ends).map(|(&(tool, start), end)| (tool, &lines[start..end])).collect()
+    let ends = starts
+        .iter()
+        .skip(1)
+        .map(|(_, start)| *start)
+        .chain([lines.len()]);
+    starts
+        .iter()
+        .zip(ends)
+        .map(|(&(tool, start), end)| (tool, &lines[start..end]))
+        .collect()
 }

@@ -13,7 +13,12 @@ use super::trial::{Trial, Trials};
 use crate::plan::probe::subject::Metric;
 
 pub const NAME: &str = "nccl-tests";
-pub const TOOL: Tool = Tool { name: NAME, is_program: |name| collective(name).is_some(), prints, read };
+pub const TOOL: Tool = Tool {
+    name: NAME,
+    is_program: |name| collective(name).is_some(),
+    prints,
+    read,
+};
 
 const ALLREDUCE: &str = "all_reduce";
 const COLLECTIVES: [&str; 11] = [
@@ -55,7 +60,10 @@ fn collective(program: &str) -> Option<&'static str> {
 }
 
 fn prints(line: &Line) -> bool {
-    let is_banner = matches!(line.heading()[..], ["nThread", _, "nGpus", ..] | ["Collective", "test", "starting:", _]);
+    let is_banner = matches!(
+        line.heading()[..],
+        ["nThread", _, "nGpus", ..] | ["Collective", "test", "starting:", _]
+    );
     is_banner || is_header(line)
 }
 
@@ -77,12 +85,16 @@ impl<'a> Reader<'a> {
             ["Collective", "test", "concluded:", ..] => {}
             ["(B)", ref units @ ..] => {
                 let units = units.iter().skip_while(|unit| **unit == "(elements)");
-                if let Some((unit, _)) = units.zip(["(us)", "(GB/s)", "(GB/s)"]).find(|(a, b)| *a != b) {
+                if let Some((unit, _)) = units
+                    .zip(["(us)", "(GB/s)", "(GB/s)"])
+                    .find(|(a, b)| *a != b)
+                {
                     return Err(Flaw::Unit((*unit).into()));
                 }
             }
             ["Out", "of", "bounds", "values", ":", _, "FAILED"] => {
-                self.trials.caveat("reports wrong values, so its figures may be those of a fault");
+                self.trials
+                    .caveat("reports wrong values, so its figures may be those of a fault");
             }
             _ if is_header(line) => self.begin(line.heading()),
             _ if line.is_row() && !self.columns.is_empty() => self.figures(line.words())?,
@@ -100,35 +112,50 @@ impl<'a> Reader<'a> {
         self.columns = columns;
         self.broken_row = None;
         self.collective = self.named.take();
-        self.collective.into_iter().for_each(|name| self.trials.set("collective", name));
+        self.collective
+            .into_iter()
+            .for_each(|name| self.trials.set("collective", name));
         self.ranks = self.hosts.len();
         let hosts = BTreeSet::from_iter(self.hosts.drain(..));
         if hosts.len() == 1 {
-            self.trials.caveat("ran on one host, so it did not measure a network");
+            self.trials
+                .caveat("ran on one host, so it did not measure a network");
         }
         if !hosts.is_empty() {
             self.trials.set("ranks", self.ranks);
-            self.trials.set("hosts", Vec::from_iter(hosts).join(" and "));
+            self.trials
+                .set("hosts", Vec::from_iter(hosts).join(" and "));
         }
     }
 
     /// The size and type are printed before the collective runs, and with `NCCL_DEBUG` the log follows them on the
     /// same line. The figures then come on a line of their own.
     fn figures(&mut self, words: Vec<&'a str>) -> Result<(), Flaw> {
-        let algbw = self.columns.iter().position(|name| *name == "algbw").ok_or(Flaw::NoColumn("algbw"))?;
+        let algbw = self
+            .columns
+            .iter()
+            .position(|name| *name == "algbw")
+            .ok_or(Flaw::NoColumn("algbw"))?;
         let time = algbw - 1;
-        let starts_row = words.get(2).is_some_and(|word| word.starts_with(char::is_alphabetic));
+        let starts_row = words
+            .get(2)
+            .is_some_and(|word| word.starts_with(char::is_alphabetic));
         if !starts_row {
-            let Some(start) = self.broken_row.take() else { return Ok(()) };
+            let Some(start) = self.broken_row.take() else {
+                return Ok(());
+            };
             let row = [start, words].concat();
             let implied = size(row[0])? as f64 / number(row[time])? / 1e3;
             let printed = number(row[algbw])?;
             if !agree(implied, printed) && (implied - printed).abs() > 0.01 {
-                return Err(Flaw::Disagreement("the rest of the row that NCCL's log broke into"));
+                return Err(Flaw::Disagreement(
+                    "the rest of the row that NCCL's log broke into",
+                ));
             }
             return self.row(&row, time);
         }
-        let is_whole = words.get(time).is_some_and(|word| number(word).is_ok()) || !words.contains(&"NCCL");
+        let is_whole =
+            words.get(time).is_some_and(|word| number(word).is_ok()) || !words.contains(&"NCCL");
         if is_whole && words.len() > time {
             return self.row(&words, time);
         }
@@ -139,23 +166,33 @@ impl<'a> Reader<'a> {
     fn row(&mut self, words: &[&str], time: usize) -> Result<(), Flaw> {
         // A further column shows that the bus bandwidth is whole.
         let [us, algbw, busbw, _, ..] = words[time..] else {
-            return Err(Flaw::Width { found: words.len(), wanted: self.columns.len() });
+            return Err(Flaw::Width {
+                found: words.len(),
+                wanted: self.columns.len(),
+            });
         };
         let bytes = size(words[0])?;
         let algbw = number(algbw)?;
         let busbw = number(busbw)?;
         self.trials.set("type", words[2]);
-        self.trials.add((Metric::Bandwidth, None, bytes), 8.0 * busbw);
+        self.trials
+            .add((Metric::Bandwidth, None, bytes), 8.0 * busbw);
         if self.collective.is_none() && self.ranks > 2 && algbw >= 0.1 && agree(algbw, busbw) {
             // On more than two ranks, an allreduce's bus bandwidth is at least 4/3 of its algorithm's.
             self.collective = Some("another");
-            self.trials.current.readings.retain(|((metric, ..), _)| *metric != Metric::Allreduce);
+            self.trials
+                .current
+                .readings
+                .retain(|((metric, ..), _)| *metric != Metric::Allreduce);
             self.trials.current.caveats.remove(GUESSED);
         }
-        let is_allreduce = self.collective.map_or_else(|| self.may_be_allreduce(words), |name| name == ALLREDUCE);
+        let is_allreduce = self
+            .collective
+            .map_or_else(|| self.may_be_allreduce(words), |name| name == ALLREDUCE);
         // With `-C 1` the column is `cputime`, the time to launch the collective.
         if is_allreduce && self.columns[time] == "time" {
-            self.trials.add((Metric::Allreduce, None, bytes), number(us)?);
+            self.trials
+                .add((Metric::Allreduce, None, bytes), number(us)?);
             if self.collective.is_none() && self.ranks <= 2 {
                 self.trials.caveat(GUESSED);
             }
@@ -165,15 +202,19 @@ impl<'a> Reader<'a> {
 
     /// An allreduce has an operation and no root, and unlike a reduce-scatter it counts the whole buffer's elements.
     fn may_be_allreduce(&self, words: &[&str]) -> bool {
-        let cell = |name| self.columns.iter().position(|column| *column == name).and_then(|at| words.get(at));
+        let cell = |name| {
+            self.columns
+                .iter()
+                .position(|column| *column == name)
+                .and_then(|at| words.get(at))
+        };
         let element_bytes = match words[2] {
             "double" | "int64" | "uint64" => 8,
             "float" | "int32" | "uint32" => 4,
             "half" | "bfloat16" => 2,
             _ => 1,
         };
-        let counts_all =
-            matches!((size(words[0]), size(words[1])), (Ok(bytes), Ok(count)) if bytes == count * element_bytes);
+        let counts_all = matches!((size(words[0]), size(words[1])), (Ok(bytes), Ok(count)) if bytes == count * element_bytes);
         counts_all
             && cell("redop").is_some_and(|operation| *operation != "none")
             && cell("root").is_none_or(|root| root.starts_with("-1"))

@@ -9,12 +9,35 @@ use super::tool::Tool;
 use super::trial::{Trial, Trials};
 use crate::plan::probe::subject::Metric;
 
-pub const TOOL: Tool = Tool { name: "NetPIPE", is_program: |name| name.starts_with("NP"), prints, read };
+pub const TOOL: Tool = Tool {
+    name: "NetPIPE",
+    is_program: |name| name.starts_with("NP"),
+    prints,
+    read,
+};
 
-const SIZES: [(&str, f64); 5] = [("bytes", 1.0), ("B", 1.0), ("KB", 1e3), ("MB", 1e6), ("GB", 1e9)];
-const RATES: [(&str, f64); 5] = [("bps", 1e-9), ("Kbps", 1e-6), ("Mbps", 1e-3), ("Gbps", 1.0), ("Tbps", 1e3)];
-const TIMES: [(&str, f64); 6] =
-    [("nsecs", 1e-3), ("usec", 1.0), ("usecs", 1.0), ("msecs", 1e3), ("sec", 1e6), ("secs", 1e6)];
+const SIZES: [(&str, f64); 5] = [
+    ("bytes", 1.0),
+    ("B", 1.0),
+    ("KB", 1e3),
+    ("MB", 1e6),
+    ("GB", 1e9),
+];
+const RATES: [(&str, f64); 5] = [
+    ("bps", 1e-9),
+    ("Kbps", 1e-6),
+    ("Mbps", 1e-3),
+    ("Gbps", 1.0),
+    ("Tbps", 1e3),
+];
+const TIMES: [(&str, f64); 6] = [
+    ("nsecs", 1e-3),
+    ("usec", 1.0),
+    ("usecs", 1.0),
+    ("msecs", 1e3),
+    ("sec", 1e6),
+    ("secs", 1e6),
+];
 /// Version 3, the only one to write `usec`, has 2^20 bits to the megabit.
 const RATES_OF_VERSION_3: [(&str, f64); 1] = [("Mbps", 1_048_576e-9)];
 
@@ -27,7 +50,8 @@ const MODES: [(&str, Metric); 4] = [
 ];
 
 const MEANS: &str = "gives means, where hopring gives medians";
-const ASSUMED: &str = "is taken to be a plain ping-pong, as np.out does not record a streaming or bidirectional mode";
+const ASSUMED: &str =
+    "is taken to be a plain ping-pong, as np.out does not record a streaming or bidirectional mode";
 
 #[derive(Default)]
 struct Reader {
@@ -48,7 +72,10 @@ fn is_progress(line: &Line) -> bool {
 }
 
 fn announcement(line: &Line) -> Option<Metric> {
-    MODES.into_iter().find(|(start, _)| line.text.starts_with(start)).map(|(_, metric)| metric)
+    MODES
+        .into_iter()
+        .find(|(start, _)| line.text.starts_with(start))
+        .map(|(_, metric)| metric)
 }
 
 fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {
@@ -60,7 +87,9 @@ fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {
 impl Reader {
     fn line(&mut self, line: &Line) -> Result<(), Flaw> {
         self.announced = announcement(line).or(self.announced);
-        if line.text.starts_with("Now starting the main loop") || line.text.starts_with("Start testing with") {
+        if line.text.starts_with("Now starting the main loop")
+            || line.text.starts_with("Start testing with")
+        {
             self.trials.begin(None);
             self.mode = self.announced.take();
             self.in_file = false;
@@ -75,7 +104,9 @@ impl Reader {
                     self.trials.caveat(ASSUMED);
                     self.trials.add((Metric::Latency, None, bytes), us);
                 }
-                Err(flaw) if self.in_file || matches!(line.words().len(), 3 | 5) => return Err(flaw),
+                Err(flaw) if self.in_file || matches!(line.words().len(), 3 | 5) => {
+                    return Err(flaw);
+                }
                 Err(_) => {}
             }
         }
@@ -85,7 +116,23 @@ impl Reader {
     /// `12: 64 bytes 5000 times --> 63.33 Mbps in 7.71 usec`.
     fn progress(&mut self, words: &[&str]) -> Result<(), Flaw> {
         // The start of a line is printed before its size is measured, so an interrupted run ends in one.
-        let [_, bytes, size_unit, _, _, _, rate, rate_unit, "in", time, time_unit, ..] = *words else { return Ok(()) };
+        let [
+            _,
+            bytes,
+            size_unit,
+            _,
+            _,
+            _,
+            rate,
+            rate_unit,
+            "in",
+            time,
+            time_unit,
+            ..,
+        ] = *words
+        else {
+            return Ok(());
+        };
         let mut bytes = scaled_size(bytes, size_unit, &SIZES)?;
         // Version 5 prints 1048576 as 1.049 MB.
         if matches!(size_unit, "MB" | "GB") {
@@ -96,16 +143,23 @@ impl Reader {
             }
         }
         let us = scaled(time, time_unit, &TIMES)?;
-        let rates: &[_] = if time_unit == "usec" { &RATES_OF_VERSION_3 } else { &RATES };
+        let rates: &[_] = if time_unit == "usec" {
+            &RATES_OF_VERSION_3
+        } else {
+            &RATES
+        };
         match self.mode {
             None => {
                 self.trials.caveat(MEANS);
                 self.trials.add((Metric::Latency, None, bytes), us);
             }
-            Some(metric) => self.trials.add((metric, None, bytes), scaled(rate, rate_unit, rates)?),
+            Some(metric) => self
+                .trials
+                .add((metric, None, bytes), scaled(rate, rate_unit, rates)?),
         }
         if self.mode == Some(Metric::TwoWayBandwidth) {
-            self.trials.caveat("measures two-way bandwidth with one message in flight each way");
+            self.trials
+                .caveat("measures two-way bandwidth with one message in flight each way");
         }
         Ok(())
     }
@@ -116,8 +170,12 @@ impl Reader {
 fn file_row(words: &[&str]) -> Result<(usize, f64), Flaw> {
     let unknown = Flaw::Disagreement("the size, rate and time of NetPIPE on one pair of processes");
     let (bytes, gbps, us) = match *words {
-        [bytes, mbps, seconds] if decimals(seconds) >= 6 => (bytes, decimal(mbps)? / 1e3, decimal(seconds)? * 1e6),
-        [bytes, mean, least, most, us, ..] if [mean, least, most, us].map(decimals) == [3, 3, 3, 2] => {
+        [bytes, mbps, seconds] if decimals(seconds) >= 6 => {
+            (bytes, decimal(mbps)? / 1e3, decimal(seconds)? * 1e6)
+        }
+        [bytes, mean, least, most, us, ..]
+            if [mean, least, most, us].map(decimals) == [3, 3, 3, 2] =>
+        {
             (bytes, decimal(mean)?, decimal(us)?)
         }
         _ => return Err(unknown),
@@ -126,5 +184,9 @@ fn file_row(words: &[&str]) -> Result<(usize, f64), Flaw> {
     let implied = 8e-3 * bytes as f64 / us;
     // Version 5 has three decimals for Gb/s, which is coarse for the smallest messages.
     let is_rounded = words.len() > 3 && (gbps - implied).abs() < 0.0006;
-    if implied.is_finite() && (agree(gbps, implied) || is_rounded) { Ok((bytes, us)) } else { Err(unknown) }
+    if implied.is_finite() && (agree(gbps, implied) || is_rounded) {
+        Ok((bytes, us))
+    } else {
+        Err(unknown)
+    }
 }

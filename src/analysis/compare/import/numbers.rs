@@ -10,14 +10,21 @@ pub const GBPS_PER_MIB: f64 = 8.0 * 1_048_576.0 / 1e9;
 const LARGEST_SIZE: f64 = (1u64 << 40) as f64;
 
 pub fn size(word: &str) -> Result<usize, Flaw> {
-    let size = word.parse().ok().filter(|&size: &usize| size as f64 <= LARGEST_SIZE);
+    let size = word
+        .parse()
+        .ok()
+        .filter(|&size: &usize| size as f64 <= LARGEST_SIZE);
     size.ok_or_else(|| Flaw::Size(word.into()))
 }
 
 /// A size such as `64 KiB`, whose figure may have a fraction.
 pub fn scaled_size(word: &str, unit: &str, units: &[(&str, f64)]) -> Result<usize, Flaw> {
     let bytes = scaled(word, unit, units)?.round();
-    if bytes <= LARGEST_SIZE { Ok(bytes as usize) } else { Err(Flaw::Size(format!("{word} {unit}"))) }
+    if bytes <= LARGEST_SIZE {
+        Ok(bytes as usize)
+    } else {
+        Err(Flaw::Size(format!("{word} {unit}")))
+    }
 }
 
 /// A size on a command line, such as `64K`.
@@ -28,23 +35,34 @@ pub fn suffixed_size(word: &str, units: &[(&str, f64)]) -> Option<usize> {
 
 /// A figure that is neither negative nor beyond any time or rate.
 pub fn number(word: &str) -> Result<f64, Flaw> {
-    let value = word.parse().ok().filter(|value| *value == 0.0 || (1e-12..1e15).contains(value));
+    let value = word
+        .parse()
+        .ok()
+        .filter(|value| *value == 0.0 || (1e-12..1e15).contains(value));
     value.ok_or_else(|| Flaw::Figure(word.into()))
 }
 
 /// A figure from a tool that always prints decimals, so that one without is cut short or in the wrong column.
 pub fn decimal(word: &str) -> Result<f64, Flaw> {
-    if decimals(word) == 0 { Err(Flaw::Figure(word.into())) } else { number(word) }
+    if decimals(word) == 0 {
+        Err(Flaw::Figure(word.into()))
+    } else {
+        number(word)
+    }
 }
 
 /// How many digits follow the decimal point.
 pub fn decimals(word: &str) -> usize {
-    word.split_once('.').map_or(0, |(_, fraction)| fraction.len())
+    word.split_once('.')
+        .map_or(0, |(_, fraction)| fraction.len())
 }
 
 /// A figure times the factor that `units` has for its unit.
 pub fn scaled(word: &str, unit: &str, units: &[(&str, f64)]) -> Result<f64, Flaw> {
-    let (_, factor) = units.iter().find(|(name, _)| *name == unit).ok_or_else(|| Flaw::Unit(unit.into()))?;
+    let (_, factor) = units
+        .iter()
+        .find(|(name, _)| *name == unit)
+        .ok_or_else(|| Flaw::Unit(unit.into()))?;
     Ok(number(word)? * factor)
 }
 
@@ -54,10 +72,19 @@ pub fn agree(a: f64, b: f64) -> bool {
 }
 
 /// A bandwidth in Gb/s, by whichever of `factors` makes it agree best with the message rate printed beside it.
-pub fn proven_gbps(bandwidth: f64, factors: [f64; 2], bytes: usize, messages_per_second: f64) -> Result<f64, Flaw> {
+pub fn proven_gbps(
+    bandwidth: f64,
+    factors: [f64; 2],
+    bytes: usize,
+    messages_per_second: f64,
+) -> Result<f64, Flaw> {
     let implied = messages_per_second * bytes as f64 * 8e-9;
     let [first, second] = factors.map(|factor| bandwidth * factor);
-    let nearer = if (first - implied).abs() <= (second - implied).abs() { first } else { second };
+    let nearer = if (first - implied).abs() <= (second - implied).abs() {
+        first
+    } else {
+        second
+    };
     // Under 1, two decimals are too coarse to agree, and such a figure is of no weight.
     match agree(nearer, implied) {
         true => Ok(nearer),

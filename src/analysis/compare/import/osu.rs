@@ -7,7 +7,12 @@ use super::tool::Tool;
 use super::trial::{Trial, Trials};
 use crate::plan::probe::subject::Metric;
 
-pub const TOOL: Tool = Tool { name: "OSU", is_program: |name| name.starts_with("osu_"), prints: is_title, read };
+pub const TOOL: Tool = Tool {
+    name: "OSU",
+    is_program: |name| name.starts_with("osu_"),
+    prints: is_title,
+    read,
+};
 
 #[derive(Default)]
 struct Reader {
@@ -42,20 +47,44 @@ impl Reader {
         if is_title(line) {
             self.begin(&line.heading());
         }
-        let Some(metric) = self.metric else { return Ok(()) };
+        let Some(metric) = self.metric else {
+            return Ok(());
+        };
         match line.heading()[..] {
-            ["Size", ref names @ ..] if line.text.contains('(') => self.factor = Some(factor(metric, &names.concat())?),
+            ["Size", ref names @ ..] if line.text.contains('(') => {
+                self.factor = Some(factor(metric, &names.concat())?)
+            }
             ["Datatype:", datatype] => {
                 // An allreduce has another default than the other tests, which does not make it another set-up.
-                let name = if metric == Metric::Allreduce { "reduced type" } else { "datatype" };
+                let name = if metric == Metric::Allreduce {
+                    "reduced type"
+                } else {
+                    "datatype"
+                };
                 self.trials.set(name, datatype.trim_end_matches('.'));
             }
-            ["Send", "Buffer", "on", from, _, "and", "Receive", "Buffer", "on", to, _] => {
-                self.trials.set("buffers", format!("{from} to {to}").to_lowercase());
+            [
+                "Send",
+                "Buffer",
+                "on",
+                from,
+                _,
+                "and",
+                "Receive",
+                "Buffer",
+                "on",
+                to,
+                _,
+            ] => {
+                self.trials
+                    .set("buffers", format!("{from} to {to}").to_lowercase());
             }
             [bytes, value, ..] if line.is_row() => {
-                let factor = self.factor.ok_or(Flaw::Missing("the `# Size` line, which gives the unit,"))?;
-                self.trials.add((metric, None, size(bytes)?), decimal(value)? * factor);
+                let factor = self
+                    .factor
+                    .ok_or(Flaw::Missing("the `# Size` line, which gives the unit,"))?;
+                self.trials
+                    .add((metric, None, size(bytes)?), decimal(value)? * factor);
             }
             _ => {}
         }
@@ -66,10 +95,13 @@ impl Reader {
         self.trials.begin(None);
         self.metric = metric(title);
         self.factor = None;
-        self.trials.caveat("gives means through MPI, where hopring gives medians without it");
+        self.trials
+            .caveat("gives means through MPI, where hopring gives medians without it");
         match self.metric {
             None => self.trials.leave_out(&title.join(" ")),
-            Some(Metric::Allreduce) => self.trials.caveat("does not say how many ranks took part in its allreduce"),
+            Some(Metric::Allreduce) => self
+                .trials
+                .caveat("does not say how many ranks took part in its allreduce"),
             Some(_) => {}
         }
     }
@@ -77,14 +109,18 @@ impl Reader {
 
 /// Collectives and one-sided tests print the same table, and only the title tells them apart.
 fn metric(title: &[&str]) -> Option<Metric> {
-    let [_, library, test @ ..] = title else { return None };
+    let [_, library, test @ ..] = title else {
+        return None;
+    };
     if *library != "MPI" && !library.starts_with("MPI-") {
         return None;
     }
     match test {
         ["Latency", "Test", ..] => Some(Metric::Latency),
         ["Bandwidth", "Test", ..] => Some(Metric::Bandwidth),
-        ["Bi-Directional" | "Bidirectional", "Bandwidth", "Test", ..] => Some(Metric::TwoWayBandwidth),
+        ["Bi-Directional" | "Bidirectional", "Bandwidth", "Test", ..] => {
+            Some(Metric::TwoWayBandwidth)
+        }
         ["Allreduce", "Latency", "Test", ..] => Some(Metric::Allreduce),
         _ => None,
     }
@@ -97,5 +133,9 @@ fn factor(metric: Metric, names: &str) -> Result<f64, Flaw> {
         _ => ("Bandwidth(MB/s)", GBPS_PER_MB),
     };
     let first = names.trim_start_matches("Avg").trim_start_matches("Bi-");
-    if first.starts_with(wanted) { Ok(factor) } else { Err(Flaw::NoColumn(wanted)) }
+    if first.starts_with(wanted) {
+        Ok(factor)
+    } else {
+        Err(Flaw::NoColumn(wanted))
+    }
 }

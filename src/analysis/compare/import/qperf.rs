@@ -10,7 +10,12 @@ use super::trial::{Trial, Trials};
 use crate::plan::probe::subject::{Metric, Verb};
 use crate::units;
 
-pub const TOOL: Tool = Tool { name: "qperf", is_program, prints: |line| title(line).is_some(), read };
+pub const TOOL: Tool = Tool {
+    name: "qperf",
+    is_program,
+    prints: |line| title(line).is_some(),
+    read,
+};
 
 const PROTOCOLS: [&str; 9] = ["tcp", "rc", "uc", "ud", "xrc", "udp", "sctp", "sdp", "rds"];
 const TIMES: [(&str, f64); 4] = [("ns", 1e-3), ("us", 1.0), ("ms", 1e3), ("sec", 1e6)];
@@ -26,8 +31,15 @@ const RATES: [(&str, f64); 10] = [
     ("Gb/sec", 1.0),
     ("Tb/sec", 1e3),
 ];
-const SIZES: [(&str, f64); 7] =
-    [("bytes", 1.0), ("KB", 1e3), ("MB", 1e6), ("GB", 1e9), ("KiB", KIB), ("MiB", KIB * KIB), ("GiB", KIB * KIB * KIB)];
+const SIZES: [(&str, f64); 7] = [
+    ("bytes", 1.0),
+    ("KB", 1e3),
+    ("MB", 1e6),
+    ("GB", 1e9),
+    ("KiB", KIB),
+    ("MiB", KIB * KIB),
+    ("GiB", KIB * KIB * KIB),
+];
 /// On qperf's command line, a capital letter is binary and a small one decimal.
 const TYPED_SIZES: [(&str, f64); 9] = [
     ("", 1.0),
@@ -76,10 +88,14 @@ fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {
     for (at, line) in lines.iter().enumerate() {
         if let Some((protocol, test)) = title(line) {
             let rest = &lines[at + 1..];
-            let end = rest.iter().position(|line| title(line).is_some() || line.command(is_program).is_some());
+            let end = rest
+                .iter()
+                .position(|line| title(line).is_some() || line.command(is_program).is_some());
             reader.test(line, protocol, test, &rest[..end.unwrap_or(rest.len())])?;
         } else if let Some(command) = line.command(is_program) {
-            let is_loop = command.option("-oo", "--loop").is_some_and(|range| range.starts_with("msg_size"));
+            let is_loop = command
+                .option("-oo", "--loop")
+                .is_some_and(|range| range.starts_with("msg_size"));
             reader.unsized_tests.clear();
             reader.typed = match command.option("-m", "--msg_size") {
                 _ if is_loop => Typed::Varying,
@@ -92,7 +108,13 @@ fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {
 }
 
 impl<'a> Reader<'a> {
-    fn test(&mut self, title: &'a Line, protocol: &str, test: &str, results: &[Line]) -> Result<(), Refusal> {
+    fn test(
+        &mut self,
+        title: &'a Line,
+        protocol: &str,
+        test: &str,
+        results: &[Line],
+    ) -> Result<(), Refusal> {
         let Some((metric, verb)) = measures(protocol, test) else {
             self.trials.begin(None);
             self.trials.leave_out(&format!("{protocol}_{test}"));
@@ -115,7 +137,9 @@ impl<'a> Reader<'a> {
                 ["bw" | "recv_bw", "=", figure, unit] if metric != Metric::Latency => {
                     value = Some(scaled(figure, unit, &RATES)?);
                 }
-                ["msg_size", "=", figure, unit, ..] => bytes = Some(scaled_size(figure, unit, &SIZES)?),
+                ["msg_size", "=", figure, unit, ..] => {
+                    bytes = Some(scaled_size(figure, unit, &SIZES)?)
+                }
                 ["msg_size", ..] => return Err(Flaw::Missing("the unit of the size")),
                 _ => {}
             }
@@ -127,13 +151,19 @@ impl<'a> Reader<'a> {
             None => self.unprinted_size(title, protocol, metric)?,
         };
         if metric == Metric::Latency {
-            self.trials.caveat("gives mean latencies, where hopring gives medians");
+            self.trials
+                .caveat("gives mean latencies, where hopring gives medians");
         }
         self.trials.add((metric, Some(verb), bytes), value);
         Ok(())
     }
 
-    fn unprinted_size(&mut self, title: &'a Line, protocol: &str, metric: Metric) -> Result<usize, Refusal> {
+    fn unprinted_size(
+        &mut self,
+        title: &'a Line,
+        protocol: &str,
+        metric: Metric,
+    ) -> Result<usize, Refusal> {
         match self.typed {
             Typed::Size(bytes) => Ok(bytes),
             // A test that comes twice from one command is most likely a loop over sizes.
@@ -145,8 +175,9 @@ impl<'a> Reader<'a> {
                 };
                 let test = title.text.trim_end_matches(':');
                 let size = units::bytes(bytes);
-                self.trials
-                    .caveat(format!("names no message size for {test}, so qperf's default of {size} is assumed"));
+                self.trials.caveat(format!(
+                    "names no message size for {test}, so qperf's default of {size} is assumed"
+                ));
                 Ok(bytes)
             }
             _ => Err(title.refuse(Flaw::UnstatedSize)),

@@ -48,11 +48,17 @@ pub enum Flaw {
     NoColumn(&'static str),
     #[error("{0} is missing. Give the whole output.")]
     Missing(&'static str),
-    #[error("the figures do not agree as {0}, so their units are unknown. Give the output as it was written.")]
+    #[error(
+        "the figures do not agree as {0}, so their units are unknown. Give the output as it was written."
+    )]
     Disagreement(&'static str),
-    #[error("the times are whole CPU cycles, which perftest prints under the heading usec. Run it without -C.")]
+    #[error(
+        "the times are whole CPU cycles, which perftest prints under the heading usec. Run it without -C."
+    )]
     Cycles,
-    #[error("qperf does not say which message size this result is for. Run it with -vu, which prints the size.")]
+    #[error(
+        "qperf does not say which message size this result is for. Run it with -vu, which prints the size."
+    )]
     UnstatedSize,
     #[error("the JSON that starts here is damaged or cut short. Give the whole output.")]
     Json,

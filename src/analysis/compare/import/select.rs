@@ -45,7 +45,11 @@ struct Group {
 }
 
 pub fn select(trials: Vec<(&'static str, Trial)>, choice: Choice) -> Result<Import, Refusal> {
-    let left_out = Vec::from_iter(BTreeSet::from_iter(trials.iter().filter_map(|(_, trial)| trial.left_out.clone())));
+    let left_out = Vec::from_iter(BTreeSet::from_iter(
+        trials
+            .iter()
+            .filter_map(|(_, trial)| trial.left_out.clone()),
+    ));
     let groups = groups(trials)?;
     if groups.is_empty() {
         return Err(Refusal::NoCounterpart(left_out));
@@ -68,22 +72,44 @@ pub fn select(trials: Vec<(&'static str, Trial)>, choice: Choice) -> Result<Impo
     }
     caveats.extend(repeated(&values).map(|text| ("repeated", text)));
     if !left_out.is_empty() {
-        caveats.push(("left-out", format!("also holds {}, which hopring has no counterpart to", list(&left_out, 4))));
+        caveats.push((
+            "left-out",
+            format!(
+                "also holds {}, which hopring has no counterpart to",
+                list(&left_out, 4)
+            ),
+        ));
     }
     let own: BTreeSet<&String> = used.iter().flat_map(|group| &group.caveats).collect();
     caveats.extend(own.into_iter().map(|text| ("imported", text.clone())));
 
     let first = used[0];
-    let series = values.into_iter().filter_map(|((metric, verb, bytes), repeats)| {
-        let verb = if choice.tcp { Some(Verb::Tcp) } else { verb };
-        // Repeats make one round, since they may be the two ends' reports of one test.
-        let rounds = vec![median(repeats.iter().copied())?];
-        Some(Series { metric, verb, bytes, rail: Default::default(), pair: None, rounds })
-    });
+    let series = values
+        .into_iter()
+        .filter_map(|((metric, verb, bytes), repeats)| {
+            let verb = if choice.tcp { Some(Verb::Tcp) } else { verb };
+            // Repeats make one round, since they may be the two ends' reports of one test.
+            let rounds = vec![median(repeats.iter().copied())?];
+            Some(Series {
+                metric,
+                verb,
+                bytes,
+                rail: Default::default(),
+                pair: None,
+                rounds,
+            })
+        });
     Ok(Import {
         tool: first.tool,
-        transport: if choice.tcp { Some(Transport::Tcp) } else { first.transport },
-        setup: first.setup.describe(|name| used.iter().all(|group| !group.setup.differs_in(&first.setup, name))),
+        transport: if choice.tcp {
+            Some(Transport::Tcp)
+        } else {
+            first.transport
+        },
+        setup: first.setup.describe(|name| {
+            used.iter()
+                .all(|group| !group.setup.differs_in(&first.setup, name))
+        }),
         series: series.collect(),
         caveats,
     })
@@ -91,21 +117,40 @@ pub fn select(trials: Vec<(&'static str, Trial)>, choice: Choice) -> Result<Impo
 
 fn groups(trials: Vec<(&'static str, Trial)>) -> Result<Vec<Group>, Refusal> {
     let mut groups: Vec<Group> = Vec::new();
-    for (tool, trial) in trials.into_iter().filter(|(_, trial)| !trial.readings.is_empty()) {
-        let Trial { transport, setup, readings, caveats, .. } = trial;
-        let fits = |group: &Group| group.tool == tool && group.transport == transport && !group.setup.differs(&setup);
+    for (tool, trial) in trials
+        .into_iter()
+        .filter(|(_, trial)| !trial.readings.is_empty())
+    {
+        let Trial {
+            transport,
+            setup,
+            readings,
+            caveats,
+            ..
+        } = trial;
+        let fits = |group: &Group| {
+            group.tool == tool && group.transport == transport && !group.setup.differs(&setup)
+        };
         let at = groups.iter().position(fits).unwrap_or(groups.len());
         if at == MOST_SETUPS {
             return Err(Refusal::TooManySetups(MOST_SETUPS));
         }
         if at == groups.len() {
             let setup = Setup::default();
-            groups.push(Group { tool, transport, setup, values: BTreeMap::new(), caveats: BTreeSet::new() });
+            groups.push(Group {
+                tool,
+                transport,
+                setup,
+                values: BTreeMap::new(),
+                caveats: BTreeSet::new(),
+            });
         }
         let group = &mut groups[at];
         group.setup.complete(&setup);
         group.caveats.extend(caveats);
-        readings.into_iter().for_each(|(key, value)| group.values.entry(key).or_default().push(value));
+        readings
+            .into_iter()
+            .for_each(|(key, value)| group.values.entry(key).or_default().push(value));
     }
     Ok(groups)
 }
@@ -116,21 +161,32 @@ fn chosen(groups: &[Group], choice: Choice) -> Result<Vec<&Group>, Refusal> {
         None => groups,
         Some(wanted) => {
             let group = wanted.checked_sub(1).and_then(|at| groups.get(at));
-            std::slice::from_ref(group.ok_or(Refusal::NoSuchSetup { wanted, found: groups.len() })?)
+            std::slice::from_ref(group.ok_or(Refusal::NoSuchSetup {
+                wanted,
+                found: groups.len(),
+            })?)
         }
     };
     let over = |transport| offered.iter().find(|group| group.transport == transport);
     let first = match choice.tcp {
-        true => over(Some(Transport::Tcp)).or(over(None)).ok_or(Refusal::NotTcp(offered[0].tool))?,
+        true => over(Some(Transport::Tcp))
+            .or(over(None))
+            .ok_or(Refusal::NotTcp(offered[0].tool))?,
         false => over(Some(Transport::Rdma)).unwrap_or(&offered[0]),
     };
-    Ok(offered.iter().filter(|group| group.tool == first.tool && group.transport == first.transport).collect())
+    Ok(offered
+        .iter()
+        .filter(|group| group.tool == first.tool && group.transport == first.transport)
+        .collect())
 }
 
 /// Tells the set-ups apart, each by its differences and by one of its figures.
 fn several(groups: &[Group], first: &Group) -> String {
     let headline = |group: &Group| {
-        let largest = group.values.keys().rfind(|(metric, ..)| *metric == Metric::Bandwidth);
+        let largest = group
+            .values
+            .keys()
+            .rfind(|(metric, ..)| *metric == Metric::Bandwidth);
         largest.or(group.values.keys().next()).copied()
     };
     let figure = |group: &Group, key: Key| median(group.values.get(&key)?.iter().copied());
@@ -138,12 +194,25 @@ fn several(groups: &[Group], first: &Group) -> String {
         let mut parts = Vec::new();
         if groups.iter().any(|other| other.tool != group.tool) {
             parts.push(group.tool.to_owned());
-        } else if groups.iter().any(|other| other.transport != group.transport) {
+        } else if groups
+            .iter()
+            .any(|other| other.transport != group.transport)
+        {
             parts.extend(group.transport.map(|transport| transport.to_string()));
         }
-        let differs = |name: &str| groups.iter().any(|other| other.setup.differs_in(&group.setup, name));
+        let differs = |name: &str| {
+            groups
+                .iter()
+                .any(|other| other.setup.differs_in(&group.setup, name))
+        };
         parts.extend(group.setup.describe(differs));
-        let shown = |key: Key| Some(format!("{} at {}", key.0.quantity().show(figure(group, key)?), bytes(key.2)));
+        let shown = |key: Key| {
+            Some(format!(
+                "{} at {}",
+                key.0.quantity().show(figure(group, key)?),
+                bytes(key.2)
+            ))
+        };
         parts.extend(headline(group).and_then(shown));
         format!(":{} ({})", at + 1, parts.join(", "))
     };
@@ -155,13 +224,22 @@ fn several(groups: &[Group], first: &Group) -> String {
         list(&described, MOST_LISTED),
         kind(groups, first),
     );
-    let devices: Option<BTreeSet<&str>> = groups.iter().map(|group| group.setup.get("device")).collect();
+    let devices: Option<BTreeSet<&str>> = groups
+        .iter()
+        .map(|group| group.setup.get("device"))
+        .collect();
     let one_for_each_device = devices.is_some_and(|devices| devices.len() == groups.len());
     if one_for_each_device
         && let Some(key @ (Metric::Bandwidth | Metric::TwoWayBandwidth, ..)) = headline(first)
-        && let Some(sum) = groups.iter().map(|group| figure(group, key)).sum::<Option<f64>>()
+        && let Some(sum) = groups
+            .iter()
+            .map(|group| figure(group, key))
+            .sum::<Option<f64>>()
     {
-        text += &format!(". If they are separate tests that ran at once, the devices carried {} together", gbps(sum));
+        text += &format!(
+            ". If they are separate tests that ran at once, the devices carried {} together",
+            gbps(sum)
+        );
     }
     text
 }
@@ -170,7 +248,11 @@ fn several(groups: &[Group], first: &Group) -> String {
 fn kind(groups: &[Group], first: &Group) -> String {
     match first.transport {
         _ if groups.iter().any(|group| group.tool != first.tool) => format!(" from {}", first.tool),
-        Some(transport) if groups.iter().any(|group| group.transport != first.transport) => {
+        Some(transport)
+            if groups
+                .iter()
+                .any(|group| group.transport != first.transport) =>
+        {
             format!(" over {transport}")
         }
         _ => String::new(),
@@ -186,7 +268,8 @@ fn repeated(values: &BTreeMap<Key, &[f64]>) -> Option<String> {
     });
     let spread = |[least, most]: [f64; 2]| most / least;
     let differing = ranges.filter(|(_, _, range)| spread(*range) > 1.0);
-    let (&(metric, _, size), times, range) = differing.max_by(|a, b| spread(a.2).total_cmp(&spread(b.2)))?;
+    let (&(metric, _, size), times, range) =
+        differing.max_by(|a, b| spread(a.2).total_cmp(&spread(b.2)))?;
     let [least, most] = range.map(|value| metric.quantity().show(value));
     Some(format!(
         "has {times} results at {}, from {least} to {most}, and their median is used. If they come from different \

@@ -21,7 +21,9 @@ impl Setup {
 
     /// Whether the two state different values for `name`. What only one of them states is no difference.
     pub fn differs_in(&self, other: &Self, name: &str) -> bool {
-        self.get(name).zip(other.get(name)).is_some_and(|(a, b)| a != b)
+        self.get(name)
+            .zip(other.get(name))
+            .is_some_and(|(a, b)| a != b)
     }
 
     pub fn differs(&self, other: &Self) -> bool {
@@ -38,6 +40,8 @@ impl Setup {
     /// `device mlx5_0` and the like, for each name that is `wanted`.
     pub fn describe(&self, wanted: impl Fn(&str) -> bool) -> Vec<String> {
         let stated = self.0.iter().filter(|(name, _)| wanted(name));
-        stated.map(|(name, value)| format!("{name} {}", shortened(value, LONGEST_VALUE))).collect()
+        stated
+            .map(|(name, value)| format!("{name} {}", shortened(value, LONGEST_VALUE)))
+            .collect()
     }
 }

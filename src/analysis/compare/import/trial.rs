@@ -30,7 +30,13 @@ pub struct Trials {
 
 impl Trials {
     pub fn begin(&mut self, transport: Option<Transport>) {
-        let finished = std::mem::replace(&mut self.current, Trial { transport, ..Trial::default() });
+        let finished = std::mem::replace(
+            &mut self.current,
+            Trial {
+                transport,
+                ..Trial::default()
+            },
+        );
         if !finished.readings.is_empty() || finished.left_out.is_some() {
             self.finished.push(finished);
         }
@@ -39,9 +45,14 @@ impl Trials {
     /// States a condition. If it changes after some readings, those that follow are another trial's.
     pub fn set(&mut self, name: &'static str, value: impl ToString) {
         let value = value.to_string();
-        if !self.current.readings.is_empty() && self.current.setup.get(name).is_some_and(|old| old != value) {
+        if !self.current.readings.is_empty()
+            && self.current.setup.get(name).is_some_and(|old| old != value)
+        {
             let readings = std::mem::take(&mut self.current.readings);
-            self.finished.push(Trial { readings, ..self.current.clone() });
+            self.finished.push(Trial {
+                readings,
+                ..self.current.clone()
+            });
         }
         self.current.setup.set(name, value);
     }

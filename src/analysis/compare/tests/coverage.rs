@@ -18,8 +18,10 @@ fn normal(random: &mut Rng) -> f64 {
 fn noisy(run: &Run, random: &mut Rng, spread: f64, gaps: bool) -> Run {
     let mut run = run.clone();
     let measurements = &mut run.bench.as_mut().unwrap().measurements;
-    measurements
-        .retain(|one| (one.subject.metric, one.subject.verb, one.subject.bytes) == (Metric::Latency, Verb::Send, 2));
+    measurements.retain(|one| {
+        (one.subject.metric, one.subject.verb, one.subject.bytes)
+            == (Metric::Latency, Verb::Send, 2)
+    });
     let offsets: Vec<f64> = (0..5).map(|_| spread * normal(random)).collect();
     for (index, measurement) in measurements.iter_mut().enumerate() {
         let truth = measurement.rounds[0].value;
@@ -44,7 +46,8 @@ fn coverage(gaps: bool) -> [f64; 2] {
     let ring_us = BASE_US + PER_HOP_US * 4.0 / 3.0;
     let mut covered = [0; 2];
     for _ in 0..TRIALS {
-        let [a, b] = [(&ring, 0.08), (&switch, 0.04)].map(|(run, spread)| noisy(run, &mut random, spread, gaps));
+        let [a, b] = [(&ring, 0.08), (&switch, 0.04)]
+            .map(|(run, spread)| noisy(run, &mut random, spread, gaps));
         let figures = contest(a, b).small.unwrap().figures;
         let holds = |interval: Option<Interval>, truth| {
             u32::from(interval.is_some_and(|it| it.low <= truth && truth <= it.high))
@@ -58,7 +61,10 @@ fn coverage(gaps: bool) -> [f64; 2] {
 #[test]
 fn intervals_cover_the_truth_about_95_times_in_100() {
     let shares = coverage(false);
-    assert!(shares.iter().all(|share| (0.93..=0.975).contains(share)), "{shares:?}");
+    assert!(
+        shares.iter().all(|share| (0.93..=0.975).contains(share)),
+        "{shares:?}"
+    );
 }
 
 #[test]
@@ -71,6 +77,15 @@ fn missing_rounds_never_make_an_interval_too_narrow() {
 fn two_runs_of_one_layout_hardly_ever_have_a_winner() {
     let (ring, mut random) = (ring(), Rng::with_seed(7));
     let mut measure = || noisy(&ring, &mut random, 0.05, false);
-    let winners = (0..TRIALS).filter(|_| contest(measure(), measure()).small.unwrap().figures.winner.is_some()).count();
+    let winners = (0..TRIALS)
+        .filter(|_| {
+            contest(measure(), measure())
+                .small
+                .unwrap()
+                .figures
+                .winner
+                .is_some()
+        })
+        .count();
     assert!(winners <= 5, "{winners}");
 }

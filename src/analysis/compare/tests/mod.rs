@@ -11,7 +11,9 @@ use crate::testing::{BASE_US, PER_HOP_US, benched, run};
 
 /// Four nodes whose best paths average 4/3 hops.
 fn ring() -> Run {
-    benched(run(4, "transit: tc"), |hops| BASE_US + PER_HOP_US * hops as f64)
+    benched(run(4, "transit: tc"), |hops| {
+        BASE_US + PER_HOP_US * hops as f64
+    })
 }
 
 fn switch(us: f64) -> Run {
@@ -27,7 +29,11 @@ fn switch(us: f64) -> Run {
 }
 
 fn comparison(a: Run, b: Run) -> Comparison {
-    compare(vec![Contender::of_run("a", a, false).unwrap(), Contender::of_run("b", b, false).unwrap()]).unwrap()
+    compare(vec![
+        Contender::of_run("a", a, false).unwrap(),
+        Contender::of_run("b", b, false).unwrap(),
+    ])
+    .unwrap()
 }
 
 fn contest(a: Run, b: Run) -> Contest {

@@ -19,9 +19,23 @@ const KINDS: &[&str] = &[
 ];
 
 fn file(kind: &str, ids: &[u8], rails: usize, prefix: u8) -> String {
-    let list = |side| format!("{side}: {:?}", (0..rails).map(|rail| format!("{side}{rail}")).collect::<Vec<_>>());
-    let ports = if kind.contains("switch") { list("uplink") } else { list("west") + ", " + &list("east") };
-    let nodes: String = ids.iter().map(|id| format!("- {{name: n{id}, id: {id}}}\n")).collect();
+    let list = |side| {
+        format!(
+            "{side}: {:?}",
+            (0..rails)
+                .map(|rail| format!("{side}{rail}"))
+                .collect::<Vec<_>>()
+        )
+    };
+    let ports = if kind.contains("switch") {
+        list("uplink")
+    } else {
+        list("west") + ", " + &list("east")
+    };
+    let nodes: String = ids
+        .iter()
+        .map(|id| format!("- {{name: n{id}, id: {id}}}\n"))
+        .collect();
     format!("{kind}\nsubnet: 10.0.0.0/{prefix}\nports: {{{ports}}}\nnodes:\n{nodes}")
 }
 

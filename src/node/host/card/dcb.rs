@@ -34,15 +34,26 @@ const ETS_ALGORITHMS: usize = 19;
 const ETS_CLASSES: usize = 27;
 
 fn exchange(port: &str, command: u8, fill: impl FnOnce(Builder) -> Builder) -> io::Result<Vec<u8>> {
-    let kind = if matches!(command, IEEE_GET | GET_DCBX) { libc::RTM_GETDCB } else { libc::RTM_SETDCB };
+    let kind = if matches!(command, IEEE_GET | GET_DCBX) {
+        libc::RTM_GETDCB
+    } else {
+        libc::RTM_SETDCB
+    };
     let request = fill(Builder::after(&[0, command, 0, 0]).text(IFNAME, port));
-    let reply = rtnl::socket()?.request(kind, 0, &request)?.pop().ok_or_else(lacking)?;
+    let reply = rtnl::socket()?
+        .request(kind, 0, &request)?
+        .pop()
+        .ok_or_else(lacking)?;
     Ok(reply.get(HEADER_BYTES..).unwrap_or_default().to_vec())
 }
 
 fn get(port: &str, part: u16) -> io::Result<Vec<u8>> {
     let reply = exchange(port, IEEE_GET, |request| request)?;
-    Attributes::new(&reply).nested(IEEE).bytes(part).map(<[u8]>::to_vec).ok_or_else(lacking)
+    Attributes::new(&reply)
+        .nested(IEEE)
+        .bytes(part)
+        .map(<[u8]>::to_vec)
+        .ok_or_else(lacking)
 }
 
 /// The request is acknowledged whatever the driver says: its errno comes back in one byte.
@@ -55,18 +66,27 @@ fn set(port: &str, command: u8, parts: Builder) -> io::Result<()> {
 }
 
 pub fn is_host_managed(port: &str) -> io::Result<bool> {
-    let mode = Attributes::new(&exchange(port, GET_DCBX, |request| request)?).number(DCBX).ok_or_else(lacking)?;
+    let mode = Attributes::new(&exchange(port, GET_DCBX, |request| request)?)
+        .number(DCBX)
+        .ok_or_else(lacking)?;
     Ok(mode as u8 & DCBX_HOST != 0)
 }
 
 pub fn set_host_managed(port: &str, host: bool) -> io::Result<()> {
     let mode = if host { DCBX_HOST | DCBX_IEEE } else { 0 };
     let reply = exchange(port, SET_DCBX, |request| request.bytes(DCBX, &[mode]))?;
-    if Attributes::new(&reply).number(DCBX) == Some(0) { Ok(()) } else { Err(lacking()) }
+    if Attributes::new(&reply).number(DCBX) == Some(0) {
+        Ok(())
+    } else {
+        Err(lacking())
+    }
 }
 
 pub fn pfc(port: &str) -> io::Result<u8> {
-    get(port, IEEE_PFC)?.get(PFC_ENABLED).copied().ok_or_else(lacking)
+    get(port, IEEE_PFC)?
+        .get(PFC_ENABLED)
+        .copied()
+        .ok_or_else(lacking)
 }
 
 /// The PFC frames received and sent, if any priority has PFC. The others are left out: mlx5 counts plain pause
@@ -75,8 +95,15 @@ pub fn pfc_frames(port: &str) -> Option<[u64; 2]> {
     let pfc = get(port, IEEE_PFC).ok()?;
     let enabled = pfc.get(PFC_ENABLED).filter(|mask| **mask != 0)?;
     let total = |array: usize| -> Option<u64> {
-        let count = |priority: usize| Some(u64::from_ne_bytes(*pfc.get(array + 8 * priority..)?.first_chunk()?));
-        (0..8).filter(|priority| enabled >> priority & 1 == 1).map(count).sum()
+        let count = |priority: usize| {
+            Some(u64::from_ne_bytes(
+                *pfc.get(array + 8 * priority..)?.first_chunk()?,
+            ))
+        };
+        (0..8)
+            .filter(|priority| enabled >> priority & 1 == 1)
+            .map(count)
+            .sum()
     };
     Some([total(PFC_RECEIVED)?, total(PFC_SENT)?])
 }
@@ -90,17 +117,40 @@ pub fn set_pfc(port: &str, mask: u8) -> io::Result<()> {
 
 pub fn ets(port: &str) -> io::Result<Ets> {
     let bytes = get(port, IEEE_ETS)?;
-    let array = |at: usize| bytes.get(at..).and_then(<[u8]>::first_chunk::<8>).copied().ok_or_else(lacking);
+    let array = |at: usize| {
+        bytes
+            .get(at..)
+            .and_then(<[u8]>::first_chunk::<8>)
+            .copied()
+            .ok_or_else(lacking)
+    };
     let (algorithms, shares) = (array(ETS_ALGORITHMS)?, array(ETS_SHARES)?);
     // mlx5 reports 100 for a class that has no share.
-    let shares = std::array::from_fn(|class| if algorithms[class] == Ets::SHARED { shares[class] } else { 0 });
-    Ok(Ets { classes: array(ETS_CLASSES)?, algorithms, shares })
+    let shares = std::array::from_fn(|class| {
+        if algorithms[class] == Ets::SHARED {
+            shares[class]
+        } else {
+            0
+        }
+    });
+    Ok(Ets {
+        classes: array(ETS_CLASSES)?,
+        algorithms,
+        shares,
+    })
 }
 
 pub fn set_ets(port: &str, ets: &Ets) -> io::Result<()> {
     let mut bytes = get(port, IEEE_ETS)?;
-    for (at, array) in [(ETS_SHARES, ets.shares), (ETS_ALGORITHMS, ets.algorithms), (ETS_CLASSES, ets.classes)] {
-        bytes.get_mut(at..at + 8).ok_or_else(lacking)?.copy_from_slice(&array);
+    for (at, array) in [
+        (ETS_SHARES, ets.shares),
+        (ETS_ALGORITHMS, ets.algorithms),
+        (ETS_CLASSES, ets.classes),
+    ] {
+        bytes
+            .get_mut(at..at + 8)
+            .ok_or_else(lacking)?
+            .copy_from_slice(&array);
     }
     set(port, IEEE_SET, Builder::default().bytes(IEEE_ETS, &bytes))
 }
@@ -123,14 +173,21 @@ pub fn trust(port: &str) -> io::Result<Vec<(u8, u8)>> {
 /// Adds before it deletes: a port with no entry left falls back to PCP trust.
 pub fn set_trust(port: &str, map: &[(u8, u8)]) -> io::Result<()> {
     let change = |command, these: &[(u8, u8)], except: &[(u8, u8)]| {
-        let table = these.iter().filter(|entry| !except.contains(entry)).fold(Builder::default(), |table, entry| {
-            let [a, b] = u16::from(entry.0).to_ne_bytes();
-            table.bytes(IEEE_APP, &[SELECT_DSCP, entry.1, a, b])
-        });
+        let table = these.iter().filter(|entry| !except.contains(entry)).fold(
+            Builder::default(),
+            |table, entry| {
+                let [a, b] = u16::from(entry.0).to_ne_bytes();
+                table.bytes(IEEE_APP, &[SELECT_DSCP, entry.1, a, b])
+            },
+        );
         if table.as_bytes().is_empty() {
             Ok(())
         } else {
-            set(port, command, Builder::default().nested(IEEE_APP_TABLE, table))
+            set(
+                port,
+                command,
+                Builder::default().nested(IEEE_APP_TABLE, table),
+            )
         }
     };
     change(IEEE_SET, map, &trust(port)?)?;

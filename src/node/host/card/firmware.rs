@@ -7,9 +7,17 @@ use super::firmware_tool::{self, Table, Tool};
 use crate::plan::card::{CHAINING, CardSetting};
 use crate::plan::facts::{Firmware, FirmwareRow};
 
-const ARRAYS: [&str; 2] = ["HOST_CHAINING_DESCRIPTORS[0..7]", "HOST_CHAINING_TOTAL_BUFFER_SIZE[0..7]"];
+const ARRAYS: [&str; 2] = [
+    "HOST_CHAINING_DESCRIPTORS[0..7]",
+    "HOST_CHAINING_TOTAL_BUFFER_SIZE[0..7]",
+];
 /// Of a card's hundreds of settings, those that hopring keeps.
-const OF_INTEREST: [&str; 4] = ["HOST_CHAINING_", "LINK_TYPE_P", "SRIOV_EN", "LAG_RESOURCE_ALLOCATION"];
+const OF_INTEREST: [&str; 4] = [
+    "HOST_CHAINING_",
+    "LINK_TYPE_P",
+    "SRIOV_EN",
+    "LAG_RESOURCE_ALLOCATION",
+];
 
 /// Each card's last query, by PCI address.
 pub type Queries = HashMap<String, Query>;
@@ -28,15 +36,34 @@ fn query<'a>(queries: &'a mut Queries, pci: &str) -> &'a Query {
 fn ask(pci: &str) -> Query {
     let (firmware, tool) = match firmware_tool::reach(pci) {
         Ok((tool, table)) => (of_table(table), Some(tool)),
-        Err(cause) => (Firmware { unreadable: Some(cause), ..Firmware::default() }, None),
+        Err(cause) => (
+            Firmware {
+                unreadable: Some(cause),
+                ..Firmware::default()
+            },
+            None,
+        ),
     };
-    Query { firmware: Firmware { pci: pci.into(), ..firmware }, tool }
+    Query {
+        firmware: Firmware {
+            pci: pci.into(),
+            ..firmware
+        },
+        tool,
+    }
 }
 
 /// A table that broke off does not show that the card lacks chaining.
 fn of_table(Table { text, complaint }: Table) -> Firmware {
     let firmware = parse(&text);
-    Firmware { unreadable: if firmware.rows.contains_key(CHAINING) { None } else { complaint }, ..firmware }
+    Firmware {
+        unreadable: if firmware.rows.contains_key(CHAINING) {
+            None
+        } else {
+            complaint
+        },
+        ..firmware
+    }
 }
 
 /// The query's rows, and the elements of the two arrays.
@@ -45,7 +72,11 @@ pub fn facts(pci: &str) -> Firmware {
     if let Some(tool) = tool
         && firmware.rows.contains_key(CHAINING)
     {
-        firmware.rows.extend(tool.query(&ARRAYS).iter().flat_map(|table| parse(&table.text).rows));
+        firmware.rows.extend(
+            tool.query(&ARRAYS)
+                .iter()
+                .flat_map(|table| parse(&table.text).rows),
+        );
     }
     firmware
 }
@@ -54,15 +85,24 @@ pub fn facts(pci: &str) -> Firmware {
 pub fn read(queries: &mut Queries, pci: &str, name: &str) -> Option<(CardSetting, bool)> {
     let row = query(queries, pci).firmware.rows.get(name)?;
     let value = row.next_boot?;
-    Some((CardSetting::Firmware { name: name.into(), value }, row.current.is_some_and(|current| current != value)))
+    Some((
+        CardSetting::Firmware {
+            name: name.into(),
+            value,
+        },
+        row.current.is_some_and(|current| current != value),
+    ))
 }
 
 pub fn write(queries: &mut Queries, pci: &str, name: &str, value: u32) -> io::Result<()> {
     if !OF_INTEREST.iter().any(|prefix| name.starts_with(prefix)) {
-        return Err(io::Error::other("hopring does not change this firmware setting"));
+        return Err(io::Error::other(
+            "hopring does not change this firmware setting",
+        ));
     }
     let Query { firmware, tool } = queries.remove(pci).unwrap_or_else(|| ask(pci));
-    tool.ok_or_else(|| io::Error::other(firmware.unreadable.unwrap_or_default()))?.set(name, value)
+    tool.ok_or_else(|| io::Error::other(firmware.unreadable.unwrap_or_default()))?
+        .set(name, value)
 }
 
 /// Reads a query. Column widths vary by version, so rows are split on white space.
@@ -75,13 +115,22 @@ fn parse(text: &str) -> Firmware {
         } else if line.starts_with("Configurations:") {
             columns = Some((line.contains("Default"), line.contains("Current")));
         } else if let Some((has_default, has_current)) = columns {
-            let mut words = line.split_whitespace().skip_while(|word| ["*", "RO", "*RO"].contains(word));
-            let Some(name) = words.next().filter(|name| OF_INTEREST.iter().any(|p| name.starts_with(p))) else {
+            let mut words = line
+                .split_whitespace()
+                .skip_while(|word| ["*", "RO", "*RO"].contains(word));
+            let Some(name) = words
+                .next()
+                .filter(|name| OF_INTEREST.iter().any(|p| name.starts_with(p)))
+            else {
                 continue;
             };
-            let mut column = |present: bool| present.then(|| words.next()).flatten().and_then(number);
-            let row =
-                FirmwareRow { default: column(has_default), current: column(has_current), next_boot: column(true) };
+            let mut column =
+                |present: bool| present.then(|| words.next()).flatten().and_then(number);
+            let row = FirmwareRow {
+                default: column(has_default),
+                current: column(has_current),
+                next_boot: column(true),
+            };
             firmware.rows.insert(name.to_owned(), row);
         }
     }
@@ -90,8 +139,14 @@ fn parse(text: &str) -> Firmware {
 
 /// `BASIC(1)`, `254` or `0x10`; not `N/A` or `Array[0..7]`.
 fn number(word: &str) -> Option<u32> {
-    let digits = word.strip_suffix(')').and_then(|word| word.rsplit_once('(')).map_or(word, |(_, digits)| digits);
-    digits.strip_prefix("0x").map_or_else(|| digits.parse().ok(), |hex| u32::from_str_radix(hex, 16).ok())
+    let digits = word
+        .strip_suffix(')')
+        .and_then(|word| word.rsplit_once('('))
+        .map_or(word, |(_, digits)| digits);
+    digits.strip_prefix("0x").map_or_else(
+        || digits.parse().ok(),
+        |hex| u32::from_str_radix(hex, 16).ok(),
+    )
 }
 
 #[cfg(test)]
@@ -120,7 +175,10 @@ mod tests {
         assert_eq!(row(QUERY, CHAINING), [Some(0), Some(0), Some(1)]);
         assert_eq!(row(QUERY, "LINK_TYPE_P1"), [Some(1), Some(2), Some(2)]);
         assert_eq!(row(QUERY, "HOST_CHAINING_DESCRIPTORS"), [None; 3]);
-        assert_eq!(row(QUERY, "HOST_CHAINING_TOTAL_BUFFER_SIZE[3]"), [Some(19), None, Some(19)]);
+        assert_eq!(
+            row(QUERY, "HOST_CHAINING_TOTAL_BUFFER_SIZE[3]"),
+            [Some(19), None, Some(19)]
+        );
     }
 
     #[test]
@@ -134,9 +192,18 @@ mod tests {
 
     #[test]
     fn a_table_that_broke_off_before_chaining_is_unreadable_and_one_that_has_it_is_not() {
-        let read = |text: &str| of_table(Table { text: text.into(), complaint: Some("it broke".into()) }).unreadable;
+        let read = |text: &str| {
+            of_table(Table {
+                text: text.into(),
+                complaint: Some("it broke".into()),
+            })
+            .unreadable
+        };
         assert_eq!(read(QUERY), None);
-        assert_eq!(read(QUERY.split_once('*').unwrap().0).as_deref(), Some("it broke"));
+        assert_eq!(
+            read(QUERY.split_once('*').unwrap().0).as_deref(),
+            Some("it broke")
+        );
     }
 
     proptest! {

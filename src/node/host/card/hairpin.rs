@@ -17,7 +17,9 @@ pub fn queues_in_effect(instance: &Instance, port: &str) -> Option<u32> {
 
 /// The modes are named as `200000baseCR4/Full`.
 fn first_queues(modes: &[String]) -> u32 {
-    let speeds = modes.iter().filter_map(|mode| mode.split_once("base")?.0.parse::<u32>().ok());
+    let speeds = modes
+        .iter()
+        .filter_map(|mode| mode.split_once("base")?.0.parse::<u32>().ok());
     speeds.fold(MBPS_PER_QUEUE, u32::max) / MBPS_PER_QUEUE
 }
 
@@ -27,7 +29,17 @@ mod tests {
 
     #[test]
     fn the_driver_starts_with_a_queue_for_each_50g_of_the_fastest_mode() {
-        let queues = |fastest: &str| first_queues(&["Autoneg", fastest, "1000baseKX/Full"].map(String::from));
-        assert_eq!(["25000baseCR/Full", "100000baseCR4/Full", "200000baseCR2/Full"].map(queues), [1, 2, 4]);
+        let queues = |fastest: &str| {
+            first_queues(&["Autoneg", fastest, "1000baseKX/Full"].map(String::from))
+        };
+        assert_eq!(
+            [
+                "25000baseCR/Full",
+                "100000baseCR4/Full",
+                "200000baseCR2/Full"
+            ]
+            .map(queues),
+            [1, 2, 4]
+        );
     }
 }

@@ -22,31 +22,53 @@ pub fn read(port: &str, knob: Knob) -> io::Result<u32> {
 }
 
 pub fn write(port: &str, knob: Knob, value: u32) -> io::Result<()> {
-    let text = if knob == Knob::CmVersion { CM_MODES[usize::from(value == 2)].into() } else { value.to_string() };
+    let text = if knob == Knob::CmVersion {
+        CM_MODES[usize::from(value == 2)].into()
+    } else {
+        value.to_string()
+    };
     with_file(port, knob, |file| fs::write(file, text))
 }
 
-fn with_file<T>(port: &str, knob: Knob, work: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+fn with_file<T>(
+    port: &str,
+    knob: Knob,
+    work: impl FnOnce(&Path) -> io::Result<T>,
+) -> io::Result<T> {
     let vendor = |path: &str| sysfs::netdev(port).join("ecn").join(path);
     let file = match knob.describe().1 {
         KnobFile::Ecn(path) => vendor(&path),
         KnobFile::EcnOrDebugfs(path, name) => match sysfs::pci_address(port) {
-            Some(address) if !vendor(path).exists() => Path::new(DEBUGFS).join(address).join("cc_params").join(name),
+            Some(address) if !vendor(path).exists() => Path::new(DEBUGFS)
+                .join(address)
+                .join("cc_params")
+                .join(name),
             _ => vendor(path),
         },
         KnobFile::RdmaCm(name) => return with_cm_file(port, name, work),
     };
     // Under Secure Boot's lockdown, debugfs refuses even root.
-    work(&file).map_err(|error| if error.kind() == io::ErrorKind::PermissionDenied { lacking() } else { error })
+    work(&file).map_err(|error| {
+        if error.kind() == io::ErrorKind::PermissionDenied {
+            lacking()
+        } else {
+            error
+        }
+    })
 }
 
 /// configfs shows a device only while its folder exists. The values outlive the folder.
-fn with_cm_file<T>(port: &str, name: &str, work: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
-    let rdma =
-        rdma::port_of(port).ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "the port has no RDMA device"))?;
+fn with_cm_file<T>(
+    port: &str,
+    name: &str,
+    work: impl FnOnce(&Path) -> io::Result<T>,
+) -> io::Result<T> {
+    let rdma = rdma::port_of(port)
+        .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "the port has no RDMA device"))?;
     let folder = Path::new(CM).join(&rdma.device);
     // Or the reconcile service could remove the folder under an agent that found it there.
-    let _turn = Flock::lock(lock::file("rdma_cm.lock")?, FlockArg::LockExclusive).map_err(|(_, errno)| errno)?;
+    let _turn = Flock::lock(lock::file("rdma_cm.lock")?, FlockArg::LockExclusive)
+        .map_err(|(_, errno)| errno)?;
     let made = fs::create_dir(&folder).is_ok();
     let result = work(&folder.join(format!("ports/{}/{name}", rdma.number)));
     if made {

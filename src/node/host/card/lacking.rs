@@ -9,7 +9,14 @@ pub fn lacking() -> io::Error {
 /// `None` if the port lacks what was asked for. Any other failure stays one.
 pub fn unless_lacking<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if matches!(error.kind(), io::ErrorKind::Unsupported | io::ErrorKind::NotFound) => Ok(None),
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::Unsupported | io::ErrorKind::NotFound
+            ) =>
+        {
+            Ok(None)
+        }
         other => other.map(Some),
     }
 }

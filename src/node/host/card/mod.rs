@@ -34,7 +34,9 @@ pub fn read(
     let value = match like {
         CardSetting::Firmware { name, .. } => return Ok(firmware::read(queries, port, name)),
         _ if links.get(port).is_err() => return Ok(None),
-        CardSetting::Devlink { name, value } => return unless_lacking(parameter::read(links, port, name, value)),
+        CardSetting::Devlink { name, value } => {
+            return unless_lacking(parameter::read(links, port, name, value));
+        }
         CardSetting::Offload(_) => ethtool::offload(port).map(CardSetting::Offload),
         CardSetting::Fec(_) => ethtool::fec(port).map(CardSetting::Fec),
         CardSetting::Pause { .. } => ethtool::pause(port),
@@ -42,7 +44,9 @@ pub fn read(
         CardSetting::Pfc(_) => dcb::pfc(port).map(CardSetting::Pfc),
         CardSetting::Trust(_) => dcb::trust(port).map(CardSetting::Trust),
         CardSetting::Ets(_) => dcb::ets(port).map(CardSetting::Ets),
-        CardSetting::Knob(knob, _) => knob::read(port, *knob).map(|value| CardSetting::Knob(*knob, value)),
+        CardSetting::Knob(knob, _) => {
+            knob::read(port, *knob).map(|value| CardSetting::Knob(*knob, value))
+        }
     };
     unless_lacking(value.map(|value| (value, false)))
 }

@@ -64,7 +64,8 @@ pub fn decode(mut read: impl FnMut(Range<usize>) -> Option<Vec<u8>>) -> Option<M
     };
     let mut page = [0; 256];
     for range in layout.reads {
-        page[range.clone()].copy_from_slice(&read(range.clone()).filter(|bytes| bytes.len() == range.len())?);
+        page[range.clone()]
+            .copy_from_slice(&read(range.clone()).filter(|bytes| bytes.len() == range.len())?);
     }
     Some(Module {
         vendor: text(&page, layout.vendor),
@@ -77,12 +78,20 @@ pub fn decode(mut read: impl FnMut(Range<usize>) -> Option<Vec<u8>>) -> Option<M
 
 /// `None` if the field is blank, or is not the ASCII that it should be.
 fn text(page: &[u8], start: usize) -> Option<String> {
-    let text = str::from_utf8(&page[start..start + TEXT_BYTES]).ok()?.trim_matches([' ', '\0']);
-    (!text.is_empty() && text.bytes().all(|byte| (b' '..=b'~').contains(&byte))).then(|| text.into())
+    let text = str::from_utf8(&page[start..start + TEXT_BYTES])
+        .ok()?
+        .trim_matches([' ', '\0']);
+    (!text.is_empty() && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)))
+        .then(|| text.into())
 }
 
 /// By the signalling rate or the extended compliance code, whichever says more. Makers often fill in only one.
-fn lane_mbps(encoding: u8, hundreds_of_mbd: u8, quarters_of_gbd: u8, compliance: u8) -> Option<u32> {
+fn lane_mbps(
+    encoding: u8,
+    hundreds_of_mbd: u8,
+    quarters_of_gbd: u8,
+    compliance: u8,
+) -> Option<u32> {
     let by_code = match compliance {
         0x01..=0x04 | 0x06..=0x08 | 0x0b..=0x0d | 0x17..=0x1a => Some(25_000),
         0x30..=0x33 | 0x40..=0x46 => Some(50_000),
@@ -90,7 +99,11 @@ fn lane_mbps(encoding: u8, hundreds_of_mbd: u8, quarters_of_gbd: u8, compliance:
         // It may stand for more than the signalling rate shows.
         _ => return None,
     };
-    let mbd = if hundreds_of_mbd == 0xff { 250 * u32::from(quarters_of_gbd) } else { 100 * u32::from(hundreds_of_mbd) };
+    let mbd = if hundreds_of_mbd == 0xff {
+        250 * u32::from(quarters_of_gbd)
+    } else {
+        100 * u32::from(hundreds_of_mbd)
+    };
     let by_rate = match mbd {
         50_000.. => Some(50_000),
         25_000.. if encoding == PAM4 => Some(50_000),
@@ -120,8 +133,16 @@ fn fastest_application(page: &[u8; 256]) -> Option<u32> {
         0x49 | 0x51 | 0x52 => Some(800),
         _ => None,
     };
-    let interfaces = page[CMIS_APPLICATIONS].iter().step_by(4).take_while(|id| ![0, END_OF_APPLICATIONS].contains(id));
-    interfaces.map(gbps).collect::<Option<Vec<u32>>>()?.into_iter().max().map(|gbps| 1000 * gbps)
+    let interfaces = page[CMIS_APPLICATIONS]
+        .iter()
+        .step_by(4)
+        .take_while(|id| ![0, END_OF_APPLICATIONS].contains(id));
+    interfaces
+        .map(gbps)
+        .collect::<Option<Vec<u32>>>()?
+        .into_iter()
+        .max()
+        .map(|gbps| 1000 * gbps)
 }
 
 #[cfg(test)]
@@ -131,7 +152,9 @@ mod tests {
     /// Decodes a page with these bytes in it, and holds each read to what the kernel allows.
     fn decoded(fields: &[(usize, &[u8])]) -> Option<Module> {
         let mut page = [0; 256];
-        fields.iter().for_each(|(at, bytes)| page[*at..][..bytes.len()].copy_from_slice(bytes));
+        fields
+            .iter()
+            .for_each(|(at, bytes)| page[*at..][..bytes.len()].copy_from_slice(bytes));
         let mut bytes_read = 0;
         let module = decode(|range| {
             assert!(range.start >= 128 || range.end <= 128);
@@ -143,37 +166,95 @@ mod tests {
     }
 
     fn module(rating_gbps: u32, attached: bool) -> Option<Module> {
-        let [vendor, part, serial] = ["Acme Cable", "P-1", "0123456789ABCDEF"].map(|text| Some(text.into()));
-        Some(Module { vendor, part, serial, rating_mbps: Some(1000 * rating_gbps), attached })
+        let [vendor, part, serial] =
+            ["Acme Cable", "P-1", "0123456789ABCDEF"].map(|text| Some(text.into()));
+        Some(Module {
+            vendor,
+            part,
+            serial,
+            rating_mbps: Some(1000 * rating_gbps),
+            attached,
+        })
     }
 
-    fn named(kind: u8, [vendor, part, serial]: [usize; 3], rest: &[(usize, &[u8])]) -> Option<Module> {
-        let names: [(usize, &[u8]); 4] =
-            [(0, &[kind]), (vendor, b"Acme Cable      "), (part, b"P-1"), (serial, b"0123456789ABCDEF")];
+    fn named(
+        kind: u8,
+        [vendor, part, serial]: [usize; 3],
+        rest: &[(usize, &[u8])],
+    ) -> Option<Module> {
+        let names: [(usize, &[u8]); 4] = [
+            (0, &[kind]),
+            (vendor, b"Acme Cable      "),
+            (part, b"P-1"),
+            (serial, b"0123456789ABCDEF"),
+        ];
         decoded(&[&names, rest].concat())
     }
 
     #[test]
     fn each_standard_gives_its_names_its_rating_and_whether_the_cable_is_attached() {
-        assert_eq!(named(0x03, [20, 40, 68], &[(2, &[0x07]), (12, &[103])]), module(10, false));
-        assert_eq!(named(0x03, [20, 40, 68], &[(2, &[0x21]), (12, &[0xff]), (66, &[103])]), module(25, true));
-        assert_eq!(named(0x0d, [148, 168, 196], &[(130, &[0x23]), (140, &[103])]), module(40, true));
-        assert_eq!(named(0x11, [148, 168, 196], &[(130, &[0x0c]), (140, &[0xff]), (222, &[103])]), module(100, false));
-        let applications: &[u8] = &[0x1a, 1, 0x44, 1, 0x48, 1, 0x44, 1, 0x31, 1, 0x44, 1, 0xff, 0, 0, 0, 0x49];
-        assert_eq!(named(0x1e, [129, 148, 166], &[(86, applications), (203, &[0x23])]), module(400, true));
+        assert_eq!(
+            named(0x03, [20, 40, 68], &[(2, &[0x07]), (12, &[103])]),
+            module(10, false)
+        );
+        assert_eq!(
+            named(
+                0x03,
+                [20, 40, 68],
+                &[(2, &[0x21]), (12, &[0xff]), (66, &[103])]
+            ),
+            module(25, true)
+        );
+        assert_eq!(
+            named(0x0d, [148, 168, 196], &[(130, &[0x23]), (140, &[103])]),
+            module(40, true)
+        );
+        assert_eq!(
+            named(
+                0x11,
+                [148, 168, 196],
+                &[(130, &[0x0c]), (140, &[0xff]), (222, &[103])]
+            ),
+            module(100, false)
+        );
+        let applications: &[u8] = &[
+            0x1a, 1, 0x44, 1, 0x48, 1, 0x44, 1, 0x31, 1, 0x44, 1, 0xff, 0, 0, 0, 0x49,
+        ];
+        assert_eq!(
+            named(0x1e, [129, 148, 166], &[(86, applications), (203, &[0x23])]),
+            module(400, true)
+        );
     }
 
     #[test]
     fn a_200g_cable_signals_no_faster_than_a_100g_one_and_is_told_by_its_code_or_its_encoding() {
-        let rating = |field| decoded(&[(0, &[0x11]), (140, &[0xff]), (222, &[106]), field]).unwrap().rating_mbps;
-        let fields: [(usize, &[u8]); 4] = [(192, &[0x40]), (139, &[PAM4]), (192, &[0x0b]), (192, &[0x7e])];
-        assert_eq!(fields.map(rating), [Some(200_000), Some(200_000), Some(100_000), None]);
+        let rating = |field| {
+            decoded(&[(0, &[0x11]), (140, &[0xff]), (222, &[106]), field])
+                .unwrap()
+                .rating_mbps
+        };
+        let fields: [(usize, &[u8]); 4] = [
+            (192, &[0x40]),
+            (139, &[PAM4]),
+            (192, &[0x0b]),
+            (192, &[0x7e]),
+        ];
+        assert_eq!(
+            fields.map(rating),
+            [Some(200_000), Some(200_000), Some(100_000), None]
+        );
     }
 
     #[test]
     fn what_is_blank_unknown_or_unread_is_not_guessed() {
-        assert_eq!(decoded(&[(0, &[0x11]), (148, b"\x1b[2J"), (196, &[0xff; 16])]), Some(Module::default()));
-        assert_eq!(decoded(&[(0, &[0x18]), (86, &[0x1a, 0, 0, 0, 0xc1])]), Some(Module::default()));
+        assert_eq!(
+            decoded(&[(0, &[0x11]), (148, b"\x1b[2J"), (196, &[0xff; 16])]),
+            Some(Module::default())
+        );
+        assert_eq!(
+            decoded(&[(0, &[0x18]), (86, &[0x1a, 0, 0, 0, 0xc1])]),
+            Some(Module::default())
+        );
         assert_eq!(decoded(&[(0, &[0x06])]), None);
         assert_eq!(decode(|_| Some(vec![0x11])), None);
     }

@@ -45,12 +45,23 @@ impl Parameter {
             reply => reply?,
         };
         let parameter = Attributes::new(&reply).nested(PARAMETER);
-        let value = |mode| parameter.nested(VALUES).members().find(|value| value.number(MODE) == Some(u64::from(mode)));
-        let (mode, value) =
-            [RUNTIME, AT_RELOAD].into_iter().find_map(|mode| Some((mode, value(mode)?))).ok_or_else(lacking)?;
+        let value = |mode| {
+            parameter
+                .nested(VALUES)
+                .members()
+                .find(|value| value.number(MODE) == Some(u64::from(mode)))
+        };
+        let (mode, value) = [RUNTIME, AT_RELOAD]
+            .into_iter()
+            .find_map(|mode| Some((mode, value(mode)?)))
+            .ok_or_else(lacking)?;
         let kind = parameter.number(TYPE).ok_or_else(lacking)? as u8;
         let data = value.bytes(DATA).map(<[u8]>::to_vec);
-        if data.is_some() || kind == FLAG { Ok(Self { kind, mode, data }) } else { Err(lacking()) }
+        if data.is_some() || kind == FLAG {
+            Ok(Self { kind, mode, data })
+        } else {
+            Err(lacking())
+        }
     }
 
     fn text(&self) -> String {
@@ -68,9 +79,18 @@ impl Parameter {
         let number = || text.parse::<u64>().map_err(|_| wrong("a whole number"));
         let too_large = |_| wrong("a smaller number");
         Ok(Some(match self.kind {
-            1 => u8::try_from(number()?).map_err(too_large)?.to_ne_bytes().into(),
-            2 => u16::try_from(number()?).map_err(too_large)?.to_ne_bytes().into(),
-            3 => u32::try_from(number()?).map_err(too_large)?.to_ne_bytes().into(),
+            1 => u8::try_from(number()?)
+                .map_err(too_large)?
+                .to_ne_bytes()
+                .into(),
+            2 => u16::try_from(number()?)
+                .map_err(too_large)?
+                .to_ne_bytes()
+                .into(),
+            3 => u32::try_from(number()?)
+                .map_err(too_large)?
+                .to_ne_bytes()
+                .into(),
             4 => number()?.to_ne_bytes().into(),
             STRING => [text.as_bytes(), &[0]].concat(),
             _ => match text.to_ascii_lowercase().as_str() {
@@ -83,24 +103,46 @@ impl Parameter {
 }
 
 /// The value, spelt as `wanted` if it means the same, and whether it may still be pending.
-pub fn read(links: &Links, port: &str, name: &str, wanted: &str) -> io::Result<(CardSetting, bool)> {
+pub fn read(
+    links: &Links,
+    port: &str,
+    name: &str,
+    wanted: &str,
+) -> io::Result<(CardSetting, bool)> {
     let instance = Instance::of(port)?;
     let parameter = Parameter::get(&instance, name)?;
     let device = links.get(port)?;
-    let stacked = device.master.is_some() || links.0.iter().any(|upper| upper.lower == Some(device.index));
-    let is_first_value =
-        || hairpin::queues_in_effect(&instance, port).is_some_and(|n| n.to_string() == parameter.text());
+    let stacked = device.master.is_some()
+        || links
+            .0
+            .iter()
+            .any(|upper| upper.lower == Some(device.index));
+    let is_first_value = || {
+        hairpin::queues_in_effect(&instance, port)
+            .is_some_and(|n| n.to_string() == parameter.text())
+    };
     let pending = match parameter.mode {
         RUNTIME => false,
         // A reload would destroy what is not hopring's.
-        _ if instance.shared || stacked || sysfs::virtual_functions(port) > 0 => return Err(lacking()),
+        _ if instance.shared || stacked || sysfs::virtual_functions(port) > 0 => {
+            return Err(lacking());
+        }
         _ if name == ENABLE_ROCE => rdma::port_of(port).is_some() != parameter.data.is_some(),
         _ if name == hairpin::QUEUES && is_first_value() => false,
         _ => sysfs::text(note(&instance, name)) != Some(parameter.text()),
     };
-    let same = parameter.encode(wanted).is_ok_and(|data| data == parameter.data);
+    let same = parameter
+        .encode(wanted)
+        .is_ok_and(|data| data == parameter.data);
     Ok((
-        CardSetting::Devlink { name: name.into(), value: if same { wanted.into() } else { parameter.text() } },
+        CardSetting::Devlink {
+            name: name.into(),
+            value: if same {
+                wanted.into()
+            } else {
+                parameter.text()
+            },
+        },
         pending,
     ))
 }
@@ -118,8 +160,12 @@ pub fn write(port: &str, name: &str, value: &str) -> io::Result<()> {
     // With no note yet, there is nothing to forget.
     let _ = fs::remove_file(note(&instance, name));
     let set = instance.request(SET, |request| {
-        let request = request.text(NAME, name).bytes(TYPE, &[parameter.kind]).bytes(MODE, &[parameter.mode]);
-        data.iter().fold(request, |request, data| request.bytes(DATA, data))
+        let request = request
+            .text(NAME, name)
+            .bytes(TYPE, &[parameter.kind])
+            .bytes(MODE, &[parameter.mode]);
+        data.iter()
+            .fold(request, |request, data| request.bytes(DATA, data))
     });
     set.map(drop)
 }
@@ -140,11 +186,22 @@ mod tests {
 
     #[test]
     fn a_value_is_encoded_as_the_kernel_types_it() {
-        let encode = |kind, text| Parameter { kind, mode: RUNTIME, data: None }.encode(text).ok();
+        let encode = |kind, text| {
+            Parameter {
+                kind,
+                mode: RUNTIME,
+                data: None,
+            }
+            .encode(text)
+            .ok()
+        };
         assert_eq!(encode(FLAG, "True"), Some(Some(vec![])));
         assert_eq!(encode(FLAG, "off"), Some(None));
         assert_eq!(encode(STRING, "smfs"), Some(Some(b"smfs\0".to_vec())));
         assert_eq!(encode(2, "258"), Some(Some(258u16.to_ne_bytes().to_vec())));
-        assert_eq!((encode(1, "256"), encode(3, "many"), encode(FLAG, "2")), (None, None, None));
+        assert_eq!(
+            (encode(1, "256"), encode(3, "many"), encode(FLAG, "2")),
+            (None, None, None)
+        );
     }
 }

@@ -18,16 +18,23 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// Reloads each port of `pending` once. The port comes back with the MTU, state, sysctls, addresses and
 /// routes that were not hopring's; hopring's own follow in later stages.
 pub fn activate(links: &mut Links, pending: &[Setting]) -> io::Result<()> {
-    let mut ports: Vec<&str> = pending.iter().map(|setting| setting.port.as_str()).collect();
+    let mut ports: Vec<&str> = pending
+        .iter()
+        .map(|setting| setting.port.as_str())
+        .collect();
     ports.sort_unstable();
     ports.dedup();
     for port in ports {
-        let names = pending.iter().filter(|setting| setting.port == port).filter_map(|setting| match &setting.item {
-            Item::Card(CardSetting::Devlink { name, .. }) => Some(name.as_str()),
-            _ => None,
-        });
-        reload(links, port, &names.collect::<Vec<_>>())
-            .map_err(|error| io::Error::other(format!("reloading the driver of {port}: {error}")))?;
+        let names = pending
+            .iter()
+            .filter(|setting| setting.port == port)
+            .filter_map(|setting| match &setting.item {
+                Item::Card(CardSetting::Devlink { name, .. }) => Some(name.as_str()),
+                _ => None,
+            });
+        reload(links, port, &names.collect::<Vec<_>>()).map_err(|error| {
+            io::Error::other(format!("reloading the driver of {port}: {error}"))
+        })?;
     }
     Ok(())
 }
@@ -36,27 +43,37 @@ fn reload(links: &mut Links, port: &str, names: &[&str]) -> io::Result<()> {
     let instance = Instance::of(port)?;
     let before = links.get(port)?.clone();
     let had_rdma = rdma::port_of(port);
-    had_rdma.iter().try_for_each(|rdma| soft_roce::check_idle(&rdma.device).map(drop))?;
+    had_rdma
+        .iter()
+        .try_for_each(|rdma| soft_roce::check_idle(&rdma.device).map(drop))?;
     let mut kept = foreign::Kept::read(links, &[port])?;
     let sysctls = sysctl::Saved::all_of(port);
     instance.request(RELOAD, |request| request)?;
 
     let deadline = Instant::now() + PATIENCE;
-    let index = until(deadline, "the port did not come back under its name", || {
-        Some(Links::read().ok()?.get(port).ok()?.index)
-    })?;
+    let index = until(
+        deadline,
+        "the port did not come back under its name",
+        || Some(Links::read().ok()?.get(port).ok()?.index),
+    )?;
     link::write(index, &Item::Mtu(before.mtu))?;
     sysctls.restore()?;
     if before.up {
         link::write(index, &Item::Up(true))?;
     }
     kept.restore(links)?;
-    names.iter().try_for_each(|name| parameter::note_active(&instance, name))?;
+    names
+        .iter()
+        .try_for_each(|name| parameter::note_active(&instance, name))?;
     // It may have counted as active only because the driver had never been reloaded.
     unless_lacking(parameter::note_active(&instance, hairpin::QUEUES))?;
     if had_rdma.is_some_and(|rdma| !rdma.soft) || names.contains(&ENABLE_ROCE) {
-        let is_settled =
-            || matches!(unless_lacking(parameter::read(links, port, ENABLE_ROCE, "")), Ok(None | Some((_, false))));
+        let is_settled = || {
+            matches!(
+                unless_lacking(parameter::read(links, port, ENABLE_ROCE, "")),
+                Ok(None | Some((_, false)))
+            )
+        };
         until(
             deadline,
             "its RDMA device did not follow `enable_roce`. Is its RDMA driver, such as mlx5_ib, installed?",
@@ -66,7 +83,11 @@ fn reload(links: &mut Links, port: &str, names: &[&str]) -> io::Result<()> {
     Ok(())
 }
 
-fn until<T>(deadline: Instant, otherwise: &str, mut look: impl FnMut() -> Option<T>) -> io::Result<T> {
+fn until<T>(
+    deadline: Instant,
+    otherwise: &str,
+    mut look: impl FnMut() -> Option<T>,
+) -> io::Result<T> {
     loop {
         match look() {
             Some(found) => return Ok(found),

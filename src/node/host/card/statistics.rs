@@ -22,18 +22,39 @@ pub fn read(port: &str) -> io::Result<Vec<(String, u64)>> {
     let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
     // `struct ethtool_sset_info`: the command, padding, a 64-bit mask of sets, and then the size of each.
     let mask = (1u64 << STATS_SET).to_ne_bytes();
-    let sizes = ask(&socket, port, &[&words(&[GET_SET_SIZES, 0])[..], &mask].concat(), 4)?;
+    let sizes = ask(
+        &socket,
+        port,
+        &[&words(&[GET_SET_SIZES, 0])[..], &mask].concat(),
+        4,
+    )?;
     let count = word(&sizes, 4).filter(|count| (1..MOST_ENTRIES as u32 / 2).contains(count));
     let count = count.ok_or(io::ErrorKind::Unsupported)?;
 
-    let names = ask(&socket, port, &words(&[GET_STRINGS, STATS_SET, count]), MOST_ENTRIES * NAME_BYTES)?;
-    let values = ask(&socket, port, &words(&[GET_STATS, count]), MOST_ENTRIES * size_of::<u64>())?;
+    let names = ask(
+        &socket,
+        port,
+        &words(&[GET_STRINGS, STATS_SET, count]),
+        MOST_ENTRIES * NAME_BYTES,
+    )?;
+    let values = ask(
+        &socket,
+        port,
+        &words(&[GET_STATS, count]),
+        MOST_ENTRIES * size_of::<u64>(),
+    )?;
     if [word(&names, 2), word(&values, 1)] != [Some(count); 2] {
-        return Err(io::Error::other("the driver's list of statistics changed while it was read"));
+        return Err(io::Error::other(
+            "the driver's list of statistics changed while it was read",
+        ));
     }
-    let name = |bytes: &[u8]| String::from_utf8_lossy(bytes.split(|byte| *byte == 0).next().unwrap_or(bytes)).into();
+    let name = |bytes: &[u8]| {
+        String::from_utf8_lossy(bytes.split(|byte| *byte == 0).next().unwrap_or(bytes)).into()
+    };
     let names = names[12..].chunks_exact(NAME_BYTES).map(name);
-    let values = values[8..].chunks_exact(8).filter_map(|bytes| bytes.first_chunk().copied().map(u64::from_ne_bytes));
+    let values = values[8..]
+        .chunks_exact(8)
+        .filter_map(|bytes| bytes.first_chunk().copied().map(u64::from_ne_bytes));
     Ok(names.zip(values).take(count as usize).collect())
 }
 
@@ -49,8 +70,13 @@ fn ask(socket: &Socket, port: &str, header: &[u8], room: usize) -> io::Result<Ve
     if port.len() >= ifr_name.len() {
         return Err(io::ErrorKind::InvalidInput.into());
     }
-    ifr_name.iter_mut().zip(port.bytes()).for_each(|(to, byte)| *to = byte as libc::c_char);
-    let ifr_ifru = libc::__c_anonymous_ifr_ifru { ifru_data: buffer.as_mut_ptr().cast() };
+    ifr_name
+        .iter_mut()
+        .zip(port.bytes())
+        .for_each(|(to, byte)| *to = byte as libc::c_char);
+    let ifr_ifru = libc::__c_anonymous_ifr_ifru {
+        ifru_data: buffer.as_mut_ptr().cast(),
+    };
     let mut request = libc::ifreq { ifr_name, ifr_ifru };
     // SAFETY: the request and the buffer outlive the call, and the buffer has room for what these commands write.
     if unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCETHTOOL as _, &raw mut request) } < 0 {

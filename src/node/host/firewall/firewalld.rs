@@ -25,9 +25,17 @@ pub fn blocks(flows: &[Flow]) -> io::Result<Vec<Block>> {
     let mut blocks = Vec::new();
     for of_port in flows.chunk_by(|a, b| a.port == b.port) {
         let Flow { port, address, .. } = &of_port[0];
-        let zone = Some(zone_of(port)?).filter(|zone| !zone.is_empty()).unwrap_or_else(|| default.clone());
-        if zone != TRUSTED && !sources.iter().any(|source| ruleset::covers(source, *address)) {
-            let inbound = of_port.iter().filter(|flow| flow.traffic != Traffic::Output);
+        let zone = Some(zone_of(port)?)
+            .filter(|zone| !zone.is_empty())
+            .unwrap_or_else(|| default.clone());
+        if zone != TRUSTED
+            && !sources
+                .iter()
+                .any(|source| ruleset::covers(source, *address))
+        {
+            let inbound = of_port
+                .iter()
+                .filter(|flow| flow.traffic != Traffic::Output);
             blocks.extend(inbound.map(|flow| Block::new(Firewall::Firewalld, flow)));
         }
     }
@@ -39,7 +47,10 @@ pub fn list(ports: &[&str]) -> io::Result<Vec<Found>> {
     let mut found = Vec::new();
     for port in ports {
         if program::is_running("firewalld.service") && zone_of(port)? == TRUSTED {
-            found.push(Found::new(Setting::new(port, Item::Opening(Firewall::Firewalld, Traffic::Input)), false));
+            found.push(Found::new(
+                Setting::new(port, Item::Opening(Firewall::Firewalld, Traffic::Input)),
+                false,
+            ));
         }
     }
     Ok(found)
@@ -51,7 +62,10 @@ pub fn trust(port: &str) -> io::Result<()> {
 
 /// Gives the port the zone that a boot would: that of the permanent configuration, or none.
 pub fn distrust(port: &str) -> io::Result<()> {
-    match call("/config", ".config", "getZoneOfInterface", &[port])?.concat().as_str() {
+    match call("/config", ".config", "getZoneOfInterface", &[port])?
+        .concat()
+        .as_str()
+    {
         "" | TRUSTED => call("", ".zone", "removeInterface", &[TRUSTED, port]),
         zone => call("", ".zone", "changeZoneOfInterface", &[zone, port]),
     }
@@ -64,10 +78,26 @@ fn zone_of(port: &str) -> io::Result<String> {
 
 /// Calls a method that takes only strings, and returns the strings in its answer, which busctl quotes.
 fn call(object: &str, interface: &str, method: &str, strings: &[&str]) -> io::Result<Vec<String>> {
-    let busctl = program::find("busctl").ok_or_else(|| io::Error::other("busctl is not installed"))?;
+    let busctl =
+        program::find("busctl").ok_or_else(|| io::Error::other("busctl is not installed"))?;
     let (object, interface) = (format!("{ROOT}{object}"), format!("{SERVICE}{interface}"));
     let signature = "s".repeat(strings.len());
-    let head = ["--auto-start=no", "--timeout=90", "--", "call", SERVICE, &object, &interface, method, &signature];
+    let head = [
+        "--auto-start=no",
+        "--timeout=90",
+        "--",
+        "call",
+        SERVICE,
+        &object,
+        &interface,
+        method,
+        &signature,
+    ];
     let answer = program::run(&busctl, &[&head, strings].concat())?;
-    Ok(answer.split('"').skip(1).step_by(2).map(str::to_owned).collect())
+    Ok(answer
+        .split('"')
+        .skip(1)
+        .step_by(2)
+        .map(str::to_owned)
+        .collect())
 }

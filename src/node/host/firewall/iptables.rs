@@ -19,7 +19,9 @@ pub fn rulesets(chains: &[Chain]) -> io::Result<Vec<(Firewall, Ruleset)>> {
     {
         rulesets.push((Firewall::Iptables, rules));
     }
-    if sysfs::text("/proc/net/ip_tables_names").is_some_and(|tables| tables.lines().any(|table| table == "filter")) {
+    if sysfs::text("/proc/net/ip_tables_names")
+        .is_some_and(|tables| tables.lines().any(|table| table == "filter"))
+    {
         rulesets.push((Firewall::IptablesLegacy, read(&Firewall::IptablesLegacy)?));
     }
     Ok(rulesets)
@@ -28,8 +30,12 @@ pub fn rulesets(chains: &[Chain]) -> io::Result<Vec<(Firewall, Ruleset)>> {
 pub fn list(chains: &[Chain]) -> io::Result<Vec<Found>> {
     let mut found = Vec::new();
     for (backend, rules) in rulesets(chains)? {
-        let opening =
-            |(_, port, traffic)| Found::new(Setting::new(port, Item::Opening(backend.clone(), traffic)), true);
+        let opening = |(_, port, traffic)| {
+            Found::new(
+                Setting::new(port, Item::Opening(backend.clone(), traffic)),
+                true,
+            )
+        };
         found.extend(rules.marked().map(opening));
     }
     Ok(found)
@@ -38,13 +44,27 @@ pub fn list(chains: &[Chain]) -> io::Result<Vec<Found>> {
 /// Docker puts its own rules first in `FORWARD` whenever it starts, and leaves its users' chain alone.
 pub fn add(backend: &Firewall, port: &str, traffic: &Traffic) -> io::Result<()> {
     let by_docker = matches!(traffic, Traffic::Forward(_)) && read(backend)?.has_dockers_chain();
-    change(backend, ["-I", if by_docker { DOCKER_USER } else { ruleset::built_in(traffic) }], port, traffic)
+    change(
+        backend,
+        [
+            "-I",
+            if by_docker {
+                DOCKER_USER
+            } else {
+                ruleset::built_in(traffic)
+            },
+        ],
+        port,
+        traffic,
+    )
 }
 
 /// Removes every copy: a saved ruleset that was loaded at boot may hold another.
 pub fn remove(backend: &Firewall, port: &str, traffic: &Traffic) -> io::Result<()> {
     let rules = read(backend)?;
-    let mut copies = rules.marked().filter(|(_, at, lets)| *at == port && lets == traffic);
+    let mut copies = rules
+        .marked()
+        .filter(|(_, at, lets)| *at == port && lets == traffic);
     copies.try_for_each(|(chain, ..)| change(backend, ["-D", chain], port, traffic))
 }
 
@@ -55,7 +75,11 @@ fn change(backend: &Firewall, command: [&str; 2], port: &str, traffic: &Traffic)
         Traffic::Forward(onward) => &["-i", port, "-o", onward],
     };
     let accept = ["-m", "comment", "--comment", MARK, "-j", "ACCEPT"];
-    program::run(&tool(backend)?, &[&["-w"], &command[..], ports, &accept].concat()).map(drop)
+    program::run(
+        &tool(backend)?,
+        &[&["-w"], &command[..], ports, &accept].concat(),
+    )
+    .map(drop)
 }
 
 fn read(backend: &Firewall) -> io::Result<Ruleset> {
@@ -65,10 +89,19 @@ fn read(backend: &Firewall) -> io::Result<Ruleset> {
 /// A system with only one kind calls it `iptables`, and its version says which.
 fn tool(backend: &Firewall) -> io::Result<PathBuf> {
     let is_nft = *backend == Firewall::Iptables;
-    let name = if is_nft { "iptables-nft" } else { "iptables-legacy" };
+    let name = if is_nft {
+        "iptables-nft"
+    } else {
+        "iptables-legacy"
+    };
     let is_of_this_kind = |tool: &PathBuf| {
-        program::run(tool, &["--version"]).is_ok_and(|version| version.contains("nf_tables") == is_nft)
+        program::run(tool, &["--version"])
+            .is_ok_and(|version| version.contains("nf_tables") == is_nft)
     };
     let found = program::find(name).or_else(|| program::find("iptables").filter(is_of_this_kind));
-    found.ok_or_else(|| io::Error::other(format!("the kernel has a table of {name}, which is not installed")))
+    found.ok_or_else(|| {
+        io::Error::other(format!(
+            "the kernel has a table of {name}, which is not installed"
+        ))
+    })
 }

@@ -21,7 +21,10 @@ pub fn blocks(flows: &[Flow]) -> Vec<Block> {
         return Vec::new();
     }
     let unread = |error: io::Error| {
-        flows.iter().map(|flow| Block::new(Firewall::Unread(error.to_string()), flow)).collect::<Vec<_>>()
+        flows
+            .iter()
+            .map(|flow| Block::new(Firewall::Unread(error.to_string()), flow))
+            .collect::<Vec<_>>()
     };
     [firewalld::blocks(flows), netfilter_blocks(flows)]
         .into_iter()
@@ -38,14 +41,23 @@ fn netfilter_blocks(flows: &[Flow]) -> io::Result<Vec<Block>> {
         }
         // With its iptables backend, firewalld's zones are chains here. It has been asked itself.
         let is_firewallds = rules.has_chain("INPUT_ZONES");
-        let firewall = if rules.has_chain("ufw-user-input") { Firewall::Ufw } else { backend };
-        let dropped = flows.iter().filter(|flow| !is_firewallds && rules.drops(flow));
-        blocks.extend(
-            dropped.map(|flow| Block { docker: rules.has_dockers_chain(), ..Block::new(firewall.clone(), flow) }),
-        );
+        let firewall = if rules.has_chain("ufw-user-input") {
+            Firewall::Ufw
+        } else {
+            backend
+        };
+        let dropped = flows
+            .iter()
+            .filter(|flow| !is_firewallds && rules.drops(flow));
+        blocks.extend(dropped.map(|flow| Block {
+            docker: rules.has_dockers_chain(),
+            ..Block::new(firewall.clone(), flow)
+        }));
     }
     for chain in &chains {
-        let dropped = flows.iter().filter(|flow| chain.drops_by_policy(&flow.traffic));
+        let dropped = flows
+            .iter()
+            .filter(|flow| chain.drops_by_policy(&flow.traffic));
         blocks.extend(dropped.map(|flow| Block::new(Firewall::Nftables(chain.label()), flow)));
     }
     Ok(blocks)
@@ -55,13 +67,24 @@ fn netfilter_blocks(flows: &[Flow]) -> io::Result<Vec<Block>> {
 pub fn openings(flows: &[Flow]) -> io::Result<Vec<Setting>> {
     let mut ports = Vec::from_iter(flows.iter().map(|flow| flow.port.as_str()));
     ports.dedup();
-    let kinds = [Firewall::Firewalld, Firewall::Ufw, Firewall::Iptables, Firewall::IptablesLegacy];
+    let kinds = [
+        Firewall::Firewalld,
+        Firewall::Ufw,
+        Firewall::Iptables,
+        Firewall::IptablesLegacy,
+    ];
     let existing = list(&ports)?.into_iter().map(|found| found.setting);
-    let present: Vec<Setting> = blocks(flows).iter().filter_map(Block::opening).chain(existing).collect();
+    let present: Vec<Setting> = blocks(flows)
+        .iter()
+        .filter_map(Block::opening)
+        .chain(existing)
+        .collect();
     let mut openings = Vec::new();
-    for possible in
-        kinds.iter().flat_map(|kind| flows.iter().filter_map(|flow| Block::new(kind.clone(), flow).opening()))
-    {
+    for possible in kinds.iter().flat_map(|kind| {
+        flows
+            .iter()
+            .filter_map(|flow| Block::new(kind.clone(), flow).opening())
+    }) {
         if present.contains(&possible) && !openings.contains(&possible) {
             openings.push(possible);
         }
@@ -71,7 +94,12 @@ pub fn openings(flows: &[Flow]) -> io::Result<Vec<Setting>> {
 
 /// hopring's rules for any port, and which of `ports` firewalld trusts.
 pub fn list(ports: &[&str]) -> io::Result<Vec<Found>> {
-    Ok([firewalld::list(ports)?, ufw::list()?, iptables::list(&nftables::chains()?)?].concat())
+    Ok([
+        firewalld::list(ports)?,
+        ufw::list()?,
+        iptables::list(&nftables::chains()?)?,
+    ]
+    .concat())
 }
 
 pub fn open(firewall: &Firewall, port: &str, traffic: &Traffic) -> io::Result<()> {

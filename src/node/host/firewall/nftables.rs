@@ -44,12 +44,20 @@ impl Chain {
 /// Those that see IPv4.
 pub fn chains() -> io::Result<Vec<Chain>> {
     let request = Builder::after(&[0; HEADER_BYTES]);
-    let messages = match Socket::open(libc::NETLINK_NETFILTER).and_then(|socket| socket.dump(GET_CHAIN, &request)) {
+    let messages = match Socket::open(libc::NETLINK_NETFILTER)
+        .and_then(|socket| socket.dump(GET_CHAIN, &request))
+    {
         // A kernel without nfnetlink, or without nf_tables, has no chains.
-        Err(error) if matches!(error.raw_os_error(), Some(libc::EPROTONOSUPPORT | libc::EINVAL | libc::EOPNOTSUPP)) => {
+        Err(error)
+            if matches!(
+                error.raw_os_error(),
+                Some(libc::EPROTONOSUPPORT | libc::EINVAL | libc::EOPNOTSUPP)
+            ) =>
+        {
             Vec::new()
         }
-        messages => messages.map_err(|error| io::Error::other(format!("listing the firewall's chains: {error}")))?,
+        messages => messages
+            .map_err(|error| io::Error::other(format!("listing the firewall's chains: {error}")))?,
     };
     let chain = |message: &Vec<u8>| {
         let chain = Attributes::after(HEADER_BYTES, message);
@@ -62,12 +70,21 @@ pub fn chains() -> io::Result<Vec<Chain>> {
             policy: number(chain.bytes(POLICY)),
         })
     };
-    let sees_ipv4 = |chain: &Chain| [libc::NFPROTO_IPV4, libc::NFPROTO_INET].contains(&chain.family);
-    Ok(messages.iter().filter_map(chain).filter(sees_ipv4).collect())
+    let sees_ipv4 =
+        |chain: &Chain| [libc::NFPROTO_IPV4, libc::NFPROTO_INET].contains(&chain.family);
+    Ok(messages
+        .iter()
+        .filter_map(chain)
+        .filter(sees_ipv4)
+        .collect())
 }
 
 /// The chains that drop forwarded packets by policy, as Docker's does, each as `table chain`.
 pub fn forward_drops() -> io::Result<Vec<String>> {
     let forwarded = Traffic::Forward(String::new());
-    Ok(chains()?.iter().filter(|chain| chain.drops_by_policy(&forwarded)).map(Chain::label).collect())
+    Ok(chains()?
+        .iter()
+        .filter(|chain| chain.drops_by_policy(&forwarded))
+        .map(Chain::label)
+        .collect())
 }

@@ -18,7 +18,12 @@ pub struct Ruleset(Vec<Vec<String>>);
 
 impl Ruleset {
     pub fn parse(text: &str) -> Self {
-        Self(text.lines().filter_map(shlex::split).filter(|words| words.len() >= 2).collect())
+        Self(
+            text.lines()
+                .filter_map(shlex::split)
+                .filter(|words| words.len() >= 2)
+                .collect(),
+        )
     }
 
     pub fn has_chain(&self, name: &str) -> bool {
@@ -27,12 +32,14 @@ impl Ruleset {
 
     /// Whether forwarded packets pass the chain that Docker keeps for other people's rules.
     pub fn has_dockers_chain(&self) -> bool {
-        self.lines("-A", "FORWARD").any(|rule| rule == ["-j", DOCKER_USER])
+        self.lines("-A", "FORWARD")
+            .any(|rule| rule == ["-j", DOCKER_USER])
     }
 
     pub fn drops(&self, flow: &Flow) -> bool {
         let chain = built_in(&flow.traffic);
-        self.verdict(chain, flow, 0).unwrap_or_else(|| self.lines("-P", chain).any(|policy| policy == ["DROP"]))
+        self.verdict(chain, flow, 0)
+            .unwrap_or_else(|| self.lines("-P", chain).any(|policy| policy == ["DROP"]))
     }
 
     /// hopring's own rules: the chain, the port and what it lets through.
@@ -42,20 +49,27 @@ impl Ruleset {
             match words.strip_suffix(&["-m", "comment", "--comment", MARK, "-j", "ACCEPT"])? {
                 ["-A", chain, "-i", port] => Some((*chain, *port, Traffic::Input)),
                 ["-A", chain, "-o", port] => Some((*chain, *port, Traffic::Output)),
-                ["-A", chain, "-i", port, "-o", onward] => Some((*chain, *port, Traffic::Forward((*onward).into()))),
+                ["-A", chain, "-i", port, "-o", onward] => {
+                    Some((*chain, *port, Traffic::Forward((*onward).into())))
+                }
                 _ => None,
             }
         })
     }
 
     fn lines<'a>(&'a self, command: &'a str, chain: &'a str) -> impl Iterator<Item = &'a [String]> {
-        self.0.iter().filter(move |line| line[0] == command && line[1] == chain).map(|line| &line[2..])
+        self.0
+            .iter()
+            .filter(move |line| line[0] == command && line[1] == chain)
+            .map(|line| &line[2..])
     }
 
     /// Whether the chain drops the flow; `None` if it leaves that to its caller.
     fn verdict(&self, chain: &str, flow: &Flow, depth: usize) -> Option<bool> {
         for rule in self.lines("-A", chain) {
-            let Some(jump) = rule.iter().position(|word| word == "-j" || word == "-g") else { continue };
+            let Some(jump) = rule.iter().position(|word| word == "-j" || word == "-g") else {
+                continue;
+            };
             if !matches(&rule[..jump], flow) {
                 continue;
             }
@@ -91,10 +105,15 @@ fn matches(mut conditions: &[String], flow: &Flow) -> bool {
     };
     while !conditions.is_empty() {
         let negated = conditions[0] == "!";
-        let Some(([option, value], rest)) = conditions[usize::from(negated)..].split_first_chunk() else {
+        let Some(([option, value], rest)) = conditions[usize::from(negated)..].split_first_chunk()
+        else {
             return false;
         };
-        let is_port = |port: &str| value.strip_suffix('+').map_or(port == value, |prefix| port.starts_with(prefix));
+        let is_port = |port: &str| {
+            value
+                .strip_suffix('+')
+                .map_or(port == value, |prefix| port.starts_with(prefix))
+        };
         let lists = |word: &str| value.split(',').any(|listed| listed == word);
         let holds = match option.as_str() {
             "-m" | "--comment" => true,
@@ -103,7 +122,11 @@ fn matches(mut conditions: &[String], flow: &Flow) -> bool {
             "-s" | "-d" => covers(value, flow.address),
             "-p" => value == "tcp",
             "--ctstate" | "--state" => lists("NEW"),
-            "--dst-type" => lists(if flow.traffic == Traffic::Input { "LOCAL" } else { "UNICAST" }),
+            "--dst-type" => lists(if flow.traffic == Traffic::Input {
+                "LOCAL"
+            } else {
+                "UNICAST"
+            }),
             _ => return false,
         };
         if holds == negated {
@@ -116,7 +139,10 @@ fn matches(mut conditions: &[String], flow: &Flow) -> bool {
 
 /// Whether a network, or a single address, holds `address`.
 pub fn covers(network: &str, address: Ipv4Addr) -> bool {
-    network.parse::<Ipv4Net>().is_ok_and(|network| network.contains(&address)) || network.parse() == Ok(address)
+    network
+        .parse::<Ipv4Net>()
+        .is_ok_and(|network| network.contains(&address))
+        || network.parse() == Ok(address)
 }
 
 #[cfg(test)]
@@ -125,8 +151,13 @@ mod tests {
 
     /// Whether input and forwarding are dropped.
     fn dropped(rules: &str) -> [bool; 2] {
-        let flow = |traffic| Flow { port: "west0".into(), address: Ipv4Addr::new(10, 77, 1, 2), traffic };
-        [Traffic::Input, Traffic::Forward("east0".into())].map(|traffic| Ruleset::parse(rules).drops(&flow(traffic)))
+        let flow = |traffic| Flow {
+            port: "west0".into(),
+            address: Ipv4Addr::new(10, 77, 1, 2),
+            traffic,
+        };
+        [Traffic::Input, Traffic::Forward("east0".into())]
+            .map(|traffic| Ruleset::parse(rules).drops(&flow(traffic)))
     }
 
     #[test]
@@ -138,26 +169,43 @@ mod tests {
             ("-j RETURN\n-A DOCKER-USER -j ACCEPT", true),
             ("-s 10.77.0.0/16 -d 10.77.0.0/16 -j ACCEPT", false),
             ("-s 10.78.0.0/16 -j ACCEPT", true),
-            ("-i west+ ! -o mgmt0 -m comment --comment \"the -j ring\" -j ACCEPT", false),
+            (
+                "-i west+ ! -o mgmt0 -m comment --comment \"the -j ring\" -j ACCEPT",
+                false,
+            ),
             ("-i east0 -o west0 -j ACCEPT", true),
             ("-p tcp -m tcp --dport 22 -j ACCEPT", true),
         ] {
-            assert_eq!(dropped(&format!("{docker}\n-A DOCKER-USER {rule}")), [false, expected], "{rule}");
+            assert_eq!(
+                dropped(&format!("{docker}\n-A DOCKER-USER {rule}")),
+                [false, expected],
+                "{rule}"
+            );
         }
     }
 
     #[test]
     fn a_last_rule_that_rejects_blocks_as_a_policy_does_also_behind_a_jump_or_a_goto() {
         assert_eq!(
-            dropped("-P INPUT ACCEPT\n-A INPUT -i lo -j ACCEPT\n-A INPUT -j REJECT --reject-with x"),
+            dropped(
+                "-P INPUT ACCEPT\n-A INPUT -i lo -j ACCEPT\n-A INPUT -j REJECT --reject-with x"
+            ),
             [true, false]
         );
         assert_eq!(
-            dropped("-A INPUT -j HOST\n-A HOST -j LOG --log-prefix x\n-A HOST -g END\n-A END -j DROP"),
+            dropped(
+                "-A INPUT -j HOST\n-A HOST -j LOG --log-prefix x\n-A HOST -g END\n-A END -j DROP"
+            ),
             [true, false]
         );
-        assert_eq!(dropped("-A INPUT -j HOST\n-A HOST -g EMPTY\n-A HOST -j DROP"), [false, false]);
-        assert_eq!(dropped("-A INPUT -j L\n-A L -m addrtype --dst-type LOCAL -j RETURN\n-A L -j DROP"), [false, false]);
+        assert_eq!(
+            dropped("-A INPUT -j HOST\n-A HOST -g EMPTY\n-A HOST -j DROP"),
+            [false, false]
+        );
+        assert_eq!(
+            dropped("-A INPUT -j L\n-A L -m addrtype --dst-type LOCAL -j RETURN\n-A L -j DROP"),
+            [false, false]
+        );
     }
 
     #[test]
@@ -166,6 +214,9 @@ mod tests {
             "-A INPUT -i w -j ACCEPT\n-A DOCKER-USER -i w -o e -m comment --comment hopring -j ACCEPT\n\
              -A INPUT -i e -m comment --comment \"hopring too\" -j ACCEPT",
         );
-        assert_eq!(Vec::from_iter(rules.marked()), [(DOCKER_USER, "w", Traffic::Forward("e".into()))]);
+        assert_eq!(
+            Vec::from_iter(rules.marked()),
+            [(DOCKER_USER, "w", Traffic::Forward("e".into()))]
+        );
     }
 }

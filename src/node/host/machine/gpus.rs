@@ -30,7 +30,11 @@ pub fn read(root: &Path, devices: &[Device], names: &Names) -> Vec<Gpu> {
         };
         Gpu { pci, geforce }
     };
-    devices.iter().filter(|device| is_gpu(device)).map(gpu).collect()
+    devices
+        .iter()
+        .filter(|device| is_gpu(device))
+        .map(gpu)
+        .collect()
 }
 
 fn is_gpu(device: &Device) -> bool {
@@ -39,13 +43,23 @@ fn is_gpu(device: &Device) -> bool {
         Some((AMD, model)) => !OLD_ATI.contains(&model),
         _ => false,
     };
-    computes && matches!(device.class, Some(VGA | THREE_D | OTHER_DISPLAY | ACCELERATOR))
+    computes
+        && matches!(
+            device.class,
+            Some(VGA | THREE_D | OTHER_DISPLAY | ACCELERATOR)
+        )
 }
 
 /// Looks where NCCL looks.
 pub fn peermem(root: &Path) -> Option<bool> {
-    let signs = ["module/nvidia_peermem", "kernel/mm/memory_peers/nv_mem", "kernel/mm/memory_peers/nv_mem_nc"];
-    let loaded = signs.iter().any(|sign| root.join(sign).join("version").exists());
+    let signs = [
+        "module/nvidia_peermem",
+        "kernel/mm/memory_peers/nv_mem",
+        "kernel/mm/memory_peers/nv_mem_nc",
+    ];
+    let loaded = signs
+        .iter()
+        .any(|sign| root.join(sign).join("version").exists());
     (loaded || root.join("module").is_dir()).then_some(loaded)
 }
 

@@ -65,9 +65,17 @@ pub fn fits(pattern: &str, text: &str) -> bool {
 
 /// No manager reads a hidden file.
 pub fn within(folder: &Path) -> Vec<PathBuf> {
-    sysfs::names(folder).into_iter().filter(|name| !name.starts_with('.')).map(|name| folder.join(name)).collect()
+    sysfs::names(folder)
+        .into_iter()
+        .filter(|name| !name.starts_with('.'))
+        .map(|name| folder.join(name))
+        .collect()
 }
 
 pub fn read(manager: Manager, path: PathBuf) -> Option<File> {
-    Some(File { manager, text: fs::read(&path).ok()?, path })
+    Some(File {
+        manager,
+        text: fs::read(&path).ok()?,
+        path,
+    })
 }

@@ -8,31 +8,62 @@ use super::marks;
 use crate::plan::state::Manager;
 
 /// The words that end a stanza, beside those that begin with `allow-`.
-const KEYWORDS: [&str; 9] =
-    ["iface", "mapping", "auto", "source", "source-directory", "vlan", "rename", "no-auto-down", "no-scripts"];
+const KEYWORDS: [&str; 9] = [
+    "iface",
+    "mapping",
+    "auto",
+    "source",
+    "source-directory",
+    "vlan",
+    "rename",
+    "no-auto-down",
+    "no-scripts",
+];
 
 pub fn files(root: &Path) -> Vec<File> {
     let mut files: Vec<File> = Vec::new();
     let mut queue = vec![root.join("etc/network/interfaces")];
     while let Some(path) = queue.pop() {
-        let real = path.canonicalize().ok().filter(|real| files.iter().all(|file| file.path != *real));
-        let Some(file) = real.and_then(|real| claim::read(Manager::Ifupdown, real)) else { continue };
-        queue.extend(marks::lines(&file.text).flat_map(|(start, line)| sourced(root, &path, &words(start, line))));
+        let real = path
+            .canonicalize()
+            .ok()
+            .filter(|real| files.iter().all(|file| file.path != *real));
+        let Some(file) = real.and_then(|real| claim::read(Manager::Ifupdown, real)) else {
+            continue;
+        };
+        queue.extend(
+            marks::lines(&file.text)
+                .flat_map(|(start, line)| sourced(root, &path, &words(start, line))),
+        );
         files.push(file);
     }
     files
 }
 
 fn sourced(root: &Path, from: &Path, line: &[(Range<usize>, String)]) -> Vec<PathBuf> {
-    let [(_, keyword), (_, named), ..] = line else { return Vec::new() };
-    let path = named.strip_prefix('/').map_or_else(|| from.with_file_name(named), |absolute| root.join(absolute));
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let found = || glob::glob_with(&path.to_string_lossy(), options).into_iter().flatten().flatten();
+    let [(_, keyword), (_, named), ..] = line else {
+        return Vec::new();
+    };
+    let path = named.strip_prefix('/').map_or_else(
+        || from.with_file_name(named),
+        |absolute| root.join(absolute),
+    );
+    let options = glob::MatchOptions {
+        require_literal_leading_dot: true,
+        ..glob::MatchOptions::new()
+    };
+    let found = || {
+        glob::glob_with(&path.to_string_lossy(), options)
+            .into_iter()
+            .flatten()
+            .flatten()
+    };
     match keyword.as_str() {
         "source" => found().collect(),
-        "source-directory" => {
-            found().flat_map(|folder| claim::within(&folder)).filter(|path| path.extension().is_none()).collect()
-        }
+        "source-directory" => found()
+            .flat_map(|folder| claim::within(&folder))
+            .filter(|path| path.extension().is_none())
+            .collect(),
         _ => Vec::new(),
     }
 }
@@ -50,7 +81,11 @@ fn words(start: usize, line: &[u8]) -> Vec<(Range<usize>, String)> {
 /// `iface PORT inet manual` alone does nothing, and Proxmox writes it for every port. Under `auto`, ifupdown2 clears the port.
 pub fn claim(text: &[u8], ports: &[Port]) -> Option<Claim> {
     // `eth0:1` is a further address of eth0.
-    let is_ours = |word: &str| ports.iter().any(|port| port.is_named(word.split(':').next().unwrap_or(word)));
+    let is_ours = |word: &str| {
+        ports
+            .iter()
+            .any(|port| port.is_named(word.split(':').next().unwrap_or(word)))
+    };
     let mut parts = Vec::new();
     let mut configures = false;
     let mut in_our_stanza = false;
@@ -60,16 +95,26 @@ pub fn claim(text: &[u8], ports: &[Port]) -> Option<Claim> {
         let whole_line = start..start + line.len();
         if keyword == "auto" || keyword.starts_with("allow-") {
             in_our_stanza = false;
-            let ours: Vec<_> = words[1..].iter().filter(|(_, word)| is_ours(word)).map(|(at, _)| at.clone()).collect();
+            let ours: Vec<_> = words[1..]
+                .iter()
+                .filter(|(_, word)| is_ours(word))
+                .map(|(at, _)| at.clone())
+                .collect();
             configures |= !ours.is_empty();
-            parts.extend(if ours.len() == words.len() - 1 { vec![whole_line] } else { ours });
+            parts.extend(if ours.len() == words.len() - 1 {
+                vec![whole_line]
+            } else {
+                ours
+            });
             continue;
         }
         if KEYWORDS.contains(&keyword) {
-            in_our_stanza = keyword == "iface" && words.get(1).is_some_and(|(_, name)| is_ours(name));
+            in_our_stanza =
+                keyword == "iface" && words.get(1).is_some_and(|(_, name)| is_ours(name));
         }
         if in_our_stanza {
-            configures |= keyword != "iface" || words.get(3).is_some_and(|(_, method)| method != "manual");
+            configures |=
+                keyword != "iface" || words.get(3).is_some_and(|(_, method)| method != "manual");
             parts.push(whole_line);
         }
     }

@@ -9,21 +9,33 @@ const SHORTENED: &[u8] = b"#hopring-shortened# ";
 
 /// Each line with its end, and the offset at which it starts.
 pub fn lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
-    text.split_inclusive(|byte| *byte == b'\n').scan(0, |start, line| {
-        *start += line.len();
-        Some((*start - line.len(), line))
-    })
+    text.split_inclusive(|byte| *byte == b'\n')
+        .scan(0, |start, line| {
+            *start += line.len();
+            Some((*start - line.len(), line))
+        })
 }
 
 pub fn comment_out(text: &[u8], parts: &[Range<usize>]) -> Vec<u8> {
     let mut edited = Vec::new();
     for (start, line) in lines(text) {
-        let stays = |(at, byte): &(usize, &u8)| b"\r\n".contains(byte) || !parts.iter().any(|part| part.contains(at));
-        let rest: Vec<u8> = (start..).zip(line).filter(stays).map(|(_, byte)| *byte).collect();
+        let stays = |(at, byte): &(usize, &u8)| {
+            b"\r\n".contains(byte) || !parts.iter().any(|part| part.contains(at))
+        };
+        let rest: Vec<u8> = (start..)
+            .zip(line)
+            .filter(stays)
+            .map(|(_, byte)| *byte)
+            .collect();
         let pieces: &[&[u8]] = match () {
             () if rest == line || is_idle(line) => &[line],
             () if is_idle(&rest) => &[OFF, line],
-            () => &[SHORTENED, line.strip_suffix(b"\n").unwrap_or(line), b"\n", &rest],
+            () => &[
+                SHORTENED,
+                line.strip_suffix(b"\n").unwrap_or(line),
+                b"\n",
+                &rest,
+            ],
         };
         edited.extend(pieces.concat());
     }
@@ -32,7 +44,9 @@ pub fn comment_out(text: &[u8], parts: &[Range<usize>]) -> Vec<u8> {
 
 /// Whether a line is blank or a comment.
 pub fn is_idle(line: &[u8]) -> bool {
-    line.trim_ascii_start().first().is_none_or(|first| *first == b'#')
+    line.trim_ascii_start()
+        .first()
+        .is_none_or(|first| *first == b'#')
 }
 
 /// The text with every marked line in use again. A shortened line that someone has added to stays beside its original.
@@ -49,7 +63,9 @@ pub fn restore(text: &[u8]) -> Vec<u8> {
             next.iter().all(|byte| bytes.any(|own| own == byte))
         };
         match lines.next_if(is_its_rest) {
-            Some(last) if !last.ends_with(b"\n") => restored.extend(whole.strip_suffix(b"\n").unwrap_or(whole)),
+            Some(last) if !last.ends_with(b"\n") => {
+                restored.extend(whole.strip_suffix(b"\n").unwrap_or(whole))
+            }
             _ => restored.extend(whole),
         }
     }
@@ -58,6 +74,9 @@ pub fn restore(text: &[u8]) -> Vec<u8> {
 
 /// The lines that are marked, as they were.
 pub fn marked(text: &[u8]) -> Vec<String> {
-    let unmarked = lines(text).filter_map(|(_, line)| line.strip_prefix(OFF).or(line.strip_prefix(SHORTENED)));
-    unmarked.map(|line| String::from_utf8_lossy(line).trim_end().to_owned()).collect()
+    let unmarked =
+        lines(text).filter_map(|(_, line)| line.strip_prefix(OFF).or(line.strip_prefix(SHORTENED)));
+    unmarked
+        .map(|line| String::from_utf8_lossy(line).trim_end().to_owned())
+        .collect()
 }

@@ -18,25 +18,40 @@ pub use claim::{Claim, File, NETWORK_MANAGER, NETWORKD, Port};
 
 /// Every file that a manager would read on the system at `root`.
 pub fn files(root: &Path) -> Vec<File> {
-    let netplan =
-        ["lib/netplan", "etc/netplan", "run/netplan"].into_iter().flat_map(|folder| within(&root.join(folder)));
+    let netplan = ["lib/netplan", "etc/netplan", "run/netplan"]
+        .into_iter()
+        .flat_map(|folder| within(&root.join(folder)));
     let netplan = netplan.filter(|path| path.extension().is_some_and(|ending| ending == "yaml"));
     let netplan = netplan.filter_map(|path| read(Manager::Netplan, path.canonicalize().ok()?));
-    netplan.chain(ifupdown::files(root)).chain(profiles::files(root)).collect()
+    netplan
+        .chain(ifupdown::files(root))
+        .chain(profiles::files(root))
+        .collect()
 }
 
 /// The files that configure the port of this name, which is one of `all`.
 /// A claim that cannot be taken out of its file no longer counts once hopring's own files override it.
 pub fn claimed_by(name: &str, all: Vec<Port>) -> Vec<String> {
-    let (ours, others): (Vec<Port>, Vec<Port>) = all.into_iter().partition(|port| port.names[0] == name);
-    let fences: String = [NETWORK_MANAGER, NETWORKD].iter().filter_map(sysfs::text).collect();
-    let is_fenced = ours.iter().filter_map(|port| port.mac).any(|mac| fences.contains(&mac.to_string()));
+    let (ours, others): (Vec<Port>, Vec<Port>) =
+        all.into_iter().partition(|port| port.names[0] == name);
+    let fences: String = [NETWORK_MANAGER, NETWORKD]
+        .iter()
+        .filter_map(sysfs::text)
+        .collect();
+    let is_fenced = ours
+        .iter()
+        .filter_map(|port| port.mac)
+        .any(|mac| fences.contains(&mac.to_string()));
     let files = files(Path::new("/"));
     let claims = |file: &&File| match claim(file, &files, &ours, &others) {
         Some(Claim::Shared) => !is_fenced || file.manager == Manager::Ifupdown,
         other => other.is_some(),
     };
-    files.iter().filter(claims).map(|file| file.path.display().to_string()).collect()
+    files
+        .iter()
+        .filter(claims)
+        .map(|file| file.path.display().to_string())
+        .collect()
 }
 
 /// How `file`, which is one of `files`, configures any of `ports`. `others` are the node's other ports.
@@ -46,6 +61,8 @@ pub fn claim(file: &File, files: &[File], ports: &[Port], others: &[Port]) -> Op
         Manager::Ifupdown => ifupdown::claim(&file.text, ports),
         _ => profiles::claim(file, ports, others),
     }?;
-    let is_the_systems = ["/usr", "/lib", "/run"].iter().any(|folder| file.path.starts_with(folder));
+    let is_the_systems = ["/usr", "/lib", "/run"]
+        .iter()
+        .any(|folder| file.path.starts_with(folder));
     Some(if is_the_systems { Claim::Shared } else { claim })
 }

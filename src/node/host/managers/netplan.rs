@@ -19,14 +19,22 @@ fn parse(text: &[u8]) -> Option<Value> {
 pub fn is_sound(text: &[u8]) -> bool {
     fn has_twins(map: &Value) -> bool {
         let entries = entries(map);
-        let is_repeated = |at: usize| entries[..at].iter().any(|(key, _)| texts(key) == texts(&entries[at].0));
+        let is_repeated = |at: usize| {
+            entries[..at]
+                .iter()
+                .any(|(key, _)| texts(key) == texts(&entries[at].0))
+        };
         (0..entries.len()).any(|at| is_repeated(at) || has_twins(&entries[at].1))
     }
     parse(text).is_some_and(|root| !has_twins(&root))
 }
 
 fn entries(value: &Value) -> &[(Value, Value)] {
-    if let Kind::Map(entries) = &value.kind { entries } else { &[] }
+    if let Kind::Map(entries) = &value.kind {
+        entries
+    } else {
+        &[]
+    }
 }
 
 fn entry<'a>(map: &'a Value, name: &str) -> Option<&'a (Value, Value)> {
@@ -34,7 +42,8 @@ fn entry<'a>(map: &'a Value, name: &str) -> Option<&'a (Value, Value)> {
 }
 
 fn get<'a>(map: &'a Value, path: &[&str]) -> Option<&'a Value> {
-    path.iter().try_fold(map, |map, name| entry(map, name).map(|(_, value)| value))
+    path.iter()
+        .try_fold(map, |map, name| entry(map, name).map(|(_, value)| value))
 }
 
 /// A scalar, or those of a list.
@@ -51,7 +60,10 @@ struct Merged(Vec<Value>);
 
 impl Merged {
     fn of_device(&self, id: &str, path: &[&str]) -> Option<&Value> {
-        self.0.iter().rev().find_map(|root| get(get(root, &["network", "ethernets", id])?, path))
+        self.0
+            .iter()
+            .rev()
+            .find_map(|root| get(get(root, &["network", "ethernets", id])?, path))
     }
 
     fn selects(&self, id: &str, port: &Port) -> bool {
@@ -59,23 +71,37 @@ impl Merged {
             return port.is_named(id);
         }
         let holds = |key, test: &dyn Fn(&str) -> bool| {
-            self.of_device(id, &["match", key]).is_none_or(|value| texts(value).into_iter().any(test))
+            self.of_device(id, &["match", key])
+                .is_none_or(|value| texts(value).into_iter().any(test))
         };
-        let is_renamed =
-            self.of_device(id, &["set-name"]).is_some_and(|name| texts(name).iter().any(|name| port.is_named(name)));
+        let is_renamed = self
+            .of_device(id, &["set-name"])
+            .is_some_and(|name| texts(name).iter().any(|name| port.is_named(name)));
         is_renamed
             || holds("name", &|pattern| port.fits(pattern))
                 && holds("macaddress", &|mac| port.has_mac(mac))
-                && holds("driver", &|pattern| port.driver.as_ref().is_some_and(|driver| claim::fits(pattern, driver)))
+                && holds("driver", &|pattern| {
+                    port.driver
+                        .as_ref()
+                        .is_some_and(|driver| claim::fits(pattern, driver))
+                })
     }
 
     /// A VLAN, bond or the like that names this device. netplan refuses all its files if the device is missing.
     fn user_of(&self, id: &str) -> Option<&str> {
-        let kinds = self.0.iter().filter_map(|root| get(root, &["network"])).flat_map(entries);
+        let kinds = self
+            .0
+            .iter()
+            .filter_map(|root| get(root, &["network"]))
+            .flat_map(entries);
         let names_it = |device: &Value| {
-            ["link", "interfaces"].iter().any(|key| get(device, &[key]).is_some_and(|named| texts(named).contains(&id)))
+            ["link", "interfaces"]
+                .iter()
+                .any(|key| get(device, &[key]).is_some_and(|named| texts(named).contains(&id)))
         };
-        let (name, _) = kinds.flat_map(|(_, devices)| entries(devices)).find(|(_, device)| names_it(device))?;
+        let (name, _) = kinds
+            .flat_map(|(_, devices)| entries(devices))
+            .find(|(_, device)| names_it(device))?;
         texts(name).pop()
     }
 }
@@ -83,10 +109,16 @@ impl Merged {
 pub fn claim(file: &File, files: &[File], ports: &[Port], others: &[Port]) -> Option<Claim> {
     let Some(root) = parse(&file.text) else {
         let text = String::from_utf8_lossy(&file.text);
-        let is_named = ports.iter().flat_map(|port| &port.names).any(|name| text.contains(name.as_str()));
+        let is_named = ports
+            .iter()
+            .flat_map(|port| &port.names)
+            .any(|name| text.contains(name.as_str()));
         return is_named.then(|| Claim::Entangled("it cannot be read as YAML".into()));
     };
-    let mut all: Vec<&File> = files.iter().filter(|file| file.manager == Manager::Netplan).collect();
+    let mut all: Vec<&File> = files
+        .iter()
+        .filter(|file| file.manager == Manager::Netplan)
+        .collect();
     all.sort_by_key(|file| file.path.file_name());
     let merged = Merged(all.iter().filter_map(|file| parse(&file.text)).collect());
 
@@ -96,17 +128,25 @@ pub fn claim(file: &File, files: &[File], ports: &[Port], others: &[Port]) -> Op
     let mut whole_devices = 0;
     let mut is_shared = false;
     for (key, device) in entries(ethernets) {
-        let Some(id) = texts(key).pop().filter(|id| ports.iter().any(|port| merged.selects(id, port))) else {
+        let Some(id) = texts(key)
+            .pop()
+            .filter(|id| ports.iter().any(|port| merged.selects(id, port)))
+        else {
             continue;
         };
         if others.iter().any(|other| merged.selects(id, other)) {
             is_shared = true;
         } else if let Some(user) = merged.user_of(id) {
-            return Some(Claim::Entangled(format!("netplan also makes {user} on the port")));
-        } else if merged.of_device(id, &["set-name"]).is_some() && NAMING.iter().any(|key| entry(device, key).is_some())
+            return Some(Claim::Entangled(format!(
+                "netplan also makes {user} on the port"
+            )));
+        } else if merged.of_device(id, &["set-name"]).is_some()
+            && NAMING.iter().any(|key| entry(device, key).is_some())
         {
             let settings = entries(device).iter().map(|(key, _)| key);
-            keys.extend(settings.filter(|key| !NAMING.iter().any(|naming| texts(key) == [*naming])));
+            keys.extend(
+                settings.filter(|key| !NAMING.iter().any(|naming| texts(key) == [*naming])),
+            );
         } else {
             keys.push(key);
             whole_devices += 1;
@@ -117,26 +157,44 @@ pub fn claim(file: &File, files: &[File], ports: &[Port], others: &[Port]) -> Op
     }
     // A key with nothing under it is an error to some versions, and to others an order to forget earlier files.
     if whole_devices == entries(ethernets).len() {
-        keys = vec![if entries(network).len() == 1 { network_key } else { ethernets_key }];
+        keys = vec![if entries(network).len() == 1 {
+            network_key
+        } else {
+            ethernets_key
+        }];
     }
     Some(cut(&file.text, &root, &keys).map_or_else(
-        || Claim::Entangled("the port's part cannot be taken out and leave the rest as it is".into()),
+        || {
+            Claim::Entangled(
+                "the port's part cannot be taken out and leave the rest as it is".into(),
+            )
+        },
         Claim::Parts,
     ))
 }
 
 /// The bytes of these keys and their values, provided that without them the file reads as before but for those.
 fn cut(text: &[u8], root: &Value, keys: &[&Value]) -> Option<Vec<Range<usize>>> {
-    let starts: Vec<usize> = keys.iter().map(|key| offset(text, key)).collect::<Option<_>>()?;
+    let starts: Vec<usize> = keys
+        .iter()
+        .map(|key| offset(text, key))
+        .collect::<Option<_>>()?;
     let expected = shape(root, keys);
-    let mut attempts =
-        [block_end, flow_end].into_iter().map(|end| Vec::from_iter(starts.iter().map(|at| *at..end(text, *at))));
-    attempts.find(|parts| parse(&marks::comment_out(text, parts)).is_some_and(|edited| shape(&edited, &[]) == expected))
+    let mut attempts = [block_end, flow_end]
+        .into_iter()
+        .map(|end| Vec::from_iter(starts.iter().map(|at| *at..end(text, *at))));
+    attempts.find(|parts| {
+        parse(&marks::comment_out(text, parts))
+            .is_some_and(|edited| shape(&edited, &[]) == expected)
+    })
 }
 
 fn offset(text: &[u8], value: &Value) -> Option<usize> {
     let (start, line) = marks::lines(text).nth(value.at.position.line - 1)?;
-    let mut characters = str::from_utf8(line).ok()?.char_indices().filter(|(_, c)| *c != '\u{feff}');
+    let mut characters = str::from_utf8(line)
+        .ok()?
+        .char_indices()
+        .filter(|(_, c)| *c != '\u{feff}');
     Some(start + characters.nth(value.at.position.column - 1)?.0)
 }
 
@@ -145,8 +203,11 @@ fn block_end(text: &[u8], key: usize) -> usize {
     let indent = |line: &[u8]| line.iter().take_while(|byte| **byte == b' ').count();
     let mut lines = marks::lines(text).skip_while(|(start, line)| start + line.len() <= key);
     let own = lines.next().map_or(0, |(_, line)| indent(line));
-    let is_inside = |line: &[u8]| indent(line) > own || (indent(line) == own && line[own..].starts_with(b"- "));
-    lines.find(|(_, line)| !marks::is_idle(line) && !is_inside(line)).map_or(text.len(), |(start, _)| start)
+    let is_inside =
+        |line: &[u8]| indent(line) > own || (indent(line) == own && line[own..].starts_with(b"- "));
+    lines
+        .find(|(_, line)| !marks::is_idle(line) && !is_inside(line))
+        .map_or(text.len(), |(start, _)| start)
 }
 
 /// An entry between braces ends with its comma, or before the brace.
@@ -169,10 +230,18 @@ fn shape(value: &Value, without: &[&Value]) -> String {
     match &value.kind {
         Kind::Empty => String::new(),
         Kind::Text(text) => format!("{text:?}"),
-        Kind::List(items) => format!("{:?}", Vec::from_iter(items.iter().map(|item| shape(item, without)))),
+        Kind::List(items) => format!(
+            "{:?}",
+            Vec::from_iter(items.iter().map(|item| shape(item, without)))
+        ),
         Kind::Map(entries) => {
-            let kept = entries.iter().filter(|(key, _)| without.iter().all(|cut| cut.at != key.at));
-            kept.map(|(key, value)| format!("{{{}:{}}}", shape(key, without), shape(value, without))).collect()
+            let kept = entries
+                .iter()
+                .filter(|(key, _)| without.iter().all(|cut| cut.at != key.at));
+            kept.map(|(key, value)| {
+                format!("{{{}:{}}}", shape(key, without), shape(value, without))
+            })
+            .collect()
         }
     }
 }

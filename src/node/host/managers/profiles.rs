@@ -6,7 +6,10 @@ use super::claim::{self, Claim, File, Port};
 use crate::plan::state::Manager;
 
 const FOLDERS: [(Manager, &str); 4] = [
-    (Manager::NetworkManager, "etc/NetworkManager/system-connections"),
+    (
+        Manager::NetworkManager,
+        "etc/NetworkManager/system-connections",
+    ),
     (Manager::Networkd, "etc/systemd/network"),
     (Manager::Ifcfg, "etc/sysconfig/network-scripts"),
     (Manager::Ifcfg, "etc/sysconfig/network"),
@@ -18,19 +21,27 @@ const STACKING: [&str; 6] = ["VLAN", "MACVLAN", "MACVTAP", "IPVLAN", "VXLAN", "T
 pub fn files(root: &Path) -> Vec<File> {
     let of_folder = |(manager, folder): (Manager, &str)| {
         let paths = claim::within(&root.join(folder)).into_iter();
-        paths.filter(move |path| is_read(manager, name(path))).filter_map(move |path| claim::read(manager, path))
+        paths
+            .filter(move |path| is_read(manager, name(path)))
+            .filter_map(move |path| claim::read(manager, path))
     };
     FOLDERS.into_iter().flat_map(of_folder).collect()
 }
 
 fn name(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
 }
 
 fn is_read(manager: Manager, name: &str) -> bool {
     match manager {
-        Manager::Networkd => name.ends_with(".network") && name != self::name(Path::new(claim::NETWORKD)),
-        Manager::Ifcfg => name.starts_with("ifcfg-") && !COPIES.iter().any(|ending| name.ends_with(ending)),
+        Manager::Networkd => {
+            name.ends_with(".network") && name != self::name(Path::new(claim::NETWORKD))
+        }
+        Manager::Ifcfg => {
+            name.starts_with("ifcfg-") && !COPIES.iter().any(|ending| name.ends_with(ending))
+        }
         _ => !name.ends_with('~'),
     }
 }
@@ -41,7 +52,11 @@ pub fn claim(file: &File, ports: &[Port], others: &[Port]) -> Option<Claim> {
     let (mut names, macs) = match file.manager {
         Manager::Networkd => (
             values(&["[Match]"], "Name"),
-            [values(&["[Match]"], "MACAddress"), values(&["[Match]"], "PermanentMACAddress")].concat(),
+            [
+                values(&["[Match]"], "MACAddress"),
+                values(&["[Match]"], "PermanentMACAddress"),
+            ]
+            .concat(),
         ),
         Manager::Ifcfg => (values(&[""], "DEVICE"), values(&[""], "HWADDR")),
         _ if values(&["[connection]"], "type") == ["vlan"] => return None,
@@ -51,8 +66,14 @@ pub fn claim(file: &File, ports: &[Port], others: &[Port]) -> Option<Claim> {
         ),
     };
     if file.manager == Manager::Ifcfg {
-        let by_its_name = name(&file.path).strip_prefix("ifcfg-").filter(|_| names.is_empty() && macs.is_empty());
-        names = names.into_iter().chain(by_its_name).filter_map(|name| name.split(':').next()).collect();
+        let by_its_name = name(&file.path)
+            .strip_prefix("ifcfg-")
+            .filter(|_| names.is_empty() && macs.is_empty());
+        names = names
+            .into_iter()
+            .chain(by_its_name)
+            .filter_map(|name| name.split(':').next())
+            .collect();
     }
     let selects = |port: &Port| {
         (!names.is_empty() || !macs.is_empty())
@@ -60,11 +81,16 @@ pub fn claim(file: &File, ports: &[Port], others: &[Port]) -> Option<Claim> {
             && (macs.is_empty() || macs.iter().any(|mac| port.has_mac(mac)))
     };
     ports.iter().find(|port| selects(port))?;
-    Some(match STACKING.iter().find_map(|key| values(&["[Network]"], key).pop()) {
-        _ if others.iter().any(selects) => Claim::Shared,
-        Some(device) => Claim::Entangled(format!("it also makes {device} on the port")),
-        None => Claim::Whole,
-    })
+    Some(
+        match STACKING
+            .iter()
+            .find_map(|key| values(&["[Network]"], key).pop())
+        {
+            _ if others.iter().any(selects) => Claim::Shared,
+            Some(device) => Claim::Entangled(format!("it also makes {device} on the port")),
+            None => Claim::Whole,
+        },
+    )
 }
 
 /// The words of every line that sets `key` in one of these sections. Before any heading, the section is "".
@@ -75,7 +101,9 @@ fn values<'a>(text: &'a str, sections: &[&str], key: &str) -> Vec<&'a str> {
         match line.split_once('=') {
             None if line.starts_with('[') => section = line,
             Some((name, value)) if name.trim() == key && sections.contains(&section) => {
-                let listed = value.split([' ', '\t', ';', '"', '\'']).filter(|word| !word.is_empty());
+                let listed = value
+                    .split([' ', '\t', ';', '"', '\''])
+                    .filter(|word| !word.is_empty());
                 words.extend(listed.take_while(|word| !word.starts_with('#')));
             }
             _ => {}

@@ -51,14 +51,18 @@ impl<'a> Attributes<'a> {
     }
 
     pub fn iter(self) -> impl Iterator<Item = (u16, &'a [u8])> {
-        NlasIterator::new(self.0).map_while(Result::ok).map(|attribute| {
-            let (kind, length) = (attribute.kind(), usize::from(attribute.length()));
-            (kind, &attribute.into_inner()[4..length])
-        })
+        NlasIterator::new(self.0)
+            .map_while(Result::ok)
+            .map(|attribute| {
+                let (kind, length) = (attribute.kind(), usize::from(attribute.length()));
+                (kind, &attribute.into_inner()[4..length])
+            })
     }
 
     pub fn bytes(self, kind: u16) -> Option<&'a [u8]> {
-        self.iter().find(|(found, _)| *found == kind).map(|(_, value)| value)
+        self.iter()
+            .find(|(found, _)| *found == kind)
+            .map(|(_, value)| value)
     }
 
     /// The attributes inside `kind`; none if it is absent.
@@ -82,7 +86,11 @@ impl<'a> Attributes<'a> {
     }
 
     pub fn text(self, kind: u16) -> Option<String> {
-        Some(String::from_utf8_lossy(self.bytes(kind)?).trim_end_matches('\0').to_owned())
+        Some(
+            String::from_utf8_lossy(self.bytes(kind)?)
+                .trim_end_matches('\0')
+                .to_owned(),
+        )
     }
 }
 
@@ -97,20 +105,28 @@ mod tests {
 
     #[test]
     fn what_is_built_reads_back_across_padding_and_nesting() {
-        let message =
-            Builder::after(&[9; 4]).text(1, "odd!!").nested(2, Builder::default().bytes(3, &[7]).u32(4, 70_000));
+        let message = Builder::after(&[9; 4])
+            .text(1, "odd!!")
+            .nested(2, Builder::default().bytes(3, &[7]).u32(4, 70_000));
         let read = Attributes::after(4, message.as_bytes());
         assert_eq!(read.text(1).as_deref(), Some("odd!!"));
-        assert_eq!([3, 4, 5].map(|kind| read.nested(2).number(kind)), [Some(7), Some(70_000), None]);
+        assert_eq!(
+            [3, 4, 5].map(|kind| read.nested(2).number(kind)),
+            [Some(7), Some(70_000), None]
+        );
     }
 
     #[test]
     fn damaged_attributes_yield_no_more_than_the_bytes_given() {
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..20_000 {
-            let bytes: Vec<u8> =
-                (0..random.usize(..40)).map(|at| random.u8(..if at % 2 == 0 { 24 } else { 2 })).collect();
-            let read: usize = Attributes::new(&bytes).iter().map(|(_, value)| value.len() + 4).sum();
+            let bytes: Vec<u8> = (0..random.usize(..40))
+                .map(|at| random.u8(..if at % 2 == 0 { 24 } else { 2 }))
+                .collect();
+            let read: usize = Attributes::new(&bytes)
+                .iter()
+                .map(|(_, value)| value.len() + 4)
+                .sum();
             assert!(read <= bytes.len());
         }
     }

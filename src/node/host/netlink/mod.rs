@@ -7,5 +7,7 @@ mod socket;
 
 pub use attributes::{Attributes, Builder, word};
 pub use generic::Family;
-pub use netlink_packet_core::{NLM_F_CREATE as CREATE, NLM_F_EXCL as EXCLUSIVE, NLM_F_REPLACE as REPLACE};
+pub use netlink_packet_core::{
+    NLM_F_CREATE as CREATE, NLM_F_EXCL as EXCLUSIVE, NLM_F_REPLACE as REPLACE,
+};
 pub use socket::Socket;

@@ -30,7 +30,9 @@ pub fn dump(request: &Message) -> io::Result<Vec<Message>> {
 }
 
 pub fn change(request: &Message, flags: u16) -> io::Result<()> {
-    socket()?.request(request.message_type(), flags, &body(request)).map(drop)
+    socket()?
+        .request(request.message_type(), flags, &body(request))
+        .map(drop)
 }
 
 fn body(message: &Message) -> Builder {

@@ -59,7 +59,9 @@ impl Socket {
     /// A socket that gets the notices of these multicast groups.
     pub fn subscribe(protocol: i32, groups: &[u32]) -> io::Result<Self> {
         let socket = Self::open(protocol)?;
-        groups.iter().try_for_each(|group| socket.0.add_membership(*group))?;
+        groups
+            .iter()
+            .try_for_each(|group| socket.0.add_membership(*group))?;
         Ok(socket)
     }
 
@@ -89,9 +91,15 @@ fn replies(mut receive: impl FnMut() -> io::Result<Vec<u8>>) -> io::Result<Vec<V
                     continue;
                 }
             };
-            return match payload.first_chunk().map_or(0, |code| i32::from_ne_bytes(*code)) {
+            return match payload
+                .first_chunk()
+                .map_or(0, |code| i32::from_ne_bytes(*code))
+            {
                 errno @ ..0 => Err(refusal(errno, Attributes::after(4 + echoed, payload))),
-                _ if interrupted => Err(io::Error::new(io::ErrorKind::Interrupted, "the kernel's list kept changing")),
+                _ if interrupted => Err(io::Error::new(
+                    io::ErrorKind::Interrupted,
+                    "the kernel's list kept changing",
+                )),
                 _ => Ok(bodies),
             };
         }
@@ -101,7 +109,9 @@ fn replies(mut receive: impl FnMut() -> io::Result<Vec<u8>>) -> io::Result<Vec<V
 fn until_consistent<T>(mut dump: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     for _ in 1..DUMP_TRIES {
         match dump() {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => std::thread::sleep(DUMP_PAUSE),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {
+                std::thread::sleep(DUMP_PAUSE)
+            }
             done => return done,
         }
     }
@@ -122,7 +132,9 @@ fn split(mut rest: &[u8]) -> io::Result<Vec<NetlinkBuffer<&[u8]>>> {
     let mut messages = Vec::new();
     while !rest.is_empty() {
         let message = NetlinkBuffer::new_checked(rest).map_err(io::Error::other)?;
-        rest = rest.get((message.length() as usize).next_multiple_of(4)..).unwrap_or_default();
+        rest = rest
+            .get((message.length() as usize).next_multiple_of(4)..)
+            .unwrap_or_default();
         messages.push(message);
     }
     Ok(messages)
@@ -133,7 +145,14 @@ mod tests {
     use super::*;
 
     fn message(kind: u16, flags: u16, body: [u8; 4]) -> Vec<u8> {
-        [&20u32.to_ne_bytes()[..], &kind.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8], &body].concat()
+        [
+            &20u32.to_ne_bytes()[..],
+            &kind.to_ne_bytes(),
+            &flags.to_ne_bytes(),
+            &[0; 8],
+            &body,
+        ]
+        .concat()
     }
 
     #[test]
@@ -142,8 +161,13 @@ mod tests {
         let done = |flags| message(NLMSG_DONE, flags, [0; 4]);
         let flagged_entry = [entry(NLM_F_DUMP_INTR, 1), done(0)];
         let flagged_end = [entry(0, 2), done(NLM_F_DUMP_INTR)];
-        let mut datagrams = [flagged_entry, flagged_end.clone(), [entry(0, 3), done(0)]].into_iter().flatten();
-        assert_eq!(until_consistent(|| replies(|| Ok(datagrams.next().unwrap()))).unwrap(), [[3; 4]]);
+        let mut datagrams = [flagged_entry, flagged_end.clone(), [entry(0, 3), done(0)]]
+            .into_iter()
+            .flatten();
+        assert_eq!(
+            until_consistent(|| replies(|| Ok(datagrams.next().unwrap()))).unwrap(),
+            [[3; 4]]
+        );
         let never = until_consistent(|| replies(|| Ok(flagged_end.concat())));
         assert_eq!(never.unwrap_err().kind(), io::ErrorKind::Interrupted);
     }
@@ -153,11 +177,16 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(7);
         let mut accepted = 0;
         for _ in 0..50_000 {
-            let bytes: Vec<u8> =
-                (0..random.usize(..64)).map(|at| if at % 4 == 0 { random.u8(..40) } else { 0 }).collect();
+            let bytes: Vec<u8> = (0..random.usize(..64))
+                .map(|at| if at % 4 == 0 { random.u8(..40) } else { 0 })
+                .collect();
             if let Ok(messages) = split(&bytes) {
                 assert!(
-                    messages.iter().map(|message| message.payload().len() + HEADER_BYTES).sum::<usize>() <= bytes.len()
+                    messages
+                        .iter()
+                        .map(|message| message.payload().len() + HEADER_BYTES)
+                        .sum::<usize>()
+                        <= bytes.len()
                 );
                 accepted += messages.len();
             }

@@ -19,7 +19,11 @@ pub fn session_name(far: Ipv4Addr) -> String {
 }
 
 pub fn far_address(session_name: &str) -> Option<Ipv4Addr> {
-    session_name.strip_prefix("to_")?.replace('_', ".").parse().ok()
+    session_name
+        .strip_prefix("to_")?
+        .replace('_', ".")
+        .parse()
+        .ok()
 }
 
 /// `ports` has the name of each session's port.
@@ -38,14 +42,24 @@ define OTHERS = {};
         set(&router.others)
     );
     if router.bfd {
-        text +=
-            &format!("protocol bfd {{ strict bind yes; accept ipv4 direct; interface \"*\" {{ {BFD_TIMERS} }}; }}\n");
+        text += &format!(
+            "protocol bfd {{ strict bind yes; accept ipv4 direct; interface \"*\" {{ {BFD_TIMERS} }}; }}\n"
+        );
     }
-    text + &String::from_iter(router.sessions.iter().zip(ports).map(|(one, port)| session(router, one, port)))
+    text + &String::from_iter(
+        router
+            .sessions
+            .iter()
+            .zip(ports)
+            .map(|(one, port)| session(router, one, port)),
+    )
 }
 
 fn set(addresses: &[Ipv4Addr]) -> String {
-    format!("[ {} ]", Vec::from_iter(addresses.iter().map(|address| format!("{address}/32"))).join(", "))
+    format!(
+        "[ {} ]",
+        Vec::from_iter(addresses.iter().map(|address| format!("{address}/32"))).join(", ")
+    )
 }
 
 /// BGP compares the preference, then the number of hops, then the origin. That is the planner's own order.
@@ -58,9 +72,15 @@ fn session(router: &Router, session: &Session, port: &str) -> String {
         + &only_if(session.tcp_only, format!("bgp_community.add({OVER_LAN});"));
     let planned = only_if(
         !session.planned.is_empty(),
-        format!("if net ~ {} then bgp_origin = ORIGIN_IGP;", set(&session.planned)),
+        format!(
+            "if net ~ {} then bgp_origin = ORIGIN_IGP;",
+            set(&session.planned)
+        ),
     );
-    let bypassed = only_if(router.bypassed, format!("if source = RTS_BGP then bgp_community.add({SHUNNED});"));
+    let bypassed = only_if(
+        router.bypassed,
+        format!("if source = RTS_BGP then bgp_community.add({SHUNNED});"),
+    );
     format!(
         "protocol bgp {} {{
   local {from} port {BGP_PORT} as {own_as}; neighbor {to} port {BGP_PORT} as {far_as};

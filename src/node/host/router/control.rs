@@ -13,7 +13,12 @@ impl Control {
     /// `None` if no daemon listens there.
     pub fn open(socket: &Path) -> io::Result<Option<Self>> {
         let stream = match UnixStream::connect(socket) {
-            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused
+                ) =>
+            {
                 return Ok(None);
             }
             stream => stream?,
@@ -22,7 +27,12 @@ impl Control {
         let mut control = Self(BufReader::new(stream));
         match control.reply() {
             // It was just ending.
-            Err(error) if matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset) => {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset
+                ) =>
+            {
                 Ok(None)
             }
             greeting => greeting.map(|_| Some(control)),
@@ -38,8 +48,12 @@ impl Control {
     fn reply(&mut self) -> io::Result<Vec<String>> {
         let mut lines = Vec::new();
         for line in (&mut self.0).lines() {
-            let line = line.map_err(|error| io::Error::new(error.kind(), format!("BIRD does not answer: {error}")))?;
-            let coded = line.split_at_checked(5).filter(|(code, _)| code.starts_with(|c: char| c.is_ascii_digit()));
+            let line = line.map_err(|error| {
+                io::Error::new(error.kind(), format!("BIRD does not answer: {error}"))
+            })?;
+            let coded = line
+                .split_at_checked(5)
+                .filter(|(code, _)| code.starts_with(|c: char| c.is_ascii_digit()));
             let (code, text) = coded.unwrap_or(("", &line));
             if code.starts_with(['8', '9']) {
                 return Err(io::Error::other(format!("BIRD refuses: {text}")));

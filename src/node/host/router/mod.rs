@@ -32,14 +32,22 @@ fn control(device: &str) -> io::Result<Option<Control>> {
 
 /// The daemon that serves this node device, if it runs.
 pub fn find(device: &str) -> io::Result<Option<Found>> {
-    let router = control(device)?.and_then(|_| serde_json::from_slice(&fs::read(file(device, "json")).ok()?).ok());
+    let router = control(device)?
+        .and_then(|_| serde_json::from_slice(&fs::read(file(device, "json")).ok()?).ok());
     Ok(router.map(|router| Found::new(Setting::new(device, Item::Router(router)), true)))
 }
 
 fn version() -> Option<Vec<u32>> {
-    let output = std::process::Command::new(program::find("bird")?).arg("--version").output().ok()?;
+    let output = std::process::Command::new(program::find("bird")?)
+        .arg("--version")
+        .output()
+        .ok()?;
     let text = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
-    let numbers = text.split_once("version ")?.1.trim_start_matches('v').split(|c: char| !c.is_ascii_digit());
+    let numbers = text
+        .split_once("version ")?
+        .1
+        .trim_start_matches('v')
+        .split(|c: char| !c.is_ascii_digit());
     Some(numbers.map_while(|number| number.parse().ok()).collect())
 }
 
@@ -47,16 +55,26 @@ fn version() -> Option<Vec<u32>> {
 pub fn without_bfd(device: &str, own: &[Ipv4Addr]) -> Option<String> {
     let ours_runs = matches!(
         find(device),
-        Ok(Some(Found { setting: Setting { item: Item::Router(Router { bfd: true, .. }), .. }, .. }))
+        Ok(Some(Found {
+            setting: Setting {
+                item: Item::Router(Router { bfd: true, .. }),
+                ..
+            },
+            ..
+        }))
     );
-    let is_in_the_way = |address: Ipv4Addr| address.is_unspecified() || (own.contains(&address) && !ours_runs);
+    let is_in_the_way =
+        |address: Ipv4Addr| address.is_unspecified() || (own.contains(&address) && !ours_runs);
     let frr = sysfs::text("/etc/frr/daemons").unwrap_or_default();
     if bfd_listeners(&sysfs::text("/proc/net/udp").unwrap_or_default()).any(is_in_the_way) {
         Some(format!("another program has its UDP port, {BFD_PORT}"))
     } else if frr.lines().any(|line| line.trim() == "bfdd=yes") {
         Some("FRR's bfdd is enabled, and needs the same UDP port".into())
     } else if !ours_runs && version().is_some_and(|version| version[..] < STRICT_BFD[..]) {
-        Some("this BIRD is older than 2.0.10, and its BFD would listen on the management port too".into())
+        Some(
+            "this BIRD is older than 2.0.10, and its BFD would listen on the management port too"
+                .into(),
+        )
     } else {
         None
     }
@@ -75,12 +93,20 @@ fn bfd_listeners(sockets: &str) -> impl Iterator<Item = Ipv4Addr> {
 pub fn put(links: &Links, device: &str, router: &Router) -> io::Result<()> {
     let addresses = address::dump()?;
     let port_with = |own: Ipv4Addr| {
-        let holder = addresses.iter().find(|one| address::local(one).is_some_and(|local| local.addr() == own));
+        let holder = addresses
+            .iter()
+            .find(|one| address::local(one).is_some_and(|local| local.addr() == own));
         // BIRD's strings have no way to quote a quotation mark.
-        let name = holder.and_then(|holder| links.name(holder.header.index)).filter(|name| !name.contains('"'));
+        let name = holder
+            .and_then(|holder| links.name(holder.header.index))
+            .filter(|name| !name.contains('"'));
         name.ok_or_else(|| io::Error::other(format!("no port that BIRD can be told of has {own}")))
     };
-    let ports = router.sessions.iter().map(|session| port_with(session.from)).collect::<io::Result<Vec<_>>>()?;
+    let ports = router
+        .sessions
+        .iter()
+        .map(|session| port_with(session.from))
+        .collect::<io::Result<Vec<_>>>()?;
     let write = |ending: &str, text: &str| {
         let path = file(device, ending);
         crate::files::swap_in(&path, 0o644, text.as_bytes())
@@ -107,7 +133,14 @@ fn start(device: &str) -> io::Result<()> {
             let unit = format!("hopring-router-{device}");
             // It fails unless an earlier one is waiting to be restarted.
             let _ = program::systemctl(&["stop", &unit]);
-            let start = ["--unit", &unit, "--collect", "--property=Restart=on-failure", &bird.to_string_lossy(), "-f"];
+            let start = [
+                "--unit",
+                &unit,
+                "--collect",
+                "--property=Restart=on-failure",
+                &bird.to_string_lossy(),
+                "-f",
+            ];
             program::run(&run, &[&start[..], &arguments].concat())?
         }
         None => program::run(&bird, &arguments)?,
@@ -121,7 +154,9 @@ pub fn remove(device: &str) -> io::Result<()> {
         control.ask("down")?;
     }
     until("BIRD did not stop", || Ok(control(device)?.is_none()))?;
-    ["conf", "json"].into_iter().try_for_each(|ending| fs::remove_file(file(device, ending)))
+    ["conf", "json"]
+        .into_iter()
+        .try_for_each(|ending| fs::remove_file(file(device, ending)))
 }
 
 fn until(otherwise: &str, is_so: impl Fn() -> io::Result<bool>) -> io::Result<()> {
@@ -137,13 +172,22 @@ fn until(otherwise: &str, is_so: impl Fn() -> io::Result<bool>) -> io::Result<()
 
 fn sessions(control: &mut Control) -> io::Result<Vec<(Ipv4Addr, SessionState)>> {
     let protocols = control.ask("show protocols")?;
-    let has_bfd = protocols.iter().any(|line| line.split_whitespace().nth(1) == Some("BFD"));
-    let watched = if has_bfd { control.ask("show bfd sessions")? } else { Vec::new() };
+    let has_bfd = protocols
+        .iter()
+        .any(|line| line.split_whitespace().nth(1) == Some("BFD"));
+    let watched = if has_bfd {
+        control.ask("show bfd sessions")?
+    } else {
+        Vec::new()
+    };
     let is_watched = |far: Ipv4Addr| {
         watched
             .iter()
             .map(|line| Vec::from_iter(line.split_whitespace()))
-            .any(|words| words.first().and_then(|word| word.parse().ok()) == Some(far) && words.get(2) == Some(&"Up"))
+            .any(|words| {
+                words.first().and_then(|word| word.parse().ok()) == Some(far)
+                    && words.get(2) == Some(&"Up")
+            })
     };
     let session = |line: &String| {
         let far = config::far_address(line.split_whitespace().next()?)?;
@@ -160,7 +204,10 @@ fn sessions(control: &mut Control) -> io::Result<Vec<(Ipv4Addr, SessionState)>> 
 
 pub fn report(device: &str, wanted: &Router) -> io::Result<RouterReport> {
     let routes = route::dump(AddressFamily::Inet)?;
-    let routes = routes.iter().map(route::Entry::new).filter(|entry| entry.route.table == table_of(wanted.address));
+    let routes = routes
+        .iter()
+        .map(route::Entry::new)
+        .filter(|entry| entry.route.table == table_of(wanted.address));
     Ok(RouterReport {
         without_bfd: without_bfd(device, &wanted.own_addresses()),
         sessions: control(device)?.map_or(Ok(Vec::new()), |mut control| sessions(&mut control))?,
@@ -170,8 +217,13 @@ pub fn report(device: &str, wanted: &Router) -> io::Result<RouterReport> {
 
 /// Ends the wait of every session that is held down.
 pub fn revive(device: &str) -> io::Result<()> {
-    let Some(mut control) = control(device)? else { return Ok(()) };
-    for (far, _) in sessions(&mut control)?.into_iter().filter(|(_, state)| *state == SessionState::HeldDown) {
+    let Some(mut control) = control(device)? else {
+        return Ok(());
+    };
+    for (far, _) in sessions(&mut control)?
+        .into_iter()
+        .filter(|(_, state)| *state == SessionState::HeldDown)
+    {
         control.ask(&format!("restart {}", config::session_name(far)))?;
     }
     Ok(())

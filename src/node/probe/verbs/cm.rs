@@ -41,28 +41,48 @@ fn socket_address(address: Ipv4Addr, port: u16) -> SockAddr {
 
 fn parameters() -> sys::rdma_conn_param {
     // SAFETY: the parameters are a plain structure.
-    sys::rdma_conn_param { responder_resources: 1, initiator_depth: 1, retry_count: 6, ..unsafe { blank() } }
+    sys::rdma_conn_param {
+        responder_resources: 1,
+        initiator_depth: 1,
+        retry_count: 6,
+        ..unsafe { blank() }
+    }
 }
 
 impl Probe {
     pub fn open(spec: &Spec) -> Result<Self> {
         // SAFETY: each call gets the live channel or id made just before it, and a valid address.
         unsafe {
-            let channel = made(MISSING, sys::rdma_create_event_channel())
-                .map_err(|error| ProbeError { failure: ProbeFailure::NoRdmaCm, ..error })?;
+            let channel =
+                made(MISSING, sys::rdma_create_event_channel()).map_err(|error| ProbeError {
+                    failure: ProbeFailure::NoRdmaCm,
+                    ..error
+                })?;
             let channel = Rc::new(Channel(channel));
             let mut id = ptr::null_mut();
             done(
                 "creating an id",
-                sys::rdma_create_id(channel.0, &mut id, ptr::null_mut(), sys::rdma_port_space::RDMA_PS_TCP),
+                sys::rdma_create_id(
+                    channel.0,
+                    &mut id,
+                    ptr::null_mut(),
+                    sys::rdma_port_space::RDMA_PS_TCP,
+                ),
             )?;
             let id = Id { id, channel };
             let address = socket_address(spec.address, 0);
-            done(&format!("binding {}", spec.address), sys::rdma_bind_addr(id.id, address.as_ptr() as *mut _))?;
+            done(
+                &format!("binding {}", spec.address),
+                sys::rdma_bind_addr(id.id, address.as_ptr() as *mut _),
+            )?;
             if spec.server {
                 done("listening", sys::rdma_listen(id.id, 1))?;
             }
-            Ok(Self { client: None, id, spec: spec.clone() })
+            Ok(Self {
+                client: None,
+                id,
+                spec: spec.clone(),
+            })
         }
     }
 }
@@ -70,12 +90,20 @@ impl Probe {
 impl ProbeEnd for Probe {
     fn endpoint(&self) -> Endpoint {
         // SAFETY: the id is bound to an IPv4 address, and the source address opens `route.addr`.
-        let bound = unsafe { (&raw const (*self.id.id).route.addr).cast::<libc::sockaddr_in>().read() };
+        let bound = unsafe {
+            (&raw const (*self.id.id).route.addr)
+                .cast::<libc::sockaddr_in>()
+                .read()
+        };
         Endpoint::Port(u16::from_be(bound.sin_port))
     }
 
     fn connect(&mut self, other: Endpoint, stop: &AtomicBool) -> Result<()> {
-        if self.spec.server { self.accept(stop) } else { self.dial(other) }
+        if self.spec.server {
+            self.accept(stop)
+        } else {
+            self.dial(other)
+        }
     }
 
     fn channel(&mut self) -> Option<&mut dyn DataChannel> {
@@ -86,18 +114,27 @@ impl ProbeEnd for Probe {
 impl Probe {
     fn accept(&mut self, stop: &AtomicBool) -> Result<()> {
         let limit = &Limit::lifetime(stop);
-        let id = self.id.expect(event::RDMA_CM_EVENT_CONNECT_REQUEST, limit)?;
-        let client = Id { id, channel: self.id.channel.clone() };
+        let id = self
+            .id
+            .expect(event::RDMA_CM_EVENT_CONNECT_REQUEST, limit)?;
+        let client = Id {
+            id,
+            channel: self.id.channel.clone(),
+        };
         client.create_queue_pair()?;
         // SAFETY: the id came with a connection request, and has a queue pair.
-        done("accepting", unsafe { sys::rdma_accept(client.id, &mut parameters()) })?;
+        done("accepting", unsafe {
+            sys::rdma_accept(client.id, &mut parameters())
+        })?;
         client.expect(event::RDMA_CM_EVENT_ESTABLISHED, limit)?;
         self.client = Some(client);
         Ok(())
     }
 
     fn dial(&self, other: Endpoint) -> Result<()> {
-        let Endpoint::Port(port) = other else { return Err(unsuited()) };
+        let Endpoint::Port(port) = other else {
+            return Err(unsuited());
+        };
         let id = &self.id;
         let limit = &Limit::patience(0);
         let wait = PATIENCE.as_millis() as i32;
@@ -108,12 +145,21 @@ impl Probe {
                 "resolving the address",
                 sys::rdma_resolve_addr(id.id, ptr::null_mut(), peer.as_ptr() as *mut _, wait),
             )?;
-            during("resolving the address", id.expect(event::RDMA_CM_EVENT_ADDR_RESOLVED, limit))?;
+            during(
+                "resolving the address",
+                id.expect(event::RDMA_CM_EVENT_ADDR_RESOLVED, limit),
+            )?;
             done("resolving the route", sys::rdma_resolve_route(id.id, wait))?;
-            during("resolving the route", id.expect(event::RDMA_CM_EVENT_ROUTE_RESOLVED, limit))?;
+            during(
+                "resolving the route",
+                id.expect(event::RDMA_CM_EVENT_ROUTE_RESOLVED, limit),
+            )?;
             id.create_queue_pair()?;
             done("connecting", sys::rdma_connect(id.id, &mut parameters()))?;
-            during("connecting", id.expect(event::RDMA_CM_EVENT_ESTABLISHED, limit))?;
+            during(
+                "connecting",
+                id.expect(event::RDMA_CM_EVENT_ESTABLISHED, limit),
+            )?;
         }
         Ok(())
     }
@@ -126,14 +172,20 @@ impl Id {
         unsafe {
             limit.readable(BorrowedFd::borrow_raw((*self.channel.0).fd))?;
             let mut raised = ptr::null_mut();
-            done("reading an event", sys::rdma_get_cm_event(self.channel.0, &mut raised))?;
+            done(
+                "reading an event",
+                sys::rdma_get_cm_event(self.channel.0, &mut raised),
+            )?;
             let (kind, status, id) = ((*raised).event, (*raised).status, (*raised).id);
             sys::rdma_ack_cm_event(raised);
             if kind == wanted {
                 return Ok(id);
             }
-            let failure =
-                if kind == event::RDMA_CM_EVENT_REJECTED { ProbeFailure::Rejected } else { ProbeFailure::NoAnswer };
+            let failure = if kind == event::RDMA_CM_EVENT_REJECTED {
+                ProbeFailure::Rejected
+            } else {
+                ProbeFailure::NoAnswer
+            };
             let name = CStr::from_ptr(sys::rdma_event_str(kind)).to_string_lossy();
             Err(failure.because(format!("{name} (status {status})")))
         }
@@ -141,7 +193,9 @@ impl Id {
 
     fn create_queue_pair(&self) -> Result<()> {
         // SAFETY: the id is bound to a device; librdmacm supplies the domain and completion queues.
-        done("creating a queue pair", unsafe { sys::rdma_create_qp(self.id, ptr::null_mut(), &mut reliable(1)) })
+        done("creating a queue pair", unsafe {
+            sys::rdma_create_qp(self.id, ptr::null_mut(), &mut reliable(1))
+        })
     }
 }
 

@@ -47,8 +47,17 @@ impl Completions {
         };
         // SAFETY: the context is open, and the channel is its own.
         unsafe {
-            this.channel = made("creating a completion channel", sys::ibv_create_comp_channel(device.context))?;
-            let queue = sys::ibv_create_cq(device.context, depth as i32, ptr::null_mut(), this.channel, 0);
+            this.channel = made(
+                "creating a completion channel",
+                sys::ibv_create_comp_channel(device.context),
+            )?;
+            let queue = sys::ibv_create_cq(
+                device.context,
+                depth as i32,
+                ptr::null_mut(),
+                this.channel,
+                0,
+            );
             this.queue = made("creating a completion queue", queue)?;
         }
         Ok(this)
@@ -92,10 +101,16 @@ impl Completions {
             if self.armed {
                 limit.readable(BorrowedFd::borrow_raw((*self.channel).fd))?;
                 let (mut queue, mut context) = (ptr::null_mut(), ptr::null_mut());
-                done("taking a completion event", sys::ibv_get_cq_event(self.channel, &mut queue, &mut context))?;
+                done(
+                    "taking a completion event",
+                    sys::ibv_get_cq_event(self.channel, &mut queue, &mut context),
+                )?;
                 sys::ibv_ack_cq_events(queue, 1);
             } else {
-                done("arming the completion queue", sys::ibv_req_notify_cq(self.queue, 0))?;
+                done(
+                    "arming the completion queue",
+                    sys::ibv_req_notify_cq(self.queue, 0),
+                )?;
             }
         }
         self.armed = !self.armed;
@@ -112,8 +127,14 @@ impl Completions {
             ..0 => Err(ProbeFailure::Other.because("polling the completion queue failed")),
             _ if work.status != status::IBV_WC_SUCCESS => Err(failure(work.status)),
             // Every kind of receive has this bit.
-            _ if work.opcode & sys::ibv_wc_opcode::IBV_WC_RECV != 0 => Ok(Some(Done::Received(work.byte_len as usize))),
-            _ => Ok(Some(if work.wr_id == AWAITED { Done::Awaited } else { Done::Sent })),
+            _ if work.opcode & sys::ibv_wc_opcode::IBV_WC_RECV != 0 => {
+                Ok(Some(Done::Received(work.byte_len as usize)))
+            }
+            _ => Ok(Some(if work.wr_id == AWAITED {
+                Done::Awaited
+            } else {
+                Done::Sent
+            })),
         }
     }
 }
@@ -126,7 +147,10 @@ fn failure(code: status::Type) -> ProbeError {
         status::IBV_WC_RNR_RETRY_EXC_ERR => (Rejected, "the peer was not ready to receive"),
         status::IBV_WC_WR_FLUSH_ERR => (Other, "the connection broke; a packet could not be sent"),
         status::IBV_WC_LOC_QP_OP_ERR => (Other, "a packet could not be sent"),
-        status::IBV_WC_REM_INV_REQ_ERR => (Rejected, "the peer rejected the request, as it does when MTUs differ"),
+        status::IBV_WC_REM_INV_REQ_ERR => (
+            Rejected,
+            "the peer rejected the request, as it does when MTUs differ",
+        ),
         status::IBV_WC_REM_ACCESS_ERR => (Rejected, "the peer refused access to its memory"),
         _ => (Other, "the operation failed"),
     };

@@ -35,8 +35,14 @@ impl Device {
         let shared = open.map_or_else(|| open_context(name).map(Context).map(Arc::new), Ok)?;
         contexts.insert(name.to_owned(), Arc::downgrade(&shared));
         // SAFETY: the context is open.
-        let domain = made("allocating a protection domain", unsafe { sys::ibv_alloc_pd(shared.0) })?;
-        Ok(Self { context: shared.0, domain, _shared: shared })
+        let domain = made("allocating a protection domain", unsafe {
+            sys::ibv_alloc_pd(shared.0)
+        })?;
+        Ok(Self {
+            context: shared.0,
+            domain,
+            _shared: shared,
+        })
     }
 
     /// The port's active MTU, as an `ibv_mtu`.
@@ -44,7 +50,10 @@ impl Device {
         // SAFETY: the context is open, and the attributes are a plain structure for it to fill.
         unsafe {
             let mut attributes: sys::ibv_port_attr = blank();
-            done("querying the port", sys::ibv_query_port(self.context, port, &mut attributes))?;
+            done(
+                "querying the port",
+                sys::ibv_query_port(self.context, port, &mut attributes),
+            )?;
             Ok(attributes.active_mtu)
         }
     }
@@ -55,7 +64,10 @@ fn open_context(name: &str) -> Result<*mut sys::ibv_context> {
     // SAFETY: the list holds `count` devices with NUL-terminated names until it is freed, and an
     // open context does not depend on it.
     unsafe {
-        let list = made("listing RDMA devices (is libibverbs installed?)", sys::ibv_get_device_list(&mut count))?;
+        let list = made(
+            "listing RDMA devices (is libibverbs installed?)",
+            sys::ibv_get_device_list(&mut count),
+        )?;
         let is_it = |device: &&*mut sys::ibv_device| {
             CStr::from_ptr(sys::ibv_get_device_name(**device)).to_bytes() == name.as_bytes()
         };

@@ -27,20 +27,32 @@ pub struct Memory {
 
 pub fn access() -> u32 {
     use sys::ibv_access_flags as Access;
-    (Access::IBV_ACCESS_LOCAL_WRITE | Access::IBV_ACCESS_REMOTE_WRITE | Access::IBV_ACCESS_REMOTE_READ).0
+    (Access::IBV_ACCESS_LOCAL_WRITE
+        | Access::IBV_ACCESS_REMOTE_WRITE
+        | Access::IBV_ACCESS_REMOTE_READ)
+        .0
 }
 
 impl Memory {
     pub fn register(device: &Rc<Device>, length: usize) -> Result<Self> {
-        let layout = Layout::from_size_align(length.max(1), PAGE_BYTES).map_err(std::io::Error::other)?;
+        let layout =
+            Layout::from_size_align(length.max(1), PAGE_BYTES).map_err(std::io::Error::other)?;
         // SAFETY: the layout's size is not zero.
         let start = unsafe { alloc::alloc_zeroed(layout) };
         if start.is_null() {
             alloc::handle_alloc_error(layout);
         }
-        let mut memory = Self { region: null_mut(), ordered: null_mut(), start, layout, device: device.clone() };
+        let mut memory = Self {
+            region: null_mut(),
+            ordered: null_mut(),
+            start,
+            layout,
+            device: device.clone(),
+        };
         // A library from before 2020 refuses the flag.
-        memory.region = memory.new_region(access() | RELAXED_ORDERING).or_else(|_| memory.new_region(access()))?;
+        memory.region = memory
+            .new_region(access() | RELAXED_ORDERING)
+            .or_else(|_| memory.new_region(access()))?;
         Ok(memory)
     }
 
@@ -54,8 +66,14 @@ impl Memory {
 
     fn new_region(&self, access: u32) -> Result<*mut sys::ibv_mr> {
         // SAFETY: the buffer is freed only after its regions are deregistered.
-        let region =
-            unsafe { sys::ibv_reg_mr(self.device.domain, self.start.cast(), self.layout.size(), access as i32) };
+        let region = unsafe {
+            sys::ibv_reg_mr(
+                self.device.domain,
+                self.start.cast(),
+                self.layout.size(),
+                access as i32,
+            )
+        };
         made("registering memory", region)
     }
 
@@ -68,7 +86,10 @@ impl Memory {
     #[inline]
     pub fn write(&self, at: usize, bytes: &[u8]) {
         // SAFETY: the range is within the buffer, which `bytes` cannot be a part of.
-        unsafe { self.at(at..at + bytes.len()).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+        unsafe {
+            self.at(at..at + bytes.len())
+                .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
+        }
     }
 
     pub fn read<const LENGTH: usize>(&self, at: usize) -> [u8; LENGTH] {
@@ -90,7 +111,11 @@ impl Memory {
     #[inline]
     pub fn piece(&self, range: Range<usize>) -> sys::ibv_sge {
         // SAFETY: the region is registered.
-        sys::ibv_sge { length: range.len() as u32, addr: self.at(range) as u64, lkey: unsafe { (*self.region).lkey } }
+        sys::ibv_sge {
+            length: range.len() as u32,
+            addr: self.at(range) as u64,
+            lkey: unsafe { (*self.region).lkey },
+        }
     }
 
     /// The address and key by which the peer reaches the buffer's start.
@@ -100,7 +125,11 @@ impl Memory {
     }
 
     pub fn ordered_key(&self) -> u32 {
-        let region = if self.ordered.is_null() { self.region } else { self.ordered };
+        let region = if self.ordered.is_null() {
+            self.region
+        } else {
+            self.ordered
+        };
         // SAFETY: the region is registered.
         unsafe { (*region).rkey }
     }
@@ -110,7 +139,10 @@ impl Drop for Memory {
     fn drop(&mut self) {
         // SAFETY: each region is null or registered, and the queue pair that used it is destroyed first.
         unsafe {
-            for region in [self.ordered, self.region].into_iter().filter(|region| !region.is_null()) {
+            for region in [self.ordered, self.region]
+                .into_iter()
+                .filter(|region| !region.is_null())
+            {
                 sys::ibv_dereg_mr(region);
             }
             alloc::dealloc(self.start, self.layout);

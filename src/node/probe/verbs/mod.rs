@@ -17,18 +17,33 @@ pub use queue_pair::{AddressVector, Operation, QueuePair};
 
 /// The result of a call that returns null and sets `errno`.
 fn made<T>(what: &str, pointer: *mut T) -> Result<*mut T> {
-    if pointer.is_null() { during(what, Err(io::Error::last_os_error())) } else { Ok(pointer) }
+    if pointer.is_null() {
+        during(what, Err(io::Error::last_os_error()))
+    } else {
+        Ok(pointer)
+    }
 }
 
 /// The result of a call that returns an errno, or -1 with `errno` set.
 #[inline]
 fn done(what: &str, code: i32) -> Result<()> {
-    if code == 0 { Ok(()) } else { failed(what, code) }
+    if code == 0 {
+        Ok(())
+    } else {
+        failed(what, code)
+    }
 }
 
 #[cold]
 fn failed(what: &str, code: i32) -> Result<()> {
-    during(what, Err(if code < 0 { io::Error::last_os_error() } else { io::Error::from_raw_os_error(code) }))
+    during(
+        what,
+        Err(if code < 0 {
+            io::Error::last_os_error()
+        } else {
+            io::Error::from_raw_os_error(code)
+        }),
+    )
 }
 
 /// A verbs structure with nothing set, as C code makes with `= {0}`.

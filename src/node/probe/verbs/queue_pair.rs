@@ -6,7 +6,10 @@ use std::ptr;
 use std::rc::Rc;
 
 use rdma_mummy_sys as sys;
-use sys::{ibv_qp_attr_mask as Mask, ibv_qp_state as state, ibv_send_flags as Flags, ibv_wr_opcode as opcode};
+use sys::{
+    ibv_qp_attr_mask as Mask, ibv_qp_state as state, ibv_send_flags as Flags,
+    ibv_wr_opcode as opcode,
+};
 
 use super::completion::{AWAITED, Completions, Done};
 use super::device::Device;
@@ -93,13 +96,27 @@ impl QueuePair {
             polled,
             soft: on.soft,
         };
-        let mut this = Self { pair, completions, memory, port, own, other: own, inline_bytes, unsignalled: 0 };
+        let mut this = Self {
+            pair,
+            completions,
+            memory,
+            port,
+            own,
+            other: own,
+            inline_bytes,
+            unsignalled: 0,
+        };
 
         let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS;
-        this.modify("initialising the queue pair", state::IBV_QPS_INIT, mask, |attributes| {
-            attributes.port_num = port;
-            attributes.qp_access_flags = memory::access();
-        })?;
+        this.modify(
+            "initialising the queue pair",
+            state::IBV_QPS_INIT,
+            mask,
+            |attributes| {
+                attributes.port_num = port;
+                attributes.qp_access_flags = memory::access();
+            },
+        )?;
         Ok(this)
     }
 
@@ -119,7 +136,8 @@ impl QueuePair {
     pub fn connect(&mut self, vector: &AddressVector, other: QueuePairInfo) -> Result<()> {
         self.other = other;
         let (own, port) = (self.own, self.port);
-        let mask = Mask::IBV_QP_AV | Mask::IBV_QP_PATH_MTU | Mask::IBV_QP_DEST_QPN | Mask::IBV_QP_RQ_PSN;
+        let mask =
+            Mask::IBV_QP_AV | Mask::IBV_QP_PATH_MTU | Mask::IBV_QP_DEST_QPN | Mask::IBV_QP_RQ_PSN;
         let mask = mask | Mask::IBV_QP_MAX_DEST_RD_ATOMIC | Mask::IBV_QP_MIN_RNR_TIMER;
         // This is where the kernel looks up the route and the next hop's MAC address.
         self.modify(
@@ -133,7 +151,9 @@ impl QueuePair {
                 let handle = &mut attributes.ah_attr;
                 (handle.is_global, handle.port_num, handle.sl) = (1, port, vector.service_level);
                 handle.grh = sys::ibv_global_route {
-                    dgid: sys::ibv_gid { raw: vector.peer.to_ipv6_mapped().octets() },
+                    dgid: sys::ibv_gid {
+                        raw: vector.peer.to_ipv6_mapped().octets(),
+                    },
                     flow_label: 0,
                     sgid_index: vector.gid_index,
                     hop_limit: u8::MAX,
@@ -141,11 +161,23 @@ impl QueuePair {
                 };
             },
         )?;
-        let mask = Mask::IBV_QP_TIMEOUT | Mask::IBV_QP_RETRY_CNT | Mask::IBV_QP_RNR_RETRY | Mask::IBV_QP_SQ_PSN;
-        self.modify("queue pair to RTS", state::IBV_QPS_RTS, mask | Mask::IBV_QP_MAX_QP_RD_ATOMIC, |attributes| {
-            (attributes.timeout, attributes.retry_cnt, attributes.rnr_retry) = (ACK_TIMEOUT, RETRIES, RETRIES);
-            (attributes.sq_psn, attributes.max_rd_atomic) = (own.psn, 1);
-        })
+        let mask = Mask::IBV_QP_TIMEOUT
+            | Mask::IBV_QP_RETRY_CNT
+            | Mask::IBV_QP_RNR_RETRY
+            | Mask::IBV_QP_SQ_PSN;
+        self.modify(
+            "queue pair to RTS",
+            state::IBV_QPS_RTS,
+            mask | Mask::IBV_QP_MAX_QP_RD_ATOMIC,
+            |attributes| {
+                (
+                    attributes.timeout,
+                    attributes.retry_cnt,
+                    attributes.rnr_retry,
+                ) = (ACK_TIMEOUT, RETRIES, RETRIES);
+                (attributes.sq_psn, attributes.max_rd_atomic) = (own.psn, 1);
+            },
+        )
     }
 
     fn modify(
@@ -160,15 +192,28 @@ impl QueuePair {
         attributes.qp_state = to;
         fill(&mut attributes);
         // SAFETY: the queue pair is alive.
-        done(what, unsafe { sys::ibv_modify_qp(self.pair, &mut attributes, (mask | Mask::IBV_QP_STATE).0 as i32) })
+        done(what, unsafe {
+            sys::ibv_modify_qp(
+                self.pair,
+                &mut attributes,
+                (mask | Mask::IBV_QP_STATE).0 as i32,
+            )
+        })
     }
 
     #[inline]
     pub fn receive(&mut self, into: Range<usize>) -> Result<()> {
         let mut piece = self.memory.piece(into);
-        let mut request = sys::ibv_recv_wr { wr_id: 0, next: ptr::null_mut(), sg_list: &mut piece, num_sge: 1 };
+        let mut request = sys::ibv_recv_wr {
+            wr_id: 0,
+            next: ptr::null_mut(),
+            sg_list: &mut piece,
+            num_sge: 1,
+        };
         // SAFETY: the request is copied during the call, and names this queue pair's own memory.
-        done("posting a receive", unsafe { sys::ibv_post_recv(self.pair, &mut request, &mut ptr::null_mut()) })
+        done("posting a receive", unsafe {
+            sys::ibv_post_recv(self.pair, &mut request, &mut ptr::null_mut())
+        })
     }
 
     /// Starts an operation on `local` that nobody will wait for.
@@ -186,7 +231,12 @@ impl QueuePair {
 
     /// Starts an operation `count` times, and at least once. [`Self::wait`] gives one [`Done::Awaited`] when all are done.
     #[inline]
-    pub fn post_awaited(&mut self, operation: Operation, local: Range<usize>, count: usize) -> Result<()> {
+    pub fn post_awaited(
+        &mut self,
+        operation: Operation,
+        local: Range<usize>,
+        count: usize,
+    ) -> Result<()> {
         let mut piece = self.memory.piece(local);
         let mut request = self.request(operation, &mut piece);
         for _ in 1..count {
@@ -209,8 +259,15 @@ impl QueuePair {
             Operation::WriteAndNotify => opcode::IBV_WR_RDMA_WRITE_WITH_IMM,
             Operation::Read => opcode::IBV_WR_RDMA_READ,
         };
-        let rkey = if operation == Operation::WriteInOrder { self.other.ordered_rkey } else { self.other.rkey };
-        request.wr.rdma = sys::rdma_t { remote_addr: self.other.address, rkey };
+        let rkey = if operation == Operation::WriteInOrder {
+            self.other.ordered_rkey
+        } else {
+            self.other.rkey
+        };
+        request.wr.rdma = sys::rdma_t {
+            remote_addr: self.other.address,
+            rkey,
+        };
         // An empty message is not inlined: Broadcom's provider would leave out the room for one piece that its cards need.
         if operation != Operation::Read && (1..=self.inline_bytes).contains(&piece.length) {
             request.send_flags = Flags::IBV_SEND_INLINE.0;
@@ -223,13 +280,17 @@ impl QueuePair {
     #[inline(always)]
     fn submit(&mut self, request: &mut sys::ibv_send_wr) -> Result<()> {
         // SAFETY: the request is copied during the call, and names this queue pair's own memory.
-        done("posting a send", unsafe { sys::ibv_post_send(self.pair, request, &mut ptr::null_mut()) })
+        done("posting a send", unsafe {
+            sys::ibv_post_send(self.pair, request, &mut ptr::null_mut())
+        })
     }
 
     /// Polls until the byte at `at` is no longer `old`, and returns it.
     #[inline]
     pub fn watch(&mut self, at: usize, old: u8, limit: &Limit<'_>) -> Result<u8> {
-        self.completions.spin_until(limit, || Some(self.memory.peek(at)).filter(|new| *new != old))
+        self.completions.spin_until(limit, || {
+            Some(self.memory.peek(at)).filter(|new| *new != old)
+        })
     }
 
     /// Allocates, registers and releases a buffer, as a program with no registration cache does for each message.

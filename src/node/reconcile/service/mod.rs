@@ -39,7 +39,10 @@ pub fn keep() -> io::Result<()> {
     let mut is_ready = false;
     loop {
         let outcome = service.look()?;
-        if outcome != Outcome::Failed && service.has_all_ports() && !std::mem::replace(&mut is_ready, true) {
+        if outcome != Outcome::Failed
+            && service.has_all_ports()
+            && !std::mem::replace(&mut is_ready, true)
+        {
             say_ready();
         }
         repaired.retain(|at| at.elapsed() < Duration::from_secs(60));
@@ -52,13 +55,21 @@ pub fn keep() -> io::Result<()> {
             Outcome::Restored => CALM,
             Outcome::Failed => retry,
         };
-        retry = if outcome == Outcome::Failed { POLL.min(2 * retry) } else { FIRST_RETRY };
+        retry = if outcome == Outcome::Failed {
+            POLL.min(2 * retry)
+        } else {
+            FIRST_RETRY
+        };
         wait(&inbox, patience, &mut service)?;
     }
 }
 
 /// Returns once a burst of notices is over, or none has come for so long.
-fn wait(inbox: &Receiver<io::Result<Vec<u32>>>, mut patience: Duration, service: &mut Service) -> io::Result<()> {
+fn wait(
+    inbox: &Receiver<io::Result<Vec<u32>>>,
+    mut patience: Duration,
+    service: &mut Service,
+) -> io::Result<()> {
     let mut first: Option<Instant> = None;
     while first.is_none_or(|first| first.elapsed() < LONGEST_BURST) {
         match inbox.recv_timeout(patience) {
@@ -68,7 +79,9 @@ fn wait(inbox: &Receiver<io::Result<Vec<u32>>>, mut patience: Duration, service:
             // systemd starts the service again, and it then restores everything.
             Ok(Err(error)) => return Err(error),
             Err(RecvTimeoutError::Timeout) => break,
-            Err(RecvTimeoutError::Disconnected) => return Err(io::Error::other("the kernel's notices stopped")),
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(io::Error::other("the kernel's notices stopped"));
+            }
         }
         first.get_or_insert_with(Instant::now);
         patience = CALM;
@@ -78,7 +91,9 @@ fn wait(inbox: &Receiver<io::Result<Vec<u32>>>, mut patience: Duration, service:
 
 /// Lets the boot go on to whatever waits for the network, such as mounts over node addresses.
 fn say_ready() {
-    if let (Some(systemd), Ok(socket)) = (std::env::var_os("NOTIFY_SOCKET"), UnixDatagram::unbound()) {
+    if let (Some(systemd), Ok(socket)) =
+        (std::env::var_os("NOTIFY_SOCKET"), UnixDatagram::unbound())
+    {
         // If this is lost, systemd's own timeout ends the wait.
         let _ = socket.send_to(b"READY=1", systemd);
     }

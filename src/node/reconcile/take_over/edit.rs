@@ -43,13 +43,24 @@ enum Step {
 
 impl Edit {
     /// `claim` says what is to be out of the file, given the text that it would have without hopring.
-    pub fn new(manager: Manager, path: &Path, claim: impl Fn(&File) -> Option<Claim>) -> io::Result<Self> {
+    pub fn new(
+        manager: Manager,
+        path: &Path,
+        claim: impl Fn(&File) -> Option<Claim>,
+    ) -> io::Result<Self> {
         let present = read(path)?;
         let original = read(&aside(path))?;
         let is_moved_whole = !matches!(manager, Manager::Netplan | Manager::Ifupdown);
-        let theirs = present.as_deref().map(marks::restore).or_else(|| original.clone().filter(|_| is_moved_whole));
+        let theirs = present
+            .as_deref()
+            .map(marks::restore)
+            .or_else(|| original.clone().filter(|_| is_moved_whole));
         let is_marked = present.is_some() && present != theirs;
-        let file = theirs.clone().map(|text| File { manager, path: path.into(), text });
+        let file = theirs.clone().map(|text| File {
+            manager,
+            path: path.into(),
+            text,
+        });
         let step = match (file.as_ref().and_then(claim), theirs) {
             (Some(Claim::Whole), _) if present.is_some() => Step::MoveAside,
             (Some(Claim::Whole), _) => Step::Nothing,
@@ -58,21 +69,33 @@ impl Edit {
                 if present.as_ref() == Some(&text) {
                     Step::Nothing
                 } else {
-                    Step::Rewrite { text, is_original: !is_marked }
+                    Step::Rewrite {
+                        text,
+                        is_original: !is_marked,
+                    }
                 }
             }
             (_, theirs) if original.is_some() && theirs == original => Step::PutBack,
-            (_, Some(text)) if is_marked && (manager != Manager::Netplan || netplan::is_sound(&text)) => {
+            (_, Some(text))
+                if is_marked && (manager != Manager::Netplan || netplan::is_sound(&text)) =>
+            {
                 Step::Unmark(text)
             }
             _ if original.is_some() => Step::LeaveAside,
             _ => Step::Nothing,
         };
-        Ok(Self { manager, path: path.into(), step, taking: Vec::new(), giving_back: Vec::new() })
+        Ok(Self {
+            manager,
+            path: path.into(),
+            step,
+            taking: Vec::new(),
+            giving_back: Vec::new(),
+        })
     }
 
     pub fn make(&self) -> io::Result<()> {
-        self.write().map_err(|error| io::Error::other(format!("changing {}: {error}", self.path.display())))
+        self.write()
+            .map_err(|error| io::Error::other(format!("changing {}: {error}", self.path.display())))
     }
 
     fn write(&self) -> io::Result<()> {
@@ -95,7 +118,11 @@ impl Edit {
 
     /// The ports that leave the file by this edit.
     pub fn takes(&self) -> &[String] {
-        if matches!(self.step, Step::Nothing) { &[] } else { &self.taking }
+        if matches!(self.step, Step::Nothing) {
+            &[]
+        } else {
+            &self.taking
+        }
     }
 
     /// Whether the manager has the ports in its files again.
@@ -108,18 +135,34 @@ impl Edit {
         let (what, lines) = match &self.step {
             Step::Nothing => return None,
             Step::MoveAside => (format!("rename it to {}", original.display()), Vec::new()),
-            Step::Rewrite { text, .. } => ("have these lines commented out".into(), marks::marked(text)),
-            Step::PutBack => ("put it back as it was".into(), Vec::new()),
-            Step::Unmark(_) => ("uncomment the ports, and keep the edits made since".into(), Vec::new()),
-            Step::LeaveAside => {
-                (format!("leave it, as it has been replaced. The original stays in {}", original.display()), Vec::new())
+            Step::Rewrite { text, .. } => {
+                ("have these lines commented out".into(), marks::marked(text))
             }
+            Step::PutBack => ("put it back as it was".into(), Vec::new()),
+            Step::Unmark(_) => (
+                "uncomment the ports, and keep the edits made since".into(),
+                Vec::new(),
+            ),
+            Step::LeaveAside => (
+                format!(
+                    "leave it, as it has been replaced. The original stays in {}",
+                    original.display()
+                ),
+                Vec::new(),
+            ),
         };
-        let veiled = |line: String| match SECRETS.iter().any(|word| line.to_lowercase().contains(word)) {
+        let veiled = |line: String| match SECRETS
+            .iter()
+            .any(|word| line.to_lowercase().contains(word))
+        {
             true => "(a line that may hold a secret)".into(),
             false => line,
         };
-        Some(FileEdit { file: self.path.display().to_string(), what, lines: lines.into_iter().map(veiled).collect() })
+        Some(FileEdit {
+            file: self.path.display().to_string(),
+            what,
+            lines: lines.into_iter().map(veiled).collect(),
+        })
     }
 
     pub fn left(&self) -> Option<String> {
@@ -134,13 +177,18 @@ impl Edit {
 }
 
 fn aside(path: &Path) -> PathBuf {
-    path.with_file_name(format!(".{}.before-hopring", path.file_name().unwrap_or_default().display()))
+    path.with_file_name(format!(
+        ".{}.before-hopring",
+        path.file_name().unwrap_or_default().display()
+    ))
 }
 
 fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
     match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        text => text.map(Some).map_err(|error| io::Error::other(format!("reading {}: {error}", path.display()))),
+        text => text
+            .map(Some)
+            .map_err(|error| io::Error::other(format!("reading {}: {error}", path.display()))),
     }
 }
 
@@ -151,8 +199,15 @@ fn make_room(path: &Path) -> io::Result<()> {
         None => Ok(()),
         earlier if earlier == read(path)? => fs::remove_file(original),
         Some(_) => {
-            let numbered = (1..).map(|number| PathBuf::from(format!("{}.{number}", original.display())));
-            fs::rename(&original, numbered.into_iter().find(|name| !name.exists()).expect("they never end"))
+            let numbered =
+                (1..).map(|number| PathBuf::from(format!("{}.{number}", original.display())));
+            fs::rename(
+                &original,
+                numbered
+                    .into_iter()
+                    .find(|name| !name.exists())
+                    .expect("they never end"),
+            )
         }
     }
 }

@@ -10,7 +10,8 @@ use crate::analysis::compare::import::trial::{Trial, Trials};
 use crate::fabric::Transport;
 
 pub fn prints(line: &Line) -> bool {
-    line.text.contains("\"test_start\":") || line.text.replace(' ', "").contains("\"version\":\"iperf3")
+    line.text.contains("\"test_start\":")
+        || line.text.replace(' ', "").contains("\"version\":\"iperf3")
 }
 
 pub fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {
@@ -21,8 +22,14 @@ pub fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {
     let mut streamed_start = Value::Null;
     let mut failure = None;
     for (line, mut document) in documents(lines)? {
-        let error = if document["event"] == "error" { &document["data"] } else { &document["error"] };
-        failure = failure.or(error.as_str().map(|error| line.refuse(Flaw::Failed(error.into()))));
+        let error = if document["event"] == "error" {
+            &document["data"]
+        } else {
+            &document["error"]
+        };
+        failure = failure.or(error
+            .as_str()
+            .map(|error| line.refuse(Flaw::Failed(error.into()))));
         let read = match document["event"].as_str() {
             Some("start") => {
                 streamed_start = document["data"].take();
@@ -50,7 +57,13 @@ fn documents(lines: &[Line]) -> Result<Vec<(&Line, Value)>, Refusal> {
     for line in lines {
         if offset >= read_up_to && line.text.starts_with('{') {
             let mut values = Deserializer::from_str(&text[offset..]).into_iter();
-            documents.push((line, values.next().and_then(Result::ok).ok_or_else(|| line.refuse(Flaw::Json))?));
+            documents.push((
+                line,
+                values
+                    .next()
+                    .and_then(Result::ok)
+                    .ok_or_else(|| line.refuse(Flaw::Json))?,
+            ));
             read_up_to = offset + values.byte_offset();
         }
         offset += line.text.len() + 1;
@@ -60,19 +73,30 @@ fn documents(lines: &[Line]) -> Result<Vec<(&Line, Value)>, Refusal> {
 
 fn test(start: &Value, end: &Value, trials: &mut Trials) -> Result<(), Flaw> {
     let settings = &start["test_start"];
-    let Some(protocol) = settings["protocol"].as_str() else { return Ok(()) };
+    let Some(protocol) = settings["protocol"].as_str() else {
+        return Ok(());
+    };
     trials.begin(Some(Transport::Tcp));
     if protocol != "TCP" {
         trials.leave_out(&format!("iperf3 over {protocol}"));
         return Ok(());
     }
     let connection = &start["connected"][0];
-    if let Some((local, remote)) = connection["local_host"].as_str().zip(connection["remote_host"].as_str()) {
+    if let Some((local, remote)) = connection["local_host"]
+        .as_str()
+        .zip(connection["remote_host"].as_str())
+    {
         totals::set_addresses(trials, local, remote);
     }
-    settings["num_streams"].as_u64().into_iter().for_each(|streams| trials.set("streams", streams));
+    settings["num_streams"]
+        .as_u64()
+        .into_iter()
+        .for_each(|streams| trials.set("streams", streams));
     totals::set_direction(trials, settings["reverse"] == 1);
-    if settings["target_bitrate"].as_f64().is_some_and(|rate| rate > 0.0) {
+    if settings["target_bitrate"]
+        .as_f64()
+        .is_some_and(|rate| rate > 0.0)
+    {
         trials.caveat(PACED);
     }
     let gbps = |name: String| match &end[name]["bits_per_second"] {
@@ -80,16 +104,25 @@ fn test(start: &Value, end: &Value, trials: &mut Trials) -> Result<(), Flaw> {
         rate => number(&rate.to_string()).map(|rate| rate / 1e9),
     };
     let direction = |suffix: &str| -> Result<Totals, Flaw> {
-        Ok(Totals { sent: gbps(format!("sum_sent{suffix}"))?, received: gbps(format!("sum_received{suffix}"))? })
+        Ok(Totals {
+            sent: gbps(format!("sum_sent{suffix}"))?,
+            received: gbps(format!("sum_received{suffix}"))?,
+        })
     };
     let mut directions = vec![direction("")?];
     // Older versions have no names for the other direction's totals, and only the streams show that it ran.
-    let senders = end["streams"].as_array().into_iter().flatten().map(|stream| &stream["sender"]["sender"]);
+    let senders = end["streams"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|stream| &stream["sender"]["sender"]);
     let flags: Vec<bool> = senders.filter_map(Value::as_bool).collect();
     if end.get("sum_sent_bidir_reverse").is_some() {
         directions.push(direction("_bidir_reverse")?);
     } else if flags.contains(&true) && flags.contains(&false) {
-        return Err(Flaw::Missing("the total of the other direction, which this iperf3 has only in its text,"));
+        return Err(Flaw::Missing(
+            "the total of the other direction, which this iperf3 has only in its text,",
+        ));
     }
     totals::add(trials, size(&settings["blksize"].to_string())?, &directions);
     Ok(())

@@ -9,7 +9,12 @@ use super::refusal::Refusal;
 use super::tool::Tool;
 use super::trial::Trial;
 
-pub const TOOL: Tool = Tool { name: "iperf3", is_program: text::is_program, prints, read };
+pub const TOOL: Tool = Tool {
+    name: "iperf3",
+    is_program: text::is_program,
+    prints,
+    read,
+};
 
 fn prints(line: &Line) -> bool {
     text::prints(line) || json::prints(line)

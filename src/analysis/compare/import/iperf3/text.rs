@@ -27,7 +27,13 @@ const RATES: [(&str, f64); 10] = [
     ("GBytes/sec", 8e-9 * KIB * KIB * KIB),
     ("TBytes/sec", 8e-9 * KIB * KIB * KIB * KIB),
 ];
-const TYPED_SIZES: [(&str, f64); 5] = [("", 1.0), ("k", KIB), ("K", KIB), ("m", KIB * KIB), ("M", KIB * KIB)];
+const TYPED_SIZES: [(&str, f64); 5] = [
+    ("", 1.0),
+    ("k", KIB),
+    ("K", KIB),
+    ("m", KIB * KIB),
+    ("M", KIB * KIB),
+];
 
 /// A line such as `[SUM][TX-C] 0.00-10.00 sec 11.7 GBytes 10.1 Gbits/sec 0 sender`.
 struct Summary<'a> {
@@ -65,7 +71,9 @@ pub fn prints(line: &Line) -> bool {
 
 fn is_start(line: &Line) -> bool {
     let starts = ["Connecting to host ", "Accepted connection from "];
-    starts.iter().any(|start| line.text.contains(start)) && line.text.contains(", port ") && !line.text.contains('"')
+    starts.iter().any(|start| line.text.contains(start))
+        && line.text.contains(", port ")
+        && !line.text.contains('"')
 }
 
 pub fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {
@@ -79,15 +87,33 @@ pub fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {
 impl<'a> Summary<'a> {
     fn of(line: &'a Line) -> Option<Self> {
         let words = line.words();
-        let [.., end @ ("sender" | "receiver")] = words[..] else { return None };
+        let [.., end @ ("sender" | "receiver")] = words[..] else {
+            return None;
+        };
         let at = words.iter().position(|word| *word == "sec")?;
-        let [_, _, rate, unit, _, ..] = words[at + 1..] else { return None };
+        let [_, _, rate, unit, _, ..] = words[at + 1..] else {
+            return None;
+        };
         // `--timestamps` and `--title` put more before the brackets.
         let (head, _) = line.text.split_once(" sec ")?;
-        let mut tags = head.rsplit('[').filter_map(|tag| Some(tag.split_once(']')?.0.trim()));
+        let mut tags = head
+            .rsplit('[')
+            .filter_map(|tag| Some(tag.split_once(']')?.0.trim()));
         let last = tags.next()?;
-        let (stream, role) = if last.contains('-') { (tags.next()?, last) } else { (last, "") };
-        Some(Self { line, stream, role, rate, unit, is_receiver: end == "receiver", is_udp: words.contains(&"ms") })
+        let (stream, role) = if last.contains('-') {
+            (tags.next()?, last)
+        } else {
+            (last, "")
+        };
+        Some(Self {
+            line,
+            stream,
+            role,
+            rate,
+            unit,
+            is_receiver: end == "receiver",
+            is_udp: words.contains(&"ms"),
+        })
     }
 }
 
@@ -104,16 +130,27 @@ impl<'a> Reader<'a> {
         } else if let Some(command) = line.command(is_program) {
             self.end_test()?;
             self.in_server_output = false;
-            self.typed_block = command.option("-l", "--length").and_then(|size| suffixed_size(size, &TYPED_SIZES));
-            self.is_paced = command.option("-b", "--bitrate").is_some_and(|rate| rate != "0");
+            self.typed_block = command
+                .option("-l", "--length")
+                .and_then(|size| suffixed_size(size, &TYPED_SIZES));
+            self.is_paced = command
+                .option("-b", "--bitrate")
+                .is_some_and(|rate| rate != "0");
         } else if self.in_server_output {
             return Ok(());
         } else if let Some(summary) = Summary::of(line) {
             let is_same = |other: &Summary| {
-                (other.stream, other.role, other.is_receiver) == (summary.stream, summary.role, summary.is_receiver)
+                (other.stream, other.role, other.is_receiver)
+                    == (summary.stream, summary.role, summary.is_receiver)
             };
             // Only the totals were pasted, or tests shared a terminal.
-            if self.summaries.iter().rev().take(MOST_SUMMARIES).any(is_same) {
+            if self
+                .summaries
+                .iter()
+                .rev()
+                .take(MOST_SUMMARIES)
+                .any(is_same)
+            {
                 self.end_test()?;
             }
             self.summaries.push(summary);
@@ -148,19 +185,28 @@ impl<'a> Reader<'a> {
             self.trials.leave_out("iperf3 over UDP");
         } else if let Some(last) = summaries.last() {
             let mut by_role = BTreeMap::<&str, Vec<&Summary>>::new();
-            summaries.iter().for_each(|summary| by_role.entry(summary.role).or_default().push(summary));
+            summaries
+                .iter()
+                .for_each(|summary| by_role.entry(summary.role).or_default().push(summary));
             if (is_bidirectional || !last.role.is_empty()) && by_role.len() != 2 {
-                return Err(last.line.refuse(Flaw::Missing("the total of the other direction")));
+                return Err(last
+                    .line
+                    .refuse(Flaw::Missing("the total of the other direction")));
             }
             let directions = by_role.values().map(|summaries| self.direction(summaries));
             let directions = directions.collect::<Result<Vec<_>, _>>()?;
             if block.is_none() {
-                self.trials.caveat("names no block size, so iperf3's default of 128 KiB is assumed");
+                self.trials
+                    .caveat("names no block size, so iperf3's default of 128 KiB is assumed");
             }
             if self.is_paced {
                 self.trials.caveat(PACED);
             }
-            totals::add(&mut self.trials, block.unwrap_or(DEFAULT_BLOCK), &directions);
+            totals::add(
+                &mut self.trials,
+                block.unwrap_or(DEFAULT_BLOCK),
+                &directions,
+            );
         }
         self.is_parallel = false;
         self.trials.begin(Some(Transport::Tcp));
@@ -170,19 +216,35 @@ impl<'a> Reader<'a> {
     /// The totals over all streams of one direction.
     fn direction(&mut self, summaries: &[&Summary]) -> Result<Totals, Refusal> {
         let is_sum = |summary: &Summary| summary.stream == "SUM";
-        let streams = BTreeSet::from_iter(summaries.iter().filter(|one| !is_sum(one)).map(|one| one.stream)).len();
+        let streams = BTreeSet::from_iter(
+            summaries
+                .iter()
+                .filter(|one| !is_sum(one))
+                .map(|one| one.stream),
+        )
+        .len();
         let has_sum = summaries.iter().any(|summary| is_sum(summary));
         if (streams > 1 || self.is_parallel) && !has_sum {
-            return Err(summaries[0].line.refuse(Flaw::Missing("the [SUM] of the parallel streams")));
+            return Err(summaries[0]
+                .line
+                .refuse(Flaw::Missing("the [SUM] of the parallel streams")));
         }
         // Beside a sum, a single stream is only the tail of a longer list.
         if streams > 1 || !has_sum {
             self.trials.set("streams", streams);
         }
         let mut totals = Totals::default();
-        for summary in summaries.iter().filter(|summary| is_sum(summary) == has_sum) {
-            let gbps = scaled(summary.rate, summary.unit, &RATES).map_err(|flaw| summary.line.refuse(flaw))?;
-            *(if summary.is_receiver { &mut totals.received } else { &mut totals.sent }) = gbps;
+        for summary in summaries
+            .iter()
+            .filter(|summary| is_sum(summary) == has_sum)
+        {
+            let gbps = scaled(summary.rate, summary.unit, &RATES)
+                .map_err(|flaw| summary.line.refuse(flaw))?;
+            *(if summary.is_receiver {
+                &mut totals.received
+            } else {
+                &mut totals.sent
+            }) = gbps;
         }
         Ok(totals)
     }

@@ -19,13 +19,19 @@ pub fn add(trials: &mut Trials, bytes: usize, directions: &[Totals]) {
         if totals.received > 0.0 {
             gbps += totals.received;
         } else if totals.sent > 0.0 {
-            trials.caveat("has only the sender's total, which counts data that was still in its buffers");
+            trials.caveat(
+                "has only the sender's total, which counts data that was still in its buffers",
+            );
             gbps += totals.sent;
         } else {
             return;
         }
     }
-    let metric = if directions.len() == 2 { Metric::TwoWayBandwidth } else { Metric::Bandwidth };
+    let metric = if directions.len() == 2 {
+        Metric::TwoWayBandwidth
+    } else {
+        Metric::Bandwidth
+    };
     trials.add((metric, Some(Verb::Tcp), bytes), gbps);
 }
 
@@ -34,5 +40,12 @@ pub fn set_addresses(trials: &mut Trials, a: &str, b: &str) {
 }
 
 pub fn set_direction(trials: &mut Trials, is_reverse: bool) {
-    trials.set("direction", if is_reverse { "server to client" } else { "client to server" });
+    trials.set(
+        "direction",
+        if is_reverse {
+            "server to client"
+        } else {
+            "client to server"
+        },
+    );
 }

@@ -14,8 +14,12 @@ use crate::fabric::Transport;
 use crate::plan::probe::subject::Metric;
 
 /// perftest's name for a setting, and hopring's.
-const SETTINGS: [(&str, &str); 4] =
-    [("Device", "device"), ("Number_of_qps", "queue pairs"), ("Connection_type", "connection"), ("Mtu", "MTU")];
+const SETTINGS: [(&str, &str); 4] = [
+    ("Device", "device"),
+    ("Number_of_qps", "queue pairs"),
+    ("Connection_type", "connection"),
+    ("Mtu", "MTU"),
+];
 
 /// perftest writes the file anew for each table that it prints, and `--report-both` prints one direction last.
 const TWO_WAY: &str = "is taken to hold the sum of both directions. If perftest ran with --report-both, it holds \
@@ -56,11 +60,19 @@ fn documents(lines: &[Line]) -> Vec<Document<'_>> {
     for line in lines {
         for piece in line.text.split_inclusive([',', '{', '}']) {
             if depth == 0 && piece.ends_with('{') {
-                documents.push(Document { start: line, fields: BTreeMap::new(), is_closed: false });
+                documents.push(Document {
+                    start: line,
+                    fields: BTreeMap::new(),
+                    is_closed: false,
+                });
             }
             depth += usize::from(piece.ends_with('{'));
-            let Some(document) = documents.last_mut().filter(|document| !document.is_closed) else { continue };
-            document.fields.extend(field(piece).map(|(name, value)| (name, (value, line))));
+            let Some(document) = documents.last_mut().filter(|document| !document.is_closed) else {
+                continue;
+            };
+            document
+                .fields
+                .extend(field(piece).map(|(name, value)| (name, (value, line))));
             depth -= usize::from(piece.ends_with('}'));
             document.is_closed = depth == 0;
         }
@@ -70,19 +82,29 @@ fn documents(lines: &[Line]) -> Vec<Document<'_>> {
 
 impl Document<'_> {
     fn get<T>(&self, name: &'static str, parse: fn(&str) -> Result<T, Flaw>) -> Result<T, Refusal> {
-        let (value, line) = self.fields.get(name).ok_or_else(|| self.start.refuse(Flaw::Missing(name)))?;
+        let (value, line) = self
+            .fields
+            .get(name)
+            .ok_or_else(|| self.start.refuse(Flaw::Missing(name)))?;
         parse(value).map_err(|flaw| line.refuse(flaw))
     }
 
     fn read(&self, trials: &mut Trials) -> Result<(), Refusal> {
-        let Some(&(name, _)) = self.fields.get("test") else { return Ok(()) };
-        let Some(kind) = Kind::named(name) else { return Ok(()) };
+        let Some(&(name, _)) = self.fields.get("test") else {
+            return Ok(());
+        };
+        let Some(kind) = Kind::named(name) else {
+            return Ok(());
+        };
         if !self.is_closed {
             return Err(self.start.refuse(Flaw::Json));
         }
         trials.begin(Some(Transport::Rdma));
         for (field, name) in SETTINGS {
-            self.fields.get(field).into_iter().for_each(|(value, _)| trials.set(name, value));
+            self.fields
+                .get(field)
+                .into_iter()
+                .for_each(|(value, _)| trials.set(name, value));
         }
         if trials.current.setup.get("connection") == Some("RawEth") {
             trials.leave_out("raw Ethernet");
@@ -90,7 +112,11 @@ impl Document<'_> {
             trials.leave_out(name);
         } else {
             let bytes = self.get("MsgSize", size)?;
-            let value = if kind.metric == Metric::Latency { self.latency(trials)? } else { self.bandwidth(bytes)? };
+            let value = if kind.metric == Metric::Latency {
+                self.latency(trials)?
+            } else {
+                self.bandwidth(bytes)?
+            };
             trials.add((kind.metric, kind.verb, bytes), value);
         }
         if kind.metric == Metric::TwoWayBandwidth {
@@ -105,7 +131,11 @@ impl Document<'_> {
             return self.get("t_avg", number);
         }
         let median = self.get("t_typical", number)?;
-        let times = [self.get("t_min", number)?, self.get("t_max", number)?, median];
+        let times = [
+            self.get("t_min", number)?,
+            self.get("t_max", number)?,
+            median,
+        ];
         check_not_cycles(times).map_err(|flaw| self.start.refuse(flaw))?;
         Ok(median)
     }
@@ -114,6 +144,7 @@ impl Document<'_> {
     fn bandwidth(&self, bytes: usize) -> Result<f64, Refusal> {
         let average = self.get("BW_average", number)?;
         let rate = self.get("MsgRate", number)? * 1e6;
-        proven_gbps(average, [1.0, GBPS_PER_MIB], bytes, rate).map_err(|flaw| self.start.refuse(flaw))
+        proven_gbps(average, [1.0, GBPS_PER_MIB], bytes, rate)
+            .map_err(|flaw| self.start.refuse(flaw))
     }
 }

@@ -25,8 +25,11 @@ impl Kind {
             ["Atomic", .., "Test"] => None,
             _ => return None,
         };
-        let metrics =
-            [("Latency", Metric::Latency), ("Bidirectional", Metric::TwoWayBandwidth), ("BW", Metric::Bandwidth)];
+        let metrics = [
+            ("Latency", Metric::Latency),
+            ("Bidirectional", Metric::TwoWayBandwidth),
+            ("BW", Metric::Bandwidth),
+        ];
         let (_, metric) = metrics.into_iter().find(|(word, _)| name.contains(word))?;
         Some(Self { verb, metric })
     }
@@ -36,5 +39,9 @@ impl Kind {
 /// greatest and the median time are all whole, or end in a half where a round trip was halved.
 pub fn check_not_cycles(least_most_median: [f64; 3]) -> Result<(), Flaw> {
     let is_cycles = |time: &f64| *time >= FEWEST_CYCLES && (2.0 * time).fract() == 0.0;
-    if least_most_median.iter().all(is_cycles) { Err(Flaw::Cycles) } else { Ok(()) }
+    if least_most_median.iter().all(is_cycles) {
+        Err(Flaw::Cycles)
+    } else {
+        Ok(())
+    }
 }

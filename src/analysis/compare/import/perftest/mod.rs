@@ -9,7 +9,12 @@ use super::refusal::Refusal;
 use super::tool::Tool;
 use super::trial::Trial;
 
-pub const TOOL: Tool = Tool { name: "perftest", is_program: table::is_program, prints, read };
+pub const TOOL: Tool = Tool {
+    name: "perftest",
+    is_program: table::is_program,
+    prints,
+    read,
+};
 
 fn prints(line: &Line) -> bool {
     table::prints(line) || json::prints(line)

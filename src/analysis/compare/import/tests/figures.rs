@@ -15,20 +15,32 @@ fn perftest_gives_medians_and_counts_megabytes_in_binary() {
     holds("perftest-timed.txt", &["Latency Read 2 0.090"]);
     holds("perftest-write-bw.txt", &["Bandwidth Write 65536 19.998"]);
     holds("perftest-gbits.txt", &["Bandwidth Write 65536 20.000"]);
-    assert_eq!(figures(&fixture("perftest-write-bw.txt").replace("MB/", "MiB/")), ["Bandwidth Write 65536 19.998"]);
+    assert_eq!(
+        figures(&fixture("perftest-write-bw.txt").replace("MB/", "MiB/")),
+        ["Bandwidth Write 65536 19.998"]
+    );
 }
 
 #[test]
 fn report_both_gives_the_sum_and_neither_direction() {
-    holds("perftest-report-both.txt", &["TwoWayBandwidth Write 65536 32.600"]);
+    holds(
+        "perftest-report-both.txt",
+        &["TwoWayBandwidth Write 65536 32.600"],
+    );
     let text = fixture("perftest-report-both.txt");
-    assert_eq!(figures(&text[text.find(" #bytes").unwrap()..]), ["TwoWayBandwidth ? 65536 32.600"]);
+    assert_eq!(
+        figures(&text[text.find(" #bytes").unwrap()..]),
+        ["TwoWayBandwidth ? 65536 32.600"]
+    );
 }
 
 #[test]
 fn perftests_json_agrees_with_its_table_in_either_unit() {
     for name in ["perftest-send-lat", "perftest-write-bw", "perftest-gbits"] {
-        assert_eq!(figures(&fixture(&format!("{name}.json"))), figures(&fixture(&format!("{name}.txt"))));
+        assert_eq!(
+            figures(&fixture(&format!("{name}.json"))),
+            figures(&fixture(&format!("{name}.txt")))
+        );
     }
     let quoted = r#"{"results": {"BW_average": 10.0, "MsgRate": 0.019073, "MsgSize": 65536},
                      "test_info": {"test": "RDMA_Write_imm_Post_List_BW_Test"}}"#;
@@ -37,7 +49,10 @@ fn perftests_json_agrees_with_its_table_in_either_unit() {
 
 #[test]
 fn a_two_way_json_warns_that_report_both_leaves_one_direction_in_it() {
-    assert!(caveats(&fixture("perftest-report-both.json")).contains("--report-both, it holds only one direction"));
+    assert!(
+        caveats(&fixture("perftest-report-both.json"))
+            .contains("--report-both, it holds only one direction")
+    );
 }
 
 #[test]
@@ -49,13 +64,35 @@ fn perftest_without_a_banner_has_no_verb_and_says_so() {
 
 #[test]
 fn osu_counts_megabytes_in_decimal_and_other_collectives_are_left_out_by_name() {
-    let latencies = ["Latency ? 0 1.310", "Latency ? 2 1.360", "Latency ? 65536 19.480"];
-    holds("osu3.txt", &[&latencies[..], &["TwoWayBandwidth ? 1 0.029", "TwoWayBandwidth ? 1048576 50.000"]].concat());
+    let latencies = [
+        "Latency ? 0 1.310",
+        "Latency ? 2 1.360",
+        "Latency ? 65536 19.480",
+    ];
+    holds(
+        "osu3.txt",
+        &[
+            &latencies[..],
+            &[
+                "TwoWayBandwidth ? 1 0.029",
+                "TwoWayBandwidth ? 1048576 50.000",
+            ],
+        ]
+        .concat(),
+    );
     holds(
         "osu7.txt",
-        &["Bandwidth ? 65536 90.000", "Bandwidth ? 1048576 97.000", "Allreduce ? 4 3.520", "Allreduce ? 8 3.580"],
+        &[
+            "Bandwidth ? 65536 90.000",
+            "Bandwidth ? 1048576 97.000",
+            "Allreduce ? 4 3.520",
+            "Allreduce ? 8 3.580",
+        ],
     );
-    assert!(caveats(&fixture("osu7.txt")).starts_with("left-out: also holds `OSU MPI Broadcast Latency Test v7.5`"));
+    assert!(
+        caveats(&fixture("osu7.txt"))
+            .starts_with("left-out: also holds `OSU MPI Broadcast Latency Test v7.5`")
+    );
 }
 
 #[test]
@@ -84,36 +121,70 @@ fn imbs_megabyte_is_proven_and_sendrecv_stands_in_for_biband() {
 
 #[test]
 fn netpipes_file_and_its_printed_lines_agree() {
-    assert_eq!(figures(&fixture("netpipe3.out")), figures(&fixture("netpipe3.txt")));
+    assert_eq!(
+        figures(&fixture("netpipe3.out")),
+        figures(&fixture("netpipe3.txt"))
+    );
     assert_eq!(figures(&fixture("netpipe3.out"))[11], "Latency ? 64 7.710");
-    let expected = ["Latency ? 1 2.050", "Latency ? 64 2.210", "Latency ? 65536 12.500", "Latency ? 1048576 101.250"];
+    let expected = [
+        "Latency ? 1 2.050",
+        "Latency ? 64 2.210",
+        "Latency ? 65536 12.500",
+        "Latency ? 1048576 101.250",
+    ];
     holds("netpipe5.out", &expected);
     holds("netpipe5.txt", &expected);
-    assert_eq!(figures("7: 1000 bytes 100 times --> 2000.00 Mbps in 0.000004000 sec"), ["Latency ? 1000 4.000"]);
+    assert_eq!(
+        figures("7: 1000 bytes 100 times --> 2000.00 Mbps in 0.000004000 sec"),
+        ["Latency ? 1000 4.000"]
+    );
 }
 
 #[test]
 fn netpipes_other_modes_are_not_taken_for_a_ping_pong() {
     holds("netpipe3-stream.txt", &["Bandwidth ? 65536 63.629"]);
-    assert_eq!(figures(&fixture("netpipe3-bidir.txt"))[0], "TwoWayBandwidth ? 1024 37.348");
+    assert_eq!(
+        figures(&fixture("netpipe3-bidir.txt"))[0],
+        "TwoWayBandwidth ? 1024 37.348"
+    );
 }
 
 #[test]
 fn qperf_is_read_in_each_of_its_units() {
-    holds("qperf.txt", &["Latency Tcp 1 7.810", "Bandwidth Tcp 65536 14.160"]);
-    holds("qperf-sizes.txt", &["Latency Tcp 1024 12.500", "Latency Tcp 8192 16.700", "Latency Tcp 65536 32.000"]);
+    holds(
+        "qperf.txt",
+        &["Latency Tcp 1 7.810", "Bandwidth Tcp 65536 14.160"],
+    );
+    holds(
+        "qperf-sizes.txt",
+        &[
+            "Latency Tcp 1024 12.500",
+            "Latency Tcp 8192 16.700",
+            "Latency Tcp 65536 32.000",
+        ],
+    );
     holds("qperf-bits.txt", &["Bandwidth Tcp 1048576 11.000"]);
-    holds("qperf-unified.txt", &["Latency Tcp 1500 26.514", "Bandwidth Tcp 1500 3.421"]);
+    holds(
+        "qperf-unified.txt",
+        &["Latency Tcp 1500 26.514", "Bandwidth Tcp 1500 3.421"],
+    );
 }
 
 #[test]
 fn a_size_that_is_not_printed_comes_from_the_command_or_is_said_to_be_assumed() {
     assert!(caveats(&fixture("qperf.txt")).contains("qperf's default of 64 KiB is assumed"));
     assert!(caveats(&fixture("iperf3.txt")).contains("default of 128 KiB is assumed"));
-    let qperf = |size| figures(&format!("$ qperf n2 -m {size} rc_bi_bw\nrc_bi_bw:\n    bw  =  3 GB/sec\n"));
+    let qperf = |size| {
+        figures(&format!(
+            "$ qperf n2 -m {size} rc_bi_bw\nrc_bi_bw:\n    bw  =  3 GB/sec\n"
+        ))
+    };
     assert_eq!(
         [qperf("4K"), qperf("4k")],
-        [["TwoWayBandwidth Send 4096 24.000"], ["TwoWayBandwidth Send 4000 24.000"]]
+        [
+            ["TwoWayBandwidth Send 4096 24.000"],
+            ["TwoWayBandwidth Send 4000 24.000"]
+        ]
     );
     let iperf3 = format!("$ iperf3 -c n2 -l 1M -b 14G\n{}", fixture("iperf3.txt"));
     assert_eq!(figures(&iperf3), ["Bandwidth Tcp 1048576 13.900"]);
@@ -122,7 +193,11 @@ fn a_size_that_is_not_printed_comes_from_the_command_or_is_said_to_be_assumed() 
 
 #[test]
 fn nccl_gives_the_bus_bandwidth_of_any_collective_and_the_time_of_an_allreduce() {
-    let times = ["Allreduce ? 8 33.500", "Allreduce ? 1048576 262.140", "Allreduce ? 33554432 2796.200"];
+    let times = [
+        "Allreduce ? 8 33.500",
+        "Allreduce ? 1048576 262.140",
+        "Allreduce ? 33554432 2796.200",
+    ];
     let rates = ["Bandwidth ? 1048576 48.000", "Bandwidth ? 33554432 144.000"];
     holds("nccl-all-reduce.txt", &[&rates[..], &times].concat());
     holds("nccl-all-gather.txt", &["Bandwidth ? 17179869184 180.000"]);
@@ -134,24 +209,35 @@ fn another_collective_is_not_taken_for_an_allreduce() {
     let named = format!("$ mpirun -np 4 ./build/sendrecv_perf -b 8\n{text}");
     let rooted = text.replace("sum      -1", "sum       0");
     let point_to_point = text.replace("4.00    6.00", "4.00    4.00");
-    let scattered = fixture("nccl-all-gather.txt").replace("none", "sum").replace("all_gather_perf", "");
+    let scattered = fixture("nccl-all-gather.txt")
+        .replace("none", "sum")
+        .replace("all_gather_perf", "");
     for text in [named, rooted, point_to_point, scattered] {
-        assert!(figures(&text).iter().all(|figure| figure.starts_with("Bandwidth")), "{text}");
+        assert!(
+            figures(&text)
+                .iter()
+                .all(|figure| figure.starts_with("Bandwidth")),
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn a_row_that_nccls_log_breaks_into_is_joined_again() {
     let text = fixture("nccl-all-reduce.txt");
-    let log =
-        "-1node1:4000:4000 [0] NCCL INFO Connected all rings\nnode2:4001:4001 [0] NCCL INFO Connected all rings\n";
+    let log = "-1node1:4000:4000 [0] NCCL INFO Connected all rings\nnode2:4001:4001 [0] NCCL INFO Connected all rings\n";
     assert_eq!(figures(&text.replace("-1  ", log)), figures(&text));
 }
 
 #[test]
 fn nccl_on_one_host_or_with_wrong_values_is_warned_of() {
-    let text = fixture("nccl-all-gather.txt").replace("node2", "node1").replace("0 OK", "12 FAILED");
-    assert!(caveats(&text).contains("did not measure a network") && caveats(&text).contains("wrong values"));
+    let text = fixture("nccl-all-gather.txt")
+        .replace("node2", "node1")
+        .replace("0 OK", "12 FAILED");
+    assert!(
+        caveats(&text).contains("did not measure a network")
+            && caveats(&text).contains("wrong values")
+    );
 }
 
 #[test]
@@ -167,14 +253,18 @@ fn iperf3_gives_what_was_received_over_all_streams() {
 
 #[test]
 fn a_senders_total_is_used_with_a_warning() {
-    holds("iperf3-parallel-server.txt", &["Bandwidth Tcp 131072 12.200"]);
+    holds(
+        "iperf3-parallel-server.txt",
+        &["Bandwidth Tcp 131072 12.200"],
+    );
     assert!(caveats(&fixture("iperf3-parallel-server.txt")).contains("only the sender's total"));
 }
 
 #[test]
 fn iperf3s_json_is_read_on_one_line_and_as_a_stream_of_events() {
     let whole: serde_json::Value = serde_json::from_str(&fixture("iperf3.json")).unwrap();
-    let events = ["start", "end"].map(|event| serde_json::json!({"event": event, "data": whole[event]}).to_string());
+    let events = ["start", "end"]
+        .map(|event| serde_json::json!({"event": event, "data": whole[event]}).to_string());
     for text in [whole.to_string(), events.join("\n")] {
         assert_eq!(figures(&text), ["Bandwidth Tcp 131072 11.818"]);
     }
@@ -183,6 +273,12 @@ fn iperf3s_json_is_read_on_one_line_and_as_a_stream_of_events() {
 #[test]
 fn only_a_tool_that_knows_its_transport_is_given_one() {
     let transport = |name| read(&fixture(name)).transport;
-    assert_eq!(["perftest-timed.txt", "iperf3.txt"].map(transport), [Some(Transport::Rdma), Some(Transport::Tcp)]);
-    assert_eq!(["osu3.txt", "imb.txt", "netpipe3.out", "nccl-all-gather.txt"].map(transport), [None; 4]);
+    assert_eq!(
+        ["perftest-timed.txt", "iperf3.txt"].map(transport),
+        [Some(Transport::Rdma), Some(Transport::Tcp)]
+    );
+    assert_eq!(
+        ["osu3.txt", "imb.txt", "netpipe3.out", "nccl-all-gather.txt"].map(transport),
+        [None; 4]
+    );
 }

@@ -10,7 +10,11 @@ use super::{Choice, Import, parse};
 use crate::analysis::compare::series::Series;
 
 pub fn fixture(name: &str) -> String {
-    std::fs::read_to_string(format!("{}/tests/fixtures/imports/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    std::fs::read_to_string(format!(
+        "{}/tests/fixtures/imports/{name}",
+        env!("CARGO_MANIFEST_DIR")
+    ))
+    .unwrap()
 }
 
 fn read(text: &str) -> Import {
@@ -36,7 +40,11 @@ fn figures(text: &str) -> Vec<String> {
 
 /// The caveats as `code: text`, one on each line.
 fn caveats(text: &str) -> String {
-    read(text).caveats.iter().map(|(code, text)| format!("{code}: {text}\n")).collect()
+    read(text)
+        .caveats
+        .iter()
+        .map(|(code, text)| format!("{code}: {text}\n"))
+        .collect()
 }
 
 /// One or two files of each form that can be read.

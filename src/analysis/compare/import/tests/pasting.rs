@@ -21,14 +21,22 @@ admin@node1:~$
 #[test]
 fn prompts_banners_and_job_messages_change_nothing() {
     for text in READABLE.map(fixture) {
-        assert_eq!(read(&[BEFORE, &text, AFTER].concat()), read(&text), "{text}");
+        assert_eq!(
+            read(&[BEFORE, &text, AFTER].concat()),
+            read(&text),
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn line_endings_colour_quoting_and_repeated_output_change_nothing() {
     for text in READABLE.map(fixture) {
-        let prefixed = |prefix: &str| text.lines().map(|line| format!("{prefix}{line}\n")).collect::<String>();
+        let prefixed = |prefix: &str| {
+            text.lines()
+                .map(|line| format!("{prefix}{line}\n"))
+                .collect::<String>()
+        };
         for variant in [
             text.replace('\n', "\r\n"),
             text.replace('\n', "\r"),
@@ -49,11 +57,28 @@ fn line_endings_colour_quoting_and_repeated_output_change_nothing() {
 #[test]
 fn any_two_tools_in_one_file_are_each_read_as_if_alone() {
     let texts = READABLE.map(fixture);
-    for (first, second) in texts.iter().flat_map(|first| texts.iter().map(move |second| (first, second))) {
+    for (first, second) in texts
+        .iter()
+        .flat_map(|first| texts.iter().map(move |second| (first, second)))
+    {
         if read(first).tool != read(second).tool {
             let both = [first, "admin@node1:~$ sleep 1\n", second].concat();
-            let setup = |number| parse(&both, Choice { setup: Some(number), tcp: false }).unwrap().series;
-            assert_eq!([setup(1), setup(2)], [read(first).series, read(second).series], "{both}");
+            let setup = |number| {
+                parse(
+                    &both,
+                    Choice {
+                        setup: Some(number),
+                        tcp: false,
+                    },
+                )
+                .unwrap()
+                .series
+            };
+            assert_eq!(
+                [setup(1), setup(2)],
+                [read(first).series, read(second).series],
+                "{both}"
+            );
         }
     }
 }
