@@ -1,16 +1,16 @@
 //! Made-up run records for tests.
 
-use crate::analysis::bench::*;
-use crate::analysis::finding::{Code, Finding};
-use crate::analysis::run::*;
-use crate::analysis::stats::chain::fits;
 use crate::fabric::testing::topology;
 use crate::fabric::{Path, PortRef, RoceMode, Topology, Transport};
+use crate::facts::{NodeFacts, PortFacts, RdmaPort};
 use crate::plan::change::Change;
-use crate::plan::facts::{NodeFacts, PortFacts, RdmaPort};
 use crate::plan::probe::coverage;
 use crate::plan::probe::subject::{Metric, Pair, Subject, Verb};
 use crate::plan::setting::{Item, Setting};
+use crate::record::bench::*;
+use crate::record::finding::{Code, Finding};
+use crate::record::run::*;
+use crate::record::stats::chain::fits;
 
 /// RDMA latency is about `BASE_US + PER_HOP_US * hops`, and TCP's is `TCP_EXTRA_US` more.
 pub const BASE_US: f64 = 0.5;

@@ -7,17 +7,17 @@ use serde_json::{Value, json};
 use super::output::Output;
 use super::plan;
 use super::probing::Probing;
-use crate::analysis::finding::Code;
-use crate::control::Cluster;
-use crate::control::apply::{self, Options, Step};
-use crate::control::changed::{Changed, Waiting};
-use crate::control::proposal::Manner;
+use crate::apply::changed::{Changed, Waiting};
+use crate::apply::proposal::Manner;
+use crate::apply::{self, Options, Step};
+use crate::cluster::Cluster;
 use crate::error::{Exit, Result};
 use crate::fabric;
-use crate::output::sections::grouped;
 use crate::output::terminal;
-use crate::store::history;
+use crate::record::finding::Code;
+use crate::report::grouped;
 use crate::units::list;
+use crate::validate::history;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,14 +6,16 @@ use serde_json::json;
 
 use super::output::Output;
 use super::probing::Probing;
-use crate::analysis::run::{Run, Verdict};
-use crate::analysis::{compare, diagnose};
-use crate::control::{Cluster, bench};
+use crate::bench;
+use crate::cluster::Cluster;
+use crate::compare;
 use crate::error::{Error, Exit, Result};
 use crate::fabric::{self, Topology};
 use crate::plan;
 use crate::plan::probe::spec::{Completion, MAX_BYTES};
+use crate::record::run::{Run, Verdict};
 use crate::store::record;
+use crate::validate::diagnose;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::formats::{self, Formats};
 use super::output::Output;
-use crate::analysis::compare;
+use crate::compare::contenders::{self, Source};
+use crate::compare::{self, text};
 use crate::error::{Exit, Result};
-use crate::output::{comparison, terminal};
-use crate::store::contenders::{self, Source};
+use crate::output::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,7 +26,7 @@ pub fn run(args: Args, out: &Output) -> Result<Exit> {
         .map(|argument| Source::new(argument))
         .collect();
     let compared = compare::compare(contenders::load(&sources)?)?;
-    let page = comparison::page(&compared);
+    let page = text::page(&compared);
     let inputs: Vec<&Path> = sources.iter().map(|source| source.path.as_path()).collect();
     formats::write(&args.formats.render(&page), &inputs, out)?;
     out.result("comparison", &compared, || terminal::page(&page));

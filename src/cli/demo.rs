@@ -5,7 +5,7 @@ use serde_json::json;
 use super::apply;
 use super::output::Output;
 use super::probing::Probing;
-use crate::control::{self, Cluster};
+use crate::cluster::Cluster;
 use crate::error::{Context, Exit, Result};
 use crate::fabric;
 use crate::fabric::topology::Layout;
@@ -37,17 +37,17 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let result = async {
         out.note("Configuring them over ssh, and probing every path.\n");
         let mut cluster = Cluster::connect(fabric::load(&file)?).await;
-        let manner = control::proposal::Manner {
+        let manner = crate::apply::proposal::Manner {
             persist: true,
             take_over: false,
         };
-        let options = control::apply::Options {
+        let options = crate::apply::Options {
             manner,
             reboot: false,
             settle: true,
         };
         match apply::reboot_needed(
-            &control::apply::apply(&mut cluster, &options, |_| Ok(())).await?,
+            &crate::apply::apply(&mut cluster, &options, |_| Ok(())).await?,
             out,
         ) {
             None => Ok(args

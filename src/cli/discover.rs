@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::output::Output;
-use crate::analysis::discover;
-use crate::control::{self, Cluster};
+use crate::cluster::Cluster;
+use crate::discover;
 use crate::error::{Context, Exit, Result};
 use crate::fabric::{self, Transit};
 use crate::text::printable;
@@ -37,7 +37,7 @@ pub async fn run(mut args: Args, out: &Output) -> Result<Exit> {
         .transpose()
         .context("--ssh-config")?;
     let cluster = Cluster::connect(hosts).await;
-    let found = control::discover::topology_file(cluster, args.transit).await?;
+    let found = crate::discover::survey::topology_file(cluster, args.transit).await?;
     if out.is_json() {
         out.result(
             "discover",

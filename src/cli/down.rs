@@ -6,8 +6,9 @@ use serde_json::json;
 
 use super::output::Output;
 use super::{apply, plan};
-use crate::control::proposal::Proposal;
-use crate::control::{Cluster, down};
+use crate::apply::down;
+use crate::apply::proposal::Proposal;
+use crate::cluster::Cluster;
 use crate::error::{Error, Exit, Result};
 use crate::fabric;
 use crate::output::terminal;

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use super::nodes::Nodes;
 use super::output::Output;
-use crate::analysis::job::proof::Proof;
-use crate::control::job::survey;
 use crate::error::{Error, Exit, Result};
+use crate::export::{self, Kind};
 use crate::fabric;
-use crate::output::export::{self, Kind};
-use crate::plan::facts::Ucx;
+use crate::facts::Ucx;
+use crate::job::proof::Proof;
+use crate::job::survey;
 use crate::text::printable;
 
 #[derive(clap::Args)]

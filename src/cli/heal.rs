@@ -6,11 +6,11 @@ use serde_json::json;
 
 use super::output::Output;
 use super::{nodes, plan};
-use crate::control::Cluster;
-use crate::control::heal::{self, Healed};
+use crate::cluster::Cluster;
 use crate::error::{Error, Exit, Result};
 use crate::fabric;
-use crate::output::heal::Healing;
+use crate::heal::text::Healing;
+use crate::heal::{self, Healed};
 use crate::output::terminal;
 use crate::store::v1;
 

@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 
 use super::output::Output;
-use crate::analysis::inspect::Inspection;
-use crate::analysis::machine::Machine;
 use crate::error::{Error, Exit, Result};
+use crate::fabric;
+use crate::facts::machine::Machine;
+use crate::inspect::{Inspection, text};
 use crate::node::host::machine;
-use crate::output::inspection;
-use crate::{control, fabric};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,7 +22,7 @@ pub struct Args {
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     if let Some(file) = args.file {
         return Ok(show(
-            control::inspect::machines(&fabric::load(&file)?).await?,
+            crate::inspect::survey::machines(&fabric::load(&file)?).await?,
             out,
         ));
     }
@@ -52,6 +51,6 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
 /// Prints the inspection of these machines. Its findings are advice, so none is a fault.
 fn show(machines: Vec<(String, Machine)>, out: &Output) -> Exit {
     let found = Inspection::of(machines);
-    out.result("inspect", &found, || inspection::render(&found));
+    out.result("inspect", &found, || text::render(&found));
     Exit::Done
 }

@@ -13,7 +13,6 @@ mod inspect;
 mod job;
 mod lab;
 mod manual;
-mod marked;
 mod nodes;
 mod output;
 mod plan;
@@ -29,10 +28,10 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing::Level;
 
-use crate::control::askpass;
 use crate::error::{Context, Error, Exit, Result};
 use crate::node::reconcile::service;
 use crate::node::{agent, mpi_job};
+use crate::ssh::askpass;
 use output::Output;
 use reaching::Reaching;
 

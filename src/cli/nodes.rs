@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::output::Output;
-use crate::control::Cluster;
+use crate::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::fabric::Topology;
 

@@ -6,14 +6,15 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::output::Output;
-use crate::analysis::diagnose::advice;
-use crate::analysis::finding::Finding;
-use crate::control::Cluster;
-use crate::control::proposal::{Manner, Proposal};
+use crate::apply::digest;
+use crate::apply::proposal::{Manner, Proposal};
+use crate::cluster::Cluster;
 use crate::error::{Error, Exit, Result};
 use crate::fabric;
-use crate::output::{digest, plan, terminal};
+use crate::output::{plan, terminal};
 use crate::plan::setting::Stage;
+use crate::record::finding::Finding;
+use crate::validate::diagnose::advice;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -136,7 +137,7 @@ fn spaced(findings: &[Finding]) -> String {
     if findings.is_empty() {
         String::new()
     } else {
-        terminal::findings(findings) + "\n"
+        crate::report::findings_text(findings) + "\n"
     }
 }
 

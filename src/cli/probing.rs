@@ -6,16 +6,16 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::output::Output;
-use crate::analysis::run::{Run, Verdict};
-use crate::control::validate::{Extras, validate};
-use crate::control::{Cluster, Options};
+use crate::cluster::Cluster;
 use crate::error::{Exit, Result};
 use crate::files;
-use crate::output::terminal;
+use crate::measure::paths::Options;
 use crate::plan::probe::spec::Completion;
 use crate::plan::setting::Stage;
+use crate::record::run::{Run, Verdict};
 use crate::store::document::RUN;
 use crate::store::{record, v1};
+use crate::validate::{Extras, validate};
 
 #[derive(clap::Args, Default)]
 pub struct Probing {
@@ -80,7 +80,7 @@ impl Probing {
                 run: v1::Run::of(run),
                 extra,
             },
-            || terminal::render(run),
+            || crate::report::text(run),
         );
         let mut pending = run
             .evidence

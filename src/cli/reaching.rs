@@ -5,8 +5,8 @@ use std::io::{IsTerminal, stdin};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
-use crate::control::{agents, sudo};
 use crate::error::{Context, Error, Result};
+use crate::ssh::{agents, sudo};
 
 #[derive(clap::Args)]
 pub struct Reaching<A: clap::Args> {

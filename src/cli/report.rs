@@ -7,7 +7,8 @@ use serde_json::json;
 use super::formats::{self, Formats};
 use super::output::Output;
 use crate::error::{Exit, Result};
-use crate::output::{junit, sections, terminal};
+use crate::report;
+use crate::report::junit;
 use crate::store::document::RUN;
 use crate::store::{record, v1};
 use crate::text::printable;
@@ -25,7 +26,7 @@ pub struct Args {
 
 pub fn run(args: Args, out: &Output) -> Result<Exit> {
     let run = record::load(&args.run)?;
-    let mut outputs = args.formats.render(&sections::page(&run));
+    let mut outputs = args.formats.render(&report::page(&run));
     outputs.extend(
         args.junit
             .as_deref()
@@ -33,7 +34,7 @@ pub fn run(args: Args, out: &Output) -> Result<Exit> {
     );
     formats::write(&outputs, &[&args.run], out)?;
     if outputs.is_empty() {
-        out.result(RUN, &v1::Run::of(&run), || terminal::render(&run));
+        out.result(RUN, &v1::Run::of(&run), || crate::report::text(&run));
     } else {
         let written: Vec<String> = outputs
             .iter()

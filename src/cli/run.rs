@@ -13,19 +13,20 @@ use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
 
-use super::marked;
 use super::nodes::Nodes;
 use super::output::Output;
-use crate::analysis::job::traffic::{self, Carrier};
-use crate::control::Cluster;
-use crate::control::job::Ending;
-use crate::control::job::launch::{Job, Mpi, Outcome, Ready};
+use crate::cluster::Cluster;
 use crate::error::{Context, Error, Exit, Result};
+use crate::fabric;
+use crate::files;
+use crate::job::conduct::Ending;
+use crate::job::launch::{Job, Mpi, Outcome, Ready};
+use crate::job::marked;
+use crate::job::text::Choice;
+use crate::job::traffic::{self, Carrier};
 use crate::node::protocol::job::{Role, Swept};
-use crate::output::job::Choice;
 use crate::store::document::Document;
 use crate::text::printable;
-use crate::{fabric, files};
 
 /// How many chunks of output may wait for a slow reader.
 const QUEUED_CHUNKS: usize = 16;

@@ -8,13 +8,15 @@ use tokio::time::Instant;
 
 use super::output::Output;
 use super::probing::Probing;
-use crate::analysis::finding::Severity;
-use crate::control::validate::{self, Extras};
-use crate::control::{Cluster, Options};
+use crate::cluster::Cluster;
 use crate::error::{Exit, Result};
-use crate::output::junit;
-use crate::store::{history, record};
-use crate::{fabric, files};
+use crate::fabric;
+use crate::files;
+use crate::measure::paths::Options;
+use crate::record::finding::Severity;
+use crate::report::junit;
+use crate::store::record;
+use crate::validate::{self, Extras, history};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -9,11 +9,11 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::output::Output;
-use crate::analysis::watch::{Event, Monitor};
-use crate::control::{self, Cluster};
+use crate::cluster::Cluster;
 use crate::error::{Context, Error, Exit, Result};
 use crate::fabric;
-use crate::output::metrics;
+use crate::watch::metrics;
+use crate::watch::monitor::{Event, Monitor};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,7 +30,7 @@ pub struct Args {
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let topology = fabric::load(&args.file)?;
     if args.heal {
-        control::heal::require_a_loop(&topology)
+        crate::heal::require_a_loop(&topology)
             .map_err(|refusal| Error::bad_input(format!("{refusal} Leave out --heal.")))?;
     }
     let page = Arc::new(Mutex::new(String::new()));
@@ -66,7 +66,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     };
     let mut terminated = signal(SignalKind::terminate()).context("listening for signals")?;
     tokio::select! {
-        () = control::watch::watch(cluster, args.heal, tell) => {}
+        () = crate::watch::watch(cluster, args.heal, tell) => {}
         _ = tokio::signal::ctrl_c() => {}
         _ = terminated.recv() => {}
     }

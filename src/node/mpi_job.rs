@@ -8,7 +8,7 @@ use std::{io, ptr};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
-use crate::analysis::mpi_trial::{BLOCK_BYTES, DONE, REPEATS};
+use crate::record::mpi_trial::{BLOCK_BYTES, DONE, REPEATS};
 
 /// The library of Open MPI 3, 4 and 5. Its handles are the addresses of exported objects.
 const LIBRARY: &str = "libmpi.so.40";

@@ -123,12 +123,12 @@ fn cells(table: &Table) -> Vec<Datum> {
 
 #[cfg(test)]
 mod tests {
-    use crate::analysis::run::Run;
-    use crate::output::sections;
+    use crate::record::run::Run;
+    use crate::report;
     use crate::testing::{hostile, routed};
 
     fn records(run: &Run) -> Vec<csv::StringRecord> {
-        let text = super::render(&sections::page(run));
+        let text = super::render(&report::page(run));
         csv::Reader::from_reader(text.as_bytes())
             .records()
             .map(Result::unwrap)

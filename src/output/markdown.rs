@@ -90,18 +90,18 @@ fn escape(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::output::sections;
+    use crate::report;
     use crate::testing::{degraded, hostile};
 
     #[test]
     fn a_degraded_ring() {
-        insta::assert_snapshot!(render(&sections::page(&degraded(3))));
+        insta::assert_snapshot!(render(&report::page(&degraded(3))));
     }
 
     #[test]
     fn outside_text_is_no_markup() {
         assert_eq!(escape("1. a|b http://c 2.5"), "1\\. a\\|b http\\://c 2.5");
-        let text = render(&sections::page(&hostile()));
+        let text = render(&report::page(&hostile()));
         assert!(
             text.contains("\\<script\\>") && !text.contains("<script>") && !text.contains("[a](b)")
         );

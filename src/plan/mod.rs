@@ -1,24 +1,18 @@
 //! The planner: from a topology to each node's settings and the paths to probe. It does no I/O.
 
-pub mod binding;
 pub mod card;
 pub mod change;
-pub mod counters;
 pub mod detour;
 pub mod diff;
-pub mod facts;
 pub mod firewall;
 pub mod flows;
 pub mod goals;
-pub mod networks;
-pub mod phy;
 pub mod port_id;
 pub mod probe;
 pub mod roce;
 pub mod roster;
 pub mod router;
 pub mod setting;
-pub mod software;
 pub mod state;
 #[cfg(test)]
 pub mod testing;

@@ -17,3 +17,8 @@ pub struct PortId {
 
 /// The device behind each port of a topology.
 pub type Binding = BTreeMap<PortRef, PortId>;
+
+/// A PCI address less its function number. The functions of one card share it, and their link.
+pub fn pci_slot(address: &str) -> &str {
+    address.rsplit_once('.').map_or(address, |(slot, _)| slot)
+}

@@ -1,7 +1,6 @@
 //! Bindings for tests.
 
-use super::port_id::Binding;
-use super::port_id::PortId;
+use super::port_id::{Binding, PortId};
 use crate::fabric::{Mac, Port, PortRef, Topology};
 
 /// Gives every port the name in the file and a MAC address of its own.

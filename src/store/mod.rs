@@ -1,8 +1,6 @@
 //! The versioned files: run records, their history, and the envelope round every JSON document.
 
-pub mod contenders;
 pub mod document;
-pub mod history;
 pub mod record;
 pub mod state;
 pub mod v1;

@@ -7,8 +7,10 @@ use std::path::Path;
 type Module = Vec<String>;
 
 /// Each folder may import only those before it, and the files beside them.
-const ORDER: [&str; 9] = [
-    "fabric", "plan", "analysis", "store", "node", "output", "control", "lab", "cli",
+const ORDER: &[&str] = &[
+    "fabric", "plan", "facts", "record", "health", "store", "node", "ssh", "cluster", "measure",
+    "output", "job", "export", "inspect", "report", "validate", "apply", "heal", "watch", "bench",
+    "compare", "discover", "lab", "cli",
 ];
 
 /// The code of each module that is no test, without its comments.

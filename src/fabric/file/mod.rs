@@ -26,11 +26,10 @@ use std::path::Path;
 
 use super::Topology;
 use crate::error::{Error, Result};
-use section::Section;
-use tree::{Kind, Position, Value};
-
 pub use endpoints::host as ssh_host;
 pub use schema::schema;
+use section::Section;
+use tree::{Kind, Position, Value};
 
 const MAX_FILE_BYTES: usize = 256 * 1024;
 

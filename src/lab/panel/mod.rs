@@ -14,12 +14,11 @@ use serde::{Deserialize, Serialize};
 
 use super::hardware::{End, Guest, Hardware, Jack};
 use crate::error::{Error, Result};
+pub use chaining::Unknowns;
 use limiter::Limiter;
 use switch::Switch;
-use tally::Tally;
-
-pub use chaining::Unknowns;
 pub use tally::CableCount;
+use tally::Tally;
 
 /// What is done to a cable. `Port` is how a second port is named.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 
 use super::reply::{Answer, answer, reply};
+use crate::facts::{Held, NodeFacts};
 use crate::node::host::{
     Host, activity, card, firewall, inventory, machine, program, router, software,
 };
@@ -13,7 +14,6 @@ use crate::node::probe::pulse::Pulse;
 use crate::node::protocol::{ABANDONED, AGENT_FOLDER, AgentError, NodeRequest};
 use crate::node::reconcile::transaction::{self, Transaction};
 use crate::node::reconcile::{files, repairs, store, survey};
-use crate::plan::facts::{Held, NodeFacts};
 use crate::plan::probe::spec::BEACONS;
 
 #[derive(Default)]

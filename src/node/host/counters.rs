@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::card::{dcb, ethtool, statistics};
 use super::{rdma, sysfs};
-use crate::plan::counters::{PFC_FRAMES, Source};
+use crate::facts::counters::{PFC_FRAMES, Source};
 
 #[derive(Default)]
 pub struct Counted {

@@ -10,7 +10,7 @@ use netlink_packet_route::AddressFamily;
 use super::link::Device;
 use super::{Host, address, card, counters, filter, managers, program, rdma, route, sysfs};
 use crate::fabric::{Mac, RoceVersion};
-use crate::plan::facts::{
+use crate::facts::{
     Counters, Detail, Devlink, ForeignRoute, HOTPLUG_FLAG, Link, NodeFacts, PortFacts,
 };
 use crate::plan::port_id::PortId;

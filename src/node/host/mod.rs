@@ -32,9 +32,8 @@ use std::io;
 
 use crate::plan::change::{Change, Found, Live};
 use crate::plan::setting::{Item, Setting, Stage};
-use link::Links;
-
 pub use foreign::Kept;
+use link::Links;
 pub use notices::Changes;
 
 pub struct Host {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::sysfs;
 use crate::fabric::RoceVersion;
-use crate::plan::facts::RdmaPort;
+use crate::facts::RdmaPort;
 
 const DEVICES: &str = "/sys/class/infiniband";
 const VERBS: &str = "/sys/class/infiniband_verbs";

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use libloading::os::unix::{Library, RTLD_LAZY};
 
 use super::{program, sysfs};
-use crate::plan::software::{Absent, Software};
+use crate::facts::software::{Absent, Software};
 
 pub fn absent(mut software: Vec<Software>) -> Absent {
     software.retain(|one| !is_present(one));

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 use libloading::os::unix::{Library, RTLD_LAZY};
 
-use crate::plan::facts::Ucx;
+use crate::facts::Ucx;
 
 /// `ompi_info` is looked for beside `mpirun`. Both see the job's `environment`.
 pub fn ucx(mpirun: &Path, environment: &[(OsString, OsString)]) -> Ucx {

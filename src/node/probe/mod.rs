@@ -26,10 +26,9 @@ use crate::plan::probe::spec::{
     MAX_BYTES, Measured, Method, PROOF_BYTES, ProbeFailure, Spec, Task, Work,
 };
 use end::DataChannel;
-use error::{Result, unsuited};
-
 pub use end::ProbeEnd;
 pub use error::ProbeError;
+use error::{Result, unsuited};
 
 pub fn open(spec: &Spec) -> Result<Box<dyn ProbeEnd>> {
     check_route(spec)?;

@@ -13,12 +13,12 @@ use serde::{Deserialize, Serialize};
 
 use super::probe::ProbeError;
 use crate::fabric::{Mac, RoceVersion};
+use crate::facts::Detail;
+use crate::facts::software::Software;
 use crate::plan::change::Diff;
-use crate::plan::facts::Detail;
 use crate::plan::probe::spec::{Beacons, Endpoint, ProbeFailure, Spec, Task};
 use crate::plan::router::Router;
 use crate::plan::setting::Stage;
-use crate::plan::software::Software;
 use crate::plan::state::{Agreement, Wanted};
 
 /// Goes up with any change to these messages. They are no promise to anyone else.

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 use std::{fs, io};
 
 use super::files;
-use crate::plan::facts::Repair;
+use crate::facts::Repair;
 use crate::plan::setting::Setting;
 
 const RECORD: &str = "/run/hopring/repairs.json";

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant, SystemTime};
 use nix::fcntl::{Flock, FlockArg};
 
 use super::files;
+use crate::facts::RecordFacts;
 use crate::node::host::{Host, activity, inventory, lock, sysfs};
 use crate::node::protocol::AgentError;
-use crate::plan::facts::RecordFacts;
 use crate::plan::state::{Journal, NodeState};
 use crate::store::state::{journal_text, parse_journal, parse_state, state_text};
 use crate::units::shortened;

@@ -5,9 +5,9 @@ use std::process::Command;
 use maud::{PreEscaped, html};
 use serde_json::{Value, json};
 
-use crate::analysis::compare::{self, Contender};
+use crate::compare::{self, Contender};
 use crate::output::page::Page;
-use crate::output::sections;
+use crate::report;
 use crate::testing::{benched, degraded, hostile, run};
 
 /// The page allows no script, so this one measures it from a parent frame.
@@ -85,10 +85,10 @@ fn pages_fit_follow_the_colour_scheme_and_run_nothing() {
     )
     .unwrap();
     for (page, width, dark) in [
-        (sections::page(&ring), 1100, false),
-        (sections::page(&hostile()), 380, true),
-        (sections::page(&degraded(64)), 1100, true),
-        (crate::output::comparison::page(&comparison), 700, false),
+        (report::page(&ring), 1100, false),
+        (report::page(&hostile()), 380, true),
+        (report::page(&degraded(64)), 1100, true),
+        (crate::compare::text::page(&comparison), 700, false),
     ] {
         let sound = json!({"dark": dark, "overflows": false, "clipped": 0, "scripts": 0, "fetched": 0, "curves": true});
         assert_eq!(measure(&page, width, dark), sound, "{:?}", page.title);

@@ -68,7 +68,7 @@ fn item(label: &Cell, lines: &[String]) -> Markup {
 
 #[cfg(test)]
 mod tests {
-    use crate::output::sections;
+    use crate::report;
     use crate::testing::{hostile, run};
 
     #[test]
@@ -84,7 +84,7 @@ mod tests {
                 path.latency_us.as_mut().unwrap().p50 = 77.7;
             }
         }
-        let page = super::render(&sections::page(&ring));
+        let page = super::render(&report::page(&ring));
         let long_way = page.split("the long way round").nth(1).unwrap();
         let second_row = long_way.split("<th scope=\"row\">n2</th>").nth(1).unwrap();
         assert!(
@@ -96,13 +96,13 @@ mod tests {
             "{second_row}"
         );
 
-        let switch = super::render(&sections::page(&run(4, "layout: switch")));
+        let switch = super::render(&report::page(&run(4, "layout: switch")));
         assert!(!switch.contains("the long way round"));
     }
 
     #[test]
     fn outside_text_is_escaped_and_nothing_is_fetched() {
-        let page = super::render(&sections::page(&hostile()));
+        let page = super::render(&report::page(&hostile()));
         assert!(page.contains("&lt;script&gt;alert("));
         for forbidden in ["<script", "\x1b", "\0", "src=", "href=", "url(", "@import"] {
             assert!(!page.contains(forbidden), "{forbidden}");

@@ -3,33 +3,11 @@
 mod fabric;
 mod matrix;
 mod table;
-#[cfg(test)]
-mod tests;
 mod text;
 
 use super::page::{Block, Page};
-use super::sections;
 use super::style::Tone;
-use crate::analysis::finding::Finding;
-use crate::analysis::run::Run;
 use text::{COLUMNS, INDENT, ROOM};
-
-pub fn render(run: &Run) -> String {
-    page(&sections::page(run))
-}
-
-/// The findings alone, without a heading; empty if there are none.
-pub fn findings(findings: &[Finding]) -> String {
-    let with_rails = findings
-        .iter()
-        .any(|finding| finding.rail.is_some_and(|rail| rail.0 > 0));
-    sections::findings::section(findings, with_rails)
-        .blocks
-        .iter()
-        .flat_map(block)
-        .map(|line| line + "\n")
-        .collect()
-}
 
 /// Each on lines of its own.
 pub fn sentences(sentences: &[String]) -> String {
@@ -61,6 +39,16 @@ pub fn page(page: &Page) -> String {
         .iter()
         .map(|line| format!("{}\n", line.trim_end()))
         .collect()
+}
+
+/// The blocks alone, without a heading.
+pub fn blocks(blocks: &[Block]) -> String {
+    let mut text = String::new();
+    for line in blocks.iter().flat_map(block) {
+        text += &line;
+        text.push('\n');
+    }
+    text
 }
 
 fn block(block: &Block) -> Vec<String> {

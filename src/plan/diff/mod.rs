@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::card::{CHAINING, CardSetting, KnobFile};
 use super::change::{Found, Goal, Live};
-use super::facts::pci_slot;
-use super::port_id::PortId;
+use super::port_id::{PortId, pci_slot};
 use super::setting::{FILTER_PRIORITIES, Item, LOOPBACK, Setting, Stage};
 use super::state::{AppliedFabric, Entry, NodeState, Taken, Wanted};
 

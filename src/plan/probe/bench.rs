@@ -305,8 +305,8 @@ impl Planner<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::analysis::run::Evidence;
     use crate::plan::probe::subject::{Metric, Subject, Verb};
+    use crate::record::run::Evidence;
     use crate::testing;
 
     fn planned(evidence: &Evidence, sizes: &[usize]) -> Vec<Experiment> {
@@ -317,7 +317,7 @@ mod tests {
         )
     }
 
-    fn subjects(run: &crate::analysis::run::Run, full: bool) -> Vec<Subject> {
+    fn subjects(run: &crate::record::run::Run, full: bool) -> Vec<Subject> {
         let of = |experiment| match experiment {
             Experiment::Series(_, subjects) => subjects,
             Experiment::TwoWay(_, subject)

@@ -7,8 +7,7 @@ pub mod routes;
 
 use ipnet::Ipv4Net;
 
-use super::port_id::Binding;
-use super::port_id::PortId;
+use super::port_id::{Binding, PortId};
 use super::roster;
 use super::setting::{Item, LOOPBACK, MAIN_TABLE, Route, Setting, Stage, Sysctl};
 use super::state::Wanted;

@@ -1,9 +1,9 @@
 //! Checks that the figures of a run from a file are possible and agree with its verdict, so that its readers need not.
 
-use crate::analysis::bench::Bench;
-use crate::analysis::diagnose::verdict;
-use crate::analysis::run::{Evidence, Run, Verdict};
 use crate::fabric::{Hops, Rail, Topology};
+use crate::record::bench::Bench;
+use crate::record::run::{Evidence, Run, Verdict};
+use crate::record::verdict;
 use crate::store::v1::{Checked, position, require};
 
 /// Outside these lies no measurement in any unit, and within them squares and ratios stay finite.

@@ -11,9 +11,9 @@ use serde::Deserialize;
 
 use super::document::{Document, RUN};
 use super::v1;
-use crate::analysis::run::Run;
 use crate::error::{Error, Result};
 use crate::files;
+use crate::record::run::Run;
 use crate::units::shortened;
 
 /// Room for every path of the largest ring.

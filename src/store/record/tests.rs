@@ -4,11 +4,13 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::analysis::compare::{self, Contender};
-use crate::analysis::finding::{Code, Finding};
+use crate::compare::{self, Contender};
 use crate::error::Exit;
 use crate::fabric::testing::{meshes, with_workstations};
-use crate::output::{csv, html, junit, markdown, sections, terminal};
+use crate::output::{csv, html, markdown, terminal};
+use crate::record::finding::{Code, Finding};
+use crate::report;
+use crate::report::junit;
 use crate::testing::{benched, degraded, healthy, hostile, routed, run};
 
 fn sample() -> Run {
@@ -128,10 +130,10 @@ proptest! {
                     prop_assert!(path.cables.iter().all(|&cable| cable < loaded.cables.len()));
                 }
                 prop_assert!(roxmltree::Document::parse(&junit::render(&loaded)).is_ok());
-                let mut pages = vec![sections::page(&loaded)];
+                let mut pages = vec![report::page(&loaded)];
                 let sides = [loaded, run(3, "layout: switch")].map(|run| Contender::of_run("run", run, false));
                 if let [Ok(a), Ok(b)] = sides {
-                    pages.extend(compare::compare(vec![a, b]).map(|comparison| crate::output::comparison::page(&comparison)));
+                    pages.extend(compare::compare(vec![a, b]).map(|comparison| crate::compare::text::page(&comparison)));
                 }
                 for page in &pages {
                     for text in [terminal::page(page), html::render(page), csv::render(page), markdown::render(page)] {

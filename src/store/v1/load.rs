@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::topology::{Checked, Place, position};
-use crate::analysis::load::{self as model, LoadRecord};
-use crate::analysis::run::Latency;
 use crate::fabric::{PortRef, Rail, Topology, Transport};
+use crate::record::load as model;
+use crate::record::load::LoadRecord;
+use crate::record::run::Latency;
 
 /// Rates and fairness follow from the flows' bytes and seconds, and are there for other readers.
 #[derive(Serialize, Deserialize)]

@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::state::StoredDetour;
 use super::topology::{Checked, Place};
-use crate::analysis::machine::Machine;
-use crate::analysis::run::{Away, MissingPort, NodeRecord, PortRecord};
 use crate::fabric::{Mac, Rail, Topology};
+use crate::facts::machine::Machine;
+use crate::facts::{self, Firmware, ForeignRoute, Link, NodeFacts, PortFacts, Repair};
 use crate::plan::change::Change;
-use crate::plan::facts::{self, Firmware, ForeignRoute, Link, NodeFacts, PortFacts, Repair};
 use crate::plan::flows::Block;
 use crate::plan::probe::spec;
 use crate::plan::setting::Setting;
+use crate::record::run::{Away, MissingPort, NodeRecord, PortRecord};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 use super::load::Load;
 use super::node::Node;
 use super::topology::{Checked, Place, Topology, position, require};
-use crate::analysis::bench::Bench;
-use crate::analysis::finding::Finding;
-use crate::analysis::run::{
-    self as model, CableRecord, CableState, Evidence, Fit, Latency, Outcome, PathRecord,
-    StreamRecord, Verdict,
-};
 use crate::fabric::{Hops, Layout, PortRef, Rail, Transport};
+use crate::record::bench::Bench;
+use crate::record::finding::Finding;
+use crate::record::run as model;
+use crate::record::run::{
+    CableRecord, CableState, Evidence, Fit, Latency, Outcome, PathRecord, StreamRecord, Verdict,
+};
 
 #[derive(Serialize, Deserialize)]
 pub struct Run {

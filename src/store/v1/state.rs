@@ -8,7 +8,8 @@ use crate::plan::detour::{Avoided, Detour};
 use crate::plan::port_id::PortId;
 use crate::plan::roster::Peer;
 use crate::plan::setting::Setting;
-use crate::plan::state::{self as model, Agreement, AppliedFabric, Entry, NodeState, Taken};
+use crate::plan::state as model;
+use crate::plan::state::{Agreement, AppliedFabric, Entry, NodeState, Taken};
 
 #[derive(Serialize, Deserialize)]
 pub struct State {

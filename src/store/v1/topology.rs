@@ -7,10 +7,9 @@ use std::sync::Arc;
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
-use crate::fabric::topology as model;
 use crate::fabric::{
     Expect, Fabric, Fec, Layout, MAX_NODES, MAX_PORTS, MAX_RAILS, Medium, Outage, PathTable,
-    PortRef, Rail, Roce, RoceMode, Segment, Selector, Side, Ssh, Transit,
+    PortRef, Rail, Roce, RoceMode, Segment, Selector, Side, Ssh, Transit, topology as model,
 };
 
 /// Otherwise, what is wrong with the record.

@@ -3,9 +3,9 @@
 use std::{fmt, io};
 
 use super::lacking::lacking;
+use crate::facts::Devlink;
 use crate::node::host::netlink::{Attributes, Builder, Family};
 use crate::node::host::sysfs;
-use crate::plan::facts::Devlink;
 
 const GET: u8 = 1;
 const PORT_GET: u8 = 5;

@@ -5,10 +5,10 @@ use std::io;
 use super::lacking::lacking;
 use super::module;
 use crate::fabric::Fec;
+use crate::facts::counters::{PAUSE_FRAMES, SYMBOL_ERRORS, UNCORRECTABLE_BLOCKS};
+use crate::facts::phy::{DownReason, Phy};
 use crate::node::host::netlink::{Attributes, Builder, Family};
 use crate::plan::card::CardSetting;
-use crate::plan::counters::{PAUSE_FRAMES, SYMBOL_ERRORS, UNCORRECTABLE_BLOCKS};
-use crate::plan::phy::{DownReason, Phy};
 
 const LINKMODES_GET: u8 = 4;
 const LINKSTATE_GET: u8 = 6;

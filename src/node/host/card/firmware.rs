@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::io;
 
 use super::firmware_tool::{self, Table, Tool};
+use crate::facts::{Firmware, FirmwareRow};
 use crate::plan::card::{CHAINING, CardSetting};
-use crate::plan::facts::{Firmware, FirmwareRow};
 
 const ARRAYS: [&str; 2] = [
     "HOST_CHAINING_DESCRIPTORS[0..7]",

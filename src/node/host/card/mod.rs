@@ -20,7 +20,6 @@ use crate::plan::card::CardSetting;
 use crate::plan::setting::{Item, Setting};
 use firmware::Queries;
 use lacking::unless_lacking;
-
 pub use reload::activate;
 
 /// The present value of the same setting as `like`, and whether it is still pending.

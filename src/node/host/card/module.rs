@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use crate::plan::phy::Module;
+use crate::facts::phy::Module;
 
 const SFP: u8 = 0x03;
 const QSFP: [u8; 3] = [0x0c, 0x0d, 0x11];

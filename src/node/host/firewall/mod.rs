@@ -12,7 +12,6 @@ use crate::plan::change::Found;
 use crate::plan::firewall::{Firewall, Traffic};
 use crate::plan::flows::{Block, Flow};
 use crate::plan::setting::Setting;
-
 pub use nftables::forward_drops;
 
 /// A firewall that cannot be read may block any flow, and is listed so.

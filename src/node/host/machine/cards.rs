@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::names::Names;
 use super::pci::Device;
-use crate::analysis::machine::{Card, Netdev};
 use crate::fabric::RoceVersion;
+use crate::facts::machine::{Card, Netdev};
 use crate::node::host::sysfs;
 
 /// Ethernet, InfiniBand, and the serial-bus class that older InfiniBand cards have.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::analysis::machine::{Cpu, IdleState};
+use crate::facts::machine::{Cpu, IdleState};
 use crate::node::host::sysfs;
 
 pub fn read(root: &Path) -> Cpu {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::names::Names;
 use super::pci::Device;
-use crate::analysis::machine::Gpu;
+use crate::facts::machine::Gpu;
 use crate::node::host::sysfs;
 
 const NVIDIA: u16 = 0x10de;

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::sysfs;
-use crate::analysis::machine::Machine;
+use crate::facts::machine::Machine;
 use names::Names;
 
 /// PCI vendors whose devices exist only in virtual machines: virtio, QEMU, VMware, VirtualBox, Xen.

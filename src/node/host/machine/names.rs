@@ -1,6 +1,6 @@
 //! Model names for PCI identifiers: the common ones built in, the rest from the system's `pci.ids`.
 
-use crate::analysis::products;
+use crate::facts::products;
 
 const DATABASES: [&str; 3] = [
     "/usr/share/misc/pci.ids",

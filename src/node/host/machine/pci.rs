@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::acs;
 use super::names::Names;
-use crate::analysis::machine::{Bridge, Function, Iommu, PcieLink};
+use crate::facts::machine::{Bridge, Function, Iommu, PcieLink};
 use crate::node::host::sysfs;
 
 pub struct Device {

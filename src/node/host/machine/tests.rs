@@ -4,8 +4,8 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use super::*;
-use crate::analysis::machine::{IdleState, Iommu, PcieLink};
 use crate::fabric::RoceVersion;
+use crate::facts::machine::{IdleState, Iommu, PcieLink};
 
 struct Tree(tempfile::TempDir);
 

@@ -12,9 +12,8 @@ use std::path::Path;
 
 use super::sysfs;
 use crate::plan::state::Manager;
-use claim::{read, within};
-
 pub use claim::{Claim, File, NETWORK_MANAGER, NETWORKD, Port};
+use claim::{read, within};
 
 /// Every file that a manager would read on the system at `root`.
 pub fn files(root: &Path) -> Vec<File> {

@@ -11,7 +11,6 @@ mod queue_pair;
 use std::io;
 
 use super::error::{Result, during};
-
 pub use completion::Done;
 pub use queue_pair::{AddressVector, Operation, QueuePair};
 

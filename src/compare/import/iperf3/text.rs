@@ -1,0 +1,251 @@
+//! Reads the lines that end in `sender` and `receiver` in iperf3's text.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::totals::{self, PACED, Totals};
+use crate::compare::import::line::Line;
+use crate::compare::import::numbers::{scaled, size, suffixed_size};
+use crate::compare::import::refusal::{Flaw, Refusal};
+use crate::compare::import::trial::{Trial, Trials};
+use crate::fabric::Transport;
+
+const DEFAULT_BLOCK: usize = 128 << 10;
+const KIB: f64 = 1024.0;
+/// Two ends and two directions of the 128 streams that iperf3 allows, and of their sum.
+const MOST_SUMMARIES: usize = 4 * 129;
+
+/// iperf3 counts bits in thousands and bytes in units of 1024.
+const RATES: [(&str, f64); 10] = [
+    ("bits/sec", 1e-9),
+    ("Kbits/sec", 1e-6),
+    ("Mbits/sec", 1e-3),
+    ("Gbits/sec", 1.0),
+    ("Tbits/sec", 1e3),
+    ("Bytes/sec", 8e-9),
+    ("KBytes/sec", 8e-9 * KIB),
+    ("MBytes/sec", 8e-9 * KIB * KIB),
+    ("GBytes/sec", 8e-9 * KIB * KIB * KIB),
+    ("TBytes/sec", 8e-9 * KIB * KIB * KIB * KIB),
+];
+const TYPED_SIZES: [(&str, f64); 5] = [
+    ("", 1.0),
+    ("k", KIB),
+    ("K", KIB),
+    ("m", KIB * KIB),
+    ("M", KIB * KIB),
+];
+
+/// A line such as `[SUM][TX-C] 0.00-10.00 sec 11.7 GBytes 10.1 Gbits/sec 0 sender`.
+struct Summary<'a> {
+    line: &'a Line,
+    /// A socket's number, or `SUM`.
+    stream: &'a str,
+    /// `TX-C` and the like with `--bidir`, and otherwise empty.
+    role: &'a str,
+    rate: &'a str,
+    unit: &'a str,
+    is_receiver: bool,
+    is_udp: bool,
+}
+
+#[derive(Default)]
+struct Reader<'a> {
+    trials: Trials,
+    typed_block: Option<usize>,
+    printed_block: Option<usize>,
+    is_paced: bool,
+    is_bidirectional: bool,
+    is_parallel: bool,
+    summaries: Vec<Summary<'a>>,
+    /// `--get-server-output` repeats the test as the server saw it.
+    in_server_output: bool,
+}
+
+pub fn is_program(name: &str) -> bool {
+    name == "iperf3"
+}
+
+pub fn prints(line: &Line) -> bool {
+    is_start(line) || Summary::of(line).is_some()
+}
+
+fn is_start(line: &Line) -> bool {
+    let starts = ["Connecting to host ", "Accepted connection from "];
+    starts.iter().any(|start| line.text.contains(start))
+        && line.text.contains(", port ")
+        && !line.text.contains('"')
+}
+
+pub fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {
+    let mut reader = Reader::default();
+    reader.trials.begin(Some(Transport::Tcp));
+    lines.iter().try_for_each(|line| reader.line(line))?;
+    reader.end_test()?;
+    Ok(reader.trials.finish())
+}
+
+impl<'a> Summary<'a> {
+    fn of(line: &'a Line) -> Option<Self> {
+        let words = line.words();
+        let [.., end @ ("sender" | "receiver")] = words[..] else {
+            return None;
+        };
+        let at = words.iter().position(|word| *word == "sec")?;
+        let [_, _, rate, unit, _, ..] = words[at + 1..] else {
+            return None;
+        };
+        // `--timestamps` and `--title` put more before the brackets.
+        let (head, _) = line.text.split_once(" sec ")?;
+        let mut tags = head
+            .rsplit('[')
+            .filter_map(|tag| Some(tag.split_once(']')?.0.trim()));
+        let last = tags.next()?;
+        let (stream, role) = if last.contains('-') {
+            (tags.next()?, last)
+        } else {
+            (last, "")
+        };
+        Some(Self {
+            line,
+            stream,
+            role,
+            rate,
+            unit,
+            is_receiver: end == "receiver",
+            is_udp: words.contains(&"ms"),
+        })
+    }
+}
+
+impl<'a> Reader<'a> {
+    fn line(&mut self, line: &'a Line) -> Result<(), Refusal> {
+        let text = line.text.as_str();
+        if text.ends_with("Server output:") || text.ends_with("iperf Done.") {
+            self.end_test()?;
+            self.in_server_output = text.ends_with(':');
+        } else if text.contains("Connecting to host ") && is_start(line) {
+            self.end_test()?;
+            self.in_server_output = false;
+            totals::set_direction(&mut self.trials, false);
+        } else if let Some(command) = line.command(is_program) {
+            self.end_test()?;
+            self.in_server_output = false;
+            self.typed_block = command
+                .option("-l", "--length")
+                .and_then(|size| suffixed_size(size, &TYPED_SIZES));
+            self.is_paced = command
+                .option("-b", "--bitrate")
+                .is_some_and(|rate| rate != "0");
+        } else if self.in_server_output {
+            return Ok(());
+        } else if let Some(summary) = Summary::of(line) {
+            let is_same = |other: &Summary| {
+                (other.stream, other.role, other.is_receiver)
+                    == (summary.stream, summary.role, summary.is_receiver)
+            };
+            // Only the totals were pasted, or tests shared a terminal.
+            if self
+                .summaries
+                .iter()
+                .rev()
+                .take(MOST_SUMMARIES)
+                .any(is_same)
+            {
+                self.end_test()?;
+            }
+            self.summaries.push(summary);
+        } else if is_start(line) || (text.contains("[ ID]") && !self.summaries.is_empty()) {
+            self.end_test()?;
+        } else {
+            self.settings(line).map_err(|flaw| line.refuse(flaw))?;
+        }
+        self.is_bidirectional |= text.contains("[Role]");
+        self.is_parallel |= text.contains("[SUM]");
+        Ok(())
+    }
+
+    fn settings(&mut self, line: &Line) -> Result<(), Flaw> {
+        if line.text.contains("Reverse mode, remote host") {
+            totals::set_direction(&mut self.trials, true);
+        }
+        if let Some((local, remote)) = line.after("] local ").zip(line.after(" connected to ")) {
+            totals::set_addresses(&mut self.trials, local, remote);
+        }
+        if line.text.contains("Starting Test:") {
+            self.printed_block = line.after(" streams, ").map(size).transpose()?;
+        }
+        Ok(())
+    }
+
+    fn end_test(&mut self) -> Result<(), Refusal> {
+        let summaries = std::mem::take(&mut self.summaries);
+        let block = self.printed_block.take().or(self.typed_block);
+        let is_bidirectional = std::mem::take(&mut self.is_bidirectional);
+        if summaries.iter().any(|summary| summary.is_udp) {
+            self.trials.leave_out("iperf3 over UDP");
+        } else if let Some(last) = summaries.last() {
+            let mut by_role = BTreeMap::<&str, Vec<&Summary>>::new();
+            summaries
+                .iter()
+                .for_each(|summary| by_role.entry(summary.role).or_default().push(summary));
+            if (is_bidirectional || !last.role.is_empty()) && by_role.len() != 2 {
+                return Err(last
+                    .line
+                    .refuse(Flaw::Missing("the total of the other direction")));
+            }
+            let directions = by_role.values().map(|summaries| self.direction(summaries));
+            let directions = directions.collect::<Result<Vec<_>, _>>()?;
+            if block.is_none() {
+                self.trials
+                    .caveat("names no block size, so iperf3's default of 128 KiB is assumed");
+            }
+            if self.is_paced {
+                self.trials.caveat(PACED);
+            }
+            totals::add(
+                &mut self.trials,
+                block.unwrap_or(DEFAULT_BLOCK),
+                &directions,
+            );
+        }
+        self.is_parallel = false;
+        self.trials.begin(Some(Transport::Tcp));
+        Ok(())
+    }
+
+    /// The totals over all streams of one direction.
+    fn direction(&mut self, summaries: &[&Summary]) -> Result<Totals, Refusal> {
+        let is_sum = |summary: &Summary| summary.stream == "SUM";
+        let streams = BTreeSet::from_iter(
+            summaries
+                .iter()
+                .filter(|one| !is_sum(one))
+                .map(|one| one.stream),
+        )
+        .len();
+        let has_sum = summaries.iter().any(|summary| is_sum(summary));
+        if (streams > 1 || self.is_parallel) && !has_sum {
+            return Err(summaries[0]
+                .line
+                .refuse(Flaw::Missing("the [SUM] of the parallel streams")));
+        }
+        // Beside a sum, a single stream is only the tail of a longer list.
+        if streams > 1 || !has_sum {
+            self.trials.set("streams", streams);
+        }
+        let mut totals = Totals::default();
+        for summary in summaries
+            .iter()
+            .filter(|summary| is_sum(summary) == has_sum)
+        {
+            let gbps = scaled(summary.rate, summary.unit, &RATES)
+                .map_err(|flaw| summary.line.refuse(flaw))?;
+            *(if summary.is_receiver {
+                &mut totals.received
+            } else {
+                &mut totals.sent
+            }) = gbps;
+        }
+        Ok(totals)
+    }
+}

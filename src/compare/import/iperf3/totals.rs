@@ -1,0 +1,51 @@
+//! What iperf3's text and its JSON share: the totals of a test, and the figure that is made of them.
+
+use crate::compare::import::trial::Trials;
+use crate::plan::probe::subject::{Metric, Verb};
+
+pub const PACED: &str = "was held to a rate with -b, so it may not show what the path can carry";
+
+/// The Gb/s of one direction. iperf3 prints zero for an end that it has no report from.
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    pub sent: f64,
+    pub received: f64,
+}
+
+/// Adds a test in one direction, or with `--bidir` in two.
+pub fn add(trials: &mut Trials, bytes: usize, directions: &[Totals]) {
+    let mut gbps = 0.0;
+    for totals in directions {
+        if totals.received > 0.0 {
+            gbps += totals.received;
+        } else if totals.sent > 0.0 {
+            trials.caveat(
+                "has only the sender's total, which counts data that was still in its buffers",
+            );
+            gbps += totals.sent;
+        } else {
+            return;
+        }
+    }
+    let metric = if directions.len() == 2 {
+        Metric::TwoWayBandwidth
+    } else {
+        Metric::Bandwidth
+    };
+    trials.add((metric, Some(Verb::Tcp), bytes), gbps);
+}
+
+pub fn set_addresses(trials: &mut Trials, a: &str, b: &str) {
+    trials.set("addresses", format!("{} and {}", a.min(b), a.max(b)));
+}
+
+pub fn set_direction(trials: &mut Trials, is_reverse: bool) {
+    trials.set(
+        "direction",
+        if is_reverse {
+            "server to client"
+        } else {
+            "client to server"
+        },
+    );
+}

@@ -1,0 +1,151 @@
+//! One figure on two sides: the ratio, the difference, and whether either side has won.
+
+use serde::Serialize;
+
+use super::Contender;
+use crate::plan::probe::subject::{Metric, Verb};
+use crate::record::stats::interval::{self, Estimate, Interval};
+use crate::units::{Quantity, bytes};
+
+/// Two runs are taken at different times, and what drifts between them is in neither's rounds. So a
+/// winner's whole interval has to be better by this share.
+pub const PRACTICAL_MARGIN: f64 = 0.05;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Row {
+    pub metric: Metric,
+    /// Each side's; `None` where its file does not say.
+    pub verbs: [Option<Verb>; 2],
+    pub bytes: usize,
+    /// The second side's size, where it is not `bytes`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub b_bytes: Option<usize>,
+    /// How many node pairs both sides measured. With none, each side's figure is the mean of its own.
+    pub pairs: usize,
+    /// Node pairs left out because only one side measured them.
+    pub unmatched_pairs: usize,
+    /// How many node pairs the two figures rest on between them, shared or not.
+    #[serde(skip)]
+    pub breadth: usize,
+    #[serde(flatten)]
+    pub figures: Difference,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Difference {
+    pub outcome: Outcome,
+    /// The winning side's name.
+    pub winner: Option<String>,
+    /// Of `a`, `b` and `difference`: `us` or `Gb/s`.
+    pub unit: &'static str,
+    pub a: f64,
+    pub b: f64,
+    pub rounds: [usize; 2],
+    /// `b / a`.
+    pub ratio: f64,
+    pub ratio_interval: Option<Interval>,
+    /// `b - a`.
+    pub difference: f64,
+    pub difference_interval: Option<Interval>,
+    #[serde(skip)]
+    pub quantity: Quantity,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    AWins,
+    BWins,
+    NoMeasurableDifference,
+    /// A side has a single round, so there is no interval.
+    Unproven,
+}
+
+impl Difference {
+    /// `None` if a side's figure is zero, which has no ratio.
+    pub fn new(sides: [&Contender; 2], quantity: Quantity, [a, b]: [Estimate; 2]) -> Option<Self> {
+        if a.mean <= 0.0 || b.mean <= 0.0 {
+            return None;
+        }
+        let (ratio_interval, difference_interval) = (interval::ratio(a, b), interval::welch(a, b));
+        let (b_higher, b_lower) = match quantity {
+            Quantity::Gbps => (Outcome::BWins, Outcome::AWins),
+            _ => (Outcome::AWins, Outcome::BWins),
+        };
+        let clear = 1.0 + PRACTICAL_MARGIN;
+        let outcome = match ratio_interval.zip(difference_interval) {
+            None => Outcome::Unproven,
+            Some((ratio, difference)) if ratio.low > clear && difference.low > 0.0 => b_higher,
+            Some((ratio, difference)) if ratio.high < 1.0 / clear && difference.high < 0.0 => {
+                b_lower
+            }
+            Some(_) => Outcome::NoMeasurableDifference,
+        };
+        Some(Self {
+            outcome,
+            winner: outcome.winner().map(|side| sides[side].name.clone()),
+            unit: quantity.unit(),
+            a: a.mean,
+            b: b.mean,
+            rounds: [a.count, b.count],
+            ratio: b.mean / a.mean,
+            ratio_interval,
+            difference: b.mean - a.mean,
+            difference_interval,
+            quantity,
+        })
+    }
+
+    /// Half the width of the difference's interval.
+    pub fn margin(&self) -> Option<f64> {
+        self.difference_interval
+            .map(|interval| (interval.high - interval.low) / 2.0)
+    }
+}
+
+impl Outcome {
+    /// 0 for the first side, 1 for the second.
+    pub fn winner(self) -> Option<usize> {
+        [Self::AWins, Self::BWins]
+            .iter()
+            .position(|&outcome| outcome == self)
+    }
+}
+
+impl Row {
+    /// `1 MiB`, or `1 MiB/16 GiB` where the sides differ.
+    pub fn size_names(&self) -> String {
+        let first = bytes(self.bytes);
+        self.b_bytes
+            .map_or(first.clone(), |second| format!("{first}/{}", bytes(second)))
+    }
+
+    /// `send`, or `send/TCP` where the sides differ.
+    pub fn verb_names(&self) -> String {
+        match self.verbs.map(|verb| verb.map_or("?", verb_name)) {
+            [a, b] if a == b => a.into(),
+            [a, b] => format!("{a}/{b}"),
+        }
+    }
+}
+
+pub fn metric_name(metric: Metric) -> &'static str {
+    match metric {
+        Metric::Latency => "latency",
+        Metric::LoadedLatency => "latency under load",
+        Metric::Bandwidth => "bandwidth",
+        Metric::TwoWayBandwidth => "two-way bandwidth",
+        Metric::Halo => "halo exchange",
+        Metric::Allreduce => "allreduce",
+        Metric::Registration => "memory registration",
+    }
+}
+
+pub fn verb_name(verb: Verb) -> &'static str {
+    match verb {
+        Verb::Send => "send",
+        Verb::Write => "write",
+        Verb::Read => "read",
+        Verb::Tcp => "TCP",
+    }
+}

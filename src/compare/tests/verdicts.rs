@@ -1,0 +1,279 @@
+//! Who wins, who does not, and what is warned of.
+
+use super::*;
+use crate::compare::contenders::{Source, load};
+use crate::compare::row::Outcome;
+use crate::compare::text::page;
+use crate::compare::{import, projection};
+use crate::fabric::{Layout, Transport, ring};
+use crate::output::terminal;
+use crate::plan::probe::subject::Verb;
+use crate::record::run::Verdict;
+use crate::testing::routed;
+
+fn codes(contest: &Contest) -> Vec<&str> {
+    contest
+        .warnings
+        .iter()
+        .map(|warning| warning.code)
+        .collect()
+}
+
+fn imported(text: &str) -> Contender {
+    Contender::of_import("old", import::parse(text, Default::default()).unwrap())
+}
+
+#[test]
+fn a_ring_against_a_switch() {
+    let text = terminal::page(&page(&comparison(ring(), switch(2.0))));
+    insta::assert_snapshot!(anstream::adapter::strip_str(&text).to_string());
+}
+
+#[test]
+fn the_json_names_the_winner_and_the_difference_in_either_order() {
+    for (a, b, winner, sign) in [
+        (ring(), switch(2.0), "a", 1.0),
+        (switch(2.0), ring(), "b", -1.0),
+    ] {
+        let json = serde_json::to_value(comparison(a, b)).unwrap();
+        let small = &json["contests"][0]["small"];
+        assert_eq!(
+            (
+                small["winner"].as_str(),
+                small["unit"].as_str(),
+                small["pairs"].as_u64()
+            ),
+            (Some(winner), Some("us"), Some(6))
+        );
+        assert!(
+            (small["difference"].as_f64().unwrap()
+                - sign * (2.0 - BASE_US - PER_HOP_US * 4.0 / 3.0))
+                .abs()
+                < 1e-9
+        );
+    }
+}
+
+#[test]
+fn a_winner_has_to_clear_the_practical_margin() {
+    let outcome = |us| contest(switch(2.0), switch(us)).small.unwrap().figures;
+    assert!(outcome(2.1).difference_interval.unwrap().low > 0.0);
+    let outcomes = [2.0, 2.1, 1.9, 2.2, 1.8].map(|us| outcome(us).outcome.winner());
+    assert_eq!(outcomes, [None, None, None, Some(0), Some(1)]);
+}
+
+#[test]
+fn a_single_round_gives_a_ratio_but_no_winner() {
+    let contest = contest(run(4, "transit: tc"), switch(50.0));
+    let figures = contest.small.unwrap().figures;
+    assert_eq!(
+        (figures.outcome, figures.winner, figures.ratio_interval),
+        (Outcome::Unproven, None, None)
+    );
+    assert!((figures.ratio - 50.0 / (BASE_US + PER_HOP_US * 4.0 / 3.0)).abs() < 0.5);
+    assert!(contest.sentences[0].text.starts_with("no proven winner"));
+}
+
+#[test]
+fn the_long_way_round_does_not_count() {
+    let mut slow = ring();
+    let measurements = &mut slow.bench.as_mut().unwrap().measurements;
+    let mut detour = measurements[0].clone();
+    detour.subject.pair.as_mut().unwrap().best = false;
+    detour
+        .rounds
+        .iter_mut()
+        .for_each(|round| round.value *= 3.0);
+    measurements.push(detour);
+    assert_eq!(contest(ring(), slow).small.unwrap().figures.ratio, 1.0);
+}
+
+#[test]
+fn pairs_that_one_side_lacks_are_left_out_and_said_to_be() {
+    let contest = contest(routed(), switch(2.0));
+    assert!(
+        contest.sentences[0].text.contains("over only 4 of 6 pairs")
+            && codes(&contest) == ["unmatched-pairs"]
+    );
+    assert_eq!(
+        contest.projection.unwrap().obstacle,
+        Some("only one hop count was measured")
+    );
+}
+
+#[test]
+fn a_suffix_picks_tcp_and_more_bandwidth_wins() {
+    let folder = tempfile::tempdir().unwrap();
+    crate::store::record::save(&folder.path().join("ring.json"), &ring()).unwrap();
+    let sources = ["ring.json:tcp", "ring.json"].map(|name| Source::new(&folder.path().join(name)));
+    let Comparison {
+        sides, contests, ..
+    } = compare(load(&sources).unwrap()).unwrap();
+    assert_eq!(
+        [sides[0].label(), sides[1].label()],
+        ["ring.json:tcp (ring, TCP)", "ring.json (ring, RDMA)"]
+    );
+    assert_eq!(
+        contests[0]
+            .large
+            .as_ref()
+            .unwrap()
+            .figures
+            .winner
+            .as_deref(),
+        Some("ring.json")
+    );
+    assert!(
+        contests[0]
+            .rows
+            .iter()
+            .all(|row| row.verbs[0] == Some(Verb::Tcp) && row.verbs[1] != Some(Verb::Read))
+    );
+    assert!(contests[0].job.is_none() && codes(&contests[0]) == ["transport"]);
+}
+
+#[test]
+fn every_difference_between_the_runs_is_warned_of() {
+    assert!(codes(&contest(ring(), switch(2.0))).is_empty());
+    let mut other = benched(run(5, "transit: tc\nmtu: 1500\nroce: {soft: true}"), |_| {
+        1.0
+    });
+    (other.verdict, other.hops_verified) = (Verdict::Fail, false);
+    other
+        .evidence
+        .paths
+        .iter_mut()
+        .for_each(|path| path.latency_us.as_mut().unwrap().polled = false);
+    let job = other.bench.as_mut().unwrap().job.as_mut().unwrap();
+    (job.command, job.runs[0].rdma_packets) = ("true".into(), Some(0));
+    let expected = "nodes mtu cards soft wait-mode job-command verdict hops-unverified job-without-rdma unmatched-pairs";
+    assert_eq!(codes(&contest(ring(), other)).join(" "), expected);
+}
+
+#[test]
+fn a_run_without_roce_is_tcp_and_an_mpi_figure_is_neither() {
+    let plain = Contender::of_run("a", run(4, "layout: switch\nroce: {mode: off}"), false).unwrap();
+    let comparison = compare(vec![
+        plain,
+        imported("# OSU MPI Latency Test\n# Size Latency (us)\n2 1.00\n"),
+    ])
+    .unwrap();
+    assert_eq!(
+        [comparison.sides[0].transport, comparison.sides[1].transport],
+        [Some(Transport::Tcp), None]
+    );
+    assert!(
+        comparison.contests[0].sentences[0]
+            .text
+            .contains("old (OSU, unknown transport)")
+    );
+    assert_eq!(
+        comparison.contests[0]
+            .small
+            .as_ref()
+            .unwrap()
+            .figures
+            .outcome,
+        Outcome::Unproven
+    );
+}
+
+#[test]
+fn a_read_is_not_set_against_a_send() {
+    let read =
+        imported("RDMA_Read Latency Test\n#bytes #iterations t_typical[usec]\n2 1000 2.40\n");
+    let error = compare(vec![
+        Contender::of_run("a", run(4, "transit: tc"), false).unwrap(),
+        read,
+    ])
+    .unwrap_err();
+    assert!(
+        error
+            .message
+            .contains("a has send latency at 2 B; old has read latency at 2 B"),
+        "{error}"
+    );
+}
+
+#[test]
+fn three_sides_meet_two_at_a_time() {
+    let sides = [("a", ring()), ("b", switch(2.0)), ("c", switch(1.0))];
+    let comparison = compare(
+        sides
+            .map(|(name, run)| Contender::of_run(name, run, false).unwrap())
+            .into(),
+    )
+    .unwrap();
+    let winners = comparison
+        .contests
+        .into_iter()
+        .map(|contest| contest.small.unwrap().figures.winner.unwrap());
+    assert_eq!(winners.collect::<String>(), "acc");
+}
+
+#[test]
+fn the_projection_is_where_the_fit_passes_the_switch() {
+    // With the margin the switch stands at 2.11 µs, or 2.3 hops. Eight nodes average 16/7 and nine 2.5.
+    let projection = contest(switch(2.01), ring()).projection.unwrap();
+    assert_eq!(
+        (projection.nodes, projection.farthest_pair_nodes),
+        (Some(9), Some(6))
+    );
+    assert_eq!(
+        contest(ring(), switch(500.0)).projection.unwrap(),
+        projection::Projection::default()
+    );
+    let unverified = contest(
+        Run {
+            hops_verified: false,
+            ..ring()
+        },
+        switch(2.0),
+    )
+    .projection
+    .unwrap();
+    assert!(unverified.nodes.is_none() && unverified.obstacle.is_some());
+}
+
+#[test]
+fn the_mean_hop_count_is_that_of_the_planners_best_paths() {
+    for (layout, count) in [Layout::Ring, Layout::Chain]
+        .into_iter()
+        .flat_map(|layout| (2..12).map(move |count| (layout, count)))
+    {
+        let topology =
+            crate::fabric::testing::topology(count, &format!("layout: {layout}\ntransit: tc"));
+        let paths = (0..count * count)
+            .filter_map(|pair| topology.paths.between(pair / count, pair % count));
+        let mean = crate::record::stats::mean(paths.map(|path| path.hops as f64)).unwrap();
+        assert!(
+            (mean - ring::mean_hops(layout, count)).abs() < 1e-9,
+            "{layout} of {count}"
+        );
+    }
+}
+
+#[test]
+fn no_projection_contradicts_the_measured_winner() {
+    for (probed_us, benched_us) in [(1.0, 2.0), (2.0, 1.0)] {
+        let uneven = Run {
+            bench: switch(benched_us).bench,
+            ..switch(probed_us)
+        };
+        assert!(
+            contest(ring(), uneven)
+                .projection
+                .unwrap()
+                .obstacle
+                .unwrap()
+                .contains("contradicts")
+        );
+    }
+}
+
+#[test]
+fn an_imported_figure_meets_the_size_that_was_measured_on_every_pair() {
+    let old = imported("# OSU MPI Latency Test\n# Size Latency (us)\n1 3.00\n2 3.00\n");
+    let comparison = compare(vec![Contender::of_run("a", ring(), false).unwrap(), old]).unwrap();
+    assert_eq!(comparison.contests[0].small.as_ref().unwrap().bytes, 2);
+}

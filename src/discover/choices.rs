@@ -1,0 +1,156 @@
+//! What a draft may choose, and in which order the choices are tried.
+
+use std::collections::BTreeSet;
+
+use super::addresses::{self, Addresses, Keep};
+use super::cabling::Cabling;
+use super::sightings::Sightings;
+use crate::error::{Error, Result};
+use crate::fabric::{Layout, Transit};
+use crate::facts::PortFacts;
+
+/// ConnectX-5 and ConnectX-5 Ex, the only cards on which host chaining has been reported to work.
+const CHAINING_PCI_IDS: [&str; 2] = ["15b3:1017", "15b3:1019"];
+/// The most that an RDMA card takes. A port with more is no stand-in for one.
+const LARGEST_CARD_MTU: u32 = 9978;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Choices {
+    pub keep: Keep,
+    /// Soft-RoCE, on ports that have no RDMA hardware.
+    pub soft: bool,
+    /// With the reason for it. `None` on a switch.
+    pub transit: Option<(Transit, &'static str)>,
+}
+
+/// Addresses are given up last, since programs depend on them.
+pub fn best_first(
+    sightings: &Sightings,
+    cabling: &Cabling,
+    asked: Option<Transit>,
+) -> Result<Vec<Choices>> {
+    let ports = || cabling.ports().map(|at| sightings.port(at));
+    let is_plain = !ports().any(PortFacts::has_hardware_rdma);
+    let suits_soft =
+        is_plain && ports().all(|port| port.link.mtu <= LARGEST_CARD_MTU && !is_thunderbolt(port));
+    let mut all = Vec::new();
+    for keep in [Keep::Ports, Keep::Nodes, Keep::Nothing] {
+        for soft in [true, false].into_iter().filter(|soft| suits_soft || !soft) {
+            let transits = match (cabling.layout(), asked) {
+                (Layout::Switch, None) => vec![None],
+                (Layout::Mesh, None | Some(Transit::Routed)) => {
+                    vec![Some((Transit::Routed, "as a mesh always is"))]
+                }
+                (Layout::Switch, Some(_)) => {
+                    return Err(unsuited("a switch, where no node passes traffic on"));
+                }
+                (Layout::Mesh, Some(_)) => return Err(unsuited("a mesh, which is always routed")),
+                (_, Some(transit)) => vec![Some((transit, "as --transit asks"))],
+                (_, None) => transits(sightings, cabling, soft)
+                    .into_iter()
+                    .map(Some)
+                    .collect(),
+            };
+            all.extend(transits.into_iter().map(|transit| Choices {
+                keep,
+                soft,
+                transit,
+            }));
+        }
+    }
+    Ok(all)
+}
+
+fn unsuited(cabling: &str) -> Error {
+    Error::bad_input(format!(
+        "--transit: the cables make {cabling}. Leave the option out."
+    ))
+}
+
+/// For a ring or chain: the transit that suits it, and then `routed`, should `plan` refuse that.
+fn transits(sightings: &Sightings, cabling: &Cabling, soft: bool) -> Vec<(Transit, &'static str)> {
+    let best = best_transit(sightings, cabling, soft);
+    if best.0 == Transit::Routed {
+        return vec![best];
+    }
+    vec![best, (Transit::Routed, "see the end of this file")]
+}
+
+/// With the reason. Nobody has seen `tc` carry a card's RoCE, so it is chosen only for Soft-RoCE or where it is applied.
+fn best_transit(sightings: &Sightings, cabling: &Cabling, soft: bool) -> (Transit, &'static str) {
+    let present = Addresses::of(sightings, cabling, Keep::Ports);
+    let networks: BTreeSet<_> = present
+        .ports
+        .values()
+        .map(|address| address.trunc())
+        .collect();
+    let is_applied = addresses::held(sightings, cabling, 0).is_some();
+    let has_cards = cabling
+        .ports()
+        .all(|at| sightings.port(at).has_hardware_rdma());
+    let node_count = sightings.ports.len();
+    if cabling.layout() == Layout::Chain && node_count == 2 {
+        (Transit::Routed, "no node passes traffic on")
+    } else if networks.len() > cabling.rails() {
+        (
+            Transit::Routed,
+            "each cable has a network of its own already",
+        )
+    } else if sightings.is_chained_unread() {
+        (
+            Transit::Firmware,
+            "the cards pass frames on already, though their firmware cannot be read",
+        )
+    } else if sightings.is_chained() {
+        (Transit::Firmware, "host chaining is on already")
+    } else if networks
+        .iter()
+        .any(|network| network.addr().is_link_local())
+    {
+        (Transit::Routed, "the addresses are link-local")
+    } else if !present.nodes.is_empty() && present.ports.is_empty() {
+        (
+            Transit::Routed,
+            "each node has one address for all its ports",
+        )
+    } else if is_applied && !networks.is_empty() {
+        (Transit::Tc, "as the fabric that is applied")
+    } else if cabling.layout() == Layout::Ring && node_count <= 3 {
+        (Transit::Routed, "every pair of nodes has a cable")
+    } else if soft {
+        (
+            Transit::Tc,
+            "or `routed`; tc filters carry Soft-RoCE past a neighbour",
+        )
+    } else if !has_cards {
+        (Transit::Routed, "there is no RDMA to pass on")
+    } else if are_connectx5(sightings, cabling) {
+        (
+            Transit::Firmware,
+            "ConnectX-5 cards pass traffic on by themselves, after one reboot",
+        )
+    } else {
+        (
+            Transit::Routed,
+            "host chaining, which is `firmware`, is known to work only on ConnectX-5",
+        )
+    }
+}
+
+fn are_connectx5(sightings: &Sightings, cabling: &Cabling) -> bool {
+    cabling.ports().all(|at| {
+        let model = sightings.card(at).and_then(|card| card.model.as_ref());
+        model.is_some_and(|model| model.replace('-', "").starts_with("ConnectX5"))
+            || sightings
+                .port(at)
+                .pci_id
+                .as_ref()
+                .is_some_and(|id| CHAINING_PCI_IDS.contains(&id.as_str()))
+    })
+}
+
+pub fn is_thunderbolt(port: &PortFacts) -> bool {
+    port.driver
+        .as_ref()
+        .is_some_and(|driver| driver.starts_with("thunderbolt"))
+}

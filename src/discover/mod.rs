@@ -1,0 +1,83 @@
+//! From what beacons showed to a topology file that `plan` accepts. It does no I/O.
+
+mod addresses;
+mod cabling;
+mod choices;
+mod file;
+mod left_out;
+mod mesh;
+mod order;
+#[cfg(test)]
+mod properties_tests;
+mod shape;
+mod sightings;
+pub mod survey;
+#[cfg(test)]
+mod tests;
+mod unused;
+
+use crate::error::{Error, Exit, Result};
+use crate::fabric::{self, Topology, Transit};
+use addresses::Addresses;
+use cabling::Cabling;
+use choices::Choices;
+pub use order::sort_hosts;
+pub use sightings::Sightings;
+
+#[derive(Debug)]
+pub struct Discovered {
+    /// The file, which ends with `left_out` as comments.
+    pub text: String,
+    /// What is on the nodes but not in the file, each with the reason.
+    pub left_out: Vec<String>,
+}
+
+/// Whether the cables join all the nodes.
+pub fn makes_a_fabric(hosts: &Topology, sightings: &Sightings) -> bool {
+    Cabling::of(hosts, sightings).is_ok()
+}
+
+/// The best draft that the reader and `check` accept. `check` refuses with [`Exit::BadInput`], as `plan` does.
+/// `hosts` supplies the nodes' names and the way to them.
+pub async fn topology_file(
+    hosts: &Topology,
+    sightings: &Sightings,
+    transit: Option<Transit>,
+    mut check: impl AsyncFnMut(Topology) -> Result<()>,
+) -> Result<Discovered> {
+    let cabling = Cabling::of(hosts, sightings).map_err(|message| Error {
+        exit: Exit::Fault,
+        message,
+    })?;
+    let mut refused: Vec<(Choices, String)> = Vec::new();
+    let mut tried: Vec<String> = Vec::new();
+    for choices in choices::best_first(sightings, &cabling, transit)? {
+        let addresses = Addresses::of(sightings, &cabling, choices.keep);
+        let draft = file::text(hosts, sightings, &cabling, &addresses, &choices);
+        if tried.contains(&draft) {
+            continue;
+        }
+        let checked = match fabric::parse(&draft, "the draft".as_ref()) {
+            Ok(topology) => check(topology.clone()).await.map(|()| topology),
+            Err(mistake) => Err(mistake),
+        };
+        match checked {
+            Ok(topology) => {
+                let left_out =
+                    left_out::all(hosts, sightings, &cabling, &topology, &choices, &refused);
+                return Ok(Discovered {
+                    text: draft + &file::left_out(&left_out),
+                    left_out,
+                });
+            }
+            Err(error) if error.exit == Exit::BadInput => refused.push((choices, error.message)),
+            Err(error) => return Err(error),
+        }
+        tried.push(draft);
+    }
+    let why = refused.pop().map(|(_, why)| why).unwrap_or_default();
+    Err(Error {
+        exit: Exit::Fault,
+        message: format!("hopring plan would refuse the fabric that was found:\n{why}"),
+    })
+}

@@ -1,0 +1,80 @@
+//! What an export of job settings rests on, and the notes that all of them share.
+
+use crate::error::Result;
+use crate::job::proof::Proof;
+use crate::job::rdma::{self, Library, Pairing, Rdma};
+use crate::job::tcp::Tcp;
+use crate::job::why_tcp;
+use crate::units::count;
+
+pub struct Basis<'a> {
+    pub proof: &'a Proof<'a>,
+    pub tcp: Tcp<'a>,
+    /// `None` where TCP was asked for.
+    library: Option<Library>,
+    pub rdma: Option<Rdma<'a>>,
+}
+
+impl<'a> Basis<'a> {
+    pub fn new(proof: &'a Proof<'a>, library: Option<Library>) -> Result<Self> {
+        Ok(Self {
+            proof,
+            tcp: Tcp::of(proof)?,
+            library,
+            rdma: library.and_then(|library| rdma::choose(proof, library)),
+        })
+    }
+
+    /// `Open MPI over RDMA`.
+    pub fn named(&self, program: &str) -> String {
+        format!(
+            "{program} over {}",
+            if self.rdma.is_some() { "RDMA" } else { "TCP" }
+        )
+    }
+
+    /// Why the settings use TCP, where RDMA was wanted.
+    pub fn why_tcp(&self) -> Option<String> {
+        self.rdma
+            .is_none()
+            .then_some(why_tcp::explain(self.proof, self.library?))
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        let Self { proof, library, .. } = self;
+        let Some(rdma) = &self.rdma else {
+            return Vec::from_iter(self.why_tcp().map(|why| format!("This uses TCP. {why}")));
+        };
+        let mut notes = Vec::from_iter(
+            why_tcp::memlock_warning(proof).map(|warning| format!("WARNING: {warning}.")),
+        );
+        if rdma.paths().any(|path| !path.facing) {
+            notes.push(format!(
+                "Each node uses one side, so messages go round the ring one way, and take up to {}. \
+                 For two of the nodes, export again with --nodes: they then use the ports that face each other.",
+                count(rdma.most_hops(proof), "hop")
+            ));
+        }
+        match (library, rdma.pairing) {
+            (Some(Library::Nccl), Pairing::Subnet(_)) => {
+                notes.push(
+                    "Each cable has its own device and subnet. This needs NCCL 2.30.7 or later."
+                        .into(),
+                );
+            }
+            (_, Pairing::Route) => {
+                notes.push("This needs UCX 1.19 or later. An older one would hang.".into())
+            }
+            _ => {}
+        }
+        if !rdma.joins_all(proof) {
+            let order = Vec::from_iter(proof.nodes.iter().map(|node| proof.name(*node))).join(", ");
+            notes.push(format!(
+                "Only RDMA between neighbours is used, so give the nodes their ranks in cable order: {order}. \
+                 All-to-all, and send and receive between other nodes, will not work; for those, replace \
+                 NCCL_NET=IB with NCCL_NET=Socket."
+            ));
+        }
+        notes
+    }
+}

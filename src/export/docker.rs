@@ -1,0 +1,51 @@
+//! A script that prints, on each node, the flags and the env file that put a container on the fabric.
+
+use super::basis::Basis;
+use super::script;
+use crate::error::Result;
+use crate::job::settings::{nccl, ranks};
+
+/// torch.distributed's customary one.
+const RENDEZVOUS_PORT: u16 = 29500;
+const USAGE: &str = "\
+#
+# usage, on each node:
+#   sh FILE env > fabric.env
+#   docker run $(sh FILE flags) --env-file fabric.env IMAGE ...
+# The image needs rdma-core (libibverbs and its providers) for RDMA.
+";
+/// A container sees the fabric's addresses and GIDs only in the host's own network namespace.
+/// Without an init, its first process would ignore the SIGTERM that ends a job.
+const NETWORK_FLAGS: &str = "--init --network host --ipc host";
+const RDMA_FLAGS: &str = " --device /dev/infiniband --cap-add IPC_LOCK --ulimit memlock=-1:-1";
+
+pub fn script(basis: &Basis) -> Result<String> {
+    let Basis {
+        proof, tcp, rdma, ..
+    } = basis;
+    let mut variables = ranks::variables(proof, tcp, RENDEZVOUS_PORT, None);
+    variables.extend(nccl::variables(proof, tcp, rdma.as_ref()));
+    let flags = format!(
+        "{NETWORK_FLAGS}{}",
+        if rdma.is_some() { RDMA_FLAGS } else { "" }
+    );
+    let lines: String = variables
+        .iter()
+        .map(|variable| format!(" \\\n  \"{0}=${0}\"", variable.name))
+        .collect();
+    Ok([
+        format!(
+            "#!/bin/sh\n{}{USAGE}set -eu\n\n",
+            script::header(proof, &basis.named("Docker and NCCL"), basis.notes())
+        ),
+        format!("case ${{1-}} in\n  (flags) echo {flags}; exit ;;\n  (env) ;;\n"),
+        "  (*) echo \"usage: sh $0 flags | env\" >&2; exit 2 ;;\nesac\n\n".into(),
+        script::per_node_comments(&variables),
+        script::by_host(proof, &variables, "exit 1")?,
+        format!(
+            "\n{}\nprintf '%s\\n'{lines}\n",
+            script::exports(&variables)?
+        ),
+    ]
+    .concat())
+}

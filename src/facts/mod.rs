@@ -1,0 +1,333 @@
+//! What a node reports about itself and its ports.
+
+pub mod binding;
+pub mod counters;
+pub mod machine;
+pub mod pcie_link;
+pub mod phy;
+pub mod products;
+pub mod software;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
+use serde::{Deserialize, Serialize};
+
+use crate::fabric::{Mac, Topology};
+use crate::plan::card::CardSetting;
+use crate::plan::detour::Detour;
+use crate::plan::port_id::PortId;
+use crate::plan::roster::Peer;
+use crate::plan::setting::{Item, Setting};
+use crate::plan::state::{Agreement, AppliedFabric};
+use phy::Phy;
+
+/// While this file is there, DGX OS takes the ConnectX-7 off the PCI bus whenever it sees no cable.
+pub const HOTPLUG_FLAG: &str = "/etc/nvidia/cx7-hotplug-enabled";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeFacts {
+    pub hostname: String,
+    pub kernel: String,
+    pub boot_id: String,
+    /// The firmware's name for the maker, if the node is a virtual machine.
+    pub hypervisor: Option<String>,
+    /// The ssh user's limit on locked memory; `None` is unlimited.
+    pub memlock_kib: Option<u64>,
+    pub links: Vec<Link>,
+    /// The main table's IPv4 routes that are not hopring's, less the default route.
+    pub routes: Vec<ForeignRoute>,
+    /// What hopring has configured here.
+    pub fabrics: Vec<Held>,
+    /// What a rollback could not put back.
+    pub left: Vec<String>,
+    pub systemd: bool,
+    /// The kernel is in lockdown, as under Secure Boot.
+    pub locked_down: bool,
+    /// The node is a DGX Spark that powers its card off while no cable is in use.
+    pub card_hotplug: bool,
+    pub repairs: Vec<Repair>,
+    pub record: RecordFacts,
+}
+
+/// How the node's state file and journal stand. A run record keeps only the findings that follow.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RecordFacts {
+    /// Each file that cannot be read, and why.
+    pub damaged: Vec<String>,
+    /// The change that is made here, and waits to be committed or taken back.
+    pub prepared: Option<Agreement>,
+    /// The numbers of the last changes that were committed.
+    pub committed: Vec<u64>,
+    /// A command is changing the node just now.
+    pub is_busy: bool,
+}
+
+/// A setting that the node's service has had to put back.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Repair {
+    pub setting: Setting,
+    pub times: u32,
+    /// RFC 3339, by the node's clock.
+    pub last: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Held {
+    pub ports: Vec<String>,
+    pub persist: bool,
+    pub detour: Detour,
+    /// `None` until a fabric that the first release applied is applied again.
+    pub node_device: Option<String>,
+    pub roster: Vec<Peer>,
+    /// The ports' and the node's own, as they were applied. A run record does not keep these, nor the roster.
+    pub addresses: Vec<Ipv4Net>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Link {
+    pub name: String,
+    pub altnames: Vec<String>,
+    /// `None` unless the link is Ethernet.
+    pub mac: Option<Mac>,
+    pub infiniband: bool,
+    /// The kind of a virtual link, such as `bridge` or `veth`.
+    pub kind: Option<String>,
+    pub pci: Option<String>,
+    /// The bridge or bond that it is a member of.
+    pub master: Option<String>,
+    /// The link that it is stacked on, as a VLAN is.
+    pub lower: Option<String>,
+    pub mtu: u32,
+    pub max_mtu: Option<u32>,
+    pub up: bool,
+    pub carrier: bool,
+    pub carrier_changes: u32,
+    pub addresses: Vec<Ipv4Net>,
+    pub default_route: bool,
+    /// The controller's own ssh connection uses it.
+    pub ssh: bool,
+    /// As [`PortFacts::cage`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cage: Option<String>,
+    /// Its card has RoCE v1 and not v2, as a ConnectX-3 has.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub roce_v1_only: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ForeignRoute {
+    pub to: Ipv4Net,
+    pub via: Option<Ipv4Addr>,
+    pub port: Option<String>,
+}
+
+/// How much of a port to read. On a card, its counters and its cable's EEPROM each take dozens of firmware commands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Detail {
+    /// The link and its RDMA port.
+    Link,
+    /// Those, and its counters.
+    Counters,
+    /// The link and its RDMA port, and what else has a hold on it: all that is checked before a change.
+    Claims,
+    /// All of that, how the card is set up, and the physical layer.
+    Everything,
+}
+
+/// A fabric port in detail.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PortFacts {
+    pub link: Link,
+    pub driver: Option<String>,
+    /// The PCI vendor and device, as `15b3:1017`.
+    pub pci_id: Option<String>,
+    pub speed_mbps: Option<u32>,
+    pub rdma: Option<RdmaPort>,
+    /// Those of [`crate::facts::counters`] that the link and the RDMA port have, by name.
+    pub counters: BTreeMap<String, u64>,
+    /// The packets that have come off the wire at each priority.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub received_by_priority: Option<[u64; 8]>,
+    /// `None` if it was not asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phy: Option<Phy>,
+    /// The card's identity and the number of its socket. Functions of one socket have the same.
+    pub cage: Option<String>,
+    pub virtual_functions: u32,
+    pub devlink: Option<Devlink>,
+    /// Pause, PFC, trust and FEC, as far as the port has them.
+    pub qos: Vec<CardSetting>,
+    /// Whether the card runs hopring's passing-on filters; `None` where there are none.
+    pub offloaded: Option<bool>,
+    /// The files of other network managers that name this port.
+    pub claimed_by: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Devlink {
+    /// As `pci/0000:3b:00.0`.
+    pub instance: String,
+    pub driver: Option<String>,
+    /// The fixed and running versions, by name.
+    pub versions: BTreeMap<String, String>,
+    pub eswitch: Option<String>,
+    /// Each health reporter, and whether it is healthy.
+    pub health: BTreeMap<String, bool>,
+}
+
+/// A card's firmware settings, as far as they bear on chaining.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Firmware {
+    pub pci: String,
+    /// Why the chaining settings could not be read.
+    pub unreadable: Option<String>,
+    /// As the tool names it: `ConnectX5`.
+    pub model: Option<String>,
+    /// An array's elements are named as `NAME[3]`.
+    pub rows: BTreeMap<String, FirmwareRow>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FirmwareRow {
+    pub default: Option<u32>,
+    pub current: Option<u32>,
+    pub next_boot: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RdmaPort {
+    pub device: String,
+    pub port: u8,
+    /// Soft-RoCE, not a card.
+    pub soft: bool,
+    pub firmware: Option<String>,
+    /// Where the port's fabric address is in the GID table.
+    pub gid_index: Option<u16>,
+    /// No other IPv4 address comes before it there, so a library that is not told the index finds it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub first_gid: bool,
+    /// Programs can open it: its node under `/dev/infiniband` exists.
+    pub device_node: bool,
+    pub packets_sent: Option<u64>,
+}
+
+/// What a node has sent since its counters began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counters {
+    /// Through the fabric's ports, by the kernel.
+    pub port_packets: u64,
+    /// By their RDMA devices.
+    pub rdma_packets: u64,
+    /// Those that Soft-RoCE sent, which are among the kernel's too.
+    pub soft_rdma_packets: u64,
+    /// On any network.
+    pub tcp_segments: u64,
+}
+
+/// The UCX that a node's Open MPI loads. The least capable comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Ucx {
+    Missing,
+    Unknown,
+    Version(u32, u32),
+}
+
+impl Ucx {
+    /// The first that chooses its devices by the routes. It can also be told its GIDs by subnet.
+    pub const READS_ROUTES: Self = Self::Version(1, 19);
+
+    pub fn reads_routes(self) -> bool {
+        self >= Self::READS_ROUTES
+    }
+}
+
+impl NodeFacts {
+    /// The limit on locked memory, if it is under the 1 GiB that a job's message buffers may need.
+    pub fn low_memlock_kib(&self) -> Option<u64> {
+        self.memlock_kib.filter(|limit| *limit < 1 << 20)
+    }
+
+    /// What hopring holds on any of these ports.
+    pub fn held_on<'a>(&self, ports: impl Iterator<Item = &'a String> + Clone) -> Option<&Held> {
+        self.fabrics
+            .iter()
+            .find(|held| ports.clone().any(|port| held.ports.contains(port)))
+    }
+}
+
+impl Held {
+    pub fn of(fabric: &AppliedFabric) -> Self {
+        let address = |setting: &Setting| match setting.item {
+            Item::Address { address, .. } => Some(address),
+            _ => None,
+        };
+        Self {
+            ports: fabric.ports.iter().map(|port| port.name.clone()).collect(),
+            persist: fabric.persist,
+            detour: fabric.detour.clone(),
+            roster: fabric.roster.clone(),
+            addresses: fabric
+                .entries
+                .iter()
+                .filter_map(|entry| address(&entry.setting))
+                .collect(),
+            node_device: fabric.node_device().cloned(),
+        }
+    }
+
+    /// Whether the file gives this node the addresses that were applied, and has the same other nodes.
+    pub fn is_of(&self, topology: &Topology, node: usize) -> bool {
+        let own = &topology.nodes[node];
+        let described = BTreeSet::from_iter(
+            own.ports
+                .iter()
+                .map(|port| port.address)
+                .chain([own.address.into()]),
+        );
+        let nodes = BTreeSet::from_iter(topology.nodes.iter().map(|node| node.address));
+        (self.addresses.is_empty() || described == self.addresses.iter().copied().collect())
+            && (self.roster.is_empty()
+                || nodes == self.roster.iter().map(|peer| peer.address).collect())
+    }
+}
+
+impl PortFacts {
+    /// How far each counter has risen, of those that have.
+    pub fn risen_since(&self, earlier: &Self) -> BTreeMap<String, u64> {
+        let rise = |(name, count): (&String, &u64)| {
+            Some((
+                name.clone(),
+                count.checked_sub(*earlier.counters.get(name)?)?,
+            ))
+        };
+        self.counters
+            .iter()
+            .filter_map(rise)
+            .filter(|(_, rise)| *rise > 0)
+            .collect()
+    }
+
+    pub fn has_hardware_rdma(&self) -> bool {
+        self.rdma.as_ref().is_some_and(|rdma| !rdma.soft)
+    }
+}
+
+impl Link {
+    pub fn id(&self) -> PortId {
+        PortId {
+            name: self.name.clone(),
+            mac: self.mac.unwrap_or(Mac::NONE),
+            pci: self.pci.clone(),
+        }
+    }
+}

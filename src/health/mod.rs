@@ -1,0 +1,3 @@
+//! The state of each cable and node. It does no I/O.
+
+pub mod neighbours;

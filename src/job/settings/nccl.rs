@@ -1,0 +1,134 @@
+//! NCCL, and the Gloo and vLLM that run beside it.
+
+use super::ucx::listed;
+use super::variable::Variable;
+use crate::fabric::{RoceVersion, Trust};
+use crate::job::proof::Proof;
+use crate::job::rdma::{Pairing, Rdma};
+use crate::job::tcp::Tcp;
+use crate::plan::roce::Profile;
+
+pub const DEVICES: &str = "NCCL_IB_HCA";
+
+pub fn variables(proof: &Proof, tcp: &Tcp, rdma: Option<&Rdma>) -> Vec<Variable> {
+    // A leading `=` makes NCCL match whole names, not prefixes.
+    let whole_names = tcp.netdevs.iter().map(|name| format!("={name}"));
+    let mut variables = vec![
+        Variable::per_node(
+            "NCCL_SOCKET_IFNAME",
+            whole_names,
+            "An address that every node reaches.",
+        ),
+        Variable::per_node("GLOO_SOCKET_IFNAME", &tcp.netdevs, "The same, for Gloo."),
+        Variable::per_node(
+            "TP_SOCKET_IFNAME",
+            &tcp.netdevs,
+            "The same, for PyTorch's RPC.",
+        ),
+        Variable::per_node("VLLM_HOST_IP", &tcp.addresses, "That address, for vLLM."),
+        Variable::per_node("SGLANG_HOST_IP", &tcp.addresses, "The same, for SGLang."),
+        Variable::new(
+            "NCCL_SOCKET_FAMILY",
+            "AF_INET",
+            "The fabric has IPv4 routes only.",
+        ),
+    ];
+    match rdma {
+        Some(rdma) => variables.extend(over_rdma(proof, rdma)),
+        None => variables.push(Variable::new("NCCL_NET", "Socket", "Do not try RDMA.")),
+    }
+    variables
+}
+
+pub fn by_subnet(prefix: u8) -> [Variable; 3] {
+    [
+        Variable::new(
+            "NCCL_IB_SUBNET_AWARE_ROUTING",
+            1,
+            "Reach a neighbour by the device on its cable.",
+        ),
+        Variable::new(
+            "NCCL_IB_SUBNET_PREFIX_LEN",
+            prefix,
+            "The length that tells the cables apart.",
+        ),
+        Variable::new(
+            "NCCL_NET_PLUGIN",
+            "none",
+            "Only NCCL's own transport chooses by subnet.",
+        ),
+    ]
+}
+
+fn over_rdma(proof: &Proof, rdma: &Rdma) -> Vec<Variable> {
+    let (topology, profile) = (proof.topology, Profile::of(proof.topology));
+    let mut variables = match rdma.pairing {
+        Pairing::Subnet(prefix) => by_subnet(prefix).into(),
+        _ => vec![Variable::new(
+            "NCCL_CROSS_NIC",
+            0,
+            "No routes join one rail to another.",
+        )],
+    };
+    if !rdma.joins_all(proof) {
+        variables.extend([
+            Variable::new(
+                "NCCL_ALGO",
+                "Ring",
+                "A tree would join nodes that are not neighbours.",
+            ),
+            Variable::new(
+                "NCCL_RUNTIME_CONNECT",
+                1,
+                "Without this NCCL sets up its trees all the same,",
+            ),
+            Variable::new("NCCL_CUMEM_ENABLE", 1, "and so it does without this."),
+        ]);
+    }
+    let lists = listed(proof, rdma, |device| device.name())
+        .into_iter()
+        .map(|list| format!("={list}"));
+    let version = if profile.version == RoceVersion::V1 {
+        1
+    } else {
+        2
+    };
+    variables.extend([
+        Variable::per_node(DEVICES, lists, "The devices whose paths are proven."),
+        Variable::new("NCCL_NET", "IB", "Fail rather than fall back on TCP."),
+        Variable::new(
+            "NCCL_IB_MERGE_NICS",
+            0,
+            "The ports lead to different places, so they are not one device.",
+        ),
+        Variable::new(
+            "NCCL_IB_TC",
+            profile.traffic_class(),
+            "The fabric's DSCP and ECN bits.",
+        ),
+        Variable::new(
+            "NCCL_IB_ROCE_VERSION_NUM",
+            version,
+            "From 2.21 NCCL finds each device's GID index by this.",
+        ),
+    ]);
+    if rdma
+        .devices
+        .iter()
+        .all(|device| topology.subnet.contains(&device.address))
+    {
+        variables.push(Variable::new(
+            "NCCL_IB_ADDR_RANGE",
+            topology.subnet,
+            "It passes over a port's other addresses.",
+        ));
+    }
+    if profile.trust == Trust::Pcp {
+        variables.push(Variable::new(
+            "NCCL_IB_SL",
+            profile.priority,
+            "The cards take the priority from this, not DSCP.",
+        ));
+    }
+    variables
+}

@@ -1,0 +1,189 @@
+//! A probe's connection between two nodes. Queue pair details travel through here, so that no
+//! daemon has to listen.
+
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use crate::cluster::Cluster;
+use crate::fabric::{Path, PortRef, Topology, Transport};
+use crate::node::protocol::{ProbeRequest, Request};
+use crate::plan::probe::spec::{Completion, Endpoint, Measured, Method, Spec, Task, Verbs, Work};
+use crate::plan::roce::Profile;
+use crate::ssh::remote::{Answer, NodeError, Remote};
+
+/// How long a stream's receiver is given to say how it fared, once the sender has.
+const FOLLOWER_LAG: Duration = Duration::from_millis(100);
+
+/// One node's side of a probe. Dropping it closes the probe there.
+pub struct End<'a> {
+    name: &'a str,
+    remote: &'a Remote,
+    number: u64,
+}
+
+impl<'a> End<'a> {
+    pub async fn open(
+        cluster: &'a Cluster,
+        node: usize,
+        specs: Vec<Spec>,
+    ) -> Answer<(Self, Vec<Endpoint>)> {
+        let (name, remote) = (cluster.name(node), &cluster.member(node)?.remote);
+        let end = Self {
+            name,
+            remote,
+            number: remote.number(),
+        };
+        let endpoints = end.call(ProbeRequest::Open(specs)).await?;
+        Ok((end, endpoints))
+    }
+
+    pub async fn call<T: DeserializeOwned>(&self, request: ProbeRequest) -> Answer<T> {
+        self.remote
+            .call(Request::Probe(self.number, request))
+            .await
+            .map_err(|cause| cause.on(self.name))
+    }
+}
+
+impl Drop for End<'_> {
+    fn drop(&mut self) {
+        self.remote
+            .tell(Request::Probe(self.number, ProbeRequest::Close));
+    }
+}
+
+pub fn method(topology: &Topology, transport: Transport, completion: Completion) -> Method {
+    let profile = Profile::of(topology);
+    let (version, traffic_class, service_level) =
+        (profile.version, profile.traffic_class(), profile.priority);
+    match transport {
+        Transport::Rdma => Method::Verbs(Verbs {
+            version,
+            traffic_class,
+            service_level,
+            completion,
+        }),
+        Transport::Tcp => Method::Tcp,
+    }
+}
+
+/// What a connection is to be like.
+#[derive(Clone, Copy)]
+pub struct Kind {
+    pub method: Method,
+    /// The largest message.
+    pub bytes: usize,
+    /// Between the node addresses, and not the ports' own.
+    pub node_addresses: bool,
+    /// It may take any of the fabric's ports, and not only the path's.
+    pub any_port: bool,
+}
+
+impl Kind {
+    pub fn new(method: Method) -> Self {
+        Self {
+            method,
+            bytes: 0,
+            node_addresses: false,
+            any_port: false,
+        }
+    }
+
+    /// The client's spec, then the server's.
+    pub fn specs(self, cluster: &Cluster, path: &Path) -> Answer<[Spec; 2]> {
+        let address = |at: PortRef| -> Ipv4Addr {
+            if self.node_addresses {
+                cluster.topology.nodes[at.node].address
+            } else {
+                cluster.topology.port(at).address.addr()
+            }
+        };
+        let spec = |here: PortRef, there, server| {
+            let port = cluster.binding.get(&here).ok_or_else(|| {
+                NodeError::Unusable(format!("{} is not there", cluster.topology.label(here)))
+            })?;
+            let Self {
+                method,
+                bytes,
+                any_port,
+                ..
+            } = self;
+            let others = cluster
+                .binding
+                .iter()
+                .filter(|(at, _)| any_port && at.node == here.node && **at != here);
+            Answer::Ok(Spec {
+                port: port.name.clone(),
+                or_ports: others.map(|(_, other)| other.name.clone()).collect(),
+                address: address(here),
+                peer: address(there),
+                method,
+                server,
+                bytes,
+            })
+        };
+        Ok([
+            spec(path.from, path.to, false)?,
+            spec(path.to, path.from, true)?,
+        ])
+    }
+}
+
+pub struct Connection<'a> {
+    leader: End<'a>,
+    follower: End<'a>,
+}
+
+impl<'a> Connection<'a> {
+    pub async fn open(cluster: &'a Cluster, path: &Path, kind: Kind) -> Answer<Self> {
+        let [client, server] = kind.specs(cluster, path)?;
+        let ((leader, near), (follower, far)) = tokio::try_join!(
+            End::open(cluster, path.from.node, vec![client]),
+            End::open(cluster, path.to.node, vec![server])
+        )?;
+        tokio::try_join!(
+            leader.call::<()>(ProbeRequest::Connect(far)),
+            follower.call::<()>(ProbeRequest::Connect(near))
+        )?;
+        Ok(Self { leader, follower })
+    }
+
+    /// Ends a stream once what it has in flight has arrived. Merely dropping the connection would
+    /// leave that to delay the next probe, and to show in the error counters.
+    pub async fn stop(&self) -> Answer<()> {
+        self.leader.call(ProbeRequest::Close).await
+    }
+
+    /// The connection is of no further use after a failure.
+    pub async fn perform(&self, work: Work) -> Answer<Measured> {
+        let follow = self
+            .follower
+            .call::<Measured>(ProbeRequest::Perform(Task::Follow(work)));
+        let lead = self
+            .leader
+            .call::<Measured>(ProbeRequest::Perform(Task::Lead(work)));
+        tokio::pin!(follow, lead);
+        // The leader decides. A follower that has lost the last message would wait long for it.
+        let (followed, measured) = tokio::select! {
+            biased;
+            followed = &mut follow => (Some(followed?), lead.await?),
+            measured = &mut lead => (None, measured?),
+        };
+        let followed = match (followed, work) {
+            (None, Work::Stream { .. }) => timeout(FOLLOWER_LAG, follow)
+                .await
+                .ok()
+                .and_then(Result::ok),
+            (followed, _) => followed,
+        };
+        let starved_nanoseconds =
+            measured.starved_nanoseconds + followed.map_or(0, |far| far.starved_nanoseconds);
+        Ok(Measured {
+            starved_nanoseconds,
+            ..measured
+        })
+    }
+}

@@ -1,0 +1,9 @@
+//! Probes, times and loads the paths of a connected cluster.
+
+pub mod bandwidth;
+pub mod cabling;
+pub mod connection;
+pub mod latency;
+pub mod load;
+pub mod paths;
+pub mod streams;

@@ -1,0 +1,13 @@
+//! The record of a run: what was observed, its findings and its verdict. It does no I/O.
+
+pub mod bench;
+pub mod code;
+pub mod finding;
+pub mod latency;
+pub mod load;
+pub mod mpi_trial;
+pub mod outage;
+pub mod platform;
+pub mod run;
+pub mod stats;
+pub mod verdict;

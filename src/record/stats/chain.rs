@@ -1,0 +1,133 @@
+//! The latency that each hop adds, fitted to a run's paths.
+
+use std::collections::BTreeMap;
+
+use super::{line, mean, median};
+use crate::record::run::{Fit, HopLatency, Latency, PathRecord};
+
+type Timed<'a> = (&'a PathRecord, &'a Latency);
+
+/// One fit for each transport and rail that has a passed facing path.
+pub fn fits(paths: &[PathRecord]) -> Vec<Fit> {
+    let usable = paths
+        .iter()
+        .filter(|path| path.facing && path.outcome.passed());
+    let timed: Vec<Timed> = usable
+        .filter_map(|path| Some((path, path.latency_us.as_ref()?)))
+        .collect();
+    let fit = |((transport, rail), timed): (_, Vec<Timed>)| {
+        let line = line::fit_from_zero_up(&points(&timed));
+        Fit {
+            transport,
+            rail,
+            base_us: line.map(|line| line.intercept),
+            per_hop_us: line.map(|line| line.slope),
+            base_margin_us: line.and_then(|line| line.intercept_margin),
+            per_hop_margin_us: line.and_then(|line| line.slope_margin),
+            by_hops: by_hops(&timed),
+        }
+    };
+    group(&timed, |path| (path.transport, path.rail))
+        .into_iter()
+        .map(fit)
+        .collect()
+}
+
+/// A path and its reverse time the same round trip, so together they make one point.
+fn points(timed: &[Timed]) -> Vec<(f64, f64)> {
+    let paths = group(timed, |path| {
+        (path.from.min(path.to), path.from.max(path.to))
+    });
+    let point = |way: &Vec<Timed>| {
+        Some((
+            way[0].0.hops as f64,
+            mean(way.iter().map(|(_, latency)| latency.p50))?,
+        ))
+    };
+    paths.values().filter_map(point).collect()
+}
+
+fn by_hops(timed: &[Timed]) -> Vec<HopLatency> {
+    let summary = |(hops, timed): (_, Vec<Timed>)| {
+        let p50_us = median(timed.iter().map(|(_, latency)| latency.p50))?;
+        let p99_us = median(timed.iter().map(|(_, latency)| latency.p99))?;
+        Some(HopLatency {
+            hops,
+            paths: timed.len(),
+            p50_us,
+            p99_us,
+        })
+    };
+    group(timed, |path| path.hops)
+        .into_iter()
+        .filter_map(summary)
+        .collect()
+}
+
+fn group<'a, K: Ord>(
+    timed: &[Timed<'a>],
+    key: impl Fn(&'a PathRecord) -> K,
+) -> BTreeMap<K, Vec<Timed<'a>>> {
+    let mut groups = BTreeMap::<K, Vec<Timed>>::new();
+    for &item in timed {
+        groups.entry(key(item.0)).or_default().push(item);
+    }
+    groups
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fabric::Transport;
+    use crate::record::run::Outcome;
+    use crate::testing::{BASE_US, PER_HOP_US, run};
+
+    #[test]
+    fn the_line_is_recovered_for_each_transport_and_rail() {
+        let fits = fits(
+            &run(5, "transit: tc\nports: {west: [a, b], east: [c, d]}")
+                .evidence
+                .paths,
+        );
+        let keys: Vec<_> = fits.iter().map(|fit| (fit.transport, fit.rail.0)).collect();
+        assert_eq!(
+            keys,
+            [
+                (Transport::Rdma, 0),
+                (Transport::Rdma, 1),
+                (Transport::Tcp, 0),
+                (Transport::Tcp, 1)
+            ]
+        );
+        assert!((fits[0].base_us.unwrap() - BASE_US).abs() <= fits[0].base_margin_us.unwrap());
+        assert!((fits[0].per_hop_us.unwrap() - PER_HOP_US).abs() < 0.01);
+        let counts: Vec<_> = fits[0]
+            .by_hops
+            .iter()
+            .map(|row| (row.hops, row.paths))
+            .collect();
+        assert_eq!(counts, [(1, 10), (2, 10), (3, 10), (4, 10)]);
+    }
+
+    #[test]
+    fn reverse_paths_do_not_narrow_the_margin() {
+        let mut paths = run(4, "transit: tc").evidence.paths;
+        let both = fits(&paths)[0].per_hop_margin_us.unwrap();
+        paths.retain(|path| path.from.index == 1);
+        assert!(both > 0.0 && (both - fits(&paths)[0].per_hop_margin_us.unwrap()).abs() < 1e-12);
+    }
+
+    #[test]
+    fn failed_paths_are_left_out_and_one_hop_count_gives_no_figures() {
+        let mut paths = run(4, "transit: tc").evidence.paths;
+        paths
+            .iter_mut()
+            .filter(|path| path.hops > 1)
+            .for_each(|path| path.outcome = Outcome::fail("no reply"));
+        let fit = &fits(&paths)[0];
+        assert_eq!(
+            (fit.base_us, fit.per_hop_us, fit.by_hops.len()),
+            (None, None, 1)
+        );
+    }
+}

@@ -1,0 +1,132 @@
+//! Latency by hop count, and the line fitted to it.
+
+use super::rows::{grouped, rail_suffix, shown_hops};
+use crate::fabric::Layout;
+use crate::output::chart::{Axis, Chart, Curve, Stroke};
+use crate::output::page::{Block, Section};
+use crate::output::style::Tone;
+use crate::output::table::{Cell, Table};
+use crate::record::run::{Fit, Run};
+use crate::units::{Quantity, micros};
+
+pub fn section(run: &Run) -> Section {
+    let title = "Latency by hop count";
+    if !run.hops_verified {
+        let text = "No fit: the cabling is not verified, so the hop counts may be wrong.";
+        return Section::new(title, vec![Block::Text(Tone::Warning, text.into())]);
+    }
+    if run.evidence.is_untimed() {
+        return Section::new(title, vec![Block::note("No fit: no path was timed.")]);
+    }
+    if run.chain.is_empty() {
+        return Section::new(
+            title,
+            vec![Block::Text(Tone::Warning, "No fit: no path passed.".into())],
+        );
+    }
+    let rails = grouped(run.chain.iter().map(|fit| (fit.rail, fit)));
+    let mut blocks: Vec<Block> = rails
+        .iter()
+        .map(|(rail, fits)| Block::Table(table(&rail_suffix(run, *rail), fits)))
+        .collect();
+    blocks.extend(
+        run.chain
+            .iter()
+            .map(|fit| Block::item(Tone::Strong, format!("{}:", name(run, fit)), line(run, fit))),
+    );
+    blocks.push(Block::Charts(
+        run.chain.iter().filter_map(|fit| chart(run, fit)).collect(),
+    ));
+    Section::new(title, blocks)
+}
+
+fn name(run: &Run, fit: &Fit) -> String {
+    format!("{}{}", fit.transport, rail_suffix(run, fit.rail))
+}
+
+fn table(rail: &str, fits: &[&Fit]) -> Table {
+    let columns = fits
+        .iter()
+        .flat_map(|fit| ["p50", "p99", "paths"].map(|what| format!("{} {what}", fit.transport)));
+    let mut table = Table::new(
+        1,
+        std::iter::once(format!("{rail} hops").trim_start().into()).chain(columns),
+    );
+    for hops in shown_hops(fits.iter().flat_map(|fit| &fit.by_hops).map(|row| row.hops)) {
+        let cells =
+            fits.iter().flat_map(
+                |fit| match fit.by_hops.iter().find(|row| row.hops == hops) {
+                    Some(row) => [
+                        Cell::micros(row.p50_us),
+                        Cell::micros(row.p99_us),
+                        Cell::count(row.paths),
+                    ],
+                    None => [Cell::absent(), Cell::absent(), Cell::absent()],
+                },
+            );
+        table.row(std::iter::once(Cell::count(hops)).chain(cells));
+    }
+    table
+}
+
+fn line(run: &Run, fit: &Fit) -> String {
+    let (Some(base), Some(per_hop)) = (fit.base_us, fit.per_hop_us) else {
+        return match run.evidence.topology.layout {
+            Layout::Switch => {
+                "no per-hop latency, since every path through a switch is one hop".into()
+            }
+            _ => "no per-hop latency, since all paths that passed have the same hop count".into(),
+        };
+    };
+    // Only a run of the first release can have such a base.
+    if base < 0.0 {
+        return format!(
+            "{} per hop, on a base that is lost in the noise",
+            micros(per_hop)
+        );
+    }
+    let (Some(base_margin), Some(margin)) = (fit.base_margin_us, fit.per_hop_margin_us) else {
+        return format!(
+            "{} per hop, on a base of {}; too few paths for a margin",
+            micros(per_hop),
+            micros(base)
+        );
+    };
+    let doubt = if per_hop.abs() <= margin {
+        "; the cost of a hop is lost in the noise"
+    } else {
+        ""
+    };
+    let [per_hop, margin, base, base_margin] = [per_hop, margin, base, base_margin].map(micros);
+    format!(
+        "{per_hop} ± {margin} per hop, on a base of {base} ± {base_margin} (95% confidence){doubt}"
+    )
+}
+
+fn chart(run: &Run, fit: &Fit) -> Option<Chart> {
+    let (base, per_hop, longest) = (
+        fit.base_us?,
+        fit.per_hop_us?,
+        fit.by_hops.last()?.hops as f64,
+    );
+    let own = run
+        .evidence
+        .paths
+        .iter()
+        .filter(|path| (path.transport, path.rail) == (fit.transport, fit.rail));
+    let passed = own.filter(|path| path.facing && path.outcome.passed());
+    let dots = passed.filter_map(|path| Some((path.hops as f64, path.latency_us.as_ref()?.p50)));
+    Some(Chart {
+        title: format!("{}: median latency by hops", name(run, fit)),
+        x: Axis::linear(Quantity::Hops),
+        y: Axis::linear(Quantity::Micros),
+        curves: vec![
+            Curve::new("each path", Stroke::Dots, dots),
+            Curve::new(
+                "fit",
+                Stroke::Line,
+                [0.0, longest].map(|hops| (hops, (base + per_hop * hops).max(0.0))),
+            ),
+        ],
+    })
+}

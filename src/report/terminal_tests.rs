@@ -1,0 +1,169 @@
+//! What the terminal report shows, and that it fits.
+
+use insta::assert_snapshot;
+use unicode_width::UnicodeWidthStr;
+
+use crate::fabric::Transport;
+use crate::fabric::testing::{topology, torus, with_workstations};
+use crate::plan::change::Change;
+use crate::plan::setting::{Item, Setting};
+use crate::record::bench::Counters;
+use crate::record::finding::{Code, Finding};
+use crate::record::run::{CableState, Outcome, Run, Verdict};
+use crate::testing::{benched, degraded, healthy, hostile, routed, run};
+
+/// The report without colour, which must fit the terminal.
+fn plain(run: &Run) -> String {
+    let text = anstream::adapter::strip_str(&super::text(run)).to_string();
+    assert!(text.lines().all(|line| line.width() <= 100), "{text}");
+    text
+}
+
+#[test]
+fn a_healthy_ring() {
+    assert_snapshot!(plain(&run(4, "name: solver\ntransit: firmware")));
+}
+
+#[test]
+fn a_routed_ring_tells_failures_that_are_not_required_apart() {
+    assert_snapshot!(plain(&routed()));
+}
+
+#[test]
+fn a_degraded_ring_lists_what_still_works() {
+    assert_snapshot!(plain(&degraded(6)));
+}
+
+#[test]
+fn a_chain_of_soft_roce_guests_with_two_rails() {
+    assert_snapshot!(plain(&run(
+        3,
+        "layout: chain\ntransit: tc\nroce: {soft: true}\nports: {west: [a, b], east: [c, d]}"
+    )));
+}
+
+#[test]
+fn a_switch_without_roce_never_mentions_rdma() {
+    let text = plain(&run(3, "layout: switch\nroce: {mode: off}"));
+    assert!(!text.contains("RDMA"));
+    assert_snapshot!(text);
+}
+
+#[test]
+fn a_mesh_lists_its_cables_and_draws_its_switch() {
+    let mut run = healthy(with_workstations());
+    (run.cables[1].state, run.cables[1].latency_us, run.verdict) =
+        (CableState::NoCarrier, None, Verdict::Degraded);
+    for path in run
+        .evidence
+        .paths
+        .iter_mut()
+        .filter(|path| path.cables.contains(&1))
+    {
+        (path.outcome, path.latency_us) = (Outcome::fail("no reply"), None);
+    }
+    assert_snapshot!(plain(&run));
+    assert_eq!(plain(&healthy(torus(5))).matches("── up ").count(), 50);
+}
+
+#[test]
+fn sixty_four_nodes_stay_readable() {
+    assert_snapshot!(plain(&run(64, "transit: tc")));
+    assert!(plain(&degraded(128)).contains("NO CARRIER"));
+}
+
+#[test]
+fn eight_long_names_keep_their_latencies_at_any_scale() {
+    for (us, shown) in [
+        (0.9, "0.90 µs"),
+        (45_600.0, "45.6 ms"),
+        (200_000.0, "200 ms"),
+    ] {
+        let mut topology = topology(8, "transit: tc");
+        topology
+            .nodes
+            .iter_mut()
+            .for_each(|node| node.name += ".rack-12.cluster.example.org");
+        let mut run = healthy(topology);
+        run.evidence
+            .paths
+            .iter_mut()
+            .for_each(|path| path.latency_us.as_mut().unwrap().p50 = us);
+        assert_eq!(
+            plain(&run)
+                .lines()
+                .filter(|line| line.matches(shown).count() == 7)
+                .count(),
+            16
+        );
+    }
+}
+
+#[test]
+fn one_unchecked_direction_keeps_a_pair_from_looking_passed() {
+    let mut run = run(3, "transit: tc");
+    let mut paths = run.evidence.paths.iter_mut();
+    let path = paths
+        .find(|path| path.from.index == 0 && path.hops == 1 && path.transport == Transport::Rdma)
+        .unwrap();
+    (path.outcome, path.latency_us) = (Outcome::not_checked("n1 has no GID"), None);
+    (run.verdict, run.hops_verified, run.cables[0].state) =
+        (Verdict::Fail, false, CableState::Unverified);
+    let missing = |port| Change::Add {
+        to: Setting::new(&format!("eth{port}"), Item::Mtu(9000)),
+    };
+    run.evidence.environment[2].drift = (0..11).map(missing).collect();
+    assert_snapshot!(plain(&run));
+}
+
+#[test]
+fn outside_text_cannot_act_on_the_terminal() {
+    let run = hostile();
+    assert!(!super::text(&run).contains("\x1b[2J") && !super::text(&run).contains('\0'));
+    assert!(plain(&run).contains("\\u{1b}[2J"));
+}
+
+#[test]
+fn findings_alone_put_errors_first() {
+    let findings = [
+        Finding::info(Code::Unknown("b".into()), "Worth knowing.", ""),
+        Finding::error(Code::Unknown("a".into()), "Broken.", "Mend it.").on("n1"),
+    ];
+    let text = anstream::adapter::strip_str(&super::findings_text(&findings)).to_string();
+    assert_eq!(
+        text,
+        "error: a at n1\n       Broken.\n       Fix: Mend it.\ninfo: b\n      Worth knowing.\n"
+    );
+    assert_eq!(super::findings_text(&[]), "");
+}
+
+#[test]
+fn a_bench_shows_its_figures_and_what_went_wrong() {
+    let mut run = benched(run(4, "transit: tc"), |hops| 0.5 + 0.7 * hops as f64);
+    let bench = run.bench.as_mut().unwrap();
+    (bench.interrupted, bench.failures) = (true, vec!["n1 to n2: no reply".into(); 2]);
+    bench.measurements[0].rounds.truncate(3);
+    bench
+        .job
+        .as_mut()
+        .unwrap()
+        .runs
+        .iter_mut()
+        .for_each(|run| run.rdma_packets = Some(0));
+    let [before, after] = [[3, 7, 9], [5, 7, 0]].map(|values| {
+        ["rx_crc_errors", "rx_dropped", "rx_pause"]
+            .map(String::from)
+            .into_iter()
+            .zip(values)
+            .collect()
+    });
+    bench.counters.push(Counters {
+        node: "n2".into(),
+        side: "east".into(),
+        rail: Default::default(),
+        before,
+        after,
+    });
+    let text = plain(&run);
+    assert_snapshot!(text[text.find("Bench").unwrap()..]);
+}

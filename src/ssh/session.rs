@@ -1,0 +1,283 @@
+//! Carries the calls to one agent over an ssh connection.
+
+use std::collections::HashMap;
+use std::net::Ipv4Addr;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+use tracing::Instrument;
+
+use super::dialogue::{Asking, Dialogue};
+use super::login::{Handshake, SUDO_PROMPT, read_line};
+use super::remote::{Answer, Dialer, NodeError, Outgoing, Remote};
+use super::vitals::Vitals;
+use super::{client, terminal};
+use crate::fabric::{Node, Ssh};
+use crate::node::protocol::{Call, HEARTBEAT, HEARTBEAT_ID, NodeRequest, Reply, Request};
+use crate::text::printable;
+
+/// Includes copying the binary, but not the time that a person takes to answer.
+const LOGIN_DEADLINE: Duration = Duration::from_secs(120);
+const STDERR_LINES: usize = 8;
+const STDERR_LINE_BYTES: usize = 4096;
+/// How many connections one login may use, if the server hangs up while a person is typing.
+const TRIES: usize = 3;
+
+/// The calls that await their replies or, once the connection has ended, why it did.
+type Waiting = Arc<Mutex<Answer<HashMap<u64, oneshot::Sender<Answer<Value>>>>>>;
+
+#[derive(Clone)]
+pub struct SshDialer {
+    pub ssh: Ssh,
+    /// What starts the agent: one of the scripts in [`super::login`].
+    pub script: Vec<String>,
+}
+
+impl Dialer for SshDialer {
+    fn dial(&self, node: &Node) -> BoxFuture<'static, Answer<Remote>> {
+        self.clone()
+            .connect(node.clone(), Asking::Allowed, Vec::new())
+            .boxed()
+    }
+
+    fn dial_without_asking(&self, node: &Node) -> BoxFuture<'static, Answer<Remote>> {
+        self.clone()
+            .connect(node.clone(), Asking::Never, Vec::new())
+            .boxed()
+    }
+
+    fn dial_over_fabric(
+        &self,
+        node: &Node,
+        address: Ipv4Addr,
+        neighbour: &Node,
+    ) -> BoxFuture<'static, Answer<Remote>> {
+        let (dialer, node, neighbour) = (self.clone(), node.clone(), neighbour.host.clone());
+        let dial = async move {
+            let mut result = Err(NodeError::Unreachable(
+                "ssh does not say how it knows the node".into(),
+            ));
+            for options in client::ways_through(&dialer.ssh, &node.host, address, &neighbour).await
+            {
+                if result.is_err() {
+                    result = dialer
+                        .clone()
+                        .connect(node.clone(), Asking::Never, options)
+                        .await;
+                }
+            }
+            result
+        };
+        dial.boxed()
+    }
+}
+
+enum Failure {
+    /// The server hung up while ssh waited for an answer, as sshd does after `LoginGraceTime`. The answer is known now.
+    TooLate(NodeError),
+    Other(NodeError),
+}
+
+impl From<NodeError> for Failure {
+    fn from(error: NodeError) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl SshDialer {
+    async fn connect(self, node: Node, asking: Asking, options: Vec<String>) -> Answer<Remote> {
+        let span = tracing::error_span!("node", name = node.name);
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            let result = tokio::select! {
+                result = self.log_in(&node, asking, &options).instrument(span.clone()) => result,
+                () = terminal::machine_time(LOGIN_DEADLINE) => {
+                    Err(NodeError::Unreachable(format!("the login took more than {} s", LOGIN_DEADLINE.as_secs())).into())
+                }
+            };
+            match result {
+                Ok(remote) => return Ok(remote),
+                Err(Failure::TooLate(_)) if tries < TRIES => {}
+                Err(Failure::TooLate(error) | Failure::Other(error)) => return Err(error),
+            }
+        }
+    }
+
+    async fn log_in(
+        &self,
+        node: &Node,
+        asking: Asking,
+        options: &[String],
+    ) -> Result<Remote, Failure> {
+        let (mut child, mut questions) =
+            client::start(&self.ssh, &node.host, options, &self.script, asking)
+                .map_err(|error| NodeError::Unreachable(format!("ssh cannot be run: {error}")))?;
+        let mut to = child.stdin.take().expect("piped");
+        let mut from = BufReader::new(child.stdout.take().expect("piped"));
+        let (on_sudo_prompt, sudo_prompts) = mpsc::channel(2);
+        let stderr = tokio::spawn(
+            last_lines(child.stderr.take().expect("piped"), on_sudo_prompt).in_current_span(),
+        );
+
+        // Whatever comes on stdout shows that ssh is in.
+        let first_bytes = questions
+            .during(from.fill_buf())
+            .await
+            .map_err(NodeError::Refused)?;
+        if first_bytes.unwrap_or_default().is_empty() {
+            return Err(not_let_in(&collect(stderr).await, questions.0));
+        }
+        drop(questions);
+
+        let mut handshake = Handshake::new(&node.name, sudo_prompts);
+        let Some(login) = handshake.run(&mut from, &mut to).await? else {
+            let stderr = collect(stderr).await;
+            let cause = client::explain(&stderr);
+            let refusal = handshake.sudo.and_then(|sudo| sudo.ended(&stderr, &cause));
+            return Err(refusal
+                .map_or(NodeError::Unreachable(cause), NodeError::Refused)
+                .into());
+        };
+        tracing::info!("connected");
+        let (remote, requests) = Remote::new(login, tracing::Span::current(), child);
+        let waiting = Arc::new(Mutex::new(Ok(HashMap::new())));
+        tokio::spawn(write_calls(requests, to, waiting.clone()));
+        tokio::spawn(read_replies(from, stderr, waiting, remote.vitals.clone()));
+        Ok(remote)
+    }
+}
+
+fn not_let_in(stderr: &[String], dialogue: Option<Dialogue>) -> Failure {
+    let cause = client::explain(stderr);
+    let Some(mut dialogue) = dialogue else {
+        return NodeError::Unreachable(cause).into();
+    };
+    match client::is_refusal(stderr) {
+        true if dialogue.refused(&cause) => NodeError::Refused(cause).into(),
+        false if dialogue.has_waited() => Failure::TooLate(NodeError::Unreachable(cause)),
+        _ => NodeError::Unreachable(cause).into(),
+    }
+}
+
+async fn write_calls(
+    mut requests: mpsc::UnboundedReceiver<Outgoing>,
+    mut to: ChildStdin,
+    waiting: Waiting,
+) {
+    let mut beat = tokio::time::interval(HEARTBEAT);
+    beat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    beat.reset();
+    for id in 1.. {
+        let next = tokio::select! {
+            next = requests.recv() => next,
+            _ = beat.tick() => Some((Request::Node(NodeRequest::Heartbeat), None)),
+        };
+        let Some((request, caller)) = next else {
+            return;
+        };
+        match (&mut *waiting.lock().expect("no holder panics"), caller) {
+            (Ok(waiting), caller) => waiting.extend(caller.map(|caller| (id, caller))),
+            (Err(ended), caller) => {
+                let _ = caller.map(|caller| caller.send(Err(ended.clone())));
+                continue;
+            }
+        }
+        let id = if matches!(request, Request::Node(NodeRequest::Heartbeat)) {
+            HEARTBEAT_ID
+        } else {
+            id
+        };
+        let line =
+            serde_json::to_string(&Call { id, request }).expect("requests have text keys") + "\n";
+        // If this fails, the reader meets the end too, and learns why.
+        let _ = to.write_all(line.as_bytes()).await;
+    }
+}
+
+async fn read_replies(
+    mut from: BufReader<ChildStdout>,
+    stderr: JoinHandle<Vec<String>>,
+    waiting: Waiting,
+    vitals: Arc<Vitals>,
+) {
+    let ended = loop {
+        match read_line(&mut from).await {
+            // Anything else is from something that the user's profile left running.
+            Ok(Some(line)) => {
+                if let (Ok(Reply { id, result }), Ok(waiting)) = (
+                    serde_json::from_str(&line),
+                    &mut *waiting.lock().expect("no holder panics"),
+                ) {
+                    let activity = result.as_ref().ok().filter(|_| id == HEARTBEAT_ID);
+                    vitals.hear(
+                        activity.and_then(|activity| serde_json::from_value(activity.clone()).ok()),
+                    );
+                    let _ = waiting
+                        .remove(&id)
+                        .map(|caller| caller.send(result.map_err(NodeError::Agent)));
+                }
+            }
+            Ok(None) => break client::explain(&collect(stderr).await),
+            Err(refusal) => break refusal,
+        }
+    };
+    let ended = NodeError::Unreachable(ended);
+    let left = std::mem::replace(
+        &mut *waiting.lock().expect("no holder panics"),
+        Err(ended.clone()),
+    );
+    left.into_iter()
+        .flatten()
+        .for_each(|(_, caller)| drop(caller.send(Err(ended.clone()))));
+}
+
+async fn last_lines(stderr: ChildStderr, on_sudo_prompt: mpsc::Sender<()>) -> Vec<String> {
+    let (mut stderr, mut lines) = (BufReader::new(stderr), Vec::new());
+    while let Some(mut line) = next_stderr_line(&mut stderr).await {
+        if line.ends_with(SUDO_PROMPT) {
+            // What sudo said before, such as that it wants a password, explains no later failure.
+            lines.clear();
+            let _ = on_sudo_prompt.try_send(());
+            continue;
+        }
+        line = line.chars().take(300).collect();
+        match line.trim_start().strip_prefix("WARN ") {
+            Some(warning) => tracing::warn!("{}", printable(warning)),
+            None => tracing::debug!("{}", printable(&line)),
+        }
+        lines.extend(Some(line).filter(|line| !line.is_empty()));
+        lines.drain(..lines.len().saturating_sub(STDERR_LINES));
+    }
+    lines
+}
+
+/// sudo's prompt ends a line too, though no newline follows it.
+async fn next_stderr_line(stderr: &mut BufReader<ChildStderr>) -> Option<String> {
+    let mut line = Vec::new();
+    while line.len() < STDERR_LINE_BYTES && !line.ends_with(SUDO_PROMPT.as_bytes()) {
+        match stderr.read_u8().await {
+            Err(_) if line.is_empty() => return None,
+            Ok(b'\n') | Err(_) => break,
+            Ok(byte) => line.push(byte),
+        }
+    }
+    Some(String::from_utf8_lossy(&line).trim_end().to_owned())
+}
+
+async fn collect(stderr: JoinHandle<Vec<String>>) -> Vec<String> {
+    // An ssh control master may keep stderr open.
+    timeout(Duration::from_secs(2), stderr)
+        .await
+        .ok()
+        .and_then(Result::ok)
+        .unwrap_or_default()
+}

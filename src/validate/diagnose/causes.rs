@@ -1,0 +1,16 @@
+//! The root causes that one diagnosis has found so far.
+
+use std::collections::BTreeSet;
+
+use crate::record::finding::Finding;
+
+/// Findings, and what they account for.
+#[derive(Default)]
+pub struct Causes {
+    pub findings: Vec<Finding>,
+    /// Nodes that may break anything that touches them.
+    pub nodes: BTreeSet<usize>,
+    /// Nodes at which only RDMA cannot start or end.
+    pub rdma_ends: BTreeSet<usize>,
+    pub cables: BTreeSet<usize>,
+}

@@ -1,0 +1,102 @@
+//! From a run's evidence to its findings and verdict. It does no I/O.
+//!
+//! One root cause gives one error. The nodes' own faults are found first, then the cables'; each
+//! accounts for the paths that it would break. Only failures that nothing accounts for are traced
+//! to a place of their own.
+
+pub mod advice;
+mod bandwidth;
+pub mod baseline;
+pub mod bench;
+mod cables;
+#[cfg(test)]
+mod card_tests;
+mod cards;
+mod causes;
+mod drift;
+mod failures;
+pub mod firewalls;
+mod flow_control;
+mod limits;
+mod link_down;
+mod load;
+#[cfg(test)]
+mod load_tests;
+mod modules;
+pub mod mpi;
+mod nodes;
+mod outages;
+mod plugs;
+pub mod preflight;
+pub mod routers;
+mod signs;
+pub mod slowdown;
+#[cfg(test)]
+pub mod tests;
+mod unchecked;
+#[cfg(test)]
+mod why_tests;
+
+use crate::measure::bandwidth::judge::Baseline;
+use crate::record::finding::{Code, Finding, Severity};
+use crate::record::run::{Evidence, Run, Verdict};
+use crate::record::stats;
+use crate::record::verdict;
+use causes::Causes;
+
+pub fn conclude(evidence: Evidence) -> Run {
+    conclude_against(evidence, None)
+}
+
+/// `baseline` is for the streams that there is no better figure for.
+pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
+    let mut causes = Causes::default();
+    nodes::diagnose(&evidence, &mut causes);
+    let cables = cables::diagnose(&evidence, &mut causes);
+    outages::diagnose(&evidence, &cables, &mut causes);
+    failures::diagnose(&evidence, &mut causes);
+    let routers = routers::diagnose(&evidence, &cables, &causes);
+    let hops_verified = cables::are_verified(&evidence, &cables);
+
+    let slow = bandwidth::diagnose(&evidence, baseline, &causes);
+    let under_load = load::diagnose(&evidence, &causes);
+    let mut findings = [causes.findings, routers, slow, under_load].concat();
+    if findings
+        .iter()
+        .all(|finding| finding.severity != Severity::Error && finding.code != Code::LossUnderLoad)
+    {
+        findings.extend(limits::resent(&evidence));
+    }
+    findings.extend(limits::diagnose(&evidence, &cables));
+    findings.extend(cards::diagnose(&evidence));
+    findings.extend(modules::diagnose(&evidence, &cables));
+    findings.extend(flow_control::diagnose(&evidence));
+    findings.extend(unchecked::diagnose(&evidence));
+    findings.extend(nodes::upkeep(&evidence));
+    findings.extend(outages::away(&evidence));
+    findings.extend(outages::detours(&evidence, &cables));
+    findings.extend(advice::of(&evidence.topology));
+    let chain = if hops_verified {
+        stats::chain::fits(&evidence.paths)
+    } else {
+        Vec::new()
+    };
+    let mut run = Run {
+        verdict: Verdict::Fail,
+        hops_verified,
+        findings: Vec::new(),
+        chain,
+        cables,
+        evidence,
+        bench: None,
+    };
+    add(&mut run, findings);
+    run
+}
+
+/// Adds findings to a run, and gives it the verdict that follows.
+pub fn add(run: &mut Run, findings: Vec<Finding>) {
+    run.findings.extend(findings);
+    run.findings.sort_by_key(|finding| finding.severity);
+    run.verdict = verdict::of(run);
+}

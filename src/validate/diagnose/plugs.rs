@@ -1,0 +1,95 @@
+//! Which ports are cabled otherwise than the file says, and which plug goes where.
+
+use std::collections::BTreeMap;
+
+use crate::fabric::{PortRef, Topology};
+use crate::health::neighbours::Neighbours;
+use crate::record::finding::{Code, Finding};
+use crate::record::run::Evidence;
+
+pub fn found_peer(
+    evidence: &Evidence,
+    neighbours: &Neighbours<'_>,
+    port: PortRef,
+) -> Option<PortRef> {
+    neighbours
+        .peer(&evidence.topology, port)
+        .or(evidence.port(port)?.counted_peer)
+}
+
+/// Each port that is cabled to another than the file says, with that other.
+pub fn strays(evidence: &Evidence, neighbours: &Neighbours<'_>) -> BTreeMap<PortRef, PortRef> {
+    let ports = evidence
+        .ports()
+        .filter(|(port, _)| !evidence.topology.fabric.is_switched(*port));
+    let found = ports.filter_map(|(port, _)| Some((port, found_peer(evidence, neighbours, port)?)));
+    // Behind a node that did not listen, a beacon that was passed on would look like a neighbour's.
+    let judged = |port: &PortRef| {
+        evidence
+            .topology
+            .fabric
+            .peer(*port)
+            .is_some_and(|peer| neighbours.count(*port, peer).is_some())
+    };
+    found
+        .filter(|(port, found)| {
+            judged(port) && evidence.topology.fabric.peer(*port) != Some(*found)
+        })
+        .collect()
+}
+
+pub fn miscabled(topology: &Topology, strays: &BTreeMap<PortRef, PortRef>) -> Option<Finding> {
+    // Where a node's two plugs are swapped, it has the most ports astray.
+    let worst = *strays
+        .keys()
+        .rev()
+        .max_by_key(|at| strays.keys().filter(|other| other.node == at.node).count())?;
+    let fabric = &topology.fabric;
+    let label = |at: &PortRef| topology.label(*at);
+    let cables = strays
+        .iter()
+        .filter(|(a, b)| strays.get(b) != Some(a) || a < b);
+    let seen: Vec<String> = cables
+        .clone()
+        .map(|(a, b)| format!("{} is cabled to {}", label(a), label(b)))
+        .collect();
+    // Each cable keeps one plug: one that is a cable's first end if it has one, and not the worst node's.
+    let moves = cables.filter_map(|(a, b)| {
+        let stays = |at: &&PortRef| {
+            (
+                !fabric.is_switched(**at),
+                fabric.is_first_end(**at),
+                at.node != worst.node,
+            )
+        };
+        let (kept, moved) = if stays(&a) >= stays(&b) {
+            (a, b)
+        } else {
+            (b, a)
+        };
+        Some((*moved, topology.fabric.peer(*kept)?))
+    });
+    let belongs_in = |port: PortRef| fabric.peer(*strays.get(&port)?);
+    let moves: Vec<(PortRef, PortRef)> = match belongs_in(worst) {
+        Some(other)
+            if strays.len() <= 4
+                && other.node == worst.node
+                && belongs_in(other) == Some(worst) =>
+        {
+            vec![(worst, other), (other, worst)]
+        }
+        _ => moves.collect(),
+    };
+    let moves: Vec<String> = moves
+        .iter()
+        .map(|(from, to)| format!("the plug in {} to {}", label(from), label(to)))
+        .collect();
+    let fix = format!(
+        "Move {}. Or let `hopring discover` write the file as the cables are.",
+        moves.join(", and ")
+    );
+    Some(
+        Finding::error(Code::Miscabled, format!("{}.", seen.join("; ")), fix)
+            .at_cable(topology, worst),
+    )
+}
