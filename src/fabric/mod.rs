@@ -2,6 +2,7 @@
 
 mod file;
 mod graph;
+mod ids;
 mod layouts;
 mod mac;
 mod paths;
@@ -14,6 +15,7 @@ pub mod topology;
 
 pub use file::{keys_as_json, load, of_hosts, parse, schema, ssh_host, yaml};
 pub use graph::{Cable, Fabric, Medium, Outage, PortRef, Rail, Segment};
+pub use ids::{CableId, NodeId};
 pub use layouts::Side;
 pub use mac::Mac;
 pub use paths::{Hops, Path, PathTable};

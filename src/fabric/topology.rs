@@ -10,6 +10,7 @@ use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
 use super::graph::{Fabric, Outage, PortRef, Rail};
+use super::ids::{CableId, NodeId};
 use super::layouts;
 use super::mac::Mac;
 use super::paths::{Path, PathTable};
@@ -220,6 +221,14 @@ impl RoceVersion {
 }
 
 impl Topology {
+    pub fn node_ids(&self) -> impl DoubleEndedIterator<Item = NodeId> + Clone + use<> {
+        0..self.nodes.len()
+    }
+
+    pub fn cable_ids(&self) -> impl DoubleEndedIterator<Item = CableId> + Clone + use<> {
+        0..self.fabric.cables().len()
+    }
+
     pub fn rails(&self) -> impl Iterator<Item = Rail> + use<> {
         (0..self.fabric.rail_count()).map(Rail)
     }

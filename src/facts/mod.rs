@@ -2,6 +2,7 @@
 
 pub mod binding;
 pub mod counters;
+pub mod fact;
 pub mod machine;
 pub mod pcie_link;
 pub mod phy;
