@@ -29,14 +29,14 @@ pub struct Args {
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let topology = fabric::load(&args.file)?;
     heal::require_a_loop(&topology)?;
-    let aside = nodes::positions("--without", &args.without, &topology)?.unwrap_or_default();
-    if aside.len() == topology.nodes.len() {
+    let drained = nodes::positions("--without", &args.without, &topology)?.unwrap_or_default();
+    if drained.len() == topology.nodes.len() {
         return Err(Error::bad_input(
             "--without names every node. Leave at least one.",
         ));
     }
     let mut cluster = Cluster::connect(topology).await;
-    let healed = heal::heal(&mut cluster, aside.into_iter().collect(), &|proposal| {
+    let healed = heal::heal(&mut cluster, drained.into_iter().collect(), &|proposal| {
         plan::confirm(proposal, "", args.yes, out)
     })
     .await?;
@@ -59,7 +59,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         topology,
         avoided,
         parts,
-        parts_without_aside: &healed.parts_without_aside,
+        parts_without_drained: &healed.parts_without_drained,
         over_fabric: &healed.over_fabric,
         unreached: running
             .filter_map(|(_, node)| Some((node.name.as_str(), node.unreachable.as_deref()?)))
@@ -84,7 +84,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         "avoiding": cables.first(),
         "avoiding_all": cables,
         "dead_nodes": topology.names(avoided.nodes.iter().copied()),
-        "set_aside": topology.names(avoided.aside.iter().copied()),
+        "set_aside": topology.names(avoided.drained.iter().copied()),
         "not_moved": topology.names(avoided.unasked.iter().copied()),
         "parts": Vec::from_iter(parts.iter().map(|part| topology.names(part.iter().copied()))),
         "changes": plan::listed(std::slice::from_ref(proposal)),

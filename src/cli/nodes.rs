@@ -28,7 +28,7 @@ impl Nodes {
             .nodes()
             .filter(|node| named.is_none() && !nodes.contains(node))
         {
-            let why = if avoided.aside.contains(&node) {
+            let why = if avoided.drained.contains(&node) {
                 "is set aside"
             } else {
                 "was dead at the last heal"

@@ -52,7 +52,7 @@ pub struct Outage {
     /// These are dead.
     pub nodes: BTreeSet<usize>,
     /// These run, but are to be switched off. A path goes through one only if it has no other way.
-    pub aside: BTreeSet<usize>,
+    pub drained: BTreeSet<usize>,
     /// These run, but their routes cannot be changed. Paths keep off them likewise.
     pub unasked: BTreeSet<usize>,
 }
@@ -103,12 +103,12 @@ impl Outage {
 
     /// Whether the node is dead or set aside, and so has no part in a job or a verdict.
     pub fn is_away(&self, node: usize) -> bool {
-        self.nodes.contains(&node) || self.aside.contains(&node)
+        self.nodes.contains(&node) || self.drained.contains(&node)
     }
 
     /// Whether paths go through the node only where they must.
     pub fn bypasses(&self, node: usize) -> bool {
-        self.aside.contains(&node) || self.unasked.contains(&node)
+        self.drained.contains(&node) || self.unasked.contains(&node)
     }
 }
 

@@ -28,7 +28,7 @@ pub struct Healed {
     /// The nodes that are not away, in the groups that reach each other.
     pub parts: Vec<Vec<usize>>,
     /// The same, once the nodes that are set aside are off.
-    pub parts_without_aside: Vec<Vec<usize>>,
+    pub parts_without_drained: Vec<Vec<usize>>,
     /// The nodes that ssh reached only over the fabric.
     pub over_fabric: Vec<usize>,
     /// The nodes that answer, but whose routes cannot be changed, each with the reason.
@@ -56,7 +56,7 @@ pub fn require_a_loop(topology: &Topology) -> Result<()> {
 /// Finds what does not work, moves the routes off that and off `aside`, and proves that the node addresses answer.
 pub async fn heal(
     cluster: &mut Cluster,
-    aside: BTreeSet<usize>,
+    drained: BTreeSet<usize>,
     confirm: Confirm<'_>,
 ) -> Result<Healed> {
     cluster.require_any()?;
@@ -87,18 +87,18 @@ pub async fn heal(
     let mut avoided = signs.outage(
         &cluster.topology,
         &Outage {
-            aside: &before.aside | &aside,
+            drained: &before.drained | &drained,
             ..before
         },
     );
-    avoided.aside = aside;
+    avoided.drained = drained;
 
     let proposal = reroute(cluster, &avoided, "heal", confirm).await?;
     routers::revive(cluster).await;
     let topology = &cluster.topology;
     let parts = outage::parts(topology, &avoided);
-    let without_aside = Outage {
-        nodes: &avoided.nodes | &avoided.aside,
+    let without_drained = Outage {
+        nodes: &avoided.nodes | &avoided.drained,
         ..avoided.clone()
     };
     let sampled = coverage::is_large(topology.nodes.len());
@@ -114,12 +114,12 @@ pub async fn heal(
     let paths = paths.filter(|(path, _)| can_pass([path.from.node, path.to.node]));
     let mut failed = join_all(paths.map(|(path, cables)| prober.node_path(path, cables))).await;
     failed.retain(|path| !path.outcome.passed());
-    let parts_without_aside = outage::parts(topology, &without_aside);
+    let parts_without_drained = outage::parts(topology, &without_drained);
     Ok(Healed {
         run,
         avoided,
         parts,
-        parts_without_aside,
+        parts_without_drained,
         over_fabric,
         stuck,
         proposal,

@@ -8,7 +8,7 @@ pub struct Healing<'a> {
     pub topology: &'a Topology,
     pub avoided: &'a Outage,
     pub parts: &'a [Vec<usize>],
-    pub parts_without_aside: &'a [Vec<usize>],
+    pub parts_without_drained: &'a [Vec<usize>],
     pub over_fabric: &'a [usize],
     /// Each node that is out of reach though it runs, with the reason.
     pub unreached: Vec<(&'a str, &'a str)>,
@@ -32,18 +32,18 @@ impl Healing<'_> {
                 parts.len(),
                 named_parts(topology, parts)
             ));
-        } else if self.parts_without_aside.len() > 1 {
+        } else if self.parts_without_drained.len() > 1 {
             faults.push(format!(
                 "Traffic still crosses {}, as there is no other way. Switching it off would leave these parts: {}.",
-                self.names(&self.avoided.aside),
-                named_parts(topology, self.parts_without_aside)
+                self.names(&self.avoided.drained),
+                named_parts(topology, self.parts_without_drained)
             ));
         }
         let is_stuck = |node: &usize| self.stuck.iter().any(|(stuck, _)| stuck == node);
         for node in topology.names(
             self.avoided
                 .unasked
-                .difference(&self.avoided.aside)
+                .difference(&self.avoided.drained)
                 .copied()
                 .filter(|node| !is_stuck(node)),
         ) {
@@ -54,7 +54,7 @@ impl Healing<'_> {
         for (node, cause) in self
             .stuck
             .iter()
-            .filter(|(node, _)| !self.avoided.aside.contains(node))
+            .filter(|(node, _)| !self.avoided.drained.contains(node))
         {
             faults.push(format!(
                 "The routes of {} are left as they were: {cause}.",
@@ -108,11 +108,11 @@ impl Healing<'_> {
             ));
         }
         let faults = self.faults();
-        let running = &avoided.aside - &avoided.nodes;
+        let running = &avoided.drained - &avoided.nodes;
         if !running.is_empty() && faults.is_empty() {
             sentences.push(format!("{} can be switched off now.", self.names(&running)));
         }
-        let away = &avoided.nodes | &avoided.aside;
+        let away = &avoided.nodes | &avoided.drained;
         if !away.is_empty() {
             sentences.push(format!(
                 "hopring run leaves {} out. To end that, run hopring heal again.",
@@ -133,7 +133,7 @@ impl Healing<'_> {
                 .iter()
                 .map(|cable| self.topology.cable_label(*cable)),
         );
-        let dead = &self.avoided.nodes - &self.avoided.aside;
+        let dead = &self.avoided.nodes - &self.avoided.drained;
         let round = [
             (!cables.is_empty()).then(|| {
                 format!(
@@ -143,8 +143,8 @@ impl Healing<'_> {
                 )
             }),
             (!dead.is_empty()).then(|| format!("{} (dead)", self.names(&dead))),
-            (!self.avoided.aside.is_empty())
-                .then(|| format!("{} (set aside)", self.names(&self.avoided.aside))),
+            (!self.avoided.drained.is_empty())
+                .then(|| format!("{} (set aside)", self.names(&self.avoided.drained))),
         ];
         let way = match Vec::from_iter(round.into_iter().flatten()).join(" and ") {
             none if none.is_empty() => "take the short way".into(),

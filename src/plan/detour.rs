@@ -16,7 +16,8 @@ pub struct Detour {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub cables: Vec<Avoided>,
     pub dead: Vec<Ipv4Addr>,
-    pub aside: Vec<Ipv4Addr>,
+    #[serde(rename = "aside")]
+    pub drained: Vec<Ipv4Addr>,
     pub unasked: Vec<Ipv4Addr>,
     /// Goes up with each change, so that the record of a node that was away is known to be out of date.
     pub generation: u64,
@@ -54,11 +55,11 @@ impl Detour {
                     .address,
             )
         };
-        let [dead, aside, unasked] = [self.dead, self.aside, self.unasked]
+        let [dead, drained, unasked] = [self.dead, self.drained, self.unasked]
             .map(|addresses| addresses.into_iter().filter_map(follow).collect());
         Self {
             dead,
-            aside,
+            drained,
             unasked,
             ..self
         }
@@ -86,7 +87,7 @@ impl Detour {
         let same = Self {
             cables: outage.cables.iter().map(avoided).collect(),
             dead: addresses(&outage.nodes),
-            aside: addresses(&outage.aside),
+            drained: addresses(&outage.drained),
             unasked: addresses(&outage.unasked),
             generation: self.generation,
         };
@@ -116,7 +117,7 @@ impl Detour {
                 .map(|avoided| avoided.cable)
                 .collect(),
             nodes: positions(&self.dead),
-            aside: positions(&self.aside),
+            drained: positions(&self.drained),
             unasked: positions(&self.unasked),
         }
     }

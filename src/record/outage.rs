@@ -95,7 +95,7 @@ impl Signs {
         let mut outage = Outage {
             cables,
             nodes,
-            aside: before.aside.clone(),
+            drained: before.drained.clone(),
             unasked: BTreeSet::new(),
         };
         // While nothing is or was routed round, the routes of a node that cannot be asked are right.
@@ -135,7 +135,7 @@ pub fn survived(run: &Run) -> Option<Outage> {
     let mut outage = Outage::default();
     for (node, record) in environment.iter().enumerate() {
         match record.away {
-            Some(Away::SetAside) => outage.aside.extend([node]),
+            Some(Away::Drained) => outage.drained.extend([node]),
             Some(Away::Dead | Away::Back) => outage.nodes.extend([node]),
             None => {}
         }

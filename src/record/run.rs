@@ -105,7 +105,8 @@ pub struct NodeRecord {
 #[serde(rename_all = "kebab-case")]
 pub enum Away {
     /// By `heal --without`.
-    SetAside,
+    #[serde(rename = "set-aside")]
+    Drained,
     /// And the others are routed round it.
     Dead,
     /// It answers again, but the others are still routed round it.

@@ -48,7 +48,7 @@ pub fn section(run: &Run) -> Section {
 
 fn describe(node: &NodeRecord) -> (Tone, String) {
     match (&node.unreachable, node.away) {
-        (Some(reason), Some(Away::SetAside | Away::Back)) => {
+        (Some(reason), Some(Away::Drained | Away::Back)) => {
             return (Tone::Warning, format!("not checked: {reason}"));
         }
         (Some(reason), _) => return (Tone::Bad, format!("out of reach: {reason}")),

@@ -120,7 +120,7 @@ fn dead_cables(run: &Run) -> String {
     };
     let nodes = run.evidence.environment.iter().filter_map(|node| {
         Some(match node.away? {
-            Away::SetAside => format!("{} is set aside", node.name),
+            Away::Drained => format!("{} is set aside", node.name),
             Away::Dead => format!("{} is dead", node.name),
             Away::Back => format!("{} has not been taken back", node.name),
         })

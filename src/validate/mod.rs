@@ -30,9 +30,9 @@ pub struct Extras<'a> {
 pub async fn wait(cluster: &mut Cluster, deadline: Instant) {
     let left = || -> Duration { deadline.saturating_duration_since(Instant::now()) };
     // A node that is set aside may be off for days.
-    let aside = cluster.avoided().aside;
+    let drained = cluster.avoided().drained;
     cluster
-        .reconnect_only(left(), |node| !aside.contains(&node), |_, _| true)
+        .reconnect_only(left(), |node| !drained.contains(&node), |_, _| true)
         .await;
     recovery::settle(cluster).await;
     survey::settle(cluster, left(), true).await;

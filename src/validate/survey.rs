@@ -81,7 +81,7 @@ fn leave_out(cluster: &mut Cluster, avoided: &Outage) -> Vec<Option<Away>> {
     let mut all = Vec::new();
     for (node, member) in cluster.members.iter_mut().enumerate() {
         let away = match member {
-            _ if avoided.aside.contains(&node) => Some((Away::SetAside, "it is set aside")),
+            _ if avoided.drained.contains(&node) => Some((Away::Drained, "it is set aside")),
             Ok(_) if avoided.nodes.contains(&node) => {
                 Some((Away::Back, "it has not been taken back"))
             }

@@ -313,7 +313,7 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
         cluster.refresh().await;
         // Someone may have set a node aside, or taken it back, a moment ago.
         let avoid = Outage {
-            aside: cluster.avoided().aside,
+            drained: cluster.avoided().drained,
             ..avoid
         };
         let healed = match cluster.require_any() {
@@ -328,7 +328,7 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
         }
         let topology = &cluster.topology;
         let nodes = topology
-            .names(&avoid.nodes | &avoid.aside)
+            .names(&avoid.nodes | &avoid.drained)
             .into_iter()
             .map(String::from);
         let names = Vec::from_iter(

@@ -54,7 +54,7 @@ pub fn of_node(topology: &Topology, node: usize, device: &str, outage: &Outage) 
             .filter(|(near, far)| near != far)
             .map(|(near, far)| session(near, far))
             .collect(),
-        bypassed: outage.aside.contains(&node),
+        bypassed: outage.drained.contains(&node),
         bfd: true,
     };
     let rule = Item::Rule {

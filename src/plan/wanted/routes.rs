@@ -318,19 +318,19 @@ mod tests {
         #[test]
         fn under_any_outage_every_pair_that_is_joined_has_a_route_and_no_route_loops(
             topology in prop_oneof![3 => meshes(), 1 => fabrics().prop_filter("small", |fabric| fabric.nodes.len() < 10)],
-            [cables, nodes, aside] in prop::array::uniform3(prop::collection::vec(any::<prop::sample::Index>(), 0..4)),
+            [cables, nodes, drained] in prop::array::uniform3(prop::collection::vec(any::<prop::sample::Index>(), 0..4)),
         ) {
             let count = topology.nodes.len();
             let among = |all: &[prop::sample::Index], count| BTreeSet::from_iter(all.iter().map(|one| one.index(count)));
             let cables = among(&cables, topology.fabric.cables().len());
-            let outage = Outage { cables, nodes: among(&nodes, count), aside: among(&aside, count), ..Outage::default() };
+            let outage = Outage { cables, nodes: among(&nodes, count), drained: among(&drained, count), ..Outage::default() };
             let network = Network::under(topology.clone(), &outage);
             let works = |port: PortRef| !outage.nodes.contains(&port.node) && !outage.cables.contains(&topology.fabric.cable_at(port));
             for (a, b) in pairs(count).filter(|(a, _)| !outage.nodes.contains(a)) {
                 let visited = network.travel_until(a, b, topology.nodes[b].address, |port| !works(port));
                 prop_assert_eq!(visited.last() == Some(&b), reached(&topology, a, works, &BTreeSet::new()).contains(&b));
-                if reached(&topology, a, works, &outage.aside).contains(&b) {
-                    prop_assert!(!visited[1..visited.len() - 1].iter().any(|node| outage.aside.contains(node)));
+                if reached(&topology, a, works, &outage.drained).contains(&b) {
+                    prop_assert!(!visited[1..visited.len() - 1].iter().any(|node| outage.drained.contains(node)));
                 }
             }
         }

@@ -66,7 +66,7 @@ pub fn diagnose(evidence: &Evidence, cables: &[CableRecord], causes: &mut Causes
 pub fn away(evidence: &Evidence) -> impl Iterator<Item = Finding> {
     evidence.environment.iter().filter_map(|record| {
         let finding = match record.away? {
-            Away::SetAside => Finding::warning(
+            Away::Drained => Finding::warning(
                 Code::NodeSetAside,
                 "It is set aside, so it was not checked, and hopring run leaves it out.",
                 "Run hopring heal to take it back.",
@@ -112,7 +112,7 @@ pub fn detours(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
         .cables
         .iter()
         .map(of_cable)
-        .chain(avoided.unasked.difference(&avoided.aside).map(of_node))
+        .chain(avoided.unasked.difference(&avoided.drained).map(of_node))
         .collect()
 }
 
@@ -142,9 +142,9 @@ pub fn kept(topology: &Topology, avoided: &Outage) -> Vec<Finding> {
         .on(&topology.nodes[*node].name)
     };
     let nodes = avoided
-        .aside
+        .drained
         .iter()
         .map(of_node)
-        .chain(avoided.nodes.difference(&avoided.aside).map(of_dead_node));
+        .chain(avoided.nodes.difference(&avoided.drained).map(of_dead_node));
     avoided.cables.iter().map(of_cable).chain(nodes).collect()
 }
