@@ -70,14 +70,14 @@ pub fn of(sightings: &Sightings) -> Option<Shape> {
 /// A node's bundles, in the order of its ports. With only two nodes, each cable is one of its own.
 fn bundles(sightings: &Sightings, node: usize) -> Vec<Bundle> {
     let mut bundles: Vec<Bundle> = Vec::new();
-    for (near, twin) in sightings.cables_of(node) {
+    for (near, far) in sightings.cables_of(node) {
         let belongs = |bundle: &&mut Bundle| {
-            bundle[0].1.node == twin.node
+            bundle[0].1.node == far.node
                 && (sightings.ports.len() > 2 || sightings.cabled[&near].contains(&bundle[0].1))
         };
         match bundles.iter_mut().find(belongs) {
-            Some(bundle) => bundle.push((near, twin)),
-            None => bundles.push(vec![(near, twin)]),
+            Some(bundle) => bundle.push((near, far)),
+            None => bundles.push(vec![(near, far)]),
         }
     }
     bundles

@@ -55,7 +55,7 @@ pub fn why_missing(selector: &Selector, node: &NodeFacts) -> Option<String> {
         && !node
             .links
             .iter()
-            .any(|link| link.cage.is_some() || is_named_by(link, selector))
+            .any(|link| link.physical_port.is_some() || is_named_by(link, selector))
     {
         return Some(format!(
             "there is no port {selector}, nor any ConnectX port. This node powers its card off while it sees no cable. \
@@ -92,11 +92,11 @@ pub fn carries(link: &Link, links: &[Link], holds: fn(&Link) -> bool) -> bool {
 
 /// Another function of the same socket, as on a DGX Spark, that is a management port. Pause, PFC, trust and FEC
 /// belong to the socket, and changing them can bounce its link.
-fn management_twin<'a>(link: &Link, links: &'a [Link]) -> Option<&'a Link> {
-    let mut twins = links
+fn management_function<'a>(link: &Link, links: &'a [Link]) -> Option<&'a Link> {
+    let mut functions = links
         .iter()
-        .filter(|other| other.cage.is_some() && other.cage == link.cage);
-    twins.find(|twin| carries(twin, links, |link| link.ssh || link.default_route))
+        .filter(|other| other.physical_port.is_some() && other.physical_port == link.physical_port);
+    functions.find(|function| carries(function, links, |link| link.ssh || link.default_route))
 }
 
 /// Why hopring will not configure this link with this MTU, and what to do about it.
@@ -112,10 +112,10 @@ pub fn objection(link: &Link, links: &[Link], mtu: u32) -> Option<(String, &'sta
             format!("{name} carries the node's default route, so it is a management port."),
             "Name another port.",
         )
-    } else if let Some(twin) = management_twin(link, links) {
+    } else if let Some(function) = management_function(link, links) {
         let cause = format!(
             "{name} shares its socket, and so its link, with the management port {}.",
-            twin.name
+            function.name
         );
         (
             cause,
@@ -210,7 +210,7 @@ mod tests {
         let link = |name: &str| Link {
             name: name.into(),
             mac: Some(MAC),
-            cage: Some(format!("card {}", &name[name.len() - 2..])),
+            physical_port: Some(format!("card {}", &name[name.len() - 2..])),
             ..Link::default()
         };
         names.map(link).into()

@@ -113,9 +113,10 @@ pub struct Link {
     pub default_route: bool,
     /// The controller's own ssh connection uses it.
     pub ssh: bool,
-    /// As [`PortFacts::cage`].
+    /// As [`PortFacts::physical_port`].
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub cage: Option<String>,
+    #[serde(rename = "cage")]
+    pub physical_port: Option<String>,
     /// Its card has RoCE v1 and not v2, as a ConnectX-3 has.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub roce_v1_only: bool,
@@ -160,7 +161,8 @@ pub struct PortFacts {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub phy: Option<Phy>,
     /// The card's identity and the number of its socket. Functions of one socket have the same.
-    pub cage: Option<String>,
+    #[serde(rename = "cage")]
+    pub physical_port: Option<String>,
     pub virtual_functions: u32,
     pub devlink: Option<Devlink>,
     /// Pause, PFC, trust and FEC, as far as the port has them.

@@ -24,7 +24,7 @@ pub fn bundles(evidence: &Evidence, paths: &[Path]) -> Vec<Vec<usize>> {
     let cable = |path: &Path| {
         let port =
             Some(&evidence.port(path.from)?.facts).filter(|port| port.has_hardware_rdma())?;
-        Some((path.from.node, path.to.node, port.cage.as_ref()?))
+        Some((path.from.node, path.to.node, port.physical_port.as_ref()?))
     };
     let mut bundles: Vec<Vec<usize>> = Vec::new();
     for (position, path) in paths.iter().enumerate() {
@@ -64,7 +64,9 @@ fn of_port(evidence: &Evidence, at: PortRef) -> Option<f64> {
     let functions = node
         .ports
         .iter()
-        .filter(|other| port.cage.is_some() && other.facts.cage == port.cage)
+        .filter(|other| {
+            port.physical_port.is_some() && other.facts.physical_port == port.physical_port
+        })
         .count()
         .max(1);
     let payload = rdma_payload(evidence.topology.port(at).mtu)?;

@@ -53,7 +53,7 @@ fn with_cards(mut evidence: Evidence, link_gbit_s: u32, (speed_mts, width): (u32
         for port in &mut node.ports {
             let address = format!("0000:0{}:00.0", port.at.index);
             port.facts.speed_mbps = Some(1000 * link_gbit_s);
-            port.facts.cage = Some(evidence.topology.port(port.at).name.clone());
+            port.facts.physical_port = Some(evidence.topology.port(port.at).name.clone());
             port.facts.link.pci = Some(address.clone());
             let pci = Function {
                 address,

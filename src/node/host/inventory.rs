@@ -64,7 +64,7 @@ pub fn node(host: &Host, ssh: Option<[IpAddr; 2]>) -> io::Result<NodeFacts> {
             default_route: defaults.contains(&device.index),
             ssh: ssh_port.as_ref() == Some(&device.name)
                 || own().any(|net| ssh.is_some_and(|[_, to]| net.addr() == to)),
-            cage: sysfs::cage(&device.name),
+            physical_port: sysfs::physical_port(&device.name),
             roce_v1_only: rdma_ports
                 .iter()
                 .any(|port| port.netdev == device.name && port.is_v1_only()),
@@ -191,7 +191,7 @@ pub fn port(
 fn with_claims(host: &Host, brief: PortFacts) -> PortFacts {
     let name = brief.link.name.as_str();
     PortFacts {
-        cage: sysfs::cage(name),
+        physical_port: sysfs::physical_port(name),
         virtual_functions: sysfs::virtual_functions(name),
         // Through devlink, a port that has no RDMA device may yet be given one.
         devlink: if brief.rdma.is_none() {

@@ -60,7 +60,7 @@ pub fn virtual_functions(port: &str) -> u32 {
 }
 
 /// The card's identity and the number of the port's socket. Functions of one socket have the same.
-pub fn cage(port: &str) -> Option<String> {
+pub fn physical_port(port: &str) -> Option<String> {
     let folder = netdev(port);
     // mlx5 gives its system image GUID as the switch's id, but only on a function that manages the card's switch.
     let guid = || {

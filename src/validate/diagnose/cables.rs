@@ -96,11 +96,12 @@ pub fn diagnose(evidence: &Evidence, causes: &mut Causes) -> Vec<CableRecord> {
             causes.cables.insert(number);
         }
         // Rails that are functions of one socket share one cable.
-        let cage = evidence
+        let physical_port = evidence
             .port(from)
-            .and_then(|port| port.facts.cage.as_ref());
+            .and_then(|port| port.facts.physical_port.as_ref());
         let finding = finding.filter(|finding| {
-            cage.is_none() || reported.insert((from.node, cage, finding.code.clone()))
+            physical_port.is_none()
+                || reported.insert((from.node, physical_port, finding.code.clone()))
         });
         causes
             .findings

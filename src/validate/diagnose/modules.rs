@@ -9,13 +9,13 @@ use crate::record::run::{CableRecord, CableState, Evidence};
 
 pub fn diagnose(evidence: &Evidence, records: &[CableRecord]) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let mut cages = BTreeSet::new();
+    let mut physical_ports = BTreeSet::new();
     for (cable, record) in evidence.topology.fabric.cables().iter().zip(records) {
         // Rails that are functions of one socket share one cable.
-        let cage = evidence
+        let physical_port = evidence
             .port(cable.from)
-            .and_then(|port| port.facts.cage.as_ref());
-        if cage.is_some() && !cages.insert((cable.from.node, cage)) {
+            .and_then(|port| port.facts.physical_port.as_ref());
+        if physical_port.is_some() && !physical_ports.insert((cable.from.node, physical_port)) {
             continue;
         }
         findings.extend(cable.ends().find_map(|end| underrated(evidence, end)));
@@ -87,9 +87,11 @@ fn other_serial(evidence: &Evidence, cable: &Cable, state: CableState) -> Option
         there?,
         topology.label(far)
     );
-    let cage = |at: PortRef| Some((at.node, evidence.port(at)?.facts.cage.as_ref()?));
-    let is_elsewhere =
-        |at: &PortRef| *at != near && (cage(near).is_none() || cage(*at) != cage(near));
+    let physical_port =
+        |at: PortRef| Some((at.node, evidence.port(at)?.facts.physical_port.as_ref()?));
+    let is_elsewhere = |at: &PortRef| {
+        *at != near && (physical_port(near).is_none() || physical_port(*at) != physical_port(near))
+    };
     let other_end = evidence
         .ports()
         .map(|(at, _)| at)

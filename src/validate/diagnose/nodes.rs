@@ -43,7 +43,7 @@ pub fn diagnose(evidence: &Evidence, causes: &mut Causes) {
                     .map(|found| found.on(&record.name))
             })
             .or_else(|| ports().find_map(|(at, port)| Some(enslaved(&port.link)?.at(topology, at))))
-            .or_else(|| preflight::one_cage(topology, &ports().collect::<Vec<_>>()))
+            .or_else(|| preflight::one_physical_port(topology, &ports().collect::<Vec<_>>()))
             .or(blocking.into_iter().next())
             .or_else(|| drift::diagnose(evidence, node))
             .or_else(|| {

@@ -30,7 +30,7 @@ pub fn check(topology: &Topology, nodes: &[Node], avoided: &Outage) -> Vec<Findi
         let ports: Vec<(PortRef, &PortFacts)> =
             node.ports.iter().map(|(at, port)| (*at, port)).collect();
         for (at, port) in &ports {
-            let twin = port
+            let duplicate = port
                 .link
                 .mac
                 .and_then(|mac| owners.insert(mac, *at))
@@ -47,7 +47,7 @@ pub fn check(topology: &Topology, nodes: &[Node], avoided: &Outage) -> Vec<Findi
                     )
                 });
             let found = [
-                twin.or_else(|| unusable(topology, &node.facts, *at, port)),
+                duplicate.or_else(|| unusable(topology, &node.facts, *at, port)),
                 claimed(port),
             ];
             findings.extend(
@@ -57,7 +57,7 @@ pub fn check(topology: &Topology, nodes: &[Node], avoided: &Outage) -> Vec<Findi
                     .map(|finding| finding.at(topology, *at)),
             );
         }
-        findings.extend(one_cage(topology, &ports));
+        findings.extend(one_physical_port(topology, &ports));
         findings.extend(misplaced(topology, &node.facts, &ports));
         let chaining = node
             .firmware
@@ -175,13 +175,13 @@ fn cannot_chain(topology: &Topology, node: &Node) -> Option<Finding> {
         .filter(|_| chained.count() > 0)
 }
 
-/// A node's two sides are functions of one socket, as a DGX Spark's twins are.
-pub fn one_cage(topology: &Topology, ports: &[(PortRef, &PortFacts)]) -> Option<Finding> {
-    let twin = |(port_ref, port): &(PortRef, &PortFacts)| {
+/// A node's two sides are PCI functions of one physical port, of which a DGX Spark has two for each.
+pub fn one_physical_port(topology: &Topology, ports: &[(PortRef, &PortFacts)]) -> Option<Finding> {
+    let shared = |(port_ref, port): &(PortRef, &PortFacts)| {
         let (_, other) = ports.iter().find(|(at, other)| {
             !topology.may_share_a_cable(*at, *port_ref)
-                && port.cage.is_some()
-                && other.cage == port.cage
+                && port.physical_port.is_some()
+                && other.physical_port == port.physical_port
         })?;
         let cause = format!(
             "{} and {} are two functions of one socket, so they share a cable and test nothing between them.",
@@ -197,7 +197,7 @@ pub fn one_cage(topology: &Topology, ports: &[(PortRef, &PortFacts)]) -> Option<
         };
         Some(Finding::error(Code::OneCage, cause, fix).at(topology, *port_ref))
     };
-    ports.iter().find_map(twin)
+    ports.iter().find_map(shared)
 }
 
 /// A route that is not hopring's and covers fabric addresses, or lies in the subnet.

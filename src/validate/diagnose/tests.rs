@@ -172,24 +172,25 @@ fn beacons_that_are_passed_on_verify_nothing_until_counters_do() {
 }
 
 #[test]
-fn twin_functions_that_hear_each_others_rails_are_cabled_rightly_but_crossed_rails_are_not() {
+fn functions_of_one_port_that_hear_each_others_rails_are_cabled_rightly_but_crossed_rails_are_not()
+{
     let head = "transit: routed\nports: {west: [w0, w1], east: [e0, e1]}";
-    let twin = |port: PortRef| PortRef {
+    let other_function = |port: PortRef| PortRef {
         index: port.index ^ 1,
         ..port
     };
-    let twins = evidence(topology(3, head), |evidence, at| {
+    let shared = evidence(topology(3, head), |evidence, at| {
         evidence
             .topology
             .fabric
             .peer(at)
             .into_iter()
-            .flat_map(|peer| [peer, twin(peer)])
+            .flat_map(|peer| [peer, other_function(peer)])
             .collect()
     });
-    assert_eq!(conclude(twins).verdict, Verdict::Pass);
+    assert_eq!(conclude(shared).verdict, Verdict::Pass);
     let crossed = evidence(topology(3, head), |evidence, at| {
-        vec![twin(evidence.topology.fabric.peer(at).unwrap())]
+        vec![other_function(evidence.topology.fabric.peer(at).unwrap())]
     });
     assert_eq!(errors(&conclude(crossed)), ["miscabled n1"]);
 }

@@ -10,7 +10,7 @@ use crate::plan::setting::{Item, Setting};
 
 /// Read directly, since `ufw status` starts Python, and shows nothing while ufw is off.
 const RULES: &str = "/etc/ufw/user.rules";
-/// With this for a source, ufw makes no twin rule for IPv6.
+/// With this for a source, ufw makes no second rule for IPv6.
 const ANY: &str = "0.0.0.0/0";
 
 pub fn list() -> io::Result<Vec<Found>> {

@@ -17,16 +17,16 @@ fn parse(text: &[u8]) -> Option<Value> {
 
 /// Whether it is YAML in which no map has a key twice.
 pub fn is_sound(text: &[u8]) -> bool {
-    fn has_twins(map: &Value) -> bool {
+    fn has_repeated_key(map: &Value) -> bool {
         let entries = entries(map);
         let is_repeated = |at: usize| {
             entries[..at]
                 .iter()
                 .any(|(key, _)| texts(key) == texts(&entries[at].0))
         };
-        (0..entries.len()).any(|at| is_repeated(at) || has_twins(&entries[at].1))
+        (0..entries.len()).any(|at| is_repeated(at) || has_repeated_key(&entries[at].1))
     }
-    parse(text).is_some_and(|root| !has_twins(&root))
+    parse(text).is_some_and(|root| !has_repeated_key(&root))
 }
 
 fn entries(value: &Value) -> &[(Value, Value)] {
