@@ -27,6 +27,7 @@ mod progress;
 mod record;
 mod report;
 mod ssh;
+mod stopwatch;
 mod store;
 #[cfg(test)]
 mod testing;

@@ -4,6 +4,7 @@ pub mod agent;
 pub mod host;
 pub mod job;
 pub mod mpi_job;
+mod poll;
 pub mod probe;
 pub mod protocol;
 pub mod reconcile;

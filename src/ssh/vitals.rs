@@ -4,6 +4,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use crate::node::protocol::{Activity, Request};
+use crate::stopwatch::Stopwatch;
 
 const NAMED_AFTER: Duration = Duration::from_millis(4500);
 const GIVEN_UP_AFTER: Duration = Duration::from_secs(25);
@@ -38,7 +39,7 @@ impl Vitals {
         signs.steps = activity.map_or(signs.steps, |now| now.steps);
     }
 
-    /// Ends when it is no use waiting for the reply, with how long that took. Time is counted in ticks, so that a
+    /// Ends when it is no use waiting for the reply, with how long that took. Absences are left out, so that a
     /// controller which was suspended blames no node.
     pub fn patience(
         &self,
@@ -57,6 +58,8 @@ impl Vitals {
                 }
             };
             let (mut last, mut waited, mut idle) = (sign(), Duration::ZERO, Duration::ZERO);
+            let mut since_call = Stopwatch::start(tokio::time::Instant::now().into_std(), 2 * TICK);
+            let mut since_sign = since_call;
             while waited < deadline {
                 let Signs {
                     advanced,
@@ -78,13 +81,14 @@ impl Vitals {
                     });
                 }
                 tokio::time::sleep(TICK).await;
-                waited += TICK;
-                let now = sign();
-                idle = if std::mem::replace(&mut last, now) == now {
-                    idle + TICK
-                } else {
-                    Duration::ZERO
-                };
+                let now = tokio::time::Instant::now().into_std();
+                let latest = sign();
+                if latest != last {
+                    last = latest;
+                    since_sign.restart(now);
+                }
+                waited = since_call.read(now);
+                idle = since_sign.read(now);
             }
             deadline
         }

@@ -1,8 +1,8 @@
 //! This process's descendants: finding them, and ending them.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::fs;
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
@@ -10,6 +10,7 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
 use crate::node::host::sysfs;
+use crate::node::poll::{Timeout, poll_until};
 use crate::node::protocol::job::{LINGER, Manner, Swept};
 
 /// How long a process has after each kind of signal.
@@ -102,12 +103,8 @@ fn send(signals: &[Signal]) {
 }
 
 fn are_gone_within(patience: Duration) -> bool {
-    let start = Instant::now();
-    while reap(|_, _| {}) {
-        if start.elapsed() >= patience {
-            return false;
-        }
-        thread::sleep(GLANCE);
-    }
-    true
+    let gone = poll_until(&mut Timeout::after(patience), GLANCE, || {
+        if reap(|_, _| {}) { None } else { Some(()) }
+    });
+    gone.is_some()
 }

@@ -23,6 +23,7 @@ use crate::node::protocol::ABANDONED;
 use crate::node::protocol::job::{
     AGENT_VARIABLE, Ended, Event, LONGEST_POLL, Manner, Prepared, Program, Role, Swept,
 };
+use crate::stopwatch::Stopwatch;
 
 /// So many events wait for the controller, and go in one reply. A program that prints faster then has to wait.
 const QUEUED: usize = 16;
@@ -182,9 +183,9 @@ impl Job {
         let start = Instant::now();
         let has_rdma = std::path::Path::new("/dev/infiniband").exists();
         let mut heard = 0;
-        let mut silence = Duration::ZERO;
-        // Counted in sleeps, since a node that was itself paused has had no chance to hear.
-        while silence < ABANDONED {
+        // A node that was itself paused has had no chance to hear.
+        let mut silence = Stopwatch::start(start, 2 * LOOKS.end);
+        while silence.read(Instant::now()) < ABANDONED {
             let look = Instant::now();
             processes::reap(|_, _| {});
             let is_looking = has_rdma && !self.opened_rdma.load(Ordering::Relaxed);
@@ -203,11 +204,10 @@ impl Job {
             let pause = pause.clamp(LOOKS.start, LOOKS.end);
             thread::sleep(pause);
             let now = self.heard.load(Ordering::Relaxed);
-            silence = if std::mem::replace(&mut heard, now) == now {
-                silence + pause
-            } else {
-                Duration::ZERO
-            };
+            if now != heard {
+                heard = now;
+                silence.restart(Instant::now());
+            }
         }
         self.end(Manner::Nothing);
         // The connection may be dead with its buffers full, which would hold the other threads for good.

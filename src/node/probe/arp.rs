@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use socket2::Socket;
 
-use super::limit::Stopwatch;
+use super::limit::LONGEST_GAP;
 use super::packet::{self, FRAME_BYTES};
 use crate::fabric::Mac;
 use crate::node::host::{Host, inventory};
+use crate::node::poll::{Timeout, poll_until};
 
 const ETHER_TYPE: u16 = 0x0806;
 /// Ethernet and IPv4, and the lengths of their addresses.
@@ -86,15 +87,19 @@ pub fn call(host: &Host, targets: &[(String, Ipv4Addr)]) -> io::Result<Vec<bool>
     let open = |(port, address): &(String, Ipv4Addr)| Asker::open(host, port, &[*address]);
     let mut askers = targets.iter().map(open).collect::<io::Result<Vec<_>>>()?;
     let mut answered = vec![false; askers.len()];
-    let waited = Stopwatch::start();
-    while answered.contains(&false) && waited.read() < LONGEST_WAIT {
-        // A port that cannot send gets no answer, which says it all.
-        askers.iter_mut().for_each(|asker| drop(asker.ask()));
-        std::thread::sleep(PAUSE);
-        answered
-            .iter_mut()
-            .zip(&mut askers)
-            .for_each(|(answered, asker)| *answered |= asker.answers()[0]);
-    }
+    let mut timeout = Timeout::while_running(LONGEST_WAIT, LONGEST_GAP);
+    poll_until(&mut timeout, PAUSE, || {
+        for (answered, asker) in answered.iter_mut().zip(&mut askers) {
+            *answered |= asker.answers()[0];
+        }
+        if !answered.contains(&false) {
+            return Some(());
+        }
+        for asker in &mut askers {
+            // A port that cannot send gets no answer, which says it all.
+            let _ = asker.ask();
+        }
+        None
+    });
     Ok(answered)
 }

@@ -10,10 +10,11 @@ use std::time::Duration;
 use nix::sys::socket::{setsockopt, sockopt};
 use socket2::Socket;
 
-use super::limit::Stopwatch;
+use super::limit::LONGEST_GAP;
 use super::packet::{self, FRAME_BYTES};
 use crate::fabric::{Mac, PortRef};
 use crate::node::host::{Host, inventory};
+use crate::node::poll::{Timeout, poll_until};
 use crate::plan::probe::spec::{BEACONS, BeaconPort, Beacons, Heard};
 
 const LLDP: [u8; 6] = [0x01, 0x80, 0xc2, 0, 0, 0x0e];
@@ -60,18 +61,17 @@ impl Station {
     }
 
     pub fn send(&self, to: Mac, count: u16) -> io::Result<()> {
-        let waited = Stopwatch::start();
+        let mut timeout = Timeout::while_running(LONGEST_WAIT, LONGEST_GAP);
         for number in 0..count {
             let frame = encode(to, self.mac, self.nonce, self.at, number);
-            while let Err(error) = self.socket.send(&frame) {
-                // A full queue is this node's doing, and must not be counted as loss on the cable.
-                if !matches!(error.raw_os_error(), Some(libc::ENOBUFS | libc::EAGAIN))
-                    || waited.read() > LONGEST_WAIT
-                {
-                    return Err(error);
+            // A full queue is this node's doing, and must not be counted as loss on the cable.
+            let sent = poll_until(&mut timeout, Duration::from_millis(1), || {
+                match self.socket.send(&frame) {
+                    Err(error) if is_queue_full(&error) => None,
+                    sent => Some(sent),
                 }
-                std::thread::sleep(Duration::from_millis(1));
-            }
+            });
+            sent.unwrap_or_else(|| self.socket.send(&frame))?;
         }
         Ok(())
     }
@@ -94,17 +94,21 @@ impl Station {
     }
 }
 
+fn is_queue_full(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::ENOBUFS | libc::EAGAIN))
+}
+
 /// What each station heard. It listens for at least `linger`, for beacons from further away.
 pub fn collect(mut stations: Vec<Station>, linger: Duration) -> Vec<Vec<Heard>> {
-    let stopwatch = Stopwatch::start();
-    loop {
-        let waited = stopwatch.read();
-        let complete: Vec<bool> = stations.iter_mut().map(Station::drain).collect();
-        if waited >= linger && (waited >= LONGEST_WAIT || !complete.contains(&false)) {
-            break;
+    let mut shortest = Timeout::while_running(linger, LONGEST_GAP);
+    let mut longest = Timeout::while_running(linger.max(LONGEST_WAIT), LONGEST_GAP);
+    poll_until(&mut longest, PAUSE, || {
+        let mut is_done = shortest.has_passed();
+        for station in &mut stations {
+            is_done &= station.drain();
         }
-        std::thread::sleep(PAUSE);
-    }
+        if is_done { Some(()) } else { None }
+    });
     let count = |(from, numbers): (PortRef, BTreeSet<u16>)| Heard {
         from,
         beacons: numbers.len() as u16,

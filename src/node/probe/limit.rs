@@ -3,7 +3,7 @@
 //! A machine that is paused, swapping or starved hears no answer, and the path is not to blame.
 //! So a wait counts only the time in which the one who waits was running.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,13 +13,14 @@ use nix::poll::{PollFd, PollFlags, PollTimeout};
 
 use super::error::Result;
 use crate::plan::probe::spec::{LIFETIME, PROOF_BYTES, ProbeFailure};
+use crate::stopwatch::Stopwatch;
 
 /// How long a client waits for any one answer. With set-up, a dead path fails within 3 s.
 pub const PATIENCE: Duration = Duration::from_millis(2200);
 /// How often a waiting end looks at the time, and whether it has been stopped.
 pub const GLANCE: Duration = Duration::from_millis(50);
 /// Whoever waits reads the stopwatch more often than this. Of a longer gap, the rest was an absence.
-const LONGEST_GAP: Duration = Duration::from_millis(250);
+pub const LONGEST_GAP: Duration = Duration::from_millis(250);
 
 /// The slowest transfer that is still waited for.
 #[derive(Clone, Copy)]
@@ -38,36 +39,10 @@ impl Slowest {
     };
 }
 
-/// Counts time, less its reader's absences. It is for waits, never for measurements.
-#[derive(Clone)]
-pub struct Stopwatch {
-    counted: Cell<Duration>,
-    last_read: Cell<Instant>,
-}
-
-impl Stopwatch {
-    pub fn start() -> Self {
-        Self {
-            counted: Cell::default(),
-            last_read: Cell::new(Instant::now()),
-        }
-    }
-
-    pub fn read(&self) -> Duration {
-        self.read_at(Instant::now())
-    }
-
-    fn read_at(&self, now: Instant) -> Duration {
-        self.counted
-            .set(self.counted.get() + (now - self.last_read.replace(now)).min(LONGEST_GAP));
-        self.counted.get()
-    }
-}
-
 pub struct Limit<'a> {
     allowed: Duration,
     /// Started at the first check, so that a wait which ends before then never reads the clock.
-    waited: OnceCell<Stopwatch>,
+    waited: Cell<Option<Stopwatch>>,
     stop: Option<&'a AtomicBool>,
 }
 
@@ -88,7 +63,7 @@ impl<'a> Limit<'a> {
         };
         Self {
             allowed,
-            waited: OnceCell::new(),
+            waited: Cell::new(None),
             stop: None,
         }
     }
@@ -96,7 +71,7 @@ impl<'a> Limit<'a> {
     pub fn lifetime(stop: &'a AtomicBool) -> Self {
         Self {
             allowed: LIFETIME,
-            waited: OnceCell::new(),
+            waited: Cell::new(None),
             stop: Some(stop),
         }
     }
@@ -104,11 +79,21 @@ impl<'a> Limit<'a> {
     pub fn check(&self) -> Result<()> {
         if self.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
             Err(ProbeFailure::Other.because(io::ErrorKind::Interrupted))
-        } else if self.waited.get_or_init(Stopwatch::start).read() >= self.allowed {
+        } else if self.waited_by(Instant::now()) >= self.allowed {
             Err(ProbeFailure::NoAnswer.because("no answer in time"))
         } else {
             Ok(())
         }
+    }
+
+    fn waited_by(&self, now: Instant) -> Duration {
+        let mut stopwatch = self
+            .waited
+            .get()
+            .unwrap_or(Stopwatch::start(now, LONGEST_GAP));
+        let waited = stopwatch.read(now);
+        self.waited.set(Some(stopwatch));
+        waited
     }
 
     pub fn readable(&self, fd: BorrowedFd<'_>) -> Result<()> {
@@ -135,29 +120,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_stopwatch_counts_steady_waiting_in_full_and_little_of_an_absence() {
-        let watch = Stopwatch::start();
-        let after = |gap| watch.read_at(watch.last_read.get() + gap);
-        assert_eq!(
-            (0..20).map(|_| after(GLANCE)).max(),
-            Some(Duration::from_secs(1))
-        );
-        assert_eq!(after(Duration::from_secs(60)), Duration::from_millis(1250));
-    }
-
-    #[test]
     fn a_wait_outlasts_an_absence_but_not_a_silence() {
         let limit = Limit::patience(0);
-        let check_after = |gap| {
-            limit
-                .waited
-                .get_or_init(Stopwatch::start)
-                .last_read
-                .set(Instant::now() - gap);
-            limit.check()
-        };
-        assert!(check_after(2 * PATIENCE).is_ok());
-        let error = (0..44).find_map(|_| check_after(GLANCE).err()).unwrap();
-        assert_eq!(error.failure, ProbeFailure::NoAnswer);
+        let mut now = Instant::now();
+        limit.waited_by(now);
+        now += 2 * PATIENCE;
+        limit.waited_by(now);
+        assert!(limit.check().is_ok());
+        for _ in 0..44 {
+            now += GLANCE;
+            limit.waited_by(now);
+        }
+        assert_eq!(limit.check().unwrap_err().failure, ProbeFailure::NoAnswer);
     }
 }

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use super::arp::Asker;
 use super::beacon::Station;
-use super::limit::Stopwatch;
+use super::limit::LONGEST_GAP;
 use crate::node::host::Host;
 use crate::plan::probe::spec::{Beacons, Silence};
+use crate::stopwatch::Stopwatch;
 
 const BEAT: Duration = Duration::from_millis(200);
 
@@ -58,10 +59,10 @@ impl Pulse {
                         .enumerate()
                     {
                         if signs.get(at) == Some(&true) {
-                            *silence = Some(Stopwatch::start());
+                            *silence = Some(Stopwatch::start(Instant::now(), LONGEST_GAP));
                         } else if let Some(silence) = silence {
                             // It counts only while it is being read.
-                            silence.read();
+                            silence.read(Instant::now());
                         }
                     }
                 }
@@ -78,9 +79,9 @@ impl Pulse {
     /// For a sign that has never come, absences count too, as a short silence would be taken to mean that it once did.
     pub fn silences(&self) -> Vec<Silence> {
         let read = |silence: &Option<Stopwatch>| {
-            silence
-                .as_ref()
-                .map_or(self.started.elapsed(), Stopwatch::read)
+            silence.map_or(self.started.elapsed(), |mut silence| {
+                silence.read(Instant::now())
+            })
         };
         let of_port = |all: &Vec<_>| Silence {
             beacons: read(&all[0]),

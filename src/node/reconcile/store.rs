@@ -3,13 +3,14 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use nix::fcntl::{Flock, FlockArg};
 
 use super::files;
 use crate::facts::RecordFacts;
 use crate::node::host::{Host, activity, inventory, lock, sysfs};
+use crate::node::poll::{Timeout, poll_until};
 use crate::node::protocol::AgentError;
 use crate::plan::state::{Journal, NodeState};
 use crate::store::state::{journal_text, parse_journal, parse_state, state_text};
@@ -22,6 +23,8 @@ const JOURNAL: &str = "/var/lib/hopring/journal.json";
 const PREVIOUS: &str = "/var/lib/hopring/state.previous.json";
 /// Begins the ending that a file gets when it is kept aside.
 const DAMAGED: &str = ".damaged-";
+/// The lock's holder when it has not written its name yet.
+const UNNAMED_HOLDER: &str = "another process";
 /// The lock's holder while the reconcile service works. It is soon done, so it is waited for.
 /// An installed service of an earlier release writes these same words.
 pub const SERVICE_HOLDER: &str = "the node's own keeper";
@@ -116,33 +119,44 @@ pub struct Lock(Flock<File>);
 impl Lock {
     /// Refuses, naming the holder, unless that is the service. The service itself waits for anyone.
     pub fn take(holder: &str) -> Result<Self, AgentError> {
-        let deadline = Instant::now() + SERVICE_PATIENCE;
-        loop {
-            let how = if holder == SERVICE_HOLDER {
-                FlockArg::LockExclusive
-            } else {
-                FlockArg::LockExclusiveNonblock
-            };
-            let other = match Flock::lock(lock::file("lock")?, how) {
-                Ok(mut locked) => {
-                    // The name only informs, and a full /run must not keep a node from being cleaned.
-                    let _ = locked
-                        .set_len(0)
-                        .and_then(|()| locked.write_all(holder.as_bytes()));
-                    return Ok(Self(locked));
+        let mut timeout = Timeout::after(SERVICE_PATIENCE);
+        let ended = poll_until(
+            &mut timeout,
+            Duration::from_millis(50),
+            || match Self::try_take(holder) {
+                Err(AgentError::Locked { holder: other })
+                    if other == UNNAMED_HOLDER || other == SERVICE_HOLDER =>
+                {
+                    activity::step();
+                    None
                 }
-                Err((file, _)) => io::read_to_string(file)?,
-            };
-            if !(other.is_empty() || other == SERVICE_HOLDER) || Instant::now() > deadline {
-                let holder = if other.is_empty() {
-                    "another process".into()
-                } else {
-                    other
-                };
-                return Err(AgentError::Locked { holder });
+                ended => Some(ended),
+            },
+        );
+        ended.unwrap_or_else(|| Self::try_take(holder))
+    }
+
+    fn try_take(holder: &str) -> Result<Self, AgentError> {
+        let how = if holder == SERVICE_HOLDER {
+            FlockArg::LockExclusive
+        } else {
+            FlockArg::LockExclusiveNonblock
+        };
+        match Flock::lock(lock::file("lock")?, how) {
+            Ok(mut locked) => {
+                // The name only informs, and a full /run must not keep a node from being cleaned.
+                let _ = locked
+                    .set_len(0)
+                    .and_then(|()| locked.write_all(holder.as_bytes()));
+                Ok(Self(locked))
             }
-            activity::step();
-            std::thread::sleep(Duration::from_millis(50));
+            Err((file, _)) => {
+                let mut holder = io::read_to_string(file)?;
+                if holder.is_empty() {
+                    holder = UNNAMED_HOLDER.into();
+                }
+                Err(AgentError::Locked { holder })
+            }
         }
     }
 

@@ -1,13 +1,14 @@
 //! Reloads a port's driver so that pending devlink parameters take effect.
 
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::devlink::Instance;
 use super::lacking::unless_lacking;
 use super::{hairpin, parameter};
 use crate::node::host::link::{self, Links};
 use crate::node::host::{foreign, rdma, soft_roce, sysctl};
+use crate::node::poll::{Timeout, poll_until};
 use crate::plan::card::{CardSetting, ENABLE_ROCE};
 use crate::plan::setting::{Item, Setting};
 
@@ -50,9 +51,9 @@ fn reload(links: &mut Links, port: &str, names: &[&str]) -> io::Result<()> {
     let sysctls = sysctl::Saved::all_of(port);
     instance.request(RELOAD, |request| request)?;
 
-    let deadline = Instant::now() + PATIENCE;
+    let mut timeout = Timeout::after(PATIENCE);
     let index = until(
-        deadline,
+        &mut timeout,
         "the port did not come back under its name",
         || Some(Links::read().ok()?.get(port).ok()?.index),
     )?;
@@ -75,7 +76,7 @@ fn reload(links: &mut Links, port: &str, names: &[&str]) -> io::Result<()> {
             )
         };
         until(
-            deadline,
+            &mut timeout,
             "its RDMA device did not follow `enable_roce`. Is its RDMA driver, such as mlx5_ib, installed?",
             || is_settled().then_some(()),
         )?;
@@ -84,15 +85,9 @@ fn reload(links: &mut Links, port: &str, names: &[&str]) -> io::Result<()> {
 }
 
 fn until<T>(
-    deadline: Instant,
+    timeout: &mut Timeout,
     otherwise: &str,
-    mut look: impl FnMut() -> Option<T>,
+    look: impl FnMut() -> Option<T>,
 ) -> io::Result<T> {
-    loop {
-        match look() {
-            Some(found) => return Ok(found),
-            None if Instant::now() > deadline => return Err(io::Error::other(otherwise)),
-            None => std::thread::sleep(Duration::from_millis(100)),
-        }
-    }
+    poll_until(timeout, Duration::from_millis(100), look).ok_or_else(|| io::Error::other(otherwise))
 }

@@ -5,13 +5,14 @@ mod control;
 
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fs, io};
 
 use netlink_packet_route::AddressFamily;
 
 use super::link::Links;
 use super::{address, lock, program, route, sysfs};
+use crate::node::poll::{Timeout, poll_until};
 use crate::plan::change::Found;
 use crate::plan::router::{Router, RouterReport, SessionState, table_of};
 use crate::plan::setting::{Item, Setting};
@@ -160,14 +161,13 @@ pub fn remove(device: &str) -> io::Result<()> {
 }
 
 fn until(otherwise: &str, is_so: impl Fn() -> io::Result<bool>) -> io::Result<()> {
-    let deadline = Instant::now() + PATIENCE;
-    while !is_so()? {
-        if Instant::now() > deadline {
-            return Err(io::Error::other(otherwise));
-        }
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    Ok(())
+    let mut timeout = Timeout::after(PATIENCE);
+    let ended = poll_until(&mut timeout, Duration::from_millis(20), || match is_so() {
+        Ok(false) => None,
+        Ok(true) => Some(Ok(())),
+        Err(error) => Some(Err(error)),
+    });
+    ended.unwrap_or_else(|| Err(io::Error::other(otherwise)))
 }
 
 fn sessions(control: &mut Control) -> io::Result<Vec<(Ipv4Addr, SessionState)>> {
