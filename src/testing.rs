@@ -2,6 +2,7 @@
 
 use crate::fabric::testing::topology;
 use crate::fabric::{Path, PortRef, RoceMode, Topology, Transport};
+use crate::facts::fact::Fact;
 use crate::facts::{NodeFacts, PortFacts, RdmaPort};
 use crate::plan::change::Change;
 use crate::plan::probe::coverage;
@@ -124,7 +125,7 @@ pub fn hostile() -> Run {
     ) = (Outcome::fail(HOSTILE), None);
     let node = &mut run.evidence.environment[0];
     (node.facts.kernel, node.ports[0].facts.driver) = (HOSTILE.into(), Some(HOSTILE.into()));
-    node.drift.push(Change::Add {
+    config(node).drift.push(Change::Add {
         to: Setting::new(HOSTILE, Item::Mtu(9000)),
     });
     let mut run = benched(run, |_| 1.0);
@@ -227,6 +228,22 @@ pub fn benched(run: Run, rdma_us: impl Fn(usize) -> f64) -> Run {
     }
 }
 
+/// The configuration of a made-up node, to change.
+pub fn config(node: &mut NodeRecord) -> &mut NodeConfig {
+    match &mut node.config {
+        Fact::Seen(config) => config,
+        other => panic!("the node was not read: {other:?}"),
+    }
+}
+
+/// The activity of a made-up port, to change.
+pub fn activity(port: &mut PortRecord) -> &mut PortActivity {
+    match &mut port.activity {
+        Fact::Seen(activity) => activity,
+        other => panic!("the port was not read again: {other:?}"),
+    }
+}
+
 pub fn node_path(topology: &Topology, path: &Path) -> NodePath {
     NodePath {
         from: path.from.node,
@@ -288,7 +305,10 @@ fn record(topology: &Topology, node: usize) -> NodeRecord {
         rdma: Some(rdma),
         ..Default::default()
     };
-    let port = |(at, _): (PortRef, _)| PortRecord::new(at, facts.clone());
+    let port = |(at, _): (PortRef, _)| PortRecord {
+        activity: Fact::Seen(PortActivity::default()),
+        ..PortRecord::new(at, facts.clone())
+    };
     NodeRecord {
         name: topology.nodes[node].name.clone(),
         facts: NodeFacts {
@@ -296,6 +316,7 @@ fn record(topology: &Topology, node: usize) -> NodeRecord {
             hypervisor: soft.then(|| "QEMU".into()),
             ..Default::default()
         },
+        config: Fact::Seen(NodeConfig::default()),
         ports: topology.ports_of(node).map(port).collect(),
         ..Default::default()
     }

@@ -86,7 +86,8 @@ impl Probing {
             .evidence
             .environment
             .iter()
-            .flat_map(|node| &node.pending);
+            .filter_map(|node| node.config.seen())
+            .flat_map(|config| &config.pending);
         match (saved, run.verdict) {
             (Err(error), _) => out.complain(&error),
             (_, Verdict::Pass) => Exit::Done,

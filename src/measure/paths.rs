@@ -87,7 +87,7 @@ impl<'a> Prober<'a> {
     pub fn rule_out(&mut self, unanswered: &BTreeSet<usize>, evidence: &Evidence) {
         let deaf = evidence
             .ports()
-            .filter(|(_, port)| port.heard.as_ref().is_some_and(Vec::is_empty));
+            .filter(|(_, port)| port.heard.seen().is_some_and(Vec::is_empty));
         self.dead = unanswered
             & &deaf
                 .map(|(at, _)| evidence.topology.fabric.cable_at(at))

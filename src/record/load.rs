@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::latency::Latency;
-use crate::fabric::{Path, PortRef, Transport};
+use crate::fabric::{NodeId, Path, PortRef, Transport};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LoadRecord {
     /// The node that all sent to. Without one, each cable carried a stream each way.
-    pub target: Option<usize>,
+    pub target: Option<NodeId>,
     pub flows: Vec<Flow>,
     /// How far each counter rose at each port where one did.
     pub risen: BTreeMap<PortRef, BTreeMap<String, u64>>,
@@ -25,7 +25,7 @@ pub struct Flow {
     pub seconds: f64,
     /// TCP's own count. RDMA's is in the ports' counters.
     pub resent: Option<u64>,
-    /// Of small messages beside the stream. One flow of each load is timed.
+    /// The latency of small messages beside the stream. One flow of each load is timed.
     pub latency_us: Option<Latency>,
     /// Why it, or its timing, did not finish.
     pub failure: Option<String>,

@@ -6,6 +6,7 @@ pub mod finding;
 pub mod latency;
 pub mod load;
 pub mod mpi_trial;
+mod node;
 pub mod outage;
 pub mod platform;
 pub mod run;

@@ -1,7 +1,5 @@
 //! The run record: everything that one validation observed, and what was concluded from it.
 
-use std::collections::BTreeMap;
-
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
@@ -10,16 +8,11 @@ use super::bench::Bench;
 use super::finding::Finding;
 pub use super::latency::Latency;
 use super::load::LoadRecord;
-use crate::fabric::{Hops, Outage, Path, PortRef, Rail, Topology, Transport};
-use crate::facts::machine::Machine;
-use crate::facts::{Firmware, Held, NodeFacts, PortFacts};
-use crate::plan::change::Change;
+pub use super::node::{Away, MissingPort, NodeConfig, NodeRecord, PortActivity, PortRecord};
+use crate::fabric::{CableId, Hops, NodeId, Outage, Path, PortRef, Rail, Topology, Transport};
 use crate::plan::detour::Detour;
-use crate::plan::flows::Block;
 use crate::plan::probe::coverage;
-use crate::plan::probe::spec::{Heard, ProbeFailure};
-use crate::plan::router::RouterReport;
-use crate::plan::setting::Setting;
+use crate::plan::probe::spec::ProbeFailure;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Run {
@@ -66,92 +59,6 @@ pub enum Verdict {
     Fail,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct NodeRecord {
-    pub name: String,
-    /// Why nothing could be learnt from this node.
-    pub unreachable: Option<String>,
-    /// Why it has no part in the verdict.
-    pub away: Option<Away>,
-    pub facts: NodeFacts,
-    pub ports: Vec<PortRecord>,
-    pub drift: Vec<Change>,
-    /// Things that are not hopring's and sit where one of its settings belongs.
-    pub conflicts: Vec<String>,
-    /// Settings that wait for a reload or a reboot.
-    pub pending: Vec<Setting>,
-    /// Defaults that the card lacks.
-    pub not_applied: Vec<Setting>,
-    /// It holds a change that was never committed, and that it will undo.
-    pub uncommitted: bool,
-    /// The node would restore the fabric at boot.
-    pub persistent: bool,
-    /// The ports of the file that the node does not have. With any, it is not probed.
-    pub missing: Vec<MissingPort>,
-    /// Read only under `transit: firmware`.
-    pub firmware: Vec<Firmware>,
-    /// The firewall's chains that drop forwarded packets unless a rule accepts them.
-    pub forward_drops: Vec<String>,
-    /// What its firewalls drop, going by their rules.
-    pub firewall_blocks: Vec<Block>,
-    pub machine: Machine,
-    /// hopring's settings are on its ports, but it has no record of them. This is not stored.
-    pub unrecorded: bool,
-    /// Under `heal: nodes`. It is not stored.
-    pub router: Option<RouterReport>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Away {
-    /// By `heal --without`.
-    #[serde(rename = "set-aside")]
-    Drained,
-    /// And the others are routed round it.
-    Dead,
-    /// It answers again, but the others are still routed round it.
-    Back,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct MissingPort {
-    pub at: PortRef,
-    pub cause: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PortRecord {
-    pub at: PortRef,
-    pub facts: PortFacts,
-    /// Whose beacons arrived here; `None` if the port was not listened on.
-    pub heard: Option<Vec<Heard>>,
-    /// Where beacons are passed on: the port that counters show to be at the cable's other end.
-    pub counted_peer: Option<PortRef>,
-    /// How often the carrier came or went during the run.
-    pub flaps: u32,
-    /// How far each error counter rose during the run.
-    pub risen: BTreeMap<String, u64>,
-    /// The packets that arrived at each priority during the run, if the driver counts them.
-    pub arrived_by_priority: Option<[u64; 8]>,
-    /// The ports of absent nodes that it asked for by ARP, and whether each answered. This is not stored.
-    pub asked: Vec<(PortRef, bool)>,
-}
-
-impl PortRecord {
-    pub fn new(at: PortRef, facts: PortFacts) -> Self {
-        Self {
-            at,
-            facts,
-            heard: None,
-            counted_peer: None,
-            flaps: 0,
-            risen: BTreeMap::new(),
-            arrived_by_priority: None,
-            asked: Vec::new(),
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
@@ -180,8 +87,8 @@ pub struct PathRecord {
     pub hops: Hops,
     /// The reply comes back over the same cables.
     pub facing: bool,
-    /// Positions in [`Run::cables`] of every cable that a round trip crosses.
-    pub cables: Vec<usize>,
+    /// Every cable that a round trip crosses.
+    pub cables: Vec<CableId>,
     pub transport: Transport,
     pub required: bool,
     pub outcome: Outcome,
@@ -193,10 +100,10 @@ pub struct PathRecord {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodePath {
-    pub from: usize,
-    pub to: usize,
-    /// Positions in [`Run::cables`] of the cables that its routes use.
-    pub cables: Vec<usize>,
+    pub from: NodeId,
+    pub to: NodeId,
+    /// The cables that its routes use.
+    pub cables: Vec<CableId>,
     pub outcome: Outcome,
 }
 
@@ -289,14 +196,6 @@ impl CableState {
 
     pub fn is_dead(self) -> bool {
         matches!(self, Self::NoCarrier | Self::Silent)
-    }
-}
-
-impl NodeRecord {
-    /// What hopring holds on the node's fabric ports.
-    pub fn held(&self) -> Option<&Held> {
-        self.facts
-            .held_on(self.ports.iter().map(|port| &port.facts.link.name))
     }
 }
 
@@ -413,6 +312,11 @@ impl Evidence {
             .map(|port| (port.at, port))
     }
 
+    /// Each node with its record.
+    pub fn nodes(&self) -> impl Iterator<Item = (NodeId, &NodeRecord)> {
+        self.topology.node_ids().zip(&self.environment)
+    }
+
     /// What the nodes say that `heal` has routed round.
     pub fn avoided(&self) -> Outage {
         let held = self.environment.iter().filter_map(NodeRecord::held);
@@ -435,7 +339,9 @@ impl Evidence {
 
     /// The first node on the path that has no part in the verdict.
     pub fn away_on(&self, path: &Path) -> Option<&NodeRecord> {
-        self.environment.iter().find(|node| node.away.is_some())?;
+        if self.environment.iter().all(|node| node.away.is_none()) {
+            return None;
+        }
         self.topology
             .paths
             .nodes(path)
@@ -452,29 +358,29 @@ impl Evidence {
 
     /// What makes a path the same one in another run, whose nodes may be in another order.
     pub fn identity(&self, path: &PathRecord) -> ([(&str, &str); 2], Rail, Transport) {
-        let named = |end| {
-            (
-                self.topology.node_name(end),
-                self.topology.port(end).name.as_str(),
-            )
-        };
-        ([path.from, path.to].map(named), path.rail, path.transport)
+        let ends = [self.names(path.from), self.names(path.to)];
+        (ends, path.rail, path.transport)
+    }
+
+    /// The names of a port's node and of the port.
+    fn names(&self, at: PortRef) -> (&str, &str) {
+        (self.topology.node_name(at), &self.topology.port(at).name)
     }
 
     /// Whether a facing path passed. One that a sample left out counts if all paths like it did.
     pub fn proves(&self, path: &Path, transport: Transport) -> bool {
-        let is_alike = |other: &&PathRecord| {
-            other.transport == transport && other.facing && (other.hops > 1) == (path.hops > 1)
-        };
-        let mut alike = self.paths.iter().filter(is_alike).peekable();
-        match alike.clone().find(|other| other.path() == *path) {
-            Some(probed) => probed.outcome.passed(),
-            None if transport == Transport::Rdma
-                && self.topology.transport_of(path) == Transport::Tcp =>
-            {
-                false
-            }
-            None => alike.peek().is_some() && alike.all(|other| other.outcome.passed()),
+        let alike: Vec<&PathRecord> = self
+            .paths
+            .iter()
+            .filter(|other| other.transport == transport && other.facing)
+            .filter(|other| (other.hops > 1) == (path.hops > 1))
+            .collect();
+        if let Some(probed) = alike.iter().find(|other| other.path() == *path) {
+            return probed.outcome.passed();
         }
+        if transport == Transport::Rdma && self.topology.transport_of(path) == Transport::Tcp {
+            return false;
+        }
+        !alike.is_empty() && alike.iter().all(|other| other.outcome.passed())
     }
 }

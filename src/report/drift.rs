@@ -50,6 +50,9 @@ pub fn section(run: &Run) -> Section {
 }
 
 pub fn differences(node: &NodeRecord) -> Vec<String> {
+    let Some(node) = node.config.seen() else {
+        return Vec::new();
+    };
     let pending = node
         .pending
         .iter()

@@ -112,7 +112,7 @@ fn one_unchecked_direction_keeps_a_pair_from_looking_passed() {
     let missing = |port| Change::Add {
         to: Setting::new(&format!("eth{port}"), Item::Mtu(9000)),
     };
-    run.evidence.environment[2].drift = (0..11).map(missing).collect();
+    crate::testing::config(&mut run.evidence.environment[2]).drift = (0..11).map(missing).collect();
     assert_snapshot!(plain(&run));
 }
 

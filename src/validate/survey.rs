@@ -9,6 +9,7 @@ use tokio::time::{Instant, timeout};
 use super::diagnose::{self, slowdown};
 use crate::cluster::{Cluster, routers};
 use crate::fabric::{Outage, PortRef, Topology, Transit, ring};
+use crate::facts::fact::Fact;
 use crate::facts::{Detail, PortFacts};
 use crate::health::neighbours::Neighbours;
 use crate::measure::bandwidth::judge::Baseline;
@@ -24,7 +25,9 @@ use crate::plan::state::Wanted;
 use crate::plan::wanted::{self, cards};
 use crate::progress::Progress;
 use crate::record::outage::Signs;
-use crate::record::run::{Away, Evidence, NodeRecord, Outcome, PathRecord, PortRecord};
+use crate::record::run::{
+    Away, Evidence, NodeConfig, NodeRecord, Outcome, PathRecord, PortActivity, PortRecord,
+};
 use crate::ssh::remote::{Answer, NodeError};
 
 /// On a sound fabric they are in by then. A port that hears none waits for longer than this.
@@ -172,6 +175,7 @@ async fn read_nodes(cluster: &mut Cluster) -> Evidence {
             cluster.members[node] = Err(cause.clone());
             NodeRecord {
                 unreachable: Some(cause.to_string()),
+                config: Fact::Failed(cause.to_string()),
                 ..NodeRecord::default()
             }
         });
@@ -242,15 +246,10 @@ async fn record(cluster: &Cluster, node: usize) -> Answer<NodeRecord> {
         cluster.ask(node, NodeRequest::Firewall),
         cluster.ask(node, NodeRequest::Machine),
     )?;
-    Ok(NodeRecord {
+    let config = NodeConfig {
         persistent: facts.systemd
             && diff.files.is_empty()
             && cluster.held(node).is_some_and(|held| held.persist),
-        facts,
-        ports: ports
-            .into_iter()
-            .map(|(port, facts)| PortRecord::new(port, facts))
-            .collect(),
         uncommitted: diff.uncommitted,
         unrecorded: diff.unrecorded,
         drift: diff.changes,
@@ -260,6 +259,14 @@ async fn record(cluster: &Cluster, node: usize) -> Answer<NodeRecord> {
         firmware,
         forward_drops,
         firewall_blocks: diff.blocks,
+    };
+    Ok(NodeRecord {
+        facts,
+        config: Fact::Seen(config),
+        ports: ports
+            .into_iter()
+            .map(|(port, facts)| PortRecord::new(port, facts))
+            .collect(),
         machine,
         ..NodeRecord::default()
     })
@@ -316,7 +323,7 @@ async fn observe_cabling<T: Default>(
     }
     for (port_ref, heard) in heard {
         if let Some(port) = evidence.port_mut(port_ref) {
-            (port.heard, port.counted_peer) = (Some(heard), counted.get(&port_ref).copied());
+            (port.heard, port.counted_peer) = (Fact::Seen(heard), counted.get(&port_ref).copied());
         }
     }
     meanwhile
@@ -330,27 +337,23 @@ async fn look_again(cluster: &Cluster, evidence: &mut Evidence) {
         join_all(whole.map(async |node| (node, progress.step(cluster.ports(node, false)).await)))
             .await
     {
-        evidence.environment[node].unreachable = ports
-            .as_ref()
-            .err()
-            .map(|cause| format!("it was lost during the run: {cause}"));
-        for (at, now) in ports.unwrap_or_default() {
-            let Some(port) = evidence.port_mut(at) else {
+        let record = &mut evidence.environment[node];
+        let ports = match ports {
+            Ok(ports) => ports,
+            Err(cause) => {
+                let why = format!("it was lost during the run: {cause}");
+                for port in &mut record.ports {
+                    port.activity = Fact::Failed(why.clone());
+                }
+                record.unreachable = Some(why);
                 continue;
-            };
-            port.facts.link.carrier &= now.link.carrier;
-            port.flaps = now
-                .link
-                .carrier_changes
-                .saturating_sub(port.facts.link.carrier_changes);
-            let by_priority = port
-                .facts
-                .received_by_priority
-                .zip(now.received_by_priority);
-            port.arrived_by_priority = by_priority.map(|(before, after)| {
-                std::array::from_fn(|at| after[at].saturating_sub(before[at]))
-            });
-            port.risen = now.risen_since(&port.facts);
+            }
+        };
+        for (at, now) in ports {
+            if let Some(port) = evidence.port_mut(at) {
+                port.facts.link.carrier &= now.link.carrier;
+                port.activity = Fact::Seen(PortActivity::between(&port.facts, &now));
+            }
         }
     }
 }

@@ -168,7 +168,7 @@ fn a_200g_link_at_13_and_a_collapse_in_both_directions_fail_with_their_likely_ca
         ring
     };
     let mut lossy = slowed(ring.clone(), 40.0, |from, to| (from, to) == ("n3", "n2"));
-    lossy.environment[1].ports[1]
+    crate::testing::activity(&mut lossy.environment[1].ports[1])
         .risen
         .insert("out_of_sequence".into(), 310);
     let mut stalled = ring.clone();

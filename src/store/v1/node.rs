@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 use super::state::StoredDetour;
 use super::topology::{Checked, Place};
 use crate::fabric::{Mac, Rail, Topology};
+use crate::facts::fact::Fact;
 use crate::facts::machine::Machine;
 use crate::facts::{self, Firmware, ForeignRoute, Link, NodeFacts, PortFacts, Repair};
 use crate::plan::change::Change;
 use crate::plan::flows::Block;
 use crate::plan::probe::spec;
 use crate::plan::setting::Setting;
-use crate::record::run::{Away, MissingPort, NodeRecord, PortRecord};
+use crate::record::run::{Away, MissingPort, NodeConfig, NodeRecord, PortActivity, PortRecord};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -79,7 +80,13 @@ struct Port {
     #[serde(flatten)]
     facts: PortFacts,
     heard: Option<Vec<Heard>>,
+    /// Why `heard` is null, if beacons were tried.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    beacon_failure: Option<String>,
     counted_peer: Option<Place>,
+    /// There was no second reading, so `flaps` and `risen` say nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    read_once: bool,
     #[serde(default)]
     flaps: u32,
     #[serde(default)]
@@ -109,13 +116,18 @@ impl Node {
                         facts,
                         heard,
                         counted_peer,
-                        flaps,
-                        risen,
-                        arrived_by_priority,
+                        activity,
                         ..
                     }| {
             let Place { side, rail, .. } = place(at);
-            let heard = heard.map(|all| {
+            let read_once = activity.seen().is_none();
+            let PortActivity {
+                flaps,
+                risen,
+                arrived_by_priority,
+            } = activity.seen().cloned().unwrap_or_default();
+            let beacon_failure = heard.failure().map(String::from);
+            let heard = heard.seen().map(|all| {
                 all.iter()
                     .map(|one| Heard {
                         from: place(one.from),
@@ -128,6 +140,8 @@ impl Node {
                 rail,
                 facts,
                 heard,
+                beacon_failure,
+                read_once,
                 counted_peer: counted_peer.map(place),
                 flaps,
                 risen,
@@ -139,22 +153,23 @@ impl Node {
             rail: place(at).rail,
             cause,
         };
+        let config = record.config.seen().cloned().unwrap_or_default();
         Self {
             name: record.name,
             unreachable: record.unreachable,
             away: record.away,
             facts: record.facts.into(),
             ports: record.ports.into_iter().map(port).collect(),
-            drift: record.drift,
-            conflicts: record.conflicts,
-            pending: record.pending,
-            not_applied: record.not_applied,
-            uncommitted: record.uncommitted,
-            persistent: record.persistent,
+            drift: config.drift,
+            conflicts: config.conflicts,
+            pending: config.pending,
+            not_applied: config.not_applied,
+            uncommitted: config.uncommitted,
+            persistent: config.persistent,
             missing: record.missing.into_iter().map(missing).collect(),
-            firmware: record.firmware,
-            forward_drops: record.forward_drops,
-            firewall_blocks: record.firewall_blocks,
+            firmware: config.firmware,
+            forward_drops: config.forward_drops,
+            firewall_blocks: config.firewall_blocks,
             machine: record.machine,
         }
     }
@@ -172,6 +187,8 @@ impl Node {
                         rail,
                         facts,
                         heard,
+                        beacon_failure,
+                        read_once,
                         counted_peer,
                         flaps,
                         risen,
@@ -181,12 +198,24 @@ impl Node {
                 .map(|all| all.into_iter().map(sender).collect::<Checked<_>>())
                 .transpose()?;
             let counted_peer = counted_peer.map(|peer| peer.find(topology)).transpose()?;
+            let heard = match (heard, beacon_failure) {
+                (Some(heard), _) => Fact::Seen(heard),
+                (None, Some(why)) => Fact::Failed(why),
+                (None, None) => Fact::NotAsked,
+            };
+            let activity = match &self.unreachable {
+                Some(why) => Fact::Failed(why.clone()),
+                None if read_once => Fact::NotAsked,
+                None => Fact::Seen(PortActivity {
+                    flaps,
+                    risen,
+                    arrived_by_priority,
+                }),
+            };
             Ok(PortRecord {
                 heard,
                 counted_peer,
-                flaps,
-                risen,
-                arrived_by_priority,
+                activity,
                 ..PortRecord::new(own(side, rail)?, facts)
             })
         };
@@ -196,26 +225,36 @@ impl Node {
                 cause,
             })
         };
+        let ports: Vec<PortRecord> = self.ports.into_iter().map(port).collect::<Checked<_>>()?;
+        // The ports are read together with the configuration.
+        let config = match &self.unreachable {
+            _ if !ports.is_empty() => Fact::Seen(NodeConfig {
+                drift: self.drift,
+                conflicts: self.conflicts,
+                pending: self.pending,
+                not_applied: self.not_applied,
+                uncommitted: self.uncommitted,
+                unrecorded: false,
+                persistent: self.persistent,
+                firmware: self.firmware,
+                forward_drops: self.forward_drops,
+                firewall_blocks: self.firewall_blocks,
+            }),
+            Some(why) => Fact::Failed(why.clone()),
+            None => Fact::NotAsked,
+        };
         Ok(NodeRecord {
             name: self.name,
             unreachable: self.unreachable,
             away: self.away,
             facts: self.facts.into(),
-            ports: self.ports.into_iter().map(port).collect::<Checked<_>>()?,
-            drift: self.drift,
-            conflicts: self.conflicts,
-            pending: self.pending,
-            not_applied: self.not_applied,
-            uncommitted: self.uncommitted,
-            persistent: self.persistent,
+            config,
+            ports,
             missing: self
                 .missing
                 .into_iter()
                 .map(missing)
                 .collect::<Checked<_>>()?,
-            firmware: self.firmware,
-            forward_drops: self.forward_drops,
-            firewall_blocks: self.firewall_blocks,
             machine: self.machine,
             ..NodeRecord::default()
         })

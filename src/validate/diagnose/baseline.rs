@@ -121,8 +121,9 @@ fn of_port(
     worse: Severity,
 ) -> Vec<Finding> {
     // What rose during the earlier run was its own probes' doing, or was reported then.
-    let at_its_end =
-        |name: &String| Some(was.facts.counters.get(name)? + was.risen.get(name).unwrap_or(&0));
+    let at_its_end = |name: &String| {
+        Some(was.facts.counters.get(name)? + was.activity.seen()?.risen.get(name).unwrap_or(&0))
+    };
     let (now, was, mut findings) = (&now.facts, &was.facts, Vec::new());
     let graded = |fell: bool| if fell { worse } else { Severity::Info };
     let mut note = |severity, code, change: Option<String>, fix: &str| {

@@ -38,7 +38,7 @@ fn neighbours(evidence: &Evidence) -> Neighbours<'_> {
     Neighbours::new(
         evidence
             .ports()
-            .filter_map(|(at, port)| Some((at, port.heard.as_deref()?))),
+            .filter_map(|(at, port)| Some((at, port.heard.seen()?.as_slice()))),
     )
 }
 
@@ -142,7 +142,7 @@ impl Examined<'_> {
                 self.neighbours.count(port, port)?;
                 others()
                     .filter_map(|other| self.evidence.port(other))
-                    .find(|other| other.heard.is_some() && other.facts.link.carrier)?;
+                    .find(|other| other.heard.seen().is_some() && other.facts.link.carrier)?;
                 let out = others()
                     .filter_map(|other| self.neighbours.count(port, other))
                     .max();
@@ -257,7 +257,7 @@ impl Examined<'_> {
         let flaps = self
             .ends
             .iter()
-            .filter_map(|end| Some(self.evidence.port(*end)?.flaps))
+            .filter_map(|end| Some(self.evidence.port(*end)?.activity.seen()?.flaps))
             .max()
             .unwrap_or(0);
         let reseat = "Reseat the cable at both ends, then try another.";

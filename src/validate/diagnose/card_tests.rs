@@ -13,7 +13,7 @@ fn ring(count: usize, unreadable: Option<&str>) -> Evidence {
         unreadable: unreadable.map(Into::into),
         ..Firmware::default()
     };
-    evidence.environment[1].firmware = vec![card];
+    crate::testing::config(&mut evidence.environment[1]).firmware = vec![card];
     evidence
 }
 

@@ -21,13 +21,16 @@ pub const OTHER_TRANSITS: &str =
 pub fn diagnose(evidence: &Evidence) -> Vec<Finding> {
     let (topology, mut findings) = (&evidence.topology, Vec::new());
     for (node, record) in evidence.environment.iter().enumerate() {
+        let Some(config) = record.config.seen() else {
+            continue;
+        };
         let ports: Vec<(PortRef, &PortFacts)> = evidence
             .ports()
             .filter(|(p, _)| p.node == node)
             .map(|(p, port)| (p, &port.facts))
             .collect();
         findings.extend(
-            record
+            config
                 .firmware
                 .iter()
                 .flat_map(|card| chaining(topology, card, &ports))
@@ -37,7 +40,7 @@ pub fn diagnose(evidence: &Evidence) -> Vec<Finding> {
             let unknown =
                 |card| cannot_chain(card).or_else(|| by_probes_alone(evidence, node, card));
             findings.extend(
-                record
+                config
                     .firmware
                     .iter()
                     .find_map(unknown)
@@ -292,8 +295,11 @@ fn offload(evidence: &Evidence) -> Option<Finding> {
 fn not_applied(evidence: &Evidence) -> Vec<Finding> {
     let mut names: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
     for record in &evidence.environment {
+        let Some(config) = record.config.seen() else {
+            continue;
+        };
         // A card that is Ethernet only has no link type, and is none the worse for it. Chaining has its own findings.
-        for setting in record
+        for setting in config
             .not_applied
             .iter()
             .filter(|setting| setting.stage() != Stage::Firmware)

@@ -29,6 +29,7 @@ pub fn diagnose(evidence: &Evidence, node: usize) -> Option<Finding> {
 
 /// The finding, and the port that it is about.
 fn root(record: &NodeRecord, is_of_another_file: bool) -> Option<(Option<&String>, Finding)> {
+    let config = record.config.seen()?;
     let lost = |change: &&Change| {
         matches!(
             change,
@@ -41,12 +42,12 @@ fn root(record: &NodeRecord, is_of_another_file: bool) -> Option<(Option<&String
         )
     };
     let pending = |stage| {
-        record
+        config
             .pending
             .iter()
             .find(|setting| setting.stage() == stage)
     };
-    let first = record.drift.iter().min_by_key(|change| {
+    let first = config.drift.iter().min_by_key(|change| {
         let setting = change.setting();
         // A port that is down has lost its routes; what is left over breaks less than what is missing.
         (
@@ -55,7 +56,7 @@ fn root(record: &NodeRecord, is_of_another_file: bool) -> Option<(Option<&String
             setting.item != Item::Up(true),
         )
     });
-    if record.uncommitted {
+    if config.uncommitted {
         let cause = match record.facts.record.prepared {
             Some(_) => {
                 "A change here waits to be committed or taken back, which needs every node that it concerns."
@@ -66,7 +67,7 @@ fn root(record: &NodeRecord, is_of_another_file: bool) -> Option<(Option<&String
         };
         return Some((None, Finding::error(Code::ChangeUnfinished, cause, APPLY)));
     }
-    if record.held().is_none() && record.drift.iter().any(|change| lost(&change)) {
+    if record.held().is_none() && config.drift.iter().any(|change| lost(&change)) {
         return Some((
             None,
             Finding::error(
@@ -76,7 +77,7 @@ fn root(record: &NodeRecord, is_of_another_file: bool) -> Option<(Option<&String
             ),
         ));
     }
-    if is_of_another_file && !record.drift.is_empty() {
+    if is_of_another_file && !config.drift.is_empty() {
         let cause = "This file has not been applied: the ports hold one with other addresses or other nodes.";
         return Some((
             None,
@@ -87,7 +88,7 @@ fn root(record: &NodeRecord, is_of_another_file: bool) -> Option<(Option<&String
             ),
         ));
     }
-    if record.drift.iter().filter(lost).count() > record.ports.len() {
+    if config.drift.iter().filter(lost).count() > record.ports.len() {
         let cause = "The node has lost all its fabric addresses, as after a reboot with nothing to restore them.";
         let fix = "Run hopring apply, without --no-persist. If it was persistent, see `journalctl -u hopring` on the node.";
         return Some((None, Finding::error(Code::ConfigLost, cause, fix)));
@@ -109,7 +110,7 @@ fn root(record: &NodeRecord, is_of_another_file: bool) -> Option<(Option<&String
         ));
     }
     if let Some(change) = first {
-        let more = match record.drift.len() - 1 {
+        let more = match config.drift.len() - 1 {
             0 => String::new(),
             others => format!(" Other settings that differ: {others}."),
         };
@@ -132,7 +133,7 @@ fn root(record: &NodeRecord, is_of_another_file: bool) -> Option<(Option<&String
             Finding::error(Code::ReloadNeeded, cause, APPLY),
         ));
     }
-    let conflict = record.conflicts.first()?;
+    let conflict = config.conflicts.first()?;
     Some((
         None,
         Finding::error(

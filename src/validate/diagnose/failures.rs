@@ -189,8 +189,10 @@ fn blame_firewalls(evidence: &Evidence, required: &[Traced<'_>], causes: &mut Ca
             met.peek().is_some() && met.all(|traced| traced.path.outcome.status == Status::Fail)
         };
         let blocks: Vec<Block> = record
-            .firewall_blocks
-            .iter()
+            .config
+            .seen()
+            .into_iter()
+            .flat_map(|config| &config.firewall_blocks)
             .filter(is_borne_out)
             .cloned()
             .collect();
@@ -211,7 +213,8 @@ fn is_firmware_unread(evidence: &Evidence, suspect: Option<Suspect>) -> bool {
     };
     nodes
         .iter()
-        .flat_map(|node| &node.firmware)
+        .filter_map(|node| node.config.seen())
+        .flat_map(|config| &config.firmware)
         .any(|card| card.unreadable.is_some())
 }
 
@@ -315,6 +318,7 @@ fn unexplained(evidence: &Evidence, suspect: Option<Suspect>) -> &'static str {
     };
     if nodes
         .iter()
+        .filter_map(|node| node.config.seen())
         .any(|node| !node.firewall_blocks.is_empty() || !node.forward_drops.is_empty())
     {
         "A firewall there drops some traffic. Have it allow the fabric's subnet."
@@ -335,7 +339,8 @@ fn rdma_cm(evidence: &Evidence, sound: &impl Fn(&[usize]) -> bool) -> Option<Fin
     let ends = [path.from, path.to];
     let mut pending = ends
         .iter()
-        .flat_map(|end| &evidence.environment[end.node].pending);
+        .filter_map(|end| evidence.environment[end.node].config.seen())
+        .flat_map(|config| &config.pending);
     let fix = match pending.any(|setting| setting.stage() == Stage::RdmaDevice) {
         true => {
             "A link bounce has broken a Soft-RoCE device. Stop the jobs that use it, and run hopring apply."

@@ -31,7 +31,7 @@ fn wrong_priority(evidence: &Evidence, port: &PortRecord) -> Option<Finding> {
         pfc,
         ..
     } = Profile::of(&evidence.topology);
-    let arrived = port.arrived_by_priority?;
+    let arrived = port.activity.seen()?.arrived_by_priority?;
     let passed = evidence
         .paths
         .iter()

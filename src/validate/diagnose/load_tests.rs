@@ -53,9 +53,7 @@ fn raised(mut evidence: Evidence, load: usize, rises: &[(usize, &str, &str, u64)
             .entry(port)
             .or_default()
             .insert(name.to_string(), *rise);
-        *evidence
-            .port_mut(port)
-            .unwrap()
+        *crate::testing::activity(evidence.port_mut(port).unwrap())
             .risen
             .entry(name.to_string())
             .or_default() += rise;

@@ -35,8 +35,12 @@ pub fn diagnose(evidence: &Evidence, causes: &mut Causes) {
             .partition(|f| f.severity == Severity::Error);
         let fault = absent(evidence, node)
             .or_else(|| {
-                preflight::damaged(&record.facts, record.unrecorded, Severity::Error)
-                    .map(|found| found.on(&record.name))
+                preflight::damaged(
+                    &record.facts,
+                    record.config.seen().is_some_and(|config| config.unrecorded),
+                    Severity::Error,
+                )
+                .map(|found| found.on(&record.name))
             })
             .or_else(|| {
                 preflight::loopback(&record.facts, Severity::Error)
@@ -191,11 +195,12 @@ fn restored(record: &NodeRecord) -> Option<Finding> {
 /// What will go wrong at the next boot, and what the service has had to repair.
 pub fn upkeep(evidence: &Evidence) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for record in evidence
-        .environment
-        .iter()
-        .filter(|record| !record.persistent)
-    {
+    for record in evidence.environment.iter().filter(|record| {
+        record
+            .config
+            .seen()
+            .is_some_and(|config| !config.persistent)
+    }) {
         let Some(held) = record.held() else { continue };
         let (severity, why, fix) = match (held.persist, record.facts.systemd) {
             (false, _) => (

@@ -17,7 +17,10 @@ pub fn at<'a>(evidence: &'a Evidence, ports: &[PortRef]) -> Vec<Sign<'a>> {
     let mut signs = Vec::new();
     for port in ports.iter().filter_map(|at| evidence.port(*at)) {
         let was_answered = was_always_answered(evidence, port.at);
-        for (counter, &rise) in port
+        let Some(activity) = port.activity.seen() else {
+            continue;
+        };
+        for (counter, &rise) in activity
             .risen
             .iter()
             .filter(|(name, _)| was_answered || !counters::counts_timeouts(name))

@@ -1,6 +1,7 @@
 use super::*;
 use crate::fabric::testing::{full_mesh, mesh, meshes, star, topology, with_workstations};
 use crate::fabric::{Cable, PortRef, Topology, Transport};
+use crate::facts::fact::Fact;
 use crate::plan::probe::spec::{BEACONS, Heard, ProbeFailure};
 use crate::record::finding::Code;
 use crate::record::run::{Outcome, PathRecord, PortRecord};
@@ -33,7 +34,7 @@ fn evidence(topology: Topology, heard: impl Fn(&Evidence, PortRef) -> Vec<PortRe
     for at in evidence.ports().map(|(at, _)| at).collect::<Vec<_>>() {
         let senders = heard(&evidence, at);
         let port = evidence.port_mut(at).unwrap();
-        port.heard = Some(
+        port.heard = Fact::Seen(
             senders
                 .into_iter()
                 .map(|from| Heard {
@@ -141,7 +142,7 @@ fn a_silent_cable_degrades_a_ring_but_fails_a_chain() {
         ("layout: chain\ntransit: tc", Verdict::Fail),
     ] {
         let mut evidence = failing(sound(5, head), |path| path.cables.contains(&1));
-        port(&mut evidence, "n3 west").heard = Some(Vec::new());
+        port(&mut evidence, "n3 west").heard = Fact::Seen(Vec::new());
         let run = conclude(evidence);
         assert_eq!(
             (run.verdict, errors(&run), run.chain.len()),
@@ -322,7 +323,7 @@ fn cabling_that_could_not_be_checked_is_said_so() {
     evidence.environment[1]
         .ports
         .iter_mut()
-        .for_each(|port| port.heard = None);
+        .for_each(|port| port.heard = Fact::NotAsked);
     let run = conclude(evidence);
     assert!(
         !run.hops_verified

@@ -55,7 +55,9 @@ fn gaps(evidence: &Evidence, port: &PortRecord) -> Vec<&'static str> {
             .any(|name| facts.counters.contains_key(*name));
         let carrier = facts.link.carrier;
         let counts_priorities = port
-            .arrived_by_priority
+            .activity
+            .seen()
+            .and_then(|activity| activity.arrived_by_priority)
             .is_some_and(|packets| packets != [0; 8]);
         checks.extend([
             (

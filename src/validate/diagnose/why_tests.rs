@@ -37,7 +37,7 @@ fn telling(head: &str) -> Evidence {
         });
         port.facts.counters = MLX5.map(|name| (name.into(), 0)).into();
         port.facts.qos = vec![CardSetting::Trust(vec![(26, 3)])];
-        port.arrived_by_priority = Some([700, 0, 0, 500, 0, 0, 0, 0]);
+        crate::testing::activity(port).arrived_by_priority = Some([700, 0, 0, 500, 0, 0, 0, 0]);
     }
     evidence
 }
@@ -68,7 +68,7 @@ fn said(evidence: &Evidence, code: Code) -> Vec<String> {
 #[test]
 fn sound_cards_that_tell_everything_add_no_finding_even_while_they_pause() {
     let mut evidence = ring();
-    port(&mut evidence, "n2 west")
+    crate::testing::activity(port(&mut evidence, "n2 west"))
         .risen
         .insert("tx_pause_frames".into(), 9000);
     assert_eq!(
@@ -104,7 +104,7 @@ fn a_dead_cable_has_each_ends_reason_and_the_remedy_of_the_end_that_knows_most()
 #[test]
 fn blocks_that_fec_could_not_correct_fail_the_cable_and_name_it() {
     let mut evidence = ring();
-    port(&mut evidence, "n2 west")
+    crate::testing::activity(port(&mut evidence, "n2 west"))
         .risen
         .insert("fec_uncorrectable_blocks".into(), 4);
     assert_eq!(conclude(evidence.clone()).verdict, Verdict::Fail);
@@ -155,7 +155,7 @@ fn serial_numbers_find_the_other_end_of_a_cable_that_no_frame_proves() {
         .environment
         .iter_mut()
         .flat_map(|node| &mut node.ports)
-        .for_each(|port| port.heard = Some(Vec::new()));
+        .for_each(|port| port.heard = crate::facts::fact::Fact::Seen(Vec::new()));
     assert_eq!(
         said(&evidence, Code::CableSerialDiffers)[0],
         "Warning n1 east: The cable has serial SN0 here, but SN1 at n2 west. \
@@ -183,7 +183,8 @@ fn roce_at_another_priority_is_an_error_where_pfc_was_to_protect_it() {
     ] {
         let mut evidence = telling(&format!("layout: switch\nroce: {mode}"));
         assert_eq!(said(&evidence, Code::PriorityWrong), [""; 0]);
-        port(&mut evidence, "n2 uplink").arrived_by_priority = Some([1200, 0, 0, 0, 0, 0, 0, 0]);
+        crate::testing::activity(port(&mut evidence, "n2 uplink")).arrived_by_priority =
+            Some([1200, 0, 0, 0, 0, 0, 0, 0]);
         let found = said(&evidence, Code::PriorityWrong);
         assert!(
             found.len() == 1 && found[0].starts_with(&format!("{severity} n2 uplink")),
@@ -201,7 +202,7 @@ fn what_a_driver_does_not_give_is_said_to_be_not_checked() {
         port.facts.counters = [("cnpSent".into(), 0), ("link_xoff_rx.nic".into(), 0)].into();
         port.facts.phy = Some(Phy::default());
         port.facts.link.pci = Some("0000:3b:00.0".into());
-        port.arrived_by_priority = arrived;
+        crate::testing::activity(port).arrived_by_priority = arrived;
     }
     assert_eq!(said(&evidence, Code::PriorityWrong), [""; 0]);
     assert_eq!(
@@ -223,7 +224,9 @@ fn timeouts_are_retransmissions_unless_a_probe_from_that_port_went_unanswered() 
     ] {
         let mut evidence = telling("transit: tc");
         let own = port(&mut evidence, "n2 east");
-        own.risen.insert(counter.into(), 6);
+        crate::testing::activity(own)
+            .risen
+            .insert(counter.into(), 6);
         let at = own.at;
         assert!(
             said(&evidence, Code::PacketsResent)[0]
@@ -256,9 +259,7 @@ fn a_slow_stream_is_put_down_to_the_surest_sign_at_its_ends() {
         ("rx_discards_phy", "being lost"),
         ("outbound_pci_stalled_wr_events", "PCIe link"),
     ] {
-        evidence
-            .port_mut(path.to)
-            .unwrap()
+        crate::testing::activity(evidence.port_mut(path.to).unwrap())
             .risen
             .insert(counter.into(), 3);
         let found = said(&evidence, Code::BandwidthLow).concat();
@@ -267,7 +268,9 @@ fn a_slow_stream_is_put_down_to_the_surest_sign_at_its_ends() {
             "{found}"
         );
     }
-    evidence.port_mut(path.to).unwrap().risen.clear();
+    crate::testing::activity(evidence.port_mut(path.to).unwrap())
+        .risen
+        .clear();
     module(&mut evidence, "n2 west").rating_mbps = Some(10_000);
     assert!(
         said(&evidence, Code::BandwidthLow)
