@@ -5,6 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::ids::{CableId, NodeId};
+
 /// Which of a port's PCI functions is meant, counted from 0. Each rail is a network of its own.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
@@ -14,7 +16,7 @@ pub struct Rail(pub usize);
 /// A port, by its node's position in the topology and its own among that node's ports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PortRef {
-    pub node: usize,
+    pub node: NodeId,
     pub index: usize,
 }
 
@@ -48,27 +50,27 @@ pub struct Cable {
 /// The cables and nodes that are out of use.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outage {
-    pub cables: BTreeSet<usize>,
+    pub cables: BTreeSet<CableId>,
     /// These are dead.
-    pub nodes: BTreeSet<usize>,
+    pub nodes: BTreeSet<NodeId>,
     /// These run, but are to be switched off. A path goes through one only if it has no other way.
-    pub drained: BTreeSet<usize>,
+    pub drained: BTreeSet<NodeId>,
     /// These run, but their routes cannot be changed. Paths keep off them likewise.
-    pub unasked: BTreeSet<usize>,
+    pub unasked: BTreeSet<NodeId>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fabric {
     segments: Vec<Segment>,
     cables: Vec<Cable>,
-    /// By node and port.
+    /// What each port is plugged into, by node and port.
     plugs: Vec<Vec<Plug>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct Plug {
     segment: usize,
-    cable: usize,
+    cable: CableId,
 }
 
 impl Segment {
@@ -81,6 +83,14 @@ impl Segment {
             loses_ties: medium == Medium::Switch,
         }
     }
+
+    /// The cable between two ports, or one cable from each port to the switch.
+    fn cables(&self) -> Vec<Cable> {
+        match (self.medium, &self.ports[..]) {
+            (Medium::Cable, &[from, to]) => vec![Cable { from, to: Some(to) }],
+            (_, ports) => ports.iter().map(|&from| Cable { from, to: None }).collect(),
+        }
+    }
 }
 
 impl Cable {
@@ -90,7 +100,7 @@ impl Cable {
 }
 
 impl Outage {
-    pub fn of_cables(cables: impl IntoIterator<Item = usize>) -> Self {
+    pub fn of_cables(cables: impl IntoIterator<Item = CableId>) -> Self {
         Self {
             cables: cables.into_iter().collect(),
             ..Self::default()
@@ -102,12 +112,12 @@ impl Outage {
     }
 
     /// Whether the node is dead or set aside, and so has no part in a job or a verdict.
-    pub fn is_away(&self, node: usize) -> bool {
+    pub fn is_away(&self, node: NodeId) -> bool {
         self.nodes.contains(&node) || self.drained.contains(&node)
     }
 
     /// Whether paths go through the node only where they must.
-    pub fn bypasses(&self, node: usize) -> bool {
+    pub fn bypasses(&self, node: NodeId) -> bool {
         self.drained.contains(&node) || self.unasked.contains(&node)
     }
 }
@@ -116,23 +126,18 @@ impl Fabric {
     /// Each port must be on exactly one of `segments`, which come rail by rail, with all rails alike.
     pub fn new(node_count: usize, segments: Vec<Segment>) -> Self {
         let mut plugs = vec![Vec::new(); node_count];
-        segments
-            .iter()
-            .flat_map(|segment| &segment.ports)
-            .for_each(|port| plugs[port.node].push(Plug::default()));
+        for port in segments.iter().flat_map(|segment| &segment.ports) {
+            plugs[port.node].push(Plug::default());
+        }
         let mut cables = Vec::new();
         for (number, segment) in segments.iter().enumerate() {
-            let own = match (segment.medium, &segment.ports[..]) {
-                (Medium::Cable, &[from, to]) => vec![Cable { from, to: Some(to) }],
-                (_, ports) => ports.iter().map(|&from| Cable { from, to: None }).collect(),
-            };
-            for cable in own {
-                cable.ends().for_each(|end| {
+            for cable in segment.cables() {
+                for end in cable.ends() {
                     plugs[end.node][end.index] = Plug {
                         segment: number,
                         cable: cables.len(),
-                    }
-                });
+                    };
+                }
                 cables.push(cable);
             }
         }
@@ -141,6 +146,14 @@ impl Fabric {
             cables,
             plugs,
         }
+    }
+
+    pub fn node_ids(&self) -> impl DoubleEndedIterator<Item = NodeId> + Clone + use<> {
+        0..self.node_count()
+    }
+
+    pub fn cable_ids(&self) -> impl DoubleEndedIterator<Item = CableId> + Clone + use<> {
+        0..self.cables.len()
     }
 
     pub fn node_count(&self) -> usize {
@@ -164,12 +177,17 @@ impl Fabric {
         &self.cables[..self.cables.len() / self.rail_count()]
     }
 
-    pub fn ports_of(&self, node: usize) -> impl Iterator<Item = PortRef> + Clone + use<> {
+    /// The cable of rail 0 that runs between the same nodes as `cable`, and may be the same piece of wire.
+    pub fn on_first_rail(&self, cable: CableId) -> CableId {
+        cable % self.first_rail().len()
+    }
+
+    pub fn ports_of(&self, node: NodeId) -> impl Iterator<Item = PortRef> + Clone + use<> {
         (0..self.plugs[node].len()).map(move |index| PortRef { node, index })
     }
 
     pub fn ports(&self) -> impl Iterator<Item = PortRef> + Clone {
-        (0..self.node_count()).flat_map(|node| self.ports_of(node))
+        self.node_ids().flat_map(|node| self.ports_of(node))
     }
 
     /// The node's other ports on the same rail, between which it can pass traffic on.
@@ -195,8 +213,8 @@ impl Fabric {
         self.segment(port).medium == Medium::Switch
     }
 
-    /// The number of the cable that is plugged in at `port`.
-    pub fn cable_at(&self, port: PortRef) -> usize {
+    /// The cable that is plugged in at `port`.
+    pub fn cable_at(&self, port: PortRef) -> CableId {
         self.plugs[port.node][port.index].cable
     }
 

@@ -17,76 +17,60 @@ pub enum Side {
 
 /// Each node's east port is cabled to the next one's west port, and the last node's to the first's.
 pub fn ring(nodes: usize, rails: usize) -> Fabric {
-    let cable = |rail, node| {
-        let ends = vec![
-            PortRef {
-                node,
-                index: rails + rail,
-            },
-            PortRef {
-                node: (node + 1) % nodes,
-                index: rail,
-            },
-        ];
-        // Opposite nodes then go east from the earlier and west from the later.
-        Segment {
-            loses_ties: node + 1 == nodes,
-            ..Segment::new(Medium::Cable, Rail(rail), ends)
+    let mut segments = Vec::new();
+    for rail in 0..rails {
+        for position in 0..nodes {
+            let east = port(position, rails + rail);
+            let west = port((position + 1) % nodes, rail);
+            let mut cable = Segment::new(Medium::Cable, Rail(rail), vec![east, west]);
+            // Opposite nodes then go east from the earlier and west from the later.
+            cable.loses_ties = position + 1 == nodes;
+            segments.push(cable);
         }
-    };
-    Fabric::new(
-        nodes,
-        (0..rails)
-            .flat_map(|rail| (0..nodes).map(move |node| cable(rail, node)))
-            .collect(),
-    )
+    }
+    Fabric::new(nodes, segments)
 }
 
 /// A ring without its closing cable. The first node has no west port, and the last no east port.
 pub fn chain(nodes: usize, rails: usize) -> Fabric {
-    let cable = |rail, node| {
-        let east = PortRef {
-            node,
-            index: if node == 0 { rail } else { rails + rail },
-        };
-        Segment::new(
-            Medium::Cable,
-            Rail(rail),
-            vec![
-                east,
-                PortRef {
-                    node: node + 1,
-                    index: rail,
-                },
-            ],
-        )
-    };
-    Fabric::new(
-        nodes,
-        (0..rails)
-            .flat_map(|rail| (0..nodes - 1).map(move |node| cable(rail, node)))
-            .collect(),
-    )
+    let mut segments = Vec::new();
+    for rail in 0..rails {
+        for position in 0..nodes - 1 {
+            let west_ports = if position == 0 { 0 } else { rails };
+            let east = port(position, west_ports + rail);
+            let west = port(position + 1, rail);
+            segments.push(Segment::new(Medium::Cable, Rail(rail), vec![east, west]));
+        }
+    }
+    Fabric::new(nodes, segments)
 }
 
 /// One switch for each rail, with an uplink from every node.
 pub fn switch(nodes: usize, rails: usize) -> Fabric {
-    let uplinks = |index| (0..nodes).map(|node| PortRef { node, index }).collect();
-    Fabric::new(
-        nodes,
-        (0..rails)
-            .map(|rail| Segment::new(Medium::Switch, Rail(rail), uplinks(rail)))
-            .collect(),
-    )
+    let mut segments = Vec::new();
+    for rail in 0..rails {
+        let uplinks = (0..nodes).map(|position| port(position, rail)).collect();
+        segments.push(Segment::new(Medium::Switch, Rail(rail), uplinks));
+    }
+    Fabric::new(nodes, segments)
+}
+
+fn port(position: usize, index: usize) -> PortRef {
+    PortRef {
+        node: position,
+        index,
+    }
 }
 
 impl Side {
     /// The side of a port of a fabric that one of these functions made.
     pub fn of(fabric: &Fabric, port: PortRef) -> Self {
-        match (fabric.is_switched(port), fabric.is_first_end(port)) {
-            (true, _) => Self::Uplink,
-            (false, true) => Self::East,
-            (false, false) => Self::West,
+        if fabric.is_switched(port) {
+            Self::Uplink
+        } else if fabric.is_first_end(port) {
+            Self::East
+        } else {
+            Self::West
         }
     }
 }

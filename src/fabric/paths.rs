@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::graph::{Fabric, Outage, PortRef, Rail};
+use super::ids::{CableId, NodeId};
 
 /// How many segments a path crosses. A switch counts as one.
 pub type Hops = usize;
@@ -17,7 +18,7 @@ pub struct Path {
     pub from: PortRef,
     pub to: PortRef,
     pub rail: Rail,
-    /// On the way out.
+    /// The length of the way out.
     pub hops: Hops,
     /// The reply comes back over the same cables.
     pub facing: bool,
@@ -26,7 +27,7 @@ pub struct Path {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PathTable {
     fabric: Fabric,
-    /// By the node and index of the port that is to be reached, then by the node that sends.
+    /// First hops: by the node and index of the port that is to be reached, then by the node that sends.
     trees: Vec<Vec<Vec<Option<Hop>>>>,
 }
 
@@ -63,24 +64,23 @@ impl Path {
 
 impl PathTable {
     pub fn new(fabric: &Fabric, outage: &Outage) -> Self {
-        let of_node = |node| {
-            fabric
-                .ports_of(node)
-                .map(|root| tree(fabric, outage, root))
-                .collect()
-        };
+        let mut trees = Vec::new();
+        for node in fabric.node_ids() {
+            let roots = fabric.ports_of(node);
+            trees.push(roots.map(|root| tree(fabric, outage, root)).collect());
+        }
         Self {
             fabric: fabric.clone(),
-            trees: (0..fabric.node_count()).map(of_node).collect(),
+            trees,
         }
     }
 
-    fn hop(&self, from: usize, to: PortRef) -> Option<Hop> {
+    fn hop(&self, from: NodeId, to: PortRef) -> Option<Hop> {
         self.trees[to.node][to.index][from]
     }
 
     /// The path that the node `from` takes to a port's address.
-    fn to_port(&self, from: usize, to: PortRef) -> Option<Path> {
+    fn to_port(&self, from: NodeId, to: PortRef) -> Option<Path> {
         let hop = self.hop(from, to)?;
         let facing = self
             .hop(to.node, hop.out)
@@ -108,7 +108,7 @@ impl PathTable {
     }
 
     /// The best path between two nodes, which their node addresses take. It is on rail 0, and faces.
-    pub fn between(&self, from: usize, to: usize) -> Option<Path> {
+    pub fn between(&self, from: NodeId, to: NodeId) -> Option<Path> {
         let ports = self
             .fabric
             .ports_of(to)
@@ -121,13 +121,14 @@ impl PathTable {
 
     /// [`Self::between`] for each pair that is joined, once.
     pub fn between_all(&self) -> impl Iterator<Item = Path> {
-        let count = self.fabric.node_count();
-        (0..count)
-            .flat_map(move |from| (from + 1..count).filter_map(move |to| self.between(from, to)))
+        self.fabric.node_ids().flat_map(move |from| {
+            let later = self.fabric.node_ids().filter(move |to| *to > from);
+            later.filter_map(move |to| self.between(from, to))
+        })
     }
 
     /// The path that tests a cable: to its other end or, through a switch, to the next port there.
-    pub fn across(&self, cable: usize) -> Path {
+    pub fn across(&self, cable: CableId) -> Path {
         let from = self.fabric.cables()[cable].from;
         let ports = &self.fabric.segment(from).ports;
         let to = ports
@@ -146,13 +147,15 @@ impl PathTable {
     }
 
     /// The first node that has no path to `from`.
-    pub fn cut_off_from(&self, from: usize) -> Option<usize> {
-        (0..self.fabric.node_count()).find(|to| *to != from && self.between(from, *to).is_none())
+    pub fn cut_off_from(&self, from: NodeId) -> Option<NodeId> {
+        self.fabric
+            .node_ids()
+            .find(|to| *to != from && self.between(from, *to).is_none())
     }
 
     /// `nodes`, in groups within which each has a path to every other.
-    pub fn parts(&self, nodes: impl IntoIterator<Item = usize>) -> Vec<Vec<usize>> {
-        let mut parts: Vec<Vec<usize>> = Vec::new();
+    pub fn parts(&self, nodes: impl IntoIterator<Item = NodeId>) -> Vec<Vec<NodeId>> {
+        let mut parts: Vec<Vec<NodeId>> = Vec::new();
         for node in nodes {
             match parts
                 .iter_mut()
@@ -172,27 +175,34 @@ impl PathTable {
             .map_or(path.to, |hop| hop.next)
     }
 
-    /// The numbers of the cables that a round trip crosses, in order.
-    pub fn cables(&self, path: &Path) -> Vec<usize> {
-        let ports = self.round_trip(path).flat_map(|hop| [hop.out, hop.next]);
-        let mut cables: Vec<usize> = ports.map(|port| self.fabric.cable_at(port)).collect();
+    /// The cables that a round trip crosses, in order.
+    pub fn cables(&self, path: &Path) -> Vec<CableId> {
+        let mut cables = Vec::new();
+        for hop in self.round_trip(path) {
+            cables.push(self.fabric.cable_at(hop.out));
+            cables.push(self.fabric.cable_at(hop.next));
+        }
         cables.dedup();
         cables
     }
 
     /// The nodes that a round trip touches, in order, its ends included.
-    pub fn nodes(&self, path: &Path) -> Vec<usize> {
-        self.round_trip(path)
-            .map(|hop| hop.out.node)
-            .chain(path.facing.then_some(path.to.node))
-            .collect()
+    pub fn nodes(&self, path: &Path) -> Vec<NodeId> {
+        let hops = self.round_trip(path);
+        let mut nodes: Vec<NodeId> = hops.iter().map(|hop| hop.out.node).collect();
+        if path.facing {
+            nodes.push(path.to.node);
+        }
+        nodes
     }
 
     /// The hops out, and those back unless they are the same.
-    fn round_trip(&self, path: &Path) -> impl Iterator<Item = Hop> {
-        let back = (!path.facing).then(|| self.walk(path.to, path.from));
-        self.walk(path.from, path.to)
-            .chain(back.into_iter().flatten())
+    fn round_trip(&self, path: &Path) -> Vec<Hop> {
+        let mut hops: Vec<Hop> = self.walk(path.from, path.to).collect();
+        if !path.facing {
+            hops.extend(self.walk(path.to, path.from));
+        }
+        hops
     }
 
     /// The hops out of `from` to the node of `to`. They end at another of its ports if that is where they lead.
@@ -212,27 +222,61 @@ impl PathTable {
 
 /// Each node's first hop towards `root`, by Dijkstra's algorithm.
 fn tree(fabric: &Fabric, outage: &Outage, root: PortRef) -> Vec<Option<Hop>> {
-    let works = |port: &PortRef| {
-        !outage.nodes.contains(&port.node) && !outage.cables.contains(&fabric.cable_at(*port))
+    let mut search = Search {
+        fabric,
+        outage,
+        root,
+        crossed: vec![None; fabric.segments().len()],
+        queue: BinaryHeap::new(),
     };
     let mut tree = vec![None; fabric.node_count()];
-    let mut crossed: Vec<Option<u16>> = vec![None; fabric.segments().len()];
-    let mut queue = BinaryHeap::new();
-    // The nearest node on a segment is the first to cross it. Another need try only if that one is to be bypassed.
-    let mut cross = |next: PortRef, onward: Cost, queue: &mut BinaryHeap<_>| {
-        let number = fabric.segment_number(next);
-        let bypassed = onward.bypassed + u16::from(next != root && outage.bypasses(next.node));
-        let is_first_or_better = crossed[number].is_none_or(|best| onward.bypassed < best);
-        if !works(&next) || !is_first_or_better {
+    search.cross(root, Cost::default());
+    while let Some(Reverse(hop)) = search.queue.pop() {
+        if tree[hop.out.node].is_some() {
+            continue;
+        }
+        tree[hop.out.node] = Some(hop);
+        for next in fabric.siblings(hop.out) {
+            search.cross(next, hop.cost);
+        }
+    }
+    tree
+}
+
+/// The search for one tree, which works outwards from the root.
+struct Search<'a> {
+    fabric: &'a Fabric,
+    outage: &'a Outage,
+    root: PortRef,
+    /// For each segment that has been crossed, the fewest bypassed nodes on a way over it.
+    crossed: Vec<Option<u16>>,
+    queue: BinaryHeap<Reverse<Hop>>,
+}
+
+impl Search<'_> {
+    fn works(&self, port: PortRef) -> bool {
+        !self.outage.nodes.contains(&port.node)
+            && !self.outage.cables.contains(&self.fabric.cable_at(port))
+    }
+
+    /// Queues a hop to `next` from each other port of its segment. `onward` is the cost from there to the root.
+    fn cross(&mut self, next: PortRef, onward: Cost) {
+        let number = self.fabric.segment_number(next);
+        // The nearest node on a segment is the first to cross it. Another need try only if that one is to be bypassed.
+        let best = self.crossed[number];
+        let is_first_or_better = best.is_none_or(|best| onward.bypassed < best);
+        if !self.works(next) || !is_first_or_better {
             return;
         }
-        crossed[number] = Some(crossed[number].map_or(bypassed, |best| best.min(bypassed)));
-        let segment = fabric.segment(next);
-        for &out in segment
-            .ports
-            .iter()
-            .filter(|out| out.node != root.node && **out != next && works(out))
-        {
+        let is_bypassed = next != self.root && self.outage.bypasses(next.node);
+        let bypassed = onward.bypassed + u16::from(is_bypassed);
+        self.crossed[number] = Some(best.map_or(bypassed, |best| best.min(bypassed)));
+
+        let segment = self.fabric.segment(next);
+        for &out in &segment.ports {
+            if out.node == self.root.node || out == next || !self.works(out) {
+                continue;
+            }
             let cost = Cost {
                 bypassed,
                 tcp_only: onward.tcp_only + u16::from(segment.tcp_only),
@@ -240,23 +284,16 @@ fn tree(fabric: &Fabric, outage: &Outage, root: PortRef) -> Vec<Option<Hop>> {
                 lost_ties: onward.lost_ties + u16::from(segment.loses_ties),
                 lots: onward.lots + lot(2 * number) + lot(2 * out.node + 1),
             };
-            queue.push(Reverse(Hop { cost, out, next }));
-        }
-    };
-    cross(root, Cost::default(), &mut queue);
-    while let Some(Reverse(hop)) = queue.pop() {
-        if tree[hop.out.node].is_none() {
-            tree[hop.out.node] = Some(hop);
-            fabric
-                .siblings(hop.out)
-                .for_each(|next| cross(next, hop.cost, &mut queue));
+            self.queue.push(Reverse(Hop { cost, out, next }));
         }
     }
-    tree
 }
 
 /// 48 scattered bits for a number. Applied routes rest on these, so they must be the same in every release.
 fn lot(number: usize) -> u64 {
-    let stir = |bits: u64| (bits ^ (bits >> 29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    stir(stir(stir(number as u64 + 1))) >> 16
+    let mut bits = number as u64 + 1;
+    for _ in 0..3 {
+        bits = (bits ^ (bits >> 29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    }
+    bits >> 16
 }

@@ -7,16 +7,19 @@ use super::topology::{Layout, Topology};
 /// The paths from a port to the other nodes' ports of the same side. They need a ring with layer-2 transit,
 /// since the reply leaves by that side too and has to get round to the sender.
 pub fn same_port_paths(topology: &Topology, from: PortRef) -> impl Iterator<Item = Path> {
-    let facing = (topology.is_bridged() && topology.layout == Layout::Ring)
-        .then(|| topology.paths.facing(from));
-    let turned = |path: Path| {
-        Some(Path {
-            to: topology.fabric.siblings(path.to).next()?,
-            facing: false,
-            ..path
-        })
-    };
-    facing.into_iter().flatten().filter_map(turned)
+    let mut paths = Vec::new();
+    if topology.is_bridged() && topology.layout == Layout::Ring {
+        for facing in topology.paths.facing(from) {
+            if let Some(other_side) = topology.fabric.siblings(facing.to).next() {
+                paths.push(Path {
+                    to: other_side,
+                    facing: false,
+                    ..facing
+                });
+            }
+        }
+    }
+    paths.into_iter()
 }
 
 /// Whether `heal` withdraws the route of this path between two ports. On a layer-2 ring UCX chooses its ports by
@@ -26,28 +29,32 @@ pub fn is_withdrawn(topology: &Topology, path: &Path, outage: &Outage) -> bool {
     if outage.is_empty() || !topology.is_bridged() || is_test {
         return false;
     }
-    let is_dead = |cable: &usize| {
-        outage
+    for cable in topology.paths.cables(path) {
+        if outage
             .cables
-            .contains(&(cable % topology.fabric.first_rail().len()))
-    };
-    let is_in_the_way =
-        |node: &usize| outage.is_away(*node) && ![path.from.node, path.to.node].contains(node);
-    topology.paths.cables(path).iter().any(is_dead)
-        || topology.paths.nodes(path).iter().any(is_in_the_way)
+            .contains(&topology.fabric.on_first_rail(cable))
+        {
+            return true;
+        }
+    }
+    let ends = [path.from.node, path.to.node];
+    let nodes = topology.paths.nodes(path);
+    nodes
+        .iter()
+        .any(|node| outage.is_away(*node) && !ends.contains(node))
 }
 
 /// All east ports of a ring's rail, then all west ports, each in the nodes' order.
 pub fn sides(topology: &Topology, rail: Rail) -> Option<[Vec<PortRef>; 2]> {
-    let ports = topology
-        .fabric
+    if topology.layout != Layout::Ring {
+        return None;
+    }
+    let fabric = &topology.fabric;
+    let (east, west) = fabric
         .ports()
-        .filter(|port| topology.fabric.rail(*port) == rail);
-    (topology.layout == Layout::Ring).then(|| {
-        ports
-            .partition(|port| topology.fabric.is_first_end(*port))
-            .into()
-    })
+        .filter(|port| fabric.rail(*port) == rail)
+        .partition(|port| fabric.is_first_end(*port));
+    Some([east, west])
 }
 
 /// Whether a sampled run probes this path: every cable, and from four nodes spread round the ring,
@@ -76,11 +83,10 @@ pub fn mean_hops(layout: Layout, nodes: usize) -> f64 {
     }
 }
 
-/// The length of the longest best path, likewise.
+/// The length of the longest best path, had the ring or chain so many nodes.
 pub fn most_hops(layout: Layout, nodes: usize) -> f64 {
-    (if layout == Layout::Chain {
-        nodes - 1
-    } else {
-        nodes / 2
-    }) as f64
+    match layout {
+        Layout::Chain => (nodes - 1) as f64,
+        _ => (nodes / 2) as f64,
+    }
 }

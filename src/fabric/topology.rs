@@ -22,7 +22,7 @@ pub const MIN_MTU: u32 = 576;
 /// What Thunderbolt networking is run at. Whether a port takes an MTU is checked on its node.
 pub const MAX_MTU: u32 = 65520;
 pub const MAX_RAILS: usize = 8;
-/// On one node.
+/// The most ports that one node may have.
 pub const MAX_PORTS: usize = 2 * MAX_RAILS;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,7 +32,7 @@ pub struct Topology {
     /// `None` exactly when the layout is a switch.
     pub transit: Option<Transit>,
     pub subnet: Ipv4Net,
-    /// Of every port whose cable has none of its own.
+    /// The MTU of every port whose cable has none of its own.
     pub mtu: u32,
     pub fec: Option<Fec>,
     /// devlink parameters for every port, by name.
@@ -44,7 +44,7 @@ pub struct Topology {
     pub open_firewall: bool,
     /// `heal: nodes`: a routing daemon on each node goes round faults.
     pub heals_itself: bool,
-    /// At least two. Those of a ring or chain are in cable order.
+    /// At least two nodes. Those of a ring or chain are in cable order.
     pub nodes: Vec<Node>,
     pub fabric: Fabric,
     /// The paths while everything works.
@@ -212,10 +212,9 @@ impl Layout {
 impl RoceVersion {
     /// As a GID table in sysfs spells it.
     pub fn gid_type(self) -> &'static str {
-        if self == Self::V1 {
-            "IB/RoCE v1"
-        } else {
-            "RoCE v2"
+        match self {
+            Self::V1 => "IB/RoCE v1",
+            Self::V2 => "RoCE v2",
         }
     }
 }
@@ -226,14 +225,14 @@ impl Topology {
     }
 
     pub fn cable_ids(&self) -> impl DoubleEndedIterator<Item = CableId> + Clone + use<> {
-        0..self.fabric.cables().len()
+        self.fabric.cable_ids()
     }
 
     pub fn rails(&self) -> impl Iterator<Item = Rail> + use<> {
         (0..self.fabric.rail_count()).map(Rail)
     }
 
-    pub fn position(&self, name: &str) -> Option<usize> {
+    pub fn position(&self, name: &str) -> Option<NodeId> {
         self.nodes.iter().position(|node| node.name == name)
     }
 
@@ -241,7 +240,7 @@ impl Topology {
         &self.nodes[port.node].ports[port.index]
     }
 
-    pub fn names(&self, nodes: impl IntoIterator<Item = usize>) -> Vec<&str> {
+    pub fn names(&self, nodes: impl IntoIterator<Item = NodeId>) -> Vec<&str> {
         nodes
             .into_iter()
             .map(|node| self.nodes[node].name.as_str())
@@ -257,8 +256,8 @@ impl Topology {
         .trunc()
     }
 
-    /// The port of that name and rail on the node at this position.
-    pub fn port_named(&self, node: usize, name: &str, rail: Rail) -> Option<PortRef> {
+    /// The port of that name and rail on a node.
+    pub fn port_named(&self, node: NodeId, name: &str, rail: Rail) -> Option<PortRef> {
         let index = self
             .nodes
             .get(node)?
@@ -268,14 +267,14 @@ impl Topology {
         Some(PortRef { node, index })
     }
 
-    /// The ports of the node at this position.
-    pub fn ports_of(&self, node: usize) -> impl Iterator<Item = (PortRef, &Port)> {
+    /// The ports of a node.
+    pub fn ports_of(&self, node: NodeId) -> impl Iterator<Item = (PortRef, &Port)> {
         self.fabric.ports_of(node).zip(&self.nodes[node].ports)
     }
 
     /// Every port of every node.
     pub fn ports(&self) -> impl Iterator<Item = (PortRef, &Port)> {
-        (0..self.nodes.len()).flat_map(|node| self.ports_of(node))
+        self.node_ids().flat_map(|node| self.ports_of(node))
     }
 
     /// The paths that keep off what is out of use.
@@ -318,10 +317,14 @@ impl Topology {
     /// Whether two ports may be PCI functions of one physical port: rails of one side or, in a mesh,
     /// ends of two cables that join the same nodes.
     pub fn may_share_a_cable(&self, a: PortRef, b: PortRef) -> bool {
-        let nodes =
-            |port| BTreeSet::from_iter(self.fabric.segment(port).ports.iter().map(|end| end.node));
-        let is_parallel = self.layout == Layout::Mesh && nodes(a) == nodes(b);
+        let is_parallel =
+            self.layout == Layout::Mesh && self.nodes_on_segment(a) == self.nodes_on_segment(b);
         a.node == b.node && (self.port(a).name == self.port(b).name || is_parallel)
+    }
+
+    fn nodes_on_segment(&self, port: PortRef) -> BTreeSet<NodeId> {
+        let ends = &self.fabric.segment(port).ports;
+        ends.iter().map(|end| end.node).collect()
     }
 
     /// Whether another port of the node is in the same network, so that a prefix route cannot tell them apart.
@@ -349,7 +352,7 @@ impl Topology {
     }
 
     /// The cable's first end, without its rail.
-    pub fn cable_label(&self, cable: usize) -> String {
+    pub fn cable_label(&self, cable: CableId) -> String {
         self.short_label(self.fabric.cables()[cable].from)
     }
 }
