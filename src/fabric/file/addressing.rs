@@ -9,7 +9,7 @@ use ipnet::Ipv4Net;
 
 use super::drafts::{Draft, DraftPort};
 use super::tree::Parsed;
-use crate::fabric::{Layout, Node, Port, PortRef, RoceMode, Segment, Topology, Transit};
+use crate::fabric::{Layout, Node, NodeId, Port, PortRef, RoceMode, Segment, Topology, Transit};
 
 /// The addresses in a /24 and in a /30.
 const USUAL_BLOCK: u64 = 256;
@@ -17,32 +17,29 @@ const SMALLEST_BLOCK: u64 = 4;
 
 /// The nodes of a topology that has all but those, or which prefix length their addresses would take.
 pub fn assign(topology: &Topology, nodes: &[Draft]) -> Parsed<Vec<Node>> {
-    let rails = topology.fabric.rail_count() as u64;
-    let highest_id = nodes.iter().map(|node| node.id.into()).max().unwrap_or(1);
-    let within = |subnet| {
-        Scheme {
-            subnet,
-            topology,
-            nodes,
-            rails,
-            highest_id,
-        }
-        .nodes()
+    let scheme = Scheme {
+        subnet: topology.subnet,
+        topology,
+        nodes,
+        rails: topology.fabric.rail_count() as u64,
+        highest_id: nodes.iter().map(|node| node.id.into()).max().unwrap_or(1),
     };
-    within(topology.subnet).ok_or_else(|| {
-        let mut wider = std::iter::successors(topology.subnet.supernet(), Ipv4Net::supernet);
-        let prefix = wider.find(|subnet| within(*subnet).is_some()).map_or(0, |subnet| subnet.prefix_len());
-        let networks = match topology.layout {
-            Layout::Mesh => format!("and {} cable(s)", topology.fabric.segments().len()),
-            _ => format!("on {rails} rail(s)"),
-        };
-        format!(
-            "{} is too small for ids up to {highest_id} {networks}. Use a /{prefix} or a larger network.",
-            topology.subnet
-        )
-    })
+    if let Some(nodes) = scheme.nodes() {
+        return Ok(nodes);
+    }
+    let networks = match topology.layout {
+        Layout::Mesh => format!("and {} cable(s)", topology.fabric.segments().len()),
+        _ => format!("on {} rail(s)", scheme.rails),
+    };
+    Err(format!(
+        "{} is too small for ids up to {} {networks}. Use a /{} or a larger network.",
+        topology.subnet,
+        scheme.highest_id,
+        scheme.prefix_that_fits()
+    ))
 }
 
+#[derive(Clone, Copy)]
 struct Scheme<'a> {
     subnet: Ipv4Net,
     topology: &'a Topology,
@@ -59,82 +56,109 @@ struct Block {
 }
 
 impl Scheme<'_> {
+    /// The longest prefix of a wider subnet that has room for every address.
+    fn prefix_that_fits(mut self) -> u8 {
+        while let Some(wider) = self.subnet.supernet() {
+            self.subnet = wider;
+            if self.nodes().is_some() {
+                return wider.prefix_len();
+            }
+        }
+        0
+    }
+
+    /// The nodes with all their addresses, or `None` if the subnet is too small for one.
     fn nodes(&self) -> Option<Vec<Node>> {
-        let Topology {
-            fabric, mtu, roce, ..
-        } = self.topology;
         let blocks = self.blocks();
-        let port = |(at, draft): (PortRef, &DraftPort)| {
-            let derived = || self.port_address(at, blocks[fabric.segment_number(at)]?);
-            Some(Port {
-                name: draft.name.clone(),
-                rail: draft.rail,
-                device: draft.device.clone(),
-                address: draft.address.map(|(own, _)| own).or_else(derived)?,
-                mtu: draft.mtu.unwrap_or(*mtu),
-                rdma: roce.mode != RoceMode::Off && !fabric.segment(at).tcp_only,
-            })
+        let nodes = self.topology.fabric.node_ids();
+        nodes.map(|node| self.node(node, &blocks)).collect()
+    }
+
+    fn node(&self, node: NodeId, blocks: &[Option<Block>]) -> Option<Node> {
+        let fabric = &self.topology.fabric;
+        let draft = &self.nodes[node];
+        let address = match draft.address {
+            Some((own, _)) => own,
+            None => self.node_address(draft.id.into())?,
         };
-        let node = |(position, node): (usize, &Draft)| {
-            Some(Node {
-                name: node.name.clone(),
-                id: node.id,
-                host: node.host.clone(),
-                address: node
-                    .address
-                    .map(|(own, _)| own)
-                    .or_else(|| self.node_address(node.id.into()))?,
-                ports: fabric
-                    .ports_of(position)
-                    .zip(&node.ports)
-                    .map(port)
-                    .collect::<Option<_>>()?,
-            })
+        let mut ports = Vec::new();
+        for (at, port) in fabric.ports_of(node).zip(&draft.ports) {
+            ports.push(self.port(at, port, blocks[fabric.segment_number(at)])?);
+        }
+        Some(Node {
+            name: draft.name.clone(),
+            id: draft.id,
+            host: draft.host.clone(),
+            address,
+            ports,
+        })
+    }
+
+    fn port(&self, at: PortRef, draft: &DraftPort, block: Option<Block>) -> Option<Port> {
+        let topology = self.topology;
+        let address = match draft.address {
+            Some((own, _)) => own,
+            None => self.port_address(at, block?)?,
         };
-        self.nodes.iter().enumerate().map(node).collect()
+        Some(Port {
+            name: draft.name.clone(),
+            rail: draft.rail,
+            device: draft.device.clone(),
+            address,
+            mtu: draft.mtu.unwrap_or(topology.mtu),
+            rdma: topology.roce.mode != RoceMode::Off && !topology.fabric.segment(at).tcp_only,
+        })
     }
 
     fn node_address(&self, id: u64) -> Option<Ipv4Addr> {
         // The subnet's last address is its broadcast address.
-        (self.room() + id + 1 < self.size()).then(|| self.address(self.room() + id))
+        if self.room() + id + 1 >= self.size() {
+            return None;
+        }
+        Some(self.address(self.room() + id))
     }
 
     fn port_address(&self, port: PortRef, Block { start, size }: Block) -> Option<Ipv4Net> {
+        if start + size > self.room() {
+            return None;
+        }
         let fabric = &self.topology.fabric;
         let host = match self.topology.transit {
             Some(Transit::Routed) => {
-                fabric
-                    .segment(port)
-                    .ports
-                    .iter()
-                    .position(|end| *end == port)? as u64
-                    + 1
+                let ends = &fabric.segment(port).ports;
+                ends.iter().position(|end| *end == port)? as u64 + 1
             }
             Some(_) => 2 * self.id(port) - 1 + u64::from(fabric.is_first_end(port)),
             None => self.id(port),
         };
-        (start + size <= self.room())
-            .then(|| Ipv4Net::new_assert(self.address(start + host), 32 - size.ilog2() as u8))
+        let prefix = 32 - size.ilog2() as u8;
+        Some(Ipv4Net::new_assert(self.address(start + host), prefix))
     }
 
-    /// One for each segment. It may lie past the subnet's end, which matters only if an address is taken from it.
+    /// A block for each segment. It may lie past the subnet's end, which matters only if an address is taken from it.
     fn blocks(&self) -> Vec<Option<Block>> {
         let segments = self.topology.fabric.segments();
-        let of_rails = |highest_host| {
-            let block = |segment: &Segment| {
-                self.rail_block(highest_host).map(|size| Block {
-                    start: segment.rail.0 as u64 * size,
-                    size,
-                })
-            };
-            segments.iter().map(block).collect()
-        };
         match (self.topology.layout, self.topology.transit) {
-            (_, None) => of_rails(self.highest_id),
-            (_, Some(Transit::Firmware | Transit::Tc)) => of_rails(2 * self.highest_id),
+            (_, None) => self.by_rail(segments, self.highest_id),
+            (_, Some(Transit::Firmware | Transit::Tc)) => {
+                self.by_rail(segments, 2 * self.highest_id)
+            }
             (Layout::Mesh, _) => self.in_file_order(segments),
             _ => self.by_first_node(segments),
         }
+    }
+
+    /// All segments of a rail share one block.
+    fn by_rail(&self, segments: &[Segment], highest_host: u64) -> Vec<Option<Block>> {
+        let Some(size) = self.rail_block(highest_host) else {
+            return vec![None; segments.len()];
+        };
+        let mut blocks = Vec::new();
+        for segment in segments {
+            let start = segment.rail.0 as u64 * size;
+            blocks.push(Some(Block { start, size }));
+        }
+        blocks
     }
 
     /// The size of a rail's network, which also needs a network and a broadcast address.
@@ -149,35 +173,31 @@ impl Scheme<'_> {
 
     /// A cable of a ring or chain takes its number from the id of the node whose east port it leaves.
     fn by_first_node(&self, segments: &[Segment]) -> Vec<Option<Block>> {
-        let number = |segment: &Segment| {
-            (self.id(segment.ports[0]) - 1) * self.rails + segment.rail.0 as u64
-        };
-        let size = self.usual_size(segments.iter().map(number).max().unwrap_or(0) + 1);
-        segments
+        let numbers: Vec<u64> = segments
             .iter()
-            .map(|segment| {
-                Some(Block {
-                    start: number(segment) * size,
-                    size,
-                })
-            })
-            .collect()
+            .map(|segment| (self.id(segment.ports[0]) - 1) * self.rails + segment.rail.0 as u64)
+            .collect();
+        let size = self.usual_size(numbers.iter().max().unwrap_or(&0) + 1);
+        let mut blocks = Vec::new();
+        for number in numbers {
+            let start = number * size;
+            blocks.push(Some(Block { start, size }));
+        }
+        blocks
     }
 
     fn in_file_order(&self, segments: &[Segment]) -> Vec<Option<Block>> {
         let least = self.usual_size(segments.len() as u64);
+        let mut blocks = Vec::new();
         let mut end = 0_u64;
-        let next = |segment: &Segment| {
-            let size = (segment.ports.len() as u64 + 2)
-                .next_power_of_two()
-                .max(least);
-            end = end.next_multiple_of(size) + size;
-            Some(Block {
-                start: end - size,
-                size,
-            })
-        };
-        segments.iter().map(next).collect()
+        for segment in segments {
+            let needed = segment.ports.len() as u64 + 2;
+            let size = needed.next_power_of_two().max(least);
+            let start = end.next_multiple_of(size);
+            blocks.push(Some(Block { start, size }));
+            end = start + size;
+        }
+        blocks
     }
 
     fn usual_size(&self, blocks: u64) -> u64 {

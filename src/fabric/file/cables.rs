@@ -7,7 +7,7 @@ use super::scalars::{boolean, nearest};
 use super::section::Section;
 use super::tree::{Checked, Kind, Parsed, Spot, Value, quoted};
 use super::{card, endpoints, networks};
-use crate::fabric::{Fabric, MAX_PORTS, Medium, PortRef, Rail, Segment, Selector};
+use crate::fabric::{Fabric, MAX_PORTS, Medium, NodeId, PortRef, Rail, Segment, Selector};
 
 const EXAMPLE: &str =
     "Write each cable in brackets, with commas between its ends: `- [n1:PORT, n2:PORT]`.";
@@ -21,7 +21,7 @@ struct WrittenCable<'a> {
 }
 
 struct WrittenEnd {
-    node: usize,
+    node: NodeId,
     port: String,
     at: Spot,
     address: Option<(Ipv4Net, Spot)>,
@@ -64,9 +64,7 @@ fn segment(item: &Value, nodes: &mut [Draft]) -> Checked<Segment> {
             address,
         } = written_end(end, nodes)?;
         let device = endpoints::device(&port).map_err(|message| at.mistake(message))?;
-        if let Some(message) = objection(nodes, node, &device, &ports) {
-            return Err(at.mistake(message));
-        }
+        check_end(nodes, node, &device, &ports).map_err(|message| at.mistake(message))?;
         ports.push(PortRef {
             node,
             index: nodes[node].ports.len(),
@@ -107,113 +105,128 @@ fn written_cable(item: &Value) -> Checked<WrittenCable<'_>> {
             ends: keys.value("ends"),
             switch: keys.get("switch", boolean)?,
             mtu: keys.get("mtu", card::mtu)?,
-            roce: keys.get("roce", |text| match boolean(text) {
-                Ok(false) => Ok(false),
-                _ => Err("a cable can only turn RoCE off. Write `off`, or set the mode at the top level.".into()),
-            })?,
+            roce: keys.get("roce", roce_off)?,
         })
     })
 }
 
+fn roce_off(text: &str) -> Parsed<bool> {
+    if boolean(text) != Ok(false) {
+        return Err(
+            "a cable can only turn RoCE off. Write `off`, or set the mode at the top level.".into(),
+        );
+    }
+    Ok(false)
+}
+
 fn written_end(end: &Value, nodes: &[Draft]) -> Checked<WrittenEnd> {
-    let plain = |(node, port), at| WrittenEnd {
+    let Kind::Map(entries) = &end.kind else {
+        let (node, port) = end.parse(|text| split(text, nodes))?;
+        return Ok(WrittenEnd {
+            node,
+            port,
+            at: end.at,
+            address: None,
+        });
+    };
+    // With a space after its colon, YAML reads `n1: eth0` as a map.
+    if let [(key, value)] = &entries[..]
+        && let Kind::Text(name) = &key.kind
+        && (find(name, nodes).is_ok() || !["port", "address"].contains(&name.as_str()))
+    {
+        return Ok(WrittenEnd {
+            node: find(name, nodes).map_err(|message| key.at.mistake(message))?,
+            port: value.parse(|text| Ok(text.to_owned()))?,
+            at: value.at,
+            address: None,
+        });
+    }
+    let (port, address) = Section::read(Some(end), |keys| {
+        let port = keys.located("port", |text| split(text, nodes))?;
+        let address = keys.located("address", networks::port_address)?;
+        Ok((port, address))
+    })?;
+    let Some(((node, port), at)) = port else {
+        return Err(end
+            .at
+            .mistake("this end names no port. Add `port: NODE:PORT`."));
+    };
+    Ok(WrittenEnd {
         node,
         port,
         at,
-        address: None,
-    };
-    let Kind::Map(entries) = &end.kind else {
-        return Ok(plain(end.parse(|text| split(text, nodes))?, end.at));
-    };
-    // With a space after its colon, YAML reads `n1: eth0` as a map.
-    if let [
-        (
-            Value {
-                kind: Kind::Text(node),
-                at,
-            },
-            port,
-        ),
-    ] = &entries[..]
-        && (find(node, nodes).is_ok() || !["port", "address"].contains(&node.as_str()))
-    {
-        let node = find(node, nodes).map_err(|message| at.mistake(message))?;
-        return Ok(plain(
-            (node, port.parse(|text| Ok(text.to_owned()))?),
-            port.at,
-        ));
-    }
-    let (port, address) = Section::read(Some(end), |keys| {
-        Ok((
-            keys.located("port", |text| split(text, nodes))?,
-            keys.located("address", networks::port_address)?,
-        ))
-    })?;
-    let (port, at) = port.ok_or_else(|| {
-        end.at
-            .mistake("this end names no port. Add `port: NODE:PORT`.")
-    })?;
-    Ok(WrittenEnd {
         address,
-        ..plain(port, at)
     })
 }
 
 /// The node and the port of `NODE:PORT`. Both may hold colons, so the longest name of a node counts.
-fn split(text: &str, nodes: &[Draft]) -> Parsed<(usize, String)> {
-    let parts = |(colon, _)| Some((find(&text[..colon], nodes).ok()?, text[colon + 1..].trim()));
-    let colons: Vec<(usize, &str)> = text.match_indices(':').take(8).collect();
-    match colons.iter().copied().rev().find_map(parts) {
-        Some((node, port)) if !port.is_empty() => Ok((node, port.into())),
-        None if !colons.is_empty() => {
-            find(&text[..colons[0].0], nodes).map(|node| (node, String::new()))
+fn split(text: &str, nodes: &[Draft]) -> Parsed<(NodeId, String)> {
+    let colons: Vec<usize> = text.match_indices(':').take(8).map(|(at, _)| at).collect();
+    for &colon in colons.iter().rev() {
+        let Ok(node) = find(&text[..colon], nodes) else {
+            continue;
+        };
+        let port = text[colon + 1..].trim();
+        if port.is_empty() {
+            return Err(not_node_and_port(text));
         }
-        _ => Err(format!(
-            "{} is not NODE:PORT. Write it like n1:enp1s0f0np0.",
-            quoted(text)
-        )),
+        return Ok((node, port.to_owned()));
+    }
+    match colons.first() {
+        Some(&colon) => Err(unknown_node(&text[..colon], nodes)),
+        None => Err(not_node_and_port(text)),
     }
 }
 
-fn find(name: &str, nodes: &[Draft]) -> Parsed<usize> {
+fn not_node_and_port(text: &str) -> String {
+    format!(
+        "{} is not NODE:PORT. Write it like n1:enp1s0f0np0.",
+        quoted(text)
+    )
+}
+
+fn find(name: &str, nodes: &[Draft]) -> Parsed<NodeId> {
     nodes
         .iter()
         .position(|node| node.name.eq_ignore_ascii_case(name.trim()))
-        .ok_or_else(|| {
-            let names: Vec<&str> = nodes.iter().map(|node| node.name.as_str()).collect();
-            let guess = nearest(name, &names)
-                .map(|near| format!(" Did you mean `{near}`?"))
-                .unwrap_or_default();
-            format!(
-                "unknown node {}. Every node of a cable must be listed under `nodes`.{guess}",
-                quoted(name)
-            )
-        })
+        .ok_or_else(|| unknown_node(name, nodes))
 }
 
-/// Why a node's device cannot join a segment that has `ports` so far.
-fn objection(nodes: &[Draft], node: usize, device: &Selector, ports: &[PortRef]) -> Option<String> {
+fn unknown_node(name: &str, nodes: &[Draft]) -> String {
+    let names: Vec<&str> = nodes.iter().map(|node| node.name.as_str()).collect();
+    let guess = match nearest(name, &names) {
+        Some(near) => format!(" Did you mean `{near}`?"),
+        None => String::new(),
+    };
+    format!(
+        "unknown node {}. Every node of a cable must be listed under `nodes`.{guess}",
+        quoted(name)
+    )
+}
+
+/// Whether a node's device can join a segment that has `ports` so far.
+fn check_end(nodes: &[Draft], node: NodeId, device: &Selector, ports: &[PortRef]) -> Parsed<()> {
     let name = &nodes[node].name;
     // A name or a PCI address means something on one machine; a MAC is unique everywhere.
-    let owners = if matches!(device, Selector::Mac(_)) {
-        nodes
-    } else {
-        &nodes[node..=node]
+    let owners = match device {
+        Selector::Name(_) | Selector::Pci(_) => std::slice::from_ref(&nodes[node]),
+        Selector::Mac(_) => nodes,
     };
-    if let Some(owner) = owners
-        .iter()
-        .find(|owner| owner.ports.iter().any(|port| port.device == *device))
-    {
-        let port = quoted(&format!("{}:{device}", owner.name));
-        Some(format!(
-            "the port {port} is used twice. A port takes one cable; ports on one switch go in one list."
-        ))
-    } else if ports.iter().any(|port| port.node == node) {
-        Some(format!(
-            "{name} is on this cable twice. List a node's second port on a switch with other ends of its own."
-        ))
-    } else {
-        (nodes[node].ports.len() == MAX_PORTS)
-            .then(|| format!("{name} is past the limit of {MAX_PORTS} ports."))
+    for owner in owners {
+        if owner.ports.iter().any(|port| port.device == *device) {
+            let port = quoted(&format!("{}:{device}", owner.name));
+            return Err(format!(
+                "the port {port} is used twice. A port takes one cable; ports on one switch go in one list."
+            ));
+        }
     }
+    if ports.iter().any(|port| port.node == node) {
+        return Err(format!(
+            "{name} is on this cable twice. List a node's second port on a switch with other ends of its own."
+        ));
+    }
+    if nodes[node].ports.len() == MAX_PORTS {
+        return Err(format!("{name} is past the limit of {MAX_PORTS} ports."));
+    }
+    Ok(())
 }

@@ -58,32 +58,41 @@ pub fn roce(map: Option<&Value>) -> Checked<Roce> {
             soft: keys.get("soft", boolean)?.unwrap_or(false),
         })
     })?;
-    contradiction(&roce).map_or(Ok(roce), |message| Err(map.at.mistake(message)))
+    check_consistent(&roce).map_err(|message| map.at.mistake(message))?;
+    Ok(roce)
 }
 
-fn contradiction(roce: &Roce) -> Option<&'static str> {
-    let v1 = roce.version == Some(RoceVersion::V1);
-    Some(if roce.mode == RoceMode::Off && roce.soft {
-        "`soft` asks for RDMA devices, but the mode is off. Remove one of the two."
-    } else if roce.mode == RoceMode::Off
-        && *roce
-            != (Roce {
-                mode: RoceMode::Off,
-                ..Roce::default()
-            })
-    {
-        "with the mode off, the other keys here would do nothing. Remove them, or choose another mode."
-    } else if roce.pfc == Some(true) && roce.pause == Some(true) {
-        "a port has PFC or pause, not both. Remove one of the two."
-    } else if v1 && roce.soft {
-        "Soft-RoCE speaks only v2. Remove `version` or `soft`."
-    } else if v1
-        && (roce.dscp.is_some() || roce.trust == Some(Trust::Dscp) || roce.ecn == Some(true))
-    {
-        "RoCE v1 has no IP header, and so no DSCP or ECN. Use v2, or remove those keys."
-    } else {
-        return None;
-    })
+fn check_consistent(roce: &Roce) -> Result<(), &'static str> {
+    if roce.mode == RoceMode::Off {
+        if roce.soft {
+            return Err(
+                "`soft` asks for RDMA devices, but the mode is off. Remove one of the two.",
+            );
+        }
+        let only_off = Roce {
+            mode: RoceMode::Off,
+            ..Roce::default()
+        };
+        if *roce != only_off {
+            return Err(
+                "with the mode off, the other keys here would do nothing. Remove them, or choose another mode.",
+            );
+        }
+    }
+    if roce.pfc == Some(true) && roce.pause == Some(true) {
+        return Err("a port has PFC or pause, not both. Remove one of the two.");
+    }
+    if roce.version == Some(RoceVersion::V1) {
+        if roce.soft {
+            return Err("Soft-RoCE speaks only v2. Remove `version` or `soft`.");
+        }
+        if roce.dscp.is_some() || roce.trust == Some(Trust::Dscp) || roce.ecn == Some(true) {
+            return Err(
+                "RoCE v1 has no IP header, and so no DSCP or ECN. Use v2, or remove those keys.",
+            );
+        }
+    }
+    Ok(())
 }
 
 fn mode(text: &str) -> Parsed<RoceMode> {
@@ -129,32 +138,35 @@ fn version(text: &str) -> Parsed<RoceVersion> {
     }
 }
 
-/// Only the node knows each parameter's type, so the values stay text.
+/// The `devlink` section. Only the node knows each parameter's type, so the values stay text.
 pub fn devlink(map: Option<&Value>) -> Checked<BTreeMap<String, String>> {
-    let is_word = |text: &str| {
-        !text.is_empty()
-            && text
-                .bytes()
-                .all(|b| b.is_ascii_alphanumeric() || b"_-.".contains(&b))
-    };
     let mut parameters = BTreeMap::new();
     for (name, at, value) in Section::read(map, |keys| Ok(keys.take_all()))? {
-        if !is_word(name) {
+        if !is_devlink_word(name) {
             return Err(at.mistake(format!(
                 "{} is no parameter name. See `devlink dev param`.",
                 quoted(name)
             )));
         }
-        let value = value.parse(
-            |text| match is_word(text) && text.len() <= MAX_DEVLINK_VALUE {
-                true => Ok(text.to_owned()),
-                false => Err(format!(
-                    "{} is no devlink value. Write a number, true, false or a word.",
-                    quoted(text)
-                )),
-            },
-        )?;
+        let value = value.parse(devlink_value)?;
         parameters.entry(name.to_owned()).or_insert(value);
     }
     Ok(parameters)
+}
+
+fn devlink_value(text: &str) -> Parsed<String> {
+    if !is_devlink_word(text) || text.len() > MAX_DEVLINK_VALUE {
+        return Err(format!(
+            "{} is no devlink value. Write a number, true, false or a word.",
+            quoted(text)
+        ));
+    }
+    Ok(text.to_owned())
+}
+
+fn is_devlink_word(text: &str) -> bool {
+    !text.is_empty()
+        && text
+            .bytes()
+            .all(|b| b.is_ascii_alphanumeric() || b"_-.".contains(&b))
 }

@@ -22,6 +22,6 @@ pub struct DraftPort {
     pub device: Selector,
     pub device_at: Spot,
     pub address: Option<(Ipv4Net, Spot)>,
-    /// Its cable's own.
+    /// The MTU of its cable, if that has one of its own.
     pub mtu: Option<u32>,
 }

@@ -87,9 +87,7 @@ pub fn device(text: &str) -> Parsed<Selector> {
             quoted(text)
         ));
     }
-    // The rules of dev_valid_name() in net/core/dev.c.
-    let forbidden = |c: char| c == '/' || c == ':' || c.is_whitespace() || c.is_control();
-    if text.len() > MAX_DEVICE_BYTES || matches!(text, "." | "..") || text.contains(forbidden) {
+    if !is_interface_name(text) {
         return Err(format!(
             "{} is not an interface name, a MAC or a PCI address. Write one like enp1s0f0np0, b8:ce:f6:00:00:02 \
              or 0000:3b:00.1, or a list in brackets for rails.",
@@ -97,6 +95,13 @@ pub fn device(text: &str) -> Parsed<Selector> {
         ));
     }
     Ok(Selector::Name(text.into()))
+}
+
+/// The rules of `dev_valid_name()` in net/core/dev.c.
+fn is_interface_name(text: &str) -> bool {
+    text.len() <= MAX_DEVICE_BYTES
+        && !matches!(text, "." | "..")
+        && !text.contains(|c: char| c == '/' || c == ':' || c.is_whitespace() || c.is_control())
 }
 
 /// The sysfs spelling of a PCI address from lspci, nvidia-smi, devlink or lshw.
@@ -109,18 +114,17 @@ fn pci(text: &str) -> Option<String> {
     let (rest, function) = text.rsplit_once('.')?;
     let (rest, slot) = rest.rsplit_once(':')?;
     let (domain, bus) = rest.split_once(':').unwrap_or(("0", rest));
-    let hex = |digits, highest| {
-        u32::from_str_radix(digits, 16)
-            .ok()
-            .filter(|&value| value <= highest)
-    };
-    let (domain, bus, slot, function) = (
-        hex(domain, u32::MAX)?,
-        hex(bus, 0xff)?,
-        hex(slot, 0x1f)?,
-        hex(function, 7)?,
-    );
+    let domain = hex(domain, u32::MAX)?;
+    let bus = hex(bus, 0xff)?;
+    let slot = hex(slot, 0x1f)?;
+    let function = hex(function, 7)?;
     Some(format!("{domain:04x}:{bus:02x}:{slot:02x}.{function}"))
+}
+
+fn hex(digits: &str, highest: u32) -> Option<u32> {
+    u32::from_str_radix(digits, 16)
+        .ok()
+        .filter(|&value| value <= highest)
 }
 
 fn is_plain(text: &str) -> bool {

@@ -18,29 +18,33 @@ const BORROWED: [(&[&str], &str); 2] = [
     ),
 ];
 
-/// `known` lists the keys of the map that `key` is in.
+/// The advice for an unknown key. `known` lists the keys of the map that it is in.
 pub fn for_key(key: &str, value: &Value, known: &[&str]) -> String {
-    let is_in = |map_key: &str| known.contains(&map_key);
+    let in_ssh = known.contains(&"config");
+    let in_node = known.contains(&"host");
+    let in_cable = known.contains(&"ends");
     if key.contains(':') {
         "Put a space after the colon.".into()
     } else if key.contains(is_odd_space) {
         "It has a non-breaking or wide space. Use a plain one.".into()
-    } else if let Some((outer, inner)) = key.split_once('.').filter(|(outer, _)| is_in(outer)) {
+    } else if let Some((outer, inner)) = key.split_once('.')
+        && known.contains(&outer)
+    {
         format!(
             "Nest it, as in `{outer}: {{{}: ...}}`.",
             inner.escape_debug()
         )
     } else if let Some((_, hint)) = BORROWED.iter().find(|(keys, _)| keys.contains(&key)) {
         (*hint).into()
-    } else if key == "port" && (is_in("config") || is_in("host")) {
+    } else if key == "port" && (in_ssh || in_node) {
         IN_SSH_CONFIG.into()
-    } else if is_in("ends") && ["from", "to", "a", "b"].contains(&key) {
+    } else if in_cable && ["from", "to", "a", "b"].contains(&key) {
         "Write a cable as `[n1:PORT, n2:PORT]`, or as `{ends: [...]}` with `switch`, `mtu` or `roce`.".into()
     } else if let Some(home) = home(key) {
         format!("It belongs {home}; check its indentation.")
     } else if let Some(near) = nearest(key, known) {
         format!("Did you mean `{near}`?")
-    } else if is_in("host") && matches!(value.kind, Kind::Map(_) | Kind::Empty) {
+    } else if in_node && matches!(value.kind, Kind::Map(_) | Kind::Empty) {
         "If that is the node's name, write it after `name: `, level with the node's other keys."
             .into()
     } else {
@@ -71,12 +75,12 @@ fn home(key: &str) -> Option<&'static str> {
         ("/properties/cables/items/anyOf/1/properties", "on a cable"),
     ];
     let schema = schema::schema();
-    let has_it = |pointer: &str| {
-        schema
-            .pointer(pointer)
-            .is_some_and(|keys| keys.get(key).is_some())
-    };
-    homes
-        .into_iter()
-        .find_map(|(pointer, home)| has_it(pointer).then_some(home))
+    for (pointer, home) in homes {
+        if let Some(keys) = schema.pointer(pointer)
+            && keys.get(key).is_some()
+        {
+            return Some(home);
+        }
+    }
+    None
 }

@@ -59,7 +59,7 @@ pub fn load(path: &Path) -> Result<Topology> {
 /// Checks `text`. `path` names it in messages and anchors its relative paths; no file is opened.
 pub fn parse(text: &str, path: &Path) -> Result<Topology> {
     check_size(text.len(), path)?;
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let text = without_byte_order_mark(text);
     let root = yaml::read(text).map_err(|(position, message)| refusal(path, position, &message))?;
     top_level::read(&root, path.parent().unwrap_or(Path::new(""))).map_err(|mistake| {
         let message = match root.path_to(mistake.at).as_deref() {
@@ -72,26 +72,32 @@ pub fn parse(text: &str, path: &Path) -> Result<Topology> {
 
 /// The keys of a file that [`parse`] accepts, as written, with aliases and merges expanded. Every scalar is text.
 pub fn keys_as_json(text: &str) -> serde_json::Value {
-    fn json(value: &Value) -> serde_json::Value {
-        match &value.kind {
-            Kind::Empty => serde_json::Value::Null,
-            Kind::Text(text) => text.as_str().into(),
-            Kind::List(items) => items.iter().map(json).collect(),
-            Kind::Map(_) => {
-                let entries =
-                    Section::read(Some(value), |keys| Ok(keys.take_all())).unwrap_or_default();
-                // The first of a key counts, so it is written last.
-                entries
-                    .into_iter()
-                    .rev()
-                    .map(|(key, _, value)| (key, json(value)))
-                    .collect()
-            }
+    match yaml::read(without_byte_order_mark(text)) {
+        Ok(root) => as_json(&root),
+        Err(_) => serde_json::Value::Null,
+    }
+}
+
+fn as_json(value: &Value) -> serde_json::Value {
+    match &value.kind {
+        Kind::Empty => serde_json::Value::Null,
+        Kind::Text(text) => text.as_str().into(),
+        Kind::List(items) => items.iter().map(as_json).collect(),
+        Kind::Map(_) => {
+            let entries =
+                Section::read(Some(value), |keys| Ok(keys.take_all())).unwrap_or_default();
+            // The first of a key counts, so it is written last.
+            entries
+                .into_iter()
+                .rev()
+                .map(|(key, _, value)| (key, as_json(value)))
+                .collect()
         }
     }
-    yaml::read(text.strip_prefix('\u{feff}').unwrap_or(text))
-        .map(|root| json(&root))
-        .unwrap_or_default()
+}
+
+fn without_byte_order_mark(text: &str) -> &str {
+    text.strip_prefix('\u{feff}').unwrap_or(text)
 }
 
 /// A topology that only names these ssh hosts. Its layout and ports mean nothing.
@@ -108,7 +114,8 @@ fn check_size(bytes: usize, path: &Path) -> Result<()> {
     if bytes <= MAX_FILE_BYTES {
         return Ok(());
     }
-    let (path, limit) = (path.display(), MAX_FILE_BYTES / 1024);
+    let path = path.display();
+    let limit = MAX_FILE_BYTES / 1024;
     Err(Error::bad_input(format!(
         "{path}: larger than the limit of {limit} KiB. Check that it is a topology file."
     )))

@@ -48,29 +48,33 @@ pub fn node_address(text: &str) -> Parsed<Ipv4Addr> {
 }
 
 fn unicast(text: &str, default_prefix: Option<u8>, example: &str) -> Parsed<Ipv4Net> {
-    let refuse = |cause| format!("{} {cause}. Write it like {example}.", quoted(text));
-    let (address, prefix) = text
-        .split_once('/')
-        .map_or((text, None), |(address, prefix)| (address, Some(prefix)));
-    let address: Ipv4Addr = address
-        .trim()
-        .parse()
-        .map_err(|_| refuse("is not an IPv4 address"))?;
-    let prefix = match prefix.map(str::trim) {
-        Some(prefix) => prefix
-            .parse()
-            .ok()
-            .or_else(|| ipnet::ipv4_mask_to_prefix(prefix.parse().ok()?).ok()),
-        None => default_prefix,
+    unicast_network(text, default_prefix)
+        .map_err(|cause| format!("{} {cause}. Write it like {example}.", quoted(text)))
+}
+
+fn unicast_network(text: &str, default_prefix: Option<u8>) -> Result<Ipv4Net, &'static str> {
+    let (address, prefix) = match text.split_once('/') {
+        Some((address, prefix)) => (address, prefix_length(prefix.trim())),
+        None => (text, default_prefix),
     };
-    let network = prefix.and_then(|prefix| Ipv4Net::new(address, prefix).ok());
-    let network = network.ok_or_else(|| refuse("needs a prefix length of at most 32"))?;
+    let Ok(address) = address.trim().parse::<Ipv4Addr>() else {
+        return Err("is not an IPv4 address");
+    };
+    let Some(network) = prefix.and_then(|prefix| Ipv4Net::new(address, prefix).ok()) else {
+        return Err("needs a prefix length of at most 32");
+    };
     if NOT_UNICAST.iter().any(|&range| overlap(range, network)) {
-        return Err(refuse(
-            "is not unicast: it has loopback, multicast or reserved addresses",
-        ));
+        return Err("is not unicast: it has loopback, multicast or reserved addresses");
     }
     Ok(network)
+}
+
+/// A prefix length, written as one or as a netmask.
+fn prefix_length(text: &str) -> Option<u8> {
+    if let Ok(length) = text.parse() {
+        return Some(length);
+    }
+    ipnet::ipv4_mask_to_prefix(text.parse().ok()?).ok()
 }
 
 fn overlap(a: Ipv4Net, b: Ipv4Net) -> bool {
@@ -89,48 +93,43 @@ struct Claim {
 impl Claim {
     /// Points at an address that the file gives, since derived ones never clash with each other.
     fn clash(&self, earlier: &Self, cause_and_fix: &str) -> Mistake {
-        let show = |claim: &Self| {
-            let origin = if claim.own_at.is_none() {
-                " (derived)"
-            } else {
-                ""
-            };
-            format!("{} has {}{origin}", claim.label, claim.address)
-        };
         let at = self.own_at.or(earlier.own_at).unwrap_or(self.node_at);
         at.mistake(format!(
             "{} and {}, {cause_and_fix}",
-            show(self),
-            show(earlier)
+            self.describe(),
+            earlier.describe()
         ))
+    }
+
+    fn describe(&self) -> String {
+        let origin = match self.own_at {
+            Some(_) => "",
+            None => " (derived)",
+        };
+        format!("{} has {}{origin}", self.label, self.address)
     }
 }
 
-/// `drafts` are the nodes of `topology` as the file gave them.
+/// Checks the addresses against each other. `drafts` are the nodes of `topology` as the file gave them.
 pub fn check(topology: &Topology, drafts: &[Draft]) -> Checked<()> {
     let mut nodes = Vec::new();
     let mut ports = Vec::new();
-    for (position, (node, draft)) in topology.nodes.iter().zip(drafts).enumerate() {
-        let claim = |address, label, own_at| Claim {
-            address,
-            label,
+    for (id, draft) in topology.node_ids().zip(drafts) {
+        let node = &topology.nodes[id];
+        nodes.push(Claim {
+            address: node.address.into(),
+            label: node.name.clone(),
             node_at: draft.at,
-            own_at,
-        };
-        nodes.push(claim(
-            node.address.into(),
-            node.name.clone(),
-            draft.address.map(|(_, at)| at),
-        ));
-        for ((port_ref, port), written) in topology.ports_of(position).zip(&draft.ports) {
-            ports.push((
-                port_ref,
-                claim(
-                    port.address,
-                    topology.label(port_ref),
-                    written.address.map(|(_, at)| at),
-                ),
-            ));
+            own_at: draft.address.map(|(_, at)| at),
+        });
+        for ((port_ref, port), written) in topology.ports_of(id).zip(&draft.ports) {
+            let claim = Claim {
+                address: port.address,
+                label: topology.label(port_ref),
+                node_at: draft.at,
+                own_at: written.address.map(|(_, at)| at),
+            };
+            ports.push((port_ref, claim));
         }
     }
     let mut holders = HashMap::new();
@@ -141,7 +140,7 @@ pub fn check(topology: &Topology, drafts: &[Draft]) -> Checked<()> {
     }
     for (index, (port_ref, claim)) in ports.iter().enumerate() {
         for (other, earlier) in &ports[..index] {
-            if let Some(fault) = fault(topology, (*port_ref, claim), (*other, earlier)) {
+            if let Err(fault) = check_pair(topology, (*port_ref, claim), (*other, earlier)) {
                 return Err(claim.clash(earlier, fault));
             }
         }
@@ -163,30 +162,39 @@ fn is_edge(network: Ipv4Net, address: Ipv4Addr) -> bool {
     network.prefix_len() < 31 && [network.network(), network.broadcast()].contains(&address)
 }
 
-/// What is wrong with two ports having these networks.
-fn fault(
+/// Whether two ports may have these networks.
+fn check_pair(
     topology: &Topology,
     (a, one): (PortRef, &Claim),
     (b, other): (PortRef, &Claim),
-) -> Option<&'static str> {
+) -> Result<(), &'static str> {
     let fabric = &topology.fabric;
     let differ = one.address.trunc() != other.address.trunc();
     // A file may give several cables the very same network. Their ports then get a route to each peer.
     let is_meant = !differ && one.own_at.is_some() && other.own_at.is_some();
     let overlap = overlap(one.address, other.address) && !is_meant;
     if fabric.rail(a) != fabric.rail(b) {
-        overlap.then_some("so two rails share a network. Give each rail its own.")
-    } else if topology.is_bridged() {
-        None
-    } else if fabric.segment_number(a) != fabric.segment_number(b) {
-        overlap.then_some(
-            "so two cables' networks overlap. Give each cable its own, and check the nodes' order.",
-        )
-    } else if fabric.is_switched(a) {
-        differ.then_some(
-            "but a switch's uplinks must share one network. Give them all addresses in it.",
-        )
-    } else {
-        differ.then_some("but a cable's two ends must share a network. Give both addresses in it.")
+        if overlap {
+            return Err("so two rails share a network. Give each rail its own.");
+        }
+        return Ok(());
     }
+    if topology.is_bridged() {
+        return Ok(());
+    }
+    let share_a_segment = fabric.segment_number(a) == fabric.segment_number(b);
+    if !share_a_segment && overlap {
+        return Err(
+            "so two cables' networks overlap. Give each cable its own, and check the nodes' order.",
+        );
+    }
+    if share_a_segment && differ {
+        if fabric.is_switched(a) {
+            return Err(
+                "but a switch's uplinks must share one network. Give them all addresses in it.",
+            );
+        }
+        return Err("but a cable's two ends must share a network. Give both addresses in it.");
+    }
+    Ok(())
 }

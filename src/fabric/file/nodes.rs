@@ -31,7 +31,9 @@ pub fn read(list: &Value, ports: &Ports) -> Checked<Vec<Draft>> {
     let count = items.len();
     if !(2..=MAX_NODES).contains(&count) {
         // Names with no commas between them count as one.
-        items.first().map(written).transpose()?;
+        if let Some(first) = items.first() {
+            written(first)?;
+        }
         return Err(list.at.mistake(format!(
             "lists {count}. List at least 2 nodes and at most {MAX_NODES}."
         )));
@@ -39,12 +41,11 @@ pub fn read(list: &Value, ports: &Ports) -> Checked<Vec<Draft>> {
     let mut drafts = Vec::new();
     for (position, item) in items.iter().enumerate() {
         let node = written(item)?;
-        let name = node.name.or_else(|| {
-            node.host
-                .as_deref()
-                .map(|host| endpoints::machine(host).into())
-        });
-        let name = name.ok_or_else(|| item.at.mistake("this node has no name. Add `name`."))?;
+        let name = match (node.name, &node.host) {
+            (Some(name), _) => name,
+            (None, Some(host)) => endpoints::machine(host).to_owned(),
+            (None, None) => return Err(item.at.mistake("this node has no name. Add `name`.")),
+        };
         let draft = Draft {
             at: item.at,
             id: node.id.unwrap_or(position as u8 + 1),
@@ -128,7 +129,10 @@ fn check_devices(nodes: &[Draft]) -> Checked<()> {
     for node in nodes {
         for port in &node.ports {
             // A name or a PCI address means something on one machine; a MAC is unique everywhere.
-            let scope = (!matches!(port.device, Selector::Mac(_))).then_some(node.id);
+            let scope = match port.device {
+                Selector::Name(_) | Selector::Pci(_) => Some(node.id),
+                Selector::Mac(_) => None,
+            };
             let label = match port.rail.0 {
                 0 => format!("{} {}", node.name, port.name),
                 rail => format!("{} {} rail {rail}", node.name, port.name),

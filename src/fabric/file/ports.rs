@@ -4,7 +4,7 @@ use ipnet::Ipv4Net;
 
 use super::drafts::DraftPort;
 use super::section::Section;
-use super::tree::{Checked, Kind, Spot, Value};
+use super::tree::{Checked, Kind, Mistake, Spot, Value};
 use super::{endpoints, networks};
 use crate::fabric::{Layout, MAX_RAILS, Rail, Selector, Side};
 
@@ -85,6 +85,31 @@ impl WrittenSide {
             .find_map(|port| port.address)
             .map(|(_, at)| at)
     }
+
+    /// One port for each rail. A rail that names no device takes that of `default`.
+    fn drafts(&self, default: Option<&Self>) -> Checked<Vec<DraftPort>> {
+        let mut drafts = Vec::new();
+        for (rail, port) in self.rails.iter().enumerate() {
+            let default_device = default.and_then(|default| default.device(rail));
+            let Some((device, device_at)) = port.device.as_ref().or(default_device) else {
+                let message = "no device is named. Add `device`, here or under `ports`.";
+                return Err(port.at.mistake(message));
+            };
+            drafts.push(DraftPort {
+                name: self.side.to_string(),
+                rail: Rail(rail),
+                device: device.clone(),
+                device_at: *device_at,
+                address: port.address,
+                mtu: None,
+            });
+        }
+        Ok(drafts)
+    }
+
+    fn device(&self, rail: usize) -> Option<&(Selector, Spot)> {
+        self.rails.get(rail)?.device.as_ref()
+    }
 }
 
 fn port(value: &Value) -> Checked<WrittenPort> {
@@ -146,40 +171,27 @@ impl Ports {
             let written = own.side(side).or(default);
             let end = if side == Side::West { 0 } else { count - 1 };
             if self.layout == Layout::Chain && position == end {
-                match written.and_then(WrittenSide::address_at) {
-                    Some(at) => {
-                        return Err(
-                            at.mistake("this end of the chain has no cable. Remove its address.")
-                        );
-                    }
-                    None => continue,
+                if let Some(at) = written.and_then(WrittenSide::address_at) {
+                    return Err(
+                        at.mistake("this end of the chain has no cable. Remove its address.")
+                    );
                 }
+                continue;
             }
-            let Some(written) = written.filter(|written| !written.rails.is_empty()) else {
-                let message = format!(
-                    "no {side} port is named. Give `{side}` a device, on the node or under `ports`."
-                );
-                return Err(written.map_or(at, |written| written.at).mistake(message));
-            };
-            for (rail, port) in written.rails.iter().enumerate() {
-                let device = port
-                    .device
-                    .clone()
-                    .or_else(|| default?.rails.get(rail)?.device.clone());
-                let (device, device_at) = device.ok_or_else(|| {
-                    port.at
-                        .mistake("no device is named. Add `device`, here or under `ports`.")
-                })?;
-                ports.push(DraftPort {
-                    name: side.to_string(),
-                    rail: Rail(rail),
-                    device,
-                    device_at,
-                    address: port.address,
-                    mtu: None,
-                });
+            match written {
+                Some(written) if !written.rails.is_empty() => {
+                    ports.extend(written.drafts(default)?)
+                }
+                Some(empty) => return Err(no_port(side, empty.at)),
+                None => return Err(no_port(side, at)),
             }
         }
         Ok(ports)
     }
+}
+
+fn no_port(side: Side, at: Spot) -> Mistake {
+    at.mistake(format!(
+        "no {side} port is named. Give `{side}` a device, on the node or under `ports`."
+    ))
 }

@@ -21,17 +21,21 @@ pub fn nearest<'a>(text: &str, candidates: &[&'a str]) -> Option<&'a str> {
 /// One of `choices`, in any case.
 pub fn word<T: Copy>(choices: &[(&str, T)]) -> impl Fn(&str) -> Parsed<T> {
     move |text| {
-        choices
-            .iter()
-            .find(|(word, _)| word.eq_ignore_ascii_case(text))
-            .map(|(_, value)| *value)
-            .ok_or_else(|| {
-                let words: Vec<&str> = choices.iter().map(|(word, _)| *word).collect();
-                let fix = nearest(text, &words).map_or("Choose one.".into(), |word| {
-                    format!("Did you mean `{word}`?")
-                });
-                format!("{} is not one of {}. {fix}", quoted(text), words.join(", "))
-            })
+        for (word, value) in choices {
+            if word.eq_ignore_ascii_case(text) {
+                return Ok(*value);
+            }
+        }
+        let words: Vec<&str> = choices.iter().map(|(word, _)| *word).collect();
+        let fix = match nearest(text, &words) {
+            Some(word) => format!("Did you mean `{word}`?"),
+            None => "Choose one.".to_owned(),
+        };
+        Err(format!(
+            "{} is not one of {}. {fix}",
+            quoted(text),
+            words.join(", ")
+        ))
     }
 }
 
@@ -55,17 +59,18 @@ pub fn number<T: TryFrom<u64> + PartialOrd + Display>(
             Some(hex) => u64::from_str_radix(hex, 16),
             None => text.strip_suffix(".0").unwrap_or(text).parse(),
         };
-        value
-            .ok()
-            .and_then(|value| T::try_from(value).ok())
-            .filter(|value| range.contains(value))
-            .ok_or_else(|| {
-                let (low, high) = (range.start(), range.end());
-                format!(
-                    "{} is not allowed. Write a whole number from {low} to {high}, in digits only.",
-                    quoted(text)
-                )
-            })
+        if let Ok(value) = value
+            && let Ok(value) = T::try_from(value)
+            && range.contains(&value)
+        {
+            return Ok(value);
+        }
+        Err(format!(
+            "{} is not allowed. Write a whole number from {} to {}, in digits only.",
+            quoted(text),
+            range.start(),
+            range.end()
+        ))
     }
 }
 

@@ -72,9 +72,10 @@ impl<'a> Section<'a> {
         key: &'static str,
         parser: impl FnOnce(&str) -> Parsed<T>,
     ) -> Checked<Option<(T, Spot)>> {
-        self.value(key)
-            .map(|value| Ok((value.parse(parser)?, value.at)))
-            .transpose()
+        let Some(value) = self.value(key) else {
+            return Ok(None);
+        };
+        Ok(Some((value.parse(parser)?, value.at)))
     }
 
     /// Every entry, for a map whose keys are the user's to choose. Where one is repeated, the first counts.
@@ -107,10 +108,7 @@ impl<'a> Section<'a> {
             let Kind::Text(written) = &name.kind else {
                 return Err(name.at.mistake("a key must be a word. Write `key: value`."));
             };
-            let key = SYNONYMS
-                .iter()
-                .find(|(other, _)| other == written)
-                .map_or(written.as_str(), |(_, key)| key);
+            let key = usual_spelling(written);
             if !seen.insert(key) {
                 return Err(name
                     .at
@@ -125,6 +123,16 @@ impl<'a> Section<'a> {
                 }),
             }
         }
-        merged.iter().try_for_each(|map| self.gather(map))
+        for map in merged {
+            self.gather(map)?;
+        }
+        Ok(())
+    }
+}
+
+fn usual_spelling(key: &str) -> &str {
+    match SYNONYMS.iter().find(|(other, _)| *other == key) {
+        Some((_, usual)) => usual,
+        None => key,
     }
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::drafts::Draft;
 use super::ports::{Ports, WrittenPorts};
 use super::scalars::{self, word};
 use super::section::Section;
@@ -36,99 +37,30 @@ struct Written<'a> {
     cables: Option<&'a Value>,
 }
 
-/// `folder` holds the file.
+/// The topology that a document describes. `folder` holds its file.
 pub fn read(root: &Value, folder: &Path) -> Checked<Topology> {
-    let (mut topology, written) = Section::read(Some(root), |keys| {
-        keys.get("version", format_version)?;
-        let cables = keys.value("cables");
-        let layout = keys
-            .get("layout", word(LAYOUTS))?
-            .unwrap_or(if cables.is_some() {
-                Layout::Mesh
-            } else {
-                Layout::Ring
-            });
-        let written_transit = keys.located("transit", transit)?;
-        let transit = written_transit
-            .map(|(transit, _)| transit)
-            .or((layout == Layout::Mesh).then_some(Transit::Routed));
-        let subnet = keys.located("subnet", networks::subnet)?;
-        let heal = keys.located("heal", word(&[("manual", false), ("nodes", true)]))?;
-        let topology = Topology {
-            name: keys.get("name", scalars::label)?,
-            layout,
-            transit,
-            subnet: subnet.map_or(DEFAULT_SUBNET, |(subnet, _)| subnet),
-            mtu: keys.get("mtu", card::mtu)?.unwrap_or(DEFAULT_MTU),
-            fec: keys.get("fec", card::fec)?,
-            devlink: card::devlink(keys.value("devlink"))?,
-            ssh: ssh(keys.value("ssh"), folder)?,
-            roce: card::roce(keys.value("roce"))?,
-            expect: expect(keys.value("expect"))?,
-            open_firewall: keys
-                .get("firewall", word(&[("leave", false), ("open", true)]))?
-                .unwrap_or(false),
-            heals_itself: heal.is_some_and(|(by_nodes, _)| by_nodes),
-            nodes: Vec::new(),
-            fabric: Fabric::default(),
-            paths: Arc::default(),
+    let (mut topology, written) =
+        Section::read(Some(root), |keys| settings(keys, root.at, folder))?;
+    let Some(list) = written.nodes else {
+        let order = match topology.layout {
+            Layout::Mesh => "",
+            _ => " in cable order",
         };
-        let written = Written {
-            transit_at: written_transit.map_or(root.at, |(_, at)| at),
-            subnet_at: subnet.map_or(root.at, |(_, at)| at),
-            heal_at: heal.map_or(root.at, |(_, at)| at),
-            ports: keys.value("ports"),
-            nodes: keys.value("nodes"),
-            cables,
-        };
-        Ok((topology, written))
-    })?;
-    let list = written.nodes.ok_or_else(|| {
-        let order = if topology.layout == Layout::Mesh {
-            ""
-        } else {
-            " in cable order"
-        };
-        root.at.mistake(format!(
+        return Err(root.at.mistake(format!(
             "`nodes` is missing. List them{order}: `nodes: [n1, n2]`."
-        ))
-    })?;
-    if let Some(message) = transit_mistake(topology.layout, topology.transit) {
-        return Err(written.transit_at.mistake(message));
-    }
-
-    let ports = Ports::new(
-        topology.layout,
-        Section::read(written.ports, WrittenPorts::read)?,
-    )?;
-    let mut drafts = nodes::read(list, &ports)?;
-    let rails = drafts[0].ports.last().map_or(1, |port| port.rail.0 + 1);
-    topology.fabric = match (topology.layout.fabric(drafts.len(), rails), written.cables) {
-        (Some(fabric), None) => fabric,
-        (None, Some(cables)) => cables::read(cables, &mut drafts)?,
-        (Some(_), Some(cables)) => {
-            let layout = topology.layout;
-            return Err(cables.at.mistake(format!(
-                "a {layout} implies its cables. Remove these, or write `layout: mesh`."
-            )));
-        }
-        (None, None) => {
-            return Err(root
-                .at
-                .mistake("a mesh needs `cables`. List each as `- [n1:PORT, n2:PORT]`."));
-        }
-    };
-    topology.paths = Arc::new(PathTable::new(&topology.fabric, &Outage::default()));
-    if let Some(apart) = topology.paths.cut_off_from(0) {
-        let [first, apart] = [&drafts[0], &drafts[apart]];
-        let cable = apart.ports.first().map_or(apart.at, |port| port.device_at);
-        return Err(cable.mistake(format!(
-            "the cabling is in more than one part: nothing leads from {} to {}. Add the cable that joins them, or give each part its own file.",
-            first.name, apart.name
         )));
-    }
-    if let Some(reason) = cannot_heal_itself(&topology).filter(|_| topology.heals_itself) {
-        return Err(written.heal_at.mistake(reason));
+    };
+    check_transit(topology.layout, topology.transit)
+        .map_err(|message| written.transit_at.mistake(message))?;
+
+    let default_ports = Section::read(written.ports, WrittenPorts::read)?;
+    let ports = Ports::new(topology.layout, default_ports)?;
+    let mut drafts = nodes::read(list, &ports)?;
+    topology.fabric = fabric(topology.layout, written.cables, &mut drafts, root.at)?;
+    topology.paths = Arc::new(PathTable::new(&topology.fabric, &Outage::default()));
+    check_joined(&topology.paths, &drafts)?;
+    if topology.heals_itself {
+        check_can_heal_itself(&topology).map_err(|message| written.heal_at.mistake(message))?;
     }
     topology.nodes = addressing::assign(&topology, &drafts)
         .map_err(|message| written.subnet_at.mistake(message))?;
@@ -136,34 +68,120 @@ pub fn read(root: &Value, folder: &Path) -> Checked<Topology> {
     Ok(topology)
 }
 
-fn cannot_heal_itself(topology: &Topology) -> Option<String> {
+/// A topology that has its settings, but no nodes or cables yet. Messages list the keys in the order of reading.
+fn settings<'a>(
+    keys: &mut Section<'a>,
+    root_at: Spot,
+    folder: &Path,
+) -> Checked<(Topology, Written<'a>)> {
+    keys.get("version", format_version)?;
+    let cables = keys.value("cables");
+    let layout = match keys.get("layout", word(LAYOUTS))? {
+        Some(layout) => layout,
+        None if cables.is_some() => Layout::Mesh,
+        None => Layout::Ring,
+    };
+    let written_transit = keys.located("transit", transit)?;
+    let transit = match written_transit {
+        Some((transit, _)) => Some(transit),
+        None if layout == Layout::Mesh => Some(Transit::Routed),
+        None => None,
+    };
+    let subnet = keys.located("subnet", networks::subnet)?;
+    let heal = keys.located("heal", word(&[("manual", false), ("nodes", true)]))?;
+    let topology = Topology {
+        name: keys.get("name", scalars::label)?,
+        layout,
+        transit,
+        subnet: subnet.map_or(DEFAULT_SUBNET, |(subnet, _)| subnet),
+        mtu: keys.get("mtu", card::mtu)?.unwrap_or(DEFAULT_MTU),
+        fec: keys.get("fec", card::fec)?,
+        devlink: card::devlink(keys.value("devlink"))?,
+        ssh: ssh(keys.value("ssh"), folder)?,
+        roce: card::roce(keys.value("roce"))?,
+        expect: expect(keys.value("expect"))?,
+        open_firewall: keys
+            .get("firewall", word(&[("leave", false), ("open", true)]))?
+            .unwrap_or(false),
+        heals_itself: heal.is_some_and(|(by_nodes, _)| by_nodes),
+        nodes: Vec::new(),
+        fabric: Fabric::default(),
+        paths: Arc::default(),
+    };
+    let written = Written {
+        transit_at: written_transit.map_or(root_at, |(_, at)| at),
+        subnet_at: subnet.map_or(root_at, |(_, at)| at),
+        heal_at: heal.map_or(root_at, |(_, at)| at),
+        ports: keys.value("ports"),
+        nodes: keys.value("nodes"),
+        cables,
+    };
+    Ok((topology, written))
+}
+
+/// The cabling that the layout implies or, for a mesh, that `cables` lists.
+fn fabric(
+    layout: Layout,
+    cables: Option<&Value>,
+    drafts: &mut [Draft],
+    root_at: Spot,
+) -> Checked<Fabric> {
+    let rails = drafts[0].ports.last().map_or(1, |port| port.rail.0 + 1);
+    match (layout.fabric(drafts.len(), rails), cables) {
+        (Some(fabric), None) => Ok(fabric),
+        (None, Some(cables)) => cables::read(cables, drafts),
+        (Some(_), Some(cables)) => Err(cables.at.mistake(format!(
+            "a {layout} implies its cables. Remove these, or write `layout: mesh`."
+        ))),
+        (None, None) => {
+            Err(root_at.mistake("a mesh needs `cables`. List each as `- [n1:PORT, n2:PORT]`."))
+        }
+    }
+}
+
+fn check_joined(paths: &PathTable, drafts: &[Draft]) -> Checked<()> {
+    let Some(apart) = paths.cut_off_from(0) else {
+        return Ok(());
+    };
+    let apart = &drafts[apart];
+    let cable = apart.ports.first().map_or(apart.at, |port| port.device_at);
+    Err(cable.mistake(format!(
+        "the cabling is in more than one part: nothing leads from {} to {}. \
+         Add the cable that joins them, or give each part its own file.",
+        drafts[0].name, apart.name
+    )))
+}
+
+fn check_can_heal_itself(topology: &Topology) -> Parsed<()> {
     if !topology.fabric.has_loop() {
-        return Some(
+        return Err(
             "these cables make no loop, so there is no second way for the nodes to take. Remove `heal`.".into(),
         );
     }
-    let transit = topology.transit.filter(|_| topology.is_bridged())?;
-    Some(format!(
-        "under `{transit}`, frames pass through a node without being routed, so a routing daemon cannot turn them \
-         round. Use `transit: routed`, or remove `heal` and run hopring watch --heal."
-    ))
+    if let Some(transit) = topology.transit
+        && topology.is_bridged()
+    {
+        return Err(format!(
+            "under `{transit}`, frames pass through a node without being routed, so a routing daemon cannot turn them \
+             round. Use `transit: routed`, or remove `heal` and run hopring watch --heal."
+        ));
+    }
+    Ok(())
 }
 
-fn transit_mistake(layout: Layout, transit: Option<Transit>) -> Option<String> {
-    Some(match (layout, transit) {
-        (Layout::Switch, Some(_)) => {
-            "on a switch no node passes traffic on. Remove `transit`, or change `layout`.".into()
-        }
-        (Layout::Ring | Layout::Chain, None) => {
-            format!("a {layout} needs `transit`. Add it with the value firmware, tc or routed.")
-        }
-        (Layout::Mesh, Some(transit @ (Transit::Firmware | Transit::Tc))) => {
-            format!(
-                "`{transit}` passes frames between the two ports of a ring or chain. A mesh needs `routed`."
-            )
-        }
-        _ => return None,
-    })
+fn check_transit(layout: Layout, transit: Option<Transit>) -> Parsed<()> {
+    match (layout, transit) {
+        (Layout::Switch, Some(_)) => Err(
+            "on a switch no node passes traffic on. Remove `transit`, or change `layout`.".into(),
+        ),
+        (Layout::Ring | Layout::Chain, None) => Err(format!(
+            "a {layout} needs `transit`. Add it with the value firmware, tc or routed."
+        )),
+        (Layout::Mesh, Some(transit @ (Transit::Firmware | Transit::Tc))) => Err(format!(
+            "`{transit}` passes frames between the two ports of a ring or chain. A mesh needs `routed`."
+        )),
+        _ => Ok(()),
+    }
 }
 
 fn transit(text: &str) -> Parsed<Transit> {

@@ -3,7 +3,7 @@
 /// Which value of a document this is, and where it is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Spot {
-    /// In reading order. It tells a map from its first key, and one use of an anchor from another.
+    /// The value's number in reading order. It tells a map from its first key, and one use of an anchor from another.
     pub number: usize,
     pub position: Position,
 }
@@ -65,15 +65,15 @@ impl Position {
 impl Value {
     /// Reads a single value with `parser`.
     pub fn parse<T>(&self, parser: impl FnOnce(&str) -> Parsed<T>) -> Checked<T> {
-        match &self.kind {
+        let parsed = match &self.kind {
             Kind::Text(text) if !text.trim().is_empty() => parser(text.trim()),
             Kind::Text(_) | Kind::Empty => Err("has no value. Give it one, or remove it.".into()),
             Kind::List(_) => Err("is a list. Write a single value.".into()),
             Kind::Map(_) => {
                 Err("holds keys. Write a single value, and check the indentation.".into())
             }
-        }
-        .map_err(|message| self.at.mistake(message))
+        };
+        parsed.map_err(|message| self.at.mistake(message))
     }
 
     /// A list's items, or else this value alone.
@@ -86,21 +86,32 @@ impl Value {
 
     /// The way down to `spot`, such as `.nodes[2].west`. For a key, it is the way to its map.
     pub fn path_to(&self, spot: Spot) -> Option<String> {
-        match &self.kind {
-            _ if self.at == spot => Some(String::new()),
-            Kind::List(items) => items
-                .iter()
-                .enumerate()
-                .find_map(|(index, item)| Some(format!("[{index}]{}", item.path_to(spot)?))),
-            Kind::Map(entries) => entries.iter().find_map(|(key, value)| match &key.kind {
-                _ if key.at == spot => Some(String::new()),
-                Kind::Text(key) => value
-                    .path_to(spot)
-                    .map(|rest| format!(".{}{rest}", key.escape_debug())),
-                _ => None,
-            }),
-            Kind::Empty | Kind::Text(_) => None,
+        if self.at == spot {
+            return Some(String::new());
         }
+        match &self.kind {
+            Kind::List(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    if let Some(rest) = item.path_to(spot) {
+                        return Some(format!("[{index}]{rest}"));
+                    }
+                }
+            }
+            Kind::Map(entries) => {
+                for (key, value) in entries {
+                    if key.at == spot {
+                        return Some(String::new());
+                    }
+                    if let Kind::Text(key) = &key.kind
+                        && let Some(rest) = value.path_to(spot)
+                    {
+                        return Some(format!(".{}{rest}", key.escape_debug()));
+                    }
+                }
+            }
+            Kind::Empty | Kind::Text(_) => {}
+        }
+        None
     }
 }
 

@@ -39,19 +39,21 @@ pub fn read(text: &str) -> Result<Value, Refusal> {
     };
     let root = reader.value(first, 1)?;
     let _end_of_document = reader.next()?;
-    let second = |at| {
-        (
-            at,
-            "a second YAML document starts here. Keep one topology in a file.".into(),
-        )
-    };
     // A closing `---` starts an empty document, which hides nothing.
-    while let Some(event) = reader.next_document().map_err(|(at, _)| second(at))? {
+    while let Some(event) = reader
+        .next_document()
+        .map_err(|(at, _)| second_document(at))?
+    {
         if !is_null(&event.data) {
-            return Err(second(position(event.start_mark)));
+            return Err(second_document(position(event.start_mark)));
         }
     }
     Ok(root)
+}
+
+fn second_document(at: Position) -> Refusal {
+    let message = "a second YAML document starts here. Keep one topology in a file.";
+    (at, message.into())
 }
 
 /// Refuses a control character, to which the parser gives no position, and an endless number.
@@ -126,57 +128,62 @@ impl Reader<'_> {
             EventData::Scalar { anchor, tag, .. }
             | EventData::SequenceStart { anchor, tag, .. }
             | EventData::MappingStart { anchor, tag, .. } => (anchor.clone(), tag),
-            EventData::Alias { anchor } => {
-                return match self.anchors.get(anchor).cloned() {
-                    Some(Some(named)) => self.copy(&named, depth),
-                    Some(None) => Err((start, too_deep())),
-                    None => Err(not_yaml(
-                        start,
-                        &format!("unknown anchor{}", at_line(event.start_mark)),
-                        self.text,
-                    )),
-                };
-            }
+            EventData::Alias { anchor } => return self.alias(anchor, event.start_mark, depth),
             _ => unreachable!("the parser begins every value with one of these events"),
         };
         // The tags of YAML's own types, such as `!!str`, arrive as URIs.
         if tag.as_ref().is_some_and(|tag| tag.starts_with('!')) {
-            return Err((
-                start,
-                "`!` starts a YAML tag, and a topology has none. Remove it, or quote the value."
-                    .into(),
-            ));
+            let message =
+                "`!` starts a YAML tag, and a topology has none. Remove it, or quote the value.";
+            return Err((start, message.into()));
         }
-        if let Some(name) = &anchor
-            && self.anchors.insert(name.clone(), None).is_some()
-        {
-            return Err((
-                start,
-                format!("the anchor &{name:.39} is defined twice. Give each its own name."),
-            ));
+        if let Some(name) = &anchor {
+            if self.anchors.contains_key(name) {
+                let message =
+                    format!("the anchor &{name:.39} is defined twice. Give each its own name.");
+                return Err((start, message));
+            }
+            self.anchors.insert(name.clone(), None);
         }
-        let at = self.count(
-            start,
-            depth,
-            if let EventData::Scalar { value, .. } = &event.data {
-                value.len()
-            } else {
-                0
-            },
-        )?;
+        let text_bytes = match &event.data {
+            EventData::Scalar { value, .. } => value.len(),
+            _ => 0,
+        };
+        let at = self.count(start, depth, text_bytes)?;
         let kind = match event.data {
             ref scalar if is_null(scalar) => Kind::Empty,
             EventData::Scalar { value, .. } => Kind::Text(value.replace("\t,", ",")),
             EventData::SequenceStart { .. } => Kind::List(self.members(depth + 1)?),
-            _ => {
-                let mut members = self.members(depth + 1)?.into_iter();
-                Kind::Map(std::iter::from_fn(|| members.next().zip(members.next())).collect())
-            }
+            _ => Kind::Map(self.entries(depth + 1)?),
         };
         let value = Value { at, kind };
-        self.anchors
-            .extend(anchor.map(|name| (name, Some(Rc::new(value.clone())))));
+        if let Some(name) = anchor {
+            self.anchors.insert(name, Some(Rc::new(value.clone())));
+        }
         Ok(value)
+    }
+
+    fn alias(&mut self, anchor: &str, mark: Mark, depth: usize) -> Result<Value, Refusal> {
+        match self.anchors.get(anchor).cloned() {
+            Some(Some(named)) => self.copy(&named, depth),
+            Some(None) => Err((position(mark), too_deep())),
+            None => {
+                let problem = format!("unknown anchor{}", at_line(mark));
+                Err(not_yaml(position(mark), &problem, self.text))
+            }
+        }
+    }
+
+    /// A map's keys, each with its value.
+    fn entries(&mut self, depth: usize) -> Result<Vec<(Value, Value)>, Refusal> {
+        let mut members = self.members(depth)?.into_iter();
+        let mut entries = Vec::new();
+        while let Some(key) = members.next()
+            && let Some(value) = members.next()
+        {
+            entries.push((key, value));
+        }
+        Ok(entries)
     }
 
     /// A list's items, or a map's keys and values by turns.
@@ -193,24 +200,28 @@ impl Reader<'_> {
 
     /// Expands an alias. The copy keeps the positions at which it was written.
     fn copy(&mut self, named: &Value, depth: usize) -> Result<Value, Refusal> {
-        let at = self.count(
-            named.at.position,
-            depth,
-            if let Kind::Text(text) = &named.kind {
-                text.len()
-            } else {
-                0
-            },
-        )?;
-        let mut copy = |member| self.copy(member, depth + 1);
+        let text_bytes = match &named.kind {
+            Kind::Text(text) => text.len(),
+            _ => 0,
+        };
+        let at = self.count(named.at.position, depth, text_bytes)?;
         let kind = match &named.kind {
-            Kind::List(items) => Kind::List(items.iter().map(copy).collect::<Result<_, _>>()?),
-            Kind::Map(entries) => Kind::Map(
-                entries
-                    .iter()
-                    .map(|(key, value)| Ok((copy(key)?, copy(value)?)))
-                    .collect::<Result<_, Refusal>>()?,
-            ),
+            Kind::List(items) => {
+                let mut copies = Vec::new();
+                for item in items {
+                    copies.push(self.copy(item, depth + 1)?);
+                }
+                Kind::List(copies)
+            }
+            Kind::Map(entries) => {
+                let mut copies = Vec::new();
+                for (key, value) in entries {
+                    let key = self.copy(key, depth + 1)?;
+                    let value = self.copy(value, depth + 1)?;
+                    copies.push((key, value));
+                }
+                Kind::Map(copies)
+            }
             scalar => scalar.clone(),
         };
         Ok(Value { at, kind })
@@ -249,9 +260,10 @@ fn is_null(event: &EventData) -> bool {
     else {
         return false;
     };
-    let may_be_null = tag.as_ref().map_or(*style == ScalarStyle::Plain, |tag| {
-        tag == libyaml_safer::NULL_TAG
-    });
+    let may_be_null = match tag {
+        Some(tag) => tag == libyaml_safer::NULL_TAG,
+        None => *style == ScalarStyle::Plain,
+    };
     may_be_null && ["", "~", "null", "Null", "NULL"].contains(&value.as_str())
 }
 
@@ -278,26 +290,24 @@ fn at_line(mark: Mark) -> String {
 
 fn syntax(error: &libyaml_safer::Error, text: &str) -> Refusal {
     let mark = error.problem_mark().unwrap_or_default();
-    let began = error
-        .context_mark()
-        .filter(|began| *began != mark)
-        .map(at_line)
-        .unwrap_or_default();
-    let context = error
-        .context()
-        .map(|context| format!(", {context}{began}"))
-        .unwrap_or_default();
-    not_yaml(
-        position(mark),
-        &format!("{}{}{context}", error.problem(), at_line(mark)),
-        text,
-    )
+    let mut problem = format!("{}{}", error.problem(), at_line(mark));
+    if let Some(context) = error.context() {
+        problem += &format!(", {context}");
+        if let Some(began) = error.context_mark()
+            && began != mark
+        {
+            problem += &at_line(began);
+        }
+    }
+    not_yaml(position(mark), &problem, text)
 }
 
 fn not_yaml(at: Position, problem: &str, text: &str) -> Refusal {
-    let otherwise = "Check the indentation, brackets and quotes here and just above.";
-    slips::behind(at, text)
-        .unwrap_or_else(|| (at, format!("not valid YAML: {problem}. {otherwise}")))
+    if let Some(slip) = slips::behind(at, text) {
+        return slip;
+    }
+    let fix = "Check the indentation, brackets and quotes here and just above.";
+    (at, format!("not valid YAML: {problem}. {fix}"))
 }
 
 #[cfg(test)]
