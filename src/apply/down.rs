@@ -10,7 +10,7 @@ use super::proposal::{self, Confirm, Proposal, Proposed};
 use super::transaction::{self, Party, Stopped};
 use crate::cluster::Cluster;
 use crate::error::{Error, Exit, Result};
-use crate::node::protocol::NodeRequest;
+use crate::node::protocol::calls;
 use crate::plan::change::Diff;
 use crate::plan::roster::Peer;
 use crate::plan::setting::Stage;
@@ -164,7 +164,7 @@ async fn release(parties: &[Party<'_>]) -> Result<Vec<Result<Vec<String>>>, Stop
                 .and_then(unknown)
                 .map(|note| format!("{}: {}", party.name, printable(&note))),
         );
-        let left = party.remote.ask::<()>(NodeRequest::Leave).await;
+        let left = party.remote.ask(calls::Leave).await;
         notes.extend(
             left.err()
                 .map(|cause| printable(&cause.on(party.name).to_string())),

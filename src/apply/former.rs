@@ -6,7 +6,7 @@ use super::transaction::Party;
 use crate::cluster::{Cluster, Member};
 use crate::fabric::{self, Node};
 use crate::facts::{Held, Link, binding};
-use crate::node::protocol::NodeRequest;
+use crate::node::protocol::calls;
 use crate::plan::change::Diff;
 use crate::plan::roster::{self, Peer};
 use crate::plan::state::Wanted;
@@ -72,7 +72,7 @@ impl Former {
             ports: ports.into_iter().map(Link::id).collect(),
             ..Wanted::default()
         };
-        let diff: Diff = member.remote.ask(NodeRequest::Diff(wanted.clone())).await?;
+        let diff: Diff = member.remote.ask(calls::Diff(wanted.clone())).await?;
         if !diff.conflicts.is_empty() {
             return Err(NodeError::Unusable(diff.conflicts.join("; ")));
         }

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use crate::cluster::{Cluster, routers};
 use crate::error::{Error, Result};
-use crate::node::protocol::NodeRequest;
+use crate::node::protocol::calls;
 use crate::ssh::remote::NodeError;
 use crate::validate::survey;
 use changed::{Changed, Waiting};
@@ -124,20 +124,18 @@ pub async fn apply(
 async fn forget_repairs(cluster: &mut Cluster) -> Result<()> {
     let has_some = |node: &usize| {
         cluster
-            .member(*node)
-            .is_ok_and(|member| !member.facts.repairs.is_empty())
+            .facts(*node)
+            .is_ok_and(|facts| !facts.repairs.is_empty())
     };
     let nodes: Vec<usize> = cluster.nodes().filter(has_some).collect();
     cluster
-        .each(nodes, async |node| {
-            cluster.ask::<()>(node, NodeRequest::ForgetRepairs).await
+        .each(nodes.clone(), async |node| {
+            cluster.ask(node, calls::ForgetRepairs).await
         })
         .await?;
-    cluster
-        .members
-        .iter_mut()
-        .flatten()
-        .for_each(|member| member.facts.repairs.clear());
+    if !nodes.is_empty() {
+        cluster.refresh().await;
+    }
     Ok(())
 }
 
@@ -154,34 +152,31 @@ fn require_ethernet(cluster: &Cluster) -> Result<()> {
 fn is_own_machine(cluster: &Cluster, node: usize) -> bool {
     let own = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     cluster
-        .member(node)
-        .is_ok_and(|member| member.facts.boot_id == own.trim())
+        .facts(node)
+        .is_ok_and(|facts| facts.boot_id == own.trim())
 }
 
 /// Reboots `nodes`, and returns when they are back.
 async fn reboot(cluster: &mut Cluster, nodes: &[usize]) -> Result<()> {
     let boot = |node| {
         cluster
-            .member(node)
-            .map(|member| member.facts.boot_id.clone())
+            .facts(node)
+            .map(|facts| facts.boot_id.clone())
             .unwrap_or_default()
     };
     let before: Vec<String> = cluster.nodes().map(boot).collect();
     // The shutdown may cut the connection before the answer is out.
     let ask = async |node| {
-        let refusal: Option<String> = cluster
-            .ask(node, NodeRequest::Reboot)
-            .await
-            .unwrap_or_default();
+        let refusal: Option<String> = cluster.ask(node, calls::Reboot).await.unwrap_or_default();
         refusal.map(NodeError::Unusable).map_or(Ok(()), Err)
     };
     cluster.each(nodes.iter().copied(), ask).await?;
     nodes.iter().for_each(|node| {
-        cluster.members[*node] = Err(NodeError::Unreachable("it is rebooting".into()))
+        cluster.disconnect(*node, NodeError::Unreachable("it is rebooting".into()))
     });
     cluster
-        .reconnect(REBOOT_PATIENCE, |node, member| {
-            member.facts.boot_id != before[node]
+        .reconnect(nodes, REBOOT_PATIENCE, |node, facts| {
+            facts.boot_id != before[node]
         })
         .await;
     cluster.refresh().await;

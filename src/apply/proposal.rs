@@ -6,8 +6,8 @@ use super::transaction::{self, Party, Stopped};
 use crate::cluster::{Cluster, routers};
 use crate::error::{Error, Result};
 use crate::fabric::{Mac, Outage};
-use crate::facts::{Detail, Firmware, Link, binding};
-use crate::node::protocol::NodeRequest;
+use crate::facts::{Detail, Link, binding};
+use crate::node::protocol::calls;
 use crate::plan::change::{Change, Diff};
 use crate::plan::setting::Stage;
 use crate::plan::state::Wanted;
@@ -76,7 +76,7 @@ pub async fn carry_out<T>(
 
 impl Proposed {
     pub async fn read(cluster: &Cluster, node: usize, wanted: &Wanted) -> Answer<Self> {
-        let diff = cluster.ask(node, NodeRequest::Diff(wanted.clone())).await?;
+        let diff = cluster.ask(node, calls::Diff(wanted.clone())).await?;
         Ok(Self {
             node,
             name: cluster.name(node).into(),
@@ -100,7 +100,7 @@ impl Proposed {
 
     /// Why not to disturb a port that has become a management port, or joined a bond, since it was applied.
     fn objection(&self, cluster: &Cluster) -> Option<String> {
-        let links = &cluster.member(self.node).ok()?.facts.links;
+        let links = &cluster.facts(self.node).ok()?.links;
         let is_changed = |link: &&Link| {
             link.mac.is_some()
                 && self
@@ -154,9 +154,8 @@ impl Proposal {
             },
             false => Outage::default(),
         };
-        let Cluster {
-            topology, binding, ..
-        } = cluster;
+        let topology = &cluster.topology;
+        let binding = &cluster.binding;
         let detour = cluster.detour().followed_by(topology, binding, avoided);
         let Manner { persist, take_over } = manner;
         let wanted = |node| Wanted {
@@ -203,9 +202,10 @@ impl Proposal {
         } in &proposal.nodes
         {
             let blocking = firewalls::findings(topology, &diff.blocks, Severity::Warning);
-            let damaged = cluster.member(*node).ok().and_then(|member| {
-                preflight::damaged(&member.facts, diff.unrecorded, Severity::Warning)
-            });
+            let damaged = cluster
+                .facts(*node)
+                .ok()
+                .and_then(|facts| preflight::damaged(facts, diff.unrecorded, Severity::Warning));
             proposal.findings.extend(
                 blocking
                     .into_iter()
@@ -255,10 +255,9 @@ impl Proposal {
                          diff,
                          wanted,
                      }: &'a Proposed| {
-            let remote = &cluster
-                .member(*node)
-                .map_err(|cause| Error::could_not_run(cause.on(name).to_string()))?
-                .remote;
+            let remote = cluster
+                .remote(*node)
+                .map_err(|cause| Error::could_not_run(cause.on(name).to_string()))?;
             Ok(Party {
                 name,
                 remote,
@@ -341,12 +340,15 @@ async fn check(cluster: &Cluster, avoided: &Outage) -> Result<Vec<Finding>> {
         let cards = cards::chained(topology, &cluster.binding, node);
         let (ports, firmware) = tokio::try_join!(
             cluster.read_ports(node, Detail::Claims),
-            cluster.ask::<Vec<Firmware>>(node, NodeRequest::Firmware(cards))
+            cluster.ask(node, calls::Firmware(cards))
         )?;
-        let member = cluster.member(node)?;
-        let ssh_client = member.remote.login.connection.map(|[client, _]| client);
+        let ssh_client = cluster
+            .remote(node)?
+            .login
+            .connection
+            .map(|[client, _]| client);
         Ok(preflight::Node {
-            facts: member.facts.clone(),
+            facts: cluster.facts(node)?.clone(),
             ports,
             firmware,
             ssh_client,
@@ -378,7 +380,7 @@ async fn check_software(
     let ask = async |node: usize| {
         let needs = packages::needs(&cluster.topology, &nodes[node].ports);
         let software = needs.iter().map(|need| need.software.clone()).collect();
-        let absent = cluster.ask(node, NodeRequest::Software(software)).await?;
+        let absent = cluster.ask(node, calls::Software(software)).await?;
         Ok(packages::Checked {
             name: cluster.name(node),
             kernel: &nodes[node].facts.kernel,

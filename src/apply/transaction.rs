@@ -1,13 +1,13 @@
 //! One change over several nodes: all make it, or all roll back.
 
 use futures_util::future::join_all;
-use serde::de::DeserializeOwned;
 
 use crate::cluster::all_or_error;
 use crate::cluster::recovery::holder;
 use crate::error::{Error, Exit, Result};
 use crate::fabric::Mac;
-use crate::node::protocol::{AgentError, NodeRequest};
+use crate::node::protocol::calls::{self, NodeRequest};
+use crate::node::protocol::{AgentError, Call};
 use crate::plan::change::Diff;
 use crate::plan::setting::Stage;
 use crate::plan::state::{Agreement, Wanted};
@@ -84,14 +84,11 @@ pub async fn all_or_none(
     let steps = async {
         named(parties, locked)?;
         change(&busy, addresses_first).await?;
-        everywhere(&busy, "Saving", || NodeRequest::Prepare(agreement.clone())).await
+        everywhere(&busy, "Saving", || calls::Prepare(agreement.clone())).await
     };
     or_roll_back(parties, steps.await).await?;
-    let committed = named(
-        &busy,
-        answers(&busy, "Committing", |_| NodeRequest::Commit).await,
-    );
-    answers::<()>(&idle, "Unlocking", |_| NodeRequest::Rollback).await;
+    let committed = named(&busy, answers(&busy, "Committing", |_| calls::Commit).await);
+    answers(&idle, "Unlocking", |_| calls::Rollback).await;
     let advice = "Every node has the new configuration, but the commit was cut short. The next command settles it.";
     Ok(notes(
         &busy,
@@ -123,13 +120,10 @@ pub async fn each_alone(
         let progress = Progress::start(doing, parties.len());
         let step = async |(party, result): (&Party<'_>, &mut Answer<()>)| {
             if result.is_ok() && party.has_work() {
-                *result = progress
-                    .step(
-                        party
-                            .remote
-                            .ask(stage.map_or(NodeRequest::Start, NodeRequest::Apply)),
-                    )
-                    .await;
+                *result = match stage {
+                    Some(stage) => progress.step(party.remote.ask(calls::Apply(stage))).await,
+                    None => progress.step(party.remote.ask(calls::Start)).await,
+                };
             }
         };
         join_all(parties.iter().zip(&mut results).map(step)).await;
@@ -137,10 +131,10 @@ pub async fn each_alone(
     let finish = async |(party, result): (&Party<'_>, Answer<()>)| {
         let party = std::slice::from_ref(party);
         let committed = match result {
-            Ok(()) if party[0].has_work() => party[0].remote.ask(NodeRequest::Commit).await,
+            Ok(()) if party[0].has_work() => party[0].remote.ask(calls::Commit).await,
             Ok(()) => party[0]
                 .remote
-                .ask::<()>(NodeRequest::Rollback)
+                .ask(calls::Rollback)
                 .await
                 .map(|()| Vec::new()),
             Err(cause) => Err(cause),
@@ -159,7 +153,7 @@ pub async fn each_alone(
 /// Returns how each party answered, unless one is locked by someone else or is not as it was shown.
 async fn lock(parties: &[Party<'_>], command: &str) -> Result<Vec<Answer<()>>, Stopped> {
     let holder = holder(command);
-    let begin = |party: &Party<'_>| NodeRequest::Begin {
+    let begin = |party: &Party<'_>| calls::Begin {
         holder: holder.clone(),
         wanted: party.wanted.clone(),
         shown: party.shown.cloned().map(Box::new),
@@ -186,27 +180,24 @@ async fn lock(parties: &[Party<'_>], command: &str) -> Result<Vec<Answer<()>>, S
     if outdated.is_empty() {
         return Ok(results);
     }
-    answers::<()>(parties, "Unlocking", |_| NodeRequest::Rollback).await;
+    answers(parties, "Unlocking", |_| calls::Rollback).await;
     Err(Stopped::Outdated(outdated))
 }
 
 async fn change(parties: &[Party<'_>], addresses_first: bool) -> Result<()> {
-    everywhere(parties, "Writing the journals", || NodeRequest::Start).await?;
+    everywhere(parties, "Writing the journals", || calls::Start).await?;
     let returning = Vec::from_iter(parties.iter().copied().filter(|party| party.is_returning));
-    everywhere(&returning, "Restoring", || {
-        NodeRequest::Apply(Stage::Redirect)
-    })
-    .await?;
+    everywhere(&returning, "Restoring", || calls::Apply(Stage::Redirect)).await?;
     if addresses_first {
         everywhere(parties, "Adding addresses", || {
-            NodeRequest::Apply(Stage::Neighbour)
+            calls::Apply(Stage::Neighbour)
         })
         .await?;
     }
     // No node passes a frame on until every node drops those that would circle.
-    everywhere(parties, "Configuring", || NodeRequest::Apply(Stage::Guard)).await?;
+    everywhere(parties, "Configuring", || calls::Apply(Stage::Guard)).await?;
     everywhere(parties, "Turning on transit", || {
-        NodeRequest::Apply(Stage::Redirect)
+        calls::Apply(Stage::Redirect)
     })
     .await
 }
@@ -220,7 +211,7 @@ async fn or_roll_back(parties: &[Party<'_>], result: Result<()>) -> Result<()> {
 }
 
 pub async fn roll_back(parties: &[Party<'_>]) -> Result<()> {
-    let results = answers::<()>(parties, "Rolling back", |_| NodeRequest::Rollback).await;
+    let results = answers(parties, "Rolling back", |_| calls::Rollback).await;
     let is_refused = results
         .iter()
         .any(|result| matches!(result, Err(NodeError::Agent(_))));
@@ -235,26 +226,26 @@ pub async fn roll_back(parties: &[Party<'_>]) -> Result<()> {
     })
 }
 
-async fn everywhere(
+async fn everywhere<C: Call<Request = NodeRequest, Reply = ()>>(
     parties: &[Party<'_>],
     doing: &str,
-    request: impl Fn() -> NodeRequest,
+    request: impl Fn() -> C,
 ) -> Result<()> {
     named::<()>(parties, answers(parties, doing, |_| request()).await).map(drop)
 }
 
-async fn answers<T: DeserializeOwned>(
+async fn answers<C: Call<Request = NodeRequest>>(
     parties: &[Party<'_>],
     doing: &str,
-    request: impl Fn(&Party<'_>) -> NodeRequest,
-) -> Vec<Answer<T>> {
+    request: impl Fn(&Party<'_>) -> C,
+) -> Vec<Answer<C::Reply>> {
     if parties.is_empty() {
         return Vec::new();
     }
     let progress = Progress::start(doing, parties.len());
     let ask = async |party: &Party<'_>| {
         party.remote.log(doing);
-        progress.step(party.remote.ask::<T>(request(party))).await
+        progress.step(party.remote.ask(request(party))).await
     };
     join_all(parties.iter().map(ask)).await
 }

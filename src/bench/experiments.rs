@@ -9,7 +9,7 @@ use crate::cluster::Cluster;
 use crate::fabric::{Path, Transport};
 use crate::measure::connection::{Connection, End, Kind, method};
 use crate::measure::latency::microseconds;
-use crate::node::protocol::ProbeRequest;
+use crate::node::protocol::probe;
 use crate::plan::probe::bench::Experiment;
 use crate::plan::probe::collectives::{Part, contribution};
 use crate::plan::probe::spec::{Completion, Measured, Script, Task, Work};
@@ -228,7 +228,7 @@ async fn collective(cluster: &Cluster, parts: &[Part], kind: Kind) -> Answer<Rou
             .copied()
     };
     let connect = |node: usize| {
-        ends[node].0.call::<()>(ProbeRequest::Connect(
+        ends[node].0.call(probe::Connect(
             peers[node]
                 .iter()
                 .filter_map(|peer| far(node, *peer))
@@ -248,7 +248,7 @@ async fn collective(cluster: &Cluster, parts: &[Part], kind: Kind) -> Answer<Rou
         let all = try_join_all(cluster.nodes().map(|node| {
             ends[node]
                 .0
-                .call::<Measured>(ProbeRequest::Perform(Task::Collective(script(node))))
+                .call(probe::Perform(Task::Collective(script(node))))
         }))
         .await?;
         // The first repeat includes the wait for the last node to be told to start.

@@ -115,10 +115,11 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
 
 fn earlier(path: &Path, topology: &Topology, args: &Args) -> Result<Run> {
     let run = record::load(path)?;
-    let same_fabric = Topology {
-        ssh: topology.ssh.clone(),
-        ..run.evidence.topology.clone()
-    } == *topology;
+    let mut recorded = run.evidence.topology.clone();
+    recorded.ssh = topology.ssh.clone();
+    // That was learnt from the cards, and no file says it.
+    recorded.roce.found_v1 = topology.roce.found_v1;
+    let same_fabric = recorded == *topology;
     let job = run.bench.as_ref().and_then(|bench| bench.job.as_ref());
     let other_job = job
         .zip(args.command.as_ref())

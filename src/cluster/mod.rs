@@ -1,102 +1,81 @@
-//! A topology's nodes, connected, with the file's ports matched to their devices.
+//! A topology's nodes, connected: the [`Sessions`] that do the I/O, and the newest [`Snapshot`].
 
-pub mod connect;
+mod connect;
 pub mod recovery;
 pub mod routers;
+mod sessions;
+mod snapshot;
 
-use std::net::Ipv4Addr;
+use std::ops::Deref;
 use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use crate::error::{Error, Exit, Result};
-use crate::fabric::{Node, Outage, Port, PortRef, Topology};
-use crate::facts::{Detail, Held, NodeFacts, PortFacts, binding};
-use crate::node::protocol::NodeRequest;
-use crate::plan::detour::Detour;
-use crate::plan::port_id::Binding;
+use crate::error::{Exit, Result};
+use crate::fabric::{Node, NodeId, PortRef, Topology};
+use crate::facts::{Detail, NodeFacts, PortFacts};
+use crate::node::protocol::Call;
+use crate::node::protocol::calls::{self, NodeRequest};
 use crate::plan::roce::Profile;
-use crate::plan::roster;
 use crate::progress::Progress;
-use crate::record::run::MissingPort;
 use crate::ssh::remote::{Answer, Dialer, NodeError, Remote};
+pub use sessions::Member;
+use sessions::Sessions;
+pub use snapshot::{Snapshot, all_or_error};
 
-const RETRY_PAUSE: Duration = Duration::from_secs(2);
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
-pub struct Member {
-    pub remote: Remote,
-    pub facts: NodeFacts,
-}
-
+/// Only this file changes either part, and always both together.
 pub struct Cluster {
-    pub topology: Topology,
-    /// In the topology's order.
-    pub members: Vec<Answer<Member>>,
-    /// The ports that were found.
-    pub binding: Binding,
-    dialer: Rc<dyn Dialer>,
+    sessions: Sessions,
+    snapshot: Snapshot,
 }
 
-impl Member {
-    async fn greet(remote: impl Future<Output = Answer<Remote>>) -> Answer<Self> {
-        let mut member = Self {
-            remote: remote.await?,
-            facts: NodeFacts::default(),
-        };
-        member.refresh().await.map(|()| member)
-    }
+/// Anyone may read the snapshot through the cluster, as in `cluster.topology`. Nobody can change it.
+impl Deref for Cluster {
+    type Target = Snapshot;
 
-    async fn refresh(&mut self) -> Answer<()> {
-        let facts: NodeFacts = self
-            .remote
-            .ask(NodeRequest::Inventory(self.remote.login.connection))
-            .await?;
-        self.facts = NodeFacts {
-            memlock_kib: self.remote.login.memlock_kib,
-            ..facts
-        };
-        Ok(())
+    fn deref(&self) -> &Snapshot {
+        &self.snapshot
     }
 }
 
 impl Cluster {
-    pub(super) fn untried(dialer: Rc<dyn Dialer>, topology: Topology) -> Self {
-        let members = topology
-            .nodes
-            .iter()
-            .map(|_| Err(NodeError::Unreachable("it has not been tried".into())))
-            .collect();
+    fn untried(dialer: Rc<dyn Dialer>, topology: Topology) -> Self {
+        let facts = vec![Err(sessions::untried()); topology.nodes.len()];
         Self {
-            topology,
-            members,
-            binding: Binding::new(),
-            dialer,
+            sessions: Sessions::untried(dialer, &topology.nodes),
+            snapshot: Snapshot::new(topology, facts),
         }
     }
 
     /// Tries every node once. Those that fail stay in the cluster, with the reason.
     pub async fn through(dialer: Rc<dyn Dialer>, topology: Topology) -> Self {
         let mut cluster = Self::untried(dialer, topology);
-        cluster.reconnect(Duration::ZERO, |_, _| true).await;
+        let nodes: Vec<NodeId> = cluster.nodes().collect();
+        cluster.reconnect(&nodes, Duration::ZERO, |_, _| true).await;
         cluster
     }
 
     /// A new connection to one node, which can be awaited while the cluster is in use.
-    pub fn dial(&self, node: usize) -> impl Future<Output = Answer<Member>> + use<> {
-        Member::greet(self.dialer.dial(&self.topology.nodes[node]))
+    pub fn dial(&self, node: NodeId) -> impl Future<Output = Answer<Member>> + use<> {
+        self.sessions.dial(&self.topology.nodes[node])
     }
 
-    /// The same, but it fails where it would have to ask for a password.
-    pub fn dial_without_asking(&self, node: usize) -> impl Future<Output = Answer<Member>> + use<> {
-        Member::greet(self.dialer.dial_without_asking(&self.topology.nodes[node]))
+    /// As [`Self::dial`], but it fails where it would have to ask for a password.
+    pub fn dial_without_asking(
+        &self,
+        node: NodeId,
+    ) -> impl Future<Output = Answer<Member>> + use<> {
+        self.sessions
+            .dial_without_asking(&self.topology.nodes[node])
     }
 
-    /// The same, for a machine that is not in the file.
+    /// As [`Self::dial_without_asking`], for a machine that is not in the file.
     pub fn dial_other(&self, node: &Node) -> impl Future<Output = Answer<Member>> + use<> {
-        Member::greet(self.dialer.dial_without_asking(node))
+        self.sessions.dial_without_asking(node)
     }
 
     /// Reaches the node of `port` there, through the node of `from`, which shares its cable or switch.
@@ -105,290 +84,179 @@ impl Cluster {
         port: PortRef,
         from: PortRef,
     ) -> impl Future<Output = Answer<Member>> + use<> {
-        let Topology { nodes, .. } = &self.topology;
-        Member::greet(self.dialer.dial_over_fabric(
-            &nodes[port.node],
-            self.topology.port(port).address.addr(),
-            &nodes[from.node],
-        ))
+        let nodes = &self.topology.nodes;
+        let address = self.topology.port(port).address.addr();
+        self.sessions
+            .dial_over_fabric(&nodes[port.node], address, &nodes[from.node])
     }
 
-    /// Connects the nodes that are not, again and again for `patience`, until each `is_ready`.
+    /// Takes in the outcome of dialling each of these nodes, in place of any earlier connection.
+    pub fn admit(&mut self, dialled: impl IntoIterator<Item = (NodeId, Answer<Member>)>) {
+        let mut news = Vec::new();
+        for (node, member) in dialled {
+            let (remote, facts) = match member {
+                Ok(member) => (Ok(member.remote), Ok(Rc::new(member.facts))),
+                Err(cause) => (Err(cause.clone()), Err(cause)),
+            };
+            let _ended = self.sessions.replace(node, remote);
+            news.push((node, facts));
+        }
+        self.snapshot = self.snapshot.with(news);
+    }
+
+    /// Ends the connection to a node. Whatever is asked of it from now on fails with `cause`.
+    pub fn disconnect(&mut self, node: NodeId, cause: NodeError) {
+        self.admit([(node, Err(cause))]);
+    }
+
+    /// Dials those of `nodes` that are not connected, again and again until each `is_ready` or
+    /// `timeout` has passed.
     pub async fn reconnect(
         &mut self,
-        patience: Duration,
-        is_ready: impl Fn(usize, &Member) -> bool,
+        nodes: &[NodeId],
+        timeout: Duration,
+        is_ready: impl Fn(NodeId, &NodeFacts) -> bool,
     ) {
-        self.reconnect_only(patience, |_| true, is_ready).await;
+        let deadline = Instant::now() + timeout;
+        let mut absent = nodes.to_vec();
+        absent.retain(|node| !self.is_connected(*node));
+        let progress = Progress::start("Connecting", absent.len());
+        let dialling = absent
+            .iter()
+            .map(|node| progress.step(self.dial_until_ready(*node, deadline, &is_ready)));
+        let members = join_all(dialling).await;
+        self.admit(absent.into_iter().zip(members));
     }
 
-    pub async fn reconnect_only(
-        &mut self,
-        patience: Duration,
-        is_wanted: impl Fn(usize) -> bool,
-        is_ready: impl Fn(usize, &Member) -> bool,
-    ) {
-        let deadline = Instant::now() + patience;
-        let progress = Progress::start(
-            "Connecting",
-            self.members.iter().filter(|member| member.is_err()).count(),
-        );
-
-        let connect = async |index: usize, member: &mut Answer<Member>| loop {
-            let attempt = Member::greet(self.dialer.dial(&self.topology.nodes[index])).await;
-            let too_soon = || NodeError::Unreachable("it has not restarted".into());
-            *member =
-                attempt.and_then(|new| is_ready(index, &new).then_some(new).ok_or_else(too_soon));
-            if matches!(member, Ok(_) | Err(NodeError::Refused(_))) || Instant::now() >= deadline {
-                break;
+    async fn dial_until_ready(
+        &self,
+        node: NodeId,
+        deadline: Instant,
+        is_ready: &impl Fn(NodeId, &NodeFacts) -> bool,
+    ) -> Answer<Member> {
+        loop {
+            let cause = match self.dial(node).await {
+                Ok(member) if is_ready(node, &member.facts) => return Ok(member),
+                Ok(_) => NodeError::Unreachable("it has not restarted".into()),
+                Err(cause) => cause,
+            };
+            if matches!(cause, NodeError::Refused(_)) || Instant::now() >= deadline {
+                return Err(cause);
             }
-            tokio::time::sleep(RETRY_PAUSE).await;
-        };
-        let absent = self
-            .members
-            .iter_mut()
-            .enumerate()
-            .filter(|(node, member)| member.is_err() && is_wanted(*node));
-        join_all(absent.map(|(index, member)| progress.step(connect(index, member)))).await;
-        self.bind();
+            tokio::time::sleep(RETRY_INTERVAL).await;
+        }
     }
 
-    /// Reads every node's links again.
+    /// Takes a new snapshot. A node that fails to answer is disconnected.
     pub async fn refresh(&mut self) {
-        let refresh = async |member: &mut Answer<Member>| {
-            if let Ok(connected) = member
-                && let Err(cause) = connected.refresh().await
-            {
-                *member = Err(cause);
+        let answers = join_all(self.nodes().map(|node| self.read_facts(node))).await;
+        let mut news = Vec::new();
+        for (node, answer) in self.nodes().zip(answers) {
+            if let Err(cause) = &answer {
+                let _ended = self.sessions.replace(node, Err(cause.clone()));
             }
-        };
-        join_all(self.members.iter_mut().map(refresh)).await;
-        self.bind();
+            news.push((node, answer.map(Rc::new)));
+        }
+        self.snapshot = self.snapshot.with(news);
+    }
+
+    async fn read_facts(&self, node: NodeId) -> Answer<NodeFacts> {
+        sessions::read_facts(self.remote(node)?).await
     }
 
     /// Keeps the connections for another topology of the same nodes, which may list them in another order.
     pub fn change_topology(&mut self, topology: Topology) {
-        let names = self.topology.nodes.iter().map(|node| &node.name);
-        let mut members: Vec<_> = names.zip(std::mem::take(&mut self.members)).collect();
-        members.sort_by_key(|(name, _)| topology.position(name));
-        self.members = members.into_iter().map(|(_, member)| member).collect();
-        self.topology = topology;
-        self.bind();
-    }
-
-    pub fn bind(&mut self) {
-        let bind = |(at, port): (PortRef, &Port)| {
-            Some((
-                at,
-                binding::resolve(&port.device, &self.member(at.node).ok()?.facts.links)
-                    .ok()?
-                    .id(),
-            ))
-        };
-        self.binding = self.topology.ports().filter_map(bind).collect();
-        let has_only_v1 = |(at, port): (PortRef, &Port)| {
-            let links = self
-                .member(at.node)
-                .map_or(&[][..], |member| &member.facts.links);
-            port.rdma && binding::resolve(&port.device, links).is_ok_and(|link| link.roce_v1_only)
-        };
-        // It stays so while that node is away, as the others have been set up to match it.
-        if self.topology.roce.version.is_none() && self.topology.ports().any(has_only_v1) {
-            self.topology.roce.found_v1 = true;
+        let mut members = Vec::new();
+        for node in self.nodes() {
+            let place = topology.position(self.name(node));
+            let member = self.take_member(node);
+            members.push((place.expect("the nodes are the same"), member));
         }
+        let facts = vec![Err(sessions::untried()); topology.nodes.len()];
+        self.snapshot = Snapshot::new(topology, facts);
+        self.admit(members);
     }
 
-    pub fn nodes(&self) -> std::ops::Range<usize> {
-        0..self.members.len()
+    fn take_member(&mut self, node: NodeId) -> Answer<Member> {
+        let remote = self.sessions.replace(node, Err(sessions::untried()))?;
+        let facts = self.facts(node)?.clone();
+        Ok(Member { remote, facts })
     }
 
-    pub fn name(&self, node: usize) -> &str {
-        &self.topology.nodes[node].name
+    pub fn remote(&self, node: NodeId) -> Answer<&Remote> {
+        self.sessions.remote(node)
     }
 
-    pub fn member(&self, node: usize) -> Answer<&Member> {
-        self.members[node].as_ref().map_err(Clone::clone)
-    }
-
-    /// The file's ports that a connected node does not have.
-    pub fn missing(&self, node: usize) -> Vec<MissingPort> {
-        let missing = |(at, port): (PortRef, &Port)| {
-            let cause = binding::why_missing(&port.device, &self.member(node).ok()?.facts)?;
-            Some(MissingPort { at, cause })
-        };
-        self.topology.ports_of(node).filter_map(missing).collect()
-    }
-
-    /// Whether the node is connected and has all its ports.
-    pub fn is_whole(&self, node: usize) -> bool {
-        self.topology
-            .ports_of(node)
-            .all(|(port, _)| self.binding.contains_key(&port))
-    }
-
-    /// What hopring holds on the node's ports.
-    pub fn held(&self, node: usize) -> Option<&Held> {
-        let ports = self.binding.iter().filter(|(at, _)| at.node == node);
-        self.member(node)
-            .ok()?
-            .facts
-            .held_on(ports.map(|(_, port)| &port.name))
-    }
-
-    /// Whether the first release applied the node's fabric, and no later one has since.
-    pub fn is_as_first_released(&self, node: usize) -> bool {
-        self.held(node)
-            .is_some_and(|held| held.node_device.is_none())
-    }
-
-    /// The newest record of what node addresses are routed round, with the addresses that the file now gives those nodes.
-    pub fn detour(&self) -> Detour {
-        let all = || self.nodes().filter_map(|node| self.held(node));
-        let detour = Detour::newest(all().map(|held| &held.detour));
-        match all().find(|held| held.detour == detour && !held.roster.is_empty()) {
-            Some(held) => {
-                detour.renumbered(&held.roster, &roster::of(&self.topology, &self.binding))
-            }
-            None => detour,
-        }
-    }
-
-    pub fn avoided(&self) -> Outage {
-        self.detour().outage(&self.topology, &self.binding)
-    }
-
-    pub async fn ask<T: DeserializeOwned>(&self, node: usize, request: NodeRequest) -> Answer<T> {
-        self.member(node)?.remote.ask(request).await
+    pub async fn ask<C>(&self, node: NodeId, call: C) -> Answer<C::Reply>
+    where
+        C: Call<Request = NodeRequest>,
+    {
+        self.remote(node)?.ask(call).await
     }
 
     /// Does `work` for each of `nodes` at once. If any fails, the error names each that did.
     pub async fn each<T>(
         &self,
-        nodes: impl IntoIterator<Item = usize>,
-        work: impl AsyncFn(usize) -> Answer<T>,
+        nodes: impl IntoIterator<Item = NodeId>,
+        work: impl AsyncFn(NodeId) -> Answer<T>,
     ) -> Result<Vec<T>> {
-        let named = async |node: usize| work(node).await.map_err(|cause| cause.on(self.name(node)));
-        all_or_error(
-            Exit::CouldNotRun,
-            join_all(nodes.into_iter().map(named)).await,
-        )
-    }
-
-    pub fn require_all(&self) -> Result<()> {
-        self.require(self.nodes())
-    }
-
-    fn require(&self, nodes: impl Iterator<Item = usize>) -> Result<()> {
-        let named = |node| self.member(node).map_err(|cause| cause.on(self.name(node)));
-        all_or_error(Exit::CouldNotRun, nodes.map(named)).map(drop)
-    }
-
-    /// For a job that can go on without some nodes.
-    pub fn require_any(&self) -> Result<()> {
-        if self.members.iter().any(Result::is_ok) {
-            Ok(())
-        } else {
-            self.require_all()
+        let nodes: Vec<NodeId> = nodes.into_iter().collect();
+        let answers = join_all(nodes.iter().map(|node| work(*node))).await;
+        let mut named = Vec::new();
+        for (node, answer) in nodes.into_iter().zip(answers) {
+            named.push(answer.map_err(|cause| cause.on(self.name(node))));
         }
-    }
-
-    pub fn require_configured(&self) -> Result<()> {
-        self.require_configured_on(&Vec::from_iter(self.nodes()))
-    }
-
-    pub fn require_configured_on(&self, nodes: &[usize]) -> Result<()> {
-        self.require(nodes.iter().copied())?;
-        let configured = |node| {
-            let fault = match (
-                &self
-                    .member(node)
-                    .map_err(|cause| cause.to_string())?
-                    .facts
-                    .record
-                    .damaged[..],
-                self.held(node),
-            ) {
-                ([damaged, ..], None) => damaged,
-                (_, Some(_)) if self.is_whole(node) => return Ok(()),
-                _ => "this file has not been applied there",
-            };
-            Err(format!("{}: {fault}. Run hopring apply.", self.name(node)))
-        };
-        all_or_error(Exit::Fault, nodes.iter().copied().map(configured)).map(drop)
+        all_or_error(Exit::CouldNotRun, named)
     }
 
     /// For each node, the packets that its fabric's RDMA ports have sent, if they count them.
     pub async fn rdma_packets(&self) -> Vec<Option<u64>> {
-        let sent = async |node| {
-            self.read_ports(node, Detail::Link)
-                .await
-                .ok()?
-                .into_iter()
-                .map(|(_, port)| port.rdma?.packets_sent)
-                .sum()
-        };
-        join_all(self.nodes().map(sent)).await
+        join_all(self.nodes().map(|node| self.rdma_packets_of(node))).await
+    }
+
+    async fn rdma_packets_of(&self, node: NodeId) -> Option<u64> {
+        let ports = self.read_ports(node, Detail::Link).await.ok()?;
+        ports
+            .into_iter()
+            .map(|(_, port)| port.rdma?.packets_sent)
+            .sum()
     }
 
     /// The present state of each of a whole node's ports, with its counters.
-    pub async fn ports(&self, node: usize, in_depth: bool) -> Answer<Vec<(PortRef, PortFacts)>> {
-        self.read_ports(
-            node,
-            if in_depth {
-                Detail::Everything
-            } else {
-                Detail::Counters
-            },
-        )
-        .await
+    pub async fn ports(&self, node: NodeId, in_depth: bool) -> Answer<Vec<(PortRef, PortFacts)>> {
+        let detail = if in_depth {
+            Detail::Everything
+        } else {
+            Detail::Counters
+        };
+        self.read_ports(node, detail).await
     }
 
+    /// The present state of each of the node's ports that was found.
     pub async fn read_ports(
         &self,
-        node: usize,
+        node: NodeId,
         detail: Detail,
     ) -> Answer<Vec<(PortRef, PortFacts)>> {
-        let named = |(at, port): (PortRef, &Port)| {
-            Some((
-                at,
-                (
-                    self.binding.get(&at)?.name.clone(),
-                    Some(port.address.addr()),
-                ),
-            ))
-        };
-        let (port_refs, ports): (Vec<PortRef>, Vec<(String, Option<Ipv4Addr>)>) =
-            self.topology.ports_of(node).filter_map(named).unzip();
+        let mut found = Vec::new();
+        let mut ports = Vec::new();
+        for (at, port) in self.topology.ports_of(node) {
+            if let Some(device) = self.binding.get(&at) {
+                found.push(at);
+                ports.push((device.name.clone(), Some(port.address.addr())));
+            }
+        }
         let version = Profile::of(&self.topology).version;
-        let facts: Vec<PortFacts> = self
+        let facts = self
             .ask(
                 node,
-                NodeRequest::Ports {
+                calls::Ports {
                     ports,
                     version,
                     detail,
                 },
             )
             .await?;
-        Ok(port_refs.into_iter().zip(facts).collect())
-    }
-}
-
-pub fn all_or_error<T>(
-    exit: Exit,
-    results: impl IntoIterator<Item = Result<T, impl ToString>>,
-) -> Result<Vec<T>> {
-    let mut causes = Vec::new();
-    let values = results
-        .into_iter()
-        .filter_map(|result| result.map_err(|cause| causes.push(cause.to_string())).ok())
-        .collect();
-    if causes.is_empty() {
-        Ok(values)
-    } else {
-        Err(Error {
-            exit,
-            message: causes.join("\n"),
-        })
+        Ok(found.into_iter().zip(facts).collect())
     }
 }

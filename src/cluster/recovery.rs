@@ -1,86 +1,155 @@
 //! Finishes or takes back a commit that was cut short.
 
 use futures_util::future::join_all;
+use nix::unistd::{User, getuid};
 
-use super::Cluster;
+use super::{Cluster, Snapshot};
+use crate::fabric::{Mac, NodeId};
 use crate::facts::RecordFacts;
-use crate::node::protocol::NodeRequest;
+use crate::node::protocol::calls;
 use crate::plan::state::Agreement;
 
-/// A change that cannot be settled yet stays, and `validate` reports it.
-pub async fn settle(cluster: &mut Cluster) {
-    let records = || {
-        cluster
-            .members
-            .iter()
-            .flatten()
-            .map(|member| &member.facts.record)
-    };
-    let Some(agreement) = records().find_map(|record| record.prepared.clone()) else {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Decision {
+    Commit,
+    RollBack,
+    /// It cannot be known yet which is right.
+    Wait,
+}
+
+/// A change that cannot be decided yet stays, and `validate` reports it.
+pub async fn recover(cluster: &mut Cluster) {
+    let found = cluster
+        .all_facts()
+        .find_map(|facts| facts.record.prepared.clone());
+    let Some(prepared) = found else {
         return;
     };
-    let Some(commit) = decide(cluster, &agreement) else {
-        return;
-    };
-    let resolve = async |node: usize| {
-        let request = NodeRequest::Resolve {
-            holder: holder("recovery"),
-            number: agreement.number,
-            commit,
-        };
-        if let Err(cause) = cluster.ask::<()>(node, request).await {
-            tracing::warn!("{}: {cause}", cluster.name(node));
+    let mut records = Vec::new();
+    for mac in &prepared.parties {
+        records.push(record_of(cluster, *mac));
+    }
+    let decision = decide(&prepared, &records);
+    match decision {
+        Decision::Commit => tracing::warn!("an earlier change was cut short, and is finished now"),
+        Decision::RollBack => {
+            tracing::warn!("an earlier change was cut short, and is taken back now");
         }
-    };
-    let is_waiting = |node: &usize| {
+        Decision::Wait => return,
+    }
+    let commit = decision == Decision::Commit;
+    join_all(
         cluster
-            .member(*node)
-            .is_ok_and(|member| member.facts.record.prepared.as_ref() == Some(&agreement))
-    };
-    tracing::warn!(
-        "an earlier change was cut short, and is {} now",
-        if commit { "finished" } else { "taken back" }
-    );
-    join_all(cluster.nodes().filter(is_waiting).map(resolve)).await;
+            .nodes()
+            .map(|node| resolve(cluster, node, &prepared, commit)),
+    )
+    .await;
     cluster.refresh().await;
 }
 
-/// Whether to commit. No node commits before all are prepared, and none is taken back after one has committed.
-fn decide(cluster: &Cluster, agreement: &Agreement) -> Option<bool> {
-    let record_of = |mac| {
-        let mut members = cluster.members.iter().flatten();
-        members
-            .find(|member| member.facts.links.iter().any(|link| link.mac == Some(mac)))
-            .map(|member| &member.facts.record)
-    };
-    let parties: Vec<Option<&RecordFacts>> =
-        agreement.parties.iter().copied().map(record_of).collect();
-    let reached = || parties.iter().flatten();
-    if reached().any(|record| record.is_busy) {
-        None
-    } else if reached().any(|record| record.committed.contains(&agreement.number)) {
-        Some(true)
-    } else if reached().any(|record| record.prepared.as_ref() != Some(agreement))
-        || !parties.contains(&None)
+/// The record of the connected node that has this port.
+fn record_of(snapshot: &Snapshot, mac: Mac) -> Option<&RecordFacts> {
+    for facts in snapshot.all_facts() {
+        if facts.links.iter().any(|link| link.mac == Some(mac)) {
+            return Some(&facts.record);
+        }
+    }
+    None
+}
+
+/// No node commits before all are prepared, and none is taken back after one has committed.
+/// `records` has one for each participant, or `None` for one that was not reached.
+fn decide(prepared: &Agreement, records: &[Option<&RecordFacts>]) -> Decision {
+    let reached: Vec<&RecordFacts> = records.iter().flatten().copied().collect();
+    if reached.iter().any(|record| record.is_busy) {
+        return Decision::Wait;
+    }
+    if reached
+        .iter()
+        .any(|record| record.committed.contains(&prepared.number))
     {
-        Some(false)
-    } else {
-        None
+        return Decision::Commit;
+    }
+    let are_all_prepared = reached
+        .iter()
+        .all(|record| record.prepared.as_ref() == Some(prepared));
+    if are_all_prepared && reached.len() < records.len() {
+        // The one that is out of reach may have committed.
+        return Decision::Wait;
+    }
+    Decision::RollBack
+}
+
+/// Tells the node the decision, if it is waiting for one.
+async fn resolve(cluster: &Cluster, node: NodeId, prepared: &Agreement, commit: bool) {
+    let Ok(facts) = cluster.facts(node) else {
+        return;
+    };
+    if facts.record.prepared.as_ref() != Some(prepared) {
+        return;
+    }
+    let call = calls::Resolve {
+        holder: holder("recovery"),
+        number: prepared.number,
+        commit,
+    };
+    if let Err(cause) = cluster.ask(node, call).await {
+        tracing::warn!("{}: {cause}", cluster.name(node));
     }
 }
 
-/// How another controller that is refused will hear of this one.
+/// How another controller that is refused a node's lock will hear of this one.
 pub fn holder(command: &str) -> String {
-    let user = nix::unistd::User::from_uid(nix::unistd::getuid())
-        .ok()
-        .flatten()
-        .map(|user| user.name)
-        .unwrap_or_default();
-    let host = nix::sys::utsname::uname()
-        .map(|names| names.nodename().to_string_lossy().into_owned())
-        .unwrap_or_default();
-    format!(
-        "`hopring {command}` of {user}@{host} (process {})",
-        std::process::id()
-    )
+    let user = match User::from_uid(getuid()) {
+        Ok(Some(user)) => user.name,
+        _ => String::new(),
+    };
+    let host = match nix::sys::utsname::uname() {
+        Ok(names) => names.nodename().to_string_lossy().into_owned(),
+        Err(_) => String::new(),
+    };
+    let process = std::process::id();
+    format!("`hopring {command}` of {user}@{host} (process {process})")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_commit_is_finished_if_any_node_made_it_and_taken_back_only_if_none_can_have() {
+        let transaction = Agreement {
+            number: 7,
+            parties: Vec::new(),
+        };
+        let untouched = RecordFacts {
+            committed: vec![6],
+            ..RecordFacts::default()
+        };
+        let prepared = RecordFacts {
+            prepared: Some(transaction.clone()),
+            ..untouched.clone()
+        };
+        let committed = RecordFacts {
+            committed: vec![6, 7],
+            ..RecordFacts::default()
+        };
+        let busy = RecordFacts {
+            is_busy: true,
+            ..prepared.clone()
+        };
+        let cases = [
+            (Some(&prepared), Some(&prepared), Decision::RollBack),
+            (Some(&prepared), Some(&committed), Decision::Commit),
+            (None, Some(&committed), Decision::Commit),
+            (None, Some(&untouched), Decision::RollBack),
+            (None, Some(&prepared), Decision::Wait),
+            (Some(&busy), Some(&committed), Decision::Wait),
+            (Some(&busy), Some(&untouched), Decision::Wait),
+        ];
+        for (second, third, expected) in cases {
+            let decision = decide(&transaction, &[Some(&prepared), second, third]);
+            assert_eq!(decision, expected, "{second:?} {third:?}");
+        }
+    }
 }

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::Cluster;
 use crate::fabric::{Outage, PortRef};
-use crate::node::protocol::NodeRequest;
+use crate::node::protocol::calls;
 use crate::plan::router::{RouterReport, SessionState};
 use crate::plan::setting::{Item, Setting};
 use crate::plan::wanted;
@@ -32,10 +32,7 @@ pub async fn reports(cluster: &Cluster) -> Vec<(usize, RouterReport)> {
         };
         Some((
             node,
-            cluster
-                .ask(node, NodeRequest::Router(port, router))
-                .await
-                .ok()?,
+            cluster.ask(node, calls::Router(port, router)).await.ok()?,
         ))
     };
     join_all(cluster.nodes().map(ask))
@@ -85,12 +82,7 @@ pub async fn settled(
 
 /// Has the daemons try their failed sessions now. One that cannot does so after its hold-down.
 pub async fn revive(cluster: &Cluster) {
-    let revive = |node| {
-        cluster.ask::<()>(
-            node,
-            NodeRequest::Revive(wanted::node_device(&cluster.topology)),
-        )
-    };
+    let revive = |node| cluster.ask(node, calls::Revive(wanted::node_device(&cluster.topology)));
     join_all(
         cluster
             .nodes()

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use super::{Discovered, Sightings};
 use crate::apply::proposal::{Manner, Proposal};
 use crate::apply::transaction::{self, Party};
-use crate::cluster::{Cluster, Member};
+use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::fabric::{PortRef, RoceVersion, Transit};
 use crate::facts::{Detail, Link, PortFacts, binding};
 use crate::health::neighbours::Neighbours;
 use crate::measure::cabling::{self, Speaker};
-use crate::node::protocol::NodeRequest;
+use crate::node::protocol::calls;
 use crate::plan::port_id::pci_slot;
 use crate::plan::probe::spec::BeaconPort;
 use crate::plan::setting::{Item, Setting};
@@ -53,14 +53,13 @@ async fn sightings(cluster: &Cluster, prefer_cards: bool) -> Result<Sightings> {
     cluster.require_all()?;
     let mut ports = cluster
         .each(cluster.nodes(), async |node| {
-            read(cluster, node, spare(&cluster.member(node)?.facts.links)).await
+            read(cluster, node, spare(&cluster.facts(node)?.links)).await
         })
         .await?;
 
-    let members = Vec::from_iter(cluster.members.iter().flatten());
     let mut untried = Vec::new();
-    for (node, member) in members.iter().enumerate() {
-        let links = &member.facts.links;
+    for (node, facts) in cluster.nodes().zip(cluster.all_facts()) {
+        let links = &facts.links;
         // Nobody misses the management port, or a container's end of a bridge.
         let ports = links
             .iter()
@@ -96,7 +95,7 @@ async fn sightings(cluster: &Cluster, prefer_cards: bool) -> Result<Sightings> {
     };
     let wanted: Vec<Wanted> = ports.iter().map(wanted).collect();
     let party = |node: usize| {
-        let remote = &cluster.member(node).ok()?.remote;
+        let remote = cluster.remote(node).ok()?;
         Some(Party {
             name: cluster.name(node),
             remote,
@@ -114,14 +113,14 @@ async fn sightings(cluster: &Cluster, prefer_cards: bool) -> Result<Sightings> {
     transaction::for_a_moment(&parties, "discover").await?;
     let sightings = look(cluster, &ports).await;
     let sightings = transaction::roll_back(&parties).await.and(sightings)?;
-    let client = |member: &&Member| match member.remote.login.connection?[0].to_canonical() {
+    let client = |node| match cluster.remote(node).ok()?.login.connection?[0].to_canonical() {
         IpAddr::V4(client) => Some(client),
         IpAddr::V6(_) => None,
     };
-    let nodes = members.iter().map(|member| member.facts.clone()).collect();
+    let nodes = cluster.all_facts().cloned().collect();
     Ok(Sightings {
         nodes,
-        ssh_clients: members.iter().filter_map(client).collect(),
+        ssh_clients: cluster.nodes().filter_map(client).collect(),
         untried,
         has_only_cards,
         ..sightings
@@ -153,14 +152,14 @@ async fn read(cluster: &Cluster, node: usize, names: Vec<String>) -> Answer<Vec<
     let mut ports: Vec<PortFacts> = cluster
         .ask(
             node,
-            NodeRequest::Ports {
+            calls::Ports {
                 ports,
                 version: RoceVersion::V2,
                 detail: Detail::Link,
             },
         )
         .await?;
-    let links = &cluster.member(node)?.facts.links;
+    let links = &cluster.facts(node)?.links;
     for port in &mut ports {
         port.link.addresses = links
             .iter()
@@ -212,7 +211,7 @@ async fn look(cluster: &Cluster, before: &[Vec<PortFacts>]) -> Result<Sightings>
             )
         };
         Some(Speaker {
-            remote: &cluster.member(node).ok()?.remote,
+            remote: cluster.remote(node).ok()?,
             senders: ports[node].iter().enumerate().map(sender).collect(),
         })
     };
@@ -264,7 +263,7 @@ async fn look(cluster: &Cluster, before: &[Vec<PortFacts>]) -> Result<Sightings>
     };
     let firmware = cluster
         .each(cluster.nodes(), async |node| {
-            cluster.ask(node, NodeRequest::Firmware(cards(node))).await
+            cluster.ask(node, calls::Firmware(cards(node))).await
         })
         .await?;
     Ok(Sightings {

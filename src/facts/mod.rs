@@ -87,6 +87,8 @@ pub struct Held {
     pub roster: Vec<Peer>,
     /// The ports' and the node's own, as they were applied. A run record does not keep these, nor the roster.
     pub addresses: Vec<Ipv4Net>,
+    /// Whether the ports were set up for RoCE v1. A run record has that in its topology.
+    pub is_roce_v1: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -285,6 +287,7 @@ impl Held {
                 .filter_map(|entry| address(&entry.setting))
                 .collect(),
             node_device: fabric.node_device().cloned(),
+            is_roce_v1: fabric.is_roce_v1(),
         }
     }
 

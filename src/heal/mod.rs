@@ -134,7 +134,7 @@ fn can_be_rerouted(cluster: &Cluster, node: usize) -> bool {
 
 pub(super) fn stuck(cluster: &Cluster) -> Vec<(usize, String)> {
     let why = |node: usize| {
-        let damaged = cluster.member(node).ok()?.facts.record.damaged.first();
+        let damaged = cluster.facts(node).ok()?.record.damaged.first();
         let cause = match (cluster.missing(node).into_iter().next(), damaged) {
             (Some(port), _) => port.cause,
             (None, Some(damaged)) => format!("{damaged}. Run hopring apply"),
@@ -157,7 +157,7 @@ fn require_as_applied(cluster: &Cluster) -> Result<()> {
             .filter(|node| can_be_rerouted(cluster, *node)),
     );
     if ready.is_empty() {
-        let connected = cluster.nodes().filter(|node| cluster.member(*node).is_ok());
+        let connected = cluster.nodes().filter(|node| cluster.is_connected(*node));
         cluster.require_configured_on(&Vec::from_iter(connected))?;
     }
     let is_as_applied = |node: usize| match cluster
@@ -188,16 +188,15 @@ async fn reach_over_fabric(cluster: &mut Cluster, run: &Run) -> Vec<usize> {
     let reached = join_all(
         cluster
             .nodes()
-            .filter(|node| cluster.member(*node).is_err())
+            .filter(|node| !cluster.is_connected(*node))
             .map(dial),
     )
     .await;
     let mut nodes = Vec::new();
     for (node, member) in reached.into_iter().flatten() {
-        cluster.members[node] = Ok(member);
+        cluster.admit([(node, Ok(member))]);
         nodes.push(node);
     }
-    cluster.bind();
     nodes
 }
 
@@ -251,9 +250,8 @@ pub(super) async fn reroute(
 }
 
 fn asked_of(cluster: &Cluster, node: usize, avoided: &Outage) -> Wanted {
-    let Cluster {
-        topology, binding, ..
-    } = cluster;
+    let topology = &cluster.topology;
+    let binding = &cluster.binding;
     let mut wanted = wanted::rerouted(topology, binding, node, avoided);
     if !cluster.is_as_first_released(node) {
         // A node that has been away has an older record than the others.
@@ -266,9 +264,7 @@ fn asked_of(cluster: &Cluster, node: usize, avoided: &Outage) -> Wanted {
             .extend(wanted::withdrawals(topology, binding, node, &own, avoided));
     }
     // The kernel takes no route through a port that is down. Those lead only to nodes that are cut off.
-    let links = cluster
-        .member(node)
-        .map_or(&[][..], |member| &member.facts.links);
+    let links = cluster.facts(node).map_or(&[][..], |facts| &facts.links);
     let is_down = |setting: &Setting| {
         links
             .iter()

@@ -6,7 +6,7 @@ use crate::cluster::all_or_error;
 use crate::error::{Exit, Result};
 use crate::fabric::{Node, Topology};
 use crate::facts::machine::Machine;
-use crate::node::protocol::NodeRequest;
+use crate::node::protocol::calls;
 use crate::progress::Progress;
 use crate::ssh::login;
 use crate::ssh::remote::Dialer;
@@ -20,7 +20,7 @@ pub async fn machines(topology: &Topology) -> Result<Vec<(String, Machine)>> {
     };
     let read = async |node: &Node| {
         let machine = progress
-            .step(async { dialer.dial(node).await?.ask(NodeRequest::Machine).await })
+            .step(async { dialer.dial(node).await?.ask(calls::Machine).await })
             .await;
         machine
             .map(|machine| (node.name.clone(), machine))

@@ -5,13 +5,12 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::future::{join, join_all};
-use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::cluster::Cluster;
-use crate::node::protocol::Request;
-use crate::node::protocol::job::{Ended, Event, JobRequest, Manner, Program, Role, Stream};
+use crate::node::protocol::Call;
+use crate::node::protocol::job::{self, Ended, Event, JobRequest, Manner, Program, Role, Stream};
 use crate::ssh::remote::{Answer, NodeError};
 
 /// After a failure the others have this long to end by themselves, and to say why.
@@ -63,16 +62,12 @@ pub struct Conductor<'a> {
 /// An event other than output, or the loss of a node.
 type News = (usize, Answer<Event>);
 
-pub async fn ask<T: DeserializeOwned>(
+pub async fn ask<C: Call<Request = JobRequest>>(
     cluster: &Cluster,
     node: usize,
-    request: JobRequest,
-) -> Answer<T> {
-    cluster
-        .member(node)?
-        .remote
-        .call(Request::Job(request))
-        .await
+    call: C,
+) -> Answer<C::Reply> {
+    cluster.remote(node)?.ask_job(call).await
 }
 
 impl Conductor<'_> {
@@ -84,10 +79,12 @@ impl Conductor<'_> {
     ) -> Conducted {
         let (tell, mut news) = mpsc::unbounded_channel();
         let mut pumps = pin!(join_all(self.nodes.iter().map(|node| {
-            let pump = |request| self.pump(*node, request, &output, &tell);
-            join(pump(|| JobRequest::Output), pump(|| JobRequest::Events))
+            join(
+                self.pump(*node, job::Output, &output, &tell),
+                self.pump(*node, job::Events, &output, &tell),
+            )
         })));
-        let mut statuses = vec![None; self.cluster.members.len()];
+        let mut statuses = vec![None; self.cluster.topology.nodes.len()];
         let mut is_drained = false;
         let (ending, ended) = {
             let mut work = pin!(async {
@@ -124,12 +121,12 @@ impl Conductor<'_> {
     async fn pump(
         &self,
         node: usize,
-        request: fn() -> JobRequest,
+        call: impl Call<Request = JobRequest, Reply = Option<Vec<Event>>> + Copy,
         output: &mpsc::Sender<Chunk>,
         tell: &mpsc::UnboundedSender<News>,
     ) {
         loop {
-            let events = match ask::<Option<Vec<Event>>>(self.cluster, node, request()).await {
+            let events = match ask(self.cluster, node, call).await {
                 Ok(Some(events)) => events,
                 Ok(None) => return,
                 Err(cause) => return drop(tell.send((node, Err(cause)))),
@@ -152,7 +149,7 @@ impl Conductor<'_> {
     }
 
     async fn start(&self, (node, program): (usize, Program)) -> Result<(), Ending> {
-        let started = ask(self.cluster, node, JobRequest::Start(program)).await;
+        let started = ask(self.cluster, node, job::Start(program)).await;
         started.map_err(|cause| Ending::Lost {
             node,
             cause: cause.to_string(),
@@ -232,7 +229,7 @@ impl Conductor<'_> {
             Ending::Interrupted(libc::SIGINT) => Manner::Interrupt,
             _ => Manner::Nothing,
         };
-        let request = ask(self.cluster, node, JobRequest::End(manner));
+        let request = ask(self.cluster, node, job::End(manner));
         match ending {
             Ending::Lost { node: lost, cause } if *lost == node => timeout(GRACE, request)
                 .await

@@ -20,9 +20,9 @@ use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::fabric::PortRef;
 use crate::facts::Counters;
-use crate::node::protocol::NodeRequest;
+use crate::node::protocol::calls;
 use crate::node::protocol::job::{
-    AGENT_VARIABLE, Environment, JobRequest, Prepared, Program, Role, Swept,
+    self, AGENT_VARIABLE, Environment, Prepared, Program, Role, Swept,
 };
 
 pub struct Job {
@@ -67,8 +67,7 @@ pub struct NodeOutcome {
 impl Job {
     pub async fn prepare(&self, cluster: &mut Cluster) -> Result<Ready> {
         cluster.require_configured_on(&self.nodes)?;
-        let prepare =
-            async |node| ask(cluster, node, JobRequest::Prepare(self.folder.clone())).await;
+        let prepare = async |node| ask(cluster, node, job::Prepare(self.folder.clone())).await;
         let library = async {
             let Some(Mpi { mpirun, .. }) = &self.mpi else {
                 return Ok(Library::Nccl);
@@ -244,7 +243,7 @@ async fn counters(cluster: &Cluster, ports: &BTreeSet<PortRef>, node: usize) -> 
         .filter(|port| port.node == node)
         .map(|port| cluster.binding[port].name.clone());
     cluster
-        .ask(node, NodeRequest::Counters(ports.collect()))
+        .ask(node, calls::Counters(ports.collect()))
         .await
         .ok()
 }

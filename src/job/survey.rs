@@ -16,8 +16,7 @@ use crate::error::{Error, Exit, Result};
 use crate::fabric::{Outage, Path, Transport};
 use crate::facts::{Detail, Ucx};
 use crate::measure::paths::{Options, Prober};
-use crate::node::protocol::Request;
-use crate::node::protocol::job::{Environment, JobRequest};
+use crate::node::protocol::job::{self, Environment};
 use crate::progress::Progress;
 use crate::record::run::{Evidence, NodeRecord, PortRecord};
 
@@ -34,10 +33,12 @@ pub async fn ucx(
     if nodes.len() < 2 || cluster.topology.transport() == Transport::Tcp {
         return Ok(Ucx::Unknown);
     }
-    let request = || Request::Job(JobRequest::Ucx(mpirun.into(), environment.clone()));
     let found = cluster
         .each(nodes.to_vec(), async |node| {
-            cluster.member(node)?.remote.call(request()).await
+            cluster
+                .remote(node)?
+                .ask_job(job::Ucx(mpirun.into(), environment.clone()))
+                .await
         })
         .await?;
     Ok(found.into_iter().min().unwrap_or(Ucx::Unknown))
@@ -81,7 +82,7 @@ async fn read_nodes(cluster: &Cluster, nodes: &[usize]) -> Result<Evidence> {
             .await?
             .into_iter()
             .map(|(at, facts)| PortRecord::new(at, facts));
-        let facts = cluster.member(node)?.facts.clone();
+        let facts = cluster.facts(node)?.clone();
         Ok(NodeRecord {
             name: cluster.name(node).into(),
             facts,
@@ -129,11 +130,7 @@ fn next_paths(evidence: &Evidence, nodes: &[usize], needs: &Needs) -> Vec<(Path,
 /// The cables of rail 0 that carry nothing, and the nodes that cannot be asked.
 async fn find_dead(cluster: &mut Cluster) -> Outage {
     let _progress = Progress::start("Looking for the fault", 1);
-    let bystanders = Vec::from_iter(
-        cluster
-            .nodes()
-            .filter(|node| cluster.member(*node).is_err()),
-    );
+    let bystanders = Vec::from_iter(cluster.nodes().filter(|node| !cluster.is_connected(*node)));
     let members = join_all(
         bystanders
             .iter()
@@ -142,10 +139,9 @@ async fn find_dead(cluster: &mut Cluster) -> Outage {
     .await;
     for (node, member) in bystanders.into_iter().zip(members) {
         if let Ok(member) = member {
-            cluster.members[node] = member;
+            cluster.admit([(node, member)]);
         }
     }
-    cluster.bind();
     let topology = &cluster.topology;
     let cables = 0..topology.fabric.first_rail().len();
     let tests = Vec::from_iter(

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 
 use crate::cluster::Cluster;
 use crate::fabric::{Mac, PortRef};
-use crate::node::protocol::NodeRequest;
+use crate::node::protocol::calls;
 use crate::plan::probe::spec::{BEACONS, BeaconPort, Beacons, Heard};
 use crate::ssh::remote::{Answer, Remote};
 
@@ -42,7 +42,7 @@ impl<'a> Speaker<'a> {
             .map(sender)
             .collect::<Option<_>>()?;
         Some(Self {
-            remote: &cluster.member(node).ok()?.remote,
+            remote: cluster.remote(node).ok()?,
             senders,
         })
     }
@@ -66,7 +66,7 @@ impl<'a> Speaker<'a> {
             .collect();
         let counts: Vec<Option<u64>> = self
             .remote
-            .ask(NodeRequest::FrameCounts(ports))
+            .ask(calls::FrameCounts(ports))
             .await
             .unwrap_or_default();
         self.senders
@@ -80,11 +80,11 @@ impl<'a> Speaker<'a> {
 /// What each port heard. A node that fails on the way is left out.
 pub async fn listen(speakers: &[Speaker<'_>]) -> BTreeMap<PortRef, Vec<Heard>> {
     let nonce = fastrand::u64(..);
-    let listening = join_all(speakers.iter().map(|speaker| {
-        speaker
-            .remote
-            .ask::<()>(NodeRequest::Listen(speaker.round(nonce)))
-    }))
+    let listening = join_all(
+        speakers
+            .iter()
+            .map(|speaker| speaker.remote.ask(calls::Listen(speaker.round(nonce)))),
+    )
     .await;
     speakers
         .iter()
@@ -95,14 +95,14 @@ pub async fn listen(speakers: &[Speaker<'_>]) -> BTreeMap<PortRef, Vec<Heard>> {
     join_all(
         speakers
             .iter()
-            .map(|speaker| speaker.remote.ask::<()>(NodeRequest::Announce)),
+            .map(|speaker| speaker.remote.ask(calls::Announce)),
     )
     .await;
-    let heard = join_all(speakers.iter().map(|speaker| {
-        speaker
-            .remote
-            .ask::<Vec<Vec<Heard>>>(NodeRequest::Heard(LINGER))
-    }))
+    let heard = join_all(
+        speakers
+            .iter()
+            .map(|speaker| speaker.remote.ask(calls::Heard(LINGER))),
+    )
     .await;
     let of_site = speakers.iter().zip(heard).map(|(speaker, heard)| {
         speaker
@@ -159,15 +159,9 @@ async fn nearest(
         .map(|(_, mac)| *mac)
         .collect();
     let (burst, all) = (u64::from(BEACONS), u64::from(BEACONS) * to.len() as u64);
-    speaker
-        .remote
-        .ask::<()>(NodeRequest::Listen(speaker.round(0)))
-        .await?;
+    speaker.remote.ask(calls::Listen(speaker.round(0))).await?;
     let before = counts().await;
-    speaker
-        .remote
-        .ask::<()>(NodeRequest::Burst { sender, to })
-        .await?;
+    speaker.remote.ask(calls::Burst { sender, to }).await?;
     let mut last = None;
     for _ in 0..COUNTER_GLANCES {
         tokio::time::sleep(LINGER / 3).await;
@@ -219,7 +213,7 @@ pub async fn call_absent(cluster: &Cluster) -> Vec<(PortRef, PortRef, bool)> {
             Vec::new()
         } else {
             cluster
-                .ask(node, NodeRequest::Arp(targets))
+                .ask(node, calls::Arp(targets))
                 .await
                 .unwrap_or_default()
         };

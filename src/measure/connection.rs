@@ -4,12 +4,12 @@
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 use crate::cluster::Cluster;
 use crate::fabric::{Path, PortRef, Topology, Transport};
-use crate::node::protocol::{ProbeRequest, Request};
+use crate::node::protocol::probe::{self, ProbeRequest};
+use crate::node::protocol::{Call, Request};
 use crate::plan::probe::spec::{Completion, Endpoint, Measured, Method, Spec, Task, Verbs, Work};
 use crate::plan::roce::Profile;
 use crate::ssh::remote::{Answer, NodeError, Remote};
@@ -30,19 +30,19 @@ impl<'a> End<'a> {
         node: usize,
         specs: Vec<Spec>,
     ) -> Answer<(Self, Vec<Endpoint>)> {
-        let (name, remote) = (cluster.name(node), &cluster.member(node)?.remote);
+        let (name, remote) = (cluster.name(node), cluster.remote(node)?);
         let end = Self {
             name,
             remote,
             number: remote.number(),
         };
-        let endpoints = end.call(ProbeRequest::Open(specs)).await?;
+        let endpoints = end.call(probe::Open(specs)).await?;
         Ok((end, endpoints))
     }
 
-    pub async fn call<T: DeserializeOwned>(&self, request: ProbeRequest) -> Answer<T> {
+    pub async fn call<C: Call<Request = ProbeRequest>>(&self, call: C) -> Answer<C::Reply> {
         self.remote
-            .call(Request::Probe(self.number, request))
+            .ask_probe(self.number, call)
             .await
             .map_err(|cause| cause.on(self.name))
     }
@@ -51,7 +51,7 @@ impl<'a> End<'a> {
 impl Drop for End<'_> {
     fn drop(&mut self) {
         self.remote
-            .tell(Request::Probe(self.number, ProbeRequest::Close));
+            .tell(Request::Probe(self.number, probe::Close.into_request()));
     }
 }
 
@@ -145,8 +145,8 @@ impl<'a> Connection<'a> {
             End::open(cluster, path.to.node, vec![server])
         )?;
         tokio::try_join!(
-            leader.call::<()>(ProbeRequest::Connect(far)),
-            follower.call::<()>(ProbeRequest::Connect(near))
+            leader.call(probe::Connect(far)),
+            follower.call(probe::Connect(near))
         )?;
         Ok(Self { leader, follower })
     }
@@ -154,17 +154,13 @@ impl<'a> Connection<'a> {
     /// Ends a stream once what it has in flight has arrived. Merely dropping the connection would
     /// leave that to delay the next probe, and to show in the error counters.
     pub async fn stop(&self) -> Answer<()> {
-        self.leader.call(ProbeRequest::Close).await
+        self.leader.call(probe::Close).await
     }
 
     /// The connection is of no further use after a failure.
     pub async fn perform(&self, work: Work) -> Answer<Measured> {
-        let follow = self
-            .follower
-            .call::<Measured>(ProbeRequest::Perform(Task::Follow(work)));
-        let lead = self
-            .leader
-            .call::<Measured>(ProbeRequest::Perform(Task::Lead(work)));
+        let follow = self.follower.call(probe::Perform(Task::Follow(work)));
+        let lead = self.leader.call(probe::Perform(Task::Lead(work)));
         tokio::pin!(follow, lead);
         // The leader decides. A follower that has lost the last message would wait long for it.
         let (followed, measured) = tokio::select! {

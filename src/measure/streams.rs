@@ -12,7 +12,7 @@ use super::connection::{Connection, Kind, method};
 use crate::cluster::Cluster;
 use crate::fabric::{Path, Transport};
 use crate::facts::Counters;
-use crate::node::protocol::NodeRequest;
+use crate::node::protocol::calls;
 use crate::plan::probe::spec::{Completion, Measured, Work};
 use crate::plan::probe::{coverage, schedule};
 use crate::progress::Progress;
@@ -75,7 +75,7 @@ pub async fn measure(
                 .iter()
                 .map(|bundle| streamer.nodes(bundle[0]).to_vec()),
         );
-        for round in schedule::rounds(&ends, cluster.members.len(), 1) {
+        for round in schedule::rounds(&ends, cluster.topology.nodes.len(), 1) {
             let take =
                 |job: &usize| progress.step(streamer.take(&bundles[*job], phase, FIRST_MILLIS));
             join_all(round.iter().map(take))
@@ -171,7 +171,7 @@ impl Streamer<'_> {
             }
         }
         let ends = Vec::from_iter(bundles.iter().map(|bundle| self.nodes(bundle[0]).to_vec()));
-        for round in schedule::timing_rounds(&ends, self.cluster.members.len()) {
+        for round in schedule::timing_rounds(&ends, self.cluster.topology.nodes.len()) {
             let takes = join_all(
                 round
                     .iter()
@@ -230,9 +230,8 @@ impl Streamer<'_> {
                 .binding
                 .iter()
                 .filter(|(at, _)| at.node == node);
-            let request = || {
-                NodeRequest::Counters(ports.clone().map(|(_, port)| port.name.clone()).collect())
-            };
+            let request =
+                || calls::Counters(ports.clone().map(|(_, port)| port.name.clone()).collect());
             let start = Instant::now();
             let before: Counters = self.cluster.ask(node, request()).await.ok()?;
             sleep(LISTENING).await;

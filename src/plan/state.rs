@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::card::{CardSetting, Knob};
 use super::change::Goal;
 use super::detour::Detour;
 use super::firewall::Traffic;
@@ -140,6 +141,13 @@ impl Wanted {
 }
 
 impl AppliedFabric {
+    /// Whether the ports were set up for RoCE v1.
+    pub fn is_roce_v1(&self) -> bool {
+        let v1 = Item::Card(CardSetting::Knob(Knob::CmVersion, 1));
+        self.entries.iter().any(|entry| entry.setting.item == v1)
+            || self.declined.iter().any(|setting| setting.item == v1)
+    }
+
     /// The device that holds the node address. The first release made none, and kept the address on `lo`.
     pub fn node_device(&self) -> Option<&String> {
         let mut settings = self.entries.iter().map(|entry| &entry.setting);

@@ -14,7 +14,10 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::vitals::Vitals;
 use crate::fabric::Node;
-use crate::node::protocol::{AgentError, NodeRequest, Request};
+use crate::node::protocol::calls::NodeRequest;
+use crate::node::protocol::job::JobRequest;
+use crate::node::protocol::probe::ProbeRequest;
+use crate::node::protocol::{AgentError, Call, Request};
 use crate::plan::probe::spec::ProbeFailure;
 
 pub trait Dialer {
@@ -114,11 +117,24 @@ impl Remote {
         )
     }
 
-    pub async fn ask<T: DeserializeOwned>(&self, request: NodeRequest) -> Answer<T> {
-        self.call(Request::Node(request)).await
+    pub async fn ask<C: Call<Request = NodeRequest>>(&self, call: C) -> Answer<C::Reply> {
+        self.exchange(Request::Node(call.into_request())).await
     }
 
-    pub async fn call<T: DeserializeOwned>(&self, request: Request) -> Answer<T> {
+    pub async fn ask_probe<C: Call<Request = ProbeRequest>>(
+        &self,
+        number: u64,
+        call: C,
+    ) -> Answer<C::Reply> {
+        self.exchange(Request::Probe(number, call.into_request()))
+            .await
+    }
+
+    pub async fn ask_job<C: Call<Request = JobRequest>>(&self, call: C) -> Answer<C::Reply> {
+        self.exchange(Request::Job(call.into_request())).await
+    }
+
+    async fn exchange<T: DeserializeOwned>(&self, request: Request) -> Answer<T> {
         let patience = self.vitals.patience(&request, self.span.clone());
         let (sender, reply) = oneshot::channel();
         self.span

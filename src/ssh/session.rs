@@ -21,7 +21,7 @@ use super::remote::{Answer, Dialer, NodeError, Outgoing, Remote};
 use super::vitals::Vitals;
 use super::{client, terminal};
 use crate::fabric::{Node, Ssh};
-use crate::node::protocol::{Call, HEARTBEAT, HEARTBEAT_ID, NodeRequest, Reply, Request};
+use crate::node::protocol::{Call, HEARTBEAT, HEARTBEAT_ID, Message, Reply, Request, calls};
 use crate::text::printable;
 
 /// Includes copying the binary, but not the time that a person takes to answer.
@@ -179,7 +179,7 @@ async fn write_calls(
     for id in 1.. {
         let next = tokio::select! {
             next = requests.recv() => next,
-            _ = beat.tick() => Some((Request::Node(NodeRequest::Heartbeat), None)),
+            _ = beat.tick() => Some((Request::Node(calls::Heartbeat.into_request()), None)),
         };
         let Some((request, caller)) = next else {
             return;
@@ -191,13 +191,14 @@ async fn write_calls(
                 continue;
             }
         }
-        let id = if matches!(request, Request::Node(NodeRequest::Heartbeat)) {
+        let id = if request.is_heartbeat() {
             HEARTBEAT_ID
         } else {
             id
         };
-        let line =
-            serde_json::to_string(&Call { id, request }).expect("requests have text keys") + "\n";
+        let line = serde_json::to_string(&Message { id, request })
+            .expect("requests have text keys")
+            + "\n";
         // If this fails, the reader meets the end too, and learns why.
         let _ = to.write_all(line.as_bytes()).await;
     }

@@ -98,7 +98,7 @@ impl Vitals {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::node::protocol::{HEARTBEAT, NodeRequest};
+    use crate::node::protocol::{Call, HEARTBEAT, calls};
 
     #[tokio::test(start_paused = true)]
     async fn only_work_on_a_card_or_a_new_step_buys_an_agent_more_time() {
@@ -113,8 +113,10 @@ mod tests {
                     }));
                 }
             };
-            let patience =
-                vitals.patience(&Request::Node(NodeRequest::Commit), tracing::Span::none());
+            let patience = vitals.patience(
+                &Request::Node(calls::Commit.into_request()),
+                tracing::Span::none(),
+            );
             let waited =
                 tokio::select! { waited = patience => waited, () = beat => unreachable!() };
             assert_eq!(waited.as_secs(), seconds);

@@ -154,6 +154,17 @@ async fn one_connectx_3_puts_a_file_with_no_version_on_roce_v1_and_refuses_one_t
     assert_eq!(run.verdict, Verdict::Pass, "{:?}", run.findings);
     assert_eq!(Profile::of(&run.evidence.topology).version, RoceVersion::V1);
 
+    fakes.world().nodes[1].off = true;
+    let without_it = fakes.cluster().await;
+    assert_eq!(Profile::of(&without_it.topology).version, RoceVersion::V1);
+    fakes.world().nodes[1].off = false;
+    fakes.world().nodes[1].roce_v1_only = false;
+    let with_a_new_card = fakes.cluster().await;
+    assert_eq!(
+        Profile::of(&with_a_new_card.topology).version,
+        RoceVersion::V2
+    );
+
     for (roce, key) in [
         ("roce: {version: v2}", "`roce.version`"),
         ("roce: {dscp: 40}", "`roce.dscp`"),

@@ -12,7 +12,9 @@ use serde_json::{Value, json};
 use crate::cluster::Cluster;
 use crate::fabric::{Node, Outage, PortRef, RoceMode, Topology};
 use crate::facts::{Firmware, FirmwareRow, Held, Link, NodeFacts, PortFacts, RdmaPort};
-use crate::node::protocol::{NodeRequest, ProbeRequest, Request};
+use crate::node::protocol::Request;
+use crate::node::protocol::calls::{self, NodeRequest};
+use crate::node::protocol::probe::{self, ProbeRequest};
 use crate::plan::card::{CHAINING, CardSetting};
 use crate::plan::change::{Change, Diff, Found, Live};
 use crate::plan::port_id::PortId;
@@ -162,7 +164,7 @@ impl World {
         let (links, senders) = (self.links(node), self.senders(node).into_iter());
         let request = match request {
             Request::Node(request) => request,
-            Request::Probe(_, ProbeRequest::Open(specs)) => {
+            Request::Probe(_, ProbeRequest::Open(probe::Open(specs))) => {
                 return Ok(json!(vec![Endpoint::Port(1); specs.len()]));
             }
             Request::Probe(_, ProbeRequest::Perform(_)) => {
@@ -175,7 +177,7 @@ impl World {
         };
         Ok(match request {
             NodeRequest::Inventory(_) => json!(self.nodes[node].facts(links)),
-            NodeRequest::Ports { .. } => {
+            NodeRequest::Ports(_) => {
                 let rdma = RdmaPort {
                     gid_index: Some(1),
                     device_node: true,
@@ -193,7 +195,7 @@ impl World {
                     })
                     .collect()
             }
-            NodeRequest::Firmware(cards) => {
+            NodeRequest::Firmware(calls::Firmware(cards)) => {
                 let rows = || [(CHAINING.into(), FirmwareRow::default())].into();
                 cards
                     .into_iter()
@@ -206,8 +208,8 @@ impl World {
                     })
                     .collect()
             }
-            NodeRequest::Firewall => json!([]),
-            NodeRequest::Machine | NodeRequest::Software(_) => json!({}),
+            NodeRequest::Firewall(_) => json!([]),
+            NodeRequest::Machine(_) | NodeRequest::Software(_) => json!({}),
             NodeRequest::Heard(_) => senders
                 .map(|all| {
                     Value::from_iter(all.into_iter().map(|from| {
@@ -218,7 +220,7 @@ impl World {
                     }))
                 })
                 .collect(),
-            NodeRequest::Silences => {
+            NodeRequest::Silences(_) => {
                 let silence = |all: Vec<_>| Duration::from_secs(if all.is_empty() { 5 } else { 0 });
                 senders
                     .map(silence)
@@ -230,7 +232,7 @@ impl World {
                     })
                     .collect()
             }
-            NodeRequest::Arp(targets) => json!(vec![false; targets.len()]),
+            NodeRequest::Arp(calls::Arp(targets)) => json!(vec![false; targets.len()]),
             other => self.nodes[node].change(other)?,
         })
     }
@@ -257,7 +259,7 @@ impl FakeNode {
 
     fn change(&mut self, request: NodeRequest) -> Answer<Value> {
         match request {
-            NodeRequest::Diff(wanted) => {
+            NodeRequest::Diff(calls::Diff(wanted)) => {
                 let next = diff::transition(&self.state, &wanted, &self.live);
                 return Ok(json!(Diff {
                     changes: goals::changes(&next.goals, &self.live),
@@ -266,7 +268,7 @@ impl FakeNode {
                     ..Diff::default()
                 }));
             }
-            NodeRequest::Begin { wanted, .. } => {
+            NodeRequest::Begin(calls::Begin { wanted, .. }) => {
                 let next = diff::transition(&self.state, &wanted, &self.live);
                 self.begun = Some((self.live.clone(), next.state));
                 for change in goals::changes(&next.goals, &self.live) {
@@ -282,15 +284,15 @@ impl FakeNode {
                     };
                 }
             }
-            NodeRequest::Apply(stage) if self.fails_at == Some(stage) => {
+            NodeRequest::Apply(calls::Apply(stage)) if self.fails_at == Some(stage) => {
                 return Err(NodeError::Unusable("it broke".into()));
             }
-            NodeRequest::Commit => {
+            NodeRequest::Commit(_) => {
                 self.state = self.begun.take().unwrap().1;
                 return Ok(json!([]));
             }
-            NodeRequest::Rollback => self.live = self.begun.take().unwrap().0,
-            NodeRequest::Reboot => {
+            NodeRequest::Rollback(_) => self.live = self.begun.take().unwrap().0,
+            NodeRequest::Reboot(_) => {
                 self.boots += 1;
                 self.live
                     .values_mut()

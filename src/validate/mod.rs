@@ -31,10 +31,12 @@ pub async fn wait(cluster: &mut Cluster, deadline: Instant) {
     let left = || -> Duration { deadline.saturating_duration_since(Instant::now()) };
     // A node that is set aside may be off for days.
     let drained = cluster.avoided().drained;
-    cluster
-        .reconnect_only(left(), |node| !drained.contains(&node), |_, _| true)
-        .await;
-    recovery::settle(cluster).await;
+    let nodes: Vec<_> = cluster
+        .nodes()
+        .filter(|node| !drained.contains(node))
+        .collect();
+    cluster.reconnect(&nodes, left(), |_, _| true).await;
+    recovery::recover(cluster).await;
     survey::settle(cluster, left(), true).await;
 }
 

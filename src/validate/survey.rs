@@ -16,7 +16,7 @@ use crate::measure::bandwidth::judge::Baseline;
 use crate::measure::cabling::{self, Speaker};
 use crate::measure::paths::{Options, Prober};
 use crate::measure::{load, streams};
-use crate::node::protocol::NodeRequest;
+use crate::node::protocol::calls;
 use crate::plan::change::{Change, Diff};
 use crate::plan::probe::coverage::is_large;
 use crate::plan::probe::spec::ProbeFailure;
@@ -48,7 +48,7 @@ pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Baseline
         .iter_mut()
         .zip(away)
         .for_each(|(record, away)| record.away = away);
-    evidence.sampled = !options.all_paths && is_large(cluster.members.len());
+    evidence.sampled = !options.all_paths && is_large(cluster.topology.nodes.len());
     let mut prober = Prober::new(cluster, options);
     let unanswered = observe_cabling(cluster, &mut evidence, prober.unanswered_cables()).await;
     prober.rule_out(&unanswered, &evidence);
@@ -82,8 +82,8 @@ pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Baseline
 /// Lets go of the nodes that the others are routed round, and says of each node why it is left out, if it is.
 fn leave_out(cluster: &mut Cluster, avoided: &Outage) -> Vec<Option<Away>> {
     let mut all = Vec::new();
-    for (node, member) in cluster.members.iter_mut().enumerate() {
-        let away = match member {
+    for node in cluster.nodes() {
+        let away = match cluster.facts(node) {
             _ if avoided.drained.contains(&node) => Some((Away::Drained, "it is set aside")),
             Ok(_) if avoided.nodes.contains(&node) => {
                 Some((Away::Back, "it has not been taken back"))
@@ -95,10 +95,9 @@ fn leave_out(cluster: &mut Cluster, avoided: &Outage) -> Vec<Option<Away>> {
                 .or(avoided.nodes.contains(&node).then_some(Away::Dead)),
         );
         if let Some((_, why)) = away {
-            *member = Err(NodeError::Unusable(why.into()));
+            cluster.disconnect(node, NodeError::Unusable(why.into()));
         }
     }
-    cluster.bind();
     all
 }
 
@@ -161,7 +160,7 @@ pub async fn cabling_only(cluster: &mut Cluster) -> Evidence {
 }
 
 async fn read_nodes(cluster: &mut Cluster) -> Evidence {
-    let progress = Progress::start("Reading the nodes", cluster.members.len());
+    let progress = Progress::start("Reading the nodes", cluster.topology.nodes.len());
     let records = join_all(
         cluster
             .nodes()
@@ -172,7 +171,7 @@ async fn read_nodes(cluster: &mut Cluster) -> Evidence {
     let mut environment = Vec::new();
     for (node, record) in records.into_iter().enumerate() {
         let record = record.unwrap_or_else(|cause| {
-            cluster.members[node] = Err(cause.clone());
+            cluster.disconnect(node, cause.clone());
             NodeRecord {
                 unreachable: Some(cause.to_string()),
                 config: Fact::Failed(cause.to_string()),
@@ -184,7 +183,6 @@ async fn read_nodes(cluster: &mut Cluster) -> Evidence {
             ..record
         });
     }
-    cluster.bind();
     Evidence {
         environment,
         ..Evidence::blank(&cluster.topology)
@@ -207,7 +205,7 @@ async fn diff(cluster: &Cluster, node: usize) -> Answer<Diff> {
             &cluster.avoided(),
         )
     };
-    let mut diff: Diff = cluster.ask(node, NodeRequest::Diff(wanted)).await?;
+    let mut diff: Diff = cluster.ask(node, calls::Diff(wanted)).await?;
     // The fabric works without these. Where they are lacking, the report says that the kernel passes frames on.
     diff.changes
         .retain(|change| !change.setting().is_offload_copy());
@@ -228,7 +226,7 @@ async fn diff(cluster: &Cluster, node: usize) -> Answer<Diff> {
 }
 
 async fn record(cluster: &Cluster, node: usize) -> Answer<NodeRecord> {
-    let facts = cluster.member(node)?.facts.clone();
+    let facts = cluster.facts(node)?.clone();
     if !cluster.is_whole(node) {
         return Ok(NodeRecord {
             facts,
@@ -241,10 +239,10 @@ async fn record(cluster: &Cluster, node: usize) -> Answer<NodeRecord> {
         cluster.ports(node, true),
         cluster.ask(
             node,
-            NodeRequest::Firmware(cards::chained(&cluster.topology, &cluster.binding, node))
+            calls::Firmware(cards::chained(&cluster.topology, &cluster.binding, node))
         ),
-        cluster.ask(node, NodeRequest::Firewall),
-        cluster.ask(node, NodeRequest::Machine),
+        cluster.ask(node, calls::Firewall),
+        cluster.ask(node, calls::Machine),
     )?;
     let config = NodeConfig {
         persistent: facts.systemd
@@ -395,7 +393,7 @@ pub async fn settle(cluster: &mut Cluster, patience: Duration, restored: bool) {
                             .iter()
                             .all(|port| is_excused(port.0) || is_up(port, &cluster.topology))
                     });
-            cluster.member(node).is_err()
+            !cluster.is_connected(node)
                 || avoided.is_away(node)
                 || ports_up
                     && (!restored

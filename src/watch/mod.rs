@@ -16,9 +16,9 @@ use crate::fabric::{Outage, Path, PortRef};
 use crate::heal;
 use crate::measure::cabling::Speaker;
 use crate::measure::latency;
-use crate::node::protocol::NodeRequest;
+use crate::node::protocol::calls;
 use crate::plan::probe::coverage;
-use crate::plan::probe::spec::{Completion, Silence};
+use crate::plan::probe::spec::Completion;
 use crate::record::outage;
 use crate::ssh::remote::{Answer, NodeError};
 use monitor::{Event, Monitor};
@@ -96,7 +96,7 @@ pub async fn watch(mut cluster: Cluster, heal: bool, tell: impl FnMut(&Monitor, 
 
 async fn start_pulse(cluster: &Cluster, node: usize, nonce: u64, grace: Duration) -> Session {
     let started = async {
-        cluster.member(node)?;
+        cluster.facts(node)?;
         let speaker = Speaker::of(cluster, node)
             .ok_or_else(|| NodeError::Unusable("a port of the file is missing".into()))?;
         let topology = &cluster.topology;
@@ -110,7 +110,7 @@ async fn start_pulse(cluster: &Cluster, node: usize, nonce: u64, grace: Duration
         let asked = topology.fabric.ports_of(node).map(asked).collect();
         speaker
             .remote
-            .ask::<()>(NodeRequest::StartPulse(speaker.round(nonce), asked))
+            .ask(calls::StartPulse(speaker.round(nonce), asked))
             .await
     };
     started
@@ -202,18 +202,19 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
             match &mut self.sessions[node] {
                 Session::Live { .. } => continue,
                 Session::Lost(cause) => {
-                    cluster.members[node] = Err(cause.clone());
-                    cluster.bind();
+                    cluster.disconnect(node, cause.clone());
                     self.sessions[node] = Session::Reconnecting(self.redial(cluster, node));
                 }
                 Session::Reconnecting(attempt) => {
                     let Some(member) = attempt.now_or_never() else {
                         continue;
                     };
-                    cluster.members[node] = member
-                        .unwrap_or_else(|error| Err(NodeError::Unreachable(error.to_string())));
-                    cluster.bind();
-                    recovery::settle(cluster).await;
+                    cluster.admit([(
+                        node,
+                        member
+                            .unwrap_or_else(|error| Err(NodeError::Unreachable(error.to_string()))),
+                    )]);
+                    recovery::recover(cluster).await;
                     self.sessions[node] =
                         start_pulse(cluster, node, self.nonce, REBOOT_GRACE).await;
                 }
@@ -249,12 +250,7 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
     }
 
     async fn tick(&mut self, cluster: &Cluster) {
-        let ask = |node| {
-            timeout(
-                2 * TICK,
-                cluster.ask::<Vec<Silence>>(node, NodeRequest::Silences),
-            )
-        };
+        let ask = |node| timeout(2 * TICK, cluster.ask(node, calls::Silences));
         let (answers, now) = (join_all(cluster.nodes().map(ask)).await, Instant::now());
         let (mut silences, mut events) = (BTreeMap::new(), Vec::new());
         for (node, (session, answer)) in self.sessions.iter_mut().zip(answers).enumerate() {
@@ -286,7 +282,7 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
                 Session::Live { .. } => None,
                 Session::Lost(cause) => Some(cause.to_string()),
                 Session::Reconnecting(_) => {
-                    cluster.member(node).err().map(|cause| cause.to_string())
+                    cluster.facts(node).err().map(|cause| cause.to_string())
                 }
             };
             events.extend(self.monitor.node(node, loss));
@@ -307,7 +303,7 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
                     Session::Lost(NodeError::Unreachable("it does not answer".into()));
             }
             if let Session::Lost(cause) = &self.sessions[node] {
-                cluster.members[node] = Err(cause.clone());
+                cluster.disconnect(node, cause.clone());
             }
         }
         cluster.refresh().await;
@@ -363,7 +359,7 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
         let out_of_reach = avoid
             .unasked
             .iter()
-            .filter(|node| cluster.member(**node).is_err());
+            .filter(|node| !cluster.is_connected(**node));
         let out_of_reach =
             out_of_reach.map(|node| (*node, "it runs, but ssh does not reach it".to_owned()));
         let left = |(node, why): (usize, String)| Event {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::reply::{Answer, answer, reply};
+use super::reply::{Answer, reply, respond};
 use crate::node::job::mpi_library;
 use crate::node::job::server::{self, Job};
 use crate::node::protocol::job::JobRequest;
@@ -14,11 +14,11 @@ pub fn hand(job: &Arc<Job>, id: u64, request: JobRequest) {
 
 fn handle(job: &Arc<Job>, request: JobRequest) -> Answer {
     match request {
-        JobRequest::Prepare(folder) => answer(server::prepare(folder.as_deref())?),
-        JobRequest::Ucx(mpirun, environment) => answer(mpi_library::ucx(&mpirun, &environment)),
-        JobRequest::Start(program) => answer(job.start(program)?),
-        JobRequest::Events => answer(job.events()),
-        JobRequest::Output => answer(job.output()),
-        JobRequest::End(manner) => answer(job.end(manner)),
+        JobRequest::Prepare(call) => respond(call, |call| Ok(server::prepare(call.0.as_deref())?)),
+        JobRequest::Ucx(call) => respond(call, |call| Ok(mpi_library::ucx(&call.0, &call.1))),
+        JobRequest::Start(call) => respond(call, |call| Ok(job.start(call.0)?)),
+        JobRequest::Events(call) => respond(call, |_| Ok(job.events())),
+        JobRequest::Output(call) => respond(call, |_| Ok(job.output())),
+        JobRequest::End(call) => respond(call, |call| Ok(job.end(call.0))),
     }
 }

@@ -2,6 +2,7 @@
 
 mod jobs;
 mod probes;
+mod queries;
 mod reply;
 mod requests;
 
@@ -12,9 +13,8 @@ use std::thread;
 
 use nix::sys::signal::{SigSet, Signal};
 
-use super::host::activity;
 use super::job::server::Job;
-use super::protocol::{self, Activity, Call, MAX_MESSAGE_BYTES, NodeRequest, Request};
+use super::protocol::{self, MAX_MESSAGE_BYTES, Message, Request, calls};
 
 /// Serves one controller until it hangs up. An unfinished transaction is undone, and a job ended, before this returns.
 pub fn serve() -> io::Result<()> {
@@ -33,11 +33,10 @@ pub fn serve() -> io::Result<()> {
     let readers_job = job.clone();
     let reader = thread::spawn(move || {
         let mut probes = probes::Probes::default();
-        let ended = read_calls(io::stdin().lock(), |Call { id, request }| {
+        let ended = read_calls(io::stdin().lock(), |Message { id, request }| {
             readers_job.hear();
-            if let Request::Node(NodeRequest::Heartbeat) = request {
-                let (steps, is_on_card) = activity::read();
-                reply::reply(id, reply::answer(Activity { steps, is_on_card }));
+            if request.is_heartbeat() {
+                reply::reply(id, reply::respond(calls::Heartbeat, queries::heartbeat));
             }
             match request {
                 Request::Node(request) => drop(to_node.send(Some((id, request)))),
@@ -59,7 +58,7 @@ pub fn serve() -> io::Result<()> {
     }
 }
 
-fn read_calls(mut input: impl BufRead, mut handle: impl FnMut(Call)) -> io::Result<()> {
+fn read_calls(mut input: impl BufRead, mut handle: impl FnMut(Message)) -> io::Result<()> {
     let mut line = Vec::new();
     while input
         .by_ref()

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use super::reply::{Answer, answer, reply};
+use super::reply::{Answer, reply, respond};
 use crate::node::probe::{self, ProbeEnd};
-use crate::node::protocol::{AgentError, ProbeRequest};
+use crate::node::protocol::AgentError;
+use crate::node::protocol::probe::{Connect, Open, Perform, ProbeRequest};
 use crate::plan::probe::spec::LIFETIME;
 
 struct Running {
@@ -27,7 +28,7 @@ impl Probes {
             std::thread::spawn(move || run(&inbox, &stopped));
             Running { requests, stop }
         });
-        let closes = matches!(request, ProbeRequest::Close);
+        let closes = matches!(request, ProbeRequest::Close(_));
         running.stop.store(closes, Ordering::Relaxed);
         if running.requests.send((id, request)).is_err() {
             reply(
@@ -51,19 +52,22 @@ fn run(inbox: &Receiver<(u64, ProbeRequest)>, stop: &AtomicBool) {
 
 fn handle(ends: &mut Vec<Box<dyn ProbeEnd>>, request: ProbeRequest, stop: &AtomicBool) -> Answer {
     match request {
-        ProbeRequest::Open(specs) => {
+        ProbeRequest::Open(call) => respond(call, |Open(specs)| {
             *ends = specs.iter().map(probe::open).collect::<Result<_, _>>()?;
-            answer(ends.iter().map(|end| end.endpoint()).collect::<Vec<_>>())
+            Ok(ends.iter().map(|end| end.endpoint()).collect())
+        }),
+        ProbeRequest::Connect(call) => respond(call, |Connect(others)| {
+            for (end, other) in ends.iter_mut().zip(others) {
+                end.connect(other, stop)?;
+            }
+            Ok(())
+        }),
+        ProbeRequest::Perform(call) => {
+            respond(call, |Perform(task)| Ok(probe::perform(ends, &task, stop)?))
         }
-        ProbeRequest::Connect(others) => answer(
-            ends.iter_mut()
-                .zip(others)
-                .try_for_each(|(end, other)| end.connect(other, stop))?,
-        ),
-        ProbeRequest::Perform(task) => answer(probe::perform(ends, &task, stop)?),
-        ProbeRequest::Close => {
+        ProbeRequest::Close(call) => respond(call, |_| {
             ends.clear();
-            answer(())
-        }
+            Ok(())
+        }),
     }
 }

@@ -2,13 +2,15 @@
 
 use std::io::{self, Write};
 
-use serde::Serialize;
+use crate::node::protocol::{AgentError, Call, Reply};
 
-use crate::node::protocol::{AgentError, Reply};
+pub type Outcome<T> = Result<T, AgentError>;
+/// A reply of any type, ready to be sent.
+pub type Answer = Outcome<serde_json::Value>;
 
-pub type Answer = Result<serde_json::Value, AgentError>;
-
-pub fn answer(value: impl Serialize) -> Answer {
+/// Has `handler` carry out the call. It must give the type of reply that the controller expects.
+pub fn respond<C: Call>(call: C, handler: impl FnOnce(C) -> Outcome<C::Reply>) -> Answer {
+    let value = handler(call)?;
     Ok(serde_json::to_value(value).map_err(io::Error::from)?)
 }
 

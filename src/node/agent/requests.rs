@@ -1,21 +1,19 @@
-//! Answers the requests that concern the node as a whole, one after another.
+//! Answers the calls that concern the node as a whole, one after another.
 
-use std::io;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 
-use super::reply::{Answer, answer, reply};
-use crate::facts::{Held, NodeFacts};
-use crate::node::host::{
-    Host, activity, card, firewall, inventory, machine, program, router, software,
-};
-use crate::node::probe::arp;
+use super::queries;
+use super::reply::{Answer, Outcome, reply, respond};
+use crate::node::host::{Host, activity, program, router};
 use crate::node::probe::beacon::{self, Station};
 use crate::node::probe::pulse::Pulse;
-use crate::node::protocol::{ABANDONED, AGENT_FOLDER, AgentError, NodeRequest};
+use crate::node::protocol::calls::{self, NodeRequest};
+use crate::node::protocol::{ABANDONED, AGENT_FOLDER, AgentError};
 use crate::node::reconcile::transaction::{self, Transaction};
-use crate::node::reconcile::{files, repairs, store, survey};
-use crate::plan::probe::spec::BEACONS;
+use crate::node::reconcile::{files, repairs, store};
+use crate::plan::probe::spec::{BEACONS, Silence};
 
+/// What lasts from one call to the next.
 #[derive(Default)]
 struct Node {
     transaction: Option<Transaction>,
@@ -24,12 +22,12 @@ struct Node {
 }
 
 /// `None` in the inbox means that the controller has gone.
-pub fn serve(inbox: &Receiver<Option<(u64, NodeRequest)>>) -> Result<(), AgentError> {
+pub fn serve(inbox: &Receiver<Option<(u64, NodeRequest)>>) -> Outcome<()> {
     let mut node = Node::default();
     loop {
         match inbox.recv_timeout(ABANDONED) {
             // It has been answered already, and only shows here that the controller lives.
-            Ok(Some((_, NodeRequest::Heartbeat))) => {}
+            Ok(Some((_, NodeRequest::Heartbeat(_)))) => {}
             Ok(Some((id, request))) => reply(id, node.handle(request)),
             Err(RecvTimeoutError::Timeout) => node.abandon()?,
             Ok(None) | Err(RecvTimeoutError::Disconnected) => return node.abandon(),
@@ -39,129 +37,129 @@ pub fn serve(inbox: &Receiver<Option<(u64, NodeRequest)>>) -> Result<(), AgentEr
 
 impl Node {
     fn handle(&mut self, request: NodeRequest) -> Answer {
+        use NodeRequest::*;
+
         activity::step();
         match request {
-            NodeRequest::Heartbeat => answer(()),
-            NodeRequest::Inventory(ssh) => {
-                let host = Host::open()?;
-                let state = store::state(&host)?;
-                answer(NodeFacts {
-                    fabrics: state.fabrics.iter().map(Held::of).collect(),
-                    record: store::facts(&state)?,
-                    left: state.left,
-                    repairs: repairs::read(),
-                    ..inventory::node(&host, ssh)?
-                })
-            }
-            NodeRequest::Ports {
-                ports,
-                version,
-                detail,
-            } => {
-                let host = Host::open()?;
-                let ports = ports
-                    .iter()
-                    .map(|(name, address)| inventory::port(&host, name, *address, version, detail));
-                answer(ports.collect::<io::Result<Vec<_>>>()?)
-            }
-            NodeRequest::Software(asked) => answer(software::absent(asked)),
-            NodeRequest::Counters(ports) => answer(inventory::counters(&Host::open()?, &ports)?),
-            NodeRequest::Firmware(cards) => answer(activity::on_card(|| {
-                Vec::from_iter(cards.iter().map(|pci| card::firmware::facts(pci)))
-            })),
-            NodeRequest::Firewall => answer(firewall::forward_drops()?),
-            NodeRequest::Machine => answer(machine::read("/sys".as_ref())),
-            NodeRequest::Diff(wanted) => answer(survey::diff(&wanted)?),
-            NodeRequest::Begin {
-                holder,
-                wanted,
-                shown,
-            } => {
-                self.transaction = Some(Transaction::begin(&holder, wanted, shown.as_deref())?);
-                answer(())
-            }
-            NodeRequest::Start => answer(self.open()?.start()?),
-            NodeRequest::Apply(through) => answer(self.open()?.apply(through)?),
-            NodeRequest::Prepare(agreement) => answer(self.open()?.prepare(agreement)?),
-            NodeRequest::Commit => {
-                let notes = self.open()?.commit()?;
-                self.transaction = None;
-                answer(notes)
-            }
-            NodeRequest::Resolve {
-                holder,
-                number,
-                commit,
-            } => answer(transaction::resolve(&holder, number, commit)?),
-            NodeRequest::Router(device, wanted) => answer(router::report(&device, &wanted)?),
-            NodeRequest::Revive(device) => answer(router::revive(&device)?),
-            NodeRequest::Arp(targets) => answer(arp::call(&Host::open()?, &targets)?),
-            NodeRequest::ForgetRepairs => answer(repairs::forget()?),
-            NodeRequest::Rollback => answer(
-                self.transaction
-                    .take()
-                    .map_or(Ok(()), Transaction::roll_back)?,
-            ),
-            NodeRequest::Leave if store::is_empty() => answer(files::remove_folder(AGENT_FOLDER)?),
-            NodeRequest::Leave => answer(()),
-            NodeRequest::Reboot => answer(
-                program::systemctl(&["--no-block", "reboot"])
-                    .err()
-                    .map(|error| error.to_string()),
-            ),
-            NodeRequest::Listen(round) => {
-                let host = Host::open()?;
-                self.stations = round
-                    .senders
-                    .iter()
-                    .map(|sender| Station::open(&host, sender, &round))
-                    .collect::<Result<_, _>>()?;
-                answer(())
-            }
-            // A port that is down sends nothing, which its neighbour will report.
-            NodeRequest::Announce => {
-                self.stations
-                    .iter()
-                    .for_each(|station| drop(station.announce(BEACONS)));
-                answer(())
-            }
-            NodeRequest::Heard(linger) => {
-                answer(beacon::collect(std::mem::take(&mut self.stations), linger))
-            }
-            NodeRequest::Burst { sender, to } => {
-                let station = self
-                    .stations
-                    .get(sender)
-                    .ok_or_else(|| AgentError::Unexpected("no such port is listening".into()))?;
-                answer(
-                    to.into_iter()
-                        .try_for_each(|mac| station.send(mac, BEACONS))?,
-                )
-            }
-            NodeRequest::FrameCounts(ports) => answer(
-                ports
-                    .iter()
-                    .map(|port| card::ethtool::frames_received(port))
-                    .collect::<Vec<_>>(),
-            ),
-            NodeRequest::StartPulse(round, asked) => {
-                self.pulse = Some(Pulse::start(round, asked));
-                answer(())
-            }
-            NodeRequest::Silences => answer(
-                self.pulse
-                    .iter()
-                    .flat_map(Pulse::silences)
-                    .collect::<Vec<_>>(),
-            ),
+            Heartbeat(call) => respond(call, queries::heartbeat),
+            Inventory(call) => respond(call, queries::inventory),
+            Ports(call) => respond(call, queries::ports),
+            Software(call) => respond(call, queries::software),
+            Counters(call) => respond(call, queries::counters),
+            Firmware(call) => respond(call, queries::firmware),
+            Firewall(call) => respond(call, queries::firewall),
+            Machine(call) => respond(call, queries::machine),
+            Router(call) => respond(call, queries::router),
+            Diff(call) => respond(call, queries::diff),
+            Arp(call) => respond(call, queries::arp),
+            FrameCounts(call) => respond(call, queries::frame_counts),
+
+            Begin(call) => respond(call, |call| self.begin(call)),
+            Start(call) => respond(call, |_| Ok(self.open()?.start()?)),
+            Apply(call) => respond(call, |call| self.open()?.apply(call.0)),
+            Prepare(call) => respond(call, |call| self.open()?.prepare(call.0)),
+            Commit(call) => respond(call, |_| self.commit()),
+            Rollback(call) => respond(call, |_| self.roll_back()),
+            Resolve(call) => respond(call, resolve),
+
+            Revive(call) => respond(call, |call| Ok(router::revive(&call.0)?)),
+            ForgetRepairs(call) => respond(call, |_| Ok(repairs::forget()?)),
+            Leave(call) => respond(call, |_| leave()),
+            Reboot(call) => respond(call, |_| Ok(reboot())),
+
+            Listen(call) => respond(call, |call| self.listen(call)),
+            Announce(call) => respond(call, |_| self.announce()),
+            Heard(call) => respond(call, |call| {
+                Ok(beacon::collect(std::mem::take(&mut self.stations), call.0))
+            }),
+            Burst(call) => respond(call, |call| self.burst(call)),
+            StartPulse(call) => respond(call, |call| {
+                self.pulse = Some(Pulse::start(call.0, call.1));
+                Ok(())
+            }),
+            Silences(call) => respond(call, |_| Ok(self.silences())),
         }
     }
 
-    fn open(&mut self) -> Result<&mut Transaction, AgentError> {
+    fn begin(&mut self, call: calls::Begin) -> Outcome<()> {
+        let transaction = Transaction::begin(&call.holder, call.wanted, call.shown.as_deref())?;
+        self.transaction = Some(transaction);
+        Ok(())
+    }
+
+    fn open(&mut self) -> Outcome<&mut Transaction> {
         self.transaction.as_mut().ok_or(AgentError::Abandoned)
     }
 
-    fn abandon(&mut self) -> Result<(), AgentError> {
-        self.transaction.take().map_or(Ok(()), Transaction::abandon)
+    fn commit(&mut self) -> Outcome<Vec<String>> {
+        let notes = self.open()?.commit()?;
+        self.transaction = None;
+        Ok(notes)
     }
+
+    fn roll_back(&mut self) -> Outcome<()> {
+        match self.transaction.take() {
+            Some(transaction) => transaction.roll_back(),
+            None => Ok(()),
+        }
+    }
+
+    fn abandon(&mut self) -> Outcome<()> {
+        match self.transaction.take() {
+            Some(transaction) => transaction.abandon(),
+            None => Ok(()),
+        }
+    }
+
+    fn listen(&mut self, calls::Listen(round): calls::Listen) -> Outcome<()> {
+        let host = Host::open()?;
+        let mut stations = Vec::new();
+        for sender in &round.senders {
+            stations.push(Station::open(&host, sender, &round)?);
+        }
+        self.stations = stations;
+        Ok(())
+    }
+
+    fn announce(&self) -> Outcome<()> {
+        for station in &self.stations {
+            // A port that is down sends nothing, which its neighbour will report.
+            let _ = station.announce(BEACONS);
+        }
+        Ok(())
+    }
+
+    fn burst(&self, call: calls::Burst) -> Outcome<()> {
+        let Some(station) = self.stations.get(call.sender) else {
+            return Err(AgentError::Unexpected("no such port is listening".into()));
+        };
+        for mac in call.to {
+            station.send(mac, BEACONS)?;
+        }
+        Ok(())
+    }
+
+    fn silences(&self) -> Vec<Silence> {
+        match &self.pulse {
+            Some(pulse) => pulse.silences(),
+            None => Vec::new(),
+        }
+    }
+}
+
+fn resolve(call: calls::Resolve) -> Outcome<()> {
+    transaction::resolve(&call.holder, call.number, call.commit)
+}
+
+fn leave() -> Outcome<()> {
+    if store::is_empty() {
+        files::remove_folder(AGENT_FOLDER)?;
+    }
+    Ok(())
+}
+
+/// Returns why the node will not reboot, if it will not.
+fn reboot() -> Option<String> {
+    let refusal = program::systemctl(&["--no-block", "reboot"]).err()?;
+    Some(refusal.to_string())
 }

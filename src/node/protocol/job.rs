@@ -7,7 +7,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// The agent answers [`JobRequest::Output`] and [`JobRequest::Events`] within this time, even if nothing has happened.
+use super::call::{QUICK, calls};
+use super::timing::ABANDONED;
+use crate::facts;
+
+/// The agent answers [`Output`] and [`Events`] within this time, even if nothing has happened.
 pub const LONGEST_POLL: Duration = Duration::from_secs(5);
 /// Time for what a rank leaves running, such as the `tee` or `xz` at the end of its output.
 pub const LINGER: Duration = Duration::from_secs(10);
@@ -16,21 +20,43 @@ pub const AGENT_VARIABLE: &str = "HOPRING_AGENT";
 
 pub type Environment = Vec<(OsString, OsString)>;
 
-/// Each names its answer, unless that is nothing.
-#[derive(Serialize, Deserialize)]
-pub enum JobRequest {
-    /// `Prepared`, given the folder that the job should run in.
-    Prepare(Option<OsString>),
-    /// The `Ucx` of this mpirun.
-    Ucx(PathBuf, Environment),
-    Start(Program),
-    /// A list of [`Event::Output`], or nothing once the job has ended and all have been fetched.
-    Output,
-    /// The same for all other events, which do not wait behind output that nobody reads.
-    Events,
-    /// Ends every process of the job. `Ended`.
-    End(Manner),
+/// The deadline of a call that the agent answers within [`LONGEST_POLL`].
+const POLL: Duration = LONGEST_POLL.saturating_add(ABANDONED);
+
+calls! {
+    /// The agent answers each of these on a thread of its own.
+    JobRequest {
+        Prepare => Prepared, QUICK;
+        Ucx => facts::Ucx, QUICK;
+        Start => (), QUICK;
+        Output => Option<Vec<Event>>, POLL;
+        Events => Option<Vec<Event>>, POLL;
+        End => Ended, QUICK;
+    }
 }
+
+/// Asks what a job needs to know of the node, given the folder that it should run in.
+#[derive(Serialize, Deserialize)]
+pub struct Prepare(pub Option<OsString>);
+
+/// Asks which UCX this mpirun would use.
+#[derive(Serialize, Deserialize)]
+pub struct Ucx(pub PathBuf, pub Environment);
+
+#[derive(Serialize, Deserialize)]
+pub struct Start(pub Program);
+
+/// Fetches some [`Event::Output`], or `None` once the job has ended and all have been fetched.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Output;
+
+/// Fetches the other events likewise. They do not wait behind output that nobody reads.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Events;
+
+/// Ends every process of the job.
+#[derive(Serialize, Deserialize)]
+pub struct End(pub Manner);
 
 /// What comes before the SIGTERM and SIGKILL that end a job's processes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,10 +73,10 @@ impl fmt::Debug for JobRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Prepare(_) => "Prepare",
-            Self::Ucx(..) => "Ucx",
+            Self::Ucx(_) => "Ucx",
             Self::Start(_) => "Start",
-            Self::Output => "Output",
-            Self::Events => "Events",
+            Self::Output(_) => "Output",
+            Self::Events(_) => "Events",
             Self::End(_) => "End",
         })
     }
