@@ -24,31 +24,30 @@ pub struct Formats {
 /// A file to write, and its text.
 pub type Rendered<'a> = (&'a Path, String);
 
-type Renderer = fn(&Page) -> String;
-
 impl Formats {
     pub fn render(&self, page: &Page) -> Vec<Rendered<'_>> {
-        let formats: [(_, Renderer); 3] = [
-            (&self.html, html::render),
-            (&self.csv, csv::render),
-            (&self.markdown, markdown::render),
-        ];
-        formats
-            .into_iter()
-            .filter_map(|(path, render)| Some((path.as_deref()?, render(page))))
-            .collect()
+        let mut outputs = Vec::new();
+        if let Some(path) = self.html.as_deref() {
+            outputs.push((path, html::render(page)));
+        }
+        if let Some(path) = self.csv.as_deref() {
+            outputs.push((path, csv::render(page)));
+        }
+        if let Some(path) = self.markdown.as_deref() {
+            outputs.push((path, markdown::render(page)));
+        }
+        outputs
     }
 }
 
 /// Writes the outputs, or none of them if one would overwrite an input or another output.
 pub fn write(outputs: &[Rendered], inputs: &[&Path], out: &Output) -> Result<()> {
-    files::check_outputs(
-        &Vec::from_iter(outputs.iter().map(|(path, _)| *path)),
-        inputs,
-    )?;
-    outputs
-        .iter()
-        .try_for_each(|(path, text)| out.save(path, text))
+    let paths: Vec<&Path> = outputs.iter().map(|(path, _)| *path).collect();
+    files::check_outputs(&paths, inputs)?;
+    for (path, text) in outputs {
+        out.save(path, text)?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

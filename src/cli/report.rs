@@ -27,22 +27,20 @@ pub struct Args {
 pub fn run(args: Args, out: &Output) -> Result<Exit> {
     let run = record::load(&args.run)?;
     let mut outputs = args.formats.render(&report::page(&run));
-    outputs.extend(
-        args.junit
-            .as_deref()
-            .map(|path| (path, junit::render(&run))),
-    );
+    if let Some(path) = &args.junit {
+        outputs.push((path, junit::render(&run)));
+    }
     formats::write(&outputs, &[&args.run], out)?;
     if outputs.is_empty() {
-        out.result(RUN, &v1::Run::of(&run), || crate::report::text(&run));
+        out.result(RUN, &v1::Run::of(&run), || report::text(&run));
     } else {
         let written: Vec<String> = outputs
             .iter()
             .map(|(path, _)| path.display().to_string())
             .collect();
-        written
-            .iter()
-            .for_each(|path| out.note(&format!("Wrote {}", printable(path))));
+        for path in &written {
+            out.note(&format!("Wrote {}", printable(path)));
+        }
         out.result(
             "report",
             &json!({"verdict": run.verdict, "written": written}),

@@ -17,7 +17,7 @@ pub struct Contender {
     pub layout: Option<Layout>,
     /// `None` where the file does not say.
     pub transport: Option<Transport>,
-    /// The most that any figure has.
+    /// The most rounds that any figure has.
     pub rounds: usize,
     /// What another tool's output says of how it ran, such as `device mlx5_0`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -36,56 +36,26 @@ pub struct Contender {
 impl Contender {
     /// The run's RDMA figures if it has any and `tcp` is not asked for, or else its TCP figures.
     pub fn of_run(name: &str, run: Run, tcp: bool) -> Result<Self, String> {
-        let figures = |transport| {
-            let benched = run
-                .bench
-                .as_ref()
-                .map(|bench| benched(bench, transport))
-                .unwrap_or_default();
-            if benched.is_empty() {
-                validated(&run, transport)
-            } else {
-                benched
-            }
-        };
-        let rdma = figures(Transport::Rdma);
-        let (has_rdma, transport) = (
-            !rdma.is_empty(),
-            if tcp || rdma.is_empty() {
-                Transport::Tcp
-            } else {
-                Transport::Rdma
-            },
-        );
-        let series = if transport == Transport::Rdma {
-            rdma
+        let rdma = figures(&run, Transport::Rdma);
+        let has_rdma = !rdma.is_empty();
+        let (transport, series) = if has_rdma && !tcp {
+            (Transport::Rdma, rdma)
         } else {
-            figures(Transport::Tcp)
+            (Transport::Tcp, figures(&run, Transport::Tcp))
         };
         let Some(rounds) = series.iter().map(|series| series.rounds.len()).max() else {
-            if run.evidence.is_untimed() {
-                return Err(
-                    "no path of it was timed. Use hopring bench, or validate without --no-latency."
-                        .into(),
-                );
-            }
-            let which = if tcp { "TCP " } else { "" };
-            return Err(format!(
-                "it has no {which}figures, since no such path passed. Run hopring report on it."
-            ));
+            return Err(why_no_figures(&run, tcp));
         };
         // The job ran once, on whatever it chose; picking the TCP figures does not make it a TCP job.
-        let job = run
-            .bench
-            .as_ref()
-            .and_then(|bench| bench.job.clone())
-            .filter(|_| !(tcp && has_rdma));
-        let (layout, transport) = (Some(run.evidence.topology.layout), Some(transport));
+        let job = match &run.bench {
+            Some(bench) if !(tcp && has_rdma) => bench.job.clone(),
+            _ => None,
+        };
         Ok(Self {
             name: name.into(),
             tool: "hopring",
-            layout,
-            transport,
+            layout: Some(run.evidence.topology.layout),
+            transport: Some(transport),
             rounds,
             setup: Vec::new(),
             series,
@@ -119,83 +89,101 @@ impl Contender {
 
     /// `ring.json (ring, RDMA)`: a side is never named without its transport.
     pub fn label(&self) -> String {
-        let origin = self
-            .layout
-            .map_or(self.tool.into(), |layout| layout.to_string());
+        let origin = match self.layout {
+            Some(layout) => layout.to_string(),
+            None => self.tool.to_owned(),
+        };
         format!("{} ({origin}, {})", self.name, self.transport_name())
     }
 
     pub fn transport_name(&self) -> String {
-        self.transport
-            .map_or("unknown transport".into(), |transport| {
-                transport.to_string()
-            })
+        match self.transport {
+            Some(transport) => transport.to_string(),
+            None => "unknown transport".into(),
+        }
     }
 }
 
+/// A run's figures over one transport: its bench's if there are any, or else its validation's.
+fn figures(run: &Run, transport: Transport) -> Vec<Series> {
+    if let Some(bench) = &run.bench {
+        let series = benched(bench, transport);
+        // Registering memory sends nothing, so alone it does not make a side RDMA.
+        if series
+            .iter()
+            .any(|series| series.metric != Metric::Registration)
+        {
+            return series;
+        }
+    }
+    validated(run, transport)
+}
+
+fn why_no_figures(run: &Run, tcp: bool) -> String {
+    if run.evidence.is_untimed() {
+        return "no path of it was timed. Use hopring bench, or validate without --no-latency."
+            .into();
+    }
+    let which = if tcp { "TCP " } else { "" };
+    format!("it has no {which}figures, since no such path passed. Run hopring report on it.")
+}
+
+/// A bench's measurements on best paths.
 fn benched(bench: &Bench, transport: Transport) -> Vec<Series> {
-    let wanted = bench.measurements.iter().filter(|measurement| {
+    let mut series = Vec::new();
+    for measurement in &bench.measurements {
         let subject = &measurement.subject;
-        subject.verb.transport() == transport
-            && subject.pair.as_ref().is_none_or(|pair| pair.best)
-            && !measurement.rounds.is_empty()
-    });
-    let series = wanted.map(|measurement| Series {
-        metric: measurement.subject.metric,
-        verb: Some(measurement.subject.verb),
-        bytes: measurement.subject.bytes,
-        rail: measurement.subject.rail,
-        pair: measurement
-            .subject
-            .pair
-            .as_ref()
-            .map(|pair| ordered(&pair.from, &pair.to)),
-        rounds: measurement.rounds.iter().map(|round| round.value).collect(),
-    });
-    let series: Vec<Series> = series.collect();
-    // Registering memory sends nothing, so alone it does not make a side RDMA.
-    if series
-        .iter()
-        .all(|series| series.metric == Metric::Registration)
-    {
-        Vec::new()
-    } else {
-        series
+        let is_best = subject.pair.as_ref().is_none_or(|pair| pair.best);
+        if subject.verb.transport() != transport || !is_best || measurement.rounds.is_empty() {
+            continue;
+        }
+        series.push(Series {
+            metric: subject.metric,
+            verb: Some(subject.verb),
+            bytes: subject.bytes,
+            rail: subject.rail,
+            pair: subject
+                .pair
+                .as_ref()
+                .map(|pair| ordered(&pair.from, &pair.to)),
+            rounds: measurement.rounds.iter().map(|round| round.value).collect(),
+        });
     }
+    series
 }
 
-/// A validation's paths, as one round.
+/// A validation's shortest paths, as one round.
 fn validated(run: &Run, transport: Transport) -> Vec<Series> {
-    let evidence = &run.evidence;
-    let passed = evidence
-        .paths
-        .iter()
-        .filter(|path| path.transport == transport && path.facing && path.outcome.passed());
-    let series = passed.filter_map(|path| {
-        let latency = path.latency_us.as_ref()?;
-        (path.hops
-            == evidence
-                .topology
-                .paths
-                .between(path.from.node, path.to.node)?
-                .hops)
-            .then(|| Series {
-                metric: Metric::Latency,
-                verb: Some(if transport == Transport::Rdma {
-                    Verb::Send
-                } else {
-                    Verb::Tcp
-                }),
-                bytes: latency.bytes,
-                rail: path.rail,
-                pair: Some(ordered(
-                    evidence.topology.node_name(path.from),
-                    evidence.topology.node_name(path.to),
-                )),
-                rounds: vec![latency.p50],
-            })
-    });
-    series.collect()
+    let topology = &run.evidence.topology;
+    let verb = match transport {
+        Transport::Rdma => Verb::Send,
+        Transport::Tcp => Verb::Tcp,
+    };
+    let mut series = Vec::new();
+    for path in &run.evidence.paths {
+        if path.transport != transport || !path.facing || !path.outcome.passed() {
+            continue;
+        }
+        let Some(latency) = &path.latency_us else {
+            continue;
+        };
+        let shortest = topology.paths.between(path.from.node, path.to.node);
+        if shortest.is_none_or(|shortest| shortest.hops != path.hops) {
+            continue;
+        }
+        series.push(Series {
+            metric: Metric::Latency,
+            verb: Some(verb),
+            bytes: latency.bytes,
+            rail: path.rail,
+            pair: Some(ordered(
+                topology.node_name(path.from),
+                topology.node_name(path.to),
+            )),
+            rounds: vec![latency.p50],
+        });
+    }
+    series
 }
 
 fn ordered(from: &str, to: &str) -> [String; 2] {

@@ -1,6 +1,7 @@
 //! Turns the command line's arguments into named sides.
 
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -41,57 +42,64 @@ impl Source {
         source
     }
 
-    fn name(&self, whole: bool) -> String {
-        let shown = self
-            .path
-            .file_name()
-            .filter(|_| !whole)
-            .unwrap_or(self.path.as_os_str());
-        let setup = self
-            .choice
-            .setup
-            .map(|number| format!(":{number}"))
-            .unwrap_or_default();
-        format!(
-            "{}{setup}{}",
-            shown.to_string_lossy(),
-            if self.choice.tcp { ":tcp" } else { "" }
-        )
+    fn name(&self, whole_path: bool) -> String {
+        let shown = match self.path.file_name() {
+            Some(file_name) if !whole_path => file_name,
+            _ => self.path.as_os_str(),
+        };
+        let mut name = shown.to_string_lossy().into_owned();
+        if let Some(number) = self.choice.setup {
+            name += &format!(":{number}");
+        }
+        if self.choice.tcp {
+            name += ":tcp";
+        }
+        name
+    }
+
+    fn refuse(&self, cause: impl Display) -> Error {
+        Error::bad_input(format!("{}: {cause}", self.path.display()))
     }
 
     fn load(&self, name: &str) -> Result<Contender> {
         let text = files::read(&self.path, record::MAX_BYTES)?;
-        let refuse = |cause: String| Error::bad_input(format!("{}: {cause}", self.path.display()));
         // Every document of hopring's states its kind, and neither perftest's JSON nor iperf3's does.
-        if !(text.trim_start().starts_with('{') && text.contains("\"kind\"")) {
+        let is_hoprings = text.trim_start().starts_with('{') && text.contains("\"kind\"");
+        if !is_hoprings {
             let import =
-                import::parse(&text, self.choice).map_err(|refusal| refuse(refusal.to_string()))?;
+                import::parse(&text, self.choice).map_err(|refusal| self.refuse(refusal))?;
             return Ok(Contender::of_import(name, import));
         }
         if let Some(number) = self.choice.setup {
-            return Err(refuse(format!(
+            return Err(self.refuse(format!(
                 "a run file has only one set-up. Leave out :{number}."
             )));
         }
-        Contender::of_run(name, record::parse(&text, &self.path)?, self.choice.tcp).map_err(refuse)
+        let run = record::parse(&text, &self.path)?;
+        Contender::of_run(name, run, self.choice.tcp).map_err(|cause| self.refuse(cause))
     }
 }
 
 /// The sides, each under the shortest name that tells it from the others.
 pub fn load(sources: &[Source]) -> Result<Vec<Contender>> {
-    let load = |(index, source): (usize, &Source)| {
-        let unique = |&whole: &bool| {
-            sources
-                .iter()
-                .filter(|other| other.name(whole) == source.name(whole))
-                .count()
-                == 1
-        };
-        let name = [false, true]
-            .into_iter()
-            .find(unique)
-            .map(|whole| source.name(whole));
-        source.load(&name.unwrap_or_else(|| format!("{} #{}", source.name(false), index + 1)))
-    };
-    sources.iter().enumerate().map(load).collect()
+    let mut sides = Vec::new();
+    for (index, source) in sources.iter().enumerate() {
+        sides.push(source.load(&unique_name(sources, index))?);
+    }
+    Ok(sides)
+}
+
+fn unique_name(sources: &[Source], index: usize) -> String {
+    let source = &sources[index];
+    for whole_path in [false, true] {
+        let name = source.name(whole_path);
+        let namesakes = sources
+            .iter()
+            .filter(|other| other.name(whole_path) == name)
+            .count();
+        if namesakes == 1 {
+            return name;
+        }
+    }
+    format!("{} #{}", source.name(false), index + 1)
 }

@@ -17,11 +17,12 @@ mod tests;
 mod warnings;
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 
 use crate::error::{Error, Result};
-use crate::plan::probe::subject::{Metric, Verb};
+use crate::plan::probe::subject::Metric;
 use crate::units::{bytes, list};
 pub use contender::Contender;
 pub use contest::Contest;
@@ -42,8 +43,12 @@ pub struct Comparison {
 }
 
 pub fn compare(sides: Vec<Contender>) -> Result<Comparison> {
-    let pairs = (0..sides.len()).flat_map(|a| (a + 1..sides.len()).map(move |b| (a, b)));
-    let contests: Vec<Contest> = pairs.map(|(a, b)| contest(&sides, a, b)).collect();
+    let mut contests = Vec::new();
+    for a in 0..sides.len() {
+        for b in a + 1..sides.len() {
+            contests.push(contest(&sides, a, b));
+        }
+    }
     if contests
         .iter()
         .all(|contest| contest.rows.is_empty() && contest.job.is_none())
@@ -65,7 +70,8 @@ pub fn compare(sides: Vec<Contender>) -> Result<Comparison> {
 
 fn contest(sides: &[Contender], a: usize, b: usize) -> Contest {
     let both = [&sides[a], &sides[b]];
-    let (rows, job) = (pairing::rows(both), pairing::job(both));
+    let rows = pairing::rows(both);
+    let job = pairing::job(both);
     let mut contest = Contest {
         a,
         b,
@@ -81,53 +87,51 @@ fn contest(sides: &[Contender], a: usize, b: usize) -> Contest {
     contest
 }
 
-/// The row is chosen by what it measures and never by its result, which would favour a chance winner.
+/// The row that stands for small messages. It is chosen by what it measures and never by its result, which would
+/// favour a chance winner.
 fn small(rows: &[Row]) -> Option<&Row> {
-    [Metric::Latency, Metric::Allreduce]
-        .into_iter()
-        .find_map(|metric| {
-            let small = rows
-                .iter()
-                .filter(|row| row.metric == metric && row.bytes <= SMALL_BYTES);
-            small.min_by_key(|row| (Reverse(row.breadth), row.verbs, row.bytes))
-        })
+    for metric in [Metric::Latency, Metric::Allreduce] {
+        let broadest = rows
+            .iter()
+            .filter(|row| row.metric == metric && row.bytes <= SMALL_BYTES)
+            .min_by_key(|row| (Reverse(row.breadth), row.verbs, row.bytes));
+        if broadest.is_some() {
+            return broadest;
+        }
+    }
+    None
 }
 
-/// Bandwidth where both sides have it, or else the time that one large message takes.
+/// The row that stands for large messages: bandwidth where both sides have it, or else the time that one takes.
 fn large(rows: &[Row]) -> Option<&Row> {
-    [
+    for metric in [
         Metric::Bandwidth,
         Metric::Latency,
         Metric::TwoWayBandwidth,
         Metric::Allreduce,
-    ]
-    .into_iter()
-    .find_map(|metric| {
-        let large = rows
+    ] {
+        let largest = rows
             .iter()
-            .filter(|row| row.metric == metric && row.bytes >= LARGE_BYTES);
-        large.max_by_key(|row| (row.bytes, row.b_bytes, Reverse(row.verbs)))
-    })
+            .filter(|row| row.metric == metric && row.bytes >= LARGE_BYTES)
+            .max_by_key(|row| (row.bytes, row.b_bytes, Reverse(row.verbs)));
+        if largest.is_some() {
+            return largest;
+        }
+    }
+    None
 }
 
-/// `old.txt has send latency at 2 B`.
+/// What a side has measured, as in `old.txt has send latency at 2 B`.
 fn offer(side: &Contender) -> String {
-    let kind = |metric, verb: Option<Verb>| {
-        format!(
-            "{} {}",
-            verb.map_or("", row::verb_name),
-            row::metric_name(metric)
-        )
-        .trim()
-        .to_owned()
-    };
-    let kinds = side.series.iter().map(|series| {
-        format!(
-            "{} at {}",
-            kind(series.metric, series.verb),
-            bytes(series.bytes)
-        )
-    });
-    let kinds: std::collections::BTreeSet<String> = kinds.collect();
-    format!("{} has {}", side.name, list(&Vec::from_iter(kinds), 4))
+    let mut kinds = BTreeSet::new();
+    for series in &side.series {
+        let metric = row::metric_name(series.metric);
+        let size = bytes(series.bytes);
+        kinds.insert(match series.verb {
+            Some(verb) => format!("{} {metric} at {size}", row::verb_name(verb)),
+            None => format!("{metric} at {size}"),
+        });
+    }
+    let kinds: Vec<String> = kinds.into_iter().collect();
+    format!("{} has {}", side.name, list(&kinds, 4))
 }

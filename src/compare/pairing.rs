@@ -7,6 +7,7 @@ use super::contest::LARGE_BYTES;
 use super::import::NCCL_TESTS;
 use super::row::{Difference, Row};
 use super::series::Series;
+use crate::fabric::Rail;
 use crate::plan::probe::subject::{Metric, Verb};
 use crate::record::stats::interval::Estimate;
 use crate::record::stats::mean;
@@ -14,62 +15,71 @@ use crate::units::Quantity;
 
 type ByVerb<'a> = BTreeMap<Option<Verb>, Vec<&'a Series>>;
 
+/// A side's series by metric and size, and then by verb.
+type Groups<'a> = BTreeMap<(Metric, usize), ByVerb<'a>>;
+
+/// A node pair on one rail.
+type Route<'a> = (&'a [String; 2], Rail);
+
 pub fn rows(sides: [&Contender; 2]) -> Vec<Row> {
-    let [first, second] = sides.map(|side| {
-        let mut groups = BTreeMap::<(Metric, usize), ByVerb>::new();
-        for series in &side.series {
-            groups
-                .entry((series.metric, series.bytes))
-                .or_default()
-                .entry(series.verb)
-                .or_default()
-                .push(series);
-        }
-        groups
-    });
-    let rows_of = |metric, a: &ByVerb, b: &ByVerb| {
-        Vec::from_iter(
-            verbs(metric, a, b)
-                .into_iter()
-                .filter_map(|[of_a, of_b]| row(sides, [&a[&of_a], &b[&of_b]])),
-        )
-    };
+    let first = grouped(sides[0]);
+    let second = grouped(sides[1]);
     let mut rows = Vec::new();
-    for (key, a) in &first {
-        rows.extend(
-            second
-                .get(key)
-                .into_iter()
-                .flat_map(|b| rows_of(key.0, a, b)),
-        );
+    for (&(metric, size), a) in &first {
+        if let Some(b) = second.get(&(metric, size)) {
+            rows.extend(rows_by_verb(sides, metric, a, b));
+        }
     }
     for metric in [Metric::Bandwidth, Metric::TwoWayBandwidth] {
-        let large = (metric, LARGE_BYTES)..=(metric, usize::MAX);
-        if let [Some((key_a, a)), Some((key_b, b))] =
-            [&first, &second].map(|side| side.range(large.clone()).next_back())
-            && key_a != key_b
+        if let Some((size_a, a)) = largest(&first, metric)
+            && let Some((size_b, b)) = largest(&second, metric)
+            && size_a != size_b
             && largest_sizes_meet(sides, metric, &rows)
         {
-            rows.extend(rows_of(metric, a, b));
+            rows.extend(rows_by_verb(sides, metric, a, b));
         }
     }
     rows.sort_by_key(|row| (row.metric, row.verbs, row.bytes));
     rows
 }
 
+fn grouped(side: &Contender) -> Groups<'_> {
+    let mut groups = Groups::new();
+    for series in &side.series {
+        let by_verb = groups.entry((series.metric, series.bytes)).or_default();
+        by_verb.entry(series.verb).or_default().push(series);
+    }
+    groups
+}
+
+/// The largest size of a metric with its series, if that size is a large one.
+fn largest<'g, 'a>(groups: &'g Groups<'a>, metric: Metric) -> Option<(usize, &'g ByVerb<'a>)> {
+    let (&(_, size), by_verb) = groups
+        .range((metric, LARGE_BYTES)..=(metric, usize::MAX))
+        .next_back()?;
+    Some((size, by_verb))
+}
+
+fn rows_by_verb(sides: [&Contender; 2], metric: Metric, a: &ByVerb, b: &ByVerb) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for [verb_a, verb_b] in verbs(metric, a, b) {
+        rows.extend(row(sides, &a[&verb_a], &b[&verb_b]));
+    }
+    rows
+}
+
 pub fn job(sides: [&Contender; 2]) -> Option<Difference> {
-    let [a, b] = sides.map(|side| {
-        Estimate::of(
-            &side
-                .job
-                .as_ref()?
-                .runs
-                .iter()
-                .map(|run| run.seconds * 1e6)
-                .collect::<Vec<_>>(),
-        )
-    });
-    Difference::new(sides, Quantity::Micros, [a?, b?])
+    Difference::new(
+        sides,
+        Quantity::Micros,
+        [job_micros(sides[0])?, job_micros(sides[1])?],
+    )
+}
+
+fn job_micros(side: &Contender) -> Option<Estimate> {
+    let runs = &side.job.as_ref()?.runs;
+    let micros: Vec<f64> = runs.iter().map(|run| run.seconds * 1e6).collect();
+    Estimate::of(&micros)
 }
 
 /// A stream's rate levels off with size, so another tool's largest size can meet a different one where none is
@@ -79,8 +89,8 @@ fn largest_sizes_meet(sides: [&Contender; 2], metric: Metric, rows: &[Row]) -> b
         .iter()
         .any(|row| row.metric == metric && row.bytes >= LARGE_BYTES);
     let has_import = sides.iter().any(|side| side.run.is_none());
-    let [a_is_nccl, b_is_nccl] = sides.map(|side| side.tool == NCCL_TESTS);
-    has_import && (!is_shared || a_is_nccl != b_is_nccl)
+    let only_one_is_nccl = (sides[0].tool == NCCL_TESTS) != (sides[1].tool == NCCL_TESTS);
+    has_import && (!is_shared || only_one_is_nccl)
 }
 
 /// A verb meets itself where both sides have it. Otherwise TCP or an unknown verb meets the other side's send or
@@ -92,76 +102,87 @@ fn verbs(metric: Metric, a: &ByVerb, b: &ByVerb) -> Vec<[Option<Verb>; 2]> {
         .filter(|verb| b.contains_key(verb))
         .map(|&verb| [verb; 2])
         .collect();
-    let usual = |side: &ByVerb| side.keys().copied().find(|&verb| verb != Some(Verb::Read));
-    let meets_any =
-        |verb| metric.quantity() == Quantity::Gbps || matches!(verb, None | Some(Verb::Tcp));
-    match usual(a).zip(usual(b)) {
-        Some((a, b)) if shared.is_empty() && (meets_any(a) || meets_any(b)) => vec![[a, b]],
-        _ => shared,
+    if shared.is_empty()
+        && let Some(verb_a) = usual_verb(a)
+        && let Some(verb_b) = usual_verb(b)
+        && (meets_other_verbs(metric, verb_a) || meets_other_verbs(metric, verb_b))
+    {
+        return vec![[verb_a, verb_b]];
     }
+    shared
 }
 
-fn row(sides: [&Contender; 2], series: [&[&Series]; 2]) -> Option<Row> {
-    let ports = series.map(|series| {
-        BTreeSet::from_iter(
-            series
-                .iter()
-                .filter_map(|one| Some((one.pair.as_ref()?, one.rail))),
-        )
-    });
-    let shared: BTreeSet<_> = ports[0].intersection(&ports[1]).copied().collect();
+fn usual_verb(side: &ByVerb) -> Option<Option<Verb>> {
+    side.keys().copied().find(|&verb| verb != Some(Verb::Read))
+}
+
+fn meets_other_verbs(metric: Metric, verb: Option<Verb>) -> bool {
+    metric.quantity() == Quantity::Gbps || matches!(verb, None | Some(Verb::Tcp))
+}
+
+fn row(sides: [&Contender; 2], a: &[&Series], b: &[&Series]) -> Option<Row> {
+    let routes_a = routes(a);
+    let routes_b = routes(b);
+    let shared = &routes_a & &routes_b;
     // On one cluster, different pairs are different distances: setting them against each other would mislead.
-    if shared.is_empty() && ports.iter().all(|ports| !ports.is_empty()) && same_cluster(sides) {
+    if shared.is_empty() && !routes_a.is_empty() && !routes_b.is_empty() && same_cluster(sides) {
         return None;
     }
-    let pairs = shared
-        .iter()
-        .map(|port| port.0)
-        .collect::<BTreeSet<_>>()
-        .len();
-    let all_pairs = ports
-        .iter()
-        .flatten()
-        .map(|port| port.0)
-        .collect::<BTreeSet<_>>()
-        .len();
-    let counts = |one: &&Series| {
-        shared.is_empty()
-            || one
-                .pair
-                .as_ref()
-                .is_some_and(|pair| shared.contains(&(pair, one.rail)))
-    };
-    let [a, b] = [0, 1].map(|side| {
-        estimate(
-            &Vec::from_iter(series[side].iter().copied().filter(counts)),
-            sides[side].rounds,
-        )
-    });
-    let Series { metric, bytes, .. } = *series[0][0];
+    let pairs = count_pairs(&shared);
+    let all_pairs = count_pairs(&(&routes_a | &routes_b));
+    let estimates = [
+        estimate(&on_shared_routes(a, &shared), sides[0].rounds)?,
+        estimate(&on_shared_routes(b, &shared), sides[1].rounds)?,
+    ];
+    let Series { metric, bytes, .. } = *a[0];
     Some(Row {
         metric,
-        verbs: series.map(|series| series[0].verb),
+        verbs: [a[0].verb, b[0].verb],
         bytes,
-        b_bytes: Some(series[1][0].bytes).filter(|other| *other != bytes),
+        b_bytes: if b[0].bytes == bytes {
+            None
+        } else {
+            Some(b[0].bytes)
+        },
         pairs,
         unmatched_pairs: if pairs > 0 { all_pairs - pairs } else { 0 },
         breadth: if pairs > 0 { pairs } else { all_pairs },
-        figures: Difference::new(sides, metric.quantity(), [a?, b?])?,
+        figures: Difference::new(sides, metric.quantity(), estimates)?,
     })
+}
+
+fn route(series: &Series) -> Option<Route<'_>> {
+    Some((series.pair.as_ref()?, series.rail))
+}
+
+fn routes<'a>(series: &[&'a Series]) -> BTreeSet<Route<'a>> {
+    series.iter().copied().filter_map(route).collect()
+}
+
+fn count_pairs(routes: &BTreeSet<Route>) -> usize {
+    let pairs: BTreeSet<_> = routes.iter().map(|(pair, _)| pair).collect();
+    pairs.len()
+}
+
+/// The series on the routes that both sides measured, or all of them if there is no such route.
+fn on_shared_routes<'a>(series: &[&'a Series], shared: &BTreeSet<Route>) -> Vec<&'a Series> {
+    let mut kept = series.to_vec();
+    if !shared.is_empty() {
+        kept.retain(|one| route(one).is_some_and(|route| shared.contains(&route)));
+    }
+    kept
 }
 
 /// Whether the sides have two nodes in common.
 fn same_cluster(sides: [&Contender; 2]) -> bool {
-    let [Some(a), Some(b)] = sides.map(|side| side.run.as_ref().map(|run| &run.evidence.topology))
-    else {
+    let (Some(a), Some(b)) = (&sides[0].run, &sides[1].run) else {
         return false;
     };
-    a.nodes
+    let nodes = &a.evidence.topology.nodes;
+    let in_both = nodes
         .iter()
-        .filter(|node| b.position(&node.name).is_some())
-        .count()
-        > 1
+        .filter(|node| b.evidence.topology.position(&node.name).is_some());
+    in_both.count() > 1
 }
 
 /// The mean over node pairs. Pairs measured in one round share that round's conditions, so they are
@@ -173,17 +194,27 @@ fn estimate(series: &[&Series], rounds: usize) -> Option<Estimate> {
         by_pair.entry(&one.pair).or_default().push(one);
     }
     if series.iter().all(|one| one.rounds.len() == rounds) {
-        let of_pair = |pair: &[&Series], round: usize| {
-            pair.iter().map(|one| one.rounds[round]).sum::<f64>() / pair.len() as f64
-        };
-        let of_round = |round| mean(by_pair.values().map(|pair| of_pair(pair, round)));
-        return Estimate::of(&(0..rounds).filter_map(of_round).collect::<Vec<_>>());
+        let mut means = Vec::new();
+        for round in 0..rounds {
+            means.extend(mean(
+                by_pair.values().map(|pair| mean_in_round(pair, round)),
+            ));
+        }
+        return Estimate::of(&means);
     }
     // A record does not say which rounds a short series missed, so the rounds cannot be lined up.
-    let of_pair = |pair: &Vec<&Series>| {
-        Estimate::pooled(&Vec::from_iter(
-            pair.iter().filter_map(|one| Estimate::of(&one.rounds)),
-        ))
-    };
-    Estimate::pooled(&by_pair.values().filter_map(of_pair).collect::<Vec<_>>())
+    let mut of_pairs = Vec::new();
+    for pair in by_pair.values() {
+        let of_series: Vec<Estimate> = pair
+            .iter()
+            .filter_map(|one| Estimate::of(&one.rounds))
+            .collect();
+        of_pairs.extend(Estimate::pooled(&of_series));
+    }
+    Estimate::pooled(&of_pairs)
+}
+
+fn mean_in_round(series: &[&Series], round: usize) -> f64 {
+    let sum: f64 = series.iter().map(|one| one.rounds[round]).sum();
+    sum / series.len() as f64
 }

@@ -16,7 +16,7 @@ pub const HORIZON: usize = MAX_NODES;
 pub struct Projection {
     /// The fewest nodes at which the switch wins for the average pair; `None` if not within [`HORIZON`].
     pub nodes: Option<usize>,
-    /// The same at the two ends of the fit's margins.
+    /// That number at the two ends of the fit's margins.
     pub earliest: Option<usize>,
     pub latest: Option<usize>,
     /// The same as `nodes`, for the farthest pair.
@@ -25,28 +25,54 @@ pub struct Projection {
     pub obstacle: Option<&'static str>,
 }
 
-/// `None` unless exactly one side is a switch and the other a ring or chain.
+impl Projection {
+    fn prevented_by(obstacle: &'static str) -> Self {
+        Self {
+            obstacle: Some(obstacle),
+            ..Self::default()
+        }
+    }
+}
+
+/// A ring's latency as a straight line over the hop count.
+struct Line {
+    base_us: f64,
+    per_hop_us: f64,
+}
+
+impl Line {
+    /// The fewest nodes at which this line is clearly slower than the switch.
+    fn loses_from(
+        &self,
+        switch_us: f64,
+        layout: Layout,
+        hops: fn(Layout, usize) -> f64,
+    ) -> Option<usize> {
+        let clearly_slower = switch_us * (1.0 + PRACTICAL_MARGIN);
+        (2..=HORIZON)
+            .find(|&nodes| self.base_us + self.per_hop_us * hops(layout, nodes) > clearly_slower)
+    }
+}
+
+/// The projection for two sides, if one is a switch and the other a ring or chain.
 pub fn project(sides: [&Contender; 2], measured: Option<&Row>) -> Option<Projection> {
     let [ring, switch] = ring_first(sides)?;
     let size = ring.run.as_ref()?.evidence.topology.nodes.len();
-    let winner = measured
-        .and_then(|row| row.figures.outcome.winner())
-        .map(|side| sides[side]);
-    let projection = crossing(ring, switch).and_then(|projection| {
-        // The fit comes from one pass of probes. Where the bench's rounds say otherwise, they are right.
-        let switch_ahead = projection.nodes.is_some_and(|nodes| nodes <= size);
-        let contradicted =
-            winner.is_some_and(|winner| (winner.layout == Some(Layout::Switch)) != switch_ahead);
-        if contradicted {
-            Err("its fit contradicts what was measured at its present size")
-        } else {
-            Ok(projection)
+    let projection = match crossing(ring, switch) {
+        Ok(projection) => projection,
+        Err(obstacle) => return Some(Projection::prevented_by(obstacle)),
+    };
+    // The fit comes from one pass of probes. Where the bench's rounds say otherwise, they are right.
+    if let Some(winner) = measured.and_then(|row| row.figures.outcome.winner()) {
+        let switch_won = sides[winner].layout == Some(Layout::Switch);
+        let switch_should_win = projection.nodes.is_some_and(|nodes| nodes <= size);
+        if switch_won != switch_should_win {
+            return Some(Projection::prevented_by(
+                "its fit contradicts what was measured at its present size",
+            ));
         }
-    });
-    Some(projection.unwrap_or_else(|obstacle| Projection {
-        obstacle: Some(obstacle),
-        ..Default::default()
-    }))
+    }
+    Some(projection)
 }
 
 pub fn ring_first([a, b]: [&Contender; 2]) -> Option<[&Contender; 2]> {
@@ -82,21 +108,28 @@ fn crossing(ring: &Contender, switch: &Contender) -> Result<Projection, &'static
         .ok_or("no path through the switch passed")?;
 
     let layout = run.evidence.topology.layout;
-    let first = |hops: fn(Layout, usize) -> f64, lean: f64| {
-        let latency =
-            |nodes| base + lean * base_margin + (per_hop + lean * margin) * hops(layout, nodes);
-        (2..=HORIZON).find(|&nodes| latency(nodes) > switched * (1.0 + PRACTICAL_MARGIN))
+    let fitted = Line {
+        base_us: base,
+        per_hop_us: per_hop,
+    };
+    let slowest = Line {
+        base_us: base + base_margin,
+        per_hop_us: per_hop + margin,
+    };
+    let fastest = Line {
+        base_us: base - base_margin,
+        per_hop_us: per_hop - margin,
     };
     Ok(Projection {
-        nodes: first(mean_hops, 0.0),
-        earliest: first(mean_hops, 1.0),
-        latest: first(mean_hops, -1.0),
-        farthest_pair_nodes: first(most_hops, 0.0),
+        nodes: fitted.loses_from(switched, layout, mean_hops),
+        earliest: slowest.loses_from(switched, layout, mean_hops),
+        latest: fastest.loses_from(switched, layout, mean_hops),
+        farthest_pair_nodes: fitted.loses_from(switched, layout, most_hops),
         obstacle: None,
     })
 }
 
-/// From the same probes as the ring's fit, so that like meets like.
+/// The median latency through a switch, from the same probes as the ring's fit, so that like meets like.
 fn latency(run: &Run, side: &Contender) -> Option<f64> {
     let passed = run
         .evidence

@@ -14,7 +14,7 @@ pub const PRACTICAL_MARGIN: f64 = 0.05;
 #[derive(Clone, Debug, Serialize)]
 pub struct Row {
     pub metric: Metric,
-    /// Each side's; `None` where its file does not say.
+    /// Each side's verb; `None` where its file does not say.
     pub verbs: [Option<Verb>; 2],
     pub bytes: usize,
     /// The second side's size, where it is not `bytes`.
@@ -36,7 +36,7 @@ pub struct Difference {
     pub outcome: Outcome,
     /// The winning side's name.
     pub winner: Option<String>,
-    /// Of `a`, `b` and `difference`: `us` or `Gb/s`.
+    /// The unit of `a`, `b` and `difference`: `us` or `Gb/s`.
     pub unit: &'static str,
     pub a: f64,
     pub b: f64,
@@ -67,7 +67,8 @@ impl Difference {
         if a.mean <= 0.0 || b.mean <= 0.0 {
             return None;
         }
-        let (ratio_interval, difference_interval) = (interval::ratio(a, b), interval::welch(a, b));
+        let ratio_interval = interval::ratio(a, b);
+        let difference_interval = interval::welch(a, b);
         let (b_higher, b_lower) = match quantity {
             Quantity::Gbps => (Outcome::BWins, Outcome::AWins),
             _ => (Outcome::AWins, Outcome::BWins),
@@ -104,28 +105,30 @@ impl Difference {
 }
 
 impl Outcome {
-    /// 0 for the first side, 1 for the second.
+    /// The winning side: 0 for the first, 1 for the second.
     pub fn winner(self) -> Option<usize> {
-        [Self::AWins, Self::BWins]
-            .iter()
-            .position(|&outcome| outcome == self)
+        match self {
+            Self::AWins => Some(0),
+            Self::BWins => Some(1),
+            Self::NoMeasurableDifference | Self::Unproven => None,
+        }
     }
 }
 
 impl Row {
     /// `1 MiB`, or `1 MiB/16 GiB` where the sides differ.
     pub fn size_names(&self) -> String {
-        let first = bytes(self.bytes);
-        self.b_bytes
-            .map_or(first.clone(), |second| format!("{first}/{}", bytes(second)))
+        match self.b_bytes {
+            Some(second) => format!("{}/{}", bytes(self.bytes), bytes(second)),
+            None => bytes(self.bytes),
+        }
     }
 
     /// `send`, or `send/TCP` where the sides differ.
     pub fn verb_names(&self) -> String {
-        match self.verbs.map(|verb| verb.map_or("?", verb_name)) {
-            [a, b] if a == b => a.into(),
-            [a, b] => format!("{a}/{b}"),
-        }
+        let a = self.verbs[0].map_or("?", verb_name);
+        let b = self.verbs[1].map_or("?", verb_name);
+        if a == b { a.into() } else { format!("{a}/{b}") }
     }
 }
 

@@ -7,66 +7,65 @@ use super::row::{Difference, Outcome, PRACTICAL_MARGIN, Row, metric_name};
 use crate::units::{bytes, count, figure};
 
 pub fn sentences(sides: [&Contender; 2], contest: &Contest) -> Vec<Sentence> {
-    let of_row = |row: &Option<Row>, missing: String| match row {
-        Some(row) => format!("{} ({}).", judgement(sides, &row.figures), basis(row)),
-        None => format!("not compared; the sides share no {missing}."),
-    };
+    let small = format!("latency at {} or less", bytes(SMALL_BYTES));
+    let large = format!("figure at {} or more", bytes(LARGE_BYTES));
     let job = match &contest.job {
         Some(job) => format!("{}.", judgement(sides, job)),
         None => "not compared; time it on both sides with bench --run.".into(),
     };
     let mut sentences = vec![
-        (
-            "Small messages",
-            of_row(
-                &contest.small,
-                format!("latency at {} or less", bytes(SMALL_BYTES)),
-            ),
-        ),
-        (
-            "Large messages",
-            of_row(
-                &contest.large,
-                format!("figure at {} or more", bytes(LARGE_BYTES)),
-            ),
-        ),
-        ("Your job", job),
+        Sentence {
+            topic: "Small messages",
+            text: about_row(sides, contest.small.as_ref(), &small),
+        },
+        Sentence {
+            topic: "Large messages",
+            text: about_row(sides, contest.large.as_ref(), &large),
+        },
+        Sentence {
+            topic: "Your job",
+            text: job,
+        },
     ];
-    let projected = contest
-        .projection
-        .as_ref()
-        .zip(projection::ring_first(sides));
-    sentences
-        .extend(projected.map(|(projection, sides)| ("Projection", forecast(sides, projection))));
+    if let Some(projection) = &contest.projection
+        && let Some(sides) = projection::ring_first(sides)
+    {
+        sentences.push(Sentence {
+            topic: "Projection",
+            text: forecast(sides, projection),
+        });
+    }
     if !contest.warnings.is_empty() {
-        let codes: std::collections::BTreeSet<&str> = contest
+        let mut codes: Vec<&str> = contest
             .warnings
             .iter()
             .map(|warning| warning.code)
             .collect();
-        sentences.push((
-            "Caution",
-            format!(
-                "read this with the warnings ({}).",
-                Vec::from_iter(codes).join(", ")
-            ),
-        ));
+        codes.sort_unstable();
+        codes.dedup();
+        sentences.push(Sentence {
+            topic: "Caution",
+            text: format!("read this with the warnings ({}).", codes.join(", ")),
+        });
     }
     sentences
-        .into_iter()
-        .map(|(topic, text)| Sentence { topic, text })
-        .collect()
+}
+
+fn about_row(sides: [&Contender; 2], row: Option<&Row>, wanted: &str) -> String {
+    match row {
+        Some(row) => format!("{} ({}).", judgement(sides, &row.figures), basis(row)),
+        None => format!("not compared; the sides share no {wanted}."),
+    }
 }
 
 fn judgement(sides: [&Contender; 2], figures: &Difference) -> String {
-    let (labels, show) = (sides.map(Contender::label), |value| {
-        figures.quantity.show(value)
-    });
-    let values = [figures.a, figures.b].map(show);
+    let quantity = figures.quantity;
+    let labels = [sides[0].label(), sides[1].label()];
+    let values = [quantity.show(figures.a), quantity.show(figures.b)];
     let gap = format!(
         "{} ± {}",
-        show(figures.difference.abs()),
-        show(figures.margin().unwrap_or(0.0))
+        quantity.show(figures.difference.abs()),
+        quantity.show(figures.margin().unwrap_or(0.0))
     );
     let both = format!(
         "{} for {}, {} for {}",
@@ -96,7 +95,7 @@ fn judgement(sides: [&Contender; 2], figures: &Difference) -> String {
     }
 }
 
-/// `latency at 2 B, over 6 pairs`.
+/// What a row measures, as in `latency at 2 B, over 6 pairs`.
 fn basis(row: &Row) -> String {
     let what = metric_name(row.metric);
     let pairs = match (row.pairs, row.unmatched_pairs) {
@@ -108,19 +107,15 @@ fn basis(row: &Row) -> String {
 }
 
 fn forecast(sides: [&Contender; 2], projection: &Projection) -> String {
-    let [ring, switch] = sides.map(Contender::label);
+    let ring = sides[0].label();
+    let switch = sides[1].label();
     if let Some(obstacle) = projection.obstacle {
         return format!("none from {ring}, since {obstacle}.");
     }
-    let size =
-        |nodes: Option<usize>| nodes.map_or(format!("over {HORIZON}"), |nodes| nodes.to_string());
-    let [average, earliest, latest, farthest] = [
-        projection.nodes,
-        projection.earliest,
-        projection.latest,
-        projection.farthest_pair_nodes,
-    ]
-    .map(size);
+    let average = size(projection.nodes);
+    let earliest = size(projection.earliest);
+    let latest = size(projection.latest);
+    let farthest = size(projection.farthest_pair_nodes);
     let range = if earliest == latest {
         String::new()
     } else {
@@ -134,4 +129,12 @@ fn forecast(sides: [&Contender; 2], projection: &Projection) -> String {
         "by the per-hop latency of {ring}, {switch} {outlook} for the average pair{range}; for the farthest pair it takes \
          {farthest} nodes. This is projected for an idle fabric, not measured."
     )
+}
+
+/// A projected number of nodes, which is `None` beyond the horizon.
+fn size(nodes: Option<usize>) -> String {
+    match nodes {
+        Some(nodes) => nodes.to_string(),
+        None => format!("over {HORIZON}"),
+    }
 }

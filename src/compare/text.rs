@@ -20,41 +20,29 @@ pub fn page(comparison: &Comparison) -> Page {
         comparison.confidence * 100.0,
         comparison.practical_margin * 100.0,
     );
-    let described = sides
-        .iter()
-        .enumerate()
-        .map(|(index, side)| describe(index, side));
-    let mut sections = vec![Section::new(
-        "Sides",
-        described.chain([Block::note(method)]).collect(),
-    )];
+    let mut descriptions = Vec::new();
+    for (index, side) in sides.iter().enumerate() {
+        descriptions.push(describe(index, side));
+    }
+    descriptions.push(Block::note(method));
+
+    let mut sections = vec![Section::new("Sides", descriptions)];
     let mut conclusion = Vec::new();
     for contest in &comparison.contests {
-        let (a, b) = (letter(contest.a), letter(contest.b));
-        sections.extend(contest_sections(
-            sides,
-            contest,
-            &format!("{a} against {b}"),
-        ));
-        let which = if sides.len() > 2 {
-            format!(", {a} against {b}")
-        } else {
-            String::new()
-        };
-        conclusion.extend(contest.sentences.iter().map(|sentence| {
-            (
-                Cell::new(Tone::Strong, format!("{}{which}:", sentence.topic)),
-                sentence.text.clone(),
-            )
-        }));
+        let name = format!("{} against {}", letter(contest.a), letter(contest.b));
+        sections.extend(contest_sections(sides, contest, &name));
+        for sentence in &contest.sentences {
+            let label = if sides.len() > 2 {
+                format!("{}, {name}:", sentence.topic)
+            } else {
+                format!("{}:", sentence.topic)
+            };
+            conclusion.push((Cell::new(Tone::Strong, label), sentence.text.clone()));
+        }
     }
-    let title = sides
-        .iter()
-        .map(Contender::label)
-        .collect::<Vec<_>>()
-        .join(" against ");
+    let labels: Vec<String> = sides.iter().map(Contender::label).collect();
     Page {
-        title,
+        title: labels.join(" against "),
         sections,
         conclusion,
     }
@@ -70,8 +58,10 @@ fn describe(index: usize, side: &Contender) -> Block {
         lines.push(side.setup.join("; "));
     }
     if let Some(run) = &side.run {
-        let (topology, verdict) = (&run.evidence.topology, verdict::conclusion(run).0.text);
-        let (title, verdict) = (report::title(topology), verdict.trim_end_matches(':'));
+        let topology = &run.evidence.topology;
+        let title = report::title(topology);
+        let (label, _) = verdict::conclusion(run);
+        let verdict = label.text.trim_end_matches(':');
         lines.push(format!(
             "{title}; MTU {}; {verdict} at {}",
             topology.mtu, run.evidence.time
@@ -98,8 +88,9 @@ fn contest_sections(sides: &[Contender], contest: &Contest, name: &str) -> Vec<S
                 None => Cell::of(Quantity::Bytes, row.bytes as f64),
                 Some(_) => Cell::plain(row.size_names()),
             };
-            let keys = [Cell::plain(row.verb_names()), size];
-            table.row(keys.into_iter().chain(cells(contest, &row.figures)));
+            let mut line = vec![Cell::plain(row.verb_names()), size];
+            line.extend(cells(contest, &row.figures));
+            table.row(line);
         }
         let blocks = vec![
             Block::Table(table),
@@ -132,9 +123,12 @@ fn contest_sections(sides: &[Contender], contest: &Contest, name: &str) -> Vec<S
 }
 
 fn table(contest: &Contest, keys: &[&str]) -> Table {
-    let (a, b) = (letter(contest.a).to_string(), letter(contest.b).to_string());
-    let (ratio, difference) = (format!("{b}/{a}"), format!("{b}-{a}"));
-    let figures = [
+    let a = letter(contest.a).to_string();
+    let b = letter(contest.b).to_string();
+    let ratio = format!("{b}/{a}");
+    let difference = format!("{b}-{a}");
+    let mut header = keys.to_vec();
+    header.extend([
         a.as_str(),
         &b,
         &ratio,
@@ -143,68 +137,69 @@ fn table(contest: &Contest, keys: &[&str]) -> Table {
         &difference,
         "±",
         "result",
-    ];
+    ]);
     Table {
         remarks: true,
-        ..Table::new(keys.len(), keys.iter().copied().chain(figures))
+        ..Table::new(keys.len(), header)
     }
 }
 
 fn cells(contest: &Contest, figures: &Difference) -> [Cell; 8] {
-    let amount = |value| Cell::of(figures.quantity, value);
-    let ratio = |value| Cell::figure(figure(value), value, "ratio");
-    let result = match figures.outcome.winner() {
-        Some(won) => Cell::new(
-            Tone::Good,
-            format!("{} wins", letter([contest.a, contest.b][won])),
-        ),
-        None if figures.outcome == Outcome::Unproven => Cell::new(Tone::Warning, "unproven"),
-        None => Cell::new(Tone::Faint, "no winner"),
+    let quantity = figures.quantity;
+    let (low, high) = match figures.ratio_interval {
+        Some(interval) => (ratio_cell(interval.low), ratio_cell(interval.high)),
+        None => (Cell::absent(), Cell::absent()),
+    };
+    let margin = match figures.margin() {
+        Some(margin) => Cell::of(quantity, margin),
+        None => Cell::absent(),
+    };
+    let result = match figures.outcome {
+        Outcome::AWins => Cell::new(Tone::Good, format!("{} wins", letter(contest.a))),
+        Outcome::BWins => Cell::new(Tone::Good, format!("{} wins", letter(contest.b))),
+        Outcome::Unproven => Cell::new(Tone::Warning, "unproven"),
+        Outcome::NoMeasurableDifference => Cell::new(Tone::Faint, "no winner"),
     };
     [
-        amount(figures.a),
-        amount(figures.b),
-        ratio(figures.ratio),
-        figures
-            .ratio_interval
-            .map_or_else(Cell::absent, |interval| ratio(interval.low)),
-        figures
-            .ratio_interval
-            .map_or_else(Cell::absent, |interval| ratio(interval.high)),
-        amount(figures.difference),
-        figures.margin().map_or_else(Cell::absent, amount),
+        Cell::of(quantity, figures.a),
+        Cell::of(quantity, figures.b),
+        ratio_cell(figures.ratio),
+        low,
+        high,
+        Cell::of(quantity, figures.difference),
+        margin,
         result,
     ]
 }
 
-/// One chart for each verb. A size measured on other pairs than the rest would put a false kink in the
-/// curve, so only the commonest set is drawn.
+fn ratio_cell(ratio: f64) -> Cell {
+    Cell::figure(figure(ratio), ratio, "ratio")
+}
+
+/// One chart for each verb.
 fn charts(sides: &[Contender], contest: &Contest, rows: &[Row]) -> Vec<Chart> {
-    let chart = |rows: &[Row]| {
-        let mut by_pairs = BTreeMap::<usize, Vec<&Row>>::new();
-        rows.iter()
-            .filter(|row| row.b_bytes.is_none())
-            .for_each(|row| by_pairs.entry(row.pairs).or_default().push(row));
-        let rows = by_pairs.into_values().max_by_key(Vec::len)?;
-        let curve = |side: usize, value: fn(&Difference) -> f64| {
-            Curve::new(
-                sides[side].label(),
-                Stroke::Both,
-                rows.iter()
-                    .map(|row| (row.bytes as f64, value(&row.figures))),
-            )
-        };
-        let curves = [
-            curve(contest.a, |figures| figures.a),
-            curve(contest.b, |figures| figures.b),
-        ];
-        Chart::by_size(
-            format!("By size: {}", rows[0].verb_names()),
-            rows[0].figures.quantity,
-            curves,
-        )
-    };
     rows.chunk_by(|a, b| a.verbs == b.verbs)
-        .filter_map(chart)
+        .filter_map(|rows| chart(sides, contest, rows))
         .collect()
+}
+
+/// Both sides' figures by size. A size measured on other pairs than the rest would put a false kink in the
+/// curve, so only the commonest set is drawn.
+fn chart(sides: &[Contender], contest: &Contest, rows: &[Row]) -> Option<Chart> {
+    let mut by_pairs = BTreeMap::<usize, Vec<&Row>>::new();
+    for row in rows.iter().filter(|row| row.b_bytes.is_none()) {
+        by_pairs.entry(row.pairs).or_default().push(row);
+    }
+    let rows = by_pairs.into_values().max_by_key(Vec::len)?;
+    let points_a = rows.iter().map(|row| (row.bytes as f64, row.figures.a));
+    let points_b = rows.iter().map(|row| (row.bytes as f64, row.figures.b));
+    let curves = [
+        Curve::new(sides[contest.a].label(), Stroke::Both, points_a),
+        Curve::new(sides[contest.b].label(), Stroke::Both, points_b),
+    ];
+    Chart::by_size(
+        format!("By size: {}", rows[0].verb_names()),
+        rows[0].figures.quantity,
+        curves,
+    )
 }

@@ -1,6 +1,7 @@
 //! The ways in which two sides differ, or fall short, other than the one under study.
 
 use std::collections::BTreeSet;
+use std::iter::zip;
 
 use serde::Serialize;
 
@@ -17,67 +18,23 @@ pub struct Warning {
     pub text: String,
 }
 
-/// A code, the name of a property, and its value for a run's figures over a transport.
-type Property = (
-    &'static str,
-    &'static str,
-    fn(Option<Transport>, &Run) -> String,
-);
+/// Something that two runs should have in common.
+struct Property {
+    code: &'static str,
+    /// In the plural.
+    name: &'static str,
+    value: String,
+}
 
-const PROPERTIES: [Property; 7] = [
-    ("nodes", "nodes", |_, run| {
-        sorted(
-            run.evidence
-                .topology
-                .nodes
-                .iter()
-                .map(|node| node.name.clone()),
-        )
-    }),
-    ("rails", "rails", |_, run| {
-        run.evidence.topology.rails().count().to_string()
-    }),
-    ("mtu", "MTUs", |_, run| {
-        run.evidence.topology.mtu.to_string()
-    }),
-    ("cards", "cards", |_, run| sorted(cards(run))),
-    ("soft", "platforms", |_, run| {
-        let machines = if is_virtual(run) {
-            "virtual machines"
-        } else {
-            "bare metal"
-        };
-        format!(
-            "{} on {machines}",
-            if is_soft(run) { "Soft-RoCE" } else { "cards" }
-        )
-    }),
-    ("kernel", "kernels", |_, run| {
-        let reached = run
-            .evidence
-            .environment
-            .iter()
-            .filter(|node| node.unreachable.is_none());
-        sorted(reached.map(|node| node.facts.kernel.clone()))
-    }),
-    ("wait-mode", "wait modes", |transport, run| {
-        let own = run
-            .evidence
-            .paths
-            .iter()
-            .filter(|path| Some(path.transport) == transport);
-        sorted(own.filter_map(|path| {
-            Some(
-                if path.latency_us.as_ref()?.polled {
-                    "polling"
-                } else {
-                    "sleeping"
-                }
-                .into(),
-            )
-        }))
-    }),
-];
+impl Property {
+    fn new(code: &'static str, name: &'static str, value: impl ToString) -> Self {
+        Self {
+            code,
+            name,
+            value: value.to_string(),
+        }
+    }
+}
 
 /// Values are compared whole, but shown only this far.
 const LONGEST_VALUE: usize = 120;
@@ -85,93 +42,162 @@ const LONGEST_VALUE: usize = 120;
 /// The first property in which two runs differ, in the plural.
 pub fn unlike(a: &Run, b: &Run) -> Option<&'static str> {
     let transport = Some(a.evidence.topology.transport());
-    PROPERTIES
-        .iter()
-        .find(|(_, _, value)| value(transport, a) != value(transport, b))
-        .map(|(_, what, _)| *what)
+    for (of_a, of_b) in zip(properties(a, transport), properties(b, transport)) {
+        if of_a.value != of_b.value {
+            return Some(of_a.name);
+        }
+    }
+    None
 }
 
-pub fn warnings(sides @ [a, b]: [&Contender; 2], rows: &[Row], with_job: bool) -> Vec<Warning> {
-    let mut found = Vec::new();
-    let mut warn = |code, text| found.push(Warning { code, text });
-    let mut contrast = |code, what: &str, values: [String; 2]| {
-        if values[0] != values[1] {
-            let [of_a, of_b] = values.map(|value| shortened(&value, LONGEST_VALUE));
-            warn(
-                code,
-                format!(
-                    "The {what} differ: {} has {of_a}; {} has {of_b}.",
-                    a.name, b.name
-                ),
-            );
-        }
+/// The properties of a run's figures over one transport.
+fn properties(run: &Run, transport: Option<Transport>) -> [Property; 7] {
+    let topology = &run.evidence.topology;
+    let nodes = topology.nodes.iter().map(|node| node.name.clone());
+    [
+        Property::new("nodes", "nodes", sorted(nodes)),
+        Property::new("rails", "rails", topology.rails().count()),
+        Property::new("mtu", "MTUs", topology.mtu),
+        Property::new("cards", "cards", sorted(cards(run))),
+        Property::new("soft", "platforms", platform(run)),
+        Property::new("kernel", "kernels", kernels(run)),
+        Property::new("wait-mode", "wait modes", wait_modes(run, transport)),
+    ]
+}
+
+fn platform(run: &Run) -> String {
+    let devices = if is_soft(run) { "Soft-RoCE" } else { "cards" };
+    let machines = if is_virtual(run) {
+        "virtual machines"
+    } else {
+        "bare metal"
     };
-    contrast(
-        "transport",
-        "transports",
-        sides.map(Contender::transport_name),
-    );
-    if let (Some(run_a), Some(run_b)) = (&a.run, &b.run) {
-        for (code, what, value) in PROPERTIES {
-            contrast(
-                code,
-                what,
-                [value(a.transport, run_a), value(b.transport, run_b)],
-            );
+    format!("{devices} on {machines}")
+}
+
+fn kernels(run: &Run) -> String {
+    let reached = run
+        .evidence
+        .environment
+        .iter()
+        .filter(|node| node.unreachable.is_none());
+    sorted(reached.map(|node| node.facts.kernel.clone()))
+}
+
+fn wait_modes(run: &Run, transport: Option<Transport>) -> String {
+    let mut modes = Vec::new();
+    for path in &run.evidence.paths {
+        if Some(path.transport) == transport
+            && let Some(latency) = &path.latency_us
+        {
+            let mode = if latency.polled {
+                "polling"
+            } else {
+                "sleeping"
+            };
+            modes.push(mode.to_owned());
         }
     }
-    if let (Some(job_a), Some(job_b)) = (&a.job, &b.job) {
-        contrast(
-            "job-command",
-            "jobs",
-            [job_a.command.clone(), job_b.command.clone()],
-        );
-    }
-    if a.tool == b.tool && !a.setup.is_empty() && !b.setup.is_empty() {
-        let own = |side: &Contender, other: &Contender| {
-            let parts =
-                Vec::from_iter(side.setup.iter().filter(|part| !other.setup.contains(part)));
-            if parts.is_empty() {
-                "nothing stated".into()
-            } else {
-                list(&parts, usize::MAX)
-            }
-        };
-        contrast("setup", "set-ups", [own(a, b), own(b, a)]);
-    }
-    for [side, other] in [[a, b], [b, a]] {
-        let found = match &side.run {
+    sorted(modes)
+}
+
+pub fn warnings([a, b]: [&Contender; 2], rows: &[Row], with_job: bool) -> Vec<Warning> {
+    let mut found = differences(a, b);
+    for (side, other) in [(a, b), (b, a)] {
+        let remarks = match &side.run {
             Some(run) => shortcomings(side, run, other, with_job),
             None => caveats(side, other),
         };
-        found
-            .into_iter()
-            .for_each(|(code, text)| warn(code, format!("{} {text}.", side.name)));
+        for (code, text) in remarks {
+            found.push(Warning {
+                code,
+                text: format!("{} {text}.", side.name),
+            });
+        }
     }
     if let Some(row) = rows.iter().find(|row| row.b_bytes.is_some()) {
-        warn(
-            "sizes",
-            format!(
+        found.push(Warning {
+            code: "sizes",
+            text: format!(
                 "Bandwidth is compared at each side's largest size, and they differ: {}.",
                 row.size_names()
             ),
-        );
+        });
     }
-    if let Some(most) = rows
+    let unmatched = rows
         .iter()
         .map(|row| row.unmatched_pairs)
         .max()
-        .filter(|&most| most > 0)
-    {
-        warn(
-            "unmatched-pairs",
-            format!(
+        .unwrap_or(0);
+    if unmatched > 0 {
+        found.push(Warning {
+            code: "unmatched-pairs",
+            text: format!(
                 "Left out, as only one side has figures: up to {}.",
-                count(most, "node pair")
+                count(unmatched, "node pair")
             ),
-        );
+        });
     }
     found
+}
+
+/// A warning for each property that both sides state, and in which they differ.
+fn differences(a: &Contender, b: &Contender) -> Vec<Warning> {
+    let mut found = Vec::new();
+    for (of_a, of_b) in zip(stated_by_both(a, b), stated_by_both(b, a)) {
+        if of_a.value == of_b.value {
+            continue;
+        }
+        let text = format!(
+            "The {} differ: {} has {}; {} has {}.",
+            of_a.name,
+            a.name,
+            shortened(&of_a.value, LONGEST_VALUE),
+            b.name,
+            shortened(&of_b.value, LONGEST_VALUE),
+        );
+        found.push(Warning {
+            code: of_a.code,
+            text,
+        });
+    }
+    found
+}
+
+/// The properties of `side` that `other` states too.
+fn stated_by_both(side: &Contender, other: &Contender) -> Vec<Property> {
+    let mut stated = vec![Property::new(
+        "transport",
+        "transports",
+        side.transport_name(),
+    )];
+    if let Some(run) = &side.run
+        && other.run.is_some()
+    {
+        stated.extend(properties(run, side.transport));
+    }
+    if let Some(job) = &side.job
+        && other.job.is_some()
+    {
+        stated.push(Property::new("job-command", "jobs", &job.command));
+    }
+    if side.tool == other.tool && !side.setup.is_empty() && !other.setup.is_empty() {
+        stated.push(Property::new("setup", "set-ups", own_setup(side, other)));
+    }
+    stated
+}
+
+/// The parts of a side's set-up that the other side's lacks.
+fn own_setup(side: &Contender, other: &Contender) -> String {
+    let parts: Vec<&String> = side
+        .setup
+        .iter()
+        .filter(|part| !other.setup.contains(part))
+        .collect();
+    if parts.is_empty() {
+        return "nothing stated".into();
+    }
+    list(&parts, usize::MAX)
 }
 
 fn caveats(side: &Contender, other: &Contender) -> Vec<(&'static str, String)> {
@@ -199,40 +225,35 @@ fn shortcomings(
         .iter()
         .flat_map(|job| &job.runs)
         .any(|run| run.rdma_packets == Some(0));
-    let checks = [
-        (
-            meets_tcp_tool && side.transport == Some(Transport::Rdma),
-            "transport",
-            "is compared by its RDMA figures. Add :tcp to its name to set TCP against TCP",
-        ),
-        (
-            run.verdict != Verdict::Pass,
-            "verdict",
-            "did not pass validation, so its figures may be those of a fault",
-        ),
-        (
-            !run.hops_verified,
-            "hops-unverified",
-            "has unverified cabling, so its best paths may not be the shortest",
-        ),
-        (
-            incomplete,
-            "incomplete",
-            "has measurements that failed or were interrupted",
-        ),
-        (
-            with_job && idle && side.transport == Some(Transport::Rdma),
-            "job-without-rdma",
-            "ran a job that moved no RDMA packets",
-        ),
-    ];
-    checks
-        .into_iter()
-        .filter(|check| check.0)
-        .map(|(_, code, text)| (code, text.into()))
-        .collect()
+    let is_rdma = side.transport == Some(Transport::Rdma);
+
+    let mut found = Vec::new();
+    if meets_tcp_tool && is_rdma {
+        let text = "is compared by its RDMA figures. Add :tcp to its name to set TCP against TCP";
+        found.push(("transport", text.into()));
+    }
+    if run.verdict != Verdict::Pass {
+        let text = "did not pass validation, so its figures may be those of a fault";
+        found.push(("verdict", text.into()));
+    }
+    if !run.hops_verified {
+        let text = "has unverified cabling, so its best paths may not be the shortest";
+        found.push(("hops-unverified", text.into()));
+    }
+    if incomplete {
+        let text = "has measurements that failed or were interrupted";
+        found.push(("incomplete", text.into()));
+    }
+    if with_job && idle && is_rdma {
+        let text = "ran a job that moved no RDMA packets";
+        found.push(("job-without-rdma", text.into()));
+    }
+    found
 }
 
+/// The distinct values, in order, as a list in words.
 fn sorted(values: impl IntoIterator<Item = String>) -> String {
-    list(&Vec::from_iter(BTreeSet::from_iter(values)), usize::MAX)
+    let distinct: BTreeSet<String> = values.into_iter().collect();
+    let distinct: Vec<String> = distinct.into_iter().collect();
+    list(&distinct, usize::MAX)
 }

@@ -73,56 +73,33 @@ impl<'a> Reader<'a> {
         let benchmark = self.benchmark.ok_or(Flaw::Missing(
             "the `# Benchmarking` line, which names the test,",
         ))?;
-        let cell = |name: &'static str| {
-            if words.len() != self.columns.len() {
-                return Err(Flaw::Width {
-                    found: words.len(),
-                    wanted: self.columns.len(),
-                });
-            }
-            let at = self
-                .columns
-                .iter()
-                .position(|column| *column == name)
-                .ok_or(Flaw::NoColumn(name))?;
-            Ok(words[at])
-        };
+
         let bytes = size(words[0])?;
-        // The megabyte is 2^20 bytes in old versions and 10^6 in new ones, so it is never taken on trust.
-        let stream = || {
-            proven_gbps(
-                decimal(cell("Mbytes/sec")?)?,
-                [GBPS_PER_MB, GBPS_PER_MIB],
-                bytes,
-                number(cell("Msg/sec")?)?,
-            )
-        };
+
         // With more than two processes, a bandwidth is the sum over several pairs.
         let is_pair = self.processes.is_none_or(|processes| processes == 2);
         let (metric, value) = match benchmark {
-            "PingPong" if is_pair => (Metric::Latency, decimal(cell("t[usec]")?)?),
-            "Uniband" if is_pair => (Metric::Bandwidth, stream()?),
-            "Biband" if is_pair => (Metric::TwoWayBandwidth, stream()?),
+            "PingPong" if is_pair => (Metric::Latency, decimal(self.cell(words, "t[usec]")?)?),
+            "Uniband" if is_pair => (Metric::Bandwidth, self.stream_gbps(words, bytes)?),
+            "Biband" if is_pair => (Metric::TwoWayBandwidth, self.stream_gbps(words, bytes)?),
             "Sendrecv" if is_pair && self.has_biband => return Ok(()),
             "Sendrecv" if is_pair => {
-                let us = decimal(cell("t_max[usec]")?)?;
+                let us = decimal(self.cell(words, "t_max[usec]")?)?;
                 self.trials.caveat(
                     "gives Sendrecv as its two-way bandwidth, with one message in flight each way",
                 );
-                (
-                    Metric::TwoWayBandwidth,
-                    if us > 0.0 {
-                        2.0 * 8e-3 * bytes as f64 / us
-                    } else {
-                        0.0
-                    },
-                )
+                let gbps = if us > 0.0 {
+                    2.0 * 8e-3 * bytes as f64 / us
+                } else {
+                    0.0
+                };
+                (Metric::TwoWayBandwidth, gbps)
             }
             "Allreduce" => {
-                let us = decimal(cell("t_avg[usec]")?)?;
-                self.processes
-                    .into_iter()
-                    .for_each(|processes| self.trials.set("ranks", processes));
+                let us = decimal(self.cell(words, "t_avg[usec]")?)?;
+                if let Some(processes) = self.processes {
+                    self.trials.set("ranks", processes);
+                }
                 (Metric::Allreduce, us)
             }
             "PingPong" | "Uniband" | "Biband" | "Sendrecv" => {
@@ -137,5 +114,33 @@ impl<'a> Reader<'a> {
         };
         self.trials.add((metric, None, bytes), value);
         Ok(())
+    }
+
+    /// The word of a row that stands in the column `name`.
+    fn cell<'w>(&self, words: &[&'w str], name: &'static str) -> Result<&'w str, Flaw> {
+        if words.len() != self.columns.len() {
+            return Err(Flaw::Width {
+                found: words.len(),
+                wanted: self.columns.len(),
+            });
+        }
+        let at = self
+            .columns
+            .iter()
+            .position(|column| *column == name)
+            .ok_or(Flaw::NoColumn(name))?;
+        Ok(words[at])
+    }
+
+    /// A row's bandwidth. The megabyte is 2^20 bytes in old versions and 10^6 in new ones, so it is never taken on trust.
+    fn stream_gbps(&self, words: &[&str], bytes: usize) -> Result<f64, Flaw> {
+        let bandwidth = decimal(self.cell(words, "Mbytes/sec")?)?;
+        let messages_per_second = number(self.cell(words, "Msg/sec")?)?;
+        proven_gbps(
+            bandwidth,
+            [GBPS_PER_MB, GBPS_PER_MIB],
+            bytes,
+            messages_per_second,
+        )
     }
 }

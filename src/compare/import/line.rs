@@ -17,23 +17,35 @@ pub fn lines(text: &str) -> Vec<Line> {
     // Progress output and some terminal captures end lines with a bare carriage return.
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let text = anstream::adapter::strip_str(&text).to_string();
-    let line = |(index, text): (usize, &str)| {
-        // `mpirun --tag-output` puts `[1,0]<stdout>:` before each line.
-        let untagged = text
-            .split_once("<stdout>:")
-            .or(text.split_once("<stderr>:"))
-            .map_or(text, |(_, rest)| rest);
-        let unquoted = untagged.trim_start_matches(|c: char| c == '>' || c.is_whitespace());
-        Line {
-            number: index + 1,
-            text: Vec::from_iter(unquoted.split_whitespace()).join(" "),
+    let mut lines = Vec::new();
+    for (index, line) in text.lines().enumerate() {
+        let unquoted = untagged(line).trim_start_matches(|c: char| c == '>' || c.is_whitespace());
+        let words: Vec<&str> = unquoted.split_whitespace().collect();
+        if !words.is_empty() {
+            lines.push(Line {
+                number: index + 1,
+                text: words.join(" "),
+            });
         }
-    };
-    text.lines()
-        .enumerate()
-        .map(line)
-        .filter(|line| !line.text.is_empty())
-        .collect()
+    }
+    lines
+}
+
+/// A line without the `[1,0]<stdout>:` that `mpirun --tag-output` puts before it.
+fn untagged(line: &str) -> &str {
+    for tag in ["<stdout>:", "<stderr>:"] {
+        if let Some((_, rest)) = line.split_once(tag) {
+            return rest;
+        }
+    }
+    line
+}
+
+/// Whether a word is meant as a figure, even if it is damaged.
+fn is_figure(word: &str) -> bool {
+    let has_digit = word.contains(|c: char| c.is_ascii_digit());
+    word.parse::<f64>().is_ok()
+        || (has_digit && word.chars().all(|c| c.is_ascii_digit() || ".,".contains(c)))
 }
 
 /// Gives `read` each line, and puts the line's number on a flaw.
@@ -41,9 +53,10 @@ pub fn each<'a>(
     lines: &'a [Line],
     mut read: impl FnMut(&'a Line) -> Result<(), Flaw>,
 ) -> Result<(), Refusal> {
-    lines
-        .iter()
-        .try_for_each(|line| read(line).map_err(|flaw| line.refuse(flaw)))
+    for line in lines {
+        read(line).map_err(|flaw| line.refuse(flaw))?;
+    }
+    Ok(())
 }
 
 impl Line {
@@ -66,12 +79,10 @@ impl Line {
 
     /// Whether the line is meant as a size and its figures, even if they are damaged.
     pub fn is_row(&self) -> bool {
-        let is_figure = |word: &str| {
-            let has_digit = word.contains(|c: char| c.is_ascii_digit());
-            word.parse::<f64>().is_ok()
-                || (has_digit && word.chars().all(|c| c.is_ascii_digit() || ".,".contains(c)))
+        let [first, second, ..] = self.words()[..] else {
+            return false;
         };
-        matches!(self.words()[..], [first, second, ..] if is_figure(first) && !first.ends_with(',') && is_figure(second))
+        is_figure(first) && !first.ends_with(',') && is_figure(second)
     }
 
     /// The command, if the line runs such a program. A shell's `[1]+ Done ...` only repeats an earlier one.
@@ -98,16 +109,21 @@ impl Line {
 impl<'a> Command<'a> {
     /// An option's value, written as `-l 1M`, `-l1M`, `--length 1M` or `--length=1M`.
     pub fn option(&self, short: &str, long: &str) -> Option<&'a str> {
-        self.0.iter().enumerate().find_map(|(at, &word)| {
+        for (at, &word) in self.0.iter().enumerate() {
             if word == short || word == long {
                 return self.0.get(at + 1).copied();
             }
-            let attached = word
-                .strip_prefix(short)
-                .filter(|value| value.starts_with(char::is_numeric));
-            attached.or(word
-                .strip_prefix(long)
-                .and_then(|rest| rest.strip_prefix('=')))
-        })
+            if let Some(value) = word.strip_prefix(short)
+                && value.starts_with(char::is_numeric)
+            {
+                return Some(value);
+            }
+            if let Some(rest) = word.strip_prefix(long)
+                && let Some(value) = rest.strip_prefix('=')
+            {
+                return Some(value);
+            }
+        }
+        None
     }
 }

@@ -4,6 +4,8 @@
 //! one set-up become a side. A unit is taken from the file or proven from its figures. A damaged row stops the
 //! reading, and any line that is no row is passed over.
 
+mod caveats;
+mod group;
 mod imb;
 mod iperf3;
 mod line;
@@ -53,11 +55,9 @@ pub fn parse(text: &str, choice: Choice) -> Result<Import, Refusal> {
     };
     let mut trials = Vec::new();
     for (tool, lines) in parts {
-        trials.extend(
-            (tool.read)(lines)?
-                .into_iter()
-                .map(|trial| (tool.name, trial)),
-        );
+        for trial in (tool.read)(lines)? {
+            trials.push((tool.name, trial));
+        }
     }
     if trials.is_empty() {
         return Err(Refusal::NoResults(first.name));
@@ -77,26 +77,21 @@ fn parts(lines: &[Line]) -> Vec<(&'static Tool, &[Line])> {
             None => starts.push((tool, 0)),
             Some((last, _)) if last.name == tool.name => {}
             Some(_) => {
-                let opens =
-                    |line: &Line| line.text == "{" || line.command(tool.is_program).is_some();
-                starts.push((
-                    tool,
-                    (unclaimed..index)
-                        .find(|&at| opens(&lines[at]))
-                        .unwrap_or(index),
-                ));
+                let opening = (unclaimed..index).find(|&at| opens_output(&lines[at], tool));
+                starts.push((tool, opening.unwrap_or(index)));
             }
         }
         unclaimed = index + 1;
     }
-    let ends = starts
-        .iter()
-        .skip(1)
-        .map(|(_, start)| *start)
-        .chain([lines.len()]);
-    starts
-        .iter()
-        .zip(ends)
-        .map(|(&(tool, start), end)| (tool, &lines[start..end]))
-        .collect()
+    let mut parts = Vec::new();
+    for (at, &(tool, start)) in starts.iter().enumerate() {
+        let end = starts.get(at + 1).map_or(lines.len(), |&(_, next)| next);
+        parts.push((tool, &lines[start..end]));
+    }
+    parts
+}
+
+/// Whether a line is the command that runs `tool`, or the brace with which its JSON starts.
+fn opens_output(line: &Line, tool: &Tool) -> bool {
+    line.text == "{" || line.command(tool.is_program).is_some()
 }

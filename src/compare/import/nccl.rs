@@ -3,8 +3,6 @@
 //! The first group of columns is used, which is the out-of-place one. The closing `Avg bus bandwidth` is a mean over
 //! all sizes, so it depends on the range that was asked for and is not used.
 
-use std::collections::BTreeSet;
-
 use super::line::{self, Line};
 use super::numbers::{agree, number, size};
 use super::refusal::{Flaw, Refusal};
@@ -112,19 +110,20 @@ impl<'a> Reader<'a> {
         self.columns = columns;
         self.broken_row = None;
         self.collective = self.named.take();
-        self.collective
-            .into_iter()
-            .for_each(|name| self.trials.set("collective", name));
+        if let Some(name) = self.collective {
+            self.trials.set("collective", name);
+        }
         self.ranks = self.hosts.len();
-        let hosts = BTreeSet::from_iter(self.hosts.drain(..));
+        let mut hosts = std::mem::take(&mut self.hosts);
+        hosts.sort_unstable();
+        hosts.dedup();
         if hosts.len() == 1 {
             self.trials
                 .caveat("ran on one host, so it did not measure a network");
         }
         if !hosts.is_empty() {
             self.trials.set("ranks", self.ranks);
-            self.trials
-                .set("hosts", Vec::from_iter(hosts).join(" and "));
+            self.trials.set("hosts", hosts.join(" and "));
         }
     }
 
@@ -186,9 +185,10 @@ impl<'a> Reader<'a> {
                 .retain(|((metric, ..), _)| *metric != Metric::Allreduce);
             self.trials.current.caveats.remove(GUESSED);
         }
-        let is_allreduce = self
-            .collective
-            .map_or_else(|| self.may_be_allreduce(words), |name| name == ALLREDUCE);
+        let is_allreduce = match self.collective {
+            Some(name) => name == ALLREDUCE,
+            None => self.may_be_allreduce(words),
+        };
         // With `-C 1` the column is `cputime`, the time to launch the collective.
         if is_allreduce && self.columns[time] == "time" {
             self.trials
@@ -202,21 +202,27 @@ impl<'a> Reader<'a> {
 
     /// An allreduce has an operation and no root, and unlike a reduce-scatter it counts the whole buffer's elements.
     fn may_be_allreduce(&self, words: &[&str]) -> bool {
-        let cell = |name| {
-            self.columns
-                .iter()
-                .position(|column| *column == name)
-                .and_then(|at| words.get(at))
-        };
         let element_bytes = match words[2] {
             "double" | "int64" | "uint64" => 8,
             "float" | "int32" | "uint32" => 4,
             "half" | "bfloat16" => 2,
             _ => 1,
         };
-        let counts_all = matches!((size(words[0]), size(words[1])), (Ok(bytes), Ok(count)) if bytes == count * element_bytes);
-        counts_all
-            && cell("redop").is_some_and(|operation| *operation != "none")
-            && cell("root").is_none_or(|root| root.starts_with("-1"))
+        let (Ok(bytes), Ok(count)) = (size(words[0]), size(words[1])) else {
+            return false;
+        };
+        let has_operation = self
+            .cell(words, "redop")
+            .is_some_and(|operation| operation != "none");
+        let has_root = self
+            .cell(words, "root")
+            .is_some_and(|root| !root.starts_with("-1"));
+        bytes == count * element_bytes && has_operation && !has_root
+    }
+
+    /// The word of a row that stands in the column `name`.
+    fn cell<'w>(&self, words: &[&'w str], name: &str) -> Option<&'w str> {
+        let at = self.columns.iter().position(|column| *column == name)?;
+        words.get(at).copied()
     }
 }

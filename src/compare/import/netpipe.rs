@@ -133,15 +133,7 @@ impl Reader {
         else {
             return Ok(());
         };
-        let mut bytes = scaled_size(bytes, size_unit, &SIZES)?;
-        // Version 5 prints 1048576 as 1.049 MB.
-        if matches!(size_unit, "MB" | "GB") {
-            let step = if size_unit == "MB" { 1000 } else { 1_000_000 };
-            let mebibytes = (bytes + (1 << 19)) >> 20 << 20;
-            if mebibytes.abs_diff(bytes) <= step / 2 {
-                bytes = mebibytes;
-            }
-        }
+        let bytes = unrounded(scaled_size(bytes, size_unit, &SIZES)?, size_unit);
         let us = scaled(time, time_unit, &TIMES)?;
         let rates: &[_] = if time_unit == "usec" {
             &RATES_OF_VERSION_3
@@ -162,6 +154,22 @@ impl Reader {
                 .caveat("measures two-way bandwidth with one message in flight each way");
         }
         Ok(())
+    }
+}
+
+/// The whole number of MiB that a size was rounded from, if there is one: version 5 prints 1048576 as 1.049 MB.
+fn unrounded(bytes: usize, unit: &str) -> usize {
+    const MIB: usize = 1 << 20;
+    let last_digit = match unit {
+        "MB" => 1000,
+        "GB" => 1_000_000,
+        _ => return bytes,
+    };
+    let nearest = (bytes + MIB / 2) / MIB * MIB;
+    if nearest.abs_diff(bytes) <= last_digit / 2 {
+        nearest
+    } else {
+        bytes
     }
 }
 

@@ -79,16 +79,19 @@ pub fn proven_gbps(
     messages_per_second: f64,
 ) -> Result<f64, Flaw> {
     let implied = messages_per_second * bytes as f64 * 8e-9;
-    let [first, second] = factors.map(|factor| bandwidth * factor);
+    let first = bandwidth * factors[0];
+    let second = bandwidth * factors[1];
     let nearer = if (first - implied).abs() <= (second - implied).abs() {
         first
     } else {
         second
     };
-    // Under 1, two decimals are too coarse to agree, and such a figure is of no weight.
-    match agree(nearer, implied) {
-        true => Ok(nearer),
-        false if bandwidth < 1.0 => Ok(0.0),
-        false => Err(Flaw::Disagreement("a size, a bandwidth and a message rate")),
+    if agree(nearer, implied) {
+        return Ok(nearer);
     }
+    // Under 1, two decimals are too coarse to agree, and such a figure is of no weight.
+    if bandwidth < 1.0 {
+        return Ok(0.0);
+    }
+    Err(Flaw::Disagreement("a size, a bandwidth and a message rate"))
 }

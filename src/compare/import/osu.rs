@@ -19,7 +19,7 @@ struct Reader {
     trials: Trials,
     /// `None` in a test that is left out.
     metric: Option<Metric>,
-    /// From the second column to µs or Gb/s.
+    /// The factor from the second column to µs or Gb/s.
     factor: Option<f64>,
 }
 

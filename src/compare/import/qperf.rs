@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::line::{self, Line};
+use super::line::{self, Command, Line};
 use super::numbers::{scaled, scaled_size, suffixed_size};
 use super::refusal::{Flaw, Refusal};
 use super::tool::Tool;
@@ -93,18 +93,24 @@ fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {
                 .position(|line| title(line).is_some() || line.command(is_program).is_some());
             reader.test(line, protocol, test, &rest[..end.unwrap_or(rest.len())])?;
         } else if let Some(command) = line.command(is_program) {
-            let is_loop = command
-                .option("-oo", "--loop")
-                .is_some_and(|range| range.starts_with("msg_size"));
             reader.unsized_tests.clear();
-            reader.typed = match command.option("-m", "--msg_size") {
-                _ if is_loop => Typed::Varying,
-                Some(size) => suffixed_size(size, &TYPED_SIZES).map_or(Typed::Varying, Typed::Size),
-                None => Typed::Nothing,
-            };
+            reader.typed = typed_size(&command);
         }
     }
     Ok(reader.trials.finish())
+}
+
+fn typed_size(command: &Command) -> Typed {
+    if command
+        .option("-oo", "--loop")
+        .is_some_and(|range| range.starts_with("msg_size"))
+    {
+        return Typed::Varying;
+    }
+    match command.option("-m", "--msg_size") {
+        Some(size) => suffixed_size(size, &TYPED_SIZES).map_or(Typed::Varying, Typed::Size),
+        None => Typed::Nothing,
+    }
 }
 
 impl<'a> Reader<'a> {

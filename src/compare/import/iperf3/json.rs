@@ -27,9 +27,11 @@ pub fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {
         } else {
             &document["error"]
         };
-        failure = failure.or(error
-            .as_str()
-            .map(|error| line.refuse(Flaw::Failed(error.into()))));
+        if failure.is_none()
+            && let Some(error) = error.as_str()
+        {
+            failure = Some(line.refuse(Flaw::Failed(error.into())));
+        }
         let read = match document["event"].as_str() {
             Some("start") => {
                 streamed_start = document["data"].take();
@@ -50,20 +52,18 @@ pub fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {
 
 /// Each JSON object that starts a line, with that line.
 fn documents(lines: &[Line]) -> Result<Vec<(&Line, Value)>, Refusal> {
-    let text = Vec::from_iter(lines.iter().map(|line| line.text.as_str())).join("\n");
+    let texts: Vec<&str> = lines.iter().map(|line| line.text.as_str()).collect();
+    let text = texts.join("\n");
     let mut documents = Vec::new();
     let mut offset = 0;
     let mut read_up_to = 0;
     for line in lines {
         if offset >= read_up_to && line.text.starts_with('{') {
             let mut values = Deserializer::from_str(&text[offset..]).into_iter();
-            documents.push((
-                line,
-                values
-                    .next()
-                    .and_then(Result::ok)
-                    .ok_or_else(|| line.refuse(Flaw::Json))?,
-            ));
+            let Some(Ok(document)) = values.next() else {
+                return Err(line.refuse(Flaw::Json));
+            };
+            documents.push((line, document));
             read_up_to = offset + values.byte_offset();
         }
         offset += line.text.len() + 1;
@@ -82,16 +82,14 @@ fn test(start: &Value, end: &Value, trials: &mut Trials) -> Result<(), Flaw> {
         return Ok(());
     }
     let connection = &start["connected"][0];
-    if let Some((local, remote)) = connection["local_host"]
-        .as_str()
-        .zip(connection["remote_host"].as_str())
+    if let Some(local) = connection["local_host"].as_str()
+        && let Some(remote) = connection["remote_host"].as_str()
     {
         totals::set_addresses(trials, local, remote);
     }
-    settings["num_streams"]
-        .as_u64()
-        .into_iter()
-        .for_each(|streams| trials.set("streams", streams));
+    if let Some(streams) = settings["num_streams"].as_u64() {
+        trials.set("streams", streams);
+    }
     totals::set_direction(trials, settings["reverse"] == 1);
     if settings["target_bitrate"]
         .as_f64()
@@ -99,31 +97,41 @@ fn test(start: &Value, end: &Value, trials: &mut Trials) -> Result<(), Flaw> {
     {
         trials.caveat(PACED);
     }
-    let gbps = |name: String| match &end[name]["bits_per_second"] {
-        Value::Null => Ok(0.0),
-        rate => number(&rate.to_string()).map(|rate| rate / 1e9),
-    };
-    let direction = |suffix: &str| -> Result<Totals, Flaw> {
-        Ok(Totals {
-            sent: gbps(format!("sum_sent{suffix}"))?,
-            received: gbps(format!("sum_received{suffix}"))?,
-        })
-    };
-    let mut directions = vec![direction("")?];
-    // Older versions have no names for the other direction's totals, and only the streams show that it ran.
-    let senders = end["streams"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(|stream| &stream["sender"]["sender"]);
-    let flags: Vec<bool> = senders.filter_map(Value::as_bool).collect();
+    let mut directions = vec![direction(end, "")?];
     if end.get("sum_sent_bidir_reverse").is_some() {
-        directions.push(direction("_bidir_reverse")?);
-    } else if flags.contains(&true) && flags.contains(&false) {
+        directions.push(direction(end, "_bidir_reverse")?);
+    } else if has_streams_both_ways(end) {
+        // Older versions have no names for the other direction's totals, and only the streams show that it ran.
         return Err(Flaw::Missing(
             "the total of the other direction, which this iperf3 has only in its text,",
         ));
     }
     totals::add(trials, size(&settings["blksize"].to_string())?, &directions);
     Ok(())
+}
+
+/// The totals of the direction whose names end in `suffix`.
+fn direction(end: &Value, suffix: &str) -> Result<Totals, Flaw> {
+    Ok(Totals {
+        sent: gbps(&end[format!("sum_sent{suffix}")])?,
+        received: gbps(&end[format!("sum_received{suffix}")])?,
+    })
+}
+
+fn gbps(total: &Value) -> Result<f64, Flaw> {
+    match &total["bits_per_second"] {
+        Value::Null => Ok(0.0),
+        rate => Ok(number(&rate.to_string())? / 1e9),
+    }
+}
+
+fn has_streams_both_ways(end: &Value) -> bool {
+    let Some(streams) = end["streams"].as_array() else {
+        return false;
+    };
+    let is_sender: Vec<bool> = streams
+        .iter()
+        .filter_map(|stream| stream["sender"]["sender"].as_bool())
+        .collect();
+    is_sender.contains(&true) && is_sender.contains(&false)
 }

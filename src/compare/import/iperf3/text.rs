@@ -79,7 +79,9 @@ fn is_start(line: &Line) -> bool {
 pub fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {
     let mut reader = Reader::default();
     reader.trials.begin(Some(Transport::Tcp));
-    lines.iter().try_for_each(|line| reader.line(line))?;
+    for line in lines {
+        reader.line(line)?;
+    }
     reader.end_test()?;
     Ok(reader.trials.finish())
 }
@@ -115,6 +117,17 @@ impl<'a> Summary<'a> {
             is_udp: words.contains(&"ms"),
         })
     }
+
+    fn is_sum(&self) -> bool {
+        self.stream == "SUM"
+    }
+
+    /// Whether both are about the same end of the same stream.
+    fn repeats(&self, other: &Summary) -> bool {
+        self.stream == other.stream
+            && self.role == other.role
+            && self.is_receiver == other.is_receiver
+    }
 }
 
 impl<'a> Reader<'a> {
@@ -139,18 +152,9 @@ impl<'a> Reader<'a> {
         } else if self.in_server_output {
             return Ok(());
         } else if let Some(summary) = Summary::of(line) {
-            let is_same = |other: &Summary| {
-                (other.stream, other.role, other.is_receiver)
-                    == (summary.stream, summary.role, summary.is_receiver)
-            };
             // Only the totals were pasted, or tests shared a terminal.
-            if self
-                .summaries
-                .iter()
-                .rev()
-                .take(MOST_SUMMARIES)
-                .any(is_same)
-            {
+            let mut latest = self.summaries.iter().rev().take(MOST_SUMMARIES);
+            if latest.any(|other| summary.repeats(other)) {
                 self.end_test()?;
             }
             self.summaries.push(summary);
@@ -168,7 +172,9 @@ impl<'a> Reader<'a> {
         if line.text.contains("Reverse mode, remote host") {
             totals::set_direction(&mut self.trials, true);
         }
-        if let Some((local, remote)) = line.after("] local ").zip(line.after(" connected to ")) {
+        if let Some(local) = line.after("] local ")
+            && let Some(remote) = line.after(" connected to ")
+        {
             totals::set_addresses(&mut self.trials, local, remote);
         }
         if line.text.contains("Starting Test:") {
@@ -185,16 +191,18 @@ impl<'a> Reader<'a> {
             self.trials.leave_out("iperf3 over UDP");
         } else if let Some(last) = summaries.last() {
             let mut by_role = BTreeMap::<&str, Vec<&Summary>>::new();
-            summaries
-                .iter()
-                .for_each(|summary| by_role.entry(summary.role).or_default().push(summary));
+            for summary in &summaries {
+                by_role.entry(summary.role).or_default().push(summary);
+            }
             if (is_bidirectional || !last.role.is_empty()) && by_role.len() != 2 {
                 return Err(last
                     .line
                     .refuse(Flaw::Missing("the total of the other direction")));
             }
-            let directions = by_role.values().map(|summaries| self.direction(summaries));
-            let directions = directions.collect::<Result<Vec<_>, _>>()?;
+            let mut directions = Vec::new();
+            for summaries in by_role.values() {
+                directions.push(self.direction(summaries)?);
+            }
             if block.is_none() {
                 self.trials
                     .caveat("names no block size, so iperf3's default of 128 KiB is assumed");
@@ -215,15 +223,13 @@ impl<'a> Reader<'a> {
 
     /// The totals over all streams of one direction.
     fn direction(&mut self, summaries: &[&Summary]) -> Result<Totals, Refusal> {
-        let is_sum = |summary: &Summary| summary.stream == "SUM";
-        let streams = BTreeSet::from_iter(
-            summaries
-                .iter()
-                .filter(|one| !is_sum(one))
-                .map(|one| one.stream),
-        )
-        .len();
-        let has_sum = summaries.iter().any(|summary| is_sum(summary));
+        let sockets: BTreeSet<&str> = summaries
+            .iter()
+            .filter(|summary| !summary.is_sum())
+            .map(|summary| summary.stream)
+            .collect();
+        let streams = sockets.len();
+        let has_sum = summaries.iter().any(|summary| summary.is_sum());
         if (streams > 1 || self.is_parallel) && !has_sum {
             return Err(summaries[0]
                 .line
@@ -236,15 +242,15 @@ impl<'a> Reader<'a> {
         let mut totals = Totals::default();
         for summary in summaries
             .iter()
-            .filter(|summary| is_sum(summary) == has_sum)
+            .filter(|summary| summary.is_sum() == has_sum)
         {
             let gbps = scaled(summary.rate, summary.unit, &RATES)
                 .map_err(|flaw| summary.line.refuse(flaw))?;
-            *(if summary.is_receiver {
-                &mut totals.received
+            if summary.is_receiver {
+                totals.received = gbps;
             } else {
-                &mut totals.sent
-            }) = gbps;
+                totals.sent = gbps;
+            }
         }
         Ok(totals)
     }

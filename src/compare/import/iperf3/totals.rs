@@ -40,12 +40,10 @@ pub fn set_addresses(trials: &mut Trials, a: &str, b: &str) {
 }
 
 pub fn set_direction(trials: &mut Trials, is_reverse: bool) {
-    trials.set(
-        "direction",
-        if is_reverse {
-            "server to client"
-        } else {
-            "client to server"
-        },
-    );
+    let direction = if is_reverse {
+        "server to client"
+    } else {
+        "client to server"
+    };
+    trials.set("direction", direction);
 }

@@ -70,9 +70,9 @@ fn documents(lines: &[Line]) -> Vec<Document<'_>> {
             let Some(document) = documents.last_mut().filter(|document| !document.is_closed) else {
                 continue;
             };
-            document
-                .fields
-                .extend(field(piece).map(|(name, value)| (name, (value, line))));
+            if let Some((name, value)) = field(piece) {
+                document.fields.insert(name, (value, line));
+            }
             depth -= usize::from(piece.ends_with('}'));
             document.is_closed = depth == 0;
         }
@@ -101,10 +101,9 @@ impl Document<'_> {
         }
         trials.begin(Some(Transport::Rdma));
         for (field, name) in SETTINGS {
-            self.fields
-                .get(field)
-                .into_iter()
-                .for_each(|(value, _)| trials.set(name, value));
+            if let Some((value, _)) = self.fields.get(field) {
+                trials.set(name, value);
+            }
         }
         if trials.current.setup.get("connection") == Some("RawEth") {
             trials.leave_out("raw Ethernet");

@@ -38,10 +38,13 @@ impl Kind {
 /// With `-C`, perftest prints cycles and still heads them `usec`. What gives them away is that the least, the
 /// greatest and the median time are all whole, or end in a half where a round trip was halved.
 pub fn check_not_cycles(least_most_median: [f64; 3]) -> Result<(), Flaw> {
-    let is_cycles = |time: &f64| *time >= FEWEST_CYCLES && (2.0 * time).fract() == 0.0;
-    if least_most_median.iter().all(is_cycles) {
+    if least_most_median.into_iter().all(could_be_cycles) {
         Err(Flaw::Cycles)
     } else {
         Ok(())
     }
+}
+
+fn could_be_cycles(time: f64) -> bool {
+    time >= FEWEST_CYCLES && (2.0 * time).fract() == 0.0
 }

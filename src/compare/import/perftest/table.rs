@@ -69,29 +69,31 @@ pub fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {
     line::each(lines, |line| reader.line(line))?;
     reader.begin(None);
     let mut trials = reader.trials.finish();
-    // Tests that share a terminal print their banners first, so all rows seem to be the last device's.
+    warn_of_mixed_devices(&mut trials, &reader.devices);
+    Ok(trials)
+}
+
+/// Tests that share a terminal print their banners first, so all rows seem to be the last device's.
+fn warn_of_mixed_devices(trials: &mut [Trial], devices: &BTreeSet<String>) {
     let with_rows: BTreeSet<&str> = trials
         .iter()
         .filter_map(|trial| trial.setup.get("device"))
         .collect();
-    if reader
-        .devices
+    if devices
         .iter()
-        .any(|device| !with_rows.contains(device.as_str()))
+        .all(|device| with_rows.contains(device.as_str()))
     {
-        let devices = list(
-            &Vec::from_iter(reader.devices.iter().map(|device| shortened(device, 24))),
-            4,
-        );
-        let text = format!(
-            "names the devices {devices}, but not each has a table of its own, so their results may be mixed. Save \
-             each test's output in its own file"
-        );
-        trials
-            .iter_mut()
-            .for_each(|trial| trial.caveats.extend([text.clone()]));
+        return;
     }
-    Ok(trials)
+    let names: Vec<String> = devices.iter().map(|device| shortened(device, 24)).collect();
+    let text = format!(
+        "names the devices {}, but not each has a table of its own, so their results may be mixed. Save \
+         each test's output in its own file",
+        list(&names, 4)
+    );
+    for trial in trials {
+        trial.caveats.insert(text.clone());
+    }
 }
 
 impl<'a> Reader<'a> {
@@ -109,13 +111,11 @@ impl<'a> Reader<'a> {
         {
             self.one_direction_follows = true;
             // Only a two-way test has these, which tells what a table without a banner was.
-            let one_way = self
-                .trials
-                .current
-                .readings
-                .iter_mut()
-                .filter(|(key, _)| key.0 == Metric::Bandwidth);
-            one_way.for_each(|(key, _)| key.0 = Metric::TwoWayBandwidth);
+            for ((metric, ..), _) in &mut self.trials.current.readings {
+                if *metric == Metric::Bandwidth {
+                    *metric = Metric::TwoWayBandwidth;
+                }
+            }
         } else if let Some(command) = line.command(is_program) {
             self.typed_device = command.option("-d", "--ib-dev");
         } else {
@@ -125,8 +125,9 @@ impl<'a> Reader<'a> {
     }
 
     fn begin(&mut self, kind: Option<Kind>) {
-        self.devices
-            .extend(self.trials.current.setup.get("device").map(String::from));
+        if let Some(device) = self.trials.current.setup.get("device") {
+            self.devices.insert(device.to_owned());
+        }
         self.trials.begin(Some(Transport::Rdma));
         self.kind = kind;
         self.header = None;
@@ -146,19 +147,16 @@ impl<'a> Reader<'a> {
         if line.after("Connection type :") == Some("RawEth") {
             self.trials.leave_out("raw Ethernet");
         }
-        self.addresses
-            .extend(line.text.strip_prefix("GID: ").map(address));
+        if let Some(gid) = line.text.strip_prefix("GID: ") {
+            self.addresses.insert(address(gid));
+        }
         let Some(packet) = line.after("PSN") else {
             return;
         };
         if line.text.starts_with("local address") {
-            self.ends.extend(
-                self.trials
-                    .current
-                    .setup
-                    .get("device")
-                    .map(|device| (packet, device.to_owned())),
-            );
+            if let Some(device) = self.trials.current.setup.get("device") {
+                self.ends.insert(packet, device.to_owned());
+            }
         } else if let Some(device) = self.ends.get(packet) {
             self.trials.set("device", device);
         }
@@ -171,22 +169,20 @@ impl<'a> Reader<'a> {
         }
         let header = Header::read(line)?;
         let typed_device = self.typed_device.take();
-        let is_latency = |metric| metric == Metric::Latency;
+        let is_latency = header.metric == Metric::Latency;
         let has_banner = self
             .kind
-            .is_some_and(|kind| is_latency(kind.metric) == is_latency(header.metric));
+            .is_some_and(|kind| (kind.metric == Metric::Latency) == is_latency);
         if !has_banner || (typed_device.is_some() && !self.trials.current.readings.is_empty()) {
             self.begin(None);
             self.trials.caveat("lacks the banner that names its test; a read, or a two-way test, would count double");
-            typed_device
-                .into_iter()
-                .for_each(|device| self.trials.set("device", device));
+            if let Some(device) = typed_device {
+                self.trials.set("device", device);
+            }
         }
         if !self.addresses.is_empty() {
-            self.trials.set(
-                "addresses",
-                Vec::from_iter(std::mem::take(&mut self.addresses)).join(" and "),
-            );
+            let addresses: Vec<String> = std::mem::take(&mut self.addresses).into_iter().collect();
+            self.trials.set("addresses", addresses.join(" and "));
         }
         if header.column == MEAN {
             self.trials.caveat(MEANS);
@@ -217,14 +213,10 @@ impl<'a> Reader<'a> {
             check_not_cycles([decimal(least)?, decimal(most)?, value])?;
         }
         let metric = self.kind.map_or(header.metric, |kind| kind.metric);
-        self.trials.add(
-            (
-                metric,
-                self.kind.and_then(|kind| kind.verb),
-                size(words[0])?,
-            ),
-            value * header.factor,
-        );
+        let verb = self.kind.and_then(|kind| kind.verb);
+        let bytes = size(words[0])?;
+        self.trials
+            .add((metric, verb, bytes), value * header.factor);
         Ok(())
     }
 }
@@ -242,17 +234,18 @@ impl Header {
             .concat()
             .replace("tpsaverage", "tpsaverage[]");
         let names: Vec<&str> = rest.split_inclusive(']').collect();
-        let header = COLUMNS.into_iter().find_map(|(column, metric, factor)| {
-            let position = counts + names.iter().position(|name| *name == column)?;
-            Some(Self {
-                width: counts + names.len(),
-                position,
-                column,
-                metric,
-                factor,
-            })
-        });
-        header.ok_or(Flaw::NoColumn(
+        for (column, metric, factor) in COLUMNS {
+            if let Some(at) = names.iter().position(|name| *name == column) {
+                return Ok(Self {
+                    width: counts + names.len(),
+                    position: counts + at,
+                    column,
+                    metric,
+                    factor,
+                });
+            }
+        }
+        Err(Flaw::NoColumn(
             "a latency in usec, or a bandwidth in Gb/sec or MiB/sec",
         ))
     }
@@ -260,12 +253,12 @@ impl Header {
 
 /// A forum's Markdown may have swallowed a `#`.
 fn is_header(line: &Line) -> bool {
-    let names = Vec::from_iter(
-        line.text
-            .split(' ')
-            .take(3)
-            .map(|name| name.trim_start_matches('#')),
-    );
+    let names: Vec<&str> = line
+        .text
+        .split(' ')
+        .take(3)
+        .map(|name| name.trim_start_matches('#'))
+        .collect();
     matches!(
         names[..],
         ["bytes", "iterations", _] | ["bytes", "sl", "iterations"]
@@ -277,8 +270,9 @@ fn address(gid: &str) -> String {
     let Some((_, ipv4)) = gid.split_once("00:00:255:255:") else {
         return gid.into();
     };
-    let bytes = ipv4
+    let bytes: Vec<&str> = ipv4
         .split(':')
-        .map(|byte| byte.strip_prefix('0').unwrap_or(byte));
-    Vec::from_iter(bytes).join(".")
+        .map(|byte| byte.strip_prefix('0').unwrap_or(byte))
+        .collect();
+    bytes.join(".")
 }
