@@ -1,6 +1,6 @@
 //! A plan in an administrator's words. What is the same on several nodes is said once.
 
-use crate::output::plan::{self, marked};
+use super::listing::{self, marked};
 use crate::output::style::Tone;
 use crate::plan::change::{Change, Diff};
 use crate::plan::firewall::Firewall;
@@ -42,7 +42,7 @@ pub fn digest<'a>(nodes: impl IntoIterator<Item = (&'a str, &'a Diff)>) -> Strin
     };
     let edits = nodes
         .iter()
-        .flat_map(|(name, diff)| diff.edits.iter().map(|edit| (plan::edit(edit), *name)));
+        .flat_map(|(name, diff)| diff.edits.iter().map(|edit| (listing::edit(edit), *name)));
     let edits = grouped(edits)
         .into_iter()
         .flat_map(|(lines, names)| lines.into_iter().map(move |line| (names.clone(), line)));

@@ -1,9 +1,11 @@
 //! Configures the nodes, through as many reboots as their firmware needs.
 
+pub mod addressing;
 pub mod changed;
 pub mod digest;
 pub mod down;
 pub mod former;
+pub mod listing;
 pub mod packages;
 pub mod proposal;
 pub mod transaction;

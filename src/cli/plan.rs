@@ -8,12 +8,14 @@ use serde_json::{Value, json};
 use super::output::Output;
 use crate::apply::digest;
 use crate::apply::proposal::{Manner, Proposal};
+use crate::apply::{addressing, listing};
 use crate::cluster::Cluster;
 use crate::error::{Error, Exit, Result};
 use crate::fabric;
-use crate::output::{plan, terminal};
+use crate::output::terminal;
 use crate::plan::setting::Stage;
 use crate::record::finding::Finding;
+use crate::report::drift;
 use crate::validate::diagnose::advice;
 
 #[derive(clap::Args)]
@@ -36,13 +38,13 @@ pub struct Args {
 
 #[derive(Serialize)]
 struct Offline<'a> {
-    nodes: &'a [plan::Addressing],
+    nodes: &'a [addressing::Addressing],
     findings: &'a [Finding],
 }
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let topology = fabric::load(&args.file)?;
-    let nodes = plan::addressing(&topology);
+    let nodes = addressing::of_nodes(&topology);
     let file = args.file.display();
     if args.offline {
         let findings = advice::of(&topology);
@@ -54,16 +56,16 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
             },
             || {
                 let listed = if args.full {
-                    plan::offline(&nodes)
+                    addressing::in_full(&nodes)
                 } else {
-                    plan::offline_in_brief(&nodes)
+                    addressing::in_brief(&nodes)
                 };
                 let next = format!(
                     "No node was asked. To see what would change on them, run hopring plan {file}."
                 );
                 listed
                     + &spaced(&findings)
-                    + &plan::summary(&topology)
+                    + &addressing::summary(&topology)
                     + &terminal::sentences(&[next])
             },
         );
@@ -121,7 +123,7 @@ pub fn confirm(proposal: &Proposal, more: &str, is_agreed: bool, out: &Output) -
 
 fn shown(proposal: &Proposal, in_full: bool) -> String {
     let changes = if in_full {
-        plan::changes(proposal.diffs())
+        listing::changes(proposal.diffs())
     } else {
         digest::digest(proposal.diffs())
     };
@@ -129,7 +131,7 @@ fn shown(proposal: &Proposal, in_full: bool) -> String {
     format!(
         "{changes}{gap}{}{}",
         spaced(&proposal.findings),
-        terminal::sentences(&[plan::total(proposal.diffs())])
+        terminal::sentences(&[listing::total(proposal.diffs())])
     )
 }
 
@@ -156,13 +158,13 @@ pub fn listed(proposals: &[Proposal]) -> Vec<Value> {
         });
         diff.pending
             .iter()
-            .for_each(|setting| add(plan::state(setting), setting.to_string()));
+            .for_each(|setting| add(drift::pending_state(setting), setting.to_string()));
         diff.files.iter().for_each(|file| add("file", file.clone()));
         diff.edits
             .iter()
             .for_each(|edit| add("edit", format!("{}: {}", edit.file, edit.what)));
         if diff.restart {
-            add("restart", plan::RESTART.into());
+            add("restart", listing::RESTART.into());
         }
     }
     entries

@@ -1,6 +1,6 @@
-//! Renders run records for people and for CI. Nothing here does I/O.
+//! The formats: a terminal, HTML, Markdown and CSV. Nothing here does I/O.
 //!
-//! [`sections`] decides what a report says, as a [`page`]; each format decides only how that looks.
+//! A command decides what to say, as a [`page`]; each format decides only how that looks.
 
 pub mod chart;
 pub mod csv;
@@ -8,7 +8,6 @@ pub mod diagram;
 pub mod html;
 pub mod markdown;
 pub mod page;
-pub mod plan;
 pub mod style;
 pub mod table;
 pub mod terminal;

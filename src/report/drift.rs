@@ -1,11 +1,12 @@
 //! How the nodes differ from the file, setting by setting.
 
 use crate::output::page::{Block, Section};
-use crate::output::plan;
+
 use crate::output::style::Tone;
 use crate::output::table::Cell;
 use crate::plan::change::Change;
-use crate::record::finding::{Code, Finding};
+use crate::plan::setting::{Setting, Stage};
+use crate::record::finding::Code;
 use crate::record::run::{NodeRecord, Run};
 use crate::units::list;
 
@@ -14,39 +15,45 @@ const MOST_PER_NODE: usize = 8;
 const MOST_NODES: usize = 8;
 
 pub fn section(run: &Run) -> Section {
-    let is_unapplied = |node: &NodeRecord| {
-        let is_about_it =
-            |finding: &&Finding| finding.node.as_ref().is_none_or(|name| *name == node.name);
-        run.findings
-            .iter()
-            .filter(is_about_it)
-            .any(|finding| finding.code == Code::NotConfigured)
-    };
-    let drifted: Vec<(&str, Vec<String>)> = (run.evidence.environment.iter())
-        .filter(|node| !is_unapplied(node))
-        .map(|node| (node.name.as_str(), differences(node)))
-        .filter(|(_, lines)| !lines.is_empty())
-        .collect();
-    let (shown, rest) = drifted.split_at(drifted.len().min(MOST_NODES));
-    let block = |(name, lines): &(&str, Vec<String>)| {
-        let mut shown: Vec<String> = lines.iter().take(MOST_PER_NODE).cloned().collect();
-        if lines.len() > MOST_PER_NODE {
-            shown.push(format!(
-                "and {} more; hopring plan --full lists them all",
-                lines.len() - MOST_PER_NODE
-            ));
+    let mut blocks = Vec::new();
+    let mut unlisted = Vec::new();
+    for node in &run.evidence.environment {
+        let lines = differences(node);
+        if lines.is_empty() || is_unapplied(run, node) {
+            continue;
         }
-        Block::Item(Cell::new(Tone::Warning, format!("{name}:")), shown)
-    };
-    let mut blocks: Vec<Block> = shown.iter().map(block).collect();
-    if !rest.is_empty() {
-        let names: Vec<&str> = rest.iter().map(|(name, _)| *name).collect();
+        if blocks.len() < MOST_NODES {
+            blocks.push(node_block(&node.name, lines));
+        } else {
+            unlisted.push(node.name.as_str());
+        }
+    }
+    if !unlisted.is_empty() {
         blocks.push(Block::text(format!(
             "Also on {}; hopring plan --full lists it all.",
-            list(&names, MOST_NODES)
+            list(&unlisted, MOST_NODES)
         )));
     }
     Section::new("Drift from the file", blocks)
+}
+
+/// Whether a finding says that this node, or the whole fabric, is not configured.
+fn is_unapplied(run: &Run, node: &NodeRecord) -> bool {
+    run.findings
+        .iter()
+        .filter(|finding| finding.code == Code::NotConfigured)
+        .any(|finding| finding.node.as_ref().is_none_or(|name| *name == node.name))
+}
+
+fn node_block(name: &str, mut lines: Vec<String>) -> Block {
+    if lines.len() > MOST_PER_NODE {
+        let rest = lines.split_off(MOST_PER_NODE);
+        lines.push(format!(
+            "and {} more; hopring plan --full lists them all",
+            rest.len()
+        ));
+    }
+    Block::Item(Cell::new(Tone::Warning, format!("{name}:")), lines)
 }
 
 pub fn differences(node: &NodeRecord) -> Vec<String> {
@@ -56,11 +63,20 @@ pub fn differences(node: &NodeRecord) -> Vec<String> {
     let pending = node
         .pending
         .iter()
-        .map(|setting| format!("{setting} is {}", plan::state(setting)));
+        .map(|setting| format!("{setting} is {}", pending_state(setting)));
     node.conflicts
         .iter()
         .cloned()
         .chain(pending)
         .chain(node.drift.iter().map(Change::as_drift))
         .collect()
+}
+
+/// What a setting that is stored but not yet in effect waits for.
+pub fn pending_state(pending: &Setting) -> &'static str {
+    if pending.stage() == Stage::Firmware {
+        "pending-reboot"
+    } else {
+        "pending-reload"
+    }
 }
