@@ -12,6 +12,7 @@ mod hand_made;
 mod membership;
 mod mesh;
 mod mpi;
+mod newer;
 mod node_address;
 mod open_mpi;
 mod outages;

@@ -13,8 +13,7 @@ use crate::node::host::{Host, activity, inventory, lock, sysfs};
 use crate::node::poll::{Timeout, poll_until};
 use crate::node::protocol::AgentError;
 use crate::plan::state::{Journal, NodeState};
-use crate::store::state::{journal_text, parse_journal, parse_state, state_text};
-use crate::units::shortened;
+use crate::store::state::{Unreadable, journal_text, parse_journal, parse_state, state_text};
 
 const FOLDER: &str = "/var/lib/hopring";
 const STATE: &str = "/var/lib/hopring/state.json";
@@ -49,39 +48,39 @@ pub fn is_empty() -> bool {
     !Path::new(STATE).exists() && !Path::new(JOURNAL).exists()
 }
 
-fn read<T>(path: &str, parse: fn(&[u8]) -> io::Result<T>) -> io::Result<Option<T>> {
-    match fs::read(path).and_then(|bytes| parse(&bytes)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound || is_damage(&error) => Ok(None),
-        read => read
-            .map(Some)
-            .map_err(|error| io::Error::other(format!("{path}: {error}"))),
+/// A file that is missing or damaged holds nothing. One that a newer hopring wrote is an error.
+fn read<T>(path: &str, parse: fn(&[u8]) -> Result<T, Unreadable>) -> io::Result<Option<T>> {
+    let bytes = match fs::read(path) {
+        Ok(bytes) => bytes,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Err(error) => return Err(io::Error::other(format!("{path}: {error}"))),
+    };
+    match parse(&bytes) {
+        Ok(contents) => Ok(Some(contents)),
+        Err(Unreadable::Damaged(_)) => Ok(None),
+        Err(Unreadable::Newer(what)) => Err(io::Error::other(format!(
+            "{path} was written by a newer hopring: it has {what}. It is left as it is. Use that hopring"
+        ))),
     }
-}
-
-fn is_damage(error: &io::Error) -> bool {
-    matches!(
-        error.kind(),
-        io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof
-    )
 }
 
 /// Each of the two files that is there but makes no sense, and what is wrong with it.
 pub fn damaged() -> Vec<(&'static str, String)> {
-    let fault = |path, parse: fn(&[u8]) -> io::Result<()>| {
-        let bytes = fs::read(path).ok()?;
-        let error = parse(&bytes).err().filter(is_damage)?;
-        let what = match error.kind() {
-            _ if bytes.is_empty() => "empty".into(),
-            io::ErrorKind::UnexpectedEof => "cut short".into(),
-            _ => format!("damaged ({})", shortened(&error.to_string(), 100)),
-        };
-        Some((path, what))
-    };
-    let faults = [
-        fault(STATE, |bytes| parse_state(bytes).map(drop)),
-        fault(JOURNAL, |bytes| parse_journal(bytes).map(drop)),
-    ];
-    faults.into_iter().flatten().collect()
+    let mut damaged = Vec::new();
+    if let Some(what) = damage(STATE, parse_state) {
+        damaged.push((STATE, what));
+    }
+    if let Some(what) = damage(JOURNAL, parse_journal) {
+        damaged.push((JOURNAL, what));
+    }
+    damaged
+}
+
+fn damage<T>(path: &str, parse: fn(&[u8]) -> Result<T, Unreadable>) -> Option<String> {
+    match parse(&fs::read(path).ok()?) {
+        Err(Unreadable::Damaged(what)) => Some(what),
+        Ok(_) | Err(Unreadable::Newer(_)) => None,
+    }
 }
 
 pub fn facts(state: &NodeState) -> io::Result<RecordFacts> {
@@ -117,8 +116,17 @@ pub fn facts(state: &NodeState) -> io::Result<RecordFacts> {
 pub struct Lock(Flock<File>);
 
 impl Lock {
-    /// Refuses, naming the holder, unless that is the service. The service itself waits for anyone.
+    /// Every change to the node needs the lock, so none is made beside a file that a newer hopring wrote.
+    /// That hopring may have been the last holder, so the files are read only once the lock is held.
     pub fn take(holder: &str) -> Result<Self, AgentError> {
+        let lock = Self::acquire(holder)?;
+        read(STATE, parse_state)?;
+        read(JOURNAL, parse_journal)?;
+        Ok(lock)
+    }
+
+    /// Refuses, naming the holder, unless that is the service. The service itself waits for anyone.
+    fn acquire(holder: &str) -> Result<Self, AgentError> {
         let mut timeout = Timeout::after(SERVICE_PATIENCE);
         let ended = poll_until(
             &mut timeout,
