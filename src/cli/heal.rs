@@ -81,7 +81,6 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         Exit::Fault
     };
     let body = json!({
-        "avoiding": cables.first(),
         "avoiding_all": cables,
         "dead_nodes": topology.names(avoided.nodes.iter().copied()),
         "set_aside": topology.names(avoided.drained.iter().copied()),

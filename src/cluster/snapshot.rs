@@ -152,12 +152,6 @@ impl Snapshot {
         self.nodes().filter_map(|node| self.held(node))
     }
 
-    /// Whether the first release applied the node's fabric, and no later one has since.
-    pub fn is_as_first_released(&self, node: NodeId) -> bool {
-        self.held(node)
-            .is_some_and(|held| held.node_device.is_none())
-    }
-
     /// The newest record of what node addresses are routed round, with the addresses that the file
     /// now gives those nodes.
     pub fn detour(&self) -> Detour {
@@ -200,6 +194,7 @@ impl Snapshot {
         let facts = self.facts(node).map_err(|cause| cause.to_string())?;
         let fault = match (facts.record.damaged.first(), self.held(node)) {
             (Some(damaged), None) => damaged,
+            (_, Some(held)) if held.needs_upgrade() => "an earlier hopring applied this fabric",
             (_, Some(_)) if self.is_whole(node) => return Ok(()),
             _ => "this file has not been applied there",
         };

@@ -291,6 +291,12 @@ impl Held {
         }
     }
 
+    /// Whether the first release applied it, and so put the node address on `lo`. Only `apply` and `down` work on that.
+    /// A fabric of which only the firmware has been applied has no device either, but no addresses.
+    pub fn needs_upgrade(&self) -> bool {
+        self.node_device.is_none() && !self.addresses.is_empty()
+    }
+
     /// Whether the file gives this node the addresses that were applied, and has the same other nodes.
     pub fn is_of(&self, topology: &Topology, node: usize) -> bool {
         let own = &topology.nodes[node];

@@ -160,6 +160,7 @@ fn require_as_applied(cluster: &Cluster) -> Result<()> {
         let connected = cluster.nodes().filter(|node| cluster.is_connected(*node));
         cluster.require_configured_on(&Vec::from_iter(connected))?;
     }
+    cluster.require_configured_on(&ready)?;
     let is_as_applied = |node: usize| match cluster
         .held(node)
         .is_some_and(|held| held.is_of(&cluster.topology, node))
@@ -253,16 +254,14 @@ fn asked_of(cluster: &Cluster, node: usize, avoided: &Outage) -> Wanted {
     let topology = &cluster.topology;
     let binding = &cluster.binding;
     let mut wanted = wanted::rerouted(topology, binding, node, avoided);
-    if !cluster.is_as_first_released(node) {
-        // A node that has been away has an older record than the others.
-        let own = cluster
-            .held(node)
-            .map(|held| held.detour.outage(topology, binding))
-            .unwrap_or_default();
-        wanted
-            .settings
-            .extend(wanted::withdrawals(topology, binding, node, &own, avoided));
-    }
+    // A node that has been away has an older record than the others.
+    let own = cluster
+        .held(node)
+        .map(|held| held.detour.outage(topology, binding))
+        .unwrap_or_default();
+    wanted
+        .settings
+        .extend(wanted::withdrawals(topology, binding, node, &own, avoided));
     // The kernel takes no route through a port that is down. Those lead only to nodes that are cut off.
     let links = cluster.facts(node).map_or(&[][..], |facts| &facts.links);
     let is_down = |setting: &Setting| {

@@ -47,7 +47,7 @@ impl<'a> Proof<'a> {
             topology,
             nodes,
             dark,
-            withdrawn: evidence.withdrawn_across(),
+            withdrawn: evidence.avoided(),
             passed,
             joined,
             is_hopeful: false,

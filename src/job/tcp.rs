@@ -23,7 +23,7 @@ pub struct Tcp<'a> {
 }
 
 impl<'a> Tcp<'a> {
-    /// The node addresses. Ports stand in where those are still on `lo`, or their routes cross a dead cable.
+    /// The node addresses. Ports stand in where their device is down, or their routes cross a dead cable.
     pub fn of(proof: &Proof<'a>) -> Result<Self> {
         if let (Some(netdevs), None) = (node_devices(proof), proof.unjoined()) {
             let addresses = node_addresses(proof)?;

@@ -112,11 +112,10 @@ pub fn healed(mut evidence: Evidence, cable: usize) -> Evidence {
     })
 }
 
-/// The node addresses are on `lo`.
-pub fn as_first_released(mut evidence: Evidence) -> Evidence {
-    evidence
-        .environment
-        .iter_mut()
-        .for_each(|node| node.facts.fabrics[0].node_device = None);
+/// The devices that hold the node addresses are down, so TCP has to use ports.
+pub fn without_node_devices(mut evidence: Evidence) -> Evidence {
+    for node in &mut evidence.environment {
+        node.facts.links[0].carrier = false;
+    }
     evidence
 }

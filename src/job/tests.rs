@@ -152,14 +152,7 @@ fn a_layer_2_chain_or_a_healed_ring_needs_a_ucx_that_reads_routes() {
     let mut ring = healed(fabric(4, "transit: firmware"), 0);
     let expected = "Route, 3 hops: n1:west0 n2:east0 n3:west0 n3:east0 n4:west0 n4:east0";
     assert_eq!(choice(&ring, &[0, 1, 2, 3], NEW_UCX), expected);
-    // The first release's heal left the routes across the dead cable, and so would someone's own route.
-    assert!(
-        choose(
-            &Proof::of(&as_first_released(ring.clone()), &[0, 1, 2, 3]),
-            NEW_UCX
-        )
-        .is_none()
-    );
+    // Someone's own route leads across the dead cable, in place of the one that heal withdrew.
     let route = ForeignRoute {
         to: ring.topology.subnet,
         via: None,
@@ -243,19 +236,22 @@ fn tcp_takes_the_node_addresses_and_ports_only_in_their_place() {
         "hopring0 hopring0 hopring0"
     );
     assert!(
-        netdevs(&as_first_released(chain.clone()), &[0, 1, 2])
+        netdevs(&without_node_devices(chain.clone()), &[0, 1, 2])
             .unwrap_err()
             .contains("Run hopring apply")
     );
     assert_eq!(
-        netdevs(&as_first_released(chain), &[1, 2]).unwrap().0,
+        netdevs(&without_node_devices(chain), &[1, 2]).unwrap().0,
         "east0 west0"
     );
 
     let east = |may_bind| Ok(("east0 east0 east0".to_owned(), may_bind));
-    let bridged = as_first_released(fabric(3, "transit: tc"));
+    let bridged = without_node_devices(fabric(3, "transit: tc"));
     assert_eq!(
-        netdevs(&as_first_released(fabric(3, "transit: routed")), &[0, 1, 2]),
+        netdevs(
+            &without_node_devices(fabric(3, "transit: routed")),
+            &[0, 1, 2]
+        ),
         east(true)
     );
     assert_eq!(netdevs(&bridged, &[0, 1, 2]), east(true));

@@ -174,13 +174,6 @@ fn unsuited(proof: &Proof, library: Library) -> (String, String) {
     let cause =
         "RDMA is not proven between all the nodes in a way that this library can be told of";
     let remedy = match library {
-        Library::Ucx(_)
-            if proof
-                .records()
-                .any(|record| record.held().is_some_and(|held| held.node_device.is_none())) =>
-        {
-            "Run hopring apply, and try again"
-        }
         Library::Ucx(_) => {
             "For RDMA, choose --nodes that are cabled to each other, each cable with a subnet of its own"
         }

@@ -327,16 +327,6 @@ impl Evidence {
         Detour::newest(held.map(|held| &held.detour)).outage(&self.topology, &binding)
     }
 
-    /// The outage across which `heal` has withdrawn the routes between ports. The first release withdrew none.
-    pub fn withdrawn_across(&self) -> Outage {
-        let mut held = self.environment.iter().filter_map(NodeRecord::held);
-        if held.any(|held| held.node_device.is_some()) {
-            self.avoided()
-        } else {
-            Outage::default()
-        }
-    }
-
     /// The first node on the path that has no part in the verdict.
     pub fn away_on(&self, path: &Path) -> Option<&NodeRecord> {
         if self.environment.iter().all(|node| node.away.is_none()) {

@@ -108,7 +108,7 @@ fn is_complete(evidence: &Evidence) -> bool {
     let passed: HashSet<_> = passed
         .map(|path| ([path.from, path.to], path.transport))
         .collect();
-    let withdrawn = evidence.withdrawn_across();
+    let withdrawn = evidence.avoided();
     coverage::paths(topology, evidence.sampled)
         .into_iter()
         .all(|(path, transport)| {

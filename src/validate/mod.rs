@@ -46,6 +46,9 @@ pub async fn validate(cluster: &mut Cluster, options: &Options, extras: Extras<'
         .map(|(run, worse)| (&extras.accepted.unwrap_or(run).evidence, worse));
     let mut run =
         diagnose::conclude_against(survey::survey(cluster, options, for_speed).await, for_speed);
+    if diagnose::upgrade::diagnose(&run.evidence).is_some() {
+        return run;
+    }
     if let Some(((earlier, worse), (timed, _))) = extras.baseline.zip(for_speed) {
         let differences = baseline::differences(&run.evidence, &earlier.evidence, worse);
         let slowdowns = slowdown::findings(&run.evidence, timed, worse);

@@ -10,7 +10,7 @@ use super::diagnose::{self, slowdown};
 use crate::cluster::{Cluster, routers};
 use crate::fabric::{Outage, PortRef, Topology, Transit, ring};
 use crate::facts::fact::Fact;
-use crate::facts::{Detail, PortFacts};
+use crate::facts::{Detail, Held, PortFacts};
 use crate::health::neighbours::Neighbours;
 use crate::measure::bandwidth::judge::Baseline;
 use crate::measure::cabling::{self, Speaker};
@@ -115,7 +115,7 @@ fn as_the_nodes_see_it(evidence: &mut Evidence, avoided: &Outage) -> Outage {
 
 /// A path is not at fault if it touches a node that is away, or has failed at once because `heal` withdrew its route.
 fn excuse(evidence: &mut Evidence) {
-    let withdrawn = evidence.withdrawn_across();
+    let withdrawn = evidence.avoided();
     for at in 0..evidence.paths.len() {
         let (path, outcome) = (evidence.paths[at].path(), &evidence.paths[at].outcome);
         let is_withdrawn = outcome.failure == Some(ProbeFailure::NoRoute)
@@ -191,14 +191,12 @@ async fn read_nodes(cluster: &mut Cluster) -> Evidence {
 
 async fn diff(cluster: &Cluster, node: usize) -> Answer<Diff> {
     let persist = cluster.held(node).is_some_and(|held| held.persist);
-    let plan = if cluster.is_as_first_released(node) {
-        wanted::as_first_released
-    } else {
-        wanted::wanted
-    };
+    if cluster.held(node).is_some_and(Held::needs_upgrade) {
+        return Ok(Diff::default());
+    }
     let wanted = Wanted {
         persist,
-        ..plan(
+        ..wanted::wanted(
             &cluster.topology,
             &cluster.binding,
             node,

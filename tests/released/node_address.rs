@@ -1,5 +1,6 @@
 use crate::cluster::Cluster;
-use crate::support::{self, Background, findings};
+use crate::releases::Release;
+use crate::support::{self, Background, findings, items};
 
 /// One connection, which echoes a line every few milliseconds until the file `stop` appears.
 const CHATTER: &str = r#"
@@ -14,26 +15,39 @@ if ($ENV{RANK} == 0) {
     print "kept\n";
 }"#;
 
+fn assert_only_apply_is_offered(ring: &Cluster) {
+    let before = ring.witness();
+    let run = ring
+        .hopring("validate ring.yaml --no-bandwidth --json")
+        .exits(1)
+        .says("Run hopring apply")
+        .json();
+    assert_eq!(findings(&run, "error"), ["address-on-loopback"]);
+    assert_eq!(items(&run["findings"]).len(), 1, "{}", run["findings"]);
+    for command in [
+        "export openmpi-tcp ring.yaml",
+        "run ring.yaml -- true",
+        "heal ring.yaml --yes",
+        "heal ring.yaml --without n2 --yes",
+    ] {
+        ring.hopring(command)
+            .exits(1)
+            .says("n1: an earlier hopring applied this fabric. Run hopring apply.");
+    }
+    assert_eq!(ring.witness(), before);
+}
+
 #[test]
 #[ignore = "needs the released binary"]
-fn the_releases_node_address_serves_until_apply_moves_it_under_an_open_connection() {
+fn the_first_releases_fabric_needs_an_apply_which_moves_its_node_addresses_under_an_open_connection()
+ {
     let ring = Cluster::ring(4);
     let before = ring.witness();
-    let released = |words| support::run(&mut ring.command_of(&support::released(), words));
+    let released = |words| support::run(&mut ring.command_of(&Release::First.binary(), words));
     released("apply ring.yaml --yes").exits(0);
     ring.sh(1, "ip route add 192.0.2.0/24 via 10.77.0.2 src 10.77.255.1");
 
-    let run = ring
-        .hopring("validate ring.yaml --no-bandwidth --json")
-        .exits(0)
-        .json();
-    assert!(findings(&run, "info").contains(&"address-on-loopback".into()));
-    ring.hopring("export openmpi-tcp ring.yaml")
-        .exits(0)
-        .says("btl_tcp_if_include=east0");
-    ring.hopring("run ring.yaml -- printenv GLOO_SOCKET_IFNAME")
-        .exits(0)
-        .says("n3: east0");
+    assert_only_apply_is_offered(&ring);
 
     ring.write("chatter.pl", CHATTER);
     let chatter = |node, rank| {

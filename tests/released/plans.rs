@@ -4,6 +4,7 @@ use std::process::Command;
 use fastrand::Rng;
 use ipnet::Ipv4Net;
 
+use crate::releases::Release;
 use crate::support::{self, HOPRING};
 
 const SEED: u64 = 11;
@@ -70,9 +71,12 @@ fn topology(dice: &mut Rng, size: usize, (layout, transit): (&str, Option<&str>)
     format!("layout: {layout}\n{transit}roce: {roce}\n{subnet}ports:\n{ports}nodes:\n{nodes}")
 }
 
-/// The one exception. The release warns that PFC can deadlock a routed ring, where the kernel breaks the loop. An
+/// The one exception. The first release warns that PFC can deadlock a routed ring, where the kernel breaks the loop. An
 /// offline plan has no card settings, so without that warning it is the plan of a lossy ring.
-fn for_the_release(topology: &str) -> String {
+fn for_the_release(release: Release, topology: &str) -> String {
+    if release != Release::First {
+        return topology.to_owned();
+    }
     topology.replace(
         "layout: ring\ntransit: routed\nroce: lossless",
         "layout: ring\ntransit: routed\nroce: lossy",
@@ -80,7 +84,7 @@ fn for_the_release(topology: &str) -> String {
 }
 
 /// Returns the exit status that both binaries gave.
-fn assert_same_plan(topology: &str) -> i32 {
+fn assert_same_plan(release: Release, topology: &str) -> i32 {
     let plan = |binary: &str, topology: &str| {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("fabric.yaml"), topology).unwrap();
@@ -91,7 +95,7 @@ fn assert_same_plan(topology: &str) -> i32 {
         )
     };
     let (old, new) = std::thread::scope(|scope| {
-        let old = scope.spawn(|| plan(&support::released(), &for_the_release(topology)));
+        let old = scope.spawn(|| plan(&release.binary(), &for_the_release(release, topology)));
         let new = plan(HOPRING, topology);
         (old.join().unwrap(), new)
     });
@@ -120,13 +124,26 @@ fn assert_same_plan(topology: &str) -> i32 {
 
 #[test]
 #[ignore = "needs the released binary"]
-fn every_ring_chain_and_switch_is_planned_as_it_was_released() {
+fn every_ring_chain_and_switch_is_planned_as_by_the_first_release() {
+    assert_same_plans(Release::First);
+}
+
+#[test]
+#[ignore = "needs the released binary"]
+fn every_ring_chain_and_switch_is_planned_as_by_the_second_release() {
+    assert_same_plans(Release::Second);
+}
+
+fn assert_same_plans(release: Release) {
     let mut dice = Rng::with_seed(SEED);
     let mut exits = Vec::new();
     for size in 2..=128 {
         let draws = if size <= 8 { 8 } else { 1 };
         for fabric in FABRICS.repeat(draws) {
-            exits.push(assert_same_plan(&topology(&mut dice, size, fabric)));
+            exits.push(assert_same_plan(
+                release,
+                &topology(&mut dice, size, fabric),
+            ));
         }
     }
     let planned = exits.iter().filter(|exit| **exit == 0).count();

@@ -5,7 +5,7 @@ mod shell;
 use super::*;
 use crate::error::Exit;
 use crate::fabric::testing::{full_mesh, mesh, topology};
-use crate::job::testing::{ROCE, TWO_RAILS, as_first_released, fabric, failing, proven};
+use crate::job::testing::{ROCE, TWO_RAILS, fabric, failing, proven, without_node_devices};
 use crate::plan::roce::Profile;
 use crate::record::run::Evidence;
 
@@ -104,8 +104,8 @@ fn mpi_gets_every_rail() {
 }
 
 #[test]
-fn on_the_first_releases_ring_without_same_port_paths_tcp_leaves_its_source_to_the_routes() {
-    let ring = as_first_released(failing(fabric(4, "transit: firmware"), |path| !path.facing));
+fn on_a_ring_without_node_devices_or_same_port_paths_tcp_leaves_its_source_to_the_routes() {
+    let ring = without_node_devices(failing(fabric(4, "transit: firmware"), |path| !path.facing));
     let text = export(Kind::Openmpi, &ring).unwrap();
     assert!(text.contains("UCX_TCP_EP_BIND_SRC_ADDR=n") && !text.contains("btl_tcp_if_include"));
     assert!(
@@ -151,7 +151,7 @@ fn soft_roce_and_a_low_memlock_show_only_where_they_hold() {
 
 #[test]
 fn daemons_go_by_network_where_a_ports_name_is_another_link_elsewhere() {
-    let mut switch = as_first_released(fabric(2, "layout: switch"));
+    let mut switch = without_node_devices(fabric(2, "layout: switch"));
     let node = &mut switch.environment[1];
     node.facts.links.push(node.ports[0].facts.link.clone());
     node.ports[0].facts.link.name = "eth7".into();

@@ -41,43 +41,6 @@ pub fn wanted(topology: &Topology, binding: &Binding, node: usize, outage: &Outa
     }
 }
 
-/// What the first release asked of `node`, which stays right until the file is applied again. The node address
-/// is on `lo`, no route to a port is withdrawn, and the default mode is `lossy`.
-pub fn as_first_released(
-    topology: &Topology,
-    binding: &Binding,
-    node: usize,
-    outage: &Outage,
-) -> Wanted {
-    let mut then = topology.clone();
-    then.roce.default_mode = false;
-    let mut wanted = wanted(&then, binding, node, outage);
-    wanted.settings.retain(|setting| {
-        !matches!(setting.stage(), Stage::NodeDevice | Stage::Route) || is_catch_all(setting)
-    });
-    let on_device = wanted
-        .settings
-        .iter_mut()
-        .filter(|setting| setting.node_address().is_some());
-    on_device.for_each(|setting| setting.port = LOOPBACK.into());
-    let routes = [
-        routes::to_ports(topology, node, &Outage::default()),
-        routes::to_nodes(topology, node, outage),
-    ];
-    wanted.settings.extend(
-        routes
-            .concat()
-            .into_iter()
-            .map(|route| route_setting(binding, route)),
-    );
-    wanted.settings.sort_by_key(Setting::stage);
-    wanted
-}
-
-fn is_catch_all(setting: &Setting) -> bool {
-    matches!(&setting.item, Item::Route(route) if route.to.prefix_len() < 32)
-}
-
 fn route_setting(binding: &Binding, (port, route): (PortRef, Route)) -> Setting {
     Setting::new(
         if route.unreachable {
@@ -349,8 +312,15 @@ mod tests {
     fn a_node_address_is_in_its_new_place_before_it_leaves_the_old_one_and_so_it_is_on_the_way_back()
      {
         let ring = topology(3, "transit: routed\nroce: off");
-        let [old, new] = [as_first_released, wanted]
-            .map(|plan| plan(&ring, &binding(&ring), 0, &Outage::default()));
+        let new = wanted(&ring, &binding(&ring), 0, &Outage::default());
+        let mut old = new.clone();
+        old.settings
+            .retain(|setting| setting.stage() != Stage::NodeDevice);
+        for setting in &mut old.settings {
+            if setting.node_address().is_some() {
+                setting.port = LOOPBACK.into();
+            }
+        }
         let live = |wanted: &Wanted| -> Live {
             wanted
                 .settings
@@ -384,25 +354,6 @@ mod tests {
                 format!("- hopring0 {address}"),
                 "- hopring0 device up".into()
             ]
-        );
-    }
-
-    #[test]
-    fn a_routed_ring_that_the_first_release_applied_is_right_without_pause_until_it_is_applied_again()
-     {
-        let ring = topology(3, "transit: routed");
-        let pause = |wanted: Wanted| {
-            wanted
-                .settings
-                .iter()
-                .map(Setting::to_string)
-                .find(|line| line.contains("pause"))
-        };
-        let plans = [as_first_released, wanted]
-            .map(|plan| plan(&ring, &binding(&ring), 0, &Outage::default()));
-        assert_eq!(
-            plans.map(pause),
-            ["west0 pause off", "west0 pause on"].map(|line| Some(line.to_owned()))
         );
     }
 

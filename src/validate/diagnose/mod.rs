@@ -34,6 +34,7 @@ pub mod slowdown;
 #[cfg(test)]
 pub mod tests;
 mod unchecked;
+pub mod upgrade;
 #[cfg(test)]
 mod why_tests;
 
@@ -76,6 +77,9 @@ pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
     findings.extend(outages::away(&evidence));
     findings.extend(outages::detours(&evidence, &cables));
     findings.extend(advice::of(&evidence.topology));
+    if let Some(upgrade) = upgrade::diagnose(&evidence) {
+        findings = vec![upgrade];
+    }
     let chain = if hops_verified {
         stats::chain::fits(&evidence.paths)
     } else {

@@ -233,17 +233,5 @@ pub fn upkeep(evidence: &Evidence) -> Vec<Finding> {
     findings.extend(evidence.ports().filter_map(|(at, port)| {
         Some(preflight::claimed(&port.facts)?.at(&evidence.topology, at))
     }));
-    if evidence
-        .environment
-        .iter()
-        .filter_map(NodeRecord::held)
-        .any(|held| held.node_device.is_none())
-    {
-        findings.push(Finding::info(
-            Code::AddressOnLoopback,
-            "The node addresses are on lo, where an earlier hopring put them. MPI and Gloo cannot use them there.",
-            "Run hopring apply, which moves them without dropping a connection.",
-        ));
-    }
     findings
 }

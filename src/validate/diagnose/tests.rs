@@ -470,3 +470,26 @@ fn a_workstation_needs_no_rdma_device_but_a_solver_node_does() {
     port(&mut evidence, "n2 e").facts.rdma = None;
     assert_eq!(errors(&conclude(evidence)), ["rdma-device-missing n2"]);
 }
+
+#[test]
+fn a_fabric_of_the_first_release_has_one_finding_and_one_with_only_its_firmware_applied_is_not_such()
+ {
+    let codes = |addresses: &[&str]| {
+        let mut evidence = sound(3, "transit: routed");
+        for node in &mut evidence.environment {
+            node.facts.fabrics = vec![crate::facts::Held {
+                ports: vec![node.ports[0].facts.link.name.clone()],
+                addresses: addresses.iter().map(|one| one.parse().unwrap()).collect(),
+                ..Default::default()
+            }];
+        }
+        let run = conclude(evidence);
+        let codes: Vec<Code> = run.findings.into_iter().map(|found| found.code).collect();
+        (run.verdict, codes)
+    };
+    assert_eq!(
+        codes(&["10.77.255.1/32"]),
+        (Verdict::Fail, vec![Code::AddressOnLoopback])
+    );
+    assert!(!codes(&[]).1.contains(&Code::AddressOnLoopback));
+}
