@@ -19,9 +19,10 @@ const FAMILIES: [u8; 6] = [0, 1, 8, 0, 6, 4];
 const REQUEST: [u8; 2] = [0, 1];
 const REPLY: [u8; 2] = [0, 2];
 const BROADCAST: Mac = Mac([0xff; 6]);
-const LONGEST_WAIT: Duration = Duration::from_millis(1500);
-const PAUSE: Duration = Duration::from_millis(50);
+const TIMEOUT: Duration = Duration::from_millis(1500);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
+/// Asks for some addresses on one port.
 pub struct Asker {
     socket: Socket,
     mac: Mac,
@@ -67,12 +68,10 @@ impl Asker {
         let mut frame = [0; FRAME_BYTES];
         while let Ok(42..) = (&self.socket).read(&mut frame) {
             let is_for_us = frame[20..22] == REPLY && frame[32..38] == self.mac.0;
-            for (_, known) in self
-                .targets
-                .iter_mut()
-                .filter(|(address, _)| is_for_us && frame[28..32] == address.octets())
-            {
-                *known = Mac::from_bytes(&frame[22..28]);
+            for (address, known) in &mut self.targets {
+                if is_for_us && frame[28..32] == address.octets() {
+                    *known = Mac::from_bytes(&frame[22..28]);
+                }
             }
         }
         self.targets
@@ -84,11 +83,13 @@ impl Asker {
 
 /// Whether each address answers on the port beside it.
 pub fn call(host: &Host, targets: &[(String, Ipv4Addr)]) -> io::Result<Vec<bool>> {
-    let open = |(port, address): &(String, Ipv4Addr)| Asker::open(host, port, &[*address]);
-    let mut askers = targets.iter().map(open).collect::<io::Result<Vec<_>>>()?;
+    let mut askers = Vec::new();
+    for (port, address) in targets {
+        askers.push(Asker::open(host, port, &[*address])?);
+    }
     let mut answered = vec![false; askers.len()];
-    let mut timeout = Timeout::while_running(LONGEST_WAIT, LONGEST_GAP);
-    poll_until(&mut timeout, PAUSE, || {
+    let mut timeout = Timeout::while_running(TIMEOUT, LONGEST_GAP);
+    poll_until(&mut timeout, POLL_INTERVAL, || {
         for (answered, asker) in answered.iter_mut().zip(&mut askers) {
             *answered |= asker.answers()[0];
         }

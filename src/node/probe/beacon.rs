@@ -25,8 +25,8 @@ const ETHER_TYPE: u16 = 0x88b6;
 /// Room for every port's beacons in the largest ring, should firmware pass them all on.
 const QUEUE_BYTES: usize = 64 << 20;
 /// How long to wait for beacons that have not all come.
-const LONGEST_WAIT: Duration = Duration::from_millis(1500);
-const PAUSE: Duration = Duration::from_millis(20);
+const TIMEOUT: Duration = Duration::from_millis(1500);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Sends and collects beacons on one port.
 pub struct Station {
@@ -44,8 +44,9 @@ impl Station {
         let (index, mac) = inventory::index_of(host, &sender.port)?;
         let group = Mac(if sender.flooded { FLOODED } else { LLDP });
         let socket = packet::open(index, ETHER_TYPE, &[LLDP, FLOODED])?;
-        setsockopt(&socket, sockopt::RcvBufForce, &QUEUE_BYTES)
-            .or_else(|_| socket.set_recv_buffer_size(QUEUE_BYTES))?;
+        if setsockopt(&socket, sockopt::RcvBufForce, &QUEUE_BYTES).is_err() {
+            socket.set_recv_buffer_size(QUEUE_BYTES)?;
+        }
         Ok(Self {
             socket,
             mac,
@@ -61,7 +62,7 @@ impl Station {
     }
 
     pub fn send(&self, to: Mac, count: u16) -> io::Result<()> {
-        let mut timeout = Timeout::while_running(LONGEST_WAIT, LONGEST_GAP);
+        let mut timeout = Timeout::while_running(TIMEOUT, LONGEST_GAP);
         for number in 0..count {
             let frame = encode(to, self.mac, self.nonce, self.at, number);
             // A full queue is this node's doing, and must not be counted as loss on the cable.
@@ -78,7 +79,8 @@ impl Station {
 
     /// The sender and number of each beacon that has arrived since the last call.
     pub fn arrivals(&self) -> Vec<(PortRef, u16)> {
-        let (mut frame, mut arrivals) = ([0; FRAME_BYTES], Vec::new());
+        let mut frame = [0; FRAME_BYTES];
+        let mut arrivals = Vec::new();
         while let Ok(length) = (&self.socket).read(&mut frame) {
             arrivals.extend(decode(&frame[..length], self.nonce));
         }
@@ -92,6 +94,16 @@ impl Station {
         }
         self.heard.values().map(BTreeSet::len).min() == Some(usize::from(BEACONS))
     }
+
+    fn count_heard(&self) -> Vec<Heard> {
+        self.heard
+            .iter()
+            .map(|(from, numbers)| Heard {
+                from: *from,
+                beacons: numbers.len() as u16,
+            })
+            .collect()
+    }
 }
 
 fn is_queue_full(error: &io::Error) -> bool {
@@ -101,22 +113,15 @@ fn is_queue_full(error: &io::Error) -> bool {
 /// What each station heard. It listens for at least `linger`, for beacons from further away.
 pub fn collect(mut stations: Vec<Station>, linger: Duration) -> Vec<Vec<Heard>> {
     let mut shortest = Timeout::while_running(linger, LONGEST_GAP);
-    let mut longest = Timeout::while_running(linger.max(LONGEST_WAIT), LONGEST_GAP);
-    poll_until(&mut longest, PAUSE, || {
+    let mut longest = Timeout::while_running(linger.max(TIMEOUT), LONGEST_GAP);
+    poll_until(&mut longest, POLL_INTERVAL, || {
         let mut is_done = shortest.has_passed();
         for station in &mut stations {
             is_done &= station.drain();
         }
         if is_done { Some(()) } else { None }
     });
-    let count = |(from, numbers): (PortRef, BTreeSet<u16>)| Heard {
-        from,
-        beacons: numbers.len() as u16,
-    };
-    stations
-        .into_iter()
-        .map(|station| station.heard.into_iter().map(count).collect())
-        .collect()
+    stations.iter().map(Station::count_heard).collect()
 }
 
 fn encode(to: Mac, mac: Mac, nonce: u64, from: PortRef, number: u16) -> Vec<u8> {
@@ -139,11 +144,15 @@ fn decode(frame: &[u8], nonce: u64) -> Option<(PortRef, u16)> {
         .get(14..)?
         .strip_prefix(&nonce.to_be_bytes())?
         .first_chunk()?;
+    let number = u16::from_be_bytes([high, low]);
+    if number >= BEACONS {
+        return None;
+    }
     let from = PortRef {
         node: node.into(),
         index: index.into(),
     };
-    Some((from, u16::from_be_bytes([high, low]))).filter(|(_, number)| *number < BEACONS)
+    Some((from, number))
 }
 
 #[cfg(test)]

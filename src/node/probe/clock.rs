@@ -12,7 +12,7 @@ const CLOCK_SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current
 const COMPARISONS: usize = 5;
 
 pub struct Clock {
-    /// Otherwise a tick is a nanosecond of the system's clock.
+    /// Ticks are the processor's own count. Otherwise a tick is a nanosecond of the system's clock.
     uses_counter: bool,
     start: Reading,
 }
@@ -55,7 +55,7 @@ impl Clock {
         self.start.time.elapsed().as_nanos() as u64
     }
 
-    /// It is the more exact, the longer this clock has run: to a part in 100,000 after 10 ms.
+    /// The length of a tick. It is the more exact, the longer this clock has run: to a part in 100,000 after 10 ms.
     pub fn nanoseconds_per_tick(&self) -> f64 {
         if !self.uses_counter {
             return 1.0;
@@ -64,24 +64,26 @@ impl Clock {
         (now.time - self.start.time).as_nanos() as f64 / now.ticks.abs_diff(self.start.ticks) as f64
     }
 
+    /// Reads both clocks a few times, and keeps the reading that took least long.
     fn compare(&self) -> Reading {
-        let bracketed = |_| {
-            let before = self.ticks();
-            let time = Instant::now();
-            let gap = self.ticks().abs_diff(before);
-            (
-                gap,
-                Reading {
-                    ticks: before + gap / 2,
-                    time,
-                },
-            )
-        };
-        (0..COMPARISONS)
-            .map(bracketed)
-            .min_by_key(|(gap, _)| *gap)
-            .expect("there are comparisons")
-            .1
+        let (mut least_gap, mut best) = self.read_both();
+        for _ in 1..COMPARISONS {
+            let (gap, reading) = self.read_both();
+            if gap < least_gap {
+                least_gap = gap;
+                best = reading;
+            }
+        }
+        best
+    }
+
+    /// Returns the ticks that the reading took, and the reading.
+    fn read_both(&self) -> (u64, Reading) {
+        let before = self.ticks();
+        let time = Instant::now();
+        let gap = self.ticks().abs_diff(before);
+        let ticks = before + gap / 2;
+        (gap, Reading { ticks, time })
     }
 }
 

@@ -13,8 +13,7 @@ pub fn run(peers: &mut [&mut dyn DataChannel], script: &Script) -> Result<Measur
         let start = Instant::now();
         let mut number = script.start;
         for step in &script.steps {
-            let (Step::Send(peer) | Step::Add(peer) | Step::Take(peer)) = *step;
-            let peer = peers.get_mut(peer).ok_or_else(unsuited)?;
+            let peer = peers.get_mut(step.peer()).ok_or_else(unsuited)?;
             match step {
                 Step::Send(_) => peer.send(number, script.bytes)?,
                 Step::Add(_) => number = number.wrapping_add(peer.receive(script.bytes)?),
@@ -27,8 +26,5 @@ pub fn run(peers: &mut [&mut dyn DataChannel], script: &Script) -> Result<Measur
                 .because(format!("the sum came out as {number}, not {}", script.end)));
         }
     }
-    Ok(Measured {
-        nanoseconds,
-        ..Measured::default()
-    })
+    Ok(Measured::timed(nanoseconds))
 }

@@ -1,6 +1,7 @@
 //! Keeps a polling thread on one core near the card, and tells how long a thread went without one.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::sync::{LazyLock, Mutex};
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -25,14 +26,16 @@ struct Strength {
 }
 
 fn strengths() -> Vec<Strength> {
-    let atoms = BTreeSet::from_iter(cores(
-        &sysfs::text("/sys/devices/cpu_atom/cpus").unwrap_or_default(),
-    ));
-    let strength = |core| Strength {
-        is_not_atom: !atoms.contains(&core),
-        capacity: sysfs::number(format!("/sys/devices/system/cpu/cpu{core}/cpu_capacity")),
-    };
-    (0..CpuSet::count()).map(strength).collect()
+    let atom_list = sysfs::text("/sys/devices/cpu_atom/cpus").unwrap_or_default();
+    let atoms: BTreeSet<usize> = cores(&atom_list).collect();
+    let mut strengths = Vec::new();
+    for core in 0..CpuSet::count() {
+        strengths.push(Strength {
+            is_not_atom: !atoms.contains(&core),
+            capacity: sysfs::number(format!("/sys/devices/system/cpu/cpu{core}/cpu_capacity")),
+        });
+    }
+    strengths
 }
 
 /// How long this thread has waited in a run queue, in all. A kernel that does not say excuses nothing.
@@ -56,13 +59,12 @@ pub struct Core {
 pub fn pin_near(local: &str) -> Option<Core> {
     let allowed = sched_getaffinity(THIS_THREAD).ok()?;
     let mut taken = TAKEN.lock().ok()?;
-    let mut only = CpuSet::new();
     let free =
         cores(local).filter(|core| allowed.is_set(*core) == Ok(true) && !taken.contains(core));
     let number = free.max_by_key(|core| (&STRENGTHS[*core], *core))?;
-    only.set(number)
-        .and_then(|()| sched_setaffinity(THIS_THREAD, &only))
-        .ok()?;
+    let mut only = CpuSet::new();
+    only.set(number).ok()?;
+    sched_setaffinity(THIS_THREAD, &only).ok()?;
     taken.insert(number);
     Some(Core { number, allowed })
 }
@@ -77,11 +79,13 @@ impl Drop for Core {
 }
 
 fn cores(list: &str) -> impl Iterator<Item = usize> {
-    let range = |part: &str| {
-        let (first, last) = part.split_once('-').unwrap_or((part, part));
-        Some(first.parse::<usize>().ok()?..=last.parse().ok()?)
-    };
-    list.split(',').filter_map(range).flatten()
+    list.split(',').filter_map(parse_range).flatten()
+}
+
+/// Reads `0-7` or `16`.
+fn parse_range(text: &str) -> Option<RangeInclusive<usize>> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    Some(first.parse().ok()?..=last.parse().ok()?)
 }
 
 #[cfg(test)]

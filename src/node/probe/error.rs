@@ -27,14 +27,14 @@ impl ProbeFailure {
 
 impl From<io::Error> for ProbeError {
     fn from(error: io::Error) -> Self {
-        match error.kind() {
+        let failure = match error.kind() {
             io::ErrorKind::TimedOut | io::ErrorKind::HostUnreachable => ProbeFailure::NoAnswer,
             io::ErrorKind::ConnectionRefused | io::ErrorKind::ConnectionReset => {
                 ProbeFailure::Rejected
             }
             _ => ProbeFailure::Other,
-        }
-        .because(error)
+        };
+        failure.because(error)
     }
 }
 
@@ -44,9 +44,10 @@ pub fn unsuited() -> ProbeError {
 
 /// Says which step of a probe an error belongs to.
 pub fn during<T>(step: &str, result: std::result::Result<T, impl Into<ProbeError>>) -> Result<T> {
-    result
-        .map_err(Into::into)
-        .map_err(|error| error.failure.because(format_args!("{step}: {error}")))
+    result.map_err(|error| {
+        let error: ProbeError = error.into();
+        error.failure.because(format_args!("{step}: {error}"))
+    })
 }
 
 /// As [`during`], for a step whose failure means `failure` whatever its cause.

@@ -16,9 +16,9 @@ use crate::plan::probe::spec::{LIFETIME, PROOF_BYTES, ProbeFailure};
 use crate::stopwatch::Stopwatch;
 
 /// How long a client waits for any one answer. With set-up, a dead path fails within 3 s.
-pub const PATIENCE: Duration = Duration::from_millis(2200);
+pub const ANSWER_TIMEOUT: Duration = Duration::from_millis(2200);
 /// How often a waiting end looks at the time, and whether it has been stopped.
-pub const GLANCE: Duration = Duration::from_millis(50);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// Whoever waits reads the stopwatch more often than this. Of a longer gap, the rest was an absence.
 pub const LONGEST_GAP: Duration = Duration::from_millis(250);
 
@@ -39,6 +39,7 @@ impl Slowest {
     };
 }
 
+/// How long one wait may take, and what stops it sooner.
 pub struct Limit<'a> {
     allowed: Duration,
     /// Started at the first check, so that a wait which ends before then never reads the clock.
@@ -47,17 +48,17 @@ pub struct Limit<'a> {
 }
 
 impl<'a> Limit<'a> {
-    /// For an answer that comes after this many bytes have moved, by whatever means.
-    pub fn patience(bytes: usize) -> Self {
-        Self::patience_at(Slowest::SOFTWARE, bytes)
+    /// The limit for an answer that comes after this many bytes have moved, by whatever means.
+    pub fn for_answer(bytes: usize) -> Self {
+        Self::for_answer_at(Slowest::SOFTWARE, bytes)
     }
 
     #[inline]
-    pub fn patience_at(slowest: Slowest, bytes: usize) -> Self {
+    pub fn for_answer_at(slowest: Slowest, bytes: usize) -> Self {
         let allowed = match bytes.saturating_sub(PROOF_BYTES) {
-            0 => PATIENCE,
+            0 => ANSWER_TIMEOUT,
             more => {
-                PATIENCE
+                ANSWER_TIMEOUT
                     + Duration::from_nanos(slowest.nanoseconds_per_byte.saturating_mul(more as u64))
             }
         };
@@ -68,6 +69,7 @@ impl<'a> Limit<'a> {
         }
     }
 
+    /// The limit for an end that waits for its peer to begin.
     pub fn lifetime(stop: &'a AtomicBool) -> Self {
         Self {
             allowed: LIFETIME,
@@ -105,11 +107,12 @@ impl<'a> Limit<'a> {
     }
 
     fn sleep_until(&self, fd: BorrowedFd<'_>, event: PollFlags) -> Result<()> {
-        let glance = PollTimeout::try_from(GLANCE).map_err(io::Error::other)?;
+        let poll_interval = PollTimeout::try_from(POLL_INTERVAL).map_err(io::Error::other)?;
         loop {
-            match nix::poll::poll(&mut [PollFd::new(fd, event)], glance) {
+            match nix::poll::poll(&mut [PollFd::new(fd, event)], poll_interval) {
                 Ok(0) | Err(nix::Error::EINTR) => self.check()?,
-                done => return Ok(done.map(drop).map_err(io::Error::from)?),
+                Ok(_) => return Ok(()),
+                Err(error) => return Err(io::Error::from(error).into()),
             }
         }
     }
@@ -121,14 +124,14 @@ mod tests {
 
     #[test]
     fn a_wait_outlasts_an_absence_but_not_a_silence() {
-        let limit = Limit::patience(0);
+        let limit = Limit::for_answer(0);
         let mut now = Instant::now();
         limit.waited_by(now);
-        now += 2 * PATIENCE;
+        now += 2 * ANSWER_TIMEOUT;
         limit.waited_by(now);
         assert!(limit.check().is_ok());
         for _ in 0..44 {
-            now += GLANCE;
+            now += POLL_INTERVAL;
             limit.waited_by(now);
         }
         assert_eq!(limit.check().unwrap_err().failure, ProbeFailure::NoAnswer);

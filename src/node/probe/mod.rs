@@ -54,40 +54,47 @@ pub fn perform(ends: &mut [Box<dyn ProbeEnd>], task: &Task, stop: &AtomicBool) -
     } else {
         idle::keep_shallow()
     };
-    // A receiver that polls has a card, which takes writes without it.
-    let sets_pace = matches!(task, Task::Lead(Work::Stream { .. }))
-        || matches!(task, Task::Follow(Work::Stream { .. })) && cores.is_empty();
-    let starved = || {
-        if sets_pace {
-            cpu::starved_nanoseconds()
-        } else {
-            0
-        }
+    let sets_pace = match task {
+        Task::Lead(Work::Stream { .. }) => true,
+        // A receiver that polls has a card, which takes writes without it.
+        Task::Follow(Work::Stream { .. }) => cores.is_empty(),
+        _ => false,
     };
-    let starved_before = starved();
-    let measured = match (task, &mut channels[..]) {
+    if !sets_pace {
+        return run_task(&mut channels, task, stop);
+    }
+    let starved_before = cpu::starved_nanoseconds();
+    let mut measured = run_task(&mut channels, task, stop)?;
+    measured.starved_nanoseconds = cpu::starved_nanoseconds().saturating_sub(starved_before);
+    Ok(measured)
+}
+
+fn run_task(
+    channels: &mut [&mut dyn DataChannel],
+    task: &Task,
+    stop: &AtomicBool,
+) -> Result<Measured> {
+    match (task, channels) {
         (Task::Lead(work), [only]) => only.lead(*work, stop),
-        (Task::Follow(work), [only]) => only.follow(*work, stop).map(|()| Measured::default()),
+        (Task::Follow(work), [only]) => {
+            only.follow(*work, stop)?;
+            Ok(Measured::default())
+        }
         (Task::Collective(script), all) => collective::run(all, script),
         _ => Err(unsuited()),
-    }?;
-    Ok(Measured {
-        starved_nanoseconds: starved().saturating_sub(starved_before),
-        ..measured
-    })
+    }
 }
 
 /// A probe is tied to its port and could pass where a program, which follows the routes, would
 /// not. So the routes must agree first. This also keeps probes off the management network.
-fn check_route(
-    Spec {
+fn check_route(spec: &Spec) -> Result<()> {
+    let Spec {
         address: from,
         peer: to,
         port,
         or_ports,
         ..
-    }: &Spec,
-) -> Result<()> {
+    } = spec;
     let reason = match route::egress_port((*from).into(), (*to).into()) {
         Ok(egress) if egress == *port || or_ports.contains(&egress) => return Ok(()),
         Ok(egress) => format!("the route from {from} to {to} leaves by {egress}, not {port}"),

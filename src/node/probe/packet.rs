@@ -8,7 +8,7 @@ use socket2::{Domain, SockAddr, SockAddrStorage, Socket, Type};
 /// The shortest frame.
 pub const FRAME_BYTES: usize = 60;
 
-/// One that never blocks, for one EtherType on one port. It has the port take frames for these group addresses.
+/// Opens a socket that never blocks, for one EtherType on one port. It has the port take frames for these group addresses.
 #[allow(unsafe_code)]
 pub fn open(index: u32, ether_type: u16, groups: &[[u8; 6]]) -> io::Result<Socket> {
     let socket = Socket::new(Domain::PACKET, Type::RAW, None)?;
@@ -18,8 +18,9 @@ pub fn open(index: u32, ether_type: u16, groups: &[[u8; 6]]) -> io::Result<Socke
     // SAFETY: the storage is zeroed and large enough for any socket address.
     let local = unsafe {
         let link = storage.view_as::<libc::sockaddr_ll>();
-        (link.sll_family, link.sll_protocol, link.sll_ifindex) =
-            (libc::AF_PACKET as u16, ether_type.to_be(), index);
+        link.sll_family = libc::AF_PACKET as u16;
+        link.sll_protocol = ether_type.to_be();
+        link.sll_ifindex = index;
         SockAddr::new(storage, size_of::<libc::sockaddr_ll>() as u32)
     };
     socket.bind(&local)?;
@@ -31,7 +32,8 @@ pub fn open(index: u32, ether_type: u16, groups: &[[u8; 6]]) -> io::Result<Socke
             mr_address: [0; 8],
         };
         group.mr_address[..6].copy_from_slice(address);
-        let (option, length) = ((&raw const group).cast(), size_of_val(&group) as u32);
+        let option = (&raw const group).cast();
+        let length = size_of_val(&group) as u32;
         // SAFETY: the option points at a `packet_mreq` of the length given.
         let code = unsafe {
             libc::setsockopt(

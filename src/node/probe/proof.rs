@@ -11,13 +11,16 @@ pub fn pattern() -> Vec<u8> {
 }
 
 pub fn compare(sent: &[u8], returned: &[u8]) -> Result<()> {
-    let Some(at) = (0..sent.len()).find(|&at| returned.get(at) != Some(&sent[at])) else {
-        return Ok(());
-    };
-    Err(ProbeFailure::Corrupted.because(format!(
-        "the data came back changed, from byte {at} of {}",
-        sent.len()
-    )))
+    for (at, byte) in sent.iter().enumerate() {
+        if returned.get(at) != Some(byte) {
+            let reason = format!(
+                "the data came back changed, from byte {at} of {}",
+                sent.len()
+            );
+            return Err(ProbeFailure::Corrupted.because(reason));
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

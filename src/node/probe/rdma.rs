@@ -13,6 +13,7 @@ use super::end::{DataChannel, ProbeEnd};
 use super::error::{Result, during, failing_as, unsuited};
 use super::limit::{Limit, Slowest};
 use super::proof::{compare, pattern};
+use super::sampler::Budget;
 use super::verbs::{AddressVector, Done, Operation, QueuePair};
 use super::{cpu, sampler};
 use crate::node::host::rdma;
@@ -45,38 +46,34 @@ pub struct Probe {
 impl Probe {
     pub fn open(spec: &Spec, options: Verbs, room: usize) -> Result<Self> {
         let netdev = &spec.port;
-        let port = rdma::port_of(netdev).ok_or_else(|| {
-            ProbeFailure::NoRdmaDevice.because(format!("{netdev} has no RDMA device"))
-        })?;
-        let gid_index = port
-            .gid_index(spec.address, options.version)
-            .ok_or_else(|| {
-                let reason = format!(
-                    "{} has no RoCE {} GID for {}",
-                    port.device, options.version, spec.address
-                );
-                ProbeFailure::NoGid.because(reason)
-            })?;
+        let Some(port) = rdma::port_of(netdev) else {
+            return Err(ProbeFailure::NoRdmaDevice.because(format!("{netdev} has no RDMA device")));
+        };
+        let Some(gid_index) = port.gid_index(spec.address, options.version) else {
+            let reason = format!(
+                "{} has no RoCE {} GID for {}",
+                port.device, options.version, spec.address
+            );
+            return Err(ProbeFailure::NoGid.because(reason));
+        };
         let polled = match options.completion {
             Completion::Auto => !port.soft,
-            chosen => chosen == Completion::Poll,
+            Completion::Poll => true,
+            Completion::Event => false,
         };
-        let near = polled.then(|| port.local_cpus()).flatten();
+        let near = if polled { port.local_cpus() } else { None };
         // So that the memory is near the card too.
         let _core = near.as_deref().and_then(cpu::pin_near);
         let room = room.next_multiple_of(PAGE);
         let mut pair = QueuePair::open(&port, 2 * room, polled)?;
-        (0..RECEIVES_POSTED).try_for_each(|_| pair.receive(0..room))?;
-        let Verbs {
-            traffic_class,
-            service_level,
-            ..
-        } = options;
+        for _ in 0..RECEIVES_POSTED {
+            pair.receive(0..room)?;
+        }
         let vector = AddressVector {
             gid_index: gid_index as u8,
             peer: spec.peer,
-            traffic_class,
-            service_level,
+            traffic_class: options.traffic_class,
+            service_level: options.service_level,
         };
         Ok(Self {
             pair,
@@ -92,8 +89,8 @@ impl Probe {
         self.room..self.room + bytes
     }
 
-    fn patience(&self, bytes: usize) -> Limit<'static> {
-        Limit::patience_at(self.slowest, bytes)
+    fn answer_limit(&self, bytes: usize) -> Limit<'static> {
+        Limit::for_answer_at(self.slowest, bytes)
     }
 
     /// Waits for a message, and returns its length.
@@ -116,11 +113,11 @@ impl Probe {
     #[inline(always)]
     fn ping(&mut self, operation: Operation, bytes: usize) -> Result<()> {
         self.post(operation, bytes)?;
-        self.message(&self.patience(2 * bytes)).map(drop)
+        self.message(&self.answer_limit(2 * bytes)).map(drop)
     }
 
     fn await_one(&mut self, bytes: usize) -> Result<()> {
-        let limit = &self.patience(bytes);
+        let limit = &self.answer_limit(bytes);
         while self.pair.wait(limit)? != Done::Awaited {}
         Ok(())
     }
@@ -167,22 +164,41 @@ impl Probe {
             Verb::Write if !self.spins => sampler::sample(budget, trips, || {
                 self.ping(Operation::WriteAndNotify, bytes)
             }),
-            Verb::Write => {
-                let mut mark = 0;
-                let samples = sampler::sample(budget, trips, || {
-                    let old = mark;
-                    mark = if old == LAST_WRITE - 1 { 1 } else { old + 1 };
-                    self.write_marked(bytes, mark)?;
-                    self.pair
-                        .watch(bytes - 1, old, &self.patience(2 * bytes))
-                        .map(drop)
-                })?;
-                self.write_marked(bytes, LAST_WRITE)?;
-                // A follower that polls memory discards completions, so it must have stopped before the last message.
-                self.message(&self.patience(bytes)).map(|_| samples)
-            }
+            Verb::Write => self.time_polled_writes(budget, bytes, trips),
             Verb::Tcp => Err(unsuited()),
         }
+    }
+
+    /// Each end notices the other's write by its last byte, which changes every time.
+    fn time_polled_writes(
+        &mut self,
+        budget: &Budget,
+        bytes: usize,
+        trips: Option<usize>,
+    ) -> Result<Vec<u64>> {
+        let mut mark = 0;
+        let samples = sampler::sample(budget, trips, || {
+            let old = mark;
+            mark = if old == LAST_WRITE - 1 { 1 } else { old + 1 };
+            self.write_marked(bytes, mark)?;
+            self.pair
+                .watch(bytes - 1, old, &self.answer_limit(2 * bytes))
+                .map(drop)
+        })?;
+        self.write_marked(bytes, LAST_WRITE)?;
+        // A follower that polls memory discards completions, so it must have stopped before the last message.
+        self.message(&self.answer_limit(bytes))?;
+        Ok(samples)
+    }
+
+    /// The follower's side of [`Self::time_polled_writes`].
+    fn echo_polled_writes(&mut self, bytes: usize, limit: &Limit<'_>) -> Result<()> {
+        let mut mark = self.pair.watch(bytes - 1, 0, limit)?;
+        while mark != LAST_WRITE {
+            self.write_marked(bytes, mark)?;
+            mark = self.pair.watch(bytes - 1, mark, limit)?;
+        }
+        self.post(Operation::Send, 0)
     }
 
     fn stream(&mut self, bytes: usize, length: Duration, stop: &AtomicBool) -> Result<Measured> {
@@ -218,9 +234,10 @@ impl Probe {
 
     /// Checks that the work fits, and clears the byte that a polled write changes.
     fn prepare(&mut self, work: Work) -> Result<()> {
-        let bytes = Some(work.bytes())
-            .filter(|bytes| (1..=self.room).contains(bytes))
-            .ok_or_else(unsuited)?;
+        let bytes = work.bytes();
+        if !(1..=self.room).contains(&bytes) {
+            return Err(unsuited());
+        }
         self.pair.memory().write(bytes - 1, &[0]);
         Ok(())
     }
@@ -262,19 +279,21 @@ impl DataChannel for Probe {
     fn lead(&mut self, work: Work, stop: &AtomicBool) -> Result<Measured> {
         self.prepare(work)?;
         during("a small message", self.ping(Operation::Send, 0))?;
-        let timed = |nanoseconds| Measured {
-            nanoseconds,
-            ..Measured::default()
-        };
         let measured = match work {
-            Work::Prove => self.prove().map(|()| Measured::default())?,
-            Work::Time { verb, bytes, trips } => timed(self.time(verb, bytes, trips)?),
+            Work::Prove => {
+                self.prove()?;
+                Measured::default()
+            }
+            Work::Time { verb, bytes, trips } => Measured::timed(self.time(verb, bytes, trips)?),
             Work::Stream { bytes, millis } => {
                 self.stream(bytes, Duration::from_millis(millis), stop)?
             }
-            Work::Register { bytes } => timed(sampler::sample(&sampler::SLEEPING, None, || {
-                self.pair.register_briefly(bytes)
-            })?),
+            Work::Register { bytes } => {
+                let samples = sampler::sample(&sampler::SLEEPING, None, || {
+                    self.pair.register_briefly(bytes)
+                })?;
+                Measured::timed(samples)
+            }
         };
         self.post(Operation::Send, 0)?;
         Ok(Measured {
@@ -297,22 +316,15 @@ impl DataChannel for Probe {
         );
         let bytes = work.bytes();
         if writes && self.spins {
-            let mut mark = self.pair.watch(bytes - 1, 0, limit)?;
-            while mark != LAST_WRITE {
-                self.write_marked(bytes, mark)?;
-                mark = self.pair.watch(bytes - 1, mark, limit)?;
-            }
-            self.post(Operation::Send, 0)?;
+            self.echo_polled_writes(bytes, limit)?;
         }
+        let reply = if writes {
+            Operation::WriteAndNotify
+        } else {
+            Operation::Send
+        };
         while self.message(limit)? != 0 {
-            self.post(
-                if writes {
-                    Operation::WriteAndNotify
-                } else {
-                    Operation::Send
-                },
-                bytes,
-            )?;
+            self.post(reply, bytes)?;
         }
         Ok(())
     }
@@ -323,7 +335,7 @@ impl DataChannel for Probe {
     }
 
     fn receive(&mut self, bytes: usize) -> Result<u64> {
-        self.message(&self.patience(bytes))?;
+        self.message(&self.answer_limit(bytes))?;
         Ok(u64::from_be_bytes(self.pair.memory().read(0)))
     }
 }

@@ -8,7 +8,20 @@ use super::error::Result;
 const MAX_TRIPS: usize = 100_000;
 
 /// A count of trips and a time, both of which must have been reached.
-type Goal = (usize, Duration);
+#[derive(Clone, Copy)]
+struct Goal {
+    trips: usize,
+    time: Duration,
+}
+
+impl Goal {
+    const fn new(trips: usize, millis: u64) -> Self {
+        Self {
+            trips,
+            time: Duration::from_millis(millis),
+        }
+    }
+}
 
 /// How long to go on. Each stage ends at the first of its goals that is reached, so a slow path gets fewer trips,
 /// and no probe takes long.
@@ -18,21 +31,21 @@ pub struct Budget {
     clock: fn() -> Clock,
 }
 
-const SLOW_PATH: Goal = (20, Duration::from_millis(150));
-const VERY_SLOW_PATH: Goal = (3, Duration::from_millis(400));
+const SLOW_PATH: Goal = Goal::new(20, 150);
+const VERY_SLOW_PATH: Goal = Goal::new(3, 400);
 
-/// For a probe that sleeps while it waits.
+/// The budget of a probe that sleeps while it waits.
 pub const SLEEPING: Budget = Budget {
-    warm_up: [(200, Duration::ZERO), (1, Duration::from_millis(5))],
-    samples: [(1000, Duration::ZERO), SLOW_PATH, VERY_SLOW_PATH],
+    warm_up: [Goal::new(200, 0), Goal::new(1, 5)],
+    samples: [Goal::new(1000, 0), SLOW_PATH, VERY_SLOW_PATH],
     clock: Clock::system,
 };
 
 /// A card makes a thousand trips in 2 ms. That is too soon for a governor to have raised the core's frequency, and so
 /// short that one disturbance could cover it all. So a probe that polls goes by time.
 pub const POLLING: Budget = Budget {
-    warm_up: [(1, Duration::from_millis(30)); 2],
-    samples: [(1000, Duration::from_millis(50)), SLOW_PATH, VERY_SLOW_PATH],
+    warm_up: [Goal::new(1, 30); 2],
+    samples: [Goal::new(1000, 50), SLOW_PATH, VERY_SLOW_PATH],
     clock: Clock::fastest,
 };
 
@@ -43,12 +56,16 @@ pub fn sample(
     trips: Option<usize>,
     mut round_trip: impl FnMut() -> Result<()>,
 ) -> Result<Vec<u64>> {
-    let goals = trips.map_or(budget.samples, |trips| [(trips, Duration::ZERO); 3]);
-    let most = goals
-        .iter()
-        .filter(|(_, time)| time.is_zero())
-        .map(|(count, _)| *count)
-        .fold(MAX_TRIPS, usize::min);
+    let goals = match trips {
+        Some(trips) => [Goal::new(trips, 0); 3],
+        None => budget.samples,
+    };
+    let mut most = MAX_TRIPS;
+    for goal in goals {
+        if goal.time.is_zero() {
+            most = most.min(goal.trips);
+        }
+    }
     // Not zeros, whose pages the kernel would provide only when they are written.
     let mut durations = vec![u64::MAX; most];
     let clock = (budget.clock)();
@@ -58,14 +75,14 @@ pub fn sample(
     while !budget
         .warm_up
         .iter()
-        .any(|&(count, time)| warm_ups >= count && start.elapsed() >= time)
+        .any(|goal| warm_ups >= goal.trips && start.elapsed() >= goal.time)
     {
         round_trip()?;
         warm_ups += 1;
     }
 
     let tick = clock.nanoseconds_per_tick();
-    let goals = goals.map(|(count, time)| (count, (time.as_nanos() as f64 / tick) as u64));
+    let goals = goals.map(|goal| (goal.trips, (goal.time.as_nanos() as f64 / tick) as u64));
     let start = clock.ticks();
     let mut before = start;
     let mut taken = 0;

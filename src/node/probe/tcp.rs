@@ -11,7 +11,7 @@ use socket2::{Domain, Socket, Type};
 
 use super::end::{DataChannel, ProbeEnd};
 use super::error::{Result, during, failing_as, unsuited};
-use super::limit::{GLANCE, Limit};
+use super::limit::{Limit, POLL_INTERVAL};
 use super::proof::{compare, pattern};
 use super::{cpu, sampler, tcp_info};
 use crate::plan::probe::spec::{Endpoint, Measured, PROOF_BYTES, ProbeFailure, Spec, Work};
@@ -36,7 +36,12 @@ pub struct Probe {
 impl Probe {
     pub fn open(spec: &Spec, room: usize) -> Result<Self> {
         let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
-        match socket.bind_device(spec.or_ports.is_empty().then_some(spec.port.as_bytes())) {
+        let device = if spec.or_ports.is_empty() {
+            Some(spec.port.as_bytes())
+        } else {
+            None
+        };
+        match socket.bind_device(device) {
             // Before Linux 5.7 only root may. The route, which has been checked, leads the same way.
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
             bound => bound?,
@@ -77,17 +82,20 @@ impl Probe {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => {
                 return Err(error.into());
             }
-            _ => Limit::patience(0).writable(self.socket.as_fd())?,
+            _ => Limit::for_answer(0).writable(self.socket.as_fd())?,
         }
-        self.socket.take_error()?.map_or(Ok(()), Err)?;
+        if let Some(error) = self.socket.take_error()? {
+            return Err(error.into());
+        }
         Ok(self.socket.set_nonblocking(false)?)
     }
 
     fn write(&mut self, bytes: usize) -> Result<()> {
         let mut rest = self.buffer.get(..bytes).ok_or_else(unsuited)?;
-        let limit = &Limit::patience(bytes + BUFFERED_BYTES);
+        let limit = &Limit::for_answer(bytes + BUFFERED_BYTES);
         while !rest.is_empty() {
-            rest = &rest[progress((&self.socket).write(rest), limit)?..];
+            let length = progress((&self.socket).write(rest), limit)?;
+            rest = &rest[length..];
         }
         Ok(())
     }
@@ -104,7 +112,7 @@ impl Probe {
     fn echo(&mut self, flag: u8, bytes: usize) -> Result<()> {
         self.buffer[0] = flag;
         self.write(bytes)?;
-        self.read(bytes, &Limit::patience(2 * bytes))
+        self.read(bytes, &Limit::for_answer(2 * bytes))
     }
 
     /// Sends full frames where a proof is too short to fill two. TCP keeps a segment to half of the largest window that
@@ -117,28 +125,38 @@ impl Probe {
             if 2 * mtu < PROOF_BYTES {
                 break;
             }
-            // The follower echoes it as so many proofs.
-            let mut sent = Vec::from_iter((0..=mtu / PROOF_BYTES + 1).flat_map(|_| pattern()));
-            sent.iter_mut()
-                .step_by(PROOF_BYTES)
-                .for_each(|flag| *flag = MORE);
-            let room = std::mem::replace(&mut self.buffer, sent.clone());
-            let echoed = self.write(sent.len()).and_then(|()| {
-                self.buffer.fill(0);
-                self.read(sent.len(), &Limit::patience(0))
-            });
-            let returned = std::mem::replace(&mut self.buffer, room);
-            failing_as(
-                ProbeFailure::LargeFramesLost,
-                "it connects, but a large message",
-                echoed,
-            )?;
-            compare(&sent, &returned)?;
+            self.prove_burst(mtu / PROOF_BYTES + 2)?;
             if segment + MOST_HEADER_BYTES >= mtu {
                 break;
             }
         }
         Ok(())
+    }
+
+    /// Sends this many proofs in one write, which the follower echoes one by one.
+    fn prove_burst(&mut self, proofs: usize) -> Result<()> {
+        let mut sent = Vec::new();
+        for _ in 0..proofs {
+            let mut proof = pattern();
+            proof[0] = MORE;
+            sent.extend(proof);
+        }
+        let room = std::mem::replace(&mut self.buffer, sent.clone());
+        let echoed = self.echo_whole_buffer();
+        let returned = std::mem::replace(&mut self.buffer, room);
+        failing_as(
+            ProbeFailure::LargeFramesLost,
+            "it connects, but a large message",
+            echoed,
+        )?;
+        compare(&sent, &returned)
+    }
+
+    fn echo_whole_buffer(&mut self) -> Result<()> {
+        let bytes = self.buffer.len();
+        self.write(bytes)?;
+        self.buffer.fill(0);
+        self.read(bytes, &Limit::for_answer(0))
     }
 
     fn prove(&mut self) -> Result<()> {
@@ -148,7 +166,7 @@ impl Probe {
         self.buffer[..PROOF_BYTES].copy_from_slice(&sent);
         self.write(PROOF_BYTES)?;
         self.buffer.fill(0);
-        let echoed = self.read(PROOF_BYTES, &Limit::patience(0));
+        let echoed = self.read(PROOF_BYTES, &Limit::for_answer(0));
         failing_as(
             ProbeFailure::LargeFramesLost,
             "it connects, but a large message",
@@ -170,7 +188,7 @@ impl Probe {
             self.write(bytes)?;
             streamed += bytes as u64;
         }
-        self.read(1, &Limit::patience(BUFFERED_BYTES))?;
+        self.read(1, &Limit::for_answer(BUFFERED_BYTES))?;
         let nanoseconds = vec![start.elapsed().as_nanos() as u64];
         Ok(Measured {
             nanoseconds,
@@ -186,7 +204,8 @@ fn progress(result: io::Result<usize>, limit: &Limit<'_>) -> Result<usize> {
     match result {
         Ok(0) => Err(ProbeFailure::Rejected.because("the other end closed the connection")),
         Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
-            limit.check().map(|()| 0)
+            limit.check()?;
+            Ok(0)
         }
         other => Ok(other?),
     }
@@ -208,8 +227,8 @@ impl ProbeEnd for Probe {
             during("connecting", self.dial(other))?;
         }
         self.socket.set_tcp_nodelay(true)?;
-        self.socket.set_read_timeout(Some(GLANCE))?;
-        Ok(self.socket.set_write_timeout(Some(GLANCE))?)
+        self.socket.set_read_timeout(Some(POLL_INTERVAL))?;
+        Ok(self.socket.set_write_timeout(Some(POLL_INTERVAL))?)
     }
 
     fn channel(&mut self) -> Option<&mut dyn DataChannel> {
@@ -224,14 +243,15 @@ impl DataChannel for Probe {
 
     fn lead(&mut self, work: Work, stop: &AtomicBool) -> Result<Measured> {
         match work {
-            Work::Prove => self.prove().map(|()| Measured::default()),
+            Work::Prove => {
+                self.prove()?;
+                Ok(Measured::default())
+            }
             Work::Time { bytes, trips, .. } => {
                 let nanoseconds =
                     sampler::sample(&sampler::SLEEPING, trips, || self.echo(MORE, bytes))?;
-                self.echo(LAST, bytes).map(|()| Measured {
-                    nanoseconds,
-                    ..Measured::default()
-                })
+                self.echo(LAST, bytes)?;
+                Ok(Measured::timed(nanoseconds))
             }
             Work::Stream { bytes, millis } => {
                 self.stream(bytes, Duration::from_millis(millis), stop)
@@ -245,11 +265,12 @@ impl DataChannel for Probe {
         loop {
             self.read(work.bytes().max(1), limit)?;
             let last = self.buffer[0] == LAST;
-            self.write(if let Work::Stream { .. } = work {
-                last.into()
-            } else {
-                work.bytes()
-            })?;
+            let reply_bytes = match work {
+                // A stream gets one byte for an answer, at its end.
+                Work::Stream { .. } => usize::from(last),
+                _ => work.bytes(),
+            };
+            self.write(reply_bytes)?;
             if last {
                 return Ok(());
             }
@@ -262,7 +283,7 @@ impl DataChannel for Probe {
     }
 
     fn receive(&mut self, bytes: usize) -> Result<u64> {
-        self.read(bytes.max(8), &Limit::patience(bytes))?;
+        self.read(bytes.max(8), &Limit::for_answer(bytes))?;
         Ok(u64::from_be_bytes(
             *self.buffer.first_chunk().expect("room for a proof"),
         ))

@@ -15,8 +15,8 @@ use sys::rdma_cm_event_type as event;
 use super::queue_pair::reliable;
 use super::{blank, done, made};
 use crate::node::probe::end::{DataChannel, ProbeEnd};
-use crate::node::probe::error::{ProbeError, Result, during, unsuited};
-use crate::node::probe::limit::{Limit, PATIENCE};
+use crate::node::probe::error::{Result, during, unsuited};
+use crate::node::probe::limit::{ANSWER_TIMEOUT, Limit};
 use crate::plan::probe::spec::{Endpoint, ProbeFailure, Spec};
 
 const MISSING: &str = "rdma_cm is not available (it needs librdmacm and the rdma_ucm module)";
@@ -53,11 +53,8 @@ impl Probe {
     pub fn open(spec: &Spec) -> Result<Self> {
         // SAFETY: each call gets the live channel or id made just before it, and a valid address.
         unsafe {
-            let channel =
-                made(MISSING, sys::rdma_create_event_channel()).map_err(|error| ProbeError {
-                    failure: ProbeFailure::NoRdmaCm,
-                    ..error
-                })?;
+            let channel = made(MISSING, sys::rdma_create_event_channel());
+            let channel = channel.map_err(|error| ProbeFailure::NoRdmaCm.because(error))?;
             let channel = Rc::new(Channel(channel));
             let mut id = ptr::null_mut();
             done(
@@ -136,20 +133,23 @@ impl Probe {
             return Err(unsuited());
         };
         let id = &self.id;
-        let limit = &Limit::patience(0);
-        let wait = PATIENCE.as_millis() as i32;
+        let limit = &Limit::for_answer(0);
+        let timeout_ms = ANSWER_TIMEOUT.as_millis() as i32;
         let peer = socket_address(self.spec.peer, port);
         // SAFETY: the id is alive, and each call follows the event that the one before it raises.
         unsafe {
             done(
                 "resolving the address",
-                sys::rdma_resolve_addr(id.id, ptr::null_mut(), peer.as_ptr() as *mut _, wait),
+                sys::rdma_resolve_addr(id.id, ptr::null_mut(), peer.as_ptr() as *mut _, timeout_ms),
             )?;
             during(
                 "resolving the address",
                 id.expect(event::RDMA_CM_EVENT_ADDR_RESOLVED, limit),
             )?;
-            done("resolving the route", sys::rdma_resolve_route(id.id, wait))?;
+            done(
+                "resolving the route",
+                sys::rdma_resolve_route(id.id, timeout_ms),
+            )?;
             during(
                 "resolving the route",
                 id.expect(event::RDMA_CM_EVENT_ROUTE_RESOLVED, limit),
@@ -176,7 +176,9 @@ impl Id {
                 "reading an event",
                 sys::rdma_get_cm_event(self.channel.0, &mut raised),
             )?;
-            let (kind, status, id) = ((*raised).event, (*raised).status, (*raised).id);
+            let kind = (*raised).event;
+            let status = (*raised).status;
+            let id = (*raised).id;
             sys::rdma_ack_cm_event(raised);
             if kind == wanted {
                 return Ok(id);

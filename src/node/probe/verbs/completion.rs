@@ -30,7 +30,7 @@ pub enum Done {
 pub struct Completions {
     pub(super) queue: *mut sys::ibv_cq,
     channel: *mut sys::ibv_comp_channel,
-    /// The channel costs nothing then, as the queue is not armed.
+    /// Waits poll and do not sleep. The channel costs nothing then, as the queue is not armed.
     pub(super) polls: bool,
     armed: bool,
     _device: Rc<Device>,
@@ -100,7 +100,8 @@ impl Completions {
         unsafe {
             if self.armed {
                 limit.readable(BorrowedFd::borrow_raw((*self.channel).fd))?;
-                let (mut queue, mut context) = (ptr::null_mut(), ptr::null_mut());
+                let mut queue = ptr::null_mut();
+                let mut context = ptr::null_mut();
                 done(
                     "taking a completion event",
                     sys::ibv_get_cq_event(self.channel, &mut queue, &mut context),
@@ -130,11 +131,8 @@ impl Completions {
             _ if work.opcode & sys::ibv_wc_opcode::IBV_WC_RECV != 0 => {
                 Ok(Some(Done::Received(work.byte_len as usize)))
             }
-            _ => Ok(Some(if work.wr_id == AWAITED {
-                Done::Awaited
-            } else {
-                Done::Sent
-            })),
+            _ if work.wr_id == AWAITED => Ok(Some(Done::Awaited)),
+            _ => Ok(Some(Done::Sent)),
         }
     }
 }

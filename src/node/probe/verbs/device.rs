@@ -31,8 +31,10 @@ pub struct Device {
 impl Device {
     pub fn open(name: &str) -> Result<Self> {
         let mut contexts = CONTEXTS.lock().expect("no holder panics");
-        let open = contexts.get(name).and_then(Weak::upgrade);
-        let shared = open.map_or_else(|| open_context(name).map(Context).map(Arc::new), Ok)?;
+        let shared = match contexts.get(name).and_then(Weak::upgrade) {
+            Some(open) => open,
+            None => Arc::new(Context(open_context(name)?)),
+        };
         contexts.insert(name.to_owned(), Arc::downgrade(&shared));
         // SAFETY: the context is open.
         let domain = made("allocating a protection domain", unsafe {
@@ -68,10 +70,11 @@ fn open_context(name: &str) -> Result<*mut sys::ibv_context> {
             "listing RDMA devices (is libibverbs installed?)",
             sys::ibv_get_device_list(&mut count),
         )?;
-        let is_it = |device: &&*mut sys::ibv_device| {
+        let devices = std::slice::from_raw_parts(list, count as usize);
+        let named = devices.iter().find(|device| {
             CStr::from_ptr(sys::ibv_get_device_name(**device)).to_bytes() == name.as_bytes()
-        };
-        let context = match std::slice::from_raw_parts(list, count as usize).iter().find(is_it) {
+        });
+        let context = match named {
             Some(device) => made(&format!("opening {name}"), sys::ibv_open_device(*device)),
             None => Err(ProbeFailure::NoRdmaDevice.because(format!(
                 "libibverbs does not list {name}: its provider (ibverbs-providers) or its node in /dev/infiniband is missing"

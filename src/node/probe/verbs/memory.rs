@@ -139,11 +139,10 @@ impl Drop for Memory {
     fn drop(&mut self) {
         // SAFETY: each region is null or registered, and the queue pair that used it is destroyed first.
         unsafe {
-            for region in [self.ordered, self.region]
-                .into_iter()
-                .filter(|region| !region.is_null())
-            {
-                sys::ibv_dereg_mr(region);
+            for region in [self.ordered, self.region] {
+                if !region.is_null() {
+                    sys::ibv_dereg_mr(region);
+                }
             }
             alloc::dealloc(self.start, self.layout);
         }

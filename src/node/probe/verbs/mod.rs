@@ -35,14 +35,12 @@ fn done(what: &str, code: i32) -> Result<()> {
 
 #[cold]
 fn failed(what: &str, code: i32) -> Result<()> {
-    during(
-        what,
-        Err(if code < 0 {
-            io::Error::last_os_error()
-        } else {
-            io::Error::from_raw_os_error(code)
-        }),
-    )
+    let error = if code < 0 {
+        io::Error::last_os_error()
+    } else {
+        io::Error::from_raw_os_error(code)
+    };
+    during(what, Err(error))
 }
 
 /// A verbs structure with nothing set, as C code makes with `= {0}`.

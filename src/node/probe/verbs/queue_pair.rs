@@ -72,16 +72,11 @@ impl QueuePair {
             memory.add_ordered_key();
         }
         let completions = Completions::new(&device, 2 * DEPTH)?;
-        let mut attributes = reliable(DEPTH);
-        (attributes.send_cq, attributes.recv_cq) = (completions.queue, completions.queue);
-        let mut create = |inline_bytes| {
-            attributes.cap.max_inline_data = inline_bytes;
-            // SAFETY: the domain and the completion queue outlive the queue pair, which holds them.
-            let pair = unsafe { sys::ibv_create_qp(device.domain, &mut attributes) };
-            made("creating a queue pair", pair).map(|pair| (pair, inline_bytes))
-        };
         // No call tells how much a card can inline, and one that is asked for more refuses.
-        let (pair, inline_bytes) = create(INLINE_BYTES).or_else(|_| create(0))?;
+        let (pair, inline_bytes) = match create(&device, &completions, INLINE_BYTES) {
+            Ok(pair) => (pair, INLINE_BYTES),
+            Err(_) => (create(&device, &completions, 0)?, 0),
+        };
         let (address, rkey) = memory.remote();
         // SAFETY: the queue pair was just made.
         let number = unsafe { (*pair).qp_num };
@@ -107,24 +102,23 @@ impl QueuePair {
             unsignalled: 0,
         };
 
-        let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS;
-        this.modify(
-            "initialising the queue pair",
-            state::IBV_QPS_INIT,
-            mask,
-            |attributes| {
-                attributes.port_num = port;
-                attributes.qp_access_flags = memory::access();
-            },
-        )?;
+        this.initialise()?;
         Ok(this)
+    }
+
+    fn initialise(&mut self) -> Result<()> {
+        let mut attributes = moving_to(state::IBV_QPS_INIT);
+        attributes.port_num = self.port;
+        attributes.qp_access_flags = memory::access();
+        let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS;
+        self.modify("initialising the queue pair", attributes, mask)
     }
 
     pub fn info(&self) -> QueuePairInfo {
         self.own
     }
 
-    /// One that was opened as `polled` still sleeps unless this allows it to poll.
+    /// A queue pair that was opened as `polled` still sleeps unless this allows it to poll.
     pub fn allow_polling(&mut self, allowed: bool) {
         self.completions.polls = allowed && self.own.polled;
     }
@@ -135,70 +129,60 @@ impl QueuePair {
 
     pub fn connect(&mut self, vector: &AddressVector, other: QueuePairInfo) -> Result<()> {
         self.other = other;
-        let (own, port) = (self.own, self.port);
-        let mask =
-            Mask::IBV_QP_AV | Mask::IBV_QP_PATH_MTU | Mask::IBV_QP_DEST_QPN | Mask::IBV_QP_RQ_PSN;
-        let mask = mask | Mask::IBV_QP_MAX_DEST_RD_ATOMIC | Mask::IBV_QP_MIN_RNR_TIMER;
-        // This is where the kernel looks up the route and the next hop's MAC address.
-        self.modify(
-            &format!("resolving {} (queue pair to RTR)", vector.peer),
-            state::IBV_QPS_RTR,
-            mask,
-            |attributes| {
-                attributes.path_mtu = own.mtu.min(other.mtu);
-                (attributes.dest_qp_num, attributes.rq_psn) = (other.number, other.psn);
-                (attributes.max_dest_rd_atomic, attributes.min_rnr_timer) = (1, 12);
-                let handle = &mut attributes.ah_attr;
-                (handle.is_global, handle.port_num, handle.sl) = (1, port, vector.service_level);
-                handle.grh = sys::ibv_global_route {
-                    dgid: sys::ibv_gid {
-                        raw: vector.peer.to_ipv6_mapped().octets(),
-                    },
-                    flow_label: 0,
-                    sgid_index: vector.gid_index,
-                    hop_limit: u8::MAX,
-                    traffic_class: vector.traffic_class,
-                };
+        self.make_ready_to_receive(vector)?;
+        self.make_ready_to_send()
+    }
+
+    /// This is where the kernel looks up the route and the next hop's MAC address.
+    fn make_ready_to_receive(&mut self, vector: &AddressVector) -> Result<()> {
+        let mut attributes = moving_to(state::IBV_QPS_RTR);
+        attributes.path_mtu = self.own.mtu.min(self.other.mtu);
+        attributes.dest_qp_num = self.other.number;
+        attributes.rq_psn = self.other.psn;
+        attributes.max_dest_rd_atomic = 1;
+        attributes.min_rnr_timer = 12;
+        attributes.ah_attr.is_global = 1;
+        attributes.ah_attr.port_num = self.port;
+        attributes.ah_attr.sl = vector.service_level;
+        attributes.ah_attr.grh = sys::ibv_global_route {
+            dgid: sys::ibv_gid {
+                raw: vector.peer.to_ipv6_mapped().octets(),
             },
-        )?;
+            flow_label: 0,
+            sgid_index: vector.gid_index,
+            hop_limit: u8::MAX,
+            traffic_class: vector.traffic_class,
+        };
+        let mask = Mask::IBV_QP_AV
+            | Mask::IBV_QP_PATH_MTU
+            | Mask::IBV_QP_DEST_QPN
+            | Mask::IBV_QP_RQ_PSN
+            | Mask::IBV_QP_MAX_DEST_RD_ATOMIC
+            | Mask::IBV_QP_MIN_RNR_TIMER;
+        let what = format!("resolving {} (queue pair to RTR)", vector.peer);
+        self.modify(&what, attributes, mask)
+    }
+
+    fn make_ready_to_send(&mut self) -> Result<()> {
+        let mut attributes = moving_to(state::IBV_QPS_RTS);
+        attributes.timeout = ACK_TIMEOUT;
+        attributes.retry_cnt = RETRIES;
+        attributes.rnr_retry = RETRIES;
+        attributes.sq_psn = self.own.psn;
+        attributes.max_rd_atomic = 1;
         let mask = Mask::IBV_QP_TIMEOUT
             | Mask::IBV_QP_RETRY_CNT
             | Mask::IBV_QP_RNR_RETRY
-            | Mask::IBV_QP_SQ_PSN;
-        self.modify(
-            "queue pair to RTS",
-            state::IBV_QPS_RTS,
-            mask | Mask::IBV_QP_MAX_QP_RD_ATOMIC,
-            |attributes| {
-                (
-                    attributes.timeout,
-                    attributes.retry_cnt,
-                    attributes.rnr_retry,
-                ) = (ACK_TIMEOUT, RETRIES, RETRIES);
-                (attributes.sq_psn, attributes.max_rd_atomic) = (own.psn, 1);
-            },
-        )
+            | Mask::IBV_QP_SQ_PSN
+            | Mask::IBV_QP_MAX_QP_RD_ATOMIC;
+        self.modify("queue pair to RTS", attributes, mask)
     }
 
-    fn modify(
-        &mut self,
-        what: &str,
-        to: state::Type,
-        mask: Mask,
-        fill: impl FnOnce(&mut sys::ibv_qp_attr),
-    ) -> Result<()> {
-        // SAFETY: the attributes are a plain structure.
-        let mut attributes: sys::ibv_qp_attr = unsafe { blank() };
-        attributes.qp_state = to;
-        fill(&mut attributes);
+    fn modify(&mut self, what: &str, mut attributes: sys::ibv_qp_attr, mask: Mask) -> Result<()> {
+        let mask = mask | Mask::IBV_QP_STATE;
         // SAFETY: the queue pair is alive.
-        done(what, unsafe {
-            sys::ibv_modify_qp(
-                self.pair,
-                &mut attributes,
-                (mask | Mask::IBV_QP_STATE).0 as i32,
-            )
-        })
+        let code = unsafe { sys::ibv_modify_qp(self.pair, &mut attributes, mask.0 as i32) };
+        done(what, code)
     }
 
     #[inline]
@@ -289,7 +273,8 @@ impl QueuePair {
     #[inline]
     pub fn watch(&mut self, at: usize, old: u8, limit: &Limit<'_>) -> Result<u8> {
         self.completions.spin_until(limit, || {
-            Some(self.memory.peek(at)).filter(|new| *new != old)
+            let new = self.memory.peek(at);
+            if new == old { None } else { Some(new) }
         })
     }
 
@@ -302,6 +287,28 @@ impl QueuePair {
     pub fn wait(&mut self, limit: &Limit<'_>) -> Result<Done> {
         self.completions.wait(limit)
     }
+}
+
+fn create(
+    device: &Device,
+    completions: &Completions,
+    inline_bytes: u32,
+) -> Result<*mut sys::ibv_qp> {
+    let mut attributes = reliable(DEPTH);
+    attributes.send_cq = completions.queue;
+    attributes.recv_cq = completions.queue;
+    attributes.cap.max_inline_data = inline_bytes;
+    // SAFETY: the domain and the completion queue outlive the queue pair, which holds them.
+    let pair = unsafe { sys::ibv_create_qp(device.domain, &mut attributes) };
+    made("creating a queue pair", pair)
+}
+
+/// Attributes in which nothing is set but the next state.
+fn moving_to(next: state::Type) -> sys::ibv_qp_attr {
+    // SAFETY: the attributes are a plain structure.
+    let mut attributes: sys::ibv_qp_attr = unsafe { blank() };
+    attributes.qp_state = next;
+    attributes
 }
 
 /// The attributes of a reliable-connected queue pair whose queues have this depth.
