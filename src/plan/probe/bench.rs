@@ -4,7 +4,7 @@ use super::collectives::{self, Part};
 use super::coverage;
 use super::spec::{LATENCY_BYTES, MAX_BYTES};
 use super::subject::{Metric, Pair, Subject, Verb};
-use crate::fabric::{Layout, Path, Rail, Topology, Transport};
+use crate::fabric::{Layout, NodeId, Path, Rail, Topology, Transport};
 
 /// qperf times 1 B by default, and perftest 2 B.
 const QUICK_SIZES: [usize; 7] = [1, 2, 64, 4 << 10, 64 << 10, 1 << 20, MAX_BYTES];
@@ -14,31 +14,28 @@ const OTHER_TOOLS_STREAM_BYTES: [usize; 2] = [64 << 10, 128 << 10];
 /// Small enough for any socket buffer, since every node sends before it receives.
 const HALO_BYTES: usize = 8 << 10;
 const MOST_LOADS: usize = 4;
+const SMALLEST_REGISTRATION: usize = 4096;
 
 pub enum Experiment {
-    /// One after another on one connection.
+    /// Subjects that are measured one after another on one connection.
     Series(Path, Vec<Subject>),
     TwoWay(Path, Subject),
-    /// While these other paths stream.
+    /// A subject that is measured while these other paths stream.
     Loaded(Path, Subject, Vec<(Path, Transport)>),
+    /// Each node's part, in the topology's order.
     Collective(Subject, Vec<Part>),
 }
 
+/// The message sizes of a sweep that ends at `most`.
 pub fn sizes(full: bool, most: usize) -> Vec<usize> {
-    let all: Vec<usize> = if full {
+    let mut sizes: Vec<usize> = if full {
         (0..=MAX_BYTES.ilog2()).map(|power| 1 << power).collect()
     } else {
         QUICK_SIZES.into()
     };
-    all.into_iter()
-        .filter(|size| *size < most)
-        .chain([most])
-        .collect()
-}
-
-struct Planner<'a> {
-    topology: &'a Topology,
-    is_proven: &'a dyn Fn(&Path, Transport) -> bool,
+    sizes.retain(|size| *size < most);
+    sizes.push(most);
+    sizes
 }
 
 pub fn round(
@@ -53,39 +50,34 @@ pub fn round(
     let stream_bytes = sizes[sizes.len() - 1].min(STREAM_BYTES);
     let mut all = Vec::new();
     for (small, bulk) in [(Verb::Send, Verb::Write), (Verb::Tcp, Verb::Tcp)] {
-        all.extend(planner.latencies(small, sizes));
+        all.extend(planner.pair_latencies(small));
+        all.extend(planner.latency_sweeps(small, sizes));
         all.extend(planner.streams(bulk, stream_bytes, planner.stream_paths()));
-        for bytes in OTHER_TOOLS_STREAM_BYTES
-            .into_iter()
-            .filter(|bytes| *bytes < stream_bytes)
-        {
-            all.extend(planner.streams(bulk, bytes, planner.nearest_path(bulk)));
+        for bytes in OTHER_TOOLS_STREAM_BYTES {
+            if bytes < stream_bytes {
+                all.extend(planner.streams(bulk, bytes, planner.nearest_path(bulk)));
+            }
         }
         all.extend(planner.loaded(small));
         all.extend(planner.collectives(small));
     }
-    let registration = |&bytes: &usize| Subject {
-        metric: Metric::Registration,
-        verb: Verb::Write,
+    all.extend(planner.registration(sizes));
+    all
+}
+
+fn subject_without_pair(metric: Metric, verb: Verb, bytes: usize) -> Subject {
+    Subject {
+        metric,
+        verb,
         bytes,
         rail: Rail(0),
         pair: None,
-    };
-    let path = planner
-        .sweep_paths(Rail(0))
-        .into_iter()
-        .find(|path| planner.is_proven(path, Verb::Write));
-    all.extend(path.map(|path| {
-        Experiment::Series(
-            path,
-            sizes
-                .iter()
-                .filter(|size| **size >= 4096)
-                .map(registration)
-                .collect(),
-        )
-    }));
-    all
+    }
+}
+
+struct Planner<'a> {
+    topology: &'a Topology,
+    is_proven: &'a dyn Fn(&Path, Transport) -> bool,
 }
 
 impl Planner<'_> {
@@ -94,29 +86,30 @@ impl Planner<'_> {
     }
 
     /// The path that a job would take between two nodes.
-    fn best(&self, from: usize, to: usize) -> Option<Path> {
+    fn best(&self, from: NodeId, to: NodeId) -> Option<Path> {
         self.topology.paths.between(from, to)
     }
 
     fn subject(&self, metric: Metric, verb: Verb, bytes: usize, path: &Path) -> Subject {
-        let [from, to] = [path.from, path.to].map(|end| self.topology.node_name(end).to_owned());
-        let best = self
-            .best(path.from.node, path.to.node)
-            .is_some_and(|best| best.hops == path.hops);
-        let from_side = (self.topology.layout == Layout::Mesh)
-            .then(|| self.topology.port(path.from).name.clone());
+        let best = self.best(path.from.node, path.to.node);
+        let from_side = if self.topology.layout == Layout::Mesh {
+            Some(self.topology.port(path.from).name.clone())
+        } else {
+            None
+        };
+        let pair = Pair {
+            from: self.topology.node_name(path.from).to_owned(),
+            to: self.topology.node_name(path.to).to_owned(),
+            hops: path.hops,
+            best: best.is_some_and(|best| best.hops == path.hops),
+            from_side,
+        };
         Subject {
             metric,
             verb,
             bytes,
             rail: path.rail,
-            pair: Some(Pair {
-                from,
-                to,
-                hops: path.hops,
-                best,
-                from_side,
-            }),
+            pair: Some(pair),
         }
     }
 
@@ -128,7 +121,6 @@ impl Planner<'_> {
             paths,
             ..
         } = self.topology;
-        let count = fabric.node_count();
         if *layout == Layout::Mesh {
             let mut best: Vec<Path> = paths.between_all().collect();
             best.sort_by_key(|path| (path.hops, self.topology.transport_of(path)));
@@ -136,71 +128,91 @@ impl Planner<'_> {
             best.retain(|path| path.hops <= 4 || path.hops.is_power_of_two());
             return best;
         }
-        let chosen = |peer: usize| {
-            (count <= 8 || peer.is_power_of_two())
-                && (*layout != Layout::Switch || peer <= count / 2)
-        };
-        let first = fabric
+        let Some(first) = fabric
             .cables()
             .iter()
-            .find(|cable| fabric.rail(cable.from) == rail);
-        first
-            .into_iter()
-            .flat_map(|cable| paths.facing(cable.from))
-            .filter(|path| chosen(path.to.node))
+            .find(|cable| fabric.rail(cable.from) == rail)
+        else {
+            return Vec::new();
+        };
+        let peers = self.sweep_peers();
+        paths
+            .facing(first.from)
+            .filter(|path| peers.contains(&path.to.node))
             .collect()
     }
 
-    fn latencies(&self, small: Verb, sizes: &[usize]) -> Vec<Experiment> {
+    /// The nodes at which a sweep's paths may end, outside a mesh.
+    fn sweep_peers(&self) -> Vec<NodeId> {
         let count = self.topology.nodes.len();
-        let is_timed = |path: &Path| !coverage::is_large(count) || path.from.node == 0;
-        let best = self
-            .topology
-            .paths
-            .between_all()
-            .filter(is_timed)
-            .map(|path| (path, vec![(small, LATENCY_BYTES)]));
+        let mut peers = Vec::new();
+        for (position, node) in self.topology.node_ids().enumerate() {
+            let is_sampled = count <= 8 || position.is_power_of_two();
+            let is_mirrored = self.topology.layout == Layout::Switch && position > count / 2;
+            if is_sampled && !is_mirrored {
+                peers.push(node);
+            }
+        }
+        peers
+    }
+
+    /// Whether [`Self::pair_latencies`] times this path.
+    fn is_timed_pair(&self, path: &Path) -> bool {
+        let times_all = !coverage::is_large(self.topology.nodes.len());
+        (times_all || coverage::is_first_node(self.topology, path.from.node))
+            && coverage::is_best(self.topology, path)
+    }
+
+    /// A small message between each pair of nodes.
+    fn pair_latencies(&self, small: Verb) -> Vec<Experiment> {
+        let mut experiments = Vec::new();
+        for path in self.topology.paths.between_all() {
+            if self.is_timed_pair(&path) && self.is_proven(&path, small) {
+                let subject = self.subject(Metric::Latency, small, LATENCY_BYTES, &path);
+                experiments.push(Experiment::Series(path, vec![subject]));
+            }
+        }
+        experiments
+    }
+
+    /// Each verb and size at each hop count, less what [`Self::pair_latencies`] has.
+    fn latency_sweeps(&self, small: Verb, sizes: &[usize]) -> Vec<Experiment> {
         let verbs: &[Verb] = if small == Verb::Tcp {
             &[Verb::Tcp]
         } else {
             &[Verb::Send, Verb::Write, Verb::Read]
         };
-        let steps = verbs
-            .iter()
-            .flat_map(|verb| sizes.iter().map(|bytes| (*verb, *bytes)));
-        let sweep = self.sweep_paths(Rail(0)).into_iter().map(|path| {
-            let is_best = is_timed(&path) && self.best(path.from.node, path.to.node) == Some(path);
-            (
-                path,
-                steps
-                    .clone()
-                    .filter(|step| !is_best || *step != (small, LATENCY_BYTES))
-                    .collect(),
-            )
-        });
-        let series = |(path, steps): (Path, Vec<(Verb, usize)>)| {
-            let subjects = steps
-                .into_iter()
-                .map(|(verb, bytes)| self.subject(Metric::Latency, verb, bytes, &path))
-                .collect();
-            Experiment::Series(path, subjects)
-        };
-        best.chain(sweep)
-            .filter(|(path, _)| self.is_proven(path, small))
-            .map(series)
-            .collect()
+        let mut experiments = Vec::new();
+        for path in self.sweep_paths(Rail(0)) {
+            if !self.is_proven(&path, small) {
+                continue;
+            }
+            let mut subjects = Vec::new();
+            for &verb in verbs {
+                for &bytes in sizes {
+                    let is_timed_already =
+                        verb == small && bytes == LATENCY_BYTES && self.is_timed_pair(&path);
+                    if !is_timed_already {
+                        subjects.push(self.subject(Metric::Latency, verb, bytes, &path));
+                    }
+                }
+            }
+            experiments.push(Experiment::Series(path, subjects));
+        }
+        experiments
     }
 
     /// Every cable, as a bad one may show only under load, and each hop count.
     fn stream_paths(&self) -> Vec<Path> {
-        let mut paths: Vec<Path> = (0..self.topology.fabric.cables().len())
-            .map(|cable| self.topology.paths.across(cable))
+        let topology = self.topology;
+        let mut paths: Vec<Path> = topology
+            .cable_ids()
+            .map(|cable| topology.paths.across(cable))
             .collect();
-        let sweep = self
-            .topology
-            .rails()
-            .flat_map(|rail| self.sweep_paths(rail));
-        paths.extend(sweep.filter(|path| !coverage::tests_a_cable(self.topology, path)));
+        for rail in topology.rails() {
+            let sweep = self.sweep_paths(rail).into_iter();
+            paths.extend(sweep.filter(|path| !coverage::tests_a_cable(topology, path)));
+        }
         paths
     }
 
@@ -219,86 +231,101 @@ impl Planner<'_> {
         bytes: usize,
         paths: impl IntoIterator<Item = Path>,
     ) -> Vec<Experiment> {
-        let both = |path: Path| {
-            let subject = |metric| self.subject(metric, verb, bytes, &path);
-            [
-                Experiment::Series(path, vec![subject(Metric::Bandwidth)]),
-                Experiment::TwoWay(path, subject(Metric::TwoWayBandwidth)),
-            ]
-        };
-        paths
-            .into_iter()
-            .filter(|path| self.is_proven(path, verb))
-            .flat_map(both)
-            .collect()
+        let mut experiments = Vec::new();
+        for path in paths {
+            if self.is_proven(&path, verb) {
+                let one_way = self.subject(Metric::Bandwidth, verb, bytes, &path);
+                let two_way = self.subject(Metric::TwoWayBandwidth, verb, bytes, &path);
+                experiments.push(Experiment::Series(path, vec![one_way]));
+                experiments.push(Experiment::TwoWay(path, two_way));
+            }
+        }
+        experiments
     }
 
-    /// The first node and the one opposite, while others stream to their opposites, all the same way round.
+    /// Times the first node and the one opposite, while others stream to their opposites, all the same way round.
     fn loaded(&self, verb: Verb) -> Option<Experiment> {
-        let count = self.topology.nodes.len();
-        let path = self
-            .best(0, count / 2)
-            .filter(|path| self.is_proven(path, verb))?;
-        let load = |node: usize| {
-            let peer = (node + count.div_ceil(2)) % count;
-            let same_side =
-                self.topology
-                    .port_named(node, &self.topology.port(path.from).name, path.rail);
-            let mut onward = same_side
-                .into_iter()
-                .flat_map(|from| coverage::facing(self.topology, from));
-            let load = onward
-                .find(|load| load.to.node == peer)
-                .or(self.best(node, peer))?;
-            [verb, Verb::Tcp]
-                .into_iter()
-                .find(|verb| self.is_proven(&load, *verb))
-                .map(|verb| (load, verb.transport()))
+        let nodes: Vec<NodeId> = self.topology.node_ids().collect();
+        let count = nodes.len();
+        let timed = self.best(nodes[0], nodes[count / 2])?;
+        if !self.is_proven(&timed, verb) {
+            return None;
+        }
+        let mut loads = Vec::new();
+        for (position, &node) in nodes.iter().enumerate() {
+            // The timed path's own nodes send no load, except that of two nodes the first must.
+            let is_timed = node == timed.to.node || position == 0 && count > 2;
+            if !is_timed && loads.len() < MOST_LOADS {
+                let opposite = nodes[(position + count.div_ceil(2)) % count];
+                loads.extend(self.load_beside(&timed, node, opposite, verb));
+            }
+        }
+        if loads.is_empty() {
+            return None;
+        }
+        let subject = self.subject(Metric::LoadedLatency, verb, LATENCY_BYTES, &timed);
+        Some(Experiment::Loaded(timed, subject, loads))
+    }
+
+    /// A stream between two nodes that leaves by the same side as `timed`, if one does. TCP will do where `verb` cannot.
+    fn load_beside(
+        &self,
+        timed: &Path,
+        from: NodeId,
+        to: NodeId,
+        verb: Verb,
+    ) -> Option<(Path, Transport)> {
+        let side = &self.topology.port(timed.from).name;
+        let same_way = match self.topology.port_named(from, side, timed.rail) {
+            Some(port) => coverage::facing(self.topology, port).find(|path| path.to.node == to),
+            None => None,
         };
-        let loads: Vec<_> = (usize::from(count > 2)..count)
-            .filter(|node| *node != path.to.node)
-            .filter_map(load)
-            .take(MOST_LOADS)
-            .collect();
-        let subject = self.subject(Metric::LoadedLatency, verb, LATENCY_BYTES, &path);
-        (!loads.is_empty()).then_some(Experiment::Loaded(path, subject, loads))
+        let path = same_way.or(self.best(from, to))?;
+        if self.is_proven(&path, verb) {
+            Some((path, verb.transport()))
+        } else if self.is_proven(&path, Verb::Tcp) {
+            Some((path, Transport::Tcp))
+        } else {
+            None
+        }
     }
 
     fn collectives(&self, verb: Verb) -> Vec<Experiment> {
         let all = [
             (Metric::Halo, HALO_BYTES, collectives::halo(self.topology)),
-            (
-                Metric::Allreduce,
-                8,
-                collectives::allreduce(self.topology.nodes.len()),
-            ),
+            (Metric::Allreduce, 8, collectives::allreduce(self.topology)),
         ];
-        let is_possible = |parts: &[Part]| {
-            let mut pairs = parts
-                .iter()
-                .enumerate()
-                .flat_map(|(node, part)| part.peers().into_iter().map(move |peer| (node, peer)));
-            pairs.all(|(node, peer)| {
-                self.best(node, peer)
-                    .is_some_and(|path| self.is_proven(&path, verb))
-            })
-        };
-        let experiment = |(metric, bytes, parts)| {
-            Experiment::Collective(
-                Subject {
-                    metric,
-                    verb,
-                    bytes,
-                    rail: Rail(0),
-                    pair: None,
-                },
-                parts,
-            )
-        };
-        all.into_iter()
-            .filter(|(_, _, parts)| is_possible(parts))
-            .map(experiment)
-            .collect()
+        let mut experiments = Vec::new();
+        for (metric, bytes, parts) in all {
+            if self.all_peers_are_proven(&parts, verb) {
+                let subject = subject_without_pair(metric, verb, bytes);
+                experiments.push(Experiment::Collective(subject, parts));
+            }
+        }
+        experiments
+    }
+
+    fn all_peers_are_proven(&self, parts: &[Part], verb: Verb) -> bool {
+        for (node, part) in self.topology.node_ids().zip(parts) {
+            for peer in part.peers() {
+                let path = self.best(node, peer);
+                if !path.is_some_and(|path| self.is_proven(&path, verb)) {
+                    return false;
+                }
+            }
+        }
+        true
+    }
+
+    fn registration(&self, sizes: &[usize]) -> Option<Experiment> {
+        let mut paths = self.sweep_paths(Rail(0)).into_iter();
+        let path = paths.find(|path| self.is_proven(path, Verb::Write))?;
+        let subjects = sizes
+            .iter()
+            .filter(|bytes| **bytes >= SMALLEST_REGISTRATION)
+            .map(|bytes| subject_without_pair(Metric::Registration, Verb::Write, *bytes))
+            .collect();
+        Some(Experiment::Series(path, subjects))
     }
 }
 

@@ -2,100 +2,119 @@
 
 use std::collections::BTreeSet;
 
-use super::spec::Step;
-use crate::fabric::Topology;
+use super::spec::{Script, Step};
+use crate::fabric::{NodeId, Topology};
 
-/// One node's steps, naming peers by their position in the topology, and the number that it must
-/// end with if each node starts with its [`contribution`].
+/// One node's steps, and the number that it must end with if each node starts with its `start`.
 pub struct Part {
-    pub steps: Vec<Step>,
+    pub steps: Vec<Step<NodeId>>,
+    pub start: u64,
     pub end: u64,
 }
 
-pub fn contribution(node: usize) -> u64 {
-    node as u64 + 1
+/// The number that each node starts with, in the topology's order.
+fn contributions(topology: &Topology) -> Vec<u64> {
+    (1..=topology.nodes.len() as u64).collect()
 }
 
 /// Every node trades a message with its neighbours: on a switch, the nodes before and after it.
 pub fn halo(topology: &Topology) -> Vec<Part> {
-    let count = topology.nodes.len();
-    let part = |node: usize| {
-        let cables =
-            (0..topology.fabric.first_rail().len()).map(|cable| topology.paths.across(cable));
-        let pairs = cables.flat_map(|path| {
-            [
-                [path.from.node, path.to.node],
-                [path.to.node, path.from.node],
-            ]
-        });
-        let peers: BTreeSet<usize> = pairs
-            .filter(|[near, _]| *near == node)
-            .map(|[_, far]| far)
-            .collect();
-        let steps = peers
-            .iter()
-            .copied()
-            .map(Step::Send)
-            .chain(peers.iter().copied().map(Step::Add))
-            .collect();
-        Part {
-            steps,
-            end: peers.into_iter().chain([node]).map(contribution).sum(),
+    let contributions = contributions(topology);
+    let mut parts = Vec::new();
+    for node in topology.node_ids() {
+        let peers = neighbours(topology, node);
+        let start = contributions[node];
+        let mut steps: Vec<_> = peers.iter().copied().map(Step::Send).collect();
+        let mut end = start;
+        for peer in peers {
+            steps.push(Step::Add(peer));
+            end += contributions[peer];
         }
-    };
-    (0..count).map(part).collect()
+        parts.push(Part { steps, start, end });
+    }
+    parts
+}
+
+fn neighbours(topology: &Topology, node: NodeId) -> BTreeSet<NodeId> {
+    let mut neighbours = BTreeSet::new();
+    for cable in topology
+        .cable_ids()
+        .take(topology.fabric.first_rail().len())
+    {
+        let path = topology.paths.across(cable);
+        if path.from.node == node {
+            neighbours.insert(path.to.node);
+        }
+        if path.to.node == node {
+            neighbours.insert(path.from.node);
+        }
+    }
+    neighbours
 }
 
 /// Recursive doubling, as MPI does for small messages. Nodes past the largest power of two hand
 /// their number to a partner first, and get the sum back last.
-pub fn allreduce(count: usize) -> Vec<Part> {
-    let core = 1 << count.ilog2();
-    let steps = |node: usize| {
-        if node >= core {
-            return vec![Step::Send(node - core), Step::Take(node - core)];
-        }
-        let extra = Some(node + core).filter(|extra| *extra < count);
-        let doubling = (0..count.ilog2())
-            .map(|bit| node ^ (1 << bit))
-            .flat_map(|peer| [Step::Send(peer), Step::Add(peer)]);
-        extra
-            .map(Step::Add)
-            .into_iter()
-            .chain(doubling)
-            .chain(extra.map(Step::Send))
-            .collect()
-    };
-    (0..count)
-        .map(|node| Part {
-            steps: steps(node),
-            end: (0..count).map(contribution).sum(),
-        })
-        .collect()
+pub fn allreduce(topology: &Topology) -> Vec<Part> {
+    let by_rank: Vec<NodeId> = topology.node_ids().collect();
+    let contributions = contributions(topology);
+    let end = contributions.iter().sum();
+    let mut parts = Vec::new();
+    for (rank, start) in contributions.into_iter().enumerate() {
+        let steps = allreduce_steps(&by_rank, rank);
+        parts.push(Part { steps, start, end });
+    }
+    parts
+}
+
+fn allreduce_steps(by_rank: &[NodeId], rank: usize) -> Vec<Step<NodeId>> {
+    let doublings = by_rank.len().ilog2();
+    let core = 1 << doublings;
+    if rank >= core {
+        let partner = by_rank[rank - core];
+        return vec![Step::Send(partner), Step::Take(partner)];
+    }
+    let extra = by_rank.get(rank + core).copied();
+    let mut steps = Vec::new();
+    if let Some(extra) = extra {
+        steps.push(Step::Add(extra));
+    }
+    for bit in 0..doublings {
+        let peer = by_rank[rank ^ (1 << bit)];
+        steps.push(Step::Send(peer));
+        steps.push(Step::Add(peer));
+    }
+    if let Some(extra) = extra {
+        steps.push(Step::Send(extra));
+    }
+    steps
 }
 
 impl Part {
-    /// The peers, in the order of the connections that [`Self::by_connection`] numbers.
-    pub fn peers(&self) -> Vec<usize> {
-        let peer = |step: &Step| match *step {
-            Step::Send(peer) | Step::Add(peer) | Step::Take(peer) => peer,
-        };
-        self.steps
-            .iter()
-            .map(peer)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect()
+    /// The peers, in the order of the connections that [`Self::script`] numbers.
+    pub fn peers(&self) -> Vec<NodeId> {
+        let peers: BTreeSet<NodeId> = self.steps.iter().map(|step| step.peer()).collect();
+        peers.into_iter().collect()
     }
 
-    pub fn by_connection(&self) -> Vec<Step> {
+    /// The part as its node is told it.
+    pub fn script(&self, bytes: usize, repeats: usize) -> Script {
         let peers = self.peers();
-        let connection = |peer| peers.partition_point(|other| *other < peer);
-        let renumbered = |step: &Step| match *step {
-            Step::Send(peer) => Step::Send(connection(peer)),
-            Step::Add(peer) => Step::Add(connection(peer)),
-            Step::Take(peer) => Step::Take(connection(peer)),
-        };
-        self.steps.iter().map(renumbered).collect()
+        let mut steps = Vec::new();
+        for step in &self.steps {
+            let connection = peers.partition_point(|peer| *peer < step.peer());
+            steps.push(match step {
+                Step::Send(_) => Step::Send(connection),
+                Step::Add(_) => Step::Add(connection),
+                Step::Take(_) => Step::Take(connection),
+            });
+        }
+        Script {
+            steps,
+            bytes,
+            repeats,
+            start: self.start,
+            end: self.end,
+        }
     }
 }
 
@@ -109,7 +128,7 @@ mod tests {
     /// Runs the parts against each other until none can move, and checks where they ended.
     fn play(parts: &[Part]) {
         let mut nodes: Vec<(usize, u64)> = (0..parts.len())
-            .map(|node| (0, contribution(node)))
+            .map(|node| (0, parts[node].start))
             .collect();
         let mut in_flight = HashMap::new();
         for node in (0..parts.len()).cycle().take(parts.len() * 64) {
@@ -139,7 +158,7 @@ mod tests {
     #[test]
     fn every_node_finishes_with_the_right_sum() {
         for count in 2..=20 {
-            play(&allreduce(count));
+            play(&allreduce(&topology(count, "transit: tc")));
             play(&halo(&topology(count, "transit: tc")));
             play(&halo(&topology(count, "transit: tc\nlayout: chain")));
         }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::fabric::{Layout, Outage, Path, PathTable, PortRef, Topology, Transit, Transport, ring};
+use crate::fabric::{
+    CableId, Layout, NodeId, Outage, Path, PathTable, PortRef, Topology, Transit, Transport, ring,
+};
 
 /// With so many nodes, only a sample of the longer paths is probed unless all are asked for.
 pub fn is_large(node_count: usize) -> bool {
@@ -11,49 +13,59 @@ pub fn is_large(node_count: usize) -> bool {
 
 /// The facing paths out of a port that a job may take. A mesh has a great many detours that none does.
 pub fn facing(topology: &Topology, from: PortRef) -> impl Iterator<Item = Path> {
-    let is_best = |path: &Path| topology.paths.between(path.from.node, path.to.node) == Some(*path);
-    topology
-        .paths
-        .facing(from)
-        .filter(move |path| topology.layout != Layout::Mesh || path.hops == 1 || is_best(path))
+    topology.paths.facing(from).filter(move |path| {
+        topology.layout != Layout::Mesh || path.hops == 1 || is_best(topology, path)
+    })
+}
+
+/// Whether this is the path that a job would take between its two nodes.
+pub fn is_best(topology: &Topology, path: &Path) -> bool {
+    topology.paths.between(path.from.node, path.to.node) == Some(*path)
 }
 
 /// Every facing path over each transport, and the same-port paths over RDMA.
 pub fn paths(topology: &Topology, sampled: bool) -> Vec<(Path, Transport)> {
-    let all = topology
-        .fabric
-        .ports()
-        .flat_map(|port| facing(topology, port).chain(ring::same_port_paths(topology, port)));
-    let over = |path: Path| {
-        let rdma =
-            (topology.transport_of(&path) == Transport::Rdma).then_some((path, Transport::Rdma));
-        rdma.into_iter()
-            .chain(path.facing.then_some((path, Transport::Tcp)))
-    };
-    let mut in_sample = sample(topology, &topology.paths);
-    all.filter(|path| !sampled || in_sample(path))
-        .flat_map(over)
-        .collect()
+    let mut sample = Sample::new(topology, &topology.paths);
+    let mut paths = Vec::new();
+    for port in topology.fabric.ports() {
+        for path in facing(topology, port).chain(ring::same_port_paths(topology, port)) {
+            if sampled && !sample.takes(&path) {
+                continue;
+            }
+            if topology.transport_of(&path) == Transport::Rdma {
+                paths.push((path, Transport::Rdma));
+            }
+            if path.facing {
+                paths.push((path, Transport::Tcp));
+            }
+        }
+    }
+    paths
 }
 
 /// The paths between the addresses of the nodes that are not away, once for each pair, each with its cables.
 /// A pair that the outage parts has its usual routes.
-pub fn node_paths(topology: &Topology, sampled: bool, outage: &Outage) -> Vec<(Path, Vec<usize>)> {
+pub fn node_paths(
+    topology: &Topology,
+    sampled: bool,
+    outage: &Outage,
+) -> Vec<(Path, Vec<CableId>)> {
     let round = topology.paths_round(outage);
-    let mut in_sample = sample(topology, &round);
-    let usual = topology
-        .paths
-        .between_all()
-        .filter(|path| !outage.is_away(path.from.node) && !outage.is_away(path.to.node));
-    let taken = usual.map(
-        |usual| match round.between(usual.from.node, usual.to.node) {
+    let mut sample = Sample::new(topology, &round);
+    let mut paths = Vec::new();
+    for usual in topology.paths.between_all() {
+        if outage.is_away(usual.from.node) || outage.is_away(usual.to.node) {
+            continue;
+        }
+        let (path, cables) = match round.between(usual.from.node, usual.to.node) {
             Some(path) => (path, round.cables(&path)),
             None => (usual, topology.paths.cables(&usual)),
-        },
-    );
-    taken
-        .filter(|(path, _)| !sampled || in_sample(path))
-        .collect()
+        };
+        if !sampled || sample.takes(&path) {
+            paths.push((path, cables));
+        }
+    }
+    paths
 }
 
 /// The ports that `from` asks for a sign of life: its cable's other end, or the nearest few on its switch.
@@ -63,30 +75,60 @@ pub fn asked_by(topology: &Topology, from: PortRef) -> Vec<PortRef> {
         .iter()
         .position(|port| *port == from)
         .expect("a port is on its segment");
-    let is_near =
-        |at: usize| (1..=2).contains(&at.abs_diff(own).min(ports.len() - at.abs_diff(own)));
-    (0..ports.len())
-        .filter(|at| is_near(*at))
-        .map(|at| ports[at])
-        .collect()
+    let mut asked = Vec::new();
+    for (position, port) in ports.iter().enumerate() {
+        let apart = position.abs_diff(own);
+        let nearer_way = apart.min(ports.len() - apart);
+        if (1..=2).contains(&nearer_way) {
+            asked.push(*port);
+        }
+    }
+    asked
 }
 
-/// Says of each path in turn whether a sampled run probes it. Every cable is in the sample, both ways.
-fn sample(topology: &Topology, table: &PathTable) -> impl FnMut(&Path) -> bool {
-    let mut forwarded = BTreeSet::new();
-    move |path| match (topology.layout, path.hops) {
-        (Layout::Ring | Layout::Chain, _) => ring::in_sample(topology, path),
-        (_, 1) => {
-            let pair = [path.from, path.to];
-            let tests = |end: &PortRef| table.across(topology.fabric.cable_at(*end));
-            pair.iter()
-                .map(tests)
-                .any(|test| pair.contains(&test.from) && pair.contains(&test.to))
+/// The paths that a sampled run probes. Every cable is in the sample, both ways.
+struct Sample<'a> {
+    topology: &'a Topology,
+    table: &'a PathTable,
+    /// The ports through which a path that is in the sample is forwarded.
+    forwarding: BTreeSet<PortRef>,
+}
+
+impl<'a> Sample<'a> {
+    fn new(topology: &'a Topology, table: &'a PathTable) -> Self {
+        Self {
+            topology,
+            table,
+            forwarding: BTreeSet::new(),
+        }
+    }
+
+    /// Says whether the sample takes this path, given those that it has taken so far.
+    fn takes(&mut self, path: &Path) -> bool {
+        if matches!(self.topology.layout, Layout::Ring | Layout::Chain) {
+            return ring::in_sample(self.topology, path);
+        }
+        if path.hops == 1 {
+            return self.tests_cable_at(path.from, path) || self.tests_cable_at(path.to, path);
         }
         // One path for each port through which a node forwards.
-        (_, 2) if forwarded.insert(table.next_hop(path)) => true,
-        _ => path.from.node == 0 || path.to.node == 0,
+        if path.hops == 2 && self.forwarding.insert(self.table.next_hop(path)) {
+            return true;
+        }
+        is_first_node(self.topology, path.from.node) || is_first_node(self.topology, path.to.node)
     }
+
+    /// Whether `path`, in either direction, is the one that tests the cable at `end`.
+    fn tests_cable_at(&self, end: PortRef, path: &Path) -> bool {
+        let test = self.table.across(self.topology.fabric.cable_at(end));
+        let ends = [path.from, path.to];
+        ends.contains(&test.from) && ends.contains(&test.to)
+    }
+}
+
+/// Where not every pair can be probed, this node's pairs are.
+pub fn is_first_node(topology: &Topology, node: NodeId) -> bool {
+    topology.node_ids().next() == Some(node)
 }
 
 /// Whether this is the one path by which a cable is tested.
@@ -97,12 +139,15 @@ pub fn tests_a_cable(topology: &Topology, path: &Path) -> bool {
 /// The path over which each cable is streamed, in one of its two directions.
 pub fn streams(topology: &Topology) -> Vec<(Path, Transport)> {
     let mut seen = BTreeSet::new();
-    let paths = (0..topology.fabric.cables().len()).map(|cable| topology.paths.across(cable));
-    // The two cables of a switch of two have one path between them.
-    let paths = paths.filter(|path| seen.insert((path.from.min(path.to), path.from.max(path.to))));
-    paths
-        .map(|path| (path, topology.transport_of(&path)))
-        .collect()
+    let mut streams = Vec::new();
+    for cable in topology.cable_ids() {
+        let path = topology.paths.across(cable);
+        // The two cables of a switch of two have one path between them.
+        if seen.insert((path.from.min(path.to), path.from.max(path.to))) {
+            streams.push((path, topology.transport_of(&path)));
+        }
+    }
+    streams
 }
 
 pub fn is_required(topology: &Topology, path: &Path, transport: Transport) -> bool {

@@ -1,7 +1,7 @@
 //! Which paths carry each load of `validate --load`.
 
 use super::coverage;
-use crate::fabric::{Path, Topology, Transport};
+use crate::fabric::{NodeId, Path, Topology, Transport};
 
 /// More senders would not fill the target's cables any further, and more targets would show nothing new.
 const MOST_SENDERS: usize = 8;
@@ -9,41 +9,55 @@ const MOST_TARGETS: usize = 8;
 
 pub struct Load {
     /// The node that all send to. Without one, each cable carries a stream each way.
-    pub target: Option<usize>,
+    pub target: Option<NodeId>,
     pub flows: Vec<(Path, Transport)>,
 }
 
 /// All cables at once, then many to one.
 pub fn loads(topology: &Topology) -> Vec<Load> {
-    let cables = coverage::streams(topology).into_iter();
-    let flows = cables
-        .flat_map(|(path, transport)| [(path, transport), (path.reversed(), transport)])
-        .collect();
-    let count = topology.nodes.len();
-    let targets = (0..count)
-        .step_by(count.div_ceil(MOST_TARGETS))
-        .map(|target| many_to_one(topology, target));
-    [Load {
+    let mut loads = vec![all_cables(topology)];
+    let stride = topology.nodes.len().div_ceil(MOST_TARGETS);
+    for target in topology.node_ids().step_by(stride) {
+        let load = many_to_one(topology, target);
+        if load.flows.len() > 1 {
+            loads.push(load);
+        }
+    }
+    loads
+}
+
+fn all_cables(topology: &Topology) -> Load {
+    let mut flows = Vec::new();
+    for (path, transport) in coverage::streams(topology) {
+        flows.push((path, transport));
+        flows.push((path.reversed(), transport));
+    }
+    Load {
         target: None,
         flows,
-    }]
-    .into_iter()
-    .chain(targets.filter(|load| load.flows.len() > 1))
-    .collect()
+    }
 }
 
 /// The nearest nodes send, each over what a job would use.
-fn many_to_one(topology: &Topology, target: usize) -> Load {
-    let senders = (0..topology.nodes.len()).filter(|node| *node != target);
-    let mut paths = Vec::from_iter(senders.filter_map(|node| topology.paths.between(node, target)));
+fn many_to_one(topology: &Topology, target: NodeId) -> Load {
+    let mut paths: Vec<Path> = topology
+        .node_ids()
+        .filter(|node| *node != target)
+        .filter_map(|node| topology.paths.between(node, target))
+        .collect();
     paths.sort_by_key(|path| path.hops);
-    let over = |path: Path| match topology.transport_of(&path) {
-        best if coverage::is_required(topology, &path, best) => (path, best),
-        _ => (path, Transport::Tcp),
-    };
+    let mut flows = Vec::new();
+    for path in paths.into_iter().take(MOST_SENDERS) {
+        let best = topology.transport_of(&path);
+        if coverage::is_required(topology, &path, best) {
+            flows.push((path, best));
+        } else {
+            flows.push((path, Transport::Tcp));
+        }
+    }
     Load {
         target: Some(target),
-        flows: paths.into_iter().take(MOST_SENDERS).map(over).collect(),
+        flows,
     }
 }
 

@@ -1,34 +1,57 @@
 //! Groups probes into rounds, so that those which run together cannot disturb each other.
 
 use super::coverage::is_large;
+use crate::fabric::NodeId;
 
 /// Splits jobs into rounds in which no node is used more than `share` times. Each job lists the
 /// nodes that it uses, out of `node_count`. The result holds positions in `jobs`.
 ///
 /// A cable's two nodes are both on any path that crosses it, so with a share of 1 the jobs of a
 /// round have no cable in common either.
-pub fn rounds(jobs: &[Vec<usize>], node_count: usize, share: usize) -> Vec<Vec<usize>> {
-    let mut rounds: Vec<(Vec<usize>, Vec<usize>)> = Vec::new();
+pub fn rounds(jobs: &[Vec<NodeId>], node_count: usize, share: usize) -> Vec<Vec<usize>> {
+    let mut rounds: Vec<Round> = Vec::new();
     for (job, nodes) in jobs.iter().enumerate() {
-        let fits = rounds
-            .iter()
-            .position(|(_, load)| nodes.iter().all(|&node| load[node] < share));
-        let round = fits.unwrap_or_else(|| {
-            rounds.push((Vec::new(), vec![0; node_count]));
-            rounds.len() - 1
-        });
-        rounds[round].0.push(job);
-        nodes.iter().for_each(|&node| rounds[round].1[node] += 1);
+        match rounds.iter_mut().find(|round| round.has_room(nodes, share)) {
+            Some(round) => round.add(job, nodes),
+            None => {
+                let mut round = Round {
+                    jobs: Vec::new(),
+                    uses: vec![0; node_count],
+                };
+                round.add(job, nodes);
+                rounds.push(round);
+            }
+        }
     }
-    rounds.into_iter().map(|(jobs, _)| jobs).collect()
+    rounds.into_iter().map(|round| round.jobs).collect()
+}
+
+struct Round {
+    jobs: Vec<usize>,
+    /// How many of the jobs use each node.
+    uses: Vec<usize>,
+}
+
+impl Round {
+    fn has_room(&self, nodes: &[NodeId], share: usize) -> bool {
+        nodes.iter().all(|&node| self.uses[node] < share)
+    }
+
+    fn add(&mut self, job: usize, nodes: &[NodeId]) {
+        self.jobs.push(job);
+        for &node in nodes {
+            self.uses[node] += 1;
+        }
+    }
 }
 
 /// The rounds in which to time jobs. Nodes can share more than they show, such as one host's cores or
 /// a switch, so jobs run together only where there are too many to take one at a time.
-pub fn timing_rounds(jobs: &[Vec<usize>], node_count: usize) -> Vec<Vec<usize>> {
-    match is_large(node_count) {
-        true => rounds(jobs, node_count, 1),
-        false => (0..jobs.len()).map(|job| vec![job]).collect(),
+pub fn timing_rounds(jobs: &[Vec<NodeId>], node_count: usize) -> Vec<Vec<usize>> {
+    if is_large(node_count) {
+        rounds(jobs, node_count, 1)
+    } else {
+        (0..jobs.len()).map(|job| vec![job]).collect()
     }
 }
 

@@ -119,13 +119,14 @@ pub struct Script {
     pub end: u64,
 }
 
+/// One step of a collective. A plan names the peer by its node, and a [`Script`] by its connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Step {
-    Send(usize),
+pub enum Step<Peer = usize> {
+    Send(Peer),
     /// Receive a number and add it to this node's.
-    Add(usize),
+    Add(Peer),
     /// Receive a number in place of this node's.
-    Take(usize),
+    Take(Peer),
 }
 
 /// What the other end needs in order to connect.
@@ -189,6 +190,23 @@ pub struct Heard {
     pub beacons: u16,
 }
 
+impl<Peer> Step<Peer> {
+    pub fn peer(self) -> Peer {
+        match self {
+            Self::Send(peer) | Self::Add(peer) | Self::Take(peer) => peer,
+        }
+    }
+}
+
+impl Measured {
+    pub fn timed(nanoseconds: Vec<u64>) -> Self {
+        Self {
+            nanoseconds,
+            ..Self::default()
+        }
+    }
+}
+
 impl Work {
     /// The size of its messages.
     pub fn bytes(self) -> usize {
@@ -201,7 +219,7 @@ impl Work {
     }
 }
 
-/// For how long one port of a pulse has had no sign of life.
+/// For how long one port that sends keepalives has had no sign of life.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Silence {
     /// Since another node's last beacon.
