@@ -1,19 +1,24 @@
 //! Runs a bench's rounds, and keeps each figure as soon as it has it.
 
+mod append;
+mod collective;
 mod experiments;
+mod figures;
 
 use std::process::Stdio;
 use std::time::Instant;
 
+use futures_util::future::join_all;
+
 use crate::cluster::Cluster;
-use crate::fabric::PortRef;
-use crate::facts::PortFacts;
+use crate::error::Result;
 use crate::plan::probe::bench;
 use crate::plan::probe::spec::Completion;
-use crate::plan::probe::subject::Subject;
 use crate::progress::Progress;
-use crate::record::bench::{Bench, Counters, Job, JobRun, Measurement, Round};
-use crate::record::run::Evidence;
+use crate::record::bench::{Bench, Counters, JobRun};
+use crate::record::run::{Evidence, Run, Verdict};
+use crate::validate::diagnose;
+pub use append::Earlier;
 
 pub struct Options {
     pub rounds: usize,
@@ -22,70 +27,62 @@ pub struct Options {
     pub command: Option<String>,
 }
 
-/// May be dropped at any point: `record` then holds what was measured so far.
-pub async fn measure(
+pub struct Outcome {
+    pub run: Run,
+    /// The rounds met a fault, so they must not be stored with the earlier ones, which passed.
+    pub is_withheld: bool,
+}
+
+/// Adds rounds to a validation, after those of an `earlier` run, until all are done or `interrupt` ends.
+pub async fn run(
     cluster: &Cluster,
-    evidence: &Evidence,
+    mut run: Run,
+    earlier: Option<Earlier>,
     options: &Options,
-    record: &mut Bench,
-) {
+    interrupt: impl Future,
+) -> Result<Outcome> {
+    let appends = earlier.is_some();
+    let mut record = match earlier {
+        Some(earlier) => earlier.into_rounds(&run)?,
+        None => Bench::default(),
+    };
+    let interrupted = tokio::select! {
+        biased;
+        _ = interrupt => true,
+        () = measure(cluster, &run.evidence, options, &mut record) => false,
+    };
+    record.interrupted |= interrupted;
+    record.counters = counters(cluster, &run.evidence).await;
+    let findings = diagnose::bench::diagnose(&run, &record);
+    diagnose::add(&mut run, findings);
+    run.bench = Some(record);
+    let is_withheld = appends && run.verdict != Verdict::Pass;
+    Ok(Outcome { run, is_withheld })
+}
+
+/// May be dropped at any point: `record` then holds what was measured so far.
+async fn measure(cluster: &Cluster, evidence: &Evidence, options: &Options, record: &mut Bench) {
     let round = bench::round(
         &evidence.topology,
         &|path, transport| evidence.proves(path, transport),
         &options.sizes,
     );
-    let progress = Progress::start(
-        "Measuring",
-        options.rounds * (round.len() + usize::from(options.command.is_some())),
-    );
+    let runner = experiments::Runner {
+        cluster,
+        completion: options.completion,
+    };
+    let steps = round.len() + usize::from(options.command.is_some());
+    let progress = Progress::start("Measuring", options.rounds * steps);
     for _ in 0..options.rounds {
         for experiment in &round {
-            let keep = |subject: &Subject, round| add(record, subject, round);
-            if let Err(cause) = progress
-                .step(experiments::run(
-                    cluster,
-                    experiment,
-                    options.completion,
-                    keep,
-                ))
-                .await
-            {
-                fail(record, cause);
-            }
+            progress.step(runner.run(experiment, record)).await;
         }
         if let Some(command) = &options.command {
             match progress.step(job(cluster, command)).await {
-                Ok(run) => record
-                    .job
-                    .get_or_insert_with(|| Job {
-                        command: command.clone(),
-                        runs: Vec::new(),
-                    })
-                    .runs
-                    .push(run),
-                Err(cause) => fail(record, cause),
+                Ok(run) => record.add_job_run(command, run),
+                Err(cause) => record.add_failure(cause),
             }
         }
-    }
-}
-
-fn add(record: &mut Bench, subject: &Subject, round: Round) {
-    match record
-        .measurements
-        .iter_mut()
-        .find(|measurement| measurement.subject == *subject)
-    {
-        Some(measurement) => measurement.rounds.push(round),
-        None => record.measurements.push(Measurement {
-            subject: subject.clone(),
-            rounds: vec![round],
-        }),
-    }
-}
-
-fn fail(record: &mut Bench, cause: String) {
-    if !record.failures.contains(&cause) {
-        record.failures.push(cause);
     }
 }
 
@@ -121,23 +118,27 @@ async fn job(cluster: &Cluster, command: &str) -> Result<JobRun, String> {
 }
 
 /// Each port's counters, as they were in `evidence` and as they are now.
-pub async fn counters(cluster: &Cluster, evidence: &Evidence) -> Vec<Counters> {
-    let now =
-        futures_util::future::join_all(cluster.nodes().map(|node| cluster.ports(node, false)))
-            .await;
-    let of_port = |(port, now): (PortRef, PortFacts)| {
-        let before = evidence.port(port)?.facts.counters.clone();
-        Some(Counters {
-            node: cluster.name(port.node).into(),
-            side: cluster.topology.port(port).name.clone(),
-            rail: cluster.topology.port(port).rail,
-            before,
-            after: now.counters,
-        })
-    };
-    now.into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(of_port)
-        .collect()
+/// A port that cannot be read is left out, and the diagnosis says so.
+async fn counters(cluster: &Cluster, evidence: &Evidence) -> Vec<Counters> {
+    let answers = join_all(cluster.nodes().map(|node| cluster.ports(node, false))).await;
+    let mut counters = Vec::new();
+    for answer in answers {
+        let Ok(ports) = answer else {
+            continue;
+        };
+        for (at, now) in ports {
+            let Some(before) = evidence.port(at) else {
+                continue;
+            };
+            let port = cluster.topology.port(at);
+            counters.push(Counters {
+                node: cluster.name(at.node).into(),
+                side: port.name.clone(),
+                rail: port.rail,
+                before: before.facts.counters.clone(),
+                after: now.counters,
+            });
+        }
+    }
+    counters
 }

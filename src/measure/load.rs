@@ -8,27 +8,21 @@ use tokio::time::sleep;
 
 use super::bandwidth::loss::{self, ENOUGH_PACKETS};
 use super::connection::{Connection, Kind, method};
-use super::latency;
-use super::streams::MESSAGE_BYTES;
+use super::{generator, latency};
 use crate::cluster::Cluster;
-use crate::fabric::{Path, PortRef, Transport};
+use crate::fabric::{PortRef, Transport};
 use crate::facts::PortFacts;
 use crate::plan::probe::load::{self, Load};
-use crate::plan::probe::spec::{Completion, Work};
+use crate::plan::probe::spec::{Completion, Measured};
 use crate::progress::Progress;
 use crate::record::load::{Flow, LoadRecord};
-use crate::record::run::Evidence;
+use crate::record::run::{Evidence, Latency};
 use crate::ssh::remote::Answer;
 
 /// A round's least length. It goes on until its path has been timed.
 const ROUND: Duration = Duration::from_secs(1);
 /// The queues have filled by then.
 const HEAD_START: Duration = Duration::from_millis(200);
-/// A stream is stopped when its round ends; this only bounds one that is forgotten.
-const STREAM: Work = Work::Stream {
-    bytes: MESSAGE_BYTES,
-    millis: 60_000,
-};
 /// Cables too slow to have carried enough packets get up to so many more rounds, of this length.
 const FURTHER_ROUNDS: usize = 5;
 const FURTHER_ROUND: Duration = Duration::from_secs(3);
@@ -40,19 +34,16 @@ pub async fn measure(
     completion: Completion,
 ) -> Vec<LoadRecord> {
     let mut loads = load::loads(&cluster.topology);
-    loads.iter_mut().for_each(|load| {
+    for load in &mut loads {
         load.flows
-            .retain(|(path, transport)| evidence.proves(path, *transport))
-    });
+            .retain(|(path, transport)| evidence.proves(path, *transport));
+    }
     loads.retain(|load| !load.flows.is_empty());
     let progress = Progress::start("Loading the fabric", loads.len());
     let mut records = Vec::new();
     for load in &loads {
-        records.push(
-            progress
-                .step(observe(cluster, evidence, load, completion))
-                .await,
-        );
+        let observing = observe(cluster, evidence, load, completion);
+        records.push(progress.step(observing).await);
     }
     records
 }
@@ -63,118 +54,115 @@ async fn observe(
     load: &Load,
     completion: Completion,
 ) -> LoadRecord {
-    let mut flows = Vec::from_iter(
-        load.flows
+    let mut record = LoadRecord {
+        target: load.target,
+        flows: load
+            .flows
             .iter()
-            .map(|(path, transport)| Flow::new(path, *transport)),
-    );
-    let before = ports(cluster).await;
-
-    let is_best = |transport: &Transport| *transport == cluster.topology.transport();
-    let longest = load
-        .flows
-        .iter()
-        .enumerate()
-        .rev()
-        .max_by_key(|(_, (path, transport))| (is_best(transport), path.hops));
-    let (timed, (path, transport)) = longest.expect("a load has flows");
-    let probe = Connection::open(
-        cluster,
-        path,
-        Kind::new(method(&cluster.topology, *transport, completion)),
-    )
-    .await;
-    let timing = async {
-        sleep(HEAD_START).await;
-        latency::over(probe.as_ref().map_err(Clone::clone)?, *transport, None).await
+            .map(|(path, transport)| Flow::new(path, *transport))
+            .collect(),
+        risen: BTreeMap::new(),
     };
-    match round(cluster, &load.flows, &mut flows, async {
-        tokio::join!(timing, sleep(ROUND)).0
-    })
-    .await
-    {
-        Ok(latency) => flows[timed].latency_us = Some(latency),
-        Err(cause) => {
-            flows[timed].failure = flows[timed].failure.take().or(Some(cause.to_string()))
-        }
-    }
-
+    let before = ports(cluster).await;
+    timed_round(cluster, load, &mut record.flows, completion).await;
     for _ in 0..FURTHER_ROUNDS {
-        let has_enough = flows
-            .iter()
-            .all(|flow| loss::packets(evidence, flow) >= ENOUGH_PACKETS);
-        if load.target.is_some() || has_enough || flows.iter().any(|flow| flow.failure.is_some()) {
+        if !needs_more_packets(evidence, &record) {
             break;
         }
-        round(cluster, &load.flows, &mut flows, async {
+        round(cluster, load, &mut record.flows, async {
             sleep(FURTHER_ROUND).await
         })
         .await;
     }
-
-    let after = ports(cluster).await;
     // A port that cannot be read has lost its node, which the survey's last look reports.
-    let rises = after
-        .iter()
-        .filter_map(|(at, now)| Some((*at, now.risen_since(before.get(at)?))));
-    LoadRecord {
-        target: load.target,
-        flows,
-        risen: rises.filter(|(_, risen)| !risen.is_empty()).collect(),
+    for (at, now) in ports(cluster).await {
+        let Some(before) = before.get(&at) else {
+            continue;
+        };
+        let risen = now.risen_since(before);
+        if !risen.is_empty() {
+            record.risen.insert(at, risen);
+        }
+    }
+    record
+}
+
+/// Only the load on all cables looks for a small loss, and only while all its streams work.
+fn needs_more_packets(evidence: &Evidence, record: &LoadRecord) -> bool {
+    let flows = &record.flows;
+    record.target.is_none()
+        && flows.iter().all(|flow| flow.failure.is_none())
+        && flows
+            .iter()
+            .any(|flow| loss::packets(evidence, flow) < ENOUGH_PACKETS)
+}
+
+/// The position of the flow to time: the first of the longest, over the fabric's best transport if any is.
+fn flow_to_time(cluster: &Cluster, load: &Load) -> usize {
+    let best = cluster.topology.transport();
+    let flows = load.flows.iter().enumerate().rev();
+    let longest = flows.max_by_key(|(_, (path, transport))| (*transport == best, path.hops));
+    let (position, _) = longest.expect("a load has flows");
+    position
+}
+
+/// The first round, in which small messages are timed beside one of the streams.
+async fn timed_round(cluster: &Cluster, load: &Load, flows: &mut [Flow], completion: Completion) {
+    let timed = flow_to_time(cluster, load);
+    let (path, transport) = load.flows[timed];
+    let kind = Kind::new(method(&cluster.topology, transport, completion));
+    let probe = Connection::open(cluster, &path, kind).await;
+    let latency = round(cluster, load, flows, time_for_a_round(&probe, transport)).await;
+    let flow = &mut flows[timed];
+    match latency {
+        Ok(latency) => flow.latency_us = Some(latency),
+        Err(cause) if flow.failure.is_none() => flow.failure = Some(cause.to_string()),
+        Err(_) => {}
     }
 }
 
-/// Streams over all the paths for as long as `meanwhile` takes, and adds what each carried to its flow.
+async fn time_for_a_round(probe: &Answer<Connection<'_>>, transport: Transport) -> Answer<Latency> {
+    let timing = async {
+        sleep(HEAD_START).await;
+        let probe = probe.as_ref().map_err(Clone::clone)?;
+        latency::over(probe, transport, None).await
+    };
+    let (latency, ()) = tokio::join!(timing, sleep(ROUND));
+    latency
+}
+
+/// Runs the load for as long as `work` takes, and adds what each stream carried to its flow.
+/// `work` must not begin before it is awaited, as connecting takes time. A bare `sleep` would.
 async fn round<T>(
     cluster: &Cluster,
-    paths: &[(Path, Transport)],
+    load: &Load,
     flows: &mut [Flow],
-    meanwhile: impl Future<Output = T>,
+    work: impl Future<Output = T>,
 ) -> T {
-    // A node may have more streams than cores, so none of them polls.
-    let open = async |(path, transport): &(Path, Transport)| {
-        let kind = Kind {
-            bytes: MESSAGE_BYTES,
-            ..Kind::new(method(&cluster.topology, *transport, Completion::Event))
-        };
-        Connection::open(cluster, path, kind).await
-    };
-    let connections = join_all(paths.iter().map(open)).await;
-    let stream = async |connection: &Answer<Connection<'_>>| {
-        connection
-            .as_ref()
-            .map_err(Clone::clone)?
-            .perform(STREAM)
-            .await
-    };
-    let conduct = async {
-        let outcome = meanwhile.await;
-        join_all(connections.iter().flatten().map(Connection::stop)).await;
-        outcome
-    };
-    let (streamed, outcome) = tokio::join!(join_all(connections.iter().map(stream)), conduct);
-    for (flow, streamed) in flows.iter_mut().zip(streamed) {
+    let streams = generator::connect_load(cluster, &load.flows).await;
+    let loaded = generator::run_during(streams, work).await;
+    for (flow, streamed) in flows.iter_mut().zip(loaded.streamed) {
         match streamed {
-            Ok(measured) => {
-                flow.bytes += measured.streamed;
-                flow.seconds +=
-                    Duration::from_nanos(measured.nanoseconds.iter().sum()).as_secs_f64();
-                flow.resent = measured
-                    .resent
-                    .map(|resent| resent + flow.resent.unwrap_or(0));
-            }
+            Ok(measured) => add(flow, &measured),
             Err(cause) => flow.failure = Some(cause.to_string()),
         }
     }
-    outcome
+    loaded.outcome
+}
+
+fn add(flow: &mut Flow, measured: &Measured) {
+    flow.bytes += measured.streamed;
+    flow.seconds += measured.duration().as_secs_f64();
+    let resent_so_far = flow.resent.unwrap_or(0);
+    flow.resent = measured.resent.map(|resent| resent_so_far + resent);
 }
 
 async fn ports(cluster: &Cluster) -> BTreeMap<PortRef, PortFacts> {
     let whole = cluster.nodes().filter(|node| cluster.is_whole(*node));
-    join_all(whole.map(|node| cluster.ports(node, false)))
-        .await
-        .into_iter()
-        .flatten()
-        .flatten()
-        .collect()
+    let answers = join_all(whole.map(|node| cluster.ports(node, false))).await;
+    let mut ports = BTreeMap::new();
+    for answer in answers {
+        ports.extend(answer.unwrap_or_default());
+    }
+    ports
 }

@@ -3,6 +3,7 @@
 pub mod bandwidth;
 pub mod cabling;
 pub mod connection;
+pub mod generator;
 pub mod latency;
 pub mod load;
 pub mod paths;

@@ -8,21 +8,18 @@ use tokio::time::{Instant, sleep};
 
 use super::bandwidth::expected;
 use super::bandwidth::judge::{self, Baseline, Phase, Shortfall};
-use super::connection::{Connection, Kind, method};
+use super::generator::{self, MESSAGE_BYTES};
 use crate::cluster::Cluster;
-use crate::fabric::{Path, Transport};
-use crate::facts::Counters;
+use crate::fabric::{NodeId, Path, Transport};
 use crate::node::protocol::calls;
-use crate::plan::probe::spec::{Completion, Measured, Work};
+use crate::plan::probe::spec::{Completion, Measured};
 use crate::plan::probe::{coverage, schedule};
 use crate::progress::Progress;
 use crate::record::run::{Evidence, StreamRecord};
 use crate::ssh::remote::Answer;
 
-/// As in perftest.
-pub const MESSAGE_BYTES: usize = 64 << 10;
-const FIRST_MILLIS: u64 = 100;
-const RETAKE_MILLIS: u64 = 300;
+const FIRST_LENGTH: Duration = Duration::from_millis(100);
+const RETAKE_LENGTH: Duration = Duration::from_millis(300);
 const RETAKES: usize = 3;
 /// How long the nodes are watched for traffic of their own.
 const LISTENING: Duration = Duration::from_millis(250);
@@ -32,12 +29,19 @@ const LARGEST_RDMA_PACKET: u32 = 4096;
 struct Streamer<'a> {
     cluster: &'a Cluster,
     completion: Completion,
-    /// One for each cable. The records of the one at position `n` are `2n` and, for the way back, `2n + 1`.
+    /// The test of each cable. The records of the one at position `n` are `2n` and, for the way back, `2n + 1`.
     tests: Vec<(Path, Transport)>,
 }
 
-/// A test, and for each direction what was measured or why nothing was.
-type Take = (usize, [Answer<Measured>; 2]);
+/// The positions of tests that stream together, between the same two nodes.
+type Bundle = Vec<usize>;
+
+/// One run of a test.
+struct Take {
+    test: usize,
+    /// For each direction, what was measured or why nothing was.
+    readings: [Answer<Measured>; 2],
+}
 
 pub async fn measure(
     cluster: &Cluster,
@@ -47,50 +51,32 @@ pub async fn measure(
 ) {
     let mut tests = coverage::streams(&cluster.topology);
     tests.retain(|(path, transport)| {
-        [*path, path.reversed()]
-            .iter()
-            .all(|one| evidence.proves(one, *transport))
+        evidence.proves(path, *transport) && evidence.proves(&path.reversed(), *transport)
     });
-    let directions = tests
-        .iter()
-        .flat_map(|(path, transport)| [*path, path.reversed()].map(|one| (one, *transport)));
-    evidence.streams = directions
-        .map(|(path, transport)| blank(evidence, &path, transport))
-        .collect();
+    let mut records = Vec::new();
+    for (path, transport) in &tests {
+        records.push(blank(evidence, path, *transport));
+        records.push(blank(evidence, &path.reversed(), *transport));
+    }
+    evidence.streams = records;
     evidence.is_streamed = true;
+    let paths: Vec<Path> = tests.iter().map(|(path, _)| *path).collect();
+    let mut bundles = expected::bundles(evidence, &paths);
     let streamer = Streamer {
         cluster,
         completion,
         tests,
     };
-    let mut bundles = expected::bundles(
-        evidence,
-        &Vec::from_iter(streamer.tests.iter().map(|(path, _)| *path)),
-    );
     let progress = Progress::start("Streaming over each cable", 2 * bundles.len());
 
     for phase in [Phase::OneWay, Phase::BothWays] {
-        let ends = Vec::from_iter(
-            bundles
-                .iter()
-                .map(|bundle| streamer.nodes(bundle[0]).to_vec()),
-        );
-        for round in schedule::rounds(&ends, cluster.topology.nodes.len(), 1) {
-            let take =
-                |job: &usize| progress.step(streamer.take(&bundles[*job], phase, FIRST_MILLIS));
-            join_all(round.iter().map(take))
-                .await
-                .into_iter()
-                .flatten()
-                .for_each(|take| keep(evidence, phase, take));
-        }
+        streamer
+            .take_all(evidence, &bundles, phase, &progress)
+            .await;
         for _ in 0..RETAKES {
             let slow = doubtful(evidence, baseline, phase, |_| true);
-            let again = Vec::from_iter(
-                bundles
-                    .iter()
-                    .filter(|bundle| bundle.iter().any(|test| slow.contains(test))),
-            );
+            let mut again = bundles.clone();
+            again.retain(|bundle| bundle.iter().any(|test| slow.contains(test)));
             streamer.retake(evidence, &again, phase).await;
         }
         // A cable that has failed one way has nothing more to show, and would take long over it.
@@ -100,44 +86,49 @@ pub async fn measure(
 }
 
 fn blank(evidence: &Evidence, path: &Path, transport: Transport) -> StreamRecord {
-    let hardware = || expected::of_hardware(evidence, [path.from, path.to], transport);
+    let of_file = expected::of_file(evidence, path.from);
+    let of_hardware = expected::of_hardware(evidence, [path.from, path.to], transport);
     StreamRecord {
-        expected_gbit_s: expected::of_file(evidence, path.from).or_else(hardware),
+        expected_gbit_s: of_file.or(of_hardware),
         ..StreamRecord::new(path, transport)
     }
 }
 
+/// The records of a test's two directions.
+fn records_of(evidence: &mut Evidence, test: usize) -> &mut [StreamRecord] {
+    &mut evidence.streams[2 * test..2 * test + 2]
+}
+
 /// A disturbance can only slow a stream, so the best reading stands. Both ways, that is the best of whole takes, since one
 /// direction gains what the other loses.
-fn keep(evidence: &mut Evidence, phase: Phase, (test, readings): Take) {
-    let records = &mut evidence.streams[2 * test..][..2];
-    let product = |[out, back]: [Option<f64>; 2]| Some(out? * back?);
-    let rates = readings
-        .each_ref()
-        .map(|reading| reading.as_ref().ok().map(rate));
-    let is_better_pair =
-        product(rates) > product([records[0].both_ways_gbit_s, records[1].both_ways_gbit_s]);
-    for ((record, reading), rate) in records.iter_mut().zip(readings).zip(rates) {
-        let (best, is_better) = match phase {
-            Phase::OneWay => (&mut record.gbit_s, None),
-            Phase::BothWays => (&mut record.both_ways_gbit_s, Some(is_better_pair)),
+fn keep(evidence: &mut Evidence, phase: Phase, take: Take) {
+    let records = records_of(evidence, take.test);
+    let [out, back] = &take.readings;
+    let best_pair = product(records[0].both_ways_gbit_s, records[1].both_ways_gbit_s);
+    let is_better_pair = product(rate(out), rate(back)) > best_pair;
+    for (record, reading) in records.iter_mut().zip(&take.readings) {
+        let rate = rate(reading);
+        let (is_better, best) = match phase {
+            Phase::OneWay => (rate > record.gbit_s, &mut record.gbit_s),
+            Phase::BothWays => (is_better_pair, &mut record.both_ways_gbit_s),
         };
-        if is_better.unwrap_or(rate > *best) {
+        if is_better {
             *best = rate;
         }
-        let starved = &mut record.starved[phase as usize];
-        let share =
-            |measured: &Measured| measured.starved_nanoseconds as f64 / nanoseconds(measured);
-        *starved = reading
-            .iter()
-            .map(share)
-            .chain(*starved)
-            .min_by(f64::total_cmp);
-        record.failure = reading
-            .err()
-            .filter(|_| best.is_none())
-            .map(|cause| cause.to_string());
+        record.failure = match reading {
+            Err(cause) if best.is_none() => Some(cause.to_string()),
+            _ => None,
+        };
+        if let Ok(measured) = reading {
+            let share = measured.starved_nanoseconds as f64 / nanoseconds(measured);
+            let least = record.starved[phase as usize].get_or_insert(share);
+            *least = least.min(share);
+        }
     }
+}
+
+fn product(out: Option<f64>, back: Option<f64>) -> Option<f64> {
+    Some(out? * back?)
 }
 
 /// The tests with a stream that failed, or that fell short in a way that `counts`.
@@ -147,118 +138,150 @@ fn doubtful(
     phase: Phase,
     counts: fn(&Shortfall) -> bool,
 ) -> BTreeSet<usize> {
-    let slow = judge::shortfalls(evidence, baseline, phase)
-        .into_iter()
-        .filter(counts)
-        .map(|short| short.stream);
-    let failed =
-        (0..evidence.streams.len()).filter(|number| evidence.streams[*number].failure.is_some());
-    slow.chain(failed).map(|number| number / 2).collect()
+    let mut tests = BTreeSet::new();
+    for shortfall in judge::shortfalls(evidence, baseline, phase) {
+        if counts(&shortfall) {
+            tests.insert(shortfall.stream / 2);
+        }
+    }
+    for (stream, record) in evidence.streams.iter().enumerate() {
+        if record.failure.is_some() {
+            tests.insert(stream / 2);
+        }
+    }
+    tests
 }
 
 impl Streamer<'_> {
-    fn nodes(&self, test: usize) -> [usize; 2] {
-        let (path, _) = self.tests[test];
-        [path.from.node, path.to.node]
+    /// The two nodes of each bundle.
+    fn nodes(&self, bundles: &[Bundle]) -> Vec<Vec<NodeId>> {
+        let mut nodes = Vec::new();
+        for bundle in bundles {
+            let (path, _) = self.tests[bundle[0]];
+            nodes.push(vec![path.from.node, path.to.node]);
+        }
+        nodes
     }
 
-    async fn retake(&self, evidence: &mut Evidence, bundles: &[&Vec<usize>], phase: Phase) {
-        let backgrounds = join_all(bundles.iter().map(|bundle| self.background(bundle[0]))).await;
-        for (bundle, background) in bundles.iter().zip(backgrounds) {
-            for number in bundle.iter().flat_map(|test| [2 * test, 2 * test + 1]) {
-                let most = &mut evidence.streams[number].background_gbit_s;
-                *most = background.into_iter().chain(*most).max_by(f64::total_cmp);
+    /// Takes the first readings, together wherever bundles share no node.
+    async fn take_all(
+        &self,
+        evidence: &mut Evidence,
+        bundles: &[Bundle],
+        phase: Phase,
+        progress: &Progress,
+    ) {
+        let node_count = self.cluster.topology.nodes.len();
+        for round in schedule::rounds(&self.nodes(bundles), node_count, 1) {
+            let taking = round
+                .iter()
+                .map(|job| progress.step(self.take(&bundles[*job], phase, FIRST_LENGTH)));
+            for take in join_all(taking).await.into_iter().flatten() {
+                keep(evidence, phase, take);
             }
         }
-        let ends = Vec::from_iter(bundles.iter().map(|bundle| self.nodes(bundle[0]).to_vec()));
-        for round in schedule::timing_rounds(&ends, self.cluster.topology.nodes.len()) {
-            let takes = join_all(
-                round
-                    .iter()
-                    .map(|job| self.take(bundles[*job], phase, RETAKE_MILLIS)),
-            )
-            .await;
-            takes
-                .into_iter()
-                .flatten()
-                .for_each(|take| keep(evidence, phase, take));
+    }
+
+    async fn retake(&self, evidence: &mut Evidence, bundles: &[Bundle], phase: Phase) {
+        self.note_background(evidence, bundles).await;
+        let node_count = self.cluster.topology.nodes.len();
+        for round in schedule::timing_rounds(&self.nodes(bundles), node_count) {
+            let taking = round
+                .iter()
+                .map(|job| self.take(&bundles[*job], phase, RETAKE_LENGTH));
+            for take in join_all(taking).await.into_iter().flatten() {
+                keep(evidence, phase, take);
+            }
         }
     }
 
     /// Streams these tests together.
-    async fn take(&self, bundle: &[usize], phase: Phase, millis: u64) -> Vec<Take> {
-        let open = async |test: &usize| {
+    async fn take(&self, bundle: &[usize], phase: Phase, length: Duration) -> Vec<Take> {
+        let mut paths = Vec::new();
+        for test in bundle {
             let (path, transport) = self.tests[*test];
-            let method = method(&self.cluster.topology, transport, self.completion);
-            let kind = Kind {
-                bytes: MESSAGE_BYTES,
-                ..Kind::new(method)
-            };
-            let open = async |path: Path| Connection::open(self.cluster, &path, kind).await;
-            <[_; 2]>::from(tokio::join!(open(path), open(path.reversed())))
-        };
-        let connections = join_all(bundle.iter().map(open)).await;
-        let stream = async |connection: &Answer<Connection<'_>>| {
-            let work = Work::Stream {
-                bytes: MESSAGE_BYTES,
-                millis,
-            };
-            connection
-                .as_ref()
-                .map_err(Clone::clone)?
-                .perform(work)
-                .await
-        };
-        let direction =
-            async |way: usize| join_all(connections.iter().map(|both| stream(&both[way]))).await;
+            paths.push((path, transport));
+            paths.push((path.reversed(), transport));
+        }
+        let streams =
+            generator::connect(self.cluster, &paths, MESSAGE_BYTES, self.completion).await;
+        let out = generator::run_for(streams.iter().step_by(2), length);
+        let back = generator::run_for(streams.iter().skip(1).step_by(2), length);
         let (out, back) = match phase {
-            Phase::OneWay => (direction(0).await, direction(1).await),
-            Phase::BothWays => tokio::join!(direction(0), direction(1)),
+            Phase::OneWay => (out.await, back.await),
+            Phase::BothWays => tokio::join!(out, back),
         };
-        bundle
-            .iter()
-            .copied()
-            .zip(out.into_iter().zip(back).map(<[_; 2]>::from))
-            .collect()
+        let mut takes = Vec::new();
+        for ((&test, out), back) in bundle.iter().zip(out).zip(back) {
+            takes.push(Take {
+                test,
+                readings: [out, back],
+            });
+        }
+        takes
     }
 
-    /// The most that either node may be sending of its own accord, in Gb/s, had every packet the largest size.
+    /// Records for each stream the most traffic of their own that its nodes have been seen to send.
+    async fn note_background(&self, evidence: &mut Evidence, bundles: &[Bundle]) {
+        let backgrounds = join_all(bundles.iter().map(|bundle| self.background(bundle[0]))).await;
+        for (bundle, background) in bundles.iter().zip(backgrounds) {
+            for test in bundle {
+                for record in records_of(evidence, *test) {
+                    record.background_gbit_s = greater(record.background_gbit_s, background);
+                }
+            }
+        }
+    }
+
+    /// The most that either of a test's nodes may be sending of its own accord, in Gb/s.
     async fn background(&self, test: usize) -> Option<f64> {
-        let of_node = async |node: usize| {
-            let ports = self
-                .cluster
-                .binding
-                .iter()
-                .filter(|(at, _)| at.node == node);
-            let request =
-                || calls::Counters(ports.clone().map(|(_, port)| port.name.clone()).collect());
-            let start = Instant::now();
-            let before: Counters = self.cluster.ask(node, request()).await.ok()?;
-            sleep(LISTENING).await;
-            let after: Counters = self.cluster.ask(node, request()).await.ok()?;
-            let rise = |of: fn(Counters) -> u64| of(after).saturating_sub(of(before)) as f64;
-            let mtu = self.cluster.topology.port(self.tests[test].0.from).mtu;
-            let from_kernel = (rise(|all| all.port_packets) - rise(|all| all.soft_rdma_packets))
-                .max(0.0)
-                * f64::from(mtu);
-            let bytes = from_kernel
-                + rise(|all| all.rdma_packets) * f64::from(mtu.min(LARGEST_RDMA_PACKET));
-            Some(8.0 * bytes / start.elapsed().as_nanos() as f64)
-        };
-        join_all(self.nodes(test).map(of_node))
+        let (path, _) = self.tests[test];
+        let mtu = self.cluster.topology.port(path.from).mtu;
+        let (near, far) = tokio::join!(
+            self.sent_by(path.from.node, mtu),
+            self.sent_by(path.to.node, mtu)
+        );
+        greater(near, far)
+    }
+
+    /// What the node is sending, in Gb/s, had every packet the largest size.
+    async fn sent_by(&self, node: NodeId, mtu: u32) -> Option<f64> {
+        let ports: Vec<String> = self.cluster.port_names(node).cloned().collect();
+        let start = Instant::now();
+        let before = self
+            .cluster
+            .ask(node, calls::Counters(ports.clone()))
             .await
-            .into_iter()
-            .flatten()
-            .max_by(f64::total_cmp)
+            .ok()?;
+        sleep(LISTENING).await;
+        let after = self.cluster.ask(node, calls::Counters(ports)).await.ok()?;
+        let of_ports = after.port_packets.saturating_sub(before.port_packets);
+        let of_soft_rdma = after
+            .soft_rdma_packets
+            .saturating_sub(before.soft_rdma_packets);
+        let of_rdma = after.rdma_packets.saturating_sub(before.rdma_packets);
+        let of_kernel = of_ports.saturating_sub(of_soft_rdma);
+        let bytes = of_kernel as f64 * f64::from(mtu)
+            + of_rdma as f64 * f64::from(mtu.min(LARGEST_RDMA_PACKET));
+        Some(8.0 * bytes / start.elapsed().as_nanos() as f64)
     }
 }
 
-fn rate(measured: &Measured) -> f64 {
-    8.0 * measured.streamed as f64 / nanoseconds(measured)
+fn greater(a: Option<f64>, b: Option<f64>) -> Option<f64> {
+    match (a, b) {
+        (Some(a), Some(b)) => Some(a.max(b)),
+        _ => a.or(b),
+    }
+}
+
+/// A reading in Gb/s.
+fn rate(reading: &Answer<Measured>) -> Option<f64> {
+    let measured = reading.as_ref().ok()?;
+    Some(8.0 * measured.streamed as f64 / nanoseconds(measured))
 }
 
 fn nanoseconds(measured: &Measured) -> f64 {
-    measured.nanoseconds.iter().sum::<u64>().max(1) as f64
+    measured.duration().as_nanos().max(1) as f64
 }
 
 #[cfg(test)]
@@ -281,7 +304,7 @@ mod tests {
             })
         };
         let mut after = |readings| {
-            keep(&mut evidence, Phase::BothWays, (0, readings));
+            keep(&mut evidence, Phase::BothWays, Take { test: 0, readings });
             [0, 1].map(|way| evidence.streams[way].both_ways_gbit_s.unwrap_or(0.0))
         };
         assert_eq!(

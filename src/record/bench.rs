@@ -13,7 +13,7 @@ use crate::plan::probe::subject::Subject;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Bench {
-    /// It was interrupted, so some measurements have fewer rounds than others.
+    /// The bench was interrupted, so some measurements have fewer rounds than others.
     pub interrupted: bool,
     pub measurements: Vec<Measurement>,
     /// What could not be measured, and why.
@@ -22,19 +22,47 @@ pub struct Bench {
     pub counters: Vec<Counters>,
 }
 
+impl Bench {
+    pub fn add_round(&mut self, subject: &Subject, round: Round) {
+        let mut known = self.measurements.iter_mut();
+        match known.find(|measurement| measurement.subject == *subject) {
+            Some(measurement) => measurement.rounds.push(round),
+            None => self.measurements.push(Measurement {
+                subject: subject.clone(),
+                rounds: vec![round],
+            }),
+        }
+    }
+
+    pub fn add_job_run(&mut self, command: &str, run: JobRun) {
+        let job = self.job.get_or_insert_with(|| Job {
+            command: command.to_owned(),
+            runs: Vec::new(),
+        });
+        job.runs.push(run);
+    }
+
+    /// A failure that comes again in a later round is listed once.
+    pub fn add_failure(&mut self, cause: String) {
+        if !self.failures.contains(&cause) {
+            self.failures.push(cause);
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Measurement {
     #[serde(flatten)]
     pub subject: Subject,
-    /// In the order of the rounds.
+    /// The figure of each round, in order.
     pub rounds: Vec<Round>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Round {
-    /// In the metric's unit.
+    /// The round's figure, in the metric's unit.
     pub value: f64,
-    /// `None` for a bandwidth.
+    /// The 99th percentile. A bandwidth has none.
     pub p99: Option<f64>,
     pub samples: usize,
 }

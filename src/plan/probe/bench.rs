@@ -17,9 +17,10 @@ const MOST_LOADS: usize = 4;
 const SMALLEST_REGISTRATION: usize = 4096;
 
 pub enum Experiment {
-    /// Subjects that are measured one after another on one connection.
+    /// Subjects that are timed one after another on one connection.
     Series(Path, Vec<Subject>),
-    TwoWay(Path, Subject),
+    /// Paths that stream together, and whose rates are summed.
+    Streams(Vec<Path>, Subject),
     /// A subject that is measured while these other paths stream.
     Loaded(Path, Subject, Vec<(Path, Transport)>),
     /// Each node's part, in the topology's order.
@@ -236,8 +237,8 @@ impl Planner<'_> {
             if self.is_proven(&path, verb) {
                 let one_way = self.subject(Metric::Bandwidth, verb, bytes, &path);
                 let two_way = self.subject(Metric::TwoWayBandwidth, verb, bytes, &path);
-                experiments.push(Experiment::Series(path, vec![one_way]));
-                experiments.push(Experiment::TwoWay(path, two_way));
+                experiments.push(Experiment::Streams(vec![path], one_way));
+                experiments.push(Experiment::Streams(vec![path, path.reversed()], two_way));
             }
         }
         experiments
@@ -347,7 +348,7 @@ mod tests {
     fn subjects(run: &crate::record::run::Run, full: bool) -> Vec<Subject> {
         let of = |experiment| match experiment {
             Experiment::Series(_, subjects) => subjects,
-            Experiment::TwoWay(_, subject)
+            Experiment::Streams(_, subject)
             | Experiment::Loaded(_, subject, _)
             | Experiment::Collective(subject, _) => {
                 vec![subject]

@@ -199,6 +199,11 @@ impl<Peer> Step<Peer> {
 }
 
 impl Measured {
+    /// The time that a stream took, or that all the samples did.
+    pub fn duration(&self) -> Duration {
+        Duration::from_nanos(self.nanoseconds.iter().sum())
+    }
+
     pub fn timed(nanoseconds: Vec<u64>) -> Self {
         Self {
             nanoseconds,
