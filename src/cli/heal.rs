@@ -1,15 +1,14 @@
-//! `hopring heal`: routes node addresses round whatever is dead or set aside, or back.
+//! `hopring heal`: routes node addresses round whatever is dead or drained, or back.
 
 use std::path::PathBuf;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::output::Output;
 use super::{nodes, plan};
 use crate::cluster::Cluster;
-use crate::error::{Error, Exit, Result};
+use crate::error::{Exit, Result};
 use crate::fabric;
-use crate::heal::text::Healing;
 use crate::heal::{self, Healed};
 use crate::output::terminal;
 use crate::store::v1;
@@ -29,72 +28,54 @@ pub struct Args {
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let topology = fabric::load(&args.file)?;
     heal::require_a_loop(&topology)?;
-    let drained = nodes::positions("--without", &args.without, &topology)?.unwrap_or_default();
-    if drained.len() == topology.nodes.len() {
-        return Err(Error::bad_input(
-            "--without names every node. Leave at least one.",
-        ));
-    }
+    let without = nodes::positions("--without", &args.without, &topology)?;
+    let drained = without.unwrap_or_default().into_iter().collect();
+    heal::require_a_node_left(&topology, &drained)?;
+
     let mut cluster = Cluster::connect(topology).await;
-    let healed = heal::heal(&mut cluster, drained.into_iter().collect(), &|proposal| {
+    let healed = heal::heal(&mut cluster, drained, &|proposal| {
         plan::confirm(proposal, "", args.yes, out)
     })
     .await?;
-    let Healed {
-        run,
-        avoided,
-        parts,
-        proposal,
-        ..
-    } = &healed;
 
-    let topology = &cluster.topology;
-    let running = run
-        .evidence
-        .environment
-        .iter()
-        .enumerate()
-        .filter(|(node, _)| !avoided.is_away(*node));
-    let healing = Healing {
-        topology,
-        avoided,
-        parts,
-        parts_without_drained: &healed.parts_without_drained,
-        over_fabric: &healed.over_fabric,
-        unreached: running
-            .filter_map(|(_, node)| Some((node.name.as_str(), node.unreachable.as_deref()?)))
-            .collect(),
-        stuck: &healed.stuck,
-        failed: &healed.failed,
-        has_moved: proposal.diffs().any(|(_, diff)| !diff.changes.is_empty()),
-        sampled: healed.sampled,
+    // Scripts tell a failure by its kind.
+    let kind = match healed.exit() {
+        Exit::Done => "heal",
+        _ => "error",
     };
+    out.result(kind, &to_json(&healed), || {
+        terminal::sentences(&healed.sentences())
+    });
+    Ok(healed.exit())
+}
+
+fn to_json(healed: &Healed) -> Value {
+    let topology = healed.topology();
+    let avoided = &healed.avoided;
     let cables: Vec<v1::Cable> = avoided
         .cables
         .iter()
-        .map(|cable| v1::Cable::of(run, *cable))
+        .map(|cable| v1::Cable::of(&healed.run, *cable))
         .collect();
-    let faults = healing.faults();
-    let exit = if faults.is_empty() {
-        Exit::Done
+    let parts: Vec<Vec<&str>> = healed
+        .parts
+        .iter()
+        .map(|part| topology.names(part.iter().copied()))
+        .collect();
+    let faults = healed.faults();
+    let message = if faults.is_empty() {
+        None
     } else {
-        Exit::Fault
+        Some(faults.join("\n"))
     };
-    let body = json!({
+    json!({
         "avoiding_all": cables,
         "dead_nodes": topology.names(avoided.nodes.iter().copied()),
         "set_aside": topology.names(avoided.drained.iter().copied()),
         "not_moved": topology.names(avoided.unasked.iter().copied()),
-        "parts": Vec::from_iter(parts.iter().map(|part| topology.names(part.iter().copied()))),
-        "changes": plan::listed(std::slice::from_ref(proposal)),
-        "exit": exit as u8,
-        "message": (!faults.is_empty()).then(|| faults.join("\n")),
-    });
-    // The first release's scripts tell a failure by its kind.
-    out.result(
-        if faults.is_empty() { "heal" } else { "error" },
-        &body,
-        || terminal::sentences(&healing.sentences()),
-    );
-    Ok(exit)
+        "parts": parts,
+        "changes": plan::listed(std::slice::from_ref(&healed.proposal)),
+        "exit": healed.exit() as u8,
+        "message": message,
+    })
 }

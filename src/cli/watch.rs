@@ -2,7 +2,6 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use serde_json::json;
@@ -10,10 +9,11 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::output::Output;
 use crate::cluster::Cluster;
-use crate::error::{Context, Error, Exit, Result};
+use crate::error::{Context, Exit, Result};
 use crate::fabric;
-use crate::watch::metrics;
-use crate::watch::monitor::{Event, Monitor};
+use crate::watch;
+use crate::watch::event::Event;
+use crate::watch::metrics::Exporter;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,43 +30,25 @@ pub struct Args {
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let topology = fabric::load(&args.file)?;
     if args.heal {
-        crate::heal::require_a_loop(&topology)
-            .map_err(|refusal| Error::bad_input(format!("{refusal} Leave out --heal.")))?;
+        watch::require_healable(&topology)?;
     }
-    let page = Arc::new(Mutex::new(String::new()));
+    let metrics = Exporter::start(args.listen)?;
     out.note(&format!(
         "Metrics are at http://{}/metrics",
-        serve(args.listen, page.clone())?
+        metrics.address
     ));
     let cluster = Cluster::connect(topology).await;
     cluster.require_any()?;
-    let tell = |monitor: &Monitor, events: &[Event]| {
-        *page.lock().expect("no holder panics") = metrics::render(monitor);
-        for Event {
-            subject,
-            name,
-            state,
-            detail,
-        } in events
-        {
-            let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-            let text = format!(
-                "{time}  {subject} {name}: {state}{}",
-                detail
-                    .as_ref()
-                    .map(|why| format!(" ({why})"))
-                    .unwrap_or_default()
-            );
-            out.event(
-                "event",
-                &json!({"time": time, "subject": subject, "name": name, "state": state, "detail": detail}),
-                &text,
-            );
+
+    let watching = watch::watch(cluster, args.heal, |monitor, events| {
+        metrics.publish(monitor);
+        for event in events {
+            print(event, out);
         }
-    };
+    });
     let mut terminated = signal(SignalKind::terminate()).context("listening for signals")?;
     tokio::select! {
-        () = crate::watch::watch(cluster, args.heal, tell) => {}
+        () = watching => {}
         _ = tokio::signal::ctrl_c() => {}
         _ = terminated.recv() => {}
     }
@@ -74,15 +56,14 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn serve(address: SocketAddr, page: Arc<Mutex<String>>) -> Result<String> {
-    let server = tiny_http::Server::http(address).context(format!("--listen {address}"))?;
-    let bound = server.server_addr().to_string();
-    std::thread::spawn(move || {
-        for request in server.incoming_requests() {
-            let text = page.lock().expect("no holder panics").clone();
-            // A scraper that hangs up is its own affair.
-            let _ = request.respond(tiny_http::Response::from_string(text));
-        }
+fn print(event: &Event, out: &Output) {
+    let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+    let body = json!({
+        "time": time,
+        "subject": event.subject,
+        "name": event.name,
+        "state": event.state,
+        "detail": event.detail,
     });
-    Ok(bound)
+    out.event("event", &body, &format!("{time}  {event}"));
 }

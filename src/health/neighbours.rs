@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::fabric::{PortRef, Topology};
 use crate::plan::probe::spec::Heard;
+use crate::record::run::Evidence;
 
+/// What each port that listened has heard.
 pub struct Neighbours<'a>(BTreeMap<PortRef, &'a [Heard]>);
 
 impl<'a> Neighbours<'a> {
@@ -12,15 +14,24 @@ impl<'a> Neighbours<'a> {
         Self(heard.into_iter().collect())
     }
 
+    pub fn of(evidence: &'a Evidence) -> Self {
+        let mut all = BTreeMap::new();
+        for (at, port) in evidence.ports() {
+            if let Some(heard) = port.heard.seen() {
+                all.insert(at, heard.as_slice());
+            }
+        }
+        Self(all)
+    }
+
+    pub fn has_listened(&self, at: PortRef) -> bool {
+        self.0.contains_key(&at)
+    }
+
     /// How many of `from`'s beacons arrived `at` a port; `None` if nobody listened there.
     pub fn count(&self, from: PortRef, at: PortRef) -> Option<u16> {
-        Some(
-            self.0
-                .get(&at)?
-                .iter()
-                .find(|heard| heard.from == from)
-                .map_or(0, |heard| heard.beacons),
-        )
+        let heard = self.0.get(&at)?.iter().find(|heard| heard.from == from);
+        Some(heard.map_or(0, |heard| heard.beacons))
     }
 
     /// The ports of other nodes that heard `from`.
@@ -32,7 +43,7 @@ impl<'a> Neighbours<'a> {
             .collect()
     }
 
-    /// Whether beacons got further than the next node. Functions of one socket all hear the same.
+    /// Whether beacons got further than the next node. The PCI functions of one physical port all hear the same.
     pub fn is_passed_on(&self, from: PortRef) -> bool {
         self.hearers(from)
             .windows(2)
@@ -46,12 +57,49 @@ impl<'a> Neighbours<'a> {
         let is_one_port = hearers
             .windows(2)
             .all(|pair| topology.may_share_a_cable(pair[0], pair[1]));
-        let likeliest = hearers.into_iter().min_by_key(|at| {
+        if !is_one_port {
+            return None;
+        }
+        // Of its PCI functions, the likeliest is on the same rail, and is the one that the file names.
+        hearers.into_iter().min_by_key(|at| {
             (
                 fabric.rail(*at) != fabric.rail(from),
                 fabric.peer(from) != Some(*at),
             )
-        });
-        is_one_port.then_some(likeliest?)
+        })
     }
+}
+
+/// The port at the other end of the cable, as beacons or else counters show it.
+pub fn found_peer(
+    evidence: &Evidence,
+    neighbours: &Neighbours<'_>,
+    port: PortRef,
+) -> Option<PortRef> {
+    let counted = evidence.port(port)?.counted_peer;
+    neighbours.peer(&evidence.topology, port).or(counted)
+}
+
+/// Each port that is cabled to another than the file says, with that other.
+pub fn strays(evidence: &Evidence, neighbours: &Neighbours<'_>) -> BTreeMap<PortRef, PortRef> {
+    let fabric = &evidence.topology.fabric;
+    let mut strays = BTreeMap::new();
+    for (port, _) in evidence.ports() {
+        if fabric.is_switched(port) {
+            continue;
+        }
+        let Some(expected) = fabric.peer(port) else {
+            continue;
+        };
+        // Behind a node that did not listen, a beacon that was passed on would look like a neighbour's.
+        if !neighbours.has_listened(expected) {
+            continue;
+        }
+        if let Some(found) = found_peer(evidence, neighbours, port)
+            && found != expected
+        {
+            strays.insert(port, found);
+        }
+    }
+    strays
 }

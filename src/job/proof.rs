@@ -3,21 +3,24 @@
 use std::collections::HashMap;
 
 use super::networks::pairs;
-use crate::fabric::{Outage, Path, PortRef, Topology, Transport, ring};
+use crate::fabric::{CableId, NodeId, Outage, Path, PortRef, Topology, Transport, ring};
 use crate::facts::PortFacts;
+use crate::health::observe;
 use crate::record::run::{Evidence, NodeRecord};
 
 pub struct Proof<'a> {
     pub evidence: &'a Evidence,
     pub topology: &'a Topology,
     /// The job's nodes, in the file's order.
-    pub nodes: &'a [usize],
+    pub nodes: &'a [NodeId],
     /// The cables that have no carrier at one of the nodes.
     pub dark: Outage,
+    /// What `heal` has withdrawn the routes between ports across.
     pub withdrawn: Outage,
-    /// A proof crosses its path both ways, so the ends are in order.
+    /// Whether each path that was tried passed. A proof crosses its path both ways, so the ends are in order.
     passed: HashMap<(Transport, [PortRef; 2]), bool>,
-    joined: HashMap<[usize; 2], bool>,
+    /// The same for each pair of node addresses.
+    joined: HashMap<[NodeId; 2], bool>,
     is_hopeful: bool,
 }
 
@@ -26,22 +29,23 @@ fn in_order<T: Ord + Copy>(a: T, b: T) -> [T; 2] {
 }
 
 impl<'a> Proof<'a> {
-    pub fn of(evidence: &'a Evidence, nodes: &'a [usize]) -> Self {
+    pub fn of(evidence: &'a Evidence, nodes: &'a [NodeId]) -> Self {
         let topology = &evidence.topology;
         let mut passed = HashMap::new();
         for path in &evidence.paths {
-            *passed
-                .entry((path.transport, in_order(path.from, path.to)))
-                .or_insert(true) &= path.outcome.passed();
+            let key = (path.transport, in_order(path.from, path.to));
+            *passed.entry(key).or_insert(true) &= path.outcome.passed();
         }
         let mut joined = HashMap::new();
         for path in &evidence.node_paths {
             *joined.entry(in_order(path.from, path.to)).or_insert(true) &= path.outcome.passed();
         }
-        let dark = evidence
-            .ports()
-            .filter(|(_, port)| !port.facts.link.carrier);
-        let dark = Outage::of_cables(dark.map(|(at, _)| topology.fabric.cable_at(at)));
+        let mut dark = Outage::default();
+        for (cable, health) in topology.cable_ids().zip(observe::health(evidence)) {
+            if health.lacks_carrier() {
+                dark.cables.insert(cable);
+            }
+        }
         Self {
             evidence,
             topology,
@@ -68,18 +72,18 @@ impl<'a> Proof<'a> {
     }
 
     pub fn crossed(&self, transport: Transport, path: &Path) -> bool {
-        let could_pass = || {
-            self.dark_cable(path).is_none()
-                && !ring::is_withdrawn(self.topology, path, &self.withdrawn)
-        };
         match self.passed.get(&(transport, in_order(path.from, path.to))) {
             Some(passed) => *passed,
-            None => self.is_hopeful && could_pass(),
+            None => self.is_hopeful && self.could_pass(path),
         }
     }
 
+    fn could_pass(&self, path: &Path) -> bool {
+        self.dark_cable(path).is_none() && !ring::is_withdrawn(self.topology, path, &self.withdrawn)
+    }
+
     /// A cable of this path that has no carrier.
-    pub fn dark_cable(&self, path: &Path) -> Option<usize> {
+    pub fn dark_cable(&self, path: &Path) -> Option<CableId> {
         self.topology
             .paths
             .cables(path)
@@ -88,17 +92,18 @@ impl<'a> Proof<'a> {
     }
 
     /// The first two nodes between whose node addresses TCP is not proven.
-    pub fn unjoined(&self) -> Option<(usize, usize)> {
-        pairs(self.nodes).find(|(a, b)| {
-            !self
-                .joined
-                .get(&[*a, *b])
-                .copied()
-                .unwrap_or(self.is_hopeful)
-        })
+    pub fn unjoined(&self) -> Option<(NodeId, NodeId)> {
+        pairs(self.nodes).find(|(a, b)| !self.are_joined(*a, *b))
     }
 
-    pub fn name(&self, node: usize) -> &'a str {
+    fn are_joined(&self, a: NodeId, b: NodeId) -> bool {
+        match self.joined.get(&in_order(a, b)) {
+            Some(joined) => *joined,
+            None => self.is_hopeful,
+        }
+    }
+
+    pub fn name(&self, node: NodeId) -> &'a str {
         &self.topology.nodes[node].name
     }
 

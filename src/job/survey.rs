@@ -3,7 +3,7 @@
 use std::path::Path as FilePath;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use tokio::time::timeout;
 
 use super::cut;
@@ -13,20 +13,23 @@ use super::rdma::{self, Needs};
 use super::tcp::Tcp;
 use crate::cluster::Cluster;
 use crate::error::{Error, Exit, Result};
-use crate::fabric::{Outage, Path, Transport};
+use crate::fabric::{CableId, NodeId, Outage, Path, Transport};
 use crate::facts::{Detail, Ucx};
+use crate::health::outage;
+use crate::measure::examine::{Purpose, examine};
 use crate::measure::paths::{Options, Prober};
 use crate::node::protocol::job::{self, Environment};
 use crate::progress::Progress;
 use crate::record::run::{Evidence, NodeRecord, PortRecord};
+use crate::ssh::remote::Answer;
 
-/// For a node outside the job, which is asked only to help to find a dead cable.
-const BYSTANDER_PATIENCE: Duration = Duration::from_secs(15);
+/// How long to dial a node outside the job, which is asked only to help to find a dead cable.
+const BYSTANDER_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The least capable UCX that this mpirun has on any of the nodes.
 pub async fn ucx(
     cluster: &Cluster,
-    nodes: &[usize],
+    nodes: &[NodeId],
     mpirun: &FilePath,
     environment: &Environment,
 ) -> Result<Ucx> {
@@ -35,78 +38,91 @@ pub async fn ucx(
     }
     let found = cluster
         .each(nodes.to_vec(), async |node| {
-            cluster
-                .remote(node)?
-                .ask_job(job::Ucx(mpirun.into(), environment.clone()))
-                .await
+            let call = job::Ucx(mpirun.into(), environment.clone());
+            cluster.remote(node)?.ask_job(call).await
         })
         .await?;
     Ok(found.into_iter().min().unwrap_or(Ucx::Unknown))
 }
 
+/// Probes what the job `needs`. It is an error if the nodes do not reach each other at all.
+pub async fn survey(cluster: &mut Cluster, nodes: &[NodeId], needs: Needs) -> Result<Evidence> {
+    let evidence = probe(cluster, nodes, &needs).await?;
+    let proof = Proof::of(&evidence, nodes);
+    let Some(pair) = proof.unjoined() else {
+        return Ok(evidence);
+    };
+    // A job can do without the node addresses if TCP joins the ports.
+    if needs != Needs::NodeAddresses && Tcp::of(&proof).is_ok() {
+        return Ok(evidence);
+    }
+    let avoided = cluster.avoided();
+    let outage = find_outage(cluster).await;
+    Err(Error {
+        exit: Exit::Fault,
+        message: cut::explain(&proof, pair, &outage, &avoided),
+    })
+}
+
 /// Tries the best way for each thing that is needed, and the next best for as long as one fails.
-/// It is an error if the nodes do not reach each other at all.
-pub async fn survey(cluster: &mut Cluster, nodes: &[usize], needs: Needs) -> Result<Evidence> {
-    let progress = Progress::start("Probing the job's paths", 1);
-    let mut evidence = read_nodes(cluster, nodes).await?;
+async fn probe(cluster: &Cluster, nodes: &[NodeId], needs: &Needs) -> Result<Evidence> {
+    let _progress = Progress::start("Probing the job's paths", 1);
+    let mut evidence = Evidence::blank(&cluster.topology);
+    let records = cluster
+        .each(nodes.to_vec(), async |node| read_node(cluster, node).await)
+        .await?;
+    for (node, record) in nodes.iter().zip(records) {
+        evidence.environment[*node] = record;
+    }
+
     let options = Options::default();
     let prober = Prober::new(cluster, &options);
-    let untried = next_paths(&evidence, nodes, &needs);
+    let best = next_paths(&evidence, nodes, needs);
     let node_paths = node_paths(cluster, nodes)
         .into_iter()
         .map(|(path, cables)| prober.node_path(path, cables));
     (evidence.node_paths, evidence.paths) =
-        tokio::join!(join_all(node_paths), prober.prove_all(&untried));
-    while let untried @ [_, ..] = &next_paths(&evidence, nodes, &needs)[..] {
-        evidence.paths.extend(prober.prove_all(untried).await);
-    }
-    drop(progress);
-    let proof = Proof::of(&evidence, nodes);
-    match proof.unjoined() {
-        Some(pair) if needs == Needs::NodeAddresses || Tcp::of(&proof).is_err() => {
-            let avoided = cluster.avoided();
-            Err(Error {
-                exit: Exit::Fault,
-                message: cut::explain(&proof, pair, &find_dead(cluster).await, &avoided),
-            })
+        join(join_all(node_paths), prober.prove_all(&best)).await;
+    loop {
+        let next_best = next_paths(&evidence, nodes, needs);
+        if next_best.is_empty() {
+            return Ok(evidence);
         }
-        _ => Ok(evidence),
+        evidence.paths.extend(prober.prove_all(&next_best).await);
     }
 }
 
-async fn read_nodes(cluster: &Cluster, nodes: &[usize]) -> Result<Evidence> {
-    let mut evidence = Evidence::blank(&cluster.topology);
-    let read = async |node| {
-        let ports = cluster
-            .read_ports(node, Detail::Link)
-            .await?
-            .into_iter()
-            .map(|(at, facts)| PortRecord::new(at, facts));
-        let facts = cluster.facts(node)?.clone();
-        Ok(NodeRecord {
-            name: cluster.name(node).into(),
-            facts,
-            ports: ports.collect(),
-            ..NodeRecord::default()
-        })
-    };
-    for (node, record) in nodes.iter().zip(cluster.each(nodes.to_vec(), read).await?) {
-        evidence.environment[*node] = record;
+async fn read_node(cluster: &Cluster, node: NodeId) -> Answer<NodeRecord> {
+    let mut ports = Vec::new();
+    for (at, facts) in cluster.read_ports(node, Detail::Link).await? {
+        ports.push(PortRecord::new(at, facts));
     }
-    Ok(evidence)
+    Ok(NodeRecord {
+        name: cluster.name(node).into(),
+        facts: cluster.facts(node)?.clone(),
+        ports,
+        ..NodeRecord::default()
+    })
 }
 
-/// One for each pair, and one back to the first node, so that every node's firewall is tried.
-fn node_paths(cluster: &Cluster, nodes: &[usize]) -> Vec<(Path, Vec<usize>)> {
+/// One path for each pair, and one back to the first node, so that every node's firewall is tried.
+fn node_paths(cluster: &Cluster, nodes: &[NodeId]) -> Vec<(Path, Vec<CableId>)> {
+    let mut ends: Vec<(NodeId, NodeId)> = pairs(nodes).collect();
+    if let [first, second, ..] = *nodes {
+        ends.push((second, first));
+    }
     let routes = cluster.topology.paths_round(&cluster.avoided());
-    let ends = pairs(nodes).chain(nodes.get(1).map(|second| (*second, nodes[0])));
-    ends.filter_map(|(from, to)| routes.between(from, to))
-        .map(|path| (path, routes.cables(&path)))
-        .collect()
+    let mut paths = Vec::new();
+    for (from, to) in ends {
+        if let Some(path) = routes.between(from, to) {
+            paths.push((path, routes.cables(&path)));
+        }
+    }
+    paths
 }
 
 /// The untried paths of the best choices that have not failed yet. None, if the nodes cannot be joined at all.
-fn next_paths(evidence: &Evidence, nodes: &[usize], needs: &Needs) -> Vec<(Path, Transport)> {
+fn next_paths(evidence: &Evidence, nodes: &[NodeId], needs: &Needs) -> Vec<(Path, Transport)> {
     let Needs::Transport(libraries) = needs else {
         return Vec::new();
     };
@@ -114,12 +130,14 @@ fn next_paths(evidence: &Evidence, nodes: &[usize], needs: &Needs) -> Vec<(Path,
     let Ok(tcp) = Tcp::of(&hoped) else {
         return Vec::new();
     };
-    let mut paths = Vec::from_iter(tcp.paths.into_iter().map(|path| (path, Transport::Tcp)));
-    for rdma in libraries
-        .iter()
-        .filter_map(|library| rdma::choose(&hoped, *library))
-    {
-        paths.extend(rdma.paths().map(|path| (*path, Transport::Rdma)));
+    let mut paths = Vec::new();
+    for path in tcp.paths {
+        paths.push((path, Transport::Tcp));
+    }
+    for library in libraries.iter() {
+        if let Some(rdma) = rdma::choose(&hoped, *library) {
+            paths.extend(rdma.paths().map(|path| (*path, Transport::Rdma)));
+        }
     }
     paths.retain(|(path, transport)| !hoped.is_tried(*transport, path));
     paths.sort_by_key(|(path, transport)| (path.from, path.to, *transport));
@@ -127,49 +145,40 @@ fn next_paths(evidence: &Evidence, nodes: &[usize], needs: &Needs) -> Vec<(Path,
     paths
 }
 
-/// The cables of rail 0 that carry nothing, and the nodes that cannot be asked.
-async fn find_dead(cluster: &mut Cluster) -> Outage {
-    let _progress = Progress::start("Looking for the fault", 1);
-    let bystanders = Vec::from_iter(cluster.nodes().filter(|node| !cluster.is_connected(*node)));
-    let members = join_all(
-        bystanders
-            .iter()
-            .map(|node| timeout(BYSTANDER_PATIENCE, cluster.dial_without_asking(*node))),
-    )
-    .await;
-    for (node, member) in bystanders.into_iter().zip(members) {
-        if let Ok(member) = member {
-            cluster.admit([(node, member)]);
+/// Examines the whole fabric, and returns the cables and nodes that `heal` would route round.
+async fn find_outage(cluster: &mut Cluster) -> Outage {
+    let progress = Progress::start("Looking for the fault", 1);
+    connect_bystanders(cluster).await;
+    let mut evidence = Evidence::blank(&cluster.topology);
+    let whole: Vec<NodeId> = cluster
+        .nodes()
+        .filter(|node| cluster.is_whole(*node))
+        .collect();
+    let records = join_all(whole.iter().map(|node| read_node(cluster, *node))).await;
+    for (node, record) in whole.into_iter().zip(records) {
+        match record {
+            Ok(record) => evidence.environment[node] = record,
+            Err(cause) => cluster.disconnect(node, cause),
         }
     }
-    let topology = &cluster.topology;
-    let cables = 0..topology.fabric.first_rail().len();
-    let tests = Vec::from_iter(
-        cables
-            .clone()
-            .map(|cable| (topology.paths.across(cable), Transport::Tcp)),
-    );
-    let records = Prober::new(cluster, &Options::default())
-        .prove_all(&tests)
-        .await;
-    let passes = |cable: &usize| {
-        records
-            .iter()
-            .any(|record| record.outcome.passed() && record.cables.contains(cable))
-    };
-    let is_tried = |cable: &usize| {
-        [records[*cable].from, records[*cable].to]
-            .iter()
-            .all(|end| cluster.is_whole(end.node))
-    };
-    Outage {
-        cables: cables
-            .filter(|cable| is_tried(cable) && !passes(cable))
-            .collect(),
-        nodes: cluster
-            .nodes()
-            .filter(|node| !cluster.is_whole(*node))
-            .collect(),
-        ..Outage::default()
+    drop(progress);
+    examine(cluster, &mut evidence, Purpose::Routing).await;
+    outage::of(&evidence, &Outage::default())
+}
+
+/// Dials the nodes outside the job.
+async fn connect_bystanders(cluster: &mut Cluster) {
+    let bystanders: Vec<NodeId> = cluster
+        .nodes()
+        .filter(|node| !cluster.is_connected(*node))
+        .collect();
+    let dials = bystanders
+        .iter()
+        .map(|node| timeout(BYSTANDER_TIMEOUT, cluster.dial_without_asking(*node)));
+    let dialled = join_all(dials).await;
+    for (node, in_time) in bystanders.into_iter().zip(dialled) {
+        if let Ok(member) = in_time {
+            cluster.admit([(node, member)]);
+        }
     }
 }

@@ -29,6 +29,7 @@ pub fn proven(topology: Topology) -> Evidence {
     let mut evidence = testing::healthy(topology.clone()).evidence;
     let link = |name: &str| Link {
         name: name.into(),
+        up: true,
         carrier: true,
         ..Link::default()
     };

@@ -3,8 +3,10 @@
 pub mod bandwidth;
 pub mod cabling;
 pub mod connection;
+pub mod examine;
 pub mod generator;
 pub mod latency;
 pub mod load;
 pub mod paths;
 pub mod streams;
+mod timing;

@@ -3,14 +3,17 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use tokio::sync::{Mutex, Semaphore};
 
 use super::connection::{Connection, Kind, method};
-use super::latency;
+use super::timing::{Kept, Timer, Tried};
 use crate::cluster::Cluster;
-use crate::fabric::{Outage, Path, Topology, Transport};
-use crate::plan::probe::spec::{Completion, LIFETIME, Method, ProbeFailure, Work};
+use crate::fabric::{CableId, NodeId, Outage, Path, Transport};
+use crate::facts::fact::Fact;
+use crate::health::cable::{self, Fault, Health, Probe};
+use crate::health::observe;
+use crate::plan::probe::spec::{Completion, Method, ProbeFailure, Work};
 use crate::plan::probe::{coverage, schedule};
 use crate::progress::Progress;
 use crate::record::run::{Evidence, NodePath, Outcome, PathRecord, Status};
@@ -39,17 +42,13 @@ pub struct Options {
 pub struct Prober<'a> {
     cluster: &'a Cluster,
     options: &'a Options,
+    /// For each node, the proofs that it may still take on.
     slots: Vec<Semaphore>,
-    /// Cables that have been tried and carry nothing. A path over one fails without a wait of its own.
-    dead: BTreeSet<usize>,
-    avoided: Outage,
-}
-
-/// A path whose proof has been tried, and its connection if it is still to be timed.
-struct Tried<'a> {
-    path: &'a Path,
-    record: PathRecord,
-    kept: Option<(Connection<'a>, Instant)>,
+    /// A path over one of these cables fails without a wait of its own.
+    ruled_out: BTreeSet<CableId>,
+    /// Node addresses may be routed otherwise than planned: a daemon may settle a tie its own way,
+    /// and a node that was away may have other routes than the rest.
+    routes_may_differ: bool,
 }
 
 impl<'a> Prober<'a> {
@@ -61,206 +60,148 @@ impl<'a> Prober<'a> {
                 .nodes()
                 .map(|_| Semaphore::new(PROOFS_PER_NODE))
                 .collect(),
-            dead: BTreeSet::new(),
-            avoided: cluster.avoided(),
+            ruled_out: BTreeSet::new(),
+            routes_may_differ: cluster.topology.heals_itself || !cluster.avoided().is_empty(),
         }
     }
 
-    /// The cables over which TCP has no answer. Those to a switch are left out, since a failure could be either of two cables'.
-    pub async fn unanswered_cables(&self) -> BTreeSet<usize> {
-        let Topology { fabric, paths, .. } = &self.cluster.topology;
-        let cables = Vec::from_iter(
-            (0..fabric.cables().len()).filter(|cable| fabric.cables()[*cable].to.is_some()),
-        );
-        let tests = Vec::from_iter(
-            cables
-                .iter()
-                .map(|cable| (paths.across(*cable), Transport::Tcp)),
-        );
-        let tried = cables.into_iter().zip(self.prove_all(&tests).await);
-        let unanswered =
-            tried.filter(|(_, record)| record.outcome.failure == Some(ProbeFailure::NoAnswer));
-        unanswered.map(|(cable, _)| cable).collect()
+    /// Spares the paths over each dead cable the wait that a probe across it has had already.
+    /// Where probes fail at once, each path is left to give its own reason.
+    pub fn rule_out_dead_cables(&mut self, evidence: &Evidence) {
+        let cables = evidence.topology.cable_ids();
+        for (id, observed) in cables.zip(observe::cables(evidence)) {
+            let health = cable::health(&observed);
+            // A cable in the wrong port does carry something.
+            let carries_nothing = health.is_dead() && health != Health::Dead(Fault::Miscabled);
+            if carries_nothing && observed.probe == Fact::Seen(Probe::Unanswered) {
+                self.ruled_out.insert(id);
+            }
+        }
     }
 
-    /// Takes for dead those at whose end no beacon arrived. That alone is no proof: firmware may keep beacons from a host.
-    pub fn rule_out(&mut self, unanswered: &BTreeSet<usize>, evidence: &Evidence) {
-        let deaf = evidence
-            .ports()
-            .filter(|(_, port)| port.heard.seen().is_some_and(Vec::is_empty));
-        self.dead = unanswered
-            & &deaf
-                .map(|(at, _)| evidence.topology.fabric.cable_at(at))
-                .collect();
+    /// Probes every path between ports and between node addresses, or a sample of them.
+    pub async fn paths(&self, sampled: bool, avoided: &Outage) -> (Vec<PathRecord>, Vec<NodePath>) {
+        let paths = coverage::paths(&self.cluster.topology, sampled);
+        let steps_per_path = if self.options.timed { 2 } else { 1 };
+        let progress = Progress::start("Probing paths", paths.len() * steps_per_path);
+        // The node addresses are proven beside the first batch, and timing waits for them.
+        let quiet = Mutex::new(());
+        let node_paths = async {
+            let _busy = quiet.lock().await;
+            self.node_paths(sampled, avoided).await
+        };
+        let port_paths = self.port_paths(&paths, avoided, &quiet, &progress);
+        let (node_paths, port_paths) = join(node_paths, port_paths).await;
+        (port_paths, node_paths)
     }
 
-    fn over_dead_cable(&self, cables: &[usize]) -> Option<Outcome> {
+    async fn port_paths(
+        &self,
+        paths: &[(Path, Transport)],
+        avoided: &Outage,
+        quiet: &Mutex<()>,
+        progress: &Progress,
+    ) -> Vec<PathRecord> {
+        let mut records = Vec::new();
+        for batch in self.batches(paths) {
+            let mut proofs = Vec::new();
+            for &at in &batch {
+                let (path, transport) = &paths[at];
+                proofs.push(progress.step(self.try_path(path, *transport, avoided)));
+            }
+            let mut tried = join_all(proofs).await;
+            let _quiet = quiet.lock().await;
+            // Connections stay open to the end, so that closing one cannot disturb the timing of the next.
+            let proven = tried.iter_mut().filter(|tried| tried.kept.is_some());
+            self.timer().time(proven.collect(), progress).await;
+            for (at, tried) in batch.into_iter().zip(tried) {
+                records.push((at, tried.record));
+            }
+        }
+        records.sort_by_key(|(at, _)| *at);
+        records.into_iter().map(|(_, record)| record).collect()
+    }
+
+    /// Positions in `paths`, in groups whose connections can all be open at once.
+    fn batches(&self, paths: &[(Path, Transport)]) -> Vec<Vec<usize>> {
+        let ends: Vec<Vec<NodeId>> = paths
+            .iter()
+            .map(|(path, _)| vec![path.from.node, path.to.node])
+            .collect();
+        let per_node = if self.options.timed {
+            KEPT_PER_NODE
+        } else {
+            usize::MAX
+        };
+        schedule::rounds(&ends, self.cluster.topology.nodes.len(), per_node)
+    }
+
+    async fn try_path(&self, path: &Path, transport: Transport, avoided: &Outage) -> Tried<'a> {
         let topology = &self.cluster.topology;
-        let cable =
-            topology.fabric.cables()[*cables.iter().find(|cable| self.dead.contains(cable))?];
+        let mut tried = Tried::without_connection(PathRecord::unchecked(topology, path, transport));
+        let touched = topology.paths.nodes(path);
+        if touched.into_iter().any(|node| avoided.is_away(node)) {
+            return tried;
+        }
+        if let Some(outcome) = self.over_dead_cable(&tried.record.cables) {
+            tried.record.outcome = outcome;
+            return tried;
+        }
+        match self.prove(path, self.kind(transport)).await {
+            Ok(connection) if self.options.timed => {
+                let since = Instant::now();
+                tried.kept = Some(Kept { connection, since });
+            }
+            Ok(connection) => drop(connection),
+            Err(outcome) => {
+                tried.record.outcome = outcome;
+                return tried;
+            }
+        }
+        tried.record.outcome = Outcome::PASS;
+        if transport == Transport::Rdma && coverage::tests_a_cable(topology, path) {
+            tried.record.rdma_cm = Some(self.rdma_cm(path).await);
+        }
+        tried
+    }
+
+    fn over_dead_cable(&self, cables: &[CableId]) -> Option<Outcome> {
+        let topology = &self.cluster.topology;
+        let dead = cables.iter().find(|cable| self.ruled_out.contains(cable))?;
+        let place = topology.label(topology.fabric.cables()[*dead].from);
         Some(Outcome::fail(format!(
-            "the cable at {} carries nothing",
-            topology.label(cable.from)
+            "the cable at {place} carries nothing"
         )))
     }
 
-    pub async fn paths(&self, sampled: bool, avoided: &Outage) -> (Vec<PathRecord>, Vec<NodePath>) {
-        let topology = &self.cluster.topology;
-        let paths = coverage::paths(topology, sampled);
-        let progress = Progress::start(
-            "Probing paths",
-            paths.len() * (1 + usize::from(self.options.timed)),
-        );
-        let fabric = Mutex::new(());
-        let node_paths = async {
-            let _busy = fabric.lock().await;
-            self.node_paths(sampled, avoided).await
-        };
-        let records = async {
-            let ends: Vec<Vec<usize>> = paths
-                .iter()
-                .map(|(path, _)| vec![path.from.node, path.to.node])
-                .collect();
-            let share = if self.options.timed {
-                KEPT_PER_NODE
-            } else {
-                usize::MAX
-            };
-            let mut records = Vec::new();
-            for batch in schedule::rounds(&ends, topology.nodes.len(), share) {
-                let prove =
-                    |job: &usize| progress.step(self.path(&paths[*job].0, paths[*job].1, avoided));
-                let mut tried = join_all(batch.iter().map(prove)).await;
-                let _quiet = fabric.lock().await;
-                // Connections stay open to the end, so that closing one cannot disturb the timing of the next.
-                self.time(
-                    tried
-                        .iter_mut()
-                        .filter(|tried| tried.kept.is_some())
-                        .collect(),
-                    &progress,
-                )
-                .await;
-                records.extend(
-                    batch
-                        .into_iter()
-                        .zip(tried.into_iter().map(|tried| tried.record)),
-                );
-            }
-            records.sort_by_key(|(job, _)| *job);
-            records.into_iter().map(|(_, record)| record).collect()
-        };
-        let (node_paths, records) = tokio::join!(node_paths, records);
-        (records, node_paths)
+    async fn rdma_cm(&self, path: &Path) -> Outcome {
+        let kind = Kind::new(Method::RdmaCm);
+        let mut outcome = self.outcome(path, kind).await;
+        // Its messages are datagrams, which the kernel sends again only after a probe has timed out.
+        if !outcome.passed() {
+            outcome = self.outcome(path, kind).await;
+        }
+        if outcome.failure == Some(ProbeFailure::NoRdmaCm) {
+            outcome.status = Status::NotChecked;
+        }
+        outcome
     }
 
     async fn node_paths(&self, sampled: bool, avoided: &Outage) -> Vec<NodePath> {
-        let paths = coverage::node_paths(&self.cluster.topology, sampled, avoided);
-        join_all(
-            paths
-                .into_iter()
-                .map(|(path, cables)| self.node_path(path, cables)),
-        )
-        .await
+        let paths = coverage::node_paths(&self.cluster.topology, sampled, avoided).into_iter();
+        join_all(paths.map(|(path, cables)| self.node_path(path, cables))).await
     }
 
-    /// Only proves these paths.
-    pub async fn prove_all(&self, paths: &[(Path, Transport)]) -> Vec<PathRecord> {
-        let topology = &self.cluster.topology;
-        let prove = async |(path, transport): &(Path, Transport)| {
-            let (outcome, _) = self
-                .prove(
-                    path,
-                    Kind::new(method(topology, *transport, self.options.completion)),
-                )
-                .await;
-            PathRecord {
-                outcome,
-                ..PathRecord::unchecked(topology, path, *transport)
-            }
+    /// Proves TCP between two node addresses, whose routes use `cables`.
+    pub async fn node_path(&self, path: Path, cables: Vec<CableId>) -> NodePath {
+        let kind = Kind {
+            node_addresses: true,
+            any_port: self.routes_may_differ,
+            ..Kind::new(Method::Tcp)
         };
-        join_all(paths.iter().map(prove)).await
-    }
-
-    async fn path(&self, path: &'a Path, transport: Transport, avoided: &Outage) -> Tried<'a> {
-        let topology = &self.cluster.topology;
-        if !avoided.is_empty()
-            && topology
-                .paths
-                .nodes(path)
-                .into_iter()
-                .any(|node| avoided.is_away(node))
-        {
-            return Tried {
-                path,
-                record: PathRecord::unchecked(topology, path, transport),
-                kept: None,
-            };
-        }
-        let (outcome, connection) = match self.over_dead_cable(&topology.paths.cables(path)) {
-            Some(outcome) => (outcome, None),
-            None => {
-                self.prove(
-                    path,
-                    Kind::new(method(topology, transport, self.options.completion)),
-                )
-                .await
-            }
-        };
-        let kept = connection
-            .filter(|_| self.options.timed)
-            .map(|connection| (connection, Instant::now()));
-        let mut rdma_cm = None;
-        if outcome.passed()
-            && transport == Transport::Rdma
-            && coverage::tests_a_cable(topology, path)
-        {
-            rdma_cm = Some(self.rdma_cm(path).await);
-        }
-        Tried {
-            path,
-            record: PathRecord {
-                outcome,
-                rdma_cm,
-                ..PathRecord::unchecked(topology, path, transport)
-            },
-            kept,
-        }
-    }
-
-    async fn rdma_cm(&self, path: &Path) -> Outcome {
-        let mut outcome = self.prove(path, Kind::new(Method::RdmaCm)).await.0;
-        // Its messages are datagrams, which the kernel sends again only after a probe's patience has run out.
-        if !outcome.passed() {
-            outcome = self.prove(path, Kind::new(Method::RdmaCm)).await.0;
-        }
-        if outcome.failure == Some(ProbeFailure::NoRdmaCm) {
-            Outcome {
-                status: Status::NotChecked,
-                ..outcome
-            }
-        } else {
-            outcome
-        }
-    }
-
-    pub async fn node_path(&self, path: Path, cables: Vec<usize>) -> NodePath {
-        // A daemon may settle a tie its own way, and a node that was away may have other routes than the rest.
-        let any_port = self.cluster.topology.heals_itself || !self.avoided.is_empty();
         let outcome = match self.over_dead_cable(&cables) {
             Some(outcome) => outcome,
-            None => {
-                self.prove(
-                    &path,
-                    Kind {
-                        node_addresses: true,
-                        any_port,
-                        ..Kind::new(Method::Tcp)
-                    },
-                )
-                .await
-                .0
-            }
+            None => self.outcome(&path, kind).await,
         };
         NodePath {
             from: path.from.node,
@@ -270,111 +211,80 @@ impl<'a> Prober<'a> {
         }
     }
 
-    /// With a pass comes the connection that passed.
-    async fn prove(&self, path: &Path, kind: Kind) -> (Outcome, Option<Connection<'a>>) {
-        let ends = [
-            path.from.node.min(path.to.node),
-            path.from.node.max(path.to.node),
-        ];
-        if let Some(absent) = ends.into_iter().find(|node| !self.cluster.is_whole(*node)) {
-            return (
-                Outcome::not_checked(format!("{} could not be used", self.cluster.name(absent))),
-                None,
-            );
+    /// Proves these paths, and does not time them.
+    pub async fn prove_all(&self, paths: &[(Path, Transport)]) -> Vec<PathRecord> {
+        let proofs = paths
+            .iter()
+            .map(|(path, transport)| self.prove_one(path, *transport));
+        join_all(proofs).await
+    }
+
+    async fn prove_one(&self, path: &Path, transport: Transport) -> PathRecord {
+        PathRecord {
+            outcome: self.outcome(path, self.kind(transport)).await,
+            ..PathRecord::unchecked(&self.cluster.topology, path, transport)
         }
-        let _slots = (
-            self.slots[ends[0]].acquire().await,
-            self.slots[ends[1]].acquire().await,
-        );
-        let proof = async {
-            let connection = Connection::open(self.cluster, path, kind).await?;
-            if kind.method != Method::RdmaCm {
-                connection.perform(Work::Prove).await?;
-            }
-            Answer::Ok(connection)
-        };
-        proof.await.map_or_else(
-            |cause| {
-                (
-                    Outcome {
-                        failure: cause.probe_failure(),
-                        ..Outcome::fail(cause.to_string())
-                    },
-                    None,
-                )
-            },
-            |connection| (Outcome::PASS, Some(connection)),
-        )
     }
 
-    /// Times these paths once more, each on a new connection.
-    pub async fn time_again(&self, evidence: &mut Evidence, numbers: &[usize]) {
-        let paths: Vec<(usize, Path)> = numbers
-            .iter()
-            .map(|number| (*number, evidence.paths[*number].path()))
-            .collect();
-        let mut tried: Vec<Tried<'_>> = paths
-            .iter()
-            .map(|(number, path)| Tried {
-                path,
-                record: evidence.paths[*number].clone(),
-                kept: None,
-            })
-            .collect();
-        self.time(
-            tried.iter_mut().collect(),
-            &Progress::start("Timing slower paths again", paths.len()),
-        )
-        .await;
-        paths
-            .iter()
-            .zip(tried)
-            .for_each(|((number, _), tried)| evidence.paths[*number] = tried.record);
-    }
-
-    /// A path that has a timing already keeps the one with the fastest trip.
-    async fn time(&self, mut proven: Vec<&mut Tried<'_>>, progress: &Progress) {
+    fn kind(&self, transport: Transport) -> Kind {
         let topology = &self.cluster.topology;
-        let jobs: Vec<Vec<usize>> = proven
-            .iter()
-            .map(|tried| topology.paths.nodes(tried.path))
-            .collect();
-        for round in schedule::timing_rounds(&jobs, topology.nodes.len()) {
-            let time = async |job: &usize| {
-                let Tried { path, record, kept } = &*proven[*job];
-                // With many samples to take, a connection's turn may come after its ends have given up.
-                match kept
-                    .as_ref()
-                    .filter(|(_, since)| since.elapsed() < LIFETIME / 2)
-                {
-                    Some((connection, _)) => {
-                        latency::over(connection, record.transport, self.options.samples).await
-                    }
-                    None => {
-                        latency::of(
-                            self.cluster,
-                            path,
-                            record.transport,
-                            self.options.completion,
-                            self.options.samples,
-                        )
-                        .await
-                    }
-                }
-            };
-            let latencies = join_all(round.iter().map(|job| progress.step(time(job)))).await;
-            for (job, latency) in round.into_iter().zip(latencies) {
-                let record = &mut proven[job].record;
-                match (latency, record.latency_us.take()) {
-                    (Ok(new), old) => {
-                        record.latency_us = old.filter(|old| old.min < new.min).or(Some(new))
-                    }
-                    (Err(cause), _) => {
-                        record.outcome =
-                            Outcome::fail(format!("it carried data, then failed: {cause}"))
-                    }
-                }
+        Kind::new(method(topology, transport, self.options.completion))
+    }
+
+    async fn outcome(&self, path: &Path, kind: Kind) -> Outcome {
+        match self.prove(path, kind).await {
+            Ok(_connection) => Outcome::PASS,
+            Err(outcome) => outcome,
+        }
+    }
+
+    /// Returns the connection that passed, or an outcome that is no pass.
+    async fn prove(&self, path: &Path, kind: Kind) -> Result<Connection<'a>, Outcome> {
+        // Slots are taken in the order of the nodes, so that no two proofs wait for each other.
+        let first = path.from.node.min(path.to.node);
+        let second = path.from.node.max(path.to.node);
+        for node in [first, second] {
+            if !self.cluster.is_whole(node) {
+                let name = self.cluster.name(node);
+                return Err(Outcome::not_checked(format!("{name} could not be used")));
             }
+        }
+        let _first_slot = self.slots[first].acquire().await;
+        let _second_slot = self.slots[second].acquire().await;
+        self.carry_data(path, kind).await.map_err(|cause| Outcome {
+            failure: cause.probe_failure(),
+            ..Outcome::fail(cause.to_string())
+        })
+    }
+
+    async fn carry_data(&self, path: &Path, kind: Kind) -> Answer<Connection<'a>> {
+        let connection = Connection::open(self.cluster, path, kind).await?;
+        // For rdma_cm, the connection is the proof.
+        if kind.method != Method::RdmaCm {
+            connection.perform(Work::Prove).await?;
+        }
+        Ok(connection)
+    }
+
+    /// Times the paths at these positions once more, each on a new connection.
+    pub async fn time_again(&self, evidence: &mut Evidence, positions: &[usize]) {
+        let progress = Progress::start("Timing slower paths again", positions.len());
+        let mut tried: Vec<Tried<'_>> = positions
+            .iter()
+            .map(|at| Tried::without_connection(evidence.paths[*at].clone()))
+            .collect();
+        let timer = self.timer();
+        timer.time(tried.iter_mut().collect(), &progress).await;
+        for (at, tried) in positions.iter().zip(tried) {
+            evidence.paths[*at] = tried.record;
+        }
+    }
+
+    fn timer(&self) -> Timer<'a> {
+        Timer {
+            cluster: self.cluster,
+            completion: self.options.completion,
+            samples: self.options.samples,
         }
     }
 }

@@ -18,7 +18,8 @@ use crate::plan::setting::Stage;
 use crate::record::run::Verdict;
 use crate::validate;
 use crate::watch;
-use crate::watch::monitor::{Event, Monitor};
+use crate::watch::event::Event;
+use crate::watch::monitor::Monitor;
 use nodes::Fakes;
 
 const PERSISTENT: crate::apply::proposal::Manner = crate::apply::proposal::Manner {

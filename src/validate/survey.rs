@@ -1,19 +1,18 @@
 //! Gathers the evidence of one validation. It changes nothing.
 
-use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::future::{join, join_all};
-use tokio::time::{Instant, timeout};
+use futures_util::future::join_all;
+use tokio::time::Instant;
 
-use super::diagnose::{self, slowdown};
+use super::diagnose::slowdown;
 use crate::cluster::{Cluster, routers};
-use crate::fabric::{Outage, PortRef, Topology, Transit, ring};
+use crate::fabric::{Outage, PortRef, Topology, ring};
 use crate::facts::fact::Fact;
 use crate::facts::{Detail, Held, PortFacts};
-use crate::health::neighbours::Neighbours;
+use crate::health;
 use crate::measure::bandwidth::judge::Baseline;
-use crate::measure::cabling::{self, Speaker};
+use crate::measure::examine::{Purpose, examine};
 use crate::measure::paths::{Options, Prober};
 use crate::measure::{load, streams};
 use crate::node::protocol::calls;
@@ -24,14 +23,11 @@ use crate::plan::setting::Item;
 use crate::plan::state::Wanted;
 use crate::plan::wanted::{self, cards};
 use crate::progress::Progress;
-use crate::record::outage::Signs;
 use crate::record::run::{
     Away, Evidence, NodeConfig, NodeRecord, Outcome, PathRecord, PortActivity, PortRecord,
 };
 use crate::ssh::remote::{Answer, NodeError};
 
-/// On a sound fabric they are in by then. A port that hears none waits for longer than this.
-const BEACONS_OVERDUE: Duration = Duration::from_millis(700);
 const GLANCE: Duration = Duration::from_millis(250);
 /// A busy moment on a node can make one timing look like a regression. A real one is still there when timed again.
 const RETIMINGS: usize = 3;
@@ -50,8 +46,8 @@ pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Baseline
         .for_each(|(record, away)| record.away = away);
     evidence.sampled = !options.all_paths && is_large(cluster.topology.nodes.len());
     let mut prober = Prober::new(cluster, options);
-    let unanswered = observe_cabling(cluster, &mut evidence, prober.unanswered_cables()).await;
-    prober.rule_out(&unanswered, &evidence);
+    examine(cluster, &mut evidence, Purpose::Validation).await;
+    prober.rule_out_dead_cables(&evidence);
     if cluster.topology.heals_itself {
         avoided = as_the_nodes_see_it(&mut evidence, &avoided);
     }
@@ -103,8 +99,7 @@ fn leave_out(cluster: &mut Cluster, avoided: &Outage) -> Vec<Option<Away>> {
 
 /// Under `heal: nodes`, whatever is dead has been routed round already.
 fn as_the_nodes_see_it(evidence: &mut Evidence, avoided: &Outage) -> Outage {
-    let cables = diagnose::conclude(evidence.clone()).cables;
-    let mut outage = Signs::of(evidence, &cables).outage(&evidence.topology, avoided);
+    let mut outage = health::outage::of(evidence, avoided);
     outage.nodes.extend(&avoided.nodes);
     outage.unasked.clear();
     for node in &outage.nodes {
@@ -152,10 +147,10 @@ async fn confirm_slowdowns(prober: &Prober<'_>, evidence: &mut Evidence, baselin
     }
 }
 
-/// The nodes and their cabling, with no path probed.
+/// The nodes and their cabling, with no path probed that is longer than one cable.
 pub async fn cabling_only(cluster: &mut Cluster) -> Evidence {
     let mut evidence = read_nodes(cluster).await;
-    observe_cabling(cluster, &mut evidence, async {}).await;
+    examine(cluster, &mut evidence, Purpose::Routing).await;
     evidence
 }
 
@@ -266,63 +261,6 @@ async fn record(cluster: &Cluster, node: usize) -> Answer<NodeRecord> {
         machine,
         ..NodeRecord::default()
     })
-}
-
-/// `if_overdue` runs only beside a long wait for beacons, so that the two waits overlap. It ends before frames are counted.
-async fn observe_cabling<T: Default>(
-    cluster: &Cluster,
-    evidence: &mut Evidence,
-    if_overdue: impl Future<Output = T>,
-) -> T {
-    let progress = Progress::start("Checking the cabling", 2);
-    let speakers: Vec<Speaker<'_>> = cluster
-        .nodes()
-        .filter_map(|node| Speaker::of(cluster, node))
-        .collect();
-    let Topology {
-        fabric,
-        paths,
-        transit,
-        ..
-    } = &cluster.topology;
-    let mut listening = pin!(progress.step(cabling::listen(&speakers)));
-    let (heard, meanwhile) = match timeout(BEACONS_OVERDUE, &mut listening).await {
-        Ok(heard) => (heard, T::default()),
-        Err(_) => join(listening, if_overdue).await,
-    };
-    let neighbours = Neighbours::new(
-        heard
-            .iter()
-            .filter(|(at, _)| !fabric.is_switched(**at))
-            .map(|(port_ref, heard)| (*port_ref, &heard[..])),
-    );
-    // Firmware may also keep beacons from every host. Then the file says whom to try.
-    let candidates = |from: PortRef| match neighbours.hearers(from) {
-        _ if fabric.is_switched(from) => Vec::new(),
-        hearers if neighbours.is_passed_on(from) => hearers
-            .into_iter()
-            .filter(|at| fabric.rail(*at) == fabric.rail(from))
-            .collect(),
-        hearers if hearers.is_empty() && *transit == Some(Transit::Firmware) => {
-            paths.facing(from).map(|path| path.to).collect()
-        }
-        _ => Vec::new(),
-    };
-    let counted = progress
-        .step(cabling::count_peers(&speakers, candidates))
-        .await;
-    for (near, far, answered) in cabling::call_absent(cluster).await {
-        evidence
-            .port_mut(near)
-            .into_iter()
-            .for_each(|port| port.asked.push((far, answered)));
-    }
-    for (port_ref, heard) in heard {
-        if let Some(port) = evidence.port_mut(port_ref) {
-            (port.heard, port.counted_peer) = (Fact::Seen(heard), counted.get(&port_ref).copied());
-        }
-    }
-    meanwhile
 }
 
 /// Notes what changed on the ports while they were probed.

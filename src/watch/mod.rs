@@ -1,385 +1,242 @@
-//! Keeps the connections open, listens to every cable's pulse, and probes one cable at a time.
+//! Keeps the connections open, listens to every cable's keepalives, and probes one cable at a time.
+//!
+//! This file has the loop. The [`monitor`] draws the conclusions, and the [`healer`] acts on them.
 
+mod belief;
+pub mod event;
+mod healer;
+mod keepalive;
 pub mod metrics;
 pub mod monitor;
+mod session;
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::join_all;
-use tokio::task::JoinHandle;
+use futures_util::future::{join, join_all};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::cluster::{Cluster, Member, recovery};
-use crate::fabric::{Outage, Path, PortRef};
+use crate::cluster::{Cluster, recovery};
+use crate::error::{Error, Result};
+use crate::fabric::{CableId, NodeId, Outage, Path, PortRef, Topology};
 use crate::heal;
-use crate::measure::cabling::Speaker;
 use crate::measure::latency;
 use crate::node::protocol::calls;
-use crate::plan::probe::coverage;
 use crate::plan::probe::spec::Completion;
-use crate::record::outage;
-use crate::ssh::remote::{Answer, NodeError};
-use monitor::{Event, Monitor};
+use crate::ssh::remote::NodeError;
+use event::Event;
+use healer::Healer;
+use monitor::Monitor;
+use session::Session;
 
-const TICK: Duration = Duration::from_millis(400);
-const PROBE_EVERY: Duration = Duration::from_secs(1);
-const PROBE_DEADLINE: Duration = Duration::from_secs(6);
+const POLL_INTERVAL: Duration = Duration::from_millis(400);
+const POLL_TIMEOUT: Duration = Duration::from_millis(800);
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(6);
 const PROBE_TRIPS: usize = 10;
-/// A node that has answered nothing for this long is lost, without waiting for ssh to say so.
-const LOST_AFTER: Duration = Duration::from_secs(8);
-/// A pulse that has only just started, or a node that has only just booted, says nothing about a cable.
+/// Keepalives that have only just started, or a node that has only just booted, say nothing about a cable.
 const FIRST_GRACE: Duration = Duration::from_secs(3);
 const REBOOT_GRACE: Duration = Duration::from_secs(15);
-const RETRY: Duration = Duration::from_secs(3);
-/// Moving routes cannot wait for a node that has been silent this long.
-const MUTE_AFTER: Duration = Duration::from_millis(1500);
 
-enum Session {
-    Live {
-        trusted_from: Instant,
-        answered: Instant,
-    },
-    Lost(NodeError),
-    Reconnecting(JoinHandle<Answer<Member>>),
-}
-
-pub struct Watcher<F> {
+struct Watcher<F> {
     monitor: Monitor,
+    /// One for each node.
     sessions: Vec<Session>,
+    /// Only with `--heal`.
+    healer: Option<Healer>,
+    /// Tells this watch's beacons from any other's.
     nonce: u64,
     start: Instant,
-    /// When healing may next be tried; `None` if it is not asked for.
-    heal_from: Option<Instant>,
-    /// How long to wait after the next failure to heal.
-    pause: Duration,
     tell: F,
+}
+
+/// Refuses `--heal` on a fabric that no detour can ever help.
+pub fn require_healable(topology: &Topology) -> Result<()> {
+    heal::require_a_loop(topology)
+        .map_err(|refusal| Error::bad_input(format!("{refusal} Leave out --heal.")))
 }
 
 /// Runs until it is dropped. `tell` gets the monitor after each look, with whatever has changed.
 pub async fn watch(mut cluster: Cluster, heal: bool, tell: impl FnMut(&Monitor, &[Event])) {
-    let (monitor, start) = (
-        Monitor::new(cluster.topology.clone(), cluster.avoided()),
-        Instant::now(),
-    );
-    let mut watcher = Watcher {
-        monitor,
-        sessions: Vec::new(),
-        nonce: fastrand::u64(..),
-        start,
-        heal_from: heal.then_some(start),
-        pause: RETRY,
-        tell,
-    };
-    watcher.sessions = join_all(
-        cluster
-            .nodes()
-            .map(|node| start_pulse(&cluster, node, watcher.nonce, FIRST_GRACE)),
-    )
-    .await;
-    for cable in (0..cluster.topology.fabric.cables().len()).cycle() {
-        watcher.reconnect(&mut cluster).await;
-        // Someone may have run heal since.
-        if cable == 0
-            && timeout(2 * TICK, cluster.refresh()).await.is_ok()
-            && cluster.require_any().is_ok()
-        {
-            watcher.monitor.routed_round(cluster.avoided());
-        }
-        if let Some(avoid) = watcher.look(&cluster, cable).await {
-            let events = watcher.heal(&mut cluster, avoid).await;
-            (watcher.tell)(&watcher.monitor, &events);
+    let mut watcher = Watcher::start(&cluster, heal, tell).await;
+    loop {
+        for (turn, cable) in cluster.topology.cable_ids().enumerate() {
+            watcher.reconnect(&mut cluster).await;
+            if turn == 0 {
+                watcher.read_detour(&mut cluster).await;
+            }
+            if let Some(avoid) = watcher.look(&cluster, cable).await {
+                watcher.heal(&mut cluster, avoid).await;
+            }
         }
     }
 }
 
-async fn start_pulse(cluster: &Cluster, node: usize, nonce: u64, grace: Duration) -> Session {
-    let started = async {
-        cluster.facts(node)?;
-        let speaker = Speaker::of(cluster, node)
-            .ok_or_else(|| NodeError::Unusable("a port of the file is missing".into()))?;
-        let topology = &cluster.topology;
-        let asked = |port| {
-            Vec::from_iter(
-                coverage::asked_by(topology, port)
-                    .iter()
-                    .map(|far| topology.port(*far).address.addr()),
-            )
-        };
-        let asked = topology.fabric.ports_of(node).map(asked).collect();
-        speaker
-            .remote
-            .ask(calls::StartPulse(speaker.round(nonce), asked))
-            .await
-    };
-    started
-        .await
-        .map_or_else(Session::Lost, |()| Session::Live {
-            trusted_from: Instant::now() + grace,
-            answered: Instant::now(),
-        })
-}
-
-async fn probe(cluster: &Cluster, path: Option<&Path>) -> Option<Result<f64, String>> {
-    // Sleeping, not polling: the nodes' cores belong to their jobs.
-    let latency = latency::of(
-        cluster,
-        path?,
-        cluster.topology.transport_of(path?),
-        Completion::Event,
-        Some(PROBE_TRIPS),
-    )
-    .await;
-    Some(
-        latency
-            .map(|latency| latency.p50)
-            .map_err(|cause| cause.to_string()),
-    )
-}
-
 impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
-    /// Listens for as long as a probe across `cable` takes. Returns early, with the outage, if routes are to move.
-    async fn look(&mut self, cluster: &Cluster, cable: usize) -> Option<Outage> {
+    async fn start(cluster: &Cluster, heal: bool, tell: F) -> Self {
+        let start = Instant::now();
+        let nonce = fastrand::u64(..);
+        let starting = cluster
+            .nodes()
+            .map(|node| Session::start(cluster, node, nonce, FIRST_GRACE));
+        Self {
+            monitor: Monitor::new(cluster.topology.clone(), cluster.avoided()),
+            sessions: join_all(starting).await,
+            healer: if heal { Some(Healer::new(start)) } else { None },
+            nonce,
+            start,
+            tell,
+        }
+    }
+
+    /// Takes each session that is not live one step further. It waits for no dial.
+    async fn reconnect(&mut self, cluster: &mut Cluster) {
+        for node in cluster.nodes() {
+            match &mut self.sessions[node] {
+                Session::Live { .. } => {}
+                Session::Lost(cause) => {
+                    cluster.disconnect(node, cause.clone());
+                    let way_in = self.way_over_fabric(node);
+                    self.sessions[node] = Session::redial(cluster, node, way_in);
+                }
+                Session::Reconnecting(dial) => {
+                    let member = match dial.now_or_never() {
+                        None => continue,
+                        Some(Ok(member)) => member,
+                        Some(Err(error)) => Err(NodeError::Unreachable(error.to_string())),
+                    };
+                    cluster.admit([(node, member)]);
+                    recovery::recover(cluster).await;
+                    self.sessions[node] =
+                        Session::start(cluster, node, self.nonce, REBOOT_GRACE).await;
+                }
+            }
+        }
+    }
+
+    /// A port of the node, and a neighbour's that reaches it. The fabric is used only while the node's routes have to be changed.
+    fn way_over_fabric(&self, node: NodeId) -> Option<(PortRef, PortRef)> {
+        if self.healer.is_none() || !self.monitor.avoided.unasked.contains(&node) {
+            return None;
+        }
+        let fabric = &self.monitor.topology.fabric;
+        for port in fabric.ports_of(node) {
+            for &other in &fabric.segment(port).ports {
+                if self.monitor.cables[fabric.cable_at(port)].is_up()
+                    && self.monitor.cables[fabric.cable_at(other)].is_up()
+                    && self.sessions[other.node].is_answering()
+                {
+                    return Some((port, other));
+                }
+            }
+        }
+        None
+    }
+
+    /// Someone may have run `heal` meanwhile.
+    async fn read_detour(&mut self, cluster: &mut Cluster) {
+        let refreshed = timeout(POLL_TIMEOUT, cluster.refresh()).await;
+        if refreshed.is_ok() && cluster.require_any().is_ok() {
+            self.monitor.routed_round(cluster.avoided());
+        }
+    }
+
+    /// Polls the nodes for as long as a probe across `cable` takes. Returns early, with the outage, if routes are to move.
+    async fn look(&mut self, cluster: &Cluster, cable: CableId) -> Option<Outage> {
         let path = cluster.topology.paths.across(cable);
-        let is_worth_it = cluster
-            .topology
-            .paths
-            .cables(&path)
-            .into_iter()
-            .all(|cable| self.monitor.is_worth_probing(cable));
-        let path = is_worth_it.then_some(path);
-        let probe = async {
-            tokio::join!(
-                timeout(PROBE_DEADLINE, probe(cluster, path.as_ref())),
-                sleep(PROBE_EVERY)
-            )
-            .0
-        };
-        tokio::pin!(probe);
+        let crossed = cluster.topology.paths.cables(&path);
+        let is_worth_it = crossed
+            .iter()
+            .all(|cable| self.monitor.is_worth_probing(*cable));
+        let mut probing = pin!(take_turn(cluster, &path, is_worth_it));
         let result = loop {
-            self.tick(cluster).await;
-            if let Some(avoid) = self.due() {
+            self.poll(cluster).await;
+            if let Some(healer) = &self.healer
+                && let Some(avoid) = healer.due(&self.monitor, &self.sessions, Instant::now())
+            {
                 return Some(avoid);
             }
-            if let Ok(result) = timeout(TICK, &mut probe).await {
-                break result.unwrap_or_else(|_| Some(Err("no answer in time".into())));
+            if let Ok(result) = timeout(POLL_INTERVAL, &mut probing).await {
+                break result;
             }
         };
         // A probe that fails for want of an agent says nothing of the cable.
-        let result = result.filter(|_| {
-            path.is_some_and(|path| {
-                [path.from, path.to]
-                    .iter()
-                    .all(|end| self.answering()[end.node])
-            })
-        });
-        let event = result.and_then(|result| self.monitor.probed(cable, result));
+        let mut event = None;
+        if let Some(result) = result
+            && self.sessions[path.from.node].is_answering()
+            && self.sessions[path.to.node].is_answering()
+        {
+            event = self.monitor.probed(cable, result);
+        }
         (self.tell)(&self.monitor, event.as_slice());
         None
     }
 
-    fn answering(&self) -> Vec<bool> {
-        let answers = |session: &Session| matches!(session, Session::Live { answered, .. } if answered.elapsed() < MUTE_AFTER);
-        self.sessions.iter().map(answers).collect()
-    }
-
-    fn due(&self) -> Option<Outage> {
-        self.heal_from.filter(|from| Instant::now() >= *from)?;
-        let avoid = self.monitor.reroute(self.answering())?;
-        // A node that is only slow to answer is no reason to move routes.
-        let is_lost = |node: &usize| !matches!(self.sessions[*node], Session::Live { .. });
-        let unasked = avoid.unasked.iter().copied().filter(is_lost).collect();
-        (Outage {
-            unasked,
-            ..avoid.clone()
-        } != self.monitor.avoided)
-            .then_some(avoid)
-    }
-
-    async fn reconnect(&mut self, cluster: &mut Cluster) {
-        for node in cluster.nodes() {
-            match &mut self.sessions[node] {
-                Session::Live { .. } => continue,
-                Session::Lost(cause) => {
-                    cluster.disconnect(node, cause.clone());
-                    self.sessions[node] = Session::Reconnecting(self.redial(cluster, node));
-                }
-                Session::Reconnecting(attempt) => {
-                    let Some(member) = attempt.now_or_never() else {
-                        continue;
-                    };
-                    cluster.admit([(
-                        node,
-                        member
-                            .unwrap_or_else(|error| Err(NodeError::Unreachable(error.to_string()))),
-                    )]);
-                    recovery::recover(cluster).await;
-                    self.sessions[node] =
-                        start_pulse(cluster, node, self.nonce, REBOOT_GRACE).await;
-                }
-            }
-        }
-    }
-
-    /// A node is reached over the fabric only while its routes have to be changed.
-    fn redial(&self, cluster: &Cluster, node: usize) -> JoinHandle<Answer<Member>> {
-        let fabric = &cluster.topology.fabric;
-        let works = |port: &PortRef| self.monitor.cables[fabric.cable_at(*port)].up == Some(true);
-        let neighbour = |port: PortRef| {
-            let mut others = fabric.segment(port).ports.iter().copied().filter(works);
-            Some((port, others.find(|other| self.answering()[other.node])?))
-        };
-        let is_needed = self.heal_from.is_some() && self.monitor.avoided.unasked.contains(&node);
-        let way = fabric
-            .ports_of(node)
-            .filter(works)
-            .find_map(neighbour)
-            .filter(|_| is_needed);
-        let (direct, over_fabric) = (
-            cluster.dial(node),
-            way.map(|(port, from)| cluster.dial_over_fabric(port, from)),
-        );
-        tokio::spawn(async move {
-            let over_fabric = async { over_fabric?.await.ok() };
-            tokio::select! {
-                Some(member) = over_fabric => Ok(member),
-                member = sleep(RETRY).then(|()| direct) => member,
-            }
-        })
-    }
-
-    async fn tick(&mut self, cluster: &Cluster) {
-        let ask = |node| timeout(2 * TICK, cluster.ask(node, calls::Silences));
-        let (answers, now) = (join_all(cluster.nodes().map(ask)).await, Instant::now());
-        let (mut silences, mut events) = (BTreeMap::new(), Vec::new());
-        for (node, (session, answer)) in self.sessions.iter_mut().zip(answers).enumerate() {
-            match (&mut *session, answer) {
-                (
-                    Session::Live {
-                        trusted_from,
-                        answered,
-                    },
-                    Ok(Ok(heard)),
-                ) => {
-                    *answered = now;
-                    silences.extend(
-                        cluster
-                            .topology
-                            .fabric
-                            .ports_of(node)
-                            .zip(heard)
-                            .filter(|_| now >= *trusted_from),
-                    );
-                }
-                (Session::Live { .. }, Ok(Err(cause))) => *session = Session::Lost(cause),
-                (Session::Live { answered, .. }, Err(_)) if now - *answered > LOST_AFTER => {
-                    *session = Session::Lost(NodeError::Unreachable("it does not answer".into()))
-                }
-                _ => {}
-            }
-            let loss = match session {
-                Session::Live { .. } => None,
-                Session::Lost(cause) => Some(cause.to_string()),
-                Session::Reconnecting(_) => {
-                    cluster.facts(node).err().map(|cause| cause.to_string())
-                }
-            };
-            events.extend(self.monitor.node(node, loss));
+    /// Asks every node how long its ports have heard no keepalive.
+    async fn poll(&mut self, cluster: &Cluster) {
+        let asking = cluster
+            .nodes()
+            .map(|node| timeout(POLL_TIMEOUT, cluster.ask(node, calls::Silences)));
+        let answers = join_all(asking).await;
+        let now = Instant::now();
+        let mut silences = BTreeMap::new();
+        let mut events = Vec::new();
+        for (node, answer) in cluster.nodes().zip(answers) {
+            let session = &mut self.sessions[node];
+            let heard = session.polled(answer.ok(), now);
+            silences.extend(cluster.topology.fabric.ports_of(node).zip(heard));
+            events.extend(self.monitor.node(node, session.loss(cluster, node)));
         }
         events.extend(self.monitor.listened(&silences, now - self.start));
         (self.tell)(&self.monitor, &events);
     }
 
-    async fn heal(&mut self, cluster: &mut Cluster, avoid: Outage) -> Vec<Event> {
-        for (node, _) in self
-            .answering()
-            .into_iter()
-            .enumerate()
-            .filter(|(_, answers)| !answers)
-        {
-            if let Session::Live { .. } = self.sessions[node] {
-                self.sessions[node] =
-                    Session::Lost(NodeError::Unreachable("it does not answer".into()));
+    async fn heal(&mut self, cluster: &mut Cluster, avoid: Outage) {
+        let Some(healer) = &mut self.healer else {
+            return;
+        };
+        // The transaction would wait for a node that has stopped answering.
+        for (node, session) in cluster.nodes().zip(&mut self.sessions) {
+            if session.is_live() && !session.is_answering() {
+                *session = Session::timed_out();
             }
-            if let Session::Lost(cause) = &self.sessions[node] {
+            if let Session::Lost(cause) = session {
                 cluster.disconnect(node, cause.clone());
             }
         }
-        cluster.refresh().await;
-        // Someone may have set a node aside, or taken it back, a moment ago.
-        let avoid = Outage {
-            drained: cluster.avoided().drained,
-            ..avoid
-        };
-        let healed = match cluster.require_any() {
-            Ok(()) => heal::reroute(cluster, &avoid, "watch --heal", &|_| Ok(())).await,
-            Err(error) => Err(error),
-        };
-        // A long transaction must not count as the nodes' silence.
+        let events = healer.heal(cluster, &mut self.monitor, avoid).await;
         for session in &mut self.sessions {
-            if let Session::Live { answered, .. } = session {
-                *answered = Instant::now();
-            }
+            session.excuse_silence();
         }
-        let topology = &cluster.topology;
-        let nodes = topology
-            .names(&avoid.nodes | &avoid.drained)
-            .into_iter()
-            .map(String::from);
-        let names = Vec::from_iter(
-            avoid
-                .cables
-                .iter()
-                .map(|cable| self.monitor.name(*cable))
-                .chain(nodes),
-        );
-        let (name, state) = if names.is_empty() {
-            ("all cables".into(), "in-use")
-        } else {
-            (names.join(", "), "avoided")
-        };
-        if let Err(error) = healed {
-            self.heal_from = Some(Instant::now() + self.pause);
-            self.pause = (2 * self.pause).min(10 * RETRY);
-            return vec![Event {
-                subject: "routes",
-                name,
-                state: "not-moved",
-                detail: Some(error.message),
-            }];
-        }
-        let parts = outage::parts(topology, &avoid);
-        let split = (parts.len() > 1).then(|| {
-            format!(
-                "the fabric is in parts: {}",
-                outage::named_parts(topology, &parts)
-            )
-        });
-        let out_of_reach = avoid
-            .unasked
-            .iter()
-            .filter(|node| !cluster.is_connected(**node));
-        let out_of_reach =
-            out_of_reach.map(|node| (*node, "it runs, but ssh does not reach it".to_owned()));
-        let left = |(node, why): (usize, String)| Event {
-            subject: "routes",
-            name: cluster.name(node).into(),
-            state: "not-moved",
-            detail: Some(why),
-        };
-        let moved = Event {
-            subject: "routes",
-            name,
-            state,
-            detail: split,
-        };
-        let events = [moved]
-            .into_iter()
-            .chain(out_of_reach.chain(heal::stuck(cluster)).map(left))
-            .collect();
-        self.pause = RETRY;
-        self.monitor.routed_round(avoid);
-        events
+        (self.tell)(&self.monitor, &events);
+    }
+}
+
+/// One cable's turn, which lasts at least [`PROBE_INTERVAL`], whether or not the cable is probed.
+async fn take_turn(
+    cluster: &Cluster,
+    path: &Path,
+    with_probe: bool,
+) -> Option<Result<f64, String>> {
+    if !with_probe {
+        sleep(PROBE_INTERVAL).await;
+        return None;
+    }
+    let (result, ()) = join(probe(cluster, path), sleep(PROBE_INTERVAL)).await;
+    Some(result)
+}
+
+/// The path's median latency in microseconds, or why there is none.
+async fn probe(cluster: &Cluster, path: &Path) -> Result<f64, String> {
+    let transport = cluster.topology.transport_of(path);
+    // Sleeping, not polling: the nodes' cores belong to their jobs.
+    let completion = Completion::Event;
+    let timing = latency::of(cluster, path, transport, completion, Some(PROBE_TRIPS));
+    match timeout(PROBE_TIMEOUT, timing).await {
+        Ok(Ok(latency)) => Ok(latency.p50),
+        Ok(Err(cause)) => Err(cause.to_string()),
+        Err(_) => Err("no answer in time".into()),
     }
 }

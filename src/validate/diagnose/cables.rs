@@ -1,279 +1,191 @@
-//! The state of each cable, and the findings that follow from it.
+//! Records the health of each cable, and gives the findings that follow from it.
 
 use std::collections::BTreeSet;
 
 use super::causes::Causes;
-use super::plugs::{found_peer, miscabled, strays};
-use super::signs::{self, Sign};
+use super::plugs::miscabled;
+use super::signs;
 use super::{link_down, modules};
-use crate::fabric::{Cable, Outage, PortRef};
+use crate::fabric::{CableId, NodeId, Outage, PortRef};
 use crate::facts::counters::Symptom;
-use crate::health::neighbours::Neighbours;
+use crate::health::cable::{self, Fault, Health, Impairment, Observed};
+use crate::health::neighbours::{Neighbours, found_peer, strays};
+use crate::health::{observe, outage};
 use crate::plan::card::CardSetting;
 use crate::plan::probe::spec::BEACONS;
 use crate::record::finding::{Code, Finding, Severity};
-use crate::record::outage::Signs;
-use crate::record::run::{CableRecord, CableState, Evidence, PathRecord};
+use crate::record::run::{CableRecord, CableState, Evidence, PortRecord};
 use crate::record::stats;
 
-/// One lost frame could be a busy host's doing.
-const LOST_BEACONS_TOLERATED: u16 = 1;
+const RESEAT: &str = "Reseat the cable at both ends, then try another.";
 
 /// Whether the order of the cables is proven, and each carries frames.
 pub fn are_verified(evidence: &Evidence, cables: &[CableRecord]) -> bool {
-    let neighbours = neighbours(evidence);
-    let is_proven = |cable: &Cable| {
-        cable.to.is_none()
-            || cable
-                .ends()
-                .any(|end| found_peer(evidence, &neighbours, end).is_some())
-    };
-    cables
-        .iter()
-        .all(|cable| matches!(cable.state, CableState::Up | CableState::Lossy))
-        && evidence.topology.fabric.cables().iter().all(is_proven)
+    let neighbours = Neighbours::of(evidence);
+    for (cable, record) in evidence.topology.fabric.cables().iter().zip(cables) {
+        let carries = matches!(record.state, CableState::Up | CableState::Lossy);
+        if !carries || !is_proven(evidence, &neighbours, cable.from) {
+            return false;
+        }
+    }
+    true
 }
 
-fn neighbours(evidence: &Evidence) -> Neighbours<'_> {
-    Neighbours::new(
-        evidence
-            .ports()
-            .filter_map(|(at, port)| Some((at, port.heard.seen()?.as_slice()))),
-    )
+/// Whether the other end of the port's cable has been found. On a switch there is none to find.
+fn is_proven(evidence: &Evidence, neighbours: &Neighbours<'_>, port: PortRef) -> bool {
+    let fabric = &evidence.topology.fabric;
+    let mut ends = fabric.cables()[fabric.cable_at(port)].ends();
+    fabric.is_switched(port) || ends.any(|end| found_peer(evidence, neighbours, end).is_some())
 }
 
 pub fn diagnose(evidence: &Evidence, causes: &mut Causes) -> Vec<CableRecord> {
     let topology = &evidence.topology;
-    let neighbours = neighbours(evidence);
-    let strays = strays(evidence, &neighbours);
-    causes.findings.extend(miscabled(topology, &strays));
+    let neighbours = Neighbours::of(evidence);
+    let mut cables = Vec::new();
+    for (id, observed) in topology.cable_ids().zip(observe::cables(evidence)) {
+        cables.push(Examined::new(evidence, &neighbours, id, observed));
+    }
 
-    let examine = |(number, described): (usize, &Cable)| {
-        let cable = Examined {
-            evidence,
-            neighbours: &neighbours,
-            number,
-            ends: described.ends().collect(),
-        };
-        let state = if cable.ends.iter().any(|end| strays.contains_key(end)) {
-            CableState::Miscabled
-        } else {
-            cable.state()
-        };
-        let latency_us = if state == CableState::Miscabled {
-            None
-        } else {
-            cable.latency()
-        };
-        (cable, CableRecord { state, latency_us })
-    };
-    let (examined, cables): (Vec<_>, Vec<_>) = topology
-        .fabric
-        .cables()
-        .iter()
-        .enumerate()
-        .map(examine)
-        .unzip();
-    let dead = Signs::of(evidence, &cables)
-        .outage(topology, &Outage::default())
-        .nodes;
+    let strays = strays(evidence, &neighbours);
+    if strays.is_empty() {
+        report(evidence, &cables, causes);
+    } else {
+        // Among wrong plugs, an empty port is no news.
+        causes.findings.extend(miscabled(topology, &strays));
+        causes.cables.extend(topology.cable_ids());
+    }
+    cables.iter().map(Examined::record).collect()
+}
+
+/// Adds a finding for each cable that has one of its own.
+fn report(evidence: &Evidence, cables: &[Examined<'_>], causes: &mut Causes) {
+    let dead_nodes = outage::of(evidence, &Outage::default()).nodes;
     let mut reported = BTreeSet::new();
-    for (cable, state) in examined.iter().zip(cables.iter().map(|cable| cable.state)) {
-        let (number, from) = (cable.number, cable.ends[0]);
-        // A node's own fault can silence its cables, and among wrong plugs an empty port is no news.
-        let accounted = cable.ends.iter().any(|end| {
-            let is_gone = dead.contains(&end.node) || evidence.environment[end.node].away.is_some();
-            is_gone || (causes.nodes.contains(&end.node) && state != CableState::NoCarrier)
-        });
-        let finding = cable
-            .finding(state)
-            .filter(|_| !accounted && strays.is_empty());
-        if state == CableState::Miscabled
-            || finding
-                .as_ref()
-                .is_some_and(|f| f.severity == Severity::Error)
-        {
-            causes.cables.insert(number);
+    for cable in cables {
+        if cable.is_explained_by_a_node(&dead_nodes, causes) {
+            continue;
         }
-        // Rails that are functions of one socket share one cable.
-        let physical_port = evidence
-            .port(from)
-            .and_then(|port| port.facts.physical_port.as_ref());
-        let finding = finding.filter(|finding| {
-            physical_port.is_none()
-                || reported.insert((from.node, physical_port, finding.code.clone()))
-        });
-        causes
-            .findings
-            .extend(finding.map(|finding| finding.at_cable(topology, from)));
+        let Some(finding) = cable.finding() else {
+            continue;
+        };
+        if finding.severity == Severity::Error {
+            causes.cables.insert(cable.id);
+        }
+        // Rails that are PCI functions of one physical port share one cable.
+        let from = cable.ends[0];
+        if let Some(port) = evidence.port(from)
+            && let Some(physical_port) = &port.facts.physical_port
+            && !reported.insert((from.node, physical_port, finding.code.clone()))
+        {
+            continue;
+        }
+        let finding = finding.at_cable(&evidence.topology, from);
+        causes.findings.push(finding);
     }
-    if !strays.is_empty() {
-        causes.cables.extend(0..cables.len());
+}
+
+/// A cable's health, as a run records it. The record also says whether the cable's place is proven.
+fn state(observed: &Observed, is_proven: bool) -> CableState {
+    match cable::health(observed) {
+        Health::Dead(Fault::Miscabled) => CableState::Miscabled,
+        Health::Dead(Fault::NoCarrier) => CableState::NoCarrier,
+        Health::Dead(Fault::Silent) => CableState::Silent,
+        // The fault is the node's, and says nothing of the cable itself.
+        Health::Dead(Fault::PortDown | Fault::PortMissing) | Health::Unknown => {
+            CableState::NotChecked
+        }
+        Health::Impaired(Impairment::Lossy) => CableState::Lossy,
+        // These impairments have findings, but no state of their own.
+        Health::Impaired(Impairment::DropsLargeFrames | Impairment::Flapping) | Health::Sound => {
+            if is_proven && !observed.has_absent_end {
+                CableState::Up
+            } else {
+                CableState::Unverified
+            }
+        }
     }
-    cables
 }
 
 struct Examined<'a> {
     evidence: &'a Evidence,
-    neighbours: &'a Neighbours<'a>,
-    number: usize,
-    /// One on a switch.
+    id: CableId,
+    /// A cable to a switch has only one.
     ends: Vec<PortRef>,
+    observed: Observed,
+    state: CableState,
 }
 
-impl Examined<'_> {
-    /// The beacons that crossed in each direction. Through a switch, from and to the best other port.
-    fn crossed(&self) -> Option<[u16; 2]> {
-        match self.ends[..] {
-            [a, b] => Some([self.neighbours.count(a, b)?, self.neighbours.count(b, a)?]),
-            _ => {
-                let port = self.ends[0];
-                let others = || {
-                    self.evidence
-                        .topology
-                        .fabric
-                        .segment(port)
-                        .ports
-                        .iter()
-                        .copied()
-                        .filter(|other| *other != port)
-                };
-                // It takes this port and one other to hear anything.
-                self.neighbours.count(port, port)?;
-                others()
-                    .filter_map(|other| self.evidence.port(other))
-                    .find(|other| other.heard.seen().is_some() && other.facts.link.carrier)?;
-                let out = others()
-                    .filter_map(|other| self.neighbours.count(port, other))
-                    .max();
-                let back = others()
-                    .filter_map(|other| self.neighbours.count(other, port))
-                    .max();
-                Some([out, back].map(|most| most.unwrap_or(0)))
+impl<'a> Examined<'a> {
+    fn new(
+        evidence: &'a Evidence,
+        neighbours: &Neighbours<'_>,
+        id: CableId,
+        observed: Observed,
+    ) -> Self {
+        let cable = evidence.topology.fabric.cables()[id];
+        Self {
+            evidence,
+            id,
+            ends: cable.ends().collect(),
+            state: state(&observed, is_proven(evidence, neighbours, cable.from)),
+            observed,
+        }
+    }
+
+    /// The ends that were read.
+    fn ports(&self) -> impl Iterator<Item = &PortRecord> {
+        self.ends.iter().filter_map(|end| self.evidence.port(*end))
+    }
+
+    fn record(&self) -> CableRecord {
+        CableRecord {
+            state: self.state,
+            latency_us: self.latency(),
+        }
+    }
+
+    fn latency(&self) -> Option<f64> {
+        if self.state == CableState::Miscabled {
+            return None;
+        }
+        let topology = &self.evidence.topology;
+        let transport = topology.transport_of(&topology.paths.across(self.id));
+        let medians = observe::paths_across(self.evidence, self.id)
+            .filter(|path| path.transport == transport)
+            .filter_map(|path| Some(path.latency_us.as_ref()?.p50));
+        stats::median(medians)
+    }
+
+    /// A node's own fault can silence its cables, but only a node that is gone takes their carrier.
+    fn is_explained_by_a_node(&self, dead_nodes: &BTreeSet<NodeId>, causes: &Causes) -> bool {
+        for end in &self.ends {
+            let is_away = self.evidence.environment[end.node].away.is_some();
+            if is_away || dead_nodes.contains(&end.node) {
+                return true;
+            }
+            if causes.nodes.contains(&end.node) && self.state != CableState::NoCarrier {
+                return true;
             }
         }
+        false
     }
 
-    fn own_paths(&self) -> impl Iterator<Item = &PathRecord> {
-        self.evidence
-            .paths
-            .iter()
-            .filter(|path| path.hops == 1 && path.facing && path.cables.contains(&self.number))
-    }
-
-    fn state(&self) -> CableState {
-        let ports = Vec::from_iter(self.ends.iter().filter_map(|end| self.evidence.port(*end)));
-        if ports.iter().any(|port| !port.facts.link.up) {
-            return CableState::NotChecked;
-        }
-        if ports.iter().any(|port| !port.facts.link.carrier) {
-            return CableState::NoCarrier;
-        }
-        if let Some(absent) = self
-            .ends
-            .iter()
-            .find(|end| self.evidence.port(**end).is_none())
-        {
-            let asked = self.evidence.ports().flat_map(|(_, port)| &port.asked);
-            return match asked
-                .filter(|(at, _)| at == absent)
-                .map(|(_, answered)| *answered)
-                .max()
-            {
-                Some(true) => CableState::Unverified,
-                Some(false) => CableState::Silent,
-                None => CableState::NotChecked,
-            };
-        }
-        let Some(crossed) = self.crossed() else {
-            return CableState::NotChecked;
+    fn finding(&self) -> Option<Finding> {
+        let far = match self.ends.get(1) {
+            Some(end) => self.evidence.topology.label(*end),
+            None => "the switch".into(),
         };
-        // A switch or a card's firmware may keep beacons to itself.
-        let counted = ports.iter().all(|port| port.counted_peer.is_some());
-        let carries = counted || self.own_paths().any(|path| path.outcome.passed());
-        let proven = |end: &PortRef| {
-            self.evidence.topology.fabric.is_switched(*end)
-                || found_peer(self.evidence, self.neighbours, *end).is_some()
-        };
-        if crossed.contains(&0) && !carries {
-            CableState::Silent
-        } else if self.lost() > LOST_BEACONS_TOLERATED || self.damage().is_some() {
-            CableState::Lossy
-        } else if self.ends.iter().any(proven) {
-            CableState::Up
-        } else {
-            CableState::Unverified
+        if self.observed.flaps {
+            return Some(self.flapping(&far));
         }
-    }
-
-    /// Not counting a direction in which all were kept back.
-    fn lost(&self) -> u16 {
-        self.crossed()
-            .into_iter()
-            .flatten()
-            .filter(|crossed| *crossed > 0)
-            .map(|crossed| BEACONS.saturating_sub(crossed))
-            .sum()
-    }
-
-    fn damage(&self) -> Option<Sign<'_>> {
-        signs::at(self.evidence, &self.ends)
-            .into_iter()
-            .find(|sign| sign.symptom == Symptom::Corruption)
-    }
-
-    fn lossy(&self, far: &str) -> String {
-        let damage = self
-            .damage()
-            .map(|sign| format!("; {}", sign.seen(self.evidence)))
-            .unwrap_or_default();
-        let fec = self
-            .ends
-            .iter()
-            .find_map(|end| self.evidence.port(*end)?.facts.phy.as_ref()?.active_fec);
-        let fec = fec
-            .map(|fec| format!(" Active FEC is {fec}."))
-            .unwrap_or_default();
-        let cable = self
-            .ends
-            .iter()
-            .find_map(|end| modules::described(self.evidence, *end));
-        let cable = cable
-            .map(|cable| format!(" The cable is {cable}."))
-            .unwrap_or_default();
-        format!(
-            "The cable to {far} lost {} of {} frames{damage}.{fec}{cable}",
-            self.lost(),
-            2 * BEACONS
-        )
-    }
-
-    fn finding(&self, state: CableState) -> Option<Finding> {
-        let topology = &self.evidence.topology;
-        let far = self
-            .ends
-            .get(1)
-            .map_or("the switch".into(), |end| topology.label(*end));
-        let flaps = self
-            .ends
-            .iter()
-            .filter_map(|end| Some(self.evidence.port(*end)?.activity.seen()?.flaps))
-            .max()
-            .unwrap_or(0);
-        let reseat = "Reseat the cable at both ends, then try another.";
-        Some(match state {
-            _ if flaps > 1 => Finding::error(
-                Code::LinkFlapping,
-                format!("The link to {far} came and went {flaps} times during the run."),
-                format!("{reseat} If it goes on, set the same `fec` at both ends."),
-            ),
+        Some(match self.state {
             CableState::NoCarrier => link_down::finding(self.evidence, &self.ends, &far),
             CableState::Silent => Finding::error(
                 Code::CableSilent,
                 format!("The cable to {far} has carrier, but no frame crosses it."),
-                reseat,
+                RESEAT,
             ),
-            CableState::Lossy => Finding::error(Code::CableLossy, self.lossy(&far), reseat),
+            CableState::Lossy => self.lossy(&far),
             CableState::Unverified => Finding::warning(
                 Code::HopsUnverified,
                 format!(
@@ -281,7 +193,6 @@ impl Examined<'_> {
                 ),
                 "Validate again while the fabric is idle.",
             ),
-            CableState::Up => return self.disagreement(&far),
             CableState::NotChecked => Finding::warning(
                 Code::HopsUnverified,
                 format!(
@@ -289,30 +200,50 @@ impl Examined<'_> {
                 ),
                 "Run again with -v, which says why.",
             ),
+            CableState::Up => return self.disagreement(&far),
             CableState::Miscabled => return None,
         })
     }
 
+    fn flapping(&self, far: &str) -> Finding {
+        let activities = self.ports().filter_map(|port| port.activity.seen());
+        let flaps = activities.map(|activity| activity.flaps).max().unwrap_or(0);
+        Finding::error(
+            Code::LinkFlapping,
+            format!("The link to {far} came and went {flaps} times during the run."),
+            format!("{RESEAT} If it goes on, set the same `fec` at both ends."),
+        )
+    }
+
+    fn lossy(&self, far: &str) -> Finding {
+        let beacons = self.observed.beacons.seen();
+        let lost = beacons.map_or(0, |beacons| beacons.lost);
+        let mut cause = format!("The cable to {far} lost {lost} of {} frames", 2 * BEACONS);
+        let damage = signs::at(self.evidence, &self.ends)
+            .into_iter()
+            .find(|sign| sign.symptom == Symptom::Corruption);
+        if let Some(sign) = damage {
+            cause += &format!("; {}", sign.seen(self.evidence));
+        }
+        cause += ".";
+        let fec = self
+            .ports()
+            .find_map(|port| port.facts.phy.as_ref()?.active_fec);
+        if let Some(fec) = fec {
+            cause += &format!(" Active FEC is {fec}.");
+        }
+        let mut ends = self.ends.iter();
+        if let Some(cable) = ends.find_map(|end| modules::described(self.evidence, *end)) {
+            cause += &format!(" The cable is {cable}.");
+        }
+        Finding::error(Code::CableLossy, cause, RESEAT)
+    }
+
     /// Covers what the file does not pin down, such as FEC. What it does shows as drift.
     fn disagreement(&self, far: &str) -> Option<Finding> {
-        let [near_port, far_port] =
-            [self.ends.first()?, self.ends.get(1)?].map(|end| self.evidence.port(*end));
-        let (near, other) = (&near_port?.facts.qos, &far_port?.facts.qos);
-        let differs = |ours: &CardSetting| {
-            Some((
-                ours.clone(),
-                other
-                    .iter()
-                    .find(|theirs| theirs.name() == ours.name() && *theirs != ours)?,
-            ))
-        };
-        // Each end keeps its own entries for the DSCPs that RoCE does not use.
-        let maps_dscp =
-            |setting: &CardSetting| matches!(setting, CardSetting::Trust(map) if !map.is_empty());
-        let (ours, theirs) = near
-            .iter()
-            .filter_map(differs)
-            .find(|(ours, theirs)| !(maps_dscp(ours) && maps_dscp(theirs)))?;
+        let near_port = self.evidence.port(self.ends[0])?;
+        let far_port = self.evidence.port(*self.ends.get(1)?)?;
+        let (ours, theirs) = first_difference(&near_port.facts.qos, &far_port.facts.qos)?;
         let cause = format!(
             "{} is {} here, but {} at {far}.",
             ours.name(),
@@ -325,14 +256,26 @@ impl Examined<'_> {
             "Set it in the file, and run hopring apply.",
         ))
     }
+}
 
-    fn latency(&self) -> Option<f64> {
-        let topology = &self.evidence.topology;
-        let transport = topology.transport_of(&topology.paths.across(self.number));
-        stats::median(
-            self.own_paths()
-                .filter(|path| path.transport == transport)
-                .filter_map(|path| Some(path.latency_us.as_ref()?.p50)),
-        )
+fn first_difference<'a>(
+    near: &'a [CardSetting],
+    far: &'a [CardSetting],
+) -> Option<(&'a CardSetting, &'a CardSetting)> {
+    for ours in near {
+        let mut far = far.iter();
+        let Some(theirs) = far.find(|theirs| theirs.name() == ours.name() && *theirs != ours)
+        else {
+            continue;
+        };
+        // Each end keeps its own entries for the DSCPs that RoCE does not use.
+        if !(maps_dscp(ours) && maps_dscp(theirs)) {
+            return Some((ours, theirs));
+        }
     }
+    None
+}
+
+fn maps_dscp(setting: &CardSetting) -> bool {
+    matches!(setting, CardSetting::Trust(map) if !map.is_empty())
 }

@@ -54,7 +54,7 @@ pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
     let mut causes = Causes::default();
     nodes::diagnose(&evidence, &mut causes);
     let cables = cables::diagnose(&evidence, &mut causes);
-    outages::diagnose(&evidence, &cables, &mut causes);
+    outages::diagnose(&evidence, &mut causes);
     failures::diagnose(&evidence, &mut causes);
     let routers = routers::diagnose(&evidence, &cables, &causes);
     let hops_verified = cables::are_verified(&evidence, &cables);

@@ -1,150 +1,138 @@
-//! Findings about nodes that are dead or set aside, about a fabric in parts, and about what `heal` has done.
+//! Findings about nodes that are dead or drained, about a fabric in parts, and about what `heal` has done.
 
 use super::causes::Causes;
-use crate::fabric::{Outage, Topology};
+use crate::fabric::{NodeId, Outage, Topology};
+use crate::health::cable::{Fault, Health};
+use crate::health::{observe, outage};
 use crate::record::finding::{Code, Finding};
-use crate::record::outage::{self, Signs};
+use crate::record::outage::{named_parts, parts};
 use crate::record::run::{Away, CableRecord, CableState, Evidence};
 
-/// Says of each node that is out of reach what its cables show.
-pub fn diagnose(evidence: &Evidence, cables: &[CableRecord], causes: &mut Causes) {
+const TAKE_IT_BACK: &str = "Run hopring heal to take it back.";
+
+/// Says of each node that is out of reach what its cables show, and whether the fabric is in parts.
+pub fn diagnose(evidence: &Evidence, causes: &mut Causes) {
     let topology = &evidence.topology;
-    let signs = Signs::of(evidence, cables);
-    let outage = signs.outage(topology, &Outage::default());
-    for finding in causes
-        .findings
-        .iter_mut()
-        .filter(|finding| finding.code == Code::NodeUnreachable)
-    {
-        let Some(node) = finding
-            .node
-            .as_ref()
-            .and_then(|name| topology.position(name))
-        else {
+    let cables = observe::health(evidence);
+    let answering = observe::answering(evidence);
+    let outage = outage::find(topology, &cables, &answering, &Outage::default());
+    for finding in &mut causes.findings {
+        let Some(node) = unreachable_node(topology, finding) else {
             continue;
         };
-        let mut own = topology
-            .fabric
-            .ports_of(node)
-            .filter_map(|port| signs.cables.get(topology.fabric.cable_at(port)));
         if outage.nodes.contains(&node) {
             finding.cause +=
                 " Its neighbours get no sign of life from it either, so it seems to be off.";
-            finding.fix = match evidence.environment[node].away {
-                Some(_) if topology.heals_itself && !evidence.avoided().is_away(node) => "Switch it on.",
-                Some(_) => "Switch it on, and then run hopring heal.",
-                None if topology.fabric.has_loop() => {
-                    "Switch it on, or run hopring heal to route round it. If it is still booting, validate with --wait."
-                }
-                None => "Switch it on. If it is still booting, validate with --wait.",
-            }
-            .into();
-        } else if !signs.answering[node] && own.any(|works| *works == Some(true)) {
+            finding.fix = fix_for_a_dead_node(evidence, node).into();
+        } else if !answering[node] && outage::has_sound_cable(topology, &cables, node) {
             finding.cause += " It still answers on the fabric, so it is running.";
         }
     }
-    let parts = outage::parts(topology, &outage);
-    if parts.len() > 1
-        && cables
-            .iter()
-            .all(|cable| cable.state != CableState::Miscabled)
-    {
-        let cause = format!(
-            "The fabric is in {} parts: {}.",
-            parts.len(),
-            outage::named_parts(topology, &parts)
-        );
-        causes.findings.push(Finding::info(
-            Code::FabricSplit,
-            cause,
-            "Until that is repaired, give jobs --nodes of one part.",
-        ));
-    }
+    causes.findings.extend(split(topology, &cables, outage));
 }
 
-/// One for each node that is away and answers or need not.
-pub fn away(evidence: &Evidence) -> impl Iterator<Item = Finding> {
-    evidence.environment.iter().filter_map(|record| {
-        let finding = match record.away? {
-            Away::Drained => Finding::warning(
+/// The node that the finding says is out of reach, if that is what it says.
+fn unreachable_node(topology: &Topology, finding: &Finding) -> Option<NodeId> {
+    if finding.code != Code::NodeUnreachable {
+        return None;
+    }
+    topology.position(finding.node.as_ref()?)
+}
+
+fn fix_for_a_dead_node(evidence: &Evidence, node: NodeId) -> &'static str {
+    let topology = &evidence.topology;
+    if evidence.environment[node].away.is_some() {
+        if topology.heals_itself && !evidence.avoided().is_away(node) {
+            return "Switch it on.";
+        }
+        return "Switch it on, and then run hopring heal.";
+    }
+    if topology.fabric.has_loop() {
+        return "Switch it on, or run hopring heal to route round it. If it is still booting, validate with --wait.";
+    }
+    "Switch it on. If it is still booting, validate with --wait."
+}
+
+fn split(topology: &Topology, cables: &[Health], mut outage: Outage) -> Option<Finding> {
+    // With plugs in the wrong ports, the file does not say who reaches whom.
+    if cables.contains(&Health::Dead(Fault::Miscabled)) {
+        return None;
+    }
+    // An impaired cable still joins its nodes.
+    outage.cables.retain(|cable| cables[*cable].is_dead());
+    let parts = parts(topology, &outage);
+    if parts.len() <= 1 {
+        return None;
+    }
+    let named = named_parts(topology, &parts);
+    Some(Finding::info(
+        Code::FabricSplit,
+        format!("The fabric is in {} parts: {named}.", parts.len()),
+        "Until that is repaired, give jobs --nodes of one part.",
+    ))
+}
+
+/// A finding for each node that is away and answers or need not.
+pub fn away(evidence: &Evidence) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for record in &evidence.environment {
+        let (code, cause) = match record.away {
+            Some(Away::Drained) => (
                 Code::NodeSetAside,
                 "It is set aside, so it was not checked, and hopring run leaves it out.",
-                "Run hopring heal to take it back.",
             ),
-            Away::Back => Finding::warning(
+            Some(Away::Back) => (
                 Code::Healed,
                 "It answers again, but the other nodes are still routed round it, so it was not checked.",
-                "Run hopring heal to take it back.",
             ),
-            Away::Dead => return None,
+            Some(Away::Dead) | None => continue,
         };
-        Some(finding.on(&record.name))
-    })
+        findings.push(Finding::warning(code, cause, TAKE_IT_BACK).on(&record.name));
+    }
+    findings
 }
 
-/// What is left from a repair.
+/// Findings for what the last `heal` routed round, or could not change.
 pub fn detours(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
-    let (topology, avoided) = (&evidence.topology, evidence.avoided());
-    let of_cable = |number: &usize| {
-        let cause = format!(
-            "Node addresses are routed round the cable at {}.",
-            topology.cable_label(*number)
-        );
-        match cables[*number].state {
-            CableState::Up => Finding::warning(
-                Code::Healed,
-                cause,
-                "That cable works again. Run hopring heal to use it.",
-            ),
-            _ => Finding::info(
-                Code::Healed,
-                cause,
-                "Run hopring heal again once it is repaired.",
-            ),
+    let topology = &evidence.topology;
+    let avoided = evidence.avoided();
+    let mut findings = Vec::new();
+    for &cable in &avoided.cables {
+        let place = topology.cable_label(cable);
+        let cause = format!("Node addresses are routed round the cable at {place}.");
+        if cables[cable].state == CableState::Up {
+            let fix = "That cable works again. Run hopring heal to use it.";
+            findings.push(Finding::warning(Code::Healed, cause, fix));
+        } else {
+            let fix = "Run hopring heal again once it is repaired.";
+            findings.push(Finding::info(Code::Healed, cause, fix));
         }
-    };
-    let of_node = |node: &usize| {
+    }
+    for &node in avoided.unasked.difference(&avoided.drained) {
         let cause = "The last heal could not change its routes, so the others keep off it.";
-        Finding::warning(Code::Healed, cause, "Run hopring heal again.")
-            .on(&topology.nodes[*node].name)
-    };
-    avoided
-        .cables
-        .iter()
-        .map(of_cable)
-        .chain(avoided.unasked.difference(&avoided.drained).map(of_node))
-        .collect()
+        let finding = Finding::warning(Code::Healed, cause, "Run hopring heal again.");
+        findings.push(finding.on(&topology.nodes[node].name));
+    }
+    findings
 }
 
-/// What an `apply` leaves as it is.
+/// Findings for the detours that an `apply` leaves as they are.
 pub fn kept(topology: &Topology, avoided: &Outage) -> Vec<Finding> {
-    let of_cable = |cable: &usize| {
-        let cause = format!(
-            "Node addresses stay routed round the cable at {}.",
-            topology.cable_label(*cable)
-        );
-        Finding::info(Code::Healed, cause, "Run hopring heal once it is repaired.")
-    };
-    let of_node = |node: &usize| {
-        Finding::info(
-            Code::NodeSetAside,
-            "It stays set aside.",
-            "Run hopring heal to take it back.",
-        )
-        .on(&topology.nodes[*node].name)
-    };
-    let of_dead_node = |node: &usize| {
-        Finding::info(
-            Code::Healed,
-            "The other nodes stay routed round it.",
-            "Run hopring heal to take it back.",
-        )
-        .on(&topology.nodes[*node].name)
-    };
-    let nodes = avoided
-        .drained
-        .iter()
-        .map(of_node)
-        .chain(avoided.nodes.difference(&avoided.drained).map(of_dead_node));
-    avoided.cables.iter().map(of_cable).chain(nodes).collect()
+    let mut findings = Vec::new();
+    for &cable in &avoided.cables {
+        let place = topology.cable_label(cable);
+        let cause = format!("Node addresses stay routed round the cable at {place}.");
+        let fix = "Run hopring heal once it is repaired.";
+        findings.push(Finding::info(Code::Healed, cause, fix));
+    }
+    for &node in &avoided.drained {
+        let finding = Finding::info(Code::NodeSetAside, "It stays set aside.", TAKE_IT_BACK);
+        findings.push(finding.on(&topology.nodes[node].name));
+    }
+    for &node in avoided.nodes.difference(&avoided.drained) {
+        let cause = "The other nodes stay routed round it.";
+        let finding = Finding::info(Code::Healed, cause, TAKE_IT_BACK);
+        findings.push(finding.on(&topology.nodes[node].name));
+    }
+    findings
 }

@@ -3,40 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::fabric::{PortRef, Topology};
-use crate::health::neighbours::Neighbours;
 use crate::record::finding::{Code, Finding};
-use crate::record::run::Evidence;
-
-pub fn found_peer(
-    evidence: &Evidence,
-    neighbours: &Neighbours<'_>,
-    port: PortRef,
-) -> Option<PortRef> {
-    neighbours
-        .peer(&evidence.topology, port)
-        .or(evidence.port(port)?.counted_peer)
-}
-
-/// Each port that is cabled to another than the file says, with that other.
-pub fn strays(evidence: &Evidence, neighbours: &Neighbours<'_>) -> BTreeMap<PortRef, PortRef> {
-    let ports = evidence
-        .ports()
-        .filter(|(port, _)| !evidence.topology.fabric.is_switched(*port));
-    let found = ports.filter_map(|(port, _)| Some((port, found_peer(evidence, neighbours, port)?)));
-    // Behind a node that did not listen, a beacon that was passed on would look like a neighbour's.
-    let judged = |port: &PortRef| {
-        evidence
-            .topology
-            .fabric
-            .peer(*port)
-            .is_some_and(|peer| neighbours.count(*port, peer).is_some())
-    };
-    found
-        .filter(|(port, found)| {
-            judged(port) && evidence.topology.fabric.peer(*port) != Some(*found)
-        })
-        .collect()
-}
 
 pub fn miscabled(topology: &Topology, strays: &BTreeMap<PortRef, PortRef>) -> Option<Finding> {
     // Where a node's two plugs are swapped, it has the most ports astray.

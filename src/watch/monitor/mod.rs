@@ -6,279 +6,166 @@ mod tests;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Serialize;
-
-use crate::fabric::{Outage, PortRef, Topology};
-use crate::plan::probe::coverage;
+use super::belief::Belief;
+use super::event::Event;
+use super::keepalive::CableSilence;
+use crate::fabric::{CableId, NodeId, Outage, PortRef, Topology};
+use crate::health::cable::Health;
+use crate::health::outage;
 use crate::plan::probe::spec::Silence;
-use crate::record::outage::{self, Signs};
-
-/// Ten beats in a row have been lost.
-const DEAD_AFTER: Duration = Duration::from_secs(2);
-/// A cable that was down has to stay sound this long, so that one that comes and goes stays down.
-const SOUND_FOR: Duration = Duration::from_secs(10);
-const SOUND_GAP: Duration = Duration::from_millis(800);
-/// A cable that has this many longer gaps within `SOUND_FOR` is down as well.
-const GAPS: usize = 3;
-const FAILED_PROBES: u8 = 2;
-
-#[derive(Debug, PartialEq, Serialize)]
-pub struct Event {
-    /// `node`, `cable`, `path` or `routes`.
-    pub subject: &'static str,
-    pub name: String,
-    pub state: &'static str,
-    pub detail: Option<String>,
-}
-
-/// What is known of one cable.
-#[derive(Default)]
-pub struct Belief {
-    pub up: Option<bool>,
-    sound_since: Option<Duration>,
-    /// When each recent gap was first seen.
-    gaps: Vec<Duration>,
-    /// It has been seen down, and routes have not come back to it since.
-    was_down: bool,
-    /// Whether the probes across it pass, and how many in a row have failed.
-    pub carries: Option<bool>,
-    failures: u8,
-    pub latency_us: Option<f64>,
-    pub changes: u64,
-}
+use crate::record::outage::parts;
 
 pub struct Monitor {
     pub topology: Topology,
+    /// For each node, whether its agent is connected; `None` until the first look.
     pub nodes: Vec<Option<bool>>,
     pub cables: Vec<Belief>,
     /// What node addresses are routed round.
     pub avoided: Outage,
 }
 
-fn change(
-    known: &mut Option<bool>,
-    up: Option<bool>,
-    subject: &'static str,
-    name: String,
-    detail: Option<String>,
-) -> Option<Event> {
-    let state = up.map_or("unknown", |up| if up { "up" } else { "down" });
-    (std::mem::replace(known, up) != up).then_some(Event {
-        subject,
-        name,
-        state,
-        detail,
-    })
-}
-
-impl Belief {
-    fn becomes(&mut self, up: Option<bool>, name: String, detail: Option<String>) -> Option<Event> {
-        self.changes += u64::from(self.up.is_some() && self.up != up);
-        self.was_down |= up == Some(false);
-        change(&mut self.up, up, "cable", name, detail)
-    }
-}
-
 impl Monitor {
     pub fn new(topology: Topology, avoided: Outage) -> Self {
-        let cables = topology
-            .fabric
-            .cables()
-            .iter()
-            .map(|_| Belief::default())
-            .collect();
         Self {
             nodes: vec![None; topology.nodes.len()],
-            cables,
+            cables: topology.cable_ids().map(|_| Belief::unknown()).collect(),
             topology,
             avoided,
         }
     }
 
-    pub fn name(&self, cable: usize) -> String {
-        self.topology.fabric.cables()[cable]
-            .ends()
-            .map(|end| self.topology.label(end))
-            .collect::<Vec<_>>()
-            .join(" - ")
+    /// `n1 east - n2 west`.
+    pub fn name(&self, cable: CableId) -> String {
+        let ends = self.topology.fabric.cables()[cable].ends();
+        let labels: Vec<String> = ends.map(|end| self.topology.label(end)).collect();
+        labels.join(" - ")
     }
 
-    pub fn is_worth_probing(&self, cable: usize) -> bool {
+    fn is_lost(&self, node: NodeId) -> bool {
+        self.nodes[node] == Some(false)
+    }
+
+    pub fn is_worth_probing(&self, cable: CableId) -> bool {
         let path = self.topology.paths.across(cable);
-        self.cables[cable].up == Some(true)
-            && [path.from, path.to]
-                .iter()
-                .all(|end| self.nodes[end.node] != Some(false))
+        self.cables[cable].is_up() && !self.is_lost(path.from.node) && !self.is_lost(path.to.node)
     }
 
+    /// Takes what the nodes' routes now keep off.
     pub fn routed_round(&mut self, avoided: Outage) {
+        for (cable, belief) in self.topology.cable_ids().zip(&mut self.cables) {
+            if !avoided.cables.contains(&cable) {
+                belief.was_down = belief.is_down();
+            }
+        }
         self.avoided = avoided;
-        let in_use = self
-            .cables
-            .iter_mut()
-            .enumerate()
-            .filter(|(number, _)| !self.avoided.cables.contains(number));
-        in_use.for_each(|(_, cable)| cable.was_down = cable.up == Some(false));
     }
 
     /// With a `loss`, the node's agent is out of reach for that reason.
-    pub fn node(&mut self, node: usize, loss: Option<String>) -> Option<Event> {
-        change(
-            &mut self.nodes[node],
-            Some(loss.is_none()),
-            "node",
-            self.topology.nodes[node].name.clone(),
-            loss,
-        )
+    pub fn node(&mut self, node: NodeId, loss: Option<String>) -> Option<Event> {
+        let up = Some(loss.is_none());
+        if self.nodes[node] == up {
+            return None;
+        }
+        self.nodes[node] = up;
+        let name = self.topology.nodes[node].name.clone();
+        Some(Event::became("node", name, up, loss))
     }
 
     /// Takes what the ports whose agents answer have heard, as it was `now`.
     pub fn listened(&mut self, ports: &BTreeMap<PortRef, Silence>, now: Duration) -> Vec<Event> {
-        let count = self.cables.len();
-        let judge = |cable| match self.silence(cable, ports) {
-            Some(silence) => self.heard(cable, silence, now),
-            None if self.topology.fabric.cables()[cable]
-                .ends()
-                .all(|end| self.nodes[end.node] == Some(false)) =>
-            {
-                let (
-                    name,
-                    Belief {
-                        changes, was_down, ..
-                    },
-                ) = (self.name(cable), &self.cables[cable]);
-                let unknown = Belief {
-                    changes: *changes,
-                    was_down: *was_down,
-                    ..Belief::default()
-                };
-                change(
-                    &mut std::mem::replace(&mut self.cables[cable], unknown).up,
-                    None,
-                    "cable",
-                    name,
-                    None,
-                )
+        let mut events = Vec::new();
+        for id in self.topology.cable_ids() {
+            let cable = self.topology.fabric.cables()[id];
+            if let Some(silence) = CableSilence::of(&self.topology, cable, ports) {
+                events.extend(self.judge(id, silence, now));
+            } else if cable.ends().all(|end| self.is_lost(end.node)) {
+                events.extend(self.forget(id));
             }
-            None => None,
-        };
-        (0..count).filter_map(judge).collect()
-    }
-
-    /// Since frames last crossed the cable both ways: beacons to each end, or an ARP request and its reply.
-    fn silence(&self, cable: usize, ports: &BTreeMap<PortRef, Silence>) -> Option<Duration> {
-        let cable = self.topology.fabric.cables()[cable];
-        let ends = Vec::from_iter(cable.ends());
-        let replies = self
-            .topology
-            .fabric
-            .segment(cable.from)
-            .ports
-            .iter()
-            .flat_map(|asker| {
-                let all = ports
-                    .get(asker)
-                    .into_iter()
-                    .flat_map(|silence| &silence.replies);
-                let all = coverage::asked_by(&self.topology, *asker)
-                    .into_iter()
-                    .zip(all);
-                all.filter(|(asked, _)| ends.contains(asker) || ends.contains(asked))
-                    .map(|(_, silence)| *silence)
-            });
-        let replies = replies.min();
-        let beacons: Option<Vec<Duration>> = ends
-            .iter()
-            .map(|end| Some(ports.get(end)?.beacons))
-            .collect();
-        // What a port hears from a switch says nothing of what it sends. But without addresses, there is no more to go by.
-        let others = || {
-            self.topology
-                .fabric
-                .segment(cable.from)
-                .ports
-                .iter()
-                .filter_map(|port| ports.get(port))
-        };
-        let has_better = cable.to.is_none()
-            && others()
-                .flat_map(|other| &other.replies)
-                .any(|reply| *reply < DEAD_AFTER);
-        beacons
-            .into_iter()
-            .flatten()
-            .max()
-            .filter(|_| !has_better)
-            .into_iter()
-            .chain(replies)
-            .min()
-    }
-
-    fn heard(&mut self, cable: usize, silence: Duration, now: Duration) -> Option<Event> {
-        let (name, cable) = (self.name(cable), &mut self.cables[cable]);
-        cable
-            .gaps
-            .retain(|seen| now.saturating_sub(*seen) < SOUND_FOR);
-        if silence >= SOUND_GAP && cable.sound_since.is_some() {
-            cable.gaps.push(now);
         }
-        cable.sound_since = (silence < SOUND_GAP).then(|| cable.sound_since.unwrap_or(now));
-        let recovered = cable
-            .sound_since
-            .is_some_and(|since| cable.up.is_none() || now - since >= SOUND_FOR);
-        let is_flapping = cable.gaps.len() >= GAPS;
-        let up = if silence >= DEAD_AFTER || is_flapping {
-            Some(false)
-        } else {
-            recovered.then_some(true).or(cable.up)
-        };
-        cable.becomes(up, name, is_flapping.then(|| "it comes and goes".into()))
+        events
+    }
+
+    fn judge(&mut self, cable: CableId, silence: CableSilence, now: Duration) -> Option<Event> {
+        let before = self.cables[cable].up();
+        self.cables[cable].listened(silence, now);
+        self.change_since(cable, before)
+    }
+
+    fn forget(&mut self, cable: CableId) -> Option<Event> {
+        let before = self.cables[cable].up();
+        self.cables[cable].forget();
+        self.change_since(cable, before)
+    }
+
+    fn change_since(&self, cable: CableId, before: Option<bool>) -> Option<Event> {
+        let belief = &self.cables[cable];
+        if belief.up() == before {
+            return None;
+        }
+        let mut detail = None;
+        if belief.is_flapping() {
+            detail = Some("it comes and goes".into());
+        }
+        Some(Event::became(
+            "cable",
+            self.name(cable),
+            belief.up(),
+            detail,
+        ))
     }
 
     /// Takes the result of a probe across a cable. On a cable that is down, a failure is no news.
-    pub fn probed(&mut self, cable: usize, latency_us: Result<f64, String>) -> Option<Event> {
+    pub fn probed(&mut self, cable: CableId, latency_us: Result<f64, String>) -> Option<Event> {
+        if !self.is_worth_probing(cable) {
+            return None;
+        }
+        let belief = &mut self.cables[cable];
+        let before = belief.carries;
+        belief.probed(latency_us.as_ref().ok().copied());
+        let carries = belief.carries;
+        if carries == before {
+            return None;
+        }
         let name = self.name(cable);
-        let cable = self
-            .is_worth_probing(cable)
-            .then_some(&mut self.cables[cable])?;
-        cable.failures = if latency_us.is_ok() {
-            0
-        } else {
-            cable.failures.saturating_add(1)
-        };
-        cable.latency_us = latency_us.as_ref().ok().copied();
-        let carries = if cable.failures >= FAILED_PROBES {
-            Some(false)
-        } else {
-            latency_us.is_ok().then_some(true).or(cable.carries)
-        };
-        change(&mut cable.carries, carries, "path", name, latency_us.err())
+        Some(Event::became("path", name, carries, latency_us.err()))
     }
 
     /// What node addresses should now keep off, if that is clear and differs from the present.
-    pub fn reroute(&self, answering: Vec<bool>) -> Option<Outage> {
-        let first_rail = self.topology.fabric.first_rail().iter().zip(&self.cables);
-        let mut cables = Vec::new();
-        for (cable, belief) in first_rail {
-            if belief.up.is_none() && cable.ends().any(|end| answering[end.node]) {
-                return None;
-            }
-            cables.push(belief.up);
+    pub fn reroute(&self, answering: &[bool]) -> Option<Outage> {
+        if self.awaits_a_cable(answering) {
+            return None;
         }
-        let seen = Signs { cables, answering }.outage(&self.topology, &self.avoided);
-        // `hopring heal` also routes round a lossy cable, which looks up from here. That one is better than none.
+        let cables: Vec<Health> = self.cables.iter().map(|cable| cable.health).collect();
+        let seen = outage::find(&self.topology, &cables, answering, &self.avoided);
+
+        // `hopring heal` also routes round a lossy cable, which looks up from here. It stays avoided.
         let mut wanted = seen.clone();
-        wanted.cables.extend(
-            self.avoided
-                .cables
-                .iter()
-                .filter(|cable| !self.cables[**cable].was_down),
-        );
+        for &cable in &self.avoided.cables {
+            if !self.cables[cable].was_down {
+                wanted.cables.insert(cable);
+            }
+        }
         if wanted == self.avoided {
             return None;
         }
-        let is_worse = outage::parts(&self.topology, &wanted).len()
-            > outage::parts(&self.topology, &seen).len();
-        Some(if is_worse { seen } else { wanted }).filter(|outage| *outage != self.avoided)
+        // But a lossy cable is better than none.
+        if parts(&self.topology, &wanted).len() > parts(&self.topology, &seen).len() {
+            wanted = seen;
+        }
+        if wanted == self.avoided {
+            return None;
+        }
+        Some(wanted)
+    }
+
+    /// Whether a cable that matters to routes is still unknown, though a node at its end could tell.
+    fn awaits_a_cable(&self, answering: &[bool]) -> bool {
+        for cable in outage::routed_cables(&self.topology) {
+            let mut ends = self.topology.fabric.cables()[cable].ends();
+            if self.cables[cable].health == Health::Unknown && ends.any(|end| answering[end.node]) {
+                return true;
+            }
+        }
+        false
     }
 }

@@ -1,6 +1,19 @@
 use super::*;
 use crate::fabric::Outage;
 use crate::fabric::testing::{full_mesh, topology};
+use crate::watch::belief::SOUND_FOR;
+use crate::watch::keepalive::DEAD_AFTER;
+
+impl Monitor {
+    /// No beacon has crossed the cable for `silence`.
+    fn heard(&mut self, cable: CableId, silence: Duration, now: Duration) -> Option<Event> {
+        let silence = CableSilence {
+            beacons: Some(silence),
+            replies: None,
+        };
+        self.judge(cable, silence, now)
+    }
+}
 
 fn ring() -> Monitor {
     let mut monitor = Monitor::new(topology(4, "transit: tc"), Outage::default());
@@ -67,16 +80,13 @@ fn a_cable_to_a_node_whose_agent_is_stopped_is_up_for_as_long_as_its_kernel_answ
 #[test]
 fn routes_move_for_any_dead_cables_and_for_a_dead_node() {
     let mut monitor = ring();
-    assert_eq!(monitor.reroute(vec![true; 4]), None);
+    assert_eq!(monitor.reroute(&[true; 4]), None);
     monitor.heard(2, DEAD_AFTER, DEAD_AFTER);
-    assert_eq!(monitor.reroute(vec![true; 4]), Some(Outage::of_cables([2])));
+    assert_eq!(monitor.reroute(&[true; 4]), Some(Outage::of_cables([2])));
     monitor.heard(1, DEAD_AFTER, DEAD_AFTER);
+    assert_eq!(monitor.reroute(&[true; 4]), Some(Outage::of_cables([1, 2])));
     assert_eq!(
-        monitor.reroute(vec![true; 4]),
-        Some(Outage::of_cables([1, 2]))
-    );
-    assert_eq!(
-        monitor.reroute(vec![true, true, false, true]),
+        monitor.reroute(&[true, true, false, true]),
         Some(Outage {
             nodes: [2].into(),
             ..Outage::default()
@@ -102,15 +112,15 @@ fn one_failed_probe_is_no_event() {
 fn routes_come_back_only_to_a_cable_that_was_seen_down() {
     let mut monitor = ring();
     monitor.routed_round(Outage::of_cables([2]));
-    assert_eq!(monitor.reroute(vec![true; 4]), None);
+    assert_eq!(monitor.reroute(&[true; 4]), None);
     monitor.heard(2, DEAD_AFTER, Duration::ZERO);
     for now in [Duration::ZERO, SOUND_FOR] {
         monitor.heard(2, Duration::ZERO, now);
     }
-    assert_eq!(monitor.reroute(vec![true; 4]), Some(Outage::default()));
+    assert_eq!(monitor.reroute(&[true; 4]), Some(Outage::default()));
     monitor.routed_round(Outage::default());
     monitor.routed_round(Outage::of_cables([2]));
-    assert_eq!(monitor.reroute(vec![true; 4]), None);
+    assert_eq!(monitor.reroute(&[true; 4]), None);
 }
 
 #[test]
@@ -119,7 +129,7 @@ fn a_lossy_cable_is_taken_back_if_a_node_would_be_cut_off_without_it() {
     (0..6).for_each(|cable| drop(monitor.heard(cable, Duration::ZERO, Duration::ZERO)));
     let after = [0, 1].map(|cable| {
         monitor.heard(cable, DEAD_AFTER, DEAD_AFTER);
-        monitor.reroute(vec![true; 4])
+        monitor.reroute(&[true; 4])
     });
     assert_eq!(
         after,

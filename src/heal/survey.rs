@@ -1,0 +1,70 @@
+//! Looks at the nodes and their cables, before any route is moved.
+
+use futures_util::future::join_all;
+
+use crate::cluster::Cluster;
+use crate::error::{Error, Exit, Result};
+use crate::fabric::{NodeId, PortRef};
+use crate::record::finding::Code;
+use crate::record::run::{Evidence, Run};
+use crate::validate::{self, diagnose};
+
+/// Returns the cabling as it is, and the nodes that ssh reached only over the fabric.
+pub async fn survey(cluster: &mut Cluster) -> Result<(Run, Vec<NodeId>)> {
+    let mut evidence = validate::survey::cabling_only(cluster).await;
+    let over_fabric = reach_over_fabric(cluster, &evidence).await;
+    if !over_fabric.is_empty() {
+        evidence = validate::survey::cabling_only(cluster).await;
+    }
+    let run = diagnose::conclude(evidence);
+    refuse_wrong_plugs(&run)?;
+    Ok((run, over_fabric))
+}
+
+/// With plugs in the wrong ports, the file does not say where a detour would lead.
+fn refuse_wrong_plugs(run: &Run) -> Result<()> {
+    for finding in &run.findings {
+        if finding.code == Code::Miscabled {
+            return Err(Error {
+                exit: Exit::Fault,
+                message: format!("{finding}\nNothing was changed."),
+            });
+        }
+    }
+    Ok(())
+}
+
+/// Connects, through a neighbour, the nodes that ssh does not reach but that answer on a cable. Returns those.
+async fn reach_over_fabric(cluster: &mut Cluster, evidence: &Evidence) -> Vec<NodeId> {
+    let mut tried = Vec::new();
+    let mut dials = Vec::new();
+    for node in cluster.nodes() {
+        if !cluster.is_connected(node)
+            && let Some((port, asker)) = port_that_answered(evidence, node)
+        {
+            tried.push(node);
+            dials.push(cluster.dial_over_fabric(port, asker));
+        }
+    }
+    let mut reached = Vec::new();
+    for (node, member) in tried.into_iter().zip(join_all(dials).await) {
+        // Otherwise the reason for which ssh failed in the first place stands.
+        if member.is_ok() {
+            cluster.admit([(node, member)]);
+            reached.push(node);
+        }
+    }
+    reached
+}
+
+/// A port of the node that answered ARP, and the port that asked.
+fn port_that_answered(evidence: &Evidence, node: NodeId) -> Option<(PortRef, PortRef)> {
+    for (asker, record) in evidence.ports() {
+        for &(port, answered) in &record.asked {
+            if answered && port.node == node {
+                return Some((port, asker));
+            }
+        }
+    }
+    None
+}

@@ -1,0 +1,95 @@
+//! Times proven paths, in rounds within which no two paths disturb each other.
+
+use std::time::Instant;
+
+use futures_util::future::join_all;
+
+use super::connection::Connection;
+use super::latency;
+use crate::cluster::Cluster;
+use crate::fabric::NodeId;
+use crate::plan::probe::schedule;
+use crate::plan::probe::spec::{Completion, LIFETIME};
+use crate::progress::Progress;
+use crate::record::run::{Latency, Outcome, PathRecord};
+use crate::ssh::remote::Answer;
+
+/// A path whose proof has been tried.
+pub struct Tried<'a> {
+    pub record: PathRecord,
+    /// The connection that passed, if it is still to be timed.
+    pub kept: Option<Kept<'a>>,
+}
+
+pub struct Kept<'a> {
+    pub connection: Connection<'a>,
+    pub since: Instant,
+}
+
+pub struct Timer<'a> {
+    pub cluster: &'a Cluster,
+    pub completion: Completion,
+    pub samples: Option<usize>,
+}
+
+impl Tried<'_> {
+    pub fn without_connection(record: PathRecord) -> Self {
+        Self { record, kept: None }
+    }
+}
+
+impl Timer<'_> {
+    /// Adds a latency to each path's record, or fails the path.
+    pub async fn time(&self, mut paths: Vec<&mut Tried<'_>>, progress: &Progress) {
+        let topology = &self.cluster.topology;
+        let touched: Vec<Vec<NodeId>> = paths
+            .iter()
+            .map(|tried| topology.paths.nodes(&tried.record.path()))
+            .collect();
+        for round in schedule::timing_rounds(&touched, topology.nodes.len()) {
+            let timings = round
+                .iter()
+                .map(|at| progress.step(self.latency(paths[*at])));
+            let latencies = join_all(timings).await;
+            for (at, latency) in round.into_iter().zip(latencies) {
+                record_timing(&mut paths[at].record, latency);
+            }
+        }
+    }
+
+    async fn latency(&self, tried: &Tried<'_>) -> Answer<Latency> {
+        let transport = tried.record.transport;
+        // With many samples to take, a connection's turn may come after its ends have given up.
+        if let Some(kept) = &tried.kept
+            && kept.since.elapsed() < LIFETIME / 2
+        {
+            return latency::over(&kept.connection, transport, self.samples).await;
+        }
+        let path = tried.record.path();
+        latency::of(
+            self.cluster,
+            &path,
+            transport,
+            self.completion,
+            self.samples,
+        )
+        .await
+    }
+}
+
+/// A path that has a timing already keeps the one with the fastest trip.
+fn record_timing(record: &mut PathRecord, latency: Answer<Latency>) {
+    match latency {
+        Ok(new) => {
+            let old = record.latency_us.as_ref();
+            let was_faster = old.is_some_and(|old| old.min < new.min);
+            if !was_faster {
+                record.latency_us = Some(new);
+            }
+        }
+        Err(cause) => {
+            record.latency_us = None;
+            record.outcome = Outcome::fail(format!("it carried data, then failed: {cause}"));
+        }
+    }
+}
