@@ -175,9 +175,8 @@ fn on_shared_routes<'a>(series: &[&'a Series], shared: &BTreeSet<Route>) -> Vec<
 
 /// Whether the sides have two nodes in common.
 fn same_cluster(sides: [&Contender; 2]) -> bool {
-    let (Some(a), Some(b)) = (&sides[0].run, &sides[1].run) else {
-        return false;
-    };
+    let Some(a) = &sides[0].run else { return false };
+    let Some(b) = &sides[1].run else { return false };
     let nodes = &a.evidence.topology.nodes;
     let in_both = nodes
         .iter()

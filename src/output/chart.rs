@@ -13,7 +13,7 @@ pub struct Chart {
 #[derive(Clone, Copy, Debug)]
 pub struct Axis {
     pub quantity: Quantity,
-    /// Otherwise it is linear, from zero.
+    /// An axis that is not logarithmic is linear, from zero.
     pub logarithmic: bool,
 }
 
@@ -42,7 +42,10 @@ impl Chart {
             .into_iter()
             .filter(|curve| curve.points.len() > 1)
             .collect();
-        (!curves.is_empty()).then(|| Self {
+        if curves.is_empty() {
+            return None;
+        }
+        Some(Self {
             title,
             x: Axis::logarithmic(Quantity::Bytes),
             y: Axis::logarithmic(y),

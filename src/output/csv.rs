@@ -1,6 +1,6 @@
 //! A report as one rectangular CSV table: a row for each figure or sentence, ready to filter or pivot.
 
-use super::page::{Block, Mark, Page};
+use super::page::{Block, Mark, Matrix, Page};
 use super::table::{Cell, Table};
 use crate::text::printable;
 
@@ -15,36 +15,31 @@ pub fn render(page: &Page) -> String {
         record("Title", sentence("", &page.title)),
     ];
     for section in &page.sections {
-        rows.extend(
-            section
-                .blocks
-                .iter()
-                .flat_map(data)
-                .map(|datum| record(&section.title, datum)),
-        );
+        for datum in section.blocks.iter().flat_map(data) {
+            rows.push(record(&section.title, datum));
+        }
     }
-    rows.extend(
-        page.conclusion
-            .iter()
-            .map(|(label, text)| record("Conclusion", sentence(&label.text, text))),
-    );
+    for (label, text) in &page.conclusion {
+        rows.push(record("Conclusion", sentence(&label.text, text)));
+    }
 
     let mut writer = csv::WriterBuilder::new()
         .quote_style(csv::QuoteStyle::NonNumeric)
         .from_writer(Vec::new());
-    rows.iter()
-        .try_for_each(|row| writer.write_record(row))
-        .expect("rows of one length go into memory");
+    for row in &rows {
+        writer
+            .write_record(row)
+            .expect("rows of one length go into memory");
+    }
     String::from_utf8(writer.into_inner().expect("memory needs no flushing"))
         .expect("only text was written")
 }
 
 fn record(section: &str, (row, column, cell): Datum) -> [String; 6] {
-    let (value, unit) = cell
-        .value
-        .map(|(value, unit)| (value.to_string(), unit))
-        .unwrap_or_default();
-    let text = if cell.value.is_some() { "" } else { &cell.text };
+    let (value, unit, text) = match cell.value {
+        Some((value, unit)) => (value.to_string(), unit, ""),
+        None => (String::new(), "", cell.text.as_str()),
+    };
     [
         inert(section),
         inert(&row),
@@ -82,41 +77,39 @@ fn data(block: &Block) -> Vec<Datum> {
             .collect(),
         Block::Table(table) => cells(table),
         Block::Diagram(fabric) => cells(&fabric.table()),
-        Block::Matrix(matrix) => {
-            let rows = matrix.nodes.iter().zip(&matrix.entries);
-            let pairs = rows.flat_map(|(from, row)| {
-                matrix
-                    .nodes
-                    .iter()
-                    .zip(row)
-                    .map(move |(to, entry)| (from, to, entry))
-            });
-            let data = pairs
-                .filter(|(.., entry)| entry.mark != Mark::SameNode)
-                .map(|(from, to, entry)| {
-                    let cell = entry
-                        .latency_us
-                        .map_or_else(|| Cell::plain(entry.mark.meaning()), Cell::micros);
-                    (from.clone(), to.clone(), cell)
-                });
-            data.collect()
-        }
+        Block::Matrix(matrix) => pairs(matrix),
         Block::Charts(_) => Vec::new(),
     }
+}
+
+fn pairs(matrix: &Matrix) -> Vec<Datum> {
+    let mut data = Vec::new();
+    for (from, row) in matrix.nodes.iter().zip(&matrix.entries) {
+        for (to, entry) in matrix.nodes.iter().zip(row) {
+            if entry.mark == Mark::SameNode {
+                continue;
+            }
+            let cell = match entry.latency_us {
+                Some(us) => Cell::micros(us),
+                None => Cell::plain(entry.mark.meaning()),
+            };
+            data.push((from.clone(), to.clone(), cell));
+        }
+    }
+    data
 }
 
 fn cells(table: &Table) -> Vec<Datum> {
     let mut data = Vec::new();
     for row in &table.rows {
-        let named = || table.header.iter().zip(row);
-        let keys: Vec<String> = named()
-            .take(table.keys)
-            .map(|(name, cell)| format!("{name} {}", cell.text))
-            .collect();
-        let present = named()
-            .skip(table.keys)
-            .filter(|(_, cell)| **cell != Cell::absent());
-        data.extend(present.map(|(name, cell)| (keys.join(", "), name.clone(), cell.clone())));
+        let mut keys = Vec::new();
+        for (column, (name, cell)) in table.header.iter().zip(row).enumerate() {
+            if column < table.keys {
+                keys.push(format!("{name} {}", cell.text));
+            } else if *cell != Cell::absent() {
+                data.push((keys.join(", "), name.clone(), cell.clone()));
+            }
+        }
     }
     data
 }

@@ -1,13 +1,13 @@
 //! One rail's cables with their states, before they are drawn in any format.
 
 use super::table::{Cell, Table};
-use crate::fabric::Layout;
+use crate::fabric::{Layout, NodeId};
 
 #[derive(Clone, Debug)]
 pub struct Diagram {
     pub layout: Layout,
     pub nodes: Vec<String>,
-    /// As the switches are called: `switch`, or `switch 1` onwards.
+    /// The switches' names: `switch`, or `switch 1` onwards.
     pub switches: Vec<String>,
     pub cables: Vec<Wire>,
 }
@@ -22,8 +22,8 @@ pub struct Wire {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plug {
-    pub node: usize,
-    /// Named only where the drawing does not imply it.
+    pub node: NodeId,
+    /// The port's name, only where the drawing does not imply it.
     pub port: Option<String>,
 }
 
@@ -37,12 +37,13 @@ impl Diagram {
     /// `n1`, or `n1 eth0`.
     pub fn label(&self, plug: &Plug) -> String {
         let node = &self.nodes[plug.node];
-        plug.port
-            .as_ref()
-            .map_or(node.clone(), |port| format!("{node} {port}"))
+        match &plug.port {
+            Some(port) => format!("{node} {port}"),
+            None => node.clone(),
+        }
     }
 
-    /// For formats that cannot draw it.
+    /// The cables as a table, for formats that cannot draw.
     pub fn table(&self) -> Table {
         let mut table = Table {
             remarks: true,

@@ -6,11 +6,9 @@ use crate::text::printable;
 
 pub fn render(page: &Page) -> String {
     let mut parts = vec![format!("# {}", escape(&page.title))];
-    parts.extend(
-        page.conclusion
-            .iter()
-            .map(|(label, text)| item(label, std::slice::from_ref(text))),
-    );
+    for (label, text) in &page.conclusion {
+        parts.push(item(label, std::slice::from_ref(text)));
+    }
     for section in page.sections.iter().filter(|section| section.has_text()) {
         parts.push(format!("## {}", escape(&section.title)));
         parts.extend(section.blocks.iter().filter_map(block));
@@ -24,13 +22,11 @@ fn block(block: &Block) -> Option<String> {
         Block::Item(label, lines) => item(label, lines),
         Block::Table(rows) => table(rows),
         Block::Diagram(fabric) => table(&fabric.table()),
-        Block::Matrix(matrix) => format!(
-            "{}\n\n{}",
-            table(&matrix.table()),
-            escape(&matrix.table_legend())
-        )
-        .trim_end()
-        .into(),
+        Block::Matrix(matrix) => {
+            let legend = escape(&matrix.table_legend());
+            let text = format!("{}\n\n{legend}", table(&matrix.table()));
+            text.trim_end().into()
+        }
         Block::Charts(_) => return None,
     })
 }
@@ -41,26 +37,28 @@ fn item(label: &Cell, lines: &[String]) -> String {
 }
 
 fn table(table: &Table) -> String {
-    let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
-    let rule = (0..table.header.len()).map(|column| {
-        if table.is_numeric(column) {
+    let mut rule = Vec::new();
+    for column in 0..table.header.len() {
+        let alignment = if table.is_numeric(column) {
             "--:"
         } else {
             ":--"
-        }
-        .into()
-    });
+        };
+        rule.push(alignment.to_owned());
+    }
     let mut lines = vec![
-        line(table.header.iter().map(|name| escape(name)).collect()),
-        line(rule.collect()),
+        table_line(table.header.iter().map(|name| escape(name))),
+        table_line(rule),
     ];
-    lines.extend(
-        table
-            .rows
-            .iter()
-            .map(|row| line(row.iter().map(|cell| escape(&cell.text)).collect())),
-    );
+    for row in &table.rows {
+        lines.push(table_line(row.iter().map(|cell| escape(&cell.text))));
+    }
     lines.join("\n")
+}
+
+fn table_line(cells: impl IntoIterator<Item = String>) -> String {
+    let cells: Vec<String> = cells.into_iter().collect();
+    format!("| {} |", cells.join(" | "))
 }
 
 /// Text that shows as it is: it starts no markup, link, mention, list or HTML.

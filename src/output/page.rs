@@ -1,5 +1,7 @@
 //! A report as sections of blocks, before it takes any format. All its text is unescaped.
 
+use std::collections::BTreeSet;
+
 use super::chart::Chart;
 use super::diagram::Diagram;
 use super::style::Tone;
@@ -43,7 +45,7 @@ pub struct Matrix {
 #[derive(Clone, Copy, Debug)]
 pub struct Entry {
     pub mark: Mark,
-    /// Only for a pass.
+    /// The median latency, which only a pass has.
     pub latency_us: Option<f64>,
 }
 
@@ -100,7 +102,7 @@ impl Mark {
         }
     }
 
-    /// For a matrix with no room for words.
+    /// The mark in a matrix with no room for words.
     pub fn letter(self) -> &'static str {
         match self {
             Self::SameNode => "\\",
@@ -126,39 +128,41 @@ impl Mark {
 
 impl Entry {
     pub fn cell(&self) -> Cell {
-        self.latency_us
-            .map_or_else(|| self.mark.cell(), |us| Cell::micros(us).toned(Tone::Good))
+        match self.latency_us {
+            Some(us) => Cell::micros(us).toned(Tone::Good),
+            None => self.mark.cell(),
+        }
     }
 }
 
 impl Matrix {
     pub fn table(&self) -> Table {
-        let mut table = Table::new(
-            1,
-            std::iter::once("from \\ to").chain(self.nodes.iter().map(String::as_str)),
-        );
+        let mut table = Table::new(1, ["from \\ to"]);
+        table.header.extend_from_slice(&self.nodes);
         for (node, entries) in self.nodes.iter().zip(&self.entries) {
-            table.row(std::iter::once(Cell::plain(node)).chain(entries.iter().map(Entry::cell)));
+            let mut row = vec![Cell::plain(node)];
+            row.extend(entries.iter().map(Entry::cell));
+            table.row(row);
         }
         table
     }
 
-    /// Explains those marks from `least` up that occur, each shown by `symbol`.
-    pub fn legend(&self, least: Mark, symbol: impl Fn(Mark) -> String) -> String {
-        let marks: std::collections::BTreeSet<Mark> = self
+    /// Explains those marks from `least` up that occur, each shown by `symbol_of`.
+    pub fn legend(&self, least: Mark, symbol_of: impl Fn(Mark) -> String) -> String {
+        let marks: BTreeSet<Mark> = self
             .entries
             .iter()
             .flatten()
             .map(|entry| entry.mark)
             .collect();
-        let explained = marks
-            .range(least..)
-            .map(|&mark| (symbol(mark), mark.meaning()));
-        let shown = explained.filter(|(symbol, _)| !symbol.is_empty());
-        shown
-            .map(|(symbol, meaning)| format!("{symbol} = {meaning}"))
-            .collect::<Vec<_>>()
-            .join("; ")
+        let mut explained = Vec::new();
+        for &mark in marks.range(least..) {
+            let symbol = symbol_of(mark);
+            if !symbol.is_empty() {
+                explained.push(format!("{symbol} = {}", mark.meaning()));
+            }
+        }
+        explained.join("; ")
     }
 
     /// The legend of [`Matrix::table`], where a pass and a failure explain themselves.

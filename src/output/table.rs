@@ -5,7 +5,7 @@ use crate::units;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cell {
-    /// Unescaped; each format makes it safe in its own way.
+    /// The text, unescaped; each format makes it safe in its own way.
     pub text: String,
     pub tone: Tone,
     /// The figure behind the text, unrounded, with its unit.
@@ -15,7 +15,7 @@ pub struct Cell {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Table {
     pub header: Vec<String>,
-    /// Each as long as the header.
+    /// Each row is as long as the header.
     pub rows: Vec<Vec<Cell>>,
     /// How many columns, from the left, say what a row is about.
     pub keys: usize,
@@ -50,6 +50,14 @@ impl Cell {
 
     pub fn of(quantity: units::Quantity, value: f64) -> Self {
         Self::figure(quantity.show(value), value, quantity.unit())
+    }
+
+    /// A figure, or the mark that it was not measured.
+    pub fn measured(quantity: units::Quantity, value: Option<f64>) -> Self {
+        match value {
+            Some(value) => Self::of(quantity, value),
+            None => Self::absent(),
+        }
     }
 
     pub fn count(number: usize) -> Self {

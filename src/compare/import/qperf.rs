@@ -80,7 +80,10 @@ fn is_program(name: &str) -> bool {
 fn title(line: &Line) -> Option<(&str, &str)> {
     let (protocol, test) = line.text.strip_suffix(':')?.split_once('_')?;
     let is_test = !test.contains(' ') && ["bw", "lat", "mr"].iter().any(|end| test.ends_with(end));
-    (PROTOCOLS.contains(&protocol) && is_test).then_some((protocol, test))
+    if !PROTOCOLS.contains(&protocol) || !is_test {
+        return None;
+    }
+    Some((protocol, test))
 }
 
 fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {

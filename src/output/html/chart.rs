@@ -23,40 +23,49 @@ const MARKERS: [&str; 4] = [
     "m0-4l4 4l-4 4l-4-4z",
 ];
 
+/// The two scales of a chart, which turn values into coordinates.
+struct Plot {
+    across: Scale,
+    up: Scale,
+}
+
+impl Plot {
+    fn x(&self, value: f64) -> f64 {
+        LEFT + self.across.place(value) * (RIGHT - LEFT)
+    }
+
+    fn y(&self, value: f64) -> f64 {
+        BOTTOM - self.up.place(value) * (BOTTOM - TOP)
+    }
+
+    fn place(&self, points: &[(f64, f64)]) -> Vec<(f64, f64)> {
+        points
+            .iter()
+            .map(|&(x, y)| (self.x(x), self.y(y)))
+            .collect()
+    }
+}
+
 pub fn draw(chart: &Chart) -> Markup {
-    let drawable = |&(x, y): &(f64, f64)| {
-        (x > 0.0 || !chart.x.logarithmic) && (y > 0.0 || !chart.y.logarithmic)
-    };
-    let points = |curve: &Curve| {
-        from_zero(curve)
-            .into_iter()
-            .filter(drawable)
-            .collect::<Vec<_>>()
-    };
-    let all: Vec<(f64, f64)> = chart.curves.iter().flat_map(points).collect();
+    let all: Vec<(f64, f64)> = chart
+        .curves
+        .iter()
+        .flat_map(|curve| drawable(chart, curve))
+        .collect();
     if all.is_empty() {
         return html! {};
     }
-    let across = Scale::new(chart.x, all.iter().map(|point| point.0));
-    let up = Scale::new(chart.y, all.iter().map(|point| point.1));
-    let x = |value| LEFT + across.place(value) * (RIGHT - LEFT);
-    let y = |value| BOTTOM - up.place(value) * (BOTTOM - TOP);
+    let plot = Plot {
+        across: Scale::new(chart.x, all.iter().map(|point| point.0)),
+        up: Scale::new(chart.y, all.iter().map(|point| point.1)),
+    };
     html! {
         figure {
             figcaption { (printable(&chart.title)) }
             svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } role="img" aria-label=(printable(&chart.title)) {
-                g.grid {
-                    @for &tick in &across.ticks {
-                        line x1=(px(x(tick))) x2=(px(x(tick))) y1=(TOP) y2=(BOTTOM) {}
-                        text x=(px(x(tick))) y=(BOTTOM + 18.0) text-anchor="middle" { (chart.x.quantity.show(tick)) }
-                    }
-                    @for &tick in &up.ticks {
-                        line x1=(LEFT) x2=(RIGHT) y1=(px(y(tick))) y2=(px(y(tick))) {}
-                        text x=(LEFT - 8.0) y=(px(y(tick) + 4.0)) text-anchor="end" { (chart.y.quantity.show(tick)) }
-                    }
-                }
+                (grid(chart, &plot))
                 @for (index, curve) in chart.curves.iter().enumerate() {
-                    @let placed: Vec<_> = points(curve).into_iter().map(|point| (x(point.0), y(point.1))).collect();
+                    @let placed = plot.place(&drawable(chart, curve));
                     (marks(index, curve.stroke, &placed, &placed))
                 }
             }
@@ -70,6 +79,35 @@ pub fn draw(chart: &Chart) -> Markup {
             }
         }
     }
+}
+
+fn grid(chart: &Chart, plot: &Plot) -> Markup {
+    html! {
+        g.grid {
+            @for &tick in &plot.across.ticks {
+                @let x = plot.x(tick);
+                line x1=(px(x)) x2=(px(x)) y1=(TOP) y2=(BOTTOM) {}
+                text x=(px(x)) y=(BOTTOM + 18.0) text-anchor="middle" { (chart.x.quantity.show(tick)) }
+            }
+            @for &tick in &plot.up.ticks {
+                @let y = plot.y(tick);
+                line x1=(LEFT) x2=(RIGHT) y1=(px(y)) y2=(px(y)) {}
+                text x=(LEFT - 8.0) y=(px(y + 4.0)) text-anchor="end" { (chart.y.quantity.show(tick)) }
+            }
+        }
+    }
+}
+
+/// The points of a curve that have a place on the chart's axes.
+fn drawable(chart: &Chart, curve: &Curve) -> Vec<(f64, f64)> {
+    let mut points = from_zero(curve);
+    if chart.x.logarithmic {
+        points.retain(|&(x, _)| x > 0.0);
+    }
+    if chart.y.logarithmic {
+        points.retain(|&(_, y)| y > 0.0);
+    }
+    points
 }
 
 /// No axis goes below zero, so a line that does, as the fit of an older run may, is cut where it crosses.
@@ -90,14 +128,22 @@ fn from_zero(curve: &Curve) -> Vec<(f64, f64)> {
 }
 
 fn marks(index: usize, stroke: Stroke, line: &[(f64, f64)], dots: &[(f64, f64)]) -> Markup {
-    let spelt = |&(x, y): &(f64, f64)| format!("{} {}", px(x), px(y));
     let marker = MARKERS[index % MARKERS.len()];
     html! {
         g class={ "curve c" (index % COLOURS) } {
-            @if stroke != Stroke::Dots { polyline points=(line.iter().map(spelt).collect::<Vec<_>>().join(" ")) {} }
-            @if stroke != Stroke::Line { path d={ @for dot in dots { "M" (spelt(dot)) (marker) } } {} }
+            @if stroke != Stroke::Dots {
+                @let points: Vec<String> = line.iter().map(coordinates).collect();
+                polyline points=(points.join(" ")) {}
+            }
+            @if stroke != Stroke::Line {
+                path d={ @for dot in dots { "M" (coordinates(dot)) (marker) } } {}
+            }
         }
     }
+}
+
+fn coordinates(&(x, y): &(f64, f64)) -> String {
+    format!("{} {}", px(x), px(y))
 }
 
 #[cfg(test)]

@@ -6,9 +6,10 @@ use std::f64::consts::TAU;
 use maud::{Markup, html};
 
 use super::markup::{class, px, table};
-use crate::fabric::Layout;
+use crate::fabric::{Layout, NodeId};
 use crate::output::diagram::{Diagram, FarEnd, Wire};
 use crate::output::style::Tone;
+use crate::output::table::Table;
 use crate::text::printable;
 use crate::units::shortened;
 
@@ -19,80 +20,145 @@ const LETTER_WIDTH: f64 = 8.0;
 
 type Point = (f64, f64);
 
+/// The ellipse on which the nodes stand.
+struct Ellipse<'a> {
+    fabric: &'a Diagram,
+    radii: Point,
+}
+
 pub fn draw(fabric: &Diagram) -> Markup {
-    let count = fabric.nodes.len();
-    let is_mesh = fabric.layout == Layout::Mesh;
-    let crowded = count.max(fabric.cables.len()) > MOST_LABELLED;
-    let (radii, half_height) = if crowded {
-        ((200.0, 200.0), 310.0)
+    let crowded = fabric.nodes.len().max(fabric.cables.len()) > MOST_LABELLED;
+    let radii = if crowded {
+        (200.0, 200.0)
     } else {
-        ((280.0, 140.0), 165.0)
+        (280.0, 140.0)
     };
-    // Clockwise from the left, so that eastward along the top is to the right.
-    let angle = |node: usize| TAU * (0.5 + node as f64 / count as f64);
-    let at = |node: usize| (radii.0 * angle(node).cos(), radii.1 * angle(node).sin());
-    let switch_at = |switch: usize| {
-        let turn = TAU * (0.5 + switch as f64 / fabric.switches.len() as f64);
-        if fabric.switches.len() == 1 {
-            (0.0, 0.0)
-        } else {
-            (0.4 * radii.0 * turn.cos(), 0.4 * radii.1 * turn.sin())
-        }
+    let half_height = if crowded { 310.0 } else { 165.0 };
+    let ellipse = Ellipse { fabric, radii };
+    // In a mesh, cables cross at their middles.
+    let label_at = if fabric.layout == Layout::Mesh {
+        0.35
+    } else {
+        0.5
     };
-    let ends = |cable: usize| {
-        let (from, to) = match &fabric.cables[cable].to {
-            FarEnd::Node(to) => (at(fabric.cables[cable].from.node), at(to.node)),
-            FarEnd::Switch(switch) => (at(fabric.cables[cable].from.node), switch_at(*switch)),
-        };
-        let lift = lift(&fabric.cables, cable);
-        ((from.0, from.1 + lift), (to.0, to.1 + lift))
-    };
-    // In a mesh, cables cross at their middles, and only the table names the ports.
-    let along = if is_mesh { 0.35 } else { 0.5 };
-    let mut listed = fabric.table();
-    listed.rows.retain(|row| {
-        is_mesh
-            || (crowded
-                && row
-                    .iter()
-                    .any(|cell| matches!(cell.tone, Tone::Warning | Tone::Bad)))
-    });
+    let listed = listed_cables(fabric, crowded);
     html! {
         svg.fabric.crowded[crowded] viewBox={ "-400 " (-half_height) " 800 " (2.0 * half_height) } role="img"
             aria-label={ "The " (fabric.layout) " and its cables" } {
             @for (index, cable) in fabric.cables.iter().enumerate() {
-                @let (from, to) = ends(index);
+                @let (from, to) = ellipse.cable_ends(index);
                 g class=(class(cable.state.tone)) {
                     title { (cable.label()) }
                     line x1=(px(from.0)) y1=(px(from.1)) x2=(px(to.0)) y2=(px(to.1)) {}
-                    @if !crowded { (plate((from.0 + along * (to.0 - from.0), from.1 + along * (to.1 - from.1)), &cable.label(), (4.0, 9.0))) }
+                    @if !crowded {
+                        (plate(between(from, to, label_at), &cable.label(), (4.0, 9.0)))
+                    }
                 }
             }
-            @for (index, name) in fabric.switches.iter().enumerate() { (boxed(switch_at(index), name)) }
-            @for (index, node) in fabric.nodes.iter().enumerate() {
-                @if crowded { (fanned(radii.0, angle(index), node)) } @else { (boxed(at(index), node)) }
+            @for (index, name) in fabric.switches.iter().enumerate() {
+                (boxed(ellipse.switch(index), name))
+            }
+            @for (place, name) in fabric.nodes.iter().enumerate() {
+                @if crowded {
+                    (fanned(radii.0, angle(place, fabric.nodes.len()), name))
+                } @else {
+                    (boxed(ellipse.point(place), name))
+                }
             }
         }
         @if !listed.rows.is_empty() { (table(&listed)) }
     }
 }
 
-/// How far to move a cable, so that several between the same two nodes do not hide each other.
-fn lift(cables: &[Wire], cable: usize) -> f64 {
-    let pair = |wire: &Wire| {
-        if let FarEnd::Node(to) = &wire.to {
-            Some(BTreeSet::from([wire.from.node, to.node]))
-        } else {
-            None
+impl Ellipse<'_> {
+    /// The point at which the node in this place of the list stands.
+    fn point(&self, place: usize) -> Point {
+        let angle = angle(place, self.fabric.nodes.len());
+        (self.radii.0 * angle.cos(), self.radii.1 * angle.sin())
+    }
+
+    fn node(&self, node: NodeId) -> Point {
+        self.point(node)
+    }
+
+    /// One switch stands in the centre, and several on a smaller ellipse.
+    fn switch(&self, switch: usize) -> Point {
+        let switches = self.fabric.switches.len();
+        if switches == 1 {
+            return (0.0, 0.0);
         }
+        let angle = angle(switch, switches);
+        (
+            0.4 * self.radii.0 * angle.cos(),
+            0.4 * self.radii.1 * angle.sin(),
+        )
+    }
+
+    fn cable_ends(&self, index: usize) -> (Point, Point) {
+        let cable = &self.fabric.cables[index];
+        let from = self.node(cable.from.node);
+        let to = match &cable.to {
+            FarEnd::Node(to) => self.node(to.node),
+            FarEnd::Switch(switch) => self.switch(*switch),
+        };
+        let lift = lift(&self.fabric.cables, index);
+        ((from.0, from.1 + lift), (to.0, to.1 + lift))
+    }
+}
+
+/// The angle of one of `count` places. They go clockwise from the left, so that eastward along the top is to the right.
+fn angle(place: usize, count: usize) -> f64 {
+    TAU * (0.5 + place as f64 / count as f64)
+}
+
+/// The point at `share` of the way from one point to another.
+fn between(from: Point, to: Point, share: f64) -> Point {
+    (
+        from.0 + share * (to.0 - from.0),
+        from.1 + share * (to.1 - from.1),
+    )
+}
+
+/// The cables that need a table: all of a mesh, since only the table names the ports, and in a crowded
+/// drawing those that are not up.
+fn listed_cables(fabric: &Diagram, crowded: bool) -> Table {
+    let mut listed = fabric.table();
+    if fabric.layout == Layout::Mesh {
+        return listed;
+    }
+    if crowded {
+        listed.rows.retain(|row| {
+            row.iter()
+                .any(|cell| matches!(cell.tone, Tone::Warning | Tone::Bad))
+        });
+    } else {
+        listed.rows.clear();
+    }
+    listed
+}
+
+/// How far to move a cable, so that several between the same two nodes do not hide each other.
+fn lift(cables: &[Wire], index: usize) -> f64 {
+    let Some(pair) = node_pair(&cables[index]) else {
+        return 0.0;
     };
-    let alike = |wires: &[Wire]| {
-        wires
-            .iter()
-            .filter(|wire| pair(wire).is_some() && pair(wire) == pair(&cables[cable]))
-            .count() as f64
-    };
-    10.0 * (alike(&cables[..cable]) - alike(&cables[cable + 1..]))
+    let before = count_joining(&cables[..index], &pair);
+    let after = count_joining(&cables[index + 1..], &pair);
+    10.0 * (before as f64 - after as f64)
+}
+
+fn node_pair(wire: &Wire) -> Option<BTreeSet<NodeId>> {
+    match &wire.to {
+        FarEnd::Node(to) => Some(BTreeSet::from([wire.from.node, to.node])),
+        FarEnd::Switch(_) => None,
+    }
+}
+
+fn count_joining(wires: &[Wire], pair: &BTreeSet<NodeId>) -> usize {
+    wires
+        .iter()
+        .filter(|wire| node_pair(wire).as_ref() == Some(pair))
+        .count()
 }
 
 /// `label` on a rectangle that hides the cable behind it. `reach` is how far that extends beside the

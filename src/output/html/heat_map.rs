@@ -25,29 +25,7 @@ pub fn draw(matrix: &Matrix) -> Markup {
 
 fn table(matrix: &Matrix) -> Markup {
     let dense = matrix.nodes.len() > MOST_FIGURES;
-    let latencies = || {
-        matrix
-            .entries
-            .iter()
-            .flatten()
-            .filter_map(|entry| entry.latency_us)
-            .filter(|&us| us > 0.0)
-    };
-    let range = latencies()
-        .reduce(f64::min)
-        .zip(latencies().reduce(f64::max));
-    let shade = |entry: &Entry| {
-        let (us, (least, most)) = entry.latency_us.zip(range)?;
-        let level = (us / least).max(1.0).ln() / (most / least).max(LEAST_SPAN).ln();
-        Some(format!("--level:{:.2}", 0.14 + 0.46 * level))
-    };
-    let letter = |mark: Mark| {
-        if mark > Mark::Pass {
-            mark.letter().into()
-        } else {
-            String::new()
-        }
-    };
+    let range = latency_range(matrix);
     let marks = if dense {
         matrix.legend(Mark::NotChecked, letter)
     } else {
@@ -55,18 +33,17 @@ fn table(matrix: &Matrix) -> Markup {
     };
     html! {
         div.scroll { table.heat.dense[dense] {
-            thead { tr { th { @if !dense { "from \\ to" } } @for node in &matrix.nodes { th scope="col" { (printable(node)) } } } }
+            thead {
+                tr {
+                    th { @if !dense { "from \\ to" } }
+                    @for node in &matrix.nodes { th scope="col" { (printable(node)) } }
+                }
+            }
             tbody {
                 @for (node, entries) in matrix.nodes.iter().zip(&matrix.entries) {
                     tr {
                         th scope="row" { (printable(node)) }
-                        @for entry in entries {
-                            @let cell = entry.cell();
-                            @let tone = (cell.tone != Tone::Good).then(|| class(cell.tone));
-                            td class=[tone] style=[shade(entry)] title=[entry.latency_us.filter(|_| dense).map(micros)] {
-                                (if dense { letter(entry.mark) } else { cell.text })
-                            }
-                        }
+                        @for entry in entries { (cell(entry, range, dense)) }
                     }
                 }
             }
@@ -76,5 +53,50 @@ fn table(matrix: &Matrix) -> Markup {
             @if dense { "Blank = not probed. " }
             (marks)
         }
+    }
+}
+
+/// The least and the greatest latency, if there is one.
+fn latency_range(matrix: &Matrix) -> Option<(f64, f64)> {
+    let mut range = None;
+    for entry in matrix.entries.iter().flatten() {
+        if let Some(us) = entry.latency_us
+            && us > 0.0
+        {
+            let (least, most) = range.unwrap_or((us, us));
+            range = Some((us.min(least), us.max(most)));
+        }
+    }
+    range
+}
+
+fn cell(entry: &Entry, range: Option<(f64, f64)>, dense: bool) -> Markup {
+    let cell = entry.cell();
+    let tone = match cell.tone {
+        Tone::Good => None,
+        tone => Some(class(tone)),
+    };
+    let text = if dense { letter(entry.mark) } else { cell.text };
+    let tooltip = if dense {
+        entry.latency_us.map(micros)
+    } else {
+        None
+    };
+    html! { td class=[tone] style=[shade(entry, range)] title=[tooltip] { (text) } }
+}
+
+fn shade(entry: &Entry, range: Option<(f64, f64)>) -> Option<String> {
+    let us = entry.latency_us?;
+    let (least, most) = range?;
+    let level = (us / least).max(1.0).ln() / (most / least).max(LEAST_SPAN).ln();
+    Some(format!("--level:{:.2}", 0.14 + 0.46 * level))
+}
+
+/// A mark in a dense table, where the shade alone shows a pass.
+fn letter(mark: Mark) -> String {
+    if mark > Mark::Pass {
+        mark.letter().into()
+    } else {
+        String::new()
     }
 }

@@ -12,10 +12,20 @@ pub fn table(table: &Table) -> Markup {
         .collect();
     html! {
         div.scroll { table {
-            thead { tr { @for (name, &numeric) in table.header.iter().zip(&numeric) { th.figure[numeric] { (printable(name)) } } } }
+            thead {
+                tr {
+                    @for (name, &numeric) in table.header.iter().zip(&numeric) {
+                        th.figure[numeric] { (printable(name)) }
+                    }
+                }
+            }
             tbody {
                 @for row in &table.rows {
-                    tr { @for (cell, &numeric) in row.iter().zip(&numeric) { td.(class(cell.tone)).figure[numeric] { (printable(&cell.text)) } } }
+                    tr {
+                        @for (cell, &numeric) in row.iter().zip(&numeric) {
+                            td.(class(cell.tone)).figure[numeric] { (printable(&cell.text)) }
+                        }
+                    }
                 }
             }
         } }

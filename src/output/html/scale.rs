@@ -14,9 +14,12 @@ pub struct Scale {
 impl Scale {
     /// `values` must not be negative, nor zero on a logarithmic axis, and there must be one.
     pub fn new(axis: Axis, values: impl Iterator<Item = f64>) -> Self {
-        let (least, most) = values.fold((f64::MAX, f64::MIN), |(least, most), value| {
-            (least.min(value), most.max(value))
-        });
+        let mut least = f64::MAX;
+        let mut most = f64::MIN;
+        for value in values {
+            least = least.min(value);
+            most = most.max(value);
+        }
         let ticks = if axis.logarithmic {
             powers(axis.quantity, least, most)
         } else {
@@ -25,20 +28,19 @@ impl Scale {
         Self { axis, ticks }
     }
 
-    /// From 0 at the first tick to 1 at the last.
+    /// Where a value lies, from 0 at the first tick to 1 at the last.
     pub fn place(&self, value: f64) -> f64 {
-        let along = |value: f64| {
-            if self.axis.logarithmic {
-                value.ln()
-            } else {
-                value
-            }
-        };
-        let (first, last) = (
-            along(self.ticks[0]),
-            along(self.ticks[self.ticks.len() - 1]),
-        );
-        (along(value) - first) / (last - first)
+        let first = self.along(self.ticks[0]);
+        let last = self.along(self.ticks[self.ticks.len() - 1]);
+        (self.along(value) - first) / (last - first)
+    }
+
+    fn along(&self, value: f64) -> f64 {
+        if self.axis.logarithmic {
+            value.ln()
+        } else {
+            value
+        }
     }
 }
 
@@ -57,11 +59,12 @@ fn powers(quantity: Quantity, least: f64, most: f64) -> Vec<f64> {
 }
 
 fn multiples(quantity: Quantity, most: f64) -> Vec<f64> {
-    let rough = (most / MOST_STEPS).max(if quantity == Quantity::Hops {
+    let finest = if quantity == Quantity::Hops {
         1.0
     } else {
         1e-3
-    });
+    };
+    let rough = (most / MOST_STEPS).max(finest);
     let decade = 10f64.powf(rough.log10().floor());
     let step = [1.0, 2.0, 5.0]
         .into_iter()

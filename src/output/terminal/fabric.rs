@@ -25,9 +25,13 @@ impl Strip {
 
 pub fn lines(fabric: &Diagram) -> Vec<String> {
     match fabric.layout {
-        Layout::Switch | Layout::Mesh => pairs(fabric)
-            .chain((0..fabric.switches.len()).flat_map(|switch| star(fabric, switch)))
-            .collect(),
+        Layout::Switch | Layout::Mesh => {
+            let mut lines = pairs(fabric);
+            for switch in 0..fabric.switches.len() {
+                lines.extend(star(fabric, switch));
+            }
+            lines
+        }
         Layout::Chain => rows(fabric, ROOM).into_iter().map(|row| row.text).collect(),
         Layout::Ring => ring(fabric),
     }
@@ -37,16 +41,13 @@ fn ring(fabric: &Diagram) -> Vec<String> {
     let rows = rows(fabric, ROOM - width("╭─ ╮"));
     let mut lines: Vec<String> = Vec::new();
     for (index, row) in rows.iter().enumerate() {
-        let (left, right) = (
-            if index == 0 { "╭─ " } else { "│  " },
-            if index + 1 == rows.len() { "╮" } else { "" },
-        );
+        let left = if index == 0 { "╭─ " } else { "│  " };
+        let right = if index + 1 == rows.len() { "╮" } else { "" };
         lines.push(format!("{left}{}{right}", row.text));
     }
-    lines.extend(
-        rows.last()
-            .map(|row| format!("╰{}╯", "─".repeat(row.width + 2))),
-    );
+    if let Some(last) = rows.last() {
+        lines.push(format!("╰{}╯", "─".repeat(last.width + 2)));
+    }
     lines
 }
 
@@ -54,10 +55,11 @@ fn ring(fabric: &Diagram) -> Vec<String> {
 fn rows(fabric: &Diagram, room: usize) -> Vec<Strip> {
     let mut rows: Vec<Strip> = Vec::new();
     for (index, cable) in fabric.cables.iter().enumerate() {
-        let (drawn, next) = (format!(" {}", drawn(cable)), fabric.nodes.get(index + 1));
-        let next = next
-            .map(|node| format!(" {}", short(node)))
-            .unwrap_or_default();
+        let drawn = format!(" {}", drawn(cable));
+        let next = match fabric.nodes.get(index + 1) {
+            Some(node) => format!(" {}", short(node)),
+            None => String::new(),
+        };
         if rows
             .last()
             .is_none_or(|row| row.width + width(&drawn) + width(&next) > room)
@@ -74,37 +76,29 @@ fn rows(fabric: &Diagram, room: usize) -> Vec<Strip> {
 }
 
 /// A line for each cable between two nodes.
-fn pairs(fabric: &Diagram) -> impl Iterator<Item = String> {
-    let direct = || {
-        fabric.cables.iter().filter_map(|cable| {
-            if let FarEnd::Node(to) = &cable.to {
-                Some((cable, to))
-            } else {
-                None
-            }
-        })
-    };
-    let margin = direct()
-        .map(|(cable, _)| width(&named(fabric, &cable.from)))
-        .max()
-        .unwrap_or(0);
-    let widest = direct()
-        .map(|(cable, _)| width(&drawn(cable)))
-        .max()
-        .unwrap_or(0);
-    direct().map(move |(cable, to)| {
+fn pairs(fabric: &Diagram) -> Vec<String> {
+    let mut direct = Vec::new();
+    let mut margin = 0;
+    let mut widest = 0;
+    for cable in &fabric.cables {
+        if let FarEnd::Node(to) = &cable.to {
+            direct.push((cable, to));
+            margin = margin.max(width(&named(fabric, &cable.from)));
+            widest = widest.max(width(&drawn(cable)));
+        }
+    }
+    let mut lines = Vec::new();
+    for (cable, to) in direct {
         let from = named(fabric, &cable.from);
         let gap = " ".repeat(margin - width(&from));
-        let drawn = cable
-            .state
-            .tone
-            .paint(&format!("{:─<widest$}", drawn(cable)));
-        format!(
-            "{}{gap} {drawn} {}",
+        lines.push(format!(
+            "{}{gap} {} {}",
             Tone::Strong.paint(&from),
+            stretched(cable, widest),
             Tone::Strong.paint(&named(fabric, to))
-        )
-    })
+        ));
+    }
+    lines
 }
 
 fn star(fabric: &Diagram, switch: usize) -> Vec<String> {
@@ -119,26 +113,28 @@ fn star(fabric: &Diagram, switch: usize) -> Vec<String> {
         .map(|cable| width(&drawn(cable)))
         .max()
         .unwrap_or(0);
-    let line = |(index, cable): (usize, &&Wire)| {
-        let trunk = match index {
-            0 => format!("{name} ─┬"),
-            _ => {
-                " ".repeat(name.len() + 2)
-                    + if index + 1 == cables.len() {
-                        "╰"
-                    } else {
-                        "├"
-                    }
-            }
+    let indent = " ".repeat(name.len() + 2);
+    let mut lines = Vec::new();
+    for (index, cable) in cables.iter().enumerate() {
+        let trunk = if index == 0 {
+            format!("{name} ─┬")
+        } else if index + 1 < cables.len() {
+            format!("{indent}├")
+        } else {
+            format!("{indent}╰")
         };
-        let drawn = format!("{:─<widest$}", drawn(cable));
-        format!(
-            "{trunk}{} {}",
-            cable.state.tone.paint(&drawn),
-            Tone::Strong.paint(&named(fabric, &cable.from))
-        )
-    };
-    cables.iter().enumerate().map(line).collect()
+        let node = Tone::Strong.paint(&named(fabric, &cable.from));
+        lines.push(format!("{trunk}{} {node}", stretched(cable, widest)));
+    }
+    lines
+}
+
+/// A painted cable, drawn out to `length` columns.
+fn stretched(cable: &Wire, length: usize) -> String {
+    cable
+        .state
+        .tone
+        .paint(&format!("{:─<length$}", drawn(cable)))
 }
 
 fn named(fabric: &Diagram, plug: &Plug) -> String {

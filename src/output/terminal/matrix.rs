@@ -2,7 +2,7 @@
 
 use super::table;
 use super::text::{ROOM, paragraph, short, width};
-use crate::output::page::{Mark, Matrix};
+use crate::output::page::{Entry, Mark, Matrix};
 use crate::output::style::Tone;
 
 /// Columns of letters side by side, which leaves room for the longest row label.
@@ -57,18 +57,21 @@ fn letters(matrix: &Matrix) -> Vec<String> {
             .collect();
         lines.push(" ".repeat(margin) + &Tone::Faint.paint(ruler.trim_end()));
         for (label, entries) in labels.iter().zip(&matrix.entries) {
-            let stretches = entries[columns.clone()].chunk_by(|a, b| a.mark == b.mark);
-            let marks: String = stretches
-                .map(|same| {
-                    same[0]
-                        .mark
-                        .cell()
-                        .tone
-                        .paint(&same[0].mark.letter().repeat(same.len()))
-                })
-                .collect();
-            lines.push(Tone::Plain.paint(label) + &" ".repeat(margin - width(label)) + &marks);
+            let gap = " ".repeat(margin - width(label));
+            lines.push(
+                Tone::Plain.paint(label) + &gap + &painted_letters(&entries[columns.clone()]),
+            );
         }
     }
     lines
+}
+
+/// A letter for each entry. A stretch of equal marks is painted once.
+fn painted_letters(entries: &[Entry]) -> String {
+    let mut text = String::new();
+    for stretch in entries.chunk_by(|a, b| a.mark == b.mark) {
+        let mark = stretch[0].mark;
+        text += &mark.cell().tone.paint(&mark.letter().repeat(stretch.len()));
+    }
+    text
 }

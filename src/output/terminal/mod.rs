@@ -9,13 +9,16 @@ use super::page::{Block, Page};
 use super::style::Tone;
 use text::{COLUMNS, INDENT, ROOM};
 
-/// Each on lines of its own.
+/// Wraps sentences, each on lines of its own.
 pub fn sentences(sentences: &[String]) -> String {
-    sentences
-        .iter()
-        .flat_map(|sentence| text::paragraph(Tone::Plain, sentence, COLUMNS))
-        .map(|line| line + "\n")
-        .collect()
+    let mut text = String::new();
+    for sentence in sentences {
+        for line in text::paragraph(Tone::Plain, sentence, COLUMNS) {
+            text += &line;
+            text.push('\n');
+        }
+    }
+    text
 }
 
 pub fn page(page: &Page) -> String {
@@ -23,13 +26,9 @@ pub fn page(page: &Page) -> String {
     for section in page.sections.iter().filter(|section| section.has_text()) {
         lines.push(String::new());
         lines.extend(text::paragraph(Tone::Strong, &section.title, COLUMNS));
-        lines.extend(
-            section
-                .blocks
-                .iter()
-                .flat_map(block)
-                .map(|line| format!("{INDENT}{line}")),
-        );
+        for line in section.blocks.iter().flat_map(block) {
+            lines.push(format!("{INDENT}{line}"));
+        }
     }
     lines.push(String::new());
     for (label, sentence) in &page.conclusion {

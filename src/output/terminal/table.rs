@@ -6,60 +6,79 @@ use crate::output::table::{Cell, Table};
 
 const GAP: &str = "  ";
 
+#[derive(Clone, Copy)]
+struct Column {
+    index: usize,
+    width: usize,
+    is_numeric: bool,
+}
+
 /// A table that is too wide continues below itself, with its key columns repeated.
 pub fn lines(table: &Table) -> Vec<String> {
-    let widths = widths(table);
-    let mut bands: Vec<Vec<usize>> = vec![(0..table.keys).collect()];
-    for column in table.keys..widths.len() {
-        let band = bands.last_mut().expect("there is a first band");
-        let used: usize = band.iter().map(|&column| widths[column] + GAP.len()).sum();
-        if band.len() > table.keys && used + widths[column] > ROOM {
-            bands.push((0..table.keys).chain([column]).collect());
-        } else {
-            band.push(column);
-        }
-    }
     let header: Vec<Cell> = table
         .header
         .iter()
         .map(|name| Cell::new(Tone::Faint, name))
         .collect();
-    let numeric: Vec<bool> = (0..widths.len())
-        .map(|column| table.is_numeric(column))
-        .collect();
-    let line = |band: &[usize], row: &[Cell]| {
-        let cells = band.iter().map(|&column| {
-            let padding = " ".repeat(widths[column] - width(&row[column].text));
-            if numeric[column] {
-                padding + &painted(&row[column])
-            } else {
-                painted(&row[column]) + &padding
-            }
-        });
-        cells.collect::<Vec<_>>().join(GAP)
-    };
-    let rows = || std::iter::once(&header).chain(&table.rows);
+    let mut lines = Vec::new();
+    for band in bands(table) {
+        lines.push(line(&band, &header));
+        for row in &table.rows {
+            lines.push(line(&band, row));
+        }
+    }
+    lines
+}
+
+/// The columns that stand side by side, for each part of the table.
+fn bands(table: &Table) -> Vec<Vec<Column>> {
+    let columns = columns(table);
+    let (keys, others) = columns.split_at(table.keys);
+    let mut bands = Vec::new();
+    let mut band = keys.to_vec();
+    for &column in others {
+        if band.len() > keys.len() && width_with_gaps(&band) + column.width > ROOM {
+            bands.push(band);
+            band = keys.to_vec();
+        }
+        band.push(column);
+    }
+    bands.push(band);
     bands
-        .iter()
-        .flat_map(|band| rows().map(|row| line(band, row)))
-        .collect()
+}
+
+fn line(band: &[Column], row: &[Cell]) -> String {
+    let mut cells = Vec::new();
+    for column in band {
+        let cell = &row[column.index];
+        let padding = " ".repeat(column.width - width(&cell.text));
+        if column.is_numeric {
+            cells.push(padding + &painted(cell));
+        } else {
+            cells.push(painted(cell) + &padding);
+        }
+    }
+    cells.join(GAP)
 }
 
 pub fn fits(table: &Table) -> bool {
-    widths(table)
-        .iter()
-        .map(|width| width + GAP.len())
-        .sum::<usize>()
-        <= ROOM + GAP.len()
+    width_with_gaps(&columns(table)) <= ROOM + GAP.len()
 }
 
-fn widths(table: &Table) -> Vec<usize> {
-    let column = |(column, name): (usize, &String)| {
-        table
-            .rows
-            .iter()
-            .map(|row| width(&row[column].text))
-            .fold(width(name), usize::max)
-    };
-    table.header.iter().enumerate().map(column).collect()
+/// The room that these columns take, with a gap after each.
+fn width_with_gaps(columns: &[Column]) -> usize {
+    columns.iter().map(|column| column.width + GAP.len()).sum()
+}
+
+fn columns(table: &Table) -> Vec<Column> {
+    let mut columns = Vec::new();
+    for (index, name) in table.header.iter().enumerate() {
+        let cells = table.rows.iter().map(|row| width(&row[index].text));
+        columns.push(Column {
+            index,
+            width: cells.fold(width(name), usize::max),
+            is_numeric: table.is_numeric(index),
+        });
+    }
+    columns
 }

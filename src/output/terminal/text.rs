@@ -37,7 +37,8 @@ pub fn paragraph(tone: Tone, text: &str, room: usize) -> Vec<String> {
 pub fn item(label: &Cell, paragraphs: &[String], room: usize) -> Vec<String> {
     let used = width(&label.text) + 1;
     let hang = " ".repeat(if used <= WIDEST_HANG { used } else { 4 });
-    let (beside, gap) = (used <= room / 2, " ".repeat(used));
+    let gap = " ".repeat(used);
+    let beside = used <= room / 2;
     let mut lines = if beside {
         Vec::new()
     } else {
@@ -53,7 +54,7 @@ pub fn item(label: &Cell, paragraphs: &[String], room: usize) -> Vec<String> {
         );
         lines.extend(wrapped);
     }
-    if let Some(line) = lines.first_mut().filter(|_| beside) {
+    if beside && let Some(line) = lines.first_mut() {
         *line = format!("{} {}", painted(label), line.trim_start());
     }
     lines
@@ -61,10 +62,10 @@ pub fn item(label: &Cell, paragraphs: &[String], room: usize) -> Vec<String> {
 
 /// No line breaks before a unit, or at a hyphen: those occur in host names and in commands to be copied.
 fn wrap(text: &str, options: Options) -> Vec<String> {
-    let tie = |text: String, unit: &&str| {
-        text.replace(&format!(" {unit}"), &format!("{NO_BREAK_SPACE}{unit}"))
-    };
-    let tied = UNITS.iter().fold(printable(text), tie);
+    let mut tied = printable(text);
+    for unit in UNITS {
+        tied = tied.replace(&format!(" {unit}"), &format!("{NO_BREAK_SPACE}{unit}"));
+    }
     let lines = textwrap::wrap(&tied, options.word_splitter(WordSplitter::NoHyphenation));
     lines
         .iter()

@@ -207,7 +207,8 @@ impl<'a> Reader<'a> {
         }
         let value = decimal(words[header.position])?;
         // Cycles show in a test's first row, and one of its many others may be round by chance.
-        if let (MEDIAN, [_, _, .., least, most]) = (header.column, &words[..header.position])
+        if header.column == MEDIAN
+            && let [_, _, .., least, most] = words[..header.position]
             && self.trials.current.readings.is_empty()
         {
             check_not_cycles([decimal(least)?, decimal(most)?, value])?;
