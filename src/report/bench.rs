@@ -39,14 +39,15 @@ pub fn sections(run: &Run, bench: &Bench) -> Vec<Section> {
             .or_default()
             .push(measurement);
     }
-    let section = |(metric, rows): (Metric, Rows)| {
+    let mut sections = Vec::new();
+    for (metric, rows) in metrics {
         let blocks = vec![
             Block::Table(table(run, metric, &rows)),
             Block::Charts(charts(metric, &rows)),
         ];
-        Section::new(format!("Bench: {}", title(metric)), blocks)
-    };
-    metrics.into_iter().map(section).collect()
+        sections.push(Section::new(format!("Bench: {}", title(metric)), blocks));
+    }
+    sections
 }
 
 pub fn title(metric: Metric) -> &'static str {
@@ -86,70 +87,82 @@ fn average(row: &[&Measurement], verb: Verb, figure: fn(&Round) -> Option<f64>) 
     mean(own.filter_map(|measurement| mean(measurement.rounds.iter().filter_map(figure))))
 }
 
-fn table(run: &Run, metric: Metric, rows: &Rows) -> Table {
-    let (verbs, shown) = (verbs(rows), shown_hops(rows.keys().filter_map(|key| key.1)));
-    let has_tail = |verb: &Verb| {
-        rows.values()
-            .any(|row| average(row, *verb, |round| round.p99).is_some())
-    };
-    let tails: Vec<Verb> = [Verb::Send, Verb::Tcp]
-        .into_iter()
-        .filter(has_tail)
-        .collect();
+fn hop_counts(rows: &Rows) -> BTreeSet<Hops> {
+    shown_hops(rows.keys().filter_map(|&(_, hops, _)| hops))
+}
 
-    let hops = (!shown.is_empty()).then_some(if run.hops_verified {
-        "hops"
-    } else {
-        "unverified hops"
+/// The verbs that get a column for their 99th percentile.
+fn verbs_with_tails(rows: &Rows) -> Vec<Verb> {
+    let mut verbs = vec![Verb::Send, Verb::Tcp];
+    verbs.retain(|&verb| {
+        rows.values()
+            .any(|row| average(row, verb, |round| round.p99).is_some())
     });
-    let keys: Vec<&str> = has_rails(run)
-        .then_some("rail")
-        .into_iter()
-        .chain(hops)
-        .chain(["size"])
-        .collect();
+    verbs
+}
+
+fn table(run: &Run, metric: Metric, rows: &Rows) -> Table {
+    let verbs = verbs(rows);
+    let tails = verbs_with_tails(rows);
+    let shown = hop_counts(rows);
+
+    let mut keys = Vec::new();
+    if has_rails(run) {
+        keys.push("rail");
+    }
+    if !shown.is_empty() {
+        keys.push(if run.hops_verified {
+            "hops"
+        } else {
+            "unverified hops"
+        });
+    }
+    keys.push("size");
     let mut table = Table::new(keys.len(), keys);
-    table
-        .header
-        .extend(verbs.iter().map(|&verb| heading(metric, verb).into()));
-    table.header.extend(
-        tails
-            .iter()
-            .map(|&verb| format!("{} p99", heading(metric, verb))),
-    );
+    for &verb in &verbs {
+        table.header.push(heading(metric, verb).into());
+    }
+    for &verb in &tails {
+        table.header.push(format!("{} p99", heading(metric, verb)));
+    }
     table.header.push("rounds".into());
 
-    for (&(rail, count, bytes), row) in rows
-        .iter()
-        .filter(|(key, _)| key.1.is_none_or(|hops| shown.contains(&hops)))
-    {
-        let cell = |value: Option<f64>| {
-            value.map_or_else(Cell::absent, |value| Cell::of(metric.quantity(), value))
-        };
-        let mut cells = Vec::from_iter(has_rails(run).then(|| Cell::count(rail.0)));
-        cells.extend(hops.map(|_| count.map_or_else(Cell::absent, Cell::count)));
+    for (&(rail, hops, bytes), row) in rows {
+        if hops.is_some_and(|hops| !shown.contains(&hops)) {
+            continue;
+        }
+        let mut cells = Vec::new();
+        if has_rails(run) {
+            cells.push(Cell::count(rail.0));
+        }
+        if !shown.is_empty() {
+            cells.push(hops.map_or_else(Cell::absent, Cell::count));
+        }
         cells.push(Cell::of(Quantity::Bytes, bytes as f64));
-        cells.extend(
-            verbs
-                .iter()
-                .map(|&verb| cell(average(row, verb, |round| Some(round.value)))),
-        );
-        cells.extend(
-            tails
-                .iter()
-                .map(|&verb| cell(average(row, verb, |round| round.p99))),
-        );
-        let rounds: BTreeSet<usize> = row
-            .iter()
-            .map(|measurement| measurement.rounds.len())
-            .collect();
-        cells.push(match (rounds.first(), rounds.last()) {
-            (Some(least), Some(most)) if least < most => Cell::plain(format!("{least} to {most}")),
-            (only, _) => Cell::count(only.copied().unwrap_or(0)),
-        });
+        for &verb in &verbs {
+            let value = average(row, verb, |round| Some(round.value));
+            cells.push(Cell::measured(metric.quantity(), value));
+        }
+        for &verb in &tails {
+            let p99 = average(row, verb, |round| round.p99);
+            cells.push(Cell::measured(metric.quantity(), p99));
+        }
+        cells.push(rounds(row));
         table.row(cells);
     }
     table
+}
+
+/// How many rounds a row's measurements have, as a range if they differ.
+fn rounds(row: &[&Measurement]) -> Cell {
+    let counts = row.iter().map(|measurement| measurement.rounds.len());
+    let least = counts.clone().min().unwrap_or(0);
+    let most = counts.max().unwrap_or(0);
+    if least < most {
+        Cell::plain(format!("{least} to {most}"))
+    } else {
+        Cell::count(least)
+    }
 }
 
 /// On the first rail: every verb at the fewest hops, and the first verb at several hop counts.
@@ -157,31 +170,54 @@ fn charts(metric: Metric, rows: &Rows) -> Vec<Chart> {
     let Some(&(rail, fewest, _)) = rows.keys().next() else {
         return Vec::new();
     };
-    let curve = |name: String, hops, verb| {
-        let own = rows.range((rail, hops, 0)..=(rail, hops, usize::MAX));
-        let points = own.filter_map(|(key, row)| {
-            Some((key.2 as f64, average(row, verb, |round| Some(round.value))?))
-        });
-        Curve::new(name, Stroke::Both, points)
-    };
-    let (verbs, hops_name) = (verbs(rows), |hops| Quantity::Hops.show(hops as f64));
-    let title = fewest.map_or("By size".into(), |hops| {
-        format!("By size, at {}", hops_name(hops))
-    });
-    let by_verb = verbs
-        .iter()
-        .map(|&verb| curve(heading(metric, verb).into(), fewest, verb));
-    let mut charts = Vec::from_iter(Chart::by_size(title, metric.quantity(), by_verb));
+    let mut charts = Vec::new();
+    charts.extend(chart_by_verb(metric, rows, rail, fewest));
+    charts.extend(chart_by_hops(metric, rows, rail));
+    charts
+}
 
-    let counts = shown_hops(rows.keys().filter_map(|key| key.1));
-    if let Some(&verb) = verbs.first().filter(|_| counts.len() > 1) {
-        let spaced = counts.iter().step_by(counts.len().div_ceil(MOST_CURVES));
-        let by_hops = spaced.map(|&hops| curve(hops_name(hops), Some(hops), verb));
-        charts.extend(Chart::by_size(
-            format!("{} by size and hops", heading(metric, verb)),
-            metric.quantity(),
-            by_hops,
+fn chart_by_verb(metric: Metric, rows: &Rows, rail: Rail, hops: Option<Hops>) -> Option<Chart> {
+    let title = match hops {
+        Some(hops) => format!("By size, at {}", Quantity::Hops.show(hops as f64)),
+        None => "By size".into(),
+    };
+    let mut curves = Vec::new();
+    for verb in verbs(rows) {
+        curves.push(Curve::new(
+            heading(metric, verb),
+            Stroke::Both,
+            points(rows, rail, hops, verb),
         ));
     }
-    charts
+    Chart::by_size(title, metric.quantity(), curves)
+}
+
+fn chart_by_hops(metric: Metric, rows: &Rows, rail: Rail) -> Option<Chart> {
+    let verb = *verbs(rows).first()?;
+    let counts = hop_counts(rows);
+    if counts.len() < 2 {
+        return None;
+    }
+    let mut curves = Vec::new();
+    for &hops in counts.iter().step_by(counts.len().div_ceil(MOST_CURVES)) {
+        let name = Quantity::Hops.show(hops as f64);
+        curves.push(Curve::new(
+            name,
+            Stroke::Both,
+            points(rows, rail, Some(hops), verb),
+        ));
+    }
+    let title = format!("{} by size and hops", heading(metric, verb));
+    Chart::by_size(title, metric.quantity(), curves)
+}
+
+/// Each size with its figure, for one rail, hop count and verb.
+fn points(rows: &Rows, rail: Rail, hops: Option<Hops>, verb: Verb) -> Vec<(f64, f64)> {
+    let mut points = Vec::new();
+    for (&(_, _, bytes), row) in rows.range((rail, hops, 0)..=(rail, hops, usize::MAX)) {
+        if let Some(value) = average(row, verb, |round| Some(round.value)) {
+            points.push((bytes as f64, value));
+        }
+    }
+    points
 }

@@ -1,12 +1,12 @@
 //! Each rail's cables, with their states and latencies.
 
 use super::rows::rail_suffix;
-use crate::fabric::{Cable, Layout, Medium, PortRef, Rail, Segment, Transport};
+use crate::fabric::{Layout, Medium, PortRef, Rail, Segment, Topology, Transport};
 use crate::output::diagram::{Diagram, FarEnd, Plug, Wire};
 use crate::output::page::{Block, Section};
 use crate::output::style::Tone;
 use crate::output::table::Cell;
-use crate::record::run::{CableRecord, CableState, Run};
+use crate::record::run::{CableState, Run};
 
 pub fn sections(run: &Run) -> Vec<Section> {
     let topology = &run.evidence.topology;
@@ -21,17 +21,21 @@ pub fn sections(run: &Run) -> Vec<Section> {
         Layout::Mesh => "as the file lists them",
         Layout::Ring | Layout::Chain => "each node's east to the next one's west",
     };
-    let section = |rail| {
+    let mut sections = Vec::new();
+    for rail in topology.rails() {
         let title = format!(
             "Cables{} ({transport} latency; {reading})",
             rail_suffix(run, rail)
         );
-        Section::new(title, vec![Block::Diagram(fabric(run, rail))])
-    };
-    topology.rails().map(section).collect()
+        sections.push(Section::new(
+            title,
+            vec![Block::Diagram(diagram(run, rail))],
+        ));
+    }
+    sections
 }
 
-fn fabric(run: &Run, rail: Rail) -> Diagram {
+fn diagram(run: &Run, rail: Rail) -> Diagram {
     let topology = &run.evidence.topology;
     let fabric = &topology.fabric;
     let switches: Vec<&Segment> = fabric
@@ -39,30 +43,26 @@ fn fabric(run: &Run, rail: Rail) -> Diagram {
         .iter()
         .filter(|segment| segment.medium == Medium::Switch && segment.rail == rail)
         .collect();
-    let plug = |at: PortRef| Plug {
-        node: at.node,
-        port: (topology.layout == Layout::Mesh).then(|| topology.port(at).name.clone()),
-    };
-    let wire = |(cable, record): (&Cable, &CableRecord)| {
-        let switch = || {
-            switches
-                .iter()
-                .position(|switch| switch.ports.contains(&cable.from))
-                .map(FarEnd::Switch)
+    let mut wires = Vec::new();
+    for (cable, record) in fabric.cables().iter().zip(&run.cables) {
+        if fabric.rail(cable.from) != rail {
+            continue;
+        }
+        let switch = switches
+            .iter()
+            .position(|switch| switch.ports.contains(&cable.from));
+        let to = match (cable.to, switch) {
+            (Some(to), _) => FarEnd::Node(plug(topology, to)),
+            (None, Some(switch)) => FarEnd::Switch(switch),
+            (None, None) => continue,
         };
-        let to = cable.to.map(|to| FarEnd::Node(plug(to))).or_else(switch)?;
-        Some(Wire {
-            from: plug(cable.from),
+        wires.push(Wire {
+            from: plug(topology, cable.from),
             to,
             state: state(record.state),
             latency: record.latency_us.map(Cell::micros),
-        })
-    };
-    let cables = fabric
-        .cables()
-        .iter()
-        .zip(&run.cables)
-        .filter(|(cable, _)| fabric.rail(cable.from) == rail);
+        });
+    }
     Diagram {
         layout: topology.layout,
         nodes: topology
@@ -70,17 +70,29 @@ fn fabric(run: &Run, rail: Rail) -> Diagram {
             .iter()
             .map(|node| node.name.clone())
             .collect(),
-        switches: (1..=switches.len())
-            .map(|number| {
-                if switches.len() == 1 {
-                    "switch".into()
-                } else {
-                    format!("switch {number}")
-                }
-            })
-            .collect(),
-        cables: cables.filter_map(wire).collect(),
+        switches: switch_names(switches.len()),
+        cables: wires,
     }
+}
+
+fn plug(topology: &Topology, at: PortRef) -> Plug {
+    let port = match topology.layout {
+        Layout::Mesh => Some(topology.port(at).name.clone()),
+        Layout::Ring | Layout::Chain | Layout::Switch => None,
+    };
+    Plug {
+        node: at.node,
+        port,
+    }
+}
+
+fn switch_names(count: usize) -> Vec<String> {
+    if count == 1 {
+        return vec!["switch".into()];
+    }
+    (1..=count)
+        .map(|number| format!("switch {number}"))
+        .collect()
 }
 
 pub fn state(state: CableState) -> Cell {

@@ -57,19 +57,15 @@ fn node_block(name: &str, mut lines: Vec<String>) -> Block {
 }
 
 pub fn differences(node: &NodeRecord) -> Vec<String> {
-    let Some(node) = node.config.seen() else {
+    let Some(config) = node.config.seen() else {
         return Vec::new();
     };
-    let pending = node
-        .pending
-        .iter()
-        .map(|setting| format!("{setting} is {}", pending_state(setting)));
-    node.conflicts
-        .iter()
-        .cloned()
-        .chain(pending)
-        .chain(node.drift.iter().map(Change::as_drift))
-        .collect()
+    let mut lines = config.conflicts.clone();
+    for setting in &config.pending {
+        lines.push(format!("{setting} is {}", pending_state(setting)));
+    }
+    lines.extend(config.drift.iter().map(Change::as_drift));
+    lines
 }
 
 /// What a setting that is stored but not yet in effect waits for.

@@ -15,12 +15,11 @@ const MOST_NAMES: usize = 4;
 pub fn section(run: &Run) -> Section {
     let evidence = &run.evidence;
     let mut blocks = Vec::new();
-    for ((tone, text), names) in grouped(
-        evidence
-            .environment
-            .iter()
-            .map(|node| (describe(node), node.name.as_str())),
-    ) {
+    let described = evidence
+        .environment
+        .iter()
+        .map(|node| (describe(node), node.name.as_str()));
+    for ((tone, text), names) in grouped(described) {
         let label = if names.len() == evidence.environment.len() {
             "all nodes".into()
         } else {
@@ -54,64 +53,61 @@ fn describe(node: &NodeRecord) -> (Tone, String) {
         (Some(reason), _) => return (Tone::Bad, format!("out of reach: {reason}")),
         (None, _) => {}
     }
-    // A port without a link has no speed, and is no other kind of card for that.
-    let speed = node.ports.iter().find_map(|port| port.facts.speed_mbps);
-    let with_speed = |port: &PortFacts| PortFacts {
-        speed_mbps: port.speed_mbps.or(speed),
-        ..port.clone()
-    };
-    let cards: BTreeSet<String> = node
-        .ports
-        .iter()
-        .map(|port| card(&with_speed(&port.facts)))
-        .collect();
-    let cards = if cards.is_empty() {
-        "no ports found".into()
-    } else {
-        Vec::from_iter(cards).join(" and ")
-    };
-    let guest = hypervisor(node).map(|maker| format!(", in a virtual machine ({maker})"));
+    let mut text = cards(node);
+    if let Some(maker) = hypervisor(node) {
+        text += &format!(", in a virtual machine ({maker})");
+    }
+    text += &format!("; Linux {}", node.facts.kernel);
     let drivers: BTreeSet<String> = node
         .ports
         .iter()
         .filter_map(|port| port.facts.devlink.as_ref())
         .map(devlink)
         .collect();
-    (
-        Tone::Plain,
-        format!(
-            "{cards}{}; Linux {}{}",
-            guest.unwrap_or_default(),
-            node.facts.kernel,
-            String::from_iter(drivers)
-        ),
-    )
+    text.extend(drivers);
+    (Tone::Plain, text)
+}
+
+/// The kinds of card that a node has.
+fn cards(node: &NodeRecord) -> String {
+    if node.ports.is_empty() {
+        return "no ports found".into();
+    }
+    // A port without a link has no speed, and is no other kind of card for that.
+    let speed = node.ports.iter().find_map(|port| port.facts.speed_mbps);
+    let mut cards = Vec::new();
+    for port in &node.ports {
+        cards.push(card(&PortFacts {
+            speed_mbps: port.facts.speed_mbps.or(speed),
+            ..port.facts.clone()
+        }));
+    }
+    cards.sort();
+    cards.dedup();
+    cards.join(" and ")
 }
 
 fn devlink(devlink: &Devlink) -> String {
-    let version = |name: &str| Some(format!("{name} {}", devlink.versions.get(name)?));
-    let eswitch = devlink
-        .eswitch
-        .as_ref()
-        .map(|mode| format!("eswitch {mode}"));
+    let mut parts = Vec::new();
+    for name in ["fw.version", "fw.psid"] {
+        if let Some(version) = devlink.versions.get(name) {
+            parts.push(format!("{name} {version}"));
+        }
+    }
+    if let Some(mode) = &devlink.eswitch {
+        parts.push(format!("eswitch {mode}"));
+    }
     let failing: Vec<&String> = devlink
         .health
         .iter()
         .filter(|(_, healthy)| !**healthy)
         .map(|(name, _)| name)
         .collect();
-    let health = if failing.is_empty() {
-        "healthy".into()
-    } else {
-        format!("errors from {}", list(&failing, MOST_NAMES))
-    };
-    let parts = [
-        version("fw.version"),
-        version("fw.psid"),
-        eswitch,
-        Some(health).filter(|_| !devlink.health.is_empty()),
-    ];
-    let parts: Vec<String> = parts.into_iter().flatten().collect();
+    if !failing.is_empty() {
+        parts.push(format!("errors from {}", list(&failing, MOST_NAMES)));
+    } else if !devlink.health.is_empty() {
+        parts.push("healthy".into());
+    }
     if parts.is_empty() {
         String::new()
     } else {

@@ -12,62 +12,69 @@ const MOST_PLACES: usize = 16;
 pub fn section(findings: &[Finding], with_rails: bool) -> Section {
     let mut sorted: Vec<&Finding> = findings.iter().collect();
     sorted.sort_by_key(|finding| finding.severity);
-    let alike = grouped(sorted.into_iter().map(|one| {
-        (
-            (
-                one.severity as u8,
-                one.code.to_string(),
-                &one.cause,
-                &one.fix,
-            ),
-            one,
-        )
-    }));
-    let block = |(_, all): (_, Vec<&Finding>)| {
-        let finding = all[0];
-        let places = Vec::from_iter(all.iter().map(|finding| place(finding, with_rails)));
-        let heading = match all.len() {
-            1 => heading(finding, with_rails),
-            _ => format!("{} at {}", finding.code, list(&places, MOST_PLACES)),
-        };
-        let label = match finding.severity {
-            Severity::Error => Cell::new(Tone::Bad, "error:"),
-            Severity::Warning => Cell::new(Tone::Warning, "warning:"),
-            Severity::Info => Cell::new(Tone::Strong, "info:"),
-        };
-        let mut lines = vec![heading, finding.cause.clone()];
-        if !finding.fix.is_empty() {
-            lines.extend(format!("Fix: {}", finding.fix).lines().map(Into::into));
-        }
-        Block::Item(label, lines)
+    let mut blocks = Vec::new();
+    for (_, alike) in grouped(
+        sorted
+            .into_iter()
+            .map(|finding| (wording(finding), finding)),
+    ) {
+        blocks.push(block(&alike, with_rails));
+    }
+    Section::new("Findings", blocks)
+}
+
+/// All that a finding says, apart from its place.
+fn wording(finding: &Finding) -> (u8, String, &str, &str) {
+    (
+        finding.severity as u8,
+        finding.code.to_string(),
+        &finding.cause,
+        &finding.fix,
+    )
+}
+
+/// One block for findings that differ only in place.
+fn block(alike: &[&Finding], with_rails: bool) -> Block {
+    let finding = alike[0];
+    let heading = if alike.len() == 1 {
+        heading(finding, with_rails)
+    } else {
+        let places: Vec<String> = alike
+            .iter()
+            .map(|finding| place(finding, with_rails))
+            .collect();
+        format!("{} at {}", finding.code, list(&places, MOST_PLACES))
     };
-    Section::new("Findings", alike.into_iter().map(block).collect())
+    let label = match finding.severity {
+        Severity::Error => Cell::new(Tone::Bad, "error:"),
+        Severity::Warning => Cell::new(Tone::Warning, "warning:"),
+        Severity::Info => Cell::new(Tone::Strong, "info:"),
+    };
+    let mut lines = vec![heading, finding.cause.clone()];
+    if !finding.fix.is_empty() {
+        lines.extend(format!("Fix: {}", finding.fix).lines().map(Into::into));
+    }
+    Block::Item(label, lines)
 }
 
 /// `mtu-mismatch at n2 east, towards n3`.
 pub fn heading(finding: &Finding, with_rails: bool) -> String {
-    let at = finding
-        .node
-        .as_ref()
-        .map(|_| format!(" at {}", place(finding, with_rails)))
-        .unwrap_or_default();
-    let towards = finding
-        .peer
-        .as_ref()
-        .map(|peer| format!(", towards {peer}"))
-        .unwrap_or_default();
-    format!("{}{at}{towards}", finding.code)
+    let mut heading = finding.code.to_string();
+    if finding.node.is_some() {
+        heading += &format!(" at {}", place(finding, with_rails));
+    }
+    if let Some(peer) = &finding.peer {
+        heading += &format!(", towards {peer}");
+    }
+    heading
 }
 
 fn place(finding: &Finding, with_rails: bool) -> String {
-    let rail = finding
-        .rail
-        .filter(|_| with_rails)
-        .map(|rail| format!("rail {rail}"));
-    Vec::from_iter(
-        [finding.node.clone(), finding.side.clone(), rail]
-            .into_iter()
-            .flatten(),
-    )
-    .join(" ")
+    let mut parts = Vec::new();
+    parts.extend(finding.node.clone());
+    parts.extend(finding.side.clone());
+    if with_rails && let Some(rail) = finding.rail {
+        parts.push(format!("rail {rail}"));
+    }
+    parts.join(" ")
 }

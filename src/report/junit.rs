@@ -30,21 +30,21 @@ pub fn render(run: &Run) -> String {
         ("paths", path_cases(run)),
         ("findings", finding_cases(run)),
     ];
-    let with = |cases: &[Case], status| cases.iter().filter(|case| case.status == status).count();
-    let total = |status| {
-        suites
-            .iter()
-            .map(|(_, cases)| with(cases, status))
-            .sum::<usize>()
-    };
-    let tests: usize = suites.iter().map(|(_, cases)| cases.len()).sum();
+    let mut tests = 0;
+    let mut failures = 0;
+    let mut skipped = 0;
+    for (_, cases) in &suites {
+        tests += cases.len();
+        failures += count_with(cases, Status::Fail);
+        skipped += count_with(cases, Status::NotChecked);
+    }
     let xml = html! {
         testsuites name=(legal(&report::title(&run.evidence.topology))) tests=(tests) errors="0"
-            failures=(total(Status::Fail)) skipped=(total(Status::NotChecked)) {
+            failures=(failures) skipped=(skipped) {
             @for (name, cases) in suites.iter().filter(|(_, cases)| !cases.is_empty()) {
                 "\n"
-                testsuite name=(name) tests=(cases.len()) errors="0" failures=(with(cases, Status::Fail))
-                    skipped=(with(cases, Status::NotChecked)) timestamp=(legal(&run.evidence.time)) {
+                testsuite name=(name) tests=(cases.len()) errors="0" failures=(count_with(cases, Status::Fail))
+                    skipped=(count_with(cases, Status::NotChecked)) timestamp=(legal(&run.evidence.time)) {
                     @for case in cases { "\n" (case.xml(name)) }
                     "\n"
                 }
@@ -56,6 +56,10 @@ pub fn render(run: &Run) -> String {
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n{}\n",
         xml.into_string()
     )
+}
+
+fn count_with(cases: &[Case], status: Status) -> usize {
+    cases.iter().filter(|case| case.status == status).count()
 }
 
 impl Case {
@@ -150,33 +154,22 @@ fn node_cases(run: &Run) -> Vec<Case> {
 
 fn cable_cases(run: &Run) -> Vec<Case> {
     let topology = &run.evidence.topology;
-    let cases =
-        topology
-            .fabric
-            .cables()
-            .iter()
-            .zip(&run.cables)
-            .map(|(Cable { from, to }, cable)| {
-                let outcome = match cable.state {
-                    CableState::Up => Outcome::PASS,
-                    state if state.is_fault() => {
-                        Outcome::fail(cables::state(state).text.to_lowercase())
-                    }
-                    _ => Outcome::not_checked("its far end is not proven"),
-                };
-                let to = to.map_or("the switch", |to| topology.node_name(to));
-                Case::new(
-                    run,
-                    format!(
-                        "{} to {to}, rail {}",
-                        topology.short_label(*from),
-                        topology.fabric.rail(*from)
-                    ),
-                    &outcome,
-                    true,
-                )
-            });
-    cases.collect()
+    let mut cases = Vec::new();
+    for (Cable { from, to }, cable) in topology.fabric.cables().iter().zip(&run.cables) {
+        let outcome = match cable.state {
+            CableState::Up => Outcome::PASS,
+            state if state.is_fault() => Outcome::fail(cables::state(state).text.to_lowercase()),
+            _ => Outcome::not_checked("its far end is not proven"),
+        };
+        let to = to.map_or("the switch", |to| topology.node_name(to));
+        let name = format!(
+            "{} to {to}, rail {}",
+            topology.short_label(*from),
+            topology.fabric.rail(*from)
+        );
+        cases.push(Case::new(run, name, &outcome, true));
+    }
+    cases
 }
 
 fn path_cases(run: &Run) -> Vec<Case> {
@@ -195,18 +188,24 @@ fn path_cases(run: &Run) -> Vec<Case> {
             &path.outcome,
             path.required,
         );
-        if let Some(latency) = path.latency_us.as_ref().filter(|_| path.outcome.passed()) {
+        if path.outcome.passed()
+            && let Some(latency) = &path.latency_us
+        {
             case.message = format!("p50 {}, p99 {}", micros(latency.p50), micros(latency.p99));
         }
         cases.push(case);
-        cases.extend(
-            path.rdma_cm
-                .as_ref()
-                .map(|cm| Case::new(run, format!("rdma_cm {ends}"), cm, path.required)),
-        );
+        if let Some(outcome) = &path.rdma_cm {
+            cases.push(Case::new(
+                run,
+                format!("rdma_cm {ends}"),
+                outcome,
+                path.required,
+            ));
+        }
     }
     for path in &run.evidence.node_paths {
-        let [from, to] = [path.from, path.to].map(|node| &topology.nodes[node].name);
+        let from = &topology.nodes[path.from].name;
+        let to = &topology.nodes[path.to].name;
         cases.push(Case::new(
             run,
             format!("TCP {from} to {to}, node addresses"),
@@ -218,20 +217,17 @@ fn path_cases(run: &Run) -> Vec<Case> {
 }
 
 fn finding_cases(run: &Run) -> Vec<Case> {
-    let cases = run
-        .findings
-        .iter()
-        .filter(|finding| finding.severity != Severity::Info)
-        .map(|finding| {
-            let outcome = Outcome::fail(format!("{} {}", finding.cause, finding.fix));
-            Case::new(
-                run,
-                findings::heading(finding, true),
-                &outcome,
-                finding.severity == Severity::Error,
-            )
-        });
-    cases.collect()
+    let mut cases = Vec::new();
+    for finding in &run.findings {
+        if finding.severity == Severity::Info {
+            continue;
+        }
+        let name = findings::heading(finding, true);
+        let outcome = Outcome::fail(format!("{} {}", finding.cause, finding.fix));
+        let required = finding.severity == Severity::Error;
+        cases.push(Case::new(run, name, &outcome, required));
+    }
+    cases
 }
 
 #[cfg(test)]

@@ -24,16 +24,14 @@ pub fn section(run: &Run) -> Section {
             vec![Block::Text(Tone::Warning, "No fit: no path passed.".into())],
         );
     }
-    let rails = grouped(run.chain.iter().map(|fit| (fit.rail, fit)));
-    let mut blocks: Vec<Block> = rails
-        .iter()
-        .map(|(rail, fits)| Block::Table(table(&rail_suffix(run, *rail), fits)))
-        .collect();
-    blocks.extend(
-        run.chain
-            .iter()
-            .map(|fit| Block::item(Tone::Strong, format!("{}:", name(run, fit)), line(run, fit))),
-    );
+    let mut blocks = Vec::new();
+    for (rail, fits) in grouped(run.chain.iter().map(|fit| (fit.rail, fit))) {
+        blocks.push(Block::Table(table(&rail_suffix(run, rail), &fits)));
+    }
+    for fit in &run.chain {
+        let label = format!("{}:", name(run, fit));
+        blocks.push(Block::item(Tone::Strong, label, line(run, fit)));
+    }
     blocks.push(Block::Charts(
         run.chain.iter().filter_map(|fit| chart(run, fit)).collect(),
     ));
@@ -45,26 +43,25 @@ fn name(run: &Run, fit: &Fit) -> String {
 }
 
 fn table(rail: &str, fits: &[&Fit]) -> Table {
-    let columns = fits
-        .iter()
-        .flat_map(|fit| ["p50", "p99", "paths"].map(|what| format!("{} {what}", fit.transport)));
-    let mut table = Table::new(
-        1,
-        std::iter::once(format!("{rail} hops").trim_start().into()).chain(columns),
-    );
+    let mut table = Table::new(1, [format!("{rail} hops").trim_start()]);
+    for fit in fits {
+        for figure in ["p50", "p99", "paths"] {
+            table.header.push(format!("{} {figure}", fit.transport));
+        }
+    }
     for hops in shown_hops(fits.iter().flat_map(|fit| &fit.by_hops).map(|row| row.hops)) {
-        let cells =
-            fits.iter().flat_map(
-                |fit| match fit.by_hops.iter().find(|row| row.hops == hops) {
-                    Some(row) => [
-                        Cell::micros(row.p50_us),
-                        Cell::micros(row.p99_us),
-                        Cell::count(row.paths),
-                    ],
-                    None => [Cell::absent(), Cell::absent(), Cell::absent()],
-                },
-            );
-        table.row(std::iter::once(Cell::count(hops)).chain(cells));
+        let mut cells = vec![Cell::count(hops)];
+        for fit in fits {
+            cells.extend(match fit.by_hops.iter().find(|row| row.hops == hops) {
+                Some(row) => [
+                    Cell::micros(row.p50_us),
+                    Cell::micros(row.p99_us),
+                    Cell::count(row.paths),
+                ],
+                None => [Cell::absent(), Cell::absent(), Cell::absent()],
+            });
+        }
+        table.row(cells);
     }
     table
 }
@@ -97,18 +94,23 @@ fn line(run: &Run, fit: &Fit) -> String {
     } else {
         ""
     };
-    let [per_hop, margin, base, base_margin] = [per_hop, margin, base, base_margin].map(micros);
     format!(
-        "{per_hop} ± {margin} per hop, on a base of {base} ± {base_margin} (95% confidence){doubt}"
+        "{} ± {} per hop, on a base of {} ± {} (95% confidence){doubt}",
+        micros(per_hop),
+        micros(margin),
+        micros(base),
+        micros(base_margin)
     )
 }
 
 fn chart(run: &Run, fit: &Fit) -> Option<Chart> {
-    let (base, per_hop, longest) = (
-        fit.base_us?,
-        fit.per_hop_us?,
-        fit.by_hops.last()?.hops as f64,
-    );
+    let base = fit.base_us?;
+    let per_hop = fit.per_hop_us?;
+    let longest = fit.by_hops.last()?.hops as f64;
+    let line = [
+        (0.0, base.max(0.0)),
+        (longest, (base + per_hop * longest).max(0.0)),
+    ];
     let own = run
         .evidence
         .paths
@@ -122,11 +124,7 @@ fn chart(run: &Run, fit: &Fit) -> Option<Chart> {
         y: Axis::linear(Quantity::Micros),
         curves: vec![
             Curve::new("each path", Stroke::Dots, dots),
-            Curve::new(
-                "fit",
-                Stroke::Line,
-                [0.0, longest].map(|hops| (hops, (base + per_hop * hops).max(0.0))),
-            ),
+            Curve::new("fit", Stroke::Line, line),
         ],
     })
 }

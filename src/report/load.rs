@@ -24,41 +24,7 @@ pub fn section(run: &Run) -> Section {
         "Fairness is 1 if all streams have the same rate. One path is timed in each load.",
     )];
     for load in &evidence.loads {
-        let slowest = match load.flows.iter().any(|flow| flow.failure.is_some()) {
-            true => Cell::new(Tone::Bad, "STALL"),
-            false => Cell::of(
-                Quantity::Gbps,
-                load.flows
-                    .iter()
-                    .map(Flow::gbit_s)
-                    .fold(load.gbit_s(), f64::min),
-            ),
-        };
-        let fairness = load.fairness().map_or_else(Cell::absent, |index| {
-            Cell::figure(format!("{index:.2}"), index, "")
-        });
-        let timed = load
-            .flows
-            .iter()
-            .find_map(|flow| Some((flow, flow.latency_us.as_ref()?)));
-        let latencies = [
-            timed.map(|(_, latency)| latency.p50),
-            timed.map(|(_, latency)| latency.p99),
-            timed.and_then(|(flow, _)| idle(evidence, flow)),
-        ];
-        let rates = [
-            Cell::count(load.flows.len()),
-            Cell::of(Quantity::Gbps, load.gbit_s()),
-            slowest,
-            fairness,
-        ];
-        let latencies = latencies.map(|us| us.map_or_else(Cell::absent, Cell::micros));
-        table.row(
-            [Cell::plain(name(evidence, load))]
-                .into_iter()
-                .chain(rates)
-                .chain(latencies),
-        );
+        table.row(row(evidence, load));
         notes.extend(counters(evidence, load));
     }
     if evidence.loads.iter().all(|load| load.risen.is_empty()) {
@@ -69,40 +35,73 @@ pub fn section(run: &Run) -> Section {
     Section::new("Under load", [vec![Block::Table(table)], notes].concat())
 }
 
+fn row(evidence: &Evidence, load: &LoadRecord) -> Vec<Cell> {
+    let slowest = if load.flows.iter().any(|flow| flow.failure.is_some()) {
+        Cell::new(Tone::Bad, "STALL")
+    } else {
+        let rates = load.flows.iter().map(Flow::gbit_s);
+        Cell::of(Quantity::Gbps, rates.fold(load.gbit_s(), f64::min))
+    };
+    let fairness = match load.fairness() {
+        Some(index) => Cell::figure(format!("{index:.2}"), index, ""),
+        None => Cell::absent(),
+    };
+    let mut cells = vec![
+        Cell::plain(name(evidence, load)),
+        Cell::count(load.flows.len()),
+        Cell::of(Quantity::Gbps, load.gbit_s()),
+        slowest,
+        fairness,
+    ];
+    cells.extend(latencies(evidence, load));
+    cells
+}
+
+/// The p50 and p99 of the load's timed flow, and the p50 of the same path when it was idle.
+fn latencies(evidence: &Evidence, load: &LoadRecord) -> [Cell; 3] {
+    for flow in &load.flows {
+        if let Some(latency) = &flow.latency_us {
+            return [
+                Cell::micros(latency.p50),
+                Cell::micros(latency.p99),
+                Cell::measured(Quantity::Micros, idle(evidence, flow)),
+            ];
+        }
+    }
+    [Cell::absent(), Cell::absent(), Cell::absent()]
+}
+
 fn name(evidence: &Evidence, load: &LoadRecord) -> String {
-    load.target.map_or("all cables".into(), |node| {
-        format!("many to {}", evidence.topology.nodes[node].name)
-    })
+    match load.target {
+        Some(node) => format!("many to {}", evidence.topology.nodes[node].name),
+        None => "all cables".into(),
+    }
 }
 
 fn idle(evidence: &Evidence, flow: &Flow) -> Option<f64> {
-    let own = (flow.from, flow.to, flow.transport);
-    Some(
-        evidence
-            .paths
-            .iter()
-            .find(|path| (path.from, path.to, path.transport) == own)?
-            .latency_us
-            .as_ref()?
-            .p50,
-    )
+    let path = evidence.paths.iter().find(|path| {
+        path.from == flow.from && path.to == flow.to && path.transport == flow.transport
+    })?;
+    Some(path.latency_us.as_ref()?.p50)
 }
 
+/// The counters that rose under a load, the greatest rise first.
 fn counters(evidence: &Evidence, load: &LoadRecord) -> Option<Block> {
-    let mut rises = Vec::from_iter(
-        load.risen
-            .iter()
-            .flat_map(|(port, risen)| risen.iter().map(move |rise| (port, rise))),
-    );
-    rises.sort_by_key(|(_, (_, rise))| std::cmp::Reverse(**rise));
-    let said = rises.into_iter().map(|(port, (name, rise))| {
-        format!("{name} by {rise} at {}", evidence.topology.label(*port))
-    });
-    let said = list(&Vec::from_iter(said), MOST_COUNTERS);
-    (!load.risen.is_empty()).then(|| {
-        Block::text(format!(
-            "Counters that rose with {}: {said}.",
-            name(evidence, load)
-        ))
-    })
+    if load.risen.is_empty() {
+        return None;
+    }
+    let mut rises = Vec::new();
+    for (&port, risen) in &load.risen {
+        let place = evidence.topology.label(port);
+        for (counter, &rise) in risen {
+            rises.push((rise, format!("{counter} by {rise} at {place}")));
+        }
+    }
+    rises.sort_by_key(|(rise, _)| std::cmp::Reverse(*rise));
+    let said: Vec<String> = rises.into_iter().map(|(_, text)| text).collect();
+    Some(Block::text(format!(
+        "Counters that rose with {}: {}.",
+        name(evidence, load),
+        list(&said, MOST_COUNTERS)
+    )))
 }

@@ -50,20 +50,21 @@ pub fn page(run: &Run) -> Page {
         findings::section(&run.findings, has_rails(run)),
     ]);
     sections.retain(|section| !section.blocks.is_empty());
+    let mut conclusion = vec![verdict::conclusion(run)];
+    conclusion.extend(outlook::lines(run));
     Page {
         title: title(&run.evidence.topology),
         sections,
-        conclusion: [vec![verdict::conclusion(run)], outlook::lines(run)].concat(),
+        conclusion,
     }
 }
 
 /// `solver: ring of 4 nodes, tc transit`.
 pub fn title(topology: &Topology) -> String {
-    let name = topology
-        .name
-        .as_ref()
-        .map(|name| format!("{name}: "))
-        .unwrap_or_default();
+    let name = match &topology.name {
+        Some(name) => format!("{name}: "),
+        None => String::new(),
+    };
     let nodes = count(topology.nodes.len(), "node");
     match (topology.layout, topology.transit) {
         (Layout::Switch, _) | (_, None) => format!("{name}{nodes} on a switch"),

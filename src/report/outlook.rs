@@ -2,7 +2,7 @@
 
 use super::findings::heading;
 use super::rows::has_rails;
-use crate::fabric::Transport;
+use crate::fabric::{NodeId, Transport};
 use crate::facts::Ucx;
 use crate::job::proof::Proof;
 use crate::job::rdma::{self, Library};
@@ -14,11 +14,11 @@ use crate::record::run::{Away, Run, Verdict};
 pub fn lines(run: &Run) -> Vec<(Cell, String)> {
     let (jobs, next) = match run.verdict {
         Verdict::Pass if run.bench.is_some() => (
-            transport(run),
+            transport(run).into(),
             "To hold this run against another, run hopring compare RUN OTHER.".into(),
         ),
         Verdict::Pass => (
-            transport(run),
+            transport(run).into(),
             "Start a job with hopring run FILE --mpi -- PROGRAM.".into(),
         ),
         Verdict::Degraded => degraded(run),
@@ -30,22 +30,24 @@ pub fn lines(run: &Run) -> Vec<(Cell, String)> {
     ]
 }
 
-fn transport(run: &Run) -> String {
-    let nodes = Vec::from_iter(0..run.evidence.topology.nodes.len());
-    let proof = Proof::of(&run.evidence, &nodes);
-    let has_rdma = |ucx| rdma::choose(&proof, Library::Ucx(ucx)).is_some();
-    match () {
-        () if run.evidence.topology.transport() == Transport::Tcp => "They run over TCP, as the file turns RoCE off.",
-        () if run.evidence.sampled => {
-            "Neighbours have RDMA. hopring run proves the paths of each job before it starts."
-        }
-        () if has_rdma(Ucx::Unknown) => "An MPI job on all the nodes can use RDMA.",
-        () if has_rdma(Ucx::READS_ROUTES) => {
-            "An MPI job on all the nodes can use RDMA with UCX 1.19 or later, and TCP otherwise."
-        }
-        () => "An MPI job on all the nodes runs over TCP. On nodes that are all cabled to each other, it can use RDMA.",
+/// The transport that jobs get on a fabric that has passed.
+fn transport(run: &Run) -> &'static str {
+    let evidence = &run.evidence;
+    if evidence.topology.transport() == Transport::Tcp {
+        return "They run over TCP, as the file turns RoCE off.";
     }
-    .into()
+    if evidence.sampled {
+        return "Neighbours have RDMA. hopring run proves the paths of each job before it starts.";
+    }
+    let nodes: Vec<NodeId> = evidence.topology.node_ids().collect();
+    let proof = Proof::of(evidence, &nodes);
+    if rdma::choose(&proof, Library::Ucx(Ucx::Unknown)).is_some() {
+        return "An MPI job on all the nodes can use RDMA.";
+    }
+    if rdma::choose(&proof, Library::Ucx(Ucx::READS_ROUTES)).is_some() {
+        return "An MPI job on all the nodes can use RDMA with UCX 1.19 or later, and TCP otherwise.";
+    }
+    "An MPI job on all the nodes runs over TCP. On nodes that are all cabled to each other, it can use RDMA."
 }
 
 fn degraded(run: &Run) -> (String, String) {
@@ -62,13 +64,12 @@ fn degraded(run: &Run) -> (String, String) {
             "Run hopring heal FILE to route round the fault, and then repair it.".into(),
         );
     }
-    let away = Vec::from_iter(
-        evidence
-            .environment
-            .iter()
-            .filter(|node| node.away.is_some())
-            .map(|node| node.name.as_str()),
-    );
+    let away: Vec<&str> = evidence
+        .environment
+        .iter()
+        .filter(|node| node.away.is_some())
+        .map(|node| node.name.as_str())
+        .collect();
     let without = if away.is_empty() {
         String::new()
     } else {
@@ -81,10 +82,12 @@ fn degraded(run: &Run) -> (String, String) {
         .environment
         .iter()
         .any(|node| node.away == Some(Away::Back));
-    let next = match () {
-        () if is_back => "Run hopring heal FILE to take the node back.",
-        () if evidence.avoided().is_empty() => "Repair the fault, and validate again.",
-        () => "Once all is back, run hopring heal FILE.",
+    let next = if is_back {
+        "Run hopring heal FILE to take the node back."
+    } else if evidence.avoided().is_empty() {
+        "Repair the fault, and validate again."
+    } else {
+        "Once all is back, run hopring heal FILE."
     };
     (jobs, next.into())
 }

@@ -26,27 +26,37 @@ pub fn sections(run: &Run) -> Vec<Section> {
     } else {
         "median, half the round trip"
     };
-    let section = |((transport, rail), paths): (_, Vec<&PathRecord>)| {
+    let mut sections = Vec::new();
+    for ((transport, rail), paths) in groups {
         let title = format!(
             "{transport} pairs{} ({shown}{reading})",
             rail_suffix(run, rail)
         );
-        Section::new(title, vec![Block::Matrix(matrix(run, &paths))])
-    };
-    groups.into_iter().map(section).collect()
+        sections.push(Section::new(
+            title,
+            vec![Block::Matrix(matrix(run, &paths))],
+        ));
+    }
+    sections
 }
 
 /// On a ring, each pair also has a path the long way round. Its fate says little of the two nodes' own cables.
 fn matrix(run: &Run, paths: &[&PathRecord]) -> Matrix {
     let topology = &run.evidence.topology;
-    let is_long = |path: &&PathRecord| {
-        topology.layout == Layout::Ring && 2 * path.hops > topology.nodes.len()
-    };
-    let (long, short): (Vec<_>, Vec<_>) = paths.iter().copied().partition(is_long);
-    Matrix {
-        long_way: (!long.is_empty()).then(|| Box::new(entries(run, &long))),
-        ..entries(run, &short)
+    let mut short = Vec::new();
+    let mut long = Vec::new();
+    for &path in paths {
+        if topology.layout == Layout::Ring && 2 * path.hops > topology.nodes.len() {
+            long.push(path);
+        } else {
+            short.push(path);
+        }
     }
+    let mut matrix = entries(run, &short);
+    if !long.is_empty() {
+        matrix.long_way = Some(Box::new(entries(run, &long)));
+    }
+    matrix
 }
 
 fn entries(run: &Run, paths: &[&PathRecord]) -> Matrix {
@@ -63,29 +73,48 @@ fn entries(run: &Run, paths: &[&PathRecord]) -> Matrix {
         .iter()
         .map(|node| node.name.clone())
         .collect();
-    let entry = |from: usize, to: usize| {
-        let paths = by_pair.get(&(from, to)).map_or(&[][..], Vec::as_slice);
-        let none = if from == to {
-            Mark::SameNode
-        } else {
-            Mark::NotProbed
-        };
-        let mark = paths.iter().map(|path| mark(path)).max().unwrap_or(none);
-        let latencies = paths
-            .iter()
-            .filter_map(|path| Some(path.latency_us.as_ref()?.p50));
-        Entry {
-            mark,
-            latency_us: median(latencies).filter(|_| mark == Mark::Pass),
+    let mut entries = Vec::new();
+    for from in topology.node_ids() {
+        let mut row = Vec::new();
+        for to in topology.node_ids() {
+            row.push(match by_pair.get(&(from, to)) {
+                Some(paths) => entry(paths),
+                None if from == to => without_latency(Mark::SameNode),
+                None => without_latency(Mark::NotProbed),
+            });
         }
-    };
-    let entries = (0..nodes.len())
-        .map(|from| (0..nodes.len()).map(|to| entry(from, to)).collect())
-        .collect();
+        entries.push(row);
+    }
     Matrix {
         nodes,
         entries,
         long_way: None,
+    }
+}
+
+/// The gravest result among a pair's paths, with their latency if all of them passed.
+fn entry(paths: &[&PathRecord]) -> Entry {
+    let mark = paths
+        .iter()
+        .map(|path| mark(path))
+        .max()
+        .unwrap_or(Mark::NotProbed);
+    if mark != Mark::Pass {
+        return without_latency(mark);
+    }
+    let latencies = paths
+        .iter()
+        .filter_map(|path| Some(path.latency_us.as_ref()?.p50));
+    Entry {
+        mark,
+        latency_us: median(latencies),
+    }
+}
+
+fn without_latency(mark: Mark) -> Entry {
+    Entry {
+        mark,
+        latency_us: None,
     }
 }
 

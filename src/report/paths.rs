@@ -1,6 +1,7 @@
 //! What the matrices leave out: the other checks, and why paths did not pass.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use super::rows::grouped;
 use crate::fabric::Transport;
@@ -16,20 +17,16 @@ pub fn section(run: &Run) -> Section {
     let evidence = &run.evidence;
     let mut blocks = unpassed(&evidence.paths);
 
-    let same_port = |transport| {
-        let paths = evidence
+    let mut tallies = Vec::new();
+    for transport in [Transport::Rdma, Transport::Tcp] {
+        let same_port = evidence
             .paths
             .iter()
             .filter(|path| !path.facing && path.transport == transport);
-        Some(format!(
-            "{transport} {}",
-            tally(paths.map(|path| &path.outcome))?
-        ))
-    };
-    let tallies: Vec<String> = [Transport::Rdma, Transport::Tcp]
-        .into_iter()
-        .filter_map(same_port)
-        .collect();
+        if let Some(text) = tally(same_port.map(|path| &path.outcome)) {
+            tallies.push(format!("{transport} {text}"));
+        }
+    }
     if !tallies.is_empty() {
         blocks.push(Block::item(
             Tone::Plain,
@@ -37,15 +34,16 @@ pub fn section(run: &Run) -> Section {
             tallies.join("; "),
         ));
     }
-    let connections = tally(
-        evidence
-            .paths
-            .iter()
-            .filter_map(|path| path.rdma_cm.as_ref()),
-    );
-    blocks.extend(connections.map(|text| Block::item(Tone::Plain, "rdma_cm connections:", text)));
-    let node_paths = tally(evidence.node_paths.iter().map(|path| &path.outcome));
-    blocks.extend(node_paths.map(|text| Block::item(Tone::Plain, "Node addresses (TCP):", text)));
+    let connections = evidence
+        .paths
+        .iter()
+        .filter_map(|path| path.rdma_cm.as_ref());
+    if let Some(text) = tally(connections) {
+        blocks.push(Block::item(Tone::Plain, "rdma_cm connections:", text));
+    }
+    if let Some(text) = tally(evidence.node_paths.iter().map(|path| &path.outcome)) {
+        blocks.push(Block::item(Tone::Plain, "Node addresses (TCP):", text));
+    }
     if evidence.sampled {
         let text =
             "only a sample of the longer paths was probed. The verdict says nothing of the others.";
@@ -54,56 +52,69 @@ pub fn section(run: &Run) -> Section {
     Section::new("Paths", blocks)
 }
 
+/// A way in which paths did not pass. The gravest sorts first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Shortfall {
+    optional: bool,
+    unchecked: bool,
+    transport: Transport,
+}
+
 /// The facing paths that did not pass, by kind, the gravest first.
 fn unpassed(paths: &[PathRecord]) -> Vec<Block> {
-    let unpassed = paths
-        .iter()
-        .filter(|path| path.facing && !path.outcome.passed());
-    let kind = |path: &PathRecord| {
-        (
-            !path.required,
-            path.outcome.status == Status::NotChecked,
-            path.transport,
-        )
-    };
-    let mut kinds = grouped(unpassed.map(|path| (kind(path), &path.outcome)));
-    kinds.sort_by_key(|(kind, _)| *kind);
-    let block = |((optional, unchecked, transport), outcomes): (_, Vec<&Outcome>)| {
+    let mut kinds = BTreeMap::<Shortfall, Vec<&Outcome>>::new();
+    for path in paths {
+        if !path.facing || path.outcome.passed() {
+            continue;
+        }
+        let kind = Shortfall {
+            optional: !path.required,
+            unchecked: path.outcome.status == Status::NotChecked,
+            transport: path.transport,
+        };
+        kinds.entry(kind).or_default().push(&path.outcome);
+    }
+    let mut blocks = Vec::new();
+    for (kind, outcomes) in kinds {
         let label = format!(
             "{} {}{}:",
-            count(outcomes.len(), &format!("{transport} path")),
-            if unchecked { "not checked" } else { "failed" },
-            if optional { ", not required" } else { "" },
+            count(outcomes.len(), &format!("{} path", kind.transport)),
+            if kind.unchecked {
+                "not checked"
+            } else {
+                "failed"
+            },
+            if kind.optional { ", not required" } else { "" },
         );
-        Block::item(
-            if optional { Tone::Warning } else { Tone::Bad },
-            label,
-            reasons(&outcomes, MOST_REASONS),
-        )
-    };
-    kinds.into_iter().map(block).collect()
+        let tone = if kind.optional {
+            Tone::Warning
+        } else {
+            Tone::Bad
+        };
+        blocks.push(Block::item(tone, label, reasons(&outcomes, MOST_REASONS)));
+    }
+    blocks
 }
 
 /// `10 of 12 passed, 2 failed (no reply)`; `None` if there was no such check.
 fn tally<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Option<String> {
     let outcomes: Vec<&Outcome> = outcomes.collect();
-    let with = |status| {
-        outcomes
-            .iter()
-            .copied()
-            .filter(|outcome| outcome.status == status)
-            .collect::<Vec<_>>()
-    };
-    let mut text = format!("{} of {} passed", with(Status::Pass).len(), outcomes.len());
-    for (others, verb) in [
-        (with(Status::Fail), "failed"),
-        (with(Status::NotChecked), "not checked"),
+    if outcomes.is_empty() {
+        return None;
+    }
+    let passed = outcomes.iter().filter(|outcome| outcome.passed()).count();
+    let mut text = format!("{passed} of {} passed", outcomes.len());
+    for (status, verb) in [
+        (Status::Fail, "failed"),
+        (Status::NotChecked, "not checked"),
     ] {
+        let mut others = outcomes.clone();
+        others.retain(|outcome| outcome.status == status);
         if !others.is_empty() {
             text += &format!(", {} {verb} ({})", others.len(), reasons(&others, 1));
         }
     }
-    (!outcomes.is_empty()).then_some(text)
+    Some(text)
 }
 
 /// The commonest reasons, each once.

@@ -22,11 +22,12 @@ pub fn rail_suffix(run: &Run, rail: Rail) -> String {
 
 /// The hop counts worth a row: all of a few; of many, the powers of two and the longest.
 pub fn shown_hops(counts: impl IntoIterator<Item = Hops>) -> BTreeSet<Hops> {
-    let counts: BTreeSet<Hops> = counts.into_iter().collect();
-    let shown = |hops: &&Hops| {
-        counts.len() <= MOST_HOP_COUNTS || hops.is_power_of_two() || Some(*hops) == counts.last()
-    };
-    counts.iter().filter(shown).copied().collect()
+    let mut counts: BTreeSet<Hops> = counts.into_iter().collect();
+    if counts.len() > MOST_HOP_COUNTS {
+        let longest = counts.last().copied();
+        counts.retain(|&hops| hops.is_power_of_two() || Some(hops) == longest);
+    }
+    counts
 }
 
 /// The values that share each key, with the keys in the order in which they first occur.

@@ -1,5 +1,6 @@
 //! What a stream reached over each cable.
 
+use crate::fabric::Topology;
 use crate::output::page::{Block, Section};
 use crate::output::style::Tone;
 use crate::output::table::{Cell, Table};
@@ -10,18 +11,17 @@ const MOST_ROWS: usize = 16;
 
 pub fn section(run: &Run) -> Section {
     let topology = &run.evidence.topology;
-    let rate = |gbit_s: Option<f64>| {
-        gbit_s.map_or_else(Cell::absent, |rate| Cell::of(Quantity::Gbps, rate))
-    };
-    let mut streams = Vec::from_iter(&run.evidence.streams);
+    let mut streams: Vec<&StreamRecord> = run.evidence.streams.iter().collect();
+    if streams.is_empty() {
+        return Section::new("Bandwidth", Vec::new());
+    }
     let mut notes = Vec::new();
     if streams.len() > MOST_ROWS {
         notes.push(Block::note(format!(
             "These are the slowest {MOST_ROWS} of {} streams.",
             streams.len()
         )));
-        let slowness = |stream: &StreamRecord| stream.gbit_s.unwrap_or(0.0);
-        streams.sort_by(|a, b| slowness(a).total_cmp(&slowness(b)));
+        streams.sort_by(|a, b| a.gbit_s.unwrap_or(0.0).total_cmp(&b.gbit_s.unwrap_or(0.0)));
         streams.truncate(MOST_ROWS);
     }
     let mut table = Table::new(
@@ -29,30 +29,7 @@ pub fn section(run: &Run) -> Section {
         ["from", "to", "over", "one way", "both ways", "expected"],
     );
     for stream in &streams {
-        let [from, to] = [
-            topology.label(stream.from),
-            topology.node_name(stream.to).into(),
-        ]
-        .map(Cell::plain);
-        let failed = || Cell::new(Tone::Bad, "FAIL");
-        let one_way = if stream.gbit_s.is_none() {
-            failed()
-        } else {
-            rate(stream.gbit_s)
-        };
-        let both_ways = if stream.gbit_s.and(stream.failure.as_ref()).is_some() {
-            failed()
-        } else {
-            rate(stream.both_ways_gbit_s)
-        };
-        table.row([
-            from,
-            to,
-            Cell::plain(stream.transport.to_string()),
-            one_way,
-            both_ways,
-            rate(stream.expected_gbit_s),
-        ]);
+        table.row(row(topology, stream));
     }
     if streams
         .iter()
@@ -62,10 +39,28 @@ pub fn section(run: &Run) -> Section {
             "With no figure to expect, a stream is compared with the others and with the baseline.",
         ));
     }
-    let blocks = if streams.is_empty() {
-        Vec::new()
-    } else {
-        [vec![Block::Table(table)], notes].concat()
-    };
+    let mut blocks = vec![Block::Table(table)];
+    blocks.extend(notes);
     Section::new("Bandwidth", blocks)
+}
+
+fn row(topology: &Topology, stream: &StreamRecord) -> [Cell; 6] {
+    let one_way = match stream.gbit_s {
+        Some(rate) => Cell::of(Quantity::Gbps, rate),
+        None => Cell::new(Tone::Bad, "FAIL"),
+    };
+    // A stream that has a rate one way and a failure too has failed in the second test.
+    let both_ways = if stream.gbit_s.is_some() && stream.failure.is_some() {
+        Cell::new(Tone::Bad, "FAIL")
+    } else {
+        Cell::measured(Quantity::Gbps, stream.both_ways_gbit_s)
+    };
+    [
+        Cell::plain(topology.label(stream.from)),
+        Cell::plain(topology.node_name(stream.to)),
+        Cell::plain(stream.transport.to_string()),
+        one_way,
+        both_ways,
+        Cell::measured(Quantity::Gbps, stream.expected_gbit_s),
+    ]
 }

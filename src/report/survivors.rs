@@ -1,13 +1,14 @@
 //! The RDMA paths that still work on a degraded fabric.
 
 use super::rows::{grouped, rail_suffix};
-use crate::fabric::{RoceMode, Transport};
+use crate::fabric::{NodeId, RoceMode, Topology, Transport};
 use crate::output::page::{Block, Section};
 use crate::output::style::Tone;
 use crate::record::run::{Run, Verdict};
 
 pub fn section(run: &Run) -> Section {
-    let (title, topology) = ("RDMA paths that still work", &run.evidence.topology);
+    let title = "RDMA paths that still work";
+    let topology = &run.evidence.topology;
     if run.verdict != Verdict::Degraded || topology.roce.mode == RoceMode::Off {
         return Section::new(title, Vec::new());
     }
@@ -26,15 +27,11 @@ pub fn section(run: &Run) -> Section {
         )
     });
     for ((from, rail, far_side), ends) in grouped(ports) {
-        let nodes = topology.nodes.iter().enumerate();
-        let names: Vec<_> = nodes
-            .map(|(position, node)| ends.contains(&position).then_some(node.name.as_str()))
-            .collect();
         let label = format!("{}{}", topology.short_label(from), rail_suffix(run, rail));
         blocks.push(Block::item(
             Tone::Plain,
             label,
-            format!("reaches the {far_side} of {}", spans(&names)),
+            format!("reaches the {far_side} of {}", spans(topology, &ends)),
         ));
     }
     if blocks.is_empty() {
@@ -43,18 +40,17 @@ pub fn section(run: &Run) -> Section {
     Section::new(title, blocks)
 }
 
-/// The names that are present, with a long unbroken stretch as `n3 to n9`.
-fn spans(names: &[Option<&str>]) -> String {
-    let stretches = names
-        .split(Option::is_none)
-        .map(|stretch| stretch.iter().flatten().copied().collect::<Vec<_>>());
-    let span = |stretch: Vec<&str>| match stretch[..] {
-        [first, _, _, .., last] => format!("{first} to {last}"),
-        _ => stretch.join(", "),
-    };
-    stretches
-        .filter(|stretch| !stretch.is_empty())
-        .map(span)
-        .collect::<Vec<_>>()
-        .join(", ")
+/// The names of these nodes in the file's order, with a long unbroken stretch as `n3 to n9`.
+fn spans(topology: &Topology, nodes: &[NodeId]) -> String {
+    let all: Vec<NodeId> = topology.node_ids().collect();
+    let mut parts = Vec::new();
+    for stretch in all.split(|node| !nodes.contains(node)) {
+        let names = topology.names(stretch.iter().copied());
+        match names[..] {
+            [] => {}
+            [first, _, _, .., last] => parts.push(format!("{first} to {last}")),
+            _ => parts.push(names.join(", ")),
+        }
+    }
+    parts.join(", ")
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::fabric::Transport;
+use crate::fabric::{Hops, Transport};
 use crate::output::chart::{Axis, Chart, Curve, Stroke};
 use crate::output::page::{Block, Section};
 use crate::record::run::{Latency, Run};
@@ -13,14 +13,11 @@ pub fn section(run: &Run) -> Section {
         .into_iter()
         .filter_map(|kind| chart(run, kind))
         .collect();
-    Section::new(
-        "Tails",
-        if charts.is_empty() {
-            Vec::new()
-        } else {
-            vec![Block::Charts(charts)]
-        },
-    )
+    let mut blocks = Vec::new();
+    if !charts.is_empty() {
+        blocks.push(Block::Charts(charts));
+    }
+    Section::new("Tails", blocks)
 }
 
 fn chart(run: &Run, transport: Transport) -> Option<Chart> {
@@ -31,26 +28,16 @@ fn chart(run: &Run, transport: Transport) -> Option<Chart> {
         .iter()
         .filter(|path| path.transport == transport && path.facing)
     {
-        if let Some(latency) = path.latency_us.as_ref().filter(|_| path.outcome.passed()) {
+        if path.outcome.passed()
+            && let Some(latency) = &path.latency_us
+        {
             by_hops.entry(path.hops).or_default().push(latency);
         }
     }
-    let curve = |name, figure: fn(&Latency) -> f64| {
-        let worst = |latencies: &[&Latency]| {
-            latencies
-                .iter()
-                .map(|latency| figure(latency))
-                .fold(0.0, f64::max)
-        };
-        Curve::new(
-            name,
-            Stroke::Both,
-            by_hops
-                .iter()
-                .map(|(&hops, latencies)| (hops as f64, worst(latencies))),
-        )
-    };
-    (!by_hops.is_empty()).then(|| Chart {
+    if by_hops.is_empty() {
+        return None;
+    }
+    Some(Chart {
         title: format!(
             "{transport}: the worst path at each {}hop count",
             if run.hops_verified { "" } else { "unverified " }
@@ -58,9 +45,23 @@ fn chart(run: &Run, transport: Transport) -> Option<Chart> {
         x: Axis::linear(Quantity::Hops),
         y: Axis::logarithmic(Quantity::Micros),
         curves: vec![
-            curve("p50", |of| of.p50),
-            curve("p99", |of| of.p99),
-            curve("max", |of| of.max),
+            worst("p50", &by_hops, |latency| latency.p50),
+            worst("p99", &by_hops, |latency| latency.p99),
+            worst("max", &by_hops, |latency| latency.max),
         ],
     })
+}
+
+/// A curve through the greatest `figure` at each hop count.
+fn worst(
+    name: &str,
+    by_hops: &BTreeMap<Hops, Vec<&Latency>>,
+    figure: fn(&Latency) -> f64,
+) -> Curve {
+    let mut points = Vec::new();
+    for (&hops, latencies) in by_hops {
+        let greatest = latencies.iter().copied().map(figure).fold(0.0, f64::max);
+        points.push((hops as f64, greatest));
+    }
+    Curve::new(name, Stroke::Both, points)
 }

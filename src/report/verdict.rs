@@ -23,36 +23,48 @@ pub fn conclusion(run: &Run) -> (Cell, String) {
             .iter()
             .filter(|finding| finding.severity == severity)
             .count();
-        parts.extend((number > 0).then(|| count(number, noun)));
+        if number > 0 {
+            parts.push(count(number, noun));
+        }
     }
-    parts.extend(if run.verdict == Verdict::Pass {
-        vec![passes(run)]
+    if run.verdict == Verdict::Pass {
+        parts.push(passes(run));
     } else {
-        shortfalls(run)
-    });
-    parts.extend(
-        run.evidence
-            .sampled
-            .then(|| "longer paths were sampled".into()),
-    );
-    parts.extend((!run.evidence.is_streamed).then(|| "bandwidth was not checked".into()));
-    let is_unjudged = run
-        .findings
-        .iter()
-        .any(|finding| finding.code == Code::BandwidthNotChecked);
-    parts.extend(
-        (run.evidence.is_streamed && is_unjudged)
-            .then(|| "there was nothing to hold some bandwidth against".into()),
-    );
-    let is_busy = run
-        .findings
-        .iter()
-        .any(|finding| finding.code == Code::FabricBusy);
-    parts.extend(
-        is_busy.then(|| "the fabric was too busy for all its bandwidth to be judged".into()),
-    );
-    parts.extend((!run.hops_verified).then(|| "hop counts are not verified".into()));
+        parts.extend(shortfalls(run));
+    }
+    parts.extend(limits(run).into_iter().map(String::from));
     (label, parts.join("; ") + ".")
+}
+
+/// What the verdict does not cover.
+fn limits(run: &Run) -> Vec<&'static str> {
+    let mut limits = Vec::new();
+    if run.evidence.sampled {
+        limits.push("longer paths were sampled");
+    }
+    if !run.evidence.is_streamed {
+        limits.push("bandwidth was not checked");
+    } else if has_finding(run, Code::BandwidthNotChecked) {
+        limits.push("there was nothing to hold some bandwidth against");
+    }
+    if has_finding(run, Code::FabricBusy) {
+        limits.push("the fabric was too busy for all its bandwidth to be judged");
+    }
+    if !run.hops_verified {
+        limits.push("hop counts are not verified");
+    }
+    limits
+}
+
+fn has_finding(run: &Run, code: Code) -> bool {
+    run.findings.iter().any(|finding| finding.code == code)
+}
+
+fn count_with(outcomes: &[&Outcome], status: Status) -> usize {
+    outcomes
+        .iter()
+        .filter(|outcome| outcome.status == status)
+        .count()
 }
 
 fn required(run: &Run, transport: Transport) -> Vec<&Outcome> {
@@ -65,65 +77,63 @@ fn required(run: &Run, transport: Transport) -> Vec<&Outcome> {
 }
 
 fn passes(run: &Run) -> String {
-    let tally = |transport| {
+    let mut tallies = Vec::new();
+    for transport in [Transport::Rdma, Transport::Tcp] {
         let all = required(run, transport);
-        let passed = all.iter().filter(|outcome| outcome.passed()).count();
-        (!all.is_empty()).then(|| format!("{passed} of {} {transport}", all.len()))
-    };
-    match Vec::from_iter(
-        [Transport::Rdma, Transport::Tcp]
-            .into_iter()
-            .filter_map(tally),
-    )
-    .join(" and ")
-    {
-        none if none.is_empty() => "no required path was probed".into(),
-        tallies => format!("{tallies} required paths passed"),
+        if !all.is_empty() {
+            let passed = count_with(&all, Status::Pass);
+            tallies.push(format!("{passed} of {} {transport}", all.len()));
+        }
     }
+    if tallies.is_empty() {
+        return "no required path was probed".into();
+    }
+    format!("{} required paths passed", tallies.join(" and "))
 }
 
 /// Only what went wrong is counted, so that no figure can read as a pass.
 fn shortfalls(run: &Run) -> Vec<String> {
-    let node_paths = Vec::from_iter(run.evidence.node_paths.iter().map(|path| &path.outcome));
-    let kinds = [
-        (required(run, Transport::Rdma), "required RDMA paths"),
-        (required(run, Transport::Tcp), "required TCP paths"),
-        (node_paths, "pairs of node addresses"),
-    ];
-    let with = |outcomes: &[&Outcome], status| {
-        outcomes
-            .iter()
-            .filter(|outcome| outcome.status == status)
-            .count()
-    };
-    let failed = kinds.iter().filter(|(all, _)| with(all, Status::Fail) > 0);
-    let mut parts =
-        Vec::from_iter(failed.map(|(all, kind)| {
-            format!("{} of {} {kind} failed", with(all, Status::Fail), all.len())
-        }));
-    let unchecked: usize = kinds[..2]
+    let rdma = required(run, Transport::Rdma);
+    let tcp = required(run, Transport::Tcp);
+    let node_paths: Vec<&Outcome> = run
+        .evidence
+        .node_paths
         .iter()
-        .map(|(all, _)| with(all, Status::NotChecked))
-        .sum();
-    parts.extend(
-        (unchecked > 0).then(|| format!("{} not checked", count(unchecked, "required path"))),
-    );
+        .map(|path| &path.outcome)
+        .collect();
+    let mut parts = Vec::new();
+    for (all, kind) in [
+        (&rdma, "required RDMA paths"),
+        (&tcp, "required TCP paths"),
+        (&node_paths, "pairs of node addresses"),
+    ] {
+        let failed = count_with(all, Status::Fail);
+        if failed > 0 {
+            parts.push(format!("{failed} of {} {kind} failed", all.len()));
+        }
+    }
+    let unchecked = count_with(&rdma, Status::NotChecked) + count_with(&tcp, Status::NotChecked);
+    if unchecked > 0 {
+        parts.push(format!("{} not checked", count(unchecked, "required path")));
+    }
     parts
 }
 
 fn dead_cables(run: &Run) -> String {
     let outage = outage::survived(run).unwrap_or_default();
-    let cables = match outage.cables.len() {
-        0 => None,
-        1 => Some("one cable is dead".into()),
-        several => Some(format!("{several} cables are dead")),
-    };
-    let nodes = run.evidence.environment.iter().filter_map(|node| {
-        Some(match node.away? {
-            Away::Drained => format!("{} is set aside", node.name),
-            Away::Dead => format!("{} is dead", node.name),
-            Away::Back => format!("{} has not been taken back", node.name),
-        })
-    });
-    Vec::from_iter(cables.into_iter().chain(nodes)).join(", and ")
+    let mut parts = Vec::new();
+    match outage.cables.len() {
+        0 => {}
+        1 => parts.push("one cable is dead".into()),
+        several => parts.push(format!("{several} cables are dead")),
+    }
+    for node in &run.evidence.environment {
+        match node.away {
+            None => {}
+            Some(Away::Drained) => parts.push(format!("{} is set aside", node.name)),
+            Some(Away::Dead) => parts.push(format!("{} is dead", node.name)),
+            Some(Away::Back) => parts.push(format!("{} has not been taken back", node.name)),
+        }
+    }
+    parts.join(", and ")
 }
