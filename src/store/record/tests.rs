@@ -48,6 +48,55 @@ fn a_saved_run_loads_unchanged() {
     }
 }
 
+/// Fails at the first value of `old` that `new` lacks or has changed. `new` may have more fields.
+#[track_caller]
+fn assert_holds(new: &Value, old: &Value, place: &str) {
+    match (new, old) {
+        (Value::Object(new), Value::Object(old)) => {
+            for (key, value) in old {
+                assert!(new.contains_key(key), "{place}/{key} is lost");
+                assert_holds(&new[key], value, &format!("{place}/{key}"));
+            }
+        }
+        (Value::Array(new), Value::Array(old)) if new.len() == old.len() => {
+            for (index, value) in old.iter().enumerate() {
+                assert_holds(&new[index], value, &format!("{place}/{index}"));
+            }
+        }
+        _ => assert_eq!(new, old, "{place}"),
+    }
+}
+
+#[test]
+fn the_runs_of_earlier_builds_open_whole_and_are_written_back_without_loss() {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
+    for name in [
+        "run-v1.json",
+        "run-v1-load.json",
+        "run-v1-bench.json",
+        "run-v1-healed.json",
+    ] {
+        let path = fixtures.join(name);
+        let stored = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+        let run = load(&path).unwrap();
+        let written = text(&run);
+        assert_holds(&serde_json::from_str(&written).unwrap(), &stored, name);
+        assert_eq!(parse(&written, &path).unwrap(), run, "{name}");
+    }
+}
+
+#[test]
+fn what_only_the_controller_needs_to_know_of_a_node_is_not_stored() {
+    let mut run = sample();
+    let node = &mut run.evidence.environment[0];
+    node.facts.record.is_busy = true;
+    crate::testing::config(node).unrecorded = true;
+    assert_eq!(
+        serde_json::from_str::<Value>(&text(&run)).unwrap(),
+        document()
+    );
+}
+
 #[test]
 fn each_refusal_names_its_cause() {
     for (pointer, value, cause) in [
