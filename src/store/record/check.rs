@@ -1,8 +1,8 @@
 //! Checks that the figures of a run from a file are possible and agree with its verdict, so that its readers need not.
 
-use crate::fabric::{Hops, Rail, Topology};
+use crate::fabric::{CableId, Hops, NodeId, Rail, Topology};
 use crate::record::bench::Bench;
-use crate::record::run::{Evidence, Run, Verdict};
+use crate::record::run::{Evidence, Fit, Run, Verdict};
 use crate::record::verdict;
 use crate::store::v1::{Checked, position, require};
 
@@ -10,107 +10,105 @@ use crate::store::v1::{Checked, position, require};
 const FIGURES: std::ops::RangeInclusive<f64> = 1e-12..=1e12;
 
 pub fn run(run: &Run) -> Checked<()> {
-    let Evidence {
-        topology,
-        paths,
-        node_paths,
-        ..
-    } = &run.evidence;
-    let listed = |cables: &[usize]| {
-        require(
-            cables.iter().all(|&cable| cable < run.cables.len()),
-            "a path crosses a cable that is not listed",
-        )
-    };
+    let topology = &run.evidence.topology;
     figures(run.cables.iter().filter_map(|cable| cable.latency_us))?;
-    for path in paths {
-        pair(topology, [path.from.node, path.to.node], path.hops).and(listed(&path.cables))?;
-        figures(
-            path.latency_us
-                .iter()
-                .flat_map(|latency| [latency.min, latency.p50, latency.p99, latency.max]),
-        )?;
-    }
-    node_paths
-        .iter()
-        .try_for_each(|path| pair(topology, [path.from, path.to], 1).and(listed(&path.cables)))?;
-    for stream in &run.evidence.streams {
-        let rates = [
-            stream.gbit_s,
-            stream.both_ways_gbit_s,
-            stream.expected_gbit_s,
-            stream.background_gbit_s,
-        ];
-        pair(topology, [stream.from.node, stream.to.node], 1)
-            .and(figures(rates.into_iter().flatten()))?;
-    }
-    for flow in run.evidence.loads.iter().flat_map(|load| &load.flows) {
-        let latency = flow
-            .latency_us
-            .iter()
-            .flat_map(|latency| [latency.p50, latency.p99]);
-        pair(topology, [flow.from.node, flow.to.node], 1)
-            .and(figures(latency.chain([flow.seconds])))?;
-    }
-    for fit in &run.chain {
-        rail(topology, fit.rail)?;
-        let line = [
-            fit.base_us,
-            fit.per_hop_us,
-            fit.base_margin_us,
-            fit.per_hop_margin_us,
-        ];
-        require(
-            line.iter()
-                .flatten()
-                .all(|figure| figure.abs() <= *FIGURES.end()),
-            "a fit is out of range",
-        )?;
-        fit.by_hops
-            .iter()
-            .try_for_each(|row| hops(topology, row.hops).and(figures([row.p50_us, row.p99_us])))?;
+    paths(&run.evidence)?;
+    streams(&run.evidence)?;
+    loads(&run.evidence)?;
+    for line in &run.chain {
+        fit(topology, line)?;
     }
     if run.verdict == Verdict::Pass
         && let Some(reason) = verdict::against_a_pass(run)
     {
         return Err(format!("its verdict is pass, but {reason}"));
     }
-    run.bench
-        .iter()
-        .try_for_each(|measured| bench(topology, measured))
+    if let Some(measured) = &run.bench {
+        bench(topology, measured)?;
+    }
+    Ok(())
+}
+
+fn paths(evidence: &Evidence) -> Checked<()> {
+    let topology = &evidence.topology;
+    for path in &evidence.paths {
+        hops(topology, path.hops)?;
+        distinct(path.from.node, path.to.node)?;
+        cables(topology, &path.cables)?;
+        if let Some(latency) = &path.latency_us {
+            figures([latency.min, latency.p50, latency.p99, latency.max])?;
+        }
+    }
+    for path in &evidence.node_paths {
+        distinct(path.from, path.to)?;
+        cables(topology, &path.cables)?;
+    }
+    Ok(())
+}
+
+fn streams(evidence: &Evidence) -> Checked<()> {
+    for stream in &evidence.streams {
+        distinct(stream.from.node, stream.to.node)?;
+        figures(stream.gbit_s)?;
+        figures(stream.both_ways_gbit_s)?;
+        figures(stream.expected_gbit_s)?;
+        figures(stream.background_gbit_s)?;
+    }
+    Ok(())
+}
+
+fn loads(evidence: &Evidence) -> Checked<()> {
+    for flow in evidence.loads.iter().flat_map(|load| &load.flows) {
+        distinct(flow.from.node, flow.to.node)?;
+        if let Some(latency) = &flow.latency_us {
+            figures([latency.p50, latency.p99])?;
+        }
+        figures([flow.seconds])?;
+    }
+    Ok(())
+}
+
+fn fit(topology: &Topology, fit: &Fit) -> Checked<()> {
+    rail(topology, fit.rail)?;
+    // Unlike a measurement, these may be negative.
+    for figure in [
+        fit.base_us,
+        fit.per_hop_us,
+        fit.base_margin_us,
+        fit.per_hop_margin_us,
+    ] {
+        let in_range = figure.is_none_or(|figure| figure.abs() <= *FIGURES.end());
+        require(in_range, "a fit is out of range")?;
+    }
+    for row in &fit.by_hops {
+        hops(topology, row.hops)?;
+        figures([row.p50_us, row.p99_us])?;
+    }
+    Ok(())
 }
 
 fn bench(topology: &Topology, bench: &Bench) -> Checked<()> {
     for measurement in &bench.measurements {
         rail(topology, measurement.subject.rail)?;
-        if let Some(named) = &measurement.subject.pair {
-            pair(
-                topology,
-                [
-                    position(topology, &named.from)?,
-                    position(topology, &named.to)?,
-                ],
-                named.hops,
-            )?;
+        if let Some(pair) = &measurement.subject.pair {
+            let from = position(topology, &pair.from)?;
+            let to = position(topology, &pair.to)?;
+            hops(topology, pair.hops)?;
+            distinct(from, to)?;
         }
-        figures(
-            measurement
-                .rounds
-                .iter()
-                .flat_map(|round| round.p99.into_iter().chain([round.value])),
-        )?;
+        for round in &measurement.rounds {
+            figures(round.p99)?;
+            figures([round.value])?;
+        }
     }
-    bench
-        .counters
-        .iter()
-        .try_for_each(|port| position(topology, &port.node).and(rail(topology, port.rail)))?;
-    figures(
-        bench
-            .job
-            .iter()
-            .flat_map(|job| &job.runs)
-            .map(|run| run.seconds),
-    )
+    for port in &bench.counters {
+        position(topology, &port.node)?;
+        rail(topology, port.rail)?;
+    }
+    if let Some(job) = &bench.job {
+        figures(job.runs.iter().map(|run| run.seconds))?;
+    }
+    Ok(())
 }
 
 fn rail(topology: &Topology, rail: Rail) -> Checked<()> {
@@ -127,15 +125,23 @@ fn hops(topology: &Topology, hops: Hops) -> Checked<()> {
     )
 }
 
-fn pair(topology: &Topology, [from, to]: [usize; 2], length: Hops) -> Checked<()> {
-    hops(topology, length).and(require(from != to, "a path ends where it starts"))
+fn distinct(from: NodeId, to: NodeId) -> Checked<()> {
+    require(from != to, "a path ends where it starts")
+}
+
+fn cables(topology: &Topology, crossed: &[CableId]) -> Checked<()> {
+    let listed = topology.fabric.cables();
+    require(
+        crossed.iter().all(|&cable| listed.get(cable).is_some()),
+        "a path crosses a cable that is not listed",
+    )
 }
 
 fn figures(values: impl IntoIterator<Item = f64>) -> Checked<()> {
-    let wrong = values
-        .into_iter()
-        .find(|value| *value != 0.0 && !FIGURES.contains(value));
-    wrong.map_or(Ok(()), |value| {
-        Err(format!("{value:e} is no possible measurement"))
-    })
+    for value in values {
+        if value != 0.0 && !FIGURES.contains(&value) {
+            return Err(format!("{value:e} is no possible measurement"));
+        }
+    }
+    Ok(())
 }

@@ -3,7 +3,6 @@
 mod check;
 #[cfg(test)]
 mod tests;
-mod weigh;
 
 use std::path::Path;
 
@@ -16,7 +15,7 @@ use crate::files;
 use crate::record::run::Run;
 use crate::units::shortened;
 
-/// Room for every path of the largest ring.
+/// The size limit of a run file, which has room for every path of the largest ring.
 pub const MAX_BYTES: usize = 512 << 20;
 const VERSION: u64 = RUN.version;
 const KIND: &str = RUN.kind;
@@ -53,36 +52,39 @@ fn brief(cause: &impl ToString) -> String {
 }
 
 fn decode(text: &str) -> Result<Run, String> {
-    let envelope: Envelope = serde_json::from_str(text).map_err(|error| match error.is_eof() {
-        true => format!("the file is empty or cut short. {REMEDY}"),
-        false => format!("not a run file: {}. {REMEDY}", brief(&error)),
+    check_envelope(text)?;
+    let stored: v1::Run = serde_json::from_str(text).map_err(|error| {
+        format!(
+            "the run is damaged, or from a newer hopring: {}. {REMEDY}",
+            brief(&error)
+        )
     })?;
+    let run = stored.into_model().map_err(damaged)?;
+    check::run(&run).map_err(damaged)?;
+    Ok(run)
+}
+
+fn damaged(cause: String) -> String {
+    format!("the run is damaged: {}. {REMEDY}", brief(&cause))
+}
+
+/// Refuses a text that does not say that it is a run, of the version that this build reads.
+fn check_envelope(text: &str) -> Result<(), String> {
+    let envelope: Envelope = match serde_json::from_str(text) {
+        Ok(envelope) => envelope,
+        Err(error) if error.is_eof() => {
+            return Err(format!("the file is empty or cut short. {REMEDY}"));
+        }
+        Err(error) => return Err(format!("not a run file: {}. {REMEDY}", brief(&error))),
+    };
     match (envelope.version, envelope.kind.as_deref()) {
-        (Some(VERSION), Some(KIND)) => {}
-        (Some(version), Some(_)) if version > VERSION => {
-            return Err(format!(
-                "its format is version {version}, and this hopring reads {VERSION}. Upgrade hopring."
-            ));
-        }
-        (Some(VERSION), Some(kind)) => {
-            return Err(format!("its kind is {kind:.40}, not {KIND}. {REMEDY}"));
-        }
-        _ => {
-            return Err(format!(
-                "not a run file: it lacks hopring's version and kind. {REMEDY}"
-            ));
-        }
+        (Some(VERSION), Some(KIND)) => Ok(()),
+        (Some(version), Some(_)) if version > VERSION => Err(format!(
+            "its format is version {version}, and this hopring reads {VERSION}. Upgrade hopring."
+        )),
+        (Some(VERSION), Some(kind)) => Err(format!("its kind is {kind:.40}, not {KIND}. {REMEDY}")),
+        _ => Err(format!(
+            "not a run file: it lacks hopring's version and kind. {REMEDY}"
+        )),
     }
-    let stored: v1::Run = weigh::check(text)
-        .and_then(|()| serde_json::from_str(text))
-        .map_err(|error| {
-            format!(
-                "the run is damaged, or from a newer hopring: {}. {REMEDY}",
-                brief(&error)
-            )
-        })?;
-    let run = stored
-        .into_model()
-        .and_then(|run| check::run(&run).map(|()| run));
-    run.map_err(|cause| format!("the run is damaged: {}. {REMEDY}", brief(&cause)))
 }
