@@ -14,7 +14,9 @@ use super::ids::{CableId, NodeId};
 pub struct Rail(pub usize);
 
 /// A port, by its node's position in the topology and its own among that node's ports.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct PortRef {
     pub node: NodeId,
     pub index: usize,

@@ -41,15 +41,20 @@ pub struct NodeFacts {
     /// The main table's IPv4 routes that are not hopring's, less the default route.
     pub routes: Vec<ForeignRoute>,
     /// What hopring has configured here.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fabrics: Vec<Held>,
     /// What a rollback could not put back.
     pub left: Vec<String>,
     pub systemd: bool,
     /// The kernel is in lockdown, as under Secure Boot.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub locked_down: bool,
     /// The node is a DGX Spark that powers its card off while no cable is in use.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub card_hotplug: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Repair>,
+    #[serde(skip_serializing_if = "RecordFacts::is_blank")]
     pub record: RecordFacts,
 }
 
@@ -65,6 +70,12 @@ pub struct RecordFacts {
     pub committed: Vec<u64>,
     /// A command is changing the node just now.
     pub is_busy: bool,
+}
+
+impl RecordFacts {
+    fn is_blank(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// A setting that the node's service has had to put back.

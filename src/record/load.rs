@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::latency::Latency;
 use crate::fabric::{NodeId, Path, PortRef, Transport};
 
@@ -15,9 +17,12 @@ pub struct LoadRecord {
 }
 
 /// One stream among those of a load.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Flow {
+    /// A run file has the ends by name.
+    #[serde(skip)]
     pub from: PortRef,
+    #[serde(skip)]
     pub to: PortRef,
     pub transport: Transport,
     /// The payload that arrived, and the time that it took.

@@ -33,7 +33,8 @@ pub struct NodeRecord {
 }
 
 /// How a node is configured, held against the file.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct NodeConfig {
     pub drift: Vec<Change>,
     /// Things that are not hopring's and sit where one of its settings belongs.
@@ -45,6 +46,7 @@ pub struct NodeConfig {
     /// The node holds a change that was never committed, and that it will undo.
     pub uncommitted: bool,
     /// hopring's settings are on the ports, but the node has no record of them. This is not stored.
+    #[serde(skip)]
     pub unrecorded: bool,
     /// The node would restore the fabric at boot.
     pub persistent: bool,
@@ -53,6 +55,7 @@ pub struct NodeConfig {
     /// The firewall's chains that drop forwarded packets unless a rule accepts them.
     pub forward_drops: Vec<String>,
     /// What the node's firewalls drop, going by their rules.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub firewall_blocks: Vec<Block>,
 }
 
@@ -89,13 +92,15 @@ pub struct PortRecord {
 }
 
 /// What changed at a port during the run.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct PortActivity {
     /// How often the carrier came or went.
     pub flaps: u32,
     /// How far each error counter rose.
     pub risen: BTreeMap<String, u64>,
     /// The packets that arrived at each priority, if the driver counts them.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub arrived_by_priority: Option<[u64; 8]>,
 }
 

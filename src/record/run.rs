@@ -78,19 +78,26 @@ pub struct Outcome {
 }
 
 /// One direction between two ports, over one transport.
-#[derive(Clone, Debug, PartialEq)]
+///
+/// A run file has names in place of the skipped fields, from which `store` works them out again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PathRecord {
+    #[serde(skip)]
     pub from: PortRef,
+    #[serde(skip)]
     pub to: PortRef,
+    #[serde(skip)]
     pub rail: Rail,
     /// On the way out. The reply of a same-port path carries on round the rest of the ring.
     pub hops: Hops,
     /// The reply comes back over the same cables.
+    #[serde(skip)]
     pub facing: bool,
     /// Every cable that a round trip crosses.
     pub cables: Vec<CableId>,
     pub transport: Transport,
     pub required: bool,
+    #[serde(flatten)]
     pub outcome: Outcome,
     /// Half the round trip; `None` unless the path passed.
     pub latency_us: Option<Latency>,
@@ -108,9 +115,12 @@ pub struct NodePath {
 }
 
 /// One direction over a cable, or through a switch to the next port there. Rates are of payload, and the best of their readings.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StreamRecord {
+    /// A run file has the ends by name.
+    #[serde(skip)]
     pub from: PortRef,
+    #[serde(skip)]
     pub to: PortRef,
     pub transport: Transport,
     pub gbit_s: Option<f64>,
@@ -121,6 +131,7 @@ pub struct StreamRecord {
     /// At most this much other traffic left one of its nodes. It is read only beside a slow reading.
     pub background_gbit_s: Option<f64>,
     /// The least share of a reading's time for which its ends waited for a processor, one way and both ways. It is not stored.
+    #[serde(skip)]
     pub starved: [Option<f64>; 2],
     /// Why a reading is missing.
     pub failure: Option<String>,

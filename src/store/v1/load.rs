@@ -4,11 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::topology::{Checked, Place, position};
-use crate::fabric::{PortRef, Rail, Topology, Transport};
-use crate::record::load as model;
-use crate::record::load::LoadRecord;
-use crate::record::run::Latency;
+use super::names::{Between, Checked, find_port, position};
+use crate::fabric::{Rail, Topology};
+use crate::record::load::{Flow, LoadRecord};
 
 /// Rates and fairness follow from the flows' bytes and seconds, and are there for other readers.
 #[derive(Serialize, Deserialize)]
@@ -16,24 +14,15 @@ pub struct Load {
     target: Option<String>,
     gbit_s: f64,
     fairness: Option<f64>,
-    flows: Vec<Flow>,
+    flows: Vec<Between<FlowWithRate>>,
     counters: Vec<Counters>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Flow {
-    from: String,
-    from_side: String,
-    to: String,
-    to_side: String,
-    rail: Rail,
-    transport: Transport,
+struct FlowWithRate {
     gbit_s: f64,
-    bytes: u64,
-    seconds: f64,
-    resent: Option<u64>,
-    latency_us: Option<Latency>,
-    failure: Option<String>,
+    #[serde(flatten)]
+    flow: Flow,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,104 +35,51 @@ struct Counters {
 
 impl Load {
     pub fn of(topology: &Topology, load: &LoadRecord) -> Self {
-        let names = |port: PortRef| {
-            (
-                topology.node_name(port).to_owned(),
-                topology.port(port).name.clone(),
-            )
-        };
-        let flow = |flow: &model::Flow| {
-            let model::Flow {
-                transport,
-                bytes,
-                seconds,
-                resent,
-                latency_us,
-                failure,
-                ..
-            } = flow.clone();
-            let [(from, from_side), (to, to_side)] = [flow.from, flow.to].map(names);
-            let (rail, gbit_s) = (topology.port(flow.from).rail, flow.gbit_s());
-            Flow {
-                from,
-                from_side,
-                to,
-                to_side,
-                rail,
-                transport,
-                gbit_s,
-                bytes,
-                seconds,
-                resent,
-                latency_us,
-                failure,
-            }
-        };
-        let counters = |(port, risen): (&PortRef, &BTreeMap<String, u64>)| {
-            let (node, side) = names(*port);
-            Counters {
-                node,
-                side,
-                rail: topology.port(*port).rail,
+        let mut flows = Vec::new();
+        for flow in &load.flows {
+            let with_rate = FlowWithRate {
+                gbit_s: flow.gbit_s(),
+                flow: flow.clone(),
+            };
+            flows.push(Between::new(topology, flow.from, flow.to, with_rate));
+        }
+        let mut counters = Vec::new();
+        for (&at, risen) in &load.risen {
+            let port = topology.port(at);
+            counters.push(Counters {
+                node: topology.node_name(at).into(),
+                side: port.name.clone(),
+                rail: port.rail,
                 risen: risen.clone(),
-            }
-        };
+            });
+        }
         Self {
             target: load.target.map(|node| topology.nodes[node].name.clone()),
             gbit_s: load.gbit_s(),
             fairness: load.fairness(),
-            flows: load.flows.iter().map(flow).collect(),
-            counters: load.risen.iter().map(counters).collect(),
+            flows,
+            counters,
         }
     }
 
     pub fn into_model(self, topology: &Topology) -> Checked<LoadRecord> {
-        let find = |name: &str, side, rail| {
-            Place {
-                node: position(topology, name)?,
-                side,
-                rail,
-            }
-            .find(topology)
-        };
-        let flow = |flow: Flow| {
-            let Flow {
-                rail,
-                transport,
-                bytes,
-                seconds,
-                resent,
-                latency_us,
-                failure,
-                ..
-            } = flow;
-            let [from, to] = [
-                find(&flow.from, flow.from_side, rail)?,
-                find(&flow.to, flow.to_side, rail)?,
-            ];
-            Ok(model::Flow {
+        let mut load = LoadRecord::default();
+        if let Some(name) = &self.target {
+            load.target = Some(position(topology, name)?);
+        }
+        for stored in self.flows {
+            let (from, to) = stored.ends(topology)?;
+            load.flows.push(Flow {
                 from,
                 to,
-                transport,
-                bytes,
-                seconds,
-                resent,
-                latency_us,
-                failure,
-            })
-        };
-        let counters = |port: Counters| Ok((find(&port.node, port.side, port.rail)?, port.risen));
-        Ok(LoadRecord {
-            target: self
-                .target
-                .map(|name| position(topology, &name))
-                .transpose()?,
-            flows: self.flows.into_iter().map(flow).collect::<Checked<_>>()?,
-            risen: self
-                .counters
-                .into_iter()
-                .map(counters)
-                .collect::<Checked<_>>()?,
-        })
+                ..stored.record.flow
+            });
+        }
+        for port in self.counters {
+            let node = position(topology, &port.node)?;
+            let at = find_port(topology, node, &port.side, port.rail)?;
+            load.risen.insert(at, port.risen);
+        }
+        Ok(load)
     }
 }

@@ -1,14 +1,16 @@
-//! Version 1 of the stored files, as structs of their own, so that the model can change and the files do not.
+//! Version 1 of the stored files: what has to be translated between the model and a file.
 //!
-//! Fields may only be added, with a default. Plain values that name no port, such as settings, facts and
-//! latencies, are shared with the model; the files in `tests/fixtures` hold those to their shape.
+//! A file names nodes and ports where the model has positions, and has some figures that the model derives. All
+//! else is the model's own serialised form, so fields may only be added there, with a default. The files in
+//! `tests/fixtures`, which earlier builds wrote, hold both parts to their shape.
 
 mod load;
+mod names;
 mod node;
 mod run;
 mod state;
 mod topology;
 
+pub use names::{Checked, position, require};
 pub use run::{Cable, Run};
 pub use state::{Journal, State};
-pub use topology::{Checked, position, require};

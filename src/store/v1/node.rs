@@ -1,19 +1,14 @@
 //! What a run record says of one node.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
+use super::names::{Checked, Place, find_port};
 use super::state::StoredDetour;
-use super::topology::{Checked, Place};
-use crate::fabric::{Mac, Rail, Topology};
+use crate::fabric::{Mac, NodeId, Rail, Topology};
 use crate::facts::fact::Fact;
 use crate::facts::machine::Machine;
-use crate::facts::{self, Firmware, ForeignRoute, Link, NodeFacts, PortFacts, Repair};
-use crate::plan::change::Change;
-use crate::plan::flows::Block;
+use crate::facts::{self, NodeFacts, PortFacts};
 use crate::plan::probe::spec;
-use crate::plan::setting::Setting;
 use crate::record::run::{Away, MissingPort, NodeConfig, NodeRecord, PortActivity, PortRecord};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -25,41 +20,23 @@ pub struct Node {
     away: Option<Away>,
     facts: Facts,
     ports: Vec<Port>,
-    drift: Vec<Change>,
-    conflicts: Vec<String>,
-    pending: Vec<Setting>,
-    not_applied: Vec<Setting>,
-    uncommitted: bool,
-    persistent: bool,
+    /// The configuration is read together with the ports, so without ports it says nothing.
+    #[serde(flatten)]
+    config: NodeConfig,
     missing: Vec<Missing>,
-    firmware: Vec<Firmware>,
-    forward_drops: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    firewall_blocks: Vec<Block>,
     machine: Machine,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
 struct Facts {
-    hostname: String,
-    kernel: String,
-    boot_id: String,
-    hypervisor: Option<String>,
-    memlock_kib: Option<u64>,
-    links: Vec<Link>,
-    routes: Vec<ForeignRoute>,
+    /// All but the fabrics, and how the node's own files stand.
+    #[serde(flatten)]
+    others: NodeFacts,
+    #[serde(default)]
     fabrics: Vec<Held>,
-    left: Vec<String>,
-    systemd: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    locked_down: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    card_hotplug: bool,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    repairs: Vec<Repair>,
 }
 
+/// The part of [`facts::Held`] that a run keeps.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Held {
@@ -84,15 +61,11 @@ struct Port {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     beacon_failure: Option<String>,
     counted_peer: Option<Place>,
-    /// There was no second reading, so `flaps` and `risen` say nothing.
+    /// There was no second reading, so `activity` says nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     read_once: bool,
-    #[serde(default)]
-    flaps: u32,
-    #[serde(default)]
-    risen: BTreeMap<String, u64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    arrived_by_priority: Option<[u64; 8]>,
+    #[serde(flatten)]
+    activity: PortActivity,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -109,260 +82,173 @@ struct Missing {
 }
 
 impl Node {
-    pub fn of(topology: &Topology, record: NodeRecord) -> Self {
-        let place = |at| Place::of(topology, at);
-        let port = |PortRecord {
-                        at,
-                        facts,
-                        heard,
-                        counted_peer,
-                        activity,
-                        ..
-                    }| {
-            let Place { side, rail, .. } = place(at);
-            let read_once = activity.seen().is_none();
-            let PortActivity {
-                flaps,
-                risen,
-                arrived_by_priority,
-            } = activity.seen().cloned().unwrap_or_default();
-            let beacon_failure = heard.failure().map(String::from);
-            let heard = heard.seen().map(|all| {
-                all.iter()
-                    .map(|one| Heard {
-                        from: place(one.from),
-                        beacons: one.beacons,
-                    })
-                    .collect()
-            });
-            Port {
+    pub fn of(topology: &Topology, record: &NodeRecord) -> Self {
+        let mut missing = Vec::new();
+        for port in &record.missing {
+            let Place { side, rail, .. } = Place::of(topology, port.at);
+            missing.push(Missing {
                 side,
                 rail,
-                facts,
-                heard,
-                beacon_failure,
-                read_once,
-                counted_peer: counted_peer.map(place),
-                flaps,
-                risen,
-                arrived_by_priority,
-            }
-        };
-        let missing = |MissingPort { at, cause }| Missing {
-            side: place(at).side,
-            rail: place(at).rail,
-            cause,
-        };
-        let config = record.config.seen().cloned().unwrap_or_default();
+                cause: port.cause.clone(),
+            });
+        }
         Self {
-            name: record.name,
-            unreachable: record.unreachable,
+            name: record.name.clone(),
+            unreachable: record.unreachable.clone(),
             away: record.away,
-            facts: record.facts.into(),
-            ports: record.ports.into_iter().map(port).collect(),
-            drift: config.drift,
-            conflicts: config.conflicts,
-            pending: config.pending,
-            not_applied: config.not_applied,
-            uncommitted: config.uncommitted,
-            persistent: config.persistent,
-            missing: record.missing.into_iter().map(missing).collect(),
-            firmware: config.firmware,
-            forward_drops: config.forward_drops,
-            firewall_blocks: config.firewall_blocks,
-            machine: record.machine,
+            facts: Facts::of(&record.facts),
+            ports: record
+                .ports
+                .iter()
+                .map(|port| Port::of(topology, port))
+                .collect(),
+            config: record.config.seen().cloned().unwrap_or_default(),
+            missing,
+            machine: record.machine.clone(),
         }
     }
 
-    pub fn into_model(self, topology: &Topology, node: usize) -> Checked<NodeRecord> {
-        let own = |side, rail| Place { node, side, rail }.find(topology);
-        let sender = |Heard { from, beacons }| {
-            Ok(spec::Heard {
-                from: from.find(topology)?,
-                beacons,
-            })
-        };
-        let port = |Port {
-                        side,
-                        rail,
-                        facts,
-                        heard,
-                        beacon_failure,
-                        read_once,
-                        counted_peer,
-                        flaps,
-                        risen,
-                        arrived_by_priority,
-                    }| {
-            let heard = heard
-                .map(|all| all.into_iter().map(sender).collect::<Checked<_>>())
-                .transpose()?;
-            let counted_peer = counted_peer.map(|peer| peer.find(topology)).transpose()?;
-            let heard = match (heard, beacon_failure) {
-                (Some(heard), _) => Fact::Seen(heard),
-                (None, Some(why)) => Fact::Failed(why),
-                (None, None) => Fact::NotAsked,
-            };
-            let activity = match &self.unreachable {
-                Some(why) => Fact::Failed(why.clone()),
-                None if read_once => Fact::NotAsked,
-                None => Fact::Seen(PortActivity {
-                    flaps,
-                    risen,
-                    arrived_by_priority,
-                }),
-            };
-            Ok(PortRecord {
-                heard,
-                counted_peer,
-                activity,
-                ..PortRecord::new(own(side, rail)?, facts)
-            })
-        };
-        let missing = |Missing { side, rail, cause }| {
-            Ok(MissingPort {
-                at: own(side, rail)?,
-                cause,
-            })
-        };
-        let ports: Vec<PortRecord> = self.ports.into_iter().map(port).collect::<Checked<_>>()?;
-        // The ports are read together with the configuration.
-        let config = match &self.unreachable {
-            _ if !ports.is_empty() => Fact::Seen(NodeConfig {
-                drift: self.drift,
-                conflicts: self.conflicts,
-                pending: self.pending,
-                not_applied: self.not_applied,
-                uncommitted: self.uncommitted,
-                unrecorded: false,
-                persistent: self.persistent,
-                firmware: self.firmware,
-                forward_drops: self.forward_drops,
-                firewall_blocks: self.firewall_blocks,
-            }),
-            Some(why) => Fact::Failed(why.clone()),
-            None => Fact::NotAsked,
+    pub fn into_model(self, topology: &Topology, node: NodeId) -> Checked<NodeRecord> {
+        let mut ports = Vec::new();
+        for port in self.ports {
+            ports.push(port.into_model(topology, node, self.unreachable.as_deref())?);
+        }
+        let mut missing = Vec::new();
+        for port in self.missing {
+            missing.push(MissingPort {
+                at: find_port(topology, node, &port.side, port.rail)?,
+                cause: port.cause,
+            });
+        }
+        let config = if !ports.is_empty() {
+            Fact::Seen(self.config)
+        } else if let Some(why) = &self.unreachable {
+            Fact::Failed(why.clone())
+        } else {
+            Fact::NotAsked
         };
         Ok(NodeRecord {
             name: self.name,
             unreachable: self.unreachable,
             away: self.away,
-            facts: self.facts.into(),
+            facts: self.facts.into_model(),
             config,
             ports,
-            missing: self
-                .missing
-                .into_iter()
-                .map(missing)
-                .collect::<Checked<_>>()?,
+            missing,
             machine: self.machine,
             ..NodeRecord::default()
         })
     }
 }
 
-impl From<NodeFacts> for Facts {
-    fn from(facts: NodeFacts) -> Self {
-        let NodeFacts {
-            hostname,
-            kernel,
-            boot_id,
-            hypervisor,
-            memlock_kib,
-            links,
-            routes,
-            fabrics,
-            left,
-            systemd,
-            locked_down,
-            card_hotplug,
-            repairs,
-            record: _,
-        } = facts;
-        let held = |facts::Held {
-                        ports,
-                        persist,
-                        detour,
-                        node_device,
-                        ..
-                    }| {
-            let mut detour = StoredDetour::from(detour);
-            Held {
-                ports,
-                persist,
-                avoid_at: detour.avoid_at.take(),
-                detour,
-                node_device,
-            }
-        };
-        let fabrics = fabrics.into_iter().map(held).collect();
+impl Port {
+    fn of(topology: &Topology, record: &PortRecord) -> Self {
+        let Place { side, rail, .. } = Place::of(topology, record.at);
         Self {
-            hostname,
-            kernel,
-            boot_id,
-            hypervisor,
-            memlock_kib,
-            links,
-            routes,
-            fabrics,
-            left,
-            systemd,
-            locked_down,
-            card_hotplug,
-            repairs,
+            side,
+            rail,
+            facts: record.facts.clone(),
+            heard: record
+                .heard
+                .seen()
+                .map(|senders| name_senders(topology, senders)),
+            beacon_failure: record.heard.failure().map(String::from),
+            counted_peer: record.counted_peer.map(|peer| Place::of(topology, peer)),
+            read_once: record.activity.seen().is_none(),
+            activity: record.activity.seen().cloned().unwrap_or_default(),
+        }
+    }
+
+    /// `lost` is why the port's node went out of reach during the run, if it did.
+    fn into_model(
+        self,
+        topology: &Topology,
+        node: NodeId,
+        lost: Option<&str>,
+    ) -> Checked<PortRecord> {
+        let at = find_port(topology, node, &self.side, self.rail)?;
+        let mut record = PortRecord::new(at, self.facts);
+        record.heard = match (self.heard, self.beacon_failure) {
+            (Some(senders), _) => Fact::Seen(find_senders(topology, &senders)?),
+            (None, Some(why)) => Fact::Failed(why),
+            (None, None) => Fact::NotAsked,
+        };
+        if let Some(peer) = self.counted_peer {
+            record.counted_peer = Some(peer.find(topology)?);
+        }
+        record.activity = if !self.read_once {
+            Fact::Seen(self.activity)
+        } else if let Some(why) = lost {
+            Fact::Failed(why.into())
+        } else {
+            Fact::NotAsked
+        };
+        Ok(record)
+    }
+}
+
+fn name_senders(topology: &Topology, senders: &[spec::Heard]) -> Vec<Heard> {
+    let mut named = Vec::new();
+    for sender in senders {
+        named.push(Heard {
+            from: Place::of(topology, sender.from),
+            beacons: sender.beacons,
+        });
+    }
+    named
+}
+
+fn find_senders(topology: &Topology, senders: &[Heard]) -> Checked<Vec<spec::Heard>> {
+    let mut found = Vec::new();
+    for sender in senders {
+        found.push(spec::Heard {
+            from: sender.from.find(topology)?,
+            beacons: sender.beacons,
+        });
+    }
+    Ok(found)
+}
+
+impl Facts {
+    fn of(facts: &NodeFacts) -> Self {
+        Self {
+            others: NodeFacts {
+                fabrics: Vec::new(),
+                record: Default::default(),
+                ..facts.clone()
+            },
+            fabrics: facts.fabrics.iter().map(Held::of).collect(),
+        }
+    }
+
+    fn into_model(self) -> NodeFacts {
+        NodeFacts {
+            fabrics: self.fabrics.into_iter().map(Held::into_model).collect(),
+            ..self.others
         }
     }
 }
 
-impl From<Facts> for NodeFacts {
-    fn from(facts: Facts) -> Self {
-        let Facts {
-            hostname,
-            kernel,
-            boot_id,
-            hypervisor,
-            memlock_kib,
-            links,
-            routes,
-            fabrics,
-            left,
-            systemd,
-            locked_down,
-            card_hotplug,
-            repairs,
-        } = facts;
-        let held = |Held {
-                        ports,
-                        persist,
-                        avoid_at,
-                        mut detour,
-                        node_device,
-                    }| {
-            detour.avoid_at = avoid_at;
-            facts::Held {
-                ports,
-                persist,
-                detour: detour.into(),
-                node_device,
-                ..Default::default()
-            }
-        };
-        let fabrics = fabrics.into_iter().map(held).collect();
+impl Held {
+    fn of(held: &facts::Held) -> Self {
+        let mut detour = StoredDetour::from(held.detour.clone());
         Self {
-            hostname,
-            kernel,
-            boot_id,
-            hypervisor,
-            memlock_kib,
-            links,
-            routes,
-            fabrics,
-            left,
-            systemd,
-            locked_down,
-            card_hotplug,
-            repairs,
-            record: Default::default(),
+            ports: held.ports.clone(),
+            persist: held.persist,
+            avoid_at: detour.avoid_at.take(),
+            detour,
+            node_device: held.node_device.clone(),
+        }
+    }
+
+    fn into_model(mut self) -> facts::Held {
+        self.detour.avoid_at = self.avoid_at;
+        facts::Held {
+            ports: self.ports,
+            persist: self.persist,
+            detour: self.detour.into(),
+            node_device: self.node_device,
+            ..Default::default()
         }
     }
 }

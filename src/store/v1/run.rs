@@ -3,14 +3,15 @@
 use serde::{Deserialize, Serialize};
 
 use super::load::Load;
+use super::names::{Between, Checked, position, require};
 use super::node::Node;
-use super::topology::{Checked, Place, Topology, position, require};
-use crate::fabric::{Hops, Layout, PortRef, Rail, Transport};
+use super::topology::StoredTopology;
+use crate::fabric::{CableId, Layout, Rail, Topology};
 use crate::record::bench::Bench;
 use crate::record::finding::Finding;
 use crate::record::run as model;
 use crate::record::run::{
-    CableRecord, CableState, Evidence, Fit, Latency, Outcome, PathRecord, StreamRecord, Verdict,
+    CableRecord, CableState, Evidence, Fit, NodeRecord, Outcome, PathRecord, StreamRecord, Verdict,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -22,15 +23,15 @@ pub struct Run {
     cables: Vec<Cable>,
     time: String,
     hopring: String,
-    topology: Topology,
+    topology: StoredTopology,
     environment: Vec<Node>,
     sampled: bool,
-    paths: Vec<Path>,
+    paths: Vec<Between<PathRecord>>,
     node_paths: Vec<NodePath>,
     #[serde(default)]
     streamed: bool,
     #[serde(default)]
-    streams: Vec<Stream>,
+    streams: Vec<Between<StreamRecord>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     loads: Vec<Load>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -50,213 +51,55 @@ pub struct Cable {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Path {
-    from: String,
-    from_side: String,
-    to: String,
-    to_side: String,
-    rail: Rail,
-    hops: Hops,
-    cables: Vec<usize>,
-    transport: Transport,
-    required: bool,
-    #[serde(flatten)]
-    outcome: Outcome,
-    latency_us: Option<Latency>,
-    rdma_cm: Option<Outcome>,
-}
-
-#[derive(Serialize, Deserialize)]
 struct NodePath {
     from: String,
     to: String,
-    cables: Vec<usize>,
+    cables: Vec<CableId>,
     #[serde(flatten)]
     outcome: Outcome,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Stream {
-    from: String,
-    from_side: String,
-    to: String,
-    to_side: String,
-    rail: Rail,
-    transport: Transport,
-    gbit_s: Option<f64>,
-    both_ways_gbit_s: Option<f64>,
-    expected_gbit_s: Option<f64>,
-    background_gbit_s: Option<f64>,
-    failure: Option<String>,
-}
-
-impl Stream {
-    fn of(evidence: &Evidence, record: &StreamRecord) -> Self {
-        let StreamRecord {
-            transport,
-            gbit_s,
-            both_ways_gbit_s,
-            expected_gbit_s,
-            background_gbit_s,
-            failure,
-            ..
-        } = record.clone();
-        let [(from, from_side), (to, to_side)] =
-            [record.from, record.to].map(|end| names(evidence, end));
-        let rail = evidence.topology.port(record.from).rail;
-        Self {
-            from,
-            from_side,
-            to,
-            to_side,
-            rail,
-            transport,
-            gbit_s,
-            both_ways_gbit_s,
-            expected_gbit_s,
-            background_gbit_s,
-            failure,
-        }
-    }
-
-    fn into_model(self, topology: &crate::fabric::Topology) -> Checked<StreamRecord> {
-        let Self {
-            rail,
-            transport,
-            gbit_s,
-            both_ways_gbit_s,
-            expected_gbit_s,
-            background_gbit_s,
-            failure,
-            ..
-        } = self;
-        let find = |name, side| {
-            Place {
-                node: position(topology, name)?,
-                side,
-                rail,
-            }
-            .find(topology)
-        };
-        let [from, to] = [
-            find(&self.from, self.from_side)?,
-            find(&self.to, self.to_side)?,
-        ];
-        let starved = [None; 2];
-        Ok(StreamRecord {
-            from,
-            to,
-            transport,
-            gbit_s,
-            both_ways_gbit_s,
-            expected_gbit_s,
-            background_gbit_s,
-            starved,
-            failure,
-        })
-    }
-}
-
-fn names(evidence: &Evidence, port: PortRef) -> (String, String) {
-    (
-        evidence.topology.node_name(port).into(),
-        evidence.topology.port(port).name.clone(),
-    )
-}
-
-impl Cable {
-    pub fn of(run: &model::Run, number: usize) -> Self {
-        let fabric = &run.evidence.topology.fabric;
-        let cable = fabric.cables()[number];
-        let (from, from_side) = names(&run.evidence, cable.from);
-        let (to, to_side) = cable.to.map(|to| names(&run.evidence, to)).unzip();
-        let CableRecord { state, latency_us } = run.cables[number];
-        Self {
-            from,
-            from_side,
-            to,
-            to_side,
-            rail: fabric.rail(cable.from),
-            state,
-            latency_us,
-        }
-    }
 }
 
 impl Run {
     pub fn of(run: &model::Run) -> Self {
-        let Evidence {
-            topology,
-            environment,
-            paths,
-            node_paths,
-            ..
-        } = &run.evidence;
-        let path = |path: &PathRecord| {
-            let PathRecord {
-                rail,
-                hops,
-                cables,
-                transport,
-                required,
-                outcome,
-                latency_us,
-                rdma_cm,
-                ..
-            } = path.clone();
-            let [(from, from_side), (to, to_side)] =
-                [path.from, path.to].map(|end| names(&run.evidence, end));
-            Path {
-                from,
-                from_side,
-                to,
-                to_side,
-                rail,
-                hops,
-                cables,
-                transport,
-                required,
-                outcome,
-                latency_us,
-                rdma_cm,
-            }
-        };
-        let node_path = |path: &model::NodePath| {
-            let [from, to] = [path.from, path.to].map(|node| topology.nodes[node].name.clone());
-            NodePath {
-                from,
-                to,
-                cables: path.cables.clone(),
-                outcome: path.outcome.clone(),
-            }
-        };
+        let evidence = &run.evidence;
+        let topology = &evidence.topology;
+        let mut paths = Vec::new();
+        for path in &evidence.paths {
+            paths.push(Between::new(topology, path.from, path.to, path.clone()));
+        }
+        let mut streams = Vec::new();
+        for stream in &evidence.streams {
+            streams.push(Between::new(
+                topology,
+                stream.from,
+                stream.to,
+                stream.clone(),
+            ));
+        }
         Self {
             verdict: run.verdict,
             hops_verified: run.hops_verified,
             findings: run.findings.clone(),
             chain: run.chain.clone(),
-            cables: (0..run.cables.len())
-                .map(|number| Cable::of(run, number))
-                .collect(),
-            time: run.evidence.time.clone(),
-            hopring: run.evidence.hopring.clone(),
-            topology: Topology::of(topology),
-            environment: environment
+            cables: Cable::all_of(run),
+            time: evidence.time.clone(),
+            hopring: evidence.hopring.clone(),
+            topology: StoredTopology::of(topology),
+            environment: evidence
+                .environment
                 .iter()
-                .map(|node| Node::of(topology, node.clone()))
+                .map(|node| Node::of(topology, node))
                 .collect(),
-            sampled: run.evidence.sampled,
-            paths: paths.iter().map(path).collect(),
-            node_paths: node_paths.iter().map(node_path).collect(),
-            streamed: run.evidence.is_streamed,
-            streams: run
-                .evidence
-                .streams
+            sampled: evidence.sampled,
+            paths,
+            node_paths: evidence
+                .node_paths
                 .iter()
-                .map(|stream| Stream::of(&run.evidence, stream))
+                .map(|path| NodePath::of(topology, path))
                 .collect(),
-            loads: run
-                .evidence
+            streamed: evidence.is_streamed,
+            streams,
+            loads: evidence
                 .loads
                 .iter()
                 .map(|load| Load::of(topology, load))
@@ -267,138 +110,132 @@ impl Run {
 
     /// Refuses a record with a name that refers to nothing.
     pub fn into_model(self) -> Checked<model::Run> {
-        let Self {
-            verdict,
-            hops_verified,
-            findings,
-            chain,
-            time,
-            hopring,
-            sampled,
-            bench,
-            ..
-        } = self;
         let topology = self.topology.into_model()?;
-        let in_order = self
-            .environment
-            .iter()
-            .map(|node| &node.name)
-            .eq(topology.nodes.iter().map(|node| &node.name));
-        require(
-            in_order,
-            "its environment does not list its topology's nodes",
-        )?;
+        let environment = read_nodes(&topology, self.environment)?;
         require(
             self.cables.len() == topology.fabric.cables().len(),
             "it does not list its topology's cables",
         )?;
-        let path = |Path {
-                        from,
-                        from_side,
-                        to,
-                        to_side,
-                        rail,
-                        hops,
-                        cables,
-                        transport,
-                        required,
-                        outcome,
-                        latency_us,
-                        rdma_cm,
-                    }| {
-            let facing = topology.layout != Layout::Ring || from_side != to_side;
-            let find = |name, side| {
-                Place {
-                    node: position(&topology, name)?,
-                    side,
-                    rail,
-                }
-                .find(&topology)
-            };
-            let [from, to] = [find(&from, from_side)?, find(&to, to_side)?];
-            Ok(PathRecord {
+        let mut paths = Vec::new();
+        for path in self.paths {
+            paths.push(read_path(&topology, path)?);
+        }
+        let mut node_paths = Vec::new();
+        for path in self.node_paths {
+            node_paths.push(path.into_model(&topology)?);
+        }
+        let mut streams = Vec::new();
+        for stream in self.streams {
+            let (from, to) = stream.ends(&topology)?;
+            streams.push(StreamRecord {
                 from,
                 to,
-                rail,
-                hops,
-                facing,
-                cables,
-                transport,
-                required,
-                outcome,
-                latency_us,
-                rdma_cm,
-            })
-        };
-        let node_path = |NodePath {
-                             from,
-                             to,
-                             cables,
-                             outcome,
-                         }| {
-            Ok(model::NodePath {
-                from: position(&topology, &from)?,
-                to: position(&topology, &to)?,
-                cables,
-                outcome,
-            })
-        };
-        let nodes = self
-            .environment
-            .into_iter()
-            .enumerate()
-            .map(|(position, node)| node.into_model(&topology, position));
-        let environment = nodes.collect::<Checked<_>>()?;
-        let paths = self.paths.into_iter().map(path).collect::<Checked<_>>()?;
-        let node_paths = self
-            .node_paths
-            .into_iter()
-            .map(node_path)
-            .collect::<Checked<_>>()?;
-        let streams = self
-            .streams
-            .into_iter()
-            .map(|stream| stream.into_model(&topology))
-            .collect::<Checked<_>>()?;
-        let loads = self
-            .loads
-            .into_iter()
-            .map(|load| load.into_model(&topology))
-            .collect::<Checked<_>>()?;
-        let evidence = Evidence {
-            time,
-            hopring,
-            topology,
-            environment,
-            sampled,
-            paths,
-            node_paths,
-            is_streamed: self.streamed,
-            streams,
-            loads,
-        };
-        let cables = self
-            .cables
-            .iter()
-            .map(|cable| CableRecord {
-                state: cable.state,
-                latency_us: cable.latency_us,
-            })
-            .collect();
+                ..stream.record
+            });
+        }
+        let mut loads = Vec::new();
+        for load in self.loads {
+            loads.push(load.into_model(&topology)?);
+        }
         let run = model::Run {
-            verdict,
-            hops_verified,
-            findings,
-            chain,
-            cables,
-            evidence,
-            bench,
+            verdict: self.verdict,
+            hops_verified: self.hops_verified,
+            findings: self.findings,
+            chain: self.chain,
+            cables: self.cables.iter().map(Cable::record).collect(),
+            evidence: Evidence {
+                time: self.time,
+                hopring: self.hopring,
+                topology,
+                environment,
+                sampled: self.sampled,
+                paths,
+                node_paths,
+                is_streamed: self.streamed,
+                streams,
+                loads,
+            },
+            bench: self.bench,
         };
-        let agree = self
-            .cables
-            .iter()
-            .enumerate()
-            .all(|(number, cable)| *cable == Cable::of(&run, number));
-        require(agree, "a cable joins other ports than its topology says").map(|()| run)
+        require(
+            self.cables == Cable::all_of(&run),
+            "a cable joins other ports than its topology says",
+        )?;
+        Ok(run)
+    }
+}
+
+fn read_nodes(topology: &Topology, stored: Vec<Node>) -> Checked<Vec<NodeRecord>> {
+    let listed = stored.iter().map(|node| &node.name);
+    let expected = topology.nodes.iter().map(|node| &node.name);
+    require(
+        listed.eq(expected),
+        "its environment does not list its topology's nodes",
+    )?;
+    let mut nodes = Vec::new();
+    for (id, node) in topology.node_ids().zip(stored) {
+        nodes.push(node.into_model(topology, id)?);
+    }
+    Ok(nodes)
+}
+
+fn read_path(topology: &Topology, stored: Between<PathRecord>) -> Checked<PathRecord> {
+    let (from, to) = stored.ends(topology)?;
+    // On a ring, the reply to a path between two ports of one name carries on round.
+    let facing = topology.layout != Layout::Ring || stored.from_side != stored.to_side;
+    Ok(PathRecord {
+        from,
+        to,
+        rail: stored.rail,
+        facing,
+        ..stored.record
+    })
+}
+
+impl Cable {
+    pub fn of(run: &model::Run, id: CableId) -> Self {
+        let topology = &run.evidence.topology;
+        let cable = topology.fabric.cables()[id];
+        Self {
+            from: topology.node_name(cable.from).into(),
+            from_side: topology.port(cable.from).name.clone(),
+            to: cable.to.map(|to| topology.node_name(to).into()),
+            to_side: cable.to.map(|to| topology.port(to).name.clone()),
+            rail: topology.fabric.rail(cable.from),
+            state: run.cables[id].state,
+            latency_us: run.cables[id].latency_us,
+        }
+    }
+
+    fn all_of(run: &model::Run) -> Vec<Self> {
+        let ids = run.evidence.topology.cable_ids();
+        ids.map(|id| Self::of(run, id)).collect()
+    }
+
+    fn record(&self) -> CableRecord {
+        CableRecord {
+            state: self.state,
+            latency_us: self.latency_us,
+        }
+    }
+}
+
+impl NodePath {
+    fn of(topology: &Topology, path: &model::NodePath) -> Self {
+        Self {
+            from: topology.nodes[path.from].name.clone(),
+            to: topology.nodes[path.to].name.clone(),
+            cables: path.cables.clone(),
+            outcome: path.outcome.clone(),
+        }
+    }
+
+    fn into_model(self, topology: &Topology) -> Checked<model::NodePath> {
+        Ok(model::NodePath {
+            from: position(topology, &self.from)?,
+            to: position(topology, &self.to)?,
+            cables: self.cables,
+            outcome: self.outcome,
+        })
     }
 }

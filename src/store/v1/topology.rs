@@ -1,4 +1,4 @@
-//! A topology inside a run record, and the names by which the record refers to its ports.
+//! A topology inside a run record. The file lists the nodes and their ports, and the graph is built again from those.
 
 use std::collections::{BTreeMap, HashSet};
 use std::net::Ipv4Addr;
@@ -7,16 +7,15 @@ use std::sync::Arc;
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
+use super::names::{Checked, Place, require};
 use crate::fabric::{
-    Expect, Fabric, Fec, Layout, MAX_NODES, MAX_PORTS, MAX_RAILS, Medium, Outage, PathTable,
-    PortRef, Rail, Roce, RoceMode, Segment, Selector, Side, Ssh, Transit, topology as model,
+    Expect, Fabric, Fec, Layout, MAX_NODES, MAX_PORTS, MAX_RAILS, Medium, NodeId, Outage,
+    PathTable, PortRef, Rail, Roce, RoceMode, Segment, Selector, Side, Ssh, Transit,
+    topology as model,
 };
 
-/// Otherwise, what is wrong with the record.
-pub type Checked<T> = Result<T, String>;
-
 #[derive(Serialize, Deserialize)]
-pub struct Topology {
+pub struct StoredTopology {
     name: Option<String>,
     layout: Layout,
     transit: Option<Transit>,
@@ -32,7 +31,7 @@ pub struct Topology {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     heals_itself: bool,
     nodes: Vec<Node>,
-    /// Only a mesh lists them.
+    /// Only a mesh lists its cables.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     cables: Vec<MeshCable>,
 }
@@ -62,115 +61,28 @@ struct MeshCable {
     tcp_only: bool,
 }
 
-/// A port, with its node by position.
-#[derive(Serialize, Deserialize)]
-pub struct Place {
-    pub node: usize,
-    pub side: String,
-    pub rail: Rail,
-}
-
-impl Place {
-    pub fn of(topology: &model::Topology, at: PortRef) -> Self {
-        let port = topology.port(at);
-        Self {
-            node: at.node,
-            side: port.name.clone(),
-            rail: port.rail,
-        }
-    }
-
-    pub fn find(&self, topology: &model::Topology) -> Checked<PortRef> {
-        let Self { node, side, rail } = self;
-        topology
-            .port_named(*node, side, *rail)
-            .ok_or_else(|| format!("a port {side:.64} on rail {rail} is not in its topology"))
-    }
-}
-
-pub fn position(topology: &model::Topology, name: &str) -> Checked<usize> {
-    topology
-        .position(name)
-        .ok_or_else(|| format!("the node {name:.64} is not in its topology"))
-}
-
-pub fn require(holds: bool, otherwise: &str) -> Checked<()> {
-    if holds { Ok(()) } else { Err(otherwise.into()) }
-}
-
-impl Topology {
+impl StoredTopology {
     pub fn of(topology: &model::Topology) -> Self {
-        let model::Topology {
-            name,
-            layout,
-            transit,
-            subnet,
-            mtu,
-            fec,
-            devlink,
-            ssh,
-            roce,
-            expect,
-            open_firewall,
-            heals_itself,
-            nodes,
-            fabric,
-            ..
-        } = topology.clone();
-        let port = |model::Port {
-                        name,
-                        rail,
-                        device,
-                        address,
-                        ..
-                    }| Port {
-            side: name,
-            rail,
-            device,
-            address,
-        };
-        let node = |model::Node {
-                        name,
-                        id,
-                        host,
-                        address,
-                        ports,
-                    }| Node {
-            name,
-            id,
-            host,
-            address,
-            ports: ports.into_iter().map(port).collect(),
-        };
-        let cable = |segment: &Segment| MeshCable {
-            ends: segment
-                .ports
-                .iter()
-                .map(|end| Place::of(topology, *end))
-                .collect(),
-            switch: segment.medium == Medium::Switch,
-            mtu: topology.port(segment.ports[0]).mtu,
-            tcp_only: segment.tcp_only,
-        };
-        let cables = if layout == Layout::Mesh {
-            fabric.segments().iter().map(cable).collect()
-        } else {
-            Vec::new()
-        };
+        let mut cables = Vec::new();
+        if topology.layout == Layout::Mesh {
+            for segment in topology.fabric.segments() {
+                cables.push(MeshCable::of(topology, segment));
+            }
+        }
         Self {
-            name,
-            layout,
-            transit,
-            subnet,
-            mtu,
-            fec,
-            devlink,
-            ssh,
-            roce,
-            expect,
-            open_firewall,
-            heals_itself,
-            nodes: nodes.into_iter().map(node).collect(),
+            name: topology.name.clone(),
+            layout: topology.layout,
+            transit: topology.transit,
+            subnet: topology.subnet,
+            mtu: topology.mtu,
+            fec: topology.fec,
+            devlink: topology.devlink.clone(),
+            ssh: topology.ssh.clone(),
+            roce: topology.roce.clone(),
+            expect: topology.expect.clone(),
+            open_firewall: topology.open_firewall,
+            heals_itself: topology.heals_itself,
+            nodes: topology.nodes.iter().map(Node::of).collect(),
             cables,
         }
     }
@@ -181,140 +93,160 @@ impl Topology {
             (2..=MAX_NODES).contains(&count),
             &format!("it has {count} nodes, not 2 to {MAX_NODES}"),
         )?;
-        require(
-            HashSet::<_>::from_iter(self.nodes.iter().map(|node| &node.name)).len() == count,
-            "two nodes have one name",
-        )?;
+        let names: HashSet<&String> = self.nodes.iter().map(|node| &node.name).collect();
+        require(names.len() == count, "two nodes have one name")?;
         require(
             (self.layout == Layout::Switch) == self.transit.is_none(),
             "its layout and transit disagree",
         )?;
         let fabric = self.fabric().ok_or("its ports do not fit its layout")?;
-        let Self {
-            name,
-            layout,
-            transit,
-            subnet,
-            mtu,
-            fec,
-            devlink,
-            ssh,
-            roce,
-            expect,
-            open_firewall,
-            heals_itself,
-            nodes,
-            cables,
-        } = self;
-        let port = |(
-            at,
-            Port {
-                side,
-                rail,
-                device,
-                address,
-            },
-        )| {
-            let mtu = cables
-                .get(fabric.segment_number(at))
-                .map_or(mtu, |cable| cable.mtu);
-            model::Port {
-                name: side,
-                rail,
-                device,
-                address,
-                mtu,
-                rdma: roce.mode != RoceMode::Off && !fabric.segment(at).tcp_only,
-            }
-        };
-        let node = |(
-            position,
-            Node {
-                name,
-                id,
-                host,
-                address,
-                ports,
-            },
-        )| model::Node {
-            name,
-            id,
-            host,
-            address,
-            ports: fabric.ports_of(position).zip(ports).map(port).collect(),
-        };
-        let nodes = nodes.into_iter().enumerate().map(node).collect();
+        let nodes = fabric.node_ids().map(|id| self.node(&fabric, id)).collect();
         let paths = Arc::new(PathTable::new(&fabric, &Outage::default()));
         Ok(model::Topology {
-            name,
-            layout,
-            transit,
-            subnet,
-            mtu,
-            fec,
-            devlink,
-            ssh,
-            roce,
-            expect,
-            open_firewall,
-            heals_itself,
+            name: self.name,
+            layout: self.layout,
+            transit: self.transit,
+            subnet: self.subnet,
+            mtu: self.mtu,
+            fec: self.fec,
+            devlink: self.devlink,
+            ssh: self.ssh,
+            roce: self.roce,
+            expect: self.expect,
+            open_firewall: self.open_firewall,
+            heals_itself: self.heals_itself,
             nodes,
             fabric,
             paths,
         })
     }
 
+    /// A node as the model has it, where each port also knows its MTU and whether it has RDMA.
+    fn node(&self, fabric: &Fabric, id: NodeId) -> model::Node {
+        let node = &self.nodes[id];
+        let mut ports = Vec::new();
+        for (at, port) in fabric.ports_of(id).zip(&node.ports) {
+            let cable = self.cables.get(fabric.segment_number(at));
+            ports.push(model::Port {
+                name: port.side.clone(),
+                rail: port.rail,
+                device: port.device.clone(),
+                address: port.address,
+                mtu: cable.map_or(self.mtu, |cable| cable.mtu),
+                rdma: self.roce.mode != RoceMode::Off && !fabric.segment(at).tcp_only,
+            });
+        }
+        model::Node {
+            name: node.name.clone(),
+            id: node.id,
+            host: node.host.clone(),
+            address: node.address,
+            ports,
+        }
+    }
+
     /// The graph, if it has exactly the ports that the nodes list.
     fn fabric(&self) -> Option<Fabric> {
-        let rails = self.nodes[0]
+        let highest_rail = self
+            .nodes
+            .first()?
             .ports
             .iter()
             .map(|port| port.rail.0)
-            .max()
-            .filter(|highest| *highest < MAX_RAILS)?
-            + 1;
-        let fabric = self
-            .layout
-            .fabric(self.nodes.len(), rails)
-            .or_else(|| self.mesh())?;
-        let fits = |(position, node): (usize, &Node)| {
-            let is_named = |at, port: &Port| {
-                self.layout == Layout::Mesh || port.side == Side::of(&fabric, at).to_string()
-            };
-            fabric.ports_of(position).count() == node.ports.len()
-                && node.ports.len() <= MAX_PORTS
-                && fabric
-                    .ports_of(position)
-                    .zip(&node.ports)
-                    .all(|(at, port)| is_named(at, port) && port.rail == fabric.rail(at))
+            .max()?;
+        if highest_rail >= MAX_RAILS {
+            return None;
+        }
+        let fabric = match self.layout.fabric(self.nodes.len(), highest_rail + 1) {
+            Some(fabric) => fabric,
+            None => self.mesh()?,
         };
-        self.nodes.iter().enumerate().all(fits).then_some(fabric)
+        if !fabric.node_ids().all(|id| self.has_ports_of(&fabric, id)) {
+            return None;
+        }
+        Some(fabric)
     }
 
-    /// A node's ports are in the order in which the cables name them.
+    /// Whether a node lists the ports that the graph gives it, in the graph's order.
+    fn has_ports_of(&self, fabric: &Fabric, id: NodeId) -> bool {
+        let ports = &self.nodes[id].ports;
+        if ports.len() != fabric.ports_of(id).count() || ports.len() > MAX_PORTS {
+            return false;
+        }
+        for (at, port) in fabric.ports_of(id).zip(ports) {
+            let is_named =
+                self.layout == Layout::Mesh || port.side == Side::of(fabric, at).to_string();
+            if !is_named || port.rail != fabric.rail(at) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// The graph of a mesh. A node's ports are in the order in which the cables name them.
     fn mesh(&self) -> Option<Fabric> {
         let mut used = vec![0; self.nodes.len()];
-        let mut end = |Place { node, side, .. }: &Place| {
-            let index = *used.get(*node)?;
-            used[*node] += 1;
-            (self.nodes[*node].ports.get(index)?.side == *side)
-                .then_some(PortRef { node: *node, index })
-        };
-        let segment = |cable: &MeshCable| {
-            let ports: Vec<PortRef> = cable.ends.iter().map(&mut end).collect::<Option<_>>()?;
-            let medium = if cable.switch || ports.len() > 2 {
-                Medium::Switch
-            } else {
-                Medium::Cable
+        let mut segments = Vec::new();
+        for cable in &self.cables {
+            let mut ports = Vec::new();
+            for end in &cable.ends {
+                let node = self.nodes.get(end.node)?;
+                let index = used[end.node];
+                if node.ports.get(index)?.side != end.side {
+                    return None;
+                }
+                used[end.node] += 1;
+                ports.push(PortRef {
+                    node: end.node,
+                    index,
+                });
+            }
+            let medium = match ports.len() {
+                0 | 1 => return None,
+                2 if !cable.switch => Medium::Cable,
+                _ => Medium::Switch,
             };
-            (ports.len() >= 2).then(|| Segment {
+            segments.push(Segment {
                 tcp_only: cable.tcp_only,
                 ..Segment::new(medium, Rail(0), ports)
-            })
-        };
-        Some(Fabric::new(
-            self.nodes.len(),
-            self.cables.iter().map(segment).collect::<Option<_>>()?,
-        ))
+            });
+        }
+        Some(Fabric::new(self.nodes.len(), segments))
+    }
+}
+
+impl Node {
+    fn of(node: &model::Node) -> Self {
+        let mut ports = Vec::new();
+        for port in &node.ports {
+            ports.push(Port {
+                side: port.name.clone(),
+                rail: port.rail,
+                device: port.device.clone(),
+                address: port.address,
+            });
+        }
+        Self {
+            name: node.name.clone(),
+            id: node.id,
+            host: node.host.clone(),
+            address: node.address,
+            ports,
+        }
+    }
+}
+
+impl MeshCable {
+    fn of(topology: &model::Topology, segment: &Segment) -> Self {
+        Self {
+            ends: segment
+                .ports
+                .iter()
+                .map(|end| Place::of(topology, *end))
+                .collect(),
+            switch: segment.medium == Medium::Switch,
+            mtu: topology.port(segment.ports[0]).mtu,
+            tcp_only: segment.tcp_only,
+        }
     }
 }
