@@ -293,10 +293,32 @@ fn a_refusal_names_the_cut_or_the_cable_to_heal_round() {
     insta::assert_snapshot!(explained.join("\n"));
 }
 
+/// What the manual promises where every path that can pass has. Cable `n` leads from node `n` to the next.
+fn must_have_rdma(
+    count: usize,
+    layout: &str,
+    transit: &str,
+    nodes: &[usize],
+    dead: Option<usize>,
+) -> bool {
+    if nodes.len() < 2 {
+        return false;
+    }
+    if transit == "tc" {
+        return true;
+    }
+    let cables = if layout == "ring" { count } else { count - 1 };
+    pairs(nodes).all(|(a, b)| {
+        (0..cables)
+            .filter(|cable| Some(*cable) != dead)
+            .any(|cable| [(a, b), (b, a)].contains(&(cable, (cable + 1) % count)))
+    })
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(12), cases: 400, ..Default::default() })]
 
-    /// Pairs the devices as UCX would, from the addresses and the planned routes alone.
+    /// Pairs the devices as UCX would, from the addresses and the planned routes alone. TCP needs a reason.
     #[test]
     fn whatever_ucx_would_pair_has_passed_and_joins_every_two_nodes(
         count in 2..=7usize,
@@ -312,12 +334,20 @@ proptest! {
         if let Some(cable) = dead {
             evidence = healed(evidence, cable);
         }
+        let mut has_broken_path = false;
         if let Some(path) = broken.and_then(|number| evidence.paths.get_mut(number)) {
+            has_broken_path = true;
             path.outcome = Outcome::fail("no reply");
         }
         let nodes = Vec::from_iter((0..count).filter(|node| members >> node & 1 == 1));
         let proof = Proof::of(&evidence, &nodes);
-        let Some(rdma) = choose(&proof, NEW_UCX) else { return Ok(()) };
+        let Some(rdma) = choose(&proof, NEW_UCX) else {
+            prop_assert!(
+                has_broken_path || !must_have_rdma(count, layout, transit, &nodes, dead),
+                "{}", why_tcp::explain(&proof, NEW_UCX)
+            );
+            return Ok(());
+        };
         let devices = Vec::from_iter(&rdma.devices);
         let mut joined = std::collections::BTreeSet::new();
         for (a, b) in pairs(&devices).filter(|(a, b)| a.at.node != b.at.node) {
