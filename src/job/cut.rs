@@ -1,69 +1,73 @@
 //! Names what keeps two of a job's nodes apart.
 
 use super::proof::Proof;
-use crate::fabric::Outage;
+use crate::fabric::{NodeId, Outage, Topology};
 
 /// `dead` is what was found not to work: cables of rail 0, and nodes that could not be asked.
-pub fn explain(proof: &Proof, (a, b): (usize, usize), dead: &Outage, avoided: &Outage) -> String {
+pub fn explain(proof: &Proof, (a, b): (NodeId, NodeId), dead: &Outage, avoided: &Outage) -> String {
     let topology = proof.topology;
-    let cable = |number: &usize| {
-        let ends = topology.fabric.cables()[*number]
-            .ends()
-            .map(|end| topology.short_label(end));
-        format!(
-            "the cable at {} is dead",
-            Vec::from_iter(ends).join(" and ")
-        )
-    };
-    let node = |node: &usize| format!("{} is out of reach", proof.name(*node));
-    let listed = |outage: &Outage| {
-        Vec::from_iter(
-            outage
-                .cables
-                .iter()
-                .map(cable)
-                .chain(outage.nodes.iter().map(node)),
-        )
-        .join(", and ")
-    };
     let pair = format!("{} and {}", proof.name(a), proof.name(b));
     if topology.paths_round(dead).between(a, b).is_none() {
         return format!(
             "the fabric is cut between {pair}: {}. Repair that, or choose --nodes on one side.",
-            listed(dead)
+            listed(topology, dead)
         );
     }
-    let routes = topology.paths_round(avoided);
-    let mut on_route = Outage::default();
-    if let Some(path) = routes.between(a, b) {
-        on_route.cables.extend(
-            routes
-                .cables(&path)
-                .into_iter()
-                .filter(|cable| dead.cables.contains(cable)),
-        );
-        on_route.nodes.extend(
-            routes
-                .nodes(&path)
-                .into_iter()
-                .filter(|node| dead.nodes.contains(node)),
-        );
-    }
+    let on_route = dead_on_route(topology, (a, b), dead, avoided);
     if on_route != Outage::default() {
         return format!(
             "{pair} do not reach each other: {}. Run hopring heal to route round it.",
-            listed(&on_route)
+            listed(topology, &on_route)
         );
     }
-    let mut tried = proof
+    let reason = proof
         .evidence
         .node_paths
         .iter()
-        .filter(|path| [[a, b], [b, a]].contains(&[path.from, path.to]));
-    let reason = tried
+        .filter(|path| (path.from == a && path.to == b) || (path.from == b && path.to == a))
         .find_map(|path| path.outcome.reason.as_deref())
         .unwrap_or("it was not tried");
     format!(
         "TCP between the node addresses of {pair} fails ({reason}). Run hopring validate to see why."
     )
+}
+
+/// The part of `dead` that the present route between two nodes crosses.
+fn dead_on_route(
+    topology: &Topology,
+    (a, b): (NodeId, NodeId),
+    dead: &Outage,
+    avoided: &Outage,
+) -> Outage {
+    let routes = topology.paths_round(avoided);
+    let mut on_route = Outage::default();
+    let Some(path) = routes.between(a, b) else {
+        return on_route;
+    };
+    for cable in routes.cables(&path) {
+        if dead.cables.contains(&cable) {
+            on_route.cables.insert(cable);
+        }
+    }
+    for node in routes.nodes(&path) {
+        if dead.nodes.contains(&node) {
+            on_route.nodes.insert(node);
+        }
+    }
+    on_route
+}
+
+fn listed(topology: &Topology, dead: &Outage) -> String {
+    let mut clauses = Vec::new();
+    for &cable in &dead.cables {
+        let ends: Vec<String> = topology.fabric.cables()[cable]
+            .ends()
+            .map(|end| topology.short_label(end))
+            .collect();
+        clauses.push(format!("the cable at {} is dead", ends.join(" and ")));
+    }
+    for &node in &dead.nodes {
+        clauses.push(format!("{} is out of reach", topology.nodes[node].name));
+    }
+    clauses.join(", and ")
 }

@@ -3,13 +3,14 @@
 use std::io::{self, Write};
 
 use super::conduct::Chunk;
+use crate::fabric::NodeId;
 use crate::node::protocol::job::Stream;
 
 /// One of the controller's two streams.
 pub struct Marked<W> {
     to: W,
     /// The node whose line has been begun and not ended.
-    open: Option<usize>,
+    open: Option<NodeId>,
     /// The last byte was a carriage return, which a line feed may still belong to.
     has_returned: bool,
 }
@@ -23,7 +24,7 @@ impl<W: Write> Marked<W> {
         }
     }
 
-    pub fn write(&mut self, node: usize, name: &str, bytes: &[u8]) -> io::Result<()> {
+    pub fn write(&mut self, node: NodeId, name: &str, bytes: &[u8]) -> io::Result<()> {
         if self.open != Some(node) {
             self.end_line()?;
         }
@@ -31,10 +32,15 @@ impl<W: Write> Marked<W> {
         for piece in bytes.split_inclusive(|byte| b"\n\r".contains(byte)) {
             // A progress bar draws its line again after a carriage return, and so needs its mark again.
             if self.open.is_none() || (self.has_returned && piece != b"\n") {
-                text.extend([name.as_bytes(), b": "].concat());
+                text.extend(name.as_bytes());
+                text.extend(b": ");
             }
             text.extend(piece);
-            self.open = (!piece.ends_with(b"\n")).then_some(node);
+            self.open = if piece.ends_with(b"\n") {
+                None
+            } else {
+                Some(node)
+            };
             self.has_returned = piece.ends_with(b"\r");
         }
         self.to.write_all(&text)?;
@@ -42,9 +48,10 @@ impl<W: Write> Marked<W> {
     }
 
     pub fn end_line(&mut self) -> io::Result<()> {
-        self.open
-            .take()
-            .map_or(Ok(()), |_| self.to.write_all(b"\n"))
+        if self.open.take().is_some() {
+            self.to.write_all(b"\n")?;
+        }
+        Ok(())
     }
 }
 
@@ -56,15 +63,12 @@ pub fn print(
 ) -> io::Result<()> {
     let mut stdout = Marked::new(io::stdout());
     let mut stderr = Marked::new(io::stderr());
-    while let Some(Chunk {
-        node,
-        stream,
-        bytes,
-    }) = chunks.blocking_recv()
-    {
-        match stream {
-            Stream::Stdout if !is_json => stdout.write(node, &names[node], &bytes)?,
-            _ => stderr.write(node, &names[node], &bytes)?,
+    while let Some(chunk) = chunks.blocking_recv() {
+        let name = &names[chunk.node];
+        if chunk.stream == Stream::Stdout && !is_json {
+            stdout.write(chunk.node, name, &chunk.bytes)?;
+        } else {
+            stderr.write(chunk.node, name, &chunk.bytes)?;
         }
     }
     stdout.end_line().and(stderr.end_line())

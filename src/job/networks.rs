@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::fabric::{Outage, Path, PortRef, Topology, ring};
+use crate::fabric::{CableId, NodeId, Outage, Path, PortRef, Rail, Topology, ring};
 
 /// Ports of one rail, and the paths between them that a job would take. Each path is listed in one direction.
 #[derive(Clone, Debug)]
@@ -13,14 +13,24 @@ pub struct Network {
 
 impl Network {
     fn of_paths(paths: Vec<Path>) -> Self {
-        let ports = BTreeSet::from_iter(paths.iter().flat_map(|path| [path.from, path.to]));
         Self {
-            ports: Vec::from_iter(ports),
+            ports: ends_of(&paths),
             paths,
         }
     }
 }
 
+/// The ports at which these paths start or end, in order and each once.
+fn ends_of(paths: &[Path]) -> Vec<PortRef> {
+    let mut ports = BTreeSet::new();
+    for path in paths {
+        ports.insert(path.from);
+        ports.insert(path.to);
+    }
+    ports.into_iter().collect()
+}
+
+/// Every two of the items, with the earlier one first.
 pub fn pairs<T: Copy>(items: &[T]) -> impl Iterator<Item = (T, T)> {
     items
         .iter()
@@ -30,114 +40,138 @@ pub fn pairs<T: Copy>(items: &[T]) -> impl Iterator<Item = (T, T)> {
 
 /// The first two of `nodes` that none of the paths joins.
 pub fn unjoined<'a>(
-    nodes: &[usize],
+    nodes: &[NodeId],
     paths: impl IntoIterator<Item = &'a Path>,
-) -> Option<(usize, usize)> {
-    let joined = BTreeSet::from_iter(paths.into_iter().map(|path| (path.from.node, path.to.node)));
+) -> Option<(NodeId, NodeId)> {
+    let joined: BTreeSet<(NodeId, NodeId)> = paths
+        .into_iter()
+        .map(|path| (path.from.node, path.to.node))
+        .collect();
     pairs(nodes).find(|pair| !joined.contains(pair))
 }
 
+/// The [`direct`] networks, and then the [`bridged`] ones.
+pub fn all(topology: &Topology, nodes: &[NodeId]) -> Vec<Network> {
+    let mut networks = direct(topology, nodes);
+    networks.extend(bridged(topology, nodes));
+    networks
+}
+
 /// Each cable or switch that joins two or more of the nodes.
-pub fn direct(topology: &Topology, nodes: &[usize]) -> Vec<Network> {
-    let networks = topology.fabric.segments().iter().map(|segment| {
-        let mut ports = Vec::from_iter(
-            segment
-                .ports
-                .iter()
-                .copied()
-                .filter(|port| nodes.contains(&port.node)),
-        );
-        ports.sort();
-        let path = |(from, to)| Path {
-            from,
-            to,
-            rail: segment.rail,
-            hops: 1,
-            facing: true,
-        };
-        Network {
-            paths: pairs(&ports).map(path).collect(),
-            ports,
+pub fn direct(topology: &Topology, nodes: &[NodeId]) -> Vec<Network> {
+    let mut networks = Vec::new();
+    for segment in topology.fabric.segments() {
+        let mut ports = segment.ports.to_vec();
+        ports.retain(|port| nodes.contains(&port.node));
+        if ports.len() < 2 {
+            continue;
         }
-    });
-    networks.filter(|network| network.ports.len() > 1).collect()
+        ports.sort();
+        let paths = pairs(&ports)
+            .map(|(from, to)| Path {
+                from,
+                to,
+                rail: segment.rail,
+                hops: 1,
+                facing: true,
+            })
+            .collect();
+        networks.push(Network { ports, paths });
+    }
+    networks
 }
 
 /// The ways, best first, in which layer-2 transit joins all the nodes through one port each:
 /// for two nodes the ports that face each other, and on a ring all east or all west ports.
-pub fn bridged(topology: &Topology, nodes: &[usize]) -> Vec<Network> {
-    let mut facing =
-        Vec::from_iter(facing(topology, nodes).filter(|path| nodes.len() == 2 && path.hops > 1));
-    facing.sort_by_key(|path| path.hops);
-    let sides = topology
-        .rails()
-        .filter_map(|rail| ring::sides(topology, rail))
-        .flatten();
-    let sides = sides.map(|side| same_port(topology, nodes, &side).collect());
-    let paths = facing.into_iter().map(|path| vec![path]).chain(sides);
-    paths
-        .map(Network::of_paths)
-        .filter(|network| !network.paths.is_empty())
-        .collect()
+pub fn bridged(topology: &Topology, nodes: &[NodeId]) -> Vec<Network> {
+    let mut networks = Vec::new();
+    if nodes.len() == 2 {
+        let mut paths = facing_paths(topology, nodes);
+        paths.retain(|path| path.hops > 1);
+        paths.sort_by_key(|path| path.hops);
+        for path in paths {
+            networks.push(Network::of_paths(vec![path]));
+        }
+    }
+    for rail in topology.rails() {
+        let Some(sides) = ring::sides(topology, rail) else {
+            continue;
+        };
+        for side in sides {
+            let paths = same_port_paths(topology, nodes, &side);
+            if !paths.is_empty() {
+                networks.push(Network::of_paths(paths));
+            }
+        }
+    }
+    networks
 }
 
 /// For each rail under layer-2 transit, the ports that face each other without crossing a cable that `heal` avoids,
 /// with every path between them that still has a route.
-pub fn by_routes(topology: &Topology, nodes: &[usize], avoided: &Outage) -> Vec<Network> {
-    let is_avoided = |cable: &usize| {
-        avoided
-            .cables
-            .contains(&(cable % topology.fabric.first_rail().len()))
-    };
-    let of_rail = |rail| {
-        let on_rail = || facing(topology, nodes).filter(move |path| path.rail == rail);
-        let is_sound = |path: &Path| {
-            !topology.paths.cables(path).iter().any(is_avoided)
-                && !ring::is_withdrawn(topology, path, avoided)
-        };
-        let sound = on_rail().filter(is_sound);
-        let ports = Network::of_paths(sound.collect()).ports;
-        let is_routed = |path: &Path| {
-            ports.contains(&path.from)
-                && ports.contains(&path.to)
-                && !ring::is_withdrawn(topology, path, avoided)
-        };
-        Network::of_paths(
-            on_rail()
-                .chain(same_port(topology, nodes, &ports))
-                .filter(is_routed)
-                .collect(),
-        )
-    };
+pub fn by_routes(topology: &Topology, nodes: &[NodeId], avoided: &Outage) -> Vec<Network> {
     topology
         .rails()
-        .map(of_rail)
+        .map(|rail| routed_on_rail(topology, nodes, avoided, rail))
         .filter(|network| !network.paths.is_empty())
         .collect()
 }
 
-fn facing(topology: &Topology, nodes: &[usize]) -> impl Iterator<Item = Path> {
-    let ports = topology
-        .fabric
-        .ports()
-        .filter(|port| topology.is_bridged() && nodes.contains(&port.node));
-    ports
-        .flat_map(|port| topology.paths.facing(port))
-        .filter(|path| is_listed(nodes, path))
+fn routed_on_rail(topology: &Topology, nodes: &[NodeId], avoided: &Outage, rail: Rail) -> Network {
+    let mut paths = facing_paths(topology, nodes);
+    paths.retain(|path| path.rail == rail);
+
+    let mut sound = paths.clone();
+    sound.retain(|path| {
+        !crosses_avoided_cable(topology, path, avoided)
+            && !ring::is_withdrawn(topology, path, avoided)
+    });
+    let ports = ends_of(&sound);
+
+    paths.extend(same_port_paths(topology, nodes, &ports));
+    paths.retain(|path| {
+        ports.contains(&path.from)
+            && ports.contains(&path.to)
+            && !ring::is_withdrawn(topology, path, avoided)
+    });
+    Network::of_paths(paths)
 }
 
-fn same_port(
-    topology: &Topology,
-    nodes: &[usize],
-    ports: &[PortRef],
-) -> impl Iterator<Item = Path> {
+fn crosses_avoided_cable(topology: &Topology, path: &Path, avoided: &Outage) -> bool {
+    let cables = topology.paths.cables(path);
+    cables
+        .into_iter()
+        .any(|cable| avoided.cables.contains(&on_first_rail(topology, cable)))
+}
+
+/// `heal` names a cable of rail 0, and avoids the cables in its place on every rail.
+fn on_first_rail(topology: &Topology, cable: CableId) -> CableId {
+    cable % topology.fabric.first_rail().len()
+}
+
+fn facing_paths(topology: &Topology, nodes: &[NodeId]) -> Vec<Path> {
+    if !topology.is_bridged() {
+        return Vec::new();
+    }
+    topology
+        .fabric
+        .ports()
+        .filter(|port| nodes.contains(&port.node))
+        .flat_map(|port| topology.paths.facing(port))
+        .filter(|path| is_listed(nodes, path))
+        .collect()
+}
+
+fn same_port_paths(topology: &Topology, nodes: &[NodeId], ports: &[PortRef]) -> Vec<Path> {
     ports
         .iter()
         .flat_map(|port| ring::same_port_paths(topology, *port))
         .filter(|path| is_listed(nodes, path))
+        .collect()
 }
 
-fn is_listed(nodes: &[usize], path: &Path) -> bool {
+/// Whether the path joins two of the nodes, in the one direction in which a [`Network`] lists it.
+fn is_listed(nodes: &[NodeId], path: &Path) -> bool {
     path.from.node < path.to.node
         && nodes.contains(&path.from.node)
         && nodes.contains(&path.to.node)

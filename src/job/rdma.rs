@@ -3,13 +3,14 @@
 //! A library tries any two devices that it thinks are joined, and hangs if they are not. So it gets only
 //! devices whose every pairing is proven, by the rule that it is told to pair them by.
 
+use std::collections::HashMap;
 use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 
 use super::networks::{self, Network, pairs, unjoined};
 use super::proof::Proof;
-use crate::fabric::{Hops, Path, PortRef, RoceVersion, Transport};
+use crate::fabric::{Hops, NodeId, Path, PortRef, RoceVersion, Transport};
 use crate::facts::{RdmaPort, Ucx};
 use crate::plan::roce::Profile;
 
@@ -40,6 +41,7 @@ pub enum Pairing {
     Route,
 }
 
+/// The RDMA device of one fabric port.
 pub struct Device<'a> {
     pub at: PortRef,
     pub address: Ipv4Addr,
@@ -47,6 +49,7 @@ pub struct Device<'a> {
     pub gid_index: u16,
 }
 
+/// The devices that a library is given, and the networks that join them.
 pub struct Rdma<'a> {
     /// In the order of nodes and their ports.
     pub devices: Vec<Device<'a>>,
@@ -55,9 +58,13 @@ pub struct Rdma<'a> {
 }
 
 impl<'a> Device<'a> {
+    /// `None` if the port is not for RDMA, or has no device with the fabric's address.
     pub fn at(proof: &Proof<'a>, at: PortRef) -> Option<Self> {
         let described = proof.topology.port(at);
-        let port = proof.facts(at)?.rdma.as_ref().filter(|_| described.rdma)?;
+        if !described.rdma {
+            return None;
+        }
+        let port = proof.facts(at)?.rdma.as_ref()?;
         Some(Self {
             at,
             address: described.address.addr(),
@@ -66,7 +73,7 @@ impl<'a> Device<'a> {
         })
     }
 
-    /// As UCX and NCCL spell it: `mlx5_0:1`.
+    /// The device's name as UCX and NCCL spell it: `mlx5_0:1`.
     pub fn name(&self) -> String {
         format!("{}:{}", self.port.device, self.port.port)
     }
@@ -74,8 +81,11 @@ impl<'a> Device<'a> {
 
 impl<'a> Rdma<'a> {
     fn new(proof: &Proof<'a>, networks: Vec<Network>, pairing: Pairing) -> Self {
-        let ports = networks.iter().flat_map(|network| &network.ports);
-        let mut devices = Vec::from_iter(ports.filter_map(|port| Device::at(proof, *port)));
+        let mut devices: Vec<Device> = networks
+            .iter()
+            .flat_map(|network| &network.ports)
+            .filter_map(|port| Device::at(proof, *port))
+            .collect();
         devices.sort_by_key(|device| device.at);
         Self {
             devices,
@@ -88,7 +98,7 @@ impl<'a> Rdma<'a> {
         self.networks.iter().flat_map(|network| &network.paths)
     }
 
-    pub fn of_node(&self, node: usize) -> impl Iterator<Item = &Device<'a>> + Clone {
+    pub fn of_node(&self, node: NodeId) -> impl Iterator<Item = &Device<'a>> + Clone {
         self.devices
             .iter()
             .filter(move |device| device.at.node == node)
@@ -104,56 +114,70 @@ impl<'a> Rdma<'a> {
 
     /// The most paths that any two nodes have between them.
     pub fn lanes(&self) -> usize {
-        let mut pairs = Vec::from_iter(self.paths().map(|path| (path.from.node, path.to.node)));
-        pairs.sort_unstable();
-        pairs
-            .chunk_by(PartialEq::eq)
-            .map(<[_]>::len)
-            .max()
-            .unwrap_or(0)
+        let mut lanes: HashMap<(NodeId, NodeId), usize> = HashMap::new();
+        for path in self.paths() {
+            *lanes.entry((path.from.node, path.to.node)).or_default() += 1;
+        }
+        lanes.into_values().max().unwrap_or(0)
+    }
+
+    /// Whether a message may go round the ring one way, though the other is shorter.
+    pub fn is_one_way(&self) -> bool {
+        self.paths().any(|path| !path.facing)
     }
 
     /// The most hops that a message takes. The reply of a same-port path carries on round the ring.
     pub fn most_hops(&self, proof: &Proof) -> Hops {
-        let longer = |path: &Path| {
-            if path.facing {
-                path.hops
-            } else {
-                path.hops.max(proof.topology.nodes.len() - path.hops)
+        let mut most = 0;
+        for path in self.paths() {
+            most = most.max(path.hops);
+            if !path.facing {
+                most = most.max(proof.topology.nodes.len() - path.hops);
             }
-        };
-        self.paths().map(longer).max().unwrap_or(0)
+        }
+        most
     }
 
     /// The one GID index of all a node's devices, if they have the same.
-    pub fn gid_index(&self, node: usize) -> Option<u16> {
+    pub fn gid_index(&self, node: NodeId) -> Option<u16> {
         let first = self.of_node(node).next()?.gid_index;
-        self.of_node(node)
-            .all(|device| device.gid_index == first)
-            .then_some(first)
+        if self.of_node(node).any(|device| device.gid_index != first) {
+            return None;
+        }
+        Some(first)
     }
 
     /// A node on which an old UCX would take a GID that is not the fabric's. It has one setting for all devices.
-    pub fn gid_clash(&self, proof: &Proof) -> Option<usize> {
-        let clashes = |node: &usize| {
-            self.gid_index(*node).is_none() && !self.of_node(*node).all(|one| one.port.first_gid)
-        };
-        proof.nodes.iter().copied().find(clashes)
+    pub fn gid_clash(&self, proof: &Proof) -> Option<NodeId> {
+        for &node in proof.nodes {
+            let finds_own_gids = self.of_node(node).all(|device| device.port.first_gid);
+            if self.gid_index(node).is_none() && !finds_own_gids {
+                return Some(node);
+            }
+        }
+        None
     }
 
     /// A node whose devices UCX would take for one when it reads the routes. It remembers a device's netdev by PCI
     /// address and GID index (`uct_ib_device_get_roce_ndev_index`, 1.20 to 1.22), and Soft-RoCE has no PCI address.
-    pub fn look_alikes(&self) -> Option<usize> {
-        let soft = Vec::from_iter(self.devices.iter().filter(|device| device.port.soft));
+    pub fn look_alikes(&self) -> Option<NodeId> {
+        let soft: Vec<&Device> = self
+            .devices
+            .iter()
+            .filter(|device| device.port.soft)
+            .collect();
         pairs(&soft)
-            .find(|(a, b)| (a.at.node, a.gid_index) == (b.at.node, b.gid_index))
+            .find(|(a, b)| a.at.node == b.at.node && a.gid_index == b.gid_index)
             .map(|(a, _)| a.at.node)
     }
 }
 
+/// The best devices for this library among those whose paths are proven. `None` means TCP.
 pub fn choose<'a>(proof: &Proof<'a>, library: Library) -> Option<Rdma<'a>> {
+    if proof.nodes.len() < 2 {
+        return None;
+    }
     match library {
-        _ if proof.nodes.len() < 2 => None,
         Library::Ucx(Ucx::Missing) => None,
         Library::Ucx(ucx) => for_ucx(proof, ucx),
         Library::Libfabric if is_connectx(proof) => for_ucx(proof, Ucx::Unknown),
@@ -162,6 +186,7 @@ pub fn choose<'a>(proof: &Proof<'a>, library: Library) -> Option<Rdma<'a>> {
     }
 }
 
+/// Whether every RDMA port of the job's nodes is on a ConnectX card.
 pub fn is_connectx(proof: &Proof) -> bool {
     let mut ports = proof
         .records()
@@ -173,38 +198,47 @@ pub fn is_connectx(proof: &Proof) -> bool {
 }
 
 fn for_ucx<'a>(proof: &Proof<'a>, ucx: Ucx) -> Option<Rdma<'a>> {
-    let suits = |rdma: &Rdma| {
-        rdma.joins_all(proof) && (ucx.reads_routes() || rdma.gid_clash(proof).is_none())
-    };
-    let of_tier = |tier: Vec<Network>| {
-        by_subnet(proof, &tier)
-            .filter(suits)
-            .or_else(|| one_device_each(proof, &tier))
-    };
-    let can_route = |rdma: &Rdma| ucx.reads_routes() && suits(rdma) && rdma.look_alikes().is_none();
-    tiers(proof)
-        .find_map(of_tier)
-        .or_else(|| by_route(proof).filter(can_route))
+    for tier in tiers(proof) {
+        if let Some(rdma) = by_subnet(proof, &tier)
+            && suits_ucx(proof, &rdma, ucx)
+        {
+            return Some(rdma);
+        }
+        if let Some(rdma) = one_device_each(proof, &tier) {
+            return Some(rdma);
+        }
+    }
+    if !ucx.reads_routes() {
+        return None;
+    }
+    by_route(proof).filter(|rdma| suits_ucx(proof, rdma, ucx) && rdma.look_alikes().is_none())
+}
+
+fn suits_ucx(proof: &Proof, rdma: &Rdma, ucx: Ucx) -> bool {
+    rdma.joins_all(proof) && (ucx.reads_routes() || rdma.gid_clash(proof).is_none())
 }
 
 /// Every NCCL can keep to one device for each rail. A newer one can also choose by subnet, and for its
 /// ring algorithm needs only each node's two neighbours in rank order.
 fn for_nccl<'a>(proof: &Proof<'a>) -> Option<Rdma<'a>> {
-    let rails = tiers(proof).find_map(|mut tier| {
-        tier.retain(|network| network.ports.len() == proof.nodes.len());
-        let of_rail = |rail| {
-            tier.iter()
-                .find(|network| network.paths[0].rail == rail)
-                .cloned()
-        };
-        let networks = Vec::from_iter(proof.topology.rails().filter_map(of_rail));
-        (!networks.is_empty()).then(|| Rdma::new(proof, networks, Pairing::Any))
-    });
-    let closes_a_ring = |rdma: &Rdma| {
-        let mut neighbours = proof.nodes.iter().zip(proof.nodes.iter().cycle().skip(1));
-        neighbours.all(|(a, b)| unjoined(&[*a.min(b), *a.max(b)], rdma.paths()).is_none())
-    };
-    rails.or_else(|| by_subnet(proof, &tiers(proof).next()?).filter(closes_a_ring))
+    for tier in tiers(proof) {
+        if let Some(rdma) = one_device_a_rail(proof, &tier) {
+            return Some(rdma);
+        }
+    }
+    let direct = proven(proof, networks::direct(proof.topology, proof.nodes));
+    by_subnet(proof, &direct).filter(|rdma| closes_a_ring(proof, rdma))
+}
+
+/// Whether each node is joined to the next in rank order, and the last to the first.
+fn closes_a_ring(proof: &Proof, rdma: &Rdma) -> bool {
+    for (position, &node) in proof.nodes.iter().enumerate() {
+        let next = proof.nodes[(position + 1) % proof.nodes.len()];
+        if unjoined(&[node.min(next), node.max(next)], rdma.paths()).is_some() {
+            return false;
+        }
+    }
+    true
 }
 
 /// The proven networks of the nodes' own cables and switches, then those that pass through other nodes.
@@ -215,63 +249,108 @@ fn tiers(proof: &Proof) -> impl Iterator<Item = Vec<Network>> {
 }
 
 fn proven(proof: &Proof, mut networks: Vec<Network>) -> Vec<Network> {
-    networks.retain(|network| {
-        network
-            .ports
-            .iter()
-            .all(|port| Device::at(proof, *port).is_some())
-            && network
-                .paths
-                .iter()
-                .all(|path| proof.crossed(Transport::Rdma, path))
-    });
+    networks.retain(|network| is_proven(proof, network));
     networks
 }
 
+fn is_proven(proof: &Proof, network: &Network) -> bool {
+    let has_devices = network
+        .ports
+        .iter()
+        .all(|port| Device::at(proof, *port).is_some());
+    has_devices
+        && network
+            .paths
+            .iter()
+            .all(|path| proof.crossed(Transport::Rdma, path))
+}
+
+fn reaches_every_node(proof: &Proof, network: &Network) -> bool {
+    network.ports.len() == proof.nodes.len()
+}
+
+/// The first of the networks that reaches every node.
 fn one_device_each<'a>(proof: &Proof<'a>, networks: &[Network]) -> Option<Rdma<'a>> {
     let whole = networks
         .iter()
-        .find(|network| network.ports.len() == proof.nodes.len())?;
+        .find(|network| reaches_every_node(proof, network))?;
     Some(Rdma::new(proof, vec![whole.clone()], Pairing::Any))
 }
 
-/// As many of the networks as one prefix length tells apart. RoCE version 1 has no subnets.
-fn by_subnet<'a>(proof: &Proof<'a>, networks: &[Network]) -> Option<Rdma<'a>> {
-    let address = |network: &Network| proof.topology.port(network.ports[0]).address;
-    let prefix = networks
-        .iter()
-        .map(|network| address(network).prefix_len())
-        .max()?;
-    let subnet = |port: &PortRef| {
-        Ipv4Net::new_assert(proof.topology.port(*port).address.addr(), prefix).trunc()
-    };
-    let mut taken: Vec<Network> = Vec::new();
-    for network in networks {
-        let own = subnet(&network.ports[0]);
-        if network.ports.iter().all(|port| subnet(port) == own)
-            && taken.iter().all(|other| subnet(&other.ports[0]) != own)
-        {
+/// The first network of each rail that reaches every node.
+fn one_device_a_rail<'a>(proof: &Proof<'a>, networks: &[Network]) -> Option<Rdma<'a>> {
+    let mut taken = Vec::new();
+    for rail in proof.topology.rails() {
+        let whole = networks
+            .iter()
+            .find(|network| reaches_every_node(proof, network) && network.paths[0].rail == rail);
+        if let Some(network) = whole {
             taken.push(network.clone());
         }
     }
-    let has_subnets = Profile::of(proof.topology).version == RoceVersion::V2;
-    (taken.len() > 1 && has_subnets).then(|| Rdma::new(proof, taken, Pairing::Subnet(prefix)))
+    if taken.is_empty() {
+        return None;
+    }
+    Some(Rdma::new(proof, taken, Pairing::Any))
 }
 
+/// As many of the networks as one prefix length tells apart.
+fn by_subnet<'a>(proof: &Proof<'a>, networks: &[Network]) -> Option<Rdma<'a>> {
+    if !has_ip(proof) {
+        return None;
+    }
+    let prefix = networks
+        .iter()
+        .map(|network| proof.topology.port(network.ports[0]).address.prefix_len())
+        .max()?;
+    let mut taken = Vec::new();
+    let mut subnets = Vec::new();
+    for network in networks {
+        let own = subnet(proof, network.ports[0], prefix);
+        let is_one_subnet = network
+            .ports
+            .iter()
+            .all(|port| subnet(proof, *port, prefix) == own);
+        if is_one_subnet && !subnets.contains(&own) {
+            subnets.push(own);
+            taken.push(network.clone());
+        }
+    }
+    if taken.len() < 2 {
+        return None;
+    }
+    Some(Rdma::new(proof, taken, Pairing::Subnet(prefix)))
+}
+
+fn subnet(proof: &Proof, port: PortRef, prefix: u8) -> Ipv4Net {
+    Ipv4Net::new_assert(proof.topology.port(port).address.addr(), prefix).trunc()
+}
+
+/// RoCE version 1 has neither subnets nor routes.
+fn has_ip(proof: &Proof) -> bool {
+    Profile::of(proof.topology).version == RoceVersion::V2
+}
+
+/// The devices that hopring's routes pair, unless someone else's route would pair others.
 pub fn by_route<'a>(proof: &Proof<'a>) -> Option<Rdma<'a>> {
-    let networks = proven(
-        proof,
-        networks::by_routes(proof.topology, proof.nodes, &proof.withdrawn),
-    );
-    let rdma = Rdma::new(proof, networks, Pairing::Route);
-    let has_foreign_route = |from: &Device, to: &Device| {
-        let mut routes = proof.evidence.environment[from.at.node].facts.routes.iter();
-        routes.any(|route| {
-            route.port.as_deref() == Some(proof.netdev(from.at)) && route.to.contains(&to.address)
-        })
-    };
-    let devices = Vec::from_iter(&rdma.devices);
-    let is_misled =
-        pairs(&devices).any(|(a, b)| has_foreign_route(a, b) || has_foreign_route(b, a));
-    (!is_misled && Profile::of(proof.topology).version == RoceVersion::V2).then_some(rdma)
+    if !has_ip(proof) {
+        return None;
+    }
+    let networks = networks::by_routes(proof.topology, proof.nodes, &proof.withdrawn);
+    let rdma = Rdma::new(proof, proven(proof, networks), Pairing::Route);
+    let devices: Vec<&Device> = rdma.devices.iter().collect();
+    for (a, b) in pairs(&devices) {
+        if has_foreign_route(proof, a, b) || has_foreign_route(proof, b, a) {
+            return None;
+        }
+    }
+    Some(rdma)
+}
+
+fn has_foreign_route(proof: &Proof, from: &Device, to: &Device) -> bool {
+    let netdev = proof.netdev(from.at);
+    let routes = &proof.evidence.environment[from.at.node].facts.routes;
+    routes
+        .iter()
+        .any(|route| route.port.as_deref() == Some(netdev) && route.to.contains(&to.address))
 }

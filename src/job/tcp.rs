@@ -7,10 +7,10 @@ use std::net::Ipv4Addr;
 use super::networks::{self, Network};
 use super::proof::Proof;
 use crate::error::{Error, Exit, Result};
-use crate::fabric::{Path, PortRef, Rail, Transport, ring};
+use crate::fabric::{NodeId, Path, PortRef, Rail, Topology, Transport, ring};
 use crate::record::run::NodeRecord;
 
-/// Each list is in the order of the job's nodes.
+/// The devices and addresses for a job's TCP. Each list is in the order of the job's nodes.
 pub struct Tcp<'a> {
     pub netdevs: Vec<&'a str>,
     pub addresses: Vec<Ipv4Addr>,
@@ -25,7 +25,9 @@ pub struct Tcp<'a> {
 impl<'a> Tcp<'a> {
     /// The node addresses. Ports stand in where their device is down, or their routes cross a dead cable.
     pub fn of(proof: &Proof<'a>) -> Result<Self> {
-        if let (Some(netdevs), None) = (node_devices(proof), proof.unjoined()) {
+        if proof.unjoined().is_none()
+            && let Some(netdevs) = node_devices(proof)
+        {
             let addresses = node_addresses(proof)?;
             return Ok(Self {
                 netdevs,
@@ -73,7 +75,8 @@ pub fn node_addresses(proof: &Proof) -> Result<Vec<Ipv4Addr>> {
             .map(|node| proof.topology.nodes[*node].address)
             .collect());
     };
-    let [a, b] = [a, b].map(|node| proof.name(node));
+    let a = proof.name(a);
+    let b = proof.name(b);
     let message = format!(
         "TCP between the node addresses of {a} and {b} is not proven, and a job could hang on it. \
          Run hopring validate to see why."
@@ -84,18 +87,19 @@ pub fn node_addresses(proof: &Proof) -> Result<Vec<Ipv4Addr>> {
     })
 }
 
-/// NCCL and UCX pass over a device that has no carrier.
+/// The device of each node's address, if they all have one that is up.
 fn node_devices<'a>(proof: &Proof<'a>) -> Option<Vec<&'a str>> {
-    let device = |record: &'a NodeRecord| {
-        let name = record.held()?.node_device.as_ref()?;
-        record
-            .facts
-            .links
-            .iter()
-            .any(|link| link.name == *name && link.carrier)
-            .then_some(name.as_str())
-    };
-    proof.records().map(device).collect()
+    proof.records().map(node_device).collect()
+}
+
+/// NCCL and UCX pass over a device that has no carrier.
+fn node_device(record: &NodeRecord) -> Option<&str> {
+    let name = record.held()?.node_device.as_ref()?;
+    let links = &record.facts.links;
+    let link = links
+        .iter()
+        .find(|link| link.name == *name && link.carrier)?;
+    Some(&link.name)
 }
 
 /// One port on each node that all the others reach, and whether sockets may be bound to it.
@@ -104,54 +108,46 @@ fn through_ports(proof: &Proof) -> Option<(Network, bool)> {
         topology, nodes, ..
     } = proof;
     if let [node] = nodes {
-        return Some((
-            Network {
-                ports: Vec::from_iter(topology.fabric.ports_of(*node).take(1)),
-                paths: Vec::new(),
-            },
-            true,
-        ));
+        let alone = Network {
+            ports: topology.fabric.ports_of(*node).take(1).collect(),
+            paths: Vec::new(),
+        };
+        return Some((alone, true));
     }
-    let is_proven = |network: &Network| {
-        network
-            .paths
-            .iter()
-            .all(|path| proof.crossed(Transport::Tcp, path))
-    };
-    let whole = [
-        networks::direct(topology, nodes),
-        networks::bridged(topology, nodes),
-    ]
-    .concat()
-    .into_iter();
-    let mut whole =
-        whole.filter(|network| network.ports.len() == nodes.len() && is_proven(network));
-    let one_port = whole.next();
-    if one_port
-        .as_ref()
-        .is_some_and(|network| network.paths.iter().all(|path| path.facing))
+    let one_port = networks::all(topology, nodes)
+        .into_iter()
+        .find(|network| network.ports.len() == nodes.len() && is_proven(proof, network));
+    if let Some(network) = &one_port
+        && network.paths.iter().all(|path| path.facing)
     {
-        return one_port.map(|network| (network, true));
+        return Some((network.clone(), true));
     }
-    // A socket that is not bound reaches an east address of a ring from a west port.
-    let [mut east, _] = ring::sides(topology, Rail(0))?;
-    east.retain(|port| nodes.contains(&port.node));
-    let facing = east
+    let facing = east_ports(topology, nodes)?;
+    if !is_proven(proof, &facing) {
+        return None;
+    }
+    let Some(mut network) = one_port else {
+        return Some((facing, !topology.is_bridged()));
+    };
+    network.paths.extend(facing.paths);
+    Some((network, true))
+}
+
+/// A ring's east ports, with their facing paths: a socket that is not bound reaches an east address from a west port.
+fn east_ports(topology: &Topology, nodes: &[NodeId]) -> Option<Network> {
+    let [mut ports, _] = ring::sides(topology, Rail(0))?;
+    ports.retain(|port| nodes.contains(&port.node));
+    let paths = ports
         .iter()
         .flat_map(|port| topology.paths.facing(*port))
-        .filter(|path| nodes.contains(&path.to.node));
-    let facing = Network {
-        paths: facing.collect(),
-        ports: east,
-    };
-    is_proven(&facing).then(|| match one_port {
-        Some(Network { ports, paths }) => (
-            Network {
-                ports,
-                paths: [paths, facing.paths].concat(),
-            },
-            true,
-        ),
-        None => (facing, !topology.is_bridged()),
-    })
+        .filter(|path| nodes.contains(&path.to.node))
+        .collect();
+    Some(Network { ports, paths })
+}
+
+fn is_proven(proof: &Proof, network: &Network) -> bool {
+    network
+        .paths
+        .iter()
+        .all(|path| proof.crossed(Transport::Tcp, path))
 }

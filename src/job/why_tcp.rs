@@ -2,177 +2,201 @@
 
 use super::networks::{self, unjoined};
 use super::proof::Proof;
-use super::rdma::{self, Device, Library};
+use super::rdma::{self, Device, Library, Pairing, Rdma};
 use crate::fabric::{Layout, RoceMode, Transport};
 use crate::facts::Ucx;
 
+const VALIDATE: &str = "Run hopring validate to see why";
+
+/// Two sentences, without their full stops.
+struct Reason {
+    cause: String,
+    remedy: String,
+}
+
+impl Reason {
+    fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self {
+            cause: cause.into(),
+            remedy: remedy.into(),
+        }
+    }
+}
+
 /// Two sentences: the cause, then the remedy.
 pub fn explain(proof: &Proof, library: Library) -> String {
-    let (cause, remedy) = ruled_out(proof, library)
-        .or_else(|| too_old(proof, library))
-        .or_else(|| confused(proof, library))
-        .or_else(|| failed(proof))
-        .unwrap_or_else(|| unsuited(proof, library));
+    let Reason { cause, remedy } = first_reason(proof, library);
     format!("{cause}. {remedy}.")
 }
 
-/// What no probe could change.
-fn ruled_out(proof: &Proof, library: Library) -> Option<(String, String)> {
+fn first_reason(proof: &Proof, library: Library) -> Reason {
+    if let Some(reason) = ruled_out(proof) {
+        return reason;
+    }
+    if let Library::Ucx(ucx) = library
+        && let Some(reason) = fault_of_ucx(proof, ucx)
+    {
+        return reason;
+    }
+    if let Some(reason) = missing_device(proof) {
+        return reason;
+    }
+    if let Some(reason) = dark_cable(proof) {
+        return reason;
+    }
+    if let Some(reason) = failed_path(proof) {
+        return reason;
+    }
+    unsuited(proof, library)
+}
+
+/// What no probe and no library could change.
+fn ruled_out(proof: &Proof) -> Option<Reason> {
     let Proof {
         topology, nodes, ..
     } = proof;
-    let said = |cause: &str, remedy: &str| Some((cause.into(), remedy.into()));
     if nodes.len() == 1 {
-        return said(
+        return Some(Reason::new(
             "The job has one node",
             "RDMA is only for traffic between nodes",
-        );
+        ));
     }
     if topology.roce.mode == RoceMode::Off {
-        return said(
+        return Some(Reason::new(
             "The topology file turns RoCE off",
             "For RDMA, use ports that have it, and remove `roce: off`",
-        );
+        ));
+    }
+    if topology.is_bridged() {
+        return None;
     }
     let mut direct = networks::direct(topology, nodes);
     direct.retain(|network| topology.port(network.ports[0]).rdma);
-    if let Some((a, b)) = unjoined(nodes, direct.iter().flat_map(|network| &network.paths))
-        .filter(|_| !topology.is_bridged())
-    {
-        let [a, b] = [a, b].map(|node| proof.name(node));
-        let transit = if topology.layout == Layout::Mesh {
-            ""
-        } else {
-            ", or use `transit: firmware` on ConnectX-5 cards"
-        };
-        return Some((
-            format!("No RoCE cable joins {a} and {b}, and routing cannot carry RDMA"),
-            format!("For RDMA, choose --nodes that are all cabled to each other{transit}"),
-        ));
-    }
-    match library {
-        Library::Ucx(Ucx::Missing) => said(
+    let (a, b) = unjoined(nodes, direct.iter().flat_map(|network| &network.paths))?;
+    let transit = if topology.layout == Layout::Mesh {
+        ""
+    } else {
+        ", or use `transit: firmware` on ConnectX-5 cards"
+    };
+    Some(Reason::new(
+        format!(
+            "No RoCE cable joins {} and {}, and routing cannot carry RDMA",
+            proof.name(a),
+            proof.name(b)
+        ),
+        format!("For RDMA, choose --nodes that are all cabled to each other{transit}"),
+    ))
+}
+
+fn fault_of_ucx(proof: &Proof, ucx: Ucx) -> Option<Reason> {
+    if ucx == Ucx::Missing {
+        return Some(Reason::new(
             "This Open MPI has no UCX layer",
             "For RDMA, use one that was built --with-ucx",
-        ),
-        _ => None,
+        ));
     }
+    // Paths that UCX could not use have not been probed.
+    let hoped = Proof::of(proof.evidence, proof.nodes).hoping();
+    if let Some(reason) = too_old(&hoped, ucx) {
+        return Some(reason);
+    }
+    look_alikes(&hoped)
 }
 
 /// Whether a newer UCX would have done.
-fn too_old(proof: &Proof, library: Library) -> Option<(String, String)> {
-    let found = match library {
-        Library::Ucx(ucx) if ucx.reads_routes() => return None,
-        Library::Ucx(Ucx::Version(major, minor)) => format!("this is UCX {major}.{minor}"),
-        Library::Ucx(_) => "the version here is not known".into(),
-        Library::Libfabric | Library::Nccl => return None,
+fn too_old(hoped: &Proof, ucx: Ucx) -> Option<Reason> {
+    if ucx.reads_routes() {
+        return None;
+    }
+    let found = match ucx {
+        Ucx::Version(major, minor) => format!("this is UCX {major}.{minor}"),
+        Ucx::Missing | Ucx::Unknown => "the version here is not known".into(),
     };
-    let hoped = Proof::of(proof.evidence, proof.nodes).hoping();
-    let by_route = || rdma::by_route(&hoped).filter(|rdma| rdma.joins_all(&hoped));
-    let with_newer = rdma::choose(&hoped, Library::Ucx(Ucx::READS_ROUTES)).or_else(by_route)?;
+    let with_newer = match rdma::choose(hoped, Library::Ucx(Ucx::READS_ROUTES)) {
+        Some(rdma) => rdma,
+        None => joined_by_route(hoped)?,
+    };
     let remedy = "For RDMA, use an Open MPI with UCX 1.19 or later";
-    Some(match with_newer.gid_clash(proof) {
-        _ if with_newer.pairing == rdma::Pairing::Route => (
+    if with_newer.pairing == Pairing::Route {
+        return Some(Reason::new(
             format!(
                 "Nodes in a chain need a UCX that chooses its ports by the routes, and {found}"
             ),
-            remedy.into(),
-        ),
-        Some(node) => (
-            format!(
-                "The fabric's GID has a different index on each port of {}, and {found}",
-                proof.name(node)
-            ),
-            format!("{remedy}, or take the other addresses off those ports"),
-        ),
-        None => return None,
-    })
+            remedy,
+        ));
+    }
+    let node = hoped.name(with_newer.gid_clash(hoped)?);
+    Some(Reason::new(
+        format!("The fabric's GID has a different index on each port of {node}, and {found}"),
+        format!("{remedy}, or take the other addresses off those ports"),
+    ))
 }
 
-fn confused(proof: &Proof, library: Library) -> Option<(String, String)> {
-    let Library::Ucx(_) = library else {
-        return None;
-    };
-    // Paths that UCX could not use have not been probed.
-    let hoped = Proof::of(proof.evidence, proof.nodes).hoping();
-    let node = proof.name(
-        rdma::by_route(&hoped)
-            .filter(|rdma| rdma.joins_all(&hoped))?
-            .look_alikes()?,
-    );
-    Some((
+fn look_alikes(hoped: &Proof) -> Option<Reason> {
+    let node = hoped.name(joined_by_route(hoped)?.look_alikes()?);
+    Some(Reason::new(
         format!(
             "UCX cannot tell the Soft-RoCE devices of {node} apart, as the fabric's GID has one index on both"
         ),
-        "For RDMA, give one of those ports an IPv4 address of your own ahead of hopring's".into(),
+        "For RDMA, give one of those ports an IPv4 address of your own ahead of hopring's",
     ))
 }
 
-fn failed(proof: &Proof) -> Option<(String, String)> {
-    let Proof {
-        topology,
-        nodes,
-        evidence,
-        ..
-    } = proof;
-    let validate = "Run hopring validate to see why".to_owned();
-    let is_ours = |node: usize| nodes.contains(&node);
-    if let Some((at, _)) = topology
-        .ports()
-        .find(|(at, port)| is_ours(at.node) && port.rdma && Device::at(proof, *at).is_none())
-    {
-        return Some((
-            format!(
-                "{} has no RDMA device with the fabric's address",
-                topology.label(at)
-            ),
-            validate,
-        ));
+fn joined_by_route<'a>(proof: &Proof<'a>) -> Option<Rdma<'a>> {
+    rdma::by_route(proof).filter(|rdma| rdma.joins_all(proof))
+}
+
+fn missing_device(proof: &Proof) -> Option<Reason> {
+    for (at, port) in proof.topology.ports() {
+        if proof.nodes.contains(&at.node) && port.rdma && Device::at(proof, at).is_none() {
+            let port = proof.topology.label(at);
+            return Some(Reason::new(
+                format!("{port} has no RDMA device with the fabric's address"),
+                VALIDATE,
+            ));
+        }
     }
-    let may_heal =
-        topology.is_bridged() && topology.layout == Layout::Ring && proof.withdrawn.is_empty();
-    let candidates = [
-        networks::direct(topology, nodes),
-        networks::bridged(topology, nodes),
-    ]
-    .concat();
-    let dark = candidates
+    None
+}
+
+fn dark_cable(proof: &Proof) -> Option<Reason> {
+    let topology = proof.topology;
+    let remedy = if !topology.is_bridged() {
+        "Repair it"
+    } else if topology.layout == Layout::Ring && proof.withdrawn.is_empty() {
+        "Repair it, or run hopring heal"
+    } else {
+        return None;
+    };
+    let cable = networks::all(topology, proof.nodes)
         .iter()
         .flat_map(|network| &network.paths)
-        .find_map(|path| proof.dark_cable(path));
-    if let Some(cable) = dark.filter(|_| may_heal || !topology.is_bridged()) {
-        let remedy = if may_heal {
-            "Repair it, or run hopring heal"
-        } else {
-            "Repair it"
-        };
-        return Some((
-            format!(
-                "The cable at {} has no carrier",
-                topology.cable_label(cable)
-            ),
-            remedy.into(),
-        ));
-    }
-    let mut tried = evidence
-        .paths
-        .iter()
-        .filter(|path| is_ours(path.from.node) && is_ours(path.to.node));
-    let path = tried.find(|path| path.transport == Transport::Rdma && !path.outcome.passed())?;
-    let reason = path
-        .outcome
-        .reason
-        .as_deref()
-        .unwrap_or("no reason was given");
-    Some((
-        format!("{} failed ({reason})", path.label(topology)),
-        memlock_warning(proof).unwrap_or(validate),
+        .find_map(|path| proof.dark_cable(path))?;
+    Some(Reason::new(
+        format!(
+            "The cable at {} has no carrier",
+            topology.cable_label(cable)
+        ),
+        remedy,
     ))
 }
 
-fn unsuited(proof: &Proof, library: Library) -> (String, String) {
-    let cause =
-        "RDMA is not proven between all the nodes in a way that this library can be told of";
+fn failed_path(proof: &Proof) -> Option<Reason> {
+    let path = proof.evidence.paths.iter().find(|path| {
+        proof.nodes.contains(&path.from.node)
+            && proof.nodes.contains(&path.to.node)
+            && path.transport == Transport::Rdma
+            && !path.outcome.passed()
+    })?;
+    let reason = path.outcome.reason.as_deref();
+    let reason = reason.unwrap_or("no reason was given");
+    Some(Reason::new(
+        format!("{} failed ({reason})", path.label(proof.topology)),
+        memlock_warning(proof).unwrap_or_else(|| VALIDATE.into()),
+    ))
+}
+
+fn unsuited(proof: &Proof, library: Library) -> Reason {
     let remedy = match library {
         Library::Ucx(_) => {
             "For RDMA, choose --nodes that are cabled to each other, each cable with a subnet of its own"
@@ -181,19 +205,26 @@ fn unsuited(proof: &Proof, library: Library) -> (String, String) {
             "For RDMA, choose two --nodes, or use Open MPI with UCX 1.19 or later"
         }
     };
-    (cause.into(), remedy.into())
+    Reason::new(
+        "RDMA is not proven between all the nodes in a way that this library can be told of",
+        remedy,
+    )
 }
 
-/// A sentence, without its full stop, if the job's user may lock little memory.
+/// A warning, without its last full stop, if the job's user may lock little memory.
 pub fn memlock_warning(proof: &Proof) -> Option<String> {
-    let low = proof.records().filter_map(|node| {
-        Some(format!(
-            "{} ({} KiB)",
-            node.name,
-            node.facts.low_memlock_kib()?
-        ))
-    });
-    let low = Vec::from_iter(low).join(", ");
+    let mut low = Vec::new();
+    for node in proof.records() {
+        if let Some(limit) = node.facts.low_memlock_kib() {
+            low.push(format!("{} ({limit} KiB)", node.name));
+        }
+    }
+    if low.is_empty() {
+        return None;
+    }
+    let low = low.join(", ");
     let fix = "Set memlock to unlimited for the job's user, in /etc/security/limits.conf";
-    (!low.is_empty()).then(|| format!("RDMA pins memory, and the limit is low on {low}. {fix}"))
+    Some(format!(
+        "RDMA pins memory, and the limit is low on {low}. {fix}"
+    ))
 }

@@ -40,6 +40,7 @@ pub fn variables(proof: &Proof, tcp: &Tcp, rdma: Option<&Rdma>) -> Vec<Variable>
     variables
 }
 
+/// Has NCCL pair devices by a prefix of this length.
 pub fn by_subnet(prefix: u8) -> [Variable; 3] {
     [
         Variable::new(
@@ -61,7 +62,8 @@ pub fn by_subnet(prefix: u8) -> [Variable; 3] {
 }
 
 fn over_rdma(proof: &Proof, rdma: &Rdma) -> Vec<Variable> {
-    let (topology, profile) = (proof.topology, Profile::of(proof.topology));
+    let topology = proof.topology;
+    let profile = Profile::of(topology);
     let mut variables = match rdma.pairing {
         Pairing::Subnet(prefix) => by_subnet(prefix).into(),
         _ => vec![Variable::new(

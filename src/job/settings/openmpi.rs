@@ -8,6 +8,7 @@ use crate::fabric::PortRef;
 use crate::job::proof::Proof;
 use crate::job::rdma::Rdma;
 use crate::job::tcp::Tcp;
+use crate::record::run::NodeRecord;
 
 const IN_VERSION_5: &str = "The same, for Open MPI 5.";
 
@@ -104,17 +105,6 @@ fn over_rdma(proof: &Proof, rdma: &Rdma) -> Vec<Variable> {
 
 /// Open MPI's own TCP binds its sockets, and UCX's need not.
 fn over_tcp_unbound(proof: &Proof, tcp: &Tcp) -> Vec<Variable> {
-    let both = |port: &PortRef| {
-        Vec::from_iter(
-            proof
-                .topology
-                .fabric
-                .siblings(*port)
-                .chain([*port])
-                .map(|port| proof.netdev(port)),
-        )
-        .join(",")
-    };
     let mut variables = ucx_layer();
     variables.extend([
         Variable::new(
@@ -129,12 +119,22 @@ fn over_tcp_unbound(proof: &Proof, tcp: &Tcp) -> Vec<Variable> {
         ),
         Variable::per_node(
             "UCX_NET_DEVICES",
-            tcp.ports.iter().map(both),
+            tcp.ports.iter().map(|port| with_siblings(proof, *port)),
             "The fabric's ports.",
         ),
         ucx::quiet(),
     ]);
     variables
+}
+
+/// The netdevs of the node's other ports on this port's rail and of the port itself, with commas between.
+fn with_siblings(proof: &Proof, port: PortRef) -> String {
+    let mut netdevs = Vec::new();
+    for sibling in proof.topology.fabric.siblings(port) {
+        netdevs.push(proof.netdev(sibling));
+    }
+    netdevs.push(proof.netdev(port));
+    netdevs.join(",")
 }
 
 fn ucx_layer() -> Vec<Variable> {
@@ -171,13 +171,9 @@ fn ucx_layer() -> Vec<Variable> {
 /// a network, so names are used unless one is another link somewhere.
 fn control_devices(proof: &Proof, tcp: &Tcp) -> String {
     let mut list: BTreeSet<String> = tcp.netdevs.iter().map(ToString::to_string).collect();
-    let clashes = proof.records().any(|node| {
-        let is_fabric = |name: &String| node.ports.iter().any(|port| port.facts.link.name == *name);
-        node.facts
-            .links
-            .iter()
-            .any(|link| list.contains(&link.name) && !is_fabric(&link.name))
-    });
+    let clashes = proof
+        .records()
+        .any(|node| has_other_link_named(node, &list));
     if clashes && !tcp.ports.is_empty() {
         list = tcp
             .ports
@@ -185,5 +181,20 @@ fn control_devices(proof: &Proof, tcp: &Tcp) -> String {
             .map(|port| proof.topology.port(*port).address.trunc().to_string())
             .collect();
     }
-    Vec::from_iter(list).join(",")
+    let list: Vec<String> = list.into_iter().collect();
+    list.join(",")
+}
+
+/// Whether a link of the node that is no fabric port has one of these names.
+fn has_other_link_named(node: &NodeRecord, names: &BTreeSet<String>) -> bool {
+    for link in &node.facts.links {
+        let is_fabric = node
+            .ports
+            .iter()
+            .any(|port| port.facts.link.name == link.name);
+        if names.contains(&link.name) && !is_fabric {
+            return true;
+        }
+    }
+    false
 }

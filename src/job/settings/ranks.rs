@@ -6,7 +6,8 @@ use crate::job::tcp::Tcp;
 
 /// With `mpi_slots`, each rank's own number comes from Open MPI.
 pub fn variables(proof: &Proof, tcp: &Tcp, port: u16, mpi_slots: Option<usize>) -> Vec<Variable> {
-    let (count, slots) = (proof.nodes.len(), mpi_slots.unwrap_or(1));
+    let count = proof.nodes.len();
+    let slots = mpi_slots.unwrap_or(1);
     let mut variables = vec![
         Variable::new("WORLD_SIZE", count * slots, "The number of ranks."),
         Variable::new("LOCAL_WORLD_SIZE", slots, "The number on each node."),

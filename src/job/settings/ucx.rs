@@ -20,13 +20,14 @@ pub fn quiet() -> Variable {
     )
 }
 
-/// Something of each of a node's devices, with commas between, for each node.
-pub fn listed(proof: &Proof, rdma: &Rdma, of: impl Fn(&Device) -> String) -> Vec<String> {
-    proof
-        .nodes
-        .iter()
-        .map(|node| Vec::from_iter(rdma.of_node(*node).map(&of)).join(","))
-        .collect()
+/// For each node, `describe` of each of its devices, with commas between.
+pub fn listed(proof: &Proof, rdma: &Rdma, describe: impl Fn(&Device) -> String) -> Vec<String> {
+    let mut lists = Vec::new();
+    for &node in proof.nodes {
+        let devices: Vec<String> = rdma.of_node(node).map(&describe).collect();
+        lists.push(devices.join(","));
+    }
+    lists
 }
 
 pub fn gid_subnets(proof: &Proof, rdma: &Rdma) -> Vec<String> {
@@ -35,66 +36,18 @@ pub fn gid_subnets(proof: &Proof, rdma: &Rdma) -> Vec<String> {
 
 pub fn variables(proof: &Proof, rdma: &Rdma) -> Vec<Variable> {
     let profile = Profile::of(proof.topology);
-    let indices = Vec::from_iter(proof.nodes.iter().map(|node| rdma.gid_index(*node)));
-    let shown = indices
-        .iter()
-        .map(|index| index.map(|index| index.to_string()).unwrap_or_default());
-    let mut variables = vec![
-        Variable::per_node(
-            "UCX_NET_DEVICES",
-            listed(proof, rdma, |device| device.name()),
-            "The devices whose paths are proven.",
-        ),
-        Variable::per_node(
-            GID_INDEX,
-            shown,
-            "Their fabric addresses. Export again after a reboot, as this can move.",
-        ),
-    ];
-    if indices.contains(&None) {
-        let subnets = gid_subnets(proof, rdma).into_iter().zip(&indices);
-        let subnets =
-            subnets.map(|(list, index)| if index.is_some() { String::new() } else { list });
-        variables.push(Variable::per_node(
-            GID_SUBNETS,
-            subnets,
-            "The same, where a node's devices differ in the index.",
-        ));
-    }
+    let mut variables = vec![Variable::per_node(
+        "UCX_NET_DEVICES",
+        listed(proof, rdma, |device| device.name()),
+        "The devices whose paths are proven.",
+    )];
+    variables.extend(gids(proof, rdma));
     variables.push(Variable::new(
         "UCX_IB_TRAFFIC_CLASS",
         profile.traffic_class(),
         "The fabric's DSCP and ECN bits.",
     ));
-    match rdma.pairing {
-        Pairing::Any => variables.push(Variable::new(
-            REACHABILITY,
-            "all",
-            "The paths are proven, so UCX need not guess from routes.",
-        )),
-        Pairing::Route => variables.push(Variable::new(
-            REACHABILITY,
-            "route",
-            "Reach each node by the port that has a route to it.",
-        )),
-        Pairing::Subnet(prefix) => variables.extend([
-            Variable::new(
-                REACHABILITY,
-                "local_subnet",
-                "Pair only the devices of one subnet.",
-            ),
-            Variable::new(
-                "UCX_IB_ROCE_LOCAL_SUBNET",
-                "y",
-                "The same, before UCX 1.19.",
-            ),
-            Variable::new(
-                "UCX_IB_ROCE_SUBNET_PREFIX_LEN",
-                prefix,
-                "The length that tells the subnets apart.",
-            ),
-        ]),
-    }
+    variables.extend(reachability(rdma.pairing));
     if rdma.lanes() > 1 {
         variables.push(Variable::new(
             "UCX_MAX_RNDV_RAILS",
@@ -110,8 +63,76 @@ pub fn variables(proof: &Proof, rdma: &Rdma) -> Vec<Variable> {
             "The cards take the priority from this, not DSCP.",
         ));
     }
+    variables.extend(transports(rdma));
+    variables
+}
+
+/// Names each node's GIDs: by their index where its devices agree on one, and otherwise by their addresses.
+fn gids(proof: &Proof, rdma: &Rdma) -> Vec<Variable> {
+    let mut indices = Vec::new();
+    let mut subnets = Vec::new();
+    let mut needs_subnets = false;
+    for (&node, addresses) in proof.nodes.iter().zip(gid_subnets(proof, rdma)) {
+        if let Some(index) = rdma.gid_index(node) {
+            indices.push(index.to_string());
+            subnets.push(String::new());
+        } else {
+            indices.push(String::new());
+            subnets.push(addresses);
+            needs_subnets = true;
+        }
+    }
+    let mut variables = vec![Variable::per_node(
+        GID_INDEX,
+        indices,
+        "Their fabric addresses. Export again after a reboot, as this can move.",
+    )];
+    if needs_subnets {
+        variables.push(Variable::per_node(
+            GID_SUBNETS,
+            subnets,
+            "The same, where a node's devices differ in the index.",
+        ));
+    }
+    variables
+}
+
+/// Tells UCX which of two nodes' devices are joined.
+fn reachability(pairing: Pairing) -> Vec<Variable> {
+    match pairing {
+        Pairing::Any => vec![Variable::new(
+            REACHABILITY,
+            "all",
+            "The paths are proven, so UCX need not guess from routes.",
+        )],
+        Pairing::Route => vec![Variable::new(
+            REACHABILITY,
+            "route",
+            "Reach each node by the port that has a route to it.",
+        )],
+        Pairing::Subnet(prefix) => vec![
+            Variable::new(
+                REACHABILITY,
+                "local_subnet",
+                "Pair only the devices of one subnet.",
+            ),
+            Variable::new(
+                "UCX_IB_ROCE_LOCAL_SUBNET",
+                "y",
+                "The same, before UCX 1.19.",
+            ),
+            Variable::new(
+                "UCX_IB_ROCE_SUBNET_PREFIX_LEN",
+                prefix,
+                "The length that tells the subnets apart.",
+            ),
+        ],
+    }
+}
+
+fn transports(rdma: &Rdma) -> Vec<Variable> {
     if rdma.is_soft() {
-        variables.extend([
+        vec![
             Variable::new(
                 "UCX_TLS",
                 "rc_verbs,ud_verbs,sm,self",
@@ -122,13 +143,12 @@ pub fn variables(proof: &Proof, rdma: &Rdma) -> Vec<Variable> {
                 "n",
                 "With this check, a job on Soft-RoCE hangs silently.",
             ),
-        ]);
+        ]
     } else {
-        variables.push(Variable::new(
+        vec![Variable::new(
             "UCX_TLS",
             "^tcp",
             "Fail rather than fall back on TCP.",
-        ));
+        )]
     }
-    variables
 }

@@ -9,7 +9,7 @@ pub struct Variable {
 
 pub enum Value {
     Shared(String),
-    /// In the order of the job's nodes. It is not set where it is empty.
+    /// One value for each of the job's nodes, in their order. The variable is not set where it is empty.
     PerNode(Vec<String>),
 }
 
@@ -34,6 +34,10 @@ impl Variable {
         }
     }
 
+    pub fn is_shared(&self) -> bool {
+        matches!(self.value, Value::Shared(_))
+    }
+
     pub fn per_node_values(&self) -> Option<&[String]> {
         match &self.value {
             Value::Shared(_) => None,
@@ -45,10 +49,13 @@ impl Variable {
     pub fn common_value(&self) -> Option<&str> {
         match &self.value {
             Value::Shared(value) => Some(value),
-            Value::PerNode(values) => values
-                .iter()
-                .all(|value| *value == values[0])
-                .then_some(&values[0]),
+            Value::PerNode(values) => {
+                let first = &values[0];
+                if values.iter().any(|value| value != first) {
+                    return None;
+                }
+                Some(first)
+            }
         }
     }
 }
