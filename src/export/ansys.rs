@@ -1,9 +1,12 @@
 //! Machine lists and MPI settings for Ansys Mechanical and Fluent, which start their own Intel MPI.
 
+use std::net::Ipv4Addr;
+
 use super::basis::Basis;
 use super::intelmpi::notes;
 use super::script;
 use crate::error::Result;
+use crate::job::proof::Proof;
 use crate::job::settings::{Value, Variable, intelmpi};
 
 const USAGE: &str = r#"#
@@ -33,48 +36,46 @@ pub fn environment(basis: &Basis) -> Result<String> {
         let Some(values) = setting.per_node_values() else {
             continue;
         };
-        if let Some(value) = setting.common_value() {
-            setting.value = Value::Shared(value.into());
-        } else {
-            let advice = match setting.name.starts_with("UCX_") {
-                true => "Put each node's line in its /etc/ucx/ucx.conf:",
-                false => "Until they agree it is not set, and the job may take another network:",
-            };
-            notes.push(format!(
-                "WARNING: {} differs between nodes. {advice}",
-                setting.name
-            ));
-            let lines = proof
-                .records()
-                .zip(values)
-                .filter(|(_, value)| !value.is_empty());
-            notes.extend(
-                lines.map(|(node, value)| format!("  {}: {}={value}", node.name, setting.name)),
-            );
+        match setting.common_value() {
+            Some(value) => setting.value = Value::Shared(value.into()),
+            None => notes.extend(differences(proof, setting.name, values)),
         }
     }
-    let list = |separator| {
-        nodes
-            .iter()
-            .map(|node| format!("{node}:$SLOTS"))
-            .collect::<Vec<_>>()
-            .join(separator)
-    };
     let interconnect = if rdma.is_some() { "-pib" } else { "-peth" };
-    Ok([
-        script::header(proof, &basis.named("Ansys"), notes),
-        format!("{USAGE}SLOTS=${{SLOTS:-1}}\n\n"),
-        format!(
-            "# Mechanical's machine list, in cable order.\nMECHANICAL_MACHINES=\"{}\"\n",
-            list(":")
-        ),
-        format!("# Fluent's hosts file.\nFLUENT_HOSTS=\"{}\"\n", list("\n")),
-        "# The number of processes, the MPI and the interconnect.\n".into(),
-        format!(
-            "FLUENT_OPTIONS=\"-t$((SLOTS * {})) -mpi=intel {interconnect}\"\n\n",
-            nodes.len()
-        ),
-        script::exports(&settings)?,
-    ]
-    .concat())
+
+    let mut text = script::header(proof, &basis.named("Ansys"), notes);
+    text += USAGE;
+    text += "SLOTS=${SLOTS:-1}\n\n";
+    text += "# Mechanical's machine list, in cable order.\n";
+    text += &format!("MECHANICAL_MACHINES=\"{}\"\n", machines(&nodes, ":"));
+    text += "# Fluent's hosts file.\n";
+    text += &format!("FLUENT_HOSTS=\"{}\"\n", machines(&nodes, "\n"));
+    text += "# The number of processes, the MPI and the interconnect.\n";
+    text += &format!(
+        "FLUENT_OPTIONS=\"-t$((SLOTS * {})) -mpi=intel {interconnect}\"\n\n",
+        nodes.len()
+    );
+    text += &script::exports(&settings)?;
+    Ok(text)
+}
+
+/// The notes for a variable that cannot be set, as it differs between nodes.
+fn differences(proof: &Proof, name: &str, values: &[String]) -> Vec<String> {
+    let advice = if name.starts_with("UCX_") {
+        "Put each node's line in its /etc/ucx/ucx.conf:"
+    } else {
+        "Until they agree it is not set, and the job may take another network:"
+    };
+    let mut notes = vec![format!("WARNING: {name} differs between nodes. {advice}")];
+    for (node, value) in proof.records().zip(values) {
+        if !value.is_empty() {
+            notes.push(format!("  {}: {name}={value}", node.name));
+        }
+    }
+    notes
+}
+
+fn machines(nodes: &[Ipv4Addr], separator: &str) -> String {
+    let machines: Vec<String> = nodes.iter().map(|node| format!("{node}:$SLOTS")).collect();
+    machines.join(separator)
 }

@@ -1,5 +1,6 @@
 //! What an export of job settings rests on, and the notes that all of them share.
 
+use super::script;
 use crate::error::Result;
 use crate::job::proof::Proof;
 use crate::job::rdma::{self, Library, Pairing, Rdma};
@@ -10,7 +11,7 @@ use crate::units::count;
 pub struct Basis<'a> {
     pub proof: &'a Proof<'a>,
     pub tcp: Tcp<'a>,
-    /// `None` where TCP was asked for.
+    /// The library to set up for RDMA; `None` where TCP was asked for.
     library: Option<Library>,
     pub rdma: Option<Rdma<'a>>,
 }
@@ -25,7 +26,7 @@ impl<'a> Basis<'a> {
         })
     }
 
-    /// `Open MPI over RDMA`.
+    /// What the export is for, as in `Open MPI over RDMA`.
     pub fn named(&self, program: &str) -> String {
         format!(
             "{program} over {}",
@@ -35,20 +36,26 @@ impl<'a> Basis<'a> {
 
     /// Why the settings use TCP, where RDMA was wanted.
     pub fn why_tcp(&self) -> Option<String> {
-        self.rdma
-            .is_none()
-            .then_some(why_tcp::explain(self.proof, self.library?))
+        if self.rdma.is_some() {
+            return None;
+        }
+        Some(why_tcp::explain(self.proof, self.library?))
     }
 
+    /// What the export's first comment says besides its title.
     pub fn notes(&self) -> Vec<String> {
         let Self { proof, library, .. } = self;
+        let mut notes = Vec::new();
+        if let Some(why) = self.why_tcp() {
+            notes.push(format!("This uses TCP. {why}"));
+        }
         let Some(rdma) = &self.rdma else {
-            return Vec::from_iter(self.why_tcp().map(|why| format!("This uses TCP. {why}")));
+            return notes;
         };
-        let mut notes = Vec::from_iter(
-            why_tcp::memlock_warning(proof).map(|warning| format!("WARNING: {warning}.")),
-        );
-        if rdma.paths().any(|path| !path.facing) {
+        if let Some(warning) = why_tcp::memlock_warning(proof) {
+            notes.push(format!("WARNING: {warning}."));
+        }
+        if rdma.is_one_way() {
             notes.push(format!(
                 "Each node uses one side, so messages go round the ring one way, and take up to {}. \
                  For two of the nodes, export again with --nodes: they then use the ports that face each other.",
@@ -68,7 +75,7 @@ impl<'a> Basis<'a> {
             _ => {}
         }
         if !rdma.joins_all(proof) {
-            let order = Vec::from_iter(proof.nodes.iter().map(|node| proof.name(*node))).join(", ");
+            let order = script::node_names(proof);
             notes.push(format!(
                 "Only RDMA between neighbours is used, so give the nodes their ranks in cable order: {order}. \
                  All-to-all, and send and receive between other nodes, will not work; for those, replace \

@@ -1,54 +1,54 @@
 //! The cables that a topology describes, as a list to tick off and as a Graphviz drawing.
 
+use super::switch;
 use super::title::title;
-use crate::fabric::{Cable, Layout, Medium, PortRef, Rail, Topology};
+use crate::fabric::{Cable, Layout, PortRef, Topology};
 use crate::text::printable;
 
 /// `east (eth0, eth2)`, or in a mesh the port alone. A port's rails are one plug.
 fn plug(topology: &Topology, at: PortRef) -> String {
     let name = &topology.port(at).name;
-    let rails = topology
+    if topology.layout == Layout::Mesh {
+        return printable(name);
+    }
+    let devices: Vec<String> = topology
         .ports_of(at.node)
-        .filter(|(_, port)| port.name == *name);
-    let devices: Vec<String> = rails.map(|(_, port)| port.device.to_string()).collect();
-    printable(&if topology.layout == Layout::Mesh {
-        name.clone()
-    } else {
-        format!("{name} ({})", devices.join(", "))
-    })
+        .filter(|(_, port)| port.name == *name)
+        .map(|(_, port)| port.device.to_string())
+        .collect();
+    printable(&format!("{name} ({})", devices.join(", ")))
+}
+
+/// `n1 east (eth0, eth2)`.
+fn cable_end(topology: &Topology, port: PortRef) -> String {
+    let node = printable(&topology.nodes[port.node].name);
+    format!("{node} {}", plug(topology, port))
 }
 
 /// The number of the switch that a port is on, counted from 1, if the rail has several.
 fn switch_number(topology: &Topology, port: PortRef) -> Option<usize> {
-    let switches = || {
-        topology
-            .fabric
-            .segments()
-            .iter()
-            .filter(|segment| segment.medium == Medium::Switch && segment.rail == Rail(0))
-    };
-    switches().nth(1)?;
-    Some(switches().position(|switch| switch.ports.contains(&port))? + 1)
+    let switches = switch::on_first_rail(topology);
+    if switches.len() < 2 {
+        return None;
+    }
+    let position = switches
+        .iter()
+        .position(|switch| switch.ports.contains(&port))?;
+    Some(position + 1)
 }
 
 pub fn list(topology: &Topology) -> String {
-    let end = |port: PortRef| {
-        format!(
-            "{} {}",
-            printable(&topology.nodes[port.node].name),
-            plug(topology, port)
-        )
-    };
-    let switch = |from| {
-        switch_number(topology, from)
-            .map_or("the switch".into(), |number| format!("switch {number}"))
-    };
-    let rows = Vec::from_iter(topology.fabric.first_rail().iter().map(|cable| {
-        (
-            end(cable.from),
-            cable.to.map_or_else(|| switch(cable.from), end),
-        )
-    }));
+    let mut rows = Vec::new();
+    for cable in topology.fabric.first_rail() {
+        let far_end = match cable.to {
+            Some(port) => cable_end(topology, port),
+            None => match switch_number(topology, cable.from) {
+                Some(number) => format!("switch {number}"),
+                None => "the switch".into(),
+            },
+        };
+        rows.push((cable_end(topology, cable.from), far_end));
+    }
     let width = rows
         .iter()
         .map(|(from, _)| from.chars().count())
@@ -64,8 +64,12 @@ pub fn list(topology: &Topology) -> String {
     text + "\n`ethtool -p DEVICE` blinks a port's light. `hopring validate` checks the cabling.\n"
 }
 
+/// `text` as it may stand between Graphviz's double quotes.
+fn escaped(text: &str) -> String {
+    printable(text).replace('\\', r"\\").replace('"', "\\\"")
+}
+
 pub fn dot(topology: &Topology) -> String {
-    let escaped = |text: &str| printable(text).replace('\\', r"\\").replace('"', "\\\"");
     let engine = if topology.fabric.has_loop() {
         "circo"
     } else {
@@ -75,31 +79,33 @@ pub fn dot(topology: &Topology) -> String {
     let mut text =
         format!("graph fabric {{\n  label=\"{title}\"\n  layout={engine}\n  node [shape=box]\n");
     // Nodes go by position, so that none can be mistaken for the switch.
-    for (n, node) in topology.nodes.iter().enumerate() {
+    for (id, node) in topology.node_ids().zip(&topology.nodes) {
         text += &format!(
-            "  node{n} [label=\"{}\\n{}\"]\n",
+            "  node{id} [label=\"{}\\n{}\"]\n",
             escaped(&node.name),
             node.address
         );
     }
-    for &Cable { from, to } in topology.fabric.first_rail() {
-        let label = |port| escaped(&plug(topology, port));
-        let (far, head) = match to {
-            Some(to) => (
-                format!("node{}", to.node),
-                format!(", headlabel=\"{}\"", label(to)),
-            ),
-            None => (
-                switch_number(topology, from)
-                    .map_or("switch".into(), |number| format!("switch{number}")),
-                String::new(),
-            ),
-        };
-        text += &format!(
-            "  node{} -- {far} [fontsize=9, taillabel=\"{}\"{head}]\n",
-            from.node,
-            label(from)
-        );
+    for cable in topology.fabric.first_rail() {
+        text += &edge(topology, cable);
     }
     text + "}\n"
+}
+
+fn edge(topology: &Topology, cable: &Cable) -> String {
+    let mut labels = format!("taillabel=\"{}\"", escaped(&plug(topology, cable.from)));
+    let far_end = match cable.to {
+        Some(port) => {
+            labels += &format!(", headlabel=\"{}\"", escaped(&plug(topology, port)));
+            format!("node{}", port.node)
+        }
+        None => match switch_number(topology, cable.from) {
+            Some(number) => format!("switch{number}"),
+            None => "switch".into(),
+        },
+    };
+    format!(
+        "  node{} -- {far_end} [fontsize=9, {labels}]\n",
+        cable.from.node
+    )
 }

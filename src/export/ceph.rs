@@ -8,34 +8,42 @@ use super::title::title;
 use crate::fabric::Topology;
 
 pub fn networks(topology: &Topology) -> String {
+    let mut text = comment(&format!(
+        "The network lines of ceph.conf for {}.",
+        title(topology)
+    ));
+    text += &comment(
+        "Only these nodes reach the fabric. If Ceph has other clients, or its monitors run on other addresses already, \
+         keep your own public_network.",
+    );
+    if topology.fabric.has_loop() && !topology.heals_itself {
+        text += &comment(
+            "Without `heal: nodes` in the topology file, a dead cable or node stalls Ceph until hopring heal has run.",
+        );
+    }
+    let networks = node_networks(topology);
+    format!("{text}[global]\npublic_network = {networks}\ncluster_network = {networks}\n")
+}
+
+/// The block of node addresses if it holds them all and no port's, and otherwise each address by itself.
+fn node_networks(topology: &Topology) -> String {
     let block = topology.node_block();
-    let is_exact = topology
+    let holds_every_node = topology
         .nodes
         .iter()
-        .all(|node| block.contains(&node.address))
-        && !topology
-            .ports()
-            .any(|(_, port)| block.contains(&port.address.addr()));
-    let each = || {
-        Vec::from_iter(
-            topology
-                .nodes
-                .iter()
-                .map(|node| Ipv4Net::from(node.address).to_string()),
-        )
-        .join(",")
-    };
-    let networks = if is_exact { block.to_string() } else { each() };
-    let notes = [
-        format!("The network lines of ceph.conf for {}.", title(topology)),
-        "Only these nodes reach the fabric. If Ceph has other clients, or its monitors run on other addresses already, \
-         keep your own public_network."
-            .into(),
-    ];
-    let unhealed = "Without `heal: nodes` in the topology file, a dead cable or node stalls Ceph until hopring heal has run.";
-    let unhealed = (topology.fabric.has_loop() && !topology.heals_itself).then(|| unhealed.into());
-    let notes = String::from_iter(notes.into_iter().chain(unhealed).map(|note| comment(&note)));
-    format!("{notes}[global]\npublic_network = {networks}\ncluster_network = {networks}\n")
+        .all(|node| block.contains(&node.address));
+    let holds_a_port = topology
+        .ports()
+        .any(|(_, port)| block.contains(&port.address.addr()));
+    if holds_every_node && !holds_a_port {
+        return block.to_string();
+    }
+    let addresses: Vec<String> = topology
+        .nodes
+        .iter()
+        .map(|node| Ipv4Net::from(node.address).to_string())
+        .collect();
+    addresses.join(",")
 }
 
 #[cfg(test)]

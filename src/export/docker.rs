@@ -25,27 +25,23 @@ pub fn script(basis: &Basis) -> Result<String> {
     } = basis;
     let mut variables = ranks::variables(proof, tcp, RENDEZVOUS_PORT, None);
     variables.extend(nccl::variables(proof, tcp, rdma.as_ref()));
-    let flags = format!(
-        "{NETWORK_FLAGS}{}",
-        if rdma.is_some() { RDMA_FLAGS } else { "" }
-    );
-    let lines: String = variables
-        .iter()
-        .map(|variable| format!(" \\\n  \"{0}=${0}\"", variable.name))
-        .collect();
-    Ok([
-        format!(
-            "#!/bin/sh\n{}{USAGE}set -eu\n\n",
-            script::header(proof, &basis.named("Docker and NCCL"), basis.notes())
-        ),
-        format!("case ${{1-}} in\n  (flags) echo {flags}; exit ;;\n  (env) ;;\n"),
-        "  (*) echo \"usage: sh $0 flags | env\" >&2; exit 2 ;;\nesac\n\n".into(),
-        script::per_node_comments(&variables),
-        script::by_host(proof, &variables, "exit 1")?,
-        format!(
-            "\n{}\nprintf '%s\\n'{lines}\n",
-            script::exports(&variables)?
-        ),
-    ]
-    .concat())
+    let rdma_flags = if rdma.is_some() { RDMA_FLAGS } else { "" };
+
+    let mut text = String::from("#!/bin/sh\n");
+    text += &script::header(proof, &basis.named("Docker and NCCL"), basis.notes());
+    text += USAGE;
+    text += "set -eu\n\n";
+    text += "case ${1-} in\n";
+    text += &format!("  (flags) echo {NETWORK_FLAGS}{rdma_flags}; exit ;;\n");
+    text += "  (env) ;;\n";
+    text += "  (*) echo \"usage: sh $0 flags | env\" >&2; exit 2 ;;\n";
+    text += "esac\n\n";
+    text += &script::per_node_comments(&variables);
+    text += &script::by_host(proof, &variables, "exit 1")?;
+    text += &format!("\n{}\n", script::exports(&variables)?);
+    text += "printf '%s\\n'";
+    for variable in &variables {
+        text += &format!(" \\\n  \"{0}=${0}\"", variable.name);
+    }
+    Ok(text + "\n")
 }

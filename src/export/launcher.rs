@@ -1,11 +1,9 @@
 //! The shell script that starts an MPI job, with each node's own settings made on that node.
 
-use std::net::Ipv4Addr;
-
 use super::basis::Basis;
 use super::script;
 use crate::error::Result;
-use crate::job::rdma::Rdma;
+use crate::job::rdma::{Device, Rdma};
 use crate::job::settings::{Variable, ucx};
 use crate::plan::roce::Profile;
 
@@ -34,15 +32,13 @@ pub fn write(
     mut variables: Vec<Variable>,
     start: &str,
 ) -> Result<String> {
-    let Basis {
-        proof, tcp, rdma, ..
-    } = basis;
+    let proof = basis.proof;
     let mut find_gids = "";
-    if let Some(rdma) = rdma.as_ref().filter(|_| {
-        variables
+    if let Some(rdma) = &basis.rdma
+        && variables
             .iter()
             .any(|variable| variable.name == ucx::GID_INDEX)
-    }) {
+    {
         variables.retain(|variable| ![ucx::GID_INDEX, ucx::GID_SUBNETS].contains(&variable.name));
         variables.extend(gids(basis, rdma));
         find_gids = FIND_GIDS;
@@ -56,50 +52,46 @@ pub fn write(
         "\n{}{find_gids}{ANSWERS}{ASK_PEERS}exec \"$@\"",
         script::by_host(proof, &variables, "exit 1")?
     );
-    let hosts = Vec::from_iter(tcp.hosts(proof).iter().map(ToString::to_string));
-    let address_of = |(node, host): (&usize, &String)| {
-        Ok(format!(
+    let hosts = hosts(basis)?;
+
+    let mut text = String::from("#!/bin/sh\n");
+    text += &script::header(proof, what, notes);
+    text += &format!("{USAGE}set -eu\n\n{}\n", script::exports(&variables)?);
+    text += "# Every rank starts through this, so the other nodes need no file.\n";
+    text += &script::per_node_comments(&variables);
+    text += &format!("per_node='{}'\n\n", wrapper.replace('\'', r"'\''"));
+    text += &hosts;
+    text += &format!("{ARGUMENTS}\n{ANSWERS}{ASK_HOSTS}\n{start}");
+    Ok(text)
+}
+
+/// The shell that sets `$nodes` and `$node_count`, and defines `address_of`.
+fn hosts(basis: &Basis) -> Result<String> {
+    let Basis { proof, tcp, .. } = basis;
+    let hosts: Vec<String> = tcp.hosts(proof).iter().map(ToString::to_string).collect();
+    let mut text =
+        String::from("# In cable order, so that neighbouring ranks are neighbouring nodes.\n");
+    text += &format!("nodes={}\n", script::quote(&hosts.join(" "))?);
+    text += &format!("node_count={}\n", hosts.len());
+    text += "address_of() {\n  case $1 in\n";
+    for (&node, host) in proof.nodes.iter().zip(&hosts) {
+        text += &format!(
             "    ({}) echo {host} ;;\n",
-            script::quote(proof.name(*node))?
-        ))
-    };
-    let names: Result<String> = proof.nodes.iter().zip(&hosts).map(address_of).collect();
-    Ok([
-        "#!/bin/sh\n".into(),
-        script::header(proof, what, notes),
-        format!("{USAGE}set -eu\n\n{}\n", script::exports(&variables)?),
-        "# Every rank starts through this, so the other nodes need no file.\n".into(),
-        script::per_node_comments(&variables),
-        format!("per_node='{}'\n\n", wrapper.replace('\'', r"'\''")),
-        "# In cable order, so that neighbouring ranks are neighbouring nodes.\n".into(),
-        format!(
-            "nodes={}\nnode_count={}\n",
-            script::quote(&hosts.join(" "))?,
-            hosts.len()
-        ),
-        format!(
-            "address_of() {{\n  case $1 in\n{}    (*) printf '%s\\n' \"$1\" ;;\n  esac\n}}\n\n",
-            names?
-        ),
-        format!("{ARGUMENTS}\n{ANSWERS}{ASK_HOSTS}\n{start}"),
-    ]
-    .concat())
+            script::quote(proof.name(node))?
+        );
+    }
+    text += "    (*) printf '%s\\n' \"$1\" ;;\n  esac\n}\n\n";
+    Ok(text)
 }
 
 /// What `gids.sh` reads.
 fn gids(basis: &Basis, rdma: &Rdma) -> [Variable; 3] {
     let proof = basis.proof;
-    let wanted = proof.nodes.iter().map(|node| {
-        let each = rdma.of_node(*node).map(|one| {
-            format!(
-                "{}/ports/{}={}",
-                one.port.device,
-                one.port.port,
-                gid(one.address)
-            )
-        });
-        Vec::from_iter(each).join(" ")
-    });
+    let mut wanted = Vec::new();
+    for &node in proof.nodes {
+        let devices: Vec<String> = rdma.of_node(node).map(wanted_gid).collect();
+        wanted.push(devices.join(" "));
+    }
     let kind = Profile::of(proof.topology).version.gid_type();
     [
         Variable::per_node(
@@ -120,13 +112,16 @@ fn gids(basis: &Basis, rdma: &Rdma) -> [Variable; 3] {
     ]
 }
 
-/// As sysfs spells it.
-fn gid(address: Ipv4Addr) -> String {
-    address
-        .to_ipv6_mapped()
-        .segments()
-        .map(|group| format!("{group:04x}"))
-        .join(":")
+/// The device's folder in sysfs, and its address as sysfs spells a GID.
+fn wanted_gid(device: &Device) -> String {
+    let groups = device.address.to_ipv6_mapped().segments();
+    let groups: Vec<String> = groups.iter().map(|group| format!("{group:04x}")).collect();
+    format!(
+        "{}/ports/{}={}",
+        device.port.device,
+        device.port.port,
+        groups.join(":")
+    )
 }
 
 /// For each node, the way to the next node over TCP, and the first path out of each of its RDMA devices.
@@ -134,25 +129,25 @@ fn peers(basis: &Basis) -> Vec<String> {
     let Basis {
         proof, tcp, rdma, ..
     } = basis;
-    let address = |port| proof.topology.port(port).address.addr();
-    let of_node = |(position, node): (usize, &usize)| {
-        let source = if tcp.may_bind {
-            tcp.addresses[position].to_string()
-        } else {
-            String::new()
-        };
-        let mut ends = Vec::from_iter(
-            tcp.addresses
-                .get(position + 1)
-                .map(|next| format!("{source},{next}")),
-        );
-        for rdma in rdma.iter() {
-            let paths = rdma
-                .of_node(*node)
-                .filter_map(|device| rdma.paths().find(|path| path.from == device.at));
-            ends.extend(paths.map(|path| format!("{},{}", address(path.from), address(path.to))));
+    let mut peers = Vec::new();
+    for (position, &node) in proof.nodes.iter().enumerate() {
+        let mut ends = Vec::new();
+        if let Some(next) = tcp.addresses.get(position + 1) {
+            if tcp.may_bind {
+                ends.push(format!("{},{next}", tcp.addresses[position]));
+            } else {
+                ends.push(format!(",{next}"));
+            }
         }
-        ends.join(" ")
-    };
-    proof.nodes.iter().enumerate().map(of_node).collect()
+        if let Some(rdma) = rdma {
+            for device in rdma.of_node(node) {
+                if let Some(path) = rdma.paths().find(|path| path.from == device.at) {
+                    let far_end = proof.topology.port(path.to).address.addr();
+                    ends.push(format!("{},{far_end}", device.address));
+                }
+            }
+        }
+        peers.push(ends.join(" "));
+    }
+    peers
 }

@@ -70,7 +70,7 @@ impl Kind {
     pub fn needs(self, ucx: Ucx) -> Needs {
         match self {
             Self::Hostfile | Self::Hosts => Needs::NodeAddresses,
-            _ => Needs::Transport(Vec::from_iter(self.library(ucx))),
+            _ => Needs::Transport(self.library(ucx).into_iter().collect()),
         }
     }
 }
@@ -88,16 +88,16 @@ pub fn paper(kind: Kind, topology: &Topology) -> Option<Result<String>> {
 
 /// Any export, given what [`Kind::needs`] asks for.
 pub fn settings(kind: Kind, proof: &Proof, ucx: Ucx) -> Result<String> {
-    let basis = || Basis::new(proof, kind.library(ucx));
+    let library = kind.library(ucx);
     match kind {
         Kind::Hostfile => hosts::hostfile(proof),
         Kind::Hosts => hosts::etc_hosts(proof),
-        Kind::Openmpi | Kind::OpenmpiTcp => openmpi::launcher(&basis()?),
-        Kind::Intelmpi => intelmpi::launcher(&basis()?),
-        Kind::Ansys => ansys::environment(&basis()?),
-        Kind::Nccl => nccl::environment(&basis()?),
-        Kind::Docker => docker::script(&basis()?),
-        Kind::SparkVllm => spark_vllm::dotenv(&basis()?),
+        Kind::Openmpi | Kind::OpenmpiTcp => openmpi::launcher(&Basis::new(proof, library)?),
+        Kind::Intelmpi => intelmpi::launcher(&Basis::new(proof, library)?),
+        Kind::Ansys => ansys::environment(&Basis::new(proof, library)?),
+        Kind::Nccl => nccl::environment(&Basis::new(proof, library)?),
+        Kind::Docker => docker::script(&Basis::new(proof, library)?),
+        Kind::SparkVllm => spark_vllm::dotenv(&Basis::new(proof, library)?),
         Kind::Switch | Kind::Dot | Kind::Cabling | Kind::Ceph => {
             paper(kind, proof.topology).expect("these are the papers")
         }
@@ -106,8 +106,8 @@ pub fn settings(kind: Kind, proof: &Proof, ucx: Ucx) -> Result<String> {
 
 /// Why settings that could have used RDMA on this fabric use TCP.
 pub fn why_tcp(kind: Kind, proof: &Proof, ucx: Ucx) -> Option<String> {
-    let has_rdma = proof.topology.transport() == Transport::Rdma && proof.nodes.len() > 1;
-    Basis::new(proof, kind.library(ucx).filter(|_| has_rdma))
-        .ok()?
-        .why_tcp()
+    if proof.topology.transport() != Transport::Rdma || proof.nodes.len() < 2 {
+        return None;
+    }
+    Basis::new(proof, kind.library(ucx)).ok()?.why_tcp()
 }

@@ -10,14 +10,11 @@ pub fn environment(basis: &Basis) -> Result<String> {
         proof, tcp, rdma, ..
     } = basis;
     let variables = nccl::variables(proof, tcp, rdma.as_ref());
-    let usage = "Source it on every node before the job starts there: . ./FILE".to_owned();
+    let mut notes = vec!["Source it on every node before the job starts there: . ./FILE".into()];
+    notes.extend(basis.notes());
     Ok(format!(
         "{}\n{}{}\n{}",
-        script::header(
-            proof,
-            &basis.named("NCCL"),
-            [usage].into_iter().chain(basis.notes())
-        ),
+        script::header(proof, &basis.named("NCCL"), notes),
         script::per_node_comments(&variables),
         script::by_host(proof, &variables, "return 1")?,
         script::exports(&variables)?

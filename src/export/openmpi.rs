@@ -14,14 +14,14 @@ pub fn launcher(basis: &Basis) -> Result<String> {
         notes.push("Open MPI's own TCP would take same-port paths, which are not proven. So this needs UCX.".into());
     }
     let variables = openmpi::variables(proof, tcp, rdma.as_ref());
-    // mpirun passes its own on by itself.
-    let is_own = |name: &str| name.starts_with("OMPI_") || name.starts_with("PRTE_");
-    let others = variables
-        .iter()
-        .filter(|variable| variable.per_node_values().is_none() && !is_own(variable.name));
-    let forwarded: String = others
-        .map(|variable| format!("-x {} \\\n  ", variable.name))
-        .collect();
+    let mut forwarded = String::new();
+    for variable in &variables {
+        // mpirun passes its own on by itself.
+        let is_own = variable.name.starts_with("OMPI_") || variable.name.starts_with("PRTE_");
+        if variable.is_shared() && !is_own {
+            forwarded += &format!("-x {} \\\n  ", variable.name);
+        }
+    }
     let start = format!(
         "hosts=\nfor node in $nodes; do hosts=${{hosts:+$hosts,}}$node:$slots; done\n\
          [ -n \"$own_hosts\" ] || set -- --host \"$hosts\" \"$@\"\n\

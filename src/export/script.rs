@@ -10,15 +10,18 @@ const COMMENT_WIDTH: usize = 98;
 
 pub fn quote(text: &str) -> Result<String> {
     // No quoting keeps a control character from acting on the terminal that shows the script.
-    let quoted = shlex::try_quote(text)
-        .ok()
-        .filter(|_| !text.contains(char::is_control));
-    let refusal = || {
-        Error::bad_input(format!(
+    match shlex::try_quote(text) {
+        Ok(quoted) if !text.contains(char::is_control) => Ok(quoted.into()),
+        _ => Err(Error::bad_input(format!(
             "the name {text:?} has a control character in it. Rename it."
-        ))
-    };
-    quoted.map(Into::into).ok_or_else(refusal)
+        ))),
+    }
+}
+
+/// The names of the job's nodes, with commas between.
+pub fn node_names(proof: &Proof) -> String {
+    let names: Vec<&str> = proof.nodes.iter().map(|node| proof.name(*node)).collect();
+    names.join(", ")
 }
 
 /// `text` as `#` lines.
@@ -33,56 +36,47 @@ pub fn comment(text: &str) -> String {
 
 /// The comment that opens an export: what it is, for which fabric, and `notes`.
 pub fn header(proof: &Proof, what: &str, notes: impl IntoIterator<Item = String>) -> String {
-    let (mut title, time) = (title(proof.topology), &proof.evidence.time);
+    let mut title = title(proof.topology);
     if proof.nodes.len() < proof.topology.nodes.len() {
-        title = format!(
-            "{} of {title}",
-            Vec::from_iter(proof.nodes.iter().map(|node| proof.name(*node))).join(", ")
-        );
+        title = format!("{} of {title}", node_names(proof));
     }
-    let first = format!("{what} for {title}. Made by hopring from the paths proven at {time}.");
-    std::iter::once(first)
-        .chain(notes)
-        .map(|note| comment(&note))
-        .collect()
+    let time = &proof.evidence.time;
+    let mut text = comment(&format!(
+        "{what} for {title}. Made by hopring from the paths proven at {time}."
+    ));
+    for note in notes {
+        text += &comment(&note);
+    }
+    text
 }
 
-/// Exports the settings that all nodes share.
-pub fn exports(settings: &[Variable]) -> Result<String> {
-    let export = |setting: &Variable| match &setting.value {
-        Value::Shared(value) => Ok(format!(
-            "{}export {}={}\n",
-            comment(setting.why),
-            setting.name,
-            quote(value)?
-        )),
-        Value::PerNode(_) => Ok(String::new()),
-    };
-    settings.iter().map(export).collect()
+/// Exports the variables that all nodes share.
+pub fn exports(variables: &[Variable]) -> Result<String> {
+    let mut text = String::new();
+    for variable in variables {
+        if let Value::Shared(value) = &variable.value {
+            text += &comment(variable.why);
+            text += &format!("export {}={}\n", variable.name, quote(value)?);
+        }
+    }
+    Ok(text)
 }
 
-/// Explains the settings that [`by_host`] makes.
-pub fn per_node_comments(settings: &[Variable]) -> String {
-    let per_node = settings
+/// Explains the variables that [`by_host`] sets.
+pub fn per_node_comments(variables: &[Variable]) -> String {
+    variables
         .iter()
-        .filter(|setting| setting.per_node_values().is_some());
-    per_node
-        .map(|setting| comment(&format!("{}: {}", setting.name, setting.why)))
+        .filter(|variable| !variable.is_shared())
+        .map(|variable| comment(&format!("{}: {}", variable.name, variable.why)))
         .collect()
 }
 
 /// A `case` that exports the values of the node that runs it. Any other machine is told so and runs `leave`.
-pub fn by_host(proof: &Proof, settings: &[Variable], leave: &str) -> Result<String> {
+pub fn by_host(proof: &Proof, variables: &[Variable], leave: &str) -> Result<String> {
     let mut arms: Vec<(&str, String)> = Vec::new();
     for (position, node) in proof.records().enumerate() {
-        let values = settings
-            .iter()
-            .filter_map(|setting| Some((setting.name, &setting.per_node_values()?[position])));
-        let values = values.filter(|(_, value)| !value.is_empty());
-        let values: Result<String> = values
-            .map(|(name, value)| Ok(format!(" {name}={}", quote(value)?)))
-            .collect();
-        let (host, values) = (node.facts.hostname.as_str(), values?);
+        let host = node.facts.hostname.as_str();
+        let values = assignments(variables, position)?;
         match arms.iter().find(|(other, _)| *other == host) {
             None => arms.push((host, values)),
             Some((_, same)) if *same == values => {}
@@ -94,11 +88,25 @@ pub fn by_host(proof: &Proof, settings: &[Variable], leave: &str) -> Result<Stri
             }
         }
     }
-    let arms: Result<String> = arms
-        .iter()
-        .map(|(host, values)| Ok(format!("  ({}) export{values} ;;\n", quote(host)?)))
-        .collect();
-    let stranger =
-        format!("  (*) echo \"hopring: $(uname -n) is not a node of this fabric\" >&2; {leave} ;;");
-    Ok(format!("case $(uname -n) in\n{}{stranger}\nesac\n", arms?))
+    let mut text = String::from("case $(uname -n) in\n");
+    for (host, values) in arms {
+        text += &format!("  ({}) export{values} ;;\n", quote(host)?);
+    }
+    text += &format!(
+        "  (*) echo \"hopring: $(uname -n) is not a node of this fabric\" >&2; {leave} ;;\n"
+    );
+    Ok(text + "esac\n")
+}
+
+/// ` NAME=VALUE` for each variable that differs by node, and is set on the job's node at this position.
+fn assignments(variables: &[Variable], position: usize) -> Result<String> {
+    let mut text = String::new();
+    for variable in variables {
+        if let Some(values) = variable.per_node_values()
+            && !values[position].is_empty()
+        {
+            text += &format!(" {}={}", variable.name, quote(&values[position])?);
+        }
+    }
+    Ok(text)
 }

@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::basis::Basis;
 use super::script;
 use crate::error::{Error, Result};
-use crate::fabric::{Path, PortRef};
-use crate::job::rdma::{Pairing, Rdma};
-use crate::job::settings::{Variable, nccl};
+use crate::job::rdma::{Device, Pairing, Rdma};
+use crate::job::settings::{Value, Variable, nccl};
 
 pub fn dotenv(basis: &Basis) -> Result<String> {
     let Basis {
@@ -23,60 +22,62 @@ pub fn dotenv(basis: &Basis) -> Result<String> {
         "Save it as .env on the first node, which needs ssh access to the others' addresses."
             .into(),
     );
-    let addresses = Vec::from_iter(tcp.addresses.iter().map(ToString::to_string));
-    let mut lines = vec![
-        ("CLUSTER_NODES".to_owned(), addresses.join(",")),
-        ("LOCAL_IP".into(), addresses[0].clone()),
-        ("ETH_IF".into(), tcp.netdevs[0].into()),
-    ];
     let mut variables = nccl::variables(proof, tcp, rdma.as_ref());
     // The launcher looks for devices itself unless it is given some, and NCCL then passes over these.
-    let mut devices = "none".to_owned();
+    let mut devices = vec!["none"];
     if let Some(rdma) = rdma {
-        let names = |node: &usize| {
-            BTreeSet::from_iter(
-                rdma.of_node(*node)
-                    .map(|device| device.port.device.as_str()),
-            )
-        };
-        let all = BTreeSet::from_iter(proof.nodes.iter().flat_map(names));
-        if rdma.pairing == Pairing::Any && proof.nodes.iter().any(|node| names(node) != all) {
+        let all = device_names(&rdma.devices);
+        let names_differ = proof
+            .nodes
+            .iter()
+            .any(|node| device_names(rdma.of_node(*node)) != all);
+        if rdma.pairing == Pairing::Any && names_differ {
             variables.retain(|variable| variable.name != "NCCL_CROSS_NIC");
             variables.extend(choose_among_all(basis, rdma)?);
             notes.push(
                 "The nodes use devices of different names. This needs NCCL 2.30.7 or later.".into(),
             );
         }
-        devices = Vec::from_iter(all).join(",");
+        devices = all.into_iter().collect();
     }
-    lines.push(("IB_IF".into(), devices));
-    let shared = variables
-        .iter()
-        .filter(|variable| variable.per_node_values().is_none());
-    lines.extend(shared.filter_map(|variable| {
-        Some((
-            format!("CONTAINER_{}", variable.name),
-            variable.common_value()?.into(),
-        ))
-    }));
 
-    // The launcher hands these to remote shells as they are, so quoting here would not keep them text.
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._,/-".contains(c);
-    if let Some((name, value)) = lines.iter().find(|(_, value)| !value.chars().all(is_plain)) {
+    let addresses: Vec<String> = tcp.addresses.iter().map(ToString::to_string).collect();
+    let mut text = script::header(proof, &basis.named("spark-vllm-docker"), notes);
+    text += &line("CLUSTER_NODES", &addresses.join(","))?;
+    text += &line("LOCAL_IP", &addresses[0])?;
+    text += &line("ETH_IF", tcp.netdevs[0])?;
+    text += &line("IB_IF", &devices.join(","))?;
+    for variable in &variables {
+        if let Value::Shared(value) = &variable.value {
+            text += &line(&format!("CONTAINER_{}", variable.name), value)?;
+        }
+    }
+    if let Some(rdma) = rdma
+        && !rdma.joins_all(proof)
+    {
+        text += &format!("CLUSTER_LINKS='{}'\n", links(basis, rdma));
+    }
+    Ok(text)
+}
+
+fn device_names<'a>(devices: impl IntoIterator<Item = &'a Device<'a>>) -> BTreeSet<&'a str> {
+    devices
+        .into_iter()
+        .map(|device| device.port.device.as_str())
+        .collect()
+}
+
+/// The launcher hands a value to remote shells as it is, so quoting here would not keep it text.
+fn line(name: &str, value: &str) -> Result<String> {
+    let is_plain = value
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "._,/-".contains(c));
+    if !is_plain {
         return Err(Error::bad_input(format!(
             "{name} would be {value:?}, which that file cannot hold. Rename the device."
         )));
     }
-    let mut text = script::header(proof, &basis.named("spark-vllm-docker"), notes);
-    text.extend(
-        lines
-            .iter()
-            .map(|(name, value)| format!("{name}={value}\n")),
-    );
-    if let Some(rdma) = rdma.as_ref().filter(|rdma| !rdma.joins_all(proof)) {
-        text += &format!("CLUSTER_LINKS='{}'\n", links(basis, rdma));
-    }
-    Ok(text)
+    Ok(format!("{name}={value}\n"))
 }
 
 /// Each node is given the other nodes' device names too, and must find its own among them by subnet.
@@ -96,15 +97,17 @@ fn choose_among_all(basis: &Basis, rdma: &Rdma) -> Result<[Variable; 3]> {
 /// For each cable and rail, its two nodes' addresses, each with its address on that cable.
 fn links(basis: &Basis, rdma: &Rdma) -> serde_json::Value {
     let Basis { proof, tcp, .. } = basis;
-    let end = |port: PortRef| {
-        let position = proof.nodes.partition_point(|node| *node < port.node);
-        (
-            tcp.addresses[position],
-            proof.topology.port(port).address.addr(),
-        )
-    };
-    serde_json::json!(Vec::from_iter(
-        rdma.paths()
-            .map(|path: &Path| BTreeMap::from([end(path.from), end(path.to)]))
-    ))
+    let mut links = Vec::new();
+    for path in rdma.paths() {
+        let mut ends = BTreeMap::new();
+        for port in [path.from, path.to] {
+            let position = proof.nodes.partition_point(|node| *node < port.node);
+            ends.insert(
+                tcp.addresses[position],
+                proof.topology.port(port).address.addr(),
+            );
+        }
+        links.push(ends);
+    }
+    serde_json::json!(links)
 }

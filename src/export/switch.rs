@@ -9,14 +9,18 @@ use crate::text::printable;
 /// The Ethernet header, a VLAN tag and the checksum, which some switches count in their MTU.
 const FRAME_OVERHEAD: u32 = 22;
 
-pub fn checklist(topology: &Topology) -> Result<String> {
-    let switches = topology
-        .fabric
-        .segments()
+/// The switches of rail 0. Every other rail is laid out alike.
+pub fn on_first_rail(topology: &Topology) -> Vec<&Segment> {
+    let segments = topology.fabric.segments();
+    segments
         .iter()
-        .filter(|segment| segment.medium == Medium::Switch && segment.rail == Rail(0));
-    let lists: String = switches.map(|switch| of_switch(topology, switch)).collect();
-    if lists.is_empty() {
+        .filter(|segment| segment.medium == Medium::Switch && segment.rail == Rail(0))
+        .collect()
+}
+
+pub fn checklist(topology: &Topology) -> Result<String> {
+    let switches = on_first_rail(topology);
+    if switches.is_empty() {
         let layout = if topology.layout == Layout::Mesh {
             "this mesh".into()
         } else {
@@ -26,7 +30,11 @@ pub fn checklist(topology: &Topology) -> Result<String> {
             "{layout} has no switch. `hopring export cabling` lists its cables."
         )));
     }
-    Ok(format!("Switch checklist for {}{lists}", title(topology)))
+    let mut text = format!("Switch checklist for {}", title(topology));
+    for switch in switches {
+        text += &of_switch(topology, switch);
+    }
+    Ok(text)
 }
 
 fn of_switch(topology: &Topology, switch: &Segment) -> String {
@@ -55,11 +63,15 @@ fn of_switch(topology: &Topology, switch: &Segment) -> String {
         .iter()
         .map(|item| textwrap::fill(item, &options) + "\n")
         .collect();
-    let ports = match topology.layout {
-        Layout::Mesh => printable(
-            &Vec::from_iter(switch.ports.iter().map(|port| topology.label(*port))).join(", "),
-        ),
-        _ => "a node".into(),
+    let ports = if topology.layout == Layout::Mesh {
+        let labels: Vec<String> = switch
+            .ports
+            .iter()
+            .map(|port| topology.label(*port))
+            .collect();
+        printable(&labels.join(", "))
+    } else {
+        "a node".into()
     };
     format!(
         "\n{}\n\n{items}",
@@ -68,33 +80,34 @@ fn of_switch(topology: &Topology, switch: &Segment) -> String {
 }
 
 fn roce(profile: &Profile) -> Vec<String> {
-    let (priority, dscp) = (profile.priority, profile.dscp.0);
+    let priority = profile.priority;
     // RoCE v1 has no IP header, so neither DSCP nor ECN.
     let has_ip = profile.version == RoceVersion::V2;
-    let mut items = vec![
-        match profile.trust {
-            Trust::Dscp if has_ip => {
-                format!("Trust DSCP, and map DSCP {dscp} to priority {priority}. That is RoCE.")
-            }
-            _ => format!(
-                "Trust 802.1p. RoCE has priority {priority}, which only frames with a VLAN tag carry."
-            ),
-        },
-        match (profile.pfc, profile.pause) {
-            (true, _) => {
-                format!(
-                    "PFC on priority {priority} only, both ways, with a lossless buffer. Global pause off."
-                )
-            }
-            (_, true) => {
-                "Global pause on, both ways, and PFC off. The cards do one or the other.".into()
-            }
-            _ => "PFC and global pause off. The cards send again what is lost.".into(),
-        },
-        "DCBX off, so that the switch does not change the cards' settings.".into(),
-    ];
+    let mut items = Vec::new();
+    if profile.trust == Trust::Dscp && has_ip {
+        let dscp = profile.dscp.0;
+        items.push(format!(
+            "Trust DSCP, and map DSCP {dscp} to priority {priority}. That is RoCE."
+        ));
+    } else {
+        items.push(format!(
+            "Trust 802.1p. RoCE has priority {priority}, which only frames with a VLAN tag carry."
+        ));
+    }
+    if profile.pfc {
+        items.push(format!(
+            "PFC on priority {priority} only, both ways, with a lossless buffer. Global pause off."
+        ));
+    } else if profile.pause {
+        items
+            .push("Global pause on, both ways, and PFC off. The cards do one or the other.".into());
+    } else {
+        items.push("PFC and global pause off. The cards send again what is lost.".into());
+    }
+    items.push("DCBX off, so that the switch does not change the cards' settings.".into());
     if profile.ecn && has_ip {
-        let (cnp_dscp, cnp_priority) = (profile.cnp_dscp.0, profile.cnp_priority);
+        let cnp_dscp = profile.cnp_dscp.0;
+        let cnp_priority = profile.cnp_priority;
         items.extend([
             format!("ECN marking on the queue of priority {priority}, so that senders slow down before it fills."),
             format!("DSCP {cnp_dscp} to priority {cnp_priority}, served first. Congestion notices must not queue."),
