@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::{io, ptr};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
@@ -14,62 +15,91 @@ use crate::record::mpi_trial::{BLOCK_BYTES, DONE, REPEATS};
 const LIBRARY: &str = "libmpi.so.40";
 
 type Handle = *mut c_void;
+type Init = unsafe extern "C" fn(Handle, Handle) -> c_int;
 type Query = unsafe extern "C" fn(Handle, *mut c_int) -> c_int;
 type AllToAll =
     unsafe extern "C" fn(*const u8, c_int, Handle, *mut u8, c_int, Handle, Handle) -> c_int;
+type Finalize = unsafe extern "C" fn() -> c_int;
 
-fn byte(from: usize, to: usize, repeat: usize) -> u8 {
-    (from * 31 + to * 7 + repeat + 1) as u8
+/// An initialised Open MPI. Its default is to abort the job on any error, so return values need no checking.
+struct Mpi {
+    world: Handle,
+    byte_type: Handle,
+    all_to_all: AllToAll,
+    finalize: Finalize,
+    rank: usize,
+    ranks: usize,
 }
 
-/// MPI's default is to abort the job on any error, so its return values need no checking.
-pub fn run() -> io::Result<()> {
-    // SAFETY: each symbol is given the type that mpi.h declares, the calls come in the order that
-    // MPI asks for, and both buffers hold one block for each rank.
-    unsafe {
-        let library = std::mem::ManuallyDrop::new(
-            Library::open(Some(LIBRARY), RTLD_NOW | RTLD_GLOBAL).map_err(io::Error::other)?,
-        );
-        macro_rules! symbol {
-            ($name:literal as $kind:ty) => {
-                *library.get::<$kind>($name).map_err(io::Error::other)?
-            };
+impl Mpi {
+    fn init() -> Result<Self, libloading::Error> {
+        // SAFETY: each symbol is given the type that mpi.h declares, the library is never unloaded,
+        // and `MPI_Init` comes before the other calls.
+        unsafe {
+            let library = ManuallyDrop::new(Library::open(Some(LIBRARY), RTLD_NOW | RTLD_GLOBAL)?);
+            let world = *library.get::<Handle>(b"ompi_mpi_comm_world")?;
+            let mut rank = 0;
+            let mut ranks = 0;
+            library.get::<Init>(b"MPI_Init")?(ptr::null_mut(), ptr::null_mut());
+            library.get::<Query>(b"MPI_Comm_rank")?(world, &mut rank);
+            library.get::<Query>(b"MPI_Comm_size")?(world, &mut ranks);
+            Ok(Self {
+                world,
+                byte_type: *library.get::<Handle>(b"ompi_mpi_byte")?,
+                all_to_all: *library.get::<AllToAll>(b"MPI_Alltoall")?,
+                finalize: *library.get::<Finalize>(b"MPI_Finalize")?,
+                rank: rank as usize,
+                ranks: ranks as usize,
+            })
         }
-        let (world, bytes) = (
-            symbol!(b"ompi_mpi_comm_world" as Handle),
-            symbol!(b"ompi_mpi_byte" as Handle),
-        );
-        let (mut rank, mut ranks) = (0, 0);
-        symbol!(b"MPI_Init" as unsafe extern "C" fn(Handle, Handle) -> c_int)(
-            ptr::null_mut(),
-            ptr::null_mut(),
-        );
-        symbol!(b"MPI_Comm_rank" as Query)(world, &mut rank);
-        symbol!(b"MPI_Comm_size" as Query)(world, &mut ranks);
-        let (rank, ranks, block) = (rank as usize, ranks as usize, BLOCK_BYTES as c_int);
-        for repeat in 0..REPEATS {
-            let blocks = |of: &dyn Fn(usize) -> u8| {
-                (0..ranks)
-                    .map(|peer| vec![of(peer); BLOCK_BYTES])
-                    .collect::<Vec<_>>()
-                    .concat()
-            };
-            let (sent, mut received) = (blocks(&|peer| byte(rank, peer, repeat)), blocks(&|_| 0));
-            symbol!(b"MPI_Alltoall" as AllToAll)(
+    }
+
+    /// Sends one block to each rank, and returns the block from each.
+    fn all_to_all(&self, sent: &[u8]) -> Vec<u8> {
+        assert_eq!(sent.len(), self.ranks * BLOCK_BYTES);
+        let mut received = vec![0; sent.len()];
+        let block = BLOCK_BYTES as c_int;
+        // SAFETY: both buffers hold one block for each rank.
+        unsafe {
+            (self.all_to_all)(
                 sent.as_ptr(),
                 block,
-                bytes,
+                self.byte_type,
                 received.as_mut_ptr(),
                 block,
-                bytes,
-                world,
+                self.byte_type,
+                self.world,
             );
-            if received != blocks(&|peer| byte(peer, rank, repeat)) {
-                return Err(io::Error::other(format!("rank {rank} received wrong data")));
-            }
         }
-        symbol!(b"MPI_Finalize" as unsafe extern "C" fn() -> c_int)();
-        println!("{DONE} {rank} of {ranks}");
+        received
     }
+
+    fn finalize(self) {
+        // SAFETY: MPI is initialised, and no call can follow this one.
+        unsafe { (self.finalize)() };
+    }
+}
+
+/// What one rank sends another in one repeat.
+fn block(from: usize, to: usize, repeat: usize) -> Vec<u8> {
+    vec![(from * 31 + to * 7 + repeat + 1) as u8; BLOCK_BYTES]
+}
+
+pub fn run() -> io::Result<()> {
+    let mpi = Mpi::init().map_err(io::Error::other)?;
+    let Mpi { rank, ranks, .. } = mpi;
+    for repeat in 0..REPEATS {
+        let mut sent = Vec::new();
+        let mut expected = Vec::new();
+        for peer in 0..ranks {
+            sent.extend(block(rank, peer, repeat));
+            expected.extend(block(peer, rank, repeat));
+        }
+        if mpi.all_to_all(&sent) != expected {
+            return Err(io::Error::other(format!("rank {rank} received wrong data")));
+        }
+    }
+    mpi.finalize();
+    println!("{DONE} {rank} of {ranks}");
     Ok(())
 }

@@ -5,5 +5,6 @@
 
 pub mod mpi_library;
 mod processes;
+mod relay;
 pub mod server;
 pub mod supervisor;

@@ -15,19 +15,19 @@ use crate::node::protocol::job::{LINGER, Manner, Swept};
 
 /// How long a process has after each kind of signal.
 const GRACE: Duration = Duration::from_secs(5);
+/// How many times SIGKILL is sent within one [`GRACE`].
 const KILLS: u32 = 25;
-const GLANCE: Duration = Duration::from_millis(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 pub fn descendants() -> Vec<Pid> {
     let mut children: HashMap<i32, Vec<Pid>> = HashMap::new();
-    for pid in sysfs::names("/proc")
-        .iter()
-        .filter_map(|name| name.parse().ok())
-    {
-        children
-            .entry(parent_of(pid).unwrap_or(0))
-            .or_default()
-            .push(Pid::from_raw(pid));
+    for name in sysfs::names("/proc") {
+        let Ok(pid) = name.parse() else {
+            continue;
+        };
+        if let Some(parent) = parent_of(pid) {
+            children.entry(parent).or_default().push(Pid::from_raw(pid));
+        }
     }
     let mut found = children.remove(&Pid::this().as_raw()).unwrap_or_default();
     let mut next = 0;
@@ -41,26 +41,25 @@ pub fn descendants() -> Vec<Pid> {
 /// The line is `PID (NAME) STATE PARENT ...`, and the name may hold any bytes (proc_pid_stat(5)).
 fn parent_of(pid: i32) -> Option<i32> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    String::from_utf8_lossy(&stat)
-        .rsplit_once(')')?
-        .1
-        .split_whitespace()
-        .nth(1)?
-        .parse()
-        .ok()
+    let stat = String::from_utf8_lossy(&stat);
+    let (_, after_name) = stat.rsplit_once(')')?;
+    after_name.split_whitespace().nth(1)?.parse().ok()
 }
 
 pub fn has_rdma_open(pid: Pid) -> bool {
-    let files = fs::read_dir(format!("/proc/{pid}/fd"))
-        .into_iter()
-        .flatten()
-        .flatten();
-    let mut targets = files.filter_map(|file| fs::read_link(file.path()).ok());
-    targets.any(|target| {
-        target
-            .to_string_lossy()
-            .starts_with("/dev/infiniband/uverbs")
-    })
+    let Ok(files) = fs::read_dir(format!("/proc/{pid}/fd")) else {
+        return false;
+    };
+    for file in files.flatten() {
+        if let Ok(target) = fs::read_link(file.path())
+            && target
+                .to_string_lossy()
+                .starts_with("/dev/infiniband/uverbs")
+        {
+            return true;
+        }
+    }
+    false
 }
 
 /// Collects each child that has ended, with its status as a shell gives it. Returns whether any is left.
@@ -76,34 +75,44 @@ pub fn reap(mut ended: impl FnMut(Pid, u8)) -> bool {
     }
 }
 
+/// Ends every descendant, with ever stronger signals.
 pub fn end_all(manner: Manner) -> Swept {
-    if manner == Manner::Patience && are_gone_within(LINGER) || are_gone_within(Duration::ZERO) {
+    let linger = if manner == Manner::Patience {
+        LINGER
+    } else {
+        Duration::ZERO
+    };
+    if are_gone_within(linger) {
         return Swept::Nothing;
     }
-    let ask = |signal, patience| {
-        send(&[signal, Signal::SIGCONT]);
-        are_gone_within(patience)
-    };
-    if manner == Manner::Interrupt && ask(Signal::SIGINT, GRACE) || ask(Signal::SIGTERM, GRACE) {
+    if manner == Manner::Interrupt && end_on(Signal::SIGINT, GRACE) {
+        return Swept::Signalled;
+    }
+    if end_on(Signal::SIGTERM, GRACE) {
         return Swept::Signalled;
     }
     // Again and again, since a process may fork between being found and being killed.
-    if (0..KILLS).any(|_| ask(Signal::SIGKILL, GRACE / KILLS)) {
-        Swept::Killed
-    } else {
-        Swept::Left(descendants().len())
+    for _ in 0..KILLS {
+        if end_on(Signal::SIGKILL, GRACE / KILLS) {
+            return Swept::Killed;
+        }
     }
+    Swept::Left(descendants().len())
 }
 
-fn send(signals: &[Signal]) {
+/// Sends `signal` to every descendant, wakes those that are stopped, and returns whether all ended in time.
+fn end_on(signal: Signal, timeout: Duration) -> bool {
     for pid in descendants() {
         // It may have just ended.
-        let _ = signals.iter().try_for_each(|signal| kill(pid, *signal));
+        if kill(pid, signal).is_ok() {
+            let _ = kill(pid, Signal::SIGCONT);
+        }
     }
+    are_gone_within(timeout)
 }
 
-fn are_gone_within(patience: Duration) -> bool {
-    let gone = poll_until(&mut Timeout::after(patience), GLANCE, || {
+fn are_gone_within(timeout: Duration) -> bool {
+    let gone = poll_until(&mut Timeout::after(timeout), POLL_INTERVAL, || {
         if reap(|_, _| {}) { None } else { Some(()) }
     });
     gone.is_some()

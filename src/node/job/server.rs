@@ -1,5 +1,6 @@
 //! The agent's side of a job: it starts supervisors, gathers their events, and ends it all.
 
+use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::ops::Range;
@@ -7,6 +8,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, SyncSender, channel, sync_channel};
@@ -32,14 +34,15 @@ const RENDEZVOUS_PORTS: Range<u16> = 20_000..30_000;
 /// The shortest and the longest time between two looks for an open RDMA device. It grows as the job runs.
 const LOOKS: Range<Duration> = Duration::from_millis(10)..Duration::from_secs(1);
 
+/// The one job that an agent runs.
 pub struct Job {
-    /// The user's own, which the agent has replaced.
+    /// The user's own umask, which the agent has replaced.
     umask: Mode,
-    /// `None` once the job has ended.
+    /// Where supervisors' events go; `None` once the job has ended.
     sender: Mutex<Option<Queues>>,
     output: Mutex<Receiver<Event>>,
     events: Mutex<Receiver<Event>>,
-    /// Only the user can enter it. It holds the socket at which Open MPI's processes find the agent.
+    /// The folder of the socket at which Open MPI's processes find the agent. Only the user can enter it.
     socket_folder: Mutex<Option<TempDir>>,
     has_started: AtomicBool,
     opened_rdma: AtomicBool,
@@ -62,16 +65,23 @@ fn own_binary() -> String {
     format!("/proc/{}/exe", std::process::id())
 }
 
-pub fn prepare(folder: Option<&std::ffi::OsStr>) -> io::Result<Prepared> {
-    let mut ports = std::iter::repeat_with(|| fastrand::u16(RENDEZVOUS_PORTS)).take(100);
-    let free_port = ports.find(|port| TcpListener::bind((Ipv4Addr::UNSPECIFIED, *port)).is_ok());
+pub fn prepare(folder: Option<&OsStr>) -> io::Result<Prepared> {
     Ok(Prepared {
         agent: own_binary(),
         shell: std::env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into()),
-        has_folder: folder
-            .is_some_and(|folder| fs::metadata(std::path::Path::new(folder).join(".")).is_ok()),
-        free_port: free_port.ok_or_else(|| io::Error::other("no TCP port is free for the job"))?,
+        has_folder: folder.is_some_and(|folder| fs::metadata(Path::new(folder).join(".")).is_ok()),
+        free_port: free_port()?,
     })
+}
+
+fn free_port() -> io::Result<u16> {
+    for _ in 0..100 {
+        let port = fastrand::u16(RENDEZVOUS_PORTS);
+        if TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).is_ok() {
+            return Ok(port);
+        }
+    }
+    Err(io::Error::other("no TCP port is free for the job"))
 }
 
 impl Job {
@@ -80,20 +90,20 @@ impl Job {
         let (to_events, events) = channel();
         Self {
             umask,
-            sender: Some(Queues {
+            sender: Mutex::new(Some(Queues {
                 output: to_output,
                 events: to_events,
-            })
-            .into(),
-            output: output.into(),
-            events: events.into(),
-            socket_folder: None.into(),
-            has_started: false.into(),
-            opened_rdma: false.into(),
-            heard: 0.into(),
+            })),
+            output: Mutex::new(output),
+            events: Mutex::new(events),
+            socket_folder: Mutex::new(None),
+            has_started: AtomicBool::new(false),
+            opened_rdma: AtomicBool::new(false),
+            heard: AtomicU64::new(0),
         }
     }
 
+    /// Notes that the controller is alive.
     pub fn hear(&self) {
         self.heard.fetch_add(1, Ordering::Relaxed);
     }
@@ -136,6 +146,7 @@ impl Job {
         Ok(())
     }
 
+    /// Listens for the supervisors that mpirun starts, and gives each of them `program`.
     fn await_ranks(self: &Arc<Self>, program: Program) -> io::Result<()> {
         let folder = tempfile::Builder::new()
             .prefix("hopring-job-")
@@ -181,7 +192,7 @@ impl Job {
     /// Looks for an open RDMA device, and ends the job if the controller falls silent.
     fn watch(&self) {
         let start = Instant::now();
-        let has_rdma = std::path::Path::new("/dev/infiniband").exists();
+        let has_rdma = Path::new("/dev/infiniband").exists();
         let mut heard = 0;
         // A node that was itself paused has had no chance to hear.
         let mut silence = Stopwatch::start(start, 2 * LOOKS.end);
@@ -219,12 +230,11 @@ impl Job {
 /// What has come since the last call, after a wait if that is nothing. `None` when there will be no more.
 fn fetch(queue: &Receiver<Event>) -> Option<Vec<Event>> {
     match queue.recv_timeout(LONGEST_POLL) {
-        Ok(first) => Some(
-            std::iter::once(first)
-                .chain(queue.try_iter())
-                .take(QUEUED)
-                .collect(),
-        ),
+        Ok(first) => {
+            let mut events = vec![first];
+            events.extend(queue.try_iter().take(QUEUED - 1));
+            Some(events)
+        }
         Err(RecvTimeoutError::Timeout) => Some(Vec::new()),
         Err(RecvTimeoutError::Disconnected) => None,
     }
@@ -234,16 +244,17 @@ fn fetch(queue: &Receiver<Event>) -> Option<Vec<Event>> {
 fn gather(mut supervisor: UnixStream, program: Program, sender: Queues) {
     thread::spawn(move || {
         let _ = supervisor.write_all((serde_json::json!(program).to_string() + "\n").as_bytes());
-        let lines = BufReader::new(supervisor).lines().map_while(Result::ok);
         let mut is_accounted_for = false;
-        for event in lines.map_while(|line| serde_json::from_str::<Event>(&line).ok()) {
-            let is_output = matches!(event, Event::Output { .. });
-            is_accounted_for |= !is_output;
-            let _ = if is_output {
-                sender.output.send(event)
-            } else {
-                sender.events.send(event)
+        for line in BufReader::new(supervisor).lines().map_while(Result::ok) {
+            let Ok(event) = serde_json::from_str::<Event>(&line) else {
+                break;
             };
+            if matches!(event, Event::Output { .. }) {
+                let _ = sender.output.send(event);
+            } else {
+                is_accounted_for = true;
+                let _ = sender.events.send(event);
+            }
         }
         if !is_accounted_for {
             let _ = sender.events.send(Event::Exit {
