@@ -4,12 +4,10 @@ use std::path::PathBuf;
 
 use super::nodes::Nodes;
 use super::output::Output;
-use crate::error::{Error, Exit, Result};
+use crate::error::{Exit, Result};
 use crate::export::{self, Kind};
 use crate::fabric;
-use crate::facts::Ucx;
-use crate::job::proof::Proof;
-use crate::job::survey;
+use crate::job::members;
 use crate::text::printable;
 
 #[derive(clap::Args)]
@@ -28,29 +26,15 @@ pub struct Args {
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let topology = fabric::load(&args.file)?;
     let named = args.nodes.positions(&topology)?;
-    if let Some(paper) = export::paper(args.kind, &topology) {
-        if named.is_some_and(|nodes| nodes.len() < topology.nodes.len()) {
-            return Err(Error::bad_input(
-                "this export is of the whole fabric. Leave out --nodes.",
-            ));
-        }
-        out.file("export", &paper?);
+    if let Some(paper) = export::paper_for(args.kind, &topology, named.as_deref())? {
+        out.file("export", &paper);
         return Ok(Exit::Done);
     }
-    let (mut cluster, nodes) = args.nodes.connect(topology, out).await?;
-    cluster.require_configured_on(&nodes)?;
-    let ucx = match args.kind {
-        // The launcher may be run with another mpirun, so one without UCX rules nothing out.
-        Kind::Openmpi => survey::ucx(&cluster, &nodes, &args.mpirun, &Vec::new())
-            .await?
-            .max(Ucx::Unknown),
-        _ => Ucx::Unknown,
-    };
-    let evidence = survey::survey(&mut cluster, &nodes, args.kind.needs(ucx)).await?;
-    let proof = Proof::of(&evidence, &nodes);
-    out.file("export", &export::settings(args.kind, &proof, ucx)?);
+    let (mut cluster, nodes) = members::connect(topology, named, |line| out.note(line)).await?;
+    let probed = export::probe_and_write(&mut cluster, &nodes, args.kind, &args.mpirun).await?;
+    out.file("export", &probed.text);
     // The output goes to a file, where nobody may read its comments.
-    if let Some(why) = export::why_tcp(args.kind, &proof, ucx) {
+    if let Some(why) = probed.why_tcp {
         out.note(&printable(&format!(
             "warning: these settings use TCP. {why}"
         )));

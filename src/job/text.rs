@@ -1,131 +1,191 @@
 //! The lines that open and close a job.
 
-use super::networks::pairs;
-use super::proof::Proof;
-use super::rdma::{Library, Rdma};
-use super::traffic::{Carrier, Sent, SetUp};
-use super::why_tcp;
-use crate::fabric::{Hops, Outage};
+use super::choice::Choice;
+use super::conduct::Ending;
+use super::launch::Outcome;
+use super::prepare::Ready;
+use super::spec::Job;
+use super::traffic::{JobTransport, Sent};
+use crate::fabric::{NodeId, Topology};
+use crate::node::protocol::job::{Role, Swept};
 use crate::units::count;
 
-/// The transport that a job was set up for.
-#[derive(Clone)]
-pub struct Choice {
-    /// `None` if it is RDMA.
-    pub why_tcp: Option<String>,
-    /// Between the two nodes that are furthest apart, by the topology file.
-    pub most_hops: Hops,
-    pub lanes: usize,
-    pub warnings: Vec<String>,
-    is_mpi: bool,
-    is_one_way: bool,
-    neighbours_only: bool,
+pub const INPUT_IS_DROPPED: &str = "warning: a job's standard input is empty. To give it a file on the nodes, run sh -c 'CMD < FILE'.";
+
+fn name(topology: &Topology, node: NodeId) -> &str {
+    &topology.nodes[node].name
 }
 
-impl Choice {
-    pub fn new(proof: &Proof, library: Library, rdma: Option<&Rdma>, avoided: &Outage) -> Self {
-        let routes = proof.topology.paths_round(avoided);
-        let tcp_hops = pairs(proof.nodes)
-            .filter_map(|(a, b)| routes.between(a, b))
-            .map(|path| path.hops)
-            .max()
-            .unwrap_or(0);
-        Self {
-            why_tcp: rdma.is_none().then(|| why_tcp::explain(proof, library)),
-            most_hops: rdma.map_or(tcp_hops, |rdma| rdma.most_hops(proof)),
-            lanes: rdma.map_or(1, Rdma::lanes),
-            warnings: Vec::from_iter(rdma.and_then(|_| why_tcp::memlock_warning(proof))),
-            is_mpi: library != Library::Nccl,
-            is_one_way: rdma.is_some_and(|rdma| rdma.paths().any(|path| !path.facing)),
-            neighbours_only: rdma.is_some_and(|rdma| !rdma.joins_all(proof)),
-        }
-    }
+fn names(topology: &Topology, nodes: &[NodeId]) -> String {
+    let names: Vec<&str> = nodes.iter().map(|node| name(topology, *node)).collect();
+    names.join(", ")
+}
 
-    pub fn set_up(&self) -> SetUp {
-        match (&self.why_tcp, self.is_mpi) {
-            (Some(_), _) => SetUp::Tcp,
-            (None, false) => SetUp::Rdma,
-            (None, true) => SetUp::MpiOverRdma,
-        }
+/// Where the job starts, and what it is set up for.
+pub fn opening(topology: &Topology, job: &Job, choice: &Choice) -> String {
+    let ranks = count(job.nodes.len() * job.ranks_per_node(), "rank");
+    let start = format!("Starting {ranks} on {}", names(topology, &job.nodes));
+    if job.nodes.len() == 1 {
+        return format!("{start}.");
     }
-
-    /// `names` are the job's nodes.
-    pub fn opening(&self, names: &[&str], ranks: usize) -> String {
-        let start = format!("Starting {} on {}", count(ranks, "rank"), names.join(", "));
-        let rails = if self.lanes > 1 {
-            format!(" on {} rails", self.lanes)
-        } else {
-            String::new()
-        };
-        let transport = match (&self.why_tcp, self.is_mpi) {
-            _ if names.len() == 1 => return format!("{start}."),
-            (Some(_), _) => ", set up for TCP".into(),
-            (None, true) => format!(", set up for RDMA{rails}"),
-            (None, false) if self.neighbours_only => {
-                format!(", with NCCL set up for ring collectives over RDMA{rails}")
-            }
-            (None, false) => format!(", with NCCL set up for RDMA{rails}"),
-        };
-        let why = if self.is_one_way {
-            ", as the library cannot choose the shorter way round"
-        } else {
-            ""
-        };
-        match self.most_hops {
-            0 | 1 => format!("{start}{transport}."),
-            hops => format!("{start}{transport}. The longest pair has {hops} hops{why}."),
-        }
+    let set_up = set_up(choice);
+    let hops = choice.most_hops;
+    if hops <= 1 {
+        return format!("{start}, {set_up}.");
     }
+    let why = if choice.is_one_way {
+        ", as the library cannot choose the shorter way round"
+    } else {
+        ""
+    };
+    format!("{start}, {set_up}. The longest pair has {hops} hops{why}.")
+}
 
-    /// What the counters prove, and if that is not RDMA, why.
-    pub fn closing(&self, carrier: Carrier, nodes: &[(&str, Option<Sent>)]) -> String {
-        let sent = || nodes.iter().filter_map(|(_, sent)| *sent);
-        let rdma: u64 = sent().map(|node| node.rdma_packets).sum();
-        let tcp: u64 = sent().map(|node| node.tcp_packets).sum();
-        let unread = nodes.iter().find(|(_, sent)| sent.is_none());
-        let idle = nodes
-            .iter()
-            .find(|(_, sent)| sent.is_some_and(|sent| !sent.used_rdma()));
-        match (carrier, unread, idle) {
-            (Carrier::Rdma, ..) => {
-                format!("The job ran over RDMA: its nodes sent {rdma} RDMA packets.")
-            }
-            (Carrier::Tcp, ..) => {
-                format!(
-                    "The job ran over TCP: its nodes sent {tcp} TCP packets on the fabric. {}",
-                    self.why_not_rdma()
-                )
-            }
-            (Carrier::Mixed, _, idle) => {
-                let idle = idle
-                    .map(|(name, _)| format!(", none of them from {name},"))
-                    .unwrap_or_default();
-                format!(
-                    "The job's transport was mixed: its nodes sent {rdma} RDMA packets{idle} and {tcp} TCP packets."
-                )
-            }
-            _ if nodes.len() == 1 => "The job ran on one node, so it needed no transport.".into(),
-            (_, Some((name, _)), _) => {
-                format!("The job's transport is unknown: the counters of {name} could not be read.")
-            }
-            _ if rdma > tcp => format!(
-                "The job's transport is unknown: its nodes sent {rdma} RDMA packets, but none of its own processes had a \
-                 device open. A container's processes are not counted as the job's."
+fn set_up(choice: &Choice) -> String {
+    if choice.why_tcp.is_some() {
+        return "set up for TCP".into();
+    }
+    let rdma = if choice.is_mpi() {
+        "set up for RDMA"
+    } else if choice.neighbours_only {
+        "with NCCL set up for ring collectives over RDMA"
+    } else {
+        "with NCCL set up for RDMA"
+    };
+    if choice.lanes > 1 {
+        format!("{rdma} on {} rails", choice.lanes)
+    } else {
+        rdma.into()
+    }
+}
+
+/// What the user should know before the job starts.
+pub fn warnings(topology: &Topology, ready: &Ready, requires_rdma: bool) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Some(warning) = &ready.choice.memlock_warning {
+        lines.push(format!("warning: {warning}."));
+    }
+    if requires_rdma && let Some(why) = &ready.choice.why_tcp {
+        lines.push(format!(
+            "warning: --require rdma is unlikely to be met. {why}"
+        ));
+    }
+    if !ready.without_folder.is_empty() {
+        lines.push(format!(
+            "warning: this folder is not on {}, so the job starts in the home folder there.",
+            names(topology, &ready.without_folder)
+        ));
+    }
+    lines
+}
+
+/// Why the job ended early, if it did.
+pub fn early_end(topology: &Topology, ending: &Ending) -> Option<String> {
+    match ending {
+        Ending::Finished => None,
+        Ending::Failed { node, role, status } => {
+            let what = match role {
+                Role::Rank | Role::MpiRank => "A rank",
+                Role::Mpirun => "mpirun",
+                Role::Daemon => "Open MPI's daemon",
+            };
+            Some(format!(
+                "{what} on {} exited with status {status}, which ended the job.",
+                name(topology, *node)
+            ))
+        }
+        Ending::Lost { node, cause } => Some(format!(
+            "{} was lost, which ended the job: {cause}.",
+            name(topology, *node)
+        )),
+        Ending::Interrupted(_) => Some("The job was interrupted.".into()),
+    }
+}
+
+/// A warning for each node on which processes had to be ended, or may still run.
+pub fn leftovers(topology: &Topology, outcome: &Outcome) -> Vec<String> {
+    let has_finished = matches!(outcome.ending, Ending::Finished);
+    let mut lines = Vec::new();
+    for node in &outcome.nodes {
+        let name = name(topology, node.node);
+        lines.push(match node.swept {
+            Some(Swept::Signalled | Swept::Killed) if has_finished => format!(
+                "warning: the job left processes running on {name}, which were ended. If they had work to do, wait for them."
             ),
-            _ => "The job's transport is unknown: its nodes sent next to nothing over the fabric."
-                .into(),
-        }
+            Some(Swept::Nothing | Swept::Signalled) => continue,
+            Some(Swept::Killed) => format!(
+                "warning: processes on {name} had to be killed. A container of theirs may still run."
+            ),
+            Some(Swept::Left(left)) => format!(
+                "warning: {left} of the job's processes on {name} could not be ended."
+            ),
+            None => format!(
+                "warning: {name} did not confirm the job's end. If it still runs, it ends the job by itself."
+            ),
+        });
     }
+    lines
+}
 
-    fn why_not_rdma(&self) -> &str {
-        match (&self.why_tcp, self.is_mpi) {
-            (Some(why), _) => why,
-            (None, true) => {
-                "RDMA was set up. Look for a wrapper, an --env or a file that sets pml, btl or UCX_TLS."
-            }
-            (None, false) => {
-                "RDMA was set up, but the program did not take it. NCCL does, and so does MPI under --mpi."
-            }
+/// What the counters prove, and if that is not RDMA, why.
+pub fn closing(
+    topology: &Topology,
+    choice: &Choice,
+    transport: JobTransport,
+    outcome: &Outcome,
+) -> String {
+    let sent: Vec<Sent> = outcome.nodes.iter().filter_map(|node| node.sent).collect();
+    let rdma: u64 = sent.iter().map(|node| node.rdma_packets).sum();
+    let tcp: u64 = sent.iter().map(|node| node.tcp_packets).sum();
+    match transport {
+        JobTransport::Rdma => format!("The job ran over RDMA: its nodes sent {rdma} RDMA packets."),
+        JobTransport::Tcp => format!(
+            "The job ran over TCP: its nodes sent {tcp} TCP packets on the fabric. {}",
+            why_not_rdma(choice)
+        ),
+        JobTransport::Mixed => {
+            let idle = outcome.nodes.iter().find(|node| {
+                node.sent
+                    .is_some_and(|sent| !sent.used_rdma(choice.set_up()))
+            });
+            let idle = match idle {
+                Some(idle) => format!(", none of them from {},", name(topology, idle.node)),
+                None => String::new(),
+            };
+            format!(
+                "The job's transport was mixed: its nodes sent {rdma} RDMA packets{idle} and {tcp} TCP packets."
+            )
         }
+        JobTransport::Unknown => why_unknown(topology, outcome, rdma, tcp),
     }
+}
+
+fn why_not_rdma(choice: &Choice) -> &str {
+    if let Some(why) = &choice.why_tcp {
+        why
+    } else if choice.is_mpi() {
+        "RDMA was set up. Look for a wrapper, an --env or a file that sets pml, btl or UCX_TLS."
+    } else {
+        "RDMA was set up, but the program did not take it. NCCL does, and so does MPI under --mpi."
+    }
+}
+
+/// `rdma` and `tcp` are the packets that all the nodes sent.
+fn why_unknown(topology: &Topology, outcome: &Outcome, rdma: u64, tcp: u64) -> String {
+    if outcome.nodes.len() == 1 {
+        return "The job ran on one node, so it needed no transport.".into();
+    }
+    if let Some(unread) = outcome.nodes.iter().find(|node| node.sent.is_none()) {
+        let name = name(topology, unread.node);
+        return format!(
+            "The job's transport is unknown: the counters of {name} could not be read."
+        );
+    }
+    if rdma > tcp {
+        return format!(
+            "The job's transport is unknown: its nodes sent {rdma} RDMA packets, but none of its own processes had a \
+             device open. A container's processes are not counted as the job's."
+        );
+    }
+    "The job's transport is unknown: its nodes sent next to nothing over the fabric.".into()
 }

@@ -1,4 +1,4 @@
-//! Which transport carried a job, by its nodes' counters.
+//! Which transport carried a job, by its nodes' counters. `run`, `validate` and `bench` all ask here.
 //!
 //! The counters are the node's, not the job's. So RDMA counts only where a process of the job was seen with a
 //! device open, and another job's TCP can only make the answer more cautious.
@@ -14,9 +14,10 @@ const RDMA_PER_TCP: u64 = 20;
 /// What a node may send while the probes' connections close.
 const STRAY_PACKETS: u64 = 4;
 
+/// What carried a job, as far as the counters prove it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Carrier {
+pub enum JobTransport {
     Rdma,
     Tcp,
     Mixed,
@@ -30,6 +31,8 @@ pub enum SetUp {
     Rdma,
     /// Its data has no TCP to fall back on, but its daemons use some, however little the job itself sends.
     MpiOverRdma,
+    /// RDMA, for a job whose data is known to take this many packets from each node. Any TCP is then not its data.
+    RdmaOfAtLeast(u64),
 }
 
 /// What one node sent over the job's own ports during a job.
@@ -44,57 +47,82 @@ pub struct Sent {
 impl Sent {
     /// `None` if a counter was reset meanwhile.
     pub fn between(before: Counters, after: Counters, opened_rdma: bool) -> Option<Self> {
-        let rise = |of: fn(Counters) -> u64| of(after).checked_sub(of(before));
+        let port_packets = after.port_packets.checked_sub(before.port_packets)?;
+        let rdma_packets = after.rdma_packets.checked_sub(before.rdma_packets)?;
+        let soft_rdma_packets = after
+            .soft_rdma_packets
+            .checked_sub(before.soft_rdma_packets)?;
+        let tcp_segments = after.tcp_segments.checked_sub(before.tcp_segments)?;
         // A port also sends what it passes on for others, and the TCP counter also has the management network's.
-        let from_kernel =
-            rise(|all| all.port_packets)?.saturating_sub(rise(|all| all.soft_rdma_packets)?);
-        let tcp_packets = from_kernel.min(rise(|all| all.tcp_segments)?);
+        let from_kernel = port_packets.saturating_sub(soft_rdma_packets);
         Some(Self {
-            rdma_packets: rise(|all| all.rdma_packets)?,
-            tcp_packets,
+            rdma_packets,
+            tcp_packets: from_kernel.min(tcp_segments),
             opened_rdma,
         })
     }
 
-    pub fn used_rdma(&self) -> bool {
-        self.opened_rdma && self.rdma_packets > 0
+    pub fn used_rdma(&self, set_up: SetUp) -> bool {
+        self.opened_rdma && !self.falls_short(set_up)
+    }
+
+    /// Whether the node sent too few RDMA packets for them to hold the job's data, whoever sent them.
+    pub fn falls_short(&self, set_up: SetUp) -> bool {
+        match set_up {
+            SetUp::RdmaOfAtLeast(least) => self.rdma_packets < least,
+            SetUp::Tcp | SetUp::Rdma | SetUp::MpiOverRdma => self.rdma_packets == 0,
+        }
     }
 }
 
+/// The RDMA packets of all the nodes, unless the counters of one could not be read.
+pub fn rdma_packets(nodes: &[Option<Sent>]) -> Option<u64> {
+    let mut total = 0;
+    for node in nodes {
+        total += node.as_ref()?.rdma_packets;
+    }
+    Some(total)
+}
+
 /// `nodes` has `None` for a node whose counters could not be read.
-pub fn carrier(nodes: &[Option<Sent>], set_up: SetUp) -> Carrier {
-    let Some(nodes) = nodes
+pub fn judge(nodes: &[Option<Sent>], set_up: SetUp) -> JobTransport {
+    let read: Vec<Sent> = nodes.iter().filter_map(|node| *node).collect();
+    if read.len() < nodes.len() || nodes.len() < 2 {
+        return JobTransport::Unknown;
+    }
+    let rdma: u64 = read.iter().map(|node| node.rdma_packets).sum();
+    let tcp: u64 = read.iter().map(|node| node.tcp_packets).sum();
+    let control = CONTROL_PACKETS * read.len() as u64;
+
+    let on_rdma = read.iter().filter(|node| node.used_rdma(set_up)).count();
+    if on_rdma == read.len() && tcp <= most_tcp_beside(rdma, control, set_up) {
+        return JobTransport::Rdma;
+    }
+    if on_rdma > 0 {
+        return JobTransport::Mixed;
+    }
+    // The RDMA may be that of a container, whose processes are not the job's.
+    if rdma > tcp && tcp <= control.max(rdma / RDMA_PER_TCP) {
+        return JobTransport::Unknown;
+    }
+    let on_tcp = read
         .iter()
-        .copied()
-        .collect::<Option<Vec<Sent>>>()
-        .filter(|nodes| nodes.len() > 1)
-    else {
-        return Carrier::Unknown;
-    };
-    let count = nodes.len() as u64;
-    let rdma: u64 = nodes.iter().map(|node| node.rdma_packets).sum();
-    let tcp: u64 = nodes.iter().map(|node| node.tcp_packets).sum();
-    let control = CONTROL_PACKETS * count;
-    let is_tcp_minor = tcp
-        <= match set_up {
-            SetUp::Tcp => control.min(rdma / RDMA_PER_TCP),
-            SetUp::Rdma => control.min(rdma / 2).max(rdma / RDMA_PER_TCP),
-            SetUp::MpiOverRdma => control.max(rdma / RDMA_PER_TCP),
-        };
-    match nodes.iter().filter(|node| node.used_rdma()).count() {
-        all if all == nodes.len() && is_tcp_minor => Carrier::Rdma,
-        // The RDMA may be that of a container, whose processes are not the job's.
-        0 if rdma > tcp && tcp <= control.max(rdma / RDMA_PER_TCP) => Carrier::Unknown,
-        0 if nodes
-            .iter()
-            .filter(|node| node.tcp_packets > STRAY_PACKETS)
-            .count()
-            > 1 =>
-        {
-            Carrier::Tcp
-        }
-        0 => Carrier::Unknown,
-        _ => Carrier::Mixed,
+        .filter(|node| node.tcp_packets > STRAY_PACKETS)
+        .count();
+    if on_tcp > 1 {
+        JobTransport::Tcp
+    } else {
+        JobTransport::Unknown
+    }
+}
+
+/// The most TCP packets that a job on RDMA may send beside `rdma` RDMA packets. Starting it takes up to `control`.
+fn most_tcp_beside(rdma: u64, control: u64, set_up: SetUp) -> u64 {
+    match set_up {
+        SetUp::Tcp => control.min(rdma / RDMA_PER_TCP),
+        SetUp::Rdma => control.min(rdma / 2).max(rdma / RDMA_PER_TCP),
+        SetUp::MpiOverRdma => control.max(rdma / RDMA_PER_TCP),
+        SetUp::RdmaOfAtLeast(_) => u64::MAX,
     }
 }
 
@@ -102,11 +130,11 @@ pub fn carrier(nodes: &[Option<Sent>], set_up: SetUp) -> Carrier {
 mod tests {
     use super::*;
 
-    fn of(nodes: &[(u64, u64, bool)]) -> Carrier {
+    fn of(nodes: &[(u64, u64, bool)]) -> JobTransport {
         under(SetUp::MpiOverRdma, nodes)
     }
 
-    fn under(set_up: SetUp, nodes: &[(u64, u64, bool)]) -> Carrier {
+    fn under(set_up: SetUp, nodes: &[(u64, u64, bool)]) -> JobTransport {
         let sent = |&(rdma_packets, tcp_packets, opened_rdma)| {
             Some(Sent {
                 rdma_packets,
@@ -114,52 +142,75 @@ mod tests {
                 opened_rdma,
             })
         };
-        carrier(&Vec::from_iter(nodes.iter().map(sent)), set_up)
+        judge(&Vec::from_iter(nodes.iter().map(sent)), set_up)
     }
 
     #[test]
     fn rdma_needs_every_node_to_have_used_it_and_little_tcp_beside() {
-        assert_eq!(of(&[(900, 60, true), (900, 40, true)]), Carrier::Rdma);
+        assert_eq!(of(&[(900, 60, true), (900, 40, true)]), JobTransport::Rdma);
         assert_eq!(
             of(&[(900_000, 9000, true), (900_000, 9000, true)]),
-            Carrier::Rdma
+            JobTransport::Rdma
         );
-        assert_eq!(of(&[(900, 9000, true), (900, 9000, true)]), Carrier::Mixed);
+        assert_eq!(
+            of(&[(900, 9000, true), (900, 9000, true)]),
+            JobTransport::Mixed
+        );
         assert_eq!(
             of(&[(900, 60, true), (900, 60, true), (0, 60, true)]),
-            Carrier::Mixed
+            JobTransport::Mixed
         );
-        assert_eq!(of(&[(0, 900, true), (0, 900, true)]), Carrier::Tcp);
+        assert_eq!(of(&[(0, 900, true), (0, 900, true)]), JobTransport::Tcp);
     }
 
     #[test]
     fn another_programs_rdma_is_never_taken_for_the_jobs() {
         assert_eq!(
             of(&[(900_000, 0, false), (900_000, 0, false)]),
-            Carrier::Unknown
+            JobTransport::Unknown
         );
         assert_eq!(
             of(&[(9000, 9000, false), (9000, 9000, false)]),
-            Carrier::Tcp
+            JobTransport::Tcp
         );
         assert_eq!(
             under(SetUp::Tcp, &[(900_000, 9000, true); 2]),
-            Carrier::Mixed
+            JobTransport::Mixed
         );
-        assert_eq!(under(SetUp::Rdma, &[(1, 250, true); 2]), Carrier::Mixed);
-        assert_eq!(of(&[(0, 900, false), (0, 0, false)]), Carrier::Unknown);
+        assert_eq!(
+            under(SetUp::Rdma, &[(1, 250, true); 2]),
+            JobTransport::Mixed
+        );
+        assert_eq!(of(&[(0, 900, false), (0, 0, false)]), JobTransport::Unknown);
+    }
+
+    #[test]
+    fn a_job_of_known_size_is_held_to_its_share_and_not_to_the_tcp_beside_it() {
+        let known = SetUp::RdmaOfAtLeast(128);
+        assert_eq!(under(known, &[(128, 9000, true); 2]), JobTransport::Rdma);
+        assert_eq!(under(known, &[(20, 60, true); 2]), JobTransport::Tcp);
+        assert_eq!(
+            under(known, &[(128, 60, true), (127, 60, true)]),
+            JobTransport::Mixed
+        );
+        assert_eq!(under(known, &[(900, 60, false); 2]), JobTransport::Unknown);
     }
 
     #[test]
     fn silence_one_node_and_a_lost_node_prove_nothing() {
-        assert_eq!(of(&[(0, 3, false), (0, 2, false)]), Carrier::Unknown);
-        assert_eq!(of(&[(900, 0, true)]), Carrier::Unknown);
+        assert_eq!(of(&[(0, 3, false), (0, 2, false)]), JobTransport::Unknown);
+        assert_eq!(of(&[(900, 0, true)]), JobTransport::Unknown);
         let busy = Some(Sent {
             rdma_packets: 900,
             tcp_packets: 0,
             opened_rdma: true,
         });
-        assert_eq!(carrier(&[busy, busy, None], SetUp::Rdma), Carrier::Unknown);
+        assert_eq!(rdma_packets(&[busy, busy]), Some(1800));
+        assert_eq!(rdma_packets(&[busy, None]), None);
+        assert_eq!(
+            judge(&[busy, busy, None], SetUp::Rdma),
+            JobTransport::Unknown
+        );
     }
 
     #[test]

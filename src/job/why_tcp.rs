@@ -47,7 +47,7 @@ fn first_reason(proof: &Proof, library: Library) -> Reason {
     if let Some(reason) = failed_path(proof) {
         return reason;
     }
-    unsuited(proof, library)
+    unsuited(library)
 }
 
 /// What no probe and no library could change.
@@ -196,7 +196,7 @@ fn failed_path(proof: &Proof) -> Option<Reason> {
     ))
 }
 
-fn unsuited(proof: &Proof, library: Library) -> Reason {
+fn unsuited(library: Library) -> Reason {
     let remedy = match library {
         Library::Ucx(_) => {
             "For RDMA, choose --nodes that are cabled to each other, each cable with a subnet of its own"

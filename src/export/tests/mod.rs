@@ -2,9 +2,13 @@
 
 mod shell;
 
+use super::render::{paper, settings};
 use super::*;
-use crate::error::Exit;
+use crate::error::{Exit, Result};
+use crate::fabric::Topology;
 use crate::fabric::testing::{full_mesh, mesh, topology};
+use crate::facts::Ucx;
+use crate::job::proof::Proof;
 use crate::job::testing::{ROCE, TWO_RAILS, fabric, failing, proven, without_node_devices};
 use crate::plan::roce::Profile;
 use crate::record::run::Evidence;

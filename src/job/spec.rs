@@ -1,0 +1,53 @@
+//! A job, as the user asks for it.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use crate::error::{Error, Result};
+use crate::fabric::NodeId;
+use crate::node::protocol::job::Environment;
+
+/// The size of a command with all its variables. A message to an agent holds up to five times as much.
+const MAX_COMMAND_BYTES: usize = 1 << 20;
+/// What each word takes besides its own bytes.
+const WORD_OVERHEAD: usize = 4;
+
+pub struct Job {
+    /// The nodes that run it, in the file's order.
+    pub nodes: Vec<NodeId>,
+    pub command: Vec<OsString>,
+    /// The user's variables, which replace hopring's own.
+    pub environment: Environment,
+    /// Where it starts, on each node that has this folder.
+    pub folder: Option<OsString>,
+    /// Without this, each node runs the command once.
+    pub mpi: Option<Mpi>,
+}
+
+pub struct Mpi {
+    pub mpirun: PathBuf,
+    pub slots: usize,
+}
+
+impl Job {
+    pub fn ranks_per_node(&self) -> usize {
+        self.mpi.as_ref().map_or(1, |mpi| mpi.slots)
+    }
+}
+
+/// Refuses a command that would not fit in a message to an agent.
+pub fn check_size(command: &[OsString], environment: &Environment) -> Result<()> {
+    let mut bytes = 0;
+    for word in command {
+        bytes += word.len() + WORD_OVERHEAD;
+    }
+    for (name, value) in environment {
+        bytes += name.len() + value.len() + 2 * WORD_OVERHEAD;
+    }
+    if bytes > MAX_COMMAND_BYTES {
+        return Err(Error::bad_input(
+            "the command and its variables are past the limit of 1 MiB. Put them in a script.",
+        ));
+    }
+    Ok(())
+}
