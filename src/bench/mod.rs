@@ -12,6 +12,8 @@ use futures_util::future::join_all;
 
 use crate::cluster::Cluster;
 use crate::error::Result;
+use crate::job::meter::Meter;
+use crate::job::traffic;
 use crate::plan::probe::bench;
 use crate::plan::probe::spec::Completion;
 use crate::progress::Progress;
@@ -78,7 +80,7 @@ async fn measure(cluster: &Cluster, evidence: &Evidence, options: &Options, reco
             progress.step(runner.run(experiment, record)).await;
         }
         if let Some(command) = &options.command {
-            match progress.step(job(cluster, command)).await {
+            match progress.step(job(cluster, evidence, command)).await {
                 Ok(run) => record.add_job_run(command, run),
                 Err(cause) => record.add_failure(cause),
             }
@@ -87,8 +89,9 @@ async fn measure(cluster: &Cluster, evidence: &Evidence, options: &Options, reco
 }
 
 /// The user's own command, on this machine and through `sh`, as they would type it.
-async fn job(cluster: &Cluster, command: &str) -> Result<JobRun, String> {
-    let (before, start) = (cluster.rdma_packets().await, Instant::now());
+async fn job(cluster: &Cluster, evidence: &Evidence, command: &str) -> Result<JobRun, String> {
+    let meter = Meter::start_everywhere(cluster).await;
+    let start = Instant::now();
     let mut shell = tokio::process::Command::new("sh");
     shell
         .args(["-c", command])
@@ -105,15 +108,13 @@ async fn job(cluster: &Cluster, command: &str) -> Result<JobRun, String> {
             "the job failed ({status}), so that run of it was not timed"
         ));
     }
-    let sent = cluster
-        .rdma_packets()
-        .await
-        .into_iter()
-        .zip(before)
-        .map(|(after, before)| after?.checked_sub(before?));
+    let mut rdma_packets = None;
+    if evidence.ports().any(|(_, port)| port.facts.rdma.is_some()) {
+        rdma_packets = traffic::rdma_packets(&meter.sent_unwatched().await);
+    }
     Ok(JobRun {
         seconds,
-        rdma_packets: sent.sum(),
+        rdma_packets,
     })
 }
 

@@ -209,19 +209,6 @@ impl Cluster {
         all_or_error(Exit::CouldNotRun, named)
     }
 
-    /// For each node, the packets that its fabric's RDMA ports have sent, if they count them.
-    pub async fn rdma_packets(&self) -> Vec<Option<u64>> {
-        join_all(self.nodes().map(|node| self.rdma_packets_of(node))).await
-    }
-
-    async fn rdma_packets_of(&self, node: NodeId) -> Option<u64> {
-        let ports = self.read_ports(node, Detail::Link).await.ok()?;
-        ports
-            .into_iter()
-            .map(|(_, port)| port.rdma?.packets_sent)
-            .sum()
-    }
-
     /// The present state of each of a whole node's ports, with its counters.
     pub async fn ports(&self, node: NodeId, in_depth: bool) -> Answer<Vec<(PortRef, PortFacts)>> {
         let detail = if in_depth {

@@ -5,12 +5,18 @@
 
 use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
-use std::{io, ptr};
+use std::time::Duration;
+use std::{io, ptr, thread};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
-use crate::record::mpi_trial::{BLOCK_BYTES, DONE, REPEATS};
-
+/// What each rank sends to each other, and how often.
+pub const BLOCK_BYTES: usize = 64 << 10;
+pub const REPEATS: usize = 8;
+/// Each rank prints this, then `RANK of RANKS`, once it has checked all that it received.
+pub const DONE: &str = "hopring-mpi-done";
+/// A rank keeps its RDMA device open this much longer, since its agent looks for that only now and then.
+const HOLD_OPEN: Duration = Duration::from_millis(300);
 /// The library of Open MPI 3, 4 and 5. Its handles are the addresses of exported objects.
 const LIBRARY: &str = "libmpi.so.40";
 
@@ -99,6 +105,7 @@ pub fn run() -> io::Result<()> {
             return Err(io::Error::other(format!("rank {rank} received wrong data")));
         }
     }
+    thread::sleep(HOLD_OPEN);
     mpi.finalize();
     println!("{DONE} {rank} of {ranks}");
     Ok(())

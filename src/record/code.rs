@@ -50,6 +50,7 @@ codes! {
     PcieDegraded, PcieBottleneck, AcsRedirect, IommuTranslating, CpuGovernor, CpuIdleStates,
     // The trial MPI job
     MpiRdma, MpiTcpFallback, MpiUnproven, MpiTcp, MpiFailed, MpiUcxMissing, MpiUcxDisabled, MpiNoMemoryHooks,
+    MpiBuildUnread,
 }
 
 impl Code {

@@ -5,7 +5,6 @@ pub mod code;
 pub mod finding;
 pub mod latency;
 pub mod load;
-pub mod mpi_trial;
 mod node;
 pub mod outage;
 pub mod platform;

@@ -1,124 +1,118 @@
-//! Runs the trial MPI job from the first node, as the ssh user and with the exported launcher.
+//! Runs the trial job of `validate --mpi`, which starts as any job of `run --mpi` does.
 
 use std::time::Duration;
 
-use tokio::io::AsyncWriteExt;
+use tokio::sync::mpsc;
 
 use super::diagnose;
+use super::diagnose::mpi::Trial;
 use crate::cluster::Cluster;
-use crate::export::{self, Kind};
+use crate::error::{Error, Result};
+use crate::fabric::NodeId;
 use crate::facts::Ucx;
+use crate::facts::fact::Fact;
+use crate::job::conduct::Chunk;
+use crate::job::meter::Meter;
 use crate::job::proof::Proof;
 use crate::job::rdma::{self, Library};
+use crate::job::spec::{Job, Mpi};
+use crate::job::{launch, prepare};
+use crate::node::protocol::job::{AGENT_VARIABLE, MpiBuild};
 use crate::progress::Progress;
 use crate::record::finding::{Code, Finding};
-use crate::record::mpi_trial::Trial;
-use crate::record::run::Run;
-use crate::ssh::dialogue::Asking;
-use crate::ssh::{agents, client, login};
+use crate::record::run::{Evidence, Run};
+use crate::ssh::remote::Answer;
 
-const JOB_DEADLINE: Duration = Duration::from_secs(240);
-/// mpirun can outlive SIGTERM.
-const KILL_AFTER: Duration = Duration::from_secs(10);
+const JOB_TIMEOUT: Duration = Duration::from_secs(240);
+/// At least this much of the end of the job's output is kept.
 const OUTPUT_BYTES: usize = 1 << 20;
 
 pub async fn check(cluster: &Cluster, run: &Run, mpirun: &str) -> Vec<Finding> {
-    match trial(cluster, run, mpirun).await {
+    match run_trial(&run.evidence, mpirun).await {
         Ok(trial) => diagnose::mpi::diagnose(&cluster.topology, &trial),
-        Err(cause) => {
-            vec![Finding::error(
-                Code::MpiFailed,
-                format!("No job could be started: {cause}"),
-                "Repair the fabric first.",
-            )]
-        }
+        Err(error) => vec![Finding::error(
+            Code::MpiFailed,
+            format!(
+                "No job could be started: {}",
+                error.message.replace('\n', " ")
+            ),
+            "Repair the fabric first.",
+        )],
     }
 }
 
-async fn trial(cluster: &Cluster, run: &Run, mpirun: &str) -> Result<Trial, String> {
-    let nodes = Vec::from_iter(
-        cluster
-            .nodes()
-            .filter(|node| run.evidence.environment[*node].away.is_none()),
-    );
-    let first = &cluster.topology.nodes[*nodes.first().ok_or("no node is left.")?].host;
-    let proof = Proof::of(&run.evidence, &nodes);
-    let launcher =
-        export::settings(Kind::Openmpi, &proof, Ucx::Unknown).map_err(|error| error.message)?;
-    let quote = |text: &str| {
-        shlex::try_quote(text)
-            .map(String::from)
-            .map_err(|error| error.to_string())
-    };
-    let (mpirun, progress) = (quote(mpirun)?, Progress::start("Running an MPI job", 2));
-    let since = async |before: &[Option<u64>]| {
-        let now = cluster.rdma_packets().await;
-        (
-            now.iter()
-                .zip(before)
-                .map(|(now, before)| (*now)?.checked_sub((*before)?))
-                .collect(),
-            now,
-        )
-    };
+async fn run_trial(evidence: &Evidence, mpirun: &str) -> Result<Trial> {
+    let job = trial_job(evidence, mpirun)?;
+    // Validation's own agents are root's, and root's limits and PATH are not those of a job.
+    let named = Some(job.nodes.clone());
+    let (mut cluster, _) = Cluster::for_job(evidence.topology.clone(), named).await;
+    let ready = prepare::prepare(&mut cluster, &job).await?;
 
-    let start = cluster.rdma_packets().await;
-    let ask = format!(
-        "PATH=$(dirname \"$(command -v {mpirun})\"):$PATH ompi_info --parsable -c --param pml all --level 9"
-    );
-    let (_, info) = progress.step(shell(cluster, first, &ask)).await?;
-    let (idle_packets, before) = since(&start).await;
+    let progress = Progress::start("Running an MPI job", 2);
+    let idle_meter = Meter::start(&cluster, &job.nodes, ready.ports.clone()).await;
+    let build = progress
+        .step(ask_build(&cluster, job.nodes[0], mpirun))
+        .await;
+    let idle = idle_meter.sent_unwatched().await;
 
-    let rank = quote(&format!(
-        "[ -x {0} ] && exec {0} mpi-job; exec {1} mpi-job",
-        agents::path(),
-        login::INSTALLED
-    ))?;
-    let (deadline, grace) = (JOB_DEADLINE.as_secs(), KILL_AFTER.as_secs());
-    let job = format!(
-        "MPIRUN={mpirun} OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 timeout -v -k {grace} {deadline} sh -c {} sh -- sh -c {rank}",
-        quote(&launcher)?
-    );
-    let (succeeded, output) = progress.step(shell(cluster, first, &job)).await?;
+    let (output, chunks) = launch::output_channel();
+    let launched = launch::launch(&cluster, &ready, output, end_when_overdue());
+    let (outcome, output) = tokio::join!(progress.step(launched), collect(chunks));
+
+    let proof = Proof::of(evidence, &job.nodes);
     Ok(Trial {
-        info,
-        over_rdma: rdma::choose(&proof, Library::Ucx(Ucx::Unknown)).is_some(),
-        succeeded,
+        build: Fact::from(build),
+        fabric_has_rdma: rdma::choose(&proof, Library::Ucx(Ucx::Unknown)).is_some(),
+        lacks_ucx: ready.choice.library == Library::Ucx(Ucx::Missing),
+        why_tcp: ready.choice.why_tcp,
+        idle,
+        sent: outcome.sent(),
+        ending: outcome.ending,
         output,
-        idle_packets,
-        job_packets: since(&before).await.0,
+        nodes: job.nodes,
     })
 }
 
-/// Whether `command` succeeded on `host`, and what it printed. It goes by stdin, so that
-/// the user's login shell never sees it.
-async fn shell(cluster: &Cluster, host: &str, command: &str) -> Result<(bool, String), String> {
-    let script = format!(
-        "{{ {command} </dev/null 2>&1; printf '\\nstatus %s\\n' $?; }} | tail -c {OUTPUT_BYTES}\n"
-    );
-    let run = async {
-        let (mut child, mut questions) = client::start(
-            &cluster.topology.ssh,
-            host,
-            &[],
-            &["exec sh".into()],
-            Asking::Allowed,
-        )?;
-        child
-            .stdin
-            .take()
-            .expect("piped")
-            .write_all(script.as_bytes())
-            .await?;
-        questions
-            .during(child.wait_with_output())
-            .await
-            .map_err(std::io::Error::other)?
-    };
-    let ended = tokio::time::timeout(JOB_DEADLINE + 4 * KILL_AFTER, run)
-        .await
-        .map_err(|_| "mpirun did not end in time.")?;
-    let output = ended.map_err(|error| format!("ssh: {error}."))?;
-    let text = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
-    Ok((text.ends_with("\nstatus 0\n"), text))
+/// One rank on each node that is not away. The rank is that node's agent, run as `hopring mpi-job`.
+fn trial_job(evidence: &Evidence, mpirun: &str) -> Result<Job> {
+    let nodes: Vec<NodeId> = evidence
+        .topology
+        .node_ids()
+        .filter(|node| evidence.environment[*node].away.is_none())
+        .collect();
+    if nodes.is_empty() {
+        return Err(Error::could_not_run("no node is left."));
+    }
+    let rank = format!("exec ${AGENT_VARIABLE} mpi-job");
+    Ok(Job {
+        nodes,
+        command: vec!["/bin/sh".into(), "-c".into(), rank.into()],
+        environment: Vec::new(),
+        folder: None,
+        mpi: Some(Mpi {
+            mpirun: mpirun.into(),
+            slots: 1,
+        }),
+    })
+}
+
+async fn ask_build(cluster: &Cluster, node: NodeId, mpirun: &str) -> Answer<String> {
+    cluster.remote(node)?.ask_job(MpiBuild(mpirun.into())).await
+}
+
+async fn end_when_overdue() -> i32 {
+    tokio::time::sleep(JOB_TIMEOUT).await;
+    libc::SIGTERM
+}
+
+/// The output of all the job's programs, in the order in which it came.
+async fn collect(mut chunks: mpsc::Receiver<Chunk>) -> String {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = chunks.recv().await {
+        bytes.extend(chunk.bytes);
+        if bytes.len() > 2 * OUTPUT_BYTES {
+            bytes.drain(..bytes.len() - OUTPUT_BYTES);
+        }
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
 }

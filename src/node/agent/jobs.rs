@@ -16,6 +16,7 @@ fn handle(job: &Arc<Job>, request: JobRequest) -> Answer {
     match request {
         JobRequest::Prepare(call) => respond(call, |call| Ok(server::prepare(call.0.as_deref())?)),
         JobRequest::Ucx(call) => respond(call, |call| Ok(mpi_library::ucx(&call.0, &call.1))),
+        JobRequest::MpiBuild(call) => respond(call, |call| Ok(mpi_library::build_info(&call.0)?)),
         JobRequest::Start(call) => respond(call, |call| Ok(job.start(call.0)?)),
         JobRequest::Events(call) => respond(call, |_| Ok(job.events())),
         JobRequest::Output(call) => respond(call, |_| Ok(job.output())),

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::call::{QUICK, calls};
+use super::call::{QUICK, SLOW, calls};
 use super::timing::ABANDONED;
 use crate::facts;
 
@@ -27,7 +27,8 @@ calls! {
     /// The agent answers each of these on a thread of its own.
     JobRequest {
         Prepare => Prepared, QUICK;
-        Ucx => facts::Ucx, QUICK;
+        Ucx => facts::Ucx, SLOW;
+        MpiBuild => String, SLOW;
         Start => (), QUICK;
         Output => Option<Vec<Event>>, POLL;
         Events => Option<Vec<Event>>, POLL;
@@ -42,6 +43,10 @@ pub struct Prepare(pub Option<OsString>);
 /// Asks which UCX this mpirun would use.
 #[derive(Serialize, Deserialize)]
 pub struct Ucx(pub PathBuf, pub Environment);
+
+/// Asks what `ompi_info` says of the build that this mpirun belongs to.
+#[derive(Serialize, Deserialize)]
+pub struct MpiBuild(pub PathBuf);
 
 #[derive(Serialize, Deserialize)]
 pub struct Start(pub Program);
@@ -74,6 +79,7 @@ impl fmt::Debug for JobRequest {
         f.write_str(match self {
             Self::Prepare(_) => "Prepare",
             Self::Ucx(_) => "Ucx",
+            Self::MpiBuild(_) => "MpiBuild",
             Self::Start(_) => "Start",
             Self::Output(_) => "Output",
             Self::Events(_) => "Events",

@@ -1,118 +1,191 @@
-//! Which transport carried the trial MPI job, and the known reasons for a slow one.
+//! What the trial MPI job showed, and the known reasons for a slow or a failed one.
 
-use crate::fabric::Topology;
+use crate::fabric::{NodeId, Topology};
+use crate::facts::fact::Fact;
+use crate::job::conduct::Ending;
+use crate::job::traffic::{self, JobTransport, Sent, SetUp};
+use crate::node::mpi_job::{BLOCK_BYTES, DONE, REPEATS};
 use crate::record::finding::{Code, Finding};
-use crate::record::mpi_trial::{BLOCK_BYTES, DONE, REPEATS, Trial};
 
 const LARGEST_PACKET: usize = 4096;
+/// How many lines of a failed job's output its finding quotes.
 const OUTPUT_LINES: usize = 6;
 
+/// What was observed of the trial job.
+pub struct Trial {
+    /// The nodes that ran it, with one rank each. mpirun ran on the first.
+    pub nodes: Vec<NodeId>,
+    /// The output of `ompi_info --parsable` on the first node.
+    pub build: Fact<String>,
+    /// The paths that validation proved would give RDMA to an Open MPI with any UCX.
+    pub fabric_has_rdma: bool,
+    /// The Open MPI of some node was found to have no UCX layer.
+    pub lacks_ucx: bool,
+    /// Why the job was set up for TCP; `None` if it was set up for RDMA.
+    pub why_tcp: Option<String>,
+    pub ending: Ending,
+    pub output: String,
+    /// What each of `nodes` sent just before the job.
+    pub idle: Vec<Option<Sent>>,
+    /// What each of `nodes` sent during the job.
+    pub sent: Vec<Option<Sent>>,
+}
+
 pub fn diagnose(topology: &Topology, trial: &Trial) -> Vec<Finding> {
-    let has = |prefix: &str| trial.info.lines().any(|line| line.starts_with(prefix));
-    let mut findings = Vec::new();
-    if has("option:dlopen:no") {
-        let cause = "Open MPI was built with --disable-dlopen. That has left out its memory hooks in some versions, which slows large messages.";
-        findings.push(Finding::warning(
-            Code::MpiNoMemoryHooks,
-            cause,
-            "Use a build without that option.",
-        ));
-    }
-    let chosen = trial
-        .info
-        .lines()
-        .find_map(|line| line.strip_prefix("mca:pml:base:param:pml:value:"))
-        .unwrap_or_default();
-    if !chosen.is_empty() && chosen.starts_with('^') == chosen.contains("ucx") {
-        let cause = format!(
-            "This Open MPI is configured with `pml = {chosen}`, so a plain mpirun uses TCP without a word."
-        );
-        findings.push(Finding::info(
-            Code::MpiUcxDisabled,
-            cause,
-            "Start jobs with the launcher from `hopring export openmpi`.",
-        ));
-    }
-    findings.push(match () {
-        () if trial.over_rdma && has("mca:pml:") && !has("mca:pml:ucx:") => Finding::error(
-            Code::MpiUcxMissing,
-            "This Open MPI has no UCX layer, and so no way to use RoCE.",
-            "Install one that was built --with-ucx.",
-        ),
-        () => outcome(topology, trial),
-    });
+    let mut findings = match &trial.build {
+        Fact::Seen(build) => of_build(build),
+        Fact::Failed(why) => vec![Finding::info(
+            Code::MpiBuildUnread,
+            format!("How this Open MPI was built is not known: {why}."),
+            "Put its ompi_info beside mpirun, or on the ssh user's PATH.",
+        )],
+        Fact::NotAsked => Vec::new(),
+    };
+    findings.push(of_job(topology, trial));
+    let first = &topology.nodes[trial.nodes[0]].name;
     findings
         .into_iter()
-        .map(|finding| finding.on(&topology.nodes[0].name))
+        .map(|finding| finding.on(first))
         .collect()
 }
 
-fn outcome(topology: &Topology, trial: &Trial) -> Finding {
-    let ranks = topology.nodes.len();
-    let finished = (0..ranks).all(|rank| {
-        trial
-            .output
-            .lines()
-            .any(|line| line.trim() == format!("{DONE} {rank} of {ranks}"))
+/// The rest of the first line of `ompi_info` that starts with `key`.
+fn value<'a>(build: &'a str, key: &str) -> Option<&'a str> {
+    build.lines().find_map(|line| line.strip_prefix(key))
+}
+
+fn of_build(build: &str) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if value(build, "option:dlopen:no").is_some() {
+        findings.push(Finding::warning(
+            Code::MpiNoMemoryHooks,
+            "Open MPI was built with --disable-dlopen. That has left out its memory hooks in some versions, which slows large messages.",
+            "Use a build without that option.",
+        ));
+    }
+    if let Some(layers) = value(build, "mca:pml:base:param:pml:value:")
+        && !allows_ucx(layers)
+    {
+        findings.push(Finding::info(
+            Code::MpiUcxDisabled,
+            format!(
+                "This Open MPI is configured with `pml = {layers}`, so a plain mpirun uses TCP without a word."
+            ),
+            "Start jobs with `hopring run --mpi`, or with the launcher from `hopring export openmpi`.",
+        ));
+    }
+    findings
+}
+
+/// Open MPI's `pml` lists the layers that it may use or, after `^`, those that it may not.
+fn allows_ucx(layers: &str) -> bool {
+    match layers.strip_prefix('^') {
+        Some(excluded) => !excluded.contains("ucx"),
+        None => layers.is_empty() || layers.contains("ucx"),
+    }
+}
+
+fn of_job(topology: &Topology, trial: &Trial) -> Finding {
+    let lists_no_ucx = trial.build.seen().is_some_and(|build| {
+        value(build, "mca:pml:").is_some() && value(build, "mca:pml:ucx:").is_none()
     });
-    if !(trial.succeeded && finished) {
-        let lines: Vec<&str> = trial
-            .output
-            .lines()
-            .filter(|line| line.contains(char::is_alphabetic))
-            .take(OUTPUT_LINES)
-            .collect();
-        let fix = "Check that Open MPI is on every node, and that the first node reaches the others' node addresses by ssh.";
+    if trial.fabric_has_rdma && (trial.lacks_ucx || lists_no_ucx) {
         return Finding::error(
-            Code::MpiFailed,
-            format!("The trial job did not finish: {}", lines.join(" ")),
-            fix,
+            Code::MpiUcxMissing,
+            "This Open MPI has no UCX layer, and so no way to use RoCE.",
+            "Install one that was built --with-ucx, on every node.",
         );
     }
-    if !trial.over_rdma {
-        let cause =
-            "The trial job ran over TCP, as RDMA between all pairs is not proven on this fabric.";
-        return Finding::warning(
+    if !has_finished(trial) {
+        return failure(topology, trial);
+    }
+    match &trial.why_tcp {
+        None => of_transport(topology, trial),
+        Some(why) => Finding::warning(
             Code::MpiTcp,
-            cause,
-            "See the notes in `hopring export openmpi`.",
-        );
+            "The trial job ran over TCP, as RDMA between all pairs is not proven on this fabric.",
+            why,
+        ),
     }
+}
+
+/// Whether the job succeeded, and every rank said that it had checked what it received.
+fn has_finished(trial: &Trial) -> bool {
+    let ranks = trial.nodes.len();
+    for rank in 0..ranks {
+        let done = format!("{DONE} {rank} of {ranks}");
+        if !trial.output.lines().any(|line| line.trim() == done) {
+            return false;
+        }
+    }
+    matches!(trial.ending, Ending::Finished)
+}
+
+fn failure(topology: &Topology, trial: &Trial) -> Finding {
+    let mut said: Vec<String> = trial
+        .output
+        .lines()
+        .filter(|line| line.contains(char::is_alphabetic))
+        .take(OUTPUT_LINES)
+        .map(String::from)
+        .collect();
+    match &trial.ending {
+        Ending::Finished => {}
+        Ending::Failed { status, .. } => said.push(format!("(exit status {status})")),
+        Ending::Lost { node, cause } => {
+            said.push(format!(
+                "({} was lost: {cause})",
+                topology.nodes[*node].name
+            ));
+        }
+        Ending::Interrupted(_) => said.push("(it ran out of time)".into()),
+    }
+    Finding::error(
+        Code::MpiFailed,
+        format!("The trial job did not finish: {}", said.join(" ")),
+        "Check that the same Open MPI is on every node. If it is not on the ssh user's PATH, name it with --mpirun.",
+    )
+}
+
+/// The finding for a job that was set up for RDMA, and has finished.
+fn of_transport(topology: &Topology, trial: &Trial) -> Finding {
+    let ranks = trial.nodes.len();
     // No node can have sent its share in fewer packets than this.
     let least = ((ranks - 1) * BLOCK_BYTES * REPEATS / LARGEST_PACKET) as u64;
-    let short = (0..ranks).find_map(|node| {
-        Some((node, (*trial.job_packets.get(node)?)?)).filter(|(_, packets)| *packets < least)
-    });
-    let is_clear = |node: usize| {
-        trial.job_packets.get(node).is_some_and(Option::is_some)
-            && trial
-                .idle_packets
-                .get(node)
-                .is_some_and(|idle| idle.is_some_and(|idle| idle < least / 8))
-    };
-    match short {
-        Some((node, packets)) => Finding::error(
-            Code::MpiTcpFallback,
-            format!(
-                "The trial job finished, but not over RDMA: {} sent {packets} RDMA packets, and its data needs {least}.",
-                topology.nodes[node].name
-            ),
-            "Look for an mpirun wrapper, or an override file, that sets pml, btl or UCX_TLS.",
-        ),
-        None if (0..ranks).all(is_clear) => {
-            let packets: u64 = trial.job_packets.iter().flatten().sum();
-            Finding::info(
-                Code::MpiRdma,
-                format!("An all-to-all of {ranks} ranks finished over RDMA, in {packets} packets."),
-                "Nothing to do.",
-            )
-        }
-        None => Finding::error(
-            Code::MpiUnproven,
-            "The trial job finished, but the RDMA counters are missing or were already moving, so they prove nothing.",
-            "Validate again while the fabric is idle.",
-        ),
+    let set_up = SetUp::RdmaOfAtLeast(least);
+    let was_idle = trial
+        .idle
+        .iter()
+        .all(|idle| idle.is_some_and(|idle| idle.rdma_packets < least / 8));
+    if was_idle
+        && traffic::judge(&trial.sent, set_up) == JobTransport::Rdma
+        && let Some(packets) = traffic::rdma_packets(&trial.sent)
+    {
+        return Finding::info(
+            Code::MpiRdma,
+            format!("An all-to-all of {ranks} ranks finished over RDMA, in {packets} packets."),
+            "Nothing to do.",
+        );
     }
+    for (&node, sent) in trial.nodes.iter().zip(&trial.sent) {
+        if let Some(sent) = sent
+            && sent.falls_short(set_up)
+        {
+            return Finding::error(
+                Code::MpiTcpFallback,
+                format!(
+                    "The trial job finished, but not over RDMA: {} sent {} RDMA packets, and its data needs {least}.",
+                    topology.nodes[node].name, sent.rdma_packets
+                ),
+                "Look for an mpirun wrapper, or an override file, that sets pml, btl or UCX_TLS.",
+            );
+        }
+    }
+    Finding::error(
+        Code::MpiUnproven,
+        "The trial job finished, but the RDMA counters are missing or may have been moved by another program, so they prove nothing.",
+        "Validate again while the fabric is idle.",
+    )
 }
 
 #[cfg(test)]
@@ -120,22 +193,39 @@ mod tests {
     use super::*;
     use crate::fabric::testing::topology;
 
-    fn codes(edit: impl FnOnce(&mut Trial)) -> Vec<String> {
-        let (info, output) = (
-            "mca:pml:ucx:param:x\noption:dlopen:yes".into(),
-            format!("{DONE} 1 of 2\n{DONE} 0 of 2\n"),
-        );
+    fn sent(rdma_packets: u64, opened_rdma: bool) -> Option<Sent> {
+        Some(Sent {
+            rdma_packets,
+            tcp_packets: 60,
+            opened_rdma,
+        })
+    }
+
+    fn build(text: &str) -> Fact<String> {
+        Fact::Seen(text.into())
+    }
+
+    /// The findings of a trial on the last two nodes of three, which passes unless it is edited.
+    fn findings(edit: impl FnOnce(&mut Trial)) -> Vec<Finding> {
+        let topology = topology(3, "transit: tc");
         let mut trial = Trial {
-            info,
-            over_rdma: true,
-            succeeded: true,
-            output,
-            idle_packets: vec![Some(0); 2],
-            job_packets: vec![Some(500); 2],
+            nodes: topology.node_ids().skip(1).collect(),
+            build: build("mca:pml:ucx:param:x\noption:dlopen:yes"),
+            fabric_has_rdma: true,
+            lacks_ucx: false,
+            why_tcp: None,
+            ending: Ending::Finished,
+            output: format!("{DONE} 1 of 2\n{DONE} 0 of 2\n"),
+            idle: vec![sent(0, false); 2],
+            sent: vec![sent(500, true); 2],
         };
         edit(&mut trial);
-        diagnose(&topology(2, "transit: tc"), &trial)
-            .into_iter()
+        diagnose(&topology, &trial)
+    }
+
+    fn codes(edit: impl FnOnce(&mut Trial)) -> Vec<String> {
+        findings(edit)
+            .iter()
             .map(|finding| finding.code.to_string())
             .collect()
     }
@@ -144,29 +234,71 @@ mod tests {
     fn rdma_is_believed_only_from_a_finished_job_and_counters_that_it_alone_moved() {
         assert_eq!(codes(|_| {}), ["mpi-rdma"]);
         assert_eq!(
-            codes(|trial| trial.job_packets[1] = Some(20)),
+            codes(|trial| trial.sent[1] = sent(20, true)),
             ["mpi-tcp-fallback"]
         );
         assert_eq!(
-            codes(|trial| trial.idle_packets[0] = Some(400)),
+            codes(|trial| trial.idle[0] = sent(400, false)),
             ["mpi-unproven"]
         );
-        assert_eq!(codes(|trial| trial.job_packets[0] = None), ["mpi-unproven"]);
+        assert_eq!(codes(|trial| trial.idle[0] = None), ["mpi-unproven"]);
+        assert_eq!(codes(|trial| trial.sent[0] = None), ["mpi-unproven"]);
+        assert_eq!(
+            codes(|trial| trial.sent[0] = sent(500, false)),
+            ["mpi-unproven"]
+        );
         assert_eq!(
             codes(|trial| trial.output = format!("{DONE} 0 of 1\n{DONE} 0 of 1\n")),
             ["mpi-failed"]
+        );
+        assert_eq!(
+            codes(|trial| trial.ending = Ending::Interrupted(libc::SIGTERM)),
+            ["mpi-failed"]
+        );
+    }
+
+    #[test]
+    fn the_findings_name_the_nodes_that_ran_the_job() {
+        let found = findings(|trial| trial.sent[1] = sent(0, false));
+        assert_eq!(found[0].node.as_deref(), Some("n2"));
+        assert!(
+            found[0]
+                .cause
+                .contains("n3 sent 0 RDMA packets, and its data needs 128")
         );
     }
 
     #[test]
     fn the_known_causes_of_a_slow_job_are_named() {
         assert_eq!(
-            codes(|trial| trial.info = "mca:pml:ob1:param:x\noption:dlopen:no".into()),
+            codes(|trial| trial.build = build("mca:pml:ob1:param:x\noption:dlopen:no")),
             ["mpi-no-memory-hooks", "mpi-ucx-missing"]
         );
         assert_eq!(
-            codes(|trial| trial.info += "\nmca:pml:base:param:pml:value:^ucx"),
+            codes(|trial| {
+                trial.build = build("mca:pml:ucx:param:x\nmca:pml:base:param:pml:value:^ucx");
+            }),
             ["mpi-ucx-disabled", "mpi-rdma"]
+        );
+    }
+
+    #[test]
+    fn a_missing_ucx_is_an_error_only_where_the_fabric_has_rdma() {
+        for (fabric_has_rdma, code) in [(true, "mpi-ucx-missing"), (false, "mpi-tcp")] {
+            let found = codes(|trial| {
+                trial.fabric_has_rdma = fabric_has_rdma;
+                trial.lacks_ucx = true;
+                trial.why_tcp = Some("This Open MPI has no UCX layer.".into());
+            });
+            assert_eq!(found, [code]);
+        }
+    }
+
+    #[test]
+    fn a_build_that_could_not_be_asked_is_not_taken_for_a_sound_one() {
+        assert_eq!(
+            codes(|trial| trial.build = Fact::Failed("ompi_info: it failed".into())),
+            ["mpi-build-unread", "mpi-rdma"]
         );
     }
 }
