@@ -12,29 +12,36 @@ use crate::units;
 
 /// The text of a UTF-8 file of at most `limit` bytes, without its byte order mark.
 pub fn read(path: &Path, limit: usize) -> Result<String> {
-    let refuse = |cause: String| Error::bad_input(format!("{}: {cause}", path.display()));
-    let too_large = || {
-        refuse(format!(
-            "larger than the limit of {}. Is it the right file?",
-            units::bytes(limit)
-        ))
-    };
+    read_text(path, limit).map_err(|cause| Error::bad_input(format!("{}: {cause}", path.display())))
+}
+
+fn read_text(path: &Path, limit: usize) -> io::Result<String> {
     if fs::metadata(path).is_ok_and(|file| file.len() > limit as u64) {
-        return Err(too_large());
+        return Err(too_large(limit));
     }
     // A pipe has no length to ask for.
     let mut bytes = Vec::new();
-    let reading =
-        File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
-    if reading.map_err(|error| refuse(error.to_string()))? > limit {
-        return Err(too_large());
+    if File::open(path)?
+        .take(limit as u64 + 1)
+        .read_to_end(&mut bytes)?
+        > limit
+    {
+        return Err(too_large(limit));
     }
-    let mut text =
-        String::from_utf8(bytes).map_err(|_| refuse("not UTF-8 text. Save it as UTF-8.".into()))?;
+    let Ok(mut text) = String::from_utf8(bytes) else {
+        return Err(io::Error::other("not UTF-8 text. Save it as UTF-8."));
+    };
     if text.starts_with('\u{feff}') {
         text.remove(0);
     }
     Ok(text)
+}
+
+fn too_large(limit: usize) -> io::Error {
+    let limit = units::bytes(limit);
+    io::Error::other(format!(
+        "larger than the limit of {limit}. Is it the right file?"
+    ))
 }
 
 /// Replaces the file in one step, so that a reader or a crash never meets half of it.
@@ -66,12 +73,15 @@ enum Destination {
 
 impl Destination {
     fn of(path: &Path) -> io::Result<Self> {
-        Ok(match path {
-            _ if is_stdout(path) => Self::Stdout,
-            _ if same(path, Path::new("/dev/stderr")) => Self::Stderr,
-            _ if path.exists() && !path.is_file() => Self::Special,
-            _ => Self::File(resolve(path)?),
-        })
+        if is_stdout(path) {
+            Ok(Self::Stdout)
+        } else if same(path, Path::new("/dev/stderr")) {
+            Ok(Self::Stderr)
+        } else if path.exists() && !path.is_file() {
+            Ok(Self::Special)
+        } else {
+            Ok(Self::File(resolve(path)?))
+        }
     }
 
     fn check(self) -> io::Result<()> {
@@ -112,14 +122,16 @@ pub fn is_stdout(path: &Path) -> bool {
 /// Refuses the outputs before the work that would fill them is done, and before any of them is written.
 pub fn check_outputs(outputs: &[&Path], inputs: &[&Path]) -> Result<()> {
     for (index, output) in outputs.iter().enumerate() {
-        let cause = match Destination::of(output).and_then(Destination::check) {
-            _ if inputs.iter().any(|input| same(input, output)) => "it is also an input".into(),
-            _ if outputs[..index].iter().any(|earlier| same(earlier, output)) => {
-                "it is named twice".into()
-            }
-            _ if output.is_dir() => "it is a folder".into(),
-            Err(error) => format!("its folder cannot be written to: {error}"),
-            Ok(()) => continue,
+        let cause = if inputs.iter().any(|input| same(input, output)) {
+            "it is also an input".into()
+        } else if outputs[..index].iter().any(|earlier| same(earlier, output)) {
+            "it is named twice".into()
+        } else if output.is_dir() {
+            "it is a folder".into()
+        } else if let Err(error) = Destination::of(output).and_then(Destination::check) {
+            format!("its folder cannot be written to: {error}")
+        } else {
+            continue;
         };
         return Err(Error::bad_input(format!(
             "{}: {cause}. Name another file to write.",
@@ -148,16 +160,17 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
 
 /// hopring's folder under an XDG base directory, which is `usual` in the home unless `variable` says.
 pub fn user_folder(variable: &str, usual: &str) -> Option<PathBuf> {
-    let absolute = |name| {
-        std::env::var_os(name)
-            .map(PathBuf::from)
-            .filter(|path| path.is_absolute())
+    let base = match absolute_path_in(variable) {
+        Some(base) => base,
+        None => absolute_path_in("HOME")?.join(usual),
     };
-    Some(
-        absolute(variable)
-            .or_else(|| Some(absolute("HOME")?.join(usual)))?
-            .join("hopring"),
-    )
+    Some(base.join("hopring"))
+}
+
+fn absolute_path_in(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable)
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute())
 }
 
 #[cfg(test)]

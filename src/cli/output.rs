@@ -108,9 +108,10 @@ impl Output {
 
     /// Prints text that is a file's contents, exactly as it is.
     pub fn file(&self, kind: &'static str, text: &str) {
-        match self.json {
-            true => self.result(kind, &serde_json::json!({"text": text}), String::new),
-            false => drop(std::io::stdout().write_all(text.as_bytes())),
+        if self.json {
+            self.result(kind, &serde_json::json!({"text": text}), String::new);
+        } else {
+            let _ = std::io::stdout().write_all(text.as_bytes());
         }
     }
 }

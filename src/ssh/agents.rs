@@ -27,16 +27,20 @@ static PACKAGED: [OnceLock<Result<Vec<u8>, String>>; ARCHITECTURES.len()] =
 pub fn prefer(files: &[PathBuf]) -> Result<(), String> {
     let mut named = BTreeMap::new();
     for file in files {
-        let at_fault = |cause: String| format!("{}: {cause}", file.display());
-        let binary = read(file).map_err(|error| at_fault(error.to_string()))?;
-        let architecture = check(&binary).map_err(at_fault)?;
-        if named.insert(architecture, binary).is_some() {
-            return Err(at_fault(format!(
-                "it is the second for {architecture}. Name one for each architecture"
-            )));
-        }
+        add(&mut named, file).map_err(|cause| format!("{}: {cause}", file.display()))?;
     }
     let _ = NAMED.set(named);
+    Ok(())
+}
+
+fn add(named: &mut BTreeMap<&str, Vec<u8>>, file: &Path) -> Result<(), String> {
+    let binary = read(file).map_err(|error| error.to_string())?;
+    let architecture = check(&binary)?;
+    if named.insert(architecture, binary).is_some() {
+        return Err(format!(
+            "it is the second for {architecture}. Name one for each architecture"
+        ));
+    }
     Ok(())
 }
 
@@ -45,11 +49,11 @@ pub fn prefer(files: &[PathBuf]) -> Result<(), String> {
 pub fn path() -> &'static str {
     static PATH: LazyLock<String> = LazyLock::new(|| {
         let mut hash = Sha256::new_with_prefix(&*OWN);
-        NAMED
-            .get()
-            .into_iter()
-            .flat_map(BTreeMap::values)
-            .for_each(|binary| hash.update(binary));
+        if let Some(named) = NAMED.get() {
+            for binary in named.values() {
+                hash.update(binary);
+            }
+        }
         format!(
             "{AGENT_FOLDER}/agent-{}",
             hex::encode(&hash.finalize()[..12])
@@ -92,15 +96,18 @@ fn packaged(architecture: &str) -> Result<Vec<u8>, String> {
         .nth(2)
         .unwrap_or(Path::new("/"))
         .join(format!("lib/hopring/agent-{architecture}"));
-    let unfit = |cause: String| format!("{} will not do: {cause}", file.display());
-    let binary = read(&file).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => format!("there is no agent for that at {}", file.display()),
-        _ => unfit(error.to_string()),
-    })?;
-    match check(&binary).map_err(unfit)? {
-        found if found == architecture => Ok(binary),
-        found => Err(unfit(format!("it is for {found}"))),
-    }
+    let flaw = match read(&file) {
+        Ok(binary) => match check(&binary) {
+            Ok(found) if found == architecture => return Ok(binary),
+            Ok(found) => format!("it is for {found}"),
+            Err(flaw) => flaw,
+        },
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            return Err(format!("there is no agent for that at {}", file.display()));
+        }
+        Err(error) => error.to_string(),
+    };
+    Err(format!("{} will not do: {flaw}", file.display()))
 }
 
 fn read(file: &Path) -> io::Result<Vec<u8>> {
@@ -125,14 +132,18 @@ fn check(binary: &[u8]) -> Result<&'static str, String> {
         return Err("it is no ELF program. From a tarball or a package, unpack bin/hopring".into());
     };
     // The offsets are those of a 64-bit, little-endian header, in elf(5).
-    let half = |at: usize| u16::from_le_bytes([header[at], header[at + 1]]);
+    let e_machine = u16::from_le_bytes([header[18], header[19]]);
+    let section_bytes = u16::from_le_bytes([header[58], header[59]]);
+    let section_count = u16::from_le_bytes([header[60], header[61]]);
     let known = ARCHITECTURES
         .iter()
-        .find(|(_, machine)| header[4..6] == [2, 1] && half(18) == *machine);
+        .find(|(_, machine)| header[4..6] == [2, 1] && e_machine == *machine);
     let (architecture, _) = known.ok_or("it is for neither x86_64 nor aarch64")?;
     // The table of sections is the last thing in the file.
     let sections = u64::from_le_bytes(header[40..48].try_into().expect("eight bytes"));
-    if sections.saturating_add(u64::from(half(58)) * u64::from(half(60))) > binary.len() as u64 {
+    if sections.saturating_add(u64::from(section_bytes) * u64::from(section_count))
+        > binary.len() as u64
+    {
         return Err("it is cut short. Copy it again".into());
     }
     let ours = protocol::greeting();

@@ -90,7 +90,10 @@ impl Helper {
 /// Does the helper's work, if this process was started as one.
 pub fn help() -> Option<ExitCode> {
     let socket = std::env::var_os(SOCKET)?;
-    let [_, text] = Vec::from_iter(std::env::args_os()).try_into().ok()?;
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    let [_, text] = &arguments[..] else {
+        return None;
+    };
     let hint = std::env::var("SSH_ASKPASS_PROMPT").ok();
     let is_secret = hint.is_none();
     if relay(

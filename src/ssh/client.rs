@@ -145,7 +145,9 @@ fn aim<'a>(command: &'a mut Command, ssh: &Ssh, host: &str) -> &'a mut Command {
         command.arg("-F").arg(config);
     }
     // ssh would let -l override a user given with the host.
-    if let Some(user) = ssh.user.as_ref().filter(|_| !host.contains('@')) {
+    if let Some(user) = &ssh.user
+        && !host.contains('@')
+    {
         command.arg("-l").arg(user);
     }
     command.args(["--", host])
@@ -168,12 +170,7 @@ pub async fn ways_through(
     let settings = output
         .map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
         .unwrap_or_default();
-    let setting = |key: &str| {
-        settings
-            .lines()
-            .find_map(|line| line.strip_prefix(key)?.strip_prefix(' '))
-    };
-    let Some((name, port)) = setting("hostname").zip(setting("port")) else {
+    let Some((name, port)) = setting(&settings, "hostname").zip(setting(&settings, "port")) else {
         return Vec::new();
     };
     let known_as = if port == "22" {
@@ -181,37 +178,46 @@ pub async fn ways_through(
     } else {
         format!("[{name}]:{port}")
     };
-    let known_as = setting("hostkeyalias").unwrap_or(&known_as);
-    let (user, machine) = neighbour
-        .rsplit_once('@')
-        .map_or((ssh.user.as_deref(), neighbour), |(user, rest)| {
-            (Some(user), rest)
-        });
+    let known_as = setting(&settings, "hostkeyalias").unwrap_or(&known_as);
+    let jump = jump_host(ssh, neighbour);
+    let mut ports = vec![port];
+    if port != "22" {
+        ports.push("22");
+    }
+    let mut ways = Vec::new();
+    for port in ports {
+        ways.push(vec![
+            format!("-oProxyJump={jump}"),
+            format!("-oHostName={address}"),
+            format!("-oPort={port}"),
+            format!("-oHostKeyAlias={known_as}"),
+            "-oControlPath=none".into(),
+            "-oCheckHostIP=no".into(),
+            "-oConnectTimeout=10".into(),
+        ]);
+    }
+    ways
+}
+
+/// The value of `key` in what `ssh -G` prints.
+fn setting<'a>(settings: &'a str, key: &str) -> Option<&'a str> {
+    settings
+        .lines()
+        .find_map(|line| line.strip_prefix(key)?.strip_prefix(' '))
+}
+
+/// `host` as `ProxyJump` takes it.
+fn jump_host(ssh: &Ssh, host: &str) -> String {
+    let (user, machine) = match host.rsplit_once('@') {
+        Some((user, machine)) => (Some(user), machine),
+        None => (ssh.user.as_deref(), host),
+    };
     let user = user.map(|user| format!("{user}@")).unwrap_or_default();
-    let jump = if machine.contains(':') {
+    if machine.contains(':') {
         format!("{user}[{machine}]")
     } else {
         format!("{user}{machine}")
-    };
-    let way = |port: &str| {
-        let options = [
-            format!("ProxyJump={jump}"),
-            format!("HostName={address}"),
-            format!("Port={port}"),
-            format!("HostKeyAlias={known_as}"),
-        ];
-        let fixed = ["ControlPath=none", "CheckHostIP=no", "ConnectTimeout=10"].map(String::from);
-        options
-            .into_iter()
-            .chain(fixed)
-            .map(|option| format!("-o{option}"))
-            .collect()
-    };
-    [port]
-        .into_iter()
-        .chain((port != "22").then_some("22"))
-        .map(way)
-        .collect()
+    }
 }
 
 /// Whether ssh ended because one side would not have the other, and not because the connection failed.
@@ -229,19 +235,15 @@ pub fn explain(stderr: &[String]) -> String {
     } else {
         &CAUSES_WITHOUT_TERMINAL
     };
-    let cause = |line: &str| {
-        unasked
-            .iter()
-            .chain(&CAUSES)
-            .find(|(text, _)| line.contains(text))
-    };
-    let known = stderr
-        .iter()
-        .rev()
-        .find_map(|line| Some((line, cause(line)?.1)));
-    match (known, stderr.last()) {
-        (Some((line, cause)), _) => format!("{cause} ({})", printable(line)),
-        (None, Some(line)) => format!("the ssh connection ended ({})", printable(line)),
-        (None, None) => "the ssh connection ended".into(),
+    for line in stderr.iter().rev() {
+        for (text, cause) in unasked.iter().chain(&CAUSES) {
+            if line.contains(text) {
+                return format!("{cause} ({})", printable(line));
+            }
+        }
+    }
+    match stderr.last() {
+        Some(line) => format!("the ssh connection ended ({})", printable(line)),
+        None => "the ssh connection ended".into(),
     }
 }

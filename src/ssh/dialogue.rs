@@ -79,7 +79,7 @@ impl Subject {
         };
         Some(Key {
             question: question.into(),
-            host: (!is_shared).then(|| host.into()),
+            host: if is_shared { None } else { Some(host.into()) },
         })
     }
 }
@@ -150,23 +150,20 @@ impl Dialogue {
             .as_ref()
             .and_then(|key| self.given.remove(key))
             .map(|(_, answer)| answer);
-        let recall = || {
-            let mut answers = ANSWERS.lock().expect("no holder panics");
-            answers.retain(|known, answer| {
-                Some(known) != key.as_ref() || Some(&*answer) != wrong.as_ref()
-            });
-            answers.get(key.as_ref()?).cloned()
-        };
-        if recall().is_none() && self.turn.is_none() && self.asking == Asking::Allowed {
+        if recall(key.as_ref(), wrong.as_ref()).is_none()
+            && self.turn.is_none()
+            && self.asking == Asking::Allowed
+        {
             self.turn = Some(Turn::wait().await);
         }
         // Another login may have had the answer in the meantime.
-        let answer = match recall() {
+        let answer = match recall(key.as_ref(), wrong.as_ref()) {
             Some(answer) => answer,
             None => self.ask(question, subject, wrong.is_some()).await?,
         };
-        self.given
-            .extend(key.map(|key| (key, (subject, answer.clone()))));
+        if let Some(key) = key {
+            self.given.insert(key, (subject, answer.clone()));
+        }
         Ok(answer)
     }
 
@@ -208,7 +205,7 @@ impl Dialogue {
         cause
     }
 
-    /// Whether the login has waited for a person, for which its server may not have had the patience.
+    /// Whether the login has waited for a person, which may have been longer than its server allows.
     pub fn has_waited(&self) -> bool {
         self.turn.is_some()
     }
@@ -224,18 +221,25 @@ impl Dialogue {
     }
 }
 
+/// The answer that is remembered under `key`. If that is the `wrong` one, it is forgotten.
+fn recall(key: Option<&Key>, wrong: Option<&Vec<u8>>) -> Option<Vec<u8>> {
+    let key = key?;
+    let mut answers = ANSWERS.lock().expect("no holder panics");
+    if answers.get(key) == wrong {
+        answers.remove(key);
+    }
+    answers.get(key).cloned()
+}
+
 impl Drop for Dialogue {
     /// Remembers the answers, before the next login has its turn.
     fn drop(&mut self) {
-        let is_an_answer = |subject, answer: &[u8]| {
-            subject != Subject::HostKey || matches!(answer, b"yes" | b"no")
-        };
-        let given = std::mem::take(&mut self.given).into_iter();
-        let kept = given.filter(|(_, (subject, answer))| is_an_answer(*subject, answer));
-        ANSWERS
-            .lock()
-            .expect("no holder panics")
-            .extend(kept.map(|(key, (_, answer))| (key, answer)));
+        let mut answers = ANSWERS.lock().expect("no holder panics");
+        for (key, (subject, answer)) in std::mem::take(&mut self.given) {
+            if subject != Subject::HostKey || matches!(&answer[..], b"yes" | b"no") {
+                answers.insert(key, answer);
+            }
+        }
     }
 }
 

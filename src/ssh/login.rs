@@ -1,5 +1,7 @@
 //! Starts the agent on a node, through sudo if need be, and copies it there first if the node lacks it.
 
+use std::net::IpAddr;
+
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
@@ -65,7 +67,8 @@ fn receive_and_run(folders: &str) -> String {
 /// password is started only once the controller has one, since PAM counts a prompt that is left as a failure. It is
 /// started once, whatever it remembers, and in the shell's place, so that nothing else is there to read the password.
 pub fn script() -> Vec<String> {
-    let (agent, is_there) = (agents::path(), is_there());
+    let agent = agents::path();
+    let is_there = is_there();
     let prompt = SUDO_PROMPT.replace('%', "%%");
     let as_user = format!(
         "{}; {is_there} && {{ [ \"$s\" ] || exec {agent} agent; $s {agent} agent; e=$?; [ $e = 1 ] || exit $e; }}; \
@@ -102,7 +105,8 @@ pub fn unprivileged_script() -> Vec<String> {
 
 /// For a user who may not be root: the copy lives in a temporary file for the length of the call.
 fn start_unprivileged() -> String {
-    let (agent, is_there) = (agents::path(), is_there());
+    let agent = agents::path();
+    let is_there = is_there();
     format!(
         "{is_there} && exec {agent} agent; echo; {}; p={INSTALLED}; [ \"$p\" ] && exec \"$p\" agent; \
          echo {UNUSABLE} $(uname -m)",
@@ -124,7 +128,10 @@ pub async fn read_line(from: &mut (impl AsyncBufRead + Unpin)) -> Result<Option<
             MAX_MESSAGE_BYTES >> 20
         ));
     }
-    Ok((read > 0).then(|| String::from_utf8_lossy(&line).trim_end().to_owned()))
+    if read == 0 {
+        return Ok(None);
+    }
+    Ok(Some(String::from_utf8_lossy(&line).trim_end().to_owned()))
 }
 
 /// The controller's side of one of these scripts.
@@ -160,8 +167,7 @@ impl<'a> Handshake<'a> {
         while let Some(line) = self.next_line(from, to).await? {
             match line.split(' ').collect::<Vec<_>>()[..] {
                 [LOGIN, memlock, ref connection @ ..] => {
-                    let address = |at: usize| connection.get(at)?.split('%').next()?.parse().ok();
-                    let connection = address(0).zip(address(2)).map(Into::into);
+                    let connection = connection_addresses(connection);
                     login = Login {
                         memlock_kib: memlock.parse().ok(),
                         connection,
@@ -175,11 +181,19 @@ impl<'a> Handshake<'a> {
                     );
                     let _ = to.write_all(b"\n").await;
                 }
-                [ROOT] => self.sudo.take().into_iter().for_each(Attempt::passed),
+                [ROOT] => {
+                    if let Some(attempt) = self.sudo.take() {
+                        attempt.passed();
+                    }
+                }
                 [SEND, architecture] => {
-                    let binary =
-                        agents::binary_for(architecture).map_err(|cause| lacking = Some(cause));
-                    let binary = binary.unwrap_or_default();
+                    let binary = match agents::binary_for(architecture) {
+                        Ok(binary) => binary,
+                        Err(cause) => {
+                            lacking = Some(cause);
+                            &[]
+                        }
+                    };
                     tracing::info!("copying the agent ({} bytes)", binary.len());
                     // Written from the one copy: a buffer for each node would be most of the controller's memory.
                     let _ = to.write_all(format!("{}\n", binary.len()).as_bytes()).await;
@@ -196,7 +210,8 @@ impl<'a> Handshake<'a> {
                 }
                 [GREETING, ..] if line == protocol::greeting() => return Ok(Some(login)),
                 [GREETING, ..] => {
-                    let (theirs, ours) = (printable(&line), protocol::greeting());
+                    let theirs = printable(&line);
+                    let ours = protocol::greeting();
                     let otherwise = lacking
                         .map(|cause| format!(", or send it one: {cause}"))
                         .unwrap_or_default();
@@ -229,8 +244,21 @@ impl<'a> Handshake<'a> {
     }
 }
 
+/// The client's and the server's address, from the words of `$SSH_CONNECTION`.
+fn connection_addresses(words: &[&str]) -> Option<[IpAddr; 2]> {
+    let [client, _, server, ..] = words else {
+        return None;
+    };
+    Some([without_zone(client)?, without_zone(server)?])
+}
+
+fn without_zone(address: &str) -> Option<IpAddr> {
+    address.split('%').next()?.parse().ok()
+}
+
 fn cannot_run(architecture: &str, complaints: &[String]) -> NodeError {
-    let (architecture, version) = (printable(architecture), env!("CARGO_PKG_VERSION"));
+    let architecture = printable(architecture);
+    let version = env!("CARGO_PKG_VERSION");
     let said = complaints.join("; ");
     let remedy = if said.contains("GLIBC") {
         format!(

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
-use super::vitals::Vitals;
+use super::liveness::Liveness;
 use crate::fabric::Node;
 use crate::node::protocol::calls::NodeRequest;
 use crate::node::protocol::job::JobRequest;
@@ -88,12 +88,12 @@ pub type Outgoing = (Request, Option<oneshot::Sender<Answer<Value>>>);
 pub struct Remote {
     pub login: Login,
     /// The dialer keeps these up to date.
-    pub vitals: Arc<Vitals>,
+    pub liveness: Arc<Liveness>,
     outbox: mpsc::UnboundedSender<Outgoing>,
     next_probe: AtomicU64,
     span: tracing::Span,
     /// Whatever has to end when the connection is dropped.
-    _carrier: Box<dyn Send + Sync>,
+    _process: Box<dyn Send + Sync>,
 }
 
 impl Remote {
@@ -101,17 +101,17 @@ impl Remote {
     pub fn new(
         login: Login,
         span: tracing::Span,
-        carrier: impl Send + Sync + 'static,
+        process: impl Send + Sync + 'static,
     ) -> (Self, mpsc::UnboundedReceiver<Outgoing>) {
         let (outbox, requests) = mpsc::unbounded_channel();
         (
             Self {
                 login,
-                vitals: Arc::default(),
+                liveness: Arc::default(),
                 outbox,
                 next_probe: AtomicU64::new(1),
                 span,
-                _carrier: Box::new(carrier),
+                _process: Box::new(process),
             },
             requests,
         )
@@ -135,7 +135,7 @@ impl Remote {
     }
 
     async fn exchange<T: DeserializeOwned>(&self, request: Request) -> Answer<T> {
-        let patience = self.vitals.patience(&request, self.span.clone());
+        let timeout = self.liveness.timeout(&request, self.span.clone());
         let (sender, reply) = oneshot::channel();
         self.span
             .in_scope(|| tracing::debug!("{:.200}", format!("{request:?}")));
@@ -143,7 +143,7 @@ impl Remote {
         let reply = tokio::select! {
             biased;
             reply = reply => reply,
-            waited = patience => return Err(NodeError::Silent(waited)),
+            waited = timeout => return Err(NodeError::Silent(waited)),
         };
         let value =
             reply.map_err(|_| NodeError::Unreachable("the ssh connection ended".into()))??;

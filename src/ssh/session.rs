@@ -16,9 +16,9 @@ use tokio::time::timeout;
 use tracing::Instrument;
 
 use super::dialogue::{Asking, Dialogue};
+use super::liveness::Liveness;
 use super::login::{Handshake, SUDO_PROMPT, read_line};
 use super::remote::{Answer, Dialer, NodeError, Outgoing, Remote};
-use super::vitals::Vitals;
 use super::{client, terminal};
 use crate::fabric::{Node, Ssh};
 use crate::node::protocol::{Call, HEARTBEAT, HEARTBEAT_ID, Message, Reply, Request, calls};
@@ -60,23 +60,9 @@ impl Dialer for SshDialer {
         address: Ipv4Addr,
         neighbour: &Node,
     ) -> BoxFuture<'static, Answer<Remote>> {
-        let (dialer, node, neighbour) = (self.clone(), node.clone(), neighbour.host.clone());
-        let dial = async move {
-            let mut result = Err(NodeError::Unreachable(
-                "ssh does not say how it knows the node".into(),
-            ));
-            for options in client::ways_through(&dialer.ssh, &node.host, address, &neighbour).await
-            {
-                if result.is_err() {
-                    result = dialer
-                        .clone()
-                        .connect(node.clone(), Asking::Never, options)
-                        .await;
-                }
-            }
-            result
-        };
-        dial.boxed()
+        self.clone()
+            .connect_through(node.clone(), address, neighbour.host.clone())
+            .boxed()
     }
 }
 
@@ -93,6 +79,21 @@ impl From<NodeError> for Failure {
 }
 
 impl SshDialer {
+    async fn connect_through(self, node: Node, address: Ipv4Addr, jump: String) -> Answer<Remote> {
+        let mut failure = NodeError::Unreachable("ssh does not say how it knows the node".into());
+        for options in client::ways_through(&self.ssh, &node.host, address, &jump).await {
+            match self
+                .clone()
+                .connect(node.clone(), Asking::Never, options)
+                .await
+            {
+                Ok(remote) => return Ok(remote),
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
+    }
+
     async fn connect(self, node: Node, asking: Asking, options: Vec<String>) -> Answer<Remote> {
         let span = tracing::error_span!("node", name = node.name);
         let mut tries = 0;
@@ -151,7 +152,7 @@ impl SshDialer {
         let (remote, requests) = Remote::new(login, tracing::Span::current(), child);
         let waiting = Arc::new(Mutex::new(Ok(HashMap::new())));
         tokio::spawn(write_calls(requests, to, waiting.clone()));
-        tokio::spawn(read_replies(from, stderr, waiting, remote.vitals.clone()));
+        tokio::spawn(read_replies(from, stderr, waiting, remote.liveness.clone()));
         Ok(remote)
     }
 }
@@ -161,11 +162,14 @@ fn not_let_in(stderr: &[String], dialogue: Option<Dialogue>) -> Failure {
     let Some(mut dialogue) = dialogue else {
         return NodeError::Unreachable(cause).into();
     };
-    match client::is_refusal(stderr) {
-        true if dialogue.refused(&cause) => NodeError::Refused(cause).into(),
-        false if dialogue.has_waited() => Failure::TooLate(NodeError::Unreachable(cause)),
-        _ => NodeError::Unreachable(cause).into(),
+    if client::is_refusal(stderr) {
+        if dialogue.refused(&cause) {
+            return NodeError::Refused(cause).into();
+        }
+    } else if dialogue.has_waited() {
+        return Failure::TooLate(NodeError::Unreachable(cause));
     }
+    NodeError::Unreachable(cause).into()
 }
 
 async fn write_calls(
@@ -185,11 +189,13 @@ async fn write_calls(
             return;
         };
         match (&mut *waiting.lock().expect("no holder panics"), caller) {
-            (Ok(waiting), caller) => waiting.extend(caller.map(|caller| (id, caller))),
-            (Err(ended), caller) => {
-                let _ = caller.map(|caller| caller.send(Err(ended.clone())));
+            (Ok(waiting), Some(caller)) => drop(waiting.insert(id, caller)),
+            (Ok(_), None) => {}
+            (Err(ended), Some(caller)) => {
+                let _ = caller.send(Err(ended.clone()));
                 continue;
             }
+            (Err(_), None) => continue,
         }
         let id = if request.is_heartbeat() {
             HEARTBEAT_ID
@@ -208,25 +214,11 @@ async fn read_replies(
     mut from: BufReader<ChildStdout>,
     stderr: JoinHandle<Vec<String>>,
     waiting: Waiting,
-    vitals: Arc<Vitals>,
+    liveness: Arc<Liveness>,
 ) {
     let ended = loop {
         match read_line(&mut from).await {
-            // Anything else is from something that the user's profile left running.
-            Ok(Some(line)) => {
-                if let (Ok(Reply { id, result }), Ok(waiting)) = (
-                    serde_json::from_str(&line),
-                    &mut *waiting.lock().expect("no holder panics"),
-                ) {
-                    let activity = result.as_ref().ok().filter(|_| id == HEARTBEAT_ID);
-                    vitals.hear(
-                        activity.and_then(|activity| serde_json::from_value(activity.clone()).ok()),
-                    );
-                    let _ = waiting
-                        .remove(&id)
-                        .map(|caller| caller.send(result.map_err(NodeError::Agent)));
-                }
-            }
+            Ok(Some(line)) => deliver(&line, &waiting, &liveness),
             Ok(None) => break client::explain(&collect(stderr).await),
             Err(refusal) => break refusal,
         }
@@ -236,13 +228,32 @@ async fn read_replies(
         &mut *waiting.lock().expect("no holder panics"),
         Err(ended.clone()),
     );
-    left.into_iter()
-        .flatten()
-        .for_each(|(_, caller)| drop(caller.send(Err(ended.clone()))));
+    for caller in left.unwrap_or_default().into_values() {
+        let _ = caller.send(Err(ended.clone()));
+    }
+}
+
+/// Hands a reply to its caller. Any other line is from something that the user's profile left running.
+fn deliver(line: &str, waiting: &Waiting, liveness: &Liveness) {
+    let Ok(Reply { id, result }) = serde_json::from_str(line) else {
+        return;
+    };
+    let Ok(waiting) = &mut *waiting.lock().expect("no holder panics") else {
+        return;
+    };
+    let activity = match &result {
+        Ok(value) if id == HEARTBEAT_ID => serde_json::from_value(value.clone()).ok(),
+        _ => None,
+    };
+    liveness.hear(activity);
+    if let Some(caller) = waiting.remove(&id) {
+        let _ = caller.send(result.map_err(NodeError::Agent));
+    }
 }
 
 async fn last_lines(stderr: ChildStderr, on_sudo_prompt: mpsc::Sender<()>) -> Vec<String> {
-    let (mut stderr, mut lines) = (BufReader::new(stderr), Vec::new());
+    let mut stderr = BufReader::new(stderr);
+    let mut lines = Vec::new();
     while let Some(mut line) = next_stderr_line(&mut stderr).await {
         if line.ends_with(SUDO_PROMPT) {
             // What sudo said before, such as that it wants a password, explains no later failure.
@@ -255,7 +266,9 @@ async fn last_lines(stderr: ChildStderr, on_sudo_prompt: mpsc::Sender<()>) -> Ve
             Some(warning) => tracing::warn!("{}", printable(warning)),
             None => tracing::debug!("{}", printable(&line)),
         }
-        lines.extend(Some(line).filter(|line| !line.is_empty()));
+        if !line.is_empty() {
+            lines.push(line);
+        }
         lines.drain(..lines.len().saturating_sub(STDERR_LINES));
     }
     lines

@@ -96,12 +96,9 @@ pub struct Attempt {
 
 impl Attempt {
     pub async fn begin(node: &str) -> Result<Self, String> {
-        VERDICTS
-            .lock()
-            .expect("no holder panics")
-            .get(node)
-            .cloned()
-            .unwrap_or(Ok(()))?;
+        if let Some(Err(cause)) = VERDICTS.lock().expect("no holder panics").get(node) {
+            return Err(cause.clone());
+        }
         let password = PASSWORD.get_or_init(Password::ask).await.as_ref()?;
         let trial = FIRST_TRIAL.lock().await;
         let first = match &*trial {
@@ -132,9 +129,9 @@ impl Attempt {
     pub fn passed(mut self) {
         if self.password.is_none() {
             self.record(Ok(()));
-            self.first
-                .iter_mut()
-                .for_each(|trial| **trial = FirstTrial::Passed);
+            if let Some(trial) = &mut self.first {
+                **trial = FirstTrial::Passed;
+            }
         }
     }
 
@@ -160,9 +157,9 @@ impl Attempt {
 
     fn refused(&mut self) -> String {
         self.record(Err(REFUSED.into()));
-        self.first
-            .iter_mut()
-            .for_each(|trial| **trial = FirstTrial::FailedOn(self.node.clone()));
+        if let Some(trial) = &mut self.first {
+            **trial = FirstTrial::FailedOn(self.node.clone());
+        }
         REFUSED.into()
     }
 

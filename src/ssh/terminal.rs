@@ -59,15 +59,15 @@ fn open() -> io::Result<File> {
     Ok(terminal)
 }
 
-/// Returns once `patience` has passed with no question open, since a person may take any time.
-pub async fn machine_time(patience: Duration) {
-    let mut left = patience;
+/// Returns once `timeout` has passed with no question open, since a person may take any time.
+pub async fn machine_time(timeout: Duration) {
+    let mut left = timeout;
     while !left.is_zero() {
         sleep(left).await;
         left = match *ACTIVITY.lock().expect("no holder panics") {
             Activity::Never => Duration::ZERO,
-            Activity::Asking => patience,
-            Activity::Answered(when) => patience.saturating_sub(when.elapsed()),
+            Activity::Asking => timeout,
+            Activity::Answered(when) => timeout.saturating_sub(when.elapsed()),
         };
     }
 }
@@ -88,9 +88,8 @@ impl Turn {
     pub async fn ask(&self, question: &str, echo: Echo) -> io::Result<Vec<u8>> {
         let _paused = progress::pause();
         let mut prompt = Prompt::open(echo)?;
-        prompt
-            .write(&Vec::from_iter(question.lines().map(printable)).join("\n"))
-            .await?;
+        let lines: Vec<String> = question.lines().map(printable).collect();
+        prompt.write(&lines.join("\n")).await?;
         let mut line = vec![0; MAX_LINE_BYTES];
         let length = prompt
             .terminal
