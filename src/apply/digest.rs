@@ -26,214 +26,244 @@ struct Line {
     stage: Option<Stage>,
 }
 
-pub fn digest<'a>(nodes: impl IntoIterator<Item = (&'a str, &'a Diff)>) -> String {
-    let nodes = Vec::from_iter(nodes);
-    let steps = nodes.iter().flat_map(|(name, diff)| {
-        steps(diff)
-            .into_iter()
-            .map(|step| (step.line.clone(), (*name, step)))
-    });
-    let mut lines = grouped(steps);
-    lines.sort_by_key(|(line, _)| (line.stage.is_none(), line.sign != '-', line.stage));
-    let of_line = |(line, steps): (Line, Vec<(&'a str, Step)>)| {
-        let mut names = Vec::from_iter(steps.iter().map(|(name, _)| *name));
-        names.dedup();
-        (names, render(&line, &steps))
-    };
-    let edits = nodes
-        .iter()
-        .flat_map(|(name, diff)| diff.edits.iter().map(|edit| (listing::edit(edit), *name)));
-    let edits = grouped(edits)
-        .into_iter()
-        .flat_map(|(lines, names)| lines.into_iter().map(move |line| (names.clone(), line)));
-    let mut groups = grouped(lines.into_iter().map(of_line).chain(edits));
-    groups.sort_by_key(|(names, _)| std::cmp::Reverse(names.len()));
-    let of_group = |(names, lines): (Vec<&str>, Vec<String>)| {
-        let who = if names.len() == nodes.len() && names.len() > 2 {
-            format!("all {} nodes", names.len())
-        } else {
-            list(&names, 8)
-        };
-        format!(
-            "{}\n{}",
-            Tone::Strong.paint(&format!("On {who}:")),
-            String::from_iter(lines.iter().map(|line| format!("  {line}\n")))
-        )
-    };
-    groups.into_iter().map(of_group).collect()
-}
-
-fn render(Line { sign, text, stage }: &Line, steps: &[(&str, Step)]) -> String {
-    let distinct = |part: fn(&Step) -> Option<&String>| {
-        Vec::from_iter(
-            grouped(steps.iter().filter_map(|(_, step)| Some((part(step)?, ()))))
-                .into_iter()
-                .map(|(one, _)| one),
-        )
-    };
-    let ports = distinct(|step| step.port.as_ref());
-    let on = if ports.is_empty() {
-        String::new()
-    } else {
-        format!("{} ", list(&ports, MOST_NAMED))
-    };
-    let nodes = grouped(steps.iter().map(|(name, _)| (name, ()))).len();
-    let which = match &distinct(|step| step.subject.as_ref())[..] {
-        [] if !ports.is_empty() && steps.len() < nodes * ports.len() => {
-            format!(" ({} of these ports)", steps.len())
-        }
-        [] => String::new(),
-        all if all.len() <= MOST_NAMED => format!(": {}", list(all, MOST_NAMED)),
-        all => format!(": {} in all, such as {}", steps.len(), all[0]),
-    };
-    marked(&format!("{sign} {on}{text}{which}"), *stage)
-}
-
-fn steps(diff: &Diff) -> Vec<Step> {
-    let plain = |sign, text: &str| Step {
-        line: Line {
+impl Step {
+    /// A step that changes no setting.
+    fn plain(sign: char, text: &str) -> Self {
+        let line = Line {
             sign,
             text: text.into(),
             stage: None,
-        },
-        port: None,
-        subject: None,
-    };
-    let mut steps = Vec::from_iter(diff.changes.iter().map(step));
-    for setting in &diff.pending {
-        let waits = if setting.stage() == Stage::Firmware {
-            "waits for a reboot"
-        } else {
-            "waits for a reload"
         };
-        let line = Line {
-            sign: '!',
-            text: format!("{} {} {waits}", name(setting), setting.value()),
-            stage: Some(setting.stage()),
-        };
-        steps.push(Step {
+        Self {
             line,
-            port: Some(setting.port.clone()),
+            port: None,
             subject: None,
-        });
+        }
     }
-    for file in &diff.files {
-        let what = match file {
-            _ if file.contains("NetworkManager") => {
-                "a file that keeps NetworkManager off these ports"
-            }
-            _ if file.ends_with(".network") => "a file that keeps systemd-networkd off these ports",
-            _ => "hopring.service, which restores the fabric at boot",
+}
+
+pub fn digest<'a>(nodes: impl IntoIterator<Item = (&'a str, &'a Diff)>) -> String {
+    let mut node_count = 0;
+    let mut all_steps = Vec::new();
+    let mut edits = Vec::new();
+    for (name, diff) in nodes {
+        node_count += 1;
+        for step in steps(diff) {
+            all_steps.push((step.line.clone(), (name, step)));
+        }
+        for edit in &diff.edits {
+            edits.push((listing::edit(edit), name));
+        }
+    }
+    let mut alike = grouped(all_steps);
+    alike.sort_by_key(|(line, _)| (line.stage.is_none(), line.sign != '-', line.stage));
+
+    // Each line of text, with the nodes that it holds for.
+    let mut lines = Vec::new();
+    for (line, steps) in alike {
+        let mut names: Vec<&str> = steps.iter().map(|(name, _)| *name).collect();
+        names.dedup();
+        let text = render(&line, &steps, names.len());
+        lines.push((names, text));
+    }
+    for (edit, names) in grouped(edits) {
+        for line in edit {
+            lines.push((names.clone(), line));
+        }
+    }
+    let mut groups = grouped(lines);
+    groups.sort_by_key(|(names, _)| std::cmp::Reverse(names.len()));
+
+    let mut text = String::new();
+    for (names, lines) in groups {
+        let who = if names.len() == node_count && node_count > 2 {
+            format!("all {node_count} nodes")
+        } else {
+            list(&names, 8)
         };
-        steps.push(plain(file.chars().next().unwrap_or('~'), what));
+        text += &Tone::Strong.paint(&format!("On {who}:"));
+        text.push('\n');
+        for line in lines {
+            text += &format!("  {line}\n");
+        }
     }
-    steps.extend(
-        diff.restart
-            .then(|| plain('~', "hopring.service is started, from this build")),
-    );
-    steps.extend(
-        diff.uncommitted
-            .then(|| plain('!', "an unfinished change is settled first")),
-    );
-    steps.extend(
-        diff.damaged
-            .then(|| plain('!', "hopring's damaged record is kept aside")),
-    );
+    text
+}
+
+/// One line for `steps`, which are alike and lie on this many nodes.
+fn render(line: &Line, steps: &[(&str, Step)], node_count: usize) -> String {
+    let ports = distinct(steps.iter().filter_map(|(_, step)| step.port.as_ref()));
+    let subjects = distinct(steps.iter().filter_map(|(_, step)| step.subject.as_ref()));
+    let mut text = format!("{} ", line.sign);
+    if !ports.is_empty() {
+        text += &format!("{} ", list(&ports, MOST_NAMED));
+    }
+    text += &line.text;
+    if subjects.len() > MOST_NAMED {
+        text += &format!(": {} in all, such as {}", steps.len(), subjects[0]);
+    } else if !subjects.is_empty() {
+        text += &format!(": {}", list(&subjects, MOST_NAMED));
+    } else if steps.len() < node_count * ports.len() {
+        text += &format!(" ({} of these ports)", steps.len());
+    }
+    marked(&text, line.stage)
+}
+
+/// Each word once, in the order in which they first come.
+fn distinct<'a>(words: impl Iterator<Item = &'a String>) -> Vec<&'a String> {
+    let mut seen = std::collections::HashSet::new();
+    words.filter(|word| seen.insert(*word)).collect()
+}
+
+fn steps(diff: &Diff) -> Vec<Step> {
+    let mut steps: Vec<Step> = diff.changes.iter().map(change_step).collect();
+    steps.extend(diff.pending.iter().map(pending_step));
+    steps.extend(diff.files.iter().map(|file| file_step(file)));
+    if diff.restart {
+        steps.push(Step::plain(
+            '~',
+            "hopring.service is started, from this build",
+        ));
+    }
+    if diff.uncommitted {
+        steps.push(Step::plain('!', "an unfinished change is settled first"));
+    }
+    if diff.damaged {
+        steps.push(Step::plain('!', "hopring's damaged record is kept aside"));
+    }
     if steps.is_empty() && diff.edits.is_empty() && diff.has_work() {
-        steps.push(plain('~', "only hopring's own record changes"));
+        steps.push(Step::plain('~', "only hopring's own record changes"));
     }
     steps
 }
 
-/// The setting's slot, less its port.
-fn name(setting: &Setting) -> String {
-    let slot = setting.slot();
-    slot.strip_prefix(&setting.port)
-        .unwrap_or(&slot)
-        .trim_start()
-        .into()
+fn pending_step(setting: &Setting) -> Step {
+    let awaited = if setting.stage() == Stage::Firmware {
+        "reboot"
+    } else {
+        "reload"
+    };
+    let line = Line {
+        sign: '!',
+        text: format!(
+            "{} {} waits for a {awaited}",
+            name(setting),
+            setting.value()
+        ),
+        stage: Some(setting.stage()),
+    };
+    Step {
+        line,
+        port: Some(setting.port.clone()),
+        subject: None,
+    }
 }
 
-fn step(change: &Change) -> Step {
-    let setting = change.setting();
-    let port = Some(setting.port.clone());
-    let of =
-        |text: &str, subject: &dyn ToString| (text.to_owned(), None, Some(subject.to_string()));
-    let (text, port, subject) = match (&setting.item, change) {
-        (Item::Sysctl(key, _), _) if *key != Sysctl::Forwarding => {
-            ("sysctls".into(), port, Some(key.to_string()))
-        }
-        (_, Change::Alter { from, to }) if to.is_value() => (
-            format!("{}: {} -> {}", name(to), from.value(), to.value()),
-            port,
-            None,
-        ),
-        (Item::Address { address, .. }, _) if setting.port == "lo" => {
-            of("node addresses on lo", &address.addr())
-        }
-        (Item::Address { address, .. }, _) if address.prefix_len() == 32 => {
-            of("node addresses", &address.addr())
-        }
-        (Item::Address { address, .. }, _) => of("port addresses", address),
-        (Item::NodeDevice { .. }, _) => of("a device for the node address", &setting.port),
-        (Item::Neighbour { address, .. }, _) => {
-            of("static ARP entries for the other nodes", address)
-        }
-        (Item::Route(route), _) if route.to.prefix_len() < 32 => of(
-            "a route that keeps fabric traffic off the gateway",
-            &route.to,
-        ),
-        (Item::Route(route), _) if route.unreachable => of("routes withdrawn", &route.to.addr()),
-        (Item::Route(route), _) => of(
-            "routes to the other nodes",
-            &format!("{} by {}", route.to.addr(), setting.port),
-        ),
-        (Item::Rule { from, .. }, _) if !from.is_unspecified() => of(
-            "rules that send each port's own traffic out of that port",
-            from,
-        ),
-        (Item::Rule { .. } | Item::Router(_), _) => (
-            "BIRD, hopring's own instance, which routes round faults".into(),
-            None,
-            None,
-        ),
-        (Item::Ingress | Item::Filter(_), _) => (
-            "tc filters, which pass the neighbours' frames on".into(),
-            None,
-            None,
-        ),
-        (Item::Opening(Firewall::Firewalld, _), _) => {
-            ("in firewalld's zone trusted".into(), port, None)
-        }
-        (Item::Opening(firewall, _), _) => (format!("opened in {firewall}"), port, None),
-        _ if name(setting).ends_with(|c: char| c.is_ascii_digit()) => (
-            format!("{}: {}", name(setting), setting.value()),
-            port,
-            None,
-        ),
-        _ => (
-            format!("{} {}", name(setting), setting.value())
-                .trim_end()
-                .into(),
-            port,
-            None,
-        ),
+fn file_step(file: &str) -> Step {
+    let what = if file.contains("NetworkManager") {
+        "a file that keeps NetworkManager off these ports"
+    } else if file.ends_with(".network") {
+        "a file that keeps systemd-networkd off these ports"
+    } else {
+        "hopring.service, which restores the fabric at boot"
     };
-    let sign = change.to_string().chars().next().unwrap_or('~');
+    Step::plain(file.chars().next().unwrap_or('~'), what)
+}
+
+fn change_step(change: &Change) -> Step {
+    let setting = change.setting();
     let stage = match setting.item {
         Item::Ingress | Item::Filter(_) => Stage::Ingress,
         Item::Rule { from, .. } if from.is_unspecified() => Stage::Router,
         _ => setting.stage(),
     };
-    Step {
-        line: Line {
-            sign,
-            text,
-            stage: Some(stage),
-        },
-        port,
-        subject,
+    let mut step = Step::plain(change.to_string().chars().next().unwrap_or('~'), "");
+    step.line.stage = Some(stage);
+    if let Some((kind, subject)) = node_wide(setting) {
+        step.line.text = kind.into();
+        step.subject = subject;
+        return step;
     }
+    step.port = Some(setting.port.clone());
+    if let Item::Sysctl(key, _) = &setting.item
+        && *key != Sysctl::Forwarding
+    {
+        step.line.text = "sysctls".into();
+        step.subject = Some(key.to_string());
+    } else {
+        step.line.text = on_a_port(change);
+    }
+    step
+}
+
+/// For a setting that is not told port by port: the words for its kind, and what tells it from others of that.
+fn node_wide(setting: &Setting) -> Option<(&'static str, Option<String>)> {
+    let (kind, subject) = match &setting.item {
+        Item::Address { address, .. } if setting.port == "lo" => {
+            ("node addresses on lo", address.addr().to_string())
+        }
+        Item::Address { address, .. } if address.prefix_len() == 32 => {
+            ("node addresses", address.addr().to_string())
+        }
+        Item::Address { address, .. } => ("port addresses", address.to_string()),
+        Item::NodeDevice { .. } => ("a device for the node address", setting.port.clone()),
+        Item::Neighbour { address, .. } => (
+            "static ARP entries for the other nodes",
+            address.to_string(),
+        ),
+        Item::Route(route) if route.to.prefix_len() < 32 => (
+            "a route that keeps fabric traffic off the gateway",
+            route.to.to_string(),
+        ),
+        Item::Route(route) if route.unreachable => {
+            ("routes withdrawn", route.to.addr().to_string())
+        }
+        Item::Route(route) => (
+            "routes to the other nodes",
+            format!("{} by {}", route.to.addr(), setting.port),
+        ),
+        Item::Rule { from, .. } if !from.is_unspecified() => (
+            "rules that send each port's own traffic out of that port",
+            from.to_string(),
+        ),
+        Item::Rule { .. } | Item::Router(_) => {
+            return Some((
+                "BIRD, hopring's own instance, which routes round faults",
+                None,
+            ));
+        }
+        Item::Ingress | Item::Filter(_) => {
+            return Some(("tc filters, which pass the neighbours' frames on", None));
+        }
+        _ => return None,
+    };
+    Some((kind, Some(subject)))
+}
+
+/// The words for a change to a port, less the port's name.
+fn on_a_port(change: &Change) -> String {
+    let setting = change.setting();
+    let name = name(setting);
+    if let Change::Alter { from, to } = change
+        && to.is_value()
+    {
+        return format!("{name}: {} -> {}", from.value(), to.value());
+    }
+    match &setting.item {
+        Item::Opening(Firewall::Firewalld, _) => "in firewalld's zone trusted".into(),
+        Item::Opening(firewall, _) => format!("opened in {firewall}"),
+        _ if name.ends_with(|c: char| c.is_ascii_digit()) => format!("{name}: {}", setting.value()),
+        _ => format!("{name} {}", setting.value()).trim_end().into(),
+    }
+}
+
+/// The setting's slot, less its port.
+fn name(setting: &Setting) -> String {
+    let slot = setting.slot().to_string();
+    slot.strip_prefix(&setting.port)
+        .unwrap_or(&slot)
+        .trim_start()
+        .into()
 }
 
 #[cfg(test)]

@@ -1,94 +1,103 @@
 //! Gives the ports back as they were.
 
-use std::cell::RefCell;
-
 use futures_util::future::join_all;
 
 use super::changed::{Changed, Waiting};
+use super::firmware;
 use super::former::{self, Former};
 use super::proposal::{self, Confirm, Proposal, Proposed};
-use super::transaction::{self, Party, Stopped};
-use crate::cluster::Cluster;
+use super::release::{Outcome, conclude, release};
+use super::transaction::{Participant, Stopped};
+use crate::cluster::{Cluster, Snapshot, all_or_error};
 use crate::error::{Error, Exit, Result};
-use crate::node::protocol::calls;
-use crate::plan::change::Diff;
-use crate::plan::roster::Peer;
-use crate::plan::setting::Stage;
+use crate::fabric::NodeId;
 use crate::plan::wanted;
 use crate::text::printable;
-use crate::units::list;
 
 /// Unlike apply, this goes ahead wherever it can: one node must not keep the others configured.
 pub async fn down(cluster: &mut Cluster, confirm: Confirm<'_>) -> Result<Changed> {
-    let still_configured = |gone: &Peer| {
-        let note = format!(
-            "{} is not in the file, and was left as it is. {}",
-            gone.name,
-            former::remedy(&gone.host)
-        );
-        printable(&note)
-    };
-    let left_out = Vec::from_iter(former::departed(cluster).into_iter().map(still_configured));
-    let refusals = RefCell::new(Vec::new());
-    let propose = async |cluster: &Cluster| {
-        let (nodes, refused) = read(cluster).await;
-        refusals.replace(refused);
-        Ok(Proposal {
-            nodes,
-            ..Proposal::default()
-        })
-    };
-    let commit =
-        async |proposal: &Proposal, cluster: &Cluster| release(&proposal.parties(cluster)?).await;
-    let (mut proposal, results) = proposal::carry_out(cluster, propose, confirm, commit).await?;
-    let mut done = results.iter();
-    proposal
-        .nodes
-        .retain(|_| done.next().is_some_and(Result::is_ok));
-    let waiting = proposal.awaiting_reboot(cluster).await?;
-    let waiting = waiting
+    let left_out = still_configured(cluster);
+    let (mut proposal, mut outcomes) = proposal::carry_out(
+        cluster,
+        async |cluster| Ok(propose(cluster).await),
+        confirm,
+        async |proposal, cluster| release(&proposal.participants(cluster)?).await,
+    )
+    .await?;
+    for (node, outcome) in std::mem::take(&mut proposal.nodes)
         .into_iter()
-        .map(|node| (cluster.name(node).into(), Waiting::TakenDown))
-        .collect();
-    let notes = conclude(
-        results
-            .into_iter()
-            .chain(refusals.take().into_iter().map(Err))
-            .chain([Ok(left_out)]),
-    )?;
+        .zip(&outcomes)
+    {
+        if outcome.is_ok() {
+            proposal.nodes.push(node);
+        }
+    }
+    let mut waiting = Vec::new();
+    for node in firmware::awaiting_reboot(cluster, &proposal).await? {
+        waiting.push((cluster.name(node).into(), Waiting::TakenDown));
+    }
+    outcomes.extend(proposal.passed_over.drain(..).map(Err));
+    outcomes.push(Ok(left_out));
     Ok(Changed {
+        notes: conclude(outcomes)?,
         proposals: vec![proposal],
         waiting,
-        notes,
     })
 }
 
-/// The same on machines that the file no longer has, given as ssh hosts.
+/// A note on each machine that has the fabric, but is not in the file.
+fn still_configured(snapshot: &Snapshot) -> Vec<String> {
+    let mut notes = Vec::new();
+    for gone in former::departed(snapshot) {
+        let remedy = former::remedy(&gone.host);
+        let note = format!(
+            "{} is not in the file, and was left as it is. {remedy}",
+            gone.name
+        );
+        notes.push(printable(&note));
+    }
+    notes
+}
+
+/// Proposes to clean each node that can be cleaned.
+async fn propose(cluster: &Cluster) -> Proposal {
+    let mut proposal = Proposal::default();
+    for read in join_all(cluster.nodes().map(|node| propose_on(cluster, node))).await {
+        match read {
+            Ok(node) => proposal.nodes.push(node),
+            Err(refusal) => proposal.passed_over.push(refusal),
+        }
+    }
+    proposal
+}
+
+async fn propose_on(cluster: &Cluster, node: NodeId) -> Result<Proposed> {
+    let wanted = wanted::released(&cluster.topology, &cluster.binding, node);
+    let proposed = Proposed::read(cluster, node, wanted)
+        .await
+        .map_err(|cause| Error::could_not_run(cause.to_string()))?;
+    let refusals = proposed.refusals(cluster);
+    if !refusals.is_empty() {
+        return Err(Error::bad_input(refusals.join("\n")));
+    }
+    Ok(proposed)
+}
+
+/// As [`down`], on machines that the file no longer has, given as ssh hosts.
 pub async fn down_former(
     cluster: &mut Cluster,
     hosts: &[String],
     confirm: Confirm<'_>,
 ) -> Result<Changed> {
-    let propose = async |cluster: &Cluster| {
-        let reach = async |host: &String| {
-            Former::at(cluster, host, host)
-                .await
-                .map_err(|cause| cause.on(host))
-        };
-        let former = crate::cluster::all_or_error(
-            Exit::CouldNotRun,
-            join_all(hosts.iter().map(reach)).await,
-        )?;
-        Ok(Proposal {
-            former: former.into_iter().flatten().collect(),
-            ..Proposal::default()
-        })
-    };
-    let commit = async |proposal: &Proposal, _: &Cluster| {
-        release(&Vec::from_iter(proposal.former.iter().map(Former::party))).await
-    };
-    let (proposal, results) = proposal::carry_out(cluster, propose, confirm, commit).await?;
-    let notes = [conclude(results)?, reboots(&proposal.former)].concat();
+    let (proposal, outcomes) = proposal::carry_out(
+        cluster,
+        async |cluster| propose_on_hosts(cluster, hosts).await,
+        confirm,
+        async |proposal, _| release_former(&proposal.former).await,
+    )
+    .await?;
+    let mut notes = conclude(outcomes)?;
+    notes.extend(proposal.former.iter().filter_map(reboot_note));
     Ok(Changed {
         proposals: vec![proposal],
         waiting: Vec::new(),
@@ -96,116 +105,53 @@ pub async fn down_former(
     })
 }
 
+async fn propose_on_hosts(cluster: &Cluster, hosts: &[String]) -> Result<Proposal> {
+    let reached = join_all(hosts.iter().map(|host| Former::at(cluster, host, host))).await;
+    let named = hosts
+        .iter()
+        .zip(reached)
+        .map(|(host, former)| former.map_err(|cause| cause.on(host)));
+    let former = all_or_error(Exit::CouldNotRun, named)?;
+    Ok(Proposal {
+        former: former.into_iter().flatten().collect(),
+        ..Proposal::default()
+    })
+}
+
+async fn release_former(former: &[Former]) -> Result<Vec<Outcome>, Stopped> {
+    let participants: Vec<Participant<'_>> = former.iter().map(Former::participant).collect();
+    release(&participants).await
+}
+
 /// Cleans the nodes that an apply has left behind. Whatever goes wrong there is only a note, as the apply is done.
 pub(super) async fn former_nodes(former: &[Former]) -> Vec<String> {
-    let results = release(&Vec::from_iter(former.iter().map(Former::party)))
-        .await
-        .map_err(Error::from);
-    match results.and_then(conclude) {
-        Ok(notes) => [notes, reboots(former)].concat(),
-        Err(error) => {
-            vec![format!(
-                "{}\n{}",
-                printable(error.message.lines().next().unwrap_or_default()),
-                former::remedy("HOST")
-            )]
+    let outcomes = match release_former(former).await {
+        Ok(outcomes) => outcomes,
+        Err(stopped) => return vec![not_cleaned(&stopped.into(), "HOST")],
+    };
+    let mut notes = Vec::new();
+    for (node, outcome) in former.iter().zip(outcomes) {
+        match outcome {
+            Ok(more) => {
+                notes.extend(more);
+                notes.extend(reboot_note(node));
+            }
+            Err(error) => notes.push(not_cleaned(&error, &node.host)),
         }
     }
+    notes
 }
 
-fn reboots(former: &[Former]) -> Vec<String> {
-    let changes_firmware = |one: &&Former| {
-        one.diff
-            .changes
-            .iter()
-            .any(|change| change.setting().stage() == Stage::Firmware)
-    };
-    former
-        .iter()
-        .filter(changes_firmware)
-        .map(|one| {
-            format!(
-                "{}: reboot it, to put its firmware back.",
-                printable(&one.name)
-            )
-        })
-        .collect()
+fn not_cleaned(error: &Error, host: &str) -> String {
+    let mut lines: Vec<String> = error.message.lines().map(printable).collect();
+    lines.push(printable(&former::remedy(host)));
+    lines.join("\n")
 }
 
-/// The nodes that can be cleaned, and why each other one cannot.
-async fn read(cluster: &Cluster) -> (Vec<Proposed>, Vec<Error>) {
-    let read = async |node: usize| {
-        let wanted = wanted::released(&cluster.topology, &cluster.binding, node);
-        let proposed = Proposed::read(cluster, node, &wanted).await;
-        let proposed = proposed
-            .map_err(|cause| Error::could_not_run(cause.on(cluster.name(node)).to_string()))?;
-        let refusals = proposed.refusals(cluster);
-        if refusals.is_empty() {
-            Ok(proposed)
-        } else {
-            Err(Error::bad_input(refusals.join("\n")))
-        }
-    };
-    let (mut nodes, mut refusals) = (Vec::new(), Vec::new());
-    for result in join_all(cluster.nodes().map(read)).await {
-        result.map_or_else(|refusal| refusals.push(refusal), |node| nodes.push(node));
+fn reboot_note(former: &Former) -> Option<String> {
+    if firmware::changes(&former.diff).is_empty() {
+        return None;
     }
-    (nodes, refusals)
-}
-
-/// For each party, what the user must see to, or why it is as it was.
-async fn release(parties: &[Party<'_>]) -> Result<Vec<Result<Vec<String>>>, Stopped> {
-    let results = transaction::each_alone(parties, "down").await?;
-    let leave = async |(party, notes): (&Party<'_>, Result<Vec<String>>)| {
-        let mut notes = notes?;
-        notes.extend(
-            party
-                .shown
-                .and_then(unknown)
-                .map(|note| format!("{}: {}", party.name, printable(&note))),
-        );
-        let left = party.remote.ask(calls::Leave).await;
-        notes.extend(
-            left.err()
-                .map(|cause| printable(&cause.on(party.name).to_string())),
-        );
-        Ok(notes)
-    };
-    Ok(join_all(parties.iter().zip(results).map(leave)).await)
-}
-
-fn unknown(diff: &Diff) -> Option<String> {
-    let left = Vec::from_iter(diff.unknown.iter().map(ToString::to_string));
-    let lost =
-        "its record was lost, so hopring could not know what its ports and cards were like before";
-    (!left.is_empty()).then(|| {
-        format!(
-            "{lost}. It has left these as they are: {}.",
-            list(&left, 24)
-        )
-    })
-}
-
-fn conclude(results: impl IntoIterator<Item = Result<Vec<String>>>) -> Result<Vec<String>> {
-    let (mut notes, mut errors) = (Vec::new(), Vec::new());
-    results.into_iter().for_each(|result| {
-        result.map_or_else(|error| errors.push(error), |more| notes.extend(more))
-    });
-    let Some(exit) = errors
-        .iter()
-        .map(|error| error.exit)
-        .max_by_key(|exit| *exit as u8)
-    else {
-        return Ok(notes);
-    };
-    let advice = "Any other node is done. Run hopring down again for these.".into();
-    let lines = errors
-        .into_iter()
-        .map(|error| error.message)
-        .chain([advice])
-        .chain(notes);
-    Err(Error {
-        exit,
-        message: Vec::from_iter(lines).join("\n"),
-    })
+    let name = printable(&former.name);
+    Some(format!("{name}: reboot it, to put its firmware back."))
 }

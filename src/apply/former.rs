@@ -2,10 +2,10 @@
 
 use futures_util::future::join_all;
 
-use super::transaction::Party;
-use crate::cluster::{Cluster, Member};
+use super::transaction::Participant;
+use crate::cluster::{Cluster, Member, Snapshot};
 use crate::fabric::{self, Node};
-use crate::facts::{Held, Link, binding};
+use crate::facts::{Held, Link, NodeFacts, binding};
 use crate::node::protocol::calls;
 use crate::plan::change::Diff;
 use crate::plan::roster::{self, Peer};
@@ -16,6 +16,7 @@ use crate::ssh::remote::{Answer, NodeError};
 /// One such node, connected, and what taking the fabric down there would change.
 pub struct Former {
     pub name: String,
+    pub host: String,
     pub diff: Diff,
     member: Member,
     wanted: Wanted,
@@ -24,68 +25,40 @@ pub struct Former {
 impl Former {
     /// `None` if the machine holds nothing of this cluster's fabric, as when another file has been applied there.
     pub async fn at(cluster: &Cluster, name: &str, host: &str) -> Answer<Option<Self>> {
-        let host = fabric::ssh_host(host).map_err(NodeError::Unusable)?;
-        let member = cluster
-            .dial_other(&Node {
-                name: name.into(),
-                host,
-                ..cluster.topology.nodes[0].clone()
-            })
-            .await?;
-        let links = &member.facts.links;
-        let now = roster::of(&cluster.topology, &cluster.binding);
-        if links.iter().any(|link| {
-            now.iter()
-                .any(|peer| link.mac.is_some_and(|mac| peer.macs.contains(&mac)))
-        }) {
+        let node = Node {
+            name: name.into(),
+            host: fabric::ssh_host(host).map_err(NodeError::Unusable)?,
+            ..cluster.topology.nodes[0].clone()
+        };
+        let member = cluster.dial_other(&node).await?;
+        let ports = ports_to_give_back(cluster, &member.facts);
+        if ports.is_empty() {
             return Ok(None);
         }
-        // The same machines may have a second fabric on other ports. The first release kept no roster.
-        let is_here = |old: &Peer| {
-            now.iter().any(|new| {
-                new.shares_a_port(old) || (&new.host, new.address) == (&old.host, old.address)
-            })
-        };
-        let is_ours = |held: &&Held| match &held.roster[..] {
-            [] => held
-                .addresses
-                .iter()
-                .any(|address| cluster.topology.subnet.contains(&address.addr())),
-            roster => roster.iter().any(is_here),
-        };
-        let names = Vec::from_iter(
-            member
-                .facts
-                .fabrics
-                .iter()
-                .filter(is_ours)
-                .flat_map(|held| &held.ports),
-        );
-        let ports = Vec::from_iter(links.iter().filter(|link| names.contains(&&link.name)));
-        if let Some((cause, _)) = ports
-            .iter()
-            .find_map(|port| binding::objection(port, links, 0))
-        {
-            return Err(NodeError::Unusable(cause.trim_end_matches('.').into()));
+        for port in &ports {
+            if let Some((cause, _)) = binding::objection(port, &member.facts.links, 0) {
+                return Err(NodeError::Unusable(cause.trim_end_matches('.').into()));
+            }
         }
         let wanted = Wanted {
             ports: ports.into_iter().map(Link::id).collect(),
             ..Wanted::default()
         };
-        let diff: Diff = member.remote.ask(calls::Diff(wanted.clone())).await?;
+        let diff = member.remote.ask(calls::Diff(wanted.clone())).await?;
         if !diff.conflicts.is_empty() {
             return Err(NodeError::Unusable(diff.conflicts.join("; ")));
         }
-        Ok((!wanted.ports.is_empty()).then(|| Self {
-            name: name.into(),
+        Ok(Some(Self {
+            name: node.name,
+            host: node.host,
             diff,
             member,
             wanted,
         }))
     }
 
-    pub fn party(&self) -> Party<'_> {
-        Party {
+    pub fn participant(&self) -> Participant<'_> {
+        Participant {
             name: &self.name,
             remote: &self.member.remote,
             wanted: &self.wanted,
@@ -95,85 +68,127 @@ impl Former {
     }
 }
 
+/// The ports on which a machine holds this fabric. It has none if it is still in the file under another name.
+fn ports_to_give_back<'a>(snapshot: &Snapshot, facts: &'a NodeFacts) -> Vec<&'a Link> {
+    let now = roster::of(&snapshot.topology, &snapshot.binding);
+    for mac in facts.links.iter().filter_map(|link| link.mac) {
+        if now.iter().any(|peer| peer.macs.contains(&mac)) {
+            return Vec::new();
+        }
+    }
+    let mut names = Vec::new();
+    for held in &facts.fabrics {
+        if is_this_fabric(snapshot, held, &now) {
+            names.extend(&held.ports);
+        }
+    }
+    facts
+        .links
+        .iter()
+        .filter(|link| names.contains(&&link.name))
+        .collect()
+}
+
+/// The same machines may have a second fabric on other ports.
+fn is_this_fabric(snapshot: &Snapshot, held: &Held, now: &[Peer]) -> bool {
+    // State that the first release stored has no roster.
+    if held.roster.is_empty() {
+        let subnet = snapshot.topology.subnet;
+        return held
+            .addresses
+            .iter()
+            .any(|address| subnet.contains(&address.addr()));
+    }
+    for old in &held.roster {
+        for new in now {
+            if new.shares_a_port(old) || (new.host == old.host && new.address == old.address) {
+                return true;
+            }
+        }
+    }
+    false
+}
+
 /// The command that cleans such a node later.
 pub fn remedy(host: &str) -> String {
     format!("To clean it, run hopring down FILE --former {host}.")
 }
 
-fn rosters(cluster: &Cluster) -> impl Iterator<Item = &[Peer]> {
-    cluster
+fn rosters(snapshot: &Snapshot) -> impl Iterator<Item = &[Peer]> {
+    snapshot
         .nodes()
-        .filter_map(|node| Some(&cluster.held(node)?.roster[..]))
+        .filter_map(|node| Some(&snapshot.held(node)?.roster[..]))
 }
 
 /// The nodes that the fabric was applied to, and that the file does not have.
-pub fn departed(cluster: &Cluster) -> Vec<&Peer> {
-    let now = roster::of(&cluster.topology, &cluster.binding);
-    // No one node is believed about which hosts to log in to: each that it names as a peer must name that host too.
-    let is_vouched_for = |roster: &[Peer], gone: &Peer| {
-        let is_a_peer = |node: &usize| roster.iter().any(|peer| peer.shares_a_port(&now[*node]));
-        let theirs = cluster
-            .nodes()
-            .filter(is_a_peer)
-            .filter_map(|node| Some(&cluster.held(node)?.roster));
-        theirs
-            .filter(|theirs| !theirs.is_empty())
-            .all(|theirs| theirs.contains(gone))
-    };
-    let mut departed: Vec<&Peer> = Vec::new();
-    for roster in rosters(cluster) {
-        let new = roster::departed(roster, &now)
-            .into_iter()
-            .filter(|gone| !departed.contains(gone));
-        departed.extend(Vec::from_iter(
-            new.filter(|gone| is_vouched_for(roster, gone)),
-        ));
+pub fn departed(snapshot: &Snapshot) -> Vec<&Peer> {
+    let now = roster::of(&snapshot.topology, &snapshot.binding);
+    let mut departed = Vec::new();
+    for roster in rosters(snapshot) {
+        for gone in roster::departed(roster, &now) {
+            if !departed.contains(&gone) && is_vouched_for(snapshot, &now, roster, gone) {
+                departed.push(gone);
+            }
+        }
     }
     departed
 }
 
+/// No one node is believed about which hosts to log in to: each that its `roster` names as a peer must name `gone` too.
+fn is_vouched_for(snapshot: &Snapshot, now: &[Peer], roster: &[Peer], gone: &Peer) -> bool {
+    for (node, present) in snapshot.nodes().zip(now) {
+        if roster.iter().any(|peer| peer.shares_a_port(present))
+            && let Some(held) = snapshot.held(node)
+            && !held.roster.is_empty()
+            && !held.roster.contains(gone)
+        {
+            return false;
+        }
+    }
+    true
+}
+
 /// The nodes that have left and can be cleaned, and what there is to say of all that have left or been renamed.
 pub async fn of(cluster: &Cluster) -> (Vec<Former>, Vec<Finding>) {
-    let now = roster::of(&cluster.topology, &cluster.binding);
-    let mut findings = Vec::new();
-    for [old, new] in rosters(cluster).flat_map(|roster| roster::renamed(roster, &now)) {
-        let finding = Finding::info(
-            Code::NodeRenamed,
-            format!("It was called {old}. It keeps its history."),
-            "",
-        )
-        .on(new);
-        findings.extend((!findings.contains(&finding)).then_some(finding));
-    }
+    let mut findings = renamed(cluster);
     let departed = departed(cluster);
-    let reached = join_all(
-        departed
-            .iter()
-            .map(|gone| Former::at(cluster, &gone.name, &gone.host)),
-    )
-    .await;
+    let reaching = departed
+        .iter()
+        .map(|gone| Former::at(cluster, &gone.name, &gone.host));
+    let reached = join_all(reaching).await;
     let mut formers = Vec::new();
     for (gone, former) in departed.into_iter().zip(reached) {
-        let left = "It has left the file";
-        let finding = match &former {
-            Ok(Some(_)) => Finding::info(
-                Code::NodeLeft,
-                format!("{left}, so its ports are given back."),
-                "",
-            ),
-            Ok(None) => Finding::info(
-                Code::NodeLeft,
-                format!("{left}, and holds nothing of this fabric any more."),
-                "",
-            ),
-            Err(cause) => Finding::warning(
-                Code::NodeLeft,
-                format!("{left}, but keeps its old addresses: {cause}."),
-                remedy(&gone.host),
-            ),
+        let finding = match former {
+            Ok(Some(former)) => {
+                formers.push(former);
+                let cause = "It has left the file, so its ports are given back.";
+                Finding::info(Code::NodeLeft, cause, "")
+            }
+            Ok(None) => {
+                let cause = "It has left the file, and holds nothing of this fabric any more.";
+                Finding::info(Code::NodeLeft, cause, "")
+            }
+            Err(why) => {
+                let cause = format!("It has left the file, but keeps its old addresses: {why}.");
+                Finding::warning(Code::NodeLeft, cause, remedy(&gone.host))
+            }
         };
         findings.push(finding.on(&gone.name));
-        formers.extend(former.ok().flatten());
     }
     (formers, findings)
+}
+
+fn renamed(snapshot: &Snapshot) -> Vec<Finding> {
+    let now = roster::of(&snapshot.topology, &snapshot.binding);
+    let mut findings = Vec::new();
+    for roster in rosters(snapshot) {
+        for [old, new] in roster::renamed(roster, &now) {
+            let cause = format!("It was called {old}. It keeps its history.");
+            let finding = Finding::info(Code::NodeRenamed, cause, "").on(new);
+            if !findings.contains(&finding) {
+                findings.push(finding);
+            }
+        }
+    }
+    findings
 }

@@ -38,64 +38,60 @@ pub struct Need {
 /// What one node needs, given its ports.
 pub fn needs(topology: &Topology, ports: &[(PortRef, PortFacts)]) -> Vec<Need> {
     let soft = topology.roce.soft;
-    let with_roce = || {
-        ports
-            .iter()
-            .filter(|(at, _)| topology.port(*at).rdma)
-            .map(|(_, port)| port)
-    };
-    let awaits = |driver: &str| {
-        !soft
-            && with_roce().any(|port| {
-                port.rdma.is_none()
-                    && port
-                        .driver
-                        .as_ref()
-                        .is_some_and(|its| its.starts_with(driver))
-            })
-    };
+    let mut with_roce = Vec::new();
+    for (at, port) in ports {
+        if topology.port(*at).rdma {
+            with_roce.push(port);
+        }
+    }
     // No package gives plain Ethernet an RDMA device.
-    let rdma = with_roce().any(|port| soft || port.rdma.is_some() || port.devlink.is_some())
-        || awaits("mlx");
-    let transit = |transit| {
-        topology.transit == Some(transit) && ports.iter().any(|(at, _)| topology.passes_on(*at))
-    };
-    let chains =
-        transit(Transit::Firmware) && ports.iter().any(|(_, port)| port.link.pci.is_some());
-    let needs = [
-        (
-            rdma,
-            Need::package(Software::library("libibverbs.so.1"), VERBS),
-        ),
-        (
-            rdma,
-            Need::package(Software::Provider(soft.then(|| "rxe".into())), PROVIDERS),
-        ),
-        (
-            rdma,
-            Need::package(Software::library("librdmacm.so.1"), RDMA_CM).optional(),
-        ),
-        (
-            chains,
-            Need::package(Software::program(&["mstconfig", "mlxconfig"]), MSTFLINT),
-        ),
-        (
-            topology.heals_itself,
-            Need::package(Software::program(&["bird"]), BIRD),
-        ),
-        (rdma, Need::module("ib_uverbs")),
-        (rdma, Need::module("rdma_ucm").optional()),
-        (rdma && soft, Need::module("rdma_rxe")),
-        (awaits("mlx5"), Need::module("mlx5_ib")),
-        (awaits("mlx4"), Need::module("mlx4_ib")),
-    ];
-    let filters = TC_MODULES.map(|name| (transit(Transit::Tc), Need::module(name)));
+    let can_have_rdma = with_roce.iter().any(|port| {
+        soft || port.rdma.is_some() || port.devlink.is_some() || lacks_rdma_driver(port, "mlx")
+    });
+    let passes_on = ports.iter().any(|(at, _)| topology.passes_on(*at));
+    let has_card = ports.iter().any(|(_, port)| port.link.pci.is_some());
+
+    let mut needs = Vec::new();
+    if can_have_rdma {
+        let provider = if soft { Some("rxe".into()) } else { None };
+        needs.push(Need::package(Software::library("libibverbs.so.1"), VERBS));
+        needs.push(Need::package(Software::Provider(provider), PROVIDERS));
+        needs.push(Need::package(Software::library("librdmacm.so.1"), RDMA_CM).optional());
+    }
+    if topology.transit == Some(Transit::Firmware) && passes_on && has_card {
+        needs.push(Need::package(
+            Software::program(&["mstconfig", "mlxconfig"]),
+            MSTFLINT,
+        ));
+    }
+    if topology.heals_itself {
+        needs.push(Need::package(Software::program(&["bird"]), BIRD));
+    }
+    if can_have_rdma {
+        needs.push(Need::module("ib_uverbs"));
+        needs.push(Need::module("rdma_ucm").optional());
+    }
+    if can_have_rdma && soft {
+        needs.push(Need::module("rdma_rxe"));
+    }
+    for (driver, module) in [("mlx5", "mlx5_ib"), ("mlx4", "mlx4_ib")] {
+        if !soft && with_roce.iter().any(|port| lacks_rdma_driver(port, driver)) {
+            needs.push(Need::module(module));
+        }
+    }
+    if topology.transit == Some(Transit::Tc) && passes_on {
+        needs.extend(TC_MODULES.map(Need::module));
+    }
     needs
-        .into_iter()
-        .chain(filters)
-        .filter(|(is_needed, _)| *is_needed)
-        .map(|(_, need)| need)
-        .collect()
+}
+
+/// Whether the port has an Ethernet driver of this family, but no RDMA device.
+fn lacks_rdma_driver(port: &PortFacts, family: &str) -> bool {
+    port.rdma.is_none()
+        && port
+            .driver
+            .as_ref()
+            .is_some_and(|driver| driver.starts_with(family))
 }
 
 impl Need {
@@ -201,29 +197,36 @@ impl Checked<'_> {
             let names = family
                 .map(|family| family.packages(need, self.kernel))
                 .unwrap_or_default();
-            names
-                .split_whitespace()
-                .for_each(|name| push_new(&mut packages, name.into()));
-            match need.names {
-                _ if !names.is_empty() => {}
+            if !names.is_empty() {
+                for name in names.split_whitespace() {
+                    push_new(&mut packages, name.into());
+                }
+            } else if let Some([_, plain, ..]) = need.names {
                 // Red Hat's names are the projects' own.
-                Some([_, plain, ..]) => plain
-                    .split(' ')
-                    .for_each(|name| push_new(&mut otherwise, format!("install {name}"))),
-                None => push_new(
+                for name in plain.split(' ') {
+                    push_new(&mut otherwise, format!("install {name}"));
+                }
+            } else {
+                push_new(
                     &mut otherwise,
                     format!("boot a kernel with more modules than {}", self.kernel),
-                ),
+                );
             }
         }
-        let command = family.filter(|_| !packages.is_empty());
-        let command =
-            command.map(|family| format!("sudo {} {}", family.installer(), packages.join(" ")));
-        let missing = Vec::from_iter(self.missing().map(|need| need.software.to_string()));
-        let lines = command
-            .into_iter()
-            .chain((!otherwise.is_empty()).then(|| format!("({})", otherwise.join(", "))));
-        missing.join(", ") + &String::from_iter(lines.map(|line| format!("\n    {line}")))
+        let missing: Vec<String> = self
+            .missing()
+            .map(|need| need.software.to_string())
+            .collect();
+        let mut advice = missing.join(", ");
+        if let Some(family) = family
+            && !packages.is_empty()
+        {
+            advice += &format!("\n    sudo {} {}", family.installer(), packages.join(" "));
+        }
+        if !otherwise.is_empty() {
+            advice += &format!("\n    ({})", otherwise.join(", "));
+        }
+        advice
     }
 }
 
@@ -252,15 +255,11 @@ pub fn finding(nodes: &[Checked<'_>]) -> Option<Finding> {
         Severity::Error => "Software that this file needs is missing.",
         _ => "The fabric can work without some missing software, but programs that use it cannot.",
     };
-    let lines = groups
-        .iter()
-        .map(|(advice, names)| format!("\n  {}: {advice}", names.join(", ")));
-    Some(Finding::new(
-        severity,
-        Code::PackageMissing,
-        cause,
-        format!("Install it:{}", String::from_iter(lines)),
-    ))
+    let mut fix = String::from("Install it:");
+    for (advice, names) in groups {
+        fix += &format!("\n  {}: {advice}", names.join(", "));
+    }
+    Some(Finding::new(severity, Code::PackageMissing, cause, fix))
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! One change over several nodes: all make it, or all roll back.
+//! The controller's side of a change over several nodes: lock, journal, change, prepare, commit.
+//! The node's side is `node::reconcile::transaction`.
 
 use futures_util::future::join_all;
 
@@ -17,11 +18,11 @@ use crate::text::printable;
 
 /// A node, and what is asked of it.
 #[derive(Clone, Copy)]
-pub struct Party<'a> {
+pub struct Participant<'a> {
     pub name: &'a str,
     pub remote: &'a Remote,
     pub wanted: &'a Wanted,
-    /// What the user was shown of it.
+    /// The changes that the user was shown.
     pub shown: Option<&'a Diff>,
     /// It has been away, and is brought into line before any other node's routes lead through it.
     pub is_returning: bool,
@@ -43,230 +44,260 @@ impl From<Error> for Stopped {
 impl From<Stopped> for Error {
     fn from(stopped: Stopped) -> Self {
         match stopped {
-            Stopped::Outdated(nodes) => Self::could_not_run(format!(
-                "{} kept changing, so nothing was changed.",
-                nodes.join(", ")
-            )),
+            Stopped::Outdated(nodes) => {
+                let nodes = nodes.join(", ");
+                Self::could_not_run(format!("{nodes} kept changing, so nothing was changed."))
+            }
             Stopped::Failed(error) => error,
         }
     }
 }
 
-impl Party<'_> {
+impl Participant<'_> {
     fn has_work(&self) -> bool {
         self.shown.is_none_or(Diff::has_work)
     }
+
+    /// The address by which another controller can find this node again.
+    fn mac(&self) -> Option<Mac> {
+        let mut macs = self.wanted.ports.iter().map(|port| port.mac);
+        macs.find(|mac| *mac != Mac::NONE)
+    }
+
+    fn begin(&self, holder: &str) -> calls::Begin {
+        calls::Begin {
+            holder: holder.into(),
+            wanted: self.wanted.clone(),
+            shown: self.shown.cloned().map(Box::new),
+        }
+    }
+
+    fn with_name(&self, notes: &[String]) -> Vec<String> {
+        notes
+            .iter()
+            .map(|note| format!("{}: {}.", self.name, printable(note)))
+            .collect()
+    }
 }
 
-/// Makes the changes on all parties or on none, and returns what the user must see to.
+/// Makes the changes on all participants or on none, and returns what the user must see to.
 /// With `addresses_first`, no route is moved to a gateway that is not there yet.
 pub async fn all_or_none(
-    parties: &[Party<'_>],
+    all: &[Participant<'_>],
     command: &str,
     addresses_first: bool,
 ) -> Result<Vec<String>, Stopped> {
     // Those with nothing to change are locked as well, as the plan rests on how they are.
-    let (busy, idle): (Vec<Party<'_>>, Vec<Party<'_>>) =
-        parties.iter().partition(|party| party.has_work());
-    let locked = lock(parties, command).await?;
-    let port = |party: &Party<'_>| {
-        party
-            .wanted
-            .ports
-            .iter()
-            .map(|port| port.mac)
-            .find(|mac| *mac != Mac::NONE)
-    };
-    let agreement = Agreement {
-        number: fastrand::u64(..1 << 53),
-        parties: busy.iter().filter_map(port).collect(),
-    };
-    let steps = async {
-        named(parties, locked)?;
-        change(&busy, addresses_first).await?;
-        everywhere(&busy, "Saving", || calls::Prepare(agreement.clone())).await
-    };
-    or_roll_back(parties, steps.await).await?;
-    let committed = named(&busy, answers(&busy, "Committing", |_| calls::Commit).await);
-    answers(&idle, "Unlocking", |_| calls::Rollback).await;
-    let advice = "Every node has the new configuration, but the commit was cut short. The next command settles it.";
-    Ok(notes(
-        &busy,
-        committed.map_err(|causes| Error::could_not_run(format!("{causes}\n{advice}")))?,
-    ))
+    let (busy, idle): (Vec<Participant<'_>>, Vec<Participant<'_>>) =
+        all.iter().partition(|participant| participant.has_work());
+    lock_all(all, command).await?;
+    if let Err(cause) = change_and_prepare(&busy, addresses_first).await {
+        return Err(abort(all, cause).await.into());
+    }
+
+    let committed = ask_all(&busy, "Committing", |_| calls::Commit).await;
+    unlock(&idle).await;
+    let committed = require_all(&busy, committed).map_err(|causes| {
+        Error::could_not_run(format!(
+            "{causes}\nEvery node has the new configuration, but the commit was cut short. The next command settles it."
+        ))
+    })?;
+    let mut notes = Vec::new();
+    for (participant, its_notes) in busy.iter().zip(committed) {
+        notes.extend(participant.with_name(&its_notes));
+    }
+    Ok(notes)
 }
 
 /// Makes changes that the caller will roll back.
-pub async fn for_a_moment(parties: &[Party<'_>], command: &str) -> Result<()> {
-    let locked = lock(parties, command).await?;
-    let steps = async {
-        named(parties, locked)?;
-        change(parties, false).await
-    };
-    or_roll_back(parties, steps.await).await
+pub async fn for_a_moment(all: &[Participant<'_>], command: &str) -> Result<()> {
+    lock_all(all, command).await?;
+    if let Err(cause) = change(all, false).await {
+        return Err(abort(all, cause).await);
+    }
+    Ok(())
 }
 
-/// Makes each party's changes whatever becomes of the others'. For each, returns what the user must see to.
+/// Makes each participant's changes whatever becomes of the others'. For each, returns what the user must see to.
 pub async fn each_alone(
-    parties: &[Party<'_>],
+    all: &[Participant<'_>],
     command: &str,
 ) -> Result<Vec<Result<Vec<String>>>, Stopped> {
-    let mut results = lock(parties, command).await?;
-    let steps = [
-        ("Writing the journal", None),
-        ("Configuring", Some(Stage::Redirect)),
-    ];
-    for (doing, stage) in steps {
-        let progress = Progress::start(doing, parties.len());
-        let step = async |(party, result): (&Party<'_>, &mut Answer<()>)| {
-            if result.is_ok() && party.has_work() {
-                *result = match stage {
-                    Some(stage) => progress.step(party.remote.ask(calls::Apply(stage))).await,
-                    None => progress.step(party.remote.ask(calls::Start)).await,
-                };
-            }
-        };
-        join_all(parties.iter().zip(&mut results).map(step)).await;
-    }
-    let finish = async |(party, result): (&Party<'_>, Answer<()>)| {
-        let party = std::slice::from_ref(party);
-        let committed = match result {
-            Ok(()) if party[0].has_work() => party[0].remote.ask(calls::Commit).await,
-            Ok(()) => party[0]
-                .remote
-                .ask(calls::Rollback)
-                .await
-                .map(|()| Vec::new()),
-            Err(cause) => Err(cause),
-        };
-        match named(party, vec![committed]) {
-            Ok(all) => Ok(notes(party, all)),
-            Err(cause) => match roll_back(party).await {
-                Ok(()) => Err(cause),
-                Err(left) => Err(Error::could_not_run(format!("{cause}\n{left}"))),
-            },
-        }
-    };
-    Ok(join_all(parties.iter().zip(results).map(finish)).await)
-}
-
-/// Returns how each party answered, unless one is locked by someone else or is not as it was shown.
-async fn lock(parties: &[Party<'_>], command: &str) -> Result<Vec<Answer<()>>, Stopped> {
-    let holder = holder(command);
-    let begin = |party: &Party<'_>| calls::Begin {
-        holder: holder.clone(),
-        wanted: party.wanted.clone(),
-        shown: party.shown.cloned().map(Box::new),
-    };
-    let mut results = Vec::new();
-    // One lock first, so that of two commands started together, one wins.
-    for some in <[_; 2]>::from(parties.split_at(parties.len().min(1))) {
-        results.extend(answers(some, "Locking", begin).await);
-        if results
-            .iter()
-            .any(|result| matches!(result, Err(NodeError::Agent(AgentError::Locked { .. }))))
-        {
-            return Err(or_roll_back(parties, named(parties, results).map(drop))
-                .await
-                .expect_err("one has failed")
-                .into());
-        }
-    }
-    let outdated = parties
+    let mut so_far = lock(all, command).await?;
+    so_far = step_alone(all, so_far, "Writing the journal", calls::Start).await;
+    so_far = step_alone(all, so_far, "Configuring", calls::Apply(Stage::Redirect)).await;
+    let finishing = all
         .iter()
-        .zip(&results)
-        .filter(|(_, result)| matches!(result, Err(NodeError::Agent(AgentError::Outdated))));
-    let outdated = Vec::from_iter(outdated.map(|(party, _)| party.name.to_owned()));
-    if outdated.is_empty() {
-        return Ok(results);
-    }
-    answers(parties, "Unlocking", |_| calls::Rollback).await;
-    Err(Stopped::Outdated(outdated))
+        .zip(so_far)
+        .map(|(participant, so_far)| finish_alone(participant, so_far));
+    Ok(join_all(finishing).await)
 }
 
-async fn change(parties: &[Party<'_>], addresses_first: bool) -> Result<()> {
-    everywhere(parties, "Writing the journals", || calls::Start).await?;
-    let returning = Vec::from_iter(parties.iter().copied().filter(|party| party.is_returning));
-    everywhere(&returning, "Restoring", || calls::Apply(Stage::Redirect)).await?;
+/// Makes `call` on each participant that has work, and that has not failed so far.
+async fn step_alone<C>(
+    all: &[Participant<'_>],
+    so_far: Vec<Answer<()>>,
+    doing: &str,
+    call: C,
+) -> Vec<Answer<()>>
+where
+    C: Call<Request = NodeRequest, Reply = ()> + Clone,
+{
+    let progress = Progress::start(doing, all.len());
+    let steps = all.iter().zip(so_far).map(async |(participant, so_far)| {
+        if so_far.is_err() || !participant.has_work() {
+            return so_far;
+        }
+        progress.step(participant.remote.ask(call.clone())).await
+    });
+    join_all(steps).await
+}
+
+async fn finish_alone(participant: &Participant<'_>, so_far: Answer<()>) -> Result<Vec<String>> {
+    let remote = participant.remote;
+    let committed = match so_far {
+        Ok(()) if participant.has_work() => remote.ask(calls::Commit).await,
+        Ok(()) => remote.ask(calls::Rollback).await.map(|()| Vec::new()),
+        Err(cause) => Err(cause),
+    };
+    let cause = match committed {
+        Ok(notes) => return Ok(participant.with_name(&notes)),
+        Err(cause) => cause.on(participant.name),
+    };
+    match roll_back(&[*participant]).await {
+        Ok(()) => Err(Error::could_not_run(cause.to_string())),
+        Err(left) => Err(Error::could_not_run(format!("{cause}\n{left}"))),
+    }
+}
+
+/// Locks every participant, or leaves none locked.
+async fn lock_all(all: &[Participant<'_>], command: &str) -> Result<(), Stopped> {
+    let answers = lock(all, command).await?;
+    if let Err(cause) = require_all(all, answers) {
+        return Err(abort(all, cause).await.into());
+    }
+    Ok(())
+}
+
+/// Returns how each participant answered, unless one is locked by someone else or is not as it was shown.
+async fn lock(all: &[Participant<'_>], command: &str) -> Result<Vec<Answer<()>>, Stopped> {
+    let Some((first, rest)) = all.split_first() else {
+        return Ok(Vec::new());
+    };
+    let holder = holder(command);
+    // One lock first, so that of two commands started together, one wins.
+    let mut answers = ask_all(&[*first], "Locking", |one| one.begin(&holder)).await;
+    if !answers.iter().any(is_locked_by_another) {
+        answers.extend(ask_all(rest, "Locking", |one| one.begin(&holder)).await);
+    }
+    if answers.iter().any(is_locked_by_another) {
+        let cause = require_all(all, answers).expect_err("one is locked");
+        return Err(abort(all, cause).await.into());
+    }
+
+    let mut outdated = Vec::new();
+    for (participant, answer) in all.iter().zip(&answers) {
+        if let Err(NodeError::Agent(AgentError::Outdated)) = answer {
+            outdated.push(participant.name.to_owned());
+        }
+    }
+    if !outdated.is_empty() {
+        unlock(all).await;
+        return Err(Stopped::Outdated(outdated));
+    }
+    Ok(answers)
+}
+
+fn is_locked_by_another(answer: &Answer<()>) -> bool {
+    matches!(answer, Err(NodeError::Agent(AgentError::Locked { .. })))
+}
+
+/// For participants on which nothing was changed. One that does not hear this lets go when its connection ends.
+async fn unlock(some: &[Participant<'_>]) {
+    ask_all(some, "Unlocking", |_| calls::Rollback).await;
+}
+
+async fn change_and_prepare(busy: &[Participant<'_>], addresses_first: bool) -> Result<()> {
+    change(busy, addresses_first).await?;
+    let prepared = Agreement {
+        number: fastrand::u64(..1 << 53),
+        parties: busy.iter().filter_map(Participant::mac).collect(),
+    };
+    step(busy, "Saving", calls::Prepare(prepared)).await
+}
+
+async fn change(all: &[Participant<'_>], addresses_first: bool) -> Result<()> {
+    step(all, "Writing the journals", calls::Start).await?;
+    let mut returning = all.to_vec();
+    returning.retain(|participant| participant.is_returning);
+    step(&returning, "Restoring", calls::Apply(Stage::Redirect)).await?;
     if addresses_first {
-        everywhere(parties, "Adding addresses", || {
-            calls::Apply(Stage::Neighbour)
-        })
-        .await?;
+        step(all, "Adding addresses", calls::Apply(Stage::Neighbour)).await?;
     }
     // No node passes a frame on until every node drops those that would circle.
-    everywhere(parties, "Configuring", || calls::Apply(Stage::Guard)).await?;
-    everywhere(parties, "Turning on transit", || {
-        calls::Apply(Stage::Redirect)
-    })
-    .await
+    step(all, "Configuring", calls::Apply(Stage::Guard)).await?;
+    step(all, "Turning on transit", calls::Apply(Stage::Redirect)).await
 }
 
-async fn or_roll_back(parties: &[Party<'_>], result: Result<()>) -> Result<()> {
-    let Err(causes) = result else { return Ok(()) };
-    Err(Error::could_not_run(match roll_back(parties).await {
-        Ok(()) => format!("{causes}\nEvery node is as it was before."),
-        Err(left) => format!("{causes}\n{left}"),
-    }))
+/// Rolls every participant back, and adds how that went to `cause`.
+async fn abort(all: &[Participant<'_>], cause: Error) -> Error {
+    match roll_back(all).await {
+        Ok(()) => Error::could_not_run(format!("{cause}\nEvery node is as it was before.")),
+        Err(left) => Error::could_not_run(format!("{cause}\n{left}")),
+    }
 }
 
-pub async fn roll_back(parties: &[Party<'_>]) -> Result<()> {
-    let results = answers(parties, "Rolling back", |_| calls::Rollback).await;
-    let is_refused = results
+pub async fn roll_back(all: &[Participant<'_>]) -> Result<()> {
+    let answers = ask_all(all, "Rolling back", |_| calls::Rollback).await;
+    let has_failed = answers
         .iter()
-        .any(|result| matches!(result, Err(NodeError::Agent(_))));
-    named(parties, results).map(drop).map_err(|left| {
-        Error::could_not_run(match is_refused {
-            true => format!("THE ROLLBACK FAILED, and these nodes may be half configured:\n{left}\n`hopring plan` shows how each stands."),
-            false => format!(
-                "These nodes could not be told to roll back. Each does so by itself, or at the next command:\n{left}\n\
-                 Every other node is as it was before."
-            ),
-        })
-    })
+        .any(|answer| matches!(answer, Err(NodeError::Agent(_))));
+    let Err(left) = require_all(all, answers) else {
+        return Ok(());
+    };
+    if has_failed {
+        return Err(Error::could_not_run(format!(
+            "THE ROLLBACK FAILED, and these nodes may be half configured:\n{left}\n`hopring plan` shows how each stands."
+        )));
+    }
+    Err(Error::could_not_run(format!(
+        "These nodes could not be told to roll back. Each does so by itself, or at the next command:\n{left}\n\
+         Every other node is as it was before."
+    )))
 }
 
-async fn everywhere<C: Call<Request = NodeRequest, Reply = ()>>(
-    parties: &[Party<'_>],
-    doing: &str,
-    request: impl Fn() -> C,
-) -> Result<()> {
-    named::<()>(parties, answers(parties, doing, |_| request()).await).map(drop)
+/// Makes `call` on all participants at once, and fails if any of them does.
+async fn step<C>(all: &[Participant<'_>], doing: &str, call: C) -> Result<()>
+where
+    C: Call<Request = NodeRequest, Reply = ()> + Clone,
+{
+    let answers = ask_all(all, doing, |_| call.clone()).await;
+    require_all(all, answers)?;
+    Ok(())
 }
 
-async fn answers<C: Call<Request = NodeRequest>>(
-    parties: &[Party<'_>],
+async fn ask_all<C: Call<Request = NodeRequest>>(
+    all: &[Participant<'_>],
     doing: &str,
-    request: impl Fn(&Party<'_>) -> C,
+    call: impl Fn(&Participant<'_>) -> C,
 ) -> Vec<Answer<C::Reply>> {
-    if parties.is_empty() {
+    if all.is_empty() {
         return Vec::new();
     }
-    let progress = Progress::start(doing, parties.len());
-    let ask = async |party: &Party<'_>| {
-        party.remote.log(doing);
-        progress.step(party.remote.ask(request(party))).await
-    };
-    join_all(parties.iter().map(ask)).await
+    let progress = Progress::start(doing, all.len());
+    let mut asking = Vec::new();
+    for participant in all {
+        participant.remote.log(doing);
+        asking.push(progress.step(participant.remote.ask(call(participant))));
+    }
+    join_all(asking).await
 }
 
-fn named<T>(parties: &[Party<'_>], results: Vec<Answer<T>>) -> Result<Vec<T>> {
-    all_or_error(
-        Exit::CouldNotRun,
-        parties
-            .iter()
-            .zip(results)
-            .map(|(party, result)| result.map_err(|cause| cause.on(party.name))),
-    )
-}
-
-fn notes(parties: &[Party<'_>], notes: Vec<Vec<String>>) -> Vec<String> {
-    let of_party = |(party, notes): (&Party<'_>, Vec<String>)| {
-        Vec::from_iter(
-            notes
-                .iter()
-                .map(|note| format!("{}: {}.", party.name, printable(note))),
-        )
-    };
-    parties.iter().zip(notes).flat_map(of_party).collect()
+/// The replies or, if any participant failed, an error that names each that did.
+fn require_all<T>(all: &[Participant<'_>], answers: Vec<Answer<T>>) -> Result<Vec<T>> {
+    let named = all
+        .iter()
+        .zip(answers)
+        .map(|(participant, answer)| answer.map_err(|cause| cause.on(participant.name)));
+    all_or_error(Exit::CouldNotRun, named)
 }

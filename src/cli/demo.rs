@@ -37,15 +37,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let result = async {
         out.note("Configuring them over ssh, and probing every path.\n");
         let mut cluster = Cluster::connect(fabric::load(&file)?).await;
-        let manner = crate::apply::proposal::Manner {
-            persist: true,
-            take_over: false,
-        };
-        let options = crate::apply::Options {
-            manner,
-            reboot: false,
-            settle: true,
-        };
+        let options = crate::apply::Options::default();
         match apply::reboot_needed(
             &crate::apply::apply(&mut cluster, &options, |_| Ok(())).await?,
             out,

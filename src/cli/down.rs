@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::output::Output;
 use super::{apply, plan};
-use crate::apply::down;
-use crate::apply::proposal::Proposal;
+use crate::apply::proposal::Confirm;
+use crate::apply::{down, text};
 use crate::cluster::Cluster;
 use crate::error::{Error, Exit, Result};
 use crate::fabric;
@@ -38,31 +38,25 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         )));
     }
     let mut cluster = Cluster::connect(topology).await;
-    let confirm = |proposal: &Proposal| plan::confirm(proposal, "", args.yes, out);
+    let confirm: Confirm<'_> = &|proposal| plan::confirm(proposal, "", args.yes, out);
     let changed = match &args.former[..] {
-        [] => down::down(&mut cluster, &confirm).await?,
-        hosts => down::down_former(&mut cluster, hosts, &confirm).await?,
+        [] => down::down(&mut cluster, confirm).await?,
+        hosts => down::down_former(&mut cluster, hosts, confirm).await?,
     };
-    changed.notes.iter().for_each(|note| out.note(note));
+    for note in &changed.notes {
+        out.note(note);
+    }
     if let Some(exit) = apply::reboot_needed(&changed, out) {
         return Ok(exit);
     }
-    let had_work = changed.proposals.iter().any(Proposal::has_work);
-    let done = match (had_work, changed.notes.is_empty()) {
-        (true, true) => "The ports are as they were before hopring.",
-        (true, false) => "hopring's settings are gone. What is named above is left for you.",
-        (false, _) => "Nothing to take down.",
-    };
-    let next = format!(
-        "Jobs cannot use the fabric now. To set it up again, run hopring apply {}.",
-        args.file.display()
-    );
-    let sentences = Vec::from_iter(
-        [done.to_owned()]
-            .into_iter()
-            .chain(args.former.is_empty().then_some(next)),
-    );
-    let body = json!({"changes": plan::listed(&changed.proposals), "notes": changed.notes});
+    let mut sentences = vec![text::taken_down(&changed).to_owned()];
+    if args.former.is_empty() {
+        let file = args.file.display();
+        sentences.push(format!(
+            "Jobs cannot use the fabric now. To set it up again, run hopring apply {file}."
+        ));
+    }
+    let body = json!({"changes": text::listed(&changed.proposals), "notes": changed.notes});
     out.result("down", &body, || terminal::sentences(&sentences));
     Ok(Exit::Done)
 }

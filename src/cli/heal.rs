@@ -74,7 +74,7 @@ fn to_json(healed: &Healed) -> Value {
         "set_aside": topology.names(avoided.drained.iter().copied()),
         "not_moved": topology.names(avoided.unasked.iter().copied()),
         "parts": parts,
-        "changes": plan::listed(std::slice::from_ref(&healed.proposal)),
+        "changes": crate::apply::text::listed(std::slice::from_ref(&healed.proposal)),
         "exit": healed.exit() as u8,
         "message": message,
     })

@@ -111,38 +111,42 @@ pub fn main() -> ExitCode {
     }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(usage)
-            if usage.use_stderr()
-                && std::env::args_os()
-                    .take_while(|word| word != "--")
-                    .any(|word| word == "--json") =>
-        {
+        Err(usage) if usage.use_stderr() && asks_for_json() => {
             let message = usage.to_string();
-            return ExitCode::from(
-                Output::new(true).failure(&Error::bad_input(message.trim_start_matches("error: ")))
-                    as u8,
-            );
+            let error = Error::bad_input(message.trim_start_matches("error: "));
+            return ExitCode::from(Output::new(true).failure(&error) as u8);
         }
         Err(usage) => usage.exit(),
     };
-    let level = [Level::WARN, Level::INFO]
-        .get(usize::from(cli.verbose))
-        .copied()
-        .unwrap_or(Level::DEBUG);
+    start_log(cli.verbose);
+    let out = Output::new(cli.json);
+    ExitCode::from(dispatch(cli.command, &out).unwrap_or_else(|error| out.failure(&error) as u8))
+}
+
+/// Whether `--json` is among arguments that could not be parsed.
+fn asks_for_json() -> bool {
+    let mut own = std::env::args_os().take_while(|word| word != "--");
+    own.any(|word| word == "--json")
+}
+
+fn start_log(verbose: u8) {
+    let level = match verbose {
+        0 => Level::WARN,
+        1 => Level::INFO,
+        _ => Level::DEBUG,
+    };
     let log = tracing_subscriber::fmt()
         .with_max_level(level)
         .with_writer(std::io::stderr)
-        .with_target(false);
-    let log = log.with_ansi(false).log_internal_errors(false);
-    if cli.verbose > 0 {
+        .with_target(false)
+        .with_ansi(false)
+        .log_internal_errors(false);
+    if verbose > 0 {
         log.with_timer(tracing_subscriber::fmt::time::uptime())
-            .init()
+            .init();
     } else {
-        log.without_time().init()
+        log.without_time().init();
     }
-
-    let out = Output::new(cli.json);
-    ExitCode::from(dispatch(cli.command, &out).unwrap_or_else(|error| out.failure(&error) as u8))
 }
 
 fn dispatch(command: Command, out: &Output) -> Result<u8> {

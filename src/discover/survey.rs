@@ -4,8 +4,8 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use super::{Discovered, Sightings};
-use crate::apply::proposal::{Manner, Proposal};
-use crate::apply::transaction::{self, Party};
+use crate::apply::transaction::{self, Participant};
+use crate::apply::{Options, propose};
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::fabric::{PortRef, RoceVersion, Transit};
@@ -35,15 +35,9 @@ pub async fn topology_file(mut cluster: Cluster, transit: Option<Transit>) -> Re
     let hosts = cluster.topology.clone();
     let plan = async |draft| {
         cluster.change_topology(draft);
-        Proposal::to_apply(
-            &cluster,
-            Manner {
-                persist: true,
-                take_over: false,
-            },
-        )
-        .await
-        .map(drop)
+        propose::configuration(&cluster, &Options::default())
+            .await
+            .map(drop)
     };
     super::topology_file(&hosts, &sightings, transit, plan).await
 }
@@ -96,7 +90,7 @@ async fn sightings(cluster: &Cluster, prefer_cards: bool) -> Result<Sightings> {
     let wanted: Vec<Wanted> = ports.iter().map(wanted).collect();
     let party = |node: usize| {
         let remote = cluster.remote(node).ok()?;
-        Some(Party {
+        Some(Participant {
             name: cluster.name(node),
             remote,
             wanted: &wanted[node],

@@ -22,11 +22,6 @@ use crate::watch::event::Event;
 use crate::watch::monitor::Monitor;
 use nodes::Fakes;
 
-const PERSISTENT: crate::apply::proposal::Manner = crate::apply::proposal::Manner {
-    persist: true,
-    take_over: false,
-};
-
 const CHAINED: &str = "transit: firmware\nroce: off";
 
 /// The result, and each step that the user was told of.
@@ -43,9 +38,9 @@ async fn applied(fakes: &Fakes, reboot: bool) -> (Result<Changed>, Vec<String>) 
         Ok(())
     };
     let options = apply::Options {
-        manner: PERSISTENT,
         reboot,
-        settle: true,
+        wait_for_links: true,
+        ..Default::default()
     };
     let result = apply::apply(&mut fakes.cluster().await, &options, tell).await;
     (result, told.take())
@@ -107,9 +102,9 @@ async fn a_refusal_an_absent_node_or_a_failure_on_one_leaves_every_node_as_it_wa
     let fakes = Fakes::new(&topology(3, CHAINED));
     let before = settings(&fakes);
     let options = apply::Options {
-        manner: PERSISTENT,
         reboot: true,
-        settle: false,
+        wait_for_links: false,
+        ..Default::default()
     };
     assert!(
         apply::apply(&mut fakes.cluster().await, &options, |_| Err(
