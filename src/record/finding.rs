@@ -57,6 +57,10 @@ impl Finding {
         Self::new(Severity::Info, code, cause, fix)
     }
 
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
     pub fn on(self, node: &str) -> Self {
         Self {
             node: Some(node.into()),
@@ -73,7 +77,7 @@ impl Finding {
         }
     }
 
-    /// At `place`, with the node that the file puts at its cable's other end as the peer.
+    /// At `port`, with the node that the file puts at its cable's other end as the peer.
     pub fn at_cable(self, topology: &Topology, port: PortRef) -> Self {
         let peer = topology
             .fabric
@@ -89,16 +93,11 @@ impl Finding {
 /// On one line, for an error message.
 impl std::fmt::Display for Finding {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let side = self
-            .side
-            .as_ref()
-            .map(|side| format!(" {side}"))
-            .unwrap_or_default();
-        let place = self
-            .node
-            .as_ref()
-            .map(|node| format!("{node}{side}: "))
-            .unwrap_or_default();
+        let place = match (&self.node, &self.side) {
+            (Some(node), Some(side)) => format!("{node} {side}: "),
+            (Some(node), None) => format!("{node}: "),
+            (None, _) => String::new(),
+        };
         f.write_str(format!("{place}{} {}", self.cause, self.fix).trim_end())
     }
 }

@@ -110,6 +110,13 @@ impl NodeRecord {
         self.facts
             .held_on(self.ports.iter().map(|port| &port.facts.link.name))
     }
+
+    pub fn port_facts(&self) -> Vec<(PortRef, &PortFacts)> {
+        self.ports
+            .iter()
+            .map(|port| (port.at, &port.facts))
+            .collect()
+    }
 }
 
 impl PortRecord {

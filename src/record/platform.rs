@@ -20,11 +20,13 @@ pub fn is_virtual(run: &Run) -> bool {
 
 /// Only an x86 processor says that it has one; elsewhere the machine's devices tell.
 pub fn hypervisor(node: &NodeRecord) -> Option<&str> {
-    let product = || node.machine.product.as_deref().unwrap_or("a hypervisor");
-    node.facts
-        .hypervisor
-        .as_deref()
-        .or(node.machine.virtualised.then(product))
+    if let Some(named) = &node.facts.hypervisor {
+        return Some(named);
+    }
+    if !node.machine.virtualised {
+        return None;
+    }
+    Some(node.machine.product.as_deref().unwrap_or("a hypervisor"))
 }
 
 /// Every different kind of port in the run.
@@ -37,19 +39,11 @@ pub fn cards(run: &Run) -> BTreeSet<String> {
 
 pub fn card(port: &PortFacts) -> String {
     let driver = port.driver.as_deref().unwrap_or("an unknown driver");
-    let model = port.pci_id.as_deref().map_or("unknown card".into(), |id| {
-        let hex = |digits| u16::from_str_radix(digits, 16).ok();
-        let numbers = id
-            .split_once(':')
-            .and_then(|(vendor, device)| hex(vendor).zip(hex(device)));
-        numbers
-            .and_then(products::name)
-            .map_or(format!("card {id}"), Into::into)
-    });
-    let speed = port
-        .speed_mbps
-        .map(|mbps| format!(" at {} Gb/s", f64::from(mbps) / 1e3))
-        .unwrap_or_default();
+    let model = model(port);
+    let speed = match port.speed_mbps {
+        Some(mbps) => format!(" at {} Gb/s", f64::from(mbps) / 1e3),
+        None => String::new(),
+    };
     match &port.rdma {
         Some(rdma) if rdma.soft => format!("Soft-RoCE on {driver}{speed}"),
         Some(rdma) => format!(
@@ -58,4 +52,19 @@ pub fn card(port: &PortFacts) -> String {
         ),
         None => format!("{model}{speed} ({driver}, no RDMA device)"),
     }
+}
+
+fn model(port: &PortFacts) -> String {
+    let Some(id) = &port.pci_id else {
+        return "unknown card".into();
+    };
+    product_name(id).unwrap_or_else(|| format!("card {id}"))
+}
+
+/// The name that goes with a PCI id such as `15b3:1017`.
+fn product_name(pci_id: &str) -> Option<String> {
+    let (vendor, device) = pci_id.split_once(':')?;
+    let vendor = u16::from_str_radix(vendor, 16).ok()?;
+    let device = u16::from_str_radix(device, 16).ok()?;
+    products::name((vendor, device)).map(Into::into)
 }

@@ -3,21 +3,22 @@
 use std::collections::BTreeMap;
 
 use super::{line, mean, median};
+use crate::fabric::Hops;
 use crate::record::run::{Fit, HopLatency, Latency, PathRecord};
 
 type Timed<'a> = (&'a PathRecord, &'a Latency);
 
 /// One fit for each transport and rail that has a passed facing path.
 pub fn fits(paths: &[PathRecord]) -> Vec<Fit> {
-    let usable = paths
+    let timed: Vec<Timed> = paths
         .iter()
-        .filter(|path| path.facing && path.outcome.passed());
-    let timed: Vec<Timed> = usable
+        .filter(|path| path.facing && path.outcome.passed())
         .filter_map(|path| Some((path, path.latency_us.as_ref()?)))
         .collect();
-    let fit = |((transport, rail), timed): (_, Vec<Timed>)| {
+    let mut fits = Vec::new();
+    for ((transport, rail), timed) in group(&timed, |path| (path.transport, path.rail)) {
         let line = line::fit_from_zero_up(&points(&timed));
-        Fit {
+        fits.push(Fit {
             transport,
             rail,
             base_us: line.map(|line| line.intercept),
@@ -25,43 +26,40 @@ pub fn fits(paths: &[PathRecord]) -> Vec<Fit> {
             base_margin_us: line.and_then(|line| line.intercept_margin),
             per_hop_margin_us: line.and_then(|line| line.slope_margin),
             by_hops: by_hops(&timed),
-        }
-    };
-    group(&timed, |path| (path.transport, path.rail))
-        .into_iter()
-        .map(fit)
-        .collect()
+        });
+    }
+    fits
 }
 
-/// A path and its reverse time the same round trip, so together they make one point.
+/// Hops and latency. A path and its reverse time the same round trip, so together they make one point.
 fn points(timed: &[Timed]) -> Vec<(f64, f64)> {
-    let paths = group(timed, |path| {
+    let by_ends = group(timed, |path| {
         (path.from.min(path.to), path.from.max(path.to))
     });
-    let point = |way: &Vec<Timed>| {
-        Some((
-            way[0].0.hops as f64,
-            mean(way.iter().map(|(_, latency)| latency.p50))?,
-        ))
-    };
-    paths.values().filter_map(point).collect()
+    let mut points = Vec::new();
+    for both_ways in by_ends.values() {
+        let (path, _) = both_ways[0];
+        if let Some(latency) = mean(both_ways.iter().map(|(_, latency)| latency.p50)) {
+            points.push((path.hops as f64, latency));
+        }
+    }
+    points
 }
 
 fn by_hops(timed: &[Timed]) -> Vec<HopLatency> {
-    let summary = |(hops, timed): (_, Vec<Timed>)| {
-        let p50_us = median(timed.iter().map(|(_, latency)| latency.p50))?;
-        let p99_us = median(timed.iter().map(|(_, latency)| latency.p99))?;
-        Some(HopLatency {
-            hops,
-            paths: timed.len(),
-            p50_us,
-            p99_us,
-        })
-    };
     group(timed, |path| path.hops)
         .into_iter()
-        .filter_map(summary)
+        .filter_map(|(hops, timed)| summary(hops, &timed))
         .collect()
+}
+
+fn summary(hops: Hops, timed: &[Timed]) -> Option<HopLatency> {
+    Some(HopLatency {
+        hops,
+        paths: timed.len(),
+        p50_us: median(timed.iter().map(|(_, latency)| latency.p50))?,
+        p99_us: median(timed.iter().map(|(_, latency)| latency.p99))?,
+    })
 }
 
 fn group<'a, K: Ord>(

@@ -28,13 +28,14 @@ pub struct Estimate {
 
 impl Estimate {
     pub fn of(values: &[f64]) -> Option<Self> {
-        let (mean, count) = (mean(values.iter().copied())?, values.len());
-        let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
-        Some(Self {
-            mean,
-            error: (count > 1).then(|| (squares / (count - 1) as f64 / count as f64).sqrt()),
-            count,
-        })
+        let mean = mean(values.iter().copied())?;
+        let count = values.len();
+        let mut error = None;
+        if count > 1 {
+            let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
+            error = Some((squares / (count - 1) as f64 / count as f64).sqrt());
+        }
+        Some(Self { mean, error, count })
     }
 
     /// The mean of estimates whose errors may be correlated in any way, so that none may cancel another.
@@ -60,7 +61,9 @@ impl Estimate {
 
 /// Welch's interval of `b - a`, whose variances may differ. Each needs two values or more.
 pub fn welch(a: Estimate, b: Estimate) -> Option<Interval> {
-    let (error_a, error_b, centre) = (a.error?, b.error?, b.mean - a.mean);
+    let error_a = a.error?;
+    let error_b = b.error?;
+    let centre = b.mean - a.mean;
     // Not `hypot`, which would make a build on glibc 2.35 or later refuse to start on RHEL 9, with 2.34.
     let error = (error_a * error_a + error_b * error_b).sqrt();
     if error == 0.0 {
@@ -69,8 +72,10 @@ pub fn welch(a: Estimate, b: Estimate) -> Option<Interval> {
             high: centre,
         });
     }
-    let share = |own: f64, count: usize| (own / error).powi(4) / (count - 1) as f64;
-    let margin = student_t(1.0 / (share(error_a, a.count) + share(error_b, b.count)))? * error;
+    // The degrees of freedom, by the Welch-Satterthwaite equation.
+    let share_a = (error_a / error).powi(4) / (a.count - 1) as f64;
+    let share_b = (error_b / error).powi(4) / (b.count - 1) as f64;
+    let margin = student_t(1.0 / (share_a + share_b))? * error;
     Some(Interval {
         low: centre - margin,
         high: centre + margin,

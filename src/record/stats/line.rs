@@ -14,10 +14,8 @@ pub struct Line {
 
 /// `None` unless the points have at least two different `x`.
 pub fn fit(points: &[(f64, f64)]) -> Option<Line> {
-    let (mean_x, mean_y) = (
-        mean(points.iter().map(|point| point.0))?,
-        mean(points.iter().map(|point| point.1))?,
-    );
+    let mean_x = mean(points.iter().map(|(x, _)| *x))?;
+    let mean_y = mean(points.iter().map(|(_, y)| *y))?;
     if points.iter().all(|point| point.0 == points[0].0) {
         return None;
     }

@@ -10,21 +10,31 @@ pub fn quantile(sorted: &[f64], q: f64) -> f64 {
         return f64::NAN;
     };
     let rank = q.clamp(0.0, 1.0) * last as f64;
-    let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
+    let below = sorted[rank.floor() as usize];
+    let above = sorted[rank.ceil() as usize];
     below + (above - below) * rank.fract()
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let mut values: Vec<f64> = values.into_iter().collect();
+    if values.is_empty() {
+        return None;
+    }
     values.sort_by(f64::total_cmp);
-    (!values.is_empty()).then(|| quantile(&values, 0.5))
+    Some(quantile(&values, 0.5))
 }
 
 pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let (count, sum) = values
-        .into_iter()
-        .fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
-    (count > 0.0).then(|| sum / count)
+    let mut count = 0_usize;
+    let mut sum = 0.0;
+    for value in values {
+        count += 1;
+        sum += value;
+    }
+    if count == 0 {
+        return None;
+    }
+    Some(sum / count as f64)
 }
 
 #[cfg(test)]

@@ -5,37 +5,12 @@ use crate::plan::roce::{self, Profile};
 use crate::record::finding::{Code, Finding};
 
 pub fn of(topology: &Topology) -> Vec<Finding> {
-    let profile = Profile::of(topology);
-    let count = topology.nodes.len();
-    let far_pairs = topology
-        .paths
-        .between_all()
-        .any(|path| path.hops > 1 && topology.transport_of(&path) == Transport::Rdma);
-    let is_mesh = topology.layout == Layout::Mesh;
-    let has_transit = if is_mesh { far_pairs } else { count > 2 };
     let mut findings = Vec::new();
     if topology.roce.mode == RoceMode::Off {
         return findings;
     }
-    if topology.transit == Some(Transit::Routed) && has_transit {
-        let which = if far_pairs {
-            "between nodes that are not neighbours"
-        } else {
-            "the long way round"
-        };
-        let cause = format!(
-            "A card keeps RoCE packets from the kernel's routing, so expect only TCP {which}. RDMA there is probed, but not required."
-        );
-        findings.push(Finding::info(
-            Code::RoutedRdma,
-            cause,
-            if is_mesh {
-                "For RDMA between two nodes, give them a cable or a switch in common."
-            } else {
-                "For RDMA past a neighbour, use `transit: firmware` on ConnectX-5 cards."
-            },
-        ));
-    }
+    findings.extend(routed_rdma(topology));
+    let profile = Profile::of(topology);
     if (profile.pfc || profile.pause) && roce::can_deadlock(topology) {
         let cause = "With PFC or pause round a ring, every node can end up waiting for the next, and traffic stops.";
         findings.push(Finding::warning(
@@ -72,4 +47,34 @@ pub fn of(topology: &Topology) -> Vec<Finding> {
         ));
     }
     findings
+}
+
+fn routed_rdma(topology: &Topology) -> Option<Finding> {
+    let has_far_pairs = topology
+        .paths
+        .between_all()
+        .any(|path| path.hops > 1 && topology.transport_of(&path) == Transport::Rdma);
+    let is_mesh = topology.layout == Layout::Mesh;
+    let has_transit = if is_mesh {
+        has_far_pairs
+    } else {
+        topology.nodes.len() > 2
+    };
+    if topology.transit != Some(Transit::Routed) || !has_transit {
+        return None;
+    }
+    let which = if has_far_pairs {
+        "between nodes that are not neighbours"
+    } else {
+        "the long way round"
+    };
+    let cause = format!(
+        "A card keeps RoCE packets from the kernel's routing, so expect only TCP {which}. RDMA there is probed, but not required."
+    );
+    let fix = if is_mesh {
+        "For RDMA between two nodes, give them a cable or a switch in common."
+    } else {
+        "For RDMA past a neighbour, use `transit: firmware` on ConnectX-5 cards."
+    };
+    Some(Finding::info(Code::RoutedRdma, cause, fix))
 }

@@ -1,10 +1,10 @@
 //! Places the streams that fell short at their cables and directions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::causes::Causes;
 use super::{modules, signs};
-use crate::fabric::PortRef;
+use crate::fabric::{CableId, PortRef, Topology};
 use crate::measure::bandwidth::expected;
 use crate::measure::bandwidth::judge::{self, Baseline, Busy, Measure, Phase, Shortfall};
 use crate::record::finding::{Code, Finding, Severity};
@@ -15,56 +15,59 @@ const MOST_NAMED: usize = 4;
 
 pub fn diagnose(evidence: &Evidence, baseline: Baseline, causes: &Causes) -> Vec<Finding> {
     let topology = &evidence.topology;
+    let mut findings = Vec::new();
     if !evidence.is_streamed {
-        let cause = "No stream ran, so `expect.bandwidth` was not checked.";
-        let finding = Finding::warning(
-            Code::BandwidthNotChecked,
-            cause,
-            "Validate without --no-bandwidth and --no-latency.",
-        );
-        return Vec::from_iter(topology.expect.bandwidth_mbps.map(|_| finding));
+        findings.extend(not_streamed(topology));
+        return findings;
     }
-    let is_news = |stream: &StreamRecord| {
-        let is_known = |end: PortRef| {
-            causes.nodes.contains(&end.node)
-                || causes.cables.contains(&topology.fabric.cable_at(end))
-        };
-        !is_known(stream.from) && !is_known(stream.to)
-    };
-    let mut all = [Phase::OneWay, Phase::BothWays]
-        .map(|phase| judge::shortfalls(evidence, baseline, phase))
-        .concat();
-    all.retain(|short| is_news(&evidence.streams[short.stream]));
-    let (busy, slow): (Vec<Shortfall>, Vec<Shortfall>) =
-        all.into_iter().partition(|short| short.busy.is_some());
+    let mut shortfalls = judge::shortfalls(evidence, baseline, Phase::OneWay);
+    shortfalls.extend(judge::shortfalls(evidence, baseline, Phase::BothWays));
+    shortfalls.retain(|short| !is_accounted_for(topology, &evidence.streams[short.stream], causes));
+    let (busy, slow): (Vec<Shortfall>, Vec<Shortfall>) = shortfalls
+        .into_iter()
+        .partition(|short| short.busy.is_some());
 
-    let mut by_cable: BTreeMap<usize, Vec<(PortRef, &Shortfall)>> = BTreeMap::new();
+    let mut by_cable: BTreeMap<CableId, Vec<(PortRef, &Shortfall)>> = BTreeMap::new();
+    let mut blamed = BTreeSet::new();
     for short in &slow {
         let port = culprit(evidence, &slow, short);
-        by_cable
-            .entry(topology.fabric.cable_at(port))
-            .or_default()
-            .push((port, short));
-    }
-    let mut findings = Vec::from_iter(by_cable.values().map(|shorts| too_slow(evidence, shorts)));
-    by_cable.retain(|_, shorts| shorts.iter().any(|(_, short)| short.is_fault()));
-    let stalled = evidence
-        .streams
-        .iter()
-        .filter(|stream| stream.failure.is_some() && is_news(stream));
-    for stream in stalled {
-        let is_first = |end| {
-            by_cable
-                .insert(topology.fabric.cable_at(end), Vec::new())
-                .is_none()
-        };
-        if [stream.from, stream.to].map(is_first)[0] {
-            findings.push(stall(evidence, stream));
+        let cable = topology.fabric.cable_at(port);
+        by_cable.entry(cable).or_default().push((port, short));
+        if short.is_fault() {
+            blamed.insert(cable);
         }
+    }
+    for shortfalls in by_cable.values() {
+        findings.push(too_slow(evidence, shortfalls));
+    }
+    for stream in &evidence.streams {
+        if stream.failure.is_none() || is_accounted_for(topology, stream, causes) {
+            continue;
+        }
+        if blamed.insert(topology.fabric.cable_at(stream.from)) {
+            findings.push(stall(topology, stream));
+        }
+        // Through a switch, the receiver has a cable of its own.
+        blamed.insert(topology.fabric.cable_at(stream.to));
     }
     findings.extend(too_busy(evidence, &busy));
     findings.extend(unjudged(evidence, baseline));
     findings
+}
+
+fn is_accounted_for(topology: &Topology, stream: &StreamRecord, causes: &Causes) -> bool {
+    [stream.from, stream.to].iter().any(|end| {
+        causes.nodes.contains(&end.node) || causes.cables.contains(&topology.fabric.cable_at(*end))
+    })
+}
+
+fn not_streamed(topology: &Topology) -> Option<Finding> {
+    let cause = "No stream ran, so `expect.bandwidth` was not checked.";
+    let fix = "Validate without --no-bandwidth and --no-latency.";
+    if topology.expect.bandwidth_mbps.is_some() {
+        return Some(Finding::warning(Code::BandwidthNotChecked, cause, fix));
+    }
+    None
 }
 
 fn unjudged(evidence: &Evidence, baseline: Baseline) -> Option<Finding> {
@@ -83,69 +86,64 @@ fn unjudged(evidence: &Evidence, baseline: Baseline) -> Option<Finding> {
 /// The port that sends. Through a switch it is the receiver instead, if the sender reaches some other port at speed.
 fn culprit(evidence: &Evidence, slow: &[Shortfall], short: &Shortfall) -> PortRef {
     let own = &evidence.streams[short.stream];
-    let is_fast = |(number, other): (usize, &StreamRecord)| {
-        let was_read = if short.phase == Phase::OneWay {
-            other.gbit_s
-        } else {
-            other.both_ways_gbit_s
+    for (number, other) in evidence.streams.iter().enumerate() {
+        let rate = match short.phase {
+            Phase::OneWay => other.gbit_s,
+            Phase::BothWays => other.both_ways_gbit_s,
+        };
+        if other.from == own.from && rate.is_some() && slow.iter().all(|one| one.stream != number) {
+            return own.to;
         }
-        .is_some();
-        other.from == own.from && was_read && !slow.iter().any(|one| one.stream == number)
-    };
-    if evidence.streams.iter().enumerate().any(is_fast) {
-        own.to
-    } else {
-        own.from
     }
+    own.from
 }
 
-fn too_slow(evidence: &Evidence, shorts: &[(PortRef, &Shortfall)]) -> Finding {
+/// One finding for the shortfalls of one cable, each of which comes with the port that is blamed for it.
+fn too_slow(evidence: &Evidence, shortfalls: &[(PortRef, &Shortfall)]) -> Finding {
     let topology = &evidence.topology;
-    let worst = shorts.iter().min_by(|(_, a), (_, b)| {
-        (a.severity, a.phase)
-            .cmp(&(b.severity, b.phase))
-            .then(a.gbit_s.total_cmp(&b.gbit_s))
-    });
-    let &(mut port, worst) = worst.expect("a cable is listed for its shortfalls");
-    let stream = &evidence.streams[worst.stream];
-    let cable = topology.fabric.cables()[topology.fabric.cable_at(port)];
-    let is_outward = |short: &Shortfall| evidence.streams[short.stream].from == cable.from;
-    let back = shorts
+    let &(mut port, worst) = shortfalls
         .iter()
-        .map(|(_, short)| short)
-        .find(|short| short.phase == worst.phase && is_outward(short) != is_outward(worst));
-    if back.is_some() {
-        port = cable.from;
+        .min_by(|(_, a), (_, b)| {
+            let by_kind = (a.severity, a.phase).cmp(&(b.severity, b.phase));
+            by_kind.then_with(|| a.gbit_s.total_cmp(&b.gbit_s))
+        })
+        .expect("a cable is listed for its shortfalls");
+    let stream = &evidence.streams[worst.stream];
+    let first_end = topology.fabric.cables()[topology.fabric.cable_at(port)].from;
+    let opposite = shortfalls.iter().find(|(_, short)| {
+        let is_outward = evidence.streams[short.stream].from == first_end;
+        short.phase == worst.phase && is_outward != (stream.from == first_end)
+    });
+    let mut back = String::new();
+    if let Some((_, opposite)) = opposite {
+        port = first_end;
+        back = format!(", and {} the other way", gbps(opposite.gbit_s));
     }
 
-    let [from, to] = [stream.from, stream.to].map(|end| topology.node_name(end));
-    let when = if worst.phase == Phase::BothWays {
-        "While both directions run, a"
-    } else {
-        "A"
+    let when = match worst.phase {
+        Phase::OneWay => "A",
+        Phase::BothWays => "While both directions run, a",
     };
-    let back = back
-        .map(|back| format!(", and {} the other way", gbps(back.gbit_s)))
-        .unwrap_or_default();
-    let due = gbps(worst.due_gbit_s);
-    let due = match worst.measure {
+    let cause = format!(
+        "{when} stream from {} to {} reaches {} over {}{back}. {}",
+        topology.node_name(stream.from),
+        topology.node_name(stream.to),
+        gbps(worst.gbit_s),
+        stream.transport,
+        what_is_due(worst)
+    );
+    let fix = remedy(evidence, stream, worst);
+    Finding::new(worst.severity, Code::BandwidthLow, cause, fix).at_cable(topology, port)
+}
+
+fn what_is_due(short: &Shortfall) -> String {
+    let due = gbps(short.due_gbit_s);
+    match short.measure {
         Measure::File => format!("The file expects {due}."),
         Measure::Hardware => format!("Its links allow {due}."),
         Measure::OtherCables => format!("The other streams reach {due}."),
         Measure::Baseline => format!("In the baseline it reached {due}."),
-    };
-    let cause = format!(
-        "{when} stream from {from} to {to} reaches {} over {}{back}. {due}",
-        gbps(worst.gbit_s),
-        stream.transport
-    );
-    Finding::new(
-        worst.severity,
-        Code::BandwidthLow,
-        cause,
-        remedy(evidence, stream, worst),
-    )
-    .at_cable(topology, port)
+    }
 }
 
 /// Names a cause only where the run saw a sign of it.
@@ -182,54 +180,57 @@ fn remedy(evidence: &Evidence, stream: &StreamRecord, short: &Shortfall) -> Stri
     }
 }
 
-fn stall(evidence: &Evidence, stream: &StreamRecord) -> Finding {
-    let [from, to] = [stream.from, stream.to].map(|end| evidence.topology.node_name(end));
+fn stall(topology: &Topology, stream: &StreamRecord) -> Finding {
+    let from = topology.node_name(stream.from);
+    let to = topology.node_name(stream.to);
     let reason = stream.failure.as_deref().unwrap_or_default();
     let cause = format!(
         "Single messages pass, but a stream from {from} to {to} does not finish ({reason})."
     );
     let fix = "Reseat the cable, then try another. Check that both ends agree on pause and PFC.";
-    Finding::error(Code::BandwidthLow, cause, fix).at_cable(&evidence.topology, stream.from)
+    Finding::error(Code::BandwidthLow, cause, fix).at_cable(topology, stream.from)
 }
 
 fn too_busy(evidence: &Evidence, busy: &[Shortfall]) -> Option<Finding> {
+    if busy.is_empty() {
+        return None;
+    }
     let topology = &evidence.topology;
-    let cable = |short: &Shortfall| {
-        topology
-            .fabric
-            .cable_at(evidence.streams[short.stream].from)
-    };
-    let mut cables = Vec::from_iter(busy.iter().map(cable));
-    cables.sort_unstable();
-    cables.dedup();
-    let named = list(
-        &Vec::from_iter(
-            cables
-                .iter()
-                .map(|cable| topology.label(topology.fabric.cables()[*cable].from)),
-        ),
-        MOST_NAMED,
-    );
+    let cables: BTreeSet<CableId> = busy
+        .iter()
+        .map(|short| {
+            topology
+                .fabric
+                .cable_at(evidence.streams[short.stream].from)
+        })
+        .collect();
+    let labels: Vec<String> = cables
+        .iter()
+        .map(|cable| topology.label(topology.fabric.cables()[*cable].from))
+        .collect();
+    let had_other_traffic = busy.iter().any(|short| short.busy == Some(Busy::Ports));
     // A figure that the user set or the hardware gives has gone unchecked. Processors set the other figures anyway.
-    let matters = |short: &Shortfall| {
-        short.busy == Some(Busy::Ports)
-            || matches!(short.measure, Measure::File | Measure::Hardware)
-    };
-    let severity = if busy.iter().any(matters) {
+    let missed_a_figure = busy
+        .iter()
+        .any(|short| matches!(short.measure, Measure::File | Measure::Hardware));
+    let severity = if had_other_traffic || missed_a_figure {
         Severity::Warning
     } else {
         Severity::Info
     };
-    let taken = match busy.iter().any(|short| short.busy == Some(Busy::Ports)) {
-        true => "Other traffic took a share of the nodes' bandwidth",
-        false => "Other work kept the streams waiting for a processor",
+    let why = if had_other_traffic {
+        "Other traffic took a share of the nodes' bandwidth"
+    } else {
+        "Other work kept the streams waiting for a processor"
     };
-    let cause = format!("{taken}, so bandwidth was not judged at {named}.");
-    let finding = Finding::new(
+    let cause = format!(
+        "{why}, so bandwidth was not judged at {}.",
+        list(&labels, MOST_NAMED)
+    );
+    Some(Finding::new(
         severity,
         Code::FabricBusy,
         cause,
         "Validate again when the job has ended.",
-    );
-    (!cables.is_empty()).then_some(finding)
+    ))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::fabric::{CableId, NodeId};
 use crate::record::finding::Finding;
 
 /// Findings, and what they account for.
@@ -9,8 +10,9 @@ use crate::record::finding::Finding;
 pub struct Causes {
     pub findings: Vec<Finding>,
     /// Nodes that may break anything that touches them.
-    pub nodes: BTreeSet<usize>,
+    pub nodes: BTreeSet<NodeId>,
     /// Nodes at which only RDMA cannot start or end.
-    pub rdma_ends: BTreeSet<usize>,
-    pub cables: BTreeSet<usize>,
+    pub rdma_ends: BTreeSet<NodeId>,
+    /// Cables that may break anything that crosses them.
+    pub cables: BTreeSet<CableId>,
 }

@@ -1,154 +1,157 @@
 //! Names the root of a node's drift. One lost address takes a dozen routes with it, so of all the
 //! settings that differ, the one that is made earliest is the finding.
 
-use crate::fabric::PortRef;
+use crate::fabric::{NodeId, Topology};
 use crate::plan::card::{CardSetting, Knob};
 use crate::plan::change::Change;
 use crate::plan::setting::{Item, Setting, Stage, Sysctl};
 use crate::record::finding::{Code, Finding};
-use crate::record::run::{Evidence, NodeRecord, PortRecord};
+use crate::record::run::{Evidence, NodeConfig, NodeRecord};
 
 const APPLY: &str = "Run hopring apply.";
 
-pub fn diagnose(evidence: &Evidence, node: usize) -> Option<Finding> {
+pub fn diagnose(evidence: &Evidence, node: NodeId) -> Option<Finding> {
+    let topology = &evidence.topology;
     let record = &evidence.environment[node];
-    let (port, finding) = root(
-        record,
-        record
-            .held()
-            .is_some_and(|held| !held.is_of(&evidence.topology, node)),
-    )?;
-    let on_it = |(at, found): &(PortRef, &PortRecord)| {
-        at.node == node && Some(&found.facts.link.name) == port
-    };
-    Some(match evidence.ports().find(on_it) {
-        Some((at, _)) => finding.at_cable(&evidence.topology, at),
-        None => finding.on(&record.name),
-    })
-}
-
-/// The finding, and the port that it is about.
-fn root(record: &NodeRecord, is_of_another_file: bool) -> Option<(Option<&String>, Finding)> {
     let config = record.config.seen()?;
-    let lost = |change: &&Change| {
-        matches!(
-            change,
-            Change::Add {
-                to: Setting {
-                    item: Item::Address { .. },
-                    ..
-                }
-            }
-        )
-    };
-    let pending = |stage| {
-        config
-            .pending
-            .iter()
-            .find(|setting| setting.stage() == stage)
-    };
-    let first = config.drift.iter().min_by_key(|change| {
-        let setting = change.setting();
-        // A port that is down has lost its routes; what is left over breaks less than what is missing.
-        (
-            matches!(change, Change::Remove { .. }),
-            setting.stage(),
-            setting.item != Item::Up(true),
-        )
-    });
+
     if config.uncommitted {
-        let cause = match record.facts.record.prepared {
-            Some(_) => {
-                "A change here waits to be committed or taken back, which needs every node that it concerns."
-            }
-            None => {
-                "A change here has not been committed. Unless it is being made just now, the node will undo it."
-            }
-        };
-        return Some((None, Finding::error(Code::ChangeUnfinished, cause, APPLY)));
+        return Some(unfinished(record).on(&record.name));
     }
-    if record.held().is_none() && config.drift.iter().any(|change| lost(&change)) {
-        return Some((
-            None,
-            Finding::error(
-                Code::NotConfigured,
-                "This file has not been applied.",
-                APPLY,
-            ),
-        ));
+    if let Some(finding) = not_in_place(topology, node, record, config) {
+        return Some(finding.on(&record.name));
     }
-    if is_of_another_file && !config.drift.is_empty() {
-        let cause = "This file has not been applied: the ports hold one with other addresses or other nodes.";
-        return Some((
-            None,
-            Finding::error(
-                Code::NotConfigured,
-                cause,
-                "Run hopring apply, or validate that file.",
-            ),
-        ));
+    if let Some(setting) = pending(config, Stage::Firmware) {
+        return Some(awaits_reboot(setting).on(&record.name));
     }
-    if config.drift.iter().filter(lost).count() > record.ports.len() {
-        let cause = "The node has lost all its fabric addresses, as after a reboot with nothing to restore them.";
-        let fix = "Run hopring apply, without --no-persist. If it was persistent, see `journalctl -u hopring` on the node.";
-        return Some((None, Finding::error(Code::ConfigLost, cause, fix)));
+    if let Some(change) = root(&config.drift) {
+        let finding = differs(change, config.drift.len() - 1);
+        return Some(place(finding, topology, record, change.setting()));
     }
-    if let Some(setting) = pending(Stage::Firmware) {
-        let code = if setting.is_chaining() && setting.value() == "1" {
-            Code::ChainingOff
-        } else {
-            Code::RebootNeeded
-        };
-        let cause = format!("{setting} is set for the next boot, but is not in effect.");
-        return Some((
-            None,
-            Finding::error(
-                code,
-                cause,
-                "Run hopring apply --reboot. If that was done, power cycle the node.",
-            ),
-        ));
-    }
-    if let Some(change) = first {
-        let more = match config.drift.len() - 1 {
-            0 => String::new(),
-            others => format!(" Other settings that differ: {others}."),
-        };
-        let fix = if change.setting().stage() == Stage::Firmware {
-            "Run hopring apply --reboot."
-        } else {
-            APPLY
-        };
-        return Some((
-            Some(&change.setting().port),
-            Finding::error(code(change), format!("{}.{more}", change.as_drift()), fix),
-        ));
-    }
-    if let Some(setting) = pending(Stage::Devlink) {
+    if let Some(setting) = pending(config, Stage::Devlink) {
         let cause = format!(
             "{setting} reads back, but the driver is not known to have been reloaded since."
         );
-        return Some((
-            Some(&setting.port),
-            Finding::error(Code::ReloadNeeded, cause, APPLY),
-        ));
+        let finding = Finding::error(Code::ReloadNeeded, cause, APPLY);
+        return Some(place(finding, topology, record, setting));
     }
     let conflict = config.conflicts.first()?;
-    Some((
-        None,
-        Finding::error(
-            Code::SettingConflict,
-            format!("{conflict}."),
-            "Then run hopring apply.",
-        ),
-    ))
+    let finding = Finding::error(
+        Code::SettingConflict,
+        format!("{conflict}."),
+        "Then run hopring apply.",
+    );
+    Some(finding.on(&record.name))
+}
+
+/// Puts a finding at the fabric port that has the setting, or else on the node.
+fn place(finding: Finding, topology: &Topology, record: &NodeRecord, setting: &Setting) -> Finding {
+    match record
+        .ports
+        .iter()
+        .find(|port| port.facts.link.name == setting.port)
+    {
+        Some(port) => finding.at_cable(topology, port.at),
+        None => finding.on(&record.name),
+    }
+}
+
+fn unfinished(record: &NodeRecord) -> Finding {
+    let cause = if record.facts.record.prepared.is_some() {
+        "A change here waits to be committed or taken back, which needs every node that it concerns."
+    } else {
+        "A change here has not been committed. Unless it is being made just now, the node will undo it."
+    };
+    Finding::error(Code::ChangeUnfinished, cause, APPLY)
+}
+
+/// The file was never applied to the node, or the node has lost all of it.
+fn not_in_place(
+    topology: &Topology,
+    node: NodeId,
+    record: &NodeRecord,
+    config: &NodeConfig,
+) -> Option<Finding> {
+    let lost_addresses = config
+        .drift
+        .iter()
+        .filter(|change| adds_address(change))
+        .count();
+    match record.held() {
+        None if lost_addresses > 0 => {
+            let cause = "This file has not been applied.";
+            Some(Finding::error(Code::NotConfigured, cause, APPLY))
+        }
+        Some(held) if !held.is_of(topology, node) && !config.drift.is_empty() => {
+            let cause = "This file has not been applied: the ports hold one with other addresses or other nodes.";
+            let fix = "Run hopring apply, or validate that file.";
+            Some(Finding::error(Code::NotConfigured, cause, fix))
+        }
+        _ if lost_addresses > record.ports.len() => {
+            let cause = "The node has lost all its fabric addresses, as after a reboot with nothing to restore them.";
+            let fix = "Run hopring apply, without --no-persist. If it was persistent, see `journalctl -u hopring` on the node.";
+            Some(Finding::error(Code::ConfigLost, cause, fix))
+        }
+        _ => None,
+    }
+}
+
+fn adds_address(change: &Change) -> bool {
+    matches!(change, Change::Add { to } if matches!(to.item, Item::Address { .. }))
+}
+
+fn pending(config: &NodeConfig, stage: Stage) -> Option<&Setting> {
+    config
+        .pending
+        .iter()
+        .find(|setting| setting.stage() == stage)
+}
+
+fn turns_chaining_on(setting: &Setting) -> bool {
+    setting.is_chaining() && setting.value() == "1"
+}
+
+fn awaits_reboot(setting: &Setting) -> Finding {
+    let code = if turns_chaining_on(setting) {
+        Code::ChainingOff
+    } else {
+        Code::RebootNeeded
+    };
+    let cause = format!("{setting} is set for the next boot, but is not in effect.");
+    let fix = "Run hopring apply --reboot. If that was done, power cycle the node.";
+    Finding::error(code, cause, fix)
+}
+
+/// The change that most likely explains the others.
+fn root(drift: &[Change]) -> Option<&Change> {
+    drift.iter().min_by_key(|change| {
+        let setting = change.setting();
+        // What is left over breaks less than what is missing.
+        let is_left_over = matches!(change, Change::Remove { .. });
+        // A port that is down has lost its routes.
+        let is_port_down = setting.item == Item::Up(true);
+        (is_left_over, setting.stage(), !is_port_down)
+    })
+}
+
+fn differs(change: &Change, others: usize) -> Finding {
+    let mut cause = format!("{}.", change.as_drift());
+    if others > 0 {
+        cause += &format!(" Other settings that differ: {others}.");
+    }
+    let fix = if change.setting().stage() == Stage::Firmware {
+        "Run hopring apply --reboot."
+    } else {
+        APPLY
+    };
+    Finding::error(code(change), cause, fix)
 }
 
 fn code(change: &Change) -> Code {
     let setting = change.setting();
     match &setting.item {
         _ if matches!(change, Change::Remove { .. }) => Code::Drift,
-        Item::Card(_) if setting.is_chaining() && setting.value() == "1" => Code::ChainingOff,
+        Item::Card(_) if turns_chaining_on(setting) => Code::ChainingOff,
         Item::Card(CardSetting::Pfc(_) | CardSetting::Pause { .. }) => Code::PfcMismatch,
         Item::Card(CardSetting::Trust(_) | CardSetting::Knob(Knob::CmTos, _)) => Code::DscpMismatch,
         Item::Mtu(_) => Code::MtuMismatch,

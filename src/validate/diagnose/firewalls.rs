@@ -10,9 +10,9 @@ use crate::record::finding::{Code, Finding, Severity};
 /// One finding for each firewall among `blocks`.
 pub fn findings(topology: &Topology, blocks: &[Block], severity: Severity) -> Vec<Finding> {
     let mut by_firewall: BTreeMap<&Firewall, Vec<&Block>> = BTreeMap::new();
-    blocks
-        .iter()
-        .for_each(|block| by_firewall.entry(&block.firewall).or_default().push(block));
+    for block in blocks {
+        by_firewall.entry(&block.firewall).or_default().push(block);
+    }
     by_firewall
         .into_iter()
         .map(|(firewall, blocks)| finding(topology, firewall, &blocks, severity))
@@ -25,67 +25,78 @@ fn finding(
     blocks: &[&Block],
     severity: Severity,
 ) -> Finding {
-    let ports = |traffic| {
-        let ports = blocks
-            .iter()
-            .filter(|block| block.traffic == traffic)
-            .map(|block| block.port.as_str());
-        Some(ports.collect::<Vec<_>>().join(" and ")).filter(|ports| !ports.is_empty())
-    };
-    let at_an_end = [
-        ports(Traffic::Input).map(|ports| format!("connections that arrive on {ports}")),
-        ports(Traffic::Output).map(|ports| format!("connections that leave by {ports}")),
-    ];
-    let code = if at_an_end.iter().any(Option::is_some) {
-        Code::FirewallBlocks
-    } else {
+    let code = if blocks.iter().all(|block| is_forwarded(block)) {
         Code::ForwardDropped
+    } else {
+        Code::FirewallBlocks
     };
-    let forwarded = blocks
-        .iter()
-        .any(|block| matches!(block.traffic, Traffic::Forward(_)));
-    let what: Vec<String> = at_an_end
-        .into_iter()
-        .flatten()
-        .chain(forwarded.then(|| "what this node should forward".into()))
-        .collect();
-    let what = what.join(", and ");
+    let what = blocked_traffic(blocks);
     let by_hand = format!("Have it accept {} on the fabric's ports.", topology.subnet);
-    let (cause, fix) = match firewall {
+    match firewall {
         Firewall::Unread(why) => {
             let cause = format!(
                 "The firewall could not be read, so it is not known to let the fabric through: {why}."
             );
-            return Finding::warning(Code::FirewallUnread, cause, by_hand);
+            Finding::warning(Code::FirewallUnread, cause, by_hand)
         }
-        Firewall::Nftables(_) => (
-            format!(
+        Firewall::Nftables(_) => {
+            let cause = format!(
                 "By its policy, {firewall} drops {what}, unless one of its rules accepts them."
-            ),
-            format!("{by_hand} hopring does not change a ruleset that was written by hand."),
-        ),
-        _ => {
-            let dockers =
-                code == Code::ForwardDropped && *firewall != Firewall::Ufw && blocks[0].docker;
-            let name = if dockers {
-                format!("Docker's policy in {firewall}")
-            } else {
-                firewall.to_string()
-            };
-            let open = "Add `firewall: open` to the file and run hopring apply, which opens the fabric's ports alone.";
-            let shadowed = "An earlier rule overrides hopring's. Remove it, or move it down.";
-            (
-                format!("{name} blocks {what}."),
-                if topology.open_firewall {
-                    shadowed
-                } else {
-                    open
-                }
-                .into(),
-            )
+            );
+            let fix =
+                format!("{by_hand} hopring does not change a ruleset that was written by hand.");
+            Finding::new(severity, code, cause, fix)
         }
-    };
-    Finding::new(severity, code, cause, fix)
+        _ => {
+            let is_dockers =
+                code == Code::ForwardDropped && *firewall != Firewall::Ufw && blocks[0].docker;
+            let cause = if is_dockers {
+                format!("Docker's policy in {firewall} blocks {what}.")
+            } else {
+                format!("{firewall} blocks {what}.")
+            };
+            let fix = if topology.open_firewall {
+                "An earlier rule overrides hopring's. Remove it, or move it down."
+            } else {
+                "Add `firewall: open` to the file and run hopring apply, which opens the fabric's ports alone."
+            };
+            Finding::new(severity, code, cause, fix)
+        }
+    }
+}
+
+fn is_forwarded(block: &Block) -> bool {
+    matches!(block.traffic, Traffic::Forward(_))
+}
+
+/// `connections that arrive on w and e, and what this node should forward`.
+fn blocked_traffic(blocks: &[&Block]) -> String {
+    let mut arriving = Vec::new();
+    let mut leaving = Vec::new();
+    for block in blocks {
+        match block.traffic {
+            Traffic::Input => arriving.push(block.port.as_str()),
+            Traffic::Output => leaving.push(block.port.as_str()),
+            Traffic::Forward(_) => {}
+        }
+    }
+    let mut kinds = Vec::new();
+    if !arriving.is_empty() {
+        kinds.push(format!(
+            "connections that arrive on {}",
+            arriving.join(" and ")
+        ));
+    }
+    if !leaving.is_empty() {
+        kinds.push(format!(
+            "connections that leave by {}",
+            leaving.join(" and ")
+        ));
+    }
+    if blocks.iter().any(|block| is_forwarded(block)) {
+        kinds.push("what this node should forward".into());
+    }
+    kinds.join(", and ")
 }
 
 #[cfg(test)]

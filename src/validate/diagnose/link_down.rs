@@ -9,28 +9,25 @@ const RESEAT: &str = "Reseat the cable at both ends, then try another.";
 
 /// `far` names the other end.
 pub fn finding(evidence: &Evidence, ends: &[PortRef], far: &str) -> Finding {
-    let reason_at =
-        |end: &PortRef| Some((evidence.port(*end)?.facts.phy.as_ref()?.down_reason?, *end));
-    let mut reasons = Vec::from_iter(ends.iter().filter_map(reason_at));
+    let mut reasons: Vec<(DownReason, PortRef)> = ends
+        .iter()
+        .filter_map(|end| Some((reason_at(evidence, *end)?, *end)))
+        .collect();
     reasons.sort_by_key(|(reason, _)| *reason);
-    let told = |(reason, end): &(DownReason, PortRef)| {
-        format!(
-            " {} reports {}.",
-            evidence.topology.label(*end),
-            explain(*reason).0
-        )
+    let mut cause = format!("The cable to {far} has no carrier.");
+    for (reason, end) in &reasons {
+        let (reported, _) = explain(*reason);
+        cause += &format!(" {} reports {reported}.", evidence.topology.label(*end));
+    }
+    let fix = match reasons.first() {
+        Some((reason, _)) => explain(*reason).1,
+        None => RESEAT,
     };
-    let cause = format!(
-        "The cable to {far} has no carrier.{}",
-        String::from_iter(reasons.iter().map(told))
-    );
-    Finding::error(
-        Code::CableDown,
-        cause,
-        reasons
-            .first()
-            .map_or(RESEAT, |(reason, _)| explain(*reason).1),
-    )
+    Finding::error(Code::CableDown, cause, fix)
+}
+
+fn reason_at(evidence: &Evidence, port: PortRef) -> Option<DownReason> {
+    evidence.port(port)?.facts.phy.as_ref()?.down_reason
 }
 
 /// What the port reports, and what to do.

@@ -25,26 +25,16 @@ pub fn diagnose(evidence: &Evidence, causes: &Causes) -> Vec<Finding> {
     let mut findings = Vec::new();
     for load in all_cables {
         findings.extend(lossy_cables(evidence, load, causes));
-        findings.extend(storm(evidence, load).or_else(|| stall(evidence, load)));
+        findings.extend(held_up(evidence, load));
         findings.extend(unchecked(evidence, load));
     }
     // A faulty cable shows again in every load that crosses it, and a want of flow control at every target.
-    if causes.cables.is_empty()
-        && findings
-            .iter()
-            .all(|finding| finding.severity != Severity::Error)
-    {
-        let of_load = |load: &LoadRecord| {
-            storm(evidence, load)
-                .or_else(|| stall(evidence, load))
-                .or_else(|| congestion(evidence, load))
-        };
-        findings.extend(
-            many_to_one
-                .into_iter()
-                .filter_map(of_load)
-                .min_by_key(|finding| finding.severity),
-        );
+    if causes.cables.is_empty() && !findings.iter().any(Finding::is_error) {
+        let worst = many_to_one
+            .into_iter()
+            .filter_map(|load| held_up(evidence, load).or_else(|| congestion(evidence, load)))
+            .min_by_key(|finding| finding.severity);
+        findings.extend(worst);
     }
     findings
 }
@@ -60,8 +50,12 @@ fn during(evidence: &Evidence, load: &LoadRecord) -> String {
     }
 }
 
-fn described(evidence: &Evidence, loss: &Loss) -> String {
-    let port = evidence.topology.label(loss.port);
+/// A sentence that says when a loss was seen, where, and how large it was.
+fn described(evidence: &Evidence, load: &LoadRecord, loss: &Loss) -> String {
+    let what = match loss.counter {
+        Some(name) => format!("{name} rose by {}", loss.count),
+        None => format!("TCP resent {}", count(loss.count as usize, "packet")),
+    };
     let share = match loss.packets {
         0 => String::new(),
         packets => format!(
@@ -69,245 +63,271 @@ fn described(evidence: &Evidence, loss: &Loss) -> String {
             figure(100.0 * loss.count as f64 / packets as f64)
         ),
     };
-    match loss.counter {
-        Some(name) => format!("{name} rose by {} at {port}{share}", loss.count),
-        None => format!(
-            "TCP resent {} at {port}{share}",
-            count(loss.count as usize, "packet")
-        ),
+    let port = evidence.topology.label(loss.port);
+    format!("{}, {what} at {port}{share}.", during(evidence, load))
+}
+
+fn severity_of(loss: &Loss) -> Severity {
+    if loss.is_faulty() {
+        Severity::Error
+    } else {
+        Severity::Warning
     }
 }
 
-/// Each port then carries only its own cable's streams. Both ends of a stream see its losses, so the end with more stands
-/// for both: on a switch, that is the one which has them from either side.
+/// With all cables loaded, each port carries only its own cable's streams. Both ends of a stream see its losses, so the
+/// end with more stands for both: on a switch, that is the one which has them from either side.
 fn lossy_cables(evidence: &Evidence, load: &LoadRecord, causes: &Causes) -> Vec<Finding> {
     let topology = &evidence.topology;
+    let fabric = &topology.fabric;
     let losses = loss::losses(evidence, load);
     let mut explained = BTreeSet::new();
     let mut findings = Vec::new();
     let mut overruns = Vec::new();
-    // TCP finds its pace by losing a packet now and then.
-    for loss in losses
-        .iter()
-        .filter(|loss| loss.counter.is_some() || loss.is_faulty())
-    {
+    for loss in &losses {
+        // TCP finds its pace by losing a packet now and then.
+        if loss.counter.is_none() && !loss.is_faulty() {
+            continue;
+        }
         if !explained.insert(loss.port) {
             continue;
         }
-        explained.extend(
-            load.flows
-                .iter()
-                .filter(|flow| flow.from == loss.port)
-                .map(|flow| flow.to),
-        );
-        let cable = topology.fabric.cable_at(loss.port);
+        let sent = load.flows.iter().filter(|flow| flow.from == loss.port);
+        explained.extend(sent.map(|flow| flow.to));
+        let cable = fabric.cable_at(loss.port);
         if causes.cables.contains(&cable) {
             continue;
         }
         let is_mutual = losses
             .iter()
-            .any(|other| Some(other.port) == topology.fabric.peer(loss.port));
+            .any(|other| Some(other.port) == fabric.peer(loss.port));
         let port = if is_mutual {
-            topology.fabric.cables()[cable].from
+            fabric.cables()[cable].from
         } else {
             loss.port
         };
-        let severity = if loss.is_faulty() {
-            Severity::Error
+        let finding = lossy_cable(evidence, load, loss).at_cable(topology, port);
+        if may_be_overrun(evidence, loss) {
+            overruns.push(finding);
         } else {
-            Severity::Warning
-        };
-        let cause = format!("{}, {}.", during(evidence, load), described(evidence, loss));
-        let fix = match loss.counter.and_then(symptom) {
-            Some(Symptom::Corruption) => {
-                "Frames arrive damaged. Reseat the cable, then try another."
-            }
-            _ => {
-                "If no job was running, reseat the cable, then try another. If the loss stays at the port, see hopring \
-                 inspect for its PCIe link."
-            }
-        };
-        let finding =
-            Finding::new(severity, Code::LossUnderLoad, cause, fix).at_cable(topology, port);
-        let may_overrun = loss
-            .counter
-            .and_then(symptom)
-            .is_some_and(|symptom| symptom != Symptom::Corruption)
-            && evidence
-                .port(loss.port)
-                .is_some_and(|port| port.facts.has_hardware_rdma())
-            && !has_flow_control(evidence, loss.port);
-        if may_overrun {
-            overruns.push(finding)
-        } else {
-            findings.push(finding)
+            findings.push(finding);
         }
     }
     // Most cables do not fail at once. Cards that cannot take both ports' traffic do.
-    if overruns.len() > 1 && 2 * overruns.len() > topology.fabric.cables().len() {
+    if overruns.len() > 1 && 2 * overruns.len() > fabric.cables().len() {
         let fix = format!(
             "Most cables lost some, so suspect the cards' PCIe links (hopring inspect). {NO_FLOW_CONTROL}"
         );
-        overruns = vec![Finding {
+        findings.push(Finding {
             severity: Severity::Warning,
             fix,
             ..overruns.swap_remove(0)
-        }];
+        });
+    } else {
+        findings.extend(overruns);
     }
-    [findings, overruns].concat()
+    findings
+}
+
+fn lossy_cable(evidence: &Evidence, load: &LoadRecord, loss: &Loss) -> Finding {
+    let fix = if loss.counter.and_then(symptom) == Some(Symptom::Corruption) {
+        "Frames arrive damaged. Reseat the cable, then try another."
+    } else {
+        "If no job was running, reseat the cable, then try another. If the loss stays at the port, see hopring \
+         inspect for its PCIe link."
+    };
+    Finding::new(
+        severity_of(loss),
+        Code::LossUnderLoad,
+        described(evidence, load, loss),
+        fix,
+    )
+}
+
+/// Whether a card may have dropped sound frames that it could not take, having no means to hold the sender back.
+fn may_be_overrun(evidence: &Evidence, loss: &Loss) -> bool {
+    let Some(symptom) = loss.counter.and_then(symptom) else {
+        return false;
+    };
+    let is_card = evidence
+        .port(loss.port)
+        .is_some_and(|port| port.facts.has_hardware_rdma());
+    symptom != Symptom::Corruption && is_card && !has_flow_control(evidence, loss.port)
 }
 
 fn has_flow_control(evidence: &Evidence, port: PortRef) -> bool {
-    let is_on = |setting: &CardSetting| {
+    let Some(port) = evidence.port(port) else {
+        return false;
+    };
+    port.facts.qos.iter().any(|setting| {
         matches!(
             setting,
             CardSetting::Pause { tx: true, .. } | CardSetting::Pfc(1..)
         )
-    };
-    evidence
-        .port(port)
-        .is_some_and(|port| port.facts.qos.iter().any(is_on))
+    })
 }
 
 /// Only RDMA is judged, since it is TCP's own way to lose packets where streams meet.
 fn congestion(evidence: &Evidence, load: &LoadRecord) -> Option<Finding> {
-    let has_only_rdma = |port: PortRef| {
-        let ends_here = |flow: &&Flow| flow.from == port || flow.to == port;
-        // A port that only forwards may carry any of them.
-        let forwards = !load.flows.iter().any(|flow| ends_here(&flow));
-        load.flows
-            .iter()
-            .filter(|flow| forwards || ends_here(flow))
-            .all(|flow| flow.transport == Transport::Rdma)
-    };
     let losses = loss::losses(evidence, load);
     let loss = losses
         .iter()
-        .find(|loss| loss.counter.is_some() && has_only_rdma(loss.port))?;
+        .find(|loss| loss.counter.is_some() && carries_only_rdma(load, loss.port))?;
     let fabric = &evidence.topology.fabric;
-    let is_passed_on = |flow: &Flow| {
+    let is_rdma_passed_on = load.flows.iter().any(|flow| {
         flow.transport == Transport::Rdma
             && fabric.segment_number(flow.from) != fabric.segment_number(flow.to)
-    };
-    let (severity, fix) = if !has_flow_control(evidence, loss.port) {
-        (Severity::Warning, NO_FLOW_CONTROL)
-    } else if load.flows.iter().any(is_passed_on) {
-        (
-            Severity::Warning,
-            "Flow control does not cover a node's forwarding queue. A switch or more cables would avoid that.",
-        )
+    });
+    let cause = described(evidence, load, loss);
+    let finding = if !has_flow_control(evidence, loss.port) {
+        Finding::warning(Code::LossUnderLoad, cause, NO_FLOW_CONTROL)
+    } else if is_rdma_passed_on {
+        let fix = "Flow control does not cover a node's forwarding queue. A switch or more cables would avoid that.";
+        Finding::warning(Code::LossUnderLoad, cause, fix)
     } else {
         let fix = "Flow control should have prevented that. Check that every port on the way, a switch's too, has the same \
                    pause or PFC settings.";
-        (
-            if loss.is_faulty() {
-                Severity::Error
-            } else {
-                Severity::Warning
-            },
-            fix,
-        )
+        Finding::new(severity_of(loss), Code::LossUnderLoad, cause, fix)
     };
-    let cause = format!("{}, {}.", during(evidence, load), described(evidence, loss));
-    Some(
-        Finding::new(severity, Code::LossUnderLoad, cause, fix)
-            .at_cable(&evidence.topology, loss.port),
-    )
+    Some(finding.at_cable(&evidence.topology, loss.port))
 }
 
-fn storm(evidence: &Evidence, load: &LoadRecord) -> Option<Finding> {
-    let risen = |port: PortRef, wanted: Symptom| {
-        load.risen
-            .get(&port)?
-            .iter()
-            .find(|(name, _)| symptom(name) == Some(wanted))
-            .map(|rise| (port, rise))
-    };
-    let declared = || {
-        Some((
-            load.risen
-                .keys()
-                .find_map(|port| risen(*port, Symptom::PauseStorm))?,
-            String::new(),
-        ))
-    };
-    let held_back = |flow: &Flow| {
-        let alone = evidence
-            .streams
-            .iter()
-            .find(|one| (one.from, one.to) == (flow.from, flow.to))?
-            .both_ways_gbit_s?;
-        let effect = match &flow.failure {
-            Some(_) => ", and its stream stopped".into(),
-            None if load.target.is_none() && flow.gbit_s() < STORM_SHARE * alone => {
-                format!(
-                    ", and its stream fell from {} to {}",
-                    gbps(alone),
-                    gbps(flow.gbit_s())
-                )
-            }
-            None => return None,
-        };
-        Some((risen(flow.from, Symptom::Pause)?, effect))
-    };
-    let ((port, (name, rise)), effect) =
-        declared().or_else(|| load.flows.iter().find_map(held_back))?;
+fn carries_only_rdma(load: &LoadRecord, port: PortRef) -> bool {
+    let mut flows: Vec<&Flow> = load
+        .flows
+        .iter()
+        .filter(|flow| flow.from == port || flow.to == port)
+        .collect();
+    // A port that only forwards may carry any of them.
+    if flows.is_empty() {
+        flows.extend(&load.flows);
+    }
+    flows.iter().all(|flow| flow.transport == Transport::Rdma)
+}
+
+/// Streams were held up: by pause frames where those show, or else for no known reason.
+fn held_up(evidence: &Evidence, load: &LoadRecord) -> Option<Finding> {
+    for port in load.risen.keys() {
+        if let Some(rise) = rise(load, *port, Symptom::PauseStorm) {
+            return Some(storm(evidence, load, *port, &rise));
+        }
+    }
+    for flow in &load.flows {
+        if let Some(effect) = collapse(evidence, load, flow)
+            && let Some(rise) = rise(load, flow.from, Symptom::Pause)
+        {
+            return Some(storm(
+                evidence,
+                load,
+                flow.from,
+                &format!("{rise}, and {effect}"),
+            ));
+        }
+    }
+    stall(evidence, load)
+}
+
+/// `rx_pause_ctrl_phy rose by 12`, if a counter with that symptom rose at the port.
+fn rise(load: &LoadRecord, port: PortRef, wanted: Symptom) -> Option<String> {
+    let risen = load.risen.get(&port)?;
+    let (name, rise) = risen
+        .iter()
+        .find(|(name, _)| symptom(name) == Some(wanted))?;
+    Some(format!("{name} rose by {rise}"))
+}
+
+/// Says how a flow stopped, or fell far below the rate that it has with no other cable loaded.
+fn collapse(evidence: &Evidence, load: &LoadRecord, flow: &Flow) -> Option<String> {
+    let stream = evidence
+        .streams
+        .iter()
+        .find(|stream| stream.from == flow.from && stream.to == flow.to)?;
+    let alone = stream.both_ways_gbit_s?;
+    if flow.failure.is_some() {
+        return Some("its stream stopped".into());
+    }
+    if load.target.is_none() && flow.gbit_s() < STORM_SHARE * alone {
+        return Some(format!(
+            "its stream fell from {} to {}",
+            gbps(alone),
+            gbps(flow.gbit_s())
+        ));
+    }
+    None
+}
+
+fn storm(evidence: &Evidence, load: &LoadRecord, port: PortRef, seen: &str) -> Finding {
     let cause = format!(
-        "{}, pause frames held this port: {name} rose by {rise}{effect}.",
+        "{}, pause frames held this port: {seen}.",
         during(evidence, load)
     );
     let fix = "A card is not draining what it receives, or the pauses go round the ring. See hopring inspect at both ends, \
                and try `roce: lossy`.";
-    Some(Finding::error(Code::LossUnderLoad, cause, fix).at_cable(&evidence.topology, port))
+    Finding::error(Code::LossUnderLoad, cause, fix).at_cable(&evidence.topology, port)
 }
 
 fn stall(evidence: &Evidence, load: &LoadRecord) -> Option<Finding> {
-    let stalled = Vec::from_iter(
-        load.flows
-            .iter()
-            .filter_map(|flow| Some((flow, flow.failure.as_ref()?))),
-    );
-    let (first, reason) = stalled.first()?;
-    let [from, to] = [first.from, first.to].map(|end| evidence.topology.node_name(end));
+    let topology = &evidence.topology;
+    let stalled: Vec<&Flow> = load
+        .flows
+        .iter()
+        .filter(|flow| flow.failure.is_some())
+        .collect();
+    let first = stalled.first()?;
     let cause = format!(
-        "{}, {} of {} stalled, such as the one from {from} to {to} ({reason}).",
+        "{}, {} of {} stalled, such as the one from {} to {} ({}).",
         during(evidence, load),
         stalled.len(),
-        count(load.flows.len(), "stream")
+        count(load.flows.len(), "stream"),
+        topology.node_name(first.from),
+        topology.node_name(first.to),
+        first.failure.as_ref()?
     );
     let fix = "If it is one stream, reseat its cable. If it is many, suspect a deadlock of pause frames, and try `roce: lossy`.";
-    Some(Finding::error(Code::LossUnderLoad, cause, fix).at_cable(&evidence.topology, first.from))
+    Some(Finding::error(Code::LossUnderLoad, cause, fix).at_cable(topology, first.from))
 }
 
+/// Where a small loss would not have shown.
 fn unchecked(evidence: &Evidence, load: &LoadRecord) -> Option<Finding> {
-    let has_counter = |port: PortRef| {
-        evidence
-            .port(port)
-            .is_some_and(|port| can_show(&port.facts.counters, Symptom::Retransmission))
-    };
-    let finished = || load.flows.iter().filter(|flow| flow.failure.is_none());
-    let ports = |lacks: &dyn Fn(&Flow) -> bool| {
-        let ports =
-            BTreeSet::from_iter(finished().filter(|flow| lacks(flow)).map(|flow| flow.from));
-        let labels = Vec::from_iter(ports.into_iter().map(|port| evidence.topology.label(port)));
-        (!labels.is_empty()).then(|| list(&labels, MOST_NAMED))
-    };
-    let is_uncounted = |flow: &Flow| match flow.transport {
-        Transport::Rdma => !has_counter(flow.from),
-        Transport::Tcp => flow.resent.is_none(),
-    };
-    let uncounted = ports(&is_uncounted)
-        .map(|ports| format!("Nothing that hopring knows counts resent packets at {ports}."));
-    let too_few = || ports(&|flow| loss::packets(evidence, flow) < ENOUGH_PACKETS);
-    let cause = uncounted.or_else(|| {
-        Some(format!(
+    let mut uncounted = BTreeSet::new();
+    let mut too_few = BTreeSet::new();
+    for flow in load.flows.iter().filter(|flow| flow.failure.is_none()) {
+        if !counts_resending(evidence, flow) {
+            uncounted.insert(flow.from);
+        } else if loss::packets(evidence, flow) < ENOUGH_PACKETS {
+            too_few.insert(flow.from);
+        }
+    }
+    let cause = if !uncounted.is_empty() {
+        format!(
+            "Nothing that hopring knows counts resent packets at {}.",
+            named(evidence, &uncounted)
+        )
+    } else if !too_few.is_empty() {
+        format!(
             "Too few packets left {} to show a small loss.",
-            too_few()?
-        ))
-    })?;
-    Some(Finding::warning(
-        Code::LossNotChecked,
-        cause,
-        "Go by the streams' rates there, which loss would lower.",
-    ))
+            named(evidence, &too_few)
+        )
+    } else {
+        return None;
+    };
+    let fix = "Go by the streams' rates there, which loss would lower.";
+    Some(Finding::warning(Code::LossNotChecked, cause, fix))
+}
+
+fn counts_resending(evidence: &Evidence, flow: &Flow) -> bool {
+    match flow.transport {
+        Transport::Rdma => evidence
+            .port(flow.from)
+            .is_some_and(|port| can_show(&port.facts.counters, Symptom::Retransmission)),
+        Transport::Tcp => flow.resent.is_some(),
+    }
+}
+
+fn named(evidence: &Evidence, ports: &BTreeSet<PortRef>) -> String {
+    let labels: Vec<String> = ports
+        .iter()
+        .map(|port| evidence.topology.label(*port))
+        .collect();
+    list(&labels, MOST_NAMED)
 }

@@ -13,6 +13,7 @@ mod cables;
 mod card_tests;
 mod cards;
 mod causes;
+mod chaining;
 mod drift;
 mod failures;
 pub mod firewalls;
@@ -26,6 +27,8 @@ mod modules;
 pub mod mpi;
 mod nodes;
 mod outages;
+mod overlap;
+mod path_findings;
 mod plugs;
 pub mod preflight;
 pub mod routers;
@@ -35,11 +38,12 @@ pub mod slowdown;
 pub mod tests;
 mod unchecked;
 pub mod upgrade;
+mod upkeep;
 #[cfg(test)]
 mod why_tests;
 
 use crate::measure::bandwidth::judge::Baseline;
-use crate::record::finding::{Code, Finding, Severity};
+use crate::record::finding::{Code, Finding};
 use crate::record::run::{Evidence, Run, Verdict};
 use crate::record::stats;
 use crate::record::verdict;
@@ -56,16 +60,12 @@ pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
     let cables = cables::diagnose(&evidence, &mut causes);
     outages::diagnose(&evidence, &mut causes);
     failures::diagnose(&evidence, &mut causes);
-    let routers = routers::diagnose(&evidence, &cables, &causes);
-    let hops_verified = cables::are_verified(&evidence, &cables);
 
-    let slow = bandwidth::diagnose(&evidence, baseline, &causes);
-    let under_load = load::diagnose(&evidence, &causes);
-    let mut findings = [causes.findings, routers, slow, under_load].concat();
-    if findings
-        .iter()
-        .all(|finding| finding.severity != Severity::Error && finding.code != Code::LossUnderLoad)
-    {
+    let mut findings = causes.findings.clone();
+    findings.extend(routers::diagnose(&evidence, &cables, &causes));
+    findings.extend(bandwidth::diagnose(&evidence, baseline, &causes));
+    findings.extend(load::diagnose(&evidence, &causes));
+    if !findings.iter().any(explains_resending) {
         findings.extend(limits::resent(&evidence));
     }
     findings.extend(limits::diagnose(&evidence, &cables));
@@ -73,13 +73,15 @@ pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
     findings.extend(modules::diagnose(&evidence, &cables));
     findings.extend(flow_control::diagnose(&evidence));
     findings.extend(unchecked::diagnose(&evidence));
-    findings.extend(nodes::upkeep(&evidence));
+    findings.extend(upkeep::diagnose(&evidence));
     findings.extend(outages::away(&evidence));
     findings.extend(outages::detours(&evidence, &cables));
     findings.extend(advice::of(&evidence.topology));
     if let Some(upgrade) = upgrade::diagnose(&evidence) {
         findings = vec![upgrade];
     }
+
+    let hops_verified = cables::are_verified(&evidence, &cables);
     let chain = if hops_verified {
         stats::chain::fits(&evidence.paths)
     } else {
@@ -96,6 +98,10 @@ pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
     };
     add(&mut run, findings);
     run
+}
+
+fn explains_resending(finding: &Finding) -> bool {
+    finding.is_error() || finding.code == Code::LossUnderLoad
 }
 
 /// Adds findings to a run, and gives it the verdict that follows.

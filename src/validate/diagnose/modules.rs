@@ -4,18 +4,17 @@ use std::collections::BTreeSet;
 
 use crate::fabric::{Cable, PortRef};
 use crate::facts::phy::Module;
-use crate::record::finding::{Code, Finding, Severity};
+use crate::record::finding::{Code, Finding};
 use crate::record::run::{CableRecord, CableState, Evidence};
 
 pub fn diagnose(evidence: &Evidence, records: &[CableRecord]) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let mut physical_ports = BTreeSet::new();
+    let mut seen = BTreeSet::new();
     for (cable, record) in evidence.topology.fabric.cables().iter().zip(records) {
-        // Rails that are functions of one socket share one cable.
-        let physical_port = evidence
-            .port(cable.from)
-            .and_then(|port| port.facts.physical_port.as_ref());
-        if physical_port.is_some() && !physical_ports.insert((cable.from.node, physical_port)) {
+        // Rails that are PCI functions of one physical port share one cable.
+        if let Some(name) = physical_port(evidence, cable.from)
+            && !seen.insert((cable.from.node, name))
+        {
             continue;
         }
         findings.extend(cable.ends().find_map(|end| underrated(evidence, end)));
@@ -24,45 +23,47 @@ pub fn diagnose(evidence: &Evidence, records: &[CableRecord]) -> Vec<Finding> {
     findings
 }
 
+fn physical_port(evidence: &Evidence, at: PortRef) -> Option<&str> {
+    evidence.port(at)?.facts.physical_port.as_deref()
+}
+
 fn module(evidence: &Evidence, at: PortRef) -> Option<&Module> {
     evidence.port(at)?.facts.phy.as_ref()?.module.as_ref()
 }
 
 /// `Acme P-1, serial 0123, rated for 100 Gb/s`, as far as that is known.
 pub fn described(evidence: &Evidence, at: PortRef) -> Option<String> {
-    let Module {
-        vendor,
-        part,
-        serial,
-        rating_mbps,
-        ..
-    } = module(evidence, at)?;
-    let name = Vec::from_iter([vendor, part].into_iter().flatten().cloned()).join(" ");
-    let parts = [
-        (!name.is_empty()).then_some(name),
-        serial.as_ref().map(|serial| format!("serial {serial}")),
-        rating_mbps.map(|rating| format!("rated for {} Gb/s", f64::from(rating) / 1e3)),
-    ];
-    let parts = Vec::from_iter(parts.into_iter().flatten());
-    (!parts.is_empty()).then(|| parts.join(", "))
+    let module = module(evidence, at)?;
+    let mut parts = Vec::new();
+    match (&module.vendor, &module.part) {
+        (Some(vendor), Some(part)) => parts.push(format!("{vendor} {part}")),
+        (Some(name), None) | (None, Some(name)) if !name.is_empty() => parts.push(name.clone()),
+        _ => {}
+    }
+    if let Some(serial) = &module.serial {
+        parts.push(format!("serial {serial}"));
+    }
+    if let Some(rating) = module.rating_mbps {
+        parts.push(format!("rated for {} Gb/s", f64::from(rating) / 1e3));
+    }
+    if parts.is_empty() {
+        return None;
+    }
+    Some(parts.join(", "))
 }
 
-/// If the link at this port is faster than its cable is made for, or the file expects it to be.
+/// The link at this port is faster than its cable is made for, or the file expects it to be.
 pub fn underrated(evidence: &Evidence, at: PortRef) -> Option<Finding> {
     let topology = &evidence.topology;
     let rating = module(evidence, at)?.rating_mbps?;
-    let expected = if topology.fabric.segment(at).tcp_only {
-        None
-    } else {
-        topology.expect.speed_mbps
+    let running = evidence.port(at)?.facts.speed_mbps;
+    let (demand, speed) = match (running, topology.expect.speed_mbps) {
+        (Some(running), _) if running > rating => ("The link runs at", running),
+        (_, Some(expected)) if expected > rating && !topology.fabric.segment(at).tcp_only => {
+            ("The file expects", expected)
+        }
+        _ => return None,
     };
-    let demands = [
-        ("The link runs at", evidence.port(at)?.facts.speed_mbps),
-        ("The file expects", expected),
-    ];
-    let (demand, speed) = demands
-        .into_iter()
-        .find_map(|(demand, speed)| Some((demand, speed.filter(|s| *s > rating)?)))?;
     let gbps = f64::from(speed) / 1e3;
     let cause = format!(
         "{demand} {gbps} Gb/s, but the cable is {}.",
@@ -72,48 +73,49 @@ pub fn underrated(evidence: &Evidence, at: PortRef) -> Option<Finding> {
     Some(Finding::warning(Code::CableUnderrated, cause, fix).at_cable(topology, at))
 }
 
+/// The two ends that the file joins have plugs with different serial numbers.
 fn other_serial(evidence: &Evidence, cable: &Cable, state: CableState) -> Option<Finding> {
     let topology = &evidence.topology;
-    let serial = |at| module(evidence, at)?.cable_serial();
-    let (near, far) = (cable.from, cable.to?);
-    if serial(near)? == serial(far)? || state == CableState::Miscabled {
+    let near = cable.from;
+    let far = cable.to?;
+    let here = module(evidence, near)?;
+    let there = module(evidence, far)?;
+    if here.cable_serial()? == there.cable_serial()? || state == CableState::Miscabled {
         return None;
     }
-    let [here, there] =
-        [near, far].map(|end| module(evidence, end).and_then(|module| module.serial.as_deref()));
+    let far = topology.label(far);
     let cause = format!(
-        "The cable has serial {} here, but {} at {}.",
-        here?,
-        there?,
-        topology.label(far)
+        "The cable has serial {} here, but {} at {far}.",
+        here.serial.as_ref()?,
+        there.serial.as_ref()?
     );
-    let physical_port =
-        |at: PortRef| Some((at.node, evidence.port(at)?.facts.physical_port.as_ref()?));
-    let is_elsewhere = |at: &PortRef| {
-        *at != near && (physical_port(near).is_none() || physical_port(*at) != physical_port(near))
+    let finding = if state == CableState::Up {
+        let fix = "Frames do cross between these two. Unless a device sits between, nothing to do.";
+        Finding::info(Code::CableSerialDiffers, cause, fix)
+    } else if let Some(other) = other_end(evidence, near) {
+        let fix = format!(
+            "Its other end is in {}. Move that to {far}.",
+            topology.label(other)
+        );
+        Finding::warning(Code::CableSerialDiffers, cause, fix)
+    } else {
+        let fix = "These look like ends of two cables. Follow each to its other end.";
+        Finding::warning(Code::CableSerialDiffers, cause, fix)
     };
-    let other_end = evidence
-        .ports()
-        .map(|(at, _)| at)
-        .filter(is_elsewhere)
-        .find(|at| serial(*at) == serial(near));
-    let (severity, fix) = match other_end.map(|at| topology.label(at)) {
-        _ if state == CableState::Up => (
-            Severity::Info,
-            "Frames do cross between these two. Unless a device sits between, nothing to do."
-                .into(),
-        ),
-        Some(other) => (
-            Severity::Warning,
-            format!(
-                "Its other end is in {other}. Move that to {}.",
-                topology.label(far)
-            ),
-        ),
-        None => (
-            Severity::Warning,
-            "These look like ends of two cables. Follow each to its other end.".into(),
-        ),
-    };
-    Some(Finding::new(severity, Code::CableSerialDiffers, cause, fix).at_cable(topology, near))
+    Some(finding.at_cable(topology, near))
+}
+
+/// Another physical port whose plug has the serial number of the one in `near`.
+fn other_end(evidence: &Evidence, near: PortRef) -> Option<PortRef> {
+    let serial = module(evidence, near)?.cable_serial();
+    let own = physical_port(evidence, near);
+    for (at, _) in evidence.ports() {
+        let is_same_plug = at == near
+            || (own.is_some() && at.node == near.node && physical_port(evidence, at) == own);
+        if !is_same_plug && module(evidence, at).is_some_and(|other| other.cable_serial() == serial)
+        {
+            return Some(at);
+        }
+    }
+    None
 }

@@ -12,7 +12,7 @@ pub struct Sign<'a> {
     pub rise: u64,
 }
 
-/// The surest first, and of one symptom the largest. Timeouts count only where no probe went unanswered.
+/// The signs at `ports`: the surest first, and of one symptom the largest. Timeouts count only where no probe went unanswered.
 pub fn at<'a>(evidence: &'a Evidence, ports: &[PortRef]) -> Vec<Sign<'a>> {
     let mut signs = Vec::new();
     for port in ports.iter().filter_map(|at| evidence.port(*at)) {
@@ -20,17 +20,18 @@ pub fn at<'a>(evidence: &'a Evidence, ports: &[PortRef]) -> Vec<Sign<'a>> {
         let Some(activity) = port.activity.seen() else {
             continue;
         };
-        for (counter, &rise) in activity
-            .risen
-            .iter()
-            .filter(|(name, _)| was_answered || !counters::counts_timeouts(name))
-        {
-            signs.extend(counters::symptom(counter).map(|symptom| Sign {
-                symptom,
-                at: port.at,
-                counter,
-                rise,
-            }));
+        for (counter, &rise) in &activity.risen {
+            if counters::counts_timeouts(counter) && !was_answered {
+                continue;
+            }
+            if let Some(symptom) = counters::symptom(counter) {
+                signs.push(Sign {
+                    symptom,
+                    at: port.at,
+                    counter,
+                    rise,
+                });
+            }
         }
     }
     signs.sort_by_key(|sign| (sign.symptom, std::cmp::Reverse(sign.rise)));

@@ -3,7 +3,7 @@ use crate::fabric::testing::{full_mesh, mesh, meshes, star, topology, with_works
 use crate::fabric::{Cable, PortRef, Topology, Transport};
 use crate::facts::fact::Fact;
 use crate::plan::probe::spec::{BEACONS, Heard, ProbeFailure};
-use crate::record::finding::Code;
+use crate::record::finding::{Code, Severity};
 use crate::record::run::{Outcome, PathRecord, PortRecord};
 use crate::testing;
 
