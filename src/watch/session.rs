@@ -124,6 +124,6 @@ async fn start_keepalives(cluster: &Cluster, node: NodeId, nonce: u64) -> Answer
         let addresses = far_ports.map(|far| topology.port(far).address.addr());
         asked.push(addresses.collect());
     }
-    let call = calls::StartPulse(speaker.round(nonce), asked);
+    let call = calls::StartKeepalive(speaker.round(nonce), asked);
     cluster.ask(node, call).await
 }

@@ -6,7 +6,7 @@ use super::queries;
 use super::reply::{Answer, Outcome, reply, respond};
 use crate::node::host::{Host, activity, program, router};
 use crate::node::probe::beacon::{self, Station};
-use crate::node::probe::pulse::Pulse;
+use crate::node::probe::keepalive::Keepalive;
 use crate::node::protocol::calls::{self, NodeRequest};
 use crate::node::protocol::{ABANDONED, AGENT_FOLDER, AgentError};
 use crate::node::reconcile::transaction::{self, Transaction};
@@ -18,7 +18,7 @@ use crate::plan::probe::spec::{BEACONS, Silence};
 struct Node {
     transaction: Option<Transaction>,
     stations: Vec<Station>,
-    pulse: Option<Pulse>,
+    keepalive: Option<Keepalive>,
 }
 
 /// `None` in the inbox means that the controller has gone.
@@ -73,8 +73,8 @@ impl Node {
                 Ok(beacon::collect(std::mem::take(&mut self.stations), call.0))
             }),
             Burst(call) => respond(call, |call| self.burst(call)),
-            StartPulse(call) => respond(call, |call| {
-                self.pulse = Some(Pulse::start(call.0, call.1));
+            StartKeepalive(call) => respond(call, |call| {
+                self.keepalive = Some(Keepalive::start(call.0, call.1));
                 Ok(())
             }),
             Silences(call) => respond(call, |_| Ok(self.silences())),
@@ -140,8 +140,8 @@ impl Node {
     }
 
     fn silences(&self) -> Vec<Silence> {
-        match &self.pulse {
-            Some(pulse) => pulse.silences(),
+        match &self.keepalive {
+            Some(keepalive) => keepalive.silences(),
             None => Vec::new(),
         }
     }

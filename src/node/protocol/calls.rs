@@ -50,7 +50,7 @@ calls! {
         Heard => Vec<Vec<spec::Heard>>, QUICK;
         Burst => (), QUICK;
         FrameCounts => Vec<Option<u64>>, QUICK;
-        StartPulse => (), QUICK;
+        StartKeepalive => (), QUICK;
         Silences => Vec<Silence>, QUICK;
     }
 }
@@ -180,7 +180,7 @@ pub struct FrameCounts(pub Vec<String>);
 
 /// Starts the keepalives, with the addresses that each port is to ask for.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct StartPulse(pub Beacons, pub Vec<Vec<Ipv4Addr>>);
+pub struct StartKeepalive(pub Beacons, pub Vec<Vec<Ipv4Addr>>);
 
 /// Asks how long each port has heard no keepalive.
 #[derive(Debug, Serialize, Deserialize)]
