@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use crate::cluster::Cluster;
-use crate::fabric::{Path, PortRef, Topology, Transport};
+use crate::fabric::{NodeId, Path, PortRef, Topology, Transport};
 use crate::node::protocol::probe::{self, ProbeRequest};
 use crate::node::protocol::{Call, Request};
 use crate::plan::probe::spec::{Completion, Endpoint, Measured, Method, Spec, Task, Verbs, Work};
@@ -27,12 +27,12 @@ pub struct End<'a> {
 impl<'a> End<'a> {
     pub async fn open(
         cluster: &'a Cluster,
-        node: usize,
+        node: NodeId,
         specs: Vec<Spec>,
     ) -> Answer<(Self, Vec<Endpoint>)> {
-        let (name, remote) = (cluster.name(node), cluster.remote(node)?);
+        let remote = cluster.remote(node)?;
         let end = Self {
-            name,
+            name: cluster.name(node),
             remote,
             number: remote.number(),
         };
@@ -57,13 +57,11 @@ impl Drop for End<'_> {
 
 pub fn method(topology: &Topology, transport: Transport, completion: Completion) -> Method {
     let profile = Profile::of(topology);
-    let (version, traffic_class, service_level) =
-        (profile.version, profile.traffic_class(), profile.priority);
     match transport {
         Transport::Rdma => Method::Verbs(Verbs {
-            version,
-            traffic_class,
-            service_level,
+            version: profile.version,
+            traffic_class: profile.traffic_class(),
+            service_level: profile.priority,
             completion,
         }),
         Transport::Tcp => Method::Tcp,
@@ -76,9 +74,9 @@ pub struct Kind {
     pub method: Method,
     /// The largest message.
     pub bytes: usize,
-    /// Between the node addresses, and not the ports' own.
+    /// The connection runs between the node addresses, and not the ports' own.
     pub node_addresses: bool,
-    /// It may take any of the fabric's ports, and not only the path's.
+    /// The connection may take any of the fabric's ports, and not only the path's.
     pub any_port: bool,
 }
 
@@ -94,41 +92,42 @@ impl Kind {
 
     /// The client's spec, then the server's.
     pub fn specs(self, cluster: &Cluster, path: &Path) -> Answer<[Spec; 2]> {
-        let address = |at: PortRef| -> Ipv4Addr {
-            if self.node_addresses {
-                cluster.topology.nodes[at.node].address
-            } else {
-                cluster.topology.port(at).address.addr()
+        let client = self.spec(cluster, path.from, path.to)?;
+        let mut server = self.spec(cluster, path.to, path.from)?;
+        server.server = true;
+        Ok([client, server])
+    }
+
+    fn spec(self, cluster: &Cluster, here: PortRef, there: PortRef) -> Answer<Spec> {
+        let Some(port) = cluster.binding.get(&here) else {
+            let label = cluster.topology.label(here);
+            return Err(NodeError::Unusable(format!("{label} is not there")));
+        };
+        let mut or_ports = Vec::new();
+        if self.any_port {
+            for (at, other) in &cluster.binding {
+                if at.node == here.node && *at != here {
+                    or_ports.push(other.name.clone());
+                }
             }
-        };
-        let spec = |here: PortRef, there, server| {
-            let port = cluster.binding.get(&here).ok_or_else(|| {
-                NodeError::Unusable(format!("{} is not there", cluster.topology.label(here)))
-            })?;
-            let Self {
-                method,
-                bytes,
-                any_port,
-                ..
-            } = self;
-            let others = cluster
-                .binding
-                .iter()
-                .filter(|(at, _)| any_port && at.node == here.node && **at != here);
-            Answer::Ok(Spec {
-                port: port.name.clone(),
-                or_ports: others.map(|(_, other)| other.name.clone()).collect(),
-                address: address(here),
-                peer: address(there),
-                method,
-                server,
-                bytes,
-            })
-        };
-        Ok([
-            spec(path.from, path.to, false)?,
-            spec(path.to, path.from, true)?,
-        ])
+        }
+        Ok(Spec {
+            port: port.name.clone(),
+            or_ports,
+            address: self.address(&cluster.topology, here),
+            peer: self.address(&cluster.topology, there),
+            method: self.method,
+            server: false,
+            bytes: self.bytes,
+        })
+    }
+
+    fn address(self, topology: &Topology, at: PortRef) -> Ipv4Addr {
+        if self.node_addresses {
+            topology.nodes[at.node].address
+        } else {
+            topology.port(at).address.addr()
+        }
     }
 }
 
@@ -163,23 +162,31 @@ impl<'a> Connection<'a> {
         let lead = self.leader.call(probe::Perform(Task::Lead(work)));
         tokio::pin!(follow, lead);
         // The leader decides. A follower that has lost the last message would wait long for it.
-        let (followed, measured) = tokio::select! {
+        let (mut followed, mut measured) = tokio::select! {
             biased;
             followed = &mut follow => (Some(followed?), lead.await?),
             measured = &mut lead => (None, measured?),
         };
-        let followed = match (followed, work) {
-            (None, Work::Stream { .. }) => timeout(FOLLOWER_LAG, follow)
-                .await
-                .ok()
-                .and_then(Result::ok),
-            (followed, _) => followed,
-        };
-        let starved_nanoseconds =
-            measured.starved_nanoseconds + followed.map_or(0, |far| far.starved_nanoseconds);
-        Ok(Measured {
-            starved_nanoseconds,
-            ..measured
-        })
+        if followed.is_none()
+            && matches!(work, Work::Stream { .. })
+            && let Ok(late) = timeout(FOLLOWER_LAG, follow).await
+        {
+            followed = late.ok();
+        }
+        if let Some(followed) = followed {
+            measured.starved_nanoseconds += followed.starved_nanoseconds;
+        }
+        Ok(measured)
+    }
+
+    /// A connection that has both ends on one made-up node, which is taken to have opened them.
+    #[cfg(test)]
+    pub fn within(remote: &'a Remote) -> Self {
+        let [leader, follower] = ["leader", "follower"].map(|name| End {
+            name,
+            remote,
+            number: remote.number(),
+        });
+        Self { leader, follower }
     }
 }

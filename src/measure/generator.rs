@@ -116,3 +116,91 @@ impl<'a> Stream<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+    use tokio::sync::watch;
+    use tokio::time::{Instant, sleep, timeout};
+
+    use super::*;
+    use crate::node::protocol::Request;
+    use crate::node::protocol::probe::{Perform, ProbeRequest};
+    use crate::plan::probe::spec::Task;
+    use crate::ssh::remote::{Login, NodeError, Remote};
+
+    const SECOND: Duration = Duration::from_secs(1);
+    const DRAINING: Duration = Duration::from_millis(20);
+
+    /// A node that has both ends of every stream. Once one is closed, all drain and end.
+    fn node() -> Remote {
+        let (remote, mut requests) = Remote::new(Login::default(), tracing::Span::none(), ());
+        tokio::spawn(async move {
+            let (close, closed) = watch::channel(false);
+            while let Some((request, Some(caller))) = requests.recv().await {
+                match request {
+                    Request::Probe(_, ProbeRequest::Perform(Perform(task))) => {
+                        let performing = perform(task, closed.clone());
+                        tokio::spawn(async move { caller.send(Ok(performing.await)) });
+                    }
+                    Request::Probe(_, ProbeRequest::Close(_)) => {
+                        close.send_replace(true);
+                        caller.send(Ok(Value::Null)).unwrap();
+                    }
+                    _ => panic!("a stream asks for nothing else"),
+                }
+            }
+        });
+        remote
+    }
+
+    async fn perform(task: Task, mut closed: watch::Receiver<bool>) -> Value {
+        let Task::Lead(Work::Stream { millis, .. }) = task else {
+            return json!(Measured::default());
+        };
+        let start = Instant::now();
+        let _ = timeout(Duration::from_millis(millis), closed.changed()).await;
+        sleep(DRAINING).await;
+        json!(Measured::timed(vec![start.elapsed().as_nanos() as u64]))
+    }
+
+    fn streams<'a>(remotes: &[Option<&'a Remote>]) -> Vec<Stream<'a>> {
+        let stream = |remote: &Option<&'a Remote>| Stream {
+            connection: remote
+                .map(Connection::within)
+                .ok_or(NodeError::Unusable("no route".into())),
+            message_bytes: MESSAGE_BYTES,
+        };
+        remotes.iter().map(stream).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn streams_run_together_and_one_that_did_not_connect_holds_up_no_other() {
+        let node = node();
+        let streams = streams(&[Some(&node), None, Some(&node)]);
+        assert!(require_connected(&streams).is_err());
+        let start = Instant::now();
+        let streamed = run_for(&streams, SECOND).await;
+        assert_eq!(start.elapsed(), SECOND + DRAINING);
+        let worked: Vec<bool> = streamed.iter().map(Result::is_ok).collect();
+        assert_eq!(worked, [true, false, true]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_load_is_stopped_when_the_work_is_done_and_has_drained_on_return() {
+        let node = node();
+        let loaded = run_during(streams(&[Some(&node)]), sleep(SECOND)).await;
+        assert!(!loaded.load_ended_first);
+        let measured = loaded.streamed[0].as_ref().unwrap();
+        assert_eq!(measured.duration(), SECOND + DRAINING);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn work_that_outlasts_its_load_is_finished_and_marked() {
+        let node = node();
+        let start = Instant::now();
+        let loaded = run_during(streams(&[Some(&node)]), sleep(2 * LONGEST_LOAD)).await;
+        assert!(loaded.load_ended_first);
+        assert_eq!(start.elapsed(), 2 * LONGEST_LOAD);
+    }
+}

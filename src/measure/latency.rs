@@ -9,7 +9,7 @@ use crate::record::run::Latency;
 use crate::record::stats;
 use crate::ssh::remote::{Answer, NodeError};
 
-/// On a connection of its own.
+/// Times a path on a connection of its own.
 pub async fn of(
     cluster: &Cluster,
     path: &Path,
@@ -18,23 +18,19 @@ pub async fn of(
     trips: Option<usize>,
 ) -> Answer<Latency> {
     let kind = Kind::new(method(&cluster.topology, transport, completion));
-    over(
-        &Connection::open(cluster, path, kind).await?,
-        transport,
-        trips,
-    )
-    .await
+    let connection = Connection::open(cluster, path, kind).await?;
+    over(&connection, transport, trips).await
 }
 
+/// Times small messages over a connection that is open.
 pub async fn over(
     connection: &Connection<'_>,
     transport: Transport,
     trips: Option<usize>,
 ) -> Answer<Latency> {
-    let (verb, name) = if transport == Transport::Rdma {
-        (Verb::Send, "send")
-    } else {
-        (Verb::Tcp, "tcp")
+    let (verb, name) = match transport {
+        Transport::Rdma => (Verb::Send, "send"),
+        Transport::Tcp => (Verb::Tcp, "tcp"),
     };
     let measured = connection
         .perform(Work::Time {
@@ -44,17 +40,15 @@ pub async fn over(
         })
         .await?;
     let halves = microseconds(&measured, 2.0)?;
-    let [min, p50, p99, max] = [0.0, 0.5, 0.99, 1.0].map(|q| stats::quantile(&halves, q));
-    let (samples, polled) = (halves.len(), measured.polled);
     Ok(Latency {
-        min,
-        p50,
-        p99,
-        max,
+        min: stats::quantile(&halves, 0.0),
+        p50: stats::quantile(&halves, 0.5),
+        p99: stats::quantile(&halves, 0.99),
+        max: stats::quantile(&halves, 1.0),
         verb: name.into(),
         bytes: LATENCY_BYTES,
-        samples,
-        polled,
+        samples: halves.len(),
+        polled: measured.polled,
     })
 }
 

@@ -1,17 +1,33 @@
 //! Holds each stream against the best figure that there is for it.
 
 use super::expected;
+use crate::fabric::Transport;
 use crate::record::finding::Severity;
 use crate::record::run::{Evidence, StreamRecord};
 
-/// Under these shares of what the hardware allows, a stream is an error and a warning.
-const OF_HARDWARE: [f64; 2] = [0.5, 0.8];
-/// The same, of what other cables reach. Processors set that pace, and two sound ones can differ by half.
-const OF_OTHERS: [f64; 2] = [0.25, 0.4];
+/// Under these shares of the rate that it is due, a stream is an error and a warning.
+#[derive(Clone, Copy)]
+struct Shares {
+    error: f64,
+    warning: f64,
+}
+
+impl Shares {
+    const fn new(error: f64, warning: f64) -> Self {
+        Self { error, warning }
+    }
+}
+
+/// The file's own limit is to be met in full.
+const OF_FILE: Shares = Shares::new(1.0, 1.0);
+/// The shares of what the hardware allows.
+const OF_HARDWARE: Shares = Shares::new(0.5, 0.8);
+/// The shares of what other cables reach. Processors set that pace, and two sound ones can differ by half.
+const OF_OTHERS: Shares = Shares::new(0.25, 0.4);
 /// Under this share of its own earlier reading, a stream has regressed.
-const OF_BASELINE: f64 = 0.25;
+const OF_BASELINE: Shares = Shares::new(0.25, 0.25);
 /// The same on cards, whose readings hardly vary.
-const OF_BASELINE_ON_CARDS: f64 = 0.9;
+const OF_BASELINE_ON_CARDS: Shares = Shares::new(0.9, 0.9);
 /// Waiting for a processor excuses no more than this share of a stream's pace.
 const MOST_STARVED: f64 = 0.8;
 
@@ -45,7 +61,7 @@ pub struct Shortfall {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Busy {
-    /// With other traffic.
+    /// The ports carry other traffic.
     Ports,
     Processors,
 }
@@ -73,76 +89,132 @@ fn shortfall(
 ) -> Option<Shortfall> {
     let record = &evidence.streams[stream];
     let hardware = expected::of_hardware(evidence, [record.from, record.to], record.transport);
-    let file = expected::of_file(evidence, record.from);
     let gbit_s = match (phase, hardware) {
         (Phase::BothWays, Some(_)) => record.both_ways_gbit_s?,
         _ => reading(evidence, record, phase)?,
     };
-    let starved = record.starved[phase as usize]
-        .unwrap_or(0.0)
-        .min(MOST_STARVED);
-    let below = |measure, due_gbit_s: f64, [error, warning]: [f64; 2], worst| {
-        let severity = if gbit_s < error * due_gbit_s {
-            worst
+    let mut dues = Vec::new();
+    dues.extend(due_by_best_figure(evidence, record, phase, hardware));
+    if phase == Phase::OneWay {
+        dues.extend(due_by_baseline(
+            evidence,
+            baseline,
+            record,
+            hardware.is_some(),
+        ));
+    }
+    let mut shortfalls = Vec::new();
+    for due in dues {
+        let enough = due.shares.warning * due.gbit_s;
+        if gbit_s < enough {
+            shortfalls.push(Shortfall {
+                stream,
+                phase,
+                severity: due.severity_of(gbit_s),
+                gbit_s,
+                measure: due.measure,
+                due_gbit_s: due.gbit_s,
+                busy: excuse(record, phase, gbit_s, enough),
+            });
+        }
+    }
+    shortfalls
+        .into_iter()
+        .min_by_key(|short| (short.busy.is_some(), short.severity))
+}
+
+/// A rate that a stream is held against.
+struct Due {
+    measure: Measure,
+    gbit_s: f64,
+    shares: Shares,
+    /// The severity of a reading under the share for an error.
+    worst: Severity,
+}
+
+impl Due {
+    fn severity_of(&self, reading: f64) -> Severity {
+        if reading < self.shares.error * self.gbit_s {
+            self.worst
         } else {
             Severity::Warning
-        };
-        let enough = warning * due_gbit_s;
-        let busy = if gbit_s + record.background_gbit_s.unwrap_or(0.0) >= enough {
-            Some(Busy::Ports)
-        } else {
-            (gbit_s >= enough * (1.0 - starved)).then_some(Busy::Processors)
-        };
-        (gbit_s < enough).then_some(Shortfall {
-            stream,
-            phase,
-            severity,
-            gbit_s,
-            measure,
-            due_gbit_s,
-            busy,
-        })
+        }
+    }
+}
+
+/// The file's limit comes first, then what the `hardware` allows, then what other cables reach.
+fn due_by_best_figure(
+    evidence: &Evidence,
+    record: &StreamRecord,
+    phase: Phase,
+    hardware: Option<f64>,
+) -> Option<Due> {
+    let file = expected::of_file(evidence, record.from);
+    let (measure, gbit_s, shares) = match (file, hardware) {
+        (Some(least), _) if phase == Phase::OneWay => (Measure::File, least, OF_FILE),
+        (Some(least), Some(_)) => (Measure::File, least, OF_HARDWARE),
+        (None, Some(allowed)) => (Measure::Hardware, allowed, OF_HARDWARE),
+        (_, None) => (
+            Measure::OtherCables,
+            others(evidence, record, phase)?,
+            OF_OTHERS,
+        ),
     };
-    let of_baseline = || {
-        let (before, worse) = baseline.filter(|_| phase == Phase::OneWay)?;
-        let share = if hardware.is_some() {
+    Some(Due {
+        measure,
+        gbit_s,
+        shares,
+        worst: Severity::Error,
+    })
+}
+
+fn due_by_baseline(
+    evidence: &Evidence,
+    baseline: Baseline,
+    record: &StreamRecord,
+    is_on_cards: bool,
+) -> Option<Due> {
+    let (before, worst) = baseline?;
+    Some(Due {
+        measure: Measure::Baseline,
+        gbit_s: earlier(evidence, before, record)?,
+        shares: if is_on_cards {
             OF_BASELINE_ON_CARDS
         } else {
             OF_BASELINE
-        };
-        below(
-            Measure::Baseline,
-            earlier(evidence, before, record)?,
-            [share; 2],
-            worse,
-        )
-    };
-    let of_figure = match (file, hardware) {
-        (Some(least), _) if phase == Phase::OneWay => {
-            below(Measure::File, least, [1.0; 2], Severity::Error)
-        }
-        (Some(least), Some(_)) => below(Measure::File, least, OF_HARDWARE, Severity::Error),
-        (None, Some(allowed)) => below(Measure::Hardware, allowed, OF_HARDWARE, Severity::Error),
-        (_, None) => others(evidence, record, phase)
-            .and_then(|due| below(Measure::OtherCables, due, OF_OTHERS, Severity::Error)),
-    };
-    of_figure
-        .into_iter()
-        .chain(of_baseline())
-        .min_by_key(|short| (short.busy.is_some(), short.severity))
+        },
+        worst,
+    })
+}
+
+/// What, if anything, makes up the difference between a reading and `enough`.
+fn excuse(record: &StreamRecord, phase: Phase, gbit_s: f64, enough: f64) -> Option<Busy> {
+    let background = record.background_gbit_s.unwrap_or(0.0);
+    let starved = record.starved[phase as usize].unwrap_or(0.0);
+    if gbit_s + background >= enough {
+        Some(Busy::Ports)
+    } else if gbit_s >= enough * (1.0 - starved.min(MOST_STARVED)) {
+        Some(Busy::Processors)
+    } else {
+        None
+    }
 }
 
 /// Whether a stream has nothing to be held against but its own way back.
 pub fn lacks_measure(evidence: &Evidence, baseline: Baseline, record: &StreamRecord) -> bool {
     expected::of_file(evidence, record.from).is_none()
         && expected::of_hardware(evidence, [record.from, record.to], record.transport).is_none()
-        && alike(evidence, record).all(|other| (other.from, other.to) == (record.to, record.from))
+        && alike(evidence, record).all(|other| is_way_back(other, record))
         && baseline
             .and_then(|(before, _)| earlier(evidence, before, record))
             .is_none()
 }
 
-/// Both ways, it is the mean of the two directions, since processors do not share their time fairly between them.
+fn is_way_back(back: &StreamRecord, out: &StreamRecord) -> bool {
+    back.from == out.to && back.to == out.from
+}
+
+/// A stream's rate. Both ways, it is the mean of the two directions, since processors do not share their time fairly between them.
 fn reading(evidence: &Evidence, record: &StreamRecord, phase: Phase) -> Option<f64> {
     match phase {
         Phase::OneWay => record.gbit_s,
@@ -150,9 +222,36 @@ fn reading(evidence: &Evidence, record: &StreamRecord, phase: Phase) -> Option<f
             let back = evidence
                 .streams
                 .iter()
-                .find(|back| (back.from, back.to) == (record.to, record.from))?;
+                .find(|back| is_way_back(back, record))?;
             Some((record.both_ways_gbit_s? + back.both_ways_gbit_s?) / 2.0)
         }
+    }
+}
+
+/// What streams must have in common to be held against each other.
+#[derive(PartialEq)]
+struct Class {
+    transport: Transport,
+    speed_mbps: Option<u32>,
+    has_cards: bool,
+    is_lan: bool,
+    mtu: u32,
+}
+
+fn class(evidence: &Evidence, stream: &StreamRecord) -> Class {
+    let mut speeds = Vec::new();
+    let mut has_cards = true;
+    for end in [stream.from, stream.to] {
+        let port = evidence.port(end);
+        speeds.push(port.and_then(|port| port.facts.speed_mbps));
+        has_cards &= port.is_some_and(|port| port.facts.has_hardware_rdma());
+    }
+    Class {
+        transport: stream.transport,
+        speed_mbps: speeds[0].min(speeds[1]),
+        has_cards,
+        is_lan: evidence.topology.fabric.segment(stream.from).tcp_only,
+        mtu: evidence.topology.port(stream.from).mtu,
     }
 }
 
@@ -161,57 +260,43 @@ fn alike<'a>(
     evidence: &'a Evidence,
     record: &'a StreamRecord,
 ) -> impl Iterator<Item = &'a StreamRecord> {
-    let kind = move |stream: &StreamRecord| {
-        let ports = [stream.from, stream.to].map(|end| evidence.port(end).map(|port| &port.facts));
-        let speed = ports
-            .iter()
-            .map(|port| port.and_then(|port| port.speed_mbps))
-            .min();
-        let has_cards = ports
-            .iter()
-            .all(|port| port.is_some_and(|port| port.has_hardware_rdma()));
-        let is_lan = evidence.topology.fabric.segment(stream.from).tcp_only;
-        (
-            stream.transport,
-            speed,
-            has_cards,
-            is_lan,
-            evidence.topology.port(stream.from).mtu,
-        )
-    };
-    let own = kind(record);
+    let own = class(evidence, record);
     evidence
         .streams
         .iter()
-        .filter(move |other| !std::ptr::eq(*other, record) && kind(other) == own)
+        .filter(move |other| !std::ptr::eq(*other, record) && class(evidence, other) == own)
 }
 
-/// Their upper quartile. On a switch of three, one slow cable slows most of them.
+/// The upper quartile of the streams that are alike. On a switch of three, one slow cable slows most of them.
 fn others(evidence: &Evidence, record: &StreamRecord, phase: Phase) -> Option<f64> {
-    let mut readings =
-        Vec::from_iter(alike(evidence, record).filter_map(|other| reading(evidence, other, phase)));
+    let mut readings: Vec<f64> = alike(evidence, record)
+        .filter_map(|other| reading(evidence, other, phase))
+        .collect();
     readings.sort_by(f64::total_cmp);
-    readings
-        .get((3 * readings.len().checked_sub(1)?).div_ceil(4))
-        .copied()
+    let last = readings.len().checked_sub(1)?;
+    Some(readings[(3 * last).div_ceil(4)])
 }
 
+/// The same stream's reading in an earlier run, unless other traffic may have outweighed it then.
 fn earlier(now: &Evidence, before: &Evidence, record: &StreamRecord) -> Option<f64> {
-    let identity = |evidence: &Evidence, stream: &StreamRecord| {
-        (
-            [stream.from, stream.to].map(|end| evidence.topology.label(end)),
-            stream.transport,
-        )
-    };
     let own = identity(now, record);
-    before
-        .streams
-        .iter()
-        .find(|old| {
-            identity(before, old) == own
-                && old
-                    .background_gbit_s
-                    .is_none_or(|busy| Some(busy) < old.gbit_s)
-        })?
-        .gbit_s
+    for old in &before.streams {
+        let was_clear = old
+            .background_gbit_s
+            .is_none_or(|busy| Some(busy) < old.gbit_s);
+        if was_clear && identity(before, old) == own {
+            return old.gbit_s;
+        }
+    }
+    None
+}
+
+/// What a stream is known by from one run to the next.
+fn identity(evidence: &Evidence, stream: &StreamRecord) -> (String, String, Transport) {
+    let topology = &evidence.topology;
+    (
+        topology.label(stream.from),
+        topology.label(stream.to),
+        stream.transport,
+    )
 }

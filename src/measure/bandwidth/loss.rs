@@ -20,7 +20,7 @@ pub struct Loss<'a> {
     /// The counter that rose most, or `None` for what TCP resent.
     pub counter: Option<&'a str>,
     pub count: u64,
-    /// In the busier of the port's two directions. None pass a port that only forwards.
+    /// The packets in the busier of the port's two directions. None pass a port that only forwards.
     pub packets: u64,
 }
 
@@ -32,42 +32,62 @@ impl Loss<'_> {
 
 pub fn packets(evidence: &Evidence, flow: &Flow) -> u64 {
     let mtu = evidence.topology.port(flow.from).mtu;
-    let payload = expected::rdma_payload(mtu).filter(|_| flow.transport == Transport::Rdma);
-    flow.bytes / u64::from(payload.unwrap_or(mtu.saturating_sub(TCP_HEADER_BYTES).max(1)))
+    let payload = match expected::rdma_payload(mtu) {
+        Some(payload) if flow.transport == Transport::Rdma => payload,
+        _ => mtu.saturating_sub(TCP_HEADER_BYTES).max(1),
+    };
+    flow.bytes / u64::from(payload)
 }
 
-/// The ports that lost any, the worst first. Several counters count one loss, so a port has the highest and not their sum.
+/// The ports that lost any, the worst first.
 pub fn losses<'a>(evidence: &Evidence, load: &'a LoadRecord) -> Vec<Loss<'a>> {
-    let at = |port: PortRef| {
-        let busier = |of: &dyn Fn(&Flow) -> u64| {
-            let sum = |end: fn(&Flow) -> PortRef| {
-                load.flows
-                    .iter()
-                    .filter(|flow| end(flow) == port)
-                    .map(of)
-                    .sum()
-            };
-            u64::max(sum(|flow| flow.from), sum(|flow| flow.to))
-        };
-        let risen = load
-            .risen
-            .get(&port)
-            .into_iter()
-            .flatten()
-            .filter(|(name, _)| counts_loss(name));
-        let counted = risen.map(|(name, rise)| (Some(name.as_str()), *rise));
-        let resent = (None, busier(&|flow| flow.resent.unwrap_or(0)));
-        let (counter, count) = counted.chain([resent]).max_by_key(|(_, count)| *count)?;
-        (count > 0).then(|| Loss {
-            port,
-            counter,
-            count,
-            packets: busier(&|flow| packets(evidence, flow)),
-        })
-    };
-    let mut losses = Vec::from_iter(evidence.topology.fabric.ports().filter_map(at));
+    let ports = evidence.topology.fabric.ports();
+    let mut losses: Vec<Loss> = ports
+        .map(|port| loss_at(evidence, load, port))
+        .filter(|loss| loss.count > 0)
+        .collect();
     losses.sort_by_key(|loss| std::cmp::Reverse(loss.count));
     losses
+}
+
+/// Several counters count one loss, so a port has the highest and not their sum.
+fn loss_at<'a>(evidence: &Evidence, load: &'a LoadRecord, port: PortRef) -> Loss<'a> {
+    let mut counter = None;
+    let mut count = 0;
+    if let Some(risen) = load.risen.get(&port) {
+        for (name, &rise) in risen {
+            if counts_loss(name) && rise >= count {
+                counter = Some(name.as_str());
+                count = rise;
+            }
+        }
+    }
+    let resent = in_busier_direction(load, port, |flow| flow.resent.unwrap_or(0));
+    if resent >= count {
+        counter = None;
+        count = resent;
+    }
+    Loss {
+        port,
+        counter,
+        count,
+        packets: in_busier_direction(load, port, |flow| packets(evidence, flow)),
+    }
+}
+
+/// Sums `count` over the flows that leave a port and over those that end there, and returns the greater.
+fn in_busier_direction(load: &LoadRecord, port: PortRef, count: impl Fn(&Flow) -> u64) -> u64 {
+    let mut sent = 0;
+    let mut received = 0;
+    for flow in &load.flows {
+        if flow.from == port {
+            sent += count(flow);
+        }
+        if flow.to == port {
+            received += count(flow);
+        }
+    }
+    sent.max(received)
 }
 
 pub fn counts_loss(counter: &str) -> bool {
