@@ -24,7 +24,7 @@ use crate::cluster::{Cluster, routers};
 use crate::error::Result;
 use crate::fabric::NodeId;
 use crate::node::protocol::calls;
-use crate::validate::survey;
+use crate::validate::wait;
 use changed::Changed;
 pub use options::Options;
 use proposal::Proposal;
@@ -73,7 +73,7 @@ pub async fn apply(
             firmware::require_ethernet(cluster)?;
             if options.wait_for_links && was_disturbed {
                 routers::revive(cluster).await;
-                survey::settle(cluster, LINK_TIMEOUT, false).await;
+                wait::for_links(cluster, LINK_TIMEOUT).await;
             }
             return Ok(changed);
         }

@@ -11,11 +11,11 @@ use crate::error::{Exit, Result};
 use crate::files;
 use crate::measure::paths::Options;
 use crate::plan::probe::spec::Completion;
-use crate::plan::setting::Stage;
 use crate::record::run::{Run, Verdict};
+use crate::report;
 use crate::store::document::RUN;
 use crate::store::{record, v1};
-use crate::validate::{Extras, validate};
+use crate::validate::{self, Extras};
 
 #[derive(clap::Args, Default)]
 pub struct Probing {
@@ -57,7 +57,7 @@ impl Probing {
     }
 
     pub async fn run(&self, cluster: &mut Cluster) -> Run {
-        validate(cluster, &self.options(), Extras::default()).await
+        validate::validate(cluster, &self.options(), Extras::default()).await
     }
 
     /// Saves and prints a run, with `extra` beside it in the JSON, and returns its exit status.
@@ -70,29 +70,24 @@ impl Probing {
             #[serde(flatten)]
             extra: Value,
         }
-        let saved = self
-            .out
-            .iter()
-            .try_for_each(|path| out.save(path, &record::text(run)));
-        out.result(
-            RUN,
-            &Body {
-                run: v1::Run::of(run),
-                extra,
-            },
-            || crate::report::text(run),
-        );
-        let mut pending = run
-            .evidence
-            .environment
-            .iter()
-            .filter_map(|node| node.config.seen())
-            .flat_map(|config| &config.pending);
-        match (saved, run.verdict) {
-            (Err(error), _) => out.complain(&error),
-            (_, Verdict::Pass) => Exit::Done,
-            _ if pending.any(|setting| setting.stage() == Stage::Firmware) => Exit::RebootNeeded,
-            _ => Exit::Fault,
+        let saved = match &self.out {
+            Some(path) => out.save(path, &record::text(run)),
+            None => Ok(()),
+        };
+        let body = Body {
+            run: v1::Run::of(run),
+            extra,
+        };
+        out.result(RUN, &body, || report::text(run));
+        if let Err(error) = saved {
+            return out.complain(&error);
+        }
+        if run.verdict == Verdict::Pass {
+            Exit::Done
+        } else if validate::awaits_reboot(run) {
+            Exit::RebootNeeded
+        } else {
+            Exit::Fault
         }
     }
 }

@@ -1,22 +1,20 @@
 //! `hopring validate`: drift, probes, chain latency and findings. It changes nothing.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::json;
-use tokio::time::Instant;
 
 use super::output::Output;
 use super::probing::Probing;
-use crate::cluster::Cluster;
 use crate::error::{Exit, Result};
 use crate::fabric;
 use crate::files;
 use crate::measure::paths::Options;
-use crate::record::finding::Severity;
 use crate::report::junit;
 use crate::store::record;
-use crate::validate::{self, Extras, history};
+use crate::validate::baseline::Choice;
+use crate::validate::{self, Request};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,68 +48,58 @@ pub struct Args {
 
 /// A bare number is seconds.
 fn duration(text: &str) -> Result<Duration, String> {
-    let duration = text
-        .parse()
-        .map(Duration::from_secs)
-        .or_else(|_| humantime::parse_duration(text));
-    duration
-        .ok()
-        .filter(|time| time.as_secs() <= 86_400)
-        .ok_or_else(|| "give a time of up to a day, such as 90s or 10m".into())
+    let parsed = match text.parse() {
+        Ok(seconds) => Ok(Duration::from_secs(seconds)),
+        Err(_) => humantime::parse_duration(text),
+    };
+    match parsed {
+        Ok(time) if time.as_secs() <= 86_400 => Ok(time),
+        _ => Err("give a time of up to a day, such as 90s or 10m".into()),
+    }
 }
 
-pub async fn run(mut args: Args, out: &Output) -> Result<Exit> {
-    let topology = fabric::load(&args.file)?;
-    let inputs: Vec<&Path> = args
-        .baseline
-        .iter()
-        .chain([&args.file])
-        .map(AsRef::as_ref)
-        .collect();
-    files::check_outputs(
-        &Vec::from_iter(
-            args.probing
-                .out
-                .iter()
-                .chain(&args.junit)
-                .map(AsRef::as_ref),
-        ),
-        &inputs,
-    )?;
-    let given = args.baseline.as_deref().map(record::load).transpose()?;
-
-    let deadline = args.wait.map(|patience| Instant::now() + patience);
-    let mut cluster = Cluster::connect(topology).await;
-    if let Some(deadline) = deadline {
-        validate::wait(&mut cluster, deadline).await;
+impl Args {
+    fn check_outputs(&self) -> Result<()> {
+        let mut inputs = vec![self.file.as_path()];
+        inputs.extend(self.baseline.as_deref());
+        let mut outputs = Vec::new();
+        outputs.extend(self.probing.out.as_deref());
+        outputs.extend(self.junit.as_deref());
+        files::check_outputs(&outputs, &inputs)
     }
-    cluster.require_any()?;
-    let topology = &cluster.topology;
-    history::follow_renames(&args.file, topology, &cluster.binding);
-    let last_good = || history::last_good(&args.file, topology).filter(|_| !args.no_baseline);
-    let earlier = given
-        .map(|run| (run, Severity::Error))
-        .or_else(|| Some((last_good()?, Severity::Warning)));
-    let accepted = earlier
-        .as_ref()
-        .filter(|_| args.baseline.is_none())
-        .and_then(|_| history::accepted(&args.file, topology));
-    args.probing.all_paths |= args.mpi;
-    let baseline = earlier.as_ref().map(|(run, worse)| (run, *worse));
-    let extras = Extras {
-        baseline,
-        accepted: accepted.as_ref(),
-        mpirun: args.mpi.then_some(&args.mpirun),
+
+    fn request(&self) -> Result<Request<'_>> {
+        let baseline = match &self.baseline {
+            Some(path) => Choice::Named(Box::new(record::load(path)?)),
+            None if self.no_baseline => Choice::StartAfresh,
+            None => Choice::LastGood,
+        };
+        Ok(Request {
+            file: &self.file,
+            baseline,
+            wait: self.wait,
+            options: Options {
+                loaded: self.load,
+                ..self.probing.options()
+            },
+            mpirun: if self.mpi { Some(&self.mpirun) } else { None },
+        })
+    }
+}
+
+pub async fn run(args: Args, out: &Output) -> Result<Exit> {
+    let topology = fabric::load(&args.file)?;
+    args.check_outputs()?;
+    let run = validate::validate_file(topology, args.request()?).await?;
+
+    let written = match &args.junit {
+        Some(path) => out.save(path, &junit::render(&run)),
+        None => Ok(()),
     };
-    let options = Options {
-        loaded: args.load,
-        ..args.probing.options()
-    };
-    let run = validate::validate(&mut cluster, &options, extras).await;
-    history::keep(&args.file, &run, args.no_baseline);
-    let written = args
-        .junit
-        .map_or(Ok(()), |path| out.save(&path, &junit::render(&run)));
+    // The run is printed even if the XML could not be written.
     let exit = args.probing.finish(&run, json!({}), out);
-    Ok(written.map_or_else(|error| out.complain(&error), |()| exit))
+    match written {
+        Ok(()) => Ok(exit),
+        Err(error) => Ok(out.complain(&error)),
+    }
 }

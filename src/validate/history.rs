@@ -1,17 +1,18 @@
 //! The controller's saved runs: for each topology file, the recent ones, the last good one and the accepted one.
 
 use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::diagnose::baseline;
+use super::diagnose::changes;
 use crate::error::{Context, Result};
-use crate::fabric::{Node, Port, Topology};
+use crate::fabric::{Node, Topology};
 use crate::files::user_folder;
 use crate::plan::port_id::Binding;
-use crate::record::run::{PortRecord, Run, Verdict};
+use crate::record::run::{Run, Verdict};
 use crate::store::record;
 
 const LAST_GOOD: &str = "last-good.json";
@@ -19,15 +20,106 @@ const LAST_GOOD: &str = "last-good.json";
 const ACCEPTED: &str = "accepted.json";
 const KEPT: usize = 20;
 
+/// The folder that has one topology file's runs.
+pub struct History {
+    folder: PathBuf,
+}
+
+impl History {
+    /// `None` if the file cannot be found again, or the user has no folder for state.
+    pub fn of(file: &Path, topology: &Topology) -> Option<Self> {
+        let key = key(&file.canonicalize().ok()?, topology);
+        let name = format!("{}-{key}", file.file_stem()?.display());
+        let state = user_folder("XDG_STATE_HOME", ".local/state")?;
+        Some(Self::in_folder(state.join("runs").join(name)))
+    }
+
+    pub fn in_folder(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    pub fn last_good(&self, topology: &Topology) -> Option<Run> {
+        Some(with_present_names(self.load(LAST_GOOD)?, topology))
+    }
+
+    pub fn accepted(&self, topology: &Topology) -> Option<Run> {
+        Some(with_present_names(self.load(ACCEPTED)?, topology))
+    }
+
+    fn load(&self, name: &str) -> Option<Run> {
+        let path = self.folder.join(name);
+        if !path.exists() {
+            return None;
+        }
+        match record::load(&path) {
+            Ok(run) => Some(run),
+            Err(error) => {
+                tracing::warn!("no baseline: {error}");
+                None
+            }
+        }
+    }
+
+    /// With `accept`, a good run's figures replace the accepted ones.
+    pub fn save(&self, run: &Run, accept: bool) -> Result<()> {
+        let folder = &self.folder;
+        fs::create_dir_all(folder).context(folder.display())?;
+        record::save(&folder.join(format!("run-{}.json", run.evidence.time)), run)?;
+        if is_good(run) {
+            record::save(&folder.join(LAST_GOOD), run)?;
+            if self.replaces_accepted(run, accept) {
+                record::save(&folder.join(ACCEPTED), run)?;
+            }
+        }
+        self.remove_old_runs().context(folder.display())
+    }
+
+    fn replaces_accepted(&self, run: &Run, accept: bool) -> bool {
+        let Some(old) = self.load(ACCEPTED) else {
+            return true;
+        };
+        // A run with streams has more to compare with than one without.
+        if run.evidence.is_streamed != old.evidence.is_streamed {
+            return run.evidence.is_streamed;
+        }
+        accept
+    }
+
+    fn remove_old_runs(&self) -> io::Result<()> {
+        let mut runs = entries_named(&self.folder, "run-")?;
+        runs.sort();
+        for run in runs.iter().rev().skip(KEPT) {
+            fs::remove_file(run)?;
+        }
+        Ok(())
+    }
+}
+
+/// Whether a run may become the next baseline.
+fn is_good(run: &Run) -> bool {
+    let is_timed = run
+        .evidence
+        .paths
+        .iter()
+        .any(|path| path.latency_us.is_some());
+    run.verdict == Verdict::Pass && is_timed && changes::is_no_worse(&run.findings)
+}
+
+/// The entries of a folder whose names start with `prefix`.
+fn entries_named(folder: &Path, prefix: &str) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder)?.flatten() {
+        if entry.file_name().to_string_lossy().starts_with(prefix) {
+            paths.push(entry.path());
+        }
+    }
+    Ok(paths)
+}
+
 /// A file that is edited into another fabric starts a history of its own. Stored baselines are found
 /// by this, so what goes into it is spelt out here and must never change.
 fn key(file: &Path, topology: &Topology) -> String {
-    let port = |port: &Port| json!({"side": port.name, "rail": port.rail, "device": port.device, "address": port.address});
-    let node = |node: &Node| {
-        let ports: Vec<Value> = node.ports.iter().map(port).collect();
-        json!({"name": node.name, "id": node.id, "host": node.host, "address": node.address, "ports": ports})
-    };
-    let nodes: Vec<Value> = topology.nodes.iter().map(node).collect();
+    let nodes: Vec<Value> = topology.nodes.iter().map(node_key).collect();
     let fabric = json!([
         file.to_string_lossy(),
         topology.layout,
@@ -37,33 +129,20 @@ fn key(file: &Path, topology: &Topology) -> String {
     hex::encode(&Sha256::digest(fabric.to_string())[..6])
 }
 
-fn folder(file: &Path, topology: &Topology) -> Option<PathBuf> {
-    let key = key(&file.canonicalize().ok()?, topology);
-    let base = user_folder("XDG_STATE_HOME", ".local/state")?;
-    Some(
-        base.join("runs")
-            .join(format!("{}-{key}", file.file_stem()?.display())),
-    )
-}
-
-pub fn last_good(file: &Path, topology: &Topology) -> Option<Run> {
-    load(&folder(file, topology)?, LAST_GOOD).map(|run| with_present_names(run, topology))
-}
-
-pub fn accepted(file: &Path, topology: &Topology) -> Option<Run> {
-    load(&folder(file, topology)?, ACCEPTED).map(|run| with_present_names(run, topology))
+fn node_key(node: &Node) -> Value {
+    let mut ports = Vec::new();
+    for port in &node.ports {
+        ports.push(json!({"side": port.name, "rail": port.rail, "device": port.device, "address": port.address}));
+    }
+    json!({"name": node.name, "id": node.id, "host": node.host, "address": node.address, "ports": ports})
 }
 
 /// A stored run keeps the names that its nodes had then.
 fn with_present_names(mut run: Run, topology: &Topology) -> Run {
-    let nodes = run
-        .evidence
-        .topology
-        .nodes
-        .iter_mut()
-        .zip(&mut run.evidence.environment);
-    for ((node, record), now) in nodes.zip(&topology.nodes) {
+    for (node, now) in run.evidence.topology.nodes.iter_mut().zip(&topology.nodes) {
         node.name.clone_from(&now.name);
+    }
+    for (record, now) in run.evidence.environment.iter_mut().zip(&topology.nodes) {
         record.name.clone_from(&now.name);
     }
     run
@@ -71,86 +150,59 @@ fn with_present_names(mut run: Run, topology: &Topology) -> Run {
 
 /// If the file has no history, takes over the one that it had while these same ports' nodes had other names or hosts.
 pub fn follow_renames(file: &Path, topology: &Topology, binding: &Binding) {
-    let Some(new) = folder(file, topology).filter(|new| !new.exists()) else {
+    let Some(new) = History::of(file, topology) else {
         return;
     };
-    let stem = format!("{}-", file.file_stem().unwrap_or_default().display());
-    let is_ours = |old: &PathBuf| {
-        let Some(run) = load(old, LAST_GOOD) else {
-            return false;
+    if new.folder.exists() {
+        return;
+    }
+    if let Some(old) = before_renames(&new, file, topology, binding)
+        && let Err(error) = fs::rename(old.folder, new.folder)
+    {
+        tracing::warn!("the history was not carried over: {error}");
+    }
+}
+
+/// The history that would be `new` if its nodes had had their present names and hosts.
+fn before_renames(
+    new: &History,
+    file: &Path,
+    topology: &Topology,
+    binding: &Binding,
+) -> Option<History> {
+    let prefix = format!("{}-", file.file_stem()?.display());
+    for folder in entries_named(new.folder.parent()?, &prefix).ok()? {
+        let old = History::in_folder(folder);
+        let Some(run) = old.load(LAST_GOOD) else {
+            continue;
         };
         let mut renamed = run.evidence.topology.clone();
         for (node, now) in renamed.nodes.iter_mut().zip(&topology.nodes) {
             node.name.clone_from(&now.name);
             node.host.clone_from(&now.host);
         }
-        let is_the_same_port = |(at, port): (_, &PortRecord)| {
-            binding
-                .get(&at)
-                .is_some_and(|now| Some(now.mac) == port.facts.link.mac)
-        };
-        folder(file, &renamed).as_ref() == Some(&new) && run.evidence.ports().all(is_the_same_port)
-    };
-    let others = new
-        .parent()
-        .and_then(|runs| fs::read_dir(runs).ok())
-        .into_iter()
-        .flatten()
-        .flatten();
-    let mut others = others
-        .filter(|entry| entry.file_name().to_string_lossy().starts_with(&stem))
-        .map(|entry| entry.path());
-    if let Some(Err(error)) = others.find(is_ours).map(|old| fs::rename(old, &new)) {
-        tracing::warn!("the history was not carried over: {error}");
+        if History::of(file, &renamed)?.folder == new.folder && has_same_ports(&run, binding) {
+            return Some(old);
+        }
     }
+    None
 }
 
-fn load(folder: &Path, name: &str) -> Option<Run> {
-    let path = Some(folder.join(name)).filter(|path| path.exists())?;
-    record::load(&path)
-        .inspect_err(|error| tracing::warn!("no baseline: {error}"))
-        .ok()
+fn has_same_ports(run: &Run, binding: &Binding) -> bool {
+    run.evidence.ports().all(|(at, port)| {
+        binding
+            .get(&at)
+            .is_some_and(|now| Some(now.mac) == port.facts.link.mac)
+    })
 }
 
-/// With `accept`, a good run's figures replace the accepted ones. A history that cannot be written is no reason to
-/// withhold a verdict.
+/// Saves a run in its file's history. A history that cannot be written is no reason to withhold a verdict.
 pub fn keep(file: &Path, run: &Run, accept: bool) {
-    if let Some(Err(error)) =
-        folder(file, &run.evidence.topology).map(|folder| save(&folder, run, accept))
+    if let Some(history) = History::of(file, &run.evidence.topology)
+        && let Err(error) = history.save(run, accept)
     {
         tracing::warn!("the run was not kept: {error}");
     }
-}
-
-fn save(folder: &Path, run: &Run, accept: bool) -> Result<()> {
-    fs::create_dir_all(folder).context(folder.display())?;
-    record::save(&folder.join(format!("run-{}.json", run.evidence.time)), run)?;
-    let is_timed = run
-        .evidence
-        .paths
-        .iter()
-        .any(|path| path.latency_us.is_some());
-    if run.verdict == Verdict::Pass && is_timed && baseline::is_no_worse(&run.findings) {
-        record::save(&folder.join(LAST_GOOD), run)?;
-        let replaces = |old: Run| match run.evidence.is_streamed == old.evidence.is_streamed {
-            true => accept,
-            false => run.evidence.is_streamed,
-        };
-        if load(folder, ACCEPTED).is_none_or(replaces) {
-            record::save(&folder.join(ACCEPTED), run)?;
-        }
-    }
-    let entries = fs::read_dir(folder).context(folder.display())?.flatten();
-    let mut runs: Vec<PathBuf> = entries
-        .filter(|entry| entry.file_name().to_string_lossy().starts_with("run-"))
-        .map(|e| e.path())
-        .collect();
-    runs.sort();
-    runs.iter()
-        .rev()
-        .skip(KEPT)
-        .try_for_each(fs::remove_file)
-        .context(folder.display())
 }
 
 #[cfg(test)]
@@ -160,13 +212,14 @@ mod tests {
     #[test]
     fn the_accepted_run_stays_while_the_last_good_one_moves_on() {
         let folder = tempfile::tempdir().unwrap();
+        let history = History::in_folder(folder.path().into());
         let keep = |time: &str, accept| {
             let mut run = crate::testing::run(2, "transit: tc");
             run.evidence.time = format!("2026-01-0{time}T00:00:00Z");
             run.evidence.is_streamed = time != "4";
-            save(folder.path(), &run, accept).unwrap();
+            history.save(&run, accept).unwrap();
             [ACCEPTED, LAST_GOOD]
-                .map(|name| load(folder.path(), name).unwrap().evidence.time[9..10].to_owned())
+                .map(|name| history.load(name).unwrap().evidence.time[9..10].to_owned())
         };
         assert_eq!(
             [keep("1", false), keep("2", false), keep("3", true)],

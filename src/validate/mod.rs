@@ -1,62 +1,113 @@
-//! Checks for drift, probes every path, and judges what it found. It changes nothing.
+//! Checks for drift, probes every path, and judges what it found. It changes nothing on the nodes.
+//!
+//! [`validate_file`] is the whole command. Its steps, in their order:
+//!
+//! 1. [`wait`] gives nodes that are still booting time, if the user asks for that.
+//! 2. [`baseline`] chooses the earlier run to compare with.
+//! 3. [`survey`] gathers the evidence: it reads the nodes ([`read`]), checks the cabling, and probes.
+//! 4. [`diagnose`] turns the evidence into findings and a verdict, without I/O.
+//! 5. [`mpi`] runs a trial job, if the user asks for that.
+//! 6. [`history`] keeps the run, as the next baseline if it is good enough.
 
+pub mod baseline;
 pub mod diagnose;
 pub mod history;
 pub mod mpi;
+mod read;
 pub mod survey;
+pub mod wait;
 
+use std::path::Path;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::cluster::{Cluster, recovery};
+use crate::cluster::Cluster;
+use crate::error::Result;
+use crate::fabric::Topology;
 use crate::measure::paths::Options;
-use crate::record::finding::Severity;
+use crate::plan::setting::Stage;
 use crate::record::run::Run;
-use diagnose::{baseline, slowdown};
+use baseline::{Baseline, Choice};
+use history::History;
 
-/// What a validation does besides probing.
-#[derive(Default)]
-pub struct Extras<'a> {
-    /// An earlier run, and the severity of whatever is worse than in it.
-    pub baseline: Option<(&'a Run, Severity)>,
-    /// An older one, to hold speed against in its place.
-    pub accepted: Option<&'a Run>,
+/// What the user asks of `hopring validate`.
+pub struct Request<'a> {
+    /// The topology file, which has a history of its own.
+    pub file: &'a Path,
+    pub baseline: Choice,
+    /// How long to wait for nodes that are still booting.
+    pub wait: Option<Duration>,
+    pub options: Options,
     /// Run a trial job with this mpirun.
     pub mpirun: Option<&'a str>,
 }
 
-/// Gives nodes that are still booting until `deadline` to answer and to restore their fabric.
-pub async fn wait(cluster: &mut Cluster, deadline: Instant) {
-    let left = || -> Duration { deadline.saturating_duration_since(Instant::now()) };
-    // A node that is set aside may be off for days.
-    let drained = cluster.avoided().drained;
-    let nodes: Vec<_> = cluster
-        .nodes()
-        .filter(|node| !drained.contains(node))
-        .collect();
-    cluster.reconnect(&nodes, left(), |_, _| true).await;
-    recovery::recover(cluster).await;
-    survey::settle(cluster, left(), true).await;
+/// What a validation does besides probing.
+#[derive(Default)]
+pub struct Extras<'a> {
+    pub baseline: Option<&'a Baseline>,
+    /// Run a trial job with this mpirun.
+    pub mpirun: Option<&'a str>,
 }
 
+/// Fails only if no node can be reached. Every other fault is a finding of the run.
+pub async fn validate_file(topology: Topology, request: Request<'_>) -> Result<Run> {
+    let Request {
+        file,
+        baseline: choice,
+        wait,
+        mut options,
+        mpirun,
+    } = request;
+    let started = Instant::now();
+    let mut cluster = Cluster::connect(topology).await;
+    if let Some(timeout) = wait {
+        wait::for_boot(&mut cluster, started + timeout).await;
+    }
+    cluster.require_any()?;
+
+    history::follow_renames(file, &cluster.topology, &cluster.binding);
+    let accepts_figures = matches!(choice, Choice::StartAfresh);
+    let history = History::of(file, &cluster.topology);
+    let baseline = Baseline::choose(choice, history.as_ref(), &cluster.topology);
+
+    // The trial job's transport is chosen among the paths that were probed.
+    options.all_paths |= mpirun.is_some();
+    let extras = Extras {
+        baseline: baseline.as_ref(),
+        mpirun,
+    };
+    let run = validate(&mut cluster, &options, extras).await;
+    history::keep(file, &run, accepts_figures);
+    Ok(run)
+}
+
+/// Validates nodes that are connected already, and keeps no history. `apply`, `bench` and `demo` use it too.
 pub async fn validate(cluster: &mut Cluster, options: &Options, extras: Extras<'_>) -> Run {
-    let for_speed = extras
-        .baseline
-        .map(|(run, worse)| (&extras.accepted.unwrap_or(run).evidence, worse));
-    let mut run =
-        diagnose::conclude_against(survey::survey(cluster, options, for_speed).await, for_speed);
+    let speeds = extras.baseline.map(Baseline::speeds);
+    let evidence = survey::survey(cluster, options, speeds).await;
+    let mut run = diagnose::conclude_against(evidence, speeds);
     if diagnose::upgrade::diagnose(&run.evidence).is_some() {
         return run;
     }
-    if let Some(((earlier, worse), (timed, _))) = extras.baseline.zip(for_speed) {
-        let differences = baseline::differences(&run.evidence, &earlier.evidence, worse);
-        let slowdowns = slowdown::findings(&run.evidence, timed, worse);
-        diagnose::add(&mut run, [differences, slowdowns].concat());
+    if let Some(baseline) = extras.baseline {
+        let findings = baseline.compare(&run.evidence);
+        diagnose::add(&mut run, findings);
     }
     if let Some(mpirun) = extras.mpirun {
         let findings = mpi::check(cluster, &run, mpirun).await;
         diagnose::add(&mut run, findings);
     }
     run
+}
+
+/// Whether some node has a firmware setting that takes effect only at its next boot.
+pub fn awaits_reboot(run: &Run) -> bool {
+    run.evidence
+        .environment
+        .iter()
+        .filter_map(|node| node.config.seen())
+        .flat_map(|config| &config.pending)
+        .any(|setting| setting.stage() == Stage::Firmware)
 }

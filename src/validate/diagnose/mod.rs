@@ -6,7 +6,6 @@
 
 pub mod advice;
 mod bandwidth;
-pub mod baseline;
 pub mod bench;
 mod cables;
 #[cfg(test)]
@@ -14,6 +13,7 @@ mod card_tests;
 mod cards;
 mod causes;
 mod chaining;
+pub mod changes;
 mod drift;
 mod failures;
 pub mod firewalls;

@@ -250,7 +250,7 @@ fn a_baseline_shows_what_got_worse_and_passes_over_noise() {
     let codes = |edit: &dyn Fn(&mut Evidence)| {
         let mut now = before.clone();
         edit(&mut now);
-        let found = [baseline::differences, super::slowdown::findings]
+        let found = [changes::differences, super::slowdown::findings]
             .map(|of| of(&now, &before, Severity::Error))
             .concat();
         found
