@@ -6,14 +6,18 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use crate::cluster::Cluster;
-use crate::fabric::{Mac, PortRef};
+use crate::fabric::{Mac, NodeId, PortRef};
 use crate::node::protocol::calls;
 use crate::plan::probe::spec::{BEACONS, BeaconPort, Beacons, Heard};
 use crate::ssh::remote::{Answer, Remote};
 
-/// For beacons from further away, should they be passed on.
+/// How long to listen for beacons from further away, should they be passed on.
 const LINGER: Duration = Duration::from_millis(300);
-const COUNTER_GLANCES: usize = 8;
+/// How often, and how many times at most, the frame counters are read after a burst.
+const COUNTER_POLL_INTERVAL: Duration = Duration::from_millis(100);
+const COUNTER_POLLS: usize = 8;
+/// The frames in a burst to one port.
+const BURST: u64 = BEACONS as u64;
 
 /// The ports of one node that take part, each with its MAC address.
 pub struct Speaker<'a> {
@@ -23,24 +27,18 @@ pub struct Speaker<'a> {
 
 impl<'a> Speaker<'a> {
     /// A node with the ports that the file gives it, if it is connected and has them all.
-    pub fn of(cluster: &'a Cluster, node: usize) -> Option<Self> {
-        let sender = |at| {
+    pub fn of(cluster: &'a Cluster, node: NodeId) -> Option<Self> {
+        let fabric = &cluster.topology.fabric;
+        let mut senders = Vec::new();
+        for at in fabric.ports_of(node) {
             let port = cluster.binding.get(&at)?;
-            Some((
-                BeaconPort {
-                    port: port.name.clone(),
-                    at,
-                    flooded: cluster.topology.fabric.is_switched(at),
-                },
-                port.mac,
-            ))
-        };
-        let senders = cluster
-            .topology
-            .fabric
-            .ports_of(node)
-            .map(sender)
-            .collect::<Option<_>>()?;
+            let sender = BeaconPort {
+                port: port.name.clone(),
+                at,
+                flooded: fabric.is_switched(at),
+            };
+            senders.push((sender, port.mac));
+        }
         Some(Self {
             remote: cluster.remote(node).ok()?,
             senders,
@@ -58,22 +56,19 @@ impl<'a> Speaker<'a> {
         }
     }
 
-    async fn counts(&self) -> Vec<(PortRef, Option<u64>)> {
-        let ports = self
-            .senders
-            .iter()
-            .map(|(sender, _)| sender.port.clone())
-            .collect();
-        let counts: Vec<Option<u64>> = self
-            .remote
-            .ask(calls::FrameCounts(ports))
-            .await
-            .unwrap_or_default();
-        self.senders
-            .iter()
-            .map(|(sender, _)| sender.at)
-            .zip(counts)
-            .collect()
+    /// The frames that each port has received. A port whose counter cannot be read is left out.
+    async fn frame_counts(&self) -> BTreeMap<PortRef, u64> {
+        let mut counts = BTreeMap::new();
+        let names = self.senders.iter().map(|(sender, _)| sender.port.clone());
+        let Ok(answer) = self.remote.ask(calls::FrameCounts(names.collect())).await else {
+            return counts;
+        };
+        for ((sender, _), count) in self.senders.iter().zip(answer) {
+            if let Some(count) = count {
+                counts.insert(sender.at, count);
+            }
+        }
+        counts
     }
 }
 
@@ -124,16 +119,14 @@ pub async fn count_peers(
 ) -> BTreeMap<PortRef, PortRef> {
     let mut peers = BTreeMap::new();
     for speaker in speakers {
-        let senders = speaker
-            .senders
-            .iter()
-            .enumerate()
-            .map(|(index, (sender, _))| (index, sender, candidates(sender.at)));
-        for (index, sender, candidates) in
-            senders.filter(|(_, _, candidates)| !candidates.is_empty())
-        {
-            let nearest = nearest(speakers, speaker, index, &candidates).await;
-            peers.extend(nearest.ok().flatten().map(|peer| (sender.at, peer)));
+        for (index, (sender, _)) in speaker.senders.iter().enumerate() {
+            let candidates = candidates(sender.at);
+            if candidates.is_empty() {
+                continue;
+            }
+            if let Ok(Some(peer)) = nearest(speakers, speaker, index, &candidates).await {
+                peers.insert(sender.at, peer);
+            }
         }
     }
     peers
@@ -145,90 +138,96 @@ async fn nearest(
     sender: usize,
     hearers: &[PortRef],
 ) -> Answer<Option<PortRef>> {
-    let counts = async || -> BTreeMap<PortRef, Option<u64>> {
-        join_all(speakers.iter().map(Speaker::counts))
-            .await
-            .into_iter()
-            .flatten()
-            .collect()
-    };
-    let to: Vec<Mac> = speakers
-        .iter()
-        .flat_map(|speaker| &speaker.senders)
-        .filter(|(p, _)| hearers.contains(&p.at))
-        .map(|(_, mac)| *mac)
-        .collect();
-    let (burst, all) = (u64::from(BEACONS), u64::from(BEACONS) * to.len() as u64);
+    let to = macs_of(speakers, hearers);
+    let sent = BURST * to.len() as u64;
     speaker.remote.ask(calls::Listen(speaker.round(0))).await?;
-    let before = counts().await;
+    let before = frame_counts(speakers).await;
     speaker.remote.ask(calls::Burst { sender, to }).await?;
-    let mut last = None;
-    for _ in 0..COUNTER_GLANCES {
-        tokio::time::sleep(LINGER / 3).await;
-        let after = counts().await;
-        let risen =
-            |at: &PortRef| Some((*at, (*after.get(at)?)?.checked_sub((*before.get(at)?)?)?));
-        let Some(risen) = hearers.iter().map(risen).collect::<Option<Vec<_>>>() else {
+    let mut previous = None;
+    for _ in 0..COUNTER_POLLS {
+        tokio::time::sleep(COUNTER_POLL_INTERVAL).await;
+        let after = frame_counts(speakers).await;
+        let Some(mut risen) = rises(hearers, &before, &after) else {
             break;
         };
         // Frames still on their way must not spill into the next port's turn, so all have to be in.
-        let settled = last.replace(
-            risen
-                .iter()
-                .map(|(_, rise)| rise / (burst / 4))
-                .collect::<Vec<_>>(),
-        ) == last;
-        match risen
-            .iter()
-            .filter(|(_, rise)| *rise > all - burst / 2)
-            .collect::<Vec<_>>()[..]
-        {
-            [(at, rise)] if settled => return Ok((*rise < all + burst / 2).then_some(*at)),
-            _ => {}
+        let rounded = round_to_quarter_bursts(&risen);
+        let is_steady = previous.as_ref() == Some(&rounded);
+        previous = Some(rounded);
+
+        risen.retain(|(_, rise)| *rise > sent - BURST / 2);
+        if is_steady && let [(at, rise)] = risen[..] {
+            let had_other_traffic = rise >= sent + BURST / 2;
+            return Ok(if had_other_traffic { None } else { Some(at) });
         }
     }
     Ok(None)
 }
 
+fn macs_of(speakers: &[Speaker<'_>], ports: &[PortRef]) -> Vec<Mac> {
+    let mut macs = Vec::new();
+    for speaker in speakers {
+        for (sender, mac) in &speaker.senders {
+            if ports.contains(&sender.at) {
+                macs.push(*mac);
+            }
+        }
+    }
+    macs
+}
+
+async fn frame_counts(speakers: &[Speaker<'_>]) -> BTreeMap<PortRef, u64> {
+    let of_each = join_all(speakers.iter().map(Speaker::frame_counts)).await;
+    of_each.into_iter().flatten().collect()
+}
+
+/// How far each port's counter rose, or `None` if any was not read or went back.
+fn rises(
+    ports: &[PortRef],
+    before: &BTreeMap<PortRef, u64>,
+    after: &BTreeMap<PortRef, u64>,
+) -> Option<Vec<(PortRef, u64)>> {
+    let mut rises = Vec::new();
+    for at in ports {
+        let rise = after.get(at)?.checked_sub(*before.get(at)?)?;
+        rises.push((*at, rise));
+    }
+    Some(rises)
+}
+
+fn round_to_quarter_bursts(risen: &[(PortRef, u64)]) -> Vec<u64> {
+    risen.iter().map(|(_, rise)| rise / (BURST / 4)).collect()
+}
+
 /// Has each port ask by ARP for those on its cable or switch whose nodes cannot be used. Returns who answered whom.
 pub async fn call_absent(cluster: &Cluster) -> Vec<(PortRef, PortRef, bool)> {
+    let whole = cluster.nodes().filter(|node| cluster.is_whole(*node));
+    let calling = whole.map(|node| call_absent_from(cluster, node));
+    join_all(calling).await.concat()
+}
+
+/// If the node cannot ask, nothing is returned: its neighbours have been neither heard nor missed.
+async fn call_absent_from(cluster: &Cluster, node: NodeId) -> Vec<(PortRef, PortRef, bool)> {
     let topology = &cluster.topology;
-    let call = async |node: usize| {
-        let ends = topology.fabric.ports_of(node).flat_map(|near| {
-            topology
-                .fabric
-                .segment(near)
-                .ports
-                .iter()
-                .map(move |far| (near, *far))
-        });
-        let ends = Vec::from_iter(ends.filter(|(_, far)| !cluster.is_whole(far.node)));
-        let targets = Vec::from_iter(ends.iter().map(|(near, far)| {
-            (
-                cluster.binding[near].name.clone(),
-                topology.port(*far).address.addr(),
-            )
-        }));
-        let answered: Vec<bool> = if targets.is_empty() {
-            Vec::new()
-        } else {
-            cluster
-                .ask(node, calls::Arp(targets))
-                .await
-                .unwrap_or_default()
-        };
-        Vec::from_iter(
-            ends.into_iter()
-                .zip(answered)
-                .map(|((near, far), answered)| (near, far, answered)),
-        )
+    let mut ends = Vec::new();
+    let mut targets = Vec::new();
+    for near in topology.fabric.ports_of(node) {
+        for &far in &topology.fabric.segment(near).ports {
+            if !cluster.is_whole(far.node) {
+                let port = cluster.binding[&near].name.clone();
+                targets.push((port, topology.port(far).address.addr()));
+                ends.push((near, far));
+            }
+        }
+    }
+    if targets.is_empty() {
+        return Vec::new();
+    }
+    let Ok(answers) = cluster.ask(node, calls::Arp(targets)).await else {
+        return Vec::new();
     };
-    join_all(
-        cluster
-            .nodes()
-            .filter(|node| cluster.is_whole(*node))
-            .map(call),
-    )
-    .await
-    .concat()
+    let answered = ends.into_iter().zip(answers);
+    answered
+        .map(|((near, far), answered)| (near, far, answered))
+        .collect()
 }
