@@ -35,7 +35,7 @@ pub async fn nodes(cluster: &Cluster, avoided: &Outage) -> Result<Vec<Finding>> 
     let mut findings = preflight::check(&cluster.topology, &nodes, avoided);
     check_software(cluster, &nodes, &mut findings).await?;
     for (node, report) in routers::reports(cluster).await {
-        if let Some(finding) = diagnose::routers::slow(&report) {
+        if let Some(finding) = diagnose::routers::slow(&report.into()) {
             findings.push(finding.on(cluster.name(node)));
         }
     }

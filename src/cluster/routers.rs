@@ -6,88 +6,103 @@ use futures_util::future::join_all;
 use tokio::time::Instant;
 
 use super::Cluster;
-use crate::fabric::{Outage, PortRef};
+use crate::fabric::{NodeId, Outage, PortRef, Topology};
 use crate::node::protocol::calls;
 use crate::plan::router::{RouterReport, SessionState};
-use crate::plan::setting::{Item, Setting};
+use crate::plan::setting::Item;
 use crate::plan::wanted;
+use crate::ssh::remote::{Answer, NodeError};
 
-const GLANCE: Duration = Duration::from_millis(300);
+const POLL_INTERVAL: Duration = Duration::from_millis(300);
 
-/// Of each node that gives one. There are none without `heal: nodes`.
-pub async fn reports(cluster: &Cluster) -> Vec<(usize, RouterReport)> {
-    let ask = async |node: usize| {
-        let daemon = wanted::router::of_node(
-            &cluster.topology,
-            node,
-            &wanted::node_device(&cluster.topology),
-            &Outage::default(),
-        );
-        let Some(Setting {
-            port,
-            item: Item::Router(router),
-        }) = daemon.into_iter().last()
-        else {
-            return None;
-        };
-        Some((
-            node,
-            cluster.ask(node, calls::Router(port, router)).await.ok()?,
-        ))
-    };
-    join_all(cluster.nodes().map(ask))
-        .await
-        .into_iter()
-        .flatten()
-        .collect()
+/// The report of each connected node's daemon, or why there is none. Without `heal: nodes` the list is empty.
+pub async fn reports(cluster: &Cluster) -> Vec<(NodeId, Answer<RouterReport>)> {
+    let mut nodes = Vec::new();
+    let mut asking = Vec::new();
+    for node in cluster.nodes() {
+        if cluster.is_connected(node)
+            && let Some(call) = query(&cluster.topology, node)
+        {
+            nodes.push(node);
+            asking.push(cluster.ask(node, call));
+        }
+    }
+    nodes.into_iter().zip(join_all(asking).await).collect()
 }
 
-/// The same, once the sessions with the ports that `works` says of are up, or after `patience`.
+/// The call that asks the node's daemon, if the node is to have one.
+fn query(topology: &Topology, node: NodeId) -> Option<calls::Router> {
+    let device = wanted::node_device(topology);
+    for setting in wanted::router::of_node(topology, node, &device, &Outage::default()) {
+        if let Item::Router(router) = setting.item {
+            return Some(calls::Router(setting.port, router));
+        }
+    }
+    None
+}
+
+/// The [`reports`], once the sessions with each port that `works` are up, or after `timeout`.
 /// Where a session is held down, they are waited for only with `through_hold_down`.
-pub async fn settled(
+pub async fn wait_for_sessions(
     cluster: &Cluster,
     works: impl Fn(PortRef) -> bool,
-    patience: Duration,
+    timeout: Duration,
     through_hold_down: bool,
-) -> Vec<(usize, RouterReport)> {
-    let deadline = Instant::now() + patience;
+) -> Vec<(NodeId, Answer<RouterReport>)> {
+    let deadline = Instant::now() + timeout;
     loop {
         let reports = reports(cluster).await;
-        let all_have_bfd = reports
-            .iter()
-            .all(|(_, report)| report.without_bfd.is_none());
-        let is_due = |far| {
-            cluster
-                .topology
-                .ports()
-                .any(|(at, port)| port.address.addr() == far && works(at))
-        };
-        let states = Vec::from_iter(
-            reports
-                .iter()
-                .flat_map(|(_, report)| &report.sessions)
-                .filter(|(far, _)| is_due(*far))
-                .map(|(_, state)| *state),
-        );
-        let is_coming = |state: &SessionState| {
-            *state != SessionState::Up && (all_have_bfd || *state != SessionState::Unwatched)
-        };
-        let is_held = !through_hold_down && states.contains(&SessionState::HeldDown);
-        if is_held || !states.iter().any(is_coming) || Instant::now() >= deadline {
+        if !is_worth_waiting(&cluster.topology, &reports, &works, through_hold_down)
+            || Instant::now() >= deadline
+        {
             return reports;
         }
-        tokio::time::sleep(GLANCE).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
+}
+
+fn is_worth_waiting(
+    topology: &Topology,
+    reports: &[(NodeId, Answer<RouterReport>)],
+    works: &impl Fn(PortRef) -> bool,
+    through_hold_down: bool,
+) -> bool {
+    let mut states = Vec::new();
+    let mut all_have_bfd = true;
+    let mut may_yet_answer = false;
+    for (_, report) in reports {
+        let report = match report {
+            Ok(report) => report,
+            Err(cause) => {
+                // A daemon that is starting can fail a query. A node that is lost stays lost.
+                may_yet_answer |= matches!(cause, NodeError::Agent(_));
+                continue;
+            }
+        };
+        all_have_bfd &= report.without_bfd.is_none();
+        for &(far, state) in &report.sessions {
+            let mut ports = topology.ports();
+            if ports.any(|(at, port)| port.address.addr() == far && works(at)) {
+                states.push(state);
+            }
+        }
+    }
+    if states.contains(&SessionState::HeldDown) {
+        return through_hold_down;
+    }
+    may_yet_answer
+        || states.contains(&SessionState::Down)
+        || (all_have_bfd && states.contains(&SessionState::Unwatched))
 }
 
 /// Has the daemons try their failed sessions now. One that cannot does so after its hold-down.
 pub async fn revive(cluster: &Cluster) {
-    let revive = |node| cluster.ask(node, calls::Revive(wanted::node_device(&cluster.topology)));
-    join_all(
-        cluster
-            .nodes()
-            .filter(|_| cluster.topology.heals_itself)
-            .map(revive),
-    )
-    .await;
+    if !cluster.topology.heals_itself {
+        return;
+    }
+    let device = wanted::node_device(&cluster.topology);
+    let asking = cluster
+        .nodes()
+        .map(|node| cluster.ask(node, calls::Revive(device.clone())));
+    join_all(asking).await;
 }

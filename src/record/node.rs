@@ -29,7 +29,7 @@ pub struct NodeRecord {
     pub ports: Vec<PortRecord>,
     pub machine: Machine,
     /// Under `heal: nodes`. It is not stored.
-    pub router: Option<RouterReport>,
+    pub router: Fact<RouterReport>,
 }
 
 /// How a node is configured, held against the file.

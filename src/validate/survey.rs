@@ -142,7 +142,7 @@ async fn confirm_slowdowns(prober: &Prober<'_>, evidence: &mut Evidence, baselin
 
 /// Under `heal: nodes`, records each daemon's report, once its sessions over the working cables are up.
 async fn ask_routers(cluster: &Cluster, evidence: &mut Evidence) {
-    let reports = routers::settled(
+    let reports = routers::wait_for_sessions(
         cluster,
         |port| works(evidence, port),
         SESSION_TIMEOUT,
@@ -150,7 +150,7 @@ async fn ask_routers(cluster: &Cluster, evidence: &mut Evidence) {
     )
     .await;
     for (node, report) in reports {
-        evidence.environment[node].router = Some(report);
+        evidence.environment[node].router = report.into();
     }
 }
 

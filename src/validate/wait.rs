@@ -61,7 +61,7 @@ async fn until(cluster: &mut Cluster, goal: Goal, deadline: Instant) {
         tokio::time::sleep(poll_interval).await;
     }
     let through_hold_down = goal == Goal::Restored;
-    routers::settled(
+    routers::wait_for_sessions(
         cluster,
         |port| cluster.is_whole(port.node),
         time_until(deadline),
