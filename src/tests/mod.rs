@@ -1,6 +1,8 @@
 //! Whole jobs against made-up nodes, with no process and no real time.
 
+mod cables;
 mod nodes;
+mod wire;
 
 use std::cell::RefCell;
 use std::time::Duration;

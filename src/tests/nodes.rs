@@ -1,305 +1,475 @@
 //! Made-up nodes behind the controller's one seam. They keep settings in memory, with the agent's own diff.
+//!
+//! A request that they do not model is refused, and fails the test.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::net::Ipv4Addr;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use serde_json::{Value, json};
+use serde_json::Value;
+use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::cluster::Cluster;
-use crate::fabric::{Node, Outage, PortRef, RoceMode, Topology};
+use crate::fabric::{CableId, Node, NodeId, Outage, PortRef, RoceMode, Topology};
 use crate::facts::{Firmware, FirmwareRow, Held, Link, NodeFacts, PortFacts, RdmaPort};
-use crate::node::protocol::Request;
-use crate::node::protocol::calls::{self, NodeRequest};
-use crate::node::protocol::probe::{self, ProbeRequest};
+use crate::node::probe::ProbeError;
+use crate::node::protocol::calls::NodeRequest;
+use crate::node::protocol::probe::ProbeRequest;
+use crate::node::protocol::{AgentError, Call, Request};
 use crate::plan::card::{CHAINING, CardSetting};
 use crate::plan::change::{Change, Diff, Found, Live};
-use crate::plan::port_id::PortId;
-use crate::plan::probe::spec::{BEACONS, Endpoint, Heard, Measured, Silence};
+use crate::plan::port_id::Binding;
+use crate::plan::probe::coverage;
+use crate::plan::probe::spec::{
+    BEACONS, Endpoint, Heard, Measured, Method, ProbeFailure, Silence, Spec,
+};
+use crate::plan::router::{Router, RouterReport, SessionState};
 use crate::plan::setting::{Item, Setting, Stage};
-use crate::plan::state::NodeState;
+use crate::plan::state::{NodeState, Wanted};
 use crate::plan::testing::binding;
 use crate::plan::{diff, goals, wanted};
-use crate::ssh::remote::{Answer, Dialer, Login, NodeError, Remote};
+use crate::ssh::remote::{Answer, Dialer, Login, NodeError, Outgoing, Remote};
+
+/// How long a node waits for beacons, or for a probe's peer, that never come.
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Default)]
 pub struct FakeNode {
     pub live: Live,
     pub state: NodeState,
     pub boots: usize,
-    /// It cannot be dialled.
+    /// It answers neither ssh nor on its cables.
     pub off: bool,
+    /// It runs, but cannot be dialled.
+    pub without_ssh: bool,
+    /// Its firewall drops the TCP that is sent to it.
+    pub drops_tcp: bool,
     /// A reboot does not give its card the new firmware settings.
     pub needs_power_cycle: bool,
     /// It fails when told to make this stage's changes.
     pub fails_at: Option<Stage>,
     /// Its card is a ConnectX-3.
     pub roce_v1_only: bool,
+    /// Its routing daemon fails this many queries.
+    pub router_failures: usize,
     /// What a rollback returns to, and the state that a commit records.
     begun: Option<(Live, NodeState)>,
+    /// The ends of each open probe, by the probe's number.
+    probes: HashMap<u64, Vec<Spec>>,
 }
 
 pub struct World {
-    topology: Topology,
+    pub topology: Topology,
+    binding: Binding,
     pub nodes: Vec<FakeNode>,
     /// These have carrier, but carry nothing.
-    pub dead_cables: BTreeSet<usize>,
+    pub dead_cables: BTreeSet<CableId>,
+    /// These carry beacons and connect a probe, but fail its proof.
+    pub large_frames_lost: BTreeSet<CableId>,
+    /// These carry all but beacons, as where a card's firmware keeps those to itself.
+    pub beacons_kept_back: BTreeSet<CableId>,
+    unmodelled: Vec<String>,
 }
 
+/// A test's hold on the made-up nodes.
+pub struct Fakes(Network);
+
+/// The controller's way to them.
 #[derive(Clone)]
-pub struct Fakes(Arc<Mutex<World>>);
+struct Network(Arc<Mutex<World>>);
 
 impl Fakes {
     pub fn new(topology: &Topology) -> Self {
         let binding = binding(topology);
-        let node = |node| {
-            let wanted = wanted::wanted(topology, &binding, node, &Outage::default()).settings;
-            // A port has some value for each of these before hopring comes. Only chaining starts off wrong.
-            let values = wanted
-                .into_iter()
-                .filter(Setting::is_value)
-                .map(|mut setting| {
-                    if setting.is_chaining() {
-                        setting.item = Item::Card(CardSetting::Firmware {
-                            name: CHAINING.into(),
-                            value: 0,
-                        });
-                    }
-                    (setting.slot(), Found::new(setting, false))
-                });
-            FakeNode {
-                live: values.collect(),
-                ..FakeNode::default()
-            }
-        };
-        let nodes = (0..topology.nodes.len()).map(node).collect();
-        Self(Arc::new(Mutex::new(World {
+        let nodes = topology
+            .node_ids()
+            .map(|node| FakeNode::new(topology, &binding, node))
+            .collect();
+        Self(Network(Arc::new(Mutex::new(World {
             topology: topology.clone(),
+            binding,
             nodes,
             dead_cables: BTreeSet::new(),
-        })))
+            large_frames_lost: BTreeSet::new(),
+            beacons_kept_back: BTreeSet::new(),
+            unmodelled: Vec::new(),
+        }))))
     }
 
     pub fn world(&self) -> MutexGuard<'_, World> {
-        self.0.lock().unwrap()
+        self.0.world()
     }
 
     pub async fn cluster(&self) -> Cluster {
         let topology = self.world().topology.clone();
-        Cluster::through(Rc::new(self.clone()), topology).await
+        Cluster::through(Rc::new(self.0.clone()), topology).await
     }
 }
 
-impl Dialer for Fakes {
+/// The controller may get over a refusal, and a panic in a node's task would not reach the test.
+impl Drop for Fakes {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            let unmodelled = self.world().unmodelled.clone();
+            assert!(unmodelled.is_empty(), "not modelled: {unmodelled:?}");
+        }
+    }
+}
+
+impl Network {
+    fn world(&self) -> MutexGuard<'_, World> {
+        self.0.lock().unwrap()
+    }
+
+    async fn connect(self, node: NodeId) -> Answer<Remote> {
+        self.world().nodes[node].require_ssh()?;
+        let (remote, requests) = Remote::new(Login::default(), tracing::Span::none(), ());
+        tokio::spawn(self.serve(node, requests));
+        Ok(remote)
+    }
+
+    async fn serve(self, node: NodeId, mut requests: UnboundedReceiver<Outgoing>) {
+        while let Some((request, caller)) = requests.recv().await {
+            let times_out = self.world().times_out(node, &request);
+            let answer = self.world().answer(node, request);
+            let Some(caller) = caller else {
+                continue;
+            };
+            if !times_out {
+                let _ = caller.send(answer);
+                continue;
+            }
+            tokio::spawn(async move {
+                tokio::time::sleep(TIMEOUT).await;
+                let _ = caller.send(answer);
+            });
+        }
+    }
+}
+
+impl Dialer for Network {
+    fn dial(&self, node: &Node) -> BoxFuture<'static, Answer<Remote>> {
+        let node = self.world().topology.position(&node.name).unwrap();
+        self.clone().connect(node).boxed()
+    }
+
     fn dial_over_fabric(
         &self,
         _: &Node,
-        _: std::net::Ipv4Addr,
+        _: Ipv4Addr,
         _: &Node,
     ) -> BoxFuture<'static, Answer<Remote>> {
         async { Err(NodeError::Unreachable("there is no jump host".into())) }.boxed()
     }
+}
 
-    fn dial(&self, node: &Node) -> BoxFuture<'static, Answer<Remote>> {
-        let (fakes, node) = (
-            self.clone(),
-            self.world().topology.position(&node.name).unwrap(),
-        );
-        let serve = async move {
-            if fakes.world().nodes[node].off {
-                return Err(NodeError::Unreachable("it is off".into()));
-            }
-            let (remote, mut requests) = Remote::new(Login::default(), tracing::Span::none(), ());
-            tokio::spawn(async move {
-                while let Some((request, caller)) = requests.recv().await {
-                    let answer = fakes.world().answer(node, request);
-                    let _ = caller.map(|caller| caller.send(answer));
-                }
-            });
-            Ok(remote)
-        };
-        serve.boxed()
-    }
+/// Holds a reply to the type that its call declares.
+fn reply<C: Call>(_: &C, reply: C::Reply) -> Answer<Value> {
+    Ok(serde_json::to_value(reply).unwrap())
+}
+
+fn probe_failed(failure: ProbeFailure, reason: &str) -> Answer<Value> {
+    let reason = reason.into();
+    Err(AgentError::Probe(ProbeError { failure, reason }).into())
 }
 
 impl World {
-    fn links(&self, node: usize) -> Vec<Link> {
-        let link = |PortId { name, mac, pci }| Link {
-            name,
-            mac: Some(mac),
-            pci,
-            up: true,
-            carrier: true,
-            ..Link::default()
-        };
-        binding(&self.topology)
-            .into_iter()
-            .filter(|(at, _)| at.node == node)
-            .map(|(_, port)| link(port))
-            .collect()
+    fn answer(&mut self, node: NodeId, request: Request) -> Answer<Value> {
+        self.nodes[node].require_ssh()?;
+        match request {
+            Request::Node(request) => self.answer_node(node, request),
+            Request::Probe(number, request) => self.answer_probe(node, number, request),
+            Request::Job(request) => self.refuse(format!("{request:?}")),
+        }
     }
 
-    /// For each of the node's ports, the ports whose frames reach it.
-    fn senders(&self, node: usize) -> Vec<Vec<PortRef>> {
-        let fabric = &self.topology.fabric;
-        let works = |port: PortRef| {
-            !self.dead_cables.contains(&fabric.cable_at(port)) && !self.nodes[port.node].off
-        };
-        let of_port = |at| {
-            fabric
-                .segment(at)
-                .ports
-                .iter()
-                .copied()
-                .filter(|from| *from != at && works(*from) && works(at))
-                .collect()
-        };
-        fabric.ports_of(node).map(of_port).collect()
+    fn refuse(&mut self, request: String) -> Answer<Value> {
+        self.unmodelled.push(request);
+        Err(NodeError::Unusable("that is not modelled".into()))
     }
 
-    fn answer(&mut self, node: usize, request: Request) -> Answer<Value> {
-        let (links, senders) = (self.links(node), self.senders(node).into_iter());
-        let request = match request {
-            Request::Node(request) => request,
-            Request::Probe(_, ProbeRequest::Open(probe::Open(specs))) => {
-                return Ok(json!(vec![Endpoint::Port(1); specs.len()]));
+    /// Whether a real node would answer this only after a wait in vain.
+    fn times_out(&self, node: NodeId, request: &Request) -> bool {
+        match request {
+            Request::Node(NodeRequest::Heard(_)) => self.heard(node).iter().any(Vec::is_empty),
+            Request::Probe(number, ProbeRequest::Connect(_)) => !self.connects(node, *number),
+            _ => false,
+        }
+    }
+
+    fn answer_node(&mut self, node: NodeId, request: NodeRequest) -> Answer<Value> {
+        let links = self.links(node);
+        let fake = &mut self.nodes[node];
+        match &request {
+            NodeRequest::Inventory(call) => reply(call, fake.facts(links)),
+            NodeRequest::Ports(call) => reply(call, self.port_facts(links)),
+            NodeRequest::Firmware(call) => reply(call, call.0.iter().map(firmware).collect()),
+            NodeRequest::Firewall(call) => reply(call, Default::default()),
+            NodeRequest::Machine(call) => reply(call, Default::default()),
+            NodeRequest::Software(call) => reply(call, Default::default()),
+            NodeRequest::Router(call) => reply(call, fake.router_report(&call.1)?),
+            NodeRequest::Revive(call) => reply(call, ()),
+
+            NodeRequest::Diff(call) => reply(call, fake.diff(&call.0)),
+            NodeRequest::Begin(call) => {
+                fake.begin(&call.wanted);
+                reply(call, ())
             }
-            Request::Probe(_, ProbeRequest::Perform(_)) => {
-                return Ok(json!(Measured {
+            NodeRequest::Start(call) => reply(call, ()),
+            NodeRequest::Apply(call) if fake.fails_at == Some(call.0) => {
+                Err(NodeError::Unusable("it broke".into()))
+            }
+            NodeRequest::Apply(call) => reply(call, ()),
+            NodeRequest::Prepare(call) => reply(call, ()),
+            NodeRequest::Commit(call) => {
+                fake.state = fake.begun.take().unwrap().1;
+                reply(call, Vec::new())
+            }
+            NodeRequest::Rollback(call) => {
+                fake.live = fake.begun.take().unwrap().0;
+                reply(call, ())
+            }
+            NodeRequest::ForgetRepairs(call) => reply(call, ()),
+            NodeRequest::Leave(call) => reply(call, ()),
+            NodeRequest::Reboot(call) => {
+                fake.reboot();
+                reply(call, None)
+            }
+
+            NodeRequest::Listen(call) => reply(call, ()),
+            NodeRequest::Announce(call) => reply(call, ()),
+            NodeRequest::Heard(call) => reply(call, self.heard(node)),
+            NodeRequest::Arp(call) => reply(call, self.arp(node, &call.0)),
+            NodeRequest::StartKeepalive(call) => reply(call, ()),
+            NodeRequest::Silences(call) => reply(call, self.silences(node)),
+            _ => self.refuse(format!("{request:?}")),
+        }
+    }
+
+    fn answer_probe(&mut self, node: NodeId, number: u64, request: ProbeRequest) -> Answer<Value> {
+        match &request {
+            ProbeRequest::Open(call) => {
+                self.nodes[node].probes.insert(number, call.0.clone());
+                reply(call, vec![Endpoint::Port(1); call.0.len()])
+            }
+            ProbeRequest::Connect(_) | ProbeRequest::Perform(_) if !self.connects(node, number) => {
+                probe_failed(ProbeFailure::NoAnswer, "no answer")
+            }
+            ProbeRequest::Connect(call) => reply(call, ()),
+            ProbeRequest::Perform(_) if self.loses_large_frames(node, number) => {
+                probe_failed(ProbeFailure::LargeFramesLost, "large frames are lost")
+            }
+            ProbeRequest::Perform(call) => {
+                let measured = Measured {
                     nanoseconds: vec![2000],
                     ..Measured::default()
-                }));
+                };
+                reply(call, measured)
             }
-            Request::Probe(..) | Request::Job(_) => return Ok(Value::Null),
-        };
-        Ok(match request {
-            NodeRequest::Inventory(_) => json!(self.nodes[node].facts(links)),
-            NodeRequest::Ports(_) => {
-                let rdma = RdmaPort {
+            ProbeRequest::Close(call) => {
+                self.nodes[node].probes.remove(&number);
+                reply(call, ())
+            }
+        }
+    }
+
+    /// Whether the packets from each of a probe's ends on this node arrive.
+    fn connects(&self, node: NodeId, number: u64) -> bool {
+        let fake = &self.nodes[node];
+        for spec in &fake.probes[&number] {
+            let is_dropped = fake.drops_tcp && spec.server && spec.method == Method::Tcp;
+            if is_dropped || self.way(spec).is_none() {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn loses_large_frames(&self, node: NodeId, number: u64) -> bool {
+        let specs = self.nodes[node].probes[&number].iter();
+        let mut ways = specs.filter_map(|spec| self.way(spec));
+        ways.any(|cables| !cables.is_disjoint(&self.large_frames_lost))
+    }
+
+    pub fn port_named(&self, node: NodeId, name: &str) -> PortRef {
+        let mut ports = self.topology.fabric.ports_of(node);
+        ports.find(|at| self.binding[at].name == name).unwrap()
+    }
+
+    fn links(&self, node: NodeId) -> Vec<Link> {
+        let mut links = Vec::new();
+        for at in self.topology.fabric.ports_of(node) {
+            let port = self.binding[&at].clone();
+            links.push(Link {
+                name: port.name,
+                mac: Some(port.mac),
+                pci: port.pci,
+                up: true,
+                carrier: true,
+                ..Link::default()
+            });
+        }
+        links
+    }
+
+    fn port_facts(&self, links: Vec<Link>) -> Vec<PortFacts> {
+        let mut ports = Vec::new();
+        for link in links {
+            let mut port = PortFacts {
+                link,
+                ..PortFacts::default()
+            };
+            if self.topology.roce.mode != RoceMode::Off {
+                port.rdma = Some(RdmaPort {
                     gid_index: Some(1),
                     device_node: true,
                     ..RdmaPort::default()
-                };
-                let rdma = (self.topology.roce.mode != RoceMode::Off).then_some(rdma);
-                links
-                    .into_iter()
-                    .map(|link| {
-                        json!(PortFacts {
-                            link,
-                            rdma: rdma.clone(),
-                            ..PortFacts::default()
-                        })
-                    })
-                    .collect()
+                });
             }
-            NodeRequest::Firmware(calls::Firmware(cards)) => {
-                let rows = || [(CHAINING.into(), FirmwareRow::default())].into();
-                cards
-                    .into_iter()
-                    .map(|pci| {
-                        json!(Firmware {
-                            pci,
-                            rows: rows(),
-                            ..Firmware::default()
-                        })
-                    })
-                    .collect()
+            ports.push(port);
+        }
+        ports
+    }
+
+    fn heard_at(&self, at: PortRef) -> Vec<Heard> {
+        let cable = self.topology.fabric.cable_at(at);
+        if self.beacons_kept_back.contains(&cable) {
+            return Vec::new();
+        }
+        let beacons = BEACONS;
+        let senders = self.neighbours(at).into_iter();
+        senders.map(|from| Heard { from, beacons }).collect()
+    }
+
+    fn heard(&self, node: NodeId) -> Vec<Vec<Heard>> {
+        let ports = self.topology.fabric.ports_of(node);
+        ports.map(|at| self.heard_at(at)).collect()
+    }
+
+    fn arp(&self, node: NodeId, targets: &[(String, Ipv4Addr)]) -> Vec<bool> {
+        let mut answered = Vec::new();
+        for (port, address) in targets {
+            answered.push(self.answers_arp(self.port_named(node, port), *address));
+        }
+        answered
+    }
+
+    fn silences(&self, node: NodeId) -> Vec<Silence> {
+        let mut silences = Vec::new();
+        for at in self.topology.fabric.ports_of(node) {
+            let neighbours = self.neighbours(at);
+            let mut replies = Vec::new();
+            for asked in coverage::asked_by(&self.topology, at) {
+                replies.push(silence(neighbours.contains(&asked)));
             }
-            NodeRequest::Firewall(_) => json!([]),
-            NodeRequest::Machine(_) | NodeRequest::Software(_) => json!({}),
-            NodeRequest::Heard(_) => senders
-                .map(|all| {
-                    Value::from_iter(all.into_iter().map(|from| {
-                        json!(Heard {
-                            from,
-                            beacons: BEACONS
-                        })
-                    }))
-                })
-                .collect(),
-            NodeRequest::Silences(_) => {
-                let silence = |all: Vec<_>| Duration::from_secs(if all.is_empty() { 5 } else { 0 });
-                senders
-                    .map(silence)
-                    .map(|silence| {
-                        json!(Silence {
-                            beacons: silence,
-                            replies: vec![silence]
-                        })
-                    })
-                    .collect()
-            }
-            NodeRequest::Arp(calls::Arp(targets)) => json!(vec![false; targets.len()]),
-            other => self.nodes[node].change(other)?,
-        })
+            let beacons = silence(!self.heard_at(at).is_empty());
+            silences.push(Silence { beacons, replies });
+        }
+        silences
+    }
+}
+
+fn silence(is_heard: bool) -> Duration {
+    Duration::from_secs(if is_heard { 0 } else { 5 })
+}
+
+fn firmware(pci: impl Into<String>) -> Firmware {
+    Firmware {
+        pci: pci.into(),
+        rows: [(CHAINING.into(), FirmwareRow::default())].into(),
+        ..Firmware::default()
     }
 }
 
 impl FakeNode {
-    fn facts(&self, links: Vec<Link>) -> NodeFacts {
-        let fabrics = self.state.fabrics.iter().map(Held::of).collect();
-        let links = links
-            .into_iter()
-            .map(|link| Link {
-                roce_v1_only: self.roce_v1_only,
-                ..link
-            })
-            .collect();
+    /// A port has some value for each setting before hopring comes. Only chaining starts off wrong.
+    fn new(topology: &Topology, binding: &Binding, node: NodeId) -> Self {
+        let mut fake = Self::default();
+        let wanted = wanted::wanted(topology, binding, node, &Outage::default()).settings;
+        for mut setting in wanted.into_iter().filter(Setting::is_value) {
+            if setting.is_chaining() {
+                setting.item = Item::Card(CardSetting::Firmware {
+                    name: CHAINING.into(),
+                    value: 0,
+                });
+            }
+            fake.live.insert(setting.slot(), Found::new(setting, false));
+        }
+        fake
+    }
+
+    fn require_ssh(&self) -> Answer<()> {
+        if self.off {
+            return Err(NodeError::Unreachable("it is off".into()));
+        }
+        if self.without_ssh {
+            return Err(NodeError::Unreachable("it has no sshd".into()));
+        }
+        Ok(())
+    }
+
+    fn facts(&self, mut links: Vec<Link>) -> NodeFacts {
+        for link in &mut links {
+            link.roce_v1_only = self.roce_v1_only;
+        }
         NodeFacts {
             boot_id: self.boots.to_string(),
             links,
-            fabrics,
+            fabrics: self.state.fabrics.iter().map(Held::of).collect(),
             systemd: true,
             ..NodeFacts::default()
         }
     }
 
-    fn change(&mut self, request: NodeRequest) -> Answer<Value> {
-        match request {
-            NodeRequest::Diff(calls::Diff(wanted)) => {
-                let next = diff::transition(&self.state, &wanted, &self.live);
-                return Ok(json!(Diff {
-                    changes: goals::changes(&next.goals, &self.live),
-                    pending: goals::pending(&next.goals, &self.live),
-                    record_outdated: next.state != self.state,
-                    ..Diff::default()
-                }));
-            }
-            NodeRequest::Begin(calls::Begin { wanted, .. }) => {
-                let next = diff::transition(&self.state, &wanted, &self.live);
-                self.begun = Some((self.live.clone(), next.state));
-                for change in goals::changes(&next.goals, &self.live) {
-                    let setting = change.setting().clone();
-                    let found = Found {
-                        pending: setting.stage() == Stage::Firmware,
-                        marked: !setting.is_value(),
-                        setting,
-                    };
-                    match change {
-                        Change::Remove { from } => self.live.remove(&from.slot()),
-                        _ => self.live.insert(found.setting.slot(), found),
-                    };
-                }
-            }
-            NodeRequest::Apply(calls::Apply(stage)) if self.fails_at == Some(stage) => {
-                return Err(NodeError::Unusable("it broke".into()));
-            }
-            NodeRequest::Commit(_) => {
-                self.state = self.begun.take().unwrap().1;
-                return Ok(json!([]));
-            }
-            NodeRequest::Rollback(_) => self.live = self.begun.take().unwrap().0,
-            NodeRequest::Reboot(_) => {
-                self.boots += 1;
-                self.live
-                    .values_mut()
-                    .for_each(|found| found.pending &= self.needs_power_cycle);
-            }
-            _ => {}
+    fn router_report(&mut self, router: &Router) -> Answer<RouterReport> {
+        if self.router_failures > 0 {
+            self.router_failures -= 1;
+            return Err(AgentError::System("its socket does not answer".into()).into());
         }
-        Ok(Value::Null)
+        let sessions = router.sessions.iter();
+        Ok(RouterReport {
+            without_bfd: None,
+            sessions: sessions.map(|with| (with.to, SessionState::Up)).collect(),
+            routes: router.others.clone(),
+        })
+    }
+
+    fn diff(&self, wanted: &Wanted) -> Diff {
+        let next = diff::transition(&self.state, wanted, &self.live);
+        Diff {
+            changes: goals::changes(&next.goals, &self.live),
+            pending: goals::pending(&next.goals, &self.live),
+            record_outdated: next.state != self.state,
+            ..Diff::default()
+        }
+    }
+
+    fn begin(&mut self, wanted: &Wanted) {
+        let next = diff::transition(&self.state, wanted, &self.live);
+        self.begun = Some((self.live.clone(), next.state));
+        for change in goals::changes(&next.goals, &self.live) {
+            if let Change::Remove { from } = change {
+                self.live.remove(&from.slot());
+                continue;
+            }
+            let setting = change.setting().clone();
+            let found = Found {
+                pending: setting.stage() == Stage::Firmware,
+                marked: !setting.is_value(),
+                setting,
+            };
+            self.live.insert(found.setting.slot(), found);
+        }
+    }
+
+    fn reboot(&mut self) {
+        self.boots += 1;
+        for found in self.live.values_mut() {
+            found.pending &= self.needs_power_cycle;
+        }
     }
 }
