@@ -228,6 +228,11 @@ impl Topology {
         self.fabric.cable_ids()
     }
 
+    /// The cables of rail 0. Only those carry node addresses.
+    pub fn routed_cables(&self) -> impl Iterator<Item = CableId> + Clone + use<> {
+        self.cable_ids().take(self.fabric.first_rail().len())
+    }
+
     pub fn rails(&self) -> impl Iterator<Item = Rail> + use<> {
         (0..self.fabric.rail_count()).map(Rail)
     }

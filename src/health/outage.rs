@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::cable::Health;
 use super::observe;
-use crate::fabric::{CableId, NodeId, Outage, Topology};
+use crate::fabric::{NodeId, Outage, Topology};
 use crate::record::run::Evidence;
 
 /// [`find`], going by a run's evidence.
@@ -23,7 +23,7 @@ pub fn find(topology: &Topology, cables: &[Health], answering: &[bool], before: 
         drained: before.drained.clone(),
         ..Outage::default()
     };
-    for cable in routed_cables(topology) {
+    for cable in topology.routed_cables() {
         let mut ends = topology.fabric.cables()[cable].ends();
         if ends.any(|end| outage.nodes.contains(&end.node)) {
             continue;
@@ -49,12 +49,6 @@ pub fn find(topology: &Topology, cables: &[Health], answering: &[bool], before: 
     outage
 }
 
-/// The cables of rail 0. Only those carry node addresses.
-pub fn routed_cables(topology: &Topology) -> impl Iterator<Item = CableId> + use<> {
-    let count = topology.fabric.first_rail().len();
-    topology.cable_ids().take(count)
-}
-
 pub fn has_sound_cable(topology: &Topology, cables: &[Health], node: NodeId) -> bool {
     health_at(topology, cables, node).contains(&Health::Sound)
 }
@@ -62,7 +56,7 @@ pub fn has_sound_cable(topology: &Topology, cables: &[Health], node: NodeId) -> 
 /// The health of each of the node's cables on rail 0.
 fn health_at(topology: &Topology, cables: &[Health], node: NodeId) -> Vec<Health> {
     let mut own = Vec::new();
-    for cable in routed_cables(topology) {
+    for cable in topology.routed_cables() {
         let mut ends = topology.fabric.cables()[cable].ends();
         if ends.any(|end| end.node == node) {
             own.push(cables[cable]);

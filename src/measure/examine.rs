@@ -14,7 +14,7 @@ use crate::fabric::{CableId, PortRef, Topology, Transit, Transport};
 use crate::facts::fact::Fact;
 use crate::health::cable::{self, Check, Judgement};
 use crate::health::neighbours::Neighbours;
-use crate::health::{observe, outage};
+use crate::health::observe;
 use crate::plan::probe::spec::Heard;
 use crate::progress::Progress;
 use crate::record::run::{Evidence, PathRecord};
@@ -74,7 +74,7 @@ fn next_check(
 
 fn worth_probing(topology: &Topology, purpose: Purpose) -> Vec<CableId> {
     match purpose {
-        Purpose::Routing => outage::routed_cables(topology).collect(),
+        Purpose::Routing => topology.routed_cables().collect(),
         // A probe that fails through a switch blames neither cable, and so would save no wait.
         Purpose::Validation => topology
             .cable_ids()

@@ -1,4 +1,4 @@
-//! An outage as the nodes remember it, in terms that outlast an edit of the file.
+//! An [`Outage`] as the nodes remember it, in terms that outlast an edit of the file.
 
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::port_id::Binding;
 use super::roster::Peer;
-use crate::fabric::{Mac, Outage, Topology};
+use crate::fabric::{CableId, Mac, NodeId, Outage, Topology};
 
 /// What node addresses are routed round. Nodes are known by their node addresses.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,8 +26,8 @@ pub struct Detour {
 /// A cable that node addresses are routed round.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Avoided {
-    pub cable: usize,
-    /// Its first end, which shows whether the number still means it once the file has changed.
+    pub cable: CableId,
+    /// The MAC address of its first end, which shows whether the number still means it once the file has changed.
     pub at: Option<Mac>,
 }
 
@@ -36,7 +36,7 @@ impl Detour {
         *self == Self::default()
     }
 
-    /// The one that counts among the nodes' records. The first release kept no generation.
+    /// The record that counts among those of the nodes. The first release kept no generation.
     pub fn newest<'a>(all: impl IntoIterator<Item = &'a Self>) -> Self {
         all.into_iter()
             .max_by_key(|detour| (detour.generation, detour.cables.len()))
@@ -44,86 +44,100 @@ impl Detour {
             .unwrap_or_default()
     }
 
-    /// The same nodes, by their addresses in the roster `now`. One that has left it is dropped.
+    /// This record with each node's address in the roster `now`. A node that has left the roster is dropped.
     pub fn renumbered(self, before: &[Peer], now: &[Peer]) -> Self {
-        let follow = |address: Ipv4Addr| {
-            Some(
-                before
-                    .iter()
-                    .find(|old| old.address == address)?
-                    .among(now)?
-                    .address,
-            )
-        };
-        let [dead, drained, unasked] = [self.dead, self.drained, self.unasked]
-            .map(|addresses| addresses.into_iter().filter_map(follow).collect());
         Self {
-            dead,
-            drained,
-            unasked,
+            dead: new_addresses(&self.dead, before, now),
+            drained: new_addresses(&self.drained, before, now),
+            unasked: new_addresses(&self.unasked, before, now),
             ..self
         }
     }
 
     /// The record that follows this one once `outage` is routed round. It is this one if nothing changes.
     pub fn followed_by(&self, topology: &Topology, binding: &Binding, outage: &Outage) -> Self {
-        let addresses = |nodes: &BTreeSet<usize>| {
-            nodes
-                .iter()
-                .map(|node| topology.nodes[*node].address)
-                .collect()
-        };
-        let avoided = |&cable: &usize| {
-            let known = self
-                .cables
-                .iter()
-                .find(|avoided| avoided.cable == cable)
-                .and_then(|avoided| avoided.at);
-            Avoided {
-                cable,
-                at: first_end(topology, binding, cable).or(known),
-            }
-        };
-        let same = Self {
-            cables: outage.cables.iter().map(avoided).collect(),
-            dead: addresses(&outage.nodes),
-            drained: addresses(&outage.drained),
-            unasked: addresses(&outage.unasked),
+        let mut cables = Vec::new();
+        for &cable in &outage.cables {
+            // The first end may be on a node that is away now.
+            let at = first_end(topology, binding, cable).or(self.recorded_end(cable));
+            cables.push(Avoided { cable, at });
+        }
+        let mut next = Self {
+            cables,
+            dead: addresses_of(topology, &outage.nodes),
+            drained: addresses_of(topology, &outage.drained),
+            unasked: addresses_of(topology, &outage.unasked),
             generation: self.generation,
         };
-        Self {
-            generation: self.generation + u64::from(same != *self),
-            ..same
+        if next != *self {
+            next.generation += 1;
         }
+        next
     }
 
-    /// Less any node that the file no longer has, and any cable whose number it now gives to another.
+    fn recorded_end(&self, cable: CableId) -> Option<Mac> {
+        self.cables.iter().find(|known| known.cable == cable)?.at
+    }
+
+    /// The outage that this records, less any node that the file no longer has, and any cable whose
+    /// number it now gives to another.
     pub fn outage(&self, topology: &Topology, binding: &Binding) -> Outage {
-        let is_the_same = |Avoided { cable, at }: &&Avoided| {
-            let now = first_end(topology, binding, *cable);
-            *cable < topology.fabric.first_rail().len()
-                && at.zip(now).is_none_or(|(then, now)| then == now)
-        };
-        let positions = |addresses: &[Ipv4Addr]| {
-            (0..topology.nodes.len())
-                .filter(|node| addresses.contains(&topology.nodes[*node].address))
-                .collect()
-        };
+        let mut cables = BTreeSet::new();
+        for avoided in &self.cables {
+            if avoided.is_in(topology, binding) {
+                cables.insert(avoided.cable);
+            }
+        }
         Outage {
-            cables: self
-                .cables
-                .iter()
-                .filter(is_the_same)
-                .map(|avoided| avoided.cable)
-                .collect(),
-            nodes: positions(&self.dead),
-            drained: positions(&self.drained),
-            unasked: positions(&self.unasked),
+            cables,
+            nodes: nodes_at(topology, &self.dead),
+            drained: nodes_at(topology, &self.drained),
+            unasked: nodes_at(topology, &self.unasked),
         }
     }
 }
 
-/// The MAC address of the port that a cable is named by.
-fn first_end(topology: &Topology, binding: &Binding, cable: usize) -> Option<Mac> {
-    Some(binding.get(&topology.fabric.cables().get(cable)?.from)?.mac)
+impl Avoided {
+    /// Whether its number still means this cable, as far as can be seen.
+    fn is_in(&self, topology: &Topology, binding: &Binding) -> bool {
+        if !topology.routed_cables().any(|cable| cable == self.cable) {
+            return false;
+        }
+        match (self.at, first_end(topology, binding, self.cable)) {
+            (Some(then), Some(now)) => then == now,
+            _ => true,
+        }
+    }
+}
+
+/// The MAC address of the port that a cable is named by, if that port was found.
+fn first_end(topology: &Topology, binding: &Binding, cable: CableId) -> Option<Mac> {
+    let port = topology.fabric.cables()[cable].from;
+    Some(binding.get(&port)?.mac)
+}
+
+fn new_addresses(addresses: &[Ipv4Addr], before: &[Peer], now: &[Peer]) -> Vec<Ipv4Addr> {
+    let mut renumbered = Vec::new();
+    for &address in addresses {
+        if let Some(old) = before.iter().find(|peer| peer.address == address)
+            && let Some(new) = old.among(now)
+        {
+            renumbered.push(new.address);
+        }
+    }
+    renumbered
+}
+
+fn addresses_of(topology: &Topology, nodes: &BTreeSet<NodeId>) -> Vec<Ipv4Addr> {
+    nodes
+        .iter()
+        .map(|node| topology.nodes[*node].address)
+        .collect()
+}
+
+fn nodes_at(topology: &Topology, addresses: &[Ipv4Addr]) -> BTreeSet<NodeId> {
+    topology
+        .node_ids()
+        .filter(|node| addresses.contains(&topology.nodes[*node].address))
+        .collect()
 }

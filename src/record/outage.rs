@@ -31,8 +31,7 @@ pub fn survived(run: &Run) -> Option<Outage> {
         };
     }
     // Rails may share a cable, so each counts as the one beside it on rail 0.
-    let rail_length = topology.fabric.first_rail().len();
-    let beside = topology.cable_ids().take(rail_length).cycle();
+    let beside = topology.routed_cables().cycle();
     for ((cable, record), beside) in topology.fabric.cables().iter().zip(&run.cables).zip(beside) {
         if record.state == CableState::Up || cable.ends().any(|end| outage.is_away(end.node)) {
             continue;

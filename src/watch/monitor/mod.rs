@@ -160,7 +160,7 @@ impl Monitor {
 
     /// Whether a cable that matters to routes is still unknown, though a node at its end could tell.
     fn awaits_a_cable(&self, answering: &[bool]) -> bool {
-        for cable in outage::routed_cables(&self.topology) {
+        for cable in self.topology.routed_cables() {
             let mut ends = self.topology.fabric.cables()[cable].ends();
             if self.cables[cable].health == Health::Unknown && ends.any(|end| answering[end.node]) {
                 return true;
