@@ -15,7 +15,7 @@ pub struct Contender {
     /// The program that took the figures.
     pub tool: &'static str,
     pub layout: Option<Layout>,
-    /// `None` where the file does not say.
+    /// The transport, if the file names it.
     pub transport: Option<Transport>,
     /// The most rounds that any figure has.
     pub rounds: usize,

@@ -12,14 +12,14 @@ pub const LARGE_BYTES: usize = 64 << 10;
 
 #[derive(Debug, Serialize)]
 pub struct Contest {
-    /// Positions in [`super::Comparison::sides`].
+    /// The two sides' positions in [`super::Comparison::sides`].
     pub a: usize,
     pub b: usize,
     /// The rows that the closing sentences rest on.
     pub small: Option<Row>,
     pub large: Option<Row>,
     pub job: Option<Difference>,
-    /// Only for a ring or chain against a switch.
+    /// A projection is made only for a ring or chain against a switch.
     pub projection: Option<Projection>,
     pub warnings: Vec<Warning>,
     pub sentences: Vec<Sentence>,

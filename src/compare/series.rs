@@ -7,12 +7,12 @@ use crate::plan::probe::subject::{Metric, Verb};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Series {
     pub metric: Metric,
-    /// `None` where the file does not say.
+    /// The verb, if the file names it.
     pub verb: Option<Verb>,
     pub bytes: usize,
     pub rail: Rail,
     /// The two nodes, in alphabetical order.
     pub pair: Option<[String; 2]>,
-    /// Never empty.
+    /// The figure of each round. There is at least one.
     pub rounds: Vec<f64>,
 }

@@ -21,7 +21,7 @@ pub struct Warning {
 /// Something that two runs should have in common.
 struct Property {
     code: &'static str,
-    /// In the plural.
+    /// What the property is called, in the plural.
     name: &'static str,
     value: String,
 }

@@ -1,7 +1,6 @@
 //! How the nodes differ from the file, setting by setting.
 
 use crate::output::page::{Block, Section};
-
 use crate::output::style::Tone;
 use crate::output::table::Cell;
 use crate::plan::change::Change;

@@ -73,9 +73,7 @@ impl<'a> Reader<'a> {
         let benchmark = self.benchmark.ok_or(Flaw::Missing(
             "the `# Benchmarking` line, which names the test,",
         ))?;
-
         let bytes = size(words[0])?;
-
         // With more than two processes, a bandwidth is the sum over several pairs.
         let is_pair = self.processes.is_none_or(|processes| processes == 2);
         let (metric, value) = match benchmark {

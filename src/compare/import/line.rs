@@ -3,7 +3,7 @@
 use super::refusal::{Flaw, Refusal};
 
 pub struct Line {
-    /// Counted from 1.
+    /// The line's number, counted from 1.
     pub number: usize,
     /// Its words, with one space between each.
     pub text: String,

@@ -17,7 +17,7 @@ pub const TOOL: Tool = Tool {
 #[derive(Default)]
 struct Reader {
     trials: Trials,
-    /// `None` in a test that is left out.
+    /// What the present test measures; `None` if it is left out.
     metric: Option<Metric>,
     /// The factor from the second column to µs or Gb/s.
     factor: Option<f64>,

@@ -24,7 +24,7 @@ pub struct Choice {
 #[derive(Debug, PartialEq)]
 pub struct Import {
     pub tool: &'static str,
-    /// `None` where the output does not say.
+    /// The transport, if the output names it.
     pub transport: Option<Transport>,
     /// The conditions that all the figures share, such as `device mlx5_0`.
     pub setup: Vec<String>,

@@ -11,12 +11,12 @@ pub type Key = (Metric, Option<Verb>, usize);
 
 #[derive(Clone, Debug, Default)]
 pub struct Trial {
-    /// `None` where the output does not say.
+    /// The transport, if the output names it.
     pub transport: Option<Transport>,
     pub setup: Setup,
-    /// In µs or Gb/s.
+    /// The figures, in µs or Gb/s.
     pub readings: Vec<(Key, f64)>,
-    /// Each continues a sentence that starts with the file's name.
+    /// Each caveat continues a sentence that starts with the file's name.
     pub caveats: BTreeSet<String>,
     /// The name of a test that hopring has no counterpart to.
     pub left_out: Option<String>,

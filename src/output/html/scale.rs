@@ -7,7 +7,7 @@ const MOST_STEPS: f64 = 6.0;
 
 pub struct Scale {
     axis: Axis,
-    /// At least two, ascending. The first and the last are the ends of the axis.
+    /// The ticks, at least two and ascending. The first and the last are the ends of the axis.
     pub ticks: Vec<f64>,
 }
 
