@@ -11,7 +11,7 @@ use crate::node::protocol::calls::{self, NodeRequest};
 use crate::node::protocol::{AgentError, Call};
 use crate::plan::change::Diff;
 use crate::plan::setting::Stage;
-use crate::plan::state::{Agreement, Wanted};
+use crate::plan::state::{PreparedTransaction, Wanted};
 use crate::progress::Progress;
 use crate::ssh::remote::{Answer, NodeError, Remote};
 use crate::text::printable;
@@ -219,9 +219,9 @@ async fn unlock(some: &[Participant<'_>]) {
 
 async fn change_and_prepare(busy: &[Participant<'_>], addresses_first: bool) -> Result<()> {
     change(busy, addresses_first).await?;
-    let prepared = Agreement {
+    let prepared = PreparedTransaction {
         number: fastrand::u64(..1 << 53),
-        parties: busy.iter().filter_map(Participant::mac).collect(),
+        participants: busy.iter().filter_map(Participant::mac).collect(),
     };
     step(busy, "Saving", calls::Prepare(prepared)).await
 }

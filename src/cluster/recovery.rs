@@ -7,7 +7,7 @@ use super::{Cluster, Snapshot};
 use crate::fabric::{Mac, NodeId};
 use crate::facts::RecordFacts;
 use crate::node::protocol::calls;
-use crate::plan::state::Agreement;
+use crate::plan::state::PreparedTransaction;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Decision {
@@ -26,7 +26,7 @@ pub async fn recover(cluster: &mut Cluster) {
         return;
     };
     let mut records = Vec::new();
-    for mac in &prepared.parties {
+    for mac in &prepared.participants {
         records.push(record_of(cluster, *mac));
     }
     let decision = decide(&prepared, &records);
@@ -59,7 +59,7 @@ fn record_of(snapshot: &Snapshot, mac: Mac) -> Option<&RecordFacts> {
 
 /// No node commits before all are prepared, and none is taken back after one has committed.
 /// `records` has one for each participant, or `None` for one that was not reached.
-fn decide(prepared: &Agreement, records: &[Option<&RecordFacts>]) -> Decision {
+fn decide(prepared: &PreparedTransaction, records: &[Option<&RecordFacts>]) -> Decision {
     let reached: Vec<&RecordFacts> = records.iter().flatten().copied().collect();
     if reached.iter().any(|record| record.is_busy) {
         return Decision::Wait;
@@ -81,7 +81,7 @@ fn decide(prepared: &Agreement, records: &[Option<&RecordFacts>]) -> Decision {
 }
 
 /// Tells the node the decision, if it is waiting for one.
-async fn resolve(cluster: &Cluster, node: NodeId, prepared: &Agreement, commit: bool) {
+async fn resolve(cluster: &Cluster, node: NodeId, prepared: &PreparedTransaction, commit: bool) {
     let Ok(facts) = cluster.facts(node) else {
         return;
     };
@@ -118,9 +118,9 @@ mod tests {
 
     #[test]
     fn a_commit_is_finished_if_any_node_made_it_and_taken_back_only_if_none_can_have() {
-        let transaction = Agreement {
+        let transaction = PreparedTransaction {
             number: 7,
-            parties: Vec::new(),
+            participants: Vec::new(),
         };
         let untouched = RecordFacts {
             committed: vec![6],

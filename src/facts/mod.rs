@@ -21,7 +21,7 @@ use crate::plan::detour::Detour;
 use crate::plan::port_id::PortId;
 use crate::plan::roster::Peer;
 use crate::plan::setting::{Item, Setting};
-use crate::plan::state::{Agreement, AppliedFabric};
+use crate::plan::state::{AppliedFabric, PreparedTransaction};
 use phy::Phy;
 
 /// While this file is there, DGX OS takes the ConnectX-7 off the PCI bus whenever it sees no cable.
@@ -65,7 +65,7 @@ pub struct RecordFacts {
     /// Each file that cannot be read, and why.
     pub damaged: Vec<String>,
     /// The change that is made here, and waits to be committed or taken back.
-    pub prepared: Option<Agreement>,
+    pub prepared: Option<PreparedTransaction>,
     /// The numbers of the last changes that were committed.
     pub committed: Vec<u64>,
     /// A command is changing the node just now.

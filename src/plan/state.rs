@@ -104,15 +104,16 @@ pub struct Journal {
     /// What would be taken once the transaction is committed.
     pub taken: Vec<Taken>,
     /// Once this is there, the node no longer undoes the change by itself: another may have committed it.
-    pub prepared: Option<Agreement>,
+    pub prepared: Option<PreparedTransaction>,
 }
 
 /// A change that several nodes are to commit.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Agreement {
+pub struct PreparedTransaction {
     pub number: u64,
     /// A port of each of those nodes.
-    pub parties: Vec<Mac>,
+    #[serde(rename = "parties")]
+    pub participants: Vec<Mac>,
 }
 
 impl NodeState {

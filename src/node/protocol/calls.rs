@@ -13,7 +13,7 @@ use crate::plan::change;
 use crate::plan::probe::spec::{self, Beacons, Silence};
 use crate::plan::router::{self, RouterReport};
 use crate::plan::setting::Stage;
-use crate::plan::state::{Agreement, Wanted};
+use crate::plan::state::{PreparedTransaction, Wanted};
 
 calls! {
     /// The agent carries these out one after another.
@@ -117,7 +117,7 @@ pub struct Apply(pub Stage);
 
 /// Does all else that can fail. The change then stays, even if the controller goes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Prepare(pub Agreement);
+pub struct Prepare(pub PreparedTransaction);
 
 /// Ends the transaction. The reply lists what the user must see to.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -27,7 +27,7 @@ const UNNAMED_HOLDER: &str = "another process";
 /// The lock's holder while the reconcile service works. It is soon done, so it is waited for.
 /// An installed service of an earlier release writes these same words.
 pub const SERVICE_HOLDER: &str = "the node's own keeper";
-const SERVICE_PATIENCE: Duration = Duration::from_secs(120);
+const SERVICE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What hopring holds here, under the ports' present names. A damaged file holds nothing; [`facts`] tells of it.
 pub fn state(host: &Host) -> io::Result<NodeState> {
@@ -88,7 +88,7 @@ pub fn facts(state: &NodeState) -> io::Result<RecordFacts> {
     let prepared = journal
         .as_ref()
         .and_then(|journal| journal.prepared.clone());
-    // Only root can open the lock, and only root could settle the change.
+    // Only root can open the lock, and only root could recover the change.
     let is_locked = || {
         lock::file("lock")
             .is_ok_and(|file| Flock::lock(file, FlockArg::LockSharedNonblock).is_err())
@@ -127,7 +127,7 @@ impl Lock {
 
     /// Refuses, naming the holder, unless that is the service. The service itself waits for anyone.
     fn acquire(holder: &str) -> Result<Self, AgentError> {
-        let mut timeout = Timeout::after(SERVICE_PATIENCE);
+        let mut timeout = Timeout::after(SERVICE_TIMEOUT);
         let ended = poll_until(
             &mut timeout,
             Duration::from_millis(50),
@@ -199,7 +199,7 @@ impl Lock {
     }
 
     /// Ends a transaction with this state. It needs no free disk to write a smaller state, or the one before.
-    pub fn settle(&self, state: &NodeState) -> io::Result<()> {
+    pub fn write_state(&self, state: &NodeState) -> io::Result<()> {
         let holds_it =
             |path| read(path, parse_state).is_ok_and(|stored| stored.as_ref() == Some(state));
         if state.fabrics.is_empty() && state.left.is_empty() {
@@ -215,13 +215,13 @@ impl Lock {
         if holds_it(PREVIOUS) {
             files::rename(PREVIOUS, STATE)?;
         } else if !holds_it(STATE) {
-            write_state(&state_text(state))?;
+            overwrite_state(&state_text(state))?;
         }
         self.close()
     }
 }
 
-fn write_state(text: &str) -> io::Result<()> {
+fn overwrite_state(text: &str) -> io::Result<()> {
     let fits_in_place = || fs::metadata(STATE).is_ok_and(|old| old.len() >= text.len() as u64);
     match files::write(STATE, 0o644, text.as_bytes()) {
         Err(error) if files::is_disk_full(&error) && fits_in_place() => {

@@ -12,7 +12,7 @@ use crate::plan::change::{Diff, Goal};
 use crate::plan::diff::Transition;
 use crate::plan::goals;
 use crate::plan::setting::{Item, Stage};
-use crate::plan::state::{Agreement, Journal, NodeState, Taken, Wanted};
+use crate::plan::state::{Journal, NodeState, PreparedTransaction, Taken, Wanted};
 
 /// How many changes a node remembers having made.
 const REMEMBERED: usize = 64;
@@ -222,7 +222,7 @@ impl Transaction {
     }
 
     /// Does all that can fail, so that committing only removes the journal.
-    pub fn prepare(&mut self, agreement: Agreement) -> Result<(), AgentError> {
+    pub fn prepare(&mut self, prepared: PreparedTransaction) -> Result<(), AgentError> {
         let lost = self.lost()?;
         if !lost.is_empty() {
             return Err(AgentError::Unmet(
@@ -233,10 +233,10 @@ impl Transaction {
         }
         self.finish_files()?;
         let changes = &mut self.next.state.changes;
-        changes.push(agreement.number);
+        changes.push(prepared.number);
         changes.drain(..changes.len().saturating_sub(REMEMBERED));
         let journal = Journal {
-            prepared: Some(agreement),
+            prepared: Some(prepared),
             ..self.journal.clone()
         };
         self.lock.prepare(&self.next.state, &journal)?;
@@ -255,7 +255,7 @@ impl Transaction {
                     .map(|what| format!("{what} is not hopring's, and could not be put back")),
             );
             self.finish_files()?;
-            self.lock.settle(&self.next.state)?;
+            self.lock.write_state(&self.next.state)?;
         }
         Ok(std::mem::take(&mut self.notes))
     }
@@ -289,7 +289,7 @@ pub fn resolve(holder: &str, number: u64, commit: bool) -> Result<(), AgentError
         journal
             .prepared
             .as_ref()
-            .is_some_and(|agreement| agreement.number == number)
+            .is_some_and(|prepared| prepared.number == number)
     };
     match store::journal()?.filter(is_it) {
         Some(_) if commit => Ok(lock.close()?),
@@ -332,7 +332,7 @@ fn take_back(lock: &Lock, host: &mut Host, mut journal: Journal) -> Result<(), A
         persist::install(&journal.previous).and_then(|_| persist::finish(&journal.previous));
     left.extend(files.err().map(|error| error.to_string()));
     // Recorded, since a controller that has died is not there to be told.
-    lock.settle(&NodeState {
+    lock.write_state(&NodeState {
         left: [&journal.previous.left[..], &left].concat(),
         ..journal.previous
     })?;

@@ -9,7 +9,7 @@ use crate::plan::port_id::PortId;
 use crate::plan::roster::Peer;
 use crate::plan::setting::Setting;
 use crate::plan::state as model;
-use crate::plan::state::{Agreement, AppliedFabric, Entry, NodeState, Taken};
+use crate::plan::state::{AppliedFabric, Entry, NodeState, PreparedTransaction, Taken};
 
 #[derive(Serialize, Deserialize)]
 pub struct State {
@@ -47,7 +47,7 @@ pub struct Journal {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     taken: Vec<Taken>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    prepared: Option<Agreement>,
+    prepared: Option<PreparedTransaction>,
 }
 
 /// The first release knew of one cable, in `avoid`.
@@ -216,7 +216,7 @@ mod tests {
         assert_names::<Journal>("previous undo ports taken prepared");
         assert_names::<StoredDetour>("avoid avoid_at avoid_also detour");
         assert_names::<Avoided>("cable at");
-        assert_names::<Agreement>("number parties");
+        assert_names::<PreparedTransaction>("number parties");
         assert_names::<Goal>("present absent");
         assert_names::<PortId>("name mac pci");
         assert_names::<Peer>("name host address macs");

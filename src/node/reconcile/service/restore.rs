@@ -147,7 +147,7 @@ impl Service {
         );
         if !unrecorded.is_empty() && store::journal()?.is_none() {
             entries.extend(unrecorded);
-            failures.extend(lock.settle(state).err().map(|error| error.to_string()));
+            failures.extend(lock.write_state(state).err().map(|error| error.to_string()));
         }
         if !work.has_a_fresh_port {
             let is_disruptive = |one: &&Setting| {
