@@ -55,7 +55,7 @@ impl Ets {
 }
 
 /// A number kept in a file of sysfs, debugfs or configfs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Knob {
     /// At this priority, answer a congestion mark with a CNP.
@@ -113,21 +113,6 @@ impl Knob {
 }
 
 impl CardSetting {
-    pub fn name(&self) -> String {
-        match self {
-            Self::Firmware { name, .. } => format!("firmware {name}"),
-            Self::Devlink { name, .. } => format!("devlink {name}"),
-            Self::Offload(_) => "hw-tc-offload".into(),
-            Self::Fec(_) => "FEC".into(),
-            Self::HostDcbx(_) => "DCBX".into(),
-            Self::Pfc(_) => "PFC".into(),
-            Self::Pause { .. } => "pause".into(),
-            Self::Trust(_) => "trust".into(),
-            Self::Ets(_) => "ETS".into(),
-            Self::Knob(knob, _) => knob.describe().0,
-        }
-    }
-
     pub fn value(&self) -> String {
         let on = |on: &bool| if *on { "on" } else { "off" };
         match self {

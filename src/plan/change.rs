@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::flows::Block;
 use super::setting::{Setting, Stage};
+use super::slot::Slot;
 
 /// A setting as it is on the node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,8 +34,8 @@ impl Found {
     }
 }
 
-/// What a node holds, by [`Setting::slot`].
-pub type Live = HashMap<String, Found>;
+/// What a node holds, by slot.
+pub type Live = HashMap<Slot, Found>;
 
 /// How one slot should end up.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

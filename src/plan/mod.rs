@@ -13,6 +13,7 @@ pub mod roce;
 pub mod roster;
 pub mod router;
 pub mod setting;
+pub mod slot;
 pub mod state;
 #[cfg(test)]
 pub mod testing;

@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::card::{CHAINING, CardSetting, ENABLE_ROCE, KnobFile};
 use super::firewall::{Firewall, Traffic};
 use super::router::Router;
+pub use super::slot::{MAIN_TABLE, Sysctl};
+use super::slot::{PortSlot, Slot};
 use crate::fabric::Mac;
 
 /// The port of settings that belong to the node as a whole.
 pub const LOOPBACK: &str = "lo";
-pub const MAIN_TABLE: u32 = 254;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Setting {
@@ -57,17 +58,6 @@ pub enum Item {
     /// The queueing discipline that ingress filters hang on.
     Ingress,
     Filter(Filter),
-}
-
-/// A key under `net.ipv4.conf.PORT`. The variant's name, in snake case, is the kernel's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Sysctl {
-    Forwarding,
-    RpFilter,
-    ArpIgnore,
-    ArpAnnounce,
-    PromoteSecondaries,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -233,34 +223,40 @@ impl Setting {
         self.stage() == Stage::Link || matches!(self.item, Item::Card(_))
     }
 
-    /// Names what is being set, without its value. Two settings with one slot exclude each other.
-    pub fn slot(&self) -> String {
-        let port = &self.port;
-        match &self.item {
-            Item::Card(card) => format!("{port} {}", card.name()),
-            Item::Mtu(_) => format!("{port} mtu"),
-            Item::Promiscuous(_) => format!("{port} promiscuous"),
-            Item::Up(_) => format!("{port} link"),
-            Item::Lro(_) => format!("{port} LRO"),
-            Item::Sysctl(key, _) => format!("{port} {key}"),
-            Item::SoftRoce => format!("{port} Soft-RoCE device"),
-            Item::NodeDevice { .. } => format!("{port} device"),
-            Item::Address { address, .. } => format!("{port} address {address}"),
-            Item::Neighbour { address, .. } => format!("{port} neighbour {address}"),
-            Item::Route(Route {
-                table: MAIN_TABLE,
-                to,
-                ..
-            }) => format!("route {to}"),
-            Item::Route(Route { table, to, .. }) => format!("route {to} table {table}"),
-            Item::Rule { from, table } if from.is_unspecified() => format!("rule to table {table}"),
-            Item::Rule { from, .. } => format!("rule from {from}"),
-            Item::Router(_) => format!("{port} routing daemon"),
-            Item::Opening(Firewall::Firewalld, _) => format!("{port} firewalld zone"),
-            Item::Opening(firewall, traffic) => format!("{port} {firewall} {traffic}"),
-            Item::Ingress => format!("{port} ingress qdisc"),
-            Item::Filter(filter) => format!("{port} filter {}:{}", filter.priority, filter.handle),
-        }
+    pub fn slot(&self) -> Slot {
+        let slot = match &self.item {
+            Item::Route(route) => {
+                return Slot::Route {
+                    table: route.table,
+                    to: route.to,
+                };
+            }
+            Item::Rule { from, table } if from.is_unspecified() => {
+                return Slot::RuleToTable(*table);
+            }
+            Item::Rule { from, .. } => return Slot::RuleFrom(*from),
+            Item::Card(card) => card.slot(),
+            Item::Mtu(_) => PortSlot::Mtu,
+            Item::Promiscuous(_) => PortSlot::Promiscuous,
+            Item::Up(_) => PortSlot::Link,
+            Item::Lro(_) => PortSlot::Lro,
+            Item::Sysctl(key, _) => PortSlot::Sysctl(*key),
+            Item::SoftRoce => PortSlot::SoftRoce,
+            Item::NodeDevice { .. } => PortSlot::NodeDevice,
+            Item::Address { address, .. } => PortSlot::Address(*address),
+            Item::Neighbour { address, .. } => PortSlot::Neighbour(*address),
+            Item::Router(_) => PortSlot::Router,
+            Item::Opening(Firewall::Firewalld, _) => PortSlot::FirewalldZone,
+            Item::Opening(firewall, traffic) => {
+                PortSlot::Opening(firewall.clone(), traffic.clone())
+            }
+            Item::Ingress => PortSlot::Ingress,
+            Item::Filter(filter) => PortSlot::Filter {
+                priority: filter.priority,
+                handle: filter.handle,
+            },
+        };
+        Slot::Port(self.port.clone(), slot)
     }
 
     /// What the slot holds, in words; empty where existing is all there is to say.
@@ -307,12 +303,6 @@ impl Setting {
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(format!("{} {}", self.slot(), self.value()).trim_end())
-    }
-}
-
-impl fmt::Display for Sysctl {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }
 

@@ -13,6 +13,7 @@ use super::flows::{self, Flow};
 use super::port_id::PortId;
 use super::roster::Peer;
 use super::setting::{Action, Filter, Item, Setting};
+use super::slot::Slot;
 use crate::fabric::Mac;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -78,7 +79,7 @@ pub struct Wanted {
     pub ports: Vec<PortId>,
     pub settings: Vec<Setting>,
     /// The slots of those settings that the file did not ask for, and that a card may lack.
-    pub defaults: BTreeSet<String>,
+    pub defaults: BTreeSet<Slot>,
     pub persist: bool,
     pub detour: Detour,
     pub roster: Vec<Peer>,

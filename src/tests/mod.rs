@@ -67,10 +67,14 @@ fn settings(fakes: &Fakes) -> Vec<Live> {
         .collect()
 }
 
+fn in_slot<'a>(live: &'a Live, name: &str) -> &'a crate::plan::setting::Setting {
+    let mut settings = live.values().map(|found| &found.setting);
+    settings.find(|one| one.slot().to_string() == name).unwrap()
+}
+
 /// The port by which `n1` sends to the node address of `n2`.
 fn route(fakes: &Fakes) -> String {
-    fakes.world().nodes[0].live["route 10.77.255.2/32"]
-        .setting
+    in_slot(&fakes.world().nodes[0].live, "route 10.77.255.2/32")
         .port
         .clone()
 }
@@ -139,7 +143,7 @@ async fn one_connectx_3_puts_a_file_with_no_version_on_roce_v1_and_refuses_one_t
     applied(&fakes, false).await.0.unwrap();
     for live in settings(&fakes) {
         assert_eq!(
-            ["west0 rdma_cm RoCE version", "east0 trust"].map(|slot| live[slot].setting.value()),
+            ["west0 rdma_cm RoCE version", "east0 trust"].map(|slot| in_slot(&live, slot).value()),
             ["1", "pcp"]
         );
     }

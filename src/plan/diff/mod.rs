@@ -6,6 +6,7 @@ use super::card::{CHAINING, CardSetting, KnobFile};
 use super::change::{Found, Goal, Live};
 use super::port_id::{PortId, pci_slot};
 use super::setting::{FILTER_PRIORITIES, Item, LOOPBACK, Setting, Stage};
+use super::slot::Slot;
 use super::state::{AppliedFabric, Entry, NodeState, Taken, Wanted};
 
 /// How a node gets from its present state to a wanted one.
@@ -95,11 +96,11 @@ pub fn transition(state: &NodeState, wanted: &Wanted, live: &Live) -> Transition
         .flat_map(|fabric| &fabric.entries)
         .filter(is_here)
         .collect();
-    let mut held: HashMap<String, &Entry> = old
+    let mut held: HashMap<Slot, &Entry> = old
         .iter()
         .map(|entry| (entry.setting.slot(), *entry))
         .collect();
-    let mut claimed: HashSet<String> = fabrics
+    let mut claimed: HashSet<Slot> = fabrics
         .iter()
         .flat_map(|f| &f.entries)
         .map(|e| e.setting.slot())
@@ -320,7 +321,7 @@ fn amend(state: &NodeState, wanted: &Wanted, live: &Live) -> Transition {
         state: state.clone(),
         ..Transition::default()
     };
-    let amended: HashMap<String, &Setting> = wanted
+    let amended: HashMap<Slot, &Setting> = wanted
         .settings
         .iter()
         .map(|setting| (setting.slot(), setting))
@@ -467,7 +468,7 @@ fn release(entry: &Entry, found: &Found) -> Option<Goal> {
 
 /// Objects on the wanted ports that bear hopring's mark, though no record accounts for them.
 /// A firewall's rule for any other name counts too: after a rename, that may be the management port's.
-fn strays(wanted: &Wanted, live: &Live, claimed: &HashSet<String>) -> Vec<Goal> {
+fn strays(wanted: &Wanted, live: &Live, claimed: &HashSet<Slot>) -> Vec<Goal> {
     let on_our_ports = |found: &Found| {
         found.setting.stage() == Stage::Firewall
             || (found.setting.port != LOOPBACK
@@ -480,7 +481,7 @@ fn strays(wanted: &Wanted, live: &Live, claimed: &HashSet<String>) -> Vec<Goal> 
         .iter()
         .filter(|(slot, found)| found.marked && on_our_ports(found) && !claimed.contains(*slot))
         .collect();
-    strays.sort_by_key(|(slot, _)| *slot);
+    strays.sort_by_key(|(slot, _)| slot.to_string());
     strays
         .into_iter()
         .map(|(_, found)| Goal::Absent(found.setting.clone()))

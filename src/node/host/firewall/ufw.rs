@@ -79,7 +79,7 @@ mod tests {
             opening(&format!(
                 "### tuple ### {action} any any {ANY} any {ANY} {rest}"
             ))
-            .map(|setting| setting.slot())
+            .map(|setting| setting.slot().to_string())
         };
         assert_eq!(
             read("allow", "in_ib_0 comment=686f7072696e67").unwrap(),

@@ -10,6 +10,7 @@ use crate::node::reconcile::{engine, repairs, survey, transaction};
 use crate::plan::change::{Goal, Live};
 use crate::plan::goals;
 use crate::plan::setting::{LOOPBACK, Setting, Stage};
+use crate::plan::slot::Slot;
 use crate::plan::state::{AppliedFabric, Entry, NodeState, Wanted};
 
 /// A manager that lets go of a port removes its address and sets it down, within this long of each other.
@@ -34,9 +35,9 @@ pub struct Service {
     /// When each port was last found without its address.
     cleared: HashMap<String, Instant>,
     /// What has been seen in place, by slot. To make anything else is no repair, but part of a boot.
-    seen: HashMap<String, Setting>,
+    seen: HashMap<Slot, Setting>,
     /// The slots of the disruptive settings that have been tried lately on a port that was not fresh.
-    tried: Vec<(String, Instant)>,
+    tried: Vec<(Slot, Instant)>,
     has_all_ports: bool,
     /// What went wrong at the last look.
     failures: Vec<String>,
