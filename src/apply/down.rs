@@ -11,6 +11,7 @@ use super::transaction::{Participant, Stopped};
 use crate::cluster::{Cluster, Snapshot, all_or_error};
 use crate::error::{Error, Exit, Result};
 use crate::fabric::NodeId;
+use crate::plan::request::Wanted;
 use crate::plan::wanted;
 use crate::text::printable;
 
@@ -73,7 +74,7 @@ async fn propose(cluster: &Cluster) -> Proposal {
 
 async fn propose_on(cluster: &Cluster, node: NodeId) -> Result<Proposed> {
     let wanted = wanted::released(&cluster.topology, &cluster.binding, node);
-    let proposed = Proposed::read(cluster, node, wanted)
+    let proposed = Proposed::read(cluster, node, Wanted::Release(wanted))
         .await
         .map_err(|cause| Error::could_not_run(cause.to_string()))?;
     let refusals = proposed.refusals(cluster);

@@ -11,8 +11,8 @@ use crate::error::{Error, Result};
 use crate::fabric::{Mac, NodeId};
 use crate::node::protocol::calls;
 use crate::plan::change::{Change, Diff};
+use crate::plan::request::Wanted;
 use crate::plan::setting::{Setting, Stage};
-use crate::plan::state::Wanted;
 use crate::ssh::remote::{Answer, NodeError};
 
 /// Servers take minutes over their memory test alone.
@@ -40,12 +40,8 @@ pub async fn awaiting_reboot(cluster: &Cluster, proposal: &Proposal) -> Result<V
         if settings.is_empty() {
             continue;
         }
-        let amend = Wanted {
-            settings,
-            amend: true,
-            ..Wanted::default()
-        };
-        let now = Proposal::new(cluster, vec![(proposed.node, amend)]).await?;
+        let adjust = Wanted::Adjust(settings);
+        let now = Proposal::new(cluster, vec![(proposed.node, adjust)]).await?;
         if now.nodes[0].diff.awaits_reboot() {
             waiting.push(proposed.node);
         }

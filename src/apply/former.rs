@@ -8,8 +8,8 @@ use crate::fabric::{self, Node};
 use crate::facts::{Held, Link, NodeFacts, binding};
 use crate::node::protocol::calls;
 use crate::plan::change::Diff;
+use crate::plan::request::{Release, Wanted};
 use crate::plan::roster::{self, Peer};
-use crate::plan::state::Wanted;
 use crate::record::finding::{Code, Finding};
 use crate::ssh::remote::{Answer, NodeError};
 
@@ -40,10 +40,10 @@ impl Former {
                 return Err(NodeError::Unusable(cause.trim_end_matches('.').into()));
             }
         }
-        let wanted = Wanted {
+        let wanted = Wanted::Release(Release {
             ports: ports.into_iter().map(Link::id).collect(),
-            ..Wanted::default()
-        };
+            recognised: Vec::new(),
+        });
         let diff = member.remote.ask(calls::Diff(wanted.clone())).await?;
         if !diff.conflicts.is_empty() {
             return Err(NodeError::Unusable(diff.conflicts.join("; ")));

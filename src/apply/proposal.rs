@@ -11,8 +11,8 @@ use crate::fabric::NodeId;
 use crate::facts::binding;
 use crate::node::protocol::calls;
 use crate::plan::change::{Change, Diff};
+use crate::plan::request::Wanted;
 use crate::plan::setting::Stage;
-use crate::plan::state::Wanted;
 use crate::progress::Progress;
 use crate::record::finding::Finding;
 use crate::ssh::remote::Answer;
@@ -171,7 +171,7 @@ impl Proposal {
                 remote,
                 wanted: &proposed.wanted,
                 shown: Some(&proposed.diff),
-                is_returning: proposed.wanted.restore,
+                is_returning: proposed.wanted.is_return(),
             });
         }
         Ok(participants)

@@ -6,8 +6,8 @@ use super::{checks, firmware, former};
 use crate::cluster::{Cluster, Snapshot};
 use crate::error::Result;
 use crate::fabric::{NodeId, Outage};
+use crate::plan::request::{Configure, Wanted};
 use crate::plan::setting::Stage;
-use crate::plan::state::Wanted;
 use crate::plan::wanted;
 use crate::record::finding::Code;
 
@@ -70,22 +70,22 @@ fn wanted_of_nodes(
     let infiniband = firmware::infiniband_nodes(snapshot);
     let mut all = Vec::new();
     for node in snapshot.nodes() {
-        let wanted = Wanted {
+        let wanted = Configure {
             persist: options.persist,
             take_over: options.take_over,
             detour: detour.clone(),
             ..wanted::wanted(topology, binding, node, avoided)
         };
         if infiniband.is_empty() {
-            all.push((node, wanted));
+            all.push((node, Wanted::Configure(wanted)));
         } else if infiniband.contains(&node) {
-            all.push((node, firmware_only(wanted)));
+            all.push((node, Wanted::Configure(firmware_only(wanted))));
         }
     }
     all
 }
 
-fn firmware_only(mut wanted: Wanted) -> Wanted {
+fn firmware_only(mut wanted: Configure) -> Configure {
     wanted
         .settings
         .retain(|setting| setting.stage() == Stage::Firmware);

@@ -10,8 +10,9 @@ use crate::fabric::Mac;
 use crate::node::protocol::calls::{self, NodeRequest};
 use crate::node::protocol::{AgentError, Call};
 use crate::plan::change::Diff;
+use crate::plan::request::Wanted;
 use crate::plan::setting::Stage;
-use crate::plan::state::{PreparedTransaction, Wanted};
+use crate::plan::state::PreparedTransaction;
 use crate::progress::Progress;
 use crate::ssh::remote::{Answer, NodeError, Remote};
 use crate::text::printable;
@@ -60,7 +61,7 @@ impl Participant<'_> {
 
     /// The address by which another controller can find this node again.
     fn mac(&self) -> Option<Mac> {
-        let mut macs = self.wanted.ports.iter().map(|port| port.mac);
+        let mut macs = self.wanted.ports().iter().map(|port| port.mac);
         macs.find(|mac| *mac != Mac::NONE)
     }
 

@@ -15,8 +15,8 @@ use crate::measure::cabling::{self, Speaker};
 use crate::node::protocol::calls;
 use crate::plan::port_id::pci_slot;
 use crate::plan::probe::spec::BeaconPort;
+use crate::plan::request::Wanted;
 use crate::plan::setting::{Item, Setting};
-use crate::plan::state::Wanted;
 use crate::progress::Progress;
 use crate::ssh::remote::Answer;
 
@@ -82,10 +82,8 @@ async fn sightings(cluster: &Cluster, prefer_cards: bool) -> Result<Sightings> {
     }
 
     let up = |port: &PortFacts| Setting::new(&port.link.name, Item::Up(true));
-    let wanted = |ports: &Vec<PortFacts>| Wanted {
-        settings: ports.iter().filter(|p| !p.link.up).map(up).collect(),
-        amend: true,
-        ..Wanted::default()
+    let wanted = |ports: &Vec<PortFacts>| {
+        Wanted::Adjust(ports.iter().filter(|p| !p.link.up).map(up).collect())
     };
     let wanted: Vec<Wanted> = ports.iter().map(wanted).collect();
     let party = |node: usize| {
@@ -102,7 +100,7 @@ async fn sightings(cluster: &Cluster, prefer_cards: bool) -> Result<Sightings> {
         cluster
             .nodes()
             .filter_map(party)
-            .filter(|party| !party.wanted.settings.is_empty()),
+            .filter(|party| !party.wanted.settings().is_empty()),
     );
     transaction::for_a_moment(&parties, "discover").await?;
     let sightings = look(cluster, &ports).await;

@@ -4,8 +4,8 @@ use crate::apply::proposal::{self, Confirm, Proposal};
 use crate::cluster::{Cluster, all_or_error};
 use crate::error::{Exit, Result};
 use crate::fabric::{NodeId, Outage};
+use crate::plan::request::Wanted;
 use crate::plan::setting::{Item, Setting};
-use crate::plan::state::Wanted;
 use crate::plan::wanted;
 
 /// A node that answers, but whose routes cannot be changed.
@@ -64,7 +64,7 @@ fn wanted_of(cluster: &Cluster, node: NodeId, avoided: &Outage) -> Wanted {
             .retain(|setting| !is_route_through_a_down_port(cluster, node, setting));
     }
     wanted.detour = cluster.detour().followed_by(topology, binding, avoided);
-    wanted
+    Wanted::Reroute(wanted)
 }
 
 fn is_route_through_a_down_port(cluster: &Cluster, node: NodeId, setting: &Setting) -> bool {

@@ -5,13 +5,14 @@ use std::net::Ipv4Addr;
 use serde::{Deserialize, Serialize};
 
 use super::firewall::{Firewall, Traffic};
+use super::port_id::PortId;
 use super::setting::{Item, Setting, Sysctl};
 
 /// Traffic that the fabric needs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Flow {
     pub port: String,
-    /// The port's own, which stands for any address of the fabric.
+    /// The port's own address, which stands for any address of the fabric.
     pub address: Ipv4Addr,
     pub traffic: Traffic,
 }
@@ -38,39 +39,53 @@ impl Block {
 
     /// The setting that lets the flow through. One zone of firewalld's serves all of a port's traffic.
     pub fn opening(&self) -> Option<Setting> {
+        if !self.firewall.can_be_opened() {
+            return None;
+        }
         let traffic = if self.firewall == Firewall::Firewalld {
             Traffic::Input
         } else {
             self.traffic.clone()
         };
-        self.firewall
-            .can_be_opened()
-            .then(|| Setting::new(&self.port, Item::Opening(self.firewall.clone(), traffic)))
+        let opening = Item::Opening(self.firewall.clone(), traffic);
+        Some(Setting::new(&self.port, opening))
     }
 }
 
 /// All that passes a node's firewall once it has these settings. Layer-2 transit and a card's RDMA go round it.
-pub fn flows(ports: &[&str], settings: &[Setting]) -> Vec<Flow> {
-    let forwards =
-        |port: &str| settings.contains(&Setting::new(port, Item::Sysctl(Sysctl::Forwarding, 1)));
+pub fn flows(ports: &[PortId], settings: &[Setting]) -> Vec<Flow> {
     let mut flows = Vec::new();
     for port in ports {
-        let own = settings.iter().find_map(|setting| match setting.item {
-            Item::Address { address, .. } if setting.port == *port => Some(address.addr()),
-            _ => None,
-        });
-        let Some(address) = own else { continue };
-        let onward = ports
-            .iter()
-            .filter(|other| *other != port && forwards(port) && forwards(other));
-        let all = [Traffic::Input, Traffic::Output]
-            .into_iter()
-            .chain(onward.map(|other| Traffic::Forward((*other).into())));
-        flows.extend(all.map(|traffic| Flow {
-            port: (*port).into(),
-            address,
-            traffic,
-        }));
+        let Some(address) = address_of(port, settings) else {
+            continue;
+        };
+        let mut kinds = vec![Traffic::Input, Traffic::Output];
+        for other in ports {
+            if other.name != port.name && forwards(port, settings) && forwards(other, settings) {
+                kinds.push(Traffic::Forward(other.name.clone()));
+            }
+        }
+        for traffic in kinds {
+            flows.push(Flow {
+                port: port.name.clone(),
+                address,
+                traffic,
+            });
+        }
     }
     flows
+}
+
+fn address_of(port: &PortId, settings: &[Setting]) -> Option<Ipv4Addr> {
+    settings.iter().find_map(|setting| match setting.item {
+        Item::Address { address, .. } if setting.port == port.name => Some(address.addr()),
+        _ => None,
+    })
+}
+
+fn forwards(port: &PortId, settings: &[Setting]) -> bool {
+    settings.contains(&Setting::new(
+        &port.name,
+        Item::Sysctl(Sysctl::Forwarding, 1),
+    ))
 }

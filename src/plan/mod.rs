@@ -9,6 +9,7 @@ pub mod flows;
 pub mod goals;
 pub mod port_id;
 pub mod probe;
+pub mod request;
 pub mod roce;
 pub mod roster;
 pub mod router;

@@ -1,6 +1,5 @@
 //! What a node remembers: the settings that hopring holds there, and what each replaced.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -9,11 +8,9 @@ use super::card::{CardSetting, Knob};
 use super::change::Goal;
 use super::detour::Detour;
 use super::firewall::Traffic;
-use super::flows::{self, Flow};
 use super::port_id::PortId;
 use super::roster::Peer;
 use super::setting::{Action, Filter, Item, Setting};
-use super::slot::Slot;
 use crate::fabric::Mac;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -73,28 +70,6 @@ pub struct Entry {
     pub original: Option<Setting>,
 }
 
-/// What a controller asks of a node. With no settings, it gives the ports back.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Wanted {
-    pub ports: Vec<PortId>,
-    pub settings: Vec<Setting>,
-    /// The slots of those settings that the file did not ask for, and that a card may lack.
-    pub defaults: BTreeSet<Slot>,
-    pub persist: bool,
-    pub detour: Detour,
-    pub roster: Vec<Peer>,
-    /// The node adds the settings that open its firewalls, since it alone knows which it runs.
-    pub open_firewall: bool,
-    /// Take the ports out of other managers' files.
-    pub take_over: bool,
-    /// Change these settings only, and leave whatever else hopring holds on the ports.
-    pub amend: bool,
-    /// With `amend`, also put back whatever has gone of the addresses, routes and filters that hopring holds there.
-    pub restore: bool,
-    /// When the ports are given back: what the file would have set, by which to know hopring's work with no record.
-    pub recognised: Vec<Setting>,
-}
-
 /// How to take back a transaction. It is on disk before the first change is made.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Journal {
@@ -118,6 +93,19 @@ pub struct PreparedTransaction {
 }
 
 impl NodeState {
+    /// The fabrics that share a port with these.
+    pub fn fabrics_on(&self, ports: &[PortId]) -> impl Iterator<Item = &AppliedFabric> {
+        self.fabrics
+            .iter()
+            .filter(|fabric| fabric.shares_a_port(ports))
+    }
+
+    pub fn fabrics_on_mut(&mut self, ports: &[PortId]) -> impl Iterator<Item = &mut AppliedFabric> {
+        self.fabrics
+            .iter_mut()
+            .filter(|fabric| fabric.shares_a_port(ports))
+    }
+
     pub fn taken(&self) -> Vec<Taken> {
         self.fabrics
             .iter()
@@ -127,78 +115,79 @@ impl NodeState {
     }
 }
 
-impl Wanted {
-    /// Whether it gives the ports back.
-    pub fn is_release(&self) -> bool {
-        self.settings.is_empty() && !self.amend
-    }
-
-    pub fn port_names(&self) -> Vec<&str> {
-        self.ports.iter().map(|port| port.name.as_str()).collect()
-    }
-
-    pub fn flows(&self) -> Vec<Flow> {
-        flows::flows(&self.port_names(), &self.settings)
-    }
-}
-
 impl AppliedFabric {
+    pub fn settings(&self) -> impl Iterator<Item = &Setting> {
+        self.entries.iter().map(|entry| &entry.setting)
+    }
+
     /// Whether the ports were set up for RoCE v1.
     pub fn is_roce_v1(&self) -> bool {
         let v1 = Item::Card(CardSetting::Knob(Knob::CmVersion, 1));
-        self.entries.iter().any(|entry| entry.setting.item == v1)
-            || self.declined.iter().any(|setting| setting.item == v1)
+        self.settings()
+            .chain(&self.declined)
+            .any(|setting| setting.item == v1)
     }
 
     /// The device that holds the node address. The first release made none, and kept the address on `lo`.
     pub fn node_device(&self) -> Option<&String> {
-        let mut settings = self.entries.iter().map(|entry| &entry.setting);
-        settings
+        self.settings()
             .find(|setting| matches!(setting.item, Item::NodeDevice { .. }))
             .map(|setting| &setting.port)
     }
 
-    /// A port that is gone has no name, and is known by its MAC or PCI address.
     pub fn shares_a_port(&self, ports: &[PortId]) -> bool {
-        let is = |own: &PortId, port: &PortId| match port.name.as_str() {
-            "" => {
-                (port.mac != Mac::NONE && port.mac == own.mac)
-                    || (port.pci.is_some() && port.pci == own.pci)
-            }
-            name => name == own.name,
-        };
         self.ports
             .iter()
-            .any(|own| ports.iter().any(|port| is(own, port)))
+            .any(|own| ports.iter().any(|asked| is_same_port(own, asked)))
     }
 
     /// Follows ports whose names have changed, as they can with a new kernel or an added card.
     /// `present` is every port that the node has now.
     pub fn follow_renames(&mut self, present: &[PortId]) {
         let renames = Renames::of(&self.ports, present);
-        let names = self
-            .ports
-            .iter_mut()
-            .flat_map(|port| std::iter::once(&mut port.name).chain(&mut port.pci));
-        names.for_each(|name| renames.follow(name));
-        let held = self
-            .entries
-            .iter_mut()
-            .flat_map(|entry| std::iter::once(&mut entry.setting).chain(&mut entry.original));
-        held.chain(&mut self.declined)
-            .for_each(|setting| renames.follow_in(setting));
+        for port in &mut self.ports {
+            renames.follow(&mut port.name);
+            if let Some(pci) = &mut port.pci {
+                renames.follow(pci);
+            }
+        }
+        for entry in &mut self.entries {
+            renames.follow_in(&mut entry.setting);
+            if let Some(original) = &mut entry.original {
+                renames.follow_in(original);
+            }
+        }
+        for setting in &mut self.declined {
+            renames.follow_in(setting);
+        }
     }
 }
 
+/// A port that is gone is asked for without a name, and is known by its MAC or PCI address.
+fn is_same_port(own: &PortId, asked: &PortId) -> bool {
+    if !asked.name.is_empty() {
+        return asked.name == own.name;
+    }
+    let same_mac = asked.mac != Mac::NONE && asked.mac == own.mac;
+    let same_pci = asked.pci.is_some() && asked.pci == own.pci;
+    same_mac || same_pci
+}
+
 impl Journal {
+    /// While a transaction lasts, the ports of both the old state and the new are out of their managers' files.
+    pub fn taken_meanwhile(&self) -> Vec<Taken> {
+        let mut taken = self.previous.taken();
+        taken.extend(self.taken.iter().cloned());
+        taken
+    }
+
     /// As [`AppliedFabric::follow_renames`], for the goals that take the transaction back.
     pub fn follow_renames(&mut self, present: &[PortId]) {
-        let held = self
-            .previous
-            .fabrics
-            .iter()
-            .flat_map(|fabric| &fabric.ports);
-        let renames = Renames::of(self.ports.iter().chain(held), present);
+        let mut known = self.ports.clone();
+        for fabric in &self.previous.fabrics {
+            known.extend(fabric.ports.iter().cloned());
+        }
+        let renames = Renames::of(&known, present);
         for Goal::Present(setting) | Goal::Absent(setting) in &mut self.undo {
             renames.follow_in(setting);
         }
@@ -209,20 +198,18 @@ impl Journal {
 struct Renames(Vec<(String, String)>);
 
 impl Renames {
-    fn of<'a>(known: impl IntoIterator<Item = &'a PortId>, present: &[PortId]) -> Self {
+    fn of(known: &[PortId], present: &[PortId]) -> Self {
         let mut renames = Vec::new();
         for port in known {
-            let is_it = |other: &&PortId| match port.mac == Mac::NONE || other.mac == Mac::NONE {
-                true => other.pci.is_some() && other.pci == port.pci,
-                false => other.mac == port.mac,
-            };
-            if let Some(now) = present
+            // Of several with its address, the one that has kept its name is the port.
+            let now = present
                 .iter()
-                .filter(is_it)
-                .max_by_key(|other| other.name == port.name)
-            {
-                renames.push((port.name.clone(), now.name.clone()));
-                renames.extend(port.pci.clone().zip(now.pci.clone()));
+                .filter(|other| is_same_device(port, other))
+                .max_by_key(|other| other.name == port.name);
+            let Some(now) = now else { continue };
+            renames.push((port.name.clone(), now.name.clone()));
+            if let (Some(old), Some(new)) = (&port.pci, &now.pci) {
+                renames.push((old.clone(), new.clone()));
             }
         }
         Self(renames)
@@ -244,6 +231,15 @@ impl Renames {
         {
             self.follow(port);
         }
+    }
+}
+
+/// A port in InfiniBand mode has no MAC address, and is known by its PCI address.
+fn is_same_device(known: &PortId, present: &PortId) -> bool {
+    if known.mac == Mac::NONE || present.mac == Mac::NONE {
+        present.pci.is_some() && present.pci == known.pci
+    } else {
+        present.mac == known.mac
     }
 }
 

@@ -7,8 +7,8 @@ use crate::fabric::NodeId;
 use crate::facts::fact::Fact;
 use crate::node::protocol::calls;
 use crate::plan::change::{Change, Diff};
+use crate::plan::request::{Configure, Wanted};
 use crate::plan::setting::Item;
-use crate::plan::state::Wanted;
 use crate::plan::wanted::{self, cards};
 use crate::progress::Progress;
 use crate::record::run::{Evidence, NodeConfig, NodeRecord, PortActivity, PortRecord};
@@ -96,7 +96,7 @@ pub async fn drift(cluster: &Cluster, node: NodeId) -> Answer<Diff> {
     if held.is_some_and(|held| held.needs_upgrade()) {
         return Ok(Diff::default());
     }
-    let wanted = Wanted {
+    let wanted = Configure {
         persist: held.is_some_and(|held| held.persist),
         ..wanted::wanted(
             &cluster.topology,
@@ -105,7 +105,9 @@ pub async fn drift(cluster: &Cluster, node: NodeId) -> Answer<Diff> {
             &cluster.avoided(),
         )
     };
-    let mut diff = cluster.ask(node, calls::Diff(wanted)).await?;
+    let mut diff = cluster
+        .ask(node, calls::Diff(Wanted::Configure(wanted)))
+        .await?;
     // The fabric works without these. Where they are lacking, the report says that the kernel passes frames on.
     diff.changes
         .retain(|change| !change.setting().is_offload_copy());

@@ -11,9 +11,10 @@ use crate::fabric::{Mac, RoceVersion};
 use crate::facts::{self, Detail, NodeFacts, PortFacts, machine, software};
 use crate::plan::change;
 use crate::plan::probe::spec::{self, Beacons, Silence};
+use crate::plan::request::Wanted;
 use crate::plan::router::{self, RouterReport};
 use crate::plan::setting::Stage;
-use crate::plan::state::{PreparedTransaction, Wanted};
+use crate::plan::state::PreparedTransaction;
 
 calls! {
     /// The agent carries these out one after another.

@@ -9,3 +9,4 @@ pub mod store;
 pub mod survey;
 mod take_over;
 pub mod transaction;
+mod undo;

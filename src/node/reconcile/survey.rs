@@ -9,9 +9,10 @@ use super::{persist, store};
 use crate::node::host::{Host, firewall, inventory, router};
 use crate::plan::change::{Change, Diff, Live};
 use crate::plan::diff::{self, Transition};
-use crate::plan::goals;
+use crate::plan::request::{Configure, Reroute, Wanted};
 use crate::plan::setting::{Item, Setting, Stage};
-use crate::plan::state::{NodeState, Wanted};
+use crate::plan::state::NodeState;
+use crate::plan::{flows, goals};
 use crate::store::state::state_text;
 
 /// How the node stands, and how it gets from there to what is wanted.
@@ -22,59 +23,6 @@ pub struct Survey {
     pub diff: Diff,
 }
 
-/// What the node holds, and how it gets from there to `wanted`.
-pub fn compare(
-    host: &mut Host,
-    state: &NodeState,
-    wanted: &Wanted,
-) -> io::Result<(Transition, Live)> {
-    let wanted = completed(host, state, wanted.clone())?;
-    let live = host.observe(
-        &diff::concerned(state, &wanted),
-        &wanted.port_names(),
-        |_| true,
-    )?;
-    Ok((diff::transition(state, &wanted, &live), live))
-}
-
-/// Adds what only the node can know.
-fn completed(host: &Host, state: &NodeState, mut wanted: Wanted) -> io::Result<Wanted> {
-    if wanted.open_firewall && !wanted.amend {
-        // The controller has refused a management port, but a port may have become one since.
-        let management = inventory::with_default_route(host)?;
-        let mut flows = wanted.flows();
-        flows.retain(|flow| !management.contains(&flow.port));
-        wanted.settings.extend(firewall::openings(&flows)?);
-    }
-    if wanted.restore {
-        let held = state
-            .fabrics
-            .iter()
-            .filter(|fabric| fabric.shares_a_port(&wanted.ports));
-        let is_needed = |setting: &&Setting| {
-            let carries_traffic =
-                setting.stage() == Stage::Link || setting.stage() >= Stage::NodeDevice;
-            carries_traffic
-                && !setting.is_offload_copy()
-                && !wanted
-                    .settings
-                    .iter()
-                    .any(|new| new.slot() == setting.slot())
-        };
-        let rest = held
-            .flat_map(|fabric| &fabric.entries)
-            .map(|entry| &entry.setting)
-            .filter(is_needed);
-        wanted.settings.extend(Vec::from_iter(rest.cloned()));
-    }
-    for Setting { port, item } in &mut wanted.settings {
-        if let Item::Router(daemon) = item {
-            daemon.bfd = daemon.bfd && router::without_bfd(port, &daemon.own_addresses()).is_none();
-        }
-    }
-    Ok(wanted)
-}
-
 impl Survey {
     pub fn of(host: &mut Host, wanted: &Wanted) -> io::Result<Self> {
         let mut previous = store::state(host)?;
@@ -83,18 +31,19 @@ impl Survey {
         let changes = goals::changes(&next.goals, &live);
         let pending = goals::pending(&next.goals, &live);
         next.conflicts.extend(host.obstacles(&changes, &pending)?);
-        if wanted.take_over && wanted.persist {
-            next.conflicts.extend(System::of(host).take(
-                &mut previous,
-                &mut next.state,
-                &wanted.ports,
-            ));
+        if let Wanted::Configure(request) = wanted
+            && request.take_over
+            && request.persist
+        {
+            let refusals = System::of(host).take(&mut previous, &mut next.state, &request.ports);
+            next.conflicts.extend(refusals);
         }
+        let is_whole_fabric = matches!(wanted, Wanted::Configure(_) | Wanted::Release(_));
         let diff = Diff {
             changes,
             pending,
             files: persist::outdated(&next.state),
-            restart: !wanted.amend && persist::needs_restart(&next.state),
+            restart: is_whole_fabric && persist::needs_restart(&next.state),
             edits: System::of(host).shown(&previous.taken(), &next.state.taken())?,
             blocks: Vec::new(),
             record_outdated: next.state != previous,
@@ -118,11 +67,71 @@ impl Survey {
 /// What applying `wanted` would do, and what the firewalls would still drop.
 pub fn diff(wanted: &Wanted) -> io::Result<Diff> {
     let mut diff = Survey::of(&mut Host::open()?, wanted)?.diff;
-    diff.blocks = firewall::blocks(&wanted.flows());
-    diff.blocks.retain(|block| {
-        block
+    for block in firewall::blocks(&wanted.flows()) {
+        let will_be_opened = block
             .opening()
-            .is_none_or(|to| !diff.changes.contains(&Change::Add { to }))
-    });
+            .is_some_and(|to| diff.changes.contains(&Change::Add { to }));
+        if !will_be_opened {
+            diff.blocks.push(block);
+        }
+    }
     Ok(diff)
+}
+
+/// What the node holds, and how it gets from there to `wanted`.
+pub fn compare(
+    host: &mut Host,
+    state: &NodeState,
+    wanted: &Wanted,
+) -> io::Result<(Transition, Live)> {
+    let wanted = completed(host, state, wanted.clone())?;
+    let ports: Vec<&str> = wanted
+        .ports()
+        .iter()
+        .map(|port| port.name.as_str())
+        .collect();
+    let live = host.observe(&diff::concerned(state, &wanted), &ports, |_| true)?;
+    Ok((diff::transition(state, &wanted, &live), live))
+}
+
+/// Adds what only the node can know.
+fn completed(host: &Host, state: &NodeState, mut wanted: Wanted) -> io::Result<Wanted> {
+    match &mut wanted {
+        Wanted::Configure(request) if request.open_firewall => add_openings(host, request)?,
+        Wanted::Reroute(request) if request.restore => add_held_settings(state, request),
+        _ => {}
+    }
+    for Setting { port, item } in wanted.settings_mut() {
+        if let Item::Router(daemon) = item {
+            daemon.bfd = daemon.bfd && router::without_bfd(port, &daemon.own_addresses()).is_none();
+        }
+    }
+    Ok(wanted)
+}
+
+fn add_openings(host: &Host, request: &mut Configure) -> io::Result<()> {
+    // The controller has refused a management port, but a port may have become one since.
+    let management = inventory::with_default_route(host)?;
+    let mut flows = flows::flows(&request.ports, &request.settings);
+    flows.retain(|flow| !management.contains(&flow.port));
+    request.settings.extend(firewall::openings(&flows)?);
+    Ok(())
+}
+
+/// Adds what the fabric holds that carries traffic, in the slots that the request says nothing of.
+fn add_held_settings(state: &NodeState, request: &mut Reroute) {
+    let mut rest = Vec::new();
+    for fabric in state.fabrics_on(&request.ports) {
+        for held in fabric.settings() {
+            let carries_traffic = held.stage() == Stage::Link || held.stage() >= Stage::NodeDevice;
+            let slot = held.slot();
+            if carries_traffic
+                && !held.is_offload_copy()
+                && request.settings.iter().all(|new| new.slot() != slot)
+            {
+                rest.push(held.clone());
+            }
+        }
+    }
+    request.settings.extend(rest);
 }

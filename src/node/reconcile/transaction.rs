@@ -1,18 +1,21 @@
 //! One change to the node, from its journal to its commit or rollback.
+//!
+//! The controller calls `begin`, `start`, `apply` for one stage after another, `prepare` and `commit`.
 
 use std::io;
 
 use super::store::{self, Lock};
 use super::survey::Survey;
 use super::take_over::System;
-use super::{engine, files, persist};
-use crate::node::host::{Host, Kept, inventory, route};
+use super::{engine, files, persist, undo};
+use crate::node::host::{Host, Kept, route};
 use crate::node::protocol::AgentError;
 use crate::plan::change::{Diff, Goal};
 use crate::plan::diff::Transition;
 use crate::plan::goals;
-use crate::plan::setting::{Item, Stage};
-use crate::plan::state::{Journal, NodeState, PreparedTransaction, Taken, Wanted};
+use crate::plan::request::Wanted;
+use crate::plan::setting::{Item, Setting, Stage};
+use crate::plan::state::{Journal, NodeState, PreparedTransaction};
 
 /// How many changes a node remembers having made.
 const REMEMBERED: usize = 64;
@@ -41,23 +44,17 @@ impl Transaction {
             return Err(AgentError::Outdated);
         }
         if survey.diff.uncommitted {
-            undo(&lock, &mut host)?;
+            undo::unprepared(&lock, &mut host)?;
             survey = Survey::of(&mut host, &wanted)?;
         }
-        let Survey {
-            previous,
-            next,
-            live,
-            ..
-        } = survey;
+        let next = survey.next;
         if !next.conflicts.is_empty() {
             return Err(AgentError::Conflicts(next.conflicts));
         }
-        let undo = goals::undo(&next.goals, &live);
         let journal = Journal {
-            previous,
-            undo,
-            ports: wanted.ports.clone(),
+            previous: survey.previous,
+            undo: goals::undo(&next.goals, &survey.live),
+            ports: wanted.ports().to_vec(),
             taken: next.state.taken(),
             prepared: None,
         };
@@ -75,21 +72,21 @@ impl Transaction {
 
     /// Writes the journal. Giving the ports back goes ahead without one if there is no room for it.
     pub fn start(&mut self) -> io::Result<()> {
-        let kept_aside = self.lock.keep_damaged_aside()?;
-        self.notes.extend(
-            kept_aside
-                .iter()
-                .map(|path| format!("the damaged file is kept as {path}")),
-        );
+        for path in self.lock.keep_damaged_aside()? {
+            self.notes
+                .push(format!("the damaged file is kept as {path}"));
+        }
         // A change that was left prepared has been built on, and so stays.
         self.lock.close()?;
         self.is_touched = true;
+        let is_release = matches!(self.wanted, Wanted::Release(_));
         match self.lock.write_journal(&self.journal) {
-            Err(error) if self.wanted.is_release() && files::is_disk_full(&error) => Ok(()),
+            Err(error) if is_release && files::is_disk_full(&error) => Ok(()),
             written => written,
         }
     }
 
+    /// Meets the goals up to this stage. After the last stage, it reads them all back.
     pub fn apply(&mut self, through: Stage) -> Result<(), AgentError> {
         if !self.is_touched {
             return Err(AgentError::Unexpected(
@@ -104,43 +101,26 @@ impl Transaction {
             self.read_deferred()?;
         }
         self.enforce(through)?;
-        let unmet = if through == Stage::Redirect {
-            engine::unmet(&mut self.host, &self.next.goals)?
-        } else {
-            Vec::new()
-        };
-        if unmet.is_empty() {
-            Ok(())
-        } else {
-            Err(AgentError::Unmet(unmet))
+        if through == Stage::Redirect {
+            let unmet = engine::unmet(&mut self.host, &self.next.goals)?;
+            if !unmet.is_empty() {
+                return Err(AgentError::Unmet(unmet));
+            }
         }
+        Ok(())
     }
 
     /// Comes first, so that a network manager has let go of the ports before they are configured.
     /// Returns what is not hopring's on them then.
     fn install(&mut self) -> io::Result<Kept> {
-        let held = self
-            .journal
-            .previous
-            .fabrics
-            .iter()
-            .filter(|fabric| fabric.shares_a_port(&self.wanted.ports));
-        let known = held
-            .flat_map(|fabric| &fabric.ports)
-            .chain(&self.wanted.ports)
-            .map(|port| port.name.as_str());
-        let raised = self
-            .wanted
-            .settings
-            .iter()
-            .filter(|setting| setting.item == Item::Up(true));
-        let ports = Vec::from_iter(known.chain(raised.map(|setting| setting.port.as_str())));
+        let ports = touched_ports(&self.journal.previous, &self.wanted);
         let mut kept = self.host.foreign_on(&ports)?;
-        let before = self.journal.previous.taken();
+        let taken_before = self.journal.previous.taken();
         let let_go = persist::install(&self.next.state)?;
-        self.notes
-            .extend(System::of(&self.host).change(&before, &taken_meanwhile(&self.journal))?);
-        if let_go || self.journal.taken != before {
+        let notes =
+            System::of(&self.host).change(&taken_before, &self.journal.taken_meanwhile())?;
+        self.notes.extend(notes);
+        if let_go || self.journal.taken != taken_before {
             self.host.put_back(&mut kept)?;
             kept = self.host.foreign_on(&ports)?;
         }
@@ -158,17 +138,15 @@ impl Transaction {
         let live = self
             .host
             .observe(&self.next.deferred, &[], |stage| stage == Stage::RdmaTuning)?;
-        self.journal.undo.extend(
-            live.values()
-                .map(|found| Goal::Present(found.setting.clone())),
-        );
+        for found in live.values() {
+            self.journal.undo.push(Goal::Present(found.setting.clone()));
+        }
         self.lock.write_journal(&self.journal)?;
         self.next.resolve_deferred(&self.wanted, &live);
-        if self.next.conflicts.is_empty() {
-            Ok(())
-        } else {
-            Err(AgentError::Conflicts(self.next.conflicts.clone()))
+        if !self.next.conflicts.is_empty() {
+            return Err(AgentError::Conflicts(self.next.conflicts.clone()));
         }
+        Ok(())
     }
 
     /// A default that the driver will not set is recorded as declined, and is no failure.
@@ -179,57 +157,46 @@ impl Transaction {
             &self.next.goals,
             through,
             |setting, error| {
-                // A card with smaller hairpin queues than the default calls that size invalid.
-                let too_much = error.kind() == io::ErrorKind::InvalidInput
-                    && setting.stage() == Stage::Devlink;
-                let lacking = (too_much
-                    || setting.is_offload_copy()
-                    || error.kind() == io::ErrorKind::Unsupported)
-                    && self.wanted.defaults.contains(&setting.slot());
-                lacking.then(|| declined.push(setting.clone())).ok_or(error)
+                if !(self.wanted.is_default(setting) && is_declined(setting, &error)) {
+                    return Err(error);
+                }
+                declined.push(setting.clone());
+                Ok(())
             },
         )?;
         self.next
             .goals
             .retain(|goal| !declined.contains(goal.setting()));
-        for fabric in self
-            .next
-            .state
-            .fabrics
-            .iter_mut()
-            .filter(|fabric| fabric.shares_a_port(&self.wanted.ports))
-        {
+        for fabric in self.next.state.fabrics_on_mut(self.wanted.ports()) {
             fabric.declined.extend(declined.iter().cloned());
         }
         Ok(())
     }
 
-    /// Names what is not hopring's and has gone for good. The far end's changes can take things away too.
-    fn lost(&mut self) -> io::Result<Vec<String>> {
-        self.kept
-            .as_mut()
-            .map_or(Ok(Vec::new()), |kept| self.host.put_back(kept))
+    /// Puts back what is not hopring's, and names what has gone for good. The far end's changes can take things away too.
+    fn put_back_foreign(&mut self) -> io::Result<Vec<String>> {
+        match &mut self.kept {
+            Some(kept) => self.host.put_back(kept),
+            None => Ok(Vec::new()),
+        }
     }
 
     fn finish_files(&mut self) -> io::Result<()> {
         // A container may not be allowed to, and then has learnt no path MTU worth the failure.
         let _ = route::flush_cache();
         // Before the managers are let at the ports, so that they find their own configuration.
-        self.notes.extend(
-            System::of(&self.host).change(&taken_meanwhile(&self.journal), &self.journal.taken)?,
-        );
+        let notes =
+            System::of(&self.host).change(&self.journal.taken_meanwhile(), &self.journal.taken)?;
+        self.notes.extend(notes);
         persist::finish(&self.next.state)
     }
 
     /// Does all that can fail, so that committing only removes the journal.
     pub fn prepare(&mut self, prepared: PreparedTransaction) -> Result<(), AgentError> {
-        let lost = self.lost()?;
+        let lost = self.put_back_foreign()?;
         if !lost.is_empty() {
-            return Err(AgentError::Unmet(
-                lost.into_iter()
-                    .map(|what| format!("{what} is lost"))
-                    .collect(),
-            ));
+            let unmet = lost.iter().map(|what| format!("{what} is lost")).collect();
+            return Err(AgentError::Unmet(unmet));
         }
         self.finish_files()?;
         let changes = &mut self.next.state.changes;
@@ -249,11 +216,11 @@ impl Transaction {
         if self.journal.prepared.is_some() {
             self.lock.close()?;
         } else {
-            let lost = self.lost()?;
-            self.notes.extend(
-                lost.into_iter()
-                    .map(|what| format!("{what} is not hopring's, and could not be put back")),
-            );
+            for what in self.put_back_foreign()? {
+                self.notes.push(format!(
+                    "{what} is not hopring's, and could not be put back"
+                ));
+            }
             self.finish_files()?;
             self.lock.write_state(&self.next.state)?;
         }
@@ -264,81 +231,64 @@ impl Transaction {
         if !self.is_touched {
             return Ok(());
         }
-        // From here on, a crash must not leave it looking prepared.
-        if self.journal.prepared.take().is_some() {
+        if self.journal.prepared.is_some() {
+            // From here on, a crash must not leave it looking prepared.
+            self.journal.prepared = None;
             let _ = self.lock.write_journal(&self.journal);
         }
-        let undone = take_back(&self.lock, &mut self.host, self.journal.clone());
-        self.lost().map_err(Into::into).and(undone)
+        let undone = undo::take_back(&self.lock, &mut self.host, self.journal.clone());
+        self.put_back_foreign()?;
+        undone
     }
 
-    /// The controller has gone. A prepared change stays, for the next command to settle.
+    /// The controller has gone. A prepared change stays, for the next command to recover.
     pub fn abandon(self) -> Result<(), AgentError> {
         if self.journal.prepared.is_some() {
-            Ok(())
-        } else {
-            self.roll_back()
+            return Ok(());
         }
+        self.roll_back()
     }
 }
 
 /// Commits or takes back the prepared change of this number, if it is still here.
 pub fn resolve(holder: &str, number: u64, commit: bool) -> Result<(), AgentError> {
     let lock = Lock::take(holder)?;
-    let is_it = |journal: &Journal| {
-        journal
-            .prepared
-            .as_ref()
-            .is_some_and(|prepared| prepared.number == number)
+    let Some(journal) = store::journal()? else {
+        return Ok(());
     };
-    match store::journal()?.filter(is_it) {
-        Some(_) if commit => Ok(lock.close()?),
-        Some(journal) => take_back(&lock, &mut Host::open()?, journal),
-        None => Ok(()),
+    if journal
+        .prepared
+        .as_ref()
+        .is_none_or(|prepared| prepared.number != number)
+    {
+        return Ok(());
     }
-}
-
-/// While a transaction lasts, the ports of both the old state and the new are out of their managers' files.
-fn taken_meanwhile(journal: &Journal) -> Vec<Taken> {
-    [journal.previous.taken(), journal.taken.clone()].concat()
-}
-
-/// Takes back the transaction in the journal, if there is one that was never prepared.
-pub fn undo(lock: &Lock, host: &mut Host) -> Result<(), AgentError> {
-    store::journal()?
-        .filter(|journal| journal.prepared.is_none())
-        .map_or(Ok(()), |journal| take_back(lock, host, journal))
-}
-
-/// The journal goes even if something is left: that is reported now, and must not block every later apply.
-fn take_back(lock: &Lock, host: &mut Host, mut journal: Journal) -> Result<(), AgentError> {
-    journal.follow_renames(&inventory::port_ids(host));
-    let (system, meanwhile) = (System::of(host), taken_meanwhile(&journal));
-    let mut left = Vec::from_iter(
-        system
-            .change(&journal.taken, &meanwhile)
-            .err()
-            .map(|error| error.to_string()),
-    );
-    let causes = engine::enforce_most(host, &journal.undo)?;
-    left.extend(engine::unmet(host, &journal.undo)?);
-    left.extend(
-        system
-            .change(&meanwhile, &journal.previous.taken())
-            .err()
-            .map(|error| error.to_string()),
-    );
-    let files =
-        persist::install(&journal.previous).and_then(|_| persist::finish(&journal.previous));
-    left.extend(files.err().map(|error| error.to_string()));
-    // Recorded, since a controller that has died is not there to be told.
-    lock.write_state(&NodeState {
-        left: [&journal.previous.left[..], &left].concat(),
-        ..journal.previous
-    })?;
-    if left.is_empty() {
-        Ok(())
-    } else {
-        Err(AgentError::NotRestored([left, causes].concat()))
+    if !commit {
+        return undo::take_back(&lock, &mut Host::open()?, journal);
     }
+    lock.close()?;
+    Ok(())
+}
+
+/// The ports of the fabrics that the request replaces, its own, and any other that it sets up.
+fn touched_ports<'a>(previous: &'a NodeState, wanted: &'a Wanted) -> Vec<&'a str> {
+    let mut ports = Vec::new();
+    for fabric in previous.fabrics_on(wanted.ports()) {
+        ports.extend(fabric.ports.iter().map(|port| port.name.as_str()));
+    }
+    ports.extend(wanted.ports().iter().map(|port| port.name.as_str()));
+    for setting in wanted.settings() {
+        if setting.item == Item::Up(true) {
+            ports.push(&setting.port);
+        }
+    }
+    ports
+}
+
+/// Whether the failure means that the card cannot have this setting.
+fn is_declined(setting: &Setting, error: &io::Error) -> bool {
+    // A card with smaller hairpin queues than the default calls that size invalid.
+    let is_too_much =
+        error.kind() == io::ErrorKind::InvalidInput && setting.stage() == Stage::Devlink;
+    is_too_much || setting.is_offload_copy() || error.kind() == io::ErrorKind::Unsupported
 }

@@ -1,18 +1,32 @@
 use super::*;
 use crate::fabric::Mac;
-use crate::plan::card::Knob;
-use crate::plan::setting::{Action, Filter, Frames, MAIN_TABLE, Route};
+use crate::plan::card::{CHAINING, CardSetting, Knob};
+use crate::plan::change::{Found, Goal};
+use crate::plan::port_id::PortId;
+use crate::plan::request::{Release, Reroute};
+use crate::plan::setting::{Action, Filter, Frames, Item, MAIN_TABLE, Route};
 
+fn ports(port: &str) -> Vec<PortId> {
+    vec![PortId {
+        name: port.into(),
+        mac: Mac([2; 6]),
+        pci: Some("0000:01:00.1".into()),
+    }]
+}
+
+/// With no settings, it gives the port back.
 fn wanted(port: &str, settings: &[Setting]) -> Wanted {
-    Wanted {
-        ports: vec![PortId {
-            name: port.into(),
-            mac: Mac([2; 6]),
-            pci: Some("0000:01:00.1".into()),
-        }],
-        settings: settings.to_vec(),
-        ..Wanted::default()
+    if settings.is_empty() {
+        return Wanted::Release(Release {
+            ports: ports(port),
+            recognised: Vec::new(),
+        });
     }
+    Wanted::Configure(Configure {
+        ports: ports(port),
+        settings: settings.to_vec(),
+        ..Configure::default()
+    })
 }
 
 fn live(found: &[(&Setting, bool)]) -> Live {
@@ -132,7 +146,9 @@ fn a_setting_that_the_card_lacks_is_an_error_only_if_it_was_asked_for() {
     assert!(
         transition(&NodeState::default(), &wanted, &Live::new()).conflicts[0].contains("p0 PFC")
     );
-    wanted.defaults.insert(pfc.slot());
+    if let Wanted::Configure(request) = &mut wanted {
+        request.defaults.insert(pfc.slot());
+    }
     let next = transition(&NodeState::default(), &wanted, &Live::new());
     assert_eq!((next.conflicts.len(), next.not_applied), (0, vec![pfc]));
 }
@@ -286,4 +302,42 @@ fn a_value_that_cannot_be_read_with_no_device_coming_or_after_it_came_is_lacking
     up.resolve_deferred(&asked, &Live::new());
     assert!(up.conflicts[0].contains("ToS"));
     assert_eq!((up.goals.len(), up.state.fabrics[0].entries.len()), (1, 1));
+}
+
+#[test]
+fn a_reroute_changes_its_own_slots_and_an_adjustment_records_nothing() {
+    let up = transition(
+        &NodeState::default(),
+        &wanted("p0", &[mtu(9000), route("p0")]),
+        &live(&[(&mtu(1500), false)]),
+    );
+    let found = live(&[(&mtu(9000), false), (&route("p0"), true)]);
+    let reroute = Wanted::Reroute(Reroute {
+        ports: ports("p0"),
+        settings: vec![route("p1")],
+        detour: Default::default(),
+        restore: false,
+    });
+    let moved = transition(&up.state, &reroute, &found);
+    assert_eq!(moved.goals, [Goal::Present(route("p1"))]);
+    let mut expected = up.state.clone();
+    expected.fabrics[0].entries[1].setting = route("p1");
+    assert_eq!(moved.state, expected);
+
+    let adjusted = transition(&up.state, &Wanted::Adjust(vec![mtu(4200)]), &found);
+    assert_eq!(adjusted.goals, [Goal::Present(mtu(4200))]);
+    assert_eq!(adjusted.state, up.state);
+}
+
+#[test]
+fn with_no_record_down_removes_what_is_marked_and_names_the_values_that_it_leaves() {
+    let release = Wanted::Release(Release {
+        ports: ports("p0"),
+        recognised: vec![mtu(9000), route("lo")],
+    });
+    let found = live(&[(&mtu(9000), false), (&route("lo"), true)]);
+    let down = transition(&NodeState::default(), &release, &found);
+    assert!(down.unrecorded);
+    assert_eq!(down.goals, [Goal::Absent(route("lo"))]);
+    assert_eq!(down.unknown, [mtu(9000)]);
 }

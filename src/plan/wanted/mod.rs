@@ -1,153 +1,83 @@
-//! Everything that one node should hold.
+//! Everything that one node should hold, as the requests that a controller sends it.
 
 pub mod cards;
 mod filters;
+mod kernel;
 pub mod router;
 pub mod routes;
 
-use ipnet::Ipv4Net;
+use std::collections::BTreeSet;
 
+pub use kernel::{node_device, subnet_of};
+
+use super::detour::Detour;
 use super::port_id::{Binding, PortId};
+use super::request::{Configure, Release, Reroute};
 use super::roster;
-use super::setting::{Item, LOOPBACK, MAIN_TABLE, Route, Setting, Stage, Sysctl};
-use super::state::Wanted;
-use crate::fabric::{DEFAULT_SUBNET, Mac, Outage, PortRef, Selector, Topology, Transit, ring};
+use super::setting::Setting;
+use crate::fabric::{Mac, NodeId, Outage, Selector, Topology};
 
 /// All that is asked of `node`. `binding` must hold the node's own ports. Other nodes' ports may
 /// be absent from it; what needs their MAC addresses is then left out.
-pub fn wanted(topology: &Topology, binding: &Binding, node: usize, outage: &Outage) -> Wanted {
-    let cards = cards::of_node(topology, binding, node);
-    let kernel = of_node(topology, binding, node, outage);
+pub fn wanted(topology: &Topology, binding: &Binding, node: NodeId, outage: &Outage) -> Configure {
+    let mut settings = Vec::new();
+    let mut defaults = BTreeSet::new();
+    for (setting, is_asked_for) in cards::of_node(topology, binding, node) {
+        if !is_asked_for {
+            defaults.insert(setting.slot());
+        }
+        settings.push(setting);
+    }
+    let kernel = kernel::of_node(topology, binding, node, outage);
     let copies = filters::offload_copies(topology, &kernel);
-    let defaults = cards
-        .iter()
-        .filter(|(_, asked)| !asked)
-        .map(|(setting, _)| setting)
-        .chain(&copies);
-    let defaults = defaults.map(Setting::slot).collect();
-    let settings = cards
-        .into_iter()
-        .map(|(setting, _)| setting)
-        .chain(kernel)
-        .chain(copies);
-    let open_firewall = topology.open_firewall;
-    let roster = roster::of(topology, binding);
-    Wanted {
-        settings: settings.collect(),
+    defaults.extend(copies.iter().map(Setting::slot));
+    settings.extend(kernel);
+    settings.extend(copies);
+    Configure {
+        ports: bound_ports(binding, node),
+        settings,
         defaults,
-        open_firewall,
-        roster,
-        ..nothing(binding, node)
+        roster: roster::of(topology, binding),
+        open_firewall: topology.open_firewall,
+        ..Configure::default()
     }
-}
-
-fn route_setting(binding: &Binding, (port, route): (PortRef, Route)) -> Setting {
-    Setting::new(
-        if route.unreachable {
-            LOOPBACK
-        } else {
-            &binding[&port].name
-        },
-        Item::Route(route),
-    )
-}
-
-/// The name of the device that holds the node address. It is the same on all nodes, and no two fabrics on
-/// one node have the same, since they cannot share a subnet.
-pub fn node_device(topology: &Topology) -> String {
-    match topology.subnet {
-        DEFAULT_SUBNET => "hopring0".into(),
-        subnet => format!(
-            "hop{:08x}p{}",
-            subnet.network().to_bits(),
-            subnet.prefix_len()
-        ),
-    }
-}
-
-/// The subnet after which [`node_device`] gave this name.
-pub fn subnet_of(node_device: &str) -> Option<Ipv4Net> {
-    if node_device == "hopring0" {
-        return Some(DEFAULT_SUBNET);
-    }
-    let (network, length) = node_device.strip_prefix("hop")?.split_once('p')?;
-    Ipv4Net::new(
-        u32::from_str_radix(network, 16).ok()?.into(),
-        length.parse().ok()?,
-    )
-    .ok()
 }
 
 /// Gives the node's ports back. One that is gone is still named, so that its record goes too.
-pub fn released(topology: &Topology, binding: &Binding, node: usize) -> Wanted {
-    let gone = topology
-        .ports_of(node)
-        .filter(|(at, _)| !binding.contains_key(at))
-        .map(|(_, port)| match &port.device {
-            Selector::Mac(mac) => PortId {
-                name: String::new(),
-                mac: *mac,
-                pci: None,
-            },
-            Selector::Pci(address) => PortId {
-                name: String::new(),
-                mac: Mac::NONE,
-                pci: Some(address.clone()),
-            },
-            Selector::Name(name) => PortId {
-                name: name.clone(),
-                mac: Mac::NONE,
-                pci: None,
-            },
-        });
-    let is_whole = topology
-        .fabric
-        .ports_of(node)
-        .all(|at| binding.contains_key(&at));
+pub fn released(topology: &Topology, binding: &Binding, node: NodeId) -> Release {
+    let mut ports = bound_ports(binding, node);
+    let mut is_whole = true;
+    for (at, port) in topology.ports_of(node) {
+        if !binding.contains_key(&at) {
+            ports.push(absent_port(&port.device));
+            is_whole = false;
+        }
+    }
     let recognised = if is_whole {
-        of_node(topology, binding, node, &Outage::default())
+        kernel::of_node(topology, binding, node, &Outage::default())
     } else {
         Vec::new()
     };
-    Wanted {
-        ports: nothing(binding, node)
-            .ports
-            .into_iter()
-            .chain(gone)
-            .collect(),
-        recognised,
-        ..Wanted::default()
-    }
-}
-
-fn nothing(binding: &Binding, node: usize) -> Wanted {
-    let ports = binding
-        .iter()
-        .filter(|(at, _)| at.node == node)
-        .map(|(_, port)| port.clone());
-    Wanted {
-        ports: ports.collect(),
-        ..Wanted::default()
-    }
+    Release { ports, recognised }
 }
 
 /// Moves the routes to node addresses off what is out of use, or back.
-pub fn rerouted(topology: &Topology, binding: &Binding, node: usize, outage: &Outage) -> Wanted {
-    let routes = routes::to_nodes(topology, node, outage)
-        .into_iter()
-        .map(|route| route_setting(binding, route));
-    let settings = routes
-        .chain(router::of_node(
-            topology,
-            node,
-            &node_device(topology),
-            outage,
-        ))
-        .collect();
-    Wanted {
+pub fn rerouted(topology: &Topology, binding: &Binding, node: NodeId, outage: &Outage) -> Reroute {
+    let mut settings = Vec::new();
+    for (port, route) in routes::to_nodes(topology, node, outage) {
+        settings.push(kernel::route_setting(binding, port, route));
+    }
+    settings.extend(router::of_node(
+        topology,
+        node,
+        &node_device(topology),
+        outage,
+    ));
+    Reroute {
+        ports: bound_ports(binding, node),
         settings,
-        amend: true,
-        ..nothing(binding, node)
+        detour: Detour::default(),
+        restore: false,
     }
 }
 
@@ -155,122 +85,42 @@ pub fn rerouted(topology: &Topology, binding: &Binding, node: usize, outage: &Ou
 pub fn withdrawals(
     topology: &Topology,
     binding: &Binding,
-    node: usize,
+    node: NodeId,
     before: &Outage,
     outage: &Outage,
 ) -> Vec<Setting> {
-    let routes = routes::to_ports(topology, node, outage)
-        .into_iter()
-        .zip(routes::to_ports(topology, node, before));
-    let concerned = routes.filter(|((_, now), (_, then))| now.unreachable || then.unreachable);
-    concerned
-        .map(|(route, _)| route_setting(binding, route))
-        .collect()
-}
-
-/// The kernel's part, in the order of its stages.
-fn of_node(topology: &Topology, binding: &Binding, node: usize, outage: &Outage) -> Vec<Setting> {
+    let new_routes = routes::to_ports(topology, node, outage);
+    let old_routes = routes::to_ports(topology, node, before);
     let mut settings = Vec::new();
-    for port in topology.fabric.ports_of(node) {
-        let items = of_port(topology, binding, port);
-        settings.extend(
-            items
-                .into_iter()
-                .map(|item| Setting::new(&binding[&port].name, item)),
-        );
+    for ((port, new), (_, old)) in new_routes.into_iter().zip(old_routes) {
+        if new.unreachable || old.unreachable {
+            settings.push(kernel::route_setting(binding, port, new));
+        }
     }
-    let routes = routes::of_node(topology, node, outage).into_iter();
-    settings.extend(routes.map(|route| route_setting(binding, route)));
-    let address = Item::Address {
-        address: topology.nodes[node].address.into(),
-        prefix_route: false,
-    };
-    settings.extend(
-        [Item::NodeDevice { up: true }, address]
-            .map(|item| Setting::new(&node_device(topology), item)),
-    );
-    settings.extend(
-        of_loopback(topology, node)
-            .into_iter()
-            .map(|item| Setting::new(LOOPBACK, item)),
-    );
-    settings.extend(router::of_node(
-        topology,
-        node,
-        &node_device(topology),
-        outage,
-    ));
-    settings.sort_by_key(Setting::stage);
     settings
 }
 
-fn of_port(topology: &Topology, binding: &Binding, at: PortRef) -> Vec<Item> {
-    let port = topology.port(at);
-    let mut items = vec![
-        Item::Mtu(port.mtu),
-        // Loose: the kernel takes the larger of this and `all`, so a strict `all` is overridden.
-        Item::Sysctl(Sysctl::RpFilter, 2),
-        // A port answers and asks only with its own address, or frames would come to the wrong one.
-        Item::Sysctl(Sysctl::ArpIgnore, 1),
-        Item::Sysctl(Sysctl::ArpAnnounce, 2),
-        // Otherwise removing our address would take later ones in its network with it.
-        Item::Sysctl(Sysctl::PromoteSecondaries, 1),
-        Item::Up(true),
-        Item::Address {
-            address: port.address,
-            prefix_route: !topology.is_bridged(),
-        },
-    ];
-    if topology.roce.soft && port.rdma {
-        items.push(Item::SoftRoce);
-    }
-    if topology.is_bridged() {
-        let paths = topology
-            .paths
-            .facing(at)
-            .chain(ring::same_port_paths(topology, at));
-        items.extend(paths.filter_map(|path| {
-            Some(Item::Neighbour {
-                address: topology.port(path.to).address.addr(),
-                mac: binding.get(&path.to)?.mac,
-            })
-        }));
-    }
-    match topology.transit.filter(|_| topology.passes_on(at)) {
-        // Per port: the global `ip_forward` would open the management port as well.
-        Some(Transit::Routed) => {
-            items.extend([Item::Lro(false), Item::Sysctl(Sysctl::Forwarding, 1)])
-        }
-        Some(Transit::Tc) => {
-            items.extend([Item::Promiscuous(true), Item::Ingress]);
-            items.extend(filters::of_port(topology, binding, at));
-        }
-        Some(Transit::Firmware) | None => {}
-    }
-    items
+fn bound_ports(binding: &Binding, node: NodeId) -> Vec<PortId> {
+    binding
+        .iter()
+        .filter(|(at, _)| at.node == node)
+        .map(|(_, port)| port.clone())
+        .collect()
 }
 
-fn of_loopback(topology: &Topology, node: usize) -> Vec<Item> {
-    let mut items = vec![
-        // Without this, a lost route would send fabric traffic to the management gateway.
-        Item::Route(Route {
-            table: MAIN_TABLE,
-            to: topology.subnet,
-            via: None,
-            source: None,
-            unreachable: true,
-        }),
-    ];
-    for (at, port) in topology.ports_of(node) {
-        if ring::same_port_paths(topology, at).next().is_some() {
-            let from = port.address.addr();
-            items.push(Item::Rule {
-                from,
-                table: routes::table_of(from),
-            });
-        }
+/// All that the file says of a port that the node does not have.
+fn absent_port(device: &Selector) -> PortId {
+    let mut port = PortId {
+        name: String::new(),
+        mac: Mac::NONE,
+        pci: None,
+    };
+    match device {
+        Selector::Mac(mac) => port.mac = *mac,
+        Selector::Pci(address) => port.pci = Some(address.clone()),
+        Selector::Name(name) => port.name.clone_from(name),
     }
-    items
+    port
 }
 
 #[cfg(test)]
@@ -283,12 +133,14 @@ mod tests {
     use crate::plan::change::{Found, Goal, Live};
     use crate::plan::diff::transition;
     use crate::plan::goals;
+    use crate::plan::request::Wanted;
+    use crate::plan::setting::{LOOPBACK, Stage};
     use crate::plan::state::NodeState;
     use crate::plan::testing::binding;
 
     fn listed(head: &str, node: usize) -> String {
         let topology = topology(3, head);
-        of_node(&topology, &binding(&topology), node, &Outage::default())
+        kernel::of_node(&topology, &binding(&topology), node, &Outage::default())
             .iter()
             .map(|setting| format!("{setting}\n"))
             .collect()
@@ -321,9 +173,10 @@ mod tests {
                 setting.port = LOOPBACK.into();
             }
         }
+        let [old, new] = [old, new].map(Wanted::Configure);
         let live = |wanted: &Wanted| -> Live {
             wanted
-                .settings
+                .settings()
                 .iter()
                 .map(|one| (one.slot(), Found::new(one.clone(), !one.is_value())))
                 .collect()
@@ -392,7 +245,7 @@ mod tests {
             let topology = topology(3, head);
             let wanted = wanted(&topology, &binding(&topology), node, &Outage::default());
             Vec::from_iter(
-                wanted
+                Wanted::Configure(wanted)
                     .flows()
                     .iter()
                     .map(|flow| format!("{} {}", flow.port, flow.traffic)),

@@ -2,6 +2,7 @@
 //! This file decides when to look; `restore` decides what to do.
 
 mod restore;
+mod targets;
 
 use std::collections::VecDeque;
 use std::io;

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::time::{Duration, Instant};
 
+use super::targets::{Targets, is_missing};
 use crate::node::host::{Host, inventory};
 use crate::node::reconcile::store::{self, Lock, SERVICE_HOLDER};
-use crate::node::reconcile::{engine, repairs, survey, transaction};
+use crate::node::reconcile::{engine, repairs, undo};
 use crate::plan::change::{Goal, Live};
 use crate::plan::goals;
 use crate::plan::setting::{LOOPBACK, Setting, Stage};
 use crate::plan::slot::Slot;
-use crate::plan::state::{AppliedFabric, Entry, NodeState, Wanted};
+use crate::plan::state::{AppliedFabric, Entry, NodeState};
 
 /// A manager that lets go of a port removes its address and sets it down, within this long of each other.
 const LETTING_GO: Duration = Duration::from_secs(15);
@@ -34,7 +35,7 @@ pub struct Service {
     bounced: BTreeSet<u32>,
     /// When each port was last found without its address.
     cleared: HashMap<String, Instant>,
-    /// What has been seen in place, by slot. To make anything else is no repair, but part of a boot.
+    /// What has been seen in place. To make anything else is no repair, but part of a boot.
     seen: HashMap<Slot, Setting>,
     /// The slots of the disruptive settings that have been tried lately on a port that was not fresh.
     tried: Vec<(Slot, Instant)>,
@@ -46,14 +47,14 @@ pub struct Service {
 /// What one fabric needs.
 struct Work {
     goals: Vec<Goal>,
-    /// The settings among them that are not in place.
+    /// The settings among the goals that are not in place.
     missing: Vec<Setting>,
-    /// The ports that it is about.
+    /// The ports that the goals are about.
     ports: Vec<String>,
-    /// One of them is new, or has been down.
+    /// One of those ports is new, or has been down.
     has_a_fresh_port: bool,
     is_needed: bool,
-    /// The openings of the firewalls that run now, which may not be those that ran at the apply.
+    /// See [`Targets::openings`].
     openings: Vec<Entry>,
 }
 
@@ -79,55 +80,60 @@ impl Service {
         self.has_all_ports = ports.all(|port| links.contains_key(&port.name));
         self.bounced
             .retain(|index| self.restored.values().any(|ours| ours == index));
-        let mut is_idle = |fabric| {
-            self.work(&mut host, &state, fabric)
-                .is_ok_and(|work| !work.is_needed)
-        };
-        let is_settled = store::journal()?.is_none_or(|journal| journal.prepared.is_some());
-        if is_settled
-            && state
-                .fabrics
-                .iter()
-                .filter(|fabric| fabric.persist)
-                .all(&mut is_idle)
-        {
+
+        let has_change_to_undo =
+            store::journal()?.is_some_and(|journal| journal.prepared.is_none());
+        if !has_change_to_undo && self.is_idle(&mut host, &state) {
             self.failures.clear();
             return Ok(Outcome::Idle);
         }
         let failures = self.restore()?;
-        for failure in failures
-            .iter()
-            .filter(|failure| !self.failures.contains(failure))
-        {
-            tracing::warn!("{failure}");
+        for failure in &failures {
+            if !self.failures.contains(failure) {
+                tracing::warn!("{failure}");
+            }
         }
         self.failures = failures;
-        Ok(if self.failures.is_empty() {
-            Outcome::Restored
+        if self.failures.is_empty() {
+            Ok(Outcome::Restored)
         } else {
-            Outcome::Failed
-        })
+            Ok(Outcome::Failed)
+        }
+    }
+
+    /// A fabric that cannot be read is not idle: the restore reads it again, and reports why.
+    fn is_idle(&mut self, host: &mut Host, state: &NodeState) -> bool {
+        for fabric in state.fabrics.iter().filter(|fabric| fabric.persist) {
+            match self.work(host, state, fabric) {
+                Ok(work) if !work.is_needed => {}
+                _ => return false,
+            }
+        }
+        true
     }
 
     /// Returns what went wrong.
     fn restore(&mut self) -> io::Result<Vec<String>> {
         let lock = Lock::take(SERVICE_HOLDER).map_err(io::Error::other)?;
         let mut host = Host::open()?;
-        let mut failures = Vec::from_iter(
-            transaction::undo(&lock, &mut host)
-                .err()
-                .map(|error| error.to_string()),
-        );
+        let mut failures = Vec::new();
+        if let Err(error) = undo::unprepared(&lock, &mut host) {
+            failures.push(error.to_string());
+        }
         let mut state = store::state(&host)?;
         for at in 0..state.fabrics.len() {
-            if state.fabrics[at].persist {
-                let restored = self.restore_fabric(&lock, &mut host, &mut state, at);
-                failures.extend(restored.unwrap_or_else(|error| vec![error.to_string()]));
+            if !state.fabrics[at].persist {
+                continue;
+            }
+            match self.restore_fabric(&lock, &mut host, &mut state, at) {
+                Ok(more) => failures.extend(more),
+                Err(error) => failures.push(error.to_string()),
             }
         }
         Ok(failures)
     }
 
+    /// Restores the fabric at this place in the state, and returns what went wrong.
     fn restore_fabric(
         &mut self,
         lock: &Lock,
@@ -136,59 +142,62 @@ impl Service {
         at: usize,
     ) -> io::Result<Vec<String>> {
         let work = self.work(host, state, &state.fabrics[at])?;
-        if !work.is_needed {
-            return Ok(Vec::new());
-        }
         let mut failures = Vec::new();
-        let entries = &mut state.fabrics[at].entries;
-        let unrecorded = Vec::from_iter(
-            work.openings
-                .into_iter()
-                .filter(|opening| !entries.contains(opening)),
-        );
+        if !work.is_needed {
+            return Ok(failures);
+        }
+        let mut unrecorded = work.openings;
+        unrecorded.retain(|opening| !state.fabrics[at].entries.contains(opening));
         if !unrecorded.is_empty() && store::journal()?.is_none() {
-            entries.extend(unrecorded);
-            failures.extend(lock.write_state(state).err().map(|error| error.to_string()));
+            state.fabrics[at].entries.extend(unrecorded);
+            if let Err(error) = lock.write_state(state) {
+                failures.push(error.to_string());
+            }
         }
         if !work.has_a_fresh_port {
-            let is_disruptive = |one: &&Setting| {
-                matches!(
-                    one.stage(),
-                    Stage::Devlink | Stage::Qos | Stage::FlowControl
-                )
-            };
-            self.tried.extend(
-                work.missing
-                    .iter()
-                    .filter(is_disruptive)
-                    .map(|one| (one.slot(), Instant::now())),
-            );
+            self.count_disruptive_tries(&work.missing);
         }
         // First, so that no validation finds a setting back and no word of it.
-        let lost = Vec::from_iter(
-            work.missing
-                .into_iter()
-                .filter(|one| self.seen.get(&one.slot()) == Some(one)),
-        );
-        if !lost.is_empty() {
-            failures.extend(repairs::add(&lost).err().map(|error| error.to_string()));
-            self.seen.retain(|_, setting| !lost.contains(setting));
+        if let Err(error) = self.record_repairs(work.missing) {
+            failures.push(error.to_string());
         }
         failures.extend(engine::enforce_most(host, &work.goals)?);
-        let waiting = work.goals.iter().filter(|goal| engine::lacks_device(goal));
-        failures
-            .extend(waiting.map(|goal| format!("{}: the port has no RDMA device", goal.setting())));
+        for goal in &work.goals {
+            if engine::lacks_device(goal) {
+                failures.push(format!("{}: the port has no RDMA device", goal.setting()));
+            }
+        }
         // A reload has given the port a new index.
-        for (name, (index, _)) in inventory::indexes(host)
-            .into_iter()
-            .filter(|(name, _)| work.ports.contains(name))
-        {
-            self.bounced.remove(&index);
-            self.restored.insert(name, index);
+        for (name, (index, _)) in inventory::indexes(host) {
+            if work.ports.contains(&name) {
+                self.bounced.remove(&index);
+                self.restored.insert(name, index);
+            }
         }
         // Notes what is in place now, should it go again before the next look.
         self.work(host, state, &state.fabrics[at])?;
         Ok(failures)
+    }
+
+    fn count_disruptive_tries(&mut self, missing: &[Setting]) {
+        for setting in missing {
+            if matches!(
+                setting.stage(),
+                Stage::Devlink | Stage::Qos | Stage::FlowControl
+            ) {
+                self.tried.push((setting.slot(), Instant::now()));
+            }
+        }
+    }
+
+    /// Records those of the missing settings that have been in place before.
+    fn record_repairs(&mut self, mut missing: Vec<Setting>) -> io::Result<()> {
+        missing.retain(|setting| self.seen.get(&setting.slot()) == Some(setting));
+        if missing.is_empty() {
+            return Ok(());
+        }
+        self.seen.retain(|_, setting| !missing.contains(setting));
+        repairs::add(&missing)
     }
 
     fn work(
@@ -197,68 +206,44 @@ impl Service {
         state: &NodeState,
         fabric: &AppliedFabric,
     ) -> io::Result<Work> {
-        let (mut goals, live, openings) = goals(host, state, fabric)?;
-        let is_missing =
-            |goal: &Goal| matches!(goal, Goal::Present(_)) && goals::change(goal, &live).is_some();
-        for goal in &goals {
-            let setting = goal.setting();
-            if !is_missing(goal) {
-                self.seen.insert(setting.slot(), setting.clone());
-            } else if setting.stage() == Stage::Address {
-                self.cleared.insert(setting.port.clone(), Instant::now());
-            }
-        }
+        let Targets {
+            mut goals,
+            live,
+            openings,
+        } = Targets::of(host, state, fabric)?;
+        self.note_what_is_in_place(&goals, &live);
+
         let links = inventory::indexes(host);
         let mut ports = Vec::new();
         let mut has_a_fresh_port = false;
-        for (name, (index, up)) in fabric
-            .ports
-            .iter()
-            .filter_map(|port| links.get_key_value(&port.name))
-        {
-            let is_new = self.restored.get(name) != Some(index);
+        for port in &fabric.ports {
+            let Some(&(index, is_up)) = links.get(&port.name) else {
+                continue;
+            };
+            let is_new = self.restored.get(&port.name) != Some(&index);
             // `ip link set down` leaves the address. That is someone's choice, and the port stays down.
-            if *up
-                || is_new
-                || self
-                    .cleared
-                    .get(name)
-                    .is_some_and(|at| at.elapsed() < LETTING_GO)
-            {
-                ports.push(name.clone());
-                has_a_fresh_port |= is_new || self.bounced.contains(index);
+            if is_up || is_new || self.was_just_cleared(&port.name) {
+                ports.push(port.name.clone());
+                has_a_fresh_port |= is_new || self.bounced.contains(&index);
             }
         }
-        let is_the_nodes = |port: &String| port == LOOPBACK || Some(port) == fabric.node_device();
-        goals.retain(|goal| match goal {
-            Goal::Absent(setting) if setting.stage() == Stage::Firewall => true,
-            _ => is_the_nodes(&goal.setting().port) || ports.contains(&goal.setting().port),
-        });
+
+        goals.retain(|goal| is_within_reach(goal, fabric, &ports));
         // A filter cannot pass frames to a port that is gone.
-        goals.retain(|goal| {
-            goal.setting()
-                .other_port()
-                .is_none_or(|other| links.contains_key(other) || !is_missing(goal))
+        goals.retain(|goal| match goal.setting().other_port() {
+            Some(other) => links.contains_key(other) || !is_missing(goal, &live),
+            None => true,
         });
         if !has_a_fresh_port {
             self.tried
                 .retain(|(_, at)| at.elapsed() < CARD_TRIES_WITHIN);
-            let is_contested = |setting: &Setting| {
-                self.tried
-                    .iter()
-                    .filter(|(slot, _)| *slot == setting.slot())
-                    .count()
-                    >= CARD_TRIES
-            };
-            // A reload would end every job on the card. It is repeated only while it fails at a boot.
-            let is_postponed = |setting: &Setting| {
-                setting.stage() == Stage::Devlink && self.seen.contains_key(&setting.slot())
-            };
-            goals.retain(|goal| !is_postponed(goal.setting()) && !is_contested(goal.setting()));
+            goals.retain(|goal| {
+                !self.is_postponed(goal.setting()) && !self.is_contested(goal.setting())
+            });
         }
         let missing = goals
             .iter()
-            .filter(|goal| is_missing(goal))
+            .filter(|goal| is_missing(goal, &live))
             .map(|goal| goal.setting().clone())
             .collect();
         let is_needed = has_a_fresh_port || !goals::changes(&goals, &live).is_empty();
@@ -271,69 +256,44 @@ impl Service {
             openings,
         })
     }
+
+    fn note_what_is_in_place(&mut self, goals: &[Goal], live: &Live) {
+        for goal in goals {
+            let setting = goal.setting();
+            if !is_missing(goal, live) {
+                self.seen.insert(setting.slot(), setting.clone());
+            } else if setting.stage() == Stage::Address {
+                self.cleared.insert(setting.port.clone(), Instant::now());
+            }
+        }
+    }
+
+    fn was_just_cleared(&self, port: &str) -> bool {
+        self.cleared
+            .get(port)
+            .is_some_and(|at| at.elapsed() < LETTING_GO)
+    }
+
+    /// A reload would end every job on the card. It is repeated only while it fails at a boot.
+    fn is_postponed(&self, setting: &Setting) -> bool {
+        setting.stage() == Stage::Devlink && self.seen.contains_key(&setting.slot())
+    }
+
+    fn is_contested(&self, setting: &Setting) -> bool {
+        let slot = setting.slot();
+        self.tried
+            .iter()
+            .filter(|(tried, _)| *tried == slot)
+            .count()
+            >= CARD_TRIES
+    }
 }
 
-/// The fabric's goals, what the node holds, and the entries of the firewalls' openings.
-/// Firmware keeps its own settings, and is never written without a controller.
-fn goals(
-    host: &mut Host,
-    state: &NodeState,
-    fabric: &AppliedFabric,
-) -> io::Result<(Vec<Goal>, Live, Vec<Entry>)> {
-    let mut fabric = fabric.clone();
-    fabric.entries.retain(|entry| {
-        entry.setting.stage() != Stage::Firmware && !fabric.declined.contains(&entry.setting)
-    });
-    let settings = fabric.entries.iter().map(|entry| entry.setting.clone());
-    let wanted = Wanted {
-        ports: fabric.ports.clone(),
-        settings: settings
-            .filter(|setting| setting.stage() != Stage::Firewall)
-            .collect(),
-        open_firewall: fabric.open_firewall,
-        ..Wanted::default()
-    };
-    let others = state
-        .fabrics
-        .iter()
-        .filter(|other| !other.shares_a_port(&wanted.ports))
-        .cloned();
-    let state = NodeState {
-        fabrics: others.chain([fabric]).collect(),
-        ..NodeState::default()
-    };
-    let (mut next, live) = survey::compare(host, &state, &wanted)?;
-    // With RoCE enabled and no RDMA device, its driver is late or missing. Reloading would only take TCP down too.
-    let is_enabled = |setting: &Setting| {
-        setting.is_enable_roce()
-            && live
-                .get(&setting.slot())
-                .is_some_and(|found| found.setting == *setting)
-    };
-    next.goals.retain(|goal| !is_enabled(goal.setting()));
-    // A value that cannot be read yet, such as one of an RDMA device that is still to come, is tried all the same.
-    let unread = wanted.settings.into_iter().filter(|setting| {
-        setting.is_value()
-            && !live.contains_key(&setting.slot())
-            && !next.deferred.contains(setting)
-    });
-    let goals = next
-        .goals
-        .into_iter()
-        .chain(unread.map(Goal::Present))
-        .collect();
-    let entries = next
-        .state
-        .fabrics
-        .pop()
-        .map(|own| own.entries)
-        .unwrap_or_default();
-    Ok((
-        goals,
-        live,
-        entries
-            .into_iter()
-            .filter(|entry| entry.setting.stage() == Stage::Firewall)
-            .collect(),
-    ))
+/// Whether the goal is about one of `ports` or the node as a whole. A stray firewall rule goes whatever its port.
+fn is_within_reach(goal: &Goal, fabric: &AppliedFabric, ports: &[String]) -> bool {
+    if matches!(goal, Goal::Absent(setting) if setting.stage() == Stage::Firewall) {
+        return true;
+    }
+    let port = &goal.setting().port;
+    port == LOOPBACK || Some(port) == fabric.node_device() || ports.contains(port)
 }
