@@ -9,6 +9,7 @@ mod cut_short;
 mod damaged;
 mod foreign;
 mod hand_made;
+mod installed;
 mod membership;
 mod mesh;
 mod mpi;

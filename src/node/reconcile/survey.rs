@@ -38,12 +38,12 @@ impl Survey {
             let refusals = System::of(host).take(&mut previous, &mut next.state, &request.ports);
             next.conflicts.extend(refusals);
         }
-        let is_whole_fabric = matches!(wanted, Wanted::Configure(_) | Wanted::Release(_));
+        let is_apply = matches!(wanted, Wanted::Configure(_));
         let diff = Diff {
             changes,
             pending,
-            files: persist::outdated(&next.state),
-            restart: is_whole_fabric && persist::needs_restart(&next.state),
+            files: persist::outdated(&next.state, is_apply),
+            restart: is_apply && persist::service::needs_restart(&next.state),
             edits: System::of(host).shown(&previous.taken(), &next.state.taken())?,
             blocks: Vec::new(),
             record_outdated: next.state != previous,

@@ -76,8 +76,13 @@ impl Transaction {
             self.notes
                 .push(format!("the damaged file is kept as {path}"));
         }
-        // A change that was left prepared has been built on, and so stays.
+        // `begin` has undone any other. A change that was left prepared has been built on, and so stays.
+        let builds_on_prepared = store::journal()?.is_some();
         self.lock.close()?;
+        if builds_on_prepared {
+            persist::service::commit(&self.journal.previous)?;
+        }
+        persist::service::discard_staged()?;
         self.is_touched = true;
         let is_release = matches!(self.wanted, Wanted::Release(_));
         match self.lock.write_journal(&self.journal) {
@@ -117,6 +122,9 @@ impl Transaction {
         let mut kept = self.host.foreign_on(&ports)?;
         let taken_before = self.journal.previous.taken();
         let let_go = persist::install(&self.next.state)?;
+        if matches!(self.wanted, Wanted::Configure(_)) {
+            persist::service::stage(&self.next.state)?;
+        }
         let notes =
             System::of(&self.host).change(&taken_before, &self.journal.taken_meanwhile())?;
         self.notes.extend(notes);
@@ -191,7 +199,7 @@ impl Transaction {
         persist::finish(&self.next.state)
     }
 
-    /// Does all that can fail, so that committing only removes the journal.
+    /// Does all that can fail, so that committing only removes and renames files.
     pub fn prepare(&mut self, prepared: PreparedTransaction) -> Result<(), AgentError> {
         let lost = self.put_back_foreign()?;
         if !lost.is_empty() {
@@ -215,6 +223,12 @@ impl Transaction {
     pub fn commit(&mut self) -> io::Result<Vec<String>> {
         if self.journal.prepared.is_some() {
             self.lock.close()?;
+            // The change is made, and nothing can take it back now.
+            if let Err(error) = persist::service::commit(&self.next.state) {
+                self.notes.push(format!(
+                    "its service is not up to date: {error}. Run hopring apply again"
+                ));
+            }
         } else {
             for what in self.put_back_foreign()? {
                 self.notes.push(format!(
@@ -222,6 +236,7 @@ impl Transaction {
                 ));
             }
             self.finish_files()?;
+            persist::service::commit(&self.next.state)?;
             self.lock.write_state(&self.next.state)?;
         }
         Ok(std::mem::take(&mut self.notes))
@@ -267,6 +282,7 @@ pub fn resolve(holder: &str, number: u64, commit: bool) -> Result<(), AgentError
         return undo::take_back(&lock, &mut Host::open()?, journal);
     }
     lock.close()?;
+    persist::service::commit(&store::state(&Host::open()?)?)?;
     Ok(())
 }
 

@@ -1,11 +1,13 @@
 //! Takes back a transaction from its journal.
 
+use std::io;
+
 use super::store::{self, Lock};
 use super::take_over::System;
 use super::{engine, persist};
 use crate::node::host::{Host, inventory};
 use crate::node::protocol::AgentError;
-use crate::plan::state::Journal;
+use crate::plan::state::{Journal, NodeState};
 
 /// Takes back the transaction in the node's journal, if there is one that was never prepared.
 pub fn unprepared(lock: &Lock, host: &mut Host) -> Result<(), AgentError> {
@@ -31,7 +33,7 @@ pub fn take_back(lock: &Lock, host: &mut Host, mut journal: Journal) -> Result<(
         left.push(error.to_string());
     }
     let mut state = journal.previous;
-    if let Err(error) = persist::install(&state).and_then(|_| persist::finish(&state)) {
+    if let Err(error) = restore_files(&state) {
         left.push(error.to_string());
     }
 
@@ -43,4 +45,11 @@ pub fn take_back(lock: &Lock, host: &mut Host, mut journal: Journal) -> Result<(
     }
     left.extend(causes);
     Err(AgentError::NotRestored(left))
+}
+
+fn restore_files(state: &NodeState) -> io::Result<()> {
+    persist::service::discard_staged()?;
+    persist::install(state)?;
+    persist::finish(state)?;
+    persist::service::commit(state)
 }
