@@ -41,11 +41,11 @@ pub enum CardSetting {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ets {
-    /// By priority.
+    /// The traffic class of each priority.
     pub classes: [u8; 8],
-    /// By class, as IEEE 802.1Qaz numbers them.
+    /// The algorithm of each class, as IEEE 802.1Qaz numbers them.
     pub algorithms: [u8; 8],
-    /// By class, in percent; 0 unless the class's algorithm is [`Ets::SHARED`].
+    /// The share of each class, in percent; 0 unless the class's algorithm is [`Ets::SHARED`].
     pub shares: [u8; 8],
 }
 
@@ -114,28 +114,22 @@ impl Knob {
 
 impl CardSetting {
     pub fn value(&self) -> String {
-        let on = |on: &bool| if *on { "on" } else { "off" };
         match self {
             Self::Firmware { value, .. } | Self::Knob(_, value) => value.to_string(),
             Self::Devlink { value, .. } => value.clone(),
-            Self::Offload(offload) => on(offload).into(),
+            Self::Offload(offload) => on_or_off(*offload).into(),
             Self::Fec(modes) => listed(modes),
-            Self::HostDcbx(host) => if *host { "host" } else { "firmware" }.into(),
+            Self::HostDcbx(true) => "host".into(),
+            Self::HostDcbx(false) => "firmware".into(),
             Self::Pfc(0) => "off".into(),
             Self::Pfc(mask) => format!(
                 "priority {}",
                 listed((0..8).filter(|priority| mask >> priority & 1 == 1))
             ),
-            Self::Pause { rx, tx } if rx == tx => on(rx).into(),
-            Self::Pause { rx, tx } => format!("rx {} tx {}", on(rx), on(tx)),
+            Self::Pause { rx, tx } if rx == tx => on_or_off(*rx).into(),
+            Self::Pause { rx, tx } => format!("rx {} tx {}", on_or_off(*rx), on_or_off(*tx)),
             Self::Trust(map) if map.is_empty() => "pcp".into(),
-            Self::Trust(map) => {
-                let unusual = map.iter().filter(|(dscp, priority)| dscp / 8 != *priority);
-                let unusual: String = unusual
-                    .map(|(dscp, priority)| format!(", {dscp}:{priority}"))
-                    .collect();
-                format!("dscp ({} entries{unusual})", map.len())
-            }
+            Self::Trust(map) => dscp_summary(map),
             Self::Ets(ets) => format!(
                 "classes {} shares {}",
                 listed(ets.classes),
@@ -143,6 +137,21 @@ impl CardSetting {
             ),
         }
     }
+}
+
+pub(super) fn on_or_off(is_on: bool) -> &'static str {
+    if is_on { "on" } else { "off" }
+}
+
+/// The size of a DSCP map, and those of its entries that are not the usual DSCP over 8.
+fn dscp_summary(map: &[(u8, u8)]) -> String {
+    let mut unusual = String::new();
+    for &(dscp, priority) in map {
+        if dscp / 8 != priority {
+            unusual += &format!(", {dscp}:{priority}");
+        }
+    }
+    format!("dscp ({} entries{unusual})", map.len())
 }
 
 fn listed(items: impl IntoIterator<Item = impl fmt::Display>) -> String {

@@ -55,6 +55,10 @@ pub enum Change {
 }
 
 impl Goal {
+    pub fn is_present(&self) -> bool {
+        matches!(self, Self::Present(_))
+    }
+
     pub fn setting(&self) -> &Setting {
         match self {
             Self::Present(setting) | Self::Absent(setting) => setting,
@@ -84,9 +88,12 @@ impl Change {
 }
 
 fn shown(setting: &Setting) -> String {
-    Some(setting.value())
-        .filter(|value| !value.is_empty())
-        .unwrap_or_else(|| "plain".into())
+    let value = setting.value();
+    if value.is_empty() {
+        "plain".into()
+    } else {
+        value
+    }
 }
 
 impl fmt::Display for Change {
@@ -158,21 +165,12 @@ impl Diff {
 
     /// Whether whoever agreed to `shown` has agreed to this.
     pub fn is_as_shown(&self, shown: &Self) -> bool {
-        (
-            &self.changes,
-            &self.pending,
-            &self.files,
-            &self.edits,
-            &self.basis,
-            self.uncommitted,
-        ) == (
-            &shown.changes,
-            &shown.pending,
-            &shown.files,
-            &shown.edits,
-            &shown.basis,
-            shown.uncommitted,
-        )
+        self.changes == shown.changes
+            && self.pending == shown.pending
+            && self.files == shown.files
+            && self.edits == shown.edits
+            && self.basis == shown.basis
+            && self.uncommitted == shown.uncommitted
     }
 
     pub fn has_something_to_show(&self) -> bool {

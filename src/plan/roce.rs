@@ -24,30 +24,27 @@ pub struct Profile {
 impl Profile {
     pub fn of(topology: &Topology) -> Self {
         let roce = &topology.roce;
-        let version = roce.version.unwrap_or(if roce.found_v1 {
+        let found_version = if roce.found_v1 {
             RoceVersion::V1
         } else {
             RoceVersion::V2
-        });
+        };
+        let version = roce.version.unwrap_or(found_version);
         // mlx5's hairpin needs PCP trust, and host chaining is said not to work with DSCP.
         let bears_dscp =
             version == RoceVersion::V2 && matches!(topology.transit, None | Some(Transit::Routed));
-        let trust = roce
-            .trust
-            .unwrap_or(if bears_dscp { Trust::Dscp } else { Trust::Pcp });
+        let default_trust = if bears_dscp { Trust::Dscp } else { Trust::Pcp };
+        let trust = roce.trust.unwrap_or(default_trust);
         // Fabric ports have no VLAN, so under PCP trust every frame arrives at priority 0.
-        let dscp = roce.dscp.unwrap_or(if trust == Trust::Dscp {
-            ROCE_DSCP
-        } else {
-            Dscp(0)
-        });
+        let by_dscp = trust == Trust::Dscp;
+        let default_dscp = if by_dscp { ROCE_DSCP } else { Dscp(0) };
+        let dscp = roce.dscp.unwrap_or(default_dscp);
+        let default_priority = if by_dscp { dscp.0 / 8 } else { 0 };
         let mode_pauses =
-            roce.mode == RoceMode::Pause || roce.default_mode && pauses_by_default(topology);
+            roce.mode == RoceMode::Pause || (roce.default_mode && pauses_by_default(topology));
         Self {
             version,
-            priority: roce
-                .priority
-                .unwrap_or(if trust == Trust::Dscp { dscp.0 / 8 } else { 0 }),
+            priority: roce.priority.unwrap_or(default_priority),
             dscp,
             trust,
             ecn: roce.ecn.unwrap_or(version == RoceVersion::V2),
@@ -62,7 +59,8 @@ impl Profile {
 
     /// The IP header's ToS byte.
     pub fn traffic_class(&self) -> u8 {
-        self.dscp.0 << 2 | if self.ecn { ECN_CAPABLE } else { 0 }
+        let ecn = if self.ecn { ECN_CAPABLE } else { 0 };
+        (self.dscp.0 << 2) | ecn
     }
 }
 

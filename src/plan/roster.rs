@@ -12,28 +12,28 @@ pub struct Peer {
     pub name: String,
     pub host: String,
     pub address: Ipv4Addr,
-    /// Of its fabric ports. They are what makes it the same machine under another name.
+    /// The MAC addresses of its fabric ports. They are what makes it the same machine under another name.
     pub macs: Vec<Mac>,
 }
 
 pub fn of(topology: &Topology, binding: &Binding) -> Vec<Peer> {
-    let peer = |(position, node): (usize, &crate::fabric::Node)| {
-        let ports = topology
+    let mut roster = Vec::new();
+    for (id, node) in topology.node_ids().zip(&topology.nodes) {
+        let macs = topology
             .fabric
-            .ports_of(position)
-            .filter_map(|at| binding.get(&at));
-        let macs = ports
+            .ports_of(id)
+            .filter_map(|at| binding.get(&at))
             .map(|port| port.mac)
             .filter(|mac| *mac != Mac::NONE)
             .collect();
-        Peer {
+        roster.push(Peer {
             name: node.name.clone(),
             host: node.host.clone(),
             address: node.address,
             macs,
-        }
-    };
-    topology.nodes.iter().enumerate().map(peer).collect()
+        });
+    }
+    roster
 }
 
 impl Peer {
@@ -48,7 +48,7 @@ impl Peer {
     }
 }
 
-/// Those of `before` that are not among `now`.
+/// The peers of `before` that are not among `now`.
 pub fn departed<'a>(before: &'a [Peer], now: &[Peer]) -> Vec<&'a Peer> {
     before
         .iter()
@@ -58,11 +58,15 @@ pub fn departed<'a>(before: &'a [Peer], now: &[Peer]) -> Vec<&'a Peer> {
 
 /// The old and the new name of each node that has been renamed.
 pub fn renamed<'a>(before: &'a [Peer], now: &'a [Peer]) -> Vec<[&'a str; 2]> {
-    let rename = |new: &'a Peer| {
-        let old = before.iter().find(|old| old.shares_a_port(new))?;
-        (old.name != new.name).then_some([old.name.as_str(), new.name.as_str()])
-    };
-    now.iter().filter_map(rename).collect()
+    let mut renamed = Vec::new();
+    for new in now {
+        if let Some(old) = before.iter().find(|old| old.shares_a_port(new))
+            && old.name != new.name
+        {
+            renamed.push([old.name.as_str(), new.name.as_str()]);
+        }
+    }
+    renamed
 }
 
 #[cfg(test)]

@@ -21,14 +21,14 @@ pub struct Router {
     pub bfd: bool,
 }
 
-/// With a port that shares a cable or a switch with one of the node's own.
+/// A BGP session with a port that shares a cable or a switch with one of the node's own.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Session {
     pub from: Ipv4Addr,
     pub to: Ipv4Addr,
-    /// Of the node at the far end.
+    /// The id of the node at the far end.
     pub id: u8,
-    /// The node addresses whose planned routes go this way. That settles ties.
+    /// The node addresses whose planned routes go this way. That breaks ties.
     pub planned: Vec<Ipv4Addr>,
     pub tcp_only: bool,
     /// `heal` has found the cable unfit.
@@ -40,7 +40,7 @@ pub struct Session {
 pub struct RouterReport {
     /// Why BFD cannot be used on this node.
     pub without_bfd: Option<String>,
-    /// By the far port's address. Empty unless the daemon runs.
+    /// Each session's state, by the far port's address. Empty unless the daemon runs.
     pub sessions: Vec<(Ipv4Addr, SessionState)>,
     /// The node addresses to which it has put a route in the kernel.
     pub routes: Vec<Ipv4Addr>,
@@ -69,20 +69,16 @@ impl Router {
 
 impl fmt::Display for Router {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let session = |session: &Session| {
-            format!(
-                "{} for {}{}",
-                session.to,
-                session.planned.len(),
-                if session.avoided { ", avoided" } else { "" }
-            )
-        };
         let bfd = if self.bfd { "with" } else { "without" };
-        let sessions = Vec::from_iter(self.sessions.iter().map(session)).join("; ");
-        write!(
-            f,
-            "BIRD {bfd} BFD{} ({sessions})",
-            if self.bypassed { ", bypassed" } else { "" }
-        )
+        let bypassed = if self.bypassed { ", bypassed" } else { "" };
+        let sessions: Vec<String> = self.sessions.iter().map(Session::to_string).collect();
+        write!(f, "BIRD {bfd} BFD{bypassed} ({})", sessions.join("; "))
+    }
+}
+
+impl fmt::Display for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let avoided = if self.avoided { ", avoided" } else { "" };
+        write!(f, "{} for {}{avoided}", self.to, self.planned.len())
     }
 }

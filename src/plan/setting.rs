@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
-use super::card::{CHAINING, CardSetting, ENABLE_ROCE, KnobFile};
+use super::card::{CHAINING, CardSetting, ENABLE_ROCE, KnobFile, on_or_off};
 use super::firewall::{Firewall, Traffic};
 use super::router::Router;
 pub use super::slot::{MAIN_TABLE, Sysctl};
@@ -67,6 +67,23 @@ pub struct Route {
     pub via: Option<Ipv4Addr>,
     pub source: Option<Ipv4Addr>,
     pub unreachable: bool,
+}
+
+impl Route {
+    /// Where it sends packets, in the words of `ip route`.
+    fn way_out(&self, port: &str) -> String {
+        if self.unreachable {
+            return "unreachable".into();
+        }
+        let mut text = match self.via {
+            Some(via) => format!("via {via} dev {port}"),
+            None => format!("dev {port}"),
+        };
+        if let Some(source) = self.source {
+            text += &format!(" src {source}");
+        }
+        text
+    }
 }
 
 /// A flower filter on a port's ingress.
@@ -166,7 +183,12 @@ impl Setting {
 
     /// Whether it is a value of the port's RDMA device, and so comes and goes with that.
     pub fn is_on_rdma_device(&self) -> bool {
-        matches!(&self.item, Item::Card(CardSetting::Knob(knob, _)) if matches!(knob.describe().1, KnobFile::RdmaCm(_)))
+        match &self.item {
+            Item::Card(CardSetting::Knob(knob, _)) => {
+                matches!(knob.describe().1, KnobFile::RdmaCm(_))
+            }
+            _ => false,
+        }
     }
 
     pub fn stage(&self) -> Stage {
@@ -264,8 +286,9 @@ impl Setting {
         match &self.item {
             Item::Card(card) => card.value(),
             Item::Mtu(mtu) => mtu.to_string(),
-            Item::Promiscuous(on) | Item::Lro(on) => if *on { "on" } else { "off" }.into(),
-            Item::Up(up) | Item::NodeDevice { up } => if *up { "up" } else { "down" }.into(),
+            Item::Promiscuous(on) | Item::Lro(on) => on_or_off(*on).into(),
+            Item::Up(true) | Item::NodeDevice { up: true } => "up".into(),
+            Item::Up(false) | Item::NodeDevice { up: false } => "down".into(),
             Item::Sysctl(_, value) => value.to_string(),
             Item::Address {
                 address,
@@ -273,20 +296,7 @@ impl Setting {
             } if address.prefix_len() < 32 => "noprefixroute".into(),
             Item::SoftRoce | Item::Ingress | Item::Address { .. } => String::new(),
             Item::Neighbour { mac, .. } => mac.to_string(),
-            Item::Route(Route {
-                unreachable: true, ..
-            }) => "unreachable".into(),
-            Item::Route(route) => {
-                let via = route
-                    .via
-                    .map(|via| format!("via {via} "))
-                    .unwrap_or_default();
-                let source = route
-                    .source
-                    .map(|source| format!(" src {source}"))
-                    .unwrap_or_default();
-                format!("{via}dev {}{source}", self.port)
-            }
+            Item::Route(route) => route.way_out(&self.port),
             Item::Rule { from, .. } if from.is_unspecified() => String::new(),
             Item::Rule { table, .. } => format!("lookup {table}"),
             Item::Router(router) => router.to_string(),

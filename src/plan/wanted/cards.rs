@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::fabric::{PortRef, RoceMode, RoceVersion, Topology, Transit, Trust};
+use crate::fabric::{NodeId, PortRef, RoceMode, RoceVersion, Topology, Transit, Trust};
 use crate::plan::card::{CHAINING, CardSetting, ENABLE_ROCE, Ets, Knob};
 use crate::plan::port_id::Binding;
 use crate::plan::roce::Profile;
@@ -16,74 +16,65 @@ const ROCE_SHARE: u8 = 50;
 /// A setting, and whether the file asked for it. If so, a card that lacks it is an error.
 pub type Asked<T> = (T, bool);
 
-pub fn of_node(topology: &Topology, binding: &Binding, node: usize) -> Vec<Asked<Setting>> {
+pub fn of_node(topology: &Topology, binding: &Binding, node: NodeId) -> Vec<Asked<Setting>> {
     let mut settings = Vec::new();
-    // A cable without RoCE is an ordinary LAN, whose ports need not be such cards at all.
-    for at in topology
-        .fabric
-        .ports_of(node)
-        .filter(|port| !topology.fabric.segment(*port).tcp_only)
-    {
-        let cards = devlink(topology, at)
-            .into_iter()
-            .chain(link(topology, at))
-            .chain(roce(topology));
-        settings.extend(
-            cards.map(|(card, asked)| (Setting::new(&binding[&at].name, Item::Card(card)), asked)),
-        );
+    for at in topology.fabric.ports_of(node) {
+        // A cable without RoCE is an ordinary LAN, whose ports need not be such cards at all.
+        if topology.fabric.segment(at).tcp_only {
+            continue;
+        }
+        let mut cards = devlink(topology, at);
+        cards.extend(link(topology, at));
+        cards.extend(roce(topology));
+        for (card, asked) in cards {
+            settings.push((Setting::new(&binding[&at].name, Item::Card(card)), asked));
+        }
     }
     settings.extend(firmware(topology, binding, node));
     settings
 }
 
 /// The PCI address by which each of the node's chained cards is configured: its lower function's.
-pub fn chained(topology: &Topology, binding: &Binding, node: usize) -> Vec<String> {
-    let address = |at: PortRef| binding.get(&at)?.pci.clone();
-    let of_rail = |rail| {
-        topology
+pub fn chained(topology: &Topology, binding: &Binding, node: NodeId) -> Vec<String> {
+    let mut cards = Vec::new();
+    if topology.transit != Some(Transit::Firmware) {
+        return cards;
+    }
+    for rail in topology.rails() {
+        let functions = topology
             .ports_of(node)
             .filter(|(_, port)| port.rail == rail)
-            .filter_map(|(p, _)| address(p))
-            .min()
-    };
-    topology
-        .rails()
-        .filter(|_| topology.transit == Some(Transit::Firmware))
-        .filter_map(of_rail)
-        .collect()
+            .filter_map(|(at, _)| binding.get(&at)?.pci.clone());
+        cards.extend(functions.min());
+    }
+    cards
 }
 
-fn firmware(topology: &Topology, binding: &Binding, node: usize) -> Vec<Asked<Setting>> {
-    let mut values = vec![
-        ("LINK_TYPE_P1", ETHERNET, false),
-        ("LINK_TYPE_P2", ETHERNET, false),
-    ];
-    if topology
+/// None of these counts as asked for. A card that does not list chaining is refused beforehand, and one that
+/// cannot be asked may be chained already.
+fn firmware(topology: &Topology, binding: &Binding, node: NodeId) -> Vec<Asked<Setting>> {
+    let mut settings = Vec::new();
+    if !topology
         .ports_of(node)
-        .any(|(port, _)| topology.passes_on(port))
+        .any(|(at, _)| topology.passes_on(at))
     {
-        // A card that does not list it is refused beforehand. One that cannot be asked may be chained already.
-        values.push((CHAINING, 1, false));
-    } else {
         // The card's other port is not hopring's.
-        values.clear();
+        return settings;
     }
-    let on = |card: &String, &(name, value, asked): &(&str, u32, bool)| {
-        (
-            Setting::new(
-                card,
-                Item::Card(CardSetting::Firmware {
-                    name: name.into(),
-                    value,
-                }),
-            ),
-            asked,
-        )
-    };
-    chained(topology, binding, node)
-        .iter()
-        .flat_map(|card| values.iter().map(move |value| on(card, value)))
-        .collect()
+    for card in chained(topology, binding, node) {
+        for (name, value) in [
+            ("LINK_TYPE_P1", ETHERNET),
+            ("LINK_TYPE_P2", ETHERNET),
+            (CHAINING, 1),
+        ] {
+            let setting = CardSetting::Firmware {
+                name: name.into(),
+                value,
+            };
+            settings.push((Setting::new(&card, Item::Card(setting)), false));
+        }
+    }
+    settings
 }
 
 fn devlink(topology: &Topology, port: PortRef) -> Vec<Asked<CardSetting>> {
@@ -91,117 +82,121 @@ fn devlink(topology: &Topology, port: PortRef) -> Vec<Asked<CardSetting>> {
     if topology.roce.mode != RoceMode::Off && !topology.roce.soft {
         defaults.push((ENABLE_ROCE, "true"));
     }
-    if topology.transit == Some(Transit::Tc) && topology.passes_on(port) {
+    if passes_on_by_tc(topology, port) {
         defaults.extend(HAIRPIN);
     }
-    let defaults = defaults
-        .into_iter()
-        .filter(|(name, _)| !topology.devlink.contains_key(*name));
-    let asked = topology
-        .devlink
-        .iter()
-        .map(|(name, value)| (name.as_str(), value.as_str(), true));
-    let all = defaults
-        .map(|(name, value)| (name, value, false))
-        .chain(asked);
-    all.map(|(name, value, asked)| {
-        (
-            CardSetting::Devlink {
-                name: name.into(),
-                value: value.into(),
-            },
-            asked,
-        )
-    })
-    .collect()
+    let mut cards = Vec::new();
+    for (name, value) in defaults {
+        if !topology.devlink.contains_key(name) {
+            cards.push((parameter(name, value), false));
+        }
+    }
+    for (name, value) in &topology.devlink {
+        cards.push((parameter(name, value), true));
+    }
+    cards
 }
 
-fn link(topology: &Topology, port: PortRef) -> impl Iterator<Item = Asked<CardSetting>> {
-    let offload = topology.transit == Some(Transit::Tc) && topology.passes_on(port);
-    let fec = topology.fec.map(|fec| (CardSetting::Fec(vec![fec]), true));
-    offload
-        .then_some((CardSetting::Offload(true), false))
-        .into_iter()
-        .chain(fec)
+fn parameter(name: &str, value: &str) -> CardSetting {
+    CardSetting::Devlink {
+        name: name.into(),
+        value: value.into(),
+    }
+}
+
+fn passes_on_by_tc(topology: &Topology, port: PortRef) -> bool {
+    topology.transit == Some(Transit::Tc) && topology.passes_on(port)
+}
+
+fn link(topology: &Topology, port: PortRef) -> Vec<Asked<CardSetting>> {
+    let mut cards = Vec::new();
+    if passes_on_by_tc(topology, port) {
+        cards.push((CardSetting::Offload(true), false));
+    }
+    if let Some(fec) = topology.fec {
+        cards.push((CardSetting::Fec(vec![fec]), true));
+    }
+    cards
 }
 
 fn roce(topology: &Topology) -> Vec<Asked<CardSetting>> {
-    let (file, profile) = (&topology.roce, Profile::of(topology));
-    let mut cards = Vec::new();
-    if file.mode == RoceMode::Off {
-        return cards;
+    if topology.roce.mode == RoceMode::Off {
+        return Vec::new();
     }
-    if let Some(host) = file.host_dcbx.or(profile.pfc.then_some(true)) {
-        cards.push((CardSetting::HostDcbx(host), file.host_dcbx.is_some()));
-    }
-    // Flow control that a key or a named mode turns on was asked for: lossless must never mean lossy.
-    cards.push((
-        CardSetting::Pfc(u8::from(profile.pfc) << profile.priority),
-        profile.pfc,
-    ));
-    let is_pause_asked = profile.pause && (file.pause.is_some() || !file.default_mode);
-    cards.push((
-        CardSetting::Pause {
-            rx: profile.pause,
-            tx: profile.pause,
-        },
-        is_pause_asked,
-    ));
-    let by_dscp = profile.trust == Trust::Dscp;
-    let map_matters = file.trust.is_some() || file.priority.is_some() || profile.pfc;
-    cards.push((
-        CardSetting::Trust(if by_dscp {
-            dscp_map(&profile)
-        } else {
-            Vec::new()
-        }),
-        by_dscp && map_matters,
-    ));
-    if file.share.is_some() || (profile.pfc && profile.priority != 0) {
-        cards.push((
-            CardSetting::Ets(ets(&profile, file.share.unwrap_or(ROCE_SHARE))),
-            file.share.is_some(),
-        ));
-    }
-    let mut knob =
-        |knob, value: u8, asked| cards.push((CardSetting::Knob(knob, value.into()), asked));
-    knob(
-        Knob::CmVersion,
-        if profile.version == RoceVersion::V1 {
-            1
-        } else {
-            2
-        },
-        file.version.is_some(),
-    );
-    if profile.version == RoceVersion::V2 {
-        // Unmarked, rdma_cm's connections would run at priority 0, where there is no PFC.
-        let needs_marking = by_dscp && (profile.pfc || file.priority.is_some());
-        knob(
-            Knob::CmTos,
-            profile.traffic_class(),
-            file.dscp.is_some() || needs_marking,
-        );
-        knob(
-            Knob::EcnNotify(profile.priority),
-            profile.ecn.into(),
-            file.ecn.is_some(),
-        );
-        knob(
-            Knob::EcnReact(profile.priority),
-            profile.ecn.into(),
-            file.ecn.is_some(),
-        );
-    }
-    if profile.ecn || file.cnp_dscp.is_some() {
-        knob(Knob::CnpDscp, profile.cnp_dscp.0, file.cnp_dscp.is_some());
-    }
-    if file.cnp_priority.is_some() {
-        knob(Knob::CnpPriority, profile.cnp_priority, true);
-        // mlx5 clears the mode whenever the priority is written, so it is restored afterwards.
-        knob(Knob::CnpPriorityMode, 0, false);
+    let profile = Profile::of(topology);
+    let mut cards = flow_control(topology, &profile);
+    cards.extend(priorities(topology, &profile));
+    for (knob, value, asked) in knobs(topology, &profile) {
+        cards.push((CardSetting::Knob(knob, value.into()), asked));
     }
     cards
+}
+
+fn flow_control(topology: &Topology, profile: &Profile) -> Vec<Asked<CardSetting>> {
+    let file = &topology.roce;
+    let mut cards = Vec::new();
+    if let Some(host) = file.host_dcbx {
+        cards.push((CardSetting::HostDcbx(host), true));
+    } else if profile.pfc {
+        cards.push((CardSetting::HostDcbx(true), false));
+    }
+    // Flow control that a key or a named mode turns on was asked for: lossless must never mean lossy.
+    let pfc = CardSetting::Pfc(u8::from(profile.pfc) << profile.priority);
+    cards.push((pfc, profile.pfc));
+    let pause = CardSetting::Pause {
+        rx: profile.pause,
+        tx: profile.pause,
+    };
+    let is_pause_asked = profile.pause && (file.pause.is_some() || !file.default_mode);
+    cards.push((pause, is_pause_asked));
+    cards
+}
+
+/// How the port gives a frame its priority, and shares the link among the priorities.
+fn priorities(topology: &Topology, profile: &Profile) -> Vec<Asked<CardSetting>> {
+    let file = &topology.roce;
+    let mut cards = Vec::new();
+    if profile.trust == Trust::Dscp {
+        let map_matters = file.trust.is_some() || file.priority.is_some() || profile.pfc;
+        cards.push((CardSetting::Trust(dscp_map(profile)), map_matters));
+    } else {
+        cards.push((CardSetting::Trust(Vec::new()), false));
+    }
+    if file.share.is_some() || (profile.pfc && profile.priority != 0) {
+        let share = file.share.unwrap_or(ROCE_SHARE);
+        cards.push((CardSetting::Ets(ets(profile, share)), file.share.is_some()));
+    }
+    cards
+}
+
+/// Each knob with its value, and whether the file asked for it.
+fn knobs(topology: &Topology, profile: &Profile) -> Vec<(Knob, u8, bool)> {
+    let file = &topology.roce;
+    let version = if profile.version == RoceVersion::V1 {
+        1
+    } else {
+        2
+    };
+    let mut knobs = vec![(Knob::CmVersion, version, file.version.is_some())];
+    if profile.version == RoceVersion::V2 {
+        // Unmarked, rdma_cm's connections would run at priority 0, where there is no PFC.
+        let needs_marking =
+            profile.trust == Trust::Dscp && (profile.pfc || file.priority.is_some());
+        let is_tos_asked = file.dscp.is_some() || needs_marking;
+        knobs.push((Knob::CmTos, profile.traffic_class(), is_tos_asked));
+        let ecn = u8::from(profile.ecn);
+        knobs.push((Knob::EcnNotify(profile.priority), ecn, file.ecn.is_some()));
+        knobs.push((Knob::EcnReact(profile.priority), ecn, file.ecn.is_some()));
+    }
+    if profile.ecn || file.cnp_dscp.is_some() {
+        knobs.push((Knob::CnpDscp, profile.cnp_dscp.0, file.cnp_dscp.is_some()));
+    }
+    if file.cnp_priority.is_some() {
+        knobs.push((Knob::CnpPriority, profile.cnp_priority, true));
+        // mlx5 clears the mode whenever the priority is written, so it is restored afterwards.
+        knobs.push((Knob::CnpPriorityMode, 0, false));
+    }
+    knobs
 }
 
 /// Only the entries that RoCE uses. mlx5 sends a deleted entry's DSCP to priority 0 and not back to its default,

@@ -3,57 +3,26 @@
 use std::net::Ipv4Addr;
 
 use super::routes;
-use crate::fabric::{Outage, PortRef, Rail, Topology};
+use crate::fabric::{NodeId, Outage, PortRef, Rail, Topology};
 use crate::plan::router::{self, Router, Session};
-use crate::plan::setting::{Item, LOOPBACK, Setting};
+use crate::plan::setting::{Item, LOOPBACK, Route, Setting};
 
 /// The daemon, which counts as a setting of the node's `device`, and the rule that puts its table first.
-pub fn of_node(topology: &Topology, node: usize, device: &str, outage: &Outage) -> Vec<Setting> {
+pub fn of_node(topology: &Topology, node: NodeId, device: &str, outage: &Outage) -> Vec<Setting> {
     if !topology.heals_itself {
         return Vec::new();
     }
-    let Topology { fabric, nodes, .. } = topology;
-    let planned = routes::to_nodes(topology, node, outage);
-    let session = |near: PortRef, far: PortRef| {
-        let to = topology.port(far).address.addr();
-        Session {
-            from: topology.port(near).address.addr(),
-            to,
-            id: nodes[far.node].id,
-            planned: planned
-                .iter()
-                .filter(|(_, route)| route.via == Some(to))
-                .map(|(_, route)| route.to.addr())
-                .collect(),
-            tcp_only: fabric.segment(near).tcp_only,
-            avoided: [near, far]
-                .iter()
-                .any(|end| outage.cables.contains(&fabric.cable_at(*end))),
-        }
-    };
-    let ports = fabric
-        .ports_of(node)
-        .filter(|port| fabric.rail(*port) == Rail(0));
-    let ends = ports.flat_map(|near| {
-        fabric
-            .segment(near)
-            .ports
-            .iter()
-            .map(move |far| (near, *far))
-    });
-    let address = nodes[node].address;
+    let address = topology.nodes[node].address;
     let daemon = Router {
         address,
-        id: nodes[node].id,
-        others: nodes
+        id: topology.nodes[node].id,
+        others: topology
+            .nodes
             .iter()
             .map(|other| other.address)
             .filter(|other| *other != address)
             .collect(),
-        sessions: ends
-            .filter(|(near, far)| near != far)
-            .map(|(near, far)| session(near, far))
-            .collect(),
+        sessions: sessions(topology, node, outage),
         bypassed: outage.drained.contains(&node),
         bfd: true,
     };
@@ -65,4 +34,39 @@ pub fn of_node(topology: &Topology, node: usize, device: &str, outage: &Outage) 
         Setting::new(LOOPBACK, rule),
         Setting::new(device, Item::Router(daemon)),
     ]
+}
+
+/// A session with each port that shares a cable or a switch with one of the node's own, on the first rail.
+fn sessions(topology: &Topology, node: NodeId, outage: &Outage) -> Vec<Session> {
+    let fabric = &topology.fabric;
+    let planned = routes::to_nodes(topology, node, outage);
+    let mut sessions = Vec::new();
+    for near in fabric.ports_of(node) {
+        if fabric.rail(near) != Rail(0) {
+            continue;
+        }
+        let segment = fabric.segment(near);
+        for &far in segment.ports.iter().filter(|far| **far != near) {
+            let to = topology.port(far).address.addr();
+            sessions.push(Session {
+                from: topology.port(near).address.addr(),
+                to,
+                id: topology.nodes[far.node].id,
+                planned: routed_via(&planned, to),
+                tcp_only: segment.tcp_only,
+                avoided: outage.cables.contains(&fabric.cable_at(near))
+                    || outage.cables.contains(&fabric.cable_at(far)),
+            });
+        }
+    }
+    sessions
+}
+
+/// The addresses whose routes have this gateway.
+fn routed_via(routes: &[(PortRef, Route)], gateway: Ipv4Addr) -> Vec<Ipv4Addr> {
+    routes
+        .iter()
+        .filter(|(_, route)| route.via == Some(gateway))
+        .map(|(_, route)| route.to.addr())
+        .collect()
 }

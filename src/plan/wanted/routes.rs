@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 
-use crate::fabric::{Outage, Path, PathTable, PortRef, Topology, ring};
+use crate::fabric::{NodeId, Outage, Path, PathTable, PortRef, Topology, ring};
 use crate::plan::setting::{MAIN_TABLE, Route};
 
 /// The table behind a port's source rule. It is the port's address read as a number, which no
@@ -14,85 +14,91 @@ pub fn table_of(address: Ipv4Addr) -> u32 {
 }
 
 /// The routes from one node to the others' ports, each with the port it leaves by.
-pub fn to_ports(topology: &Topology, node: usize, outage: &Outage) -> Vec<(PortRef, Route)> {
-    let address = |port| topology.port(port).address.addr();
+pub fn to_ports(topology: &Topology, node: NodeId, outage: &Outage) -> Vec<(PortRef, Route)> {
     let mut routes = Vec::new();
-    let mut add = |path: Path, table, via| {
-        let route = host_route(table, address(path.to), via, address(path.from));
-        let withdrawn = Route {
-            via: None,
-            source: None,
-            unreachable: true,
-            ..route
-        };
-        routes.push((
-            path.from,
-            if ring::is_withdrawn(topology, &path, outage) {
-                withdrawn
-            } else {
-                route
-            },
-        ));
-    };
     for from in topology.fabric.ports_of(node) {
-        // In a network of its own, the port's prefix route covers whoever shares its segment.
         let has_own_network = !topology.is_bridged() && !topology.shares_its_network(from);
-        for path in topology
-            .paths
-            .leaving(from)
-            .filter(|path| !has_own_network || path.hops > 1)
-        {
-            let via = Some(next_hop(topology, &topology.paths, &path))
-                .filter(|via| *via != address(path.to));
-            add(path, MAIN_TABLE, via);
+        for path in topology.paths.leaving(from) {
+            // In a network of its own, the port's prefix route covers whoever shares its segment.
+            if has_own_network && path.hops <= 1 {
+                continue;
+            }
+            let gateway = next_hop(topology, &topology.paths, &path);
+            let via = if gateway == address_of(topology, path.to) {
+                None
+            } else {
+                Some(gateway)
+            };
+            routes.push((path.from, to_port(topology, &path, MAIN_TABLE, via, outage)));
         }
+        let own_table = table_of(address_of(topology, from));
         for path in ring::same_port_paths(topology, from) {
-            add(path, table_of(address(from)), None);
+            routes.push((path.from, to_port(topology, &path, own_table, None, outage)));
         }
     }
     routes
 }
 
-/// The routes from one node to the others' node addresses, which keep off what is out of use.
-/// A node that is cut off keeps its usual route, and so is reached again as soon as that works.
-pub fn to_nodes(topology: &Topology, node: usize, outage: &Outage) -> Vec<(PortRef, Route)> {
-    let round = topology.paths_round(outage);
-    let route = |peer: usize| {
-        let (table, path) = [&round, &topology.paths]
-            .into_iter()
-            .find_map(|table| Some((table, table.between(node, peer)?)))?;
-        let [source, to] = [node, peer].map(|end| topology.nodes[end].address);
-        Some((
-            path.from,
-            host_route(
-                MAIN_TABLE,
-                to,
-                Some(next_hop(topology, table, &path)),
-                source,
-            ),
-        ))
-    };
-    (0..topology.nodes.len()).filter_map(route).collect()
+/// The route along one path. It is unreachable while `outage` has it withdrawn.
+fn to_port(
+    topology: &Topology,
+    path: &Path,
+    table: u32,
+    via: Option<Ipv4Addr>,
+    outage: &Outage,
+) -> Route {
+    let to = address_of(topology, path.to);
+    if ring::is_withdrawn(topology, path, outage) {
+        return Route {
+            table,
+            to: to.into(),
+            via: None,
+            source: None,
+            unreachable: true,
+        };
+    }
+    host_route(table, to, via, address_of(topology, path.from))
 }
 
-pub fn of_node(topology: &Topology, node: usize, outage: &Outage) -> Vec<(PortRef, Route)> {
-    [
-        to_ports(topology, node, outage),
-        to_nodes(topology, node, outage),
-    ]
-    .concat()
+/// The routes from one node to the others' node addresses, which keep off what is out of use.
+/// A node that is cut off keeps its usual route, and so is reached again as soon as that works.
+pub fn to_nodes(topology: &Topology, node: NodeId, outage: &Outage) -> Vec<(PortRef, Route)> {
+    let detours = topology.paths_round(outage);
+    let source = topology.nodes[node].address;
+    let mut routes = Vec::new();
+    for peer in topology.node_ids() {
+        let (table, path) = if let Some(path) = detours.between(node, peer) {
+            (&detours, path)
+        } else if let Some(path) = topology.paths.between(node, peer) {
+            (&topology.paths, path)
+        } else {
+            continue;
+        };
+        let via = next_hop(topology, table, &path);
+        let route = host_route(MAIN_TABLE, topology.nodes[peer].address, Some(via), source);
+        routes.push((path.from, route));
+    }
+    routes
+}
+
+pub fn of_node(topology: &Topology, node: NodeId, outage: &Outage) -> Vec<(PortRef, Route)> {
+    let mut routes = to_ports(topology, node, outage);
+    routes.extend(to_nodes(topology, node, outage));
+    routes
 }
 
 /// The address whose MAC a packet on this path is sent to.
 fn next_hop(topology: &Topology, table: &PathTable, path: &Path) -> Ipv4Addr {
-    topology
-        .port(if topology.is_bridged() {
-            path.to
-        } else {
-            table.next_hop(path)
-        })
-        .address
-        .addr()
+    let port = if topology.is_bridged() {
+        path.to
+    } else {
+        table.next_hop(path)
+    };
+    address_of(topology, port)
+}
+
+fn address_of(topology: &Topology, port: PortRef) -> Ipv4Addr {
+    topology.port(port).address.addr()
 }
 
 fn host_route(table: u32, to: Ipv4Addr, via: Option<Ipv4Addr>, source: Ipv4Addr) -> Route {

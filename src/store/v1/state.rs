@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::fabric::Mac;
+use crate::fabric::{CableId, Mac};
 use crate::plan::change::Goal;
 use crate::plan::detour::{Avoided, Detour};
 use crate::plan::port_id::PortId;
@@ -54,12 +54,12 @@ pub struct Journal {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StoredDetour {
-    avoid: Option<usize>,
+    avoid: Option<CableId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub avoid_at: Option<Mac>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     avoid_also: Vec<Avoided>,
-    /// All but the cables.
+    /// The rest of the detour, without its cables.
     #[serde(skip_serializing_if = "Detour::is_blank")]
     detour: Detour,
 }
@@ -79,70 +79,96 @@ impl From<Detour> for StoredDetour {
 }
 
 impl From<StoredDetour> for Detour {
-    fn from(
-        StoredDetour {
-            avoid,
-            avoid_at,
-            avoid_also,
-            detour,
-        }: StoredDetour,
-    ) -> Self {
-        let first = avoid.map(|cable| Avoided {
-            cable,
-            at: avoid_at,
-        });
+    fn from(stored: StoredDetour) -> Self {
+        let mut cables = stored.avoid_also;
+        if let Some(cable) = stored.avoid {
+            cables.insert(
+                0,
+                Avoided {
+                    cable,
+                    at: stored.avoid_at,
+                },
+            );
+        }
         Self {
-            cables: first.into_iter().chain(avoid_also).collect(),
-            ..detour
+            cables,
+            ..stored.detour
         }
     }
 }
 
-/// Between the model and its stored form, whose fields have the same names.
-macro_rules! convert_both_ways {
-    ($one:ty, $other:ty: $($field:ident),*) => {
-        convert_both_ways!(@ $one, $other: $($field),*);
-        convert_both_ways!(@ $other, $one: $($field),*);
-    };
-    (@ $from:ty, $to:ty: $($field:ident),*) => {
-        impl From<$from> for $to {
-            fn from(from: $from) -> Self {
-                Self { $($field: from.$field.into()),* }
-            }
+impl From<AppliedFabric> for Fabric {
+    fn from(fabric: AppliedFabric) -> Self {
+        Self {
+            ports: fabric.ports,
+            entries: fabric.entries,
+            declined: fabric.declined,
+            persist: fabric.persist,
+            detour: fabric.detour.into(),
+            roster: fabric.roster,
+            originals_lost: fabric.originals_lost,
+            open_firewall: fabric.open_firewall,
+            taken: fabric.taken,
         }
-    };
+    }
 }
-convert_both_ways!(Fabric, AppliedFabric: ports, entries, declined, persist, detour, roster, originals_lost, open_firewall, taken);
-convert_both_ways!(Journal, model::Journal: previous, undo, ports, taken, prepared);
+
+impl From<Fabric> for AppliedFabric {
+    fn from(fabric: Fabric) -> Self {
+        Self {
+            ports: fabric.ports,
+            entries: fabric.entries,
+            declined: fabric.declined,
+            persist: fabric.persist,
+            detour: fabric.detour.into(),
+            roster: fabric.roster,
+            originals_lost: fabric.originals_lost,
+            open_firewall: fabric.open_firewall,
+            taken: fabric.taken,
+        }
+    }
+}
+
+impl From<model::Journal> for Journal {
+    fn from(journal: model::Journal) -> Self {
+        Self {
+            previous: journal.previous.into(),
+            undo: journal.undo,
+            ports: journal.ports,
+            taken: journal.taken,
+            prepared: journal.prepared,
+        }
+    }
+}
+
+impl From<Journal> for model::Journal {
+    fn from(journal: Journal) -> Self {
+        Self {
+            previous: journal.previous.into(),
+            undo: journal.undo,
+            ports: journal.ports,
+            taken: journal.taken,
+            prepared: journal.prepared,
+        }
+    }
+}
 
 impl From<NodeState> for State {
-    fn from(
-        NodeState {
-            fabrics,
-            left,
-            changes,
-        }: NodeState,
-    ) -> Self {
+    fn from(state: NodeState) -> Self {
         Self {
-            fabrics: fabrics.into_iter().map(Into::into).collect(),
-            left,
-            changes,
+            fabrics: state.fabrics.into_iter().map(Into::into).collect(),
+            left: state.left,
+            changes: state.changes,
         }
     }
 }
 
 impl From<State> for NodeState {
-    fn from(
-        State {
-            fabrics,
-            left,
-            changes,
-        }: State,
-    ) -> Self {
+    fn from(state: State) -> Self {
         Self {
-            fabrics: fabrics.into_iter().map(Into::into).collect(),
-            left,
-            changes,
+            fabrics: state.fabrics.into_iter().map(Into::into).collect(),
+            left: state.left,
+            changes: state.changes,
         }
     }
 }
