@@ -17,49 +17,47 @@ pub fn enforce(
     through: Stage,
     mut failed: impl FnMut(&Setting, io::Error) -> io::Result<()>,
 ) -> io::Result<()> {
-    let step = |goal: &Goal| (matches!(goal, Goal::Present(_)), goal.setting().stage());
-    for group in goals::ordered(all).chunk_by(|a, b| step(a) == step(b)) {
-        let (present, stage) = step(group[0]);
-        if present && stage > through {
+    for group in goals::ordered(all).chunk_by(|a, b| is_same_step(a, b)) {
+        let stage = group[0].setting().stage();
+        if group[0].is_present() && stage > through {
             break;
         }
-        let group: Vec<Goal> = group
-            .iter()
-            .copied()
-            .filter(|goal| !lacks_device(goal))
-            .cloned()
-            .collect();
-        let live = observe(host, &group, |other| other == stage)?;
-        let stuck = if stage == Stage::RdmaDevice {
-            goals::pending(&group, &live)
-        } else {
-            Vec::new()
-        };
-        let remade = stuck.into_iter().map(|device| Change::Alter {
-            from: device.clone(),
-            to: device,
-        });
-        for change in goals::steps(
-            goals::changes(&group, &live)
-                .into_iter()
-                .chain(remade)
-                .collect(),
-        ) {
+        let group = attainable(group.iter().copied());
+        for change in steps_of_stage(host, &group, stage)? {
             tracing::info!("{change}");
             if let Err(error) = host.apply(&change) {
-                failed(
-                    change.setting(),
-                    io::Error::new(error.kind(), format!("{change}: {error}")),
-                )?;
+                let named = io::Error::new(error.kind(), format!("{change}: {error}"));
+                failed(change.setting(), named)?;
             }
         }
         if stage == Stage::Devlink {
-            let pending = goals::pending(&group, &observe(host, &group, |other| other == stage)?);
-            host.reload(&pending)
-                .or_else(|error| failed(group[0].setting(), error))?;
+            let live = observe(host, &group, |other| other == stage)?;
+            if let Err(error) = host.reload(&goals::pending(&group, &live)) {
+                failed(group[0].setting(), error)?;
+            }
         }
     }
     Ok(())
+}
+
+fn is_same_step(a: &Goal, b: &Goal) -> bool {
+    a.is_present() == b.is_present() && a.setting().stage() == b.setting().stage()
+}
+
+/// What the kernel has to be asked, to meet these goals of one stage.
+fn steps_of_stage(host: &mut Host, group: &[Goal], stage: Stage) -> io::Result<Vec<Change>> {
+    let live = observe(host, group, |other| other == stage)?;
+    let mut changes = goals::changes(group, &live);
+    if stage == Stage::RdmaDevice {
+        // A device that is there but not in effect is made anew.
+        for device in goals::pending(group, &live) {
+            changes.push(Change::Alter {
+                from: device.clone(),
+                to: device,
+            });
+        }
+    }
+    Ok(goals::steps(changes))
 }
 
 /// Does all that can be done, and returns what went wrong.
@@ -74,26 +72,23 @@ pub fn enforce_most(host: &mut Host, all: &[Goal]) -> io::Result<Vec<String>> {
 
 /// Reads the goals back, and describes those that are not met.
 pub fn unmet(host: &mut Host, all: &[Goal]) -> io::Result<Vec<String>> {
-    let all: &Vec<Goal> = &all
-        .iter()
-        .filter(|goal| !lacks_device(goal))
-        .cloned()
-        .collect();
-    let live = observe(host, all, |_| true)?;
-    let changes = goals::changes(all, &live);
-    let unloaded = goals::pending(all, &live)
-        .into_iter()
-        .filter(|setting| setting.stage() == Stage::Devlink);
-    // The qdisc stays on purpose if someone else has hung a filter on it.
-    let kept = |setting: &Setting| {
-        setting.item == Item::Ingress && all.contains(&Goal::Absent(setting.clone()))
-    };
-    Ok(changes
-        .iter()
-        .filter(|change| !kept(change.setting()))
-        .map(|change| change.as_drift())
-        .chain(unloaded.map(|setting| format!("{setting} waits for a reload")))
-        .collect())
+    let all = attainable(all);
+    let live = observe(host, &all, |_| true)?;
+    let mut unmet = Vec::new();
+    for change in goals::changes(&all, &live) {
+        let setting = change.setting();
+        // The qdisc stays on purpose if someone else has hung a filter on it.
+        let is_kept = setting.item == Item::Ingress && all.contains(&Goal::Absent(setting.clone()));
+        if !is_kept {
+            unmet.push(change.as_drift());
+        }
+    }
+    for setting in goals::pending(&all, &live) {
+        if setting.stage() == Stage::Devlink {
+            unmet.push(format!("{setting} waits for a reload"));
+        }
+    }
+    Ok(unmet)
 }
 
 /// Whether the goal is a value of an RDMA device that is not there, as after `down` has removed it.
@@ -102,10 +97,15 @@ pub fn lacks_device(goal: &Goal) -> bool {
     goal.setting().is_on_rdma_device() && rdma::port_of(&goal.setting().port).is_none()
 }
 
+fn attainable<'a>(goals: impl IntoIterator<Item = &'a Goal>) -> Vec<Goal> {
+    goals
+        .into_iter()
+        .filter(|goal| !lacks_device(goal))
+        .cloned()
+        .collect()
+}
+
 fn observe(host: &mut Host, goals: &[Goal], stages: impl Fn(Stage) -> bool) -> io::Result<Live> {
-    host.observe(
-        &goals.iter().map(Goal::setting).cloned().collect::<Vec<_>>(),
-        &[],
-        stages,
-    )
+    let settings: Vec<Setting> = goals.iter().map(Goal::setting).cloned().collect();
+    host.observe(&settings, &[], stages)
 }

@@ -8,26 +8,27 @@ use crate::files::{swap_in, sync_folder};
 
 pub fn write(path: impl AsRef<Path>, mode: u32, contents: impl Read) -> io::Result<()> {
     let path = path.as_ref();
-    fs::create_dir_all(path.parent().unwrap_or(path))
-        .and_then(|()| swap_in(path, mode, contents))
-        .map_err(|error| {
-            io::Error::new(error.kind(), format!("writing {}: {error}", path.display()))
-        })
+    let written = fs::create_dir_all(folder_of(path)).and_then(|()| swap_in(path, mode, contents));
+    written.map_err(|error| {
+        io::Error::new(error.kind(), format!("writing {}: {error}", path.display()))
+    })
 }
 
 pub fn remove(path: impl AsRef<Path>) -> io::Result<()> {
     let path = path.as_ref();
-    unless_gone(
-        path,
-        fs::remove_file(path).and_then(|()| sync_folder(path.parent().unwrap_or(path))),
-    )
+    let removed = fs::remove_file(path).and_then(|()| sync_folder(folder_of(path)));
+    unless_gone(path, removed)
 }
 
 pub fn rename(from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<()> {
-    let (from, to) = (from.as_ref(), to.as_ref());
-    fs::rename(from, to)
-        .and_then(|()| sync_folder(to.parent().unwrap_or(to)))
-        .map_err(|error| io::Error::other(format!("renaming {}: {error}", from.display())))
+    let from = from.as_ref();
+    let to = to.as_ref();
+    let renamed = fs::rename(from, to).and_then(|()| sync_folder(folder_of(to)));
+    renamed.map_err(|error| io::Error::other(format!("renaming {}: {error}", from.display())))
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
 }
 
 pub fn is_disk_full(error: &io::Error) -> bool {

@@ -11,10 +11,10 @@ const RECORD: &str = "/run/hopring/repairs.json";
 
 /// The record only informs, so one that cannot be read counts as empty.
 pub fn read() -> Vec<Repair> {
-    fs::read(RECORD)
-        .ok()
-        .and_then(|text| serde_json::from_slice(&text).ok())
-        .unwrap_or_default()
+    match fs::read(RECORD) {
+        Ok(text) => serde_json::from_slice(&text).unwrap_or_default(),
+        Err(_) => Vec::new(),
+    }
 }
 
 /// Each slot is listed once, so the record cannot grow without end.
@@ -25,7 +25,10 @@ pub fn add(settings: &[Setting]) -> io::Result<()> {
         let earlier = repairs
             .iter()
             .position(|repair| repair.setting.slot() == setting.slot());
-        let times = earlier.map_or(0, |at| repairs.remove(at).times) + 1;
+        let times = match earlier {
+            Some(at) => repairs.remove(at).times + 1,
+            None => 1,
+        };
         repairs.push(Repair {
             setting: setting.clone(),
             times,

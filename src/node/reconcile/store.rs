@@ -28,15 +28,15 @@ const UNNAMED_HOLDER: &str = "another process";
 /// An installed service of an earlier release writes these same words.
 pub const SERVICE_HOLDER: &str = "the node's own keeper";
 const SERVICE_TIMEOUT: Duration = Duration::from_secs(120);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// What hopring holds here, under the ports' present names. A damaged file holds nothing; [`facts`] tells of it.
 pub fn state(host: &Host) -> io::Result<NodeState> {
     let mut state: NodeState = read(STATE, parse_state)?.unwrap_or_default();
     let present = inventory::port_ids(host);
-    state
-        .fabrics
-        .iter_mut()
-        .for_each(|fabric| fabric.follow_renames(&present));
+    for fabric in &mut state.fabrics {
+        fabric.follow_renames(&present);
+    }
     Ok(state)
 }
 
@@ -84,32 +84,31 @@ fn damage<T>(path: &str, parse: fn(&[u8]) -> Result<T, Unreadable>) -> Option<St
 }
 
 pub fn facts(state: &NodeState) -> io::Result<RecordFacts> {
-    let journal = journal()?;
-    let prepared = journal
-        .as_ref()
-        .and_then(|journal| journal.prepared.clone());
-    // Only root can open the lock, and only root could recover the change.
-    let is_locked = || {
-        lock::file("lock")
-            .is_ok_and(|file| Flock::lock(file, FlockArg::LockSharedNonblock).is_err())
-    };
-    let is_the_service = || {
-        sysfs::text(Path::new(lock::RUN).join("lock"))
-            .is_some_and(|holder| holder == SERVICE_HOLDER)
+    let (committed, prepared) = match journal()? {
+        Some(journal) => (journal.previous.changes, journal.prepared),
+        None => (state.changes.clone(), None),
     };
     Ok(RecordFacts {
         damaged: damaged()
             .into_iter()
             .map(|(path, what)| format!("{path} is {what}"))
             .collect(),
-        is_busy: prepared.is_some() && is_locked() && !is_the_service(),
-        committed: journal
-            .as_ref()
-            .map_or(state, |journal| &journal.previous)
-            .changes
-            .clone(),
+        is_busy: prepared.is_some() && is_locked_by_a_command(),
+        committed,
         prepared,
     })
+}
+
+fn is_locked_by_a_command() -> bool {
+    // Only root can open the lock, and only root could recover the change.
+    let Ok(file) = lock::file("lock") else {
+        return false;
+    };
+    if Flock::lock(file, FlockArg::LockSharedNonblock).is_ok() {
+        return false;
+    }
+    let holder = sysfs::text(Path::new(lock::RUN).join("lock"));
+    holder.is_none_or(|holder| holder != SERVICE_HOLDER)
 }
 
 /// The right to change the node. The kernel lets it go when its process ends.
@@ -128,10 +127,8 @@ impl Lock {
     /// Refuses, naming the holder, unless that is the service. The service itself waits for anyone.
     fn acquire(holder: &str) -> Result<Self, AgentError> {
         let mut timeout = Timeout::after(SERVICE_TIMEOUT);
-        let ended = poll_until(
-            &mut timeout,
-            Duration::from_millis(50),
-            || match Self::try_take(holder) {
+        let ended = poll_until(&mut timeout, LOCK_POLL_INTERVAL, || {
+            match Self::try_take(holder) {
                 Err(AgentError::Locked { holder: other })
                     if other == UNNAMED_HOLDER || other == SERVICE_HOLDER =>
                 {
@@ -139,8 +136,8 @@ impl Lock {
                     None
                 }
                 ended => Some(ended),
-            },
-        );
+            }
+        });
         ended.unwrap_or_else(|| Self::try_take(holder))
     }
 
@@ -175,11 +172,13 @@ impl Lock {
     /// Returns where each damaged file is now.
     pub fn keep_damaged_aside(&self) -> io::Result<Vec<String>> {
         let time = humantime::format_rfc3339_millis(SystemTime::now());
-        let aside = |(path, _)| {
-            let kept = format!("{path}{DAMAGED}{time}");
-            files::rename(path, &kept).map(|()| kept)
-        };
-        damaged().into_iter().map(aside).collect()
+        let mut kept = Vec::new();
+        for (path, _) in damaged() {
+            let aside = format!("{path}{DAMAGED}{time}");
+            files::rename(path, &aside)?;
+            kept.push(aside);
+        }
+        Ok(kept)
     }
 
     /// Writes all that committing needs. `journal` must say that it is prepared.
@@ -200,38 +199,49 @@ impl Lock {
 
     /// Ends a transaction with this state. It needs no free disk to write a smaller state, or the one before.
     pub fn write_state(&self, state: &NodeState) -> io::Result<()> {
-        let holds_it =
-            |path| read(path, parse_state).is_ok_and(|stored| stored.as_ref() == Some(state));
         if state.fabrics.is_empty() && state.left.is_empty() {
-            files::remove(STATE)?;
-            self.close()?;
-            let names = sysfs::names(FOLDER);
-            return if names.iter().any(|name| name.contains(DAMAGED)) {
-                Ok(())
-            } else {
-                files::remove_folder(FOLDER)
-            };
+            return self.remove_state();
         }
-        if holds_it(PREVIOUS) {
+        if holds(PREVIOUS, state) {
             files::rename(PREVIOUS, STATE)?;
-        } else if !holds_it(STATE) {
+        } else if !holds(STATE, state) {
             overwrite_state(&state_text(state))?;
         }
         self.close()
     }
+
+    /// The folder goes too, unless a damaged file is kept in it.
+    fn remove_state(&self) -> io::Result<()> {
+        files::remove(STATE)?;
+        self.close()?;
+        if sysfs::names(FOLDER)
+            .iter()
+            .any(|name| name.contains(DAMAGED))
+        {
+            return Ok(());
+        }
+        files::remove_folder(FOLDER)
+    }
 }
 
+fn holds(path: &str, state: &NodeState) -> bool {
+    matches!(read(path, parse_state), Ok(Some(stored)) if stored == *state)
+}
+
+/// On a full disk, a text that is no longer than the old one is written over it.
 fn overwrite_state(text: &str) -> io::Result<()> {
-    let fits_in_place = || fs::metadata(STATE).is_ok_and(|old| old.len() >= text.len() as u64);
-    match files::write(STATE, 0o644, text.as_bytes()) {
-        Err(error) if files::is_disk_full(&error) && fits_in_place() => {
-            let mut file = File::options().write(true).open(STATE)?;
-            file.write_all(text.as_bytes())?;
-            file.set_len(text.len() as u64)?;
-            file.sync_all()
-        }
-        written => written,
+    let length = text.len() as u64;
+    let Err(error) = files::write(STATE, 0o644, text.as_bytes()) else {
+        return Ok(());
+    };
+    let fits_in_place = fs::metadata(STATE).is_ok_and(|old| old.len() >= length);
+    if !(files::is_disk_full(&error) && fits_in_place) {
+        return Err(error);
     }
+    let mut file = File::options().write(true).open(STATE)?;
+    file.write_all(text.as_bytes())?;
+    file.set_len(length)?;
+    file.sync_all()
 }
 
 impl Drop for Lock {

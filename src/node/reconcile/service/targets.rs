@@ -69,7 +69,7 @@ impl Targets {
 
 /// Whether the goal wants a setting that is not in place.
 pub fn is_missing(goal: &Goal, live: &Live) -> bool {
-    matches!(goal, Goal::Present(_)) && goals::change(goal, live).is_some()
+    goal.is_present() && goals::change(goal, live).is_some()
 }
 
 fn is_roce_enabled(setting: &Setting, live: &Live) -> bool {

@@ -41,9 +41,8 @@ enum Step {
     LeaveAside,
 }
 
-impl Edit {
-    /// `claim` says what is to be out of the file, given the text that it would have without hopring.
-    pub fn new(
+impl Step {
+    fn choose(
         manager: Manager,
         path: &Path,
         claim: impl Fn(&File) -> Option<Claim>,
@@ -51,43 +50,62 @@ impl Edit {
         let present = read(path)?;
         let original = read(&aside(path))?;
         let is_moved_whole = !matches!(manager, Manager::Netplan | Manager::Ifupdown);
-        let theirs = present
-            .as_deref()
-            .map(marks::restore)
-            .or_else(|| original.clone().filter(|_| is_moved_whole));
-        let is_marked = present.is_some() && present != theirs;
-        let file = theirs.clone().map(|text| File {
+        // The text that the file would have without hopring.
+        let text = match (&present, &original) {
+            (Some(present), _) => marks::restore(present),
+            (None, Some(original)) if is_moved_whole => original.clone(),
+            (None, Some(_)) => return Ok(Self::LeaveAside),
+            (None, None) => return Ok(Self::Nothing),
+        };
+        let is_marked = present.as_ref().is_some_and(|present| *present != text);
+        let file = File {
             manager,
             path: path.into(),
             text,
-        });
-        let step = match (file.as_ref().and_then(claim), theirs) {
-            (Some(Claim::Whole), _) if present.is_some() => Step::MoveAside,
-            (Some(Claim::Whole), _) => Step::Nothing,
-            (Some(Claim::Parts(parts)), Some(text)) => {
-                let text = marks::comment_out(&text, &parts);
+        };
+        Ok(match claim(&file) {
+            Some(Claim::Whole) if present.is_some() => Self::MoveAside,
+            Some(Claim::Whole) => Self::Nothing,
+            Some(Claim::Parts(parts)) => {
+                let text = marks::comment_out(&file.text, &parts);
                 if present.as_ref() == Some(&text) {
-                    Step::Nothing
+                    Self::Nothing
                 } else {
-                    Step::Rewrite {
+                    Self::Rewrite {
                         text,
                         is_original: !is_marked,
                     }
                 }
             }
-            (_, theirs) if original.is_some() && theirs == original => Step::PutBack,
-            (_, Some(text))
-                if is_marked && (manager != Manager::Netplan || netplan::is_sound(&text)) =>
-            {
-                Step::Unmark(text)
-            }
-            _ if original.is_some() => Step::LeaveAside,
-            _ => Step::Nothing,
-        };
+            _ => Self::to_give_back(file, original.as_deref(), is_marked),
+        })
+    }
+
+    /// The step for a file out of which nothing is to be taken. `file` is without hopring's marks.
+    fn to_give_back(file: File, original: Option<&[u8]>, is_marked: bool) -> Self {
+        if original == Some(file.text.as_slice()) {
+            Self::PutBack
+        } else if is_marked && (file.manager != Manager::Netplan || netplan::is_sound(&file.text)) {
+            Self::Unmark(file.text)
+        } else if original.is_some() {
+            Self::LeaveAside
+        } else {
+            Self::Nothing
+        }
+    }
+}
+
+impl Edit {
+    /// `claim` says what is to be out of the file, given the text that it would have without hopring.
+    pub fn new(
+        manager: Manager,
+        path: &Path,
+        claim: impl Fn(&File) -> Option<Claim>,
+    ) -> io::Result<Self> {
         Ok(Self {
             manager,
             path: path.into(),
-            step,
+            step: Step::choose(manager, path, claim)?,
             taking: Vec::new(),
             giving_back: Vec::new(),
         })
@@ -99,19 +117,30 @@ impl Edit {
     }
 
     fn write(&self) -> io::Result<()> {
-        let (path, original) = (&self.path, &aside(&self.path));
+        let path = &self.path;
+        let original = &aside(path);
         match &self.step {
             Step::Nothing | Step::LeaveAside => return Ok(()),
-            Step::MoveAside => make_room(path).and_then(|()| fs::rename(path, original))?,
+            Step::MoveAside => {
+                make_room(path)?;
+                fs::rename(path, original)?;
+            }
             Step::Rewrite { text, is_original } => {
                 if *is_original {
-                    make_room(path).and_then(|()| fs::hard_link(path, original))?;
+                    make_room(path)?;
+                    fs::hard_link(path, original)?;
                 }
                 replace(path, text)?;
             }
-            // A rename between two names of one inode does nothing, and an edit that was cut short leaves such names.
-            Step::PutBack => fs::rename(original, path).and_then(|()| files::remove(original))?,
-            Step::Unmark(text) => replace(path, text).and_then(|()| files::remove(original))?,
+            Step::PutBack => {
+                fs::rename(original, path)?;
+                // A rename between two names of one inode does nothing, and an edit that was cut short leaves such names.
+                files::remove(original)?;
+            }
+            Step::Unmark(text) => {
+                replace(path, text)?;
+                files::remove(original)?;
+            }
         }
         sync_folder(path.parent().unwrap_or(path))
     }
@@ -151,13 +180,6 @@ impl Edit {
                 Vec::new(),
             ),
         };
-        let veiled = |line: String| match SECRETS
-            .iter()
-            .any(|word| line.to_lowercase().contains(word))
-        {
-            true => "(a line that may hold a secret)".into(),
-            false => line,
-        };
         Some(FileEdit {
             file: self.path.display().to_string(),
             what,
@@ -165,15 +187,25 @@ impl Edit {
         })
     }
 
+    /// The note for the user, if the original stays aside.
     pub fn left(&self) -> Option<String> {
-        let (path, original) = (self.path.display(), aside(&self.path));
-        matches!(self.step, Step::LeaveAside).then(|| {
-            format!(
-                "{path} has been replaced since the take-over, and is left as it is. The original is {}",
-                original.display()
-            )
-        })
+        if !matches!(self.step, Step::LeaveAside) {
+            return None;
+        }
+        Some(format!(
+            "{} has been replaced since the take-over, and is left as it is. The original is {}",
+            self.path.display(),
+            aside(&self.path).display()
+        ))
     }
+}
+
+fn veiled(line: String) -> String {
+    let lowercase = line.to_lowercase();
+    if SECRETS.iter().any(|word| lowercase.contains(word)) {
+        return "(a line that may hold a secret)".into();
+    }
+    line
 }
 
 fn aside(path: &Path) -> PathBuf {
@@ -195,20 +227,19 @@ fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
 /// An original from an earlier take-over that was never given back gets a number, and is not lost.
 fn make_room(path: &Path) -> io::Result<()> {
     let original = aside(path);
-    match read(&original)? {
-        None => Ok(()),
-        earlier if earlier == read(path)? => fs::remove_file(original),
-        Some(_) => {
-            let numbered =
-                (1..).map(|number| PathBuf::from(format!("{}.{number}", original.display())));
-            fs::rename(
-                &original,
-                numbered
-                    .into_iter()
-                    .find(|name| !name.exists())
-                    .expect("they never end"),
-            )
+    let Some(earlier) = read(&original)? else {
+        return Ok(());
+    };
+    if Some(earlier) == read(path)? {
+        return fs::remove_file(original);
+    }
+    let mut number = 1;
+    loop {
+        let numbered = PathBuf::from(format!("{}.{number}", original.display()));
+        if !numbered.exists() {
+            return fs::rename(&original, numbered);
         }
+        number += 1;
     }
 }
 

@@ -8,14 +8,14 @@ mod tests;
 
 use std::collections::BTreeSet;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::fabric::Mac;
 use crate::node::host::managers::{self, Claim, File, Port, marks};
 use crate::node::host::{Host, inventory};
 use crate::plan::change::FileEdit;
 use crate::plan::port_id::PortId;
-use crate::plan::state::{NodeState, Taken};
+use crate::plan::state::{Manager, NodeState, Taken};
 use edit::Edit;
 
 /// The managers' files of one system, and its ports.
@@ -32,6 +32,7 @@ impl System<'_> {
         }
     }
 
+    /// The ports with these MAC addresses, and all the others.
     fn split(&self, macs: &[Mac]) -> (Vec<Port>, Vec<Port>) {
         self.ports
             .iter()
@@ -42,27 +43,26 @@ impl System<'_> {
     /// Each of `ports` with each file that it can be taken out of, and why others cannot be edited.
     fn claims(&self, ports: &[PortId]) -> (Vec<Taken>, Vec<String>) {
         let files = managers::files(self.root);
-        let (ours, others) = self.split(&Vec::from_iter(ports.iter().map(|port| port.mac)));
+        let macs: Vec<Mac> = ports.iter().map(|port| port.mac).collect();
+        let (ours, others) = self.split(&macs);
         let mut taken = Vec::new();
         let mut refusals = Vec::new();
-        for (file, port) in files
-            .iter()
-            .flat_map(|file| ours.iter().map(move |port| (file, port)))
-        {
-            match managers::claim(file, &files, std::slice::from_ref(port), &others) {
-                Some(Claim::Whole | Claim::Parts(_)) => {
-                    taken.extend(port.mac.map(|port| Taken {
+        for file in &files {
+            for port in &ours {
+                let Some(mac) = port.mac else { continue };
+                match managers::claim(file, &files, std::slice::from_ref(port), &others) {
+                    Some(Claim::Whole | Claim::Parts(_)) => taken.push(Taken {
                         manager: file.manager,
                         file: file.path.clone(),
-                        port,
-                    }));
+                        port: mac,
+                    }),
+                    Some(Claim::Entangled(why)) => refusals.push(format!(
+                        "{} cannot be taken out of {}: {why}. Edit that file by hand",
+                        port.names[0],
+                        file.path.display()
+                    )),
+                    Some(Claim::Shared) | None => {}
                 }
-                Some(Claim::Entangled(why)) => refusals.push(format!(
-                    "{} cannot be taken out of {}: {why}. Edit that file by hand",
-                    port.names[0],
-                    file.path.display()
-                )),
-                Some(Claim::Shared) | None => {}
             }
         }
         (taken, refusals)
@@ -77,85 +77,83 @@ impl System<'_> {
         ports: &[PortId],
     ) -> Vec<String> {
         let (claims, refusals) = self.claims(ports);
-        previous
-            .fabrics
-            .iter_mut()
-            .for_each(|fabric| fabric.taken.retain(|taken| !claims.contains(taken)));
-        for fabric in next
-            .fabrics
-            .iter_mut()
-            .filter(|fabric| fabric.shares_a_port(ports))
-        {
+        for fabric in &mut previous.fabrics {
+            fabric.taken.retain(|taken| !claims.contains(taken));
+        }
+        for fabric in next.fabrics_on_mut(ports) {
             fabric.taken.retain(|taken| !claims.contains(taken));
             fabric.taken.extend(claims.iter().cloned());
         }
         refusals
     }
 
-    /// One for each file whose taken ports differ between the two.
+    /// An edit for each file whose taken ports differ between the two.
     fn edits(&self, from: &[Taken], to: &[Taken]) -> io::Result<Vec<Edit>> {
-        let differing = from
+        let concerned: BTreeSet<(&PathBuf, Manager)> = from
             .iter()
             .chain(to)
-            .filter(|taken| from.contains(taken) != to.contains(taken));
-        let concerned: BTreeSet<_> = differing
+            .filter(|taken| from.contains(taken) != to.contains(taken))
             .map(|taken| (&taken.file, taken.manager))
             .collect();
+        let mut edits = Vec::new();
         if concerned.is_empty() {
-            return Ok(Vec::new());
+            return Ok(edits);
         }
-        let unmarked = |file: File| File {
-            text: marks::restore(&file.text),
-            ..file
-        };
-        let files: Vec<File> = managers::files(self.root)
-            .into_iter()
-            .map(unmarked)
-            .collect();
-        let edit = |(path, manager): (&std::path::PathBuf, _)| {
-            let macs = |all: &[Taken]| {
-                Vec::from_iter(
-                    all.iter()
-                        .filter(|one| one.file == *path)
-                        .map(|one| one.port),
-                )
-            };
-            let (ours, others) = self.split(&macs(to));
-            let (held, _) = self.split(&macs(from));
-            let only = |these: &[Port], not: &[Port]| {
-                these
-                    .iter()
-                    .filter(|port| !not.contains(port))
-                    .map(|port| port.names[0].clone())
-                    .collect()
-            };
+        let files = self.unmarked_files();
+        for (path, manager) in concerned {
+            let (ours, others) = self.split(&taken_out_of(path, to));
+            let (held, _) = self.split(&taken_out_of(path, from));
             let mut edit = Edit::new(manager, path, |file| {
                 managers::claim(file, &files, &ours, &others)
             })?;
-            edit.taking = only(&ours, &held);
-            edit.giving_back = only(&held, &ours);
-            Ok(edit)
-        };
-        concerned.into_iter().map(edit).collect()
+            edit.taking = names_except(&ours, &held);
+            edit.giving_back = names_except(&held, &ours);
+            edits.push(edit);
+        }
+        Ok(edits)
+    }
+
+    /// The managers' files, as they would be without hopring's marks.
+    fn unmarked_files(&self) -> Vec<File> {
+        let mut files = managers::files(self.root);
+        for file in &mut files {
+            file.text = marks::restore(&file.text);
+        }
+        files
     }
 
     pub fn shown(&self, from: &[Taken], to: &[Taken]) -> io::Result<Vec<FileEdit>> {
-        Ok(self
-            .edits(from, to)?
-            .iter()
-            .filter_map(Edit::shown)
-            .collect())
+        let edits = self.edits(from, to)?;
+        Ok(edits.iter().filter_map(Edit::shown).collect())
     }
 
     /// Edits the files and tells their managers. Returns what the user must see to.
     pub fn change(&self, from: &[Taken], to: &[Taken]) -> io::Result<Vec<String>> {
         let edits = self.edits(from, to)?;
-        edits.iter().try_for_each(tell::let_go)?;
-        edits.iter().try_for_each(Edit::make)?;
-        Ok(edits
-            .iter()
-            .filter_map(Edit::left)
-            .chain(tell::read_again(&edits))
-            .collect())
+        for edit in &edits {
+            tell::let_go(edit)?;
+        }
+        for edit in &edits {
+            edit.make()?;
+        }
+        let mut notes: Vec<String> = edits.iter().filter_map(Edit::left).collect();
+        notes.extend(tell::read_again(&edits));
+        Ok(notes)
     }
+}
+
+/// The ports among `all` that are taken out of this file.
+fn taken_out_of(file: &Path, all: &[Taken]) -> Vec<Mac> {
+    all.iter()
+        .filter(|taken| taken.file == file)
+        .map(|taken| taken.port)
+        .collect()
+}
+
+fn names_except(ports: &[Port], except: &[Port]) -> Vec<String> {
+    ports
+        .iter()
+        .filter(|port| !except.contains(port))
+        .map(|port| port.names[0].clone())
+        .collect()
 }

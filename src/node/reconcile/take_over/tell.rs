@@ -10,11 +10,10 @@ use crate::plan::state::Manager;
 
 /// ifupdown2 remembers a port that it has brought up, and would clear it at the first `ifreload` that misses it.
 pub fn let_go(edit: &Edit) -> io::Result<()> {
-    for port in edit
-        .takes()
-        .iter()
-        .filter(|_| edit.manager == Manager::Ifupdown)
-    {
+    if edit.manager != Manager::Ifupdown {
+        return Ok(());
+    }
+    for port in edit.takes() {
         let mut host = Host::open()?;
         let was_up = inventory::indexes(&host)
             .get(port)
@@ -32,41 +31,50 @@ pub fn let_go(edit: &Edit) -> io::Result<()> {
 
 /// Returns what went wrong. The files are right by now, so a boot would make up for any of it.
 pub fn read_again(edits: &[Edit]) -> Vec<String> {
-    let network_manager = program::is_running("NetworkManager.service");
-    let mut commands: Vec<(&str, Vec<&str>)> = Vec::new();
+    let mut failures = Vec::new();
+    for (tool, arguments) in commands(edits) {
+        if let Err(error) = run(tool, &arguments) {
+            failures.push(format!(
+                "{error}. Run `{tool} {}` there",
+                arguments.join(" ")
+            ));
+        }
+    }
+    failures
+}
+
+/// The programs that have the managers read their edited files, each with its arguments.
+fn commands(edits: &[Edit]) -> Vec<(&'static str, Vec<&str>)> {
+    let has_network_manager = program::is_running("NetworkManager.service");
+    let mut commands = Vec::new();
     if edits
         .iter()
         .any(|edit| edit.manager == Manager::Netplan && edit.gives_back())
     {
         commands.push(("netplan", vec!["generate"]));
     }
-    if network_manager
-        && edits
-            .iter()
-            .any(|edit| !matches!(edit.manager, Manager::Ifupdown | Manager::Networkd))
-    {
+    let concerns_network_manager = edits
+        .iter()
+        .any(|edit| !matches!(edit.manager, Manager::Ifupdown | Manager::Networkd));
+    if has_network_manager && concerns_network_manager {
         commands.push(("nmcli", vec!["connection", "reload"]));
     }
-    let by_ifup = |edit: &&Edit| {
-        edit.manager == Manager::Ifupdown || (edit.manager == Manager::Ifcfg && !network_manager)
-    };
-    let ports = edits
-        .iter()
-        .filter(|edit| edit.gives_back())
-        .filter(by_ifup)
-        .flat_map(|edit| &edit.giving_back);
-    commands.extend(ports.map(|port| ("ifup", vec![port.as_str()])));
-    let failure = |(tool, arguments): &(&str, Vec<&str>)| {
-        Some(format!(
-            "{}. Run `{tool} {}` there",
-            run(tool, arguments).err()?,
-            arguments.join(" ")
-        ))
-    };
-    commands.iter().filter_map(failure).collect()
+    for edit in edits {
+        let needs_ifup = edit.manager == Manager::Ifupdown
+            || (edit.manager == Manager::Ifcfg && !has_network_manager);
+        if needs_ifup && edit.gives_back() {
+            for port in &edit.giving_back {
+                commands.push(("ifup", vec![port.as_str()]));
+            }
+        }
+    }
+    commands
 }
 
 /// The files of a manager that is not installed are nobody's.
 fn run(tool: &str, arguments: &[&str]) -> io::Result<()> {
-    program::find(tool).map_or(Ok(()), |tool| program::run(&tool, arguments).map(drop))
+    if let Some(tool) = program::find(tool) {
+        program::run(&tool, arguments)?;
+    }
+    Ok(())
 }
