@@ -27,9 +27,10 @@ use crate::plan::probe::coverage;
 use crate::plan::probe::spec::{
     BEACONS, Endpoint, Heard, Measured, Method, ProbeFailure, Silence, Spec,
 };
+use crate::plan::request::Wanted;
 use crate::plan::router::{Router, RouterReport, SessionState};
 use crate::plan::setting::{Item, Setting, Stage};
-use crate::plan::state::{NodeState, Wanted};
+use crate::plan::state::NodeState;
 use crate::plan::testing::binding;
 use crate::plan::{diff, goals, wanted};
 use crate::ssh::remote::{Answer, Dialer, Login, NodeError, Outgoing, Remote};
