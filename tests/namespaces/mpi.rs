@@ -22,7 +22,7 @@ fn validate_runs_its_trial_without_ssh_between_the_nodes_and_without_one_that_is
     let ring = Cluster::applied_ring(3);
     // mpirun's own ssh would be the first on a node's PATH, and refuses as a node without keys does.
     ring.write(
-        "mpirun",
+        "wrapper",
         "#!/bin/sh\nPATH=${0%/*}/keyless:$PATH exec mpirun \"$@\"\n",
     );
     ring.write(
@@ -32,7 +32,7 @@ fn validate_runs_its_trial_without_ssh_between_the_nodes_and_without_one_that_is
     let folder = ring.dir.path().display();
     ring.sh(
         1,
-        &format!("cd {folder}; chmod +x mpirun refuse; mkdir keyless; ln refuse keyless/ssh"),
+        &format!("cd {folder}; chmod +x wrapper refuse; mkdir keyless; ln refuse keyless/ssh"),
     );
     let validate = |mpirun: &str, exit| {
         let words = "validate ring.yaml --no-latency --no-baseline --json --mpi --mpirun";
@@ -40,14 +40,14 @@ fn validate_runs_its_trial_without_ssh_between_the_nodes_and_without_one_that_is
             .exits(exit)
             .json()
     };
-    let whole = validate("mpirun", 0);
+    let whole = validate("wrapper", 0);
     assert!(
         findings(&whole, "warning").contains(&"mpi-tcp n1".into()),
         "{whole}"
     );
 
     ring.hopring("heal ring.yaml --without n1 --yes").exits(0);
-    let without = validate("mpirun", 1);
+    let without = validate("wrapper", 1);
     assert_eq!(without["verdict"], "degraded");
     assert!(
         findings(&without, "warning").contains(&"mpi-tcp n2".into()),
