@@ -12,7 +12,7 @@ use super::programs::{Placed, Programs};
 use crate::cluster::Cluster;
 use crate::fabric::NodeId;
 use crate::node::protocol::Call;
-use crate::node::protocol::job::{self, Ended, Event, JobRequest, Manner, Role, Stream};
+use crate::node::protocol::job::{self, EndMode, Ended, Event, JobRequest, Role, Stream};
 use crate::ssh::remote::{Answer, NodeError};
 
 /// After a failure the others have this long to end by themselves, and to say why.
@@ -231,12 +231,12 @@ impl Conductor<'_> {
 
     /// A node that is lost ends its part by itself, when its connection closes or stays silent.
     async fn end(&self, node: NodeId, ending: &Ending) -> Answer<Ended> {
-        let manner = match ending {
-            Ending::Finished => Manner::Patience,
-            Ending::Interrupted(libc::SIGINT) => Manner::Interrupt,
-            _ => Manner::Nothing,
+        let mode = match ending {
+            Ending::Finished => EndMode::Linger,
+            Ending::Interrupted(libc::SIGINT) => EndMode::Interrupt,
+            _ => EndMode::Terminate,
         };
-        let request = self.ask(node, job::End(manner));
+        let request = self.ask(node, job::End(mode));
         match ending {
             Ending::Lost { node: lost, cause } if *lost == node => timeout(GRACE, request)
                 .await

@@ -48,7 +48,7 @@ pub fn serve() -> io::Result<()> {
         ended
     });
     let served = requests::serve(&inbox);
-    job.end(protocol::job::Manner::Nothing);
+    job.end(protocol::job::EndMode::Terminate);
     served.map_err(io::Error::other)?;
     // After a signal the reader is still waiting, and ends with the process.
     if reader.is_finished() {

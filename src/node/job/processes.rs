@@ -11,7 +11,7 @@ use nix::unistd::Pid;
 
 use crate::node::host::sysfs;
 use crate::node::poll::{Timeout, poll_until};
-use crate::node::protocol::job::{LINGER, Manner, Swept};
+use crate::node::protocol::job::{EndMode, LINGER, Swept};
 
 /// How long a process has after each kind of signal.
 const GRACE: Duration = Duration::from_secs(5);
@@ -76,8 +76,8 @@ pub fn reap(mut ended: impl FnMut(Pid, u8)) -> bool {
 }
 
 /// Ends every descendant, with ever stronger signals.
-pub fn end_all(manner: Manner) -> Swept {
-    let linger = if manner == Manner::Patience {
+pub fn end_all(mode: EndMode) -> Swept {
+    let linger = if mode == EndMode::Linger {
         LINGER
     } else {
         Duration::ZERO
@@ -85,7 +85,7 @@ pub fn end_all(manner: Manner) -> Swept {
     if are_gone_within(linger) {
         return Swept::Nothing;
     }
-    if manner == Manner::Interrupt && end_on(Signal::SIGINT, GRACE) {
+    if mode == EndMode::Interrupt && end_on(Signal::SIGINT, GRACE) {
         return Swept::Signalled;
     }
     if end_on(Signal::SIGTERM, GRACE) {

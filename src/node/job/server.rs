@@ -23,7 +23,7 @@ use super::processes;
 use super::supervisor::SOCKET_VARIABLE;
 use crate::node::protocol::ABANDONED;
 use crate::node::protocol::job::{
-    AGENT_VARIABLE, Ended, Event, LONGEST_POLL, Manner, Prepared, Program, Role, Swept,
+    AGENT_VARIABLE, EndMode, Ended, Event, LONGEST_POLL, Prepared, Program, Role, Swept,
 };
 use crate::stopwatch::Stopwatch;
 
@@ -174,10 +174,10 @@ impl Job {
         fetch(&locked(&self.events))
     }
 
-    pub fn end(&self, manner: Manner) -> Ended {
+    pub fn end(&self, mode: EndMode) -> Ended {
         let mut sender = locked(&self.sender);
         let swept = if self.has_started.load(Ordering::Relaxed) {
-            processes::end_all(manner)
+            processes::end_all(mode)
         } else {
             Swept::Nothing
         };
@@ -220,7 +220,7 @@ impl Job {
                 silence.restart(Instant::now());
             }
         }
-        self.end(Manner::Nothing);
+        self.end(EndMode::Terminate);
         // The connection may be dead with its buffers full, which would hold the other threads for good.
         tracing::warn!("the job was ended, as the controller had been silent too long");
         std::process::exit(1);

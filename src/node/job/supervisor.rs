@@ -17,7 +17,7 @@ use nix::unistd::Pid;
 
 use super::processes;
 use super::relay::{HOLD, Relay, send};
-use crate::node::protocol::job::{Event, LINGER, Manner, Program, Role, Stream};
+use crate::node::protocol::job::{EndMode, Event, LINGER, Program, Role, Stream};
 
 /// Names the agent's socket to the processes that Open MPI starts.
 pub const SOCKET_VARIABLE: &str = "HOPRING_SOCKET";
@@ -68,7 +68,7 @@ fn supervise(agent: UnixStream) -> io::Result<u8> {
         Err(error) => report_failure_to_start(&agent, &program, &error),
     };
     if ended.is_err() {
-        processes::end_all(Manner::Nothing);
+        processes::end_all(EndMode::Terminate);
     }
     ended
 }

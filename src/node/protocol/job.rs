@@ -61,14 +61,15 @@ pub struct Events;
 
 /// Ends every process of the job.
 #[derive(Serialize, Deserialize)]
-pub struct End(pub Manner);
+pub struct End(pub EndMode);
 
 /// What comes before the SIGTERM and SIGKILL that end a job's processes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Manner {
-    Nothing,
+pub enum EndMode {
+    /// Nothing comes first.
+    Terminate,
     /// The job has succeeded, and what it left running has [`LINGER`] to finish.
-    Patience,
+    Linger,
     /// SIGINT, as a terminal would send it.
     Interrupt,
 }
