@@ -8,8 +8,8 @@ use serde_json::json;
 use super::output::Output;
 use crate::cluster::Cluster;
 use crate::discover;
-use crate::error::{Context, Exit, Result};
-use crate::fabric::{self, Transit};
+use crate::error::{Exit, Result};
+use crate::fabric::Transit;
 use crate::text::printable;
 
 #[derive(clap::Args)]
@@ -25,19 +25,11 @@ pub struct Args {
     transit: Option<Transit>,
 }
 
-pub async fn run(mut args: Args, out: &Output) -> Result<Exit> {
-    // A mistake is named by its place among the arguments.
-    fabric::of_hosts(&args.hosts)?;
-    discover::sort_hosts(&mut args.hosts);
-    let mut hosts = fabric::of_hosts(&args.hosts)?;
-    // The file that is printed may be saved anywhere.
-    hosts.ssh.config = args
-        .ssh_config
-        .map(std::path::absolute)
-        .transpose()
-        .context("--ssh-config")?;
+pub async fn run(args: Args, out: &Output) -> Result<Exit> {
+    let node_count = args.hosts.len();
+    let hosts = discover::hosts::topology(args.hosts, args.ssh_config.as_deref())?;
     let cluster = Cluster::connect(hosts).await;
-    let found = crate::discover::survey::topology_file(cluster, args.transit).await?;
+    let found = discover::survey::topology_file(cluster, args.transit).await?;
     if out.is_json() {
         out.result(
             "discover",
@@ -49,16 +41,14 @@ pub async fn run(mut args: Args, out: &Output) -> Result<Exit> {
     out.file("discover", &found.text);
     // The file has the same as comments, but whoever redirects it does not see those.
     if !found.left_out.is_empty() && !std::io::stdout().is_terminal() {
-        let lines = found
-            .left_out
-            .iter()
-            .flat_map(|entry| entry.lines())
-            .map(|line| format!("\n  {}", printable(line)));
-        out.note(&format!("Left out:{}", String::from_iter(lines)));
+        let mut note = "Left out:".to_owned();
+        for line in found.left_out.iter().flat_map(|entry| entry.lines()) {
+            note += &format!("\n  {}", printable(line));
+        }
+        out.note(&note);
     }
     out.note(&format!(
-        "The cables of {} nodes are followed, and nothing is changed. With this saved as FILE, run hopring plan FILE.",
-        args.hosts.len()
+        "The cables of {node_count} nodes are followed, and nothing is changed. With this saved as FILE, run hopring plan FILE."
     ));
     Ok(Exit::Done)
 }

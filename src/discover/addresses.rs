@@ -7,11 +7,11 @@ use ipnet::Ipv4Net;
 
 use super::cabling::Cabling;
 use super::sightings::Sightings;
-use crate::fabric::{DEFAULT_SUBNET, PortRef, Segment};
+use crate::fabric::{DEFAULT_SUBNET, NodeId, PortRef, Segment};
 use crate::facts::{Held, NodeFacts};
 use crate::plan::wanted;
 
-/// For derived addresses, in the order in which they are tried: one or two in each private range.
+/// The subnets for derived addresses, in the order in which they are tried: one or two in each private range.
 const SUBNETS: [Ipv4Net; 6] = [
     DEFAULT_SUBNET,
     Ipv4Net::new_assert(Ipv4Addr::new(10, 78, 0, 0), 16),
@@ -34,8 +34,9 @@ pub enum Keep {
 pub struct Addresses {
     pub subnet: Ipv4Net,
     pub ports: BTreeMap<PortRef, Ipv4Net>,
-    /// Those that their ids do not give.
-    pub nodes: BTreeMap<usize, Ipv4Addr>,
+    /// The node addresses that the ids do not give.
+    pub nodes: BTreeMap<NodeId, Ipv4Addr>,
+    /// Each node's `id` in the file.
     pub ids: Vec<u8>,
 }
 
@@ -43,131 +44,141 @@ impl Addresses {
     pub fn of(sightings: &Sightings, cabling: &Cabling, keep: Keep) -> Self {
         let subnet = subnet(sightings, cabling);
         let applied = applied_node_addresses(sightings, cabling);
-        let ids = ids(sightings.ports.len(), &applied, subnet);
-        let mut addresses = Self {
-            subnet,
-            ports: BTreeMap::new(),
-            nodes: BTreeMap::new(),
-            ids,
-        };
+        let ids = ids(sightings, &applied, subnet);
+        let mut ports = BTreeMap::new();
         if keep == Keep::Ports {
-            let of_segment = |segment| of_segment(sightings, cabling, segment, subnet, &applied);
-            addresses.ports = cabling
-                .segments
-                .iter()
-                .filter_map(of_segment)
-                .flatten()
-                .collect();
+            for segment in &cabling.segments {
+                if let Some(ends) = of_segment(sightings, cabling, segment, subnet, &applied) {
+                    ports.extend(ends);
+                }
+            }
         }
+        let mut nodes = BTreeMap::new();
         if keep != Keep::Nothing {
-            addresses.nodes = node_addresses(sightings, cabling, &addresses.ports);
-            addresses.nodes.extend(applied);
-            addresses
-                .nodes
-                .retain(|node, address| id_of(*address, subnet) != Some(addresses.ids[*node]));
+            nodes = node_addresses(sightings, cabling, &ports);
+            nodes.extend(applied);
+            nodes.retain(|node, address| id_of(*address, subnet) != Some(ids[*node]));
         }
-        addresses
+        Self {
+            subnet,
+            ports,
+            nodes,
+            ids,
+        }
     }
 }
 
 /// What hopring holds on the node's ports already.
-pub fn held<'a>(sightings: &'a Sightings, cabling: &Cabling, node: usize) -> Option<&'a Held> {
-    let names = Vec::from_iter(
-        cabling
-            .ports_of(node)
-            .map(|at| &sightings.port(at).link.name),
-    );
+pub fn held<'a>(sightings: &'a Sightings, cabling: &Cabling, node: NodeId) -> Option<&'a Held> {
+    let names: Vec<&String> = cabling
+        .ports_of(node)
+        .map(|at| &sightings.port(at).link.name)
+        .collect();
     sightings.nodes[node].held_on(names.into_iter())
 }
 
-/// That of the fabric that is applied, or else the first that nothing on any node uses.
+/// The subnet of the fabric that is applied, or else the first that nothing on any node uses.
 fn subnet(sightings: &Sightings, cabling: &Cabling) -> Ipv4Net {
-    let nodes = || {
-        sightings
-            .nodes
+    let mut in_use = Vec::new();
+    for (node, facts) in sightings.node_ids().zip(&sightings.nodes) {
+        let held = held(sightings, cabling, node);
+        if let Some(held) = held
+            && let Some(device) = &held.node_device
+            && let Some(applied) = wanted::subnet_of(device)
+        {
+            return applied;
+        }
+        in_use.extend(networks(facts, held));
+    }
+    for subnet in SUBNETS {
+        let overlaps = in_use
             .iter()
-            .enumerate()
-            .map(|(node, facts)| (facts, held(sightings, cabling, node)))
-    };
-    let applied = nodes().find_map(|(_, held)| wanted::subnet_of(held?.node_device.as_ref()?));
-    let is_free = |subnet: &Ipv4Net| {
-        let is_in_use = |network: Ipv4Net| subnet.contains(&network) || network.contains(subnet);
-        !nodes().any(|(facts, held)| networks(facts, held).any(is_in_use))
-            && !sightings
-                .ssh_clients
-                .iter()
-                .any(|client| subnet.contains(client))
-    };
-    applied
-        .or_else(|| SUBNETS.into_iter().find(is_free))
-        .unwrap_or(DEFAULT_SUBNET)
+            .any(|network| subnet.contains(network) || network.contains(&subnet));
+        let has_client = sightings
+            .ssh_clients
+            .iter()
+            .any(|client| subnet.contains(client));
+        if !overlaps && !has_client {
+            return subnet;
+        }
+    }
+    DEFAULT_SUBNET
 }
 
 /// The networks that a node knows of, less those of the fabric that hopring holds there.
-fn networks<'a>(
-    facts: &'a NodeFacts,
-    held: Option<&'a Held>,
-) -> impl Iterator<Item = Ipv4Net> + 'a {
-    // The first release kept the node address on `lo`.
-    let is_held =
-        move |name: &String| held.is_some_and(|held| held.ports.contains(name) || name == "lo");
-    let links = facts.links.iter().filter(move |link| !is_held(&link.name));
-    let routes = facts
-        .routes
-        .iter()
-        .filter(move |route| !route.port.as_ref().is_some_and(is_held));
-    links
-        .flat_map(|link| &link.addresses)
-        .map(Ipv4Net::trunc)
-        .chain(routes.map(|route| route.to))
+fn networks(facts: &NodeFacts, held: Option<&Held>) -> Vec<Ipv4Net> {
+    let mut networks = Vec::new();
+    for link in &facts.links {
+        if !is_held(held, &link.name) {
+            networks.extend(link.addresses.iter().map(Ipv4Net::trunc));
+        }
+    }
+    for route in &facts.routes {
+        if !route.port.as_ref().is_some_and(|port| is_held(held, port)) {
+            networks.push(route.to);
+        }
+    }
+    networks
 }
 
-fn applied_node_addresses(sightings: &Sightings, cabling: &Cabling) -> BTreeMap<usize, Ipv4Addr> {
-    let of_node = |(node, facts): (usize, &NodeFacts)| {
-        let device = held(sightings, cabling, node)?.node_device.as_ref()?;
-        let link = facts.links.iter().find(|link| link.name == *device)?;
-        Some((
-            node,
-            link.addresses
-                .iter()
-                .find(|address| address.prefix_len() == 32)?
-                .addr(),
-        ))
+fn is_held(held: Option<&Held>, link: &str) -> bool {
+    let Some(held) = held else {
+        return false;
     };
-    sightings
-        .nodes
+    // The first release kept the node address on `lo`.
+    link == "lo" || held.ports.iter().any(|port| port == link)
+}
+
+fn applied_node_addresses(sightings: &Sightings, cabling: &Cabling) -> BTreeMap<NodeId, Ipv4Addr> {
+    let mut addresses = BTreeMap::new();
+    for (node, facts) in sightings.node_ids().zip(&sightings.nodes) {
+        if let Some(held) = held(sightings, cabling, node)
+            && let Some(address) = applied_node_address(facts, held)
+        {
+            addresses.insert(node, address);
+        }
+    }
+    addresses
+}
+
+fn applied_node_address(facts: &NodeFacts, held: &Held) -> Option<Ipv4Addr> {
+    let device = held.node_device.as_ref()?;
+    let link = facts.links.iter().find(|link| link.name == *device)?;
+    let address = link
+        .addresses
         .iter()
-        .enumerate()
-        .filter_map(of_node)
-        .collect()
+        .find(|address| address.prefix_len() == 32)?;
+    Some(address.addr())
 }
 
 /// The id from which this node address would be derived.
 fn id_of(address: Ipv4Addr, subnet: Ipv4Net) -> Option<u8> {
     let block =
         Ipv4Net::new_assert(subnet.broadcast(), (subnet.prefix_len() + 1).clamp(24, 32)).trunc();
-    let id = block
-        .contains(&address)
-        .then(|| address.to_bits() - block.addr().to_bits())?;
+    if !block.contains(&address) {
+        return None;
+    }
+    let id = address.to_bits() - block.addr().to_bits();
     u8::try_from(id).ok().filter(|id| (1..u8::MAX).contains(id))
 }
 
 /// A node that has been applied keeps its id. The others take the lowest that are free.
-fn ids(count: usize, applied: &BTreeMap<usize, Ipv4Addr>, subnet: Ipv4Net) -> Vec<u8> {
-    let owners: BTreeMap<u8, usize> = applied
-        .iter()
-        .filter_map(|(node, address)| Some((id_of(*address, subnet)?, *node)))
-        .collect();
+fn ids(sightings: &Sightings, applied: &BTreeMap<NodeId, Ipv4Addr>, subnet: Ipv4Net) -> Vec<u8> {
+    let mut owners = BTreeMap::new();
+    for (node, address) in applied {
+        if let Some(id) = id_of(*address, subnet) {
+            owners.insert(id, *node);
+        }
+    }
     let mut free = (1..u8::MAX).filter(|id| !owners.contains_key(id));
-    let own = |node| {
-        owners
-            .iter()
-            .find(|(_, owner)| **owner == node)
-            .map(|(id, _)| *id)
-    };
-    (0..count)
-        .filter_map(|node| own(node).or_else(|| free.next()))
-        .collect()
+    let mut ids = Vec::new();
+    for node in sightings.node_ids() {
+        match owners.iter().find(|(_, owner)| **owner == node) {
+            Some((id, _)) => ids.push(*id),
+            None => ids.extend(free.next()),
+        }
+    }
+    ids
 }
 
 /// An address for each end, if all have one of their own in one network.
@@ -176,32 +187,55 @@ fn of_segment(
     cabling: &Cabling,
     segment: &Segment,
     subnet: Ipv4Net,
-    node_addresses: &BTreeMap<usize, Ipv4Addr>,
+    node_addresses: &BTreeMap<NodeId, Ipv4Addr>,
 ) -> Option<Vec<(PortRef, Ipv4Net)>> {
-    let own = |at: PortRef| {
-        let is_its_own = move |address: &Ipv4Net| {
-            let has_it = |other: &PortRef| {
-                sightings
-                    .addresses(*other)
-                    .any(|had| had.addr() == address.addr())
-            };
-            cabling.ports_of(at.node).filter(has_it).count() == 1
-                && node_addresses.get(&at.node) != Some(&address.addr())
-        };
-        sightings
-            .addresses(at)
-            .filter(|address| address.prefix_len() < 32)
-            .filter(is_its_own)
-    };
-    let mut networks = Vec::from_iter(own(segment.ports[0]).map(|address| address.trunc()));
+    let mut ends = Vec::new();
+    for &at in &segment.ports {
+        let node_address = node_addresses.get(&at.node).copied();
+        ends.push((at, own_addresses(sightings, cabling, at, node_address)));
+    }
+    let (_, of_first_end) = &ends[0];
+    let mut networks: Vec<Ipv4Net> = of_first_end.iter().map(Ipv4Net::trunc).collect();
     networks.sort_by_key(|network| (network.addr().is_link_local(), !subnet.contains(network)));
-    networks.into_iter().find_map(|network| {
-        segment
-            .ports
+    networks
+        .into_iter()
+        .find_map(|network| all_in(network, &ends))
+}
+
+/// The port's addresses that have a network, and are neither on another of the node's ports nor its node address.
+fn own_addresses(
+    sightings: &Sightings,
+    cabling: &Cabling,
+    at: PortRef,
+    node_address: Option<Ipv4Addr>,
+) -> Vec<Ipv4Net> {
+    let mut own = Vec::new();
+    for address in sightings.addresses(at) {
+        let holders = cabling
+            .ports_of(at.node)
+            .filter(|port| {
+                sightings
+                    .addresses(*port)
+                    .any(|had| had.addr() == address.addr())
+            })
+            .count();
+        if address.prefix_len() < 32 && holders == 1 && node_address != Some(address.addr()) {
+            own.push(address);
+        }
+    }
+    own
+}
+
+/// Each end's address in `network`, unless one has none there.
+fn all_in(network: Ipv4Net, ends: &[(PortRef, Vec<Ipv4Net>)]) -> Option<Vec<(PortRef, Ipv4Net)>> {
+    let mut chosen = Vec::new();
+    for (at, addresses) in ends {
+        let address = addresses
             .iter()
-            .map(|at| Some((*at, own(*at).find(|address| address.trunc() == network)?)))
-            .collect()
-    })
+            .find(|address| address.trunc() == network)?;
+        chosen.push((*at, *address));
+    }
+    Some(chosen)
 }
 
 /// For each node, an address that no port keeps and by which it is evidently known to another node: a /32, or one
@@ -210,27 +244,26 @@ fn node_addresses(
     sightings: &Sightings,
     cabling: &Cabling,
     kept: &BTreeMap<PortRef, Ipv4Net>,
-) -> BTreeMap<usize, Ipv4Addr> {
-    let all = cabling.ports().flat_map(|at| {
-        sightings
-            .addresses(at)
-            .map(move |address| (at.node, address))
-    });
-    let mut spare = Vec::from_iter(
-        all.filter(|(_, address)| !kept.values().any(|port| port.addr() == address.addr())),
-    );
+) -> BTreeMap<NodeId, Ipv4Addr> {
+    let mut spare = Vec::new();
+    for at in cabling.ports() {
+        for address in sightings.addresses(at) {
+            if !kept.values().any(|port| port.addr() == address.addr()) {
+                spare.push((at.node, address));
+            }
+        }
+    }
     spare.sort_by_key(|(node, address)| (*node, address.addr().is_link_local(), *address));
     let mut chosen = BTreeMap::new();
     for (node, address) in &spare {
-        let others = || {
-            spare
-                .iter()
-                .filter(|(other, _)| other != node)
-                .map(|(_, theirs)| theirs.addr())
-        };
+        let of_others: Vec<Ipv4Addr> = spare
+            .iter()
+            .filter(|(other, _)| other != node)
+            .map(|(_, theirs)| theirs.addr())
+            .collect();
         let is_known =
-            address.prefix_len() == 32 || others().any(|theirs| address.contains(&theirs));
-        if is_known && others().all(|theirs| theirs != address.addr()) {
+            address.prefix_len() == 32 || of_others.iter().any(|theirs| address.contains(theirs));
+        if is_known && !of_others.contains(&address.addr()) {
             chosen.entry(*node).or_insert(address.addr());
         }
     }

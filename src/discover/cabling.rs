@@ -3,17 +3,17 @@
 use super::shape::{self, Shape};
 use super::sightings::Sightings;
 use super::{mesh, unused};
-use crate::fabric::{Layout, Medium, PortRef, Rail, Segment, Side, Topology};
+use crate::fabric::{Layout, Medium, NodeId, PortRef, Rail, Segment, Side, Topology};
 
 pub struct Cabling {
-    /// `None` for a mesh.
+    /// The ring, chain or switch that the cables make. `None` for a mesh.
     pub shape: Option<Shape>,
-    /// Ports keep the indices that they have in the sightings.
+    /// The cables and switches. Ports keep the indices that they have in the sightings.
     pub segments: Vec<Segment>,
 }
 
 impl Cabling {
-    /// The error explains the cabling.
+    /// The fabric that the sightings show, or a message that describes the cables which make none.
     pub fn of(hosts: &Topology, sightings: &Sightings) -> Result<Self, String> {
         if let Some(shape) = shape::of(sightings) {
             return Ok(Self {
@@ -29,32 +29,38 @@ impl Cabling {
             .segments
             .iter()
             .any(|segment| segment.medium == Medium::Switch);
-        let why = match mesh::cut_off(hosts.nodes.len(), &cabling.segments) {
-            _ if sightings.is_chained() && has_switch => {
-                "host chaining is on, and port counters did not show the order. Try again while the fabric is idle"
-                    .into()
-            }
-            Some(node) => format!("no cable leads from {} to {}", hosts.nodes[0].name, hosts.nodes[node].name),
-            None => return Ok(cabling),
-        };
-        let label = |port: &PortRef| sightings.label(hosts, *port);
-        let line = |segment: &Segment| {
-            format!(
-                "\n  {}",
-                Vec::from_iter(segment.ports.iter().map(label)).join(" - ")
-            )
-        };
-        let mut message = format!("the cabling makes no fabric: {why}.");
-        if !cabling.segments.is_empty() {
-            message += &format!(
-                " The cables:{}",
-                String::from_iter(cabling.segments.iter().map(line))
-            );
+        if sightings.is_chained() && has_switch {
+            let why = "host chaining is on, and port counters did not show the order. Try again while the fabric is idle";
+            return Err(cabling.refusal(hosts, sightings, why));
         }
-        let unused = unused::ports(hosts, sightings, &cabling.ports().collect::<Vec<_>>());
-        Err(unused
-            .iter()
-            .fold(message, |message, line| message + "\n" + line))
+        if let Some(node) = mesh::cut_off(hosts.nodes.len(), &cabling.segments) {
+            let why = format!(
+                "no cable leads from {} to {}",
+                hosts.nodes[0].name, hosts.nodes[node].name
+            );
+            return Err(cabling.refusal(hosts, sightings, &why));
+        }
+        Ok(cabling)
+    }
+
+    fn refusal(&self, hosts: &Topology, sightings: &Sightings, why: &str) -> String {
+        let mut message = format!("the cabling makes no fabric: {why}.");
+        if !self.segments.is_empty() {
+            message += " The cables:";
+        }
+        for segment in &self.segments {
+            let ends: Vec<String> = segment
+                .ports
+                .iter()
+                .map(|at| sightings.label(hosts, *at))
+                .collect();
+            message += &format!("\n  {}", ends.join(" - "));
+        }
+        let used: Vec<PortRef> = self.ports().collect();
+        for line in unused::ports(hosts, sightings, &used) {
+            message += &format!("\n{line}");
+        }
+        message
     }
 
     pub fn layout(&self) -> Layout {
@@ -77,30 +83,26 @@ impl Cabling {
             .flat_map(|segment| segment.ports.iter().copied())
     }
 
-    pub fn ports_of(&self, node: usize) -> impl Iterator<Item = PortRef> + Clone {
+    pub fn ports_of(&self, node: NodeId) -> impl Iterator<Item = PortRef> + Clone {
         self.ports().filter(move |port| port.node == node)
     }
 }
 
 fn segments_of(shape: &Shape) -> Vec<Segment> {
-    let side = |position: usize, side| {
-        shape.nodes[position % shape.nodes.len()]
-            .1
-            .get(&side)
-            .into_iter()
-            .flatten()
-    };
-    let positions = 0..shape.nodes.len();
-    let switches = (0..side(0, Side::Uplink).count()).map(|rail| {
-        let uplinks = positions
-            .clone()
-            .filter_map(|position| side(position, Side::Uplink).nth(rail));
-        Segment::new(Medium::Switch, Rail(rail), uplinks.copied().collect())
-    });
-    let cables = positions.clone().flat_map(|position| {
-        let ends = side(position, Side::East).zip(side(position + 1, Side::West));
-        ends.enumerate()
-            .map(|(rail, (east, west))| Segment::new(Medium::Cable, Rail(rail), vec![*east, *west]))
-    });
-    switches.chain(cables).collect()
+    let count = shape.nodes.len();
+    let mut segments = Vec::new();
+    for rail in 0..shape.side(0, Side::Uplink).len() {
+        let uplinks = (0..count)
+            .filter_map(|position| shape.side(position, Side::Uplink).get(rail).copied())
+            .collect();
+        segments.push(Segment::new(Medium::Switch, Rail(rail), uplinks));
+    }
+    for position in 0..count {
+        let east = shape.side(position, Side::East);
+        let west = shape.side((position + 1) % count, Side::West);
+        for (rail, (&east, &west)) in east.iter().zip(west).enumerate() {
+            segments.push(Segment::new(Medium::Cable, Rail(rail), vec![east, west]));
+        }
+    }
+    segments
 }

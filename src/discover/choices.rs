@@ -6,7 +6,7 @@ use super::addresses::{self, Addresses, Keep};
 use super::cabling::Cabling;
 use super::sightings::Sightings;
 use crate::error::{Error, Result};
-use crate::fabric::{Layout, Transit};
+use crate::fabric::{Layout, PortRef, Transit};
 use crate::facts::PortFacts;
 
 /// ConnectX-5 and ConnectX-5 Ex, the only cards on which host chaining has been reported to work.
@@ -19,46 +19,39 @@ pub struct Choices {
     pub keep: Keep,
     /// Soft-RoCE, on ports that have no RDMA hardware.
     pub soft: bool,
-    /// With the reason for it. `None` on a switch.
+    /// The transit and the reason for it. `None` on a switch.
     pub transit: Option<(Transit, &'static str)>,
 }
 
-/// Addresses are given up last, since programs depend on them.
+/// Every set of choices that is worth a draft. Addresses are given up last, since programs depend on them.
 pub fn best_first(
     sightings: &Sightings,
     cabling: &Cabling,
     asked: Option<Transit>,
 ) -> Result<Vec<Choices>> {
-    let ports = || cabling.ports().map(|at| sightings.port(at));
-    let is_plain = !ports().any(PortFacts::has_hardware_rdma);
-    let suits_soft =
-        is_plain && ports().all(|port| port.link.mtu <= LARGEST_CARD_MTU && !is_thunderbolt(port));
+    let may_be_soft = cabling
+        .ports()
+        .all(|at| suits_soft_roce(sightings.port(at)));
     let mut all = Vec::new();
     for keep in [Keep::Ports, Keep::Nodes, Keep::Nothing] {
-        for soft in [true, false].into_iter().filter(|soft| suits_soft || !soft) {
-            let transits = match (cabling.layout(), asked) {
-                (Layout::Switch, None) => vec![None],
-                (Layout::Mesh, None | Some(Transit::Routed)) => {
-                    vec![Some((Transit::Routed, "as a mesh always is"))]
-                }
-                (Layout::Switch, Some(_)) => {
-                    return Err(unsuited("a switch, where no node passes traffic on"));
-                }
-                (Layout::Mesh, Some(_)) => return Err(unsuited("a mesh, which is always routed")),
-                (_, Some(transit)) => vec![Some((transit, "as --transit asks"))],
-                (_, None) => transits(sightings, cabling, soft)
-                    .into_iter()
-                    .map(Some)
-                    .collect(),
-            };
-            all.extend(transits.into_iter().map(|transit| Choices {
-                keep,
-                soft,
-                transit,
-            }));
+        for soft in [true, false] {
+            if soft && !may_be_soft {
+                continue;
+            }
+            for transit in transits(sightings, cabling, asked, soft)? {
+                all.push(Choices {
+                    keep,
+                    soft,
+                    transit,
+                });
+            }
         }
     }
     Ok(all)
+}
+
+fn suits_soft_roce(port: &PortFacts) -> bool {
+    !port.has_hardware_rdma() && port.link.mtu <= LARGEST_CARD_MTU && !is_thunderbolt(port)
 }
 
 fn unsuited(cabling: &str) -> Error {
@@ -67,16 +60,34 @@ fn unsuited(cabling: &str) -> Error {
     ))
 }
 
-/// For a ring or chain: the transit that suits it, and then `routed`, should `plan` refuse that.
-fn transits(sightings: &Sightings, cabling: &Cabling, soft: bool) -> Vec<(Transit, &'static str)> {
-    let best = best_transit(sightings, cabling, soft);
-    if best.0 == Transit::Routed {
-        return vec![best];
+/// The transits to try. For a ring or chain: the one that suits it, and then `routed`, should `plan` refuse that.
+fn transits(
+    sightings: &Sightings,
+    cabling: &Cabling,
+    asked: Option<Transit>,
+    soft: bool,
+) -> Result<Vec<Option<(Transit, &'static str)>>> {
+    match (cabling.layout(), asked) {
+        (Layout::Switch, None) => Ok(vec![None]),
+        (Layout::Switch, Some(_)) => Err(unsuited("a switch, where no node passes traffic on")),
+        (Layout::Mesh, None | Some(Transit::Routed)) => {
+            Ok(vec![Some((Transit::Routed, "as a mesh always is"))])
+        }
+        (Layout::Mesh, Some(_)) => Err(unsuited("a mesh, which is always routed")),
+        (_, Some(transit)) => Ok(vec![Some((transit, "as --transit asks"))]),
+        (_, None) => {
+            let (best, why) = best_transit(sightings, cabling, soft);
+            let mut transits = vec![Some((best, why))];
+            if best != Transit::Routed {
+                transits.push(Some((Transit::Routed, "see the end of this file")));
+            }
+            Ok(transits)
+        }
     }
-    vec![best, (Transit::Routed, "see the end of this file")]
 }
 
-/// With the reason. Nobody has seen `tc` carry a card's RoCE, so it is chosen only for Soft-RoCE or where it is applied.
+/// The transit that suits a ring or chain, and why.
+/// Nobody has seen `tc` carry a card's RoCE, so it is chosen only for Soft-RoCE or where it is applied.
 fn best_transit(sightings: &Sightings, cabling: &Cabling, soft: bool) -> (Transit, &'static str) {
     let present = Addresses::of(sightings, cabling, Keep::Ports);
     let networks: BTreeSet<_> = present
@@ -124,7 +135,7 @@ fn best_transit(sightings: &Sightings, cabling: &Cabling, soft: bool) -> (Transi
         )
     } else if !has_cards {
         (Transit::Routed, "there is no RDMA to pass on")
-    } else if are_connectx5(sightings, cabling) {
+    } else if cabling.ports().all(|at| is_connectx5(sightings, at)) {
         (
             Transit::Firmware,
             "ConnectX-5 cards pass traffic on by themselves, after one reboot",
@@ -137,16 +148,11 @@ fn best_transit(sightings: &Sightings, cabling: &Cabling, soft: bool) -> (Transi
     }
 }
 
-fn are_connectx5(sightings: &Sightings, cabling: &Cabling) -> bool {
-    cabling.ports().all(|at| {
-        let model = sightings.card(at).and_then(|card| card.model.as_ref());
-        model.is_some_and(|model| model.replace('-', "").starts_with("ConnectX5"))
-            || sightings
-                .port(at)
-                .pci_id
-                .as_ref()
-                .is_some_and(|id| CHAINING_PCI_IDS.contains(&id.as_str()))
-    })
+fn is_connectx5(sightings: &Sightings, at: PortRef) -> bool {
+    let model = sightings.card(at).and_then(|card| card.model.as_deref());
+    let pci_id = sightings.port(at).pci_id.as_deref();
+    model.is_some_and(|model| model.replace('-', "").starts_with("ConnectX5"))
+        || pci_id.is_some_and(|id| CHAINING_PCI_IDS.contains(&id))
 }
 
 pub fn is_thunderbolt(port: &PortFacts) -> bool {

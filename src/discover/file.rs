@@ -8,7 +8,9 @@ use super::cabling::Cabling;
 use super::choices::{Choices, is_thunderbolt};
 use super::shape::Shape;
 use super::sightings::Sightings;
-use crate::fabric::{DEFAULT_SUBNET, Layout, MAX_MTU, MIN_MTU, Medium, PortRef, Segment, Topology};
+use crate::fabric::{
+    DEFAULT_SUBNET, Layout, MAX_MTU, MIN_MTU, Medium, Node, NodeId, PortRef, Segment, Topology,
+};
 use crate::facts::PortFacts;
 use crate::text::printable;
 
@@ -35,28 +37,25 @@ pub fn text(
         addresses,
     };
     let mut lines = writer.top_level(choices);
-    lines.extend(
-        cabling
-            .shape
-            .as_ref()
-            .map_or_else(|| writer.mesh(), |shape| writer.shape(shape)),
-    );
+    match &cabling.shape {
+        Some(shape) => lines.extend(writer.shape(shape)),
+        None => lines.extend(writer.mesh()),
+    }
     lines.join("\n") + "\n"
 }
 
 /// The comment that ends the file.
 pub fn left_out(entries: &[String]) -> String {
-    let lines = entries
-        .iter()
-        .flat_map(|entry| entry.lines())
-        .map(|line| format!("#   {}\n", printable(line)));
-    // YAML also ends a line, and so a comment, at these.
-    let lines = String::from_iter(lines).replace(['\u{2028}', '\u{2029}'], " ");
-    if lines.is_empty() {
-        lines
-    } else {
-        format!("\n# Left out:\n{lines}")
+    let mut comment = String::new();
+    for line in entries.iter().flat_map(|entry| entry.lines()) {
+        // YAML also ends a line, and so a comment, at these.
+        let line = printable(line).replace(['\u{2028}', '\u{2029}'], " ");
+        comment += &format!("#   {line}\n");
     }
+    if comment.is_empty() {
+        return comment;
+    }
+    format!("\n# Left out:\n{comment}")
 }
 
 impl Writer<'_> {
@@ -65,11 +64,9 @@ impl Writer<'_> {
             "# Found by hopring discover. Read it through, then run hopring plan on it.".to_owned(),
             format!("layout: {}", self.cabling.layout()),
         ];
-        lines.extend(
-            choices
-                .transit
-                .map(|(transit, why)| format!("transit: {transit}  # {why}")),
-        );
+        if let Some((transit, why)) = choices.transit {
+            lines.push(format!("transit: {transit}  # {why}"));
+        }
         if self.addresses.subnet != DEFAULT_SUBNET {
             lines.push(format!(
                 "subnet: {}  # for the addresses that are not given below",
@@ -78,114 +75,116 @@ impl Writer<'_> {
         }
         let (mtu, why) = self.mtu(&self.main_ports());
         lines.push(format!("mtu: {mtu}  # {why}"));
-        let config = self.hosts.ssh.config.as_ref();
-        lines.extend(
-            config.map(|config| format!("ssh: {{config: {}}}", json!(config.to_string_lossy()))),
-        );
-        let fast = Vec::from_iter(
-            self.fast_segments()
-                .flat_map(|segment| self.ports(&segment.ports)),
-        );
-        match fast.iter().filter(|port| port.has_hardware_rdma()).count() {
-            0 if choices.soft => lines.push(
-                "roce: {soft: true}  # no port has RDMA hardware; `roce: off` gives TCP only"
-                    .into(),
-            ),
-            0 => lines.push("roce: off  # no port has RDMA hardware".into()),
-            cards if cards < fast.len() => {
-                lines.push("roce: off  # only some ports have RDMA hardware".into())
-            }
-            _ => {}
+        if let Some(config) = &self.hosts.ssh.config {
+            lines.push(format!(
+                "ssh: {{config: {}}}",
+                json!(config.to_string_lossy())
+            ));
+        }
+        if let Some(roce) = self.roce(choices.soft) {
+            lines.push(roce.to_owned());
         }
         lines
     }
 
+    /// The `roce` line. Where every port has RDMA hardware, the default will do.
+    fn roce(&self, soft: bool) -> Option<&'static str> {
+        let fast: Vec<&PortFacts> = self
+            .fast_segments()
+            .flat_map(|segment| self.ports(&segment.ports))
+            .collect();
+        let cards = fast.iter().filter(|port| port.has_hardware_rdma()).count();
+        if cards == 0 && soft {
+            Some("roce: {soft: true}  # no port has RDMA hardware; `roce: off` gives TCP only")
+        } else if cards == 0 {
+            Some("roce: off  # no port has RDMA hardware")
+        } else if cards < fast.len() {
+            Some("roce: off  # only some ports have RDMA hardware")
+        } else {
+            None
+        }
+    }
+
     fn shape(&self, shape: &Shape) -> Vec<String> {
-        let order = "  # each east port is cabled to the next node's west port";
-        let mut lines = vec![format!(
-            "nodes:{}",
-            if shape.layout == Layout::Switch {
-                ""
-            } else {
-                order
-            }
-        )];
+        let heading = match shape.layout {
+            Layout::Switch => "nodes:",
+            _ => "nodes:  # each east port is cabled to the next node's west port",
+        };
+        let mut lines = vec![heading.to_owned()];
         for (node, sides) in &shape.nodes {
             lines.extend(self.node(*node));
             for (side, functions) in sides {
-                let function = |at: &PortRef| {
-                    spelt(
-                        "device",
-                        &self.sightings.port(*at).link.name,
-                        self.address(at),
-                    )
-                };
-                let spelt = Vec::from_iter(functions.iter().map(function)).join(", ");
-                let value = if functions.len() == 1 {
-                    spelt
-                } else {
-                    format!("[{spelt}]")
-                };
-                lines.push(format!(
-                    "    {side}: {value}{}",
-                    about(self.sightings.port(functions[0]))
-                ));
+                let comment = about(self.sightings.port(functions[0]));
+                lines.push(format!("    {side}: {}{comment}", self.side(functions)));
             }
         }
         lines
+    }
+
+    /// One device, or a list with one for each rail.
+    fn side(&self, functions: &[PortRef]) -> String {
+        let mut devices = Vec::new();
+        for at in functions {
+            let name = &self.sightings.port(*at).link.name;
+            devices.push(spelt("device", name, self.address(at)));
+        }
+        match &devices[..] {
+            [only] => only.clone(),
+            _ => format!("[{}]", devices.join(", ")),
+        }
     }
 
     fn mesh(&self) -> Vec<String> {
         let mut lines = vec!["nodes:".to_owned()];
-        lines.extend((0..self.hosts.nodes.len()).flat_map(|node| self.node(node)));
+        for node in self.hosts.node_ids() {
+            lines.extend(self.node(node));
+        }
         lines.push("cables:  # three or more ends share a switch".into());
         let (usual_mtu, _) = self.mtu(&self.main_ports());
         for segment in &self.cabling.segments {
-            let end = |at: &PortRef| {
-                let name = format!(
-                    "{}:{}",
-                    self.hosts.node_name(*at),
-                    self.sightings.port(*at).link.name
-                );
-                spelt("port", &name, self.address(at))
-            };
-            let ends = format!(
-                "[{}]",
-                Vec::from_iter(segment.ports.iter().map(end)).join(", ")
-            );
-            let mut keys = String::new();
-            if segment.medium == Medium::Switch && segment.ports.len() == 2 {
-                keys += ", switch: true";
-            }
-            if self.is_lan(segment) {
-                keys += &format!(", roce: off, mtu: {}", self.present_mtu(&segment.ports));
-            } else if self.mtu(&segment.ports).0 != usual_mtu {
-                keys += &format!(", mtu: {}", self.mtu(&segment.ports).0);
-            }
-            let cable = if keys.is_empty() {
-                ends
-            } else {
-                format!("{{ends: {ends}{keys}}}")
-            };
-            lines.push(format!(
-                "  - {cable}{}",
-                about(self.sightings.port(segment.ports[0]))
-            ));
+            let comment = about(self.sightings.port(segment.ports[0]));
+            lines.push(format!("  - {}{comment}", self.cable(segment, usual_mtu)));
         }
         lines
     }
 
-    fn node(&self, position: usize) -> Vec<String> {
-        let node = &self.hosts.nodes[position];
-        let mut lines = vec![format!("  - name: {}", json!(node.name))];
-        lines.extend((node.host != node.name).then(|| format!("    host: {}", json!(node.host))));
-        lines.push(format!("    id: {}", self.addresses.ids[position]));
-        lines.extend(
-            self.addresses
-                .nodes
-                .get(&position)
-                .map(|address| format!("    address: {address}")),
-        );
+    /// A list of ends or, if the cable has settings of its own, a map.
+    fn cable(&self, segment: &Segment, usual_mtu: u32) -> String {
+        let mut ends = Vec::new();
+        for at in &segment.ports {
+            let device = &self.sightings.port(*at).link.name;
+            let name = format!("{}:{device}", self.hosts.node_name(*at));
+            ends.push(spelt("port", &name, self.address(at)));
+        }
+        let ends = format!("[{}]", ends.join(", "));
+
+        let mut keys = String::new();
+        if segment.medium == Medium::Switch && segment.ports.len() == 2 {
+            keys += ", switch: true";
+        }
+        let (mtu, _) = self.mtu(&segment.ports);
+        if self.is_lan(segment) {
+            keys += &format!(", roce: off, mtu: {}", self.present_mtu(&segment.ports));
+        } else if mtu != usual_mtu {
+            keys += &format!(", mtu: {mtu}");
+        }
+        if keys.is_empty() {
+            ends
+        } else {
+            format!("{{ends: {ends}{keys}}}")
+        }
+    }
+
+    fn node(&self, node: NodeId) -> Vec<String> {
+        let Node { name, host, .. } = &self.hosts.nodes[node];
+        let mut lines = vec![format!("  - name: {}", json!(name))];
+        if host != name {
+            lines.push(format!("    host: {}", json!(host)));
+        }
+        lines.push(format!("    id: {}", self.addresses.ids[node]));
+        if let Some(address) = self.addresses.nodes.get(&node) {
+            lines.push(format!("    address: {address}"));
+        }
         lines
     }
 
@@ -197,13 +196,19 @@ impl Writer<'_> {
         ports.iter().map(|at| self.sightings.port(*at))
     }
 
-    /// Whether it is an ordinary network beside a mesh's RDMA cables.
+    /// Whether the segment is an ordinary network beside a mesh's RDMA cables.
     fn is_lan(&self, segment: &Segment) -> bool {
-        let has_cards =
-            |segment: &Segment| self.ports(&segment.ports).all(PortFacts::has_hardware_rdma);
         self.cabling.shape.is_none()
-            && !has_cards(segment)
-            && self.cabling.segments.iter().any(has_cards)
+            && !self.has_cards(segment)
+            && self
+                .cabling
+                .segments
+                .iter()
+                .any(|other| self.has_cards(other))
+    }
+
+    fn has_cards(&self, segment: &Segment) -> bool {
+        self.ports(&segment.ports).all(PortFacts::has_hardware_rdma)
     }
 
     fn fast_segments(&self) -> impl Iterator<Item = &Segment> {
@@ -215,15 +220,13 @@ impl Writer<'_> {
 
     /// The ports that decide the file's `mtu`. In a mesh, any other cable can have its own.
     fn main_ports(&self) -> Vec<PortRef> {
-        let count = if self.cabling.shape.is_some() {
-            usize::MAX
-        } else {
-            1
-        };
-        self.fast_segments()
-            .take(count)
-            .flat_map(|segment| segment.ports.clone())
-            .collect()
+        if self.cabling.shape.is_some() {
+            return self.cabling.ports().collect();
+        }
+        match self.fast_segments().next() {
+            Some(first) => first.ports.clone(),
+            None => Vec::new(),
+        }
     }
 
     fn present_mtu(&self, ports: &[PortRef]) -> u32 {
@@ -234,17 +237,14 @@ impl Writer<'_> {
             .clamp(MIN_MTU, MAX_MTU)
     }
 
-    /// Ports that are in use keep theirs. Others get jumbo frames, unless they have more already.
+    /// The MTU for these ports, and why. Ports that are in use keep theirs.
+    /// Others get jumbo frames, unless they have more already.
     fn mtu(&self, ports: &[PortRef]) -> (u32, &'static str) {
-        let best = |port: &PortFacts| {
-            let usual = if is_thunderbolt(port) { MAX_MTU } else { JUMBO };
-            port.link.max_mtu.unwrap_or(usual).min(usual)
-        };
         let present = self.present_mtu(ports);
         let is_in_use = self
             .ports(ports)
             .any(|port| !port.link.addresses.is_empty());
-        match self.ports(ports).map(best).min() {
+        match self.ports(ports).map(best_mtu).min() {
             Some(best) if best > present && !is_in_use => (best, "every port takes it"),
             _ => (present, "as the ports have it now"),
         }
@@ -253,20 +253,27 @@ impl Writer<'_> {
 
 /// A port's name or, if it keeps an address, a map with the name under `key`.
 fn spelt(key: &str, name: &str, address: Option<Ipv4Net>) -> String {
-    address.map_or_else(
-        || json!(name).to_string(),
-        |address| format!("{{{key}: {}, address: {address}}}", json!(name)),
-    )
+    let name = json!(name);
+    match address {
+        Some(address) => format!("{{{key}: {name}, address: {address}}}"),
+        None => name.to_string(),
+    }
+}
+
+fn best_mtu(port: &PortFacts) -> u32 {
+    let usual = if is_thunderbolt(port) { MAX_MTU } else { JUMBO };
+    port.link.max_mtu.unwrap_or(usual).min(usual)
 }
 
 /// A comment for the end of a port's line.
 fn about(port: &PortFacts) -> String {
-    let about = [
-        port.driver.clone(),
-        port.link.pci.clone(),
-        port.speed_mbps.map(|speed| format!("{speed} Mb/s")),
-    ];
-    let about = printable(&about.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    let mut parts = Vec::new();
+    parts.extend(port.driver.clone());
+    parts.extend(port.link.pci.clone());
+    if let Some(speed) = port.speed_mbps {
+        parts.push(format!("{speed} Mb/s"));
+    }
+    let about = printable(&parts.join(", "));
     if about.is_empty() {
         about
     } else {

@@ -1,14 +1,16 @@
 //! What the nodes have that a discovered file does not describe, and why.
 
-use std::collections::BTreeSet;
+use ipnet::Ipv4Net;
 
 use super::cabling::Cabling;
 use super::choices::Choices;
 use super::sightings::Sightings;
 use super::unused;
-use crate::fabric::{PortRef, Topology};
+use crate::fabric::{Node, Port, PortRef, Topology};
 
-/// `refused` are the drafts that were tried before the one with `chosen`, each with the refusal.
+const STAYS: &str = "It stays, but hopring does not restore it at boot.";
+
+/// An entry for each thing left out. `refused` are the drafts that were tried before the one with `chosen`, each with the refusal.
 pub fn all(
     hosts: &Topology,
     sightings: &Sightings,
@@ -18,49 +20,51 @@ pub fn all(
     refused: &[(Choices, String)],
 ) -> Vec<String> {
     let mut lines = concessions(chosen, refused);
-    lines.extend(unused::ports(
-        hosts,
-        sightings,
-        &Vec::from_iter(cabling.ports()),
-    ));
-    for at in BTreeSet::from_iter(cabling.ports()) {
-        let lost = of_port(hosts, sightings, topology, at);
-        lines.extend(
-            lost.iter()
-                .map(|line| format!("{}: {line}", sightings.label(hosts, at))),
-        );
+    let mut used: Vec<PortRef> = cabling.ports().collect();
+    lines.extend(unused::ports(hosts, sightings, &used));
+    used.sort();
+    used.dedup();
+    for at in used {
+        for line in of_port(hosts, sightings, topology, at) {
+            lines.push(format!("{}: {line}", sightings.label(hosts, at)));
+        }
     }
     lines
 }
 
+/// The better choices that `plan` would refuse, each with its last refusal.
 fn concessions(chosen: &Choices, refused: &[(Choices, String)]) -> Vec<String> {
-    let line = |what: &str, why: &str| {
-        let why = Vec::from_iter(
-            why.lines()
-                .map(str::trim)
-                .filter(|line| *line != "Nothing was changed."),
-        );
-        format!(
-            "{what}, which hopring plan would refuse:\n  {}",
-            why.join("\n  ")
-        )
-    };
-    let alike = || {
-        refused
-            .iter()
-            .filter(|(other, _)| other.keep == chosen.keep)
-    };
-    let addresses = refused.iter().rfind(|(other, _)| other.keep != chosen.keep);
-    let soft = alike().rfind(|(other, _)| other.soft != chosen.soft);
-    let transits = alike().filter(|(other, _)| other.soft == chosen.soft);
-    let transits = transits
-        .filter_map(|(other, why)| Some(line(&format!("`transit: {}`", other.transit?.0), why)));
-    let addresses = addresses.map(|(_, why)| line("The addresses as the ports have them", why));
-    addresses
-        .into_iter()
-        .chain(soft.map(|(_, why)| line("Soft-RoCE", why)))
-        .chain(transits)
-        .collect()
+    let mut lines = Vec::new();
+    if let Some((_, why)) = refused.iter().rfind(|(other, _)| other.keep != chosen.keep) {
+        lines.push(concession("The addresses as the ports have them", why));
+    }
+    if let Some((_, why)) = refused
+        .iter()
+        .rfind(|(other, _)| other.keep == chosen.keep && other.soft != chosen.soft)
+    {
+        lines.push(concession("Soft-RoCE", why));
+    }
+    for (other, why) in refused {
+        if other.keep == chosen.keep
+            && other.soft == chosen.soft
+            && let Some((transit, _)) = other.transit
+        {
+            lines.push(concession(&format!("`transit: {transit}`"), why));
+        }
+    }
+    lines
+}
+
+fn concession(what: &str, refusal: &str) -> String {
+    let why: Vec<&str> = refusal
+        .lines()
+        .map(str::trim)
+        .filter(|line| *line != "Nothing was changed.")
+        .collect();
+    format!(
+        "{what}, which hopring plan would refuse:\n  {}",
+        why.join("\n  ")
+    )
 }
 
 /// What a port of the fabric has, and the file does not give it.
@@ -70,28 +74,15 @@ fn of_port(
     topology: &Topology,
     at: PortRef,
 ) -> Vec<String> {
-    const STAYS: &str = "It stays, but hopring does not restore it at boot.";
     let link = &sightings.port(at).link;
-    let Some(node) = topology
-        .nodes
-        .iter()
-        .find(|node| node.name == hosts.node_name(at))
-    else {
-        return Vec::new();
-    };
-    let Some(port) = node
-        .ports
-        .iter()
-        .find(|port| port.device.to_string() == link.name)
-    else {
+    let Some((node, port)) = find_port(topology, hosts.node_name(at), &link.name) else {
         return Vec::new();
     };
     let mut lines = Vec::new();
-    for address in link
-        .addresses
-        .iter()
-        .filter(|address| **address != port.address)
-    {
+    for address in &link.addresses {
+        if *address == port.address {
+            continue;
+        }
         if address.addr() == node.address {
             lines.push(format!(
                 "the network of {address}. Its address is kept as the node address, with routes to these nodes only."
@@ -103,22 +94,15 @@ fn of_port(
             ));
         }
     }
-    let in_file = || {
-        topology
-            .ports()
-            .map(|(_, port)| port.address.addr())
-            .chain(topology.nodes.iter().map(|node| node.address))
-    };
-    for route in sightings.nodes[at.node]
-        .routes
-        .iter()
-        .filter(|route| route.port.as_ref() == Some(&link.name))
-    {
+    for route in &sightings.nodes[at.node].routes {
+        if route.port.as_ref() != Some(&link.name) {
+            continue;
+        }
         let is_connected = link
             .addresses
             .iter()
             .any(|address| address.trunc() == route.to);
-        if !is_connected && !in_file().any(|address| route.to.contains(&address)) {
+        if !is_connected && !has_address_in(topology, route.to) {
             lines.push(format!(
                 "the route to {}, which leads to no address in the file. {STAYS}",
                 route.to
@@ -132,4 +116,24 @@ fn of_port(
         ));
     }
     lines
+}
+
+/// Finds a port by name, since the file has its nodes and ports in another order than the sightings.
+fn find_port<'a>(topology: &'a Topology, node: &str, device: &str) -> Option<(&'a Node, &'a Port)> {
+    let node = &topology.nodes[topology.position(node)?];
+    let port = node
+        .ports
+        .iter()
+        .find(|port| port.device.to_string() == device)?;
+    Some((node, port))
+}
+
+fn has_address_in(topology: &Topology, network: Ipv4Net) -> bool {
+    topology
+        .ports()
+        .any(|(_, port)| network.contains(&port.address.addr()))
+        || topology
+            .nodes
+            .iter()
+            .any(|node| network.contains(&node.address))
 }

@@ -1,16 +1,21 @@
-//! From what beacons showed to a topology file that `plan` accepts. It does no I/O.
+//! `hopring discover`: from a list of hosts to a topology file that `plan` accepts.
+//!
+//! Only [`survey`] talks to the nodes: it sends beacons from their spare ports, and gathers [`Sightings`].
+//! The rest is pure. `spare` picks those ports, `cabling` finds the layout, `choices` lists the drafts to try,
+//! `addresses` and `file` write each draft, and `left_out` says what the one that is accepted omits.
 
 mod addresses;
 mod cabling;
 mod choices;
 mod file;
+pub mod hosts;
 mod left_out;
 mod mesh;
-mod order;
 #[cfg(test)]
 mod properties_tests;
 mod shape;
 mod sightings;
+mod spare;
 pub mod survey;
 #[cfg(test)]
 mod tests;
@@ -21,7 +26,6 @@ use crate::fabric::{self, Topology, Transit};
 use addresses::Addresses;
 use cabling::Cabling;
 use choices::Choices;
-pub use order::sort_hosts;
 pub use sightings::Sightings;
 
 #[derive(Debug)]
@@ -57,11 +61,7 @@ pub async fn topology_file(
         if tried.contains(&draft) {
             continue;
         }
-        let checked = match fabric::parse(&draft, "the draft".as_ref()) {
-            Ok(topology) => check(topology.clone()).await.map(|()| topology),
-            Err(mistake) => Err(mistake),
-        };
-        match checked {
+        match read_and_check(&draft, &mut check).await {
             Ok(topology) => {
                 let left_out =
                     left_out::all(hosts, sightings, &cabling, &topology, &choices, &refused);
@@ -80,4 +80,13 @@ pub async fn topology_file(
         exit: Exit::Fault,
         message: format!("hopring plan would refuse the fabric that was found:\n{why}"),
     })
+}
+
+async fn read_and_check(
+    draft: &str,
+    check: &mut impl AsyncFnMut(Topology) -> Result<()>,
+) -> Result<Topology> {
+    let topology = fabric::parse(draft, "the draft".as_ref())?;
+    check(topology.clone()).await?;
+    Ok(topology)
 }

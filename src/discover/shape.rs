@@ -3,52 +3,64 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::sightings::Sightings;
-use crate::fabric::{Layout, MAX_RAILS, PortRef, Side};
+use crate::fabric::{Layout, MAX_RAILS, NodeId, PortRef, Side};
 
 pub struct Shape {
     pub layout: Layout,
-    /// Each node, in cable order, with its ports by side and rail.
-    pub nodes: Vec<(usize, BTreeMap<Side, Vec<PortRef>>)>,
+    /// Each node, in cable order, with its ports.
+    pub nodes: Vec<(NodeId, Sides)>,
 }
+
+/// A node's ports, by side and rail.
+type Sides = BTreeMap<Side, Vec<PortRef>>;
 
 /// The ports that join two nodes, as (near, far), one pair for each rail.
 type Bundle = Vec<(PortRef, PortRef)>;
 
-pub fn of(sightings: &Sightings) -> Option<Shape> {
-    let count = sightings.ports.len();
-    if sightings.cabled.is_empty() {
-        return switch(sightings);
+impl Shape {
+    /// One side's ports, rail by rail, of the node at this position in cable order.
+    pub fn side(&self, position: usize, side: Side) -> &[PortRef] {
+        let (_, sides) = &self.nodes[position];
+        sides.get(&side).map_or(&[], Vec::as_slice)
     }
-    let bundles: Vec<Vec<Bundle>> = (0..count).map(|node| bundles(sightings, node)).collect();
+}
+
+pub fn of(sightings: &Sightings) -> Option<Shape> {
+    if sightings.cabled.is_empty() {
+        switch(sightings)
+    } else {
+        ring_or_chain(sightings)
+    }
+}
+
+fn ring_or_chain(sightings: &Sightings) -> Option<Shape> {
+    let bundles: Vec<Vec<Bundle>> = sightings
+        .node_ids()
+        .map(|node| bundles(sightings, node))
+        .collect();
     if bundles.iter().any(|bundles| bundles.len() > 2) {
         return None;
     }
-    // East is a node's later port. A chain starts at the end that leaves by one, if either does.
-    let ends = (0..count).filter(|node| bundles[*node].len() == 1);
-    let start = ends.min_by_key(|node| bundles[*node][0][0].0.index < bundles[*node][0][0].1.index);
-    let (mut node, mut west, mut nodes) = (
-        start.unwrap_or(0),
-        Vec::new(),
-        Vec::<(usize, BTreeMap<Side, Vec<PortRef>>)>::new(),
-    );
+
+    // Walk east until the cables end, or lead back to a node that has been seen.
+    let mut nodes: Vec<(NodeId, Sides)> = Vec::new();
+    let mut node = first_node(sightings, &bundles);
+    let mut west = Vec::new();
     while nodes.iter().all(|(seen, _)| *seen != node) {
         let onward = bundles[node]
             .iter()
-            .rev()
-            .find(|bundle| !west.contains(&bundle[0].0));
-        let (east, far): (Vec<PortRef>, Vec<PortRef>) =
-            onward.into_iter().flatten().copied().unzip();
-        let next = far.first().map_or(node, |port| port.node);
-        nodes.push((
-            node,
-            BTreeMap::from([
-                (Side::West, std::mem::replace(&mut west, far)),
-                (Side::East, east),
-            ]),
-        ));
-        node = next;
+            .rfind(|bundle| !west.contains(&bundle[0].0));
+        let (east, far): (Vec<PortRef>, Vec<PortRef>) = match onward {
+            Some(bundle) => bundle.iter().copied().unzip(),
+            None => (Vec::new(), Vec::new()),
+        };
+        nodes.push((node, Sides::from([(Side::West, west), (Side::East, east)])));
+        if let Some(next) = far.first() {
+            node = next.node;
+        }
+        west = far;
     }
-    if nodes.len() < count {
+    if nodes.len() < bundles.len() {
         return None;
     }
     let layout = if west.is_empty() {
@@ -57,25 +69,41 @@ pub fn of(sightings: &Sightings) -> Option<Shape> {
         Layout::Ring
     };
     nodes[0].1.insert(Side::West, west);
-    nodes
-        .iter_mut()
-        .for_each(|(_, sides)| sides.retain(|_, ports| !ports.is_empty()));
-    let rails: BTreeSet<usize> = nodes
-        .iter()
-        .flat_map(|(_, sides)| sides.values().map(Vec::len))
-        .collect();
-    (rails.len() == 1).then_some(Shape { layout, nodes })
+
+    let mut rail_counts = BTreeSet::new();
+    for (_, sides) in &mut nodes {
+        sides.retain(|_, ports| !ports.is_empty());
+        rail_counts.extend(sides.values().map(Vec::len));
+    }
+    if rail_counts.len() != 1 {
+        return None;
+    }
+    Some(Shape { layout, nodes })
+}
+
+/// Where the walk starts. East is a node's later port, so a chain starts at the end that leaves by one, if either does.
+fn first_node(sightings: &Sightings, bundles: &[Vec<Bundle>]) -> NodeId {
+    let ends = sightings
+        .node_ids()
+        .filter(|node| bundles[*node].len() == 1);
+    let start = ends.min_by_key(|node| {
+        let (near, far) = bundles[*node][0][0];
+        near.index < far.index
+    });
+    start.unwrap_or(0)
 }
 
 /// A node's bundles, in the order of its ports. With only two nodes, each cable is one of its own.
-fn bundles(sightings: &Sightings, node: usize) -> Vec<Bundle> {
+fn bundles(sightings: &Sightings, node: NodeId) -> Vec<Bundle> {
+    let has_two_nodes = sightings.ports.len() <= 2;
     let mut bundles: Vec<Bundle> = Vec::new();
     for (near, far) in sightings.cables_of(node) {
-        let belongs = |bundle: &&mut Bundle| {
-            bundle[0].1.node == far.node
-                && (sightings.ports.len() > 2 || sightings.cabled[&near].contains(&bundle[0].1))
-        };
-        match bundles.iter_mut().find(belongs) {
+        let bundle = bundles.iter_mut().find(|bundle| {
+            let (_, first_far) = bundle[0];
+            let is_same_cable = sightings.cabled[&near].contains(&first_far);
+            first_far.node == far.node && (is_same_cable || !has_two_nodes)
+        });
+        match bundle {
             Some(bundle) => bundle.push((near, far)),
             None => bundles.push(vec![(near, far)]),
         }
@@ -87,58 +115,76 @@ fn switch(sightings: &Sightings) -> Option<Shape> {
     if sightings.is_chained() {
         return None;
     }
-    let count = sightings.ports.len();
-    let reaches_all = |hearers: &[PortRef]| {
-        hearers
-            .iter()
-            .map(|port| port.node)
-            .collect::<BTreeSet<_>>()
-            .len()
-            == count - 1
-    };
-    let uplinks = |node| {
-        sightings
-            .flooded
-            .iter()
-            .filter(move |(port, hearers)| port.node == node && reaches_all(hearers))
-            .map(|(port, _)| *port)
-    };
-    // With `first`, a port of every other node on the same switch that `fits` and is in no rail yet.
-    let rail = |first: PortRef, rails: &[Vec<PortRef>], fits: &dyn Fn(PortRef) -> bool| {
-        let is_free = |port: &PortRef| !rails.iter().flatten().any(|used| used == port);
-        let joins = |port: &PortRef| {
-            *port == first || (sightings.flooded[&first].contains(port) && fits(*port))
-        };
-        (0..count)
-            .map(|node| uplinks(node).filter(is_free).find(joins))
-            .collect::<Option<Vec<_>>>()
-    };
-    // A second port on the switch may be meant for something else, unless all nodes have one with an address to match.
+    // Each rail has one port of every node, in the nodes' order.
     let mut rails: Vec<Vec<PortRef>> = Vec::new();
-    for first in uplinks(0) {
+    let first_ports = uplinks(sightings, 0);
+    // A second port on the switch may be meant for something else, unless all nodes have one with an address to match.
+    for &first in &first_ports {
         let is_like_the_rest = rails.first().is_none_or(|rail| {
-            sightings.flooded[&first].contains(&rail[1])
+            sightings.flood_hearers(first).contains(&rail[1])
                 && sightings.port(first).link.mtu == sightings.port(rail[0]).link.mtu
         });
-        let shares_a_network = |port| {
-            sightings.addresses(port).any(|own| {
-                sightings
-                    .addresses(first)
-                    .any(|other| own.trunc() == other.trunc())
+        if is_like_the_rest
+            && rails.len() < MAX_RAILS
+            && let Some(rail) = rail(sightings, first, &rails, |port| {
+                share_a_network(sightings, first, port)
             })
-        };
-        if is_like_the_rest && rails.len() < MAX_RAILS {
-            rails.extend(rail(first, &rails, &shares_a_network));
+        {
+            rails.push(rail);
         }
     }
     if rails.is_empty() {
-        rails.push(rail(uplinks(0).next()?, &[], &|_| true)?);
+        rails.push(rail(sightings, *first_ports.first()?, &[], |_| true)?);
     }
-    let sides = |node: usize| {
-        BTreeMap::from([(Side::Uplink, rails.iter().map(|rail| rail[node]).collect())])
-    };
+    let mut nodes = Vec::new();
+    for node in sightings.node_ids() {
+        let uplinks = rails.iter().map(|rail| rail[node]).collect();
+        nodes.push((node, Sides::from([(Side::Uplink, uplinks)])));
+    }
     Some(Shape {
         layout: Layout::Switch,
-        nodes: (0..count).map(|node| (node, sides(node))).collect(),
+        nodes,
+    })
+}
+
+/// The node's ports whose flooded beacons every other node heard.
+fn uplinks(sightings: &Sightings, node: NodeId) -> Vec<PortRef> {
+    let mut uplinks = Vec::new();
+    for (port, hearers) in &sightings.flooded {
+        if port.node != node {
+            continue;
+        }
+        let reached: BTreeSet<NodeId> = hearers.iter().map(|hearer| hearer.node).collect();
+        if reached.len() == sightings.ports.len() - 1 {
+            uplinks.push(*port);
+        }
+    }
+    uplinks
+}
+
+/// With `first`, a port of every other node on the same switch that `fits` and is in none of `rails` yet.
+fn rail(
+    sightings: &Sightings,
+    first: PortRef,
+    rails: &[Vec<PortRef>],
+    fits: impl Fn(PortRef) -> bool,
+) -> Option<Vec<PortRef>> {
+    let hearers = sightings.flood_hearers(first);
+    let mut rail = Vec::new();
+    for node in sightings.node_ids() {
+        let port = uplinks(sightings, node)
+            .into_iter()
+            .filter(|port| !rails.iter().any(|rail| rail.contains(port)))
+            .find(|port| *port == first || (hearers.contains(port) && fits(*port)))?;
+        rail.push(port);
+    }
+    Some(rail)
+}
+
+fn share_a_network(sightings: &Sightings, a: PortRef, b: PortRef) -> bool {
+    sightings.addresses(a).any(|own| {
+        sightings
+            .addresses(b)
+            .any(|other| own.trunc() == other.trunc())
     })
 }

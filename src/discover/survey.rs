@@ -1,15 +1,16 @@
 //! Tries each node's spare ports with beacons, leaves them as they were, and has the file for them checked.
 
-use std::net::IpAddr;
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
 use std::time::{Duration, Instant};
 
-use super::{Discovered, Sightings};
+use super::{Discovered, Sightings, spare};
 use crate::apply::transaction::{self, Participant};
 use crate::apply::{Options, propose};
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::fabric::{PortRef, RoceVersion, Transit};
-use crate::facts::{Detail, Link, PortFacts, binding};
+use crate::fabric::{NodeId, PortRef, RoceVersion, Topology, Transit};
+use crate::facts::{Detail, PortFacts};
 use crate::health::neighbours::Neighbours;
 use crate::measure::cabling::{self, Speaker};
 use crate::node::protocol::calls;
@@ -21,125 +22,114 @@ use crate::progress::Progress;
 use crate::ssh::remote::Answer;
 
 /// A port with no cable never gets a carrier, so this is waited out only for ports that were down.
-const LINK_PATIENCE: Duration = Duration::from_secs(12);
-/// A beacon has one byte for the port.
-const MOST_PORTS: usize = 64;
+const LINK_TIMEOUT: Duration = Duration::from_secs(12);
+const LINK_POLL_INTERVAL: Duration = Duration::from_millis(300);
+
+/// For each port, the ports that its beacons reached.
+type Reached = BTreeMap<PortRef, Vec<PortRef>>;
 
 /// A file for the cluster's nodes. Each draft goes through all that `plan` checks, on the nodes themselves.
 pub async fn topology_file(mut cluster: Cluster, transit: Option<Transit>) -> Result<Discovered> {
-    let mut sightings = sightings(&cluster, true).await?;
+    let mut sightings = survey(&cluster, true).await?;
     // The fabric may be on plain ports, beside RDMA cards that serve something else.
     if sightings.has_only_cards && !super::makes_a_fabric(&cluster.topology, &sightings) {
-        sightings = self::sightings(&cluster, false).await?;
+        sightings = survey(&cluster, false).await?;
     }
     let hosts = cluster.topology.clone();
-    let plan = async |draft| {
-        cluster.change_topology(draft);
-        propose::configuration(&cluster, &Options::default())
-            .await
-            .map(drop)
-    };
-    super::topology_file(&hosts, &sightings, transit, plan).await
+    super::topology_file(&hosts, &sightings, transit, async |draft| {
+        check(&mut cluster, draft).await
+    })
+    .await
 }
 
-/// With `prefer_cards`, only RDMA cards are tried if every node has one.
-async fn sightings(cluster: &Cluster, prefer_cards: bool) -> Result<Sightings> {
+/// Refuses a draft as `plan` would.
+async fn check(cluster: &mut Cluster, draft: Topology) -> Result<()> {
+    cluster.change_topology(draft);
+    propose::configuration(cluster, &Options::default()).await?;
+    Ok(())
+}
+
+/// Follows the cables of the spare ports. With `prefer_cards`, only RDMA cards are tried if every node has one.
+async fn survey(cluster: &Cluster, prefer_cards: bool) -> Result<Sightings> {
     cluster.require_all()?;
     let mut ports = cluster
         .each(cluster.nodes(), async |node| {
-            read(cluster, node, spare(&cluster.facts(node)?.links)).await
+            read_ports(cluster, node, spare::ports(&cluster.facts(node)?.links)).await
         })
         .await?;
 
     let mut untried = Vec::new();
     for (node, facts) in cluster.nodes().zip(cluster.all_facts()) {
-        let links = &facts.links;
-        // Nobody misses the management port, or a container's end of a bridge.
-        let ports = links
-            .iter()
-            .filter(|link| is_port(link) && (link.kind.is_none() || link.master.is_none()));
-        let ports = ports.filter(|link| !binding::carries(link, links, |link| link.default_route));
-        untried
-            .extend(ports.filter_map(|link| Some((node, binding::objection(link, links, 0)?.0))));
-        let infiniband = links.iter().filter(|link| link.infiniband);
-        untried
-            .extend(infiniband.map(|link| (node, format!("{} is in InfiniBand mode.", link.name))));
-    }
-    let has_only_cards = prefer_cards
-        && ports
-            .iter()
-            .all(|ports| ports.iter().any(PortFacts::has_hardware_rdma))
-        && !ports.iter().flatten().all(PortFacts::has_hardware_rdma);
-    if has_only_cards {
-        for (node, ports) in ports.iter().enumerate() {
-            let plain = ports.iter().filter(|port| !port.has_hardware_rdma());
-            let why = "has no RDMA device, and every node has ports that do.";
-            untried.extend(plain.map(|port| (node, format!("{} {why}", port.link.name))));
+        for why in spare::objections(&facts.links) {
+            untried.push((node, why));
         }
-        ports
-            .iter_mut()
-            .for_each(|ports| ports.retain(PortFacts::has_hardware_rdma));
+    }
+    let has_only_cards = prefer_cards && spare::are_cards_and_others(&ports);
+    if has_only_cards {
+        for node in cluster.nodes() {
+            for why in spare::keep_only_cards(&mut ports[node]) {
+                untried.push((node, why));
+            }
+        }
     }
 
-    let up = |port: &PortFacts| Setting::new(&port.link.name, Item::Up(true));
-    let wanted = |ports: &Vec<PortFacts>| {
-        Wanted::Adjust(ports.iter().filter(|p| !p.link.up).map(up).collect())
-    };
-    let wanted: Vec<Wanted> = ports.iter().map(wanted).collect();
-    let party = |node: usize| {
-        let remote = cluster.remote(node).ok()?;
-        Some(Participant {
-            name: cluster.name(node),
-            remote,
-            wanted: &wanted[node],
-            shown: None,
-            is_returning: false,
-        })
-    };
-    let parties = Vec::from_iter(
-        cluster
-            .nodes()
-            .filter_map(party)
-            .filter(|party| !party.wanted.settings().is_empty()),
-    );
-    transaction::for_a_moment(&parties, "discover").await?;
-    let sightings = look(cluster, &ports).await;
-    let sightings = transaction::roll_back(&parties).await.and(sightings)?;
-    let client = |node| match cluster.remote(node).ok()?.login.connection?[0].to_canonical() {
-        IpAddr::V4(client) => Some(client),
-        IpAddr::V6(_) => None,
-    };
-    let nodes = cluster.all_facts().cloned().collect();
+    let sightings = follow_cables_with_ports_up(cluster, &ports).await?;
     Ok(Sightings {
-        nodes,
-        ssh_clients: cluster.nodes().filter_map(client).collect(),
+        nodes: cluster.all_facts().cloned().collect(),
+        ssh_clients: cluster
+            .nodes()
+            .filter_map(|node| ssh_client(cluster, node))
+            .collect(),
         untried,
         has_only_cards,
         ..sightings
     })
 }
 
-fn is_port(link: &Link) -> bool {
-    link.mac.is_some()
-        && link.lower.is_none()
-        && matches!(link.kind.as_deref(), None | Some("veth"))
+/// Brings up those of `ports` that are down, in a transaction that is always rolled back.
+async fn follow_cables_with_ports_up(
+    cluster: &Cluster,
+    ports: &[Vec<PortFacts>],
+) -> Result<Sightings> {
+    let wanted: Vec<Wanted> = ports.iter().map(|ports| all_up(ports)).collect();
+    let mut participants = Vec::new();
+    for (node, wanted) in cluster.nodes().zip(&wanted) {
+        if !wanted.settings().is_empty()
+            && let Ok(remote) = cluster.remote(node)
+        {
+            participants.push(Participant {
+                name: cluster.name(node),
+                remote,
+                wanted,
+                shown: None,
+                is_returning: false,
+            });
+        }
+    }
+    transaction::for_a_moment(&participants, "discover").await?;
+    let sightings = follow_cables(cluster, ports).await;
+    transaction::roll_back(&participants).await?;
+    sightings
 }
 
-/// The Ethernet ports that hopring could be given, in PCI order.
-fn spare(links: &[Link]) -> Vec<String> {
-    let mut spare: Vec<&Link> = links
-        .iter()
-        .filter(|link| is_port(link) && binding::objection(link, links, 0).is_none())
-        .collect();
-    spare.sort_by_key(|link| &link.pci);
-    spare
-        .into_iter()
-        .take(MOST_PORTS)
-        .map(|link| link.name.clone())
-        .collect()
+fn all_up(ports: &[PortFacts]) -> Wanted {
+    let down = ports.iter().filter(|port| !port.link.up);
+    Wanted::Adjust(
+        down.map(|port| Setting::new(&port.link.name, Item::Up(true)))
+            .collect(),
+    )
 }
 
-async fn read(cluster: &Cluster, node: usize, names: Vec<String>) -> Answer<Vec<PortFacts>> {
+/// The IPv4 address from which the node sees hopring's connection come.
+fn ssh_client(cluster: &Cluster, node: NodeId) -> Option<Ipv4Addr> {
+    match cluster.remote(node).ok()?.login.connection?[0].to_canonical() {
+        IpAddr::V4(client) => Some(client),
+        IpAddr::V6(_) => None,
+    }
+}
+
+/// The present state of these ports, with the addresses that they had when the node was connected.
+async fn read_ports(cluster: &Cluster, node: NodeId, names: Vec<String>) -> Answer<Vec<PortFacts>> {
     let ports = names.into_iter().map(|name| (name, None)).collect();
     let mut ports: Vec<PortFacts> = cluster
         .ask(
@@ -162,105 +152,118 @@ async fn read(cluster: &Cluster, node: usize, names: Vec<String>) -> Answer<Vec<
     Ok(ports)
 }
 
-async fn look(cluster: &Cluster, before: &[Vec<PortFacts>]) -> Result<Sightings> {
-    let (_progress, deadline) = (
-        Progress::start("Following the cables", 1),
-        Instant::now() + LINK_PATIENCE,
-    );
-    let names = |node: usize| {
-        before[node]
-            .iter()
-            .map(|port| port.link.name.clone())
-            .collect()
+async fn follow_cables(cluster: &Cluster, before: &[Vec<PortFacts>]) -> Result<Sightings> {
+    let _progress = Progress::start("Following the cables", 1);
+    let ports = wait_for_links(cluster, before).await?;
+    let cabled = cable_ends(&speakers(cluster, &ports, false)).await;
+    let flooded = flood(&speakers(cluster, &ports, true)).await;
+    let mut sightings = Sightings {
+        ports,
+        cabled,
+        flooded,
+        ..Sightings::default()
     };
-    let ports = loop {
-        let now = cluster
-            .each(cluster.nodes(), async |node| {
-                read(cluster, node, names(node)).await
-            })
-            .await?;
-        let is_settled = |(now, was): (&PortFacts, &PortFacts)| was.link.up || now.link.carrier;
-        if now
-            .iter()
-            .flatten()
-            .zip(before.iter().flatten())
-            .all(is_settled)
-            || Instant::now() > deadline
-        {
-            break now;
-        }
-        tokio::time::sleep(Duration::from_millis(300)).await;
-    };
-    let speaker = |node: usize, flooded| {
-        let sender = |(index, port): (usize, &PortFacts)| {
-            (
-                BeaconPort {
-                    port: port.link.name.clone(),
-                    at: PortRef { node, index },
-                    flooded,
-                },
-                port.link.id().mac,
-            )
-        };
-        Some(Speaker {
-            remote: cluster.remote(node).ok()?,
-            senders: ports[node].iter().enumerate().map(sender).collect(),
-        })
-    };
-
-    let mut sightings = Sightings::default();
-    for flooded in [false, true] {
-        let speakers: Vec<Speaker<'_>> = cluster
-            .nodes()
-            .filter_map(|node| speaker(node, flooded))
-            .collect();
-        let heard = cabling::listen(&speakers).await;
-        let neighbours = Neighbours::new(heard.iter().map(|(at, heard)| (*at, &heard[..])));
-        let hearers = heard
-            .keys()
-            .map(|at| (*at, neighbours.hearers(*at)))
-            .filter(|(_, hearers)| !hearers.is_empty());
-        if flooded {
-            sightings.flooded = hearers.collect();
-        } else {
-            let candidates = |from| {
-                if neighbours.is_passed_on(from) {
-                    neighbours.hearers(from)
-                } else {
-                    Vec::new()
-                }
-            };
-            let counted = cabling::count_peers(&speakers, candidates)
-                .await
-                .into_iter()
-                .map(|(near, far)| (near, vec![far]));
-            sightings.cabled = hearers
-                .filter(|(at, _)| !neighbours.is_passed_on(*at))
-                .chain(counted)
-                .collect();
-        }
-    }
-    let cards = |node: usize| {
-        let is_heard = |index| {
-            sightings.cabled.contains_key(&PortRef { node, index })
-                || sightings.flooded.contains_key(&PortRef { node, index })
-        };
-        let heard = ports[node]
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| is_heard(*index));
-        let mut cards = Vec::from_iter(heard.filter_map(|(_, port)| port.link.pci.clone()));
-        cards.dedup_by(|a, b| pci_slot(a) == pci_slot(b));
-        cards
-    };
-    let firmware = cluster
+    sightings.firmware = cluster
         .each(cluster.nodes(), async |node| {
-            cluster.ask(node, calls::Firmware(cards(node))).await
+            cluster
+                .ask(node, calls::Firmware(cabled_cards(&sightings, node)))
+                .await
         })
         .await?;
-    Ok(Sightings {
-        firmware,
-        ports,
-        ..sightings
-    })
+    Ok(sightings)
+}
+
+/// Reads the ports again, until all that were down `before` have a carrier or the time is up.
+async fn wait_for_links(
+    cluster: &Cluster,
+    before: &[Vec<PortFacts>],
+) -> Result<Vec<Vec<PortFacts>>> {
+    let deadline = Instant::now() + LINK_TIMEOUT;
+    loop {
+        let now = cluster
+            .each(cluster.nodes(), async |node| {
+                let names = before[node].iter().map(|port| port.link.name.clone());
+                read_ports(cluster, node, names.collect()).await
+            })
+            .await?;
+        let mut both = before.iter().flatten().zip(now.iter().flatten());
+        let have_links = both.all(|(was, now)| was.link.up || now.link.carrier);
+        if have_links || Instant::now() > deadline {
+            return Ok(now);
+        }
+        tokio::time::sleep(LINK_POLL_INTERVAL).await;
+    }
+}
+
+fn speakers<'a>(cluster: &'a Cluster, ports: &[Vec<PortFacts>], flooded: bool) -> Vec<Speaker<'a>> {
+    let mut speakers = Vec::new();
+    for node in cluster.nodes() {
+        let Ok(remote) = cluster.remote(node) else {
+            continue;
+        };
+        let mut senders = Vec::new();
+        for (index, port) in ports[node].iter().enumerate() {
+            let beacon = BeaconPort {
+                port: port.link.name.clone(),
+                at: PortRef { node, index },
+                flooded,
+            };
+            senders.push((beacon, port.link.id().mac));
+        }
+        speakers.push(Speaker { remote, senders });
+    }
+    speakers
+}
+
+/// The ports at the other end of each port's cable, from beacons that no switch passes on.
+async fn cable_ends(speakers: &[Speaker<'_>]) -> Reached {
+    let heard = cabling::listen(speakers).await;
+    let neighbours = Neighbours::new(heard.iter().map(|(at, heard)| (*at, &heard[..])));
+    let mut cabled = Reached::new();
+    for &at in heard.keys() {
+        let hearers = neighbours.hearers(at);
+        if !hearers.is_empty() && !neighbours.is_passed_on(at) {
+            cabled.insert(at, hearers);
+        }
+    }
+    // Where cards pass even these on, only the ports' counters show which hearer is the neighbour.
+    let counted = cabling::count_peers(speakers, |from| {
+        if neighbours.is_passed_on(from) {
+            neighbours.hearers(from)
+        } else {
+            Vec::new()
+        }
+    });
+    for (near, far) in counted.await {
+        cabled.insert(near, vec![far]);
+    }
+    cabled
+}
+
+/// The ports that hear each port's flooded beacons.
+async fn flood(speakers: &[Speaker<'_>]) -> Reached {
+    let heard = cabling::listen(speakers).await;
+    let neighbours = Neighbours::new(heard.iter().map(|(at, heard)| (*at, &heard[..])));
+    let mut flooded = Reached::new();
+    for &at in heard.keys() {
+        let hearers = neighbours.hearers(at);
+        if !hearers.is_empty() {
+            flooded.insert(at, hearers);
+        }
+    }
+    flooded
+}
+
+/// A PCI address for each of the node's cards that another port has heard.
+fn cabled_cards(sightings: &Sightings, node: NodeId) -> Vec<String> {
+    let mut cards = Vec::new();
+    for (index, port) in sightings.ports[node].iter().enumerate() {
+        let at = PortRef { node, index };
+        let is_heard = sightings.cabled.contains_key(&at) || sightings.flooded.contains_key(&at);
+        if is_heard && let Some(address) = &port.link.pci {
+            cards.push(address.clone());
+        }
+    }
+    cards.dedup_by(|a, b| pci_slot(a) == pci_slot(b));
+    cards
 }

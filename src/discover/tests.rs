@@ -454,6 +454,6 @@ fn applied_nodes_keep_their_subnet_and_ids_when_another_joins() {
 #[test]
 fn hosts_are_sorted_by_their_machines_with_numbers_as_numbers() {
     let mut hosts = ["n10", "zoe@n1", "N2", "gpu"].map(String::from);
-    sort_hosts(&mut hosts);
+    hosts::sort(&mut hosts);
     assert_eq!(hosts, ["gpu", "zoe@n1", "N2", "n10"]);
 }
