@@ -12,78 +12,85 @@ const DEEP_IDLE_US: u32 = 20;
 /// Drivers under which `powersave` still raises the clock with load.
 const SELF_SCALING: [&str; 2] = ["intel_pstate", "amd-pstate-epp"];
 
+/// What would slow the fabric on one machine.
 /// `ports` has each fabric port's PCI address and its link speed in Mb/s, 0 if that is not known.
 pub fn fabric_findings(
     node: &str,
     machine: &Machine,
     ports: &[(impl AsRef<str>, u32)],
 ) -> Vec<Finding> {
-    let cards: Vec<(&Card, u32)> = ports
-        .iter()
-        .filter_map(|(address, speed)| Some((machine.card(address.as_ref())?, *speed)))
-        .collect();
+    let mut cards = Vec::new();
+    // For each slot, its first function and the speed that all its ports need.
     let mut slots: BTreeMap<&str, (&Card, u64)> = BTreeMap::new();
-    for (card, speed) in cards
-        .iter()
-        .filter(|(card, _)| pcie_link::is_real(machine, card))
-    {
-        slots.entry(card.pci.slot()).or_insert((card, 0)).1 += u64::from(*speed);
+    for (address, speed) in ports {
+        let Some(card) = machine.card(address.as_ref()) else {
+            continue;
+        };
+        cards.push(card);
+        if pcie_link::is_real(machine, card) {
+            let (_, need) = slots.entry(card.pci.slot()).or_insert((card, 0));
+            *need += u64::from(*speed);
+        }
     }
-    let links = slots
-        .into_values()
-        .flat_map(|(card, need)| [degraded(machine, card), too_slow(machine, card, need)]);
-    let cards: Vec<&Card> = cards.iter().map(|(card, _)| *card).collect();
-    let others = peer_obstacles(machine, &cards)
+    let mut findings = Vec::new();
+    for (card, need) in slots.into_values() {
+        findings.extend(degraded(machine, card));
+        findings.extend(too_slow(machine, card, need));
+    }
+    findings.extend(peer_obstacles(machine, &cards));
+    findings.extend(governor(&machine.cpu));
+    findings.extend(idle(&machine.cpu));
+    findings
         .into_iter()
-        .chain([governor(&machine.cpu), idle(&machine.cpu)]);
-    links
-        .chain(others)
-        .flatten()
         .map(|finding| finding.on(node))
         .collect()
 }
 
 fn degraded(machine: &Machine, card: &Card) -> Option<Finding> {
-    let (address, link) = (&card.pci.address, card.pci.link);
-    link.is_below_maximum().then(|| {
-        let above = card
-            .pci
-            .upstream
-            .last()
-            .filter(|_| !machine.virtualised)
-            .and_then(|at| machine.bridge(at));
-        let slot = above.map(|bridge| bridge.link.at_maximum());
-        let lesser = |slot: &PcieLink| {
-            let both = slot.capacity_mbps().zip(link.at_maximum().capacity_mbps());
-            both.is_some_and(|(slot, card)| slot < card)
-        };
-        let fix = match slot.filter(lesser) {
-            Some(slot) => {
-                format!("Its slot gives at most {slot}. Move the card to a faster or wider slot.")
-            }
-            None => {
-                "Reseat the card and its riser, and check the slot's lanes and speed in the BIOS."
-                    .into()
-            }
-        };
-        let cause = format!(
-            "The card at {address} runs at PCIe {link}, and can do {}.",
-            link.at_maximum()
-        );
-        Finding::warning(Code::PcieDegraded, cause, fix)
-    })
+    let link = card.pci.link;
+    if !link.is_below_maximum() {
+        return None;
+    }
+    let cause = format!(
+        "The card at {} runs at PCIe {link}, and can do {}.",
+        card.pci.address,
+        link.at_maximum()
+    );
+    let fix = match lesser_slot(machine, card) {
+        Some(slot) => {
+            format!("Its slot gives at most {slot}. Move the card to a faster or wider slot.")
+        }
+        None => "Reseat the card and its riser, and check the slot's lanes and speed in the BIOS."
+            .into(),
+    };
+    Some(Finding::warning(Code::PcieDegraded, cause, fix))
+}
+
+/// The best that the card's slot can do, if that is known to be less than the card can.
+fn lesser_slot(machine: &Machine, card: &Card) -> Option<PcieLink> {
+    if machine.virtualised {
+        return None;
+    }
+    let slot = machine.bridge(card.pci.upstream.last()?)?.link.at_maximum();
+    if slot.capacity_mbps()? >= card.pci.link.at_maximum().capacity_mbps()? {
+        return None;
+    }
+    Some(slot)
 }
 
 fn too_slow(machine: &Machine, card: &Card, need: u64) -> Option<Finding> {
-    let (at, narrowest, capacity) =
-        pcie_link::narrowest(machine, card).filter(|(_, _, capacity)| *capacity < need)?;
+    let (at, narrowest, capacity) = pcie_link::narrowest(machine, card)?;
+    if capacity >= need {
+        return None;
+    }
     let address = &card.pci.address;
     let place = if at == address {
         String::new()
     } else {
         format!(" at the bridge {at}")
     };
-    let (capacity, need) = (pcie_link::gigabits(capacity), pcie_link::gigabits(need));
+    let capacity = pcie_link::gigabits(capacity);
+    let need = pcie_link::gigabits(need);
     let cause = format!(
         "The ports of the card at {address} need {need}; PCIe {narrowest}{place} carries {capacity}."
     );
@@ -106,38 +113,37 @@ fn too_slow(machine: &Machine, card: &Card, need: u64) -> Option<Finding> {
     Some(Finding::new(severity, Code::PcieBottleneck, cause, fix))
 }
 
-fn peer_obstacles(machine: &Machine, cards: &[&Card]) -> [Option<Finding>; 2] {
-    let (mut redirecting, mut translated) = (BTreeSet::new(), false);
-    for (gpu, nic) in machine
-        .gpus
-        .iter()
-        .flat_map(|gpu| cards.iter().map(move |nic| (gpu, *nic)))
-    {
-        if gpudirect::unsupported(machine, gpu, nic).is_none() {
+/// The settings that hinder traffic between a GPU and one of `cards`.
+fn peer_obstacles(machine: &Machine, cards: &[&Card]) -> Vec<Finding> {
+    let mut redirecting = BTreeSet::new();
+    let mut is_translated = false;
+    for gpu in &machine.gpus {
+        for nic in cards {
+            if gpudirect::unsupported(machine, gpu, nic).is_some() {
+                continue;
+            }
             let path = path::between(machine, &gpu.pci, &nic.pci);
-            redirecting.extend(
-                path.bridges_with_acs(machine, Some(true))
-                    .into_iter()
-                    .map(str::to_owned),
-            );
-            translated |= gpudirect::is_translated(gpu, nic);
+            redirecting.extend(path.bridges_with_acs(machine, Some(true)));
+            is_translated |= gpudirect::is_translated(gpu, nic);
         }
     }
-    let bridges = Vec::from_iter(redirecting).join(", ");
-    let acs = Finding::warning(
-        Code::AcsRedirect,
-        format!("ACS on {bridges} sends traffic between a GPU and a fabric card up to the CPU."),
-        "For GPUDirect RDMA, turn ACS off in the BIOS, unless virtual machines rely on it for isolation.",
-    );
-    let iommu = Finding::warning(
-        Code::IommuTranslating,
-        "The IOMMU translates addresses between a GPU and a fabric card, which can slow or stop GPUDirect RDMA.",
-        "Boot with iommu=pt (iommu.passthrough=1 on Arm), unless you rely on the IOMMU's protection.",
-    );
-    [
-        (!bridges.is_empty()).then_some(acs),
-        translated.then_some(iommu),
-    ]
+    let mut findings = Vec::new();
+    if !redirecting.is_empty() {
+        let bridges = redirecting.into_iter().collect::<Vec<_>>().join(", ");
+        findings.push(Finding::warning(
+            Code::AcsRedirect,
+            format!("ACS on {bridges} sends traffic between a GPU and a fabric card up to the CPU."),
+            "For GPUDirect RDMA, turn ACS off in the BIOS, unless virtual machines rely on it for isolation.",
+        ));
+    }
+    if is_translated {
+        findings.push(Finding::warning(
+            Code::IommuTranslating,
+            "The IOMMU translates addresses between a GPU and a fabric card, which can slow or stop GPUDirect RDMA.",
+            "Boot with iommu=pt (iommu.passthrough=1 on Arm), unless you rely on the IOMMU's protection.",
+        ));
+    }
+    findings
 }
 
 fn governor(cpu: &Cpu) -> Option<Finding> {
@@ -147,24 +153,28 @@ fn governor(cpu: &Cpu) -> Option<Finding> {
         .map(String::as_str)
         .filter(|name| *name != "performance")
         .collect();
+    if slow.is_empty() {
+        return None;
+    }
     let pinned = slow.contains(&"powersave")
         && cpu
             .frequency_driver
             .as_deref()
             .is_some_and(|driver| !SELF_SCALING.contains(&driver));
-    let (severity, effect) = match pinned {
-        true => (Severity::Warning, "holds the clock at its lowest"),
-        false => (
+    let (severity, effect) = if pinned {
+        (Severity::Warning, "holds the clock at its lowest")
+    } else {
+        (
             Severity::Info,
             "lowers the clock when idle and so adds latency",
-        ),
+        )
     };
     let cause = format!(
         "The CPU governor is {}, which {effect}.",
         slow.join(" and ")
     );
     let fix = "Run `cpupower frequency-set -g performance`.";
-    (!slow.is_empty()).then(|| Finding::new(severity, Code::CpuGovernor, cause, fix))
+    Some(Finding::new(severity, Code::CpuGovernor, cause, fix))
 }
 
 fn idle(cpu: &Cpu) -> Option<Finding> {

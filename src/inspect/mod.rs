@@ -1,4 +1,6 @@
-//! What a machine's PCIe tree means for its fabric and its GPUs. Nothing here does I/O.
+//! `hopring inspect`: what a machine's PCIe tree means for its fabric and its GPUs.
+//!
+//! Only [`survey`] does I/O: it reads the machines. An [`Inspection`] judges them, and [`text`] shows it.
 
 mod findings;
 mod gpudirect;
@@ -14,6 +16,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::facts::machine::{Card, Machine};
+use crate::facts::pcie_link;
 use crate::record::finding::Finding;
 pub use findings::fabric_findings;
 pub use gpudirect::Verdict;
@@ -86,20 +89,15 @@ impl Inspection {
     }
 }
 
-/// With no topology to name the fabric's ports: those of every card that does or could do RDMA.
+/// The ports to judge where no topology names the fabric's: those of every card that does or could do RDMA.
 fn likely_ports(machine: &Machine) -> Vec<(&str, u32)> {
-    let likely = |card: &&Card| !card.rdma_devices.is_empty() || card.pci.vendor() == Some("15b3");
-    machine
-        .cards
-        .iter()
-        .filter(likely)
-        .map(|card| {
-            (
-                card.pci.address.as_str(),
-                crate::facts::pcie_link::port_speeds(card),
-            )
-        })
-        .collect()
+    let mut ports = Vec::new();
+    for card in &machine.cards {
+        if !card.rdma_devices.is_empty() || card.pci.vendor() == Some("15b3") {
+            ports.push((card.pci.address.as_str(), pcie_link::port_speeds(card)));
+        }
+    }
+    ports
 }
 
 fn gpu_paths(node: &str, machine: &Machine) -> Vec<GpuPath> {
@@ -107,25 +105,25 @@ fn gpu_paths(node: &str, machine: &Machine) -> Vec<GpuPath> {
     let mut users = vec![0; nics.len()];
     let mut paths = Vec::new();
     for gpu in &machine.gpus {
-        let kind = |nic: &Card| path::between(machine, &gpu.pci, &nic.pci).kind;
+        let kinds: Vec<PathKind> = nics
+            .iter()
+            .map(|nic| path::between(machine, &gpu.pci, &nic.pci).kind)
+            .collect();
         // GPUs that are equally near several NICs are spread over them.
-        let best = (0..nics.len()).min_by_key(|&n| (nics[n].soft, kind(nics[n]), users[n]));
+        let best = (0..nics.len()).min_by_key(|&n| (nics[n].soft, kinds[n], users[n]));
+        if let Some(best) = best {
+            users[best] += 1;
+        }
         for (n, nic) in nics.iter().enumerate() {
             let (verdict, reason) = gpudirect::judge(machine, gpu, nic);
-            let (gpu, address, best) = (
-                gpu.pci.address.clone(),
-                nic.pci.address.clone(),
-                best == Some(n),
-            );
-            users[n] += usize::from(best);
             paths.push(GpuPath {
                 node: node.into(),
-                gpu,
-                nic: address,
-                path: kind(nic),
+                gpu: gpu.pci.address.clone(),
+                nic: nic.pci.address.clone(),
+                path: kinds[n],
                 verdict,
                 reason,
-                best,
+                best: best == Some(n),
             });
         }
     }
@@ -133,32 +131,37 @@ fn gpu_paths(node: &str, machine: &Machine) -> Vec<GpuPath> {
 }
 
 fn gpu_peers(node: &str, machine: &Machine) -> Vec<GpuPeer> {
-    let gpus = &machine.gpus;
-    let pairs = gpus
-        .iter()
-        .enumerate()
-        .flat_map(|(n, a)| gpus[n + 1..].iter().map(move |b| (&a.pci, &b.pci)));
-    let peers = pairs.map(|(a, b)| GpuPeer {
-        node: node.into(),
-        gpu: a.address.clone(),
-        peer: b.address.clone(),
-        path: path::between(machine, a, b).kind,
-    });
-    peers.collect()
+    let mut peers = Vec::new();
+    for (n, gpu) in machine.gpus.iter().enumerate() {
+        for peer in &machine.gpus[n + 1..] {
+            peers.push(GpuPeer {
+                node: node.into(),
+                gpu: gpu.pci.address.clone(),
+                peer: peer.pci.address.clone(),
+                path: path::between(machine, &gpu.pci, &peer.pci).kind,
+            });
+        }
+    }
+    peers
 }
 
 fn root_complexes(machine: &Machine) -> Option<usize> {
-    let functions = machine
-        .nics()
-        .map(|nic| &nic.pci)
-        .chain(machine.gpus.iter().map(|gpu| &gpu.pci));
-    let nodes: BTreeSet<Option<u32>> = functions.map(|pci| pci.numa_node).collect();
-    match machine.cpu.sockets {
-        _ if nodes.is_empty() => None,
-        Some(1) => Some(1),
-        _ if nodes.contains(&None) || !path::numa_follows_sockets(machine) => None,
-        // With several nodes to a socket, two nodes may or may not be one CPU.
-        Some(sockets) if nodes.len() > 1 && machine.cpu.numa_nodes > Some(sockets) => None,
-        _ => Some(nodes.len()),
+    let mut numa_nodes = BTreeSet::new();
+    numa_nodes.extend(machine.nics().map(|nic| nic.pci.numa_node));
+    numa_nodes.extend(machine.gpus.iter().map(|gpu| gpu.pci.numa_node));
+    if numa_nodes.is_empty() {
+        return None;
     }
+    let cpu = &machine.cpu;
+    if cpu.sockets == Some(1) {
+        return Some(1);
+    }
+    if numa_nodes.contains(&None) || !path::numa_follows_sockets(machine) {
+        return None;
+    }
+    // With several nodes to a socket, two nodes may or may not be one CPU.
+    if numa_nodes.len() > 1 && cpu.sockets.is_some() && cpu.numa_nodes > cpu.sockets {
+        return None;
+    }
+    Some(numa_nodes.len())
 }

@@ -31,48 +31,63 @@ pub struct Path<'a> {
 }
 
 pub fn between<'a>(machine: &Machine, a: &'a Function, b: &'a Function) -> Path<'a> {
-    let through_cpu = |kind, certain| Path {
-        kind,
-        certain,
-        bridges: Vec::new(),
+    let numa_nodes = a.numa_node.zip(b.numa_node);
+    if numa_nodes.is_some_and(|(a, b)| a != b) {
+        return through_cpu(PathKind::Sys);
+    }
+    if let Some(path) = through_switches(a, b) {
+        return path;
+    }
+    if a.root.is_some() && a.root == b.root {
+        return through_cpu(PathKind::Phb);
+    }
+    if machine.cpu.sockets == Some(1) || (numa_nodes.is_some() && numa_follows_sockets(machine)) {
+        return through_cpu(PathKind::Node);
+    }
+    let has_several = machine.cpu.sockets.max(machine.cpu.numa_nodes) > Some(1);
+    let guess = if has_several {
+        PathKind::Sys
+    } else {
+        PathKind::Node
     };
+    Path {
+        certain: false,
+        ..through_cpu(guess)
+    }
+}
+
+fn through_cpu(kind: PathKind) -> Path<'static> {
+    Path {
+        kind,
+        certain: true,
+        bridges: Vec::new(),
+    }
+}
+
+/// The path between two functions that have a bridge above them in common.
+fn through_switches<'a>(a: &'a Function, b: &'a Function) -> Option<Path<'a>> {
     let shared = a
         .upstream
         .iter()
         .zip(&b.upstream)
         .take_while(|(a, b)| a == b)
         .count();
-    let nodes = a.numa_node.zip(b.numa_node);
-    if nodes.is_some_and(|(a, b)| a != b) {
-        through_cpu(PathKind::Sys, true)
-    } else if shared > 0 {
-        let branches = [&a.upstream[shared..], &b.upstream[shared..]];
-        // A switch is an upstream port, which the two share, and one downstream port for each.
-        let kind = if branches.iter().all(|branch| branch.len() <= 1) {
-            PathKind::Pix
-        } else {
-            PathKind::Pxb
-        };
-        Path {
-            kind,
-            certain: true,
-            bridges: branches.into_iter().flatten().map(String::as_str).collect(),
-        }
-    } else if a.root.is_some() && a.root == b.root {
-        through_cpu(PathKind::Phb, true)
-    } else if machine.cpu.sockets == Some(1) || (nodes.is_some() && numa_follows_sockets(machine)) {
-        through_cpu(PathKind::Node, true)
-    } else {
-        let several = machine.cpu.sockets.max(machine.cpu.numa_nodes) > Some(1);
-        through_cpu(
-            if several {
-                PathKind::Sys
-            } else {
-                PathKind::Node
-            },
-            false,
-        )
+    if shared == 0 {
+        return None;
     }
+    let to_a = &a.upstream[shared..];
+    let to_b = &b.upstream[shared..];
+    // A switch is an upstream port, which the two share, and one downstream port for each.
+    let kind = if to_a.len() <= 1 && to_b.len() <= 1 {
+        PathKind::Pix
+    } else {
+        PathKind::Pxb
+    };
+    Some(Path {
+        kind,
+        certain: true,
+        bridges: to_a.iter().chain(to_b).map(String::as_str).collect(),
+    })
 }
 
 /// False where the firmware interleaves memory, so that one NUMA node spans several sockets.
@@ -84,16 +99,20 @@ pub fn numa_follows_sockets(machine: &Machine) -> bool {
         .is_none_or(|(nodes, sockets)| nodes >= sockets)
 }
 
-impl Path<'_> {
+impl<'a> Path<'a> {
     /// The bridges on it whose ACS redirection is in this state.
-    pub fn bridges_with_acs(&self, machine: &Machine, state: Option<bool>) -> Vec<&str> {
-        let has_state = |address: &&str| {
-            machine
+    pub fn bridges_with_acs(&self, machine: &Machine, state: Option<bool>) -> Vec<&'a str> {
+        let mut found = Vec::new();
+        for &address in &self.bridges {
+            if machine
                 .bridge(address)
                 .and_then(|bridge| bridge.acs_redirect)
                 == state
-        };
-        self.bridges.iter().copied().filter(has_state).collect()
+            {
+                found.push(address);
+            }
+        }
+        found
     }
 }
 

@@ -1,64 +1,68 @@
 //! A few lines on each network function.
 
-use super::text::{Page, known, label, model};
+use super::lines::Lines;
+use super::names::{known, label, model};
 use crate::facts::machine::{Card, Machine};
 use crate::facts::pcie_link;
 
 const INDENT: &str = "        ";
 
-pub fn write(page: &mut Page, machine: &Machine) {
-    page.heading(if machine.cards.is_empty() {
-        "Cards: none found"
-    } else {
-        "Cards"
-    });
+pub fn write(out: &mut Lines, machine: &Machine) {
+    if machine.cards.is_empty() {
+        out.heading("Cards: none found");
+        return;
+    }
+    out.heading("Cards");
     for card in &machine.cards {
         let name = label(machine, &card.pci.address).unwrap_or_else(|| "-".into());
-        let netdevs = card.netdevs.iter().map(|netdev| match netdev.speed_mbps {
-            Some(speed) => format!(", {} at {}", netdev.name, pcie_link::gigabits(speed.into())),
-            None => format!(", {}", netdev.name),
-        });
-        let title = format!(
-            "{} {}{}",
-            card.pci.address,
-            model(&card.pci),
-            netdevs.collect::<String>()
-        );
-        page.wrapped(&format!("  {name:<5} "), &title);
-        page.wrapped(
-            INDENT,
-            &format!("{}, NUMA node {}", rdma(card), known(card.pci.numa_node)),
-        );
-        page.wrapped(INDENT, &pcie(machine, card));
+        out.wrapped(&format!("  {name:<5} "), &title(card));
+        let numa_node = known(card.pci.numa_node);
+        out.wrapped(INDENT, &format!("{}, NUMA node {numa_node}", rdma(card)));
+        out.wrapped(INDENT, &pcie(machine, card));
     }
+}
+
+fn title(card: &Card) -> String {
+    let mut title = format!("{} {}", card.pci.address, model(&card.pci));
+    for netdev in &card.netdevs {
+        title += &format!(", {}", netdev.name);
+        if let Some(speed) = netdev.speed_mbps {
+            title += &format!(" at {}", pcie_link::gigabits(speed.into()));
+        }
+    }
+    title
 }
 
 fn rdma(card: &Card) -> String {
     let devices = card.rdma_devices.join(", ");
+    if devices.is_empty() {
+        return "no RDMA device".into();
+    }
     let roce = match card.roce_versions.as_deref() {
         None => "RoCE versions unknown".into(),
         Some([]) => "InfiniBand".into(),
-        Some(versions) => format!(
-            "RoCE {}",
-            Vec::from_iter(versions.iter().map(ToString::to_string)).join(" and ")
-        ),
+        Some(versions) => {
+            let versions: Vec<String> = versions.iter().map(ToString::to_string).collect();
+            format!("RoCE {}", versions.join(" and "))
+        }
     };
-    match card.soft {
-        _ if devices.is_empty() => "no RDMA device".into(),
-        true => format!("{devices} (Soft-RoCE), {roce}"),
-        false => format!(
+    if card.soft {
+        format!("{devices} (Soft-RoCE), {roce}")
+    } else {
+        format!(
             "{devices}, firmware {}, {roce}",
             known(card.firmware.as_ref())
-        ),
+        )
     }
 }
 
 fn pcie(machine: &Machine, card: &Card) -> String {
     let link = card.pci.link;
     let state = format!("PCIe {link} (maximum {})", link.at_maximum());
-    let Some((_, _, capacity)) =
-        pcie_link::narrowest(machine, card).filter(|_| link.capacity_mbps().is_some())
-    else {
+    if link.capacity_mbps().is_none() {
+        return state;
+    }
+    let Some((_, _, capacity)) = pcie_link::narrowest(machine, card) else {
         return state;
     };
     if !pcie_link::is_real(machine, card) {

@@ -2,104 +2,95 @@
 
 mod cards;
 mod gpus;
-mod text;
+mod lines;
+mod names;
 mod tree;
 
-use super::{Inspected, Inspection};
+use super::{GpuPath, Inspected, Inspection};
 use crate::record::finding::Severity;
 use crate::units::count;
-use text::{Page, known};
+use lines::Lines;
+use names::known;
 
 pub fn render(all: &Inspection) -> String {
-    let page = |inspected: &Inspected| {
-        let (mut page, machine) = (Page::default(), &inspected.machine);
-        summary(&mut page, inspected);
-        cards::write(&mut page, machine);
-        tree::write(&mut page, machine);
-        gpus::write(
-            &mut page,
-            machine,
-            &Vec::from_iter(all.gpu_paths.iter().filter(|p| p.node == inspected.name)),
-        );
-        let findings = all
-            .findings
-            .iter()
-            .filter(|finding| finding.node.as_ref() == Some(&inspected.name));
-        for finding in findings {
-            page.heading(&format!(
-                "{}: {}",
-                format!("{:?}", finding.severity).to_lowercase(),
-                finding.code
-            ));
-            page.wrapped("  ", &finding.cause);
-            page.wrapped("  ", &finding.fix);
-        }
-        page.0
-    };
-    let mut ending = Page::default();
-    ending.wrapped("", &outlook(all));
-    all.machines
+    let mut out = Lines::default();
+    for inspected in &all.machines {
+        machine(&mut out, all, inspected);
+        out.line("");
+    }
+    out.wrapped("", &outlook(all));
+    out.into_text()
+}
+
+fn machine(out: &mut Lines, all: &Inspection, inspected: &Inspected) {
+    let Inspected { name, machine, .. } = inspected;
+    summary(out, inspected);
+    cards::write(out, machine);
+    tree::write(out, machine);
+    let paths: Vec<&GpuPath> = all
+        .gpu_paths
         .iter()
-        .map(page)
-        .chain([ending.0])
-        .collect::<Vec<_>>()
-        .join("\n")
+        .filter(|path| path.node == *name)
+        .collect();
+    gpus::write(out, machine, &paths);
+    for finding in &all.findings {
+        if finding.node.as_ref() != Some(name) {
+            continue;
+        }
+        let severity = format!("{:?}", finding.severity).to_lowercase();
+        out.heading(&format!("{severity}: {}", finding.code));
+        out.wrapped("  ", &finding.cause);
+        out.wrapped("  ", &finding.fix);
+    }
 }
 
 fn outlook(all: &Inspection) -> String {
-    let found = match all
+    let warnings = all
         .findings
         .iter()
         .filter(|finding| finding.severity != Severity::Info)
-        .count()
-    {
-        0 => "Nothing was seen that would hold a job back.".into(),
-        some => format!(
+        .count();
+    let found = if warnings == 0 {
+        "Nothing was seen that would hold a job back.".into()
+    } else {
+        format!(
             "Jobs may be slower than they could be: see the {} above.",
-            count(some, "warning")
-        ),
+            count(warnings, "warning")
+        )
     };
     found + " No traffic was sent; hopring validate FILE measures the fabric."
 }
 
-fn summary(
-    page: &mut Page,
-    Inspected {
-        name,
-        root_complexes,
-        machine,
-    }: &Inspected,
-) {
+fn summary(out: &mut Lines, inspected: &Inspected) {
+    let machine = &inspected.machine;
+    let product = machine.product.as_deref().unwrap_or("unknown product");
+    let mut title = format!("{}: {product}", inspected.name);
+    if machine.virtualised {
+        title += " (virtual machine)";
+    }
+    out.wrapped("", &title);
+
     let cpu = &machine.cpu;
-    let kind = if machine.virtualised {
-        " (virtual machine)"
-    } else {
-        ""
+    let roots = match inspected.root_complexes {
+        Some(1) => "single".into(),
+        Some(2) => "dual".into(),
+        other => known(other),
     };
-    page.wrapped(
-        "",
-        &format!(
-            "{name}: {}{kind}",
-            machine.product.as_deref().unwrap_or("unknown product")
-        ),
-    );
-    let roots = root_complexes.map(|count| match count {
-        1 => "single".into(),
-        2 => "dual".into(),
-        _ => count.to_string(),
-    });
-    let (sockets, nodes) = (known(cpu.sockets), known(cpu.numa_nodes));
-    page.line(&format!(
-        "  sockets {sockets}, NUMA nodes {nodes}, root complex {}",
-        known(roots)
+    out.line(&format!(
+        "  sockets {}, NUMA nodes {}, root complex {roots}",
+        known(cpu.sockets),
+        known(cpu.numa_nodes)
     ));
-    let governors = known(Some(cpu.governors.join(" and ")).filter(|names| !names.is_empty()));
-    let idle = known(
-        cpu.deepest_idle
-            .as_ref()
-            .map(|state| format!("{} ({} µs)", state.name, state.exit_us)),
-    );
-    page.wrapped(
+
+    let mut governors = cpu.governors.join(" and ");
+    if governors.is_empty() {
+        governors = "unknown".into();
+    }
+    let idle = match &cpu.deepest_idle {
+        Some(state) => format!("{} ({} µs)", state.name, state.exit_us),
+        None => "unknown".into(),
+    };
+    out.wrapped(
         "  ",
         &format!("governor {governors}, deepest idle state {idle}"),
     );

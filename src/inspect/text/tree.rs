@@ -2,38 +2,36 @@
 
 use std::collections::BTreeMap;
 
-use super::text::{Page, known, label, model};
+use super::lines::Lines;
+use super::names::{known, label, model};
 use crate::facts::machine::{Function, Machine};
 
-pub fn write(page: &mut Page, machine: &Machine) {
+pub fn write(out: &mut Lines, machine: &Machine) {
     let mut roots: BTreeMap<Option<&str>, Vec<&Function>> = BTreeMap::new();
-    for pci in machine
-        .cards
-        .iter()
-        .map(|card| &card.pci)
-        .chain(machine.gpus.iter().map(|gpu| &gpu.pci))
-    {
+    let cards = machine.cards.iter().map(|card| &card.pci);
+    let gpus = machine.gpus.iter().map(|gpu| &gpu.pci);
+    for pci in cards.chain(gpus) {
         roots.entry(pci.root.as_deref()).or_default().push(pci);
     }
     if !roots.is_empty() {
-        page.heading("PCIe tree");
+        out.heading("PCIe tree");
     }
     for (root, functions) in roots {
         let node = functions[0]
             .numa_node
             .filter(|node| functions.iter().all(|pci| pci.numa_node == Some(*node)));
-        page.line(&format!(
+        out.line(&format!(
             "  {} (NUMA node {})",
             root.unwrap_or("unknown host bridge"),
             known(node)
         ));
-        branches(page, machine, &functions, 0, "  ");
+        branches(out, machine, &functions, 0, "  ");
     }
 }
 
 /// Draws what lies `depth` bridges down on the way to `functions`.
 fn branches(
-    page: &mut Page,
+    out: &mut Lines,
     machine: &Machine,
     functions: &[&Function],
     depth: usize,
@@ -55,21 +53,24 @@ fn branches(
         let (here, below): (Vec<&Function>, Vec<&Function>) =
             group.iter().partition(|pci| pci.upstream.len() == depth);
         let text = match here.first() {
-            Some(pci) => {
-                label(machine, address)
-                    .map(|label| label + " ")
-                    .unwrap_or_default()
-                    + model(pci)
-            }
-            None if machine
-                .bridge(address)
-                .is_some_and(|b| b.acs_redirect == Some(true)) =>
-            {
-                "ACS redirects".into()
-            }
-            None => String::new(),
+            Some(pci) => describe_device(machine, pci),
+            None => describe_bridge(machine, address).to_owned(),
         };
-        page.line(&format!("{indent}{fork} {address} {text}"));
-        branches(page, machine, &below, depth + 1, &format!("{indent}{stem}"));
+        out.line(&format!("{indent}{fork} {address} {text}"));
+        branches(out, machine, &below, depth + 1, &format!("{indent}{stem}"));
+    }
+}
+
+fn describe_device(machine: &Machine, pci: &Function) -> String {
+    match label(machine, &pci.address) {
+        Some(label) => format!("{label} {}", model(pci)),
+        None => model(pci).to_owned(),
+    }
+}
+
+fn describe_bridge(machine: &Machine, address: &str) -> &'static str {
+    match machine.bridge(address) {
+        Some(bridge) if bridge.acs_redirect == Some(true) => "ACS redirects",
+        _ => "",
     }
 }
