@@ -1,5 +1,7 @@
 //! `hopring demo`: a lab comes up, is applied and reported on, and goes again.
 
+use std::path::Path;
+
 use serde_json::json;
 
 use super::apply;
@@ -34,22 +36,21 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         &lab::Blueprint::preset(4, Layout::Ring, None)?,
         &options,
     )?;
-    let result = async {
-        out.note("Configuring them over ssh, and probing every path.\n");
-        let mut cluster = Cluster::connect(fabric::load(&file)?).await;
-        let options = crate::apply::Options::default();
-        match apply::reboot_needed(
-            &crate::apply::apply(&mut cluster, &options, |_| Ok(())).await?,
-            out,
-        ) {
-            None => Ok(args
-                .probing
-                .finish(&args.probing.run(&mut cluster).await, json!({}), out)),
-            Some(exit) => Ok(exit),
-        }
-    };
-    let result = result.await;
-    let exit = lab::down(&dir).context("taking the lab down").and(result)?;
+    let result = apply_and_validate(&file, &args.probing, out).await;
+    lab::down(&dir).context("taking the lab down")?;
+    let exit = result?;
     out.note("\nThe demo's machines are gone again. For some that stay, run hopring lab up DIR.");
     Ok(exit)
+}
+
+async fn apply_and_validate(file: &Path, probing: &Probing, out: &Output) -> Result<Exit> {
+    out.note("Configuring them over ssh, and probing every path.\n");
+    let mut cluster = Cluster::connect(fabric::load(file)?).await;
+    let options = crate::apply::Options::default();
+    let applied = crate::apply::apply(&mut cluster, &options, |_| Ok(())).await?;
+    if let Some(exit) = apply::reboot_needed(&applied, out) {
+        return Ok(exit);
+    }
+    let run = probing.run(&mut cluster).await;
+    Ok(probing.finish(&run, json!({}), out))
 }

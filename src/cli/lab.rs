@@ -1,6 +1,6 @@
 //! `hopring lab`: a virtual cluster to rehearse and test on.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Subcommand, ValueEnum};
@@ -9,7 +9,7 @@ use serde_json::json;
 use super::output::Output;
 use crate::error::{Exit, Result};
 use crate::fabric::topology::{Layout, Transit};
-use crate::lab::{self, Blueprint, CableCount, Change, Options, Unknowns};
+use crate::lab::{self, Blueprint, Change, Options, Unknowns};
 
 const MAX_DELAY_MS: f64 = 5000.0;
 
@@ -171,7 +171,6 @@ impl From<Action> for Change<String> {
 }
 
 pub fn run(args: Args, out: &Output) -> Result<Exit> {
-    let done = |kind: &'static str| out.result(kind, &json!({}), String::new);
     match args.command {
         Command::Up {
             dir,
@@ -186,99 +185,82 @@ pub fn run(args: Args, out: &Output) -> Result<Exit> {
                 Some(file) => lab::read_blueprint(&file)?,
                 None => (Blueprint::preset(nodes, layout, transit)?, Vec::new()),
             };
-            notes.iter().for_each(|note| out.note(note));
-            let topology = lab::up(&dir, &blueprint, &Options { kvm, owner })?;
-            let names: Vec<&str> = blueprint
-                .hardware
-                .nodes
-                .iter()
-                .map(|node| node.name.as_str())
-                .collect();
-            let listed = if blueprint.is_preset {
-                format!("n1 to n{nodes}")
-            } else {
-                names.join(", ")
-            };
-            let text = || {
-                format!(
-                    "{listed} are up, with nothing configured. Next, run hopring apply {}\n",
-                    topology.display()
-                )
-            };
-            out.result(
-                "lab-up",
-                &json!({"nodes": names.len(), "topology": topology, "notes": notes}),
-                text,
-            );
+            up(&dir, &blueprint, &notes, &Options { kvm, owner }, out)?;
         }
         Command::Exec { dir, node, command } => return lab::exec(&dir, &node, &command),
-        Command::Reboot { dir, node } => lab::reboot(&dir, &node).map(|()| done("lab-reboot"))?,
+        Command::Reboot { dir, node } => {
+            lab::reboot(&dir, &node)?;
+            done("lab-reboot", out);
+        }
         Command::Power { dir, node, state } => {
-            lab::power(&dir, &node, state == Power::On).map(|()| done("lab-power"))?
+            lab::power(&dir, &node, state == Power::On)?;
+            done("lab-power", out);
         }
         Command::Cable { dir, port, action } => {
-            lab::cable(&dir, &port, action.into()).map(|()| done("lab-cable"))?
+            lab::cable(&dir, &port, action.into())?;
+            done("lab-cable", out);
         }
         Command::Recable {
             dir,
             layout,
             transit,
-        } => lab::recable(&dir, layout, transit).map(|()| done("lab-recable"))?,
+        } => {
+            lab::recable(&dir, layout, transit)?;
+            done("lab-recable", out);
+        }
         Command::Model {
             dir,
             drop_sibling,
             pass_lldp,
         } => {
-            lab::model(
-                &dir,
-                Unknowns {
-                    sibling_delivered: !drop_sibling,
-                    lldp_passed_on: pass_lldp,
-                },
-            )?;
-            done("lab-model");
+            let unknowns = Unknowns {
+                sibling_delivered: !drop_sibling,
+                lldp_passed_on: pass_lldp,
+            };
+            lab::model(&dir, unknowns)?;
+            done("lab-model", out);
         }
         Command::Counters { dir, reset } => {
             let cables = lab::counters(&dir, reset)?;
             out.result("lab-counters", &json!({"cables": cables}), || {
-                table(&cables)
+                lab::text::counters(&cables)
             });
         }
-        Command::Down { dir } => {
-            let found = lab::down(&dir)?;
-            let text = || {
-                if found {
-                    String::new()
-                } else {
-                    format!("There is no lab in {}.\n", dir.display())
-                }
-            };
-            out.result("lab-down", &json!({"found": found}), text);
-        }
+        Command::Down { dir } => down(&dir, out)?,
         Command::Supervise => lab::supervise()?,
     }
     Ok(Exit::Done)
 }
 
-fn table(cables: &[CableCount]) -> String {
-    let name = |cable: &CableCount| cable.ends.join(" - ");
-    let width = cables
-        .iter()
-        .map(|cable| name(cable).len())
-        .fold(20, usize::max);
-    let rows = cables.iter().map(|cable| {
-        format!(
-            "{:<width$}{:>10}{:>10}\n",
-            name(cable),
-            cable.frames,
-            cable.lost
-        )
-    });
-    format!(
-        "{:<width$}{:>10}{:>10}\n{}",
-        "cable",
-        "frames",
-        "lost",
-        rows.collect::<String>()
-    )
+fn up(
+    dir: &Path,
+    blueprint: &Blueprint,
+    notes: &[String],
+    options: &Options,
+    out: &Output,
+) -> Result<()> {
+    for note in notes {
+        out.note(note);
+    }
+    let topology = lab::up(dir, blueprint, options)?;
+    let nodes = blueprint.hardware.nodes.len();
+    let result = json!({"nodes": nodes, "topology": topology, "notes": notes});
+    out.result("lab-up", &result, || lab::text::is_up(blueprint, &topology));
+    Ok(())
+}
+
+fn down(dir: &Path, out: &Output) -> Result<()> {
+    let found = lab::down(dir)?;
+    let text = if found {
+        String::new()
+    } else {
+        format!("There is no lab in {}.\n", dir.display())
+    };
+    out.result("lab-down", &json!({"found": found}), || text);
+    Ok(())
+}
+
+/// The result of a command that has nothing to say.
+fn done(kind: &'static str, out: &Output) {
+    out.result(kind, &json!({}), String::new);
 }

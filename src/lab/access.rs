@@ -11,7 +11,9 @@ use crate::error::{Context, Result};
 /// Makes the keys, in the current folder, and an `ssh_config` for guests that listen on these loopback ports.
 pub fn write_ssh(dir: &LabDir, hardware: &Hardware, ports: &[u16]) -> Result<()> {
     keygen("login.key")?;
-    let (mut config, mut known_hosts, mut names) = (String::new(), String::new(), String::new());
+    let mut config = String::new();
+    let mut known_hosts = String::new();
+    let mut names = String::new();
     for (guest, port) in hardware.guests().zip(ports) {
         let name = &hardware.node(guest).name;
         known_hosts += &format!("{guest} {}", keygen(&format!("{guest}.key"))?);

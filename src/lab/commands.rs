@@ -13,8 +13,9 @@ use super::{access, tool};
 use crate::error::{Context, Error, Exit, Result};
 use crate::fabric::topology::{Layout, Transit};
 
-const BOOT_DEADLINE: Duration = Duration::from_secs(240);
-const DEADLINE_PER_GUEST: Duration = Duration::from_secs(30);
+const BOOT_TIMEOUT: Duration = Duration::from_secs(240);
+const TIMEOUT_PER_GUEST: Duration = Duration::from_secs(30);
+const BOOT_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Ends the lab and removes its files. Returns whether there was one.
 pub fn down(dir: &Path) -> Result<bool> {
@@ -51,7 +52,11 @@ pub fn reboot(dir: &Path, name: &str) -> Result<()> {
         &format!("rebooting {name}"),
     );
     // The shutdown may break the connection before the command's status is back.
-    await_boot(&dir, guest, name, before.boots + 1, 1).map_err(|late| asked.err().unwrap_or(late))
+    let booted = await_boot(&dir, guest, name, before.boots + 1, 1);
+    if booted.is_err() {
+        asked?;
+    }
+    booted
 }
 
 /// Pulls the guest's plug, or starts it and returns when it takes a login.
@@ -70,13 +75,9 @@ pub fn power(dir: &Path, name: &str, on: bool) -> Result<()> {
 pub fn cable(dir: &Path, port: &str, change: Change<String>) -> Result<()> {
     let dir = LabDir::new(dir)?;
     let hardware = dir.hardware()?;
-    ask(
-        &dir,
-        &Request::Cable(
-            hardware.port_name(port)?,
-            change.resolve(|other| hardware.port_name(&other))?,
-        ),
-    )
+    let port = hardware.port_name(port)?;
+    let change = change.resolve(|other| hardware.port_name(&other))?;
+    ask(&dir, &Request::Cable(port, change))
 }
 
 /// Replaces every cable and rewrites the topology file.
@@ -99,12 +100,12 @@ pub fn counters(dir: &Path, reset: bool) -> Result<Vec<CableCount>> {
 
 fn running(dir: &LabDir, guest: Guest, name: &str) -> Result<Status> {
     let status: Status = ask(dir, &Request::Status(guest))?;
-    match status.on {
-        true => Ok(status),
-        false => Err(Error::could_not_run(format!(
+    if !status.on {
+        return Err(Error::could_not_run(format!(
             "{name} is off. Start it with hopring lab power DIR {name} on."
-        ))),
+        )));
     }
+    Ok(status)
 }
 
 /// Waits until the guest's boot with this number, or a later one, takes a login. `booting` guests share the processors.
@@ -115,25 +116,36 @@ pub(super) fn await_boot(
     boot: u32,
     booting: usize,
 ) -> Result<()> {
-    let patience = BOOT_DEADLINE + DEADLINE_PER_GUEST * booting as u32;
-    let deadline = Instant::now() + patience;
-    let what = loop {
+    let timeout = BOOT_TIMEOUT + TIMEOUT_PER_GUEST * booting as u32;
+    let deadline = Instant::now() + timeout;
+    loop {
         let status: Status = ask(dir, &Request::Status(guest))?;
         if !status.on {
-            break "stopped while booting".to_owned();
-        } else if status.ready && status.boots >= boot {
-            return tool::run(
-                &mut access::as_root(dir, guest, name, &["true"]),
-                &format!("logging in to {name}"),
-            );
-        } else if Instant::now() > deadline {
-            break format!("did not boot within {} s", patience.as_secs());
+            return Err(boot_failure(
+                dir,
+                guest,
+                &format!("{name} stopped while booting"),
+            ));
         }
-        std::thread::sleep(Duration::from_millis(200));
-    };
-    let log = |kind| std::fs::read(dir.state().join(format!("{guest}.{kind}"))).unwrap_or_default();
-    let last = tool::last_lines(&[log("console"), log("log")].concat());
-    Err(Error::could_not_run(format!(
-        "{name} {what}. Its last output:\n{last}"
-    )))
+        if status.ready && status.boots >= boot {
+            let mut login = access::as_root(dir, guest, name, &["true"]);
+            return tool::run(&mut login, &format!("logging in to {name}"));
+        }
+        if Instant::now() > deadline {
+            let what = format!("{name} did not boot within {} s", timeout.as_secs());
+            return Err(boot_failure(dir, guest, &what));
+        }
+        std::thread::sleep(BOOT_POLL_INTERVAL);
+    }
+}
+
+/// `what` went wrong, followed by the end of the guest's console and of QEMU's log.
+fn boot_failure(dir: &LabDir, guest: Guest, what: &str) -> Error {
+    let mut output = Vec::new();
+    for kind in ["console", "log"] {
+        let file = dir.state().join(format!("{guest}.{kind}"));
+        output.extend(std::fs::read(file).unwrap_or_default());
+    }
+    let last = tool::last_lines(&output);
+    Error::could_not_run(format!("{what}. Its last output:\n{last}"))
 }

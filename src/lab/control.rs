@@ -16,7 +16,7 @@ use super::preset::Preset;
 use crate::error::{Context, Error, Exit, Result};
 
 pub const SOCKET: &str = "control";
-const PATIENCE: Duration = Duration::from_secs(60);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A lab may outlive the binary that started it, so the JSON of these may only gain.
 #[derive(Serialize, Deserialize)]
@@ -55,6 +55,23 @@ struct Refusal {
     message: String,
 }
 
+impl Refusal {
+    fn of(error: Error) -> Self {
+        Self {
+            bad_input: error.exit == Exit::BadInput,
+            message: error.message,
+        }
+    }
+
+    fn into_error(self) -> Error {
+        if self.bad_input {
+            Error::bad_input(self.message)
+        } else {
+            Error::could_not_run(self.message)
+        }
+    }
+}
+
 pub fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
     to.write_all((serde_json::to_string(message)? + "\n").as_bytes())
 }
@@ -70,30 +87,20 @@ pub fn receive<T: DeserializeOwned>(from: impl Read) -> io::Result<T> {
     Ok(serde_json::from_str(&line)?)
 }
 
-/// Whoever asked may have been interrupted since, which is no fault of the lab's.
+/// Sends the answer to a request. Whoever asked may have been interrupted since, which is no fault of the lab's.
 pub fn answer(to: impl Write, result: Result<impl Serialize>) {
-    let refusal = |error: Error| Refusal {
-        bad_input: error.exit == Exit::BadInput,
-        message: error.message,
-    };
-    let _ = send(to, &result.map_err(refusal));
+    let _ = send(to, &result.map_err(Refusal::of));
 }
 
 pub fn read_answer<T: DeserializeOwned>(from: impl Read) -> Result<T> {
     let answer: Result<T, Refusal> = receive(from).context("waiting for the lab's supervisor")?;
-    answer.map_err(|Refusal { bad_input, message }| match bad_input {
-        true => Error::bad_input(message),
-        false => Error::could_not_run(message),
-    })
+    answer.map_err(Refusal::into_error)
 }
 
-/// `None` if no supervisor listens.
+/// A connection to the lab's supervisor, or `None` if none listens.
 pub fn connect(dir: &LabDir) -> Result<Option<UnixStream>> {
-    // A socket's path holds at most 108 bytes, so the folder is named by a descriptor.
-    let connected = File::open(dir.state()).and_then(|state| {
-        UnixStream::connect(format!("/proc/self/fd/{}/{SOCKET}", state.as_raw_fd()))
-    });
-    match connected {
+    match open_socket(dir) {
+        Ok(stream) => Ok(Some(stream)),
         Err(cause)
             if matches!(
                 cause.kind(),
@@ -102,25 +109,37 @@ pub fn connect(dir: &LabDir) -> Result<Option<UnixStream>> {
         {
             Ok(None)
         }
-        other => other
-            .map(Some)
-            .context(format!("reaching the lab in {}", dir.path().display())),
+        Err(cause) => Err(cause).context(format!("reaching the lab in {}", dir.path().display())),
     }
 }
 
+fn open_socket(dir: &LabDir) -> io::Result<UnixStream> {
+    // A socket's path holds at most 108 bytes, so the folder is named by a descriptor.
+    let state = File::open(dir.state())?;
+    UnixStream::connect(format!("/proc/self/fd/{}/{SOCKET}", state.as_raw_fd()))
+}
+
 pub fn ask<T: DeserializeOwned>(dir: &LabDir, request: &Request) -> Result<T> {
-    let path = dir.path().display();
-    let stream = connect(dir)?.ok_or_else(|| match dir.has_lab() {
-        true => Error::could_not_run(format!(
-            "{path}: the lab has stopped. Clear it away with hopring lab down."
-        )),
-        false => Error::bad_input(format!(
-            "{path}: there is no lab here. Start one with hopring lab up."
-        )),
-    })?;
+    let Some(stream) = connect(dir)? else {
+        return Err(not_running(dir));
+    };
+    let doing = "asking the lab";
     stream
-        .set_read_timeout(Some(PATIENCE))
-        .and_then(|()| send(&stream, request))
-        .context("asking the lab")?;
+        .set_read_timeout(Some(ANSWER_TIMEOUT))
+        .context(doing)?;
+    send(&stream, request).context(doing)?;
     read_answer(&stream)
+}
+
+fn not_running(dir: &LabDir) -> Error {
+    let path = dir.path().display();
+    if dir.has_lab() {
+        Error::could_not_run(format!(
+            "{path}: the lab has stopped. Clear it away with hopring lab down."
+        ))
+    } else {
+        Error::bad_input(format!(
+            "{path}: there is no lab here. Start one with hopring lab up."
+        ))
+    }
 }

@@ -71,31 +71,35 @@ impl LabDir {
 
     /// Refuses a folder in which a new lab would overwrite something, or which ssh could not be told about.
     pub fn check_free(&self) -> Result<()> {
-        let refuse = |why: &str| Err(Error::bad_input(format!("{}: {why}", self.0.display())));
         if self
             .0
             .to_str()
             .is_none_or(|text| text.contains(char::is_control) || text.contains("${"))
         {
-            return refuse("an ssh_config file cannot name this folder. Choose a plainer name.");
-        }
-        if self.has_lab() {
-            return refuse(
-                "there is a lab here already. End it with hopring lab down, or choose another folder.",
+            return Err(
+                self.refusal("an ssh_config file cannot name this folder. Choose a plainer name.")
             );
         }
+        if self.has_lab() {
+            return Err(self.refusal(
+                "there is a lab here already. End it with hopring lab down, or choose another folder.",
+            ));
+        }
         if self.0.exists() && !self.0.is_dir() {
-            return refuse("not a folder. Choose another name.");
+            return Err(self.refusal("not a folder. Choose another name."));
         }
-        match [TOPOLOGY, SSH_CONFIG, STATE]
-            .iter()
-            .find(|name| self.0.join(name).symlink_metadata().is_ok())
-        {
-            Some(name) => refuse(&format!(
-                "the lab would overwrite {name}. Move it, or choose another folder."
-            )),
-            None => Ok(()),
+        for name in [TOPOLOGY, SSH_CONFIG, STATE] {
+            if self.0.join(name).symlink_metadata().is_ok() {
+                return Err(self.refusal(&format!(
+                    "the lab would overwrite {name}. Move it, or choose another folder."
+                )));
+            }
         }
+        Ok(())
+    }
+
+    fn refusal(&self, why: &str) -> Error {
+        Error::bad_input(format!("{}: {why}", self.0.display()))
     }
 
     /// Makes the state folder. Of two labs started in one folder at once, only one gets past this.
@@ -106,33 +110,37 @@ impl LabDir {
             .ancestors()
             .take_while(|folder| !folder.exists())
             .count();
-        fs::create_dir_all(&self.0)
-            .and_then(|()| DirBuilder::new().mode(0o700).create(self.state()))
-            .and_then(|()| fs::write(self.state().join(MARKER), made.to_string()))
-            .context(format!("creating {}", self.state().display()))
+        let doing = format!("creating {}", self.state().display());
+        fs::create_dir_all(&self.0).context(&doing)?;
+        DirBuilder::new()
+            .mode(0o700)
+            .create(self.state())
+            .context(&doing)?;
+        fs::write(self.state().join(MARKER), made.to_string()).context(&doing)
     }
 
     /// Removes the lab's files, and then the folders made for it if they are empty.
     pub fn remove(&self) -> Result<()> {
-        let made = fs::read_to_string(self.state().join(MARKER))
-            .ok()
-            .and_then(|text| text.parse().ok());
-        let gone = |result: io::Result<()>| match result {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
-            other => other.context(format!(
-                "removing the lab's files from {}",
-                self.0.display()
-            )),
-        };
-        gone(fs::remove_file(self.topology()))?;
-        gone(fs::remove_file(self.ssh_config()))?;
-        gone(fs::remove_dir_all(self.state()))?;
-        let _ = self
-            .0
-            .ancestors()
-            .take(made.unwrap_or(0))
-            .try_for_each(fs::remove_dir);
+        let marker = fs::read_to_string(self.state().join(MARKER)).unwrap_or_default();
+        let made: usize = marker.parse().unwrap_or(0);
+        let doing = format!("removing the lab's files from {}", self.0.display());
+        unless_absent(fs::remove_file(self.topology())).context(&doing)?;
+        unless_absent(fs::remove_file(self.ssh_config())).context(&doing)?;
+        unless_absent(fs::remove_dir_all(self.state())).context(&doing)?;
+        for folder in self.0.ancestors().take(made) {
+            if fs::remove_dir(folder).is_err() {
+                break;
+            }
+        }
         Ok(())
+    }
+}
+
+/// The outcome of a removal, in which a file that was not there is no failure.
+fn unless_absent(removed: io::Result<()>) -> io::Result<()> {
+    match removed {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
+        other => other,
     }
 }
 

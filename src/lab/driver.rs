@@ -32,15 +32,15 @@ pub fn path(image: &Path) -> PathBuf {
 }
 
 pub fn ensure(image: &Path) -> Result<()> {
-    let (module, doing) = (path(image), "building the lab card's driver");
+    let doing = "building the lab card's driver";
+    let module = path(image);
     if module.is_file() {
         return Ok(());
     }
     let work = tempfile::tempdir_in(image).context(doing)?;
-    SOURCES
-        .iter()
-        .try_for_each(|(name, text)| fs::write(work.path().join(name), text))
-        .context(doing)?;
+    for (name, text) in SOURCES {
+        fs::write(work.path().join(name), text).context(doing)?;
+    }
     tool::run(
         Command::new("sh")
             .args(["-c", MAKE, "make"])

@@ -1,24 +1,21 @@
-//! The lab that a topology file describes, and that file as it must read there.
+//! The lab that a topology file describes.
 
 use std::collections::HashSet;
 use std::path::Path;
 
-use serde_json::{Map, Value, json};
-
 use super::blueprint::Blueprint;
-use super::hardware::{End, Guest, Hardware, MAX_GUESTS, Node, Port};
+use super::hardware::{End, Guest, Hardware, Jack, MAX_GUESTS, Node, Port};
+use super::topology_file;
 use crate::error::{Context, Error, Result};
-use crate::fabric::topology::{self, Layout, RoceMode, Selector, Topology};
-use crate::fabric::{self, Medium, PortRef, Segment};
+use crate::fabric::topology::{self, Selector, Topology};
+use crate::fabric::{self, Medium, Segment};
 
 /// `IFNAMSIZ` in linux/if.h, less the terminator.
 const MAX_INTERFACE_BYTES: usize = 15;
 /// A guest has the first two, and the kernel refuses the others, as they are folders of its sysctls.
 const RESERVED_NAMES: [&str; 4] = ["lo", "mgmt0", "all", "default"];
-/// Soft-RoCE has no ECN switch, and only version 2.
-const UNSUPPORTED_ROCE_KEYS: [&str; 2] = ["ecn", "version"];
 
-/// With the lab comes a sentence for each thing in the file that it cannot honour.
+/// The lab for the file at `path`, and a sentence for each thing in the file that it cannot honour.
 pub fn read(path: &Path) -> Result<(Blueprint, Vec<String>)> {
     let topology = fabric::load(path)?;
     let text = std::fs::read_to_string(path).context(path.display())?;
@@ -34,65 +31,45 @@ fn blueprint(topology: &Topology, text: &str) -> Result<(Blueprint, Vec<String>)
         ));
     }
     let mut notes = Vec::new();
-    let nodes = topology
-        .nodes
-        .iter()
-        .enumerate()
-        .map(|(index, node)| guest(Guest(index), node, &mut notes));
-    let hardware = Hardware {
-        nodes: nodes.collect(),
-    };
-    let mut macs: HashSet<_> = hardware.guests().map(Guest::management_mac).collect();
-    if let Some(port) = hardware
-        .nodes
-        .iter()
-        .flat_map(|node| &node.ports)
-        .find(|port| !macs.insert(port.mac))
-    {
-        return Err(format!(
-            "the lab gives {} to another port. Name this one in another way.",
-            port.mac
-        ));
+    let mut nodes = Vec::new();
+    for (index, node) in topology.nodes.iter().enumerate() {
+        nodes.push(guest(Guest(index), node, &mut notes));
     }
+    let hardware = Hardware { nodes };
+    check_macs(&hardware)?;
+    let topology_file = topology_file::write(topology, text, &hardware, &mut notes);
+    let blueprint = Blueprint {
+        hardware,
+        cables: cables(topology.fabric.segments()),
+        topology_file,
+        is_preset: false,
+    };
+    Ok((blueprint, notes))
+}
 
-    let settings = settings(topology, text, &mut notes);
-    let render = |with_addresses| {
-        settings.clone()
-            + &Wiring {
-                topology,
-                hardware: &hardware,
-                with_addresses,
-            }
-            .text()
-    };
-    let derived = render(false);
-    let derives_the_same = fabric::parse(&derived, Path::new(""))
-        .is_ok_and(|lab| addresses(&lab) == addresses(topology));
-    let topology_file = if derives_the_same {
-        derived
-    } else {
-        render(true)
-    };
-    Ok((
-        Blueprint {
-            hardware,
-            cables: cables(topology.fabric.segments()),
-            topology_file,
-            is_preset: false,
-        },
-        notes,
-    ))
+/// Refuses a MAC address from the file that the lab gives to another port.
+fn check_macs(hardware: &Hardware) -> Result<(), String> {
+    let mut macs: HashSet<_> = hardware.guests().map(Guest::management_mac).collect();
+    for port in hardware.nodes.iter().flat_map(|node| &node.ports) {
+        if !macs.insert(port.mac) {
+            return Err(format!(
+                "the lab gives {} to another port. Name this one in another way.",
+                port.mac
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn guest(guest: Guest, node: &topology::Node, notes: &mut Vec<String>) -> Node {
-    let is_taken = |name: &String| {
-        node.ports
-            .iter()
-            .any(|port| port.device.to_string() == *name)
-    };
+    let taken: Vec<String> = node
+        .ports
+        .iter()
+        .map(|port| port.device.to_string())
+        .collect();
     let mut spare_names = (1..)
         .map(|number| format!("port{number}"))
-        .filter(|name| !is_taken(name));
+        .filter(|name| !taken.contains(name));
     let mut ports = Vec::new();
     for (index, port) in node.ports.iter().enumerate() {
         let interface = match &port.device {
@@ -110,7 +87,10 @@ fn guest(guest: Guest, node: &topology::Node, notes: &mut Vec<String>) -> Node {
             ));
         }
         let is_side = port.rail.0 == 0 && ["west", "east", "uplink"].contains(&port.name.as_str());
-        let mut names = Vec::from_iter(is_side.then(|| port.name.clone()));
+        let mut names = Vec::new();
+        if is_side {
+            names.push(port.name.clone());
+        }
         names.extend([device, interface.clone(), port.device.to_string()]);
         if let Selector::Pci(address) = &port.device {
             names.push(address.trim_start_matches("0000:").into());
@@ -144,19 +124,20 @@ fn can_name_an_interface(name: &str) -> bool {
 }
 
 fn cables(segments: &[Segment]) -> Vec<[End; 2]> {
-    let end = |port: &PortRef| End::Port(Guest(port.node).jack(port.index));
     let mut cables = Vec::new();
     let mut switches = 0;
     for segment in segments {
+        let ends: Vec<End> = segment
+            .ports
+            .iter()
+            .map(|port| End::Port(Jack::of(*port)))
+            .collect();
         match segment.medium {
-            Medium::Cable => cables.push([end(&segment.ports[0]), end(&segment.ports[1])]),
+            Medium::Cable => cables.push([ends[0], ends[1]]),
             Medium::Switch => {
-                cables.extend(
-                    segment
-                        .ports
-                        .iter()
-                        .map(|port| [end(port), End::Switch(switches)]),
-                );
+                for end in ends {
+                    cables.push([end, End::Switch(switches)]);
+                }
                 switches += 1;
             }
         }
@@ -164,154 +145,11 @@ fn cables(segments: &[Segment]) -> Vec<[End; 2]> {
     cables
 }
 
-fn addresses(topology: &Topology) -> Vec<String> {
-    let of_ports = topology
-        .nodes
-        .iter()
-        .flat_map(|node| &node.ports)
-        .map(|port| port.address.to_string());
-    topology
-        .nodes
-        .iter()
-        .map(|node| node.address.to_string())
-        .chain(of_ports)
-        .collect()
-}
-
-/// Every key but those for nodes and cables, with the lab's ssh and Soft-RoCE.
-fn settings(topology: &Topology, text: &str, notes: &mut Vec<String>) -> String {
-    let mut file = fabric::keys_as_json(text)
-        .as_object()
-        .cloned()
-        .unwrap_or_default();
-    let mut leave_out = |keys: &mut Map<String, Value>, prefix: &str, key: &str| {
-        if keys.remove(key).is_some() {
-            notes.push(format!(
-                "`{prefix}{key}` is left out, as the lab cannot meet it."
-            ));
-        }
-    };
-    leave_out(&mut file, "", "expect");
-    if topology.roce.mode != RoceMode::Off {
-        let mut roce = match file.remove("roce").unwrap_or_default() {
-            Value::Object(keys) => keys,
-            Value::Null => Map::new(),
-            mode => Map::from_iter([("mode".into(), mode)]),
-        };
-        UNSUPPORTED_ROCE_KEYS
-            .iter()
-            .for_each(|key| leave_out(&mut roce, "roce.", key));
-        roce.insert("soft".into(), true.into());
-        file.insert("roce".into(), roce.into());
-    }
-    file.retain(|key, _| !["nodes", "ports", "cables"].contains(&key.as_str()));
-    file.insert("ssh".into(), json!({"config": "./ssh_config"}));
-    file.iter()
-        .map(|(key, value)| format!("{key}: {value}\n"))
-        .collect()
-}
-
-/// Writes `nodes` and `cables` with the lab's hosts and devices. Each item is a line of JSON, which is YAML too.
-struct Wiring<'a> {
-    topology: &'a Topology,
-    hardware: &'a Hardware,
-    with_addresses: bool,
-}
-
-impl Wiring<'_> {
-    fn text(&self) -> String {
-        let line = |item: Value| format!("  - {item}\n");
-        let nodes: String = (0..self.topology.nodes.len())
-            .map(|node| line(self.node(node)))
-            .collect();
-        if self.topology.layout != Layout::Mesh {
-            return format!("nodes:\n{nodes}");
-        }
-        let cables: String = self
-            .topology
-            .fabric
-            .segments()
-            .iter()
-            .map(|segment| line(self.cable(segment)))
-            .collect();
-        format!("nodes:\n{nodes}cables:\n{cables}")
-    }
-
-    fn node(&self, position: usize) -> Value {
-        let node = &self.topology.nodes[position];
-        let mut item = json!({"name": node.name, "id": node.id});
-        if self.with_addresses {
-            item["address"] = json!(node.address);
-        }
-        if self.topology.layout != Layout::Mesh {
-            for (index, port) in node.ports.iter().enumerate() {
-                let rails = item
-                    .as_object_mut()
-                    .expect("a map")
-                    .entry(&port.name)
-                    .or_insert(json!([]));
-                rails.as_array_mut().expect("a list").push(self.port(
-                    PortRef {
-                        node: position,
-                        index,
-                    },
-                    "device",
-                    "",
-                ));
-            }
-        }
-        item
-    }
-
-    fn cable(&self, segment: &Segment) -> Value {
-        let end = |port: &PortRef| {
-            self.port(
-                *port,
-                "port",
-                &format!("{}:", self.topology.nodes[port.node].name),
-            )
-        };
-        let ends: Value = segment.ports.iter().map(end).collect();
-        let first = segment.ports[0];
-        let mtu = self.topology.nodes[first.node].ports[first.index].mtu;
-        let mut item = json!({});
-        if mtu != self.topology.mtu {
-            item["mtu"] = json!(mtu);
-        }
-        if segment.tcp_only {
-            item["roce"] = json!("off");
-        }
-        if segment.medium == Medium::Switch && segment.ports.len() == 2 {
-            item["switch"] = json!(true);
-        }
-        if item == json!({}) {
-            return ends;
-        }
-        item["ends"] = ends;
-        item
-    }
-
-    /// The device after `prefix`; with an address, as the value of `key`.
-    fn port(&self, at: PortRef, key: &str, prefix: &str) -> Value {
-        let port = &self.topology.nodes[at.node].ports[at.index];
-        let device = match port.device {
-            Selector::Mac(mac) => format!("{prefix}{mac}"),
-            _ => format!(
-                "{prefix}{}",
-                self.hardware.port(Guest(at.node).jack(at.index)).interface
-            ),
-        };
-        if self.with_addresses {
-            json!({key: device, "address": port.address})
-        } else {
-            json!(device)
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fabric::RoceMode;
+    use crate::lab::topology_file::addresses;
 
     fn lab_of(text: &str) -> Result<(Blueprint, Vec<String>), String> {
         blueprint(&fabric::parse(text, Path::new("given.yaml")).unwrap(), text)

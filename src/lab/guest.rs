@@ -28,7 +28,7 @@ const SERVER_BOARD: &str = "
     -object memory-backend-ram,id=far,size=256M -numa node,nodeid=1,memdev=far
     -device pxb-pcie,id=socket,bus_nr=128,numa_node=1,addr=5 -device pcie-root-port,id=root,bus=socket,chassis=1
     -device x3130-upstream,id=switch,bus=root -device xio3130-downstream,id=bay,bus=switch,chassis=2";
-const MONITOR_PATIENCE: Duration = Duration::from_secs(30);
+const MONITOR_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Makes the guest's disk, an overlay on the base image, and its initramfs.
 pub fn prepare(guest: Guest, node: &Node, image: &Path) -> Result<()> {
@@ -142,7 +142,7 @@ impl Qemu {
             monitor,
             &json!({"execute": command, "arguments": arguments}),
         );
-        let cause = match self.replies.recv_timeout(MONITOR_PATIENCE) {
+        let cause = match self.replies.recv_timeout(MONITOR_TIMEOUT) {
             Ok(reply) if reply.get("return").is_some() => return Ok(()),
             Ok(reply) => reply["error"]["desc"].to_string(),
             Err(_) => {

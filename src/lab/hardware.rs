@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::fabric::Mac;
+use crate::fabric::{Mac, PortRef};
 
 pub const MAX_GUESTS: usize = 16;
 const MANAGEMENT_PORT: u8 = 0xff;
@@ -49,7 +49,7 @@ pub struct Port {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Node {
     pub name: String,
-    /// In the order of their cards.
+    /// Its ports, in the order of their cards.
     pub ports: Vec<Port>,
 }
 
@@ -77,6 +77,11 @@ impl Guest {
 }
 
 impl Jack {
+    /// The jack of a port, in the lab that was built from its topology.
+    pub fn of(port: PortRef) -> Self {
+        Guest(port.node).jack(port.index)
+    }
+
     /// The port's address, unless a topology file gives it another.
     pub fn default_mac(self) -> Mac {
         self.guest.mac(self.port as u8 + 1)
@@ -120,30 +125,36 @@ impl Hardware {
         )
     }
 
-    pub fn guest(&self, name: &str) -> Result<Guest> {
-        self.guests()
-            .find(|guest| self.node(*guest).name == name)
-            .ok_or_else(|| {
-                let names: Vec<&str> = self.nodes.iter().map(|node| node.name.as_str()).collect();
-                Error::bad_input(format!(
-                    "this lab has no {name}. Its nodes are {}.",
-                    names.join(", ")
-                ))
-            })
+    /// The nodes' names, in order.
+    pub fn names(&self) -> Vec<&str> {
+        self.nodes.iter().map(|node| node.name.as_str()).collect()
     }
 
-    /// Splits `NODE:PORT`. Either part may have colons of its own.
+    pub fn guest(&self, name: &str) -> Result<Guest> {
+        if let Some(guest) = self.guests().find(|guest| self.node(*guest).name == name) {
+            return Ok(guest);
+        }
+        Err(Error::bad_input(format!(
+            "this lab has no {name}. Its nodes are {}.",
+            self.names().join(", ")
+        )))
+    }
+
+    /// Splits `NODE:PORT`. Either part may have colons of its own, so the longest name of a node counts.
     pub fn port_name(&self, text: &str) -> Result<PortName> {
-        let splits = text
-            .match_indices(':')
-            .map(|(colon, _)| (&text[..colon], &text[colon + 1..]));
-        let known = splits.clone().rfind(|(node, _)| self.guest(node).is_ok());
-        let malformed =
-            || Error::bad_input(format!("{text} is not a port. Name one as in n1:east."));
-        let (node, port) = known.or(splits.clone().next()).ok_or_else(malformed)?;
+        let Some(first_colon) = text.find(':') else {
+            return Err(Error::bad_input(format!(
+                "{text} is not a port. Name one as in n1:east."
+            )));
+        };
+        let colon = text
+            .rmatch_indices(':')
+            .map(|(colon, _)| colon)
+            .find(|colon| self.guest(&text[..*colon]).is_ok())
+            .unwrap_or(first_colon);
         Ok(PortName {
-            guest: self.guest(node)?,
-            side: port.into(),
+            guest: self.guest(&text[..colon])?,
+            side: text[colon + 1..].into(),
         })
     }
 
@@ -155,21 +166,24 @@ impl Hardware {
         } else {
             name.side.clone()
         };
-        self.jacks(name.guest)
-            .find(|jack| self.port(*jack).names.contains(&wanted))
-            .ok_or_else(|| {
-                let names: Vec<&str> = node
-                    .ports
-                    .iter()
-                    .map(|port| port.names[0].as_str())
-                    .collect();
-                Error::bad_input(format!(
-                    "{} has no port {}. Its ports are {}.",
-                    node.name,
-                    name.side,
-                    names.join(", ")
-                ))
-            })
+        if let Some(port) = node
+            .ports
+            .iter()
+            .position(|port| port.names.contains(&wanted))
+        {
+            return Ok(name.guest.jack(port));
+        }
+        let names: Vec<&str> = node
+            .ports
+            .iter()
+            .map(|port| port.names[0].as_str())
+            .collect();
+        Err(Error::bad_input(format!(
+            "{} has no port {}. Its ports are {}.",
+            node.name,
+            name.side,
+            names.join(", ")
+        )))
     }
 }
 

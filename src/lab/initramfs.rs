@@ -89,46 +89,46 @@ pub fn write(guest: Guest, node: &Node, image: &Path) -> io::Result<()> {
         );
     }
 
-    let mut seed =
-        |path: &str, mode, contents: &[u8]| archive.file(&format!("seed/{path}"), mode, contents);
+    add_seed(&mut archive, guest, node)?;
+    archive.entry("TRAILER!!!", 0, &[]);
+    fs::write(format!("{guest}.initramfs"), archive.bytes)
+}
+
+fn add_seed(archive: &mut Archive, guest: Guest, node: &Node) -> io::Result<()> {
     for (path, mode, contents) in SEED {
-        seed(path, *mode, contents.as_bytes());
+        archive.seed(path, *mode, contents.as_bytes());
     }
-    seed("etc/hostname", 0o644, format!("{}\n", node.name).as_bytes());
-    seed(
+    archive.seed("etc/hostname", 0o644, format!("{}\n", node.name).as_bytes());
+    archive.seed(
         "etc/hosts",
         0o644,
         format!("127.0.0.1 localhost\n127.0.1.1 {}\n", node.name).as_bytes(),
     );
-    seed(
+    archive.seed(
         "etc/machine-id",
         0o444,
         format!("{:032x}\n", fastrand::u128(1..)).as_bytes(),
     );
-    seed(
+    archive.seed(
         "etc/ssh/authorized_keys",
         0o644,
         &fs::read("login.key.pub")?,
     );
     // So that mpirun can start ranks. Guests know each other by fabric address, which the lab does not choose.
-    seed("home/admin/.ssh/id_ed25519", 0o600, &fs::read("login.key")?);
-    let known_hosts = fs::read_to_string("known_hosts")?;
-    let keys = known_hosts
-        .lines()
-        .filter_map(|line| Some(format!("* {}\n", line.split_once(' ')?.1)));
-    seed(
-        "etc/ssh/ssh_known_hosts",
-        0o644,
-        keys.collect::<String>().as_bytes(),
-    );
-    seed(
+    archive.seed("home/admin/.ssh/id_ed25519", 0o600, &fs::read("login.key")?);
+    let mut known_hosts = String::new();
+    for line in fs::read_to_string("known_hosts")?.lines() {
+        if let Some((_, key)) = line.split_once(' ') {
+            known_hosts += &format!("* {key}\n");
+        }
+    }
+    archive.seed("etc/ssh/ssh_known_hosts", 0o644, known_hosts.as_bytes());
+    archive.seed(
         "etc/ssh/ssh_host_ed25519_key",
         0o600,
         &fs::read(format!("{guest}.key"))?,
     );
-
-    archive.entry("TRAILER!!!", 0, &[]);
-    fs::write(format!("{guest}.initramfs"), archive.bytes)
+    Ok(())
 }
 
 /// A cpio archive in the "newc" form of the kernel's Documentation/driver-api/early-userspace/buffer-format.rst.
@@ -139,6 +139,12 @@ struct Archive {
 }
 
 impl Archive {
+    /// Adds a file that the first boot copies to `path` on the guest's disk.
+    fn seed(&mut self, path: &str, mode: u32, contents: &[u8]) {
+        self.file(&format!("seed/{path}"), mode, contents);
+    }
+
+    /// Adds a file, after those of its folders that are not there yet.
     fn file(&mut self, path: &str, mode: u32, contents: &[u8]) {
         for (slash, _) in path.match_indices('/') {
             if self.folders.insert(path[..slash].to_owned()) {

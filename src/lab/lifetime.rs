@@ -17,14 +17,18 @@ pub struct Process {
 }
 
 impl Process {
-    /// `None` if it has ended, even if its parent has yet to notice.
+    /// The process with this id. `None` if it has ended, even if its parent has yet to notice.
     pub fn find(id: u32) -> Option<Self> {
         let stat = std::fs::read(format!("/proc/{id}/stat")).ok()?;
         let stat = String::from_utf8_lossy(&stat);
         // proc(5): the state is field 3 and the start time field 22. The name before them may hold anything.
         let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
         let started = fields.get(19)?.parse().ok()?;
-        (fields[0] != "Z").then_some(Self { id, started })
+        let is_zombie = fields[0] == "Z";
+        if is_zombie {
+            return None;
+        }
+        Some(Self { id, started })
     }
 }
 
@@ -42,18 +46,17 @@ pub fn await_orphaning(owner: Option<Process>) {
     }
 }
 
+/// Returns once the process has had a SIGTERM or a SIGINT.
 pub fn await_signal() -> std::io::Result<()> {
-    tokio::runtime::Builder::new_current_thread()
+    let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_io()
-        .build()?
-        .block_on(async {
-            let (mut terminate, mut interrupt) = (
-                signal(SignalKind::terminate())?,
-                signal(SignalKind::interrupt())?,
-            );
-            tokio::select! {
-                _ = terminate.recv() => Ok(()),
-                _ = interrupt.recv() => Ok(()),
-            }
-        })
+        .build()?;
+    runtime.block_on(async {
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        tokio::select! {
+            _ = terminate.recv() => Ok(()),
+            _ = interrupt.recv() => Ok(()),
+        }
+    })
 }

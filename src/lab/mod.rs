@@ -19,12 +19,14 @@ mod panel;
 mod preset;
 mod start;
 mod supervisor;
+pub mod text;
 mod tool;
+mod topology_file;
 mod wire;
 
 pub use blueprint::Blueprint;
 pub use commands::{cable, counters, down, exec, model, power, reboot, recable};
 pub use from_file::read as read_blueprint;
-pub use panel::{CableCount, Change, Unknowns};
+pub use panel::{Change, Unknowns};
 pub use start::{Options, up};
 pub use supervisor::supervise;

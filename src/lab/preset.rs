@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::hardware::{End, Guest, Hardware, Node, Port};
+use super::hardware::{End, Guest, Hardware, Jack, Node, Port};
 use crate::error::{Error, Result};
 use crate::fabric::topology::{Layout, Transit};
 
@@ -17,28 +17,29 @@ pub struct Preset {
 }
 
 pub fn hardware(nodes: usize) -> Hardware {
-    let node = |guest: Guest| {
-        let port = |port, interface: &str, sides: &[&str]| Port {
-            interface: interface.into(),
-            mac: guest.jack(port).default_mac(),
-            card: 0,
-            names: sides
-                .iter()
-                .chain([&interface])
-                .map(|name| name.to_string())
-                .collect(),
-        };
-        let ports = vec![
-            port(WEST, "west0", &["west"]),
-            port(EAST, "east0", &["east", "uplink"]),
-        ];
-        Node {
-            name: guest.to_string(),
-            ports,
-        }
-    };
     Hardware {
         nodes: (0..nodes).map(Guest).map(node).collect(),
+    }
+}
+
+fn node(guest: Guest) -> Node {
+    Node {
+        name: guest.to_string(),
+        ports: vec![
+            port(guest.jack(WEST), "west0", &["west"]),
+            port(guest.jack(EAST), "east0", &["east", "uplink"]),
+        ],
+    }
+}
+
+fn port(jack: Jack, interface: &str, sides: &[&str]) -> Port {
+    let mut names: Vec<String> = sides.iter().map(ToString::to_string).collect();
+    names.push(interface.into());
+    Port {
+        interface: interface.into(),
+        mac: jack.default_mac(),
+        card: 0,
+        names,
     }
 }
 
@@ -58,20 +59,20 @@ impl Preset {
     }
 
     pub fn cables(self, nodes: usize) -> Vec<[End; 2]> {
-        let cable = |index: usize| {
-            let next = End::Port(Guest((index + 1) % nodes).jack(WEST));
-            [
-                End::Port(Guest(index).jack(EAST)),
-                if self.layout == Layout::Switch {
-                    End::Switch(0)
-                } else {
-                    next
-                },
-            ]
+        let count = match self.layout {
+            Layout::Chain => nodes - 1,
+            _ => nodes,
         };
-        (0..nodes - usize::from(self.layout == Layout::Chain))
-            .map(cable)
-            .collect()
+        let mut cables = Vec::new();
+        for index in 0..count {
+            let east = End::Port(Guest(index).jack(EAST));
+            let far = match self.layout {
+                Layout::Switch => End::Switch(0),
+                _ => End::Port(Guest((index + 1) % nodes).jack(WEST)),
+            };
+            cables.push([east, far]);
+        }
+        cables
     }
 
     pub fn topology_file(self, nodes: usize) -> String {

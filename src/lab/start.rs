@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{ChildStdin, ChildStdout, Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,8 @@ pub struct Options {
     pub owner: Option<u32>,
 }
 
+const STARTING: &str = "starting the lab's supervisor";
+
 /// What a new supervisor is told on its stdin.
 #[derive(Serialize, Deserialize)]
 pub struct Launch {
@@ -31,10 +33,7 @@ pub struct Launch {
 
 /// Boots a lab and returns the path of its topology file once every guest takes a login.
 pub fn up(dir: &Path, blueprint: &Blueprint, options: &Options) -> Result<PathBuf> {
-    let find = |id| {
-        Process::find(id).ok_or_else(|| Error::bad_input(format!("--owner {id}: no such process.")))
-    };
-    let owner = options.owner.map(find).transpose()?;
+    let owner = options.owner.map(find_owner).transpose()?;
     let dir = LabDir::new(dir)?;
     dir.check_free()?;
     if !cfg!(target_arch = "x86_64") {
@@ -43,44 +42,46 @@ pub fn up(dir: &Path, blueprint: &Blueprint, options: &Options) -> Result<PathBu
         ));
     }
     tool::require_all()?;
-    let image = image::ensure()?;
     let launch = Launch {
         dir: dir.path().to_owned(),
-        image,
+        image: image::ensure()?,
         blueprint: blueprint.clone(),
         kvm: options.kvm,
         owner,
     };
-    let hardware = &blueprint.hardware;
-    let await_guest = |guest| {
-        await_boot(
-            &dir,
-            guest,
-            &hardware.node(guest).name,
-            1,
-            hardware.nodes.len(),
-        )
-    };
 
-    let doing = "starting the lab's supervisor";
-    let mut command = Command::new(std::env::current_exe().context(doing)?);
+    let mut command = Command::new(std::env::current_exe().context(STARTING)?);
     command
         .args(["lab", "supervise"])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::null());
-    let mut supervisor = command.spawn().context(doing)?;
-    let mut leash = supervisor.stdin.take().expect("piped");
-    let booted = control::send(&leash, &launch)
-        .context(doing)
-        .and_then(|()| control::read_answer::<()>(supervisor.stdout.take().expect("piped")))
-        .and_then(|()| hardware.guests().try_for_each(await_guest))
-        .and_then(|()| leash.write_all(b"\n").context(doing));
-    // If this pipe closes with nothing more written, whatever the reason, the supervisor takes the lab down.
-    drop(leash);
+    let mut supervisor = command.spawn().context(STARTING)?;
+    let leash = supervisor.stdin.take().expect("piped");
+    let answer = supervisor.stdout.take().expect("piped");
+    let booted = boot(&dir, &launch, leash, answer);
     let reaper = std::thread::spawn(move || supervisor.wait());
-    if booted.is_err() {
+    if let Err(error) = booted {
+        // The supervisor is taking the lab down.
         let _ = reaper.join();
+        return Err(error);
     }
-    booted.map(|()| dir.topology())
+    Ok(dir.topology())
+}
+
+fn find_owner(id: u32) -> Result<Process> {
+    Process::find(id).ok_or_else(|| Error::bad_input(format!("--owner {id}: no such process.")))
+}
+
+/// Gives the supervisor its lab, waits for the guests, and then asks for the lab to stay.
+/// If `leash` closes before that, whatever the reason, the supervisor takes the lab down.
+fn boot(dir: &LabDir, launch: &Launch, mut leash: ChildStdin, answer: ChildStdout) -> Result<()> {
+    control::send(&leash, launch).context(STARTING)?;
+    control::read_answer::<()>(answer)?;
+    let hardware = &launch.blueprint.hardware;
+    for guest in hardware.guests() {
+        let name = &hardware.node(guest).name;
+        await_boot(dir, guest, name, 1, hardware.nodes.len())?;
+    }
+    leash.write_all(b"\n").context(STARTING)
 }

@@ -12,14 +12,15 @@ use socket2::Socket;
 use super::control::{self, Request, Status};
 use super::dir::{LabDir, MARKER};
 use super::guest::{self, Qemu};
-use super::hardware::Guest;
-use super::panel::Panel;
+use super::hardware::{Guest, PortName};
+use super::panel::{Change, Panel};
+use super::preset::Preset;
 use super::start::Launch;
 use super::wire::Wires;
 use super::{access, lifetime};
 use crate::error::{Context, Error, Result};
 
-const CONSOLE_GLANCE: Duration = Duration::from_millis(250);
+const CONSOLE_POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 enum Event {
     Asked(Request, UnixStream),
@@ -58,10 +59,7 @@ pub fn supervise() -> Result<()> {
     let (events, inbox) = channel();
     stop_if(&events, || lifetime::await_signal().is_ok());
     stop_if(&events, || !lifetime::was_kept());
-    if let Err(error) = dir
-        .claim()
-        .and_then(|()| std::env::set_current_dir(dir.state()).context("entering the lab"))
-    {
+    if let Err(error) = enter(&dir) {
         control::answer(std::io::stdout(), Err::<(), _>(error));
         return Ok(());
     }
@@ -80,7 +78,11 @@ pub fn supervise() -> Result<()> {
     let started = supervisor.start();
     let serving = started.is_ok();
     control::answer(std::io::stdout(), started);
-    let asker = serving.then(|| supervisor.serve(&inbox)).flatten();
+    let asker = if serving {
+        supervisor.serve(&inbox)
+    } else {
+        None
+    };
     drop(supervisor);
 
     // If our folder was deleted, whatever has its name now is someone else's.
@@ -95,9 +97,29 @@ pub fn supervise() -> Result<()> {
     Ok(())
 }
 
+/// Claims the lab's folder, and makes its state folder the current one.
+fn enter(dir: &LabDir) -> Result<()> {
+    dir.claim()?;
+    std::env::set_current_dir(dir.state()).context("entering the lab")
+}
+
+/// Runs `wait` in a thread of its own, and ends the lab if it returns true.
 fn stop_if(events: &Sender<Event>, wait: impl FnOnce() -> bool + Send + 'static) {
     let events = events.clone();
-    thread::spawn(move || wait() && events.send(Event::Stop).is_ok());
+    thread::spawn(move || {
+        if wait() {
+            let _ = events.send(Event::Stop);
+        }
+    });
+}
+
+/// Takes the commands' requests, one connection at a time.
+fn accept_requests(listener: &UnixListener, events: &Sender<Event>) {
+    for stream in listener.incoming().flatten() {
+        if let Ok(request) = control::receive(&stream) {
+            let _ = events.send(Event::Asked(request, stream));
+        }
+    }
 }
 
 impl Supervisor {
@@ -105,13 +127,7 @@ impl Supervisor {
         let listener =
             UnixListener::bind(control::SOCKET).context("opening the lab's control socket")?;
         let events = self.events.clone();
-        thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                if let Ok(request) = control::receive(&stream) {
-                    let _ = events.send(Event::Asked(request, stream));
-                }
-            }
-        });
+        thread::spawn(move || accept_requests(&listener, &events));
         let owner = self.launch.owner;
         stop_if(&self.events, move || {
             lifetime::await_orphaning(owner);
@@ -155,7 +171,7 @@ impl Supervisor {
     fn serve(&mut self, inbox: &Receiver<Event>) -> Option<UnixStream> {
         loop {
             self.follow_firmware();
-            let Ok(event) = inbox.recv_timeout(CONSOLE_GLANCE) else {
+            let Ok(event) = inbox.recv_timeout(CONSOLE_POLL_INTERVAL) else {
                 continue;
             };
             match event {
@@ -163,28 +179,30 @@ impl Supervisor {
                 Event::Asked(Request::Down, asker) => return Some(asker),
                 Event::Asked(request, asker) => control::answer(asker, self.handle(request)),
                 Event::Ended { guest, boot, reset } => {
-                    let machine = &self.machines[guest.0];
-                    if machine.boots == boot && machine.qemu.is_some() {
-                        // A failure leaves the guest off, and the next command reports that.
-                        let _ = self
-                            .power(guest, false)
-                            .and_then(|()| self.power(guest, reset));
-                    }
+                    // A failure leaves the guest off, and the next command reports that.
+                    let _ = self.handle_end(guest, boot, reset);
                 }
             }
         }
     }
 
+    /// Notes that the QEMU of this boot has ended, and starts another if the guest was rebooting.
+    fn handle_end(&mut self, guest: Guest, boot: u32, reset: bool) -> Result<()> {
+        let machine = &self.machines[guest.0];
+        if machine.boots != boot || machine.qemu.is_none() {
+            return Ok(());
+        }
+        self.power(guest, false)?;
+        self.power(guest, reset)
+    }
+
     /// Tells the panel of each booting guest's chaining, once the guest has said.
     fn follow_firmware(&mut self) {
-        for (guest, machine) in self
-            .launch
-            .blueprint
-            .hardware
-            .guests()
-            .zip(&mut self.machines)
-        {
-            if let Some(on) = machine.booting.then(|| guest::chaining(guest)).flatten() {
+        let guests = self.launch.blueprint.hardware.guests();
+        for (guest, machine) in guests.zip(&mut self.machines) {
+            if machine.booting
+                && let Some(on) = guest::chaining(guest)
+            {
                 machine.booting = false;
                 self.wires.panel().set_chaining(guest, on);
             }
@@ -193,95 +211,114 @@ impl Supervisor {
 
     fn handle(&mut self, request: Request) -> Result<Value> {
         // hopring 0.1.0 asks about any guest that its user names.
-        if let Some(guest) = request
-            .guests()
-            .into_iter()
-            .find(|guest| guest.0 >= self.machines.len())
-        {
-            return Err(Error::bad_input(format!("this lab has no {guest}.")));
+        for guest in request.guests() {
+            if guest.0 >= self.machines.len() {
+                return Err(Error::bad_input(format!("this lab has no {guest}.")));
+            }
         }
         match request {
-            Request::Status(guest) => {
-                let machine = &self.machines[guest.0];
-                let on = machine.qemu.is_some();
-                return Ok(json!(Status {
-                    on,
-                    ready: on && guest::is_ready(guest),
-                    boots: machine.boots
-                }));
-            }
+            Request::Status(guest) => return Ok(json!(self.status(guest))),
             Request::Counters { reset } => return Ok(json!(self.wires.panel().counters(reset))),
             Request::Power { guest, on } => self.power(guest, on)?,
-            Request::Cable(port, change) => {
-                let hardware = &self.launch.blueprint.hardware;
-                let change = change.resolve(|other| hardware.jack(&other))?;
-                self.wires.panel().change(hardware.jack(&port)?, change)?;
-                self.update_carriers()?;
-            }
-            Request::Recable(_) if !self.launch.blueprint.is_preset => {
-                let refusal = "this lab has the ports of a topology file. Move its plugs with hopring lab cable.";
-                return Err(Error::bad_input(refusal));
-            }
-            Request::Recable(preset) => {
-                self.dir
-                    .write_topology(&preset.topology_file(self.machines.len()))?;
-                self.wires
-                    .panel()
-                    .recable(&preset.cables(self.machines.len()));
-                self.update_carriers()?;
-            }
+            Request::Cable(port, change) => self.change_cable(&port, change)?,
+            Request::Recable(preset) => self.recable(preset)?,
             Request::Model(unknowns) => self.wires.panel().unknowns = unknowns,
             Request::Down => unreachable!("ends the loop that calls this"),
         }
         Ok(Value::Null)
     }
 
+    fn status(&self, guest: Guest) -> Status {
+        let machine = &self.machines[guest.0];
+        let on = machine.qemu.is_some();
+        Status {
+            on,
+            ready: on && guest::is_ready(guest),
+            boots: machine.boots,
+        }
+    }
+
+    fn change_cable(&self, port: &PortName, change: Change<PortName>) -> Result<()> {
+        let hardware = &self.launch.blueprint.hardware;
+        let change = change.resolve(|other| hardware.jack(&other))?;
+        let jack = hardware.jack(port)?;
+        self.wires.panel().change(jack, change)?;
+        self.update_carriers()
+    }
+
+    fn recable(&self, preset: Preset) -> Result<()> {
+        if !self.launch.blueprint.is_preset {
+            let refusal =
+                "this lab has the ports of a topology file. Move its plugs with hopring lab cable.";
+            return Err(Error::bad_input(refusal));
+        }
+        let nodes = self.machines.len();
+        self.dir.write_topology(&preset.topology_file(nodes))?;
+        self.wires.panel().recable(&preset.cables(nodes));
+        self.update_carriers()
+    }
+
     fn power(&mut self, guest: Guest, on: bool) -> Result<()> {
         let machine = &mut self.machines[guest.0];
         if !on {
-            (machine.qemu, machine.booting) = (None, false);
+            machine.qemu = None;
+            machine.booting = false;
             self.wires.panel().set_chaining(guest, false);
         } else if machine.qemu.is_none() {
-            (machine.boots, machine.booting) = (machine.boots + 1, true);
-            let (events, boot) = (self.events.clone(), machine.boots);
-            let ended = move |reset| drop(events.send(Event::Ended { guest, boot, reset }));
-            let Launch {
-                blueprint,
-                image,
-                kvm,
-                ..
-            } = &self.launch;
-            machine.qemu = Some(Qemu::start(
-                guest,
-                blueprint.hardware.node(guest),
-                image,
-                machine.ssh_port,
-                *kvm,
-                ended,
-            )?);
+            self.start_qemu(guest)?;
         }
         self.update_carriers()?;
-        self.machines[guest.0]
-            .qemu
-            .as_ref()
-            .map_or(Ok(()), Qemu::resume)
+        match self.qemu(guest) {
+            Some(qemu) => qemu.resume(),
+            None => Ok(()),
+        }
+    }
+
+    /// Begins the guest's next boot, with its processor paused.
+    fn start_qemu(&mut self, guest: Guest) -> Result<()> {
+        let machine = &mut self.machines[guest.0];
+        machine.boots += 1;
+        machine.booting = true;
+        let boot = machine.boots;
+        let events = self.events.clone();
+        let qemu = Qemu::start(
+            guest,
+            self.launch.blueprint.hardware.node(guest),
+            &self.launch.image,
+            machine.ssh_port,
+            self.launch.kvm,
+            move |reset| {
+                let _ = events.send(Event::Ended { guest, boot, reset });
+            },
+        )?;
+        machine.qemu = Some(qemu);
+        Ok(())
+    }
+
+    /// The guest's QEMU, unless it is off.
+    fn qemu(&self, guest: Guest) -> Option<&Qemu> {
+        self.machines[guest.0].qemu.as_ref()
     }
 
     /// Tells each running guest which of its ports have a whole cable with something powered at the other end.
     fn update_carriers(&self) -> Result<()> {
-        let qemu = |guest: Guest| self.machines[guest.0].qemu.as_ref();
         let hardware = &self.launch.blueprint.hardware;
-        for jack in hardware.guests().flat_map(|guest| hardware.jacks(guest)) {
-            let Some(own) = qemu(jack.guest) else {
+        for guest in hardware.guests() {
+            let Some(qemu) = self.qemu(guest) else {
                 continue;
             };
-            let carrier = self
-                .wires
-                .panel()
-                .has_carrier(jack, |peer| qemu(peer).is_some());
-            // A guest that is rebooting just now is told when it starts again.
-            own.set_carrier(jack, carrier)
-                .or_else(|error| if own.has_ended() { Ok(()) } else { Err(error) })?;
+            for jack in hardware.jacks(guest) {
+                let carrier = self
+                    .wires
+                    .panel()
+                    .has_carrier(jack, |peer| self.qemu(peer).is_some());
+                // A guest that is rebooting just now is told when it starts again.
+                if let Err(error) = qemu.set_carrier(jack, carrier)
+                    && !qemu.has_ended()
+                {
+                    return Err(error);
+                }
+            }
         }
         Ok(())
     }

@@ -25,22 +25,26 @@ const NEEDED: [(&str, &str); 11] = [
     ("gcc", "gcc libelf1"),
 ];
 
-/// Names all that is missing at once, so that one install is enough.
+/// Checks that the programs are installed. It names all that is missing at once, so that one install is enough.
 pub fn require_all() -> Result<()> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders: Vec<PathBuf> = std::env::split_paths(&path)
-        .chain(["/usr/sbin".into()])
-        .collect();
-    let missing = NEEDED
-        .iter()
-        .filter(|(program, _)| !folders.iter().any(|folder| folder.join(program).is_file()));
-    let (programs, packages): (Vec<&str>, Vec<&str>) = missing.copied().unzip();
+    let mut folders: Vec<PathBuf> = std::env::split_paths(&path).collect();
+    folders.push("/usr/sbin".into());
+    let mut programs = Vec::new();
+    let mut packages = Vec::new();
+    for (program, its_packages) in NEEDED {
+        if !folders.iter().any(|folder| folder.join(program).is_file()) {
+            programs.push(program);
+            packages.push(its_packages);
+        }
+    }
     if programs.is_empty() {
         return Ok(());
     }
-    let (programs, packages) = (programs.join(", "), packages.join(" "));
     Err(Error::could_not_run(format!(
-        "the lab needs {programs}. Run: sudo apt-get install {packages}"
+        "the lab needs {}. Run: sudo apt-get install {}",
+        programs.join(", "),
+        packages.join(" ")
     )))
 }
 

@@ -41,19 +41,22 @@ impl Wires {
 
     /// Serves this port's socket, in the current folder, to one QEMU process after another.
     pub fn listen(&self, jack: Jack) -> io::Result<()> {
-        let (listener, wires) = (UnixListener::bind(jack.id())?, self.clone());
+        let listener = UnixListener::bind(jack.id())?;
+        let wires = self.clone();
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let _ = wires
-                    .attach(jack, &stream)
-                    .and_then(|()| wires.read_frames(jack, stream));
+                // Reading fails when that QEMU ends.
+                if wires.attach(jack, &stream).is_ok() {
+                    let _ = wires.read_frames(jack, stream);
+                }
             }
         });
         Ok(())
     }
 
     fn attach(&self, jack: Jack, stream: &UnixStream) -> io::Result<()> {
-        let (stream, (queue, parcels)) = (stream.try_clone()?, sync_channel(QUEUE));
+        let stream = stream.try_clone()?;
+        let (queue, parcels) = sync_channel(QUEUE);
         self.queues
             .lock()
             .expect("no holder panics")
@@ -70,7 +73,8 @@ impl Wires {
             let mut bytes = prefix.to_vec();
             bytes.resize(PREFIX + u32::from_be_bytes(prefix) as usize, 0);
             stream.read_exact(&mut bytes[PREFIX..])?;
-            let (arrived, bytes) = (Instant::now(), Arc::<[u8]>::from(bytes));
+            let arrived = Instant::now();
+            let bytes = Arc::<[u8]>::from(bytes);
 
             let deliveries = self.panel().forward(from, &bytes[PREFIX..]);
             let queues = self.queues.lock().expect("no holder panics");

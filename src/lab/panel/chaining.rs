@@ -31,7 +31,12 @@ pub struct Handling {
 }
 
 impl Handling {
-    /// Without chaining.
+    const DROPPED: Self = Self {
+        deliver_to: None,
+        pass_on: None,
+    };
+
+    /// The frame reaches this port and goes no further, as it does without chaining.
     pub fn plain(at: Jack) -> Self {
         Self {
             deliver_to: Some(at),
@@ -44,18 +49,28 @@ pub fn handle(hardware: &Hardware, at: Jack, frame: &[u8], unknowns: Unknowns) -
     let Some(sibling) = hardware.sibling(at) else {
         return Handling::plain(at);
     };
-    let mac = |start: usize| Mac::from_bytes(frame.get(start..start + 6)?);
-    let is_own = |mac| mac == hardware.port(at).mac || mac == hardware.port(sibling).mac;
-    let (deliver_to, pass_on) = match (mac(0), mac(6)) {
-        (Some(_), Some(source)) if is_own(source) => (None, false),
-        (Some(to), _) if to == hardware.port(at).mac => (Some(at), false),
-        (Some(to), _) if is_own(to) => (unknowns.sibling_delivered.then_some(sibling), false),
-        (Some(to), _) if is_link_local(to) => (Some(at), unknowns.lldp_passed_on),
-        // The guest's driver counts a frame for someone else, as a port's physical counter does, and drops it.
-        _ => (Some(at), true),
-    };
+    let own = hardware.port(at).mac;
+    let siblings = hardware.port(sibling).mac;
+    let destination = frame.get(..6).and_then(Mac::from_bytes);
+    let source = frame.get(6..12).and_then(Mac::from_bytes);
+    if source == Some(own) || source == Some(siblings) {
+        return Handling::DROPPED;
+    }
+    if destination == Some(own) {
+        return Handling::plain(at);
+    }
+    if destination == Some(siblings) {
+        if unknowns.sibling_delivered {
+            return Handling::plain(sibling);
+        }
+        return Handling::DROPPED;
+    }
+    if destination.is_some_and(is_link_local) && !unknowns.lldp_passed_on {
+        return Handling::plain(at);
+    }
+    // The guest's driver counts a frame for someone else, as a port's physical counter does, and drops it.
     Handling {
-        deliver_to,
-        pass_on: pass_on.then_some(sibling),
+        deliver_to: Some(at),
+        pass_on: Some(sibling),
     }
 }

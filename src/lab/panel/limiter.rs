@@ -20,8 +20,10 @@ impl Limiter {
 
     /// How long after `now` the frame has been sent.
     pub fn send(&mut self, bytes: usize, now: Instant) -> Option<Duration> {
-        let wait = Some(self.free_at.saturating_duration_since(now))
-            .filter(|wait| *wait <= LONGEST_WAIT)?;
+        let wait = self.free_at.saturating_duration_since(now);
+        if wait > LONGEST_WAIT {
+            return None;
+        }
         let sent = wait + Duration::from_secs_f64(8e-6 * bytes as f64 / self.mbit_s);
         self.free_at = now + sent;
         Some(sent)

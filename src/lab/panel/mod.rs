@@ -61,12 +61,12 @@ struct Faults {
     blackhole: bool,
     delay: Duration,
     loss: f64,
-    /// For what each of the cable's ends sends.
+    /// The limit on what each of the cable's ends sends.
     limits: [Option<Limiter>; 2],
 }
 
 struct Cable {
-    /// A switch is never the first.
+    /// Its two ends, of which a switch is never the first.
     ends: [End; 2],
     faults: Faults,
     tally: Tally,
@@ -75,7 +75,7 @@ struct Cable {
 pub struct Panel {
     hardware: Hardware,
     cables: Vec<Cable>,
-    /// A switch's port has the index of its cable.
+    /// The switches, by index. A switch's port has the index of its cable.
     switches: HashMap<usize, Switch>,
     dice: fastrand::Rng,
     /// The guests whose cards pass frames on.
@@ -83,43 +83,47 @@ pub struct Panel {
     pub unknowns: Unknowns,
 }
 
+impl Cable {
+    fn sound(ends: [End; 2]) -> Self {
+        Self {
+            ends,
+            faults: Faults::default(),
+            tally: Tally::default(),
+        }
+    }
+}
+
 impl Panel {
     pub fn new(hardware: Hardware, cables: &[[End; 2]]) -> Self {
-        let (switches, dice, chaining, unknowns) = Default::default();
-        let mut panel = Self {
+        Self {
             hardware,
-            cables: Vec::new(),
-            switches,
-            dice,
-            chaining,
-            unknowns,
-        };
-        panel.recable(cables);
-        panel
+            cables: cables.iter().copied().map(Cable::sound).collect(),
+            switches: HashMap::new(),
+            dice: fastrand::Rng::new(),
+            chaining: HashSet::new(),
+            unknowns: Unknowns::default(),
+        }
     }
 
     /// Replaces all cables with sound ones.
     pub fn recable(&mut self, cables: &[[End; 2]]) {
-        let sound = |ends: &[End; 2]| Cable {
-            ends: *ends,
-            faults: Faults::default(),
-            tally: Tally::default(),
-        };
-        self.cables = cables.iter().map(sound).collect();
+        self.cables = cables.iter().copied().map(Cable::sound).collect();
         self.switches.clear();
     }
 
     pub fn set_chaining(&mut self, guest: Guest, on: bool) {
-        let _ = if on {
-            self.chaining.insert(guest)
+        if on {
+            self.chaining.insert(guest);
         } else {
-            self.chaining.remove(&guest)
-        };
+            self.chaining.remove(&guest);
+        }
     }
 
     /// Counts a frame that a port sent, and returns the ports that receive it and after how long.
     pub fn forward(&mut self, mut from: Jack, frame: &[u8]) -> Vec<(Jack, Duration)> {
-        let (mut deliveries, mut delay) = (Vec::new(), Duration::ZERO);
+        let mut deliveries = Vec::new();
+        let mut delay = Duration::ZERO;
+        // A frame that cards keep passing on crosses at most one cable for each guest.
         for _ in self.hardware.guests() {
             let Some((index, far)) = self.cable_at(from) else {
                 break;
@@ -132,11 +136,14 @@ impl Panel {
                 End::Port(to) => to,
                 End::Switch(switch) => return self.through_switch(switch, index, delay, frame),
             };
-            let handling = match self.chaining.contains(&to.guest) {
-                true => chaining::handle(&self.hardware, to, frame, self.unknowns),
-                false => chaining::Handling::plain(to),
+            let handling = if self.chaining.contains(&to.guest) {
+                chaining::handle(&self.hardware, to, frame, self.unknowns)
+            } else {
+                chaining::Handling::plain(to)
             };
-            deliveries.extend(handling.deliver_to.map(|to| (to, delay)));
+            if let Some(to) = handling.deliver_to {
+                deliveries.push((to, delay));
+            }
             let Some(next) = handling.pass_on else { break };
             from = next;
         }
@@ -157,16 +164,15 @@ impl Panel {
             .entry(switch)
             .or_default()
             .forward(entry, ports, frame);
-        let deliveries = exits
-            .into_iter()
-            .filter_map(|exit| match self.cables[exit].ends[0] {
-                End::Port(to) => Some((
-                    to,
-                    delay + self.cross(exit, End::Switch(switch), delay, frame)?,
-                )),
-                End::Switch(_) => None,
-            });
-        deliveries.collect()
+        let mut deliveries = Vec::new();
+        for exit in exits {
+            if let End::Port(to) = self.cables[exit].ends[0]
+                && let Some(crossing) = self.cross(exit, End::Switch(switch), delay, frame)
+            {
+                deliveries.push((to, delay + crossing));
+            }
+        }
+        deliveries
     }
 
     pub fn has_carrier(&self, jack: Jack, is_on: impl Fn(Guest) -> bool) -> bool {
@@ -180,13 +186,12 @@ impl Panel {
 
     /// Changes the cable that is plugged in at `jack`.
     pub fn change(&mut self, jack: Jack, change: Change<Jack>) -> Result<()> {
-        let label = self.hardware.label(jack);
-        let empty = || {
-            Error::bad_input(format!(
-                "no cable is plugged into {label}. hopring lab counters lists them."
-            ))
+        let Some((index, _)) = self.cable_at(jack) else {
+            return Err(Error::bad_input(format!(
+                "no cable is plugged into {}. hopring lab counters lists them.",
+                self.hardware.label(jack)
+            )));
         };
-        let (index, _) = self.cable_at(jack).ok_or_else(empty)?;
         let Cable { ends, faults, .. } = &mut self.cables[index];
         match change {
             Change::Cut => faults.cut = true,
@@ -195,11 +200,11 @@ impl Panel {
             Change::Delay(delay) => faults.delay = delay,
             Change::Loss(share) => faults.loss = share,
             Change::Rate { mbit_s, one_way } => {
-                let limited = ends
-                    .iter()
-                    .zip(&mut faults.limits)
-                    .filter(|(end, _)| !one_way || **end == End::Port(jack));
-                limited.for_each(|(_, limit)| *limit = Some(Limiter::new(mbit_s, Instant::now())));
+                for (end, limit) in ends.iter().zip(&mut faults.limits) {
+                    if !one_way || *end == End::Port(jack) {
+                        *limit = Some(Limiter::new(mbit_s, Instant::now()));
+                    }
+                }
             }
             Change::Swap(other) => self.swap(End::Port(jack), End::Port(other)),
         }
@@ -207,26 +212,28 @@ impl Panel {
     }
 
     pub fn counters(&mut self, reset: bool) -> Vec<CableCount> {
-        let has_several = self
+        let mut counts = Vec::new();
+        for cable in &self.cables {
+            counts.push(cable.tally.report(cable.ends.map(|end| self.label(end))));
+        }
+        if reset {
+            for cable in &mut self.cables {
+                cable.tally = Tally::default();
+            }
+        }
+        counts
+    }
+
+    fn label(&self, end: End) -> String {
+        let has_several_switches = self
             .cables
             .iter()
             .any(|cable| cable.ends[1] == End::Switch(1));
-        let name = |end| match end {
+        match end {
             End::Port(jack) => self.hardware.label(jack),
-            End::Switch(index) if has_several => format!("switch{}", index + 1),
+            End::Switch(index) if has_several_switches => format!("switch{}", index + 1),
             End::Switch(_) => "switch".to_owned(),
-        };
-        let counts = self
-            .cables
-            .iter()
-            .map(|cable| cable.tally.report(cable.ends.map(name)))
-            .collect();
-        if reset {
-            self.cables
-                .iter_mut()
-                .for_each(|cable| cable.tally = Tally::default());
         }
-        counts
     }
 
     fn swap(&mut self, a: End, b: End) {
@@ -240,12 +247,14 @@ impl Panel {
         self.switches.clear();
     }
 
-    /// The cable's index and its other end.
+    /// The index of the cable that is plugged in at `jack`, and its other end.
     fn cable_at(&self, jack: Jack) -> Option<(usize, End)> {
-        self.cables.iter().enumerate().find_map(|(index, cable)| {
-            let near = cable.ends.iter().position(|end| *end == End::Port(jack))?;
-            Some((index, cable.ends[1 - near]))
-        })
+        for (index, cable) in self.cables.iter().enumerate() {
+            if let Some(near) = cable.ends.iter().position(|end| *end == End::Port(jack)) {
+                return Some((index, cable.ends[1 - near]));
+            }
+        }
+        None
     }
 
     /// How long the frame takes to cross the cable, if it does. It gets to the end `from` after `delay`.
@@ -261,15 +270,20 @@ impl Panel {
             faults,
             tally,
         } = &mut self.cables[index];
-        let sending = match &mut faults.limits[usize::from(ends[0] != from)] {
-            _ if faults.cut || faults.blackhole || self.dice.f64() < faults.loss => None,
+        if faults.cut || faults.blackhole || self.dice.f64() < faults.loss {
+            tally.lose();
+            return None;
+        }
+        let direction = if ends[0] == from { 0 } else { 1 };
+        let sending = match &mut faults.limits[direction] {
             Some(limiter) => limiter.send(frame.len(), Instant::now() + delay),
             None => Some(Duration::ZERO),
         };
-        match sending {
-            Some(_) => tally.count(frame),
-            None => tally.lose(),
-        }
-        Some(sending? + faults.delay)
+        let Some(sending) = sending else {
+            tally.lose();
+            return None;
+        };
+        tally.count(frame);
+        Some(sending + faults.delay)
     }
 }

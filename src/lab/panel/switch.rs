@@ -9,6 +9,13 @@ pub fn is_link_local(mac: Mac) -> bool {
     matches!(mac.0, [0x01, 0x80, 0xc2, 0, 0, 0..=0x0f])
 }
 
+/// A frame's destination and source, unless it is too short to have both.
+fn addresses(frame: &[u8]) -> Option<(Mac, Mac)> {
+    let destination = Mac::from_bytes(frame.get(..6)?)?;
+    let source = Mac::from_bytes(frame.get(6..12)?)?;
+    Some((destination, source))
+}
+
 #[derive(Default)]
 pub struct Switch {
     learned: HashMap<Mac, usize>,
@@ -22,20 +29,19 @@ impl Switch {
         ports: impl Iterator<Item = usize>,
         frame: &[u8],
     ) -> Vec<usize> {
-        let mac = |at: usize| Mac::from_bytes(frame.get(at..at + 6)?);
-        let (Some(destination), Some(source)) = (mac(0), mac(6)) else {
+        let Some((destination, source)) = addresses(frame) else {
             return Vec::new();
         };
         let is_group = source.0[0] & 1 == 1;
         if !is_group {
             self.learned.insert(source, entry);
         }
-        let known = self.learned.get(&destination);
-        let wanted = |port: &usize| *port != entry && known.is_none_or(|known| known == port);
         if is_link_local(destination) {
-            Vec::new()
-        } else {
-            ports.filter(wanted).collect()
+            return Vec::new();
         }
+        let known = self.learned.get(&destination);
+        ports
+            .filter(|port| *port != entry && known.is_none_or(|known| known == port))
+            .collect()
     }
 }

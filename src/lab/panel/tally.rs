@@ -88,8 +88,6 @@ fn classify(frame: &[u8]) -> Option<(Flow, u8)> {
         return None;
     };
     let header = packet.first_chunk::<20>()?;
-    let address =
-        |at: usize| Ipv4Addr::new(header[at], header[at + 1], header[at + 2], header[at + 3]);
     let payload = usize::from(header[0] & 0x0f) * 4;
     let is_first_fragment = header[6] & 0x1f == 0 && header[7] == 0;
     let is_to_roce = packet.get(payload + 2..payload + 4) == Some(&ROCE_V2_PORT.to_be_bytes());
@@ -98,12 +96,11 @@ fn classify(frame: &[u8]) -> Option<(Flow, u8)> {
         libc::IPPROTO_UDP if is_first_fragment && is_to_roce => Kind::Roce,
         _ => Kind::Other,
     };
-    Some((
-        Flow {
-            source: address(12),
-            destination: address(16),
-            kind,
-        },
-        header[1] >> 2,
-    ))
+    let flow = Flow {
+        source: Ipv4Addr::new(header[12], header[13], header[14], header[15]),
+        destination: Ipv4Addr::new(header[16], header[17], header[18], header[19]),
+        kind,
+    };
+    let dscp = header[1] >> 2;
+    Some((flow, dscp))
 }
