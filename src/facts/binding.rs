@@ -22,18 +22,8 @@ pub fn resolve<'a>(selector: &Selector, links: &'a [Link]) -> Result<&'a Link, S
             link.name
         )),
         [] => {
-            let name = |link: &Link| match &link.pci {
-                Some(pci) if link.infiniband => {
-                    Some(format!("{} (in InfiniBand mode, at {pci})", link.name))
-                }
-                _ => link.mac.map(|_| link.name.clone()),
-            };
-            let ports = links
-                .iter()
-                .filter_map(name)
-                .take(12)
-                .collect::<Vec<_>>()
-                .join(", ");
+            let ports: Vec<String> = links.iter().filter_map(as_choice).take(12).collect();
+            let ports = ports.join(", ");
             Err(format!(
                 "there is no port {selector}. The node has: {ports}. Correct the name in the file"
             ))
@@ -45,6 +35,17 @@ pub fn resolve<'a>(selector: &Selector, links: &'a [Link]) -> Result<&'a Link, S
                 names.join(", ")
             ))
         }
+    }
+}
+
+/// The link as it is offered in place of a wrong name, if it could be a fabric's port.
+fn as_choice(link: &Link) -> Option<String> {
+    match &link.pci {
+        Some(pci) if link.infiniband => {
+            Some(format!("{} (in InfiniBand mode, at {pci})", link.name))
+        }
+        _ if link.mac.is_some() => Some(link.name.clone()),
+        _ => None,
     }
 }
 
@@ -90,8 +91,8 @@ pub fn carries(link: &Link, links: &[Link], holds: fn(&Link) -> bool) -> bool {
     stack.into_iter().any(holds)
 }
 
-/// Another function of the same socket, as on a DGX Spark, that is a management port. Pause, PFC, trust and FEC
-/// belong to the socket, and changing them can bounce its link.
+/// Another function of the same physical port, as on a DGX Spark, that is a management port. Pause, PFC, trust
+/// and FEC belong to the physical port, and changing them can bounce its link.
 fn management_function<'a>(link: &Link, links: &'a [Link]) -> Option<&'a Link> {
     let mut functions = links
         .iter()
@@ -102,39 +103,34 @@ fn management_function<'a>(link: &Link, links: &'a [Link]) -> Option<&'a Link> {
 /// Why hopring will not configure this link with this MTU, and what to do about it.
 pub fn objection(link: &Link, links: &[Link], mtu: u32) -> Option<(String, &'static str)> {
     let name = &link.name;
-    Some(if carries(link, links, |link| link.ssh) {
-        (
-            format!("{name} carries hopring's own ssh connection."),
-            "Reach the node through its management port.",
-        )
-    } else if carries(link, links, |link| link.default_route) {
-        (
-            format!("{name} carries the node's default route, so it is a management port."),
-            "Name another port.",
-        )
-    } else if let Some(function) = management_function(link, links) {
+    if carries(link, links, |link| link.ssh) {
+        let cause = format!("{name} carries hopring's own ssh connection.");
+        return Some((cause, "Reach the node through its management port."));
+    }
+    if carries(link, links, |link| link.default_route) {
+        let cause = format!("{name} carries the node's default route, so it is a management port.");
+        return Some((cause, "Name another port."));
+    }
+    if let Some(function) = management_function(link, links) {
         let cause = format!(
             "{name} shares its socket, and so its link, with the management port {}.",
             function.name
         );
-        (
-            cause,
-            "Name a port of another socket, or manage the node through another port.",
-        )
-    } else if let Some(master) = &link.master {
-        (
-            format!("{name} is a member of {master}."),
-            "Take it out, or name another port.",
-        )
-    } else {
-        let most = link
-            .max_mtu
-            .filter(|most| mtu > *most && !link.infiniband)?;
-        (
-            format!("{name} takes an MTU of at most {most}, and the file asks for {mtu}."),
-            "Lower `mtu`.",
-        )
-    })
+        let fix = "Name a port of another socket, or manage the node through another port.";
+        return Some((cause, fix));
+    }
+    if let Some(master) = &link.master {
+        let cause = format!("{name} is a member of {master}.");
+        return Some((cause, "Take it out, or name another port."));
+    }
+    if let Some(most) = link.max_mtu
+        && mtu > most
+        && !link.infiniband
+    {
+        let cause = format!("{name} takes an MTU of at most {most}, and the file asks for {mtu}.");
+        return Some((cause, "Lower `mtu`."));
+    }
+    None
 }
 
 #[cfg(test)]

@@ -170,20 +170,21 @@ const COUNTERS: &[(Source, Symptom, &[&str])] = &[
 ];
 
 fn rows_of(name: &str) -> impl Iterator<Item = (Source, Symptom)> {
-    let fits = move |pattern: &&str| {
-        let is_same = |(wanted, found): (u8, u8)| {
-            if wanted == b'#' {
-                found.is_ascii_digit()
-            } else {
-                wanted == found
-            }
-        };
-        pattern.len() == name.len() && pattern.bytes().zip(name.bytes()).all(is_same)
-    };
     COUNTERS
         .iter()
-        .filter(move |(.., names)| names.iter().any(fits))
+        .filter(move |(.., patterns)| patterns.iter().any(|pattern| fits(pattern, name)))
         .map(|(source, symptom, _)| (*source, *symptom))
+}
+
+fn fits(pattern: &str, name: &str) -> bool {
+    pattern.len() == name.len()
+        && pattern
+            .bytes()
+            .zip(name.bytes())
+            .all(|(wanted, found)| match wanted {
+                b'#' => found.is_ascii_digit(),
+                _ => wanted == found,
+            })
 }
 
 pub fn symptom(counter_name: &str) -> Option<Symptom> {

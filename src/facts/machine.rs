@@ -23,7 +23,7 @@ pub struct Machine {
     /// Network functions, with or without RDMA, by address.
     pub cards: Vec<Card>,
     pub gpus: Vec<Gpu>,
-    /// Only those above a card or a GPU.
+    /// The bridges above a card or a GPU.
     pub bridges: Vec<Bridge>,
 }
 
@@ -35,7 +35,7 @@ pub struct Cpu {
     /// Every frequency governor in use.
     pub governors: Vec<String>,
     pub frequency_driver: Option<String>,
-    /// Of the enabled idle states, the slowest to wake from.
+    /// The enabled idle state that is slowest to wake from.
     pub deepest_idle: Option<IdleState>,
 }
 
@@ -92,7 +92,7 @@ pub struct Card {
     /// Its RDMA devices are Soft-RoCE.
     pub soft: bool,
     pub firmware: Option<String>,
-    /// Those in its GID tables; empty on InfiniBand.
+    /// The versions in its GID tables; empty on InfiniBand.
     pub roce_versions: Option<Vec<RoceVersion>>,
     pub netdevs: Vec<Netdev>,
 }

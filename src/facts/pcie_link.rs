@@ -24,15 +24,14 @@ pub fn is_real(machine: &Machine, card: &Card) -> bool {
 
 /// The narrowest known link between the card and the CPU, with its device's address and its Mb/s.
 pub fn narrowest<'a>(machine: &'a Machine, card: &'a Card) -> Option<(&'a str, PcieLink, u64)> {
-    let bridges = card
-        .pci
-        .upstream
-        .iter()
-        .filter(|_| !machine.virtualised)
-        .filter_map(|at| machine.bridge(at));
-    let own = std::iter::once((card.pci.address.as_str(), card.pci.link));
-    let links = own.chain(bridges.map(|bridge| (bridge.address.as_str(), bridge.link)));
+    let mut links = vec![(card.pci.address.as_str(), card.pci.link)];
+    if !machine.virtualised {
+        for bridge in card.pci.upstream.iter().filter_map(|at| machine.bridge(at)) {
+            links.push((&bridge.address, bridge.link));
+        }
+    }
     links
+        .into_iter()
         .filter_map(|(at, link)| Some((at, link, link.capacity_mbps()?)))
         .min_by_key(|(_, _, mbps)| *mbps)
 }
@@ -47,12 +46,10 @@ pub fn port_speeds(card: &Card) -> u32 {
 
 pub fn gigabits(mbps: u64) -> String {
     let gbps = mbps as f64 / 1000.0;
-    format!(
-        "{} Gb/s",
-        if gbps < 100.0 {
-            (gbps * 10.0).round() / 10.0
-        } else {
-            gbps.round()
-        }
-    )
+    let rounded = if gbps < 100.0 {
+        (gbps * 10.0).round() / 10.0
+    } else {
+        gbps.round()
+    };
+    format!("{rounded} Gb/s")
 }

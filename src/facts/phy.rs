@@ -7,7 +7,7 @@ use crate::fabric::Fec;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Phy {
-    /// Only while the port is up and has no carrier.
+    /// Why there is no carrier, while the port is up and has none.
     pub down_reason: Option<DownReason>,
     pub active_fec: Option<Fec>,
     pub module: Option<Module>,
@@ -51,13 +51,15 @@ pub struct Module {
 impl Module {
     /// The serial number that both ends of its cable have. Some makers add a mark for the end, as `-1` or `B`.
     pub fn cable_serial(&self) -> Option<&str> {
-        let serial = self.serial.as_deref().filter(|_| self.attached)?;
-        let marks = ["-1", "-2", "-A", "-B", "A", "B"];
-        Some(
-            marks
-                .iter()
-                .find_map(|mark| serial.strip_suffix(mark))
-                .unwrap_or(serial),
-        )
+        if !self.attached {
+            return None;
+        }
+        let serial = self.serial.as_deref()?;
+        for mark in ["-1", "-2", "-A", "-B", "A", "B"] {
+            if let Some(common) = serial.strip_suffix(mark) {
+                return Some(common);
+            }
+        }
+        Some(serial)
     }
 }

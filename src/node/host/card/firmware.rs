@@ -34,36 +34,28 @@ fn query<'a>(queries: &'a mut Queries, pci: &str) -> &'a Query {
 }
 
 fn ask(pci: &str) -> Query {
-    let (firmware, tool) = match firmware_tool::reach(pci) {
-        Ok((tool, table)) => (of_table(table), Some(tool)),
-        Err(cause) => (
-            Firmware {
-                unreadable: Some(cause),
-                ..Firmware::default()
-            },
-            None,
-        ),
+    let mut query = Query {
+        firmware: Firmware::default(),
+        tool: None,
     };
-    Query {
-        firmware: Firmware {
-            pci: pci.into(),
-            ..firmware
-        },
-        tool,
+    match firmware_tool::reach(pci) {
+        Ok((tool, table)) => {
+            query.firmware = of_table(table);
+            query.tool = Some(tool);
+        }
+        Err(cause) => query.firmware.unreadable = Some(cause),
     }
+    query.firmware.pci = pci.into();
+    query
 }
 
 /// A table that broke off does not show that the card lacks chaining.
 fn of_table(Table { text, complaint }: Table) -> Firmware {
-    let firmware = parse(&text);
-    Firmware {
-        unreadable: if firmware.rows.contains_key(CHAINING) {
-            None
-        } else {
-            complaint
-        },
-        ..firmware
+    let mut firmware = parse(&text);
+    if !firmware.rows.contains_key(CHAINING) {
+        firmware.unreadable = complaint;
     }
+    firmware
 }
 
 /// The query's rows, and the elements of the two arrays.
@@ -71,12 +63,9 @@ pub fn facts(pci: &str) -> Firmware {
     let Query { mut firmware, tool } = ask(pci);
     if let Some(tool) = tool
         && firmware.rows.contains_key(CHAINING)
+        && let Ok(arrays) = tool.query(&ARRAYS)
     {
-        firmware.rows.extend(
-            tool.query(&ARRAYS)
-                .iter()
-                .flat_map(|table| parse(&table.text).rows),
-        );
+        firmware.rows.extend(parse(&arrays.text).rows);
     }
     firmware
 }
@@ -85,68 +74,75 @@ pub fn facts(pci: &str) -> Firmware {
 pub fn read(queries: &mut Queries, pci: &str, name: &str) -> Option<(CardSetting, bool)> {
     let row = query(queries, pci).firmware.rows.get(name)?;
     let value = row.next_boot?;
-    Some((
-        CardSetting::Firmware {
-            name: name.into(),
-            value,
-        },
-        row.current.is_some_and(|current| current != value),
-    ))
+    let pending = row.current.is_some_and(|current| current != value);
+    let name = name.into();
+    Some((CardSetting::Firmware { name, value }, pending))
+}
+
+fn is_of_interest(name: &str) -> bool {
+    OF_INTEREST.iter().any(|prefix| name.starts_with(prefix))
 }
 
 pub fn write(queries: &mut Queries, pci: &str, name: &str, value: u32) -> io::Result<()> {
-    if !OF_INTEREST.iter().any(|prefix| name.starts_with(prefix)) {
+    if !is_of_interest(name) {
         return Err(io::Error::other(
             "hopring does not change this firmware setting",
         ));
     }
     let Query { firmware, tool } = queries.remove(pci).unwrap_or_else(|| ask(pci));
-    tool.ok_or_else(|| io::Error::other(firmware.unreadable.unwrap_or_default()))?
-        .set(name, value)
+    match tool {
+        Some(tool) => tool.set(name, value),
+        None => Err(io::Error::other(firmware.unreadable.unwrap_or_default())),
+    }
 }
 
 /// Reads a query. Column widths vary by version, so rows are split on white space.
 fn parse(text: &str) -> Firmware {
     let mut firmware = Firmware::default();
-    let mut columns = None;
+    let mut heading = None;
     for line in text.lines() {
         if let Some(model) = line.strip_prefix("Device type:") {
             firmware.model = Some(model.trim().to_owned());
         } else if line.starts_with("Configurations:") {
-            columns = Some((line.contains("Default"), line.contains("Current")));
-        } else if let Some((has_default, has_current)) = columns {
-            let mut words = line
-                .split_whitespace()
-                .skip_while(|word| ["*", "RO", "*RO"].contains(word));
-            let Some(name) = words
-                .next()
-                .filter(|name| OF_INTEREST.iter().any(|p| name.starts_with(p)))
-            else {
-                continue;
-            };
-            let mut column =
-                |present: bool| present.then(|| words.next()).flatten().and_then(number);
-            let row = FirmwareRow {
-                default: column(has_default),
-                current: column(has_current),
-                next_boot: column(true),
-            };
+            heading = Some(line);
+        } else if let Some(heading) = heading
+            && let Some((name, row)) = parse_row(heading, line)
+        {
             firmware.rows.insert(name.to_owned(), row);
         }
     }
     firmware
 }
 
-/// `BASIC(1)`, `254` or `0x10`; not `N/A` or `Array[0..7]`.
+/// A row's name and values, if it is one that hopring keeps. The table's heading says which columns there are.
+fn parse_row<'a>(heading: &str, line: &'a str) -> Option<(&'a str, FirmwareRow)> {
+    let mut words = line
+        .split_whitespace()
+        .skip_while(|word| ["*", "RO", "*RO"].contains(word));
+    let name = words.next().filter(|name| is_of_interest(name))?;
+    let mut row = FirmwareRow::default();
+    if heading.contains("Default") {
+        row.default = words.next().and_then(number);
+    }
+    if heading.contains("Current") {
+        row.current = words.next().and_then(number);
+    }
+    row.next_boot = words.next().and_then(number);
+    Some((name, row))
+}
+
+/// The number in `BASIC(1)`, `254` or `0x10`; none in `N/A` or `Array[0..7]`.
 fn number(word: &str) -> Option<u32> {
-    let digits = word
-        .strip_suffix(')')
-        .and_then(|word| word.rsplit_once('('))
-        .map_or(word, |(_, digits)| digits);
-    digits.strip_prefix("0x").map_or_else(
-        || digits.parse().ok(),
-        |hex| u32::from_str_radix(hex, 16).ok(),
-    )
+    let mut digits = word;
+    if let Some(opened) = word.strip_suffix(')')
+        && let Some((_, inside)) = opened.rsplit_once('(')
+    {
+        digits = inside;
+    }
+    match digits.strip_prefix("0x") {
+        Some(hex) => u32::from_str_radix(hex, 16).ok(),
+        None => digits.parse().ok(),
+    }
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use crate::node::host::{program, sysfs};
 
 const PROGRAMS: [&str; 2] = ["mstconfig", "mlxconfig"];
-/// Under the 60 s that a controller waits for this request, and for those behind it.
+/// Under the time that a controller waits for this request, and for those behind it.
 const QUERY_DEADLINE: Duration = Duration::from_secs(40);
 /// After a query has hung, no other is tried for this long, or their waits would add up.
 const RESPITE: Duration = Duration::from_secs(60);
@@ -89,30 +89,20 @@ fn first_to_answer(
 }
 
 impl Tool {
-    /// These settings or, with none named, all. A card that cannot give its Default and Current values is asked
+    /// Queries these settings or, with none named, all. A card that cannot give its Default and Current values is asked
     /// for those of the next boot alone.
     pub fn query(&self, names: &[&str]) -> io::Result<Table> {
-        let (table, opened) = self.ask(&[&["-e", "query"], names].concat())?;
-        let table = if opened && !table.has_rows() {
-            self.ask(&[&["query"], names].concat())?.0
-        } else {
-            table
-        };
+        let mut table = self.ask(&[&["-e", "query"], names].concat())?;
+        if table.names_the_card() && !table.has_rows() {
+            table = self.ask(&[&["query"], names].concat())?;
+        }
         match &table.complaint {
             Some(complaint) if !table.has_rows() => Err(io::Error::other(complaint.clone())),
             _ => Ok(table),
         }
     }
 
-    /// What was printed, and whether the program got as far as naming the card.
-    fn ask(&self, arguments: &[&str]) -> io::Result<(Table, bool)> {
-        let hung = || {
-            let cause = format!(
-                "a query of the firmware did not end within {} s",
-                QUERY_DEADLINE.as_secs()
-            );
-            io::Error::new(io::ErrorKind::TimedOut, cause)
-        };
+    fn ask(&self, arguments: &[&str]) -> io::Result<Table> {
         let mut hung_at = HUNG_AT
             .lock()
             .unwrap_or_else(std::sync::PoisonError::into_inner);
@@ -130,14 +120,10 @@ impl Tool {
             *hung_at = Some(Instant::now());
             return Err(hung());
         }
-        let opened = ran.stdout.contains("Device type:");
-        Ok((
-            Table {
-                text: ran.stdout,
-                complaint: ran.complaint,
-            },
-            opened,
-        ))
+        Ok(Table {
+            text: ran.stdout,
+            complaint: ran.complaint,
+        })
     }
 
     pub fn set(&self, name: &str, value: u32) -> io::Result<()> {
@@ -150,7 +136,20 @@ impl Tool {
     }
 }
 
+fn hung() -> io::Error {
+    let cause = format!(
+        "a query of the firmware did not end within {} s",
+        QUERY_DEADLINE.as_secs()
+    );
+    io::Error::new(io::ErrorKind::TimedOut, cause)
+}
+
 impl Table {
+    /// Whether the program got as far as opening the card.
+    fn names_the_card(&self) -> bool {
+        self.text.contains("Device type:")
+    }
+
     fn has_rows(&self) -> bool {
         let mut rows = self
             .text

@@ -81,11 +81,14 @@ fn text(page: &[u8], start: usize) -> Option<String> {
     let text = str::from_utf8(&page[start..start + TEXT_BYTES])
         .ok()?
         .trim_matches([' ', '\0']);
-    (!text.is_empty() && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)))
-        .then(|| text.into())
+    if text.is_empty() || !text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        return None;
+    }
+    Some(text.into())
 }
 
-/// By the signalling rate or the extended compliance code, whichever says more. Makers often fill in only one.
+/// A lane's speed, by the signalling rate or the extended compliance code, whichever says more. Makers
+/// often fill in only one.
 fn lane_mbps(
     encoding: u8,
     hundreds_of_mbd: u8,
@@ -117,9 +120,20 @@ fn lane_mbps(
     by_code.max(by_rate)
 }
 
-/// `None` if any is unknown, since that one may be the fastest.
+/// The Mb/s of the fastest application. `None` if any is unknown, since that one may be the fastest.
 fn fastest_application(page: &[u8; 256]) -> Option<u32> {
-    let gbps = |interface: &u8| match interface {
+    let mut fastest = None;
+    for interface in page[CMIS_APPLICATIONS].iter().step_by(4) {
+        if [0, END_OF_APPLICATIONS].contains(interface) {
+            break;
+        }
+        fastest = fastest.max(Some(1000 * interface_gbps(*interface)?));
+    }
+    fastest
+}
+
+fn interface_gbps(interface: u8) -> Option<u32> {
+    match interface {
         0x01 => Some(1),
         0x02..=0x04 | 0x13 | 0x2c => Some(10),
         0x2d => Some(20),
@@ -132,17 +146,7 @@ fn fastest_application(page: &[u8; 256]) -> Option<u32> {
         0x10 | 0x11 | 0x1d | 0x32 | 0x48 | 0x4f | 0x50 => Some(400),
         0x49 | 0x51 | 0x52 => Some(800),
         _ => None,
-    };
-    let interfaces = page[CMIS_APPLICATIONS]
-        .iter()
-        .step_by(4)
-        .take_while(|id| ![0, END_OF_APPLICATIONS].contains(id));
-    interfaces
-        .map(gbps)
-        .collect::<Option<Vec<u32>>>()?
-        .into_iter()
-        .max()
-        .map(|gbps| 1000 * gbps)
+    }
 }
 
 #[cfg(test)]

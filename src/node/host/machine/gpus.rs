@@ -19,22 +19,24 @@ const ACCELERATOR: u16 = 0x1200;
 const OLD_ATI: RangeInclusive<u16> = 0x4000..=0x5fff;
 
 pub fn read(root: &Path, devices: &[Device], names: &Names) -> Vec<Gpu> {
-    let gpu = |device: &Device| {
+    let mut gpus = Vec::new();
+    for device in devices.iter().filter(|device| is_gpu(device)) {
         let pci = device.function(root, names);
-        let geforce = match (device.id, &pci.model) {
-            (Some((AMD, _)), _) => Some(false),
-            (_, Some(name)) if name.contains("GeForce") || name.contains("TITAN") => Some(true),
-            // A name with no product in brackets is only the chip's, which both ranges share.
-            (_, Some(name)) if name.contains('[') => Some(false),
-            _ => (device.class == Some(THREE_D)).then_some(false),
-        };
-        Gpu { pci, geforce }
-    };
-    devices
-        .iter()
-        .filter(|device| is_gpu(device))
-        .map(gpu)
-        .collect()
+        let geforce = is_geforce(device, pci.model.as_deref());
+        gpus.push(Gpu { pci, geforce });
+    }
+    gpus
+}
+
+fn is_geforce(device: &Device, model: Option<&str>) -> Option<bool> {
+    match (device.id, model) {
+        (Some((AMD, _)), _) => Some(false),
+        (_, Some(name)) if name.contains("GeForce") || name.contains("TITAN") => Some(true),
+        // A name with no product in brackets is only the chip's, which both ranges share.
+        (_, Some(name)) if name.contains('[') => Some(false),
+        _ if device.class == Some(THREE_D) => Some(false),
+        _ => None,
+    }
 }
 
 fn is_gpu(device: &Device) -> bool {
@@ -50,7 +52,7 @@ fn is_gpu(device: &Device) -> bool {
         )
 }
 
-/// Looks where NCCL looks.
+/// Whether a peer-memory module is loaded, going by where NCCL looks.
 pub fn peermem(root: &Path) -> Option<bool> {
     let signs = [
         "module/nvidia_peermem",
@@ -60,7 +62,10 @@ pub fn peermem(root: &Path) -> Option<bool> {
     let loaded = signs
         .iter()
         .any(|sign| root.join(sign).join("version").exists());
-    (loaded || root.join("module").is_dir()).then_some(loaded)
+    if !loaded && !root.join("module").is_dir() {
+        return None;
+    }
+    Some(loaded)
 }
 
 /// The two drivers have one name, but only the closed one taints the kernel as proprietary.

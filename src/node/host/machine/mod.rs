@@ -47,51 +47,54 @@ pub fn read(sysfs_root: &Path) -> Machine {
 
 fn read_named(root: &Path, names: &Names) -> Machine {
     let devices = pci::devices(root);
-    let (cards, gpus) = (
-        cards::read(root, &devices, names),
-        gpus::read(root, &devices, names),
-    );
-    let kept = |address: &str| {
-        cards
-            .iter()
-            .map(|card| &card.pci)
-            .chain(gpus.iter().map(|gpu| &gpu.pci))
-            .any(|pci| pci.address == address)
-    };
-    let above = devices
-        .iter()
-        .filter(|device| kept(&device.address))
-        .flat_map(pci::Device::upstream);
+    let cards = cards::read(root, &devices, names);
+    let gpus = gpus::read(root, &devices, names);
+    let mut above = BTreeMap::new();
+    for device in &devices {
+        let is_card = cards.iter().any(|card| card.pci.address == device.address);
+        let is_gpu = gpus.iter().any(|gpu| gpu.pci.address == device.address);
+        if is_card || is_gpu {
+            above.extend(device.upstream());
+        }
+    }
     let bridges = above
-        .collect::<BTreeMap<_, _>>()
         .into_iter()
-        .map(|(address, folder)| pci::bridge(address, folder));
+        .map(|(address, folder)| pci::bridge(address, folder))
+        .collect();
     let product = product(root);
-    let virtualised = product
-        .as_ref()
-        .is_some_and(|name| HYPERVISOR_PRODUCTS.iter().any(|mark| name.contains(mark)))
-        || devices.iter().any(|device| {
-            device
-                .id
-                .is_some_and(|(vendor, _)| EMULATED_VENDORS.contains(&vendor))
-        });
+    let virtualised =
+        product.as_deref().is_some_and(is_hypervisor) || devices.iter().any(is_emulated);
     Machine {
         product,
         virtualised,
         cpu: cpu::read(root),
         peermem: gpus::peermem(root),
         nvidia_open: gpus::nvidia_open(root),
-        bridges: bridges.collect(),
+        bridges,
         cards,
         gpus,
     }
 }
 
+fn is_hypervisor(product: &str) -> bool {
+    HYPERVISOR_PRODUCTS
+        .iter()
+        .any(|mark| product.contains(mark))
+}
+
+fn is_emulated(device: &pci::Device) -> bool {
+    device
+        .id
+        .is_some_and(|(vendor, _)| EMULATED_VENDORS.contains(&vendor))
+}
+
 fn product(root: &Path) -> Option<String> {
-    let read =
-        |name| sysfs::text(root.join("class/dmi/id").join(name)).filter(|text| !text.is_empty());
-    match (read("sys_vendor"), read("product_name")) {
+    match (dmi(root, "sys_vendor"), dmi(root, "product_name")) {
         (Some(maker), Some(name)) if !name.starts_with(&maker) => Some(format!("{maker} {name}")),
         (maker, name) => name.or(maker),
     }
+}
+
+fn dmi(root: &Path, name: &str) -> Option<String> {
+    sysfs::text(root.join("class/dmi/id").join(name)).filter(|text| !text.is_empty())
 }

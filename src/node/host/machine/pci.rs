@@ -19,21 +19,33 @@ pub struct Device {
 /// Every function, by address.
 pub fn devices(root: &Path) -> Vec<Device> {
     let list = root.join("bus/pci/devices");
-    let read = |address: String| {
-        let folder = list.join(&address).canonicalize().ok()?;
-        let hex = |name| {
-            u32::from_str_radix(sysfs::text(folder.join(name))?.trim_start_matches("0x"), 16).ok()
+    let mut devices = Vec::new();
+    for address in sysfs::names(&list) {
+        let Ok(folder) = list.join(&address).canonicalize() else {
+            continue;
         };
-        let short = |name| u16::try_from(hex(name)?).ok();
-        let class = hex("class").and_then(|class| u16::try_from(class >> 8).ok());
-        Some(Device {
-            class,
-            id: short("vendor").zip(short("device")),
+        devices.push(Device {
+            class: class(&folder),
+            id: id(&folder),
             address,
             folder,
-        })
-    };
-    sysfs::names(&list).into_iter().filter_map(read).collect()
+        });
+    }
+    devices
+}
+
+fn class(folder: &Path) -> Option<u16> {
+    u16::try_from(hexadecimal(&folder.join("class"))? >> 8).ok()
+}
+
+fn id(folder: &Path) -> Option<(u16, u16)> {
+    let vendor = hexadecimal(&folder.join("vendor"))?;
+    let device = hexadecimal(&folder.join("device"))?;
+    Some((vendor.try_into().ok()?, device.try_into().ok()?))
+}
+
+fn hexadecimal(file: &Path) -> Option<u32> {
+    u32::from_str_radix(sysfs::text(file)?.trim_start_matches("0x"), 16).ok()
 }
 
 impl Device {
@@ -58,10 +70,6 @@ impl Device {
     }
 
     pub fn function(&self, root: &Path, names: &Names) -> Function {
-        let is_host_bridge = |name: &&str| {
-            name.strip_prefix("pci")
-                .is_some_and(|bus| is_hex_with(bus, ":"))
-        };
         Function {
             address: self.address.clone(),
             id: self
@@ -72,7 +80,7 @@ impl Device {
             root: self
                 .ancestors()
                 .map(|(name, _)| name)
-                .filter(is_host_bridge)
+                .filter(|name| is_host_bridge(name))
                 .last()
                 .map(Into::into),
             upstream: self
@@ -109,6 +117,11 @@ pub fn bridge(address: &str, folder: &Path) -> Bridge {
     }
 }
 
+fn is_host_bridge(name: &str) -> bool {
+    name.strip_prefix("pci")
+        .is_some_and(|bus| is_hex_with(bus, ":"))
+}
+
 /// Whether `name` is hexadecimal digits with exactly these separators between them.
 fn is_hex_with(name: &str, separators: &str) -> bool {
     name.chars()
@@ -117,21 +130,25 @@ fn is_hex_with(name: &str, separators: &str) -> bool {
 }
 
 fn link(folder: &Path) -> PcieLink {
-    // `8 GT/s` from older kernels, `8.0 GT/s PCIe` from newer, or `Unknown`.
-    let speed = |name| {
-        let gigatransfers: f64 = sysfs::text(folder.join(name))?
-            .split_once(" GT/s")?
-            .0
-            .parse()
-            .ok()?;
-        (gigatransfers > 0.0).then_some((gigatransfers * 1000.0) as u32)
-    };
-    // A function with no link of its own reports 0, 63 or 255 lanes.
-    let width = |name| sysfs::number(folder.join(name)).filter(|lanes| (1..=32).contains(lanes));
     PcieLink {
-        speed_mts: speed("current_link_speed"),
-        width: width("current_link_width"),
-        max_speed_mts: speed("max_link_speed"),
-        max_width: width("max_link_width"),
+        speed_mts: speed_mts(&folder.join("current_link_speed")),
+        width: width(&folder.join("current_link_width")),
+        max_speed_mts: speed_mts(&folder.join("max_link_speed")),
+        max_width: width(&folder.join("max_link_width")),
     }
+}
+
+/// The file has `8 GT/s` under older kernels, `8.0 GT/s PCIe` under newer, or `Unknown`.
+fn speed_mts(file: &Path) -> Option<u32> {
+    let text = sysfs::text(file)?;
+    let (number, _) = text.split_once(" GT/s")?;
+    match number.parse::<f64>() {
+        Ok(gigatransfers) if gigatransfers > 0.0 => Some((gigatransfers * 1000.0) as u32),
+        _ => None,
+    }
+}
+
+/// A function with no link of its own reports 0, 63 or 255 lanes.
+fn width(file: &Path) -> Option<u8> {
+    sysfs::number(file).filter(|lanes| (1..=32).contains(lanes))
 }

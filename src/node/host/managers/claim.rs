@@ -54,16 +54,25 @@ impl Port {
         self.names.iter().any(|name| fits(pattern, name))
     }
 
+    pub fn has_driver(&self, pattern: &str) -> bool {
+        self.driver.as_ref().is_some_and(|name| fits(pattern, name))
+    }
+
     pub fn has_mac(&self, text: &str) -> bool {
         self.mac.is_some() && text.parse().ok() == self.mac
     }
 }
 
-pub fn fits(pattern: &str, text: &str) -> bool {
+fn fits(pattern: &str, text: &str) -> bool {
     glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(text))
 }
 
-/// No manager reads a hidden file.
+/// The port that a name stands for: `eth0:1` is a further address of eth0.
+pub fn without_label(name: &str) -> &str {
+    name.split(':').next().unwrap_or(name)
+}
+
+/// The paths in a folder, less the hidden ones, which no manager reads.
 pub fn within(folder: &Path) -> Vec<PathBuf> {
     sysfs::names(folder)
         .into_iter()

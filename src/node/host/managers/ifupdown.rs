@@ -24,68 +24,75 @@ pub fn files(root: &Path) -> Vec<File> {
     let mut files: Vec<File> = Vec::new();
     let mut queue = vec![root.join("etc/network/interfaces")];
     while let Some(path) = queue.pop() {
-        let real = path
-            .canonicalize()
-            .ok()
-            .filter(|real| files.iter().all(|file| file.path != *real));
-        let Some(file) = real.and_then(|real| claim::read(Manager::Ifupdown, real)) else {
+        let Ok(real) = path.canonicalize() else {
             continue;
         };
-        queue.extend(
-            marks::lines(&file.text)
-                .flat_map(|(start, line)| sourced(root, &path, &words(start, line))),
-        );
+        if files.iter().any(|file| file.path == real) {
+            continue;
+        }
+        let Some(file) = claim::read(Manager::Ifupdown, real) else {
+            continue;
+        };
+        for (start, line) in marks::lines(&file.text) {
+            queue.extend(sourced(root, &path, &words(start, line)));
+        }
         files.push(file);
     }
     files
 }
 
+/// The files that a line of the file at `from` takes in.
 fn sourced(root: &Path, from: &Path, line: &[(Range<usize>, String)]) -> Vec<PathBuf> {
     let [(_, keyword), (_, named), ..] = line else {
         return Vec::new();
     };
-    let path = named.strip_prefix('/').map_or_else(
-        || from.with_file_name(named),
-        |absolute| root.join(absolute),
-    );
-    let options = glob::MatchOptions {
-        require_literal_leading_dot: true,
-        ..glob::MatchOptions::new()
-    };
-    let found = || {
-        glob::glob_with(&path.to_string_lossy(), options)
-            .into_iter()
-            .flatten()
-            .flatten()
+    let pattern = match named.strip_prefix('/') {
+        Some(absolute) => root.join(absolute),
+        None => from.with_file_name(named),
     };
     match keyword.as_str() {
-        "source" => found().collect(),
-        "source-directory" => found()
-            .flat_map(|folder| claim::within(&folder))
+        "source" => matching(&pattern),
+        "source-directory" => matching(&pattern)
+            .iter()
+            .flat_map(|folder| claim::within(folder))
             .filter(|path| path.extension().is_none())
             .collect(),
         _ => Vec::new(),
     }
 }
 
+fn matching(pattern: &Path) -> Vec<PathBuf> {
+    let options = glob::MatchOptions {
+        require_literal_leading_dot: true,
+        ..glob::MatchOptions::new()
+    };
+    match glob::glob_with(&pattern.to_string_lossy(), options) {
+        Ok(paths) => paths.flatten().collect(),
+        Err(_) => Vec::new(),
+    }
+}
+
 /// Each word of a line, with its place in the file.
 fn words(start: usize, line: &[u8]) -> Vec<(Range<usize>, String)> {
-    let placed = line.split(u8::is_ascii_whitespace).scan(start, |at, word| {
-        let range = *at..*at + word.len();
-        *at = range.end + 1;
-        Some((range, String::from_utf8_lossy(word).into_owned()))
-    });
-    placed.filter(|(range, _)| !range.is_empty()).collect()
+    let mut words = Vec::new();
+    let mut at = start;
+    for word in line.split(u8::is_ascii_whitespace) {
+        if !word.is_empty() {
+            let text = String::from_utf8_lossy(word).into_owned();
+            words.push((at..at + word.len(), text));
+        }
+        at += word.len() + 1;
+    }
+    words
+}
+
+fn names_one_of(ports: &[Port], word: &str) -> bool {
+    let name = claim::without_label(word);
+    ports.iter().any(|port| port.is_named(name))
 }
 
 /// `iface PORT inet manual` alone does nothing, and Proxmox writes it for every port. Under `auto`, ifupdown2 clears the port.
 pub fn claim(text: &[u8], ports: &[Port]) -> Option<Claim> {
-    // `eth0:1` is a further address of eth0.
-    let is_ours = |word: &str| {
-        ports
-            .iter()
-            .any(|port| port.is_named(word.split(':').next().unwrap_or(word)))
-    };
     let mut parts = Vec::new();
     let mut configures = false;
     let mut in_our_stanza = false;
@@ -97,20 +104,22 @@ pub fn claim(text: &[u8], ports: &[Port]) -> Option<Claim> {
             in_our_stanza = false;
             let ours: Vec<_> = words[1..]
                 .iter()
-                .filter(|(_, word)| is_ours(word))
+                .filter(|(_, word)| names_one_of(ports, word))
                 .map(|(at, _)| at.clone())
                 .collect();
             configures |= !ours.is_empty();
-            parts.extend(if ours.len() == words.len() - 1 {
-                vec![whole_line]
+            if ours.len() == words.len() - 1 {
+                parts.push(whole_line);
             } else {
-                ours
-            });
+                parts.extend(ours);
+            }
             continue;
         }
         if KEYWORDS.contains(&keyword) {
-            in_our_stanza =
-                keyword == "iface" && words.get(1).is_some_and(|(_, name)| is_ours(name));
+            in_our_stanza = keyword == "iface"
+                && words
+                    .get(1)
+                    .is_some_and(|(_, name)| names_one_of(ports, name));
         }
         if in_our_stanza {
             configures |=
@@ -118,5 +127,8 @@ pub fn claim(text: &[u8], ports: &[Port]) -> Option<Claim> {
             parts.push(whole_line);
         }
     }
-    configures.then_some(Claim::Parts(parts))
+    if !configures {
+        return None;
+    }
+    Some(Claim::Parts(parts))
 }

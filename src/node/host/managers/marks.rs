@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-/// Before a line that is out of use.
+/// The mark before a line that is out of use.
 const OFF: &[u8] = b"#hopring# ";
-/// Before a line that was also about something else. What is left of it follows on the next.
+/// The mark before a line that was also about something else. What is left of it follows on the next.
 const SHORTENED: &[u8] = b"#hopring-shortened# ";
 
 /// Each line with its end, and the offset at which it starts.
@@ -19,25 +19,23 @@ pub fn lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
 pub fn comment_out(text: &[u8], parts: &[Range<usize>]) -> Vec<u8> {
     let mut edited = Vec::new();
     for (start, line) in lines(text) {
-        let stays = |(at, byte): &(usize, &u8)| {
-            b"\r\n".contains(byte) || !parts.iter().any(|part| part.contains(at))
-        };
-        let rest: Vec<u8> = (start..)
-            .zip(line)
-            .filter(stays)
-            .map(|(_, byte)| *byte)
-            .collect();
-        let pieces: &[&[u8]] = match () {
-            () if rest == line || is_idle(line) => &[line],
-            () if is_idle(&rest) => &[OFF, line],
-            () => &[
-                SHORTENED,
-                line.strip_suffix(b"\n").unwrap_or(line),
-                b"\n",
-                &rest,
-            ],
-        };
-        edited.extend(pieces.concat());
+        let mut rest = Vec::new();
+        for (at, byte) in (start..).zip(line) {
+            if b"\r\n".contains(byte) || !parts.iter().any(|part| part.contains(&at)) {
+                rest.push(*byte);
+            }
+        }
+        if rest == line || is_idle(line) {
+            edited.extend(line);
+        } else if is_idle(&rest) {
+            edited.extend(OFF);
+            edited.extend(line);
+        } else {
+            edited.extend(SHORTENED);
+            edited.extend(line.strip_suffix(b"\n").unwrap_or(line));
+            edited.push(b'\n');
+            edited.extend(rest);
+        }
     }
     edited
 }
@@ -58,11 +56,7 @@ pub fn restore(text: &[u8]) -> Vec<u8> {
             restored.extend(line.strip_prefix(OFF).unwrap_or(line));
             continue;
         };
-        let is_its_rest = |next: &&[u8]| {
-            let mut bytes = whole.iter();
-            next.iter().all(|byte| bytes.any(|own| own == byte))
-        };
-        match lines.next_if(is_its_rest) {
+        match lines.next_if(|next| is_rest_of(whole, next)) {
             Some(last) if !last.ends_with(b"\n") => {
                 restored.extend(whole.strip_suffix(b"\n").unwrap_or(whole))
             }
@@ -70,6 +64,18 @@ pub fn restore(text: &[u8]) -> Vec<u8> {
         }
     }
     restored
+}
+
+/// Whether `line` is `whole` with some bytes taken out.
+fn is_rest_of(whole: &[u8], line: &[u8]) -> bool {
+    let mut remaining = whole;
+    for byte in line {
+        let Some(at) = remaining.iter().position(|own| own == byte) else {
+            return false;
+        };
+        remaining = &remaining[at + 1..];
+    }
+    true
 }
 
 /// The lines that are marked, as they were.

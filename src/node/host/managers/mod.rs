@@ -13,19 +13,13 @@ use std::path::Path;
 use super::sysfs;
 use crate::plan::state::Manager;
 pub use claim::{Claim, File, NETWORK_MANAGER, NETWORKD, Port};
-use claim::{read, within};
 
 /// Every file that a manager would read on the system at `root`.
 pub fn files(root: &Path) -> Vec<File> {
-    let netplan = ["lib/netplan", "etc/netplan", "run/netplan"]
-        .into_iter()
-        .flat_map(|folder| within(&root.join(folder)));
-    let netplan = netplan.filter(|path| path.extension().is_some_and(|ending| ending == "yaml"));
-    let netplan = netplan.filter_map(|path| read(Manager::Netplan, path.canonicalize().ok()?));
-    netplan
-        .chain(ifupdown::files(root))
-        .chain(profiles::files(root))
-        .collect()
+    let mut files = netplan::files(root);
+    files.extend(ifupdown::files(root));
+    files.extend(profiles::files(root));
+    files
 }
 
 /// The files that configure the port of this name, which is one of `all`.
@@ -42,15 +36,18 @@ pub fn claimed_by(name: &str, all: Vec<Port>) -> Vec<String> {
         .filter_map(|port| port.mac)
         .any(|mac| fences.contains(&mac.to_string()));
     let files = files(Path::new("/"));
-    let claims = |file: &&File| match claim(file, &files, &ours, &others) {
-        Some(Claim::Shared) => !is_fenced || file.manager == Manager::Ifupdown,
-        other => other.is_some(),
-    };
-    files
-        .iter()
-        .filter(claims)
-        .map(|file| file.path.display().to_string())
-        .collect()
+    let mut claiming = Vec::new();
+    for file in &files {
+        let counts = match claim(file, &files, &ours, &others) {
+            Some(Claim::Shared) => !is_fenced || file.manager == Manager::Ifupdown,
+            Some(_) => true,
+            None => false,
+        };
+        if counts {
+            claiming.push(file.path.display().to_string());
+        }
+    }
+    claiming
 }
 
 /// How `file`, which is one of `files`, configures any of `ports`. `others` are the node's other ports.

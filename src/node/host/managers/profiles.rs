@@ -19,13 +19,15 @@ const COPIES: [&str; 6] = ["~", ".bak", ".old", ".orig", ".rpmnew", ".rpmsave"];
 const STACKING: [&str; 6] = ["VLAN", "MACVLAN", "MACVTAP", "IPVLAN", "VXLAN", "Tunnel"];
 
 pub fn files(root: &Path) -> Vec<File> {
-    let of_folder = |(manager, folder): (Manager, &str)| {
-        let paths = claim::within(&root.join(folder)).into_iter();
-        paths
-            .filter(move |path| is_read(manager, name(path)))
-            .filter_map(move |path| claim::read(manager, path))
-    };
-    FOLDERS.into_iter().flat_map(of_folder).collect()
+    let mut files = Vec::new();
+    for (manager, folder) in FOLDERS {
+        for path in claim::within(&root.join(folder)) {
+            if is_read(manager, name(&path)) {
+                files.extend(claim::read(manager, path));
+            }
+        }
+    }
+    files
 }
 
 fn name(path: &Path) -> &str {
@@ -46,51 +48,69 @@ fn is_read(manager: Manager, name: &str) -> bool {
     }
 }
 
-pub fn claim(file: &File, ports: &[Port], others: &[Port]) -> Option<Claim> {
-    let text = String::from_utf8_lossy(&file.text);
-    let values = |sections: &[&str], key: &str| values(&text, sections, key);
-    let (mut names, macs) = match file.manager {
-        Manager::Networkd => (
-            values(&["[Match]"], "Name"),
-            [
-                values(&["[Match]"], "MACAddress"),
-                values(&["[Match]"], "PermanentMACAddress"),
-            ]
-            .concat(),
-        ),
-        Manager::Ifcfg => (values(&[""], "DEVICE"), values(&[""], "HWADDR")),
-        _ if values(&["[connection]"], "type") == ["vlan"] => return None,
-        _ => (
-            values(&["[connection]", "[match]"], "interface-name"),
-            values(&["[ethernet]", "[802-3-ethernet]"], "mac-address"),
-        ),
-    };
-    if file.manager == Manager::Ifcfg {
-        let by_its_name = name(&file.path)
-            .strip_prefix("ifcfg-")
-            .filter(|_| names.is_empty() && macs.is_empty());
-        names = names
-            .into_iter()
-            .chain(by_its_name)
-            .filter_map(|name| name.split(':').next())
-            .collect();
+/// The patterns of names, and the MAC addresses, by which a profile selects its ports.
+struct Selector<'a> {
+    names: Vec<&'a str>,
+    macs: Vec<&'a str>,
+}
+
+impl<'a> Selector<'a> {
+    fn of_networkd(text: &'a str) -> Self {
+        let mut macs = values(text, &["[Match]"], "MACAddress");
+        macs.extend(values(text, &["[Match]"], "PermanentMACAddress"));
+        Self {
+            names: values(text, &["[Match]"], "Name"),
+            macs,
+        }
     }
-    let selects = |port: &Port| {
+
+    fn of_ifcfg(path: &'a Path, text: &'a str) -> Self {
+        let mut names = values(text, &[""], "DEVICE");
+        let macs = values(text, &[""], "HWADDR");
+        if names.is_empty() && macs.is_empty() {
+            names.extend(name(path).strip_prefix("ifcfg-"));
+        }
+        let names = names.into_iter().map(claim::without_label).collect();
+        Self { names, macs }
+    }
+
+    fn of_keyfile(text: &'a str) -> Self {
+        Self {
+            names: values(text, &["[connection]", "[match]"], "interface-name"),
+            macs: values(text, &["[ethernet]", "[802-3-ethernet]"], "mac-address"),
+        }
+    }
+
+    fn selects(&self, port: &Port) -> bool {
+        let Self { names, macs } = self;
         (!names.is_empty() || !macs.is_empty())
             && (names.is_empty() || names.iter().any(|pattern| port.fits(pattern)))
             && (macs.is_empty() || macs.iter().any(|mac| port.has_mac(mac)))
+    }
+}
+
+pub fn claim(file: &File, ports: &[Port], others: &[Port]) -> Option<Claim> {
+    let text = String::from_utf8_lossy(&file.text);
+    let selector = match file.manager {
+        Manager::Networkd => Selector::of_networkd(&text),
+        Manager::Ifcfg => Selector::of_ifcfg(&file.path, &text),
+        _ if values(&text, &["[connection]"], "type") == ["vlan"] => return None,
+        _ => Selector::of_keyfile(&text),
     };
-    ports.iter().find(|port| selects(port))?;
-    Some(
-        match STACKING
-            .iter()
-            .find_map(|key| values(&["[Network]"], key).pop())
-        {
-            _ if others.iter().any(selects) => Claim::Shared,
-            Some(device) => Claim::Entangled(format!("it also makes {device} on the port")),
-            None => Claim::Whole,
-        },
-    )
+    if !ports.iter().any(|port| selector.selects(port)) {
+        return None;
+    }
+    if others.iter().any(|other| selector.selects(other)) {
+        return Some(Claim::Shared);
+    }
+    for key in STACKING {
+        if let Some(device) = values(&text, &["[Network]"], key).pop() {
+            return Some(Claim::Entangled(format!(
+                "it also makes {device} on the port"
+            )));
+        }
+    }
+    Some(Claim::Whole)
 }
 
 /// The words of every line that sets `key` in one of these sections. Before any heading, the section is "".
