@@ -15,14 +15,17 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
-use crate::fabric::{Mac, Topology};
+use crate::fabric::{Mac, NodeId, Topology};
 use crate::plan::card::CardSetting;
 use crate::plan::detour::Detour;
 use crate::plan::port_id::PortId;
 use crate::plan::roster::Peer;
 use crate::plan::setting::{Item, Setting};
 use crate::plan::state::{AppliedFabric, PreparedTransaction};
+use crate::units::list;
 use phy::Phy;
+
+const MOST_NAMED: usize = 4;
 
 /// While this file is there, DGX OS takes the ConnectX-7 off the PCI bus whenever it sees no cable.
 pub const HOTPLUG_FLAG: &str = "/etc/nvidia/cx7-hotplug-enabled";
@@ -96,7 +99,7 @@ pub struct Held {
     /// `None` until a fabric that the first release applied is applied again.
     pub node_device: Option<String>,
     pub roster: Vec<Peer>,
-    /// The ports' and the node's own, as they were applied. A run record does not keep these, nor the roster.
+    /// The ports' addresses and the node's own, as they were applied. A run record keeps neither these nor the roster.
     pub addresses: Vec<Ipv4Net>,
     /// Whether the ports were set up for RoCE v1. A run record has that in its topology.
     pub is_roce_v1: bool,
@@ -165,7 +168,7 @@ pub struct PortFacts {
     pub pci_id: Option<String>,
     pub speed_mbps: Option<u32>,
     pub rdma: Option<RdmaPort>,
-    /// Those of [`crate::facts::counters`] that the link and the RDMA port have, by name.
+    /// The counters of [`crate::facts::counters`] that the link and the RDMA port have, by name.
     pub counters: BTreeMap<String, u64>,
     /// The packets that have come off the wire at each priority.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -173,7 +176,7 @@ pub struct PortFacts {
     /// `None` if it was not asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub phy: Option<Phy>,
-    /// The card's identity and the number of its socket. Functions of one socket have the same.
+    /// The card's identity and the name of the physical port. The PCI functions of one physical port have the same.
     #[serde(rename = "cage")]
     pub physical_port: Option<String>,
     pub virtual_functions: u32,
@@ -184,6 +187,9 @@ pub struct PortFacts {
     pub offloaded: Option<bool>,
     /// The files of other network managers that name this port.
     pub claimed_by: Vec<String>,
+    /// The readings that failed, each as `what (why)`. Those that the port merely lacks are not among them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unread: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -240,13 +246,13 @@ pub struct RdmaPort {
 /// What a node has sent since its counters began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counters {
-    /// Through the fabric's ports, by the kernel.
+    /// The packets that the kernel sent through the fabric's ports.
     pub port_packets: u64,
-    /// By their RDMA devices.
+    /// The packets that their RDMA devices sent.
     pub rdma_packets: u64,
-    /// Those that Soft-RoCE sent, which are among the kernel's too.
+    /// The packets that Soft-RoCE sent, which are among the kernel's too.
     pub soft_rdma_packets: u64,
-    /// On any network.
+    /// The TCP segments sent on any network.
     pub tcp_segments: u64,
 }
 
@@ -283,20 +289,18 @@ impl NodeFacts {
 
 impl Held {
     pub fn of(fabric: &AppliedFabric) -> Self {
-        let address = |setting: &Setting| match setting.item {
-            Item::Address { address, .. } => Some(address),
-            _ => None,
-        };
+        let mut addresses = Vec::new();
+        for entry in &fabric.entries {
+            if let Item::Address { address, .. } = entry.setting.item {
+                addresses.push(address);
+            }
+        }
         Self {
             ports: fabric.ports.iter().map(|port| port.name.clone()).collect(),
             persist: fabric.persist,
             detour: fabric.detour.clone(),
             roster: fabric.roster.clone(),
-            addresses: fabric
-                .entries
-                .iter()
-                .filter_map(|entry| address(&entry.setting))
-                .collect(),
+            addresses,
             node_device: fabric.node_device().cloned(),
             is_roce_v1: fabric.is_roce_v1(),
         }
@@ -309,15 +313,11 @@ impl Held {
     }
 
     /// Whether the file gives this node the addresses that were applied, and has the same other nodes.
-    pub fn is_of(&self, topology: &Topology, node: usize) -> bool {
+    pub fn is_of(&self, topology: &Topology, node: NodeId) -> bool {
         let own = &topology.nodes[node];
-        let described = BTreeSet::from_iter(
-            own.ports
-                .iter()
-                .map(|port| port.address)
-                .chain([own.address.into()]),
-        );
-        let nodes = BTreeSet::from_iter(topology.nodes.iter().map(|node| node.address));
+        let mut described: BTreeSet<Ipv4Net> = own.ports.iter().map(|port| port.address).collect();
+        described.insert(own.address.into());
+        let nodes: BTreeSet<Ipv4Addr> = topology.nodes.iter().map(|node| node.address).collect();
         (self.addresses.is_empty() || described == self.addresses.iter().copied().collect())
             && (self.roster.is_empty()
                 || nodes == self.roster.iter().map(|peer| peer.address).collect())
@@ -327,17 +327,40 @@ impl Held {
 impl PortFacts {
     /// How far each counter has risen, of those that have.
     pub fn risen_since(&self, earlier: &Self) -> BTreeMap<String, u64> {
-        let rise = |(name, count): (&String, &u64)| {
-            Some((
-                name.clone(),
-                count.checked_sub(*earlier.counters.get(name)?)?,
-            ))
-        };
-        self.counters
-            .iter()
-            .filter_map(rise)
-            .filter(|(_, rise)| *rise > 0)
-            .collect()
+        let mut risen = BTreeMap::new();
+        for (name, count) in &self.counters {
+            if let Some(before) = earlier.counters.get(name)
+                && count > before
+            {
+                risen.insert(name.clone(), count - before);
+            }
+        }
+        risen
+    }
+
+    pub fn add_unread(&mut self, failures: &[String]) {
+        for failure in failures {
+            if !self.unread.contains(failure) {
+                self.unread.push(failure.clone());
+            }
+        }
+    }
+
+    /// Adds to `unread` what a `later` reading of the port leaves unknown. A counter that is missing from it, or that has
+    /// been reset, shows no rise in [`Self::risen_since`], but may have risen all the same.
+    pub fn note_unread_in(&mut self, later: &Self) {
+        self.add_unread(&later.unread);
+        let mut unknown = Vec::new();
+        for (name, before) in &self.counters {
+            if later.counters.get(name).is_none_or(|count| count < before) {
+                unknown.push(name.clone());
+            }
+        }
+        if !unknown.is_empty() {
+            let names = list(&unknown, MOST_NAMED);
+            let failure = format!("the rise of {names} (missing or reset at the second reading)");
+            self.add_unread(&[failure]);
+        }
     }
 
     pub fn has_hardware_rdma(&self) -> bool {
@@ -352,5 +375,32 @@ impl Link {
             mac: self.mac.unwrap_or(Mac::NONE),
             pci: self.pci.clone(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reading(counters: &[(&str, u64)]) -> PortFacts {
+        let counters = counters
+            .iter()
+            .map(|(name, count)| (name.to_string(), *count));
+        PortFacts {
+            counters: counters.collect(),
+            ..PortFacts::default()
+        }
+    }
+
+    #[test]
+    fn a_counter_that_is_missing_or_lower_later_has_an_unknown_rise() {
+        let mut first = reading(&[("gone", 0), ("reset", 9), ("risen", 1), ("still", 4)]);
+        let later = reading(&[("new", 3), ("reset", 2), ("risen", 6), ("still", 4)]);
+        assert_eq!(later.risen_since(&first), [("risen".to_owned(), 5)].into());
+        first.note_unread_in(&later);
+        assert_eq!(
+            first.unread,
+            ["the rise of gone, reset (missing or reset at the second reading)"]
+        );
     }
 }

@@ -27,10 +27,10 @@ const HEAD_START: Duration = Duration::from_millis(200);
 const FURTHER_ROUNDS: usize = 5;
 const FURTHER_ROUND: Duration = Duration::from_secs(3);
 
-/// Only proven paths are loaded.
+/// Only proven paths are loaded. A counter that cannot be read meanwhile is noted at its port.
 pub async fn measure(
     cluster: &Cluster,
-    evidence: &Evidence,
+    evidence: &mut Evidence,
     completion: Completion,
 ) -> Vec<LoadRecord> {
     let mut loads = load::loads(&cluster.topology);
@@ -50,7 +50,7 @@ pub async fn measure(
 
 async fn observe(
     cluster: &Cluster,
-    evidence: &Evidence,
+    evidence: &mut Evidence,
     load: &Load,
     completion: Completion,
 ) -> LoadRecord {
@@ -63,7 +63,7 @@ async fn observe(
             .collect(),
         risen: BTreeMap::new(),
     };
-    let before = ports(cluster).await;
+    let mut before = ports(cluster).await;
     timed_round(cluster, load, &mut record.flows, completion).await;
     for _ in 0..FURTHER_ROUNDS {
         if !needs_more_packets(evidence, &record) {
@@ -76,9 +76,13 @@ async fn observe(
     }
     // A port that cannot be read has lost its node, which the survey's last look reports.
     for (at, now) in ports(cluster).await {
-        let Some(before) = before.get(&at) else {
+        let Some(before) = before.get_mut(&at) else {
             continue;
         };
+        before.note_unread_in(&now);
+        if let Some(port) = evidence.port_mut(at) {
+            port.facts.add_unread(&before.unread);
+        }
         let risen = now.risen_since(before);
         if !risen.is_empty() {
             record.risen.insert(at, risen);

@@ -52,6 +52,24 @@ impl Block {
     }
 }
 
+/// The chains among `blocks` that drop forwarded packets, each as `table chain`.
+pub fn forward_drops(blocks: &[Block]) -> Vec<String> {
+    let mut chains = Vec::new();
+    for block in blocks {
+        let chain = match &block.firewall {
+            Firewall::Nftables(chain) => chain.clone(),
+            Firewall::Ufw | Firewall::Iptables | Firewall::IptablesLegacy => {
+                "filter FORWARD".into()
+            }
+            Firewall::Firewalld | Firewall::Unread(_) => continue,
+        };
+        if matches!(block.traffic, Traffic::Forward(_)) && !chains.contains(&chain) {
+            chains.push(chain);
+        }
+    }
+    chains
+}
+
 /// All that passes a node's firewall once it has these settings. Layer-2 transit and a card's RDMA go round it.
 pub fn flows(ports: &[PortId], settings: &[Setting]) -> Vec<Flow> {
     let mut flows = Vec::new();

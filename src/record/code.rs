@@ -35,7 +35,7 @@ codes! {
     CableDown, CableSilent, CableLossy, LinkFlapping, Miscabled, HopsUnverified, EndsDiffer, SpeedLow, LatencyHigh,
     PacketsResent, BenchFailed, LatencyNotChecked, BandwidthLow, FabricBusy, BandwidthNotChecked,
     LossUnderLoad, LossNotChecked,
-    CableUnderrated, CableSerialDiffers, PriorityWrong, PortNotChecked, FlowControlOff,
+    CableUnderrated, CableSerialDiffers, PriorityWrong, PortNotChecked, PortUnread, FlowControlOff,
     // Paths
     FirewallBlocks, FirewallUnread, ForwardDropped, TransitFailed, RdmaBlocked, PathFailed, NodeAddressFailed, RdmaCmFailed, RdmaCmUnavailable,
     // Since the baseline

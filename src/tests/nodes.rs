@@ -209,7 +209,6 @@ impl World {
             NodeRequest::Inventory(call) => reply(call, fake.facts(links)),
             NodeRequest::Ports(call) => reply(call, self.port_facts(links)),
             NodeRequest::Firmware(call) => reply(call, call.0.iter().map(firmware).collect()),
-            NodeRequest::Firewall(call) => reply(call, Default::default()),
             NodeRequest::Machine(call) => reply(call, Default::default()),
             NodeRequest::Software(call) => reply(call, Default::default()),
             NodeRequest::Router(call) => reply(call, fake.router_report(&call.1)?),

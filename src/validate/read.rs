@@ -7,6 +7,7 @@ use crate::fabric::NodeId;
 use crate::facts::fact::Fact;
 use crate::node::protocol::calls;
 use crate::plan::change::{Change, Diff};
+use crate::plan::flows;
 use crate::plan::request::{Configure, Wanted};
 use crate::plan::setting::Item;
 use crate::plan::wanted::{self, cards};
@@ -58,11 +59,10 @@ async fn record(cluster: &Cluster, node: NodeId) -> Answer<NodeRecord> {
         });
     }
     let chained = cards::chained(&cluster.topology, &cluster.binding, node);
-    let (diff, ports, firmware, forward_drops, machine) = tokio::try_join!(
+    let (diff, ports, firmware, machine) = tokio::try_join!(
         drift(cluster, node),
         cluster.ports(node, true),
         cluster.ask(node, calls::Firmware(chained)),
-        cluster.ask(node, calls::Firewall),
         cluster.ask(node, calls::Machine),
     )?;
     let is_to_persist = cluster.held(node).is_some_and(|held| held.persist);
@@ -75,7 +75,7 @@ async fn record(cluster: &Cluster, node: NodeId) -> Answer<NodeRecord> {
         pending: diff.pending,
         not_applied: diff.not_applied,
         firmware,
-        forward_drops,
+        forward_drops: flows::forward_drops(&diff.blocks),
         firewall_blocks: diff.blocks,
     };
     Ok(NodeRecord {
@@ -152,6 +152,7 @@ pub async fn ports_again(cluster: &Cluster, evidence: &mut Evidence) {
         for (at, now) in ports {
             if let Some(port) = evidence.port_mut(at) {
                 port.facts.link.carrier &= now.link.carrier;
+                port.facts.note_unread_in(&now);
                 port.activity = Fact::Seen(PortActivity::between(&port.facts, &now));
             }
         }

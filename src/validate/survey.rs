@@ -47,7 +47,7 @@ pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Baseline
         streams::measure(cluster, &mut evidence, options.completion, baseline).await;
     }
     if options.loaded {
-        evidence.loads = load::measure(cluster, &evidence, options.completion).await;
+        evidence.loads = load::measure(cluster, &mut evidence, options.completion).await;
     }
 
     ask_routers(cluster, &mut evidence).await;

@@ -7,6 +7,7 @@ mod cluster;
 mod commands;
 mod cut_short;
 mod damaged;
+mod failed_queries;
 mod foreign;
 mod hand_made;
 mod installed;

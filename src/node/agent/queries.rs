@@ -4,7 +4,7 @@ use super::reply::Outcome;
 use crate::facts::machine::Machine;
 use crate::facts::software::Absent;
 use crate::facts::{Counters, Firmware, Held, NodeFacts, PortFacts};
-use crate::node::host::{Host, activity, card, firewall, inventory, machine, router, software};
+use crate::node::host::{Host, activity, card, inventory, machine, router, software};
 use crate::node::probe::arp;
 use crate::node::protocol::{Activity, calls};
 use crate::node::reconcile::{repairs, store, survey};
@@ -57,10 +57,6 @@ pub fn firmware(calls::Firmware(cards): calls::Firmware) -> Outcome<Vec<Firmware
     }))
 }
 
-pub fn firewall(_: calls::Firewall) -> Outcome<Vec<String>> {
-    Ok(firewall::forward_drops()?)
-}
-
 pub fn machine(_: calls::Machine) -> Outcome<Machine> {
     Ok(machine::read("/sys".as_ref()))
 }
@@ -78,8 +74,6 @@ pub fn arp(calls::Arp(targets): calls::Arp) -> Outcome<Vec<bool>> {
 }
 
 pub fn frame_counts(calls::FrameCounts(ports): calls::FrameCounts) -> Outcome<Vec<Option<u64>>> {
-    let counts = ports
-        .iter()
-        .map(|port| card::ethtool::frames_received(port));
+    let counts = ports.iter().map(|port| card::phy::frames_received(port));
     Ok(counts.collect())
 }

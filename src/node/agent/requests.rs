@@ -47,7 +47,6 @@ impl Node {
             Software(call) => respond(call, queries::software),
             Counters(call) => respond(call, queries::counters),
             Firmware(call) => respond(call, queries::firmware),
-            Firewall(call) => respond(call, queries::firewall),
             Machine(call) => respond(call, queries::machine),
             Router(call) => respond(call, queries::router),
             Diff(call) => respond(call, queries::diff),

@@ -10,76 +10,84 @@ use netlink_packet_route::address::{
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 
 use super::link::Links;
-use super::netlink::rtnl::{self, PROTOCOL};
-use super::netlink::{CREATE, EXCLUSIVE};
+use super::netlink::rtnl::{self, Listed, PROTOCOL};
+use super::netlink::{Attributes, CREATE, EXCLUSIVE, word};
 use super::route;
 use crate::plan::change::Found;
 use crate::plan::setting::{Item, MAIN_TABLE, Setting};
 
-const MARK: AddressAttribute = AddressAttribute::Protocol(AddressProtocol::Other(PROTOCOL));
+pub const IFA_FLAGS: u16 = 8;
+pub const IFA_PROTO: u16 = 11;
+
+/// The parts of a kernel address that hopring looks at.
+pub struct Entry {
+    /// The index of its link.
+    pub index: u32,
+    pub local: IpNet,
+    no_prefix_route: bool,
+    /// Kernels before 5.18 keep no mark on an address; there, only the node's record says whose it is.
+    marked: bool,
+}
+
+impl Listed for Entry {
+    const NAME: &str = "addresses";
+    const GET: u16 = libc::RTM_GETADDR;
+    const HEADER_BYTES: usize = 8;
+
+    fn decode(header: &[u8], attributes: Attributes<'_>) -> Option<Self> {
+        // On a point-to-point link, `IFA_ADDRESS` is the far end's.
+        let local = attributes
+            .ip(libc::IFA_LOCAL)
+            .or(attributes.ip(libc::IFA_ADDRESS))?;
+        let flags = attributes.u32(IFA_FLAGS).unwrap_or(0);
+        Some(Self {
+            index: word(header, 1)?,
+            local: IpNet::new(local, header[1]).ok()?,
+            no_prefix_route: flags & libc::IFA_F_NOPREFIXROUTE != 0,
+            marked: attributes.number(IFA_PROTO) == Some(PROTOCOL.into()),
+        })
+    }
+}
 
 /// Every address of both families.
-pub fn dump() -> io::Result<Vec<AddressMessage>> {
-    let replies = rtnl::dump(&Message::GetAddress(AddressMessage::default()))?.into_iter();
-    Ok(replies
-        .filter_map(|reply| {
-            if let Message::NewAddress(address) = reply {
-                Some(address)
-            } else {
-                None
-            }
-        })
-        .collect())
-}
-
-/// The local address. On a point-to-point link, `Address` is the far end's.
-pub fn local(message: &AddressMessage) -> Option<IpNet> {
-    let mut found = None;
-    for attribute in &message.attributes {
-        match attribute {
-            AddressAttribute::Local(address) => found = Some(*address),
-            AddressAttribute::Address(address) => found = found.or(Some(*address)),
-            _ => {}
-        }
-    }
-    IpNet::new(found?, message.header.prefix_len).ok()
-}
-
-/// Kernels before 5.18 keep no mark on an address; there, only the node's record says whose it is.
-pub fn is_marked(message: &AddressMessage) -> bool {
-    message.attributes.contains(&MARK)
+pub fn dump() -> io::Result<Vec<Entry>> {
+    let mut entries = rtnl::dump(libc::AF_INET)?;
+    entries.extend(rtnl::dump::<Entry>(libc::AF_INET6)?);
+    Ok(entries)
 }
 
 pub fn list(links: &Links) -> io::Result<Vec<Found>> {
-    let routes: Vec<route::Entry> = route::dump(AddressFamily::Inet)?
-        .iter()
-        .map(route::Entry::new)
-        .collect();
-    let found = |message: AddressMessage| {
-        let IpNet::V4(address) = local(&message)? else {
-            return None;
+    let routes = route::ipv4()?;
+    let mut found = Vec::new();
+    for entry in dump()? {
+        let (IpNet::V4(address), Some(port)) = (entry.local, links.name(entry.index)) else {
+            continue;
         };
-        let no_route = |a: &AddressAttribute| matches!(a, AddressAttribute::Flags(f) if f.contains(AddressFlags::Noprefixroute));
-        // NetworkManager marks its addresses `noprefixroute`, and adds that route itself.
-        let is_its_route = |entry: &route::Entry| {
-            (entry.route.table, entry.route.to, entry.route.via)
-                == (MAIN_TABLE, address.trunc(), None)
-                && entry.ports == [message.header.index]
+        let item = Item::Address {
+            address,
+            prefix_route: has_prefix_route(&entry, address, &routes),
         };
-        let has_route = !message.attributes.iter().any(no_route)
-            || (!is_marked(&message) && routes.iter().any(is_its_route));
-        // A /32 has no prefix route, whatever its flags say.
-        let prefix_route = address.prefix_len() < 32 && has_route;
-        let setting = Setting::new(
-            links.name(message.header.index)?,
-            Item::Address {
-                address,
-                prefix_route,
-            },
-        );
-        Some(Found::new(setting, is_marked(&message)))
-    };
-    Ok(dump()?.into_iter().filter_map(found).collect())
+        found.push(Found::new(Setting::new(port, item), entry.marked));
+    }
+    Ok(found)
+}
+
+fn has_prefix_route(entry: &Entry, address: Ipv4Net, routes: &[route::Entry]) -> bool {
+    // A /32 has no prefix route, whatever its flags say.
+    if address.prefix_len() == 32 {
+        return false;
+    }
+    if !entry.no_prefix_route {
+        return true;
+    }
+    // NetworkManager marks its addresses `noprefixroute`, and adds that route itself.
+    !entry.marked
+        && routes.iter().any(|other| {
+            other.route.table == MAIN_TABLE
+                && other.route.to == address.trunc()
+                && other.route.via.is_none()
+                && other.ports == [entry.index]
+        })
 }
 
 fn message(index: u32, address: Ipv4Net) -> AddressMessage {
@@ -94,11 +102,10 @@ fn message(index: u32, address: Ipv4Net) -> AddressMessage {
 
 pub fn add(index: u32, address: Ipv4Net, prefix_route: bool) -> io::Result<()> {
     let mut message = message(index, address);
-    message.attributes.push(MARK);
+    let attributes = &mut message.attributes;
+    attributes.push(AddressAttribute::Protocol(AddressProtocol::Other(PROTOCOL)));
     if !prefix_route {
-        message
-            .attributes
-            .push(AddressAttribute::Flags(AddressFlags::Noprefixroute));
+        attributes.push(AddressAttribute::Flags(AddressFlags::Noprefixroute));
     }
     rtnl::change(&Message::NewAddress(message), CREATE | EXCLUSIVE)
 }

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::{fs, io};
 
-use super::card::{dcb, ethtool, statistics};
+use super::card::{dcb, ioctl, phy};
+use super::unread::Unread;
 use super::{rdma, sysfs};
 use crate::facts::counters::{PFC_FRAMES, Source};
 
@@ -13,60 +15,71 @@ pub struct Counted {
     pub received_by_priority: Option<[u64; 8]>,
 }
 
-pub fn of_port(port: &str, rdma: Option<&rdma::Port>) -> Counted {
+pub fn of_port(port: &str, rdma: Option<&rdma::Port>, unread: &mut Unread) -> Counted {
     // These come first: reading them makes mlx5 refresh the copy from which it answers sysfs and dcbnl.
-    let of_driver = statistics::read(port).unwrap_or_default();
+    let of_driver = unread
+        .note("the driver's counters", ioctl::statistics(port))
+        .unwrap_or_default();
     let received_by_priority = by_priority(&of_driver);
-    let mut counters: BTreeMap<String, u64> = of_driver
+    let mut by_name: BTreeMap<String, u64> = of_driver
         .into_iter()
         .filter(|(name, _)| Source::Driver.has(name))
         .collect();
-    let pfc = dcb::pfc_frames(port)
-        .into_iter()
-        .flat_map(|frames| PFC_FRAMES.into_iter().zip(frames));
-    counters.extend(
-        ethtool::counters(port)
-            .into_iter()
-            .chain(pfc)
-            .map(|(name, count)| (name.into(), count)),
+
+    if let Some(frames) = unread.note("PFC frames", dcb::pfc_frames(port)) {
+        by_name.extend(PFC_FRAMES.into_iter().map(String::from).zip(frames));
+    }
+    by_name.extend(
+        unread
+            .note("pause frames", phy::pause_frames(port))
+            .unwrap_or_default(),
     );
-    counters.extend(in_folder(
-        &sysfs::netdev(port).join("statistics"),
-        Source::Netdev,
-    ));
-    counters.extend(
-        rdma.into_iter()
-            .flat_map(|rdma| in_folder(&rdma.folder().join("hw_counters"), Source::Rdma)),
-    );
+    by_name.extend(unread.note("FEC's errors", phy::uncorrectable_blocks(port)));
+    by_name.extend(unread.note("symbol errors", phy::symbol_errors(port)));
+
+    let netdev = sysfs::netdev(port).join("statistics");
+    by_name.extend(in_folder(&netdev, Source::Netdev, unread));
+    if let Some(rdma) = rdma {
+        by_name.extend(in_folder(
+            &rdma.folder().join("hw_counters"),
+            Source::Rdma,
+            unread,
+        ));
+    }
     Counted {
-        by_name: counters,
+        by_name,
         received_by_priority,
     }
 }
 
-/// As mlx5 names them. bnxt_en's are counts of queues, which priorities may share, so they prove nothing.
+/// The packets received at each priority, as mlx5 names them. bnxt_en's are counts of queues, which priorities may
+/// share, so they prove nothing.
 fn by_priority(statistics: &[(String, u64)]) -> Option<[u64; 8]> {
-    let at = |priority| {
+    let mut packets = [0; 8];
+    for (priority, count) in packets.iter_mut().enumerate() {
         let wanted = format!("rx_prio{priority}_packets");
-        statistics
-            .iter()
-            .find(|(name, _)| *name == wanted)
-            .map(|(_, packets)| *packets)
-    };
-    (0..8)
-        .map(at)
-        .collect::<Option<Vec<u64>>>()?
-        .try_into()
-        .ok()
+        *count = statistics.iter().find(|(name, _)| *name == wanted)?.1;
+    }
+    Some(packets)
 }
 
-fn in_folder(folder: &Path, source: Source) -> Vec<(String, u64)> {
-    let known = sysfs::names(folder)
-        .into_iter()
-        .filter(|name| source.has(name));
-    known
-        .filter_map(|name| sysfs::number(folder.join(&name)).map(|count| (name, count)))
-        .collect()
+fn in_folder(folder: &Path, source: Source, unread: &mut Unread) -> Vec<(String, u64)> {
+    let mut counters = Vec::new();
+    for name in sysfs::names(folder) {
+        if source.has(&name)
+            && let Some(count) = unread.note(&name, read_count(&folder.join(&name)))
+        {
+            counters.push((name, count));
+        }
+    }
+    counters
+}
+
+fn read_count(file: &Path) -> io::Result<u64> {
+    fs::read_to_string(file)?
+        .trim()
+        .parse()
+        .map_err(io::Error::other)
 }
 
 #[cfg(test)]
@@ -83,9 +96,14 @@ mod tests {
         ] {
             std::fs::write(folder.path().join(name), text).unwrap();
         }
+        let mut unread = Unread::default();
         assert_eq!(
-            in_folder(folder.path(), Source::Rdma),
+            in_folder(folder.path(), Source::Rdma, &mut unread),
             [("to_retransmits".into(), 7)]
+        );
+        assert_eq!(
+            unread.0,
+            ["oos_drop_count (cannot parse integer from empty string)"]
         );
     }
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
+use std::path::Path;
 
 use ipnet::IpNet;
-use netlink_packet_route::AddressFamily;
 
 use super::link::Device;
+use super::unread::Unread;
 use super::{Host, address, card, counters, filter, managers, program, rdma, route, sysfs};
 use crate::fabric::{Mac, RoceVersion};
 use crate::facts::{
@@ -19,91 +20,67 @@ use crate::plan::setting::MAIN_TABLE;
 /// `ssh` is the client's and the server's address of the controller's connection.
 pub fn node(host: &Host, ssh: Option<[IpAddr; 2]>) -> io::Result<NodeFacts> {
     let addresses = address::dump()?;
-    let addresses: Vec<(u32, IpNet)> = addresses
-        .iter()
-        .filter_map(|a| Some((a.header.index, address::local(a)?)))
-        .collect();
-    let entries = |family| {
-        io::Result::Ok(
-            route::dump(family)?
-                .iter()
-                .map(route::Entry::new)
-                .collect::<Vec<_>>(),
-        )
-    };
-    let (ipv4, ipv6) = (
-        entries(AddressFamily::Inet)?,
-        entries(AddressFamily::Inet6)?,
-    );
-    let defaults: Vec<u32> = ipv4
-        .iter()
-        .chain(&ipv6)
-        .filter(is_default)
-        .flat_map(|entry| entry.ports.clone())
-        .collect();
+    let routes = route::ipv4()?;
+    let with_default_route = with_default_route(host)?;
+    // Where the kernel cannot say, as for a link-local client, the server's address alone shows the port.
     let ssh_port = ssh.and_then(|[client, server]| route::egress_port(server, client).ok());
-
+    let ssh_address = ssh.map(|[_, server]| server);
     let rdma_ports = rdma::ports();
-    let describe = |device: &Device| {
-        let own = || {
-            addresses
-                .iter()
-                .filter(|(index, _)| *index == device.index)
-                .map(|(_, net)| *net)
-        };
-        Link {
-            addresses: own()
-                .filter_map(|net| {
-                    if let IpNet::V4(net) = net {
-                        Some(net)
-                    } else {
-                        None
-                    }
-                })
-                .collect(),
-            default_route: defaults.contains(&device.index),
-            ssh: ssh_port.as_ref() == Some(&device.name)
-                || own().any(|net| ssh.is_some_and(|[_, to]| net.addr() == to)),
-            physical_port: sysfs::physical_port(&device.name),
-            roce_v1_only: rdma_ports
-                .iter()
-                .any(|port| port.netdev == device.name && port.is_v1_only()),
-            ..link(host, device)
+
+    let mut links = Vec::new();
+    for device in &host.links.0 {
+        let mut link = link(host, device);
+        link.default_route = with_default_route.contains(&device.name);
+        link.ssh = ssh_port.as_ref() == Some(&device.name);
+        for entry in addresses.iter().filter(|entry| entry.index == device.index) {
+            link.ssh |= ssh_address == Some(entry.local.addr());
+            if let IpNet::V4(address) = entry.local {
+                link.addresses.push(address);
+            }
         }
-    };
-    let foreign = ipv4
-        .iter()
-        .filter(|entry| !entry.marked && entry.route.table == MAIN_TABLE && !is_default(entry));
-    let foreign = foreign.map(|entry| ForeignRoute {
-        to: entry.route.to,
-        via: entry.route.via,
-        port: entry
-            .ports
-            .first()
-            .and_then(|index| host.links.name(*index))
-            .map(str::to_owned),
-    });
-    let kernel = |name: &str| sysfs::text(format!("/proc/sys/kernel/{name}")).unwrap_or_default();
+        link.physical_port = sysfs::physical_port(&device.name);
+        link.roce_v1_only = rdma_ports
+            .iter()
+            .any(|port| port.netdev == device.name && port.is_v1_only());
+        links.push(link);
+    }
     Ok(NodeFacts {
-        hostname: kernel("hostname"),
-        kernel: kernel("osrelease"),
-        boot_id: kernel("random/boot_id"),
+        hostname: kernel_value("hostname"),
+        kernel: kernel_value("osrelease"),
+        boot_id: kernel_value("random/boot_id"),
         hypervisor: hypervisor(),
         systemd: program::has_systemd(),
         locked_down: sysfs::is_locked_down(),
-        card_hotplug: std::path::Path::new(HOTPLUG_FLAG).exists(),
-        links: host.links.0.iter().map(describe).collect(),
-        routes: foreign.collect(),
+        card_hotplug: Path::new(HOTPLUG_FLAG).exists(),
+        links,
+        routes: foreign_routes(host, &routes),
         ..NodeFacts::default()
     })
 }
 
-fn is_default(entry: &&route::Entry) -> bool {
-    entry.route.to.prefix_len() == 0
+fn kernel_value(name: &str) -> String {
+    sysfs::text(format!("/proc/sys/kernel/{name}")).unwrap_or_default()
+}
+
+fn foreign_routes(host: &Host, routes: &[route::Entry]) -> Vec<ForeignRoute> {
+    let mut foreign = Vec::new();
+    for entry in routes {
+        if !entry.marked && entry.route.table == MAIN_TABLE && !entry.is_default() {
+            foreign.push(ForeignRoute {
+                to: entry.route.to,
+                via: entry.route.via,
+                port: name_of(host, entry.ports.first().copied()),
+            });
+        }
+    }
+    foreign
+}
+
+fn name_of(host: &Host, index: Option<u32>) -> Option<String> {
+    host.links.name(index?).map(str::to_owned)
 }
 
 fn link(host: &Host, device: &Device) -> Link {
-    let name_of = |index: Option<u32>| host.links.name(index?).map(str::to_owned);
     Link {
         name: device.name.clone(),
         altnames: device.altnames.clone(),
@@ -111,8 +88,8 @@ fn link(host: &Host, device: &Device) -> Link {
         infiniband: device.infiniband,
         kind: device.kind.clone(),
         pci: sysfs::pci_address(&device.name),
-        master: name_of(device.master),
-        lower: name_of(device.lower),
+        master: name_of(host, device.master),
+        lower: name_of(host, device.lower),
         mtu: device.mtu,
         max_mtu: device.max_mtu,
         up: device.up,
@@ -124,14 +101,11 @@ fn link(host: &Host, device: &Device) -> Link {
 
 fn hypervisor() -> Option<String> {
     let cpus = sysfs::text("/proc/cpuinfo")?;
-    let virtualised = cpus
-        .lines()
-        .find(|line| line.starts_with("flags"))?
-        .split(' ')
-        .any(|flag| flag == "hypervisor");
-    virtualised.then(|| {
-        sysfs::text("/sys/class/dmi/id/sys_vendor").unwrap_or_else(|| "a hypervisor".into())
-    })
+    let flags = cpus.lines().find(|line| line.starts_with("flags"))?;
+    if !flags.split(' ').any(|flag| flag == "hypervisor") {
+        return None;
+    }
+    Some(sysfs::text("/sys/class/dmi/id/sys_vendor").unwrap_or_else(|| "a hypervisor".into()))
 }
 
 /// A port's present state. `address` is the one whose GID is looked for.
@@ -142,92 +116,85 @@ pub fn port(
     version: RoceVersion,
     detail: Detail,
 ) -> io::Result<PortFacts> {
-    let link = link(host, host.links.get(name)?);
-    let folder = sysfs::netdev(name);
-    let function = sysfs::pci_function(name);
-    let id = |part| {
-        Some(
-            sysfs::text(function.as_ref()?.join(part))?
-                .trim_start_matches("0x")
-                .to_owned(),
-        )
-    };
+    let device = host.links.get(name)?;
     let rdma = rdma::port_of(name);
-    let is_counted = matches!(detail, Detail::Counters | Detail::Everything);
-    let counted = if is_counted {
-        counters::of_port(name, rdma.as_ref())
-    } else {
-        Default::default()
+    let mut unread = Unread::default();
+    let counted = match detail {
+        Detail::Counters | Detail::Everything => {
+            counters::of_port(name, rdma.as_ref(), &mut unread)
+        }
+        Detail::Link | Detail::Claims => counters::Counted::default(),
     };
-    let brief = PortFacts {
+    let mut facts = PortFacts {
+        link: link(host, device),
         driver: sysfs::driver(name),
-        pci_id: id("vendor")
-            .zip(id("device"))
-            .map(|(vendor, device)| format!("{vendor}:{device}")),
-        speed_mbps: sysfs::speed_mbps(&folder),
+        pci_id: pci_id(name),
+        speed_mbps: sysfs::speed_mbps(&sysfs::netdev(name)),
         rdma: rdma.map(|rdma| rdma.facts(address, version)),
         counters: counted.by_name,
         received_by_priority: counted.received_by_priority,
-        link,
         ..PortFacts::default()
     };
-    Ok(match detail {
-        Detail::Link | Detail::Counters => brief,
-        Detail::Claims => with_claims(host, brief),
-        Detail::Everything => PortFacts {
-            devlink: devlink(name),
-            qos: card::qos(name),
-            offloaded: host
-                .links
-                .get(name)
-                .ok()
-                .and_then(|device| filter::is_offloaded(&host.links, device.index)),
-            phy: Some(card::ethtool::phy(name)),
-            ..with_claims(host, brief)
-        },
-    })
-}
-
-fn with_claims(host: &Host, brief: PortFacts) -> PortFacts {
-    let name = brief.link.name.as_str();
-    PortFacts {
-        physical_port: sysfs::physical_port(name),
-        virtual_functions: sysfs::virtual_functions(name),
-        // Through devlink, a port that has no RDMA device may yet be given one.
-        devlink: if brief.rdma.is_none() {
-            devlink(name)
-        } else {
-            None
-        },
-        claimed_by: managers::claimed_by(name, managed_ports(host)),
-        ..brief
+    if matches!(detail, Detail::Claims | Detail::Everything) {
+        facts.physical_port = sysfs::physical_port(name);
+        facts.virtual_functions = sysfs::virtual_functions(name);
+        facts.claimed_by = managers::claimed_by(name, managed_ports(host));
     }
+    // Through devlink, a port that has no RDMA device may yet be given one.
+    if detail == Detail::Everything || (detail == Detail::Claims && facts.rdma.is_none()) {
+        facts.devlink = devlink(name, &mut unread);
+    }
+    if detail == Detail::Everything {
+        facts.qos = card::qos(name, &mut unread);
+        let offloaded = filter::is_offloaded(&host.links, device.index);
+        facts.offloaded = unread.note("its tc filters", offloaded).flatten();
+        facts.phy = Some(card::phy::read(name));
+    }
+    facts.unread = unread.0;
+    Ok(facts)
 }
 
-fn devlink(port: &str) -> Option<Devlink> {
-    card::devlink::Instance::of(port)
-        .ok()
-        .map(|instance| instance.facts())
+/// The vendor and device of the port's PCI function, as `15b3:1017`.
+fn pci_id(port: &str) -> Option<String> {
+    let function = sysfs::pci_function(port)?;
+    let vendor = sysfs::text(function.join("vendor"))?;
+    let device = sysfs::text(function.join("device"))?;
+    Some(format!(
+        "{}:{}",
+        vendor.trim_start_matches("0x"),
+        device.trim_start_matches("0x")
+    ))
+}
+
+fn devlink(port: &str, unread: &mut Unread) -> Option<Devlink> {
+    let instance = unread.note("devlink", card::devlink::Instance::of(port))?;
+    Some(instance.facts(unread))
 }
 
 pub fn counters(host: &Host, ports: &[String]) -> io::Result<Counters> {
-    let unread = |what: &str| io::Error::other(format!("the counters of {what} cannot be read"));
     let mut counters = Counters {
-        tcp_segments: tcp_segments().ok_or_else(|| unread("TCP"))?,
+        tcp_segments: tcp_segments().ok_or_else(|| unreadable("TCP"))?,
         ..Counters::default()
     };
     let rdma_ports = rdma::ports();
     for port in ports {
-        let folder = sysfs::netdev(&host.links.get(port)?.name);
-        counters.port_packets += sysfs::number::<u64>(folder.join("statistics/tx_packets"))
-            .ok_or_else(|| unread(port))?;
+        let file = sysfs::netdev(&host.links.get(port)?.name).join("statistics/tx_packets");
+        counters.port_packets += sysfs::number::<u64>(file).ok_or_else(|| unreadable(port))?;
         for rdma in rdma_ports.iter().filter(|rdma| rdma.netdev == *port) {
-            let sent = rdma.packets_sent().ok_or_else(|| unread(&rdma.device))?;
+            let sent = rdma
+                .packets_sent()
+                .ok_or_else(|| unreadable(&rdma.device))?;
             counters.rdma_packets += sent;
-            counters.soft_rdma_packets += if rdma.soft { sent } else { 0 };
+            if rdma.soft {
+                counters.soft_rdma_packets += sent;
+            }
         }
     }
     Ok(counters)
+}
+
+fn unreadable(what: &str) -> io::Error {
+    io::Error::other(format!("the counters of {what} cannot be read"))
 }
 
 /// The file has a line of names and then a line of values for each protocol.
@@ -237,62 +204,58 @@ fn tcp_segments() -> Option<u64> {
         .lines()
         .filter(|line| line.starts_with("Tcp:"))
         .map(str::split_whitespace);
-    lines
-        .next()?
-        .zip(lines.next()?)
-        .find(|(name, _)| *name == "OutSegs")?
-        .1
-        .parse()
-        .ok()
+    let names = lines.next()?;
+    let values = lines.next()?;
+    let (_, value) = names.zip(values).find(|(name, _)| *name == "OutSegs")?;
+    value.parse().ok()
 }
 
 /// Every port that has an address of its own, as VLANs, bridges and bonds have not.
 pub fn port_ids(host: &Host) -> Vec<PortId> {
-    let own = |device: &&Device| {
-        device.lower.is_none() && !host.links.0.iter().any(|d| d.master == Some(device.index))
-    };
-    host.links
-        .0
-        .iter()
-        .filter(own)
-        .map(|device| link(host, device).id())
-        .collect()
+    let devices = &host.links.0;
+    let mut ids = Vec::new();
+    for device in devices {
+        let has_members = devices
+            .iter()
+            .any(|other| other.master == Some(device.index));
+        if device.lower.is_none() && !has_members {
+            ids.push(link(host, device).id());
+        }
+    }
+    ids
 }
 
 /// The Ethernet links, as other network managers know them. One that shares a port's MAC address is left out.
 pub fn managed_ports(host: &Host) -> Vec<managers::Port> {
-    let port = |device: &Device| managers::Port {
-        names: [&device.name]
-            .into_iter()
-            .chain(&device.altnames)
-            .cloned()
-            .collect(),
-        mac: device.mac,
-        driver: sysfs::driver(&device.name),
-    };
-    host.links
-        .0
-        .iter()
-        .filter(|device| device.mac.is_some() && device.lower.is_none())
-        .map(port)
-        .collect()
+    let mut ports = Vec::new();
+    for device in &host.links.0 {
+        if device.mac.is_none() || device.lower.is_some() {
+            continue;
+        }
+        let mut names = vec![device.name.clone()];
+        names.extend_from_slice(&device.altnames);
+        ports.push(managers::Port {
+            names,
+            mac: device.mac,
+            driver: sysfs::driver(&device.name),
+        });
+    }
+    ports
 }
 
 /// The ports by which a default route leaves, which makes them management ports.
 pub fn with_default_route(host: &Host) -> io::Result<Vec<String>> {
-    let routes = [
-        route::dump(AddressFamily::Inet)?,
-        route::dump(AddressFamily::Inet6)?,
-    ]
-    .concat();
-    let defaults = routes
-        .iter()
-        .map(route::Entry::new)
-        .filter(|entry| is_default(&entry));
-    Ok(defaults
-        .flat_map(|entry| entry.ports)
-        .filter_map(|index| Some(host.links.name(index)?.to_owned()))
-        .collect())
+    let mut routes = route::ipv4()?;
+    routes.extend(route::ipv6()?);
+    let mut ports = Vec::new();
+    for entry in routes.iter().filter(|entry| entry.is_default()) {
+        let names = entry
+            .ports
+            .iter()
+            .filter_map(|index| host.links.name(*index));
+        ports.extend(names.map(str::to_owned));
+    }
+    Ok(ports)
 }
 
 /// Each link's index, and whether it is set up.
@@ -307,10 +270,8 @@ pub fn indexes(host: &Host) -> BTreeMap<String, (u32, bool)> {
 /// The kernel's index of a port, and the port's address.
 pub fn index_of(host: &Host, name: &str) -> io::Result<(u32, Mac)> {
     let device = host.links.get(name)?;
-    Ok((
-        device.index,
-        device
-            .mac
-            .ok_or_else(|| io::Error::other(format!("{name} is not an Ethernet port")))?,
-    ))
+    let Some(mac) = device.mac else {
+        return Err(io::Error::other(format!("{name} is not an Ethernet port")));
+    };
+    Ok((device.index, mac))
 }

@@ -3,13 +3,15 @@
 use std::io;
 
 use netlink_packet_route::RouteNetlinkMessage as Message;
-use netlink_packet_route::link::{
-    LinkAttribute, LinkFlags, LinkInfo, LinkLayerType, LinkMessage, Prop,
-};
+use netlink_packet_route::link::{LinkAttribute, LinkFlags, LinkMessage};
 
-use super::netlink::rtnl;
+use super::netlink::rtnl::{self, Listed};
+use super::netlink::{Attributes, text, word};
 use crate::fabric::Mac;
 use crate::plan::setting::Item;
+
+/// The kinds of device that follow the state and the MTU of the link under them.
+const STACKED: [&str; 6] = ["vlan", "macvlan", "macvtap", "ipvlan", "ipvtap", "macsec"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Device {
@@ -34,18 +36,7 @@ pub struct Links(pub Vec<Device>);
 
 impl Links {
     pub fn read() -> io::Result<Self> {
-        let links = rtnl::dump(&Message::GetLink(LinkMessage::default()))?.into_iter();
-        Ok(Self(
-            links
-                .filter_map(|link| {
-                    if let Message::NewLink(link) = link {
-                        Some(device(link))
-                    } else {
-                        None
-                    }
-                })
-                .collect(),
-        ))
+        rtnl::dump(libc::AF_UNSPEC).map(Self)
     }
 
     /// Names reach sysfs and procfs paths only after this has found them.
@@ -58,81 +49,68 @@ impl Links {
 
     /// `port`, and then the VLANs and the like on it, which follow its state and its MTU.
     pub fn with_stacked<'a>(&'a self, port: &'a Device) -> Vec<&'a Device> {
-        const STACKED: [&str; 6] = ["vlan", "macvlan", "macvtap", "ipvlan", "ipvtap", "macsec"];
-        let is_on_it = |upper: &&Device| {
-            upper.lower == Some(port.index)
-                && upper
-                    .kind
-                    .as_deref()
-                    .is_some_and(|kind| STACKED.contains(&kind))
-        };
-        std::iter::once(port)
-            .chain(
-                self.0
-                    .iter()
-                    .filter(is_on_it)
-                    .flat_map(|upper| self.with_stacked(upper)),
-            )
-            .collect()
+        let mut devices = vec![port];
+        for upper in &self.0 {
+            let kind = upper.kind.as_deref().unwrap_or_default();
+            if upper.lower == Some(port.index) && STACKED.contains(&kind) {
+                devices.extend(self.with_stacked(upper));
+            }
+        }
+        devices
+    }
+
+    pub fn by_index(&self, index: u32) -> Option<&Device> {
+        self.0.iter().find(|device| device.index == index)
     }
 
     pub fn name(&self, index: u32) -> Option<&str> {
-        self.0
-            .iter()
-            .find(|device| device.index == index)
-            .map(|device| device.name.as_str())
+        Some(&self.by_index(index)?.name)
     }
 }
 
-fn device(link: LinkMessage) -> Device {
-    let flags = link.header.flags;
-    let mut device = Device {
-        index: link.header.index,
-        infiniband: link.header.link_layer_type == LinkLayerType::Infiniband,
-        up: flags.contains(LinkFlags::Up),
-        promiscuous: flags.contains(LinkFlags::Promisc),
-        carrier: flags.contains(LinkFlags::LowerUp),
-        ..Device::default()
-    };
-    let ethernet = link.header.link_layer_type == LinkLayerType::Ether;
-    let mut lower_is_elsewhere = false;
-    for attribute in link.attributes {
-        match attribute {
-            LinkAttribute::IfName(name) => device.name = name,
-            LinkAttribute::Address(bytes) if ethernet => device.mac = Mac::from_bytes(&bytes),
-            LinkAttribute::Group(group) => device.group = group,
-            LinkAttribute::Controller(index) => device.master = Some(index),
-            LinkAttribute::Link(index) if index != device.index => device.lower = Some(index),
-            LinkAttribute::LinkNetNsId(_) => lower_is_elsewhere = true,
-            LinkAttribute::Mtu(mtu) => device.mtu = mtu,
-            LinkAttribute::MaxMtu(mtu) if mtu > 0 => device.max_mtu = Some(mtu),
-            LinkAttribute::CarrierChanges(count) => device.carrier_changes = count,
-            LinkAttribute::LinkInfo(info) => {
-                device.kind = info.iter().find_map(|i| {
-                    if let LinkInfo::Kind(kind) = i {
-                        Some(kind.to_string())
-                    } else {
-                        None
-                    }
-                });
-            }
-            LinkAttribute::PropList(list) => {
-                let names = list.into_iter().filter_map(|p| {
-                    if let Prop::AltIfName(name) = p {
-                        Some(name)
-                    } else {
-                        None
-                    }
-                });
-                device.altnames.extend(names);
-            }
-            _ => {}
-        }
+impl Listed for Device {
+    const NAME: &str = "links";
+    const GET: u16 = libc::RTM_GETLINK;
+    const HEADER_BYTES: usize = 16;
+
+    /// The header is a `struct ifinfomsg`.
+    fn decode(header: &[u8], attributes: Attributes<'_>) -> Option<Self> {
+        let link_layer = u16::from_ne_bytes([header[2], header[3]]);
+        let index = word(header, 1)?;
+        let flags = LinkFlags::from_bits_retain(word(header, 2)?);
+        let mac = match link_layer {
+            libc::ARPHRD_ETHER => attributes
+                .bytes(libc::IFLA_ADDRESS)
+                .and_then(Mac::from_bytes),
+            _ => None,
+        };
+        let lower_is_elsewhere = attributes.bytes(libc::IFLA_LINK_NETNSID).is_some();
+        let lower = match attributes.u32(libc::IFLA_LINK) {
+            Some(lower) if lower != index && !lower_is_elsewhere => Some(lower),
+            _ => None,
+        };
+        let properties = attributes.nested(libc::IFLA_PROP_LIST).iter();
+        let altnames = properties.filter(|(kind, _)| *kind == libc::IFLA_ALT_IFNAME);
+        Some(Self {
+            index,
+            name: attributes.text(libc::IFLA_IFNAME)?,
+            altnames: altnames.map(|(_, name)| text(name)).collect(),
+            mac,
+            infiniband: link_layer == libc::ARPHRD_INFINIBAND,
+            kind: attributes
+                .nested(libc::IFLA_LINKINFO)
+                .text(libc::IFLA_INFO_KIND),
+            group: attributes.u32(libc::IFLA_GROUP).unwrap_or(0),
+            master: attributes.u32(libc::IFLA_MASTER),
+            lower,
+            mtu: attributes.u32(libc::IFLA_MTU)?,
+            max_mtu: attributes.u32(libc::IFLA_MAX_MTU).filter(|mtu| *mtu > 0),
+            up: flags.contains(LinkFlags::Up),
+            promiscuous: flags.contains(LinkFlags::Promisc),
+            carrier: flags.contains(LinkFlags::LowerUp),
+            carrier_changes: attributes.u32(libc::IFLA_CARRIER_CHANGES).unwrap_or(0),
+        })
     }
-    if lower_is_elsewhere {
-        device.lower = None;
-    }
-    device
 }
 
 /// The device's value for the same link attribute as `like`.
@@ -148,15 +126,16 @@ pub fn read(device: &Device, like: &Item) -> Option<Item> {
 pub fn write(index: u32, attribute: &Item) -> io::Result<()> {
     let mut message = LinkMessage::default();
     message.header.index = index;
-    let mut set_flag = |flag, on| {
-        message.header.change_mask = flag;
-        message.header.flags.set(flag, on);
-    };
     match *attribute {
         Item::Mtu(mtu) => message.attributes.push(LinkAttribute::Mtu(mtu)),
-        Item::Promiscuous(on) => set_flag(LinkFlags::Promisc, on),
-        Item::Up(up) => set_flag(LinkFlags::Up, up),
+        Item::Promiscuous(on) => set_flag(&mut message, LinkFlags::Promisc, on),
+        Item::Up(up) => set_flag(&mut message, LinkFlags::Up, up),
         _ => return Err(io::Error::other("this is not a link attribute")),
     }
     rtnl::change(&Message::SetLink(message), 0)
+}
+
+fn set_flag(message: &mut LinkMessage, flag: LinkFlags, on: bool) {
+    message.header.change_mask = flag;
+    message.header.flags.set(flag, on);
 }

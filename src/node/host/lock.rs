@@ -11,16 +11,17 @@ pub const RUN: &str = "/run/hopring";
 /// Only root can open it, since whoever can open a file can keep it locked.
 pub fn file(name: &str) -> io::Result<File> {
     let path = Path::new(RUN).join(name);
-    fs::create_dir_all(RUN)
-        .and_then(|()| {
-            File::options()
-                .mode(0o600)
-                .read(true)
-                .append(true)
-                .create(true)
-                .open(&path)
-        })
-        .map_err(|error| {
-            io::Error::new(error.kind(), format!("opening {}: {error}", path.display()))
-        })
+    open(&path).map_err(|error| {
+        io::Error::new(error.kind(), format!("opening {}: {error}", path.display()))
+    })
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    fs::create_dir_all(RUN)?;
+    File::options()
+        .mode(0o600)
+        .read(true)
+        .append(true)
+        .create(true)
+        .open(path)
 }

@@ -26,6 +26,7 @@ mod soft_roce;
 pub mod software;
 mod sysctl;
 pub mod sysfs;
+mod unread;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -58,35 +59,39 @@ impl Host {
         stages: impl Fn(Stage) -> bool,
     ) -> io::Result<Live> {
         self.links = Links::read()?;
-        let named = settings
-            .iter()
-            .map(|setting| setting.port.as_str())
-            .chain(ports.iter().copied());
-        let ports: BTreeSet<&str> = named.filter(|port| self.links.get(port).is_ok()).collect();
+        let mut ports: BTreeSet<&str> = ports.iter().copied().collect();
+        ports.extend(settings.iter().map(|setting| setting.port.as_str()));
+        ports.retain(|port| self.links.get(port).is_ok());
 
         let mut found = Vec::new();
-        for setting in settings
-            .iter()
-            .filter(|setting| setting.is_value() && stages(setting.stage()))
-        {
-            let read = self
-                .read_value(setting)
-                .map_err(|error| io::Error::other(format!("{}: {error}", setting.slot())))?;
-            found.extend(read.map(|(item, pending)| Found {
-                pending,
-                ..Found::new(Setting::new(&setting.port, item), false)
-            }));
+        for setting in settings {
+            if setting.is_value() && stages(setting.stage()) {
+                found.extend(self.find_value(setting)?);
+            }
         }
+        found.extend(self.find_objects(settings, &ports, stages)?);
+        // Where a slot is filled twice, the kernel lists the entry that is in force first.
+        Ok(found
+            .into_iter()
+            .rev()
+            .map(|found| (found.setting.slot(), found))
+            .collect())
+    }
+
+    fn find_objects(
+        &self,
+        settings: &[Setting],
+        ports: &BTreeSet<&str>,
+        stages: impl Fn(Stage) -> bool,
+    ) -> io::Result<Vec<Found>> {
+        let mut found = Vec::new();
         if stages(Stage::RdmaDevice) {
             found.extend(soft_roce::list()?);
         }
         if stages(Stage::NodeDevice) {
-            let devices = settings
-                .iter()
-                .filter(|setting| setting.stage() == Stage::NodeDevice);
-            found.extend(
-                devices.filter_map(|setting| node_device::find(&self.links, &setting.port)),
-            );
+            for setting in in_stage(settings, Stage::NodeDevice) {
+                found.extend(node_device::find(&self.links, &setting.port));
+            }
         }
         if stages(Stage::Address) {
             found.extend(address::list(&self.links)?);
@@ -101,31 +106,31 @@ impl Host {
             found.extend(rule::list()?);
         }
         // Only on request, since it runs other programs.
-        if stages(Stage::Firewall)
-            && settings
-                .iter()
-                .any(|setting| setting.stage() == Stage::Firewall)
-        {
-            found.extend(firewall::list(&Vec::from_iter(ports.iter().copied()))?);
+        if stages(Stage::Firewall) && in_stage(settings, Stage::Firewall).next().is_some() {
+            found.extend(firewall::list(ports)?);
         }
-        for setting in settings
-            .iter()
-            .filter(|setting| setting.stage() == Stage::Router && stages(Stage::Router))
-        {
-            found.extend(router::find(&setting.port)?);
+        if stages(Stage::Router) {
+            for setting in in_stage(settings, Stage::Router) {
+                found.extend(router::find(&setting.port)?);
+            }
         }
-        if [Stage::Ingress, Stage::Guard, Stage::Redirect]
-            .into_iter()
-            .any(stages)
-        {
-            found.extend(filter::list(&self.links, &ports)?);
+        if stages(Stage::Ingress) || stages(Stage::Guard) || stages(Stage::Redirect) {
+            found.extend(filter::list(&self.links, ports)?);
         }
-        // Where a slot is filled twice, the kernel lists the entry that is in force first.
-        Ok(found
-            .into_iter()
-            .rev()
-            .map(|found| (found.setting.slot(), found))
-            .collect())
+        Ok(found)
+    }
+
+    fn find_value(&mut self, like: &Setting) -> io::Result<Option<Found>> {
+        let read = self
+            .read_value(like)
+            .map_err(|error| io::Error::other(format!("{}: {error}", like.slot())))?;
+        let Some((item, pending)) = read else {
+            return Ok(None);
+        };
+        Ok(Some(Found {
+            pending,
+            ..Found::new(Setting::new(&like.port, item), false)
+        }))
     }
 
     /// The present value in the slot of `like`, and whether it is pending; `None` if there is no such thing.
@@ -141,7 +146,7 @@ impl Host {
             (Item::Sysctl(key, _), Ok(_)) => {
                 Some(Item::Sysctl(*key, sysctl::read(&like.port, *key)?))
             }
-            (Item::Lro(_), Ok(_)) => Some(Item::Lro(card::ethtool::has_lro(&like.port))),
+            (Item::Lro(_), Ok(_)) => Some(Item::Lro(card::ethtool::has_lro(&like.port)?)),
             (attribute, Ok(device)) => link::read(device, attribute),
         };
         Ok(item.map(|item| (item, false)))
@@ -149,32 +154,37 @@ impl Host {
 
     /// Why these changes cannot be made just now: they would take away a device that is in use, or someone's setting.
     pub fn obstacles(&self, changes: &[Change], pending: &[Setting]) -> io::Result<Vec<String>> {
-        let removed = changes.iter().filter(
-            |change| matches!(change, Change::Remove { from } if from.item == Item::SoftRoce),
-        );
-        let remade = pending
-            .iter()
-            .filter(|setting| setting.item == Item::SoftRoce);
-        let reloaded = changes
-            .iter()
-            .map(Change::setting)
-            .chain(pending)
-            .filter(|setting| card::needs_reload(setting));
-        let reloaded = BTreeSet::from_iter(reloaded.map(|setting| setting.port.as_str()));
-        let ports = removed
-            .map(Change::setting)
-            .chain(remade)
-            .map(|setting| setting.port.as_str());
-        let busy = |port: &str| soft_roce::check_idle(&rdma::port_of(port)?.device).err();
-        let in_use = BTreeSet::from_iter(ports.chain(reloaded.iter().copied()))
-            .into_iter()
-            .filter_map(busy);
-        let hazards = foreign::hazards::of(&self.links, changes, &Vec::from_iter(reloaded))?;
-        let in_use = in_use.map(|error| error.to_string());
-        Ok(in_use
-            .chain(node_device::obstacle(&self.links, changes)?)
-            .chain(hazards)
-            .collect())
+        let mut reloaded = BTreeSet::new();
+        for setting in changes.iter().map(Change::setting).chain(pending) {
+            if card::needs_reload(setting)? {
+                reloaded.insert(setting.port.as_str());
+            }
+        }
+
+        let mut losing_rdma = reloaded.clone();
+        for change in changes {
+            if let Change::Remove { from } = change
+                && from.item == Item::SoftRoce
+            {
+                losing_rdma.insert(&from.port);
+            }
+        }
+        // A Soft-RoCE device that is pending is made anew.
+        for setting in pending {
+            if setting.item == Item::SoftRoce {
+                losing_rdma.insert(&setting.port);
+            }
+        }
+
+        let mut obstacles = Vec::new();
+        for rdma in losing_rdma.into_iter().filter_map(rdma::port_of) {
+            if let Err(in_use) = soft_roce::check_idle(&rdma.device) {
+                obstacles.push(in_use.to_string());
+            }
+        }
+        obstacles.extend(node_device::obstacle(&self.links, changes)?);
+        obstacles.extend(foreign::hazards::of(&self.links, changes, &reloaded)?);
+        Ok(obstacles)
     }
 
     /// What is not hopring's on these ports.
@@ -244,7 +254,9 @@ impl Host {
                 let mut kept = Kept::read(&self.links, &[port])?;
                 let ipv6_mtu = sysctl::Saved::ipv6_mtu_of(self.links.get(port)?);
                 link::write(index, attribute)?;
-                kept.restore(&mut self.links).and(ipv6_mtu.restore())
+                let restored = kept.restore(&mut self.links);
+                let mtu_restored = ipv6_mtu.restore();
+                restored.and(mtu_restored)
             }
         }
     }
@@ -275,4 +287,10 @@ impl Host {
             _ => Err(io::Error::other("a value is replaced, not removed")),
         }
     }
+}
+
+fn in_stage(settings: &[Setting], stage: Stage) -> impl Iterator<Item = &Setting> {
+    settings
+        .iter()
+        .filter(move |setting| setting.stage() == stage)
 }

@@ -10,68 +10,67 @@ use netlink_packet_route::route::RouteProtocol;
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 
 use super::link::Links;
-use super::netlink::rtnl::{self, PROTOCOL};
-use super::netlink::{CREATE, REPLACE};
+use super::netlink::rtnl::{self, Listed, PROTOCOL};
+use super::netlink::{Attributes, CREATE, REPLACE, word};
 use crate::fabric::Mac;
 use crate::plan::change::Found;
 use crate::plan::setting::{Item, Setting};
 
 const MARK: NeighbourAttribute = NeighbourAttribute::Protocol(RouteProtocol::Other(PROTOCOL));
 
-fn blank(index: u32) -> NeighbourMessage {
-    let mut message = NeighbourMessage::default();
-    message.header.family = AddressFamily::Inet;
-    message.header.ifindex = index;
-    message
+pub const NDA_PROTOCOL: u16 = 12;
+
+/// The parts of a kernel neighbour that hopring looks at.
+struct Entry {
+    index: u32,
+    /// Entries that are not permanent are the kernel's own cache.
+    permanent: bool,
+    address: Ipv4Addr,
+    /// `None` while it is unresolved, or if the link is not Ethernet.
+    mac: Option<Mac>,
+    marked: bool,
 }
 
-/// The permanent entries. The rest are the kernel's own cache.
-fn dump() -> io::Result<Vec<NeighbourMessage>> {
-    let permanent = |reply| match reply {
-        Message::NewNeighbour(entry) if entry.header.state == NeighbourState::Permanent => {
-            Some(entry)
-        }
-        _ => None,
-    };
-    Ok(rtnl::dump(&Message::GetNeighbour(blank(0)))?
-        .into_iter()
-        .filter_map(permanent)
-        .collect())
-}
+impl Listed for Entry {
+    const NAME: &str = "neighbours";
+    const GET: u16 = libc::RTM_GETNEIGH;
+    const HEADER_BYTES: usize = 12;
 
-fn is_marked(entry: &NeighbourMessage) -> bool {
-    entry.attributes.contains(&MARK)
+    /// The header is a `struct ndmsg`.
+    fn decode(header: &[u8], attributes: Attributes<'_>) -> Option<Self> {
+        Some(Self {
+            index: word(header, 1)?,
+            permanent: u16::from_ne_bytes([header[8], header[9]]) == libc::NUD_PERMANENT,
+            address: attributes.ipv4(libc::NDA_DST)?,
+            mac: attributes.bytes(libc::NDA_LLADDR).and_then(Mac::from_bytes),
+            marked: attributes.number(NDA_PROTOCOL) == Some(PROTOCOL.into()),
+        })
+    }
 }
 
 pub fn list(links: &Links) -> io::Result<Vec<Found>> {
-    let found = |entry: NeighbourMessage| {
-        let (mut address, mut mac) = (None, None);
-        for attribute in &entry.attributes {
-            match attribute {
-                NeighbourAttribute::Destination(NeighbourAddress::Inet(ip)) => address = Some(*ip),
-                NeighbourAttribute::LinkLayerAddress(bytes) => mac = Mac::from_bytes(bytes),
-                _ => {}
-            }
+    let mut found = Vec::new();
+    for entry in rtnl::dump::<Entry>(libc::AF_INET)? {
+        if entry.permanent
+            && let Some(mac) = entry.mac
+            && let Some(port) = links.name(entry.index)
+        {
+            let item = Item::Neighbour {
+                address: entry.address,
+                mac,
+            };
+            found.push(Found::new(Setting::new(port, item), entry.marked));
         }
-        let item = Item::Neighbour {
-            address: address?,
-            mac: mac?,
-        };
-        Some(Found::new(
-            Setting::new(links.name(entry.header.ifindex)?, item),
-            is_marked(&entry),
-        ))
-    };
-    Ok(dump()?.into_iter().filter_map(found).collect())
+    }
+    Ok(found)
 }
 
 fn message(index: u32, address: Ipv4Addr) -> NeighbourMessage {
-    let mut message = blank(index);
-    message
-        .attributes
-        .push(NeighbourAttribute::Destination(NeighbourAddress::Inet(
-            address,
-        )));
+    let mut message = NeighbourMessage::default();
+    message.header.family = AddressFamily::Inet;
+    message.header.ifindex = index;
+    let destination = NeighbourAttribute::Destination(NeighbourAddress::Inet(address));
+    message.attributes.push(destination);
     message
 }
 

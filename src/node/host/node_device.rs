@@ -26,10 +26,12 @@ pub fn find(links: &Links, name: &str) -> Option<Found> {
 pub fn put(links: &mut Links, name: &str, up: bool) -> io::Result<()> {
     if links.get(name).is_err() {
         // A bridge is the second choice: it loses its carrier if udev gives it a MAC address.
-        create(name, InfoKind::Dummy).or_else(|error| match error.kind() {
-            io::ErrorKind::Unsupported => create(name, InfoKind::Bridge),
-            _ => Err(error),
-        })?;
+        match create(name, InfoKind::Dummy) {
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+                create(name, InfoKind::Bridge)?
+            }
+            created => created?,
+        }
         *links = Links::read()?;
     }
     link::write(links.get(name)?.index, &Item::Up(up))
@@ -54,15 +56,15 @@ pub fn remove(index: u32) -> io::Result<()> {
 
 /// Why the device that `changes` would remove has to stay: something of someone else's would go with it.
 pub fn obstacle(links: &Links, changes: &[Change]) -> io::Result<Option<String>> {
-    let removed = || {
-        changes
-            .iter()
-            .filter(|change| matches!(change, Change::Remove { .. }))
-            .map(Change::setting)
-    };
-    let Some(Setting { port: name, .. }) =
-        removed().find(|setting| matches!(setting.item, Item::NodeDevice { .. }))
-    else {
+    let removed: Vec<&Setting> = changes
+        .iter()
+        .filter(|change| matches!(change, Change::Remove { .. }))
+        .map(Change::setting)
+        .collect();
+    let device = removed
+        .iter()
+        .find(|setting| matches!(setting.item, Item::NodeDevice { .. }));
+    let Some(Setting { port: name, .. }) = device else {
         return Ok(None);
     };
     let index = Some(links.get(name)?.index);
@@ -71,10 +73,13 @@ pub fn obstacle(links: &Links, changes: &[Change]) -> io::Result<Option<String>>
         .iter()
         .any(|other| other.master == index || other.lower == index);
     let mut foreign = Kept::read(links, &[name])?;
-    for address in removed().filter_map(Setting::node_address) {
+    for address in removed.iter().copied().filter_map(Setting::node_address) {
         foreign = foreign.without_address(address.into());
     }
-    Ok((is_built_on || foreign.objects().next().is_some()).then(|| {
-        format!("{name} is to go, but has an address, a route or a device on it that is not hopring's. Move that first")
-    }))
+    if !is_built_on && foreign.objects().next().is_none() {
+        return Ok(None);
+    }
+    Ok(Some(format!(
+        "{name} is to go, but has an address, a route or a device on it that is not hopring's. Move that first"
+    )))
 }

@@ -24,12 +24,6 @@ impl Changes {
 
     /// Blocks until something changes, and returns the index of each link that was reported as set down.
     pub fn next(&self) -> io::Result<Vec<u32>> {
-        let down = |(kind, message): &(u16, Vec<u8>)| {
-            // The second and third words of `struct ifinfomsg`.
-            let is_down = [libc::RTM_NEWLINK, libc::RTM_DELLINK].contains(kind)
-                && word(message, 2)? & libc::IFF_UP as u32 == 0;
-            is_down.then_some(word(message, 1)?)
-        };
         loop {
             let notices = self.0.notices()?;
             // ARP makes these all day.
@@ -37,8 +31,25 @@ impl Changes {
                 .iter()
                 .any(|(kind, _)| ![libc::RTM_NEWNEIGH, libc::RTM_GETNEIGH].contains(kind))
             {
-                return Ok(notices.iter().filter_map(down).collect());
+                return Ok(notices
+                    .iter()
+                    .filter_map(|(kind, message)| link_set_down(*kind, message))
+                    .collect());
             }
         }
     }
+}
+
+/// The index of the link that a notice reports as set down, if it does.
+fn link_set_down(kind: u16, message: &[u8]) -> Option<u32> {
+    if kind != libc::RTM_NEWLINK && kind != libc::RTM_DELLINK {
+        return None;
+    }
+    // The second and third words of `struct ifinfomsg`.
+    let index = word(message, 1)?;
+    let flags = word(message, 2)?;
+    if flags & libc::IFF_UP as u32 != 0 {
+        return None;
+    }
+    Some(index)
 }

@@ -1,8 +1,11 @@
-//! Runs the few outside programs that the agent needs: the firmware tool and the service manager's.
+//! Runs the few outside programs that the agent needs: those of the firmware, the firewalls, the network
+//! managers, systemd and BIRD. Each has a deadline.
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
+use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
 /// Fixed, so that the ssh user's `PATH` cannot choose what root runs.
@@ -18,8 +21,12 @@ const FOLDERS: [&str; 6] = [
 /// A program that hung would keep the node locked and half changed.
 const DEADLINE: Duration = Duration::from_secs(100);
 
+/// How long after its deadline a program's output is still waited for.
+const KILL_GRACE: Duration = Duration::from_secs(5);
+
 pub struct Ran {
     pub stdout: String,
+    pub stderr: String,
     /// Why it failed, if it did.
     pub complaint: Option<String>,
 }
@@ -32,57 +39,71 @@ pub fn find(name: &str) -> Option<PathBuf> {
 }
 
 pub fn has_systemd() -> bool {
-    std::path::Path::new("/run/systemd/system").is_dir()
+    Path::new("/run/systemd/system").is_dir()
 }
 
-/// Returns its output. No shell is involved.
+/// Returns the program's output. No shell is involved.
 pub fn run(program: &Path, arguments: &[&str]) -> io::Result<String> {
-    let Ran { stdout, complaint } = attempt(program, arguments, DEADLINE)?;
-    complaint.map_or(Ok(stdout), |complaint| Err(io::Error::other(complaint)))
+    let ran = attempt(program, arguments, DEADLINE)?;
+    match ran.complaint {
+        Some(complaint) => Err(io::Error::other(complaint)),
+        None => Ok(ran.stdout),
+    }
 }
 
 /// As [`run`], for a program whose output is of use even if it fails.
 pub fn attempt(program: &Path, arguments: &[&str], deadline: Duration) -> io::Result<Ran> {
     super::activity::step();
-    let output = Command::new("timeout")
+    let mut command = Command::new("timeout");
+    command
         .args(["-s", "KILL", &deadline.as_secs().to_string()])
         .arg(program)
         .args(arguments)
         .env("PATH", FOLDERS.join(":"))
-        .stdin(Stdio::null())
-        .output()?;
-    let (stdout, stderr) = (
-        String::from_utf8_lossy(&output.stdout),
-        String::from_utf8_lossy(&output.stderr),
-    );
-    if output.status.success() {
+        .stdin(Stdio::null());
+    let Some(output) = output_within(command, deadline + KILL_GRACE)? else {
+        let cause = format!(
+            "{} did not end within {} s",
+            program.display(),
+            deadline.as_secs()
+        );
         return Ok(Ran {
-            stdout: stdout.into_owned(),
-            complaint: None,
+            stdout: String::new(),
+            stderr: String::new(),
+            complaint: Some(cause),
         });
+    };
+    let mut ran = Ran {
+        stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+        stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+        complaint: None,
+    };
+    if !output.status.success() {
+        // mstconfig writes its errors to stdout.
+        let on_stdout = ran.stdout.lines().find(|line| line.starts_with("-E-"));
+        let said = on_stdout.or(ran.stderr.lines().next()).unwrap_or_default();
+        ran.complaint = Some(format!(
+            "{} failed ({}): {said}",
+            program.display(),
+            output.status
+        ));
     }
-    // mstconfig writes its errors to stdout.
-    let complaint = stdout
-        .lines()
-        .find(|line| line.starts_with("-E-"))
-        .or(stderr.lines().next())
-        .unwrap_or_default();
-    let complaint = format!(
-        "{} failed ({}): {complaint}",
-        program.display(),
-        output.status
-    );
-    Ok(Ran {
-        stdout: stdout.into_owned(),
-        complaint: Some(complaint),
-    })
+    Ok(ran)
+}
+
+/// `None` if the output is still open after `longest`. A kill does not close it where the program is stuck in a
+/// driver, or has left a daemon that holds it. The thread that reads it then stays behind.
+fn output_within(mut command: Command, longest: Duration) -> io::Result<Option<Output>> {
+    let (sender, receiver) = mpsc::channel();
+    thread::Builder::new().spawn(move || sender.send(command.output()))?;
+    receiver.recv_timeout(longest).ok().transpose()
 }
 
 pub fn systemctl(arguments: &[&str]) -> io::Result<String> {
-    run(
-        &find("systemctl").ok_or_else(|| io::Error::other("systemctl is not installed"))?,
-        arguments,
-    )
+    let Some(systemctl) = find("systemctl") else {
+        return Err(io::Error::other("systemctl is not installed"));
+    };
+    run(&systemctl, arguments)
 }
 
 /// systemd keeps this link for as long as a unit runs.
@@ -90,4 +111,27 @@ pub fn is_running(unit: &str) -> bool {
     Path::new("/run/systemd/units")
         .join(format!("invocation:{unit}"))
         .is_symlink()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn complaint_of(script: &str) -> String {
+        let ran = attempt(Path::new("sh"), &["-c", script], Duration::from_secs(1));
+        ran.unwrap().complaint.unwrap()
+    }
+
+    #[test]
+    fn a_program_that_hangs_is_killed_at_its_deadline() {
+        assert!(complaint_of("sleep 60").starts_with("sh failed ("));
+    }
+
+    #[test]
+    fn a_daemon_that_keeps_the_output_open_is_not_waited_for() {
+        assert_eq!(
+            complaint_of("setsid sleep 20 &"),
+            "sh did not end within 1 s"
+        );
+    }
 }

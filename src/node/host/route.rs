@@ -10,8 +10,8 @@ use netlink_packet_route::route::{
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 
 use super::link::Links;
-use super::netlink::rtnl::{self, PROTOCOL};
-use super::netlink::{Attributes, Builder, CREATE, REPLACE};
+use super::netlink::rtnl::{self, Listed, PROTOCOL};
+use super::netlink::{Attributes, Builder, CREATE, REPLACE, word};
 use crate::plan::change::Found;
 use crate::plan::setting::{Item, LOOPBACK, Route, Setting};
 
@@ -20,6 +20,8 @@ const MARK: RouteProtocol = RouteProtocol::Other(PROTOCOL);
 const CATCH_ALL_METRIC: u32 = 7700;
 const RTMSG_BYTES: usize = 12;
 const LOCAL_TABLE: u32 = 255;
+/// The size of a `struct rtnexthop`.
+pub const HOP_BYTES: usize = 8;
 
 /// The parts of a kernel route that hopring looks at. The addresses are those of an IPv4 route.
 pub struct Entry {
@@ -27,87 +29,96 @@ pub struct Entry {
     pub ports: Vec<u32>,
     pub metric: u32,
     pub marked: bool,
+    /// The kernel lists a path MTU or a redirect that it has learnt as a cloned host route. Nobody configured those.
+    learnt: bool,
 }
 
 impl Entry {
-    pub fn new(message: &RouteMessage) -> Self {
-        let header = &message.header;
-        let net = |address| Ipv4Net::new_assert(address, header.destination_prefix_length.min(32));
-        let unreachable = header.kind != RouteType::Unicast;
-        let mut route = Route {
-            table: header.table.into(),
-            to: net(Ipv4Addr::UNSPECIFIED),
-            via: None,
-            source: None,
-            unreachable,
-        };
-        let mut ports = Vec::new();
-        let mut metric = 0;
-        for attribute in &message.attributes {
-            match attribute {
-                RouteAttribute::Table(number) => route.table = *number,
-                RouteAttribute::Destination(RouteAddress::Inet(address)) => {
-                    route.to = net(*address)
-                }
-                RouteAttribute::Gateway(RouteAddress::Inet(address)) => route.via = Some(*address),
-                RouteAttribute::PrefSource(RouteAddress::Inet(address)) => {
-                    route.source = Some(*address)
-                }
-                RouteAttribute::Oif(index) => ports.push(*index),
-                RouteAttribute::MultiPath(hops) => {
-                    ports.extend(hops.iter().map(|hop| hop.interface_index))
-                }
-                RouteAttribute::Priority(number) => metric = *number,
-                _ => {}
-            }
-        }
-        Self {
-            route,
-            ports,
-            metric,
-            marked: header.protocol == MARK,
-        }
+    pub fn is_default(&self) -> bool {
+        self.route.to.prefix_len() == 0
     }
 }
 
-/// One family's routes in every table but the kernel's `local`.
-pub fn dump(family: AddressFamily) -> io::Result<Vec<RouteMessage>> {
-    let mut request = RouteMessage::default();
-    request.header.address_family = family;
-    let mut routes = Vec::new();
-    for reply in rtnl::dump(&Message::GetRoute(request))? {
-        let Message::NewRoute(route) = reply else {
-            continue;
-        };
-        let header = &route.header;
-        // The kernel lists a path MTU or a redirect that it has learnt as a cloned host route. Nobody configured those.
-        let is_learnt = header.flags.contains(RouteFlags::Cloned);
-        if header.address_family == family && u32::from(header.table) != LOCAL_TABLE && !is_learnt {
-            routes.push(route);
+impl Listed for Entry {
+    const NAME: &str = "routes";
+    const GET: u16 = libc::RTM_GETROUTE;
+    const HEADER_BYTES: usize = RTMSG_BYTES;
+
+    /// The header is a `struct rtmsg`.
+    fn decode(header: &[u8], attributes: Attributes<'_>) -> Option<Self> {
+        let [_, prefix_length, _, _, table, protocol, _, kind] = *header.first_chunk()?;
+        let destination = attributes
+            .ipv4(libc::RTA_DST)
+            .unwrap_or(Ipv4Addr::UNSPECIFIED);
+        let mut ports = Vec::new();
+        ports.extend(attributes.u32(libc::RTA_OIF));
+        if let Some(hops) = attributes.bytes(libc::RTA_MULTIPATH) {
+            for hop in split_hops(&mut hops.to_vec()) {
+                ports.push(word(hop, 1)?);
+            }
         }
+        Some(Self {
+            route: Route {
+                table: attributes.u32(libc::RTA_TABLE).unwrap_or(table.into()),
+                to: Ipv4Net::new_assert(destination, prefix_length.min(32)),
+                via: attributes.ipv4(libc::RTA_GATEWAY),
+                source: attributes.ipv4(libc::RTA_PREFSRC),
+                unreachable: kind != libc::RTN_UNICAST,
+            },
+            ports,
+            metric: attributes.u32(libc::RTA_PRIORITY).unwrap_or(0),
+            marked: protocol == PROTOCOL,
+            learnt: word(header, 2)? & libc::RTM_F_CLONED != 0,
+        })
     }
-    Ok(routes)
+}
+
+/// Each `struct rtnexthop` of a multipath route, with its attributes.
+pub fn split_hops(mut bytes: &mut [u8]) -> Vec<&mut [u8]> {
+    let mut hops = Vec::new();
+    while let Some(length) = bytes.first_chunk() {
+        let length = usize::from(u16::from_ne_bytes(*length));
+        let padded = length.next_multiple_of(4).max(HOP_BYTES);
+        let Some((hop, rest)) = bytes.split_at_mut_checked(padded) else {
+            break;
+        };
+        hops.push(hop);
+        bytes = rest;
+    }
+    hops
+}
+
+pub fn ipv4() -> io::Result<Vec<Entry>> {
+    configured(libc::AF_INET)
+}
+
+pub fn ipv6() -> io::Result<Vec<Entry>> {
+    configured(libc::AF_INET6)
+}
+
+/// One family's routes in every table but the kernel's `local`, less those that it has learnt.
+fn configured(family: i32) -> io::Result<Vec<Entry>> {
+    let mut entries: Vec<Entry> = rtnl::dump(family)?;
+    entries.retain(|entry| entry.route.table != LOCAL_TABLE && !entry.learnt);
+    Ok(entries)
 }
 
 /// The routes that sit where hopring's would: host routes of metric 0, and its catch-all.
 pub fn list(links: &Links) -> io::Result<Vec<Found>> {
-    let found = |message: &RouteMessage| {
-        let Entry {
-            route,
-            ports,
-            metric,
-            marked,
-        } = Entry::new(message);
-        let port = ports
-            .first()
-            .map_or(Some(LOOPBACK), |index| links.name(*index))?;
-        (metric == metric_of(&route))
-            .then(|| Found::new(Setting::new(port, Item::Route(route)), marked))
-    };
-    Ok(dump(AddressFamily::Inet)?
-        .iter()
-        .filter_map(found)
-        .collect())
+    let mut found = Vec::new();
+    for entry in ipv4()? {
+        let port = match entry.ports.first() {
+            Some(index) => links.name(*index),
+            None => Some(LOOPBACK),
+        };
+        if let Some(port) = port
+            && entry.metric == metric_of(&entry.route)
+        {
+            let setting = Setting::new(port, Item::Route(entry.route));
+            found.push(Found::new(setting, entry.marked));
+        }
+    }
+    Ok(found)
 }
 
 fn metric_of(route: &Route) -> u32 {
@@ -134,20 +145,16 @@ fn message(index: u32, route: &Route) -> RouteMessage {
     attributes.push(RouteAttribute::Destination(RouteAddress::Inet(
         route.to.addr(),
     )));
-    match route.via {
-        _ if route.unreachable => attributes.push(RouteAttribute::Priority(metric_of(route))),
-        Some(via) => {
-            // Layer-2 transit has no prefix route to find the gateway by.
-            header.flags = RouteFlags::Onlink;
-            attributes.extend([
-                RouteAttribute::Oif(index),
-                RouteAttribute::Gateway(RouteAddress::Inet(via)),
-            ]);
-        }
-        None => {
-            header.scope = RouteScope::Link;
-            attributes.push(RouteAttribute::Oif(index));
-        }
+    if route.unreachable {
+        attributes.push(RouteAttribute::Priority(metric_of(route)));
+    } else if let Some(via) = route.via {
+        // Layer-2 transit has no prefix route to find the gateway by.
+        header.flags = RouteFlags::Onlink;
+        attributes.push(RouteAttribute::Oif(index));
+        attributes.push(RouteAttribute::Gateway(RouteAddress::Inet(via)));
+    } else {
+        header.scope = RouteScope::Link;
+        attributes.push(RouteAttribute::Oif(index));
     }
     message
 }
@@ -159,23 +166,18 @@ pub fn add(index: u32, route: &Route) -> io::Result<()> {
 /// Takes the place of hopring's own route, but only goes before someone else's. Of routes with one destination and
 /// metric the kernel uses the first, and puts a new one first unless it is told to append (`ip route prepend`).
 pub fn alter(index: u32, route: &Route) -> io::Result<()> {
-    let is_rival = |entry: &Entry| {
-        (entry.route.table, entry.route.to, entry.metric)
-            == (route.table, route.to, metric_of(route))
-    };
-    let rivals: Vec<Entry> = dump(AddressFamily::Inet)?
-        .iter()
-        .map(Entry::new)
-        .filter(is_rival)
-        .collect();
+    let mut rivals = ipv4()?;
+    rivals.retain(|entry| {
+        entry.route.table == route.table
+            && entry.route.to == route.to
+            && entry.metric == metric_of(route)
+    });
     if rivals.first().is_none_or(|first| first.marked) {
         return add(index, route);
     }
     for displaced in rivals.iter().filter(|entry| entry.marked) {
-        remove(
-            displaced.ports.first().copied().unwrap_or_default(),
-            &displaced.route,
-        )?;
+        let port = displaced.ports.first().copied().unwrap_or_default();
+        remove(port, &displaced.route)?;
     }
     put(index, route, CREATE)
 }
@@ -183,11 +185,10 @@ pub fn alter(index: u32, route: &Route) -> io::Result<()> {
 fn put(index: u32, route: &Route, flags: u16) -> io::Result<()> {
     let mut message = message(index, route);
     message.header.protocol = MARK;
-    message.attributes.extend(
-        route
-            .source
-            .map(|source| RouteAttribute::PrefSource(RouteAddress::Inet(source))),
-    );
+    if let Some(source) = route.source {
+        let source = RouteAttribute::PrefSource(RouteAddress::Inet(source));
+        message.attributes.push(source);
+    }
     rtnl::change(&Message::NewRoute(message), flags)
 }
 
@@ -201,10 +202,6 @@ pub fn remove(index: u32, route: &Route) -> io::Result<()> {
 
 /// The port by which a packet from `from` to `to` would leave. Every probe asks, so this reads nothing else.
 pub fn egress_port(from: IpAddr, to: IpAddr) -> io::Result<String> {
-    let octets = |address| match address {
-        IpAddr::V4(address) => address.octets().to_vec(),
-        IpAddr::V6(address) => address.octets().to_vec(),
-    };
     let (family, bits) = if to.is_ipv4() {
         (libc::AF_INET, 32)
     } else {
@@ -218,11 +215,18 @@ pub fn egress_port(from: IpAddr, to: IpAddr) -> io::Result<String> {
     let reply = rtnl::socket()?
         .request(libc::RTM_GETROUTE, 0, &request)?
         .concat();
-    let index = Attributes::after(RTMSG_BYTES, &reply).number(libc::RTA_OIF);
-    let name = nix::net::if_::if_indextoname(
-        index.ok_or_else(|| io::Error::other("the kernel named no port"))? as u32,
-    )?;
+    let Some(index) = Attributes::after(RTMSG_BYTES, &reply).u32(libc::RTA_OIF) else {
+        return Err(io::Error::other("the kernel named no port"));
+    };
+    let name = nix::net::if_::if_indextoname(index)?;
     Ok(name.to_string_lossy().into_owned())
+}
+
+fn octets(address: IpAddr) -> Vec<u8> {
+    match address {
+        IpAddr::V4(address) => address.octets().to_vec(),
+        IpAddr::V6(address) => address.octets().to_vec(),
+    }
 }
 
 /// Forgets learnt path MTUs, which would otherwise outlast a repair by ten minutes.

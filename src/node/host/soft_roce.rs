@@ -25,15 +25,16 @@ const ERROR_STATE: u64 = 6;
 const NETDEV_NAME: u16 = 51;
 const LINK_TYPE: u16 = 65;
 
-/// One of hopring's own that has to be made anew counts as pending.
+/// The Soft-RoCE devices. One of hopring's own that has to be made anew counts as pending.
 pub fn list() -> io::Result<Vec<Found>> {
     let mut found = Vec::new();
     for port in rdma::ports().into_iter().filter(|port| port.soft) {
-        let pending = match if port.device == name_on(&port.netdev) {
+        let stuck = if port.device == name_on(&port.netdev) {
             is_stuck(&port.device)
         } else {
             Ok(false)
-        } {
+        };
+        let pending = match stuck {
             // It went while it was being asked about.
             Err(_) if rdma::port_of(&port.netdev).is_none() => continue,
             stuck => stuck?,
@@ -53,7 +54,7 @@ fn name_on(port: &str) -> String {
 /// Setting the port down leaves queue pair 1 in its error state for good (seen on Linux 6.12).
 /// Plain verbs still work then, but rdma_cm does not.
 fn is_stuck(name: &str) -> io::Result<bool> {
-    let request = Builder::default().u32(DEVICE_INDEX, resources(name)?.0);
+    let request = Builder::default().u32(DEVICE_INDEX, resources(name)?.index);
     let replies = Socket::open(libc::NETLINK_RDMA)?.dump(GET_QUEUE_PAIRS, &request)?;
     let mut pairs = replies
         .iter()
@@ -66,10 +67,9 @@ fn is_stuck(name: &str) -> io::Result<bool> {
 pub fn add(port: &str) -> io::Result<()> {
     let request = Builder::default()
         .text(DEVICE_NAME, &name_on(port))
-        .text(LINK_TYPE, "rxe");
-    let made = Socket::open(libc::NETLINK_RDMA)
-        .and_then(|socket| socket.request(NEW_LINK, 0, &request.text(NETDEV_NAME, port)));
-    made.map(drop).map_err(|error| {
+        .text(LINK_TYPE, "rxe")
+        .text(NETDEV_NAME, port);
+    change(NEW_LINK, &request).map_err(|error| {
         io::Error::other(format!(
             "{error}. Soft-RoCE needs the kernel module rdma_rxe"
         ))
@@ -81,42 +81,47 @@ pub fn remove(port: &str) -> io::Result<()> {
         return Ok(());
     };
     let request = Builder::default().u32(DEVICE_INDEX, check_idle(&rdma.device)?);
-    Socket::open(libc::NETLINK_RDMA)?
-        .request(DELETE_LINK, 0, &request)
-        .map(drop)
+    change(DELETE_LINK, &request)
+}
+
+fn change(kind: u16, request: &Builder) -> io::Result<()> {
+    Socket::open(libc::NETLINK_RDMA)?.request(kind, 0, request)?;
+    Ok(())
 }
 
 /// Returns an RDMA device's index if no program has it open. Taking away one in use would break
 /// that program or, on Soft-RoCE, block until it exits.
 pub fn check_idle(name: &str) -> io::Result<u32> {
-    match resources(name)? {
-        (index, false) => Ok(index),
-        _ => Err(io::Error::other(format!(
+    let resources = resources(name)?;
+    if resources.in_use {
+        return Err(io::Error::other(format!(
             "{name} is in use. Stop what `rdma resource show ctx` and `cm_id` list"
-        ))),
+        )));
     }
+    Ok(resources.index)
 }
 
-/// A device's index, and whether it is in use.
-fn resources(name: &str) -> io::Result<(u32, bool)> {
+struct Resources {
+    /// The device's index.
+    index: u32,
+    in_use: bool,
+}
+
+fn resources(name: &str) -> io::Result<Resources> {
     let devices = Socket::open(libc::NETLINK_RDMA)?.dump(GET_RESOURCES, &Builder::default())?;
     let mut devices = devices.iter().map(|device| Attributes::new(device));
     let device = devices
         .find(|device| device.text(DEVICE_NAME).as_deref() == Some(name))
         .unwrap_or_default();
     let index = device
-        .number(DEVICE_INDEX)
+        .u32(DEVICE_INDEX)
         .ok_or_else(|| io::Error::other(format!("RDMA netlink does not list {name}")))?;
-    // Programs have contexts. Storage in the kernel, such as NVMe-oF or NFS, has only connections.
-    let is_use = |entry: &Attributes<'_>| {
-        matches!(entry.text(SUMMARY_NAME).as_deref(), Some("ctx" | "cm_id"))
-    };
-    Ok((
-        index as u32,
-        device
-            .nested(SUMMARY)
-            .members()
-            .filter(is_use)
-            .any(|entry| entry.number(SUMMARY_COUNT) > Some(0)),
-    ))
+    let in_use = device.nested(SUMMARY).members().any(shows_use);
+    Ok(Resources { index, in_use })
+}
+
+/// Programs have contexts. Storage in the kernel, such as NVMe-oF or NFS, has only connections.
+fn shows_use(summary: Attributes<'_>) -> bool {
+    matches!(summary.text(SUMMARY_NAME).as_deref(), Some("ctx" | "cm_id"))
+        && summary.number(SUMMARY_COUNT) > Some(0)
 }

@@ -51,46 +51,49 @@ fn has_provider(name: Option<&str>) -> bool {
     let Some(folder) = library.as_deref().and_then(Path::parent) else {
         return true;
     };
-    let part = name.map_or("-rdmav".into(), |name| format!("lib{name}-rdmav"));
-    [folder.join("libibverbs"), folder.into()]
-        .iter()
-        .flat_map(sysfs::names)
-        .any(|file| file.contains(&part))
+    let part = match name {
+        Some(name) => format!("lib{name}-rdmav"),
+        None => "-rdmav".to_owned(),
+    };
+    let mut providers = sysfs::names(folder.join("libibverbs"));
+    providers.extend(sysfs::names(folder));
+    providers.iter().any(|file| file.contains(&part))
 }
 
 /// Whether a module is built in or installed. A machine with no modules at all, such as a container, cannot tell,
 /// and is given the benefit of the doubt.
 fn can_load(modules: &Path, release: &str, name: &str) -> bool {
     let folder = modules.join(release);
-    let is_it = |path: &str| {
-        let file = path.rsplit('/').next().unwrap_or(path);
-        file.split_once(".ko")
-            .is_some_and(|(stem, _)| stem.replace('-', "_") == name)
-    };
     let Some(installed) = sysfs::text(folder.join("modules.dep")) else {
         return true;
     };
-    // The index may list modules of a package that is not installed.
-    let mut installed = installed
-        .lines()
-        .filter_map(|line| Some(line.split_once(':')?.0));
-    installed.any(|path| is_it(path) && folder.join(path).exists())
-        || sysfs::text(folder.join("modules.builtin"))
-            .is_some_and(|built_in| built_in.lines().any(is_it))
+    for (path, _) in installed.lines().filter_map(|line| line.split_once(':')) {
+        // The index may list modules of a package that is not installed.
+        if is_module(path, name) && folder.join(path).exists() {
+            return true;
+        }
+    }
+    let built_in = sysfs::text(folder.join("modules.builtin")).unwrap_or_default();
+    built_in.lines().any(|path| is_module(path, name))
+}
+
+fn is_module(path: &str, name: &str) -> bool {
+    let file = path.rsplit('/').next().unwrap_or(path);
+    file.split_once(".ko")
+        .is_some_and(|(stem, _)| stem.replace('-', "_") == name)
 }
 
 fn distribution(os_release: &str) -> Vec<String> {
-    let value = |key: &str| {
-        os_release
+    let mut names = Vec::new();
+    for key in ["ID=", "ID_LIKE="] {
+        let last = os_release
             .lines()
             .rev()
-            .find_map(|line| line.trim().strip_prefix(key))
-    };
-    let values = ["ID=", "ID_LIKE="].into_iter().filter_map(value);
-    values
-        .flat_map(|value| value.trim_matches(['"', '\'']).split_whitespace())
-        .map(str::to_lowercase)
-        .collect()
+            .find_map(|line| line.trim().strip_prefix(key));
+        let value = last.unwrap_or_default().trim_matches(['"', '\'']);
+        names.extend(value.split_whitespace().map(str::to_lowercase));
+    }
+    names
 }
 
 #[cfg(test)]

@@ -30,35 +30,38 @@ pub struct Saved(Vec<(PathBuf, String)>);
 
 impl Saved {
     pub fn all_of(port: &str) -> Self {
-        let folders = [IPV4, IPV6].map(|family| Path::new(family).join(port));
-        let files = folders
-            .iter()
-            .flat_map(|folder| sysfs::names(folder).into_iter().map(|key| folder.join(key)));
-        Self(
-            files
-                .filter_map(|file| Some((file.clone(), sysfs::text(file)?)))
-                .collect(),
-        )
+        let mut saved = Vec::new();
+        for family in [IPV4, IPV6] {
+            let folder = Path::new(family).join(port);
+            for key in sysfs::names(&folder) {
+                let file = folder.join(key);
+                // `stable_secret` cannot be read until it is set.
+                if let Some(value) = sysfs::text(&file) {
+                    saved.push((file, value));
+                }
+            }
+        }
+        Self(saved)
     }
 
     /// What a new MTU would overwrite.
     pub fn ipv6_mtu_of(port: &Device) -> Self {
         let file = Path::new(IPV6).join(&port.name).join("mtu");
-        Self(Vec::from_iter(
-            own_ipv6_mtu(port).map(|mtu| (file, mtu.to_string())),
-        ))
+        match own_ipv6_mtu(port) {
+            Some(mtu) => Self(vec![(file, mtu.to_string())]),
+            None => Self(Vec::new()),
+        }
     }
 
     pub fn restore(&self) -> io::Result<()> {
-        let mut changed = self
-            .0
-            .iter()
-            .filter(|(file, value)| sysfs::text(file).as_ref() != Some(value));
-        changed.try_for_each(|(file, value)| {
-            fs::write(file, value).map_err(|error| {
-                io::Error::other(format!("putting back {}: {error}", file.display()))
-            })
-        })
+        for (file, value) in &self.0 {
+            if sysfs::text(file).as_ref() != Some(value) {
+                fs::write(file, value).map_err(|error| {
+                    io::Error::other(format!("putting back {}: {error}", file.display()))
+                })?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -69,12 +72,13 @@ pub fn own_ipv6_mtu(port: &Device) -> Option<u32> {
 
 /// The names of the port's other IPv6 sysctls that differ from a new device's.
 pub fn own_ipv6_keys(port: &str) -> Vec<String> {
-    let [own, default] = [port, "default"].map(|name| Path::new(IPV6).join(name));
-    let differs =
-        |key: &String| key != "mtu" && sysfs::text(own.join(key)) != sysfs::text(default.join(key));
-    sysfs::names(&own)
-        .into_iter()
-        .filter(differs)
-        .map(|key| format!("net.ipv6.conf.{port}.{key}"))
-        .collect()
+    let own = Path::new(IPV6).join(port);
+    let default = Path::new(IPV6).join("default");
+    let mut keys = Vec::new();
+    for key in sysfs::names(&own) {
+        if key != "mtu" && sysfs::text(own.join(&key)) != sysfs::text(default.join(&key)) {
+            keys.push(format!("net.ipv6.conf.{port}.{key}"));
+        }
+    }
+    keys
 }

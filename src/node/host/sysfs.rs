@@ -18,8 +18,11 @@ pub fn number<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
 
 /// The names in a folder, sorted.
 pub fn names(folder: impl AsRef<Path>) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let Ok(entries) = fs::read_dir(folder) else {
+        return Vec::new();
+    };
     let mut names: Vec<String> = entries
+        .flatten()
         .filter_map(|entry| entry.file_name().into_string().ok())
         .collect();
     names.sort();
@@ -35,7 +38,7 @@ pub fn netdev(port: &str) -> PathBuf {
     Path::new("/sys/class/net").join(port)
 }
 
-/// From a netdev's folder. An unknown speed is -1, which old kernels print unsigned.
+/// The speed of the netdev whose folder this is. An unknown speed is -1, which old kernels print unsigned.
 pub fn speed_mbps(folder: &Path) -> Option<u32> {
     number(folder.join("speed")).filter(|speed| (1..u32::MAX).contains(speed))
 }
@@ -43,8 +46,15 @@ pub fn speed_mbps(folder: &Path) -> Option<u32> {
 /// The folder of the PCI function behind a port. Some drivers put a device of their own between.
 pub fn pci_function(port: &str) -> Option<PathBuf> {
     let device = netdev(port).join("device").canonicalize().ok()?;
-    let is_pci = |folder: &&Path| link_name(folder.join("subsystem")).as_deref() == Some("pci");
-    device.ancestors().take(2).find(is_pci).map(Path::to_owned)
+    device
+        .ancestors()
+        .take(2)
+        .find(|folder| is_on_pci(folder))
+        .map(Path::to_owned)
+}
+
+fn is_on_pci(device: &Path) -> bool {
+    link_name(device.join("subsystem")).as_deref() == Some("pci")
 }
 
 pub fn pci_address(port: &str) -> Option<String> {
@@ -59,24 +69,19 @@ pub fn virtual_functions(port: &str) -> u32 {
     number(netdev(port).join("device/sriov_numvfs")).unwrap_or(0)
 }
 
-/// The card's identity and the number of the port's socket. Functions of one socket have the same.
+/// The card's identity and the name of the physical port. The PCI functions of one physical port have the same.
 pub fn physical_port(port: &str) -> Option<String> {
     let folder = netdev(port);
+    let name = text(folder.join("phys_port_name"))?;
     // mlx5 gives its system image GUID as the switch's id, but only on a function that manages the card's switch.
-    let guid = || {
-        let devices = folder.join("device/infiniband");
-        text(
-            devices
-                .join(names(&devices).first()?)
-                .join("sys_image_guid"),
-        )
-        .filter(|guid| guid != NO_GUID)
-    };
-    let socket = text(folder.join("phys_port_name"))?;
-    Some(format!(
-        "{} {socket}",
-        text(folder.join("phys_switch_id")).or_else(guid)?
-    ))
+    let card = text(folder.join("phys_switch_id")).or_else(|| system_image_guid(&folder))?;
+    Some(format!("{card} {name}"))
+}
+
+fn system_image_guid(netdev: &Path) -> Option<String> {
+    let devices = netdev.join("device/infiniband");
+    let first = devices.join(names(&devices).first()?);
+    text(first.join("sys_image_guid")).filter(|guid| guid != NO_GUID)
 }
 
 /// Whether the kernel keeps even root from the PCI configuration space and from debugfs, as under Secure Boot.

@@ -27,7 +27,6 @@ calls! {
         Software => software::Absent, SLOW;
         Counters => facts::Counters, SLOW;
         Firmware => Vec<facts::Firmware>, SLOW;
-        Firewall => Vec<String>, SLOW;
         Machine => machine::Machine, SLOW;
         Router => RouterReport, SLOW;
 
@@ -83,10 +82,6 @@ pub struct Counters(pub Vec<String>);
 /// Reads the firmware settings of the card at each PCI address.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Firmware(pub Vec<String>);
-
-/// Asks for the names of the chains that drop forwarded packets.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Firewall;
 
 /// Reads the cards, the GPUs and the PCIe tree.
 #[derive(Debug, Serialize, Deserialize)]

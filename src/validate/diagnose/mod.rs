@@ -37,6 +37,7 @@ pub mod slowdown;
 #[cfg(test)]
 pub mod tests;
 mod unchecked;
+mod unread;
 pub mod upgrade;
 mod upkeep;
 #[cfg(test)]
@@ -73,6 +74,7 @@ pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
     findings.extend(modules::diagnose(&evidence, &cables));
     findings.extend(flow_control::diagnose(&evidence));
     findings.extend(unchecked::diagnose(&evidence));
+    findings.extend(unread::diagnose(&evidence));
     findings.extend(upkeep::diagnose(&evidence));
     findings.extend(outages::away(&evidence));
     findings.extend(outages::detours(&evidence, &cables));

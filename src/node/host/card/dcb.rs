@@ -2,9 +2,9 @@
 
 use std::io;
 
-use super::lacking::lacking;
 use crate::node::host::netlink::{Attributes, Builder, rtnl};
 use crate::node::host::sysfs;
+use crate::node::host::unread::lacking;
 use crate::plan::card::Ets;
 
 const HEADER_BYTES: usize = 4;
@@ -33,13 +33,15 @@ const ETS_SHARES: usize = 3;
 const ETS_ALGORITHMS: usize = 19;
 const ETS_CLASSES: usize = 27;
 
-fn exchange(port: &str, command: u8, fill: impl FnOnce(Builder) -> Builder) -> io::Result<Vec<u8>> {
+fn exchange(port: &str, command: u8, attributes: Builder) -> io::Result<Vec<u8>> {
     let kind = if matches!(command, IEEE_GET | GET_DCBX) {
         libc::RTM_GETDCB
     } else {
         libc::RTM_SETDCB
     };
-    let request = fill(Builder::after(&[0, command, 0, 0]).text(IFNAME, port));
+    let request = Builder::after(&[0, command, 0, 0])
+        .text(IFNAME, port)
+        .append(&attributes);
     let reply = rtnl::socket()?
         .request(kind, 0, &request)?
         .pop()
@@ -48,7 +50,7 @@ fn exchange(port: &str, command: u8, fill: impl FnOnce(Builder) -> Builder) -> i
 }
 
 fn get(port: &str, part: u16) -> io::Result<Vec<u8>> {
-    let reply = exchange(port, IEEE_GET, |request| request)?;
+    let reply = exchange(port, IEEE_GET, Builder::default())?;
     Attributes::new(&reply)
         .nested(IEEE)
         .bytes(part)
@@ -58,7 +60,7 @@ fn get(port: &str, part: u16) -> io::Result<Vec<u8>> {
 
 /// The request is acknowledged whatever the driver says: its errno comes back in one byte.
 fn set(port: &str, command: u8, parts: Builder) -> io::Result<()> {
-    let reply = exchange(port, command, |request| request.nested(IEEE, parts))?;
+    let reply = exchange(port, command, Builder::default().nested(IEEE, parts))?;
     match Attributes::new(&reply).number(IEEE).ok_or_else(lacking)? as u8 {
         0 => Ok(()),
         negated => Err(io::Error::from_raw_os_error(negated.wrapping_neg().into())),
@@ -66,7 +68,7 @@ fn set(port: &str, command: u8, parts: Builder) -> io::Result<()> {
 }
 
 pub fn is_host_managed(port: &str) -> io::Result<bool> {
-    let mode = Attributes::new(&exchange(port, GET_DCBX, |request| request)?)
+    let mode = Attributes::new(&exchange(port, GET_DCBX, Builder::default())?)
         .number(DCBX)
         .ok_or_else(lacking)?;
     Ok(mode as u8 & DCBX_HOST != 0)
@@ -74,7 +76,7 @@ pub fn is_host_managed(port: &str) -> io::Result<bool> {
 
 pub fn set_host_managed(port: &str, host: bool) -> io::Result<()> {
     let mode = if host { DCBX_HOST | DCBX_IEEE } else { 0 };
-    let reply = exchange(port, SET_DCBX, |request| request.bytes(DCBX, &[mode]))?;
+    let reply = exchange(port, SET_DCBX, Builder::default().bytes(DCBX, &[mode]))?;
     if Attributes::new(&reply).number(DCBX) == Some(0) {
         Ok(())
     } else {
@@ -89,23 +91,28 @@ pub fn pfc(port: &str) -> io::Result<u8> {
         .ok_or_else(lacking)
 }
 
-/// The PFC frames received and sent, if any priority has PFC. The others are left out: mlx5 counts plain pause
-/// frames at priority 0.
-pub fn pfc_frames(port: &str) -> Option<[u64; 2]> {
-    let pfc = get(port, IEEE_PFC).ok()?;
-    let enabled = pfc.get(PFC_ENABLED).filter(|mask| **mask != 0)?;
-    let total = |array: usize| -> Option<u64> {
-        let count = |priority: usize| {
-            Some(u64::from_ne_bytes(
-                *pfc.get(array + 8 * priority..)?.first_chunk()?,
-            ))
-        };
-        (0..8)
-            .filter(|priority| enabled >> priority & 1 == 1)
-            .map(count)
-            .sum()
-    };
-    Some([total(PFC_RECEIVED)?, total(PFC_SENT)?])
+/// The PFC frames received and sent at the priorities that have PFC. The others are left out: mlx5 counts plain pause
+/// frames at priority 0. With no such priority, the port lacks these counters.
+pub fn pfc_frames(port: &str) -> io::Result<[u64; 2]> {
+    let pfc = get(port, IEEE_PFC)?;
+    let enabled = *pfc.get(PFC_ENABLED).ok_or_else(lacking)?;
+    if enabled == 0 {
+        return Err(lacking());
+    }
+    let mut received = 0;
+    let mut sent = 0;
+    for priority in 0..8 {
+        if enabled >> priority & 1 == 1 {
+            received += u64::from_ne_bytes(eight_bytes(&pfc, PFC_RECEIVED + 8 * priority)?);
+            sent += u64::from_ne_bytes(eight_bytes(&pfc, PFC_SENT + 8 * priority)?);
+        }
+    }
+    Ok([received, sent])
+}
+
+fn eight_bytes(structure: &[u8], at: usize) -> io::Result<[u8; 8]> {
+    let rest = structure.get(at..).unwrap_or_default();
+    rest.first_chunk().copied().ok_or_else(lacking)
 }
 
 /// The rest of the structure, such as the cable's length, is written back as it was read.
@@ -117,24 +124,16 @@ pub fn set_pfc(port: &str, mask: u8) -> io::Result<()> {
 
 pub fn ets(port: &str) -> io::Result<Ets> {
     let bytes = get(port, IEEE_ETS)?;
-    let array = |at: usize| {
-        bytes
-            .get(at..)
-            .and_then(<[u8]>::first_chunk::<8>)
-            .copied()
-            .ok_or_else(lacking)
-    };
-    let (algorithms, shares) = (array(ETS_ALGORITHMS)?, array(ETS_SHARES)?);
-    // mlx5 reports 100 for a class that has no share.
-    let shares = std::array::from_fn(|class| {
-        if algorithms[class] == Ets::SHARED {
-            shares[class]
-        } else {
-            0
+    let algorithms = eight_bytes(&bytes, ETS_ALGORITHMS)?;
+    let mut shares = eight_bytes(&bytes, ETS_SHARES)?;
+    for (share, algorithm) in shares.iter_mut().zip(algorithms) {
+        // mlx5 reports 100 for a class that has no share.
+        if algorithm != Ets::SHARED {
+            *share = 0;
         }
-    });
+    }
     Ok(Ets {
-        classes: array(ETS_CLASSES)?,
+        classes: eight_bytes(&bytes, ETS_CLASSES)?,
         algorithms,
         shares,
     })
@@ -161,35 +160,42 @@ pub fn trust(port: &str) -> io::Result<Vec<(u8, u8)>> {
         return Err(lacking());
     }
     let table = get(port, IEEE_APP_TABLE)?;
-    let entry = |(_, app): (u16, &[u8])| match *app {
-        [SELECT_DSCP, priority, a, b] => Some((u16::from_ne_bytes([a, b]) as u8, priority)),
-        _ => None,
-    };
-    let mut map: Vec<(u8, u8)> = Attributes::new(&table).iter().filter_map(entry).collect();
+    let mut map = Vec::new();
+    for (_, app) in Attributes::new(&table).iter() {
+        if let [SELECT_DSCP, priority, a, b] = *app {
+            map.push((u16::from_ne_bytes([a, b]) as u8, priority));
+        }
+    }
     map.sort_unstable();
     Ok(map)
 }
 
 /// Adds before it deletes: a port with no entry left falls back to PCP trust.
 pub fn set_trust(port: &str, map: &[(u8, u8)]) -> io::Result<()> {
-    let change = |command, these: &[(u8, u8)], except: &[(u8, u8)]| {
-        let table = these.iter().filter(|entry| !except.contains(entry)).fold(
-            Builder::default(),
-            |table, entry| {
-                let [a, b] = u16::from(entry.0).to_ne_bytes();
-                table.bytes(IEEE_APP, &[SELECT_DSCP, entry.1, a, b])
-            },
-        );
-        if table.as_bytes().is_empty() {
-            Ok(())
-        } else {
-            set(
-                port,
-                command,
-                Builder::default().nested(IEEE_APP_TABLE, table),
-            )
+    change_trust(port, IEEE_SET, map, &trust(port)?)?;
+    change_trust(port, IEEE_DELETE, &trust(port)?, map)
+}
+
+/// Adds or deletes those of `entries` that are not among `except`.
+fn change_trust(
+    port: &str,
+    command: u8,
+    entries: &[(u8, u8)],
+    except: &[(u8, u8)],
+) -> io::Result<()> {
+    let mut table = Builder::default();
+    for &(dscp, priority) in entries {
+        if !except.contains(&(dscp, priority)) {
+            let [a, b] = u16::from(dscp).to_ne_bytes();
+            table = table.bytes(IEEE_APP, &[SELECT_DSCP, priority, a, b]);
         }
-    };
-    change(IEEE_SET, map, &trust(port)?)?;
-    change(IEEE_DELETE, &trust(port)?, map)
+    }
+    if table.as_bytes().is_empty() {
+        return Ok(());
+    }
+    set(
+        port,
+        command,
+        Builder::default().nested(IEEE_APP_TABLE, table),
+    )
 }

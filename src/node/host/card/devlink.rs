@@ -1,11 +1,12 @@
 //! Finds a port's devlink instance and describes it. The numbers are those of the kernel's `devlink.h`.
 
+use std::collections::BTreeMap;
 use std::{fmt, io};
 
-use super::lacking::lacking;
 use crate::facts::Devlink;
 use crate::node::host::netlink::{Attributes, Builder, Family};
 use crate::node::host::sysfs;
+use crate::node::host::unread::{Unread, lacking};
 
 const GET: u8 = 1;
 const PORT_GET: u8 = 5;
@@ -30,6 +31,7 @@ const RELOAD_COUNT: u16 = 160;
 const RELOAD_ACTION_STATS: u16 = 163;
 const NESTED: u16 = 175;
 
+/// An instance's bus and device.
 #[derive(Clone, PartialEq, Eq)]
 struct Handle(String, String);
 
@@ -52,36 +54,29 @@ pub struct Instance {
 impl Instance {
     pub fn of(port: &str) -> io::Result<Self> {
         let family = Family::open("devlink")?;
-        let ports = family.dump(PORT_GET)?;
-        let ports = ports.iter().map(|port| Attributes::new(port));
-        let ports: Vec<(Handle, String)> = ports
-            .filter_map(|p| Some((Handle::of(p)?, p.text(NETDEV_NAME)?)))
-            .collect();
+        let mut ports = Vec::new();
+        for reply in family.dump(PORT_GET)? {
+            let attributes = Attributes::new(&reply);
+            if let Some(home) = Handle::of(attributes)
+                && let Some(name) = attributes.text(NETDEV_NAME)
+            {
+                ports.push((home, name));
+            }
+        }
         let listed = ports
             .iter()
             .find(|(_, name)| name == port)
             .map(|(home, _)| home.clone());
-        let function = sysfs::pci_address(port).map(|address| Handle("pci".into(), address));
 
         let instances = family.dump(GET)?;
-        let instances = || instances.iter().map(|instance| Attributes::new(instance));
-        let nests = |parent: &Attributes<'_>| {
+        let handle = if let Some(parent) = parent_of(&instances, listed.as_ref()) {
             parent
-                .iter()
-                .any(|(kind, child)| kind == NESTED && Handle::of(Attributes::new(child)) == listed)
+        } else if let Some(function) = of_pci_function(&instances, port) {
+            // Before Linux 6.7 nothing says which instance is nested in which.
+            function
+        } else {
+            listed.clone().ok_or_else(lacking)?
         };
-        // Before Linux 6.7 nothing says which instance is nested in which.
-        let by_address = || {
-            instances()
-                .filter_map(Handle::of)
-                .find(|handle| Some(handle) == function.as_ref())
-        };
-        let handle = instances()
-            .find(nests)
-            .and_then(Handle::of)
-            .or_else(by_address)
-            .or(listed.clone());
-        let handle = handle.ok_or_else(lacking)?;
         let home = listed.unwrap_or_else(|| handle.clone());
         let shared = ports
             .iter()
@@ -94,65 +89,106 @@ impl Instance {
         })
     }
 
-    pub fn request(
-        &self,
-        command: u8,
-        fill: impl FnOnce(Builder) -> Builder,
-    ) -> io::Result<Vec<u8>> {
-        self.family.request(
-            command,
-            &fill(
-                Builder::default()
-                    .text(BUS, &self.handle.0)
-                    .text(DEVICE, &self.handle.1),
-            ),
-        )
+    pub fn request(&self, command: u8, attributes: &Builder) -> io::Result<Vec<u8>> {
+        let Handle(bus, device) = &self.handle;
+        let request = Builder::default().text(BUS, bus).text(DEVICE, device);
+        self.family.request(command, &request.append(attributes))
     }
 
     /// How often the driver has been reloaded since it found the card, for any reason.
     pub fn reloads(&self) -> Option<u64> {
-        let reply = self.request(GET, |request| request).ok()?;
+        let reply = self.request(GET, &Builder::default()).ok()?;
+        let mut total = None;
         // Reloads asked for here and from elsewhere, by action, and then by limit.
-        let actions = Attributes::new(&reply)
-            .nested(STATS)
-            .members()
-            .flat_map(Attributes::members);
-        let entries = actions.flat_map(|action| action.nested(RELOAD_ACTION_STATS).members());
-        entries
-            .filter_map(|entry| entry.number(RELOAD_COUNT))
-            .reduce(|sum, count| sum + count)
+        for origin in Attributes::new(&reply).nested(STATS).members() {
+            for action in origin.members() {
+                for limit in action.nested(RELOAD_ACTION_STATS).members() {
+                    if let Some(count) = limit.number(RELOAD_COUNT) {
+                        total = Some(total.unwrap_or(0) + count);
+                    }
+                }
+            }
+        }
+        total
     }
 
-    pub fn facts(&self) -> Devlink {
-        let plain = |command| self.request(command, |request| request).unwrap_or_default();
-        let (info, eswitch) = (plain(INFO_GET), plain(ESWITCH_GET));
-        let versions = Attributes::new(&info)
-            .iter()
-            .filter(|(kind, _)| [VERSION_FIXED, VERSION_RUNNING].contains(kind));
-        let versions = versions.map(|(_, version)| Attributes::new(version));
-        let reporters = self.family.dump(HEALTH_GET).unwrap_or_default();
-        let reporters = reporters.iter().map(|reporter| Attributes::new(reporter));
-        let ours = reporters
-            .filter(|r| Handle::of(*r).is_some_and(|at| at == self.handle || at == self.home));
-        let health = |reporter: Attributes<'_>| {
-            Some((
-                reporter.text(REPORTER_NAME)?,
-                reporter.number(REPORTER_STATE)? == 0,
-            ))
-        };
-        let mode = Attributes::new(&eswitch).number(ESWITCH_MODE);
+    pub fn facts(&self, unread: &mut Unread) -> Devlink {
+        let info = self.request(INFO_GET, &Builder::default());
+        let info = unread.note("the card's versions", info).unwrap_or_default();
+        let info = Attributes::new(&info);
         Devlink {
             instance: self.to_string(),
-            driver: Attributes::new(&info).text(DRIVER),
-            versions: versions
-                .filter_map(|v| Some((v.text(VERSION_NAME)?, v.text(VERSION_VALUE)?)))
-                .collect(),
-            eswitch: mode.map(|mode| if mode == 0 { "legacy" } else { "switchdev" }.into()),
-            health: ours
-                .filter_map(|reporter| health(reporter.nested(REPORTER)))
-                .collect(),
+            driver: info.text(DRIVER),
+            versions: versions(info),
+            eswitch: self.eswitch_mode(),
+            health: unread
+                .note("the card's health", self.health())
+                .unwrap_or_default(),
         }
     }
+
+    /// `None` on a function that does not manage the card's switch. Drivers refuse that with various errors.
+    fn eswitch_mode(&self) -> Option<String> {
+        let reply = self.request(ESWITCH_GET, &Builder::default()).ok()?;
+        match Attributes::new(&reply).number(ESWITCH_MODE)? {
+            0 => Some("legacy".into()),
+            _ => Some("switchdev".into()),
+        }
+    }
+
+    /// Each health reporter, and whether it is healthy.
+    fn health(&self) -> io::Result<BTreeMap<String, bool>> {
+        let mut health = BTreeMap::new();
+        for reply in self.family.dump(HEALTH_GET)? {
+            let reply = Attributes::new(&reply);
+            let is_ours = Handle::of(reply).is_some_and(|at| at == self.handle || at == self.home);
+            let reporter = reply.nested(REPORTER);
+            if is_ours
+                && let Some(name) = reporter.text(REPORTER_NAME)
+                && let Some(state) = reporter.number(REPORTER_STATE)
+            {
+                health.insert(name, state == 0);
+            }
+        }
+        Ok(health)
+    }
+}
+
+/// The instance in which `child` is nested.
+fn parent_of(instances: &[Vec<u8>], child: Option<&Handle>) -> Option<Handle> {
+    let child = child?;
+    for instance in instances {
+        let instance = Attributes::new(instance);
+        for (kind, nested) in instance.iter() {
+            if kind == NESTED && Handle::of(Attributes::new(nested)).as_ref() == Some(child) {
+                return Handle::of(instance);
+            }
+        }
+    }
+    None
+}
+
+/// The instance of the port's PCI function.
+fn of_pci_function(instances: &[Vec<u8>], port: &str) -> Option<Handle> {
+    let function = Handle("pci".into(), sysfs::pci_address(port)?);
+    instances
+        .iter()
+        .filter_map(|instance| Handle::of(Attributes::new(instance)))
+        .find(|handle| *handle == function)
+}
+
+fn versions(info: Attributes<'_>) -> BTreeMap<String, String> {
+    let mut versions = BTreeMap::new();
+    for (kind, version) in info.iter() {
+        let version = Attributes::new(version);
+        if [VERSION_FIXED, VERSION_RUNNING].contains(&kind)
+            && let Some(name) = version.text(VERSION_NAME)
+            && let Some(value) = version.text(VERSION_VALUE)
+        {
+            versions.insert(name, value);
+        }
+    }
+    versions
 }
 
 impl fmt::Display for Instance {

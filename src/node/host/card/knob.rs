@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use nix::fcntl::{Flock, FlockArg};
 
-use super::lacking::lacking;
+use crate::node::host::unread::lacking;
 use crate::node::host::{lock, rdma, sysfs};
 use crate::plan::card::{Knob, KnobFile};
 
@@ -35,26 +35,23 @@ fn with_file<T>(
     knob: Knob,
     work: impl FnOnce(&Path) -> io::Result<T>,
 ) -> io::Result<T> {
-    let vendor = |path: &str| sysfs::netdev(port).join("ecn").join(path);
+    let ecn = sysfs::netdev(port).join("ecn");
     let file = match knob.describe().1 {
-        KnobFile::Ecn(path) => vendor(&path),
+        KnobFile::Ecn(path) => ecn.join(path),
         KnobFile::EcnOrDebugfs(path, name) => match sysfs::pci_address(port) {
-            Some(address) if !vendor(path).exists() => Path::new(DEBUGFS)
+            Some(address) if !ecn.join(path).exists() => Path::new(DEBUGFS)
                 .join(address)
                 .join("cc_params")
                 .join(name),
-            _ => vendor(path),
+            _ => ecn.join(path),
         },
         KnobFile::RdmaCm(name) => return with_cm_file(port, name, work),
     };
     // Under Secure Boot's lockdown, debugfs refuses even root.
-    work(&file).map_err(|error| {
-        if error.kind() == io::ErrorKind::PermissionDenied {
-            lacking()
-        } else {
-            error
-        }
-    })
+    match work(&file) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(lacking()),
+        result => result,
+    }
 }
 
 /// configfs shows a device only while its folder exists. The values outlive the folder.

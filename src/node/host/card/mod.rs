@@ -6,20 +6,20 @@ pub mod ethtool;
 pub mod firmware;
 mod firmware_tool;
 mod hairpin;
+pub mod ioctl;
 mod knob;
-mod lacking;
 mod module;
 mod parameter;
+pub mod phy;
 mod reload;
-pub mod statistics;
 
 use std::io;
 
 use super::link::Links;
+use super::unread::{Unread, unless_lacking};
 use crate::plan::card::CardSetting;
 use crate::plan::setting::{Item, Setting};
 use firmware::Queries;
-use lacking::unless_lacking;
 pub use reload::activate;
 
 /// The present value of the same setting as `like`, and whether it is still pending.
@@ -65,17 +65,26 @@ pub fn write(queries: &mut Queries, port: &str, card: &CardSetting) -> io::Resul
     }
 }
 
-pub fn needs_reload(setting: &Setting) -> bool {
-    matches!(&setting.item, Item::Card(CardSetting::Devlink { name, .. }) if parameter::needs_reload(&setting.port, name))
+pub fn needs_reload(setting: &Setting) -> io::Result<bool> {
+    let Item::Card(CardSetting::Devlink { name, .. }) = &setting.item else {
+        return Ok(false);
+    };
+    match unless_lacking(parameter::needs_reload(&setting.port, name)) {
+        Ok(needed) => Ok(needed == Some(true)),
+        Err(error) => Err(io::Error::other(format!("{}: {error}", setting.slot()))),
+    }
 }
 
 /// What the two ends of a cable have to agree on, as far as the port has it.
-pub fn qos(port: &str) -> Vec<CardSetting> {
-    let values = [
-        ethtool::pause(port),
-        dcb::pfc(port).map(CardSetting::Pfc),
-        dcb::trust(port).map(CardSetting::Trust),
-        ethtool::fec(port).map(CardSetting::Fec),
-    ];
-    values.into_iter().flatten().collect()
+pub fn qos(port: &str, unread: &mut Unread) -> Vec<CardSetting> {
+    let mut qos = Vec::new();
+    qos.extend(unread.note("pause", ethtool::pause(port)));
+    qos.extend(unread.note("PFC", dcb::pfc(port)).map(CardSetting::Pfc));
+    qos.extend(
+        unread
+            .note("trust", dcb::trust(port))
+            .map(CardSetting::Trust),
+    );
+    qos.extend(unread.note("FEC", ethtool::fec(port)).map(CardSetting::Fec));
+    qos
 }

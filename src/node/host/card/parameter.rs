@@ -9,10 +9,10 @@ use std::{fs, io};
 
 use super::devlink::Instance;
 use super::hairpin;
-use super::lacking::lacking;
 use crate::node::host::link::Links;
 use crate::node::host::lock::RUN;
 use crate::node::host::netlink::{Attributes, Builder};
+use crate::node::host::unread::lacking;
 use crate::node::host::{rdma, sysfs};
 use crate::plan::card::{CardSetting, ENABLE_ROCE};
 
@@ -39,22 +39,13 @@ struct Parameter {
 
 impl Parameter {
     fn get(instance: &Instance, name: &str) -> io::Result<Self> {
-        let reply = match instance.request(GET, |request| request.text(NAME, name)) {
+        let reply = match instance.request(GET, &Builder::default().text(NAME, name)) {
             // That is the answer to an unknown name.
             Err(error) if error.kind() == io::ErrorKind::InvalidInput => return Err(lacking()),
             reply => reply?,
         };
         let parameter = Attributes::new(&reply).nested(PARAMETER);
-        let value = |mode| {
-            parameter
-                .nested(VALUES)
-                .members()
-                .find(|value| value.number(MODE) == Some(u64::from(mode)))
-        };
-        let (mode, value) = [RUNTIME, AT_RELOAD]
-            .into_iter()
-            .find_map(|mode| Some((mode, value(mode)?)))
-            .ok_or_else(lacking)?;
+        let (mode, value) = first_value(parameter).ok_or_else(lacking)?;
         let kind = parameter.number(TYPE).ok_or_else(lacking)? as u8;
         let data = value.bytes(DATA).map(<[u8]>::to_vec);
         if data.is_some() || kind == FLAG {
@@ -75,31 +66,41 @@ impl Parameter {
     }
 
     fn encode(&self, text: &str) -> io::Result<Option<Vec<u8>>> {
-        let wrong = |what| io::Error::other(format!("the parameter takes {what}"));
-        let number = || text.parse::<u64>().map_err(|_| wrong("a whole number"));
-        let too_large = |_| wrong("a smaller number");
-        Ok(Some(match self.kind {
-            1 => u8::try_from(number()?)
-                .map_err(too_large)?
-                .to_ne_bytes()
-                .into(),
-            2 => u16::try_from(number()?)
-                .map_err(too_large)?
-                .to_ne_bytes()
-                .into(),
-            3 => u32::try_from(number()?)
-                .map_err(too_large)?
-                .to_ne_bytes()
-                .into(),
-            4 => number()?.to_ne_bytes().into(),
+        let data = match self.kind {
+            1 => number::<u8>(text)?.to_ne_bytes().into(),
+            2 => number::<u16>(text)?.to_ne_bytes().into(),
+            3 => number::<u32>(text)?.to_ne_bytes().into(),
+            4 => number::<u64>(text)?.to_ne_bytes().into(),
             STRING => [text.as_bytes(), &[0]].concat(),
             _ => match text.to_ascii_lowercase().as_str() {
                 "true" | "yes" | "on" | "1" => Vec::new(),
                 "false" | "no" | "off" | "0" => return Ok(None),
-                _ => return Err(wrong("true or false")),
+                _ => return Err(takes("true or false")),
             },
-        }))
+        };
+        Ok(Some(data))
     }
+}
+
+/// The parameter's value at run time or, if it has none, at a reload; with that mode.
+fn first_value(parameter: Attributes<'_>) -> Option<(u8, Attributes<'_>)> {
+    for mode in [RUNTIME, AT_RELOAD] {
+        for value in parameter.nested(VALUES).members() {
+            if value.number(MODE) == Some(mode.into()) {
+                return Some((mode, value));
+            }
+        }
+    }
+    None
+}
+
+fn number<T: TryFrom<u64>>(text: &str) -> io::Result<T> {
+    let number: u64 = text.parse().map_err(|_| takes("a whole number"))?;
+    T::try_from(number).map_err(|_| takes("a smaller number"))
+}
+
+fn takes(what: &str) -> io::Error {
+    io::Error::other(format!("the parameter takes {what}"))
 }
 
 /// The value, spelt as `wanted` if it means the same, and whether it may still be pending.
@@ -117,57 +118,58 @@ pub fn read(
             .0
             .iter()
             .any(|upper| upper.lower == Some(device.index));
-    let is_first_value = || {
-        hairpin::queues_in_effect(&instance, port)
-            .is_some_and(|n| n.to_string() == parameter.text())
-    };
-    let pending = match parameter.mode {
-        RUNTIME => false,
+    let pending = if parameter.mode == RUNTIME {
+        false
+    } else if instance.shared || stacked || sysfs::virtual_functions(port) > 0 {
         // A reload would destroy what is not hopring's.
-        _ if instance.shared || stacked || sysfs::virtual_functions(port) > 0 => {
-            return Err(lacking());
-        }
-        _ if name == ENABLE_ROCE => rdma::port_of(port).is_some() != parameter.data.is_some(),
-        _ if name == hairpin::QUEUES && is_first_value() => false,
-        _ => sysfs::text(note(&instance, name)) != Some(parameter.text()),
+        return Err(lacking());
+    } else {
+        !is_active(&instance, port, name, &parameter)
     };
-    let same = parameter
+    let is_wanted = parameter
         .encode(wanted)
         .is_ok_and(|data| data == parameter.data);
-    Ok((
-        CardSetting::Devlink {
-            name: name.into(),
-            value: if same {
-                wanted.into()
-            } else {
-                parameter.text()
-            },
-        },
-        pending,
-    ))
+    let value = if is_wanted {
+        wanted.into()
+    } else {
+        parameter.text()
+    };
+    let name = name.into();
+    Ok((CardSetting::Devlink { name, value }, pending))
 }
 
-pub fn needs_reload(port: &str, name: &str) -> bool {
-    Instance::of(port)
-        .and_then(|instance| Parameter::get(&instance, name))
-        .is_ok_and(|parameter| parameter.mode == AT_RELOAD)
+/// Whether the driver is known to run with a parameter that takes effect at a reload.
+fn is_active(instance: &Instance, port: &str, name: &str, parameter: &Parameter) -> bool {
+    if name == ENABLE_ROCE {
+        return rdma::port_of(port).is_some() == parameter.data.is_some();
+    }
+    if name == hairpin::QUEUES
+        && let Some(queues) = hairpin::queues_in_effect(instance, port)
+        && queues.to_string() == parameter.text()
+    {
+        return true;
+    }
+    sysfs::text(note(instance, name)) == Some(parameter.text())
+}
+
+pub fn needs_reload(port: &str, name: &str) -> io::Result<bool> {
+    Ok(Parameter::get(&Instance::of(port)?, name)?.mode == AT_RELOAD)
 }
 
 pub fn write(port: &str, name: &str, value: &str) -> io::Result<()> {
     let instance = Instance::of(port)?;
     let parameter = Parameter::get(&instance, name)?;
-    let data = parameter.encode(value)?;
+    let mut request = Builder::default()
+        .text(NAME, name)
+        .bytes(TYPE, &[parameter.kind])
+        .bytes(MODE, &[parameter.mode]);
+    if let Some(data) = parameter.encode(value)? {
+        request = request.bytes(DATA, &data);
+    }
     // With no note yet, there is nothing to forget.
     let _ = fs::remove_file(note(&instance, name));
-    let set = instance.request(SET, |request| {
-        let request = request
-            .text(NAME, name)
-            .bytes(TYPE, &[parameter.kind])
-            .bytes(MODE, &[parameter.mode]);
-        data.iter()
-            .fold(request, |request, data| request.bytes(DATA, data))
-    });
-    set.map(drop)
+    instance.request(SET, &request)?;
+    Ok(())
 }
 
 /// Records, until the next boot, that the driver was reloaded with the parameter as it is now.

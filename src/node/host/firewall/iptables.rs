@@ -1,107 +1,119 @@
 //! Reads and opens the `filter` table of both kinds of iptables. Its rules last until the next boot.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::nftables::Chain;
+use super::nftables::{self, Chain};
 use super::ruleset::{self, DOCKER_USER, MARK, Ruleset};
 use crate::node::host::{program, sysfs};
 use crate::plan::change::Found;
 use crate::plan::firewall::{Firewall, Traffic};
 use crate::plan::setting::{Item, Setting};
 
-/// The rules of each kind that is in use. Asking the program of the other would load its modules.
-pub fn rulesets(chains: &[Chain]) -> io::Result<Vec<(Firewall, Ruleset)>> {
-    let mut rulesets = Vec::new();
-    // A table of this name that `nft` wrote may be past what iptables can show. Its chains' policies then count.
-    if chains.iter().any(Chain::is_iptables)
-        && let Ok(rules) = read(&Firewall::Iptables)
-    {
-        rulesets.push((Firewall::Iptables, rules));
-    }
-    if sysfs::text("/proc/net/ip_tables_names")
-        .is_some_and(|tables| tables.lines().any(|table| table == "filter"))
-    {
-        rulesets.push((Firewall::IptablesLegacy, read(&Firewall::IptablesLegacy)?));
-    }
-    Ok(rulesets)
+/// A kind's program is run only where the kernel has its table. Asking the other would load its modules.
+pub fn has_legacy_table() -> bool {
+    let tables = sysfs::text("/proc/net/ip_tables_names").unwrap_or_default();
+    tables.lines().any(|table| table == "filter")
 }
 
-pub fn list(chains: &[Chain]) -> io::Result<Vec<Found>> {
+/// Whether [`read`] failed only because the table is `nft`'s: iptables is not installed, or cannot express its rules.
+pub fn is_past_iptables(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::Unsupported || error.to_string().contains("incompatible")
+}
+
+/// hopring's rules in both kinds.
+pub fn list() -> io::Result<Vec<Found>> {
     let mut found = Vec::new();
-    for (backend, rules) in rulesets(chains)? {
-        let opening = |(_, port, traffic)| {
-            Found::new(
-                Setting::new(port, Item::Opening(backend.clone(), traffic)),
-                true,
-            )
-        };
-        found.extend(rules.marked().map(opening));
+    if nftables::chains()?.iter().any(Chain::is_iptables) {
+        match read(&Firewall::Iptables) {
+            Ok(rules) => found.extend(marked(&Firewall::Iptables, &rules)),
+            Err(error) if nftables::iptables_has_comment(MARK)? => {
+                return Err(io::Error::other(format!(
+                    "hopring's rules in iptables cannot be listed: {error}. Mend that, or delete the rules \
+                     with the comment `{MARK}` that `nft -a list table ip filter` shows"
+                )));
+            }
+            // The kernel has just shown that hopring has nothing in the table.
+            Err(_) => {}
+        }
+    }
+    if has_legacy_table() {
+        let rules = read(&Firewall::IptablesLegacy)?;
+        found.extend(marked(&Firewall::IptablesLegacy, &rules));
     }
     Ok(found)
+}
+
+fn marked(backend: &Firewall, rules: &Ruleset) -> Vec<Found> {
+    let mut found = Vec::new();
+    for (_, port, traffic) in rules.marked() {
+        let opening = Item::Opening(backend.clone(), traffic);
+        found.push(Found::new(Setting::new(port, opening), true));
+    }
+    found
 }
 
 /// Docker puts its own rules first in `FORWARD` whenever it starts, and leaves its users' chain alone.
 pub fn add(backend: &Firewall, port: &str, traffic: &Traffic) -> io::Result<()> {
     let by_docker = matches!(traffic, Traffic::Forward(_)) && read(backend)?.has_dockers_chain();
-    change(
-        backend,
-        [
-            "-I",
-            if by_docker {
-                DOCKER_USER
-            } else {
-                ruleset::built_in(traffic)
-            },
-        ],
-        port,
-        traffic,
-    )
+    let chain = if by_docker {
+        DOCKER_USER
+    } else {
+        ruleset::built_in(traffic)
+    };
+    change(backend, ["-I", chain], port, traffic)
 }
 
 /// Removes every copy: a saved ruleset that was loaded at boot may hold another.
 pub fn remove(backend: &Firewall, port: &str, traffic: &Traffic) -> io::Result<()> {
-    let rules = read(backend)?;
-    let mut copies = rules
-        .marked()
-        .filter(|(_, at, lets)| *at == port && lets == traffic);
-    copies.try_for_each(|(chain, ..)| change(backend, ["-D", chain], port, traffic))
+    for (chain, its_port, its_traffic) in read(backend)?.marked() {
+        if its_port == port && its_traffic == *traffic {
+            change(backend, ["-D", chain], port, traffic)?;
+        }
+    }
+    Ok(())
 }
 
 fn change(backend: &Firewall, command: [&str; 2], port: &str, traffic: &Traffic) -> io::Result<()> {
-    let ports: &[&str] = match traffic {
-        Traffic::Input => &["-i", port],
-        Traffic::Output => &["-o", port],
-        Traffic::Forward(onward) => &["-i", port, "-o", onward],
-    };
-    let accept = ["-m", "comment", "--comment", MARK, "-j", "ACCEPT"];
-    program::run(
-        &tool(backend)?,
-        &[&["-w"], &command[..], ports, &accept].concat(),
-    )
-    .map(drop)
+    let mut arguments = vec!["-w"];
+    arguments.extend(command);
+    match traffic {
+        Traffic::Input => arguments.extend(["-i", port]),
+        Traffic::Output => arguments.extend(["-o", port]),
+        Traffic::Forward(onward) => arguments.extend(["-i", port, "-o", onward]),
+    }
+    arguments.extend(["-m", "comment", "--comment", MARK, "-j", "ACCEPT"]);
+    program::run(&tool(backend)?, &arguments)?;
+    Ok(())
 }
 
-fn read(backend: &Firewall) -> io::Result<Ruleset> {
-    program::run(&tool(backend)?, &["-w", "-S"]).map(|text| Ruleset::parse(&text))
+pub fn read(backend: &Firewall) -> io::Result<Ruleset> {
+    let text = program::run(&tool(backend)?, &["-w", "-S"])?;
+    Ok(Ruleset::parse(&text))
+}
+
+fn tool(backend: &Firewall) -> io::Result<PathBuf> {
+    let name = match backend {
+        Firewall::Iptables => "iptables-nft",
+        _ => "iptables-legacy",
+    };
+    if let Some(tool) = program::find(name) {
+        return Ok(tool);
+    }
+    if let Some(tool) = program::find("iptables")
+        && backend_of(&tool)? == *backend
+    {
+        return Ok(tool);
+    }
+    let cause = format!("the kernel has a table of {name}, which is not installed");
+    Err(io::Error::new(io::ErrorKind::Unsupported, cause))
 }
 
 /// A system with only one kind calls it `iptables`, and its version says which.
-fn tool(backend: &Firewall) -> io::Result<PathBuf> {
-    let is_nft = *backend == Firewall::Iptables;
-    let name = if is_nft {
-        "iptables-nft"
+fn backend_of(tool: &Path) -> io::Result<Firewall> {
+    if program::run(tool, &["--version"])?.contains("nf_tables") {
+        Ok(Firewall::Iptables)
     } else {
-        "iptables-legacy"
-    };
-    let is_of_this_kind = |tool: &PathBuf| {
-        program::run(tool, &["--version"])
-            .is_ok_and(|version| version.contains("nf_tables") == is_nft)
-    };
-    let found = program::find(name).or_else(|| program::find("iptables").filter(is_of_this_kind));
-    found.ok_or_else(|| {
-        io::Error::other(format!(
-            "the kernel has a table of {name}, which is not installed"
-        ))
-    })
+        Ok(Firewall::IptablesLegacy)
+    }
 }

@@ -6,12 +6,14 @@ use crate::node::host::netlink::{Attributes, Builder, Socket};
 use crate::plan::firewall::Traffic;
 
 const GET_CHAIN: u16 = (libc::NFNL_SUBSYS_NFTABLES << 8 | libc::NFT_MSG_GETCHAIN) as u16;
+const GET_RULE: u16 = (libc::NFNL_SUBSYS_NFTABLES << 8 | libc::NFT_MSG_GETRULE) as u16;
 const HEADER_BYTES: usize = 4;
 const TABLE: u16 = 1;
 const NAME: u16 = 3;
 const HOOK: u16 = 4;
 const POLICY: u16 = 5;
 const HOOK_NUMBER: u16 = 1;
+const IPTABLES_TABLE: &str = "filter";
 
 pub struct Chain {
     family: i32,
@@ -22,9 +24,20 @@ pub struct Chain {
 }
 
 impl Chain {
+    fn decode(message: &[u8]) -> Option<Self> {
+        let attributes = Attributes::after(HEADER_BYTES, message);
+        Some(Self {
+            family: i32::from(*message.first()?),
+            table: attributes.text(TABLE)?,
+            name: attributes.text(NAME)?,
+            hook: big_endian(attributes.nested(HOOK), HOOK_NUMBER),
+            policy: big_endian(attributes, POLICY),
+        })
+    }
+
     /// Whether it is in the table that `iptables-nft` keeps.
     pub fn is_iptables(&self) -> bool {
-        self.family == libc::NFPROTO_IPV4 && self.table == "filter"
+        self.family == libc::NFPROTO_IPV4 && self.table == IPTABLES_TABLE
     }
 
     pub fn drops_by_policy(&self, traffic: &Traffic) -> bool {
@@ -41,50 +54,55 @@ impl Chain {
     }
 }
 
-/// Those that see IPv4.
-pub fn chains() -> io::Result<Vec<Chain>> {
-    let request = Builder::after(&[0; HEADER_BYTES]);
-    let messages = match Socket::open(libc::NETLINK_NETFILTER)
-        .and_then(|socket| socket.dump(GET_CHAIN, &request))
-    {
-        // A kernel without nfnetlink, or without nf_tables, has no chains.
-        Err(error)
-            if matches!(
-                error.raw_os_error(),
-                Some(libc::EPROTONOSUPPORT | libc::EINVAL | libc::EOPNOTSUPP)
-            ) =>
-        {
-            Vec::new()
-        }
-        messages => messages
-            .map_err(|error| io::Error::other(format!("listing the firewall's chains: {error}")))?,
-    };
-    let chain = |message: &Vec<u8>| {
-        let chain = Attributes::after(HEADER_BYTES, message);
-        let number = |bytes: Option<&[u8]>| Some(i32::from_be_bytes(bytes?.try_into().ok()?));
-        Some(Chain {
-            family: i32::from(*message.first()?),
-            table: chain.text(TABLE)?,
-            name: chain.text(NAME)?,
-            hook: number(chain.nested(HOOK).bytes(HOOK_NUMBER)),
-            policy: number(chain.bytes(POLICY)),
-        })
-    };
-    let sees_ipv4 =
-        |chain: &Chain| [libc::NFPROTO_IPV4, libc::NFPROTO_INET].contains(&chain.family);
-    Ok(messages
-        .iter()
-        .filter_map(chain)
-        .filter(sees_ipv4)
-        .collect())
+fn big_endian(attributes: Attributes<'_>, kind: u16) -> Option<i32> {
+    Some(i32::from_be_bytes(attributes.bytes(kind)?.try_into().ok()?))
 }
 
-/// The chains that drop forwarded packets by policy, as Docker's does, each as `table chain`.
-pub fn forward_drops() -> io::Result<Vec<String>> {
-    let forwarded = Traffic::Forward(String::new());
-    Ok(chains()?
+fn dump(kind: u16, request: &Builder) -> io::Result<Vec<Vec<u8>>> {
+    Socket::open(libc::NETLINK_NETFILTER)?.dump(kind, request)
+}
+
+/// Whether the error is that of a kernel without nfnetlink, or without nf_tables.
+fn is_not_built(error: &io::Error) -> bool {
+    matches!(
+        error.raw_os_error(),
+        Some(libc::EPROTONOSUPPORT | libc::EINVAL | libc::EOPNOTSUPP)
+    )
+}
+
+/// The chains that see IPv4.
+pub fn chains() -> io::Result<Vec<Chain>> {
+    let messages = match dump(GET_CHAIN, &Builder::after(&[0; HEADER_BYTES])) {
+        Ok(messages) => messages,
+        Err(error) if is_not_built(&error) => Vec::new(),
+        Err(error) => {
+            return Err(io::Error::other(format!(
+                "listing the firewall's chains: {error}"
+            )));
+        }
+    };
+    let mut chains = Vec::new();
+    for message in messages {
+        let Some(chain) = Chain::decode(&message) else {
+            return Err(io::Error::other(
+                "one of the firewall's chains cannot be decoded",
+            ));
+        };
+        if [libc::NFPROTO_IPV4, libc::NFPROTO_INET].contains(&chain.family) {
+            chains.push(chain);
+        }
+    }
+    Ok(chains)
+}
+
+/// Whether a rule in the table of `iptables-nft` has this comment. Its versions keep a comment in different attributes,
+/// but always as a C string, so the whole rule is searched.
+pub fn iptables_has_comment(comment: &str) -> io::Result<bool> {
+    let request = Builder::after(&[libc::NFPROTO_IPV4 as u8, 0, 0, 0]).text(TABLE, IPTABLES_TABLE);
+    let rules = dump(GET_RULE, &request)
+        .map_err(|error| io::Error::other(format!("listing the firewall's rules: {error}")))?;
+    let wanted = [comment.as_bytes(), &[0]].concat();
+    Ok(rules
         .iter()
-        .filter(|chain| chain.drops_by_policy(&forwarded))
-        .map(Chain::label)
-        .collect())
+        .any(|rule| rule.windows(wanted.len()).any(|bytes| bytes == wanted)))
 }

@@ -13,7 +13,7 @@ pub const DOCKER_USER: &str = "DOCKER-USER";
 /// The kernel refuses loops, and nftables any nesting deeper than 16.
 const MAX_JUMPS: usize = 16;
 
-/// Each line as its words.
+/// The lines of `iptables -S`, each as its words.
 pub struct Ruleset(Vec<Vec<String>>);
 
 impl Ruleset {
@@ -109,24 +109,15 @@ fn matches(mut conditions: &[String], flow: &Flow) -> bool {
         else {
             return false;
         };
-        let is_port = |port: &str| {
-            value
-                .strip_suffix('+')
-                .map_or(port == value, |prefix| port.starts_with(prefix))
-        };
-        let lists = |word: &str| value.split(',').any(|listed| listed == word);
         let holds = match option.as_str() {
             "-m" | "--comment" => true,
-            "-i" => is_port(arrives),
-            "-o" => is_port(leaves),
+            "-i" => names_port(value, arrives),
+            "-o" => names_port(value, leaves),
             "-s" | "-d" => covers(value, flow.address),
             "-p" => value == "tcp",
-            "--ctstate" | "--state" => lists("NEW"),
-            "--dst-type" => lists(if flow.traffic == Traffic::Input {
-                "LOCAL"
-            } else {
-                "UNICAST"
-            }),
+            "--ctstate" | "--state" => lists(value, "NEW"),
+            "--dst-type" if flow.traffic == Traffic::Input => lists(value, "LOCAL"),
+            "--dst-type" => lists(value, "UNICAST"),
             _ => return false,
         };
         if holds == negated {
@@ -135,6 +126,18 @@ fn matches(mut conditions: &[String], flow: &Flow) -> bool {
         conditions = rest;
     }
     true
+}
+
+/// A `+` at the end of a pattern stands for any ending.
+fn names_port(pattern: &str, port: &str) -> bool {
+    match pattern.strip_suffix('+') {
+        Some(prefix) => port.starts_with(prefix),
+        None => port == pattern,
+    }
+}
+
+fn lists(list: &str, word: &str) -> bool {
+    list.split(',').any(|listed| listed == word)
 }
 
 /// Whether a network, or a single address, holds `address`.

@@ -14,16 +14,17 @@ const RULES: &str = "/etc/ufw/user.rules";
 const ANY: &str = "0.0.0.0/0";
 
 pub fn list() -> io::Result<Vec<Found>> {
-    match fs::read(RULES) {
-        // A rule that ufw left behind when it was uninstalled does nothing, and cannot be deleted.
-        _ if program::find("ufw").is_none() => Ok(Vec::new()),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        text => Ok(String::from_utf8_lossy(&text?)
-            .lines()
-            .filter_map(opening)
-            .map(|own| Found::new(own, true))
-            .collect()),
+    // A rule that ufw left behind when it was uninstalled does nothing, and cannot be deleted.
+    if program::find("ufw").is_none() {
+        return Ok(Vec::new());
     }
+    let bytes = match fs::read(RULES) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        bytes => bytes?,
+    };
+    let text = String::from_utf8_lossy(&bytes);
+    let openings = text.lines().filter_map(opening);
+    Ok(openings.map(|own| Found::new(own, true)).collect())
 }
 
 /// ufw notes each rule as: action, protocol, port and address to, port and address from, devices, comment in hex.
@@ -52,8 +53,10 @@ fn opening(line: &str) -> Option<Setting> {
             (_, port) => (port, Traffic::Output),
         },
     };
-    (comment.strip_prefix("comment=")? == hex::encode(MARK))
-        .then(|| Setting::new(port, Item::Opening(Firewall::Ufw, traffic)))
+    if comment.strip_prefix("comment=")? != hex::encode(MARK) {
+        return None;
+    }
+    Some(Setting::new(port, Item::Opening(Firewall::Ufw, traffic)))
 }
 
 /// `verb` is `prepend` or `delete`.

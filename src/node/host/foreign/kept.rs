@@ -1,6 +1,7 @@
 //! Puts back other people's addresses, routes and neighbours where the kernel drops or alters them as a side effect
 //! of one of hopring's changes.
 
+use std::collections::HashMap;
 use std::io;
 
 use ipnet::{IpNet, Ipv4Net};
@@ -12,31 +13,25 @@ use crate::node::host::link::Links;
 pub struct Kept {
     /// The devices' indexes then, and their names.
     devices: Vec<(u32, String)>,
-    /// With the rivals of their routes, in the kernel's order.
+    /// The objects on those devices, and the rivals of their routes, in the kernel's order.
     objects: Vec<Object>,
 }
 
 impl Kept {
     pub fn read(links: &Links, ports: &[&str]) -> io::Result<Self> {
-        let devices = ports
-            .iter()
-            .filter_map(|port| links.get(port).ok())
-            .flat_map(|port| links.with_stacked(port));
-        let devices = devices
-            .map(|device| (device.index, device.name.clone()))
-            .collect();
+        let mut devices = Vec::new();
+        for port in ports.iter().filter_map(|port| links.get(port).ok()) {
+            for device in links.with_stacked(port) {
+                devices.push((device.index, device.name.clone()));
+            }
+        }
         let mut kept = Self {
             devices,
             objects: object::dump(links)?,
         };
-        let ours = Vec::from_iter(
-            kept.objects
-                .iter()
-                .filter(|object| kept.is_on_a_device(object))
-                .cloned(),
-        );
+        let on_devices: Vec<Object> = kept.objects().cloned().collect();
         kept.objects
-            .retain(|object| ours.iter().any(|ours| ours.is_rival_of(object)));
+            .retain(|object| on_devices.iter().any(|own| own.is_rival_of(object)));
         Ok(kept)
     }
 
@@ -76,59 +71,69 @@ impl Kept {
             if harmed.is_empty() {
                 return Ok(Vec::new());
             }
-            for (at, kept) in self.objects.iter().enumerate() {
-                let present = now.iter().find(|other| kept.is(other));
-                // To stay behind a rival that is put back, a route has to be added after it.
-                let is_overtaken =
-                    |earlier: &usize| *earlier < at && self.objects[*earlier].is_rival_of(kept);
-                if harmed.contains(&at)
-                    || (present.is_some() && !kept.is_v6() && harmed.iter().any(is_overtaken))
-                {
-                    let made = present
-                        .map_or(Ok(()), Object::remove)
-                        .and_then(|()| kept.add());
-                    made.unwrap_or_else(|error| {
-                        tracing::info!("putting back {}: {error}", kept.name(links))
-                    });
-                }
-            }
+            self.make_again(&harmed, &now, links);
         }
-        Ok(self
-            .harmed(&object::dump(links)?, links)
+        let lost = self.harmed(&object::dump(links)?, links);
+        Ok(lost
             .into_iter()
             .map(|at| self.objects[at].name(links))
             .collect())
     }
 
-    /// A daemon sees to its own routes.
+    /// A failure is only logged here, since reading back shows it.
+    fn make_again(&self, harmed: &[usize], now: &[Object], links: &Links) {
+        for (at, kept) in self.objects.iter().enumerate() {
+            let present = now.iter().find(|other| kept.is(other));
+            // To stay behind a rival that is put back, a route has to be added after it.
+            let is_overtaken = present.is_some()
+                && !kept.is_v6()
+                && harmed
+                    .iter()
+                    .any(|earlier| *earlier < at && self.objects[*earlier].is_rival_of(kept));
+            if !harmed.contains(&at) && !is_overtaken {
+                continue;
+            }
+            if let Err(error) = replace(present, kept) {
+                tracing::info!("putting back {}: {error}", kept.name(links));
+            }
+        }
+    }
+
+    /// The positions of the objects that have gone or been altered. A daemon sees to its own routes.
     fn harmed(&self, now: &[Object], links: &Links) -> Vec<usize> {
-        let is_sound = |kept: &Object| {
-            now.iter()
-                .any(|other| kept.is(other) && kept.is_unharmed_in(other, links))
-        };
-        let is_harmed =
-            |kept: &Object| self.is_on_a_device(kept) && !kept.is_a_daemons() && !is_sound(kept);
-        (0..self.objects.len())
-            .filter(|at| is_harmed(&self.objects[*at]))
-            .collect()
+        let mut harmed = Vec::new();
+        for (at, kept) in self.objects.iter().enumerate() {
+            if !self.is_on_a_device(kept) || kept.is_a_daemons() {
+                continue;
+            }
+            let is_sound = now
+                .iter()
+                .any(|other| kept.is(other) && kept.is_unharmed_in(other, links));
+            if !is_sound {
+                harmed.push(at);
+            }
+        }
+        harmed
     }
 
     /// A reload gives a port a new index.
     fn follow(&mut self, links: &Links) {
-        let before = self.devices.clone();
-        let new_index = |old: u32| {
-            let name = before
-                .iter()
-                .find(|(index, _)| *index == old)
-                .map(|(_, name)| name);
-            name.and_then(|name| links.get(name).ok())
-                .map_or(old, |device| device.index)
-        };
-        self.objects
-            .iter_mut()
-            .for_each(|object| object.renumber(new_index));
-        self.devices
-            .iter_mut()
-            .for_each(|(index, _)| *index = new_index(*index));
+        let mut moves = HashMap::new();
+        for (index, name) in &mut self.devices {
+            if let Ok(device) = links.get(name) {
+                moves.insert(*index, device.index);
+                *index = device.index;
+            }
+        }
+        for object in &mut self.objects {
+            object.renumber(&moves);
+        }
     }
+}
+
+fn replace(present: Option<&Object>, kept: &Object) -> io::Result<()> {
+    if let Some(present) = present {
+        present.remove()?;
+    }
+    kept.add()
 }

@@ -2,6 +2,7 @@
 
 pub mod hazards;
 mod kept;
+mod leaning;
 mod object;
 
 pub use kept::Kept;

@@ -1,5 +1,7 @@
 //! Builds and reads netlink attributes.
 
+use std::net::{IpAddr, Ipv4Addr};
+
 use netlink_packet_core::{DefaultNla, Emitable, NLA_F_NESTED, NlasIterator};
 
 /// A message body: a fixed header, then attributes.
@@ -31,6 +33,11 @@ impl Builder {
         self.bytes(kind | NLA_F_NESTED, &inner.0)
     }
 
+    pub fn append(mut self, attributes: &Self) -> Self {
+        self.0.extend(&attributes.0);
+        self
+    }
+
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }
@@ -54,9 +61,15 @@ impl<'a> Attributes<'a> {
         NlasIterator::new(self.0)
             .map_while(Result::ok)
             .map(|attribute| {
-                let (kind, length) = (attribute.kind(), usize::from(attribute.length()));
+                let kind = attribute.kind();
+                let length = usize::from(attribute.length());
                 (kind, &attribute.into_inner()[4..length])
             })
+    }
+
+    /// Whether reading gets to the end of the run.
+    pub fn is_well_formed(self) -> bool {
+        NlasIterator::new(self.0).all(|attribute| attribute.is_ok())
     }
 
     pub fn bytes(self, kind: u16) -> Option<&'a [u8]> {
@@ -85,13 +98,47 @@ impl<'a> Attributes<'a> {
         }
     }
 
-    pub fn text(self, kind: u16) -> Option<String> {
-        Some(
-            String::from_utf8_lossy(self.bytes(kind)?)
-                .trim_end_matches('\0')
-                .to_owned(),
-        )
+    pub fn u32(self, kind: u16) -> Option<u32> {
+        word(self.bytes(kind)?, 0)
     }
+
+    pub fn ip(self, kind: u16) -> Option<IpAddr> {
+        ip(self.bytes(kind)?)
+    }
+
+    pub fn ipv4(self, kind: u16) -> Option<Ipv4Addr> {
+        match self.ip(kind)? {
+            IpAddr::V4(address) => Some(address),
+            IpAddr::V6(_) => None,
+        }
+    }
+
+    pub fn text(self, kind: u16) -> Option<String> {
+        self.bytes(kind).map(text)
+    }
+}
+
+/// A string that ends in NUL. Bytes that are not UTF-8 are replaced.
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes)
+        .trim_end_matches('\0')
+        .to_owned()
+}
+
+/// An address of either family, told by its length.
+pub fn ip(bytes: &[u8]) -> Option<IpAddr> {
+    if let Ok(octets) = <[u8; 4]>::try_from(bytes) {
+        return Some(octets.into());
+    }
+    <[u8; 16]>::try_from(bytes).ok().map(IpAddr::from)
+}
+
+/// The bytes of a fixed header that is made of 32-bit words.
+pub fn words(values: &[u32]) -> Vec<u8> {
+    values
+        .iter()
+        .flat_map(|value| value.to_ne_bytes())
+        .collect()
 }
 
 /// The 32-bit word at this position in a fixed header.

@@ -29,12 +29,10 @@ impl Family {
 
     /// The attributes of the reply; empty if there was only an acknowledgement.
     pub fn request(&self, command: u8, attributes: &Builder) -> io::Result<Vec<u8>> {
-        Ok(bodies(
-            self.socket
-                .request(self.id, 0, &message(command, attributes))?,
-        )
-        .pop()
-        .unwrap_or_default())
+        let replies = self
+            .socket
+            .request(self.id, 0, &message(command, attributes))?;
+        Ok(bodies(replies).pop().unwrap_or_default())
     }
 
     pub fn dump(&self, command: u8) -> io::Result<Vec<Vec<u8>>> {
@@ -45,7 +43,7 @@ impl Family {
 }
 
 fn message(command: u8, attributes: &Builder) -> Builder {
-    Builder::after(&[&[command, 1, 0, 0], attributes.as_bytes()].concat())
+    Builder::after(&[command, 1, 0, 0]).append(attributes)
 }
 
 fn bodies(replies: Vec<Vec<u8>>) -> Vec<Vec<u8>> {

@@ -8,7 +8,7 @@ use netlink_packet_core::{
 };
 use netlink_sys::SocketAddr;
 
-use super::attributes::{Attributes, Builder};
+use super::attributes::{Attributes, Builder, word};
 
 const HEADER_BYTES: usize = 16;
 const NLMSGERR_ATTR_MSG: u16 = 1;
@@ -59,9 +59,9 @@ impl Socket {
     /// A socket that gets the notices of these multicast groups.
     pub fn subscribe(protocol: i32, groups: &[u32]) -> io::Result<Self> {
         let socket = Self::open(protocol)?;
-        groups
-            .iter()
-            .try_for_each(|group| socket.0.add_membership(*group))?;
+        for group in groups {
+            socket.0.add_membership(*group)?;
+        }
         Ok(socket)
     }
 
@@ -91,17 +91,17 @@ fn replies(mut receive: impl FnMut() -> io::Result<Vec<u8>>) -> io::Result<Vec<V
                     continue;
                 }
             };
-            return match payload
-                .first_chunk()
-                .map_or(0, |code| i32::from_ne_bytes(*code))
-            {
-                errno @ ..0 => Err(refusal(errno, Attributes::after(4 + echoed, payload))),
-                _ if interrupted => Err(io::Error::new(
+            let errno = word(payload, 0).unwrap_or(0) as i32;
+            if errno < 0 {
+                return Err(refusal(errno, Attributes::after(4 + echoed, payload)));
+            }
+            if interrupted {
+                return Err(io::Error::new(
                     io::ErrorKind::Interrupted,
                     "the kernel's list kept changing",
-                )),
-                _ => Ok(bodies),
-            };
+                ));
+            }
+            return Ok(bodies);
         }
     }
 }

@@ -28,7 +28,8 @@ pub fn far_address(session_name: &str) -> Option<Ipv4Addr> {
 
 /// `ports` has the name of each session's port.
 pub fn text(router: &Router, ports: &[&str]) -> String {
-    let (address, table) = (router.address, table_of(router.address));
+    let address = router.address;
+    let table = table_of(address);
     let mut text = format!(
         "router id {address};
 protocol device {{ }}
@@ -46,41 +47,46 @@ define OTHERS = {};
             "protocol bfd {{ strict bind yes; accept ipv4 direct; interface \"*\" {{ {BFD_TIMERS} }}; }}\n"
         );
     }
-    text + &String::from_iter(
-        router
-            .sessions
-            .iter()
-            .zip(ports)
-            .map(|(one, port)| session(router, one, port)),
-    )
+    for (one, port) in router.sessions.iter().zip(ports) {
+        text += &session(router, one, port);
+    }
+    text
 }
 
 fn set(addresses: &[Ipv4Addr]) -> String {
-    format!(
-        "[ {} ]",
-        Vec::from_iter(addresses.iter().map(|address| format!("{address}/32"))).join(", ")
-    )
+    let networks: Vec<String> = addresses
+        .iter()
+        .map(|address| format!("{address}/32"))
+        .collect();
+    format!("[ {} ]", networks.join(", "))
 }
 
 /// BGP compares the preference, then the number of hops, then the origin. That is the planner's own order.
 fn session(router: &Router, session: &Session, port: &str) -> String {
     let Session { from, to, .. } = session;
-    let [own_as, far_as] = [router.id, session.id].map(|id| FIRST_AS + u32::from(id));
-    let only_if = |holds: bool, text: String| if holds { text } else { String::new() };
-    let bfd = only_if(router.bfd, "bfd on;".into());
-    let marks = only_if(session.avoided, format!("bgp_community.add({SHUNNED}); "))
-        + &only_if(session.tcp_only, format!("bgp_community.add({OVER_LAN});"));
-    let planned = only_if(
-        !session.planned.is_empty(),
+    let own_as = FIRST_AS + u32::from(router.id);
+    let far_as = FIRST_AS + u32::from(session.id);
+    let bfd = if router.bfd { "bfd on;" } else { "" };
+    let mut marks = String::new();
+    if session.avoided {
+        marks += &format!("bgp_community.add({SHUNNED}); ");
+    }
+    if session.tcp_only {
+        marks += &format!("bgp_community.add({OVER_LAN});");
+    }
+    let planned = if session.planned.is_empty() {
+        String::new()
+    } else {
         format!(
             "if net ~ {} then bgp_origin = ORIGIN_IGP;",
             set(&session.planned)
-        ),
-    );
-    let bypassed = only_if(
-        router.bypassed,
-        format!("if source = RTS_BGP then bgp_community.add({SHUNNED});"),
-    );
+        )
+    };
+    let bypassed = if router.bypassed {
+        format!("if source = RTS_BGP then bgp_community.add({SHUNNED});")
+    } else {
+        String::new()
+    };
     format!(
         "protocol bgp {} {{
   local {from} port {BGP_PORT} as {own_as}; neighbor {to} port {BGP_PORT} as {far_as};

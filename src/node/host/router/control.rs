@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Control(BufReader<UnixStream>);
 
@@ -13,29 +13,23 @@ impl Control {
     /// `None` if no daemon listens there.
     pub fn open(socket: &Path) -> io::Result<Option<Self>> {
         let stream = match UnixStream::connect(socket) {
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused
-                ) =>
-            {
-                return Ok(None);
+            Ok(stream) => stream,
+            Err(error) => {
+                return match error.kind() {
+                    io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => Ok(None),
+                    _ => Err(error),
+                };
             }
-            stream => stream?,
         };
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(REPLY_TIMEOUT))?;
         let mut control = Self(BufReader::new(stream));
-        match control.reply() {
+        let Err(error) = control.reply() else {
+            return Ok(Some(control));
+        };
+        match error.kind() {
             // It was just ending.
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset
-                ) =>
-            {
-                Ok(None)
-            }
-            greeting => greeting.map(|_| Some(control)),
+            io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset => Ok(None),
+            _ => Err(error),
         }
     }
 

@@ -2,13 +2,12 @@
 
 mod config;
 mod control;
+mod sessions;
 
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
-
-use netlink_packet_route::AddressFamily;
 
 use super::link::Links;
 use super::{address, lock, program, route, sysfs};
@@ -21,7 +20,9 @@ use control::Control;
 const BFD_PORT: u16 = 3784;
 /// The first release whose BFD can listen on the fabric's addresses alone.
 const STRICT_BFD: [u32; 3] = [2, 0, 10];
-const PATIENCE: Duration = Duration::from_secs(20);
+/// For the daemon to start or stop, and for the program to print its version.
+const TIMEOUT: Duration = Duration::from_secs(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 fn file(device: &str, ending: &str) -> PathBuf {
     Path::new(lock::RUN).join(format!("router-{device}.{ending}"))
@@ -33,120 +34,167 @@ fn control(device: &str) -> io::Result<Option<Control>> {
 
 /// The daemon that serves this node device, if it runs.
 pub fn find(device: &str) -> io::Result<Option<Found>> {
-    let router = control(device)?
-        .and_then(|_| serde_json::from_slice(&fs::read(file(device, "json")).ok()?).ok());
-    Ok(router.map(|router| Found::new(Setting::new(device, Item::Router(router)), true)))
+    let Some(router) = running(device)? else {
+        return Ok(None);
+    };
+    Ok(Some(Found::new(
+        Setting::new(device, Item::Router(router)),
+        true,
+    )))
 }
 
-fn version() -> Option<Vec<u32>> {
-    let output = std::process::Command::new(program::find("bird")?)
-        .arg("--version")
-        .output()
-        .ok()?;
-    let text = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
-    let numbers = text
-        .split_once("version ")?
-        .1
+/// What the daemon was configured from, if it runs.
+fn running(device: &str) -> io::Result<Option<Router>> {
+    if control(device)?.is_none() {
+        return Ok(None);
+    }
+    let record = file(device, "json");
+    match read_record(&record) {
+        Ok(router) => Ok(Some(router)),
+        // It was being removed.
+        Err(_) if control(device)?.is_none() => Ok(None),
+        Err(error) => Err(io::Error::other(format!(
+            "hopring's BIRD runs, but {} cannot be read: {error}. Stop it with `birdc -s {} down`",
+            record.display(),
+            file(device, "ctl").display()
+        ))),
+    }
+}
+
+fn read_record(path: &Path) -> io::Result<Router> {
+    Ok(serde_json::from_slice(&fs::read(path)?)?)
+}
+
+/// The numbers of BIRD's version; `None` if it is not installed.
+fn version() -> io::Result<Option<Vec<u32>>> {
+    let Some(bird) = program::find("bird") else {
+        return Ok(None);
+    };
+    let ran = program::attempt(&bird, &["--version"], TIMEOUT)?;
+    let text = ran.stderr + &ran.stdout;
+    let Some((_, version)) = text.split_once("version ") else {
+        return Err(io::Error::other(
+            ran.complaint.unwrap_or_else(|| "it printed none".into()),
+        ));
+    };
+    let numbers = version
         .trim_start_matches('v')
         .split(|c: char| !c.is_ascii_digit());
-    Some(numbers.map_while(|number| number.parse().ok()).collect())
+    Ok(Some(
+        numbers.map_while(|number| number.parse().ok()).collect(),
+    ))
 }
 
 /// Why the daemon must do without BFD here, if it must. `own` are the addresses that it would listen on.
 pub fn without_bfd(device: &str, own: &[Ipv4Addr]) -> Option<String> {
-    let ours_runs = matches!(
-        find(device),
-        Ok(Some(Found {
-            setting: Setting {
-                item: Item::Router(Router { bfd: true, .. }),
-                ..
-            },
-            ..
-        }))
-    );
-    let is_in_the_way =
-        |address: Ipv4Addr| address.is_unspecified() || (own.contains(&address) && !ours_runs);
+    let ours_runs = matches!(running(device), Ok(Some(Router { bfd: true, .. })));
+    let sockets = match fs::read_to_string("/proc/net/udp") {
+        Ok(sockets) => sockets,
+        Err(error) => return Some(format!("the UDP ports in use cannot be read: {error}")),
+    };
+    for address in sockets.lines().filter_map(bfd_listener) {
+        if address.is_unspecified() || (own.contains(&address) && !ours_runs) {
+            return Some(format!("another program has its UDP port, {BFD_PORT}"));
+        }
+    }
     let frr = sysfs::text("/etc/frr/daemons").unwrap_or_default();
-    if bfd_listeners(&sysfs::text("/proc/net/udp").unwrap_or_default()).any(is_in_the_way) {
-        Some(format!("another program has its UDP port, {BFD_PORT}"))
-    } else if frr.lines().any(|line| line.trim() == "bfdd=yes") {
-        Some("FRR's bfdd is enabled, and needs the same UDP port".into())
-    } else if !ours_runs && version().is_some_and(|version| version[..] < STRICT_BFD[..]) {
-        Some(
+    if frr.lines().any(|line| line.trim() == "bfdd=yes") {
+        return Some("FRR's bfdd is enabled, and needs the same UDP port".into());
+    }
+    if ours_runs {
+        return None;
+    }
+    match version() {
+        Ok(Some(version)) if version[..] < STRICT_BFD[..] => Some(
             "this BIRD is older than 2.0.10, and its BFD would listen on the management port too"
                 .into(),
-        )
-    } else {
-        None
+        ),
+        Ok(_) => None,
+        Err(error) => Some(format!("BIRD's version cannot be read: {error}")),
     }
 }
 
-/// The second word of a line is the local address in the host's byte order and the port, both in hexadecimal.
-fn bfd_listeners(sockets: &str) -> impl Iterator<Item = Ipv4Addr> {
-    sockets.lines().filter_map(|line| {
-        let (address, port) = line.split_whitespace().nth(1)?.split_once(':')?;
-        let address = u32::from_str_radix(address, 16).ok()?.to_ne_bytes().into();
-        (u16::from_str_radix(port, 16) == Ok(BFD_PORT)).then_some(address)
-    })
+/// The local address of a line of `/proc/net/udp`, if it has BFD's port. The line's second word is that address in the
+/// host's byte order and the port, both in hexadecimal.
+fn bfd_listener(line: &str) -> Option<Ipv4Addr> {
+    let (address, port) = line.split_whitespace().nth(1)?.split_once(':')?;
+    if u16::from_str_radix(port, 16) != Ok(BFD_PORT) {
+        return None;
+    }
+    Some(u32::from_str_radix(address, 16).ok()?.to_ne_bytes().into())
 }
 
 /// Starts the daemon or, if it runs, has it take the new configuration without dropping a session.
 pub fn put(links: &Links, device: &str, router: &Router) -> io::Result<()> {
     let addresses = address::dump()?;
-    let port_with = |own: Ipv4Addr| {
-        let holder = addresses
-            .iter()
-            .find(|one| address::local(one).is_some_and(|local| local.addr() == own));
-        // BIRD's strings have no way to quote a quotation mark.
-        let name = holder
-            .and_then(|holder| links.name(holder.header.index))
-            .filter(|name| !name.contains('"'));
-        name.ok_or_else(|| io::Error::other(format!("no port that BIRD can be told of has {own}")))
-    };
-    let ports = router
-        .sessions
-        .iter()
-        .map(|session| port_with(session.from))
-        .collect::<io::Result<Vec<_>>>()?;
-    let write = |ending: &str, text: &str| {
-        let path = file(device, ending);
-        crate::files::swap_in(&path, 0o644, text.as_bytes())
-            .map_err(|error| io::Error::other(format!("writing {}: {error}", path.display())))
-    };
-    write("conf", &config::text(router, &ports))?;
-    match control(device)? {
-        Some(mut control) => drop(control.ask("configure")?),
-        None => start(device)?,
+    let mut ports = Vec::new();
+    for session in &router.sessions {
+        ports.push(port_with(links, &addresses, session.from)?);
     }
-    write("json", &serde_json::to_string(router)?)
+    let record = serde_json::to_string(router)?;
+    write(device, "conf", &config::text(router, &ports))?;
+    if let Some(mut control) = control(device)? {
+        control.ask("configure")?;
+        write(device, "json", &record)
+    } else {
+        // The record comes first, so that no daemon runs without one.
+        write(device, "json", &record)?;
+        start(device)
+    }
+}
+
+fn port_with<'a>(
+    links: &'a Links,
+    addresses: &[address::Entry],
+    own: Ipv4Addr,
+) -> io::Result<&'a str> {
+    let holder = addresses.iter().find(|entry| entry.local.addr() == own);
+    match holder.and_then(|holder| links.name(holder.index)) {
+        // BIRD's strings have no way to quote a quotation mark.
+        Some(name) if !name.contains('"') => Ok(name),
+        _ => Err(io::Error::other(format!(
+            "no port that BIRD can be told of has {own}"
+        ))),
+    }
+}
+
+fn write(device: &str, ending: &str, text: &str) -> io::Result<()> {
+    let path = file(device, ending);
+    crate::files::swap_in(&path, 0o644, text.as_bytes())
+        .map_err(|error| io::Error::other(format!("writing {}: {error}", path.display())))
 }
 
 fn start(device: &str) -> io::Result<()> {
     let bird = program::find("bird").ok_or_else(|| io::Error::other("BIRD is not installed"))?;
-    if version().is_some_and(|version| version.first() == Some(&1)) {
+    // A program that cannot give its version says why when it is started.
+    if let Ok(Some(version)) = version()
+        && version.first() == Some(&1)
+    {
         return Err(io::Error::other("this is BIRD 1. Install BIRD 2 or later"));
     }
-    let [config, socket] = ["conf", "ctl"].map(|ending| file(device, ending).display().to_string());
+    let config = file(device, "conf").display().to_string();
+    let socket = file(device, "ctl").display().to_string();
     let arguments = ["-c", &config, "-s", &socket];
-    match program::find("systemd-run").filter(|_| program::has_systemd()) {
+    if program::has_systemd()
+        && let Some(systemd_run) = program::find("systemd-run")
+    {
         // In a unit of its own, it outlives both the ssh session and a restart of hopring's service.
-        Some(run) => {
-            let unit = format!("hopring-router-{device}");
-            // It fails unless an earlier one is waiting to be restarted.
-            let _ = program::systemctl(&["stop", &unit]);
-            let start = [
-                "--unit",
-                &unit,
-                "--collect",
-                "--property=Restart=on-failure",
-                &bird.to_string_lossy(),
-                "-f",
-            ];
-            program::run(&run, &[&start[..], &arguments].concat())?
-        }
-        None => program::run(&bird, &arguments)?,
-    };
-    until("BIRD did not start", || Ok(control(device)?.is_some()))
+        let unit = format!("hopring-router-{device}");
+        // It fails unless an earlier one is waiting to be restarted.
+        let _ = program::systemctl(&["stop", &unit]);
+        let start = [
+            "--unit",
+            &unit,
+            "--collect",
+            "--property=Restart=on-failure",
+            &bird.to_string_lossy(),
+            "-f",
+        ];
+        program::run(&systemd_run, &[&start[..], &arguments].concat())?;
+    } else {
+        program::run(&bird, &arguments)?;
+    }
+    wait_until("BIRD did not start", || Ok(control(device)?.is_some()))
 }
 
 /// The daemon takes its routes out of the kernel as it ends.
@@ -154,15 +202,14 @@ pub fn remove(device: &str) -> io::Result<()> {
     if let Some(mut control) = control(device)? {
         control.ask("down")?;
     }
-    until("BIRD did not stop", || Ok(control(device)?.is_none()))?;
-    ["conf", "json"]
-        .into_iter()
-        .try_for_each(|ending| fs::remove_file(file(device, ending)))
+    wait_until("BIRD did not stop", || Ok(control(device)?.is_none()))?;
+    fs::remove_file(file(device, "conf"))?;
+    fs::remove_file(file(device, "json"))
 }
 
-fn until(otherwise: &str, is_so: impl Fn() -> io::Result<bool>) -> io::Result<()> {
-    let mut timeout = Timeout::after(PATIENCE);
-    let ended = poll_until(&mut timeout, Duration::from_millis(20), || match is_so() {
+fn wait_until(otherwise: &str, is_so: impl Fn() -> io::Result<bool>) -> io::Result<()> {
+    let mut timeout = Timeout::after(TIMEOUT);
+    let ended = poll_until(&mut timeout, POLL_INTERVAL, || match is_so() {
         Ok(false) => None,
         Ok(true) => Some(Ok(())),
         Err(error) => Some(Err(error)),
@@ -170,48 +217,16 @@ fn until(otherwise: &str, is_so: impl Fn() -> io::Result<bool>) -> io::Result<()
     ended.unwrap_or_else(|| Err(io::Error::other(otherwise)))
 }
 
-fn sessions(control: &mut Control) -> io::Result<Vec<(Ipv4Addr, SessionState)>> {
-    let protocols = control.ask("show protocols")?;
-    let has_bfd = protocols
-        .iter()
-        .any(|line| line.split_whitespace().nth(1) == Some("BFD"));
-    let watched = if has_bfd {
-        control.ask("show bfd sessions")?
-    } else {
-        Vec::new()
-    };
-    let is_watched = |far: Ipv4Addr| {
-        watched
-            .iter()
-            .map(|line| Vec::from_iter(line.split_whitespace()))
-            .any(|words| {
-                words.first().and_then(|word| word.parse().ok()) == Some(far)
-                    && words.get(2) == Some(&"Up")
-            })
-    };
-    let session = |line: &String| {
-        let far = config::far_address(line.split_whitespace().next()?)?;
-        let state = match line.split_once(" Idle") {
-            _ if line.contains("Established") && is_watched(far) => SessionState::Up,
-            _ if line.contains("Established") => SessionState::Unwatched,
-            Some((_, error)) if !error.trim().is_empty() => SessionState::HeldDown,
-            _ => SessionState::Down,
-        };
-        Some((far, state))
-    };
-    Ok(protocols.iter().filter_map(session).collect())
-}
-
 pub fn report(device: &str, wanted: &Router) -> io::Result<RouterReport> {
-    let routes = route::dump(AddressFamily::Inet)?;
-    let routes = routes
-        .iter()
-        .map(route::Entry::new)
-        .filter(|entry| entry.route.table == table_of(wanted.address));
+    let mut routes = route::ipv4()?;
+    routes.retain(|entry| entry.route.table == table_of(wanted.address));
     Ok(RouterReport {
         without_bfd: without_bfd(device, &wanted.own_addresses()),
-        sessions: control(device)?.map_or(Ok(Vec::new()), |mut control| sessions(&mut control))?,
-        routes: routes.map(|entry| entry.route.to.addr()).collect(),
+        sessions: match control(device)? {
+            Some(mut control) => sessions::read(&mut control)?,
+            None => Vec::new(),
+        },
+        routes: routes.iter().map(|entry| entry.route.to.addr()).collect(),
     })
 }
 
@@ -220,11 +235,10 @@ pub fn revive(device: &str) -> io::Result<()> {
     let Some(mut control) = control(device)? else {
         return Ok(());
     };
-    for (far, _) in sessions(&mut control)?
-        .into_iter()
-        .filter(|(_, state)| *state == SessionState::HeldDown)
-    {
-        control.ask(&format!("restart {}", config::session_name(far)))?;
+    for (far, state) in sessions::read(&mut control)? {
+        if state == SessionState::HeldDown {
+            control.ask(&format!("restart {}", config::session_name(far)))?;
+        }
     }
     Ok(())
 }

@@ -20,3 +20,20 @@ pub fn unless_lacking<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         other => other.map(Some),
     }
 }
+
+/// The readings of a port that failed, each as `what (why)`. They go into its facts, so that none passes for an answer.
+#[derive(Default)]
+pub struct Unread(pub Vec<String>);
+
+impl Unread {
+    /// The reading, unless the port lacks it or it failed. A failure is noted.
+    pub fn note<T>(&mut self, what: &str, reading: io::Result<T>) -> Option<T> {
+        match unless_lacking(reading) {
+            Ok(value) => value,
+            Err(error) => {
+                self.0.push(format!("{what} ({error})"));
+                None
+            }
+        }
+    }
+}
