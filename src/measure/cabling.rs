@@ -1,6 +1,7 @@
 //! Observes which port is cabled to which: by beacons and, where those are passed on, by counters.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -72,41 +73,87 @@ impl<'a> Speaker<'a> {
     }
 }
 
-/// What each port heard. A node that fails on the way is left out.
-pub async fn listen(speakers: &[Speaker<'_>]) -> BTreeMap<PortRef, Vec<Heard>> {
+/// The outcome of one round of beacons.
+#[derive(Default)]
+pub struct Exchange {
+    /// What each port that listened has heard.
+    pub heard: BTreeMap<PortRef, Vec<Heard>>,
+    /// Why a port could not listen or send. Silence to or from such a port says nothing of its cable.
+    pub failures: BTreeMap<PortRef, String>,
+}
+
+impl Exchange {
+    /// Keeps a port's first failure, since the later ones follow from it.
+    fn fail(&mut self, at: PortRef, verb: &str, cause: impl Display) {
+        self.failures
+            .entry(at)
+            .or_insert_with(|| format!("could not {verb} beacons: {cause}"));
+    }
+
+    fn fail_node(&mut self, speaker: &Speaker<'_>, verb: &str, cause: impl Display) {
+        for (sender, _) in &speaker.senders {
+            self.fail(sender.at, verb, &cause);
+        }
+    }
+}
+
+/// Has every port send its beacons while all listen.
+pub async fn exchange(speakers: &[Speaker<'_>]) -> Exchange {
     let nonce = fastrand::u64(..);
-    let listening = join_all(
-        speakers
-            .iter()
-            .map(|speaker| speaker.remote.ask(calls::Listen(speaker.round(nonce)))),
-    )
-    .await;
-    speakers
+    let mut exchange = Exchange::default();
+
+    let opening = speakers
         .iter()
-        .zip(listening)
-        .for_each(|(speaker, result)| {
-            result.unwrap_or_else(|cause| speaker.remote.log(&format!("no beacons: {cause}")))
-        });
-    join_all(
-        speakers
-            .iter()
-            .map(|speaker| speaker.remote.ask(calls::Announce)),
-    )
-    .await;
-    let heard = join_all(
-        speakers
-            .iter()
-            .map(|speaker| speaker.remote.ask(calls::Heard(LINGER))),
-    )
-    .await;
-    let of_site = speakers.iter().zip(heard).map(|(speaker, heard)| {
-        speaker
-            .senders
-            .iter()
-            .map(|(sender, _)| sender.at)
-            .zip(heard.unwrap_or_default())
-    });
-    of_site.flatten().collect()
+        .map(|speaker| speaker.remote.ask(calls::Listen(speaker.round(nonce))));
+    for (speaker, answer) in speakers.iter().zip(join_all(opening).await) {
+        if let Err(cause) = answer {
+            exchange.fail_node(speaker, "listen for", cause);
+        }
+    }
+
+    let sending = speakers
+        .iter()
+        .map(|speaker| speaker.remote.ask(calls::Announce));
+    for (speaker, answer) in speakers.iter().zip(join_all(sending).await) {
+        match answer {
+            Ok(ports) => {
+                for ((sender, _), sent) in speaker.senders.iter().zip(ports) {
+                    if let Err(cause) = sent {
+                        exchange.fail(sender.at, "send", cause);
+                    }
+                }
+            }
+            Err(cause) => exchange.fail_node(speaker, "send", cause),
+        }
+    }
+
+    let collecting = speakers
+        .iter()
+        .map(|speaker| speaker.remote.ask(calls::Heard(LINGER)));
+    for (speaker, answer) in speakers.iter().zip(join_all(collecting).await) {
+        match answer {
+            Ok(ports) => {
+                for ((sender, _), heard) in speaker.senders.iter().zip(ports) {
+                    exchange.heard.insert(sender.at, heard);
+                }
+            }
+            Err(cause) => exchange.fail_node(speaker, "listen for", cause),
+        }
+    }
+    exchange
+}
+
+/// What each port heard, for a caller that has no report to put failures in. Each is printed as a warning.
+pub async fn listen(speakers: &[Speaker<'_>]) -> BTreeMap<PortRef, Vec<Heard>> {
+    let Exchange { heard, failures } = exchange(speakers).await;
+    for speaker in speakers {
+        for (sender, _) in &speaker.senders {
+            if let Some(failure) = failures.get(&sender.at) {
+                speaker.remote.warn(&format!("{} {failure}", sender.port));
+            }
+        }
+    }
+    heard
 }
 
 /// For each port that has `candidates` for its cable's other end, the one that is.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::join;
 use tokio::time::timeout;
 
-use super::cabling::{self, Speaker};
+use super::cabling::{self, Exchange, Speaker};
 use super::paths::{Options, Prober};
 use crate::cluster::Cluster;
 use crate::fabric::{CableId, PortRef, Topology, Transit, Transport};
@@ -109,16 +109,16 @@ async fn exchange_beacons(cluster: &Cluster, evidence: &mut Evidence, purpose: P
         .nodes()
         .filter_map(|node| Speaker::of(cluster, node))
         .collect();
-    let mut listening = pin!(progress.step(cabling::listen(&speakers)));
-    let heard = match timeout(BEACONS_OVERDUE, &mut listening).await {
-        Ok(heard) => heard,
+    let mut listening = pin!(progress.step(cabling::exchange(&speakers)));
+    let Exchange { heard, failures } = match timeout(BEACONS_OVERDUE, &mut listening).await {
+        Ok(exchange) => exchange,
         // Some cable is silent, and its probe will be slow to fail too, so the two waits overlap.
         // The probes end before frames are counted.
         Err(_) => {
             let suspects = suspects(evidence, purpose);
-            let (heard, probes) = join(listening, probe(cluster, &suspects)).await;
+            let (exchange, probes) = join(listening, probe(cluster, &suspects)).await;
             evidence.paths.extend(probes);
-            heard
+            exchange
         }
     };
     let topology = &cluster.topology;
@@ -129,6 +129,11 @@ async fn exchange_beacons(cluster: &Cluster, evidence: &mut Evidence, purpose: P
         if let Some(port) = evidence.port_mut(at) {
             port.heard = Fact::Seen(heard);
             port.counted_peer = counted.get(&at).copied();
+        }
+    }
+    for (at, failure) in failures {
+        if let Some(port) = evidence.port_mut(at) {
+            port.heard = Fact::Failed(format!("{} {failure}", topology.label(at)));
         }
     }
 }

@@ -81,7 +81,7 @@ pub struct MissingPort {
 pub struct PortRecord {
     pub at: PortRef,
     pub facts: PortFacts,
-    /// Whose beacons arrived here. It has failed if this port could not listen or send, or its peer could not send.
+    /// Whose beacons arrived here. It has failed if this port could not listen, or could not send its own.
     pub heard: Fact<Vec<Heard>>,
     /// Where beacons are passed on: the port that counters show to be at the cable's other end.
     pub counted_peer: Option<PortRef>,

@@ -165,4 +165,8 @@ impl Remote {
     pub fn log(&self, step: &str) {
         self.span.in_scope(|| tracing::info!("{step}"));
     }
+
+    pub fn warn(&self, what: &str) {
+        self.span.in_scope(|| tracing::warn!("{what}"));
+    }
 }

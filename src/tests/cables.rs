@@ -15,19 +15,19 @@ use crate::record::run::{Run, Verdict};
 use crate::{validate, watch};
 
 /// A ring of five, whose cable 1 joins n2 and n3.
-async fn ring(head: &str) -> Fakes {
+pub async fn ring(head: &str) -> Fakes {
     let fakes = Fakes::new(&topology(5, &format!("{head}\nroce: off")));
     applied(&fakes, false).await.0.unwrap();
     fakes
 }
 
-async fn validated(fakes: &Fakes) -> Run {
+pub async fn validated(fakes: &Fakes) -> Run {
     let mut cluster = fakes.cluster().await;
     validate::validate(&mut cluster, &Options::default(), Default::default()).await
 }
 
 /// The code and the node of each error.
-fn errors(run: &Run) -> Vec<String> {
+pub fn errors(run: &Run) -> Vec<String> {
     let mut errors = Vec::new();
     for finding in &run.findings {
         if finding.severity == Severity::Error {

@@ -2,6 +2,7 @@
 
 mod cables;
 mod nodes;
+mod unread;
 mod wire;
 
 use std::cell::RefCell;

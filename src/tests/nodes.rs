@@ -15,7 +15,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::cluster::Cluster;
 use crate::fabric::{CableId, Node, NodeId, Outage, PortRef, RoceMode, Topology};
-use crate::facts::{Firmware, FirmwareRow, Held, Link, NodeFacts, PortFacts, RdmaPort};
+use crate::facts::{Detail, Firmware, FirmwareRow, Held, Link, NodeFacts, PortFacts, RdmaPort};
 use crate::node::probe::ProbeError;
 use crate::node::protocol::calls::NodeRequest;
 use crate::node::protocol::probe::ProbeRequest;
@@ -57,6 +57,10 @@ pub struct FakeNode {
     pub roce_v1_only: bool,
     /// Its routing daemon fails this many queries.
     pub router_failures: usize,
+    /// It fails when asked what machine it is.
+    pub machine_unreadable: bool,
+    /// It fails when asked for its ports' counters alone, as it is after the probes.
+    pub counters_unreadable: bool,
     /// What a rollback returns to, and the state that a commit records.
     begun: Option<(Live, NodeState)>,
     /// The ends of each open probe, by the probe's number.
@@ -73,6 +77,8 @@ pub struct World {
     pub large_frames_lost: BTreeSet<CableId>,
     /// These carry all but beacons, as where a card's firmware keeps those to itself.
     pub beacons_kept_back: BTreeSet<CableId>,
+    /// These ports fail to send beacons.
+    pub beacons_unsent: BTreeSet<PortRef>,
     unmodelled: Vec<String>,
 }
 
@@ -97,6 +103,7 @@ impl Fakes {
             dead_cables: BTreeSet::new(),
             large_frames_lost: BTreeSet::new(),
             beacons_kept_back: BTreeSet::new(),
+            beacons_unsent: BTreeSet::new(),
             unmodelled: Vec::new(),
         }))))
     }
@@ -207,8 +214,16 @@ impl World {
         let fake = &mut self.nodes[node];
         match &request {
             NodeRequest::Inventory(call) => reply(call, fake.facts(links)),
+            NodeRequest::Ports(call)
+                if fake.counters_unreadable && matches!(call.detail, Detail::Counters) =>
+            {
+                Err(AgentError::System("the counters cannot be read".into()).into())
+            }
             NodeRequest::Ports(call) => reply(call, self.port_facts(links)),
             NodeRequest::Firmware(call) => reply(call, call.0.iter().map(firmware).collect()),
+            NodeRequest::Machine(_) if fake.machine_unreadable => {
+                Err(AgentError::System("sysfs cannot be read".into()).into())
+            }
             NodeRequest::Machine(call) => reply(call, Default::default()),
             NodeRequest::Software(call) => reply(call, Default::default()),
             NodeRequest::Router(call) => reply(call, fake.router_report(&call.1)?),
@@ -241,7 +256,7 @@ impl World {
             }
 
             NodeRequest::Listen(call) => reply(call, ()),
-            NodeRequest::Announce(call) => reply(call, ()),
+            NodeRequest::Announce(call) => reply(call, self.announce(node)),
             NodeRequest::Heard(call) => reply(call, self.heard(node)),
             NodeRequest::Arp(call) => reply(call, self.arp(node, &call.0)),
             NodeRequest::StartKeepalive(call) => reply(call, ()),
@@ -335,14 +350,30 @@ impl World {
         ports
     }
 
+    fn announce(&self, node: NodeId) -> Vec<Result<(), String>> {
+        let mut sent = Vec::new();
+        for at in self.topology.fabric.ports_of(node) {
+            if self.beacons_unsent.contains(&at) {
+                sent.push(Err("it is not permitted".into()));
+            } else {
+                sent.push(Ok(()));
+            }
+        }
+        sent
+    }
+
     fn heard_at(&self, at: PortRef) -> Vec<Heard> {
         let cable = self.topology.fabric.cable_at(at);
         if self.beacons_kept_back.contains(&cable) {
             return Vec::new();
         }
         let beacons = BEACONS;
-        let senders = self.neighbours(at).into_iter();
-        senders.map(|from| Heard { from, beacons }).collect()
+        let mut senders = self.neighbours(at);
+        senders.retain(|from| !self.beacons_unsent.contains(from));
+        senders
+            .into_iter()
+            .map(|from| Heard { from, beacons })
+            .collect()
     }
 
     fn heard(&self, node: NodeId) -> Vec<Vec<Heard>> {

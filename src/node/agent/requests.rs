@@ -120,12 +120,12 @@ impl Node {
         Ok(())
     }
 
-    fn announce(&self) -> Outcome<()> {
+    fn announce(&self) -> Outcome<Vec<Result<(), String>>> {
+        let mut sent = Vec::new();
         for station in &self.stations {
-            // A port that is down sends nothing, which its neighbour will report.
-            let _ = station.announce(BEACONS);
+            sent.push(station.announce_round().map_err(|error| error.to_string()));
         }
-        Ok(())
+        Ok(sent)
     }
 
     fn burst(&self, call: calls::Burst) -> Outcome<()> {

@@ -61,19 +61,36 @@ impl Station {
         self.send(self.group, count)
     }
 
+    /// Sends the beacons that show the cabling. It is no failure if the port transmits nothing at all.
+    pub fn announce_round(&self) -> io::Result<()> {
+        let mut timeout = Timeout::while_running(TIMEOUT, LONGEST_GAP);
+        for number in 0..BEACONS {
+            match self.send_one(self.group, number, &mut timeout) {
+                Err(error) if transmits_nothing(&error, number) => break,
+                sent => sent?,
+            }
+        }
+        Ok(())
+    }
+
     pub fn send(&self, to: Mac, count: u16) -> io::Result<()> {
         let mut timeout = Timeout::while_running(TIMEOUT, LONGEST_GAP);
         for number in 0..count {
-            let frame = encode(to, self.mac, self.nonce, self.at, number);
-            // A full queue is this node's doing, and must not be counted as loss on the cable.
-            let sent = poll_until(&mut timeout, Duration::from_millis(1), || {
-                match self.socket.send(&frame) {
-                    Err(error) if is_queue_full(&error) => None,
-                    sent => Some(sent),
-                }
-            });
-            sent.unwrap_or_else(|| self.socket.send(&frame))?;
+            self.send_one(to, number, &mut timeout)?;
         }
+        Ok(())
+    }
+
+    fn send_one(&self, to: Mac, number: u16, timeout: &mut Timeout) -> io::Result<()> {
+        let frame = encode(to, self.mac, self.nonce, self.at, number);
+        // A full queue is this node's doing, and must not be counted as loss on the cable.
+        let sent = poll_until(timeout, Duration::from_millis(1), || {
+            match self.socket.send(&frame) {
+                Err(error) if is_queue_full(&error) => None,
+                sent => Some(sent),
+            }
+        });
+        sent.unwrap_or_else(|| self.socket.send(&frame))?;
         Ok(())
     }
 
@@ -108,6 +125,18 @@ impl Station {
 
 fn is_queue_full(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::ENOBUFS | libc::EAGAIN))
+}
+
+/// Whether an error, after the port has accepted so many frames, means that its neighbour is right to hear silence.
+fn transmits_nothing(error: &io::Error, accepted: u16) -> bool {
+    match error.raw_os_error() {
+        Some(libc::ENETDOWN) => true,
+        // The port has no carrier, or its queue drops everything.
+        Some(libc::ENOBUFS) => accepted == 0,
+        // The frames that it accepted still fill the socket's buffer, so its transmitter has stopped.
+        Some(libc::EAGAIN) => true,
+        _ => false,
+    }
 }
 
 /// What each station heard. It listens for at least `linger`, for beacons from further away.
@@ -158,6 +187,22 @@ fn decode(frame: &[u8], nonce: u64) -> Option<(PortRef, u16)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_port_that_is_down_or_stuck_is_silent_but_any_other_failure_to_send_is_an_error() {
+        let is_silence =
+            |code, accepted| transmits_nothing(&io::Error::from_raw_os_error(code), accepted);
+        assert!(
+            is_silence(libc::ENETDOWN, 0)
+                && is_silence(libc::ENOBUFS, 0)
+                && is_silence(libc::EAGAIN, 90)
+        );
+        assert!(
+            !is_silence(libc::ENOBUFS, 90),
+            "the rest would be counted as lost on the cable"
+        );
+        assert!(!is_silence(libc::ENXIO, 0) && !is_silence(libc::EPERM, 0));
+    }
 
     #[test]
     fn a_beacon_names_its_sender_only_to_the_run_that_sent_it() {

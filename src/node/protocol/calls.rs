@@ -46,7 +46,7 @@ calls! {
 
         Arp => Vec<bool>, QUICK;
         Listen => (), QUICK;
-        Announce => (), QUICK;
+        Announce => Vec<Result<(), String>>, QUICK;
         Heard => Vec<Vec<spec::Heard>>, QUICK;
         Burst => (), QUICK;
         FrameCounts => Vec<Option<u64>>, QUICK;
@@ -155,7 +155,7 @@ pub struct Arp(pub Vec<(String, Ipv4Addr)>);
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Listen(pub Beacons);
 
-/// Sends beacons from each listening port.
+/// Sends beacons from each listening port. The reply says of each why it could not, if it could not.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Announce;
 

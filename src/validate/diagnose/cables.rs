@@ -193,16 +193,29 @@ impl<'a> Examined<'a> {
                 ),
                 "Validate again while the fabric is idle.",
             ),
-            CableState::NotChecked => Finding::warning(
-                Code::HopsUnverified,
-                format!(
-                    "Beacons could not be exchanged with {far}, so the cabling is not checked and there is no per-hop latency."
-                ),
-                "Run again with -v, which says why.",
-            ),
+            CableState::NotChecked => self.not_checked(&far),
             CableState::Up => return self.disagreement(&far),
             CableState::Miscabled => return None,
         })
+    }
+
+    fn not_checked(&self, far: &str) -> Finding {
+        let mut cause = format!(
+            "Beacons could not be exchanged with {far}, so the cabling is not checked and there is no per-hop latency."
+        );
+        let Some(why) = self.observed.beacons.failure() else {
+            return Finding::warning(
+                Code::HopsUnverified,
+                cause,
+                "Run again with -v, which says why.",
+            );
+        };
+        cause += &format!(" {why}.");
+        Finding::warning(
+            Code::HopsUnverified,
+            cause,
+            "Remove that cause, and validate again.",
+        )
     }
 
     fn flapping(&self, far: &str) -> Finding {
