@@ -68,6 +68,9 @@ impl LoadRecord {
     /// Jain's index: 1 if all flows had the same rate, and one in as many as there are if one had it all.
     pub fn fairness(&self) -> Option<f64> {
         let squares: f64 = self.flows.iter().map(|flow| flow.gbit_s().powi(2)).sum();
-        (squares > 0.0).then(|| self.gbit_s().powi(2) / (self.flows.len() as f64 * squares))
+        if squares <= 0.0 {
+            return None;
+        }
+        Some(self.gbit_s().powi(2) / (self.flows.len() as f64 * squares))
     }
 }
