@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::fabric::{CableId, NodeId, Outage, Path, PortRef, Rail, Topology, ring};
+use crate::fabric::{NodeId, Outage, Path, PortRef, Rail, Topology, ring};
 
 /// Ports of one rail, and the paths between them that a job would take. Each path is listed in one direction.
 #[derive(Clone, Debug)]
@@ -137,16 +137,14 @@ fn routed_on_rail(topology: &Topology, nodes: &[NodeId], avoided: &Outage, rail:
     Network::of_paths(paths)
 }
 
+/// `heal` names a cable of rail 0, and avoids the cables in its place on every rail.
 fn crosses_avoided_cable(topology: &Topology, path: &Path, avoided: &Outage) -> bool {
     let cables = topology.paths.cables(path);
-    cables
-        .into_iter()
-        .any(|cable| avoided.cables.contains(&on_first_rail(topology, cable)))
-}
-
-/// `heal` names a cable of rail 0, and avoids the cables in its place on every rail.
-fn on_first_rail(topology: &Topology, cable: CableId) -> CableId {
-    cable % topology.fabric.first_rail().len()
+    cables.into_iter().any(|cable| {
+        avoided
+            .cables
+            .contains(&topology.fabric.on_first_rail(cable))
+    })
 }
 
 fn facing_paths(topology: &Topology, nodes: &[NodeId]) -> Vec<Path> {
