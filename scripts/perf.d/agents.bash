@@ -29,7 +29,7 @@ probe() {
     both "{\"Connect\":$far}" "{\"Connect\":$near}"
     both "{\"Perform\":{\"Lead\":$2}}" "{\"Perform\":{\"Follow\":$2}}"
     echo "$near"
-    both '"Close"' '"Close"'
+    both '{"Close":null}' '{"Close":null}'
 }
 
 # Starts the agent at the end $1, by the command that follows.

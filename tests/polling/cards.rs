@@ -124,7 +124,7 @@ fn deep_idle_states_are_held_off_while_a_probe_polls_and_no_longer() {
     });
     assert!(is_held());
     assert!(
-        follower.call(json!("Close")).is_err(),
+        follower.call(json!({"Close": null})).is_err(),
         "the wait is interrupted"
     );
     assert!(!is_held());

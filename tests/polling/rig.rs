@@ -188,8 +188,8 @@ impl Connection {
 
     /// The library counts a queue pair's work when it is destroyed.
     pub fn close(mut self) {
-        self.leader.call(json!("Close")).unwrap();
-        self.follower.call(json!("Close")).unwrap();
+        self.leader.call(json!({"Close": null})).unwrap();
+        self.follower.call(json!({"Close": null})).unwrap();
     }
 }
 
