@@ -60,3 +60,24 @@ fn paths_over_a_silent_cable_fail_without_each_being_waited_for() {
         );
     }
 }
+
+#[test]
+fn each_load_runs_all_its_streams_and_times_one_path_beside_them() {
+    let ring = Cluster::applied_ring(3);
+    let run = ring
+        .hopring("validate ring.yaml --no-latency --load --json")
+        .json();
+    let mut counts = Vec::new();
+    for load in items(&run["loads"]) {
+        let flows = items(&load["flows"]);
+        counts.push(flows.len());
+        for flow in flows {
+            assert!(flow["failure"].is_null(), "{flow}");
+            assert!(flow["bytes"].as_u64() > Some(0), "{flow}");
+            assert!(flow["seconds"].as_f64() < Some(30.0), "{flow}");
+        }
+        let timed = flows.iter().filter(|flow| !flow["latency_us"].is_null());
+        assert_eq!(timed.count(), 1, "{load}");
+    }
+    assert_eq!(counts, [6, 2, 2, 2]);
+}
