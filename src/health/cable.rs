@@ -59,7 +59,7 @@ pub enum Health {
     /// Frames cross it, but not all of them.
     Impaired(Impairment),
     Dead(Fault),
-    /// Neither end could be asked.
+    /// Too little could be asked to tell.
     Unknown,
 }
 
@@ -111,12 +111,8 @@ pub fn health(observed: &Observed) -> Health {
     if let Some(fault) = visible_fault(observed) {
         return Health::Dead(fault);
     }
-    // A probe alone settles nothing: a firewall can fail it, and it passes over a lossy cable.
     if observed.beacons.seen().is_none() && observed.arp.seen().is_none() {
-        if observed.link == Link::PortMissing {
-            return Health::Dead(Fault::PortMissing);
-        }
-        return Health::Unknown;
+        return health_without_frames(observed);
     }
     if !carries_frames(observed) {
         return Health::Dead(Fault::Silent);
@@ -124,6 +120,23 @@ pub fn health(observed: &Observed) -> Health {
     match impairment(observed) {
         Some(impairment) => Health::Impaired(impairment),
         None => Health::Sound,
+    }
+}
+
+/// The health of a cable across which neither beacons nor ARP were sent, as only root can send them.
+fn health_without_frames(observed: &Observed) -> Health {
+    if observed.link == Link::PortMissing {
+        return Health::Dead(Fault::PortMissing);
+    }
+    // A firewall can fail a probe too, so the probe has the last word only where beacons cannot.
+    if observed.beacons == Fact::NotAsked {
+        return Health::Unknown;
+    }
+    match observed.probe.seen() {
+        Some(Probe::Unanswered) => Health::Dead(Fault::Silent),
+        Some(Probe::LargeFramesLost) => Health::Impaired(Impairment::DropsLargeFrames),
+        // A probe passes over a lossy cable too.
+        Some(Probe::Passed | Probe::Inconclusive) | None => Health::Unknown,
     }
 }
 
@@ -147,13 +160,15 @@ fn missing_check(observed: &Observed) -> Option<Check> {
             Fact::Seen(_) | Fact::Failed(_) => None,
         };
     }
-    match (&observed.beacons, &observed.probe) {
-        (Fact::NotAsked, _) => Some(Check::Beacons),
-        // Beacons are small, so they cross a cable that drops whatever is large.
-        // And a switch or a card's firmware may keep them to itself.
-        (Fact::Seen(_), Fact::NotAsked) => Some(Check::Probe),
-        _ => None,
+    if observed.beacons == Fact::NotAsked {
+        return Some(Check::Beacons);
     }
+    // Beacons are small, so they cross a cable that drops whatever is large.
+    // And a switch or a card's firmware may keep them to itself.
+    if observed.probe == Fact::NotAsked {
+        return Some(Check::Probe);
+    }
+    None
 }
 
 /// Whether anything is known to have crossed in both directions.
@@ -276,9 +291,12 @@ mod tests {
             ("absent port-missing arp", sound),
             ("absent port-missing arp-failed", missing),
             ("absent arp-failed", unknown),
-            ("beacons-failed", unknown),
+            // The agents do not run as root.
+            ("beacons-failed", Needs(Check::Probe)),
             ("beacons-failed passed", unknown),
-            ("beacons-failed unanswered", unknown),
+            ("beacons-failed inconclusive", unknown),
+            ("beacons-failed unanswered", silent),
+            ("beacons-failed large-lost", drops_large),
         ];
         for (words, expected) in table {
             assert_eq!(judge(&observed(words)), expected, "{words}");
@@ -287,7 +305,7 @@ mod tests {
 
     #[test]
     fn a_cable_is_never_sound_for_want_of_a_check() {
-        for words in ["", "passed", "absent", "counted"] {
+        for words in ["", "passed", "unanswered", "absent", "counted"] {
             assert_eq!(health(&observed(words)), Health::Unknown, "{words}");
         }
         let silent = Health::Dead(Fault::Silent);

@@ -156,12 +156,14 @@ fn result_of(path: &PathRecord) -> Probe {
     if path.outcome.passed() {
         return Probe::Passed;
     }
-    // Through a switch, either of two cables could be at fault. RDMA has failures of its own.
-    if path.cables.len() > 1 || path.transport != Transport::Tcp {
+    // RDMA has failures of its own.
+    if path.transport != Transport::Tcp {
         return Probe::Inconclusive;
     }
+    // Through a switch, either of two cables could be at fault. A sound one is cleared by another
+    // probe that passes, but no pass clears it of losing large frames.
     match path.outcome.failure {
-        Some(ProbeFailure::LargeFramesLost) => Probe::LargeFramesLost,
+        Some(ProbeFailure::LargeFramesLost) if path.cables.len() == 1 => Probe::LargeFramesLost,
         Some(ProbeFailure::NoAnswer) => Probe::Unanswered,
         _ => Probe::Inconclusive,
     }

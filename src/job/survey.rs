@@ -15,7 +15,7 @@ use crate::cluster::Cluster;
 use crate::error::{Error, Exit, Result};
 use crate::fabric::{CableId, NodeId, Outage, Path, Transport};
 use crate::facts::{Detail, Ucx};
-use crate::health::outage;
+use crate::health::{observe, outage};
 use crate::measure::examine::{Purpose, examine};
 use crate::measure::paths::{Options, Prober};
 use crate::node::protocol::job::{self, Environment};
@@ -145,7 +145,7 @@ fn next_paths(evidence: &Evidence, nodes: &[NodeId], needs: &Needs) -> Vec<(Path
     paths
 }
 
-/// Examines the whole fabric, and returns the cables and nodes that `heal` would route round.
+/// Examines the whole fabric, and returns the cables that do not work and the nodes that show no life.
 async fn find_outage(cluster: &mut Cluster) -> Outage {
     let progress = Progress::start("Looking for the fault", 1);
     connect_bystanders(cluster).await;
@@ -163,7 +163,16 @@ async fn find_outage(cluster: &mut Cluster) -> Outage {
     }
     drop(progress);
     examine(cluster, &mut evidence, Purpose::Routing).await;
-    outage::of(&evidence, &Outage::default())
+
+    let mut outage = outage::of(&evidence, &Outage::default());
+    // Only root can ask by ARP. Without that, a node that is out of reach may well be the fault.
+    let cables = observe::health(&evidence);
+    for node in cluster.nodes() {
+        if !cluster.is_whole(node) && !outage::has_sound_cable(&cluster.topology, &cables, node) {
+            outage.nodes.insert(node);
+        }
+    }
+    outage
 }
 
 /// Dials the nodes outside the job.

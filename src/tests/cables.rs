@@ -77,11 +77,11 @@ async fn all_four_commands_find_the_same_dead_cable() {
         assert_eq!(errors(&run), ["cable-silent n2"]);
         assert_eq!(run.verdict, Verdict::Degraded);
         for path in &run.evidence.paths {
-            let is_ruled_out = path.outcome.reason.as_deref()
-                == Some("the cable at n2 east (east0) carries nothing");
+            let is_ruled_out =
+                path.outcome.reason.as_deref() == Some("the cable at n2 east carries nothing");
             assert_eq!(is_ruled_out, path.cables.contains(&1), "{path:?}");
         }
-        assert_eq!(watched(&fakes).await, ["n2 east (east0) - n3 west (west0)"]);
+        assert_eq!(watched(&fakes).await, ["n2 east - n3 west"]);
         assert_eq!(
             refusal(&fakes).await.unwrap(),
             "n1 and n3 do not reach each other: the cable at n2 east and n3 west is dead. \
@@ -93,6 +93,20 @@ async fn all_four_commands_find_the_same_dead_cable() {
         assert_eq!(healed.faults(), [""; 0]);
         assert_eq!(refusal(&fakes).await, None);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn run_names_a_dead_cable_or_node_without_root_too() {
+    let fakes = ring("transit: routed").await;
+    fakes.world().unprivileged = true;
+    fakes.world().dead_cables.insert(1);
+    let named = refusal(&fakes).await.unwrap();
+    assert!(named.contains("at n2 east and n3 west is dead"), "{named}");
+
+    fakes.world().dead_cables.clear();
+    fakes.world().nodes[1].off = true;
+    let named = refusal(&fakes).await.unwrap();
+    assert!(named.contains("n2 is out of reach"), "{named}");
 }
 
 #[tokio::test(start_paused = true)]

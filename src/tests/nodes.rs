@@ -79,6 +79,8 @@ pub struct World {
     pub beacons_kept_back: BTreeSet<CableId>,
     /// These ports fail to send beacons.
     pub beacons_unsent: BTreeSet<PortRef>,
+    /// The agents do not run as root, so they can send neither beacons nor ARP.
+    pub unprivileged: bool,
     unmodelled: Vec<String>,
 }
 
@@ -104,6 +106,7 @@ impl Fakes {
             large_frames_lost: BTreeSet::new(),
             beacons_kept_back: BTreeSet::new(),
             beacons_unsent: BTreeSet::new(),
+            unprivileged: false,
             unmodelled: Vec::new(),
         }))))
     }
@@ -203,7 +206,9 @@ impl World {
     /// Whether a real node would answer this only after a wait in vain.
     fn times_out(&self, node: NodeId, request: &Request) -> bool {
         match request {
-            Request::Node(NodeRequest::Heard(_)) => self.heard(node).iter().any(Vec::is_empty),
+            Request::Node(NodeRequest::Heard(_)) => {
+                !self.unprivileged && self.heard(node).iter().any(Vec::is_empty)
+            }
             Request::Probe(number, ProbeRequest::Connect(_)) => !self.connects(node, *number),
             _ => false,
         }
@@ -213,6 +218,14 @@ impl World {
         let links = self.links(node);
         let fake = &mut self.nodes[node];
         match &request {
+            NodeRequest::Listen(_)
+            | NodeRequest::Announce(_)
+            | NodeRequest::Heard(_)
+            | NodeRequest::Arp(_)
+                if self.unprivileged =>
+            {
+                Err(AgentError::System("it is not permitted".into()).into())
+            }
             NodeRequest::Inventory(call) => reply(call, fake.facts(links)),
             NodeRequest::Ports(call)
                 if fake.counters_unreadable && matches!(call.detail, Detail::Counters) =>

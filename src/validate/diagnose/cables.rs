@@ -89,11 +89,15 @@ fn state(observed: &Observed, is_proven: bool) -> CableState {
     match cable::health(observed) {
         Health::Dead(Fault::Miscabled) => CableState::Miscabled,
         Health::Dead(Fault::NoCarrier) => CableState::NoCarrier,
-        Health::Dead(Fault::Silent) => CableState::Silent,
         // The fault is the node's, and says nothing of the cable itself.
         Health::Dead(Fault::PortDown | Fault::PortMissing) | Health::Unknown => {
             CableState::NotChecked
         }
+        // Without beacons a failed probe is left to the diagnosis of paths, which knows of firewalls.
+        _ if observed.beacons.failure().is_some() && !observed.has_absent_end => {
+            CableState::NotChecked
+        }
+        Health::Dead(Fault::Silent) => CableState::Silent,
         Health::Impaired(Impairment::Lossy) => CableState::Lossy,
         // These impairments have findings, but no state of their own.
         Health::Impaired(Impairment::DropsLargeFrames | Impairment::Flapping) | Health::Sound => {
