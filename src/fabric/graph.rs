@@ -102,6 +102,7 @@ impl Cable {
 }
 
 impl Outage {
+    #[cfg(test)]
     pub fn of_cables(cables: impl IntoIterator<Item = CableId>) -> Self {
         Self {
             cables: cables.into_iter().collect(),
