@@ -66,7 +66,9 @@ fn heal_discover_and_a_rollback_leave_the_service_and_a_committed_apply_replaces
 
     // discover has to raise these ports, in a transaction that it rolls back.
     ring.cable("spare0", "spare1");
+    ring.sh(1, ": >/run/systemctl.log");
     ring.hopring("discover n1 n2 n3");
+    ring.sh(1, "grep -w start /run/systemctl.log");
     assert_eq!(installed(&ring), before, "discover");
 
     ring.describe("mtu: 4200");

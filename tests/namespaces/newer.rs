@@ -39,7 +39,8 @@ fn every_command_and_the_service_refuse_it_and_leave_the_node_alone() {
         ring.hopring("apply ring.yaml --yes").exits(3).says(refusal);
         let validated = ring.hopring("validate ring.yaml --no-latency --no-bandwidth");
         assert_ne!(validated.says("newer hopring").code, 0);
-        assert_ne!(ring.hopring("heal ring.yaml --yes").code, 0);
+        // heal goes ahead on the other nodes, as it does round any node that it cannot ask.
+        ring.hopring("heal ring.yaml --yes").says("newer hopring");
         let service = support::run(&mut ring.shell(2, &format!("exec timeout 60 {HOPRING} keep")));
         assert_ne!(service.says(refusal).code, 0);
         ring.hopring("down ring.yaml --yes").exits(3).says(refusal);
