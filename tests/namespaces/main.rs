@@ -8,6 +8,7 @@ mod commands;
 mod cut_short;
 mod damaged;
 mod failed_queries;
+mod first_release;
 mod foreign;
 mod hand_made;
 mod installed;

@@ -24,14 +24,14 @@ fn assert_only_apply_is_offered(ring: &Cluster) {
         .json();
     assert_eq!(findings(&run, "error"), ["address-on-loopback"]);
     assert_eq!(items(&run["findings"]).len(), 1, "{}", run["findings"]);
-    for command in [
-        "export openmpi-tcp ring.yaml",
-        "run ring.yaml -- true",
-        "heal ring.yaml --yes",
-        "heal ring.yaml --without n2 --yes",
+    for (command, exit) in [
+        ("export openmpi-tcp ring.yaml", 1),
+        ("run ring.yaml -- true", 3),
+        ("heal ring.yaml --yes", 1),
+        ("heal ring.yaml --without n2 --yes", 1),
     ] {
         ring.hopring(command)
-            .exits(1)
+            .exits(exit)
             .says("n1: an earlier hopring applied this fabric. Run hopring apply.");
     }
     assert_eq!(ring.witness(), before);
