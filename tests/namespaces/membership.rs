@@ -122,3 +122,17 @@ fn a_node_that_leaves_one_fabric_keeps_its_other_one_and_down_names_a_node_that_
     ring.hopring("down ring.yaml --former n3 --yes").exits(0);
     assert!(!ring.sh(3, "ip address").contains("10.77."));
 }
+
+#[test]
+fn each_node_that_has_left_and_fails_while_it_is_cleaned_is_named_with_its_remedy() {
+    let ring = Cluster::applied_ring(4);
+    describe(&ring, "chain", "n1, n2");
+    let hang_up = r#"while IFS= read -r line; do case $line in *Redirect*) exit;; esac; printf '%s\n' "$line"; done | enter; exit"#;
+    ring.write("n3.hook", hang_up);
+    ring.write("n4.hook", hang_up);
+    ring.hopring("apply ring.yaml --yes --no-validate")
+        .exits(0)
+        .says("--former n3")
+        .says("--former n4");
+    assert!(ring.sh(4, "ip address").contains("10.77."));
+}
