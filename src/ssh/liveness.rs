@@ -17,7 +17,7 @@ pub struct Liveness(Mutex<Signs>);
 struct Signs {
     /// Goes up with anything that the agent says.
     heard: u64,
-    /// Goes up when it has got further, or is at work on a card.
+    /// Goes up when it has got further, or is rightly waiting for a card or a program.
     advanced: u64,
     steps: u64,
     /// `advanced`, when the agent was last named as stalled, and when it was given up.
@@ -38,7 +38,7 @@ impl Liveness {
             signs.advanced += 1;
             return;
         };
-        if activity.is_on_card || activity.steps != signs.steps {
+        if activity.is_waiting || activity.steps != signs.steps {
             signs.advanced += 1;
         }
         signs.steps = activity.steps;
@@ -111,15 +111,15 @@ mod tests {
     use crate::node::protocol::{Call, HEARTBEAT, calls};
 
     #[tokio::test(start_paused = true)]
-    async fn only_work_on_a_card_or_a_new_step_buys_an_agent_more_time() {
-        for (is_on_card, stride, seconds) in [(false, 0, 25), (true, 0, 300), (false, 1, 300)] {
+    async fn only_a_rightful_wait_or_a_new_step_buys_an_agent_more_time() {
+        for (is_waiting, stride, seconds) in [(false, 0, 25), (true, 0, 300), (false, 1, 300)] {
             let liveness = Liveness::default();
             let beat = async {
                 for beat in 0.. {
                     tokio::time::sleep(HEARTBEAT).await;
                     liveness.hear(Some(Activity {
                         steps: stride * beat,
-                        is_on_card,
+                        is_waiting,
                     }));
                 }
             };

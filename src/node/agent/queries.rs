@@ -12,8 +12,8 @@ use crate::plan::change::Diff;
 use crate::plan::router::RouterReport;
 
 pub fn heartbeat(_: calls::Heartbeat) -> Outcome<Activity> {
-    let (steps, is_on_card) = activity::read();
-    Ok(Activity { steps, is_on_card })
+    let (steps, is_waiting) = activity::read();
+    Ok(Activity { steps, is_waiting })
 }
 
 pub fn inventory(calls::Inventory(ssh): calls::Inventory) -> Outcome<NodeFacts> {
@@ -52,7 +52,7 @@ pub fn counters(calls::Counters(ports): calls::Counters) -> Outcome<Counters> {
 }
 
 pub fn firmware(calls::Firmware(cards): calls::Firmware) -> Outcome<Vec<Firmware>> {
-    Ok(activity::on_card(|| {
+    Ok(activity::wait_for(|| {
         cards.iter().map(|pci| card::firmware::facts(pci)).collect()
     }))
 }

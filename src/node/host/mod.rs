@@ -137,7 +137,7 @@ impl Host {
     fn read_value(&mut self, like: &Setting) -> io::Result<Option<(Item, bool)>> {
         let item = match (&like.item, self.links.get(&like.port)) {
             (Item::Card(card), _) => {
-                let read = activity::on_card(|| {
+                let read = activity::wait_for(|| {
                     card::read(&self.links, &mut self.firmware, &like.port, card)
                 })?;
                 return Ok(read.map(|(card, pending)| (Item::Card(card), pending)));
@@ -200,7 +200,7 @@ impl Host {
 
     /// Reloads the drivers of the ports on which these devlink parameters are pending.
     pub fn reload(&mut self, pending: &[Setting]) -> io::Result<()> {
-        activity::on_card(|| card::activate(&mut self.links, pending))
+        activity::wait_for(|| card::activate(&mut self.links, pending))
     }
 
     /// Only values, routes, the node's device and its routing daemon can be altered in place.
@@ -235,7 +235,7 @@ impl Host {
             self.links.get(port)?.index
         };
         match &setting.item {
-            Item::Card(card) => activity::on_card(|| card::write(&mut self.firmware, port, card)),
+            Item::Card(card) => activity::wait_for(|| card::write(&mut self.firmware, port, card)),
             Item::Lro(on) => card::ethtool::set_lro(port, *on),
             Item::Sysctl(key, value) => sysctl::write(port, *key, *value),
             Item::SoftRoce => soft_roce::add(port),

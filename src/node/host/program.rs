@@ -53,7 +53,6 @@ pub fn run(program: &Path, arguments: &[&str]) -> io::Result<String> {
 
 /// As [`run`], for a program whose output is of use even if it fails.
 pub fn attempt(program: &Path, arguments: &[&str], deadline: Duration) -> io::Result<Ran> {
-    super::activity::step();
     let mut command = Command::new("timeout");
     command
         .args(["-s", "KILL", &deadline.as_secs().to_string()])
@@ -61,7 +60,8 @@ pub fn attempt(program: &Path, arguments: &[&str], deadline: Duration) -> io::Re
         .args(arguments)
         .env("PATH", FOLDERS.join(":"))
         .stdin(Stdio::null());
-    let Some(output) = output_within(command, deadline + KILL_GRACE)? else {
+    let output = super::activity::wait_for(|| output_within(command, deadline + KILL_GRACE))?;
+    let Some(output) = output else {
         let cause = format!(
             "{} did not end within {} s",
             program.display(),
@@ -116,6 +116,18 @@ pub fn is_running(unit: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_program_that_runs_within_its_deadline_does_not_look_like_a_stall() {
+        let running = std::thread::spawn(|| run(&find("sleep").unwrap(), &["1"]));
+        let mut was_waiting = false;
+        while !running.is_finished() {
+            was_waiting |= super::super::activity::read().1;
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        running.join().unwrap().unwrap();
+        assert!(was_waiting);
+    }
 
     fn complaint_of(script: &str) -> String {
         let ran = attempt(Path::new("sh"), &["-c", script], Duration::from_secs(1));

@@ -16,5 +16,6 @@ pub const HEARTBEAT_ID: u64 = 0;
 pub struct Activity {
     /// Goes up as the work goes on.
     pub steps: u64,
-    pub is_on_card: bool,
+    /// The present step is one that may rightly take minutes.
+    pub is_waiting: bool,
 }
