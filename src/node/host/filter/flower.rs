@@ -143,3 +143,42 @@ pub fn action(links: &Links, options: Attributes<'_>) -> Option<Action> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::node::host::link::Device;
+    use crate::plan::setting::FILTER_PRIORITIES;
+
+    #[test]
+    fn each_match_and_action_reads_back_and_only_passing_on_is_offered_to_the_card() {
+        let links = Links(vec![Device {
+            index: 7,
+            name: "east0".into(),
+            ..Device::default()
+        }]);
+        let mac = Mac([2, 0, 0, 0, 0, 1]);
+        for (wanted_frames, wanted_action, flags) in [
+            (Frames::From(mac), Action::Drop, SKIP_HARDWARE),
+            (
+                Frames::To(mac),
+                Action::HandTo("east0".into()),
+                SKIP_HARDWARE,
+            ),
+            (Frames::ToGroup, Action::Accept, SKIP_HARDWARE),
+            (Frames::All, Action::PassOn("east0".into()), 0),
+        ] {
+            let filter = Filter {
+                priority: FILTER_PRIORITIES.start,
+                handle: 1,
+                frames: wanted_frames,
+                action: wanted_action,
+            };
+            let written = options(&links, &filter).unwrap();
+            let read = Attributes::new(written.as_bytes());
+            assert_eq!(frames(read), Some(filter.frames));
+            assert_eq!(action(&links, read), Some(filter.action));
+            assert_eq!(read.u32(FLOWER_FLAGS), Some(flags));
+        }
+    }
+}
