@@ -13,7 +13,7 @@ fn files(folder: &str, ending: &str) -> Vec<PathBuf> {
 }
 
 fn pages() -> impl Iterator<Item = (PathBuf, String)> {
-    [files("docs", ".md"), files(".", "README.md")]
+    [files("docs", ".md"), files(".", ".md")]
         .concat()
         .into_iter()
         .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
