@@ -110,10 +110,10 @@ impl Memory {
 
     #[inline]
     pub fn piece(&self, range: Range<usize>) -> sys::ibv_sge {
-        // SAFETY: the region is registered.
         sys::ibv_sge {
             length: range.len() as u32,
             addr: self.at(range) as u64,
+            // SAFETY: the region is registered.
             lkey: unsafe { (*self.region).lkey },
         }
     }
