@@ -115,6 +115,17 @@ impl Probe {
         self.read(bytes, &Limit::for_answer(2 * bytes))
     }
 
+    /// The other end fills a frame only once it has been offered a window of two. A buffer of the usual size never
+    /// offers that for the largest frames, and the kernel does not grow one that is read at once.
+    fn make_room_for_large_frames(&self) -> io::Result<()> {
+        match tcp_info::mtu_and_segment(self.socket.as_fd()) {
+            Some((mtu, _)) if 2 * mtu >= PROOF_BYTES => {
+                tcp_info::grow_receive_buffer(self.socket.as_fd(), 4 * mtu)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Sends full frames where a proof is too short to fill two. TCP keeps a segment to half of the largest window that
     /// it has been offered, so it takes a few bursts until they are full.
     fn fill_large_frames(&mut self) -> Result<()> {
@@ -227,6 +238,7 @@ impl ProbeEnd for Probe {
             during("connecting", self.dial(other))?;
         }
         self.socket.set_tcp_nodelay(true)?;
+        self.make_room_for_large_frames()?;
         self.socket.set_read_timeout(Some(POLL_INTERVAL))?;
         Ok(self.socket.set_write_timeout(Some(POLL_INTERVAL))?)
     }

@@ -1,6 +1,7 @@
-//! The kernel's account of a TCP connection.
+//! The TCP socket options that no library wraps: the kernel's account of a connection, and its low-water mark.
 #![allow(unsafe_code)]
 
+use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 /// The segments that were sent again, less those that the peer then said it had twice.
@@ -18,6 +19,32 @@ pub fn resent(socket: BorrowedFd<'_>) -> Option<u64> {
 pub fn mtu_and_segment(socket: BorrowedFd<'_>) -> Option<(usize, usize)> {
     let info = read(socket)?;
     Some((info.tcpi_pmtu as usize, info.tcpi_snd_mss as usize))
+}
+
+/// Grows the receive buffer to hold at least this much. Raising the low-water mark for a moment does that,
+/// and unlike `SO_RCVBUF` it leaves the kernel free to grow the buffer further.
+pub fn grow_receive_buffer(socket: BorrowedFd<'_>, bytes: usize) -> io::Result<()> {
+    set_low_water_mark(socket, bytes as libc::c_int)?;
+    set_low_water_mark(socket, 1)
+}
+
+fn set_low_water_mark(socket: BorrowedFd<'_>, bytes: libc::c_int) -> io::Result<()> {
+    let length = size_of_val(&bytes) as libc::socklen_t;
+    let place = (&raw const bytes).cast();
+    // SAFETY: the kernel reads `length` bytes at `place`, which is that long.
+    let status = unsafe {
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_RCVLOWAT,
+            place,
+            length,
+        )
+    };
+    if status != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(())
 }
 
 fn read(socket: BorrowedFd<'_>) -> Option<libc::tcp_info> {
