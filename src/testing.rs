@@ -1,7 +1,7 @@
 //! Made-up run records for tests.
 
 use crate::fabric::testing::topology;
-use crate::fabric::{Path, PortRef, RoceMode, Topology, Transport};
+use crate::fabric::{CableId, NodeId, Path, PortRef, RoceMode, Topology, Transport};
 use crate::facts::fact::Fact;
 use crate::facts::{NodeFacts, PortFacts, RdmaPort};
 use crate::plan::change::Change;
@@ -36,21 +36,23 @@ pub fn healthy(topology: Topology) -> Run {
     let node_paths = topology
         .paths
         .between_all()
-        .filter(|path| path.from.node == 0)
+        .filter(|path| path.from.node == NodeId(0))
         .map(|path| node_path(&topology, &path));
     Run {
         verdict: Verdict::Pass,
         hops_verified: true,
         findings: Vec::new(),
         chain: fits(&paths),
-        cables: (0..topology.fabric.cables().len())
+        cables: topology
+            .cable_ids()
             .map(|number| cable(number, &paths))
             .collect(),
         bench: None,
         evidence: Evidence {
             time: "2026-01-02T03:04:05Z".into(),
             hopring: "0.1.0".into(),
-            environment: (0..topology.nodes.len())
+            environment: topology
+                .node_ids()
                 .map(|node| record(&topology, node))
                 .collect(),
             sampled,
@@ -90,7 +92,7 @@ pub fn degraded(count: usize) -> Run {
         .evidence
         .paths
         .iter_mut()
-        .filter(|path| path.cables.contains(&1))
+        .filter(|path| path.cables.contains(&CableId(1)))
     {
         (path.outcome, path.latency_us, path.rdma_cm) =
             (Outcome::fail("no reply in 3 s"), None, None);
@@ -183,7 +185,11 @@ pub fn benched(run: Run, rdma_us: impl Fn(usize) -> f64) -> Run {
     };
     let count = topology.nodes.len();
     for (from, to) in (0..count).flat_map(|from| (from + 1..count).map(move |to| (from, to))) {
-        let hops = topology.paths.between(from, to).unwrap().hops;
+        let hops = topology
+            .paths
+            .between(NodeId(from), NodeId(to))
+            .unwrap()
+            .hops;
         let [first, second] = [from, to].map(|node| topology.nodes[node].name.clone());
         let pair = Some(Pair {
             from: first,
@@ -256,7 +262,7 @@ pub fn node_path(topology: &Topology, path: &Path) -> NodePath {
 pub fn path(topology: &Topology, path: &Path, transport: Transport) -> PathRecord {
     let rdma = transport == Transport::Rdma;
     // Paths differ a little, and a path is exactly as fast as its reverse.
-    let scatter = ((path.from.node + path.to.node) % 3) as f64 * 0.02 - 0.02;
+    let scatter = ((path.from.node.0 + path.to.node.0) % 3) as f64 * 0.02 - 0.02;
     let p50 =
         BASE_US + PER_HOP_US * path.hops as f64 + scatter + if rdma { 0.0 } else { TCP_EXTRA_US };
     let verb = if rdma { "send" } else { "tcp" }.into();
@@ -281,7 +287,7 @@ pub fn path(topology: &Topology, path: &Path, transport: Transport) -> PathRecor
     }
 }
 
-fn cable(number: usize, paths: &[PathRecord]) -> CableRecord {
+fn cable(number: CableId, paths: &[PathRecord]) -> CableRecord {
     let own = paths
         .iter()
         .find(|path| path.facing && path.hops == 1 && path.cables.contains(&number));
@@ -291,7 +297,7 @@ fn cable(number: usize, paths: &[PathRecord]) -> CableRecord {
     }
 }
 
-fn record(topology: &Topology, node: usize) -> NodeRecord {
+fn record(topology: &Topology, node: NodeId) -> NodeRecord {
     let soft = topology.roce.soft;
     let rdma = RdmaPort {
         soft,

@@ -289,9 +289,11 @@ mod tests {
                 ..Diff::default()
             }
         };
-        let diffs = Vec::from_iter((0..count).map(diff));
-        anstream::adapter::strip_str(&digest(topology.names(0..count).into_iter().zip(&diffs)))
-            .to_string()
+        let diffs = Vec::from_iter(topology.node_ids().map(diff));
+        anstream::adapter::strip_str(&digest(
+            topology.names(topology.node_ids()).into_iter().zip(&diffs),
+        ))
+        .to_string()
     }
 
     #[test]

@@ -265,6 +265,7 @@ pub fn finding(nodes: &[Checked<'_>]) -> Option<Finding> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fabric::NodeId;
     use crate::fabric::testing::topology;
     use crate::facts::Link;
 
@@ -281,7 +282,11 @@ mod tests {
         };
         needs(
             &topology,
-            &Vec::from_iter(topology.ports_of(0).map(|(at, _)| (at, port.clone()))),
+            &Vec::from_iter(
+                topology
+                    .ports_of(NodeId(0))
+                    .map(|(at, _)| (at, port.clone())),
+            ),
         )
     }
 

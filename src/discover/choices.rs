@@ -6,7 +6,7 @@ use super::addresses::{self, Addresses, Keep};
 use super::cabling::Cabling;
 use super::sightings::Sightings;
 use crate::error::{Error, Result};
-use crate::fabric::{Layout, PortRef, Transit};
+use crate::fabric::{Layout, NodeId, PortRef, Transit};
 use crate::facts::PortFacts;
 
 /// ConnectX-5 and ConnectX-5 Ex, the only cards on which host chaining has been reported to work.
@@ -95,7 +95,7 @@ fn best_transit(sightings: &Sightings, cabling: &Cabling, soft: bool) -> (Transi
         .values()
         .map(|address| address.trunc())
         .collect();
-    let is_applied = addresses::held(sightings, cabling, 0).is_some();
+    let is_applied = addresses::held(sightings, cabling, NodeId::FIRST).is_some();
     let has_cards = cabling
         .ports()
         .all(|at| sightings.port(at).has_hardware_rdma());

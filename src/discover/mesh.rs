@@ -51,5 +51,5 @@ pub fn cut_off(node_count: usize, segments: &[Segment]) -> Option<NodeId> {
         port.index = used.range(first_of_node..*port).count();
     }
     let fabric = Fabric::new(node_count, renumbered);
-    PathTable::new(&fabric, &Outage::default()).cut_off_from(0)
+    PathTable::new(&fabric, &Outage::default()).cut_off_from(NodeId::FIRST)
 }

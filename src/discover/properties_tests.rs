@@ -105,7 +105,7 @@ proptest! {
         prop_assert!(preflight(&seen, &topology).is_ok());
         for at in seen.all() {
             let link = &seen.port(at).link;
-            let node = &topology.nodes[topology.position(&format!("n{}", at.node + 1)).unwrap()];
+            let node = &topology.nodes[topology.position(&format!("n{}", at.node.0 + 1)).unwrap()];
             let said = Vec::from_iter(left_out.iter().filter(|line| line.starts_with(&format!("{} {}: ", node.name, link.name))));
             let Some(port) = node.ports.iter().find(|port| port.device.to_string() == link.name) else {
                 prop_assert_eq!(said.len(), 1);

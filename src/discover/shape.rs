@@ -90,7 +90,7 @@ fn first_node(sightings: &Sightings, bundles: &[Vec<Bundle>]) -> NodeId {
         let (near, far) = bundles[*node][0][0];
         near.index < far.index
     });
-    start.unwrap_or(0)
+    start.unwrap_or(NodeId::FIRST)
 }
 
 /// A node's bundles, in the order of its ports. With only two nodes, each cable is one of its own.
@@ -117,7 +117,7 @@ fn switch(sightings: &Sightings) -> Option<Shape> {
     }
     // Each rail has one port of every node, in the nodes' order.
     let mut rails: Vec<Vec<PortRef>> = Vec::new();
-    let first_ports = uplinks(sightings, 0);
+    let first_ports = uplinks(sightings, NodeId::FIRST);
     // A second port on the switch may be meant for something else, unless all nodes have one with an address to match.
     for &first in &first_ports {
         let is_like_the_rest = rails.first().is_none_or(|rail| {

@@ -35,7 +35,7 @@ impl Sightings {
     }
 
     pub fn node_ids(&self) -> impl Iterator<Item = NodeId> + use<> {
-        0..self.ports.len()
+        NodeId::all(self.ports.len())
     }
 
     /// Every port that was tried.
@@ -56,7 +56,7 @@ impl Sightings {
     pub fn card(&self, port: PortRef) -> Option<&Firmware> {
         let slot = pci_slot(self.port(port).link.pci.as_ref()?);
         self.firmware
-            .get(port.node)?
+            .get(port.node.0)?
             .iter()
             .find(|card| pci_slot(&card.pci) == slot)
     }

@@ -4,14 +4,17 @@ use futures_util::FutureExt;
 
 use super::*;
 use crate::fabric::testing::topology;
-use crate::fabric::{Layout, Outage, PortRef, Topology, Transit};
+use crate::fabric::{Layout, NodeId, Outage, PortRef, Topology, Transit};
 use crate::facts::{Firmware, FirmwareRow, ForeignRoute, Held, Link, NodeFacts, PortFacts};
 use crate::plan::card::CHAINING;
 use crate::record::finding::{Finding, Severity};
 use crate::validate::diagnose::preflight;
 
 pub fn place(node: usize, index: usize) -> PortRef {
-    PortRef { node, index }
+    PortRef {
+        node: NodeId(node),
+        index,
+    }
 }
 
 /// Each cable joins two sockets: a node, and the positions of the socket's functions.
@@ -72,7 +75,7 @@ pub fn preflight(sightings: &Sightings, draft: &Topology) -> Result<()> {
             );
             facts.links.push(link.clone());
         }
-        let ports = draft.ports_of(position).map(named).collect();
+        let ports = draft.ports_of(NodeId(position)).map(named).collect();
         preflight::Node {
             facts,
             ports,
@@ -265,13 +268,13 @@ fn a_switch_beside_the_cards_cables_keeps_its_addresses_and_mtu_and_gets_no_roce
         seen.ports[port.node][port.index]
             .link
             .addresses
-            .push(format!("192.168.5.{}/24", port.node).parse().unwrap());
+            .push(format!("192.168.5.{}/24", port.node.0).parse().unwrap());
     }
     [place(0, 1), place(1, 0)]
         .iter()
         .for_each(|at| seen.ports[at.node][at.index].rdma = Some(Default::default()));
     let mesh = found(&seen).unwrap();
-    let ports = mesh.ports_of(1).map(|(at, port)| {
+    let ports = mesh.ports_of(NodeId(1)).map(|(at, port)| {
         format!(
             "{} {} {} {}",
             port.address,

@@ -79,9 +79,9 @@ pub fn dot(topology: &Topology) -> String {
     let mut text =
         format!("graph fabric {{\n  label=\"{title}\"\n  layout={engine}\n  node [shape=box]\n");
     // Nodes go by position, so that none can be mistaken for the switch.
-    for (id, node) in topology.node_ids().zip(&topology.nodes) {
+    for (position, node) in topology.nodes.iter().enumerate() {
         text += &format!(
-            "  node{id} [label=\"{}\\n{}\"]\n",
+            "  node{position} [label=\"{}\\n{}\"]\n",
             escaped(&node.name),
             node.address
         );
@@ -97,7 +97,7 @@ fn edge(topology: &Topology, cable: &Cable) -> String {
     let far_end = match cable.to {
         Some(port) => {
             labels += &format!(", headlabel=\"{}\"", escaped(&plug(topology, port)));
-            format!("node{}", port.node)
+            format!("node{}", port.node.0)
         }
         None => match switch_number(topology, cable.from) {
             Some(number) => format!("switch{number}"),
@@ -106,6 +106,6 @@ fn edge(topology: &Topology, cable: &Cable) -> String {
     };
     format!(
         "  node{} -- {far_end} [fontsize=9, {labels}]\n",
-        cable.from.node
+        cable.from.node.0
     )
 }

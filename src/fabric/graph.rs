@@ -69,10 +69,17 @@ pub struct Fabric {
     plugs: Vec<Vec<Plug>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Plug {
     segment: usize,
     cable: CableId,
+}
+
+impl Plug {
+    const UNSET: Self = Self {
+        segment: 0,
+        cable: CableId(0),
+    };
 }
 
 impl Segment {
@@ -130,7 +137,7 @@ impl Fabric {
     pub fn new(node_count: usize, segments: Vec<Segment>) -> Self {
         let mut plugs = vec![Vec::new(); node_count];
         for port in segments.iter().flat_map(|segment| &segment.ports) {
-            plugs[port.node].push(Plug::default());
+            plugs[port.node].push(Plug::UNSET);
         }
         let mut cables = Vec::new();
         for (number, segment) in segments.iter().enumerate() {
@@ -138,7 +145,7 @@ impl Fabric {
                 for end in cable.ends() {
                     plugs[end.node][end.index] = Plug {
                         segment: number,
-                        cable: cables.len(),
+                        cable: CableId(cables.len()),
                     };
                 }
                 cables.push(cable);
@@ -152,11 +159,11 @@ impl Fabric {
     }
 
     pub fn node_ids(&self) -> impl DoubleEndedIterator<Item = NodeId> + Clone + use<> {
-        0..self.node_count()
+        NodeId::all(self.node_count())
     }
 
     pub fn cable_ids(&self) -> impl DoubleEndedIterator<Item = CableId> + Clone + use<> {
-        0..self.cables.len()
+        (0..self.cables.len()).map(CableId)
     }
 
     pub fn node_count(&self) -> usize {
@@ -182,7 +189,7 @@ impl Fabric {
 
     /// The cable of rail 0 that runs between the same nodes as `cable`, and may be the same piece of wire.
     pub fn on_first_rail(&self, cable: CableId) -> CableId {
-        cable % self.first_rail().len()
+        CableId(cable.0 % self.first_rail().len())
     }
 
     pub fn ports_of(&self, node: NodeId) -> impl Iterator<Item = PortRef> + Clone + use<> {

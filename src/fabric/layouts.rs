@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::graph::{Fabric, Medium, PortRef, Rail, Segment};
+use super::ids::NodeId;
 
 /// The name of a port of a ring, a chain or a switch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -57,7 +58,7 @@ pub fn switch(nodes: usize, rails: usize) -> Fabric {
 
 fn port(position: usize, index: usize) -> PortRef {
     PortRef {
-        node: position,
+        node: NodeId(position),
         index,
     }
 }

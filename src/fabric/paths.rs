@@ -282,7 +282,7 @@ impl Search<'_> {
                 tcp_only: onward.tcp_only + u16::from(segment.tcp_only),
                 hops: onward.hops + 1,
                 lost_ties: onward.lost_ties + u16::from(segment.loses_ties),
-                lots: onward.lots + lot(2 * number) + lot(2 * out.node + 1),
+                lots: onward.lots + lot(2 * number) + lot(2 * out.node.0 + 1),
             };
             self.queue.push(Reverse(Hop { cost, out, next }));
         }

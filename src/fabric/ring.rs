@@ -1,6 +1,7 @@
 //! What holds only for a ring or a chain.
 
 use super::graph::{Outage, PortRef, Rail};
+use super::ids::NodeId;
 use super::paths::Path;
 use super::topology::{Layout, Topology};
 
@@ -66,12 +67,12 @@ pub fn in_sample(topology: &Topology, path: &Path) -> bool {
     } else {
         path.to.node
     };
-    let chosen = west_end % count.div_ceil(4) == 0
+    let chosen = west_end.0 % count.div_ceil(4) == 0
         && (path.hops.is_power_of_two() || path.hops == count - 1);
     if path.facing {
         path.hops == 1 || chosen
     } else {
-        path.from.node == 0 && path.hops.is_power_of_two()
+        path.from.node == NodeId::FIRST && path.hops.is_power_of_two()
     }
 }
 

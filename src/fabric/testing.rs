@@ -1,6 +1,12 @@
 //! Topologies for tests.
 
+use super::ids::NodeId;
 use super::topology::Topology;
+
+/// The nodes at these positions.
+pub fn nodes_at(positions: &[usize]) -> Vec<NodeId> {
+    positions.iter().copied().map(NodeId).collect()
+}
 
 /// `count` nodes called `n1` onwards, with ports `west0` and `east0`, under the YAML lines `head`.
 pub fn topology(count: usize, head: &str) -> Topology {

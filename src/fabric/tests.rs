@@ -24,7 +24,7 @@ fn fabrics() -> impl Strategy<Value = (Fabric, Outage)> {
         |((count, segments), cables, nodes)| {
             let mut used = vec![0; count];
             let mut port = |node: usize| PortRef {
-                node,
+                node: NodeId(node),
                 index: (used[node], used[node] += 1).0,
             };
             let segment = |ends: Vec<usize>| {
@@ -38,13 +38,13 @@ fn fabrics() -> impl Strategy<Value = (Fabric, Outage)> {
             let fabric = Fabric::new(count, segments.into_iter().map(segment).collect());
             let cables = cables
                 .iter()
-                .map(|cable| cable.index(fabric.cables().len()))
+                .map(|cable| CableId(cable.index(fabric.cables().len())))
                 .collect();
             (
                 fabric,
                 Outage {
                     cables,
-                    nodes: nodes.iter().map(|node| node.index(count)).collect(),
+                    nodes: nodes.iter().map(|node| NodeId(node.index(count))).collect(),
                     ..Outage::default()
                 },
             )
@@ -53,7 +53,7 @@ fn fabrics() -> impl Strategy<Value = (Fabric, Outage)> {
 }
 
 /// The fewest hops between two nodes, by a search that shares nothing with the table.
-fn distance(fabric: &Fabric, outage: &Outage, from: usize, to: usize) -> Option<Hops> {
+fn distance(fabric: &Fabric, outage: &Outage, from: NodeId, to: NodeId) -> Option<Hops> {
     let works = |port: &&PortRef| {
         !outage.nodes.contains(&port.node) && !outage.cables.contains(&fabric.cable_at(**port))
     };
@@ -79,7 +79,7 @@ proptest! {
     #[test]
     fn every_joined_pair_has_a_shortest_path_that_works_both_ways_and_hop_by_hop((fabric, outage) in fabrics()) {
         let table = PathTable::new(&fabric, &outage);
-        let nodes = || 0..fabric.node_count();
+        let nodes = || fabric.node_ids();
         for (from, to) in nodes().flat_map(|from| nodes().map(move |to| (from, to))).filter(|(from, to)| from != to) {
             let path = table.between(from, to);
             prop_assert_eq!(path.map(|path| path.hops), distance(&fabric, &outage, from, to));
@@ -95,20 +95,20 @@ proptest! {
 
     #[test]
     fn a_fabric_has_a_loop_exactly_if_it_can_lose_a_cable((fabric, _) in fabrics()) {
-        let holds = |dead: Option<usize>| PathTable::new(&fabric, &Outage::of_cables(dead)).cut_off_from(0).is_none();
+        let holds = |dead: Option<CableId>| PathTable::new(&fabric, &Outage::of_cables(dead)).cut_off_from(NodeId(0)).is_none();
         if holds(None) {
-            prop_assert_eq!(fabric.has_loop(), (0..fabric.cables().len()).any(|cable| holds(Some(cable))));
+            prop_assert_eq!(fabric.has_loop(), fabric.cable_ids().any(|cable| holds(Some(cable))));
         }
     }
 
     #[test]
     fn a_pairs_two_facing_paths_share_no_cable_and_cover_the_ring(count in 2..=32_usize, from: Index, to: Index) {
-        let (ring, from) = (topology(count, "transit: tc"), from.index(count));
-        let to = (from + 1 + to.index(count - 1)) % count;
+        let (ring, from) = (topology(count, "transit: tc"), NodeId(from.index(count)));
+        let to = NodeId((from.0 + 1 + to.index(count - 1)) % count);
         let paths = ring.fabric.ports_of(from).flat_map(|port| ring.paths.facing(port)).filter(|path| path.to.node == to);
-        let mut crossed: Vec<usize> = paths.flat_map(|path| ring.paths.cables(&path)).collect();
+        let mut crossed: Vec<CableId> = paths.flat_map(|path| ring.paths.cables(&path)).collect();
         crossed.sort_unstable();
-        prop_assert_eq!(crossed, Vec::from_iter(0..count));
+        prop_assert_eq!(crossed, Vec::from_iter((0..count).map(CableId)));
     }
 }
 
@@ -117,8 +117,8 @@ fn solver_nodes_keep_off_a_lan_until_it_is_the_only_way() {
     let topology = with_workstations();
     let hops = |dead: &[usize]| {
         topology
-            .paths_round(&Outage::of_cables(dead.iter().copied()))
-            .between(0, 2)
+            .paths_round(&Outage::of_cables(dead.iter().copied().map(CableId)))
+            .between(NodeId(0), NodeId(2))
             .unwrap()
             .hops
     };
@@ -130,10 +130,10 @@ fn solver_nodes_keep_off_a_lan_until_it_is_the_only_way() {
 fn ties_in_a_torus_are_settled_as_they_were_released() {
     let torus = torus(4);
     let route = |to| {
-        format!(
-            "{:?}\n",
-            torus.paths.nodes(&torus.paths.between(0, to).unwrap())
-        )
+        let nodes = torus
+            .paths
+            .nodes(&torus.paths.between(NodeId(0), NodeId(to)).unwrap());
+        format!("{:?}\n", Vec::from_iter(nodes.iter().map(|node| node.0)))
     };
     insta::assert_snapshot!(String::from_iter((1..16).map(route)));
 }

@@ -221,7 +221,7 @@ impl RoceVersion {
 
 impl Topology {
     pub fn node_ids(&self) -> impl DoubleEndedIterator<Item = NodeId> + Clone + use<> {
-        0..self.nodes.len()
+        NodeId::all(self.nodes.len())
     }
 
     pub fn cable_ids(&self) -> impl DoubleEndedIterator<Item = CableId> + Clone + use<> {
@@ -238,7 +238,7 @@ impl Topology {
     }
 
     pub fn position(&self, name: &str) -> Option<NodeId> {
-        self.nodes.iter().position(|node| node.name == name)
+        self.node_ids().find(|node| self.nodes[*node].name == name)
     }
 
     pub fn port(&self, port: PortRef) -> &Port {
@@ -265,7 +265,7 @@ impl Topology {
     pub fn port_named(&self, node: NodeId, name: &str, rail: Rail) -> Option<PortRef> {
         let index = self
             .nodes
-            .get(node)?
+            .get(node.0)?
             .ports
             .iter()
             .position(|port| port.name == name && port.rail == rail)?;

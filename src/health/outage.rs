@@ -106,6 +106,7 @@ fn has_living_neighbour(topology: &Topology, node: NodeId, dead: &BTreeSet<NodeI
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fabric::CableId;
     use crate::fabric::testing::topology;
     use crate::health::cable::{Fault, Impairment};
 
@@ -123,12 +124,16 @@ mod tests {
         let answering: Vec<bool> = agents.chars().map(|sign| sign == '+').collect();
         let ring = topology(agents.len(), "transit: routed");
         let outage = find(&ring, &cables, &answering, before);
-        [outage.cables, outage.nodes, outage.unasked].map(Vec::from_iter)
+        [
+            outage.cables.iter().map(|cable| cable.0).collect(),
+            outage.nodes.iter().map(|node| node.0).collect(),
+            outage.unasked.iter().map(|node| node.0).collect(),
+        ]
     }
 
     #[test]
     fn an_impaired_cable_is_avoided_and_an_unknown_one_stays_as_it_was() {
-        let before = &Outage::of_cables([1, 2]);
+        let before = &Outage::of_cables([CableId(1), CableId(2)]);
         assert_eq!(
             judged("~?+?+", "+++++", before),
             [vec![0, 1], vec![], vec![]]
@@ -162,7 +167,7 @@ mod tests {
     #[test]
     fn a_dead_node_is_back_only_once_a_cable_of_its_works() {
         let before = &Outage {
-            nodes: [1].into(),
+            nodes: [NodeId(1)].into(),
             ..Outage::default()
         };
         assert_eq!(judged("--+++", "+++++", before), [vec![], vec![1], vec![]]);

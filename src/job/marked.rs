@@ -88,7 +88,7 @@ mod tests {
             (1, b"\xff\n\n"),
             (0, b"!"),
         ] {
-            marked.write(node, ["a", "b"][node], bytes).unwrap();
+            marked.write(NodeId(node), ["a", "b"][node], bytes).unwrap();
         }
         marked.end_line().unwrap();
         assert_eq!(

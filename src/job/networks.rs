@@ -139,6 +139,7 @@ fn routed_on_rail(topology: &Topology, nodes: &[NodeId], avoided: &Outage, rail:
 
 /// `heal` names a cable of rail 0, and avoids the cables in its place on every rail.
 fn crosses_avoided_cable(topology: &Topology, path: &Path, avoided: &Outage) -> bool {
+    // `heal` names a cable of rail 0, and avoids the cables in its place on every rail.
     let cables = topology.paths.cables(path);
     cables.into_iter().any(|cable| {
         avoided

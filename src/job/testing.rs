@@ -1,7 +1,7 @@
 //! Made-up evidence for the tests of job settings.
 
 use crate::fabric::testing::topology;
-use crate::fabric::{Port, PortRef, Topology, Transport, ring};
+use crate::fabric::{CableId, NodeId, Port, PortRef, Topology, Transport, ring};
 use crate::facts::{Held, Link, PortFacts, RdmaPort};
 use crate::plan::detour::Avoided;
 use crate::plan::probe::coverage;
@@ -34,7 +34,7 @@ pub fn proven(topology: Topology) -> Evidence {
         ..Link::default()
     };
     let port = |(at, port): (PortRef, &Port)| {
-        let is_odd = at.node == 1;
+        let is_odd = at.node == NodeId(1);
         let number = if topology.fabric.rail_count() > 1 {
             at.index
         } else {
@@ -56,7 +56,7 @@ pub fn proven(topology: Topology) -> Evidence {
     };
     for (node, record) in evidence.environment.iter_mut().enumerate() {
         record.facts.hostname = format!("host{}", node + 1);
-        record.ports = topology.ports_of(node).map(port).collect();
+        record.ports = topology.ports_of(NodeId(node)).map(port).collect();
         let ports = record
             .ports
             .iter()
@@ -101,15 +101,17 @@ pub fn failing(mut evidence: Evidence, which: impl Fn(&PathRecord) -> bool) -> E
 
 /// The cable is dead, and `heal` has gone round it.
 pub fn healed(mut evidence: Evidence, cable: usize) -> Evidence {
-    evidence
-        .environment
-        .iter_mut()
-        .for_each(|node| node.facts.fabrics[0].detour.cables = vec![Avoided { cable, at: None }]);
+    evidence.environment.iter_mut().for_each(|node| {
+        node.facts.fabrics[0].detour.cables = vec![Avoided {
+            cable: CableId(cable),
+            at: None,
+        }]
+    });
     let rail_length = evidence.topology.fabric.first_rail().len();
     failing(evidence, |path| {
         path.cables
             .iter()
-            .any(|crossed| crossed % rail_length == cable)
+            .any(|crossed| crossed.0 % rail_length == cable)
     })
 }
 

@@ -8,8 +8,9 @@ use super::rdma::{Library, Pairing, choose};
 use super::tcp::Tcp;
 use super::testing::*;
 use super::{cut, why_tcp};
+use crate::fabric::testing::nodes_at;
 use crate::fabric::testing::{full_mesh, with_workstations};
-use crate::fabric::{Outage, PortRef, Transport};
+use crate::fabric::{CableId, NodeId, Outage, PortRef, Transport};
 use crate::facts::{ForeignRoute, Ucx};
 use crate::plan::wanted::routes;
 use crate::record::run::{Evidence, Outcome};
@@ -19,7 +20,8 @@ const NEW_UCX: Library = Library::Ucx(Ucx::Version(1, 22));
 
 /// The chosen ports and how they pair, or else why there are none.
 fn choice(evidence: &Evidence, nodes: &[usize], library: Library) -> String {
-    let proof = Proof::of(evidence, nodes);
+    let nodes = nodes_at(nodes);
+    let proof = Proof::of(evidence, &nodes);
     let Some(rdma) = choose(&proof, library) else {
         return why_tcp::explain(&proof, library);
     };
@@ -97,7 +99,7 @@ fn a_whole_layer_2_ring_uses_one_side_whose_every_path_passed() {
         "Any, 3 hops: n1:east0 n2:east0 n3:east0 n4:east0"
     );
     let is_one = |from: PortRef, to: PortRef, index| {
-        [from, to] == [2, 0].map(|node| PortRef { node, index })
+        [from, to] == [NodeId(2), NodeId(0)].map(|node| PortRef { node, index })
     };
     let mut ring = failing(ring, |path| is_one(path.from, path.to, 1));
     assert!(choice(&ring, &[0, 1, 2, 3], NEW_UCX).ends_with("n4:west0"));
@@ -107,7 +109,7 @@ fn a_whole_layer_2_ring_uses_one_side_whose_every_path_passed() {
         .for_each(|path| path.outcome = Outcome::not_checked("no"));
     assert!(choice(&ring, &[0, 1, 2, 3], NEW_UCX).contains(" failed (no"));
     ring.paths.retain(|path| path.facing);
-    assert!(choose(&Proof::of(&ring, &[0, 1, 2, 3]), NEW_UCX).is_none());
+    assert!(choose(&Proof::of(&ring, &nodes_at(&[0, 1, 2, 3])), NEW_UCX).is_none());
 }
 
 #[test]
@@ -159,7 +161,7 @@ fn a_layer_2_chain_or_a_healed_ring_needs_a_ucx_that_reads_routes() {
         port: Some("west0".into()),
     };
     ring.environment[2].facts.routes.push(route);
-    assert!(choose(&Proof::of(&ring, &[0, 1, 2, 3]), NEW_UCX).is_none());
+    assert!(choose(&Proof::of(&ring, &nodes_at(&[0, 1, 2, 3])), NEW_UCX).is_none());
 }
 
 #[test]
@@ -185,7 +187,9 @@ fn ports_that_differ_in_their_gid_index_need_a_newer_ucx_unless_it_finds_them_it
 
 #[test]
 fn tcp_comes_with_its_cause_and_what_would_give_rdma() {
-    let mut dark = failing(fabric(4, "transit: tc"), |path| path.cables.contains(&2));
+    let mut dark = failing(fabric(4, "transit: tc"), |path| {
+        path.cables.contains(&CableId(2))
+    });
     dark.environment[2].ports[1].facts.link.carrier = false;
     let mut deviceless = fabric(2, "layout: switch");
     deviceless.environment[1].ports[0].facts.rdma = None;
@@ -201,7 +205,9 @@ fn tcp_comes_with_its_cause_and_what_would_give_rdma() {
         choice(&dark, &[0, 1, 2], NEW_UCX),
         choice(&deviceless, &[0, 1], NEW_UCX),
         choice(
-            &failing(fabric(3, "transit: routed"), |path| path.cables == [1]),
+            &failing(fabric(3, "transit: routed"), |path| {
+                path.cables == [CableId(1)]
+            }),
             &[0, 1, 2],
             NEW_UCX,
         ),
@@ -226,7 +232,7 @@ fn nccl_keeps_to_rails_where_it_can_and_else_to_a_ring_of_neighbours() {
 #[test]
 fn tcp_takes_the_node_addresses_and_ports_only_in_their_place() {
     let netdevs = |evidence: &Evidence, nodes: &[usize]| {
-        Tcp::of(&Proof::of(evidence, nodes))
+        Tcp::of(&Proof::of(evidence, &nodes_at(nodes)))
             .map(|tcp| (tcp.netdevs.join(" "), tcp.may_bind))
             .map_err(|error| error.message)
     };
@@ -260,7 +266,9 @@ fn tcp_takes_the_node_addresses_and_ports_only_in_their_place() {
         east(false)
     );
 
-    let mut pair = failing(fabric(2, "transit: routed"), |path| path.cables == [0]);
+    let mut pair = failing(fabric(2, "transit: routed"), |path| {
+        path.cables == [CableId(0)]
+    });
     pair.node_paths[0].outcome = Outcome::fail("no reply");
     assert_eq!(netdevs(&pair, &[0, 1]).unwrap().0, "west0 east0");
     assert!(
@@ -275,20 +283,20 @@ fn a_refusal_names_the_cut_or_the_cable_to_heal_round() {
     let ring = fabric(4, "transit: routed");
     let explain = |dead: Outage| {
         cut::explain(
-            &Proof::of(&ring, &[0, 2]),
-            (0, 2),
+            &Proof::of(&ring, &nodes_at(&[0, 2])),
+            (NodeId(0), NodeId(2)),
             &dead,
             &Outage::default(),
         )
     };
     let explained = [
-        explain(Outage::of_cables([1])),
+        explain(Outage::of_cables([CableId(1)])),
         explain(Outage {
-            cables: [3].into(),
-            nodes: [1].into(),
+            cables: [CableId(3)].into(),
+            nodes: [NodeId(1)].into(),
             ..Outage::default()
         }),
-        explain(Outage::of_cables([3])),
+        explain(Outage::of_cables([CableId(3)])),
     ];
     insta::assert_snapshot!(explained.join("\n"));
 }
@@ -340,7 +348,8 @@ proptest! {
             path.outcome = Outcome::fail("no reply");
         }
         let nodes = Vec::from_iter((0..count).filter(|node| members >> node & 1 == 1));
-        let proof = Proof::of(&evidence, &nodes);
+        let ids = nodes_at(&nodes);
+        let proof = Proof::of(&evidence, &ids);
         let Some(rdma) = choose(&proof, NEW_UCX) else {
             prop_assert!(
                 has_broken_path || !must_have_rdma(count, layout, transit, &nodes, dead),
@@ -354,7 +363,7 @@ proptest! {
             let is_paired = match rdma.pairing {
                 Pairing::Any => true,
                 Pairing::Subnet(prefix) => (a.address.to_bits() ^ b.address.to_bits()).leading_zeros() >= prefix.into(),
-                Pairing::Route => routes::of_node(&evidence.topology, a.at.node, &Outage::of_cables(dead))
+                Pairing::Route => routes::of_node(&evidence.topology, a.at.node, &Outage::of_cables(dead.map(CableId)))
                     .iter()
                     .any(|(port, route)| *port == a.at && !route.unreachable && route.to.contains(&b.address)),
             };

@@ -79,7 +79,7 @@ impl Guest {
 impl Jack {
     /// The jack of a port, in the lab that was built from its topology.
     pub fn of(port: PortRef) -> Self {
-        Guest(port.node).jack(port.index)
+        Guest(port.node.0).jack(port.index)
     }
 
     /// The port's address, unless a topology file gives it another.

@@ -7,7 +7,7 @@ use crate::fabric::{Mac, Port, PortRef, Topology};
 pub fn binding(topology: &Topology) -> Binding {
     let bind = |(at, port): (PortRef, &Port)| {
         let side = (at.index / topology.fabric.rail_count()) as u8;
-        let mac = Mac([2, 0, 0, at.node as u8, side, port.rail.0 as u8]);
+        let mac = Mac([2, 0, 0, at.node.0 as u8, side, port.rail.0 as u8]);
         (
             at,
             PortId {

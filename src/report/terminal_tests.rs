@@ -3,8 +3,8 @@
 use insta::assert_snapshot;
 use unicode_width::UnicodeWidthStr;
 
-use crate::fabric::Transport;
 use crate::fabric::testing::{topology, torus, with_workstations};
+use crate::fabric::{CableId, Transport};
 use crate::plan::change::Change;
 use crate::plan::setting::{Item, Setting};
 use crate::record::bench::Counters;
@@ -58,7 +58,7 @@ fn a_mesh_lists_its_cables_and_draws_its_switch() {
         .evidence
         .paths
         .iter_mut()
-        .filter(|path| path.cables.contains(&1))
+        .filter(|path| path.cables.contains(&CableId(1)))
     {
         (path.outcome, path.latency_us) = (Outcome::fail("no reply"), None);
     }

@@ -138,6 +138,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::fabric::CableId;
     use crate::plan::detour::Avoided;
 
     const STORED_STATE: &str = include_str!("../../tests/fixtures/state-v1.json");
@@ -166,7 +167,7 @@ mod tests {
     fn the_first_avoided_cable_is_stored_as_version_1_has_it_and_the_others_beside_it() {
         let mut state = parse_state(STORED_STATE.as_bytes()).unwrap();
         state.fabrics[0].detour.generation = 3;
-        state.fabrics[0].detour.cables = [2, 5]
+        state.fabrics[0].detour.cables = [CableId(2), CableId(5)]
             .map(|cable| Avoided {
                 cable,
                 at: Some(crate::fabric::Mac([2; 6])),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::applied;
 use super::nodes::Fakes;
 use crate::fabric::testing::topology;
-use crate::fabric::{NodeId, Outage};
+use crate::fabric::{CableId, NodeId, Outage};
 use crate::heal::{self, Healed};
 use crate::job::{self, rdma::Needs};
 use crate::measure::paths::Options;
@@ -71,7 +71,7 @@ async fn all_four_commands_find_the_same_dead_cable() {
     for head in ["transit: routed", "transit: tc"] {
         let fakes = ring(head).await;
         assert_eq!(refusal(&fakes).await, None);
-        fakes.world().dead_cables.insert(1);
+        fakes.world().dead_cables.insert(CableId(1));
 
         let run = validated(&fakes).await;
         assert_eq!(errors(&run), ["cable-silent n2"]);
@@ -79,7 +79,7 @@ async fn all_four_commands_find_the_same_dead_cable() {
         for path in &run.evidence.paths {
             let is_ruled_out =
                 path.outcome.reason.as_deref() == Some("the cable at n2 east carries nothing");
-            assert_eq!(is_ruled_out, path.cables.contains(&1), "{path:?}");
+            assert_eq!(is_ruled_out, path.cables.contains(&CableId(1)), "{path:?}");
         }
         assert_eq!(watched(&fakes).await, ["n2 east - n3 west"]);
         assert_eq!(
@@ -89,7 +89,7 @@ async fn all_four_commands_find_the_same_dead_cable() {
         );
 
         let healed = healed(&fakes).await;
-        assert_eq!(healed.avoided, Outage::of_cables([1]));
+        assert_eq!(healed.avoided, Outage::of_cables([CableId(1)]));
         assert_eq!(healed.faults(), [""; 0]);
         assert_eq!(refusal(&fakes).await, None);
     }
@@ -99,7 +99,7 @@ async fn all_four_commands_find_the_same_dead_cable() {
 async fn run_names_a_dead_cable_or_node_without_root_too() {
     let fakes = ring("transit: routed").await;
     fakes.world().unprivileged = true;
-    fakes.world().dead_cables.insert(1);
+    fakes.world().dead_cables.insert(CableId(1));
     let named = refusal(&fakes).await.unwrap();
     assert!(named.contains("at n2 east and n3 west is dead"), "{named}");
 
@@ -112,7 +112,7 @@ async fn run_names_a_dead_cable_or_node_without_root_too() {
 #[tokio::test(start_paused = true)]
 async fn none_of_them_blames_a_cable_that_only_keeps_beacons_back() {
     let fakes = ring("transit: routed").await;
-    fakes.world().beacons_kept_back.insert(1);
+    fakes.world().beacons_kept_back.insert(CableId(1));
     assert_eq!(errors(&validated(&fakes).await), [""; 0]);
     assert_eq!(watched(&fakes).await, [""; 0]);
     assert_eq!(refusal(&fakes).await, None);
@@ -138,12 +138,15 @@ async fn none_of_them_blames_a_cable_for_a_firewall() {
 #[tokio::test(start_paused = true)]
 async fn a_cable_that_drops_large_frames_fails_validate_and_run_until_heal_goes_round_it() {
     let fakes = ring("transit: routed").await;
-    fakes.world().large_frames_lost.insert(1);
+    fakes.world().large_frames_lost.insert(CableId(1));
     let run = validated(&fakes).await;
     assert_eq!(errors(&run), ["mtu-mismatch n2"]);
     assert_eq!(run.verdict, Verdict::Fail);
     assert!(refusal(&fakes).await.unwrap().contains("Run hopring heal"));
-    assert_eq!(healed(&fakes).await.avoided, Outage::of_cables([1]));
+    assert_eq!(
+        healed(&fakes).await.avoided,
+        Outage::of_cables([CableId(1)])
+    );
     assert_eq!(refusal(&fakes).await, None);
 }
 
@@ -158,8 +161,8 @@ async fn a_node_is_dead_to_run_and_heal_only_if_it_does_not_answer_on_its_cables
         "n1 and n3 do not reach each other: n2 is out of reach. Run hopring heal to route round it."
     );
     let expected = Outage {
-        nodes: [1].into(),
-        unasked: [4].into(),
+        nodes: [NodeId(1)].into(),
+        unasked: [NodeId(4)].into(),
         ..Outage::default()
     };
     assert_eq!(healed(&fakes).await.avoided, expected);
@@ -184,5 +187,5 @@ async fn a_routing_daemon_that_cannot_be_asked_fails_validate_unless_it_soon_ans
 async fn a_request_that_the_made_up_nodes_do_not_model_fails_the_test_even_if_it_is_ignored() {
     let fakes = ring("transit: routed").await;
     let cluster = fakes.cluster().await;
-    let _ = cluster.ask(0, calls::FrameCounts(Vec::new())).await;
+    let _ = cluster.ask(NodeId(0), calls::FrameCounts(Vec::new())).await;
 }

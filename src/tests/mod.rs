@@ -11,8 +11,8 @@ use std::time::Duration;
 use crate::apply::changed::{Changed, Waiting};
 use crate::apply::{self, Step, down};
 use crate::error::{Error, Result};
-use crate::fabric::RoceVersion;
-use crate::fabric::testing::{mesh, topology};
+use crate::fabric::testing::{mesh, nodes_at, topology};
+use crate::fabric::{CableId, RoceVersion};
 use crate::heal;
 use crate::measure::paths::Options;
 use crate::plan::change::Live;
@@ -215,16 +215,19 @@ async fn down_cleans_the_nodes_that_it_reaches_and_names_the_other() {
 async fn heal_goes_round_two_dead_cables_names_the_parts_that_three_leave_and_then_comes_back() {
     let fakes = full_mesh().await;
     let heal = async |dead: &[usize]| {
-        fakes.world().dead_cables = dead.iter().copied().collect();
+        fakes.world().dead_cables = dead.iter().copied().map(CableId).collect();
         heal::heal(&mut fakes.cluster().await, Default::default(), &|_| Ok(()))
             .await
             .unwrap()
             .parts
     };
-    assert_eq!(heal(&[0, 1]).await, [[0, 1, 2, 3]]);
+    assert_eq!(heal(&[0, 1]).await, [nodes_at(&[0, 1, 2, 3])]);
     assert_eq!(route(&fakes), "p2");
     assert_eq!(applied(&fakes, false).await.1, ["nothing"]);
-    assert_eq!(heal(&[0, 1, 2]).await, [vec![0], vec![1, 2, 3]]);
+    assert_eq!(
+        heal(&[0, 1, 2]).await,
+        [nodes_at(&[0]), nodes_at(&[1, 2, 3])]
+    );
     assert_eq!(heal(&[]).await.len(), 1);
     assert_eq!(route(&fakes), "p0");
 }
@@ -242,7 +245,7 @@ async fn watch_moves_routes_off_a_silent_cable_and_back_once_it_has_stayed_up() 
     };
     let faults = async {
         for dead in [vec![], vec![0], vec![]] {
-            fakes.world().dead_cables = dead.into_iter().collect();
+            fakes.world().dead_cables = dead.into_iter().map(CableId).collect();
             tokio::time::sleep(Duration::from_secs(15)).await;
         }
     };

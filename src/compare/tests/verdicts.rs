@@ -5,7 +5,7 @@ use crate::compare::contenders::{Source, load};
 use crate::compare::row::Outcome;
 use crate::compare::text::page;
 use crate::compare::{import, projection};
-use crate::fabric::{Layout, Transport, ring};
+use crate::fabric::{Layout, NodeId, Transport, ring};
 use crate::output::terminal;
 use crate::plan::probe::subject::Verb;
 use crate::record::run::Verdict;
@@ -243,8 +243,11 @@ fn the_mean_hop_count_is_that_of_the_planners_best_paths() {
     {
         let topology =
             crate::fabric::testing::topology(count, &format!("layout: {layout}\ntransit: tc"));
-        let paths = (0..count * count)
-            .filter_map(|pair| topology.paths.between(pair / count, pair % count));
+        let paths = (0..count * count).filter_map(|pair| {
+            topology
+                .paths
+                .between(NodeId(pair / count), NodeId(pair % count))
+        });
         let mean = crate::record::stats::mean(paths.map(|path| path.hops as f64)).unwrap();
         assert!(
             (mean - ring::mean_hops(layout, count)).abs() < 1e-9,

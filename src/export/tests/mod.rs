@@ -6,6 +6,7 @@ use super::render::{paper, settings};
 use super::*;
 use crate::error::{Exit, Result};
 use crate::fabric::Topology;
+use crate::fabric::testing::nodes_at;
 use crate::fabric::testing::{full_mesh, mesh, topology};
 use crate::facts::Ucx;
 use crate::job::proof::Proof;
@@ -14,7 +15,7 @@ use crate::plan::roce::Profile;
 use crate::record::run::Evidence;
 
 fn export_for(nodes: &[usize], kind: Kind, evidence: &Evidence) -> Result<String> {
-    settings(kind, &Proof::of(evidence, nodes), Ucx::Unknown)
+    settings(kind, &Proof::of(evidence, &nodes_at(nodes)), Ucx::Unknown)
 }
 
 fn export(kind: Kind, evidence: &Evidence) -> Result<String> {

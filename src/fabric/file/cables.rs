@@ -189,6 +189,7 @@ fn find(name: &str, nodes: &[Draft]) -> Parsed<NodeId> {
     nodes
         .iter()
         .position(|node| node.name.eq_ignore_ascii_case(name.trim()))
+        .map(NodeId)
         .ok_or_else(|| unknown_node(name, nodes))
 }
 

@@ -11,7 +11,7 @@ use super::tree::{Checked, Parsed, Spot, Value, quoted};
 use super::{addressing, cables, card, endpoints, networks, nodes, units};
 use crate::fabric::graph::{Fabric, Outage};
 use crate::fabric::paths::PathTable;
-use crate::fabric::{DEFAULT_SUBNET, Expect, Layout, Ssh, Topology, Transit};
+use crate::fabric::{DEFAULT_SUBNET, Expect, Layout, NodeId, Ssh, Topology, Transit};
 
 const DEFAULT_MTU: u32 = 9000;
 
@@ -140,7 +140,7 @@ fn fabric(
 }
 
 fn check_joined(paths: &PathTable, drafts: &[Draft]) -> Checked<()> {
-    let Some(apart) = paths.cut_off_from(0) else {
+    let Some(apart) = paths.cut_off_from(NodeId::FIRST) else {
         return Ok(());
     };
     let apart = &drafts[apart];

@@ -12,7 +12,7 @@ use socket2::Socket;
 
 use super::limit::LONGEST_GAP;
 use super::packet::{self, FRAME_BYTES};
-use crate::fabric::{Mac, PortRef};
+use crate::fabric::{Mac, NodeId, PortRef};
 use crate::node::host::{Host, inventory};
 use crate::node::poll::{Timeout, poll_until};
 use crate::plan::probe::spec::{BEACONS, BeaconPort, Beacons, Heard};
@@ -154,7 +154,7 @@ pub fn collect(mut stations: Vec<Station>, linger: Duration) -> Vec<Vec<Heard>> 
 }
 
 fn encode(to: Mac, mac: Mac, nonce: u64, from: PortRef, number: u16) -> Vec<u8> {
-    let port = [from.node as u8, from.index as u8];
+    let port = [from.node.0 as u8, from.index as u8];
     let mut frame = [
         &to.0[..],
         &mac.0,
@@ -178,7 +178,7 @@ fn decode(frame: &[u8], nonce: u64) -> Option<(PortRef, u16)> {
         return None;
     }
     let from = PortRef {
-        node: node.into(),
+        node: NodeId(node.into()),
         index: index.into(),
     };
     Some((from, number))
@@ -207,7 +207,7 @@ mod tests {
     #[test]
     fn a_beacon_names_its_sender_only_to_the_run_that_sent_it() {
         let from = PortRef {
-            node: 127,
+            node: NodeId(127),
             index: 15,
         };
         let frame = encode(Mac(LLDP), Mac([2; 6]), 42, from, 199);

@@ -78,7 +78,7 @@ impl Ellipse<'_> {
     }
 
     fn node(&self, node: NodeId) -> Point {
-        self.point(node)
+        self.point(node.0)
     }
 
     /// One switch stands in the centre, and several on a smaller ellipse.

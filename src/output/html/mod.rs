@@ -68,6 +68,7 @@ fn item(label: &Cell, lines: &[String]) -> Markup {
 
 #[cfg(test)]
 mod tests {
+    use crate::fabric::NodeId;
     use crate::report;
     use crate::testing::{hostile, run};
 
@@ -78,7 +79,7 @@ mod tests {
             .evidence
             .paths
             .iter_mut()
-            .filter(|path| (path.from.node, path.to.node) == (1, 0))
+            .filter(|path| (path.from.node, path.to.node) == (NodeId(1), NodeId(0)))
         {
             if path.hops == 3 {
                 path.latency_us.as_mut().unwrap().p50 = 77.7;

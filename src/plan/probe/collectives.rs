@@ -131,7 +131,7 @@ mod tests {
             .map(|node| (0, parts[node].start))
             .collect();
         let mut in_flight = HashMap::new();
-        for node in (0..parts.len()).cycle().take(parts.len() * 64) {
+        for node in NodeId::all(parts.len()).cycle().take(parts.len() * 64) {
             let (at, value) = nodes[node];
             let next = match parts[node].steps.get(at) {
                 Some(&Step::Send(peer)) => in_flight

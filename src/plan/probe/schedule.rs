@@ -61,11 +61,11 @@ mod tests {
 
     use super::*;
     use crate::fabric::testing::topology;
-    use crate::fabric::{Path, PathTable, ring};
+    use crate::fabric::{Path, ring};
 
     #[test]
     fn only_a_large_ring_is_timed_in_several_places_at_once() {
-        let jobs = [vec![0, 1], vec![1, 2], vec![2, 3]];
+        let jobs = [[0, 1], [1, 2], [2, 3]].map(|job| job.map(NodeId).to_vec());
         assert_eq!(timing_rounds(&jobs, 16), [[0], [1], [2]]);
         assert_eq!(timing_rounds(&jobs, 17), [vec![0, 2], vec![1]]);
     }
@@ -104,12 +104,15 @@ mod tests {
                 "nothing runs together"
             );
             for round in rounds {
-                for used in [PathTable::nodes, PathTable::cables] {
-                    let used: Vec<usize> = round
-                        .iter()
-                        .flat_map(|&job| used(&fabric.paths, &paths[job]))
-                        .collect();
-                    assert_eq!(used.iter().collect::<HashSet<_>>().len(), used.len());
+                let mut nodes = HashSet::new();
+                let mut cables = HashSet::new();
+                for job in round {
+                    for node in fabric.paths.nodes(&paths[job]) {
+                        assert!(nodes.insert(node), "{node:?} is used twice");
+                    }
+                    for cable in fabric.paths.cables(&paths[job]) {
+                        assert!(cables.insert(cable), "{cable:?} is used twice");
+                    }
                 }
             }
         }

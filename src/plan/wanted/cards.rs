@@ -234,7 +234,7 @@ mod tests {
         let line = |(setting, asked): Asked<Setting>| {
             format!("{setting}{}\n", if asked { " (asked for)" } else { "" })
         };
-        of_node(&topology, &binding(&topology), node)
+        of_node(&topology, &binding(&topology), NodeId(node))
             .into_iter()
             .map(line)
             .collect()

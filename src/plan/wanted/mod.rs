@@ -140,10 +140,15 @@ mod tests {
 
     fn listed(head: &str, node: usize) -> String {
         let topology = topology(3, head);
-        kernel::of_node(&topology, &binding(&topology), node, &Outage::default())
-            .iter()
-            .map(|setting| format!("{setting}\n"))
-            .collect()
+        kernel::of_node(
+            &topology,
+            &binding(&topology),
+            NodeId(node),
+            &Outage::default(),
+        )
+        .iter()
+        .map(|setting| format!("{setting}\n"))
+        .collect()
     }
 
     #[test]
@@ -164,7 +169,7 @@ mod tests {
     fn a_node_address_is_in_its_new_place_before_it_leaves_the_old_one_and_so_it_is_on_the_way_back()
      {
         let ring = topology(3, "transit: routed\nroce: off");
-        let new = wanted(&ring, &binding(&ring), 0, &Outage::default());
+        let new = wanted(&ring, &binding(&ring), NodeId(0), &Outage::default());
         let mut old = new.clone();
         old.settings
             .retain(|setting| setting.stage() != Stage::NodeDevice);
@@ -231,12 +236,16 @@ mod tests {
         };
         let has = |node, text: &str| listed(node).iter().any(|line| line.starts_with(text));
         assert!(
-            has(0, "lan mtu 1500")
-                && has(0, "e mtu 9000")
-                && has(0, "lan forwarding 1")
-                && has(0, "e PFC")
+            has(NodeId(0), "lan mtu 1500")
+                && has(NodeId(0), "e mtu 9000")
+                && has(NodeId(0), "lan forwarding 1")
+                && has(NodeId(0), "e PFC")
         );
-        assert!(!has(0, "lan PFC") && !has(0, "lan devlink") && !has(4, "eno1 forwarding"));
+        assert!(
+            !has(NodeId(0), "lan PFC")
+                && !has(NodeId(0), "lan devlink")
+                && !has(NodeId(4), "eno1 forwarding")
+        );
     }
 
     #[test]
@@ -252,9 +261,12 @@ mod tests {
             )
         };
         let ends = ["west0 input", "west0 output", "east0 input", "east0 output"];
-        assert_eq!(shown("transit: tc", 1), ends);
-        assert_eq!(shown("layout: chain\ntransit: routed", 0), ends[2..]);
-        let mut forwarded = shown("transit: routed", 1);
+        assert_eq!(shown("transit: tc", NodeId(1)), ends);
+        assert_eq!(
+            shown("layout: chain\ntransit: routed", NodeId(0)),
+            ends[2..]
+        );
+        let mut forwarded = shown("transit: routed", NodeId(1));
         forwarded.retain(|flow| !ends.contains(&flow.as_str()));
         assert_eq!(
             forwarded,
@@ -273,8 +285,13 @@ mod tests {
         ] {
             for count in [2, 3, 8] {
                 let topology = topology(count, head);
-                let settings =
-                    wanted(&topology, &binding(&topology), 1, &Outage::default()).settings;
+                let settings = wanted(
+                    &topology,
+                    &binding(&topology),
+                    NodeId(1),
+                    &Outage::default(),
+                )
+                .settings;
                 assert_eq!(
                     settings
                         .iter()

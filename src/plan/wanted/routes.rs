@@ -119,7 +119,7 @@ mod tests {
 
     use super::*;
     use crate::fabric::testing::topology;
-    use crate::fabric::{Layout, Outage, Rail};
+    use crate::fabric::{CableId, Layout, Outage, Rail};
 
     /// Follows the main tables as a packet would, knowing only the cabling.
     struct Network {
@@ -128,7 +128,7 @@ mod tests {
     }
 
     impl Network {
-        fn new(topology: Topology, dead: Option<usize>) -> Self {
+        fn new(topology: Topology, dead: Option<CableId>) -> Self {
             Self::under(topology, &Outage::of_cables(dead))
         }
 
@@ -150,12 +150,12 @@ mod tests {
                 routes.chain(connected).collect()
             };
             Self {
-                tables: (0..topology.nodes.len()).map(table).collect(),
+                tables: topology.node_ids().map(table).collect(),
                 topology,
             }
         }
 
-        fn route(&self, node: usize, to: Ipv4Addr) -> &(PortRef, Route) {
+        fn route(&self, node: NodeId, to: Ipv4Addr) -> &(PortRef, Route) {
             let matching = self.tables[node]
                 .iter()
                 .filter(|(_, route)| route.to.contains(&to));
@@ -164,23 +164,23 @@ mod tests {
                 .expect("a route")
         }
 
-        fn way_out(&self, node: usize, to: Ipv4Addr) -> &str {
+        fn way_out(&self, node: NodeId, to: Ipv4Addr) -> &str {
             &self.topology.port(self.route(node, to).0).name
         }
 
         /// The nodes visited from `start` to `end`.
-        fn travel(&self, start: usize, end: usize, to: Ipv4Addr) -> Vec<usize> {
+        fn travel(&self, start: NodeId, end: NodeId, to: Ipv4Addr) -> Vec<NodeId> {
             self.travel_until(start, end, to, |_| false)
         }
 
         /// The same, but the packet is lost at a port that `is_dead`.
         fn travel_until(
             &self,
-            start: usize,
-            end: usize,
+            start: NodeId,
+            end: NodeId,
             to: Ipv4Addr,
             is_dead: impl Fn(PortRef) -> bool,
-        ) -> Vec<usize> {
+        ) -> Vec<NodeId> {
             let Topology { fabric, .. } = &self.topology;
             let (mut visited, mut out) = (vec![start], self.route(start, to).0);
             loop {
@@ -223,7 +223,7 @@ mod tests {
                         .contains(&address)
                 })
             };
-            for (node, table) in network.tables.iter().enumerate() {
+            for (node, table) in network.topology.node_ids().zip(&network.tables) {
                 for (_, route) in table.iter().filter(|(_, route)| route.via.is_some()) {
                     let peer = owner(route.to.addr()).unwrap().0.node;
                     assert_eq!(
@@ -252,9 +252,9 @@ mod tests {
             })
     }
 
-    fn pairs(count: usize) -> impl Iterator<Item = (usize, usize)> {
-        (0..count)
-            .flat_map(move |a| (0..count).map(move |b| (a, b)))
+    fn pairs(count: usize) -> impl Iterator<Item = (NodeId, NodeId)> {
+        NodeId::all(count)
+            .flat_map(move |a| NodeId::all(count).map(move |b| (a, b)))
             .filter(|(a, b)| a != b)
     }
 
@@ -294,10 +294,10 @@ mod tests {
     /// The nodes that `start` reaches through working ports, and through none of `barred`, by a plain search.
     fn reached(
         topology: &Topology,
-        start: usize,
+        start: NodeId,
         works: impl Fn(PortRef) -> bool,
-        barred: &BTreeSet<usize>,
-    ) -> BTreeSet<usize> {
+        barred: &BTreeSet<NodeId>,
+    ) -> BTreeSet<NodeId> {
         let mut reached = BTreeSet::from([start]);
         for _ in &topology.nodes {
             for segment in topology.fabric.segments() {
@@ -327,9 +327,9 @@ mod tests {
             [cables, nodes, drained] in prop::array::uniform3(prop::collection::vec(any::<prop::sample::Index>(), 0..4)),
         ) {
             let count = topology.nodes.len();
-            let among = |all: &[prop::sample::Index], count| BTreeSet::from_iter(all.iter().map(|one| one.index(count)));
-            let cables = among(&cables, topology.fabric.cables().len());
-            let outage = Outage { cables, nodes: among(&nodes, count), drained: among(&drained, count), ..Outage::default() };
+            let among = |all: &[prop::sample::Index]| BTreeSet::from_iter(all.iter().map(|one| NodeId(one.index(count))));
+            let cables = cables.iter().map(|one| CableId(one.index(topology.fabric.cables().len()))).collect();
+            let outage = Outage { cables, nodes: among(&nodes), drained: among(&drained), ..Outage::default() };
             let network = Network::under(topology.clone(), &outage);
             let works = |port: PortRef| !outage.nodes.contains(&port.node) && !outage.cables.contains(&topology.fabric.cable_at(port));
             for (a, b) in pairs(count).filter(|(a, _)| !outage.nodes.contains(a)) {
@@ -350,7 +350,7 @@ mod tests {
             let (count, ring) = (fabric.nodes.len(), fabric.layout == Layout::Ring);
             let network = Network::new(fabric, None);
             for (a, b) in pairs(count) {
-                for (side, far, hops, exists) in [("east", "west", (b + count - a) % count, b > a), ("west", "east", (a + count - b) % count, b < a)] {
+                for (side, far, hops, exists) in [("east", "west", (b.0 + count - a.0) % count, b > a), ("west", "east", (a.0 + count - b.0) % count, b < a)] {
                     if ring || exists {
                         let to = network.topology.port(network.topology.port_named(b, far, Rail(0)).unwrap()).address.addr();
                         prop_assert_eq!(network.way_out(a, to), side);
@@ -367,7 +367,7 @@ mod tests {
             for (a, b) in pairs(count) {
                 let (to_a, to_b) = (network.topology.nodes[a].address, network.topology.nodes[b].address);
                 let out = network.travel(a, b, to_b);
-                let shortest = if ring { a.abs_diff(b).min(count - a.abs_diff(b)) } else { a.abs_diff(b) };
+                let shortest = if ring { a.0.abs_diff(b.0).min(count - a.0.abs_diff(b.0)) } else { a.0.abs_diff(b.0) };
                 prop_assert_eq!(out.len() - 1, shortest);
                 prop_assert_eq!(out.into_iter().rev().collect::<Vec<_>>(), network.travel(b, a, to_a));
                 prop_assert_ne!(network.way_out(a, to_b), network.way_out(b, to_a));
@@ -377,8 +377,8 @@ mod tests {
         #[test]
         fn node_addresses_keep_off_a_dead_cable(count in 3..=12usize, dead in 0..12usize, routed: bool) {
             let dead = dead % count;
-            let network = Network::new(topology(count, if routed { "transit: routed" } else { "transit: tc" }), Some(dead));
-            let ends = [dead, (dead + 1) % count];
+            let network = Network::new(topology(count, if routed { "transit: routed" } else { "transit: tc" }), Some(CableId(dead)));
+            let ends = [dead, (dead + 1) % count].map(NodeId);
             for (a, b) in pairs(count) {
                 let visited = network.travel(a, b, network.topology.nodes[b].address);
                 prop_assert!(!visited.windows(2).any(|hop| ends.contains(&hop[0]) && ends.contains(&hop[1])));

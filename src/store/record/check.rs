@@ -132,7 +132,7 @@ fn distinct(from: NodeId, to: NodeId) -> Checked<()> {
 fn cables(topology: &Topology, crossed: &[CableId]) -> Checked<()> {
     let listed = topology.fabric.cables();
     require(
-        crossed.iter().all(|&cable| listed.get(cable).is_some()),
+        crossed.iter().all(|cable| cable.0 < listed.len()),
         "a path crosses a cable that is not listed",
     )
 }

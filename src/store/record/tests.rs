@@ -176,7 +176,7 @@ proptest! {
             Ok(loaded) => {
                 for path in &loaded.evidence.paths {
                     prop_assert!(path.from.node != path.to.node);
-                    prop_assert!(path.cables.iter().all(|&cable| cable < loaded.cables.len()));
+                    prop_assert!(path.cables.iter().all(|&cable| cable.0 < loaded.cables.len()));
                 }
                 prop_assert!(roxmltree::Document::parse(&junit::render(&loaded)).is_ok());
                 let mut pages = vec![report::page(&loaded)];

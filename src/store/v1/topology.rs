@@ -190,7 +190,7 @@ impl StoredTopology {
         for cable in &self.cables {
             let mut ports = Vec::new();
             for end in &cable.ends {
-                let node = self.nodes.get(end.node)?;
+                let node = self.nodes.get(end.node.0)?;
                 let index = used[end.node];
                 if node.ports.get(index)?.side != end.side {
                     return None;

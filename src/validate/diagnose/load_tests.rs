@@ -3,7 +3,7 @@
 use super::conclude;
 use super::tests::as_cabled;
 use crate::fabric::testing::topology;
-use crate::fabric::{Rail, Transport};
+use crate::fabric::{NodeId, Rail, Transport};
 use crate::plan::card::CardSetting;
 use crate::plan::probe::load::loads;
 use crate::record::finding::{Code, Finding};
@@ -46,7 +46,7 @@ fn raised(mut evidence: Evidence, load: usize, rises: &[(usize, &str, &str, u64)
     for (node, side, name, rise) in rises {
         let port = evidence
             .topology
-            .port_named(node - 1, side, Rail(0))
+            .port_named(NodeId(node - 1), side, Rail(0))
             .unwrap();
         evidence.loads[load]
             .risen

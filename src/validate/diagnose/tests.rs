@@ -1,6 +1,6 @@
 use super::*;
 use crate::fabric::testing::{full_mesh, mesh, meshes, star, topology, with_workstations};
-use crate::fabric::{Cable, PortRef, Topology, Transport};
+use crate::fabric::{Cable, CableId, NodeId, PortRef, Topology, Transport};
 use crate::facts::fact::Fact;
 use crate::plan::probe::spec::{BEACONS, Heard, ProbeFailure};
 use crate::record::finding::{Code, Severity};
@@ -141,7 +141,7 @@ fn a_silent_cable_degrades_a_ring_but_fails_a_chain() {
         ("transit: tc", Verdict::Degraded),
         ("layout: chain\ntransit: tc", Verdict::Fail),
     ] {
-        let mut evidence = failing(sound(5, head), |path| path.cables.contains(&1));
+        let mut evidence = failing(sound(5, head), |path| path.cables.contains(&CableId(1)));
         port(&mut evidence, "n3 west").heard = Fact::Seen(Vec::new());
         let run = conclude(evidence);
         assert_eq!(
@@ -203,11 +203,13 @@ fn failures_are_traced_to_the_one_place_that_explains_them() {
     };
     let rdma = |path: &PathRecord| path.transport == Transport::Rdma;
     assert_eq!(
-        traced(&|path| rdma(path) && [path.from.node, path.to.node].contains(&3)),
+        traced(&|path| rdma(path) && [path.from.node, path.to.node].contains(&NodeId(3))),
         ["rdma-blocked n4"]
     );
     assert_eq!(
-        traced(&|path| path.facing && path.cables.contains(&1) && path.cables.contains(&2)),
+        traced(&|path| path.facing
+            && path.cables.contains(&CableId(1))
+            && path.cables.contains(&CableId(2))),
         ["transit-failed n3"]
     );
     assert_eq!(
@@ -215,7 +217,7 @@ fn failures_are_traced_to_the_one_place_that_explains_them() {
         ["transit-failed -"]
     );
     assert_eq!(
-        traced(&|path| !rdma(path) && path.to.node == 1),
+        traced(&|path| !rdma(path) && path.to.node == NodeId(1)),
         ["path-failed n2"]
     );
     assert_eq!(traced(&rdma), ["rdma-blocked -"]);
@@ -262,7 +264,7 @@ fn a_baseline_shows_what_got_worse_and_passes_over_noise() {
         for latency in now
             .paths
             .iter_mut()
-            .filter(|path| path.cables == [0])
+            .filter(|path| path.cables == [CableId(0)])
             .filter_map(|path| path.latency_us.as_mut())
         {
             (latency.p50, latency.min) = (
@@ -278,10 +280,9 @@ fn a_baseline_shows_what_got_worse_and_passes_over_noise() {
         ["Error speed-changed"]
     );
     let transit = |now: &mut Evidence| {
-        let through = now
-            .paths
-            .iter_mut()
-            .filter(|path| path.facing && path.cables.contains(&0) && path.cables.contains(&1));
+        let through = now.paths.iter_mut().filter(|path| {
+            path.facing && path.cables.contains(&CableId(0)) && path.cables.contains(&CableId(1))
+        });
         through
             .filter_map(|path| path.latency_us.as_mut())
             .for_each(|latency| (latency.min, latency.p50) = (50.0, 60.0));
@@ -303,10 +304,10 @@ fn a_baseline_shows_what_got_worse_and_passes_over_noise() {
         ["Error path-lost"]
     );
     assert_eq!(
-        codes(&|now| *now = failing(now.clone(), |path| path.cables.contains(&1))),
+        codes(&|now| *now = failing(now.clone(), |path| path.cables.contains(&CableId(1)))),
         [""; 0]
     );
-    let degraded = failing(before.clone(), |path| path.cables.contains(&1));
+    let degraded = failing(before.clone(), |path| path.cables.contains(&CableId(1)));
     assert_eq!(
         super::slowdown::findings(&before, &degraded, Severity::Error)[0].code,
         Code::BaselinePartial
@@ -345,7 +346,8 @@ fn a_switch_without_jumbo_frames_is_not_taken_for_a_firewall() {
     assert_eq!(errors(&conclude(evidence)), ["mtu-mismatch -"]);
 
     let mut evidence = sound(4, "layout: switch");
-    let between_two_switches = |path: &&mut PathRecord| (path.from.node < 2) != (path.to.node < 2);
+    let between_two_switches =
+        |path: &&mut PathRecord| (path.from.node < NodeId(2)) != (path.to.node < NodeId(2));
     evidence
         .paths
         .iter_mut()
@@ -386,7 +388,7 @@ fn a_required_path_that_was_never_probed_is_no_pass() {
         let mut evidence = sound(count, "transit: tc");
         assert_eq!(conclude(evidence.clone()).verdict, Verdict::Pass);
         evidence.paths.retain(|path| {
-            (path.hops, path.transport) != (1, Transport::Rdma) || path.from.node != 1
+            (path.hops, path.transport) != (1, Transport::Rdma) || path.from.node != NodeId(1)
         });
         assert_eq!(conclude(evidence).verdict, Verdict::Fail);
     }
@@ -396,7 +398,7 @@ fn a_required_path_that_was_never_probed_is_no_pass() {
 fn dead_cables_degrade_a_mesh_as_long_as_all_nodes_are_joined() {
     let verdict = |topology: Topology, dead: &[usize]| {
         let mut evidence = failing(as_cabled(topology), |path| {
-            path.cables.iter().any(|cable| dead.contains(cable))
+            path.cables.iter().any(|cable| dead.contains(&cable.0))
         });
         for cable in dead {
             evidence
@@ -424,7 +426,7 @@ fn dead_cables_degrade_a_mesh_as_long_as_all_nodes_are_joined() {
 #[test]
 fn two_swapped_plugs_of_a_mesh_are_one_finding_that_says_where_they_go() {
     let swapped = |at: PortRef| {
-        if at.node == 1 && at.index > 0 {
+        if at.node == NodeId(1) && at.index > 0 {
             PortRef {
                 index: 3 - at.index,
                 ..at
@@ -447,7 +449,8 @@ fn two_swapped_plugs_of_a_mesh_are_one_finding_that_says_where_they_go() {
 #[test]
 fn a_port_on_the_wrong_switch_is_silent_though_it_hears_others() {
     let topology = mesh(5, &[[1, 2, 3], [3, 4, 5]], "");
-    let switch = |at: PortRef| usize::from(at.node > 2 || at.index > 0 || at.node == 0);
+    let switch =
+        |at: PortRef| usize::from(at.node > NodeId(2) || at.index > 0 || at.node == NodeId(0));
     let heard = |evidence: &Evidence, at| {
         evidence
             .topology
@@ -457,7 +460,7 @@ fn a_port_on_the_wrong_switch_is_silent_though_it_hears_others() {
             .collect()
     };
     let run = conclude(failing(evidence(topology, heard), |path| {
-        path.cables.contains(&0)
+        path.cables.contains(&CableId(0))
     }));
     assert_eq!(errors(&run), ["cable-silent n1"]);
 }

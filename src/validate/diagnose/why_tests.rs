@@ -21,7 +21,7 @@ const MLX5: [&str; 4] = [
 fn telling(head: &str) -> Evidence {
     let mut evidence = as_cabled(topology(3, head));
     for at in Vec::from_iter(evidence.topology.fabric.ports()) {
-        let serial = Some(format!("SN{}", evidence.topology.fabric.cable_at(at)));
+        let serial = Some(format!("SN{}", evidence.topology.fabric.cable_at(at).0));
         let port = evidence.port_mut(at).unwrap();
         let module = Module {
             vendor: Some("Acme".into()),

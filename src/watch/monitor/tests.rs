@@ -17,7 +17,7 @@ impl Monitor {
 
 fn ring() -> Monitor {
     let mut monitor = Monitor::new(topology(4, "transit: tc"), Outage::default());
-    (0..4).for_each(|cable| {
+    (0..4).map(CableId).for_each(|cable| {
         assert_eq!(
             monitor
                 .heard(cable, Duration::ZERO, Duration::ZERO)
@@ -37,7 +37,7 @@ fn a_cable_that_comes_and_goes_is_reported_down_once_and_up_only_when_it_has_sta
         Some((
             second,
             monitor
-                .heard(1, silence(second), Duration::from_secs(second))?
+                .heard(CableId(1), silence(second), Duration::from_secs(second))?
                 .state,
         ))
     });
@@ -50,7 +50,7 @@ fn a_cable_that_is_never_dead_for_long_but_often_is_down_too() {
     let events = (1..100).map(|tick| tick * 400).filter_map(|millis: u64| {
         let silence =
             Duration::from_millis(Some(millis % 1900).filter(|dead| *dead < 1400).unwrap_or(0));
-        monitor.heard(1, silence, Duration::from_millis(millis))
+        monitor.heard(CableId(1), silence, Duration::from_millis(millis))
     });
     assert_eq!(Vec::from_iter(events.map(|event| event.state)), ["down"]);
 }
@@ -81,14 +81,20 @@ fn a_cable_to_a_node_whose_agent_is_stopped_is_up_for_as_long_as_its_kernel_answ
 fn routes_move_for_any_dead_cables_and_for_a_dead_node() {
     let mut monitor = ring();
     assert_eq!(monitor.reroute(&[true; 4]), None);
-    monitor.heard(2, DEAD_AFTER, DEAD_AFTER);
-    assert_eq!(monitor.reroute(&[true; 4]), Some(Outage::of_cables([2])));
-    monitor.heard(1, DEAD_AFTER, DEAD_AFTER);
-    assert_eq!(monitor.reroute(&[true; 4]), Some(Outage::of_cables([1, 2])));
+    monitor.heard(CableId(2), DEAD_AFTER, DEAD_AFTER);
+    assert_eq!(
+        monitor.reroute(&[true; 4]),
+        Some(Outage::of_cables([CableId(2)]))
+    );
+    monitor.heard(CableId(1), DEAD_AFTER, DEAD_AFTER);
+    assert_eq!(
+        monitor.reroute(&[true; 4]),
+        Some(Outage::of_cables([CableId(1), CableId(2)]))
+    );
     assert_eq!(
         monitor.reroute(&[true, true, false, true]),
         Some(Outage {
-            nodes: [2].into(),
+            nodes: [NodeId(2)].into(),
             ..Outage::default()
         })
     );
@@ -104,38 +110,40 @@ fn one_failed_probe_is_no_event() {
         Err("lost".into()),
         Err("lost".into()),
     ]
-    .map(|result| monitor.probed(0, result).map(|e| e.state));
+    .map(|result| monitor.probed(CableId(0), result).map(|e| e.state));
     assert_eq!(states, [Some("up"), None, None, None, Some("down")]);
 }
 
 #[test]
 fn routes_come_back_only_to_a_cable_that_was_seen_down() {
     let mut monitor = ring();
-    monitor.routed_round(Outage::of_cables([2]));
+    monitor.routed_round(Outage::of_cables([CableId(2)]));
     assert_eq!(monitor.reroute(&[true; 4]), None);
-    monitor.heard(2, DEAD_AFTER, Duration::ZERO);
+    monitor.heard(CableId(2), DEAD_AFTER, Duration::ZERO);
     for now in [Duration::ZERO, SOUND_FOR] {
-        monitor.heard(2, Duration::ZERO, now);
+        monitor.heard(CableId(2), Duration::ZERO, now);
     }
     assert_eq!(monitor.reroute(&[true; 4]), Some(Outage::default()));
     monitor.routed_round(Outage::default());
-    monitor.routed_round(Outage::of_cables([2]));
+    monitor.routed_round(Outage::of_cables([CableId(2)]));
     assert_eq!(monitor.reroute(&[true; 4]), None);
 }
 
 #[test]
 fn a_lossy_cable_is_taken_back_if_a_node_would_be_cut_off_without_it() {
-    let mut monitor = Monitor::new(full_mesh(), Outage::of_cables([2]));
-    (0..6).for_each(|cable| drop(monitor.heard(cable, Duration::ZERO, Duration::ZERO)));
-    let after = [0, 1].map(|cable| {
+    let mut monitor = Monitor::new(full_mesh(), Outage::of_cables([CableId(2)]));
+    (0..6)
+        .map(CableId)
+        .for_each(|cable| drop(monitor.heard(cable, Duration::ZERO, Duration::ZERO)));
+    let after = [CableId(0), CableId(1)].map(|cable| {
         monitor.heard(cable, DEAD_AFTER, DEAD_AFTER);
         monitor.reroute(&[true; 4])
     });
     assert_eq!(
         after,
         [
-            Some(Outage::of_cables([0, 2])),
-            Some(Outage::of_cables([0, 1]))
+            Some(Outage::of_cables([CableId(0), CableId(2)])),
+            Some(Outage::of_cables([CableId(0), CableId(1)]))
         ]
     );
 }

@@ -1,7 +1,7 @@
 //! The `cables` list.
 
 use super::{read, refused};
-use crate::fabric::Medium;
+use crate::fabric::{Medium, NodeId};
 
 /// Three nodes, with these cables from line 4 on.
 fn mesh(cables: &[&str]) -> String {
@@ -85,7 +85,11 @@ fn a_cable_can_have_its_own_mtu_no_roce_and_a_switch() {
         "{ends: [b:lan, c:lan], mtu: 1500, roce: off, switch: yes}",
     ]));
     assert_eq!(
-        Vec::from_iter(topology.ports_of(1).map(|(_, port)| (port.mtu, port.rdma))),
+        Vec::from_iter(
+            topology
+                .ports_of(NodeId(1))
+                .map(|(_, port)| (port.mtu, port.rdma))
+        ),
         [(9000, true), (1500, false)]
     );
     assert_eq!(topology.fabric.segments()[1].medium, Medium::Switch);

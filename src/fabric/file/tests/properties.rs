@@ -8,6 +8,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
 use super::read;
+use crate::fabric::NodeId;
 use crate::fabric::file::parse;
 
 const KINDS: &[&str] = &[
@@ -78,7 +79,7 @@ proptest! {
         let (before, after) = (read(&file(kind, &ids[..ids.len() - 1], rails, 16)), read(&file(kind, &ids, rails, 16)));
         for (at, port) in before.ports() {
             prop_assert_eq!(before.nodes[at.node].address, after.nodes[at.node].address);
-            let closing = kind == "transit: routed" && at.node == 0 && port.name == "west";
+            let closing = kind == "transit: routed" && at.node == NodeId(0) && port.name == "west";
             prop_assert_eq!(after.port(at) == port, !closing);
         }
     }
