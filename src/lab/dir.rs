@@ -55,13 +55,16 @@ impl LabDir {
         .context("listing the lab's nodes")
     }
 
-    /// A lab that hopring 0.1.0 started has no list. It is a preset, and its supervisor refuses the nodes that it lacks.
+    /// A lab folder that the first release made has no list. It is a preset, and its supervisor refuses the nodes that it lacks.
     pub fn hardware(&self) -> Result<Hardware> {
         match fs::read(self.state().join(HARDWARE)) {
             Ok(bytes) => {
                 serde_json::from_slice(&bytes).context("reading the list of the lab's nodes")
             }
-            Err(_) => Ok(preset::hardware(MAX_GUESTS)),
+            Err(error) if error.kind() == ErrorKind::NotFound || !self.has_lab() => {
+                Ok(preset::hardware(MAX_GUESTS))
+            }
+            Err(error) => Err(error).context("reading the list of the lab's nodes"),
         }
     }
 

@@ -210,7 +210,6 @@ impl Supervisor {
     }
 
     fn handle(&mut self, request: Request) -> Result<Value> {
-        // hopring 0.1.0 asks about any guest that its user names.
         for guest in request.guests() {
             if guest.0 >= self.machines.len() {
                 return Err(Error::bad_input(format!("this lab has no {guest}.")));
