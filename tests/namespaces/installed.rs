@@ -7,21 +7,21 @@ const BINARY: &str = "/usr/local/libexec/hopring";
 const UNIT: &str = "/etc/systemd/system/hopring.service";
 const APPLY: &str = "apply ring.yaml --yes --no-validate";
 
-/// n1 seems to run systemd, and has the service of another build. Its `systemctl` only keeps a log.
+/// n1 seems to run systemd, and has the service of another build. Its `systemctl` keeps a log, and cannot start a broken unit.
 fn with_another_build() -> Cluster {
     let ring = Cluster::ring(3);
     ring.sh(
         1,
         "cp -a /etc/alternatives /run/; mount -t tmpfs etc /etc; mv /run/alternatives /etc/
          mount -t tmpfs local /usr/local; mkdir -p /run/systemd/system /etc/systemd/system /usr/local/bin
-         printf '#!/bin/sh\\necho \"$*\" >>/run/systemctl.log\\n' >/usr/local/bin/systemctl
+         printf '#!/bin/sh\\necho \"$*\" >>/run/systemctl.log\\n[ \"$2\" != start ] || grep -q ExecStart /etc/systemd/system/hopring.service\\n' >/usr/local/bin/systemctl
          chmod +x /usr/local/bin/systemctl",
     );
     ring.hopring(APPLY).exits(0);
     ring.sh(
         1,
         &format!(
-            "cmp {BINARY} {HOPRING}; echo another | tee {BINARY} >{UNIT}; : >/run/systemctl.log"
+            "cmp {BINARY} {HOPRING}; echo another >{BINARY}; echo '# another' >>{UNIT}; : >/run/systemctl.log"
         ),
     );
     ring
@@ -38,7 +38,10 @@ fn installed(ring: &Cluster) -> String {
 
 #[track_caller]
 fn assert_is_this_build(ring: &Cluster) {
-    ring.sh(1, &format!("cmp {BINARY} {HOPRING}; grep ExecStart {UNIT}"));
+    ring.sh(
+        1,
+        &format!("cmp {BINARY} {HOPRING}; grep ExecStart {UNIT}; ! grep another {UNIT}"),
+    );
     let files = installed(ring);
     assert!(
         !files.contains(".new") && files.ends_with("\n1\n"),
@@ -99,4 +102,14 @@ fn the_command_that_finishes_a_commit_replaces_the_service_too() {
     assert_is_this_build(&ring);
     ring.hopring("down ring.yaml --yes").exits(0);
     assert_eq!(installed(&ring), "2\n");
+}
+
+#[test]
+fn apply_mends_a_unit_that_cannot_be_started() {
+    for harm in [": >", "sed -i /ExecStart/d "] {
+        let ring = with_another_build();
+        ring.sh(1, &format!("{harm}{UNIT}"));
+        ring.hopring(APPLY).exits(0);
+        assert_is_this_build(&ring);
+    }
 }

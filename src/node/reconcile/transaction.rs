@@ -77,11 +77,10 @@ impl Transaction {
                 .push(format!("the damaged file is kept as {path}"));
         }
         // `begin` has undone any other. A change that was left prepared has been built on, and so stays.
-        let builds_on_prepared = store::journal()?.is_some();
-        self.lock.close()?;
-        if builds_on_prepared {
+        if store::journal()?.is_some() {
             persist::service::commit(&self.journal.previous)?;
         }
+        self.lock.close()?;
         persist::service::discard_staged()?;
         self.is_touched = true;
         let is_release = matches!(self.wanted, Wanted::Release(_));
@@ -124,6 +123,12 @@ impl Transaction {
         let let_go = persist::install(&self.next.state)?;
         if matches!(self.wanted, Wanted::Configure(_)) {
             persist::service::stage(&self.next.state)?;
+            if self.next.state.fabrics.iter().any(|fabric| fabric.persist)
+                && persist::service::predates_this_format(&self.journal.previous)
+            {
+                // It could neither undo this change after a crash, nor restore it at the next boot.
+                persist::service::commit(&self.next.state)?;
+            }
         }
         let notes =
             System::of(&self.host).change(&taken_before, &self.journal.taken_meanwhile())?;
@@ -222,13 +227,13 @@ impl Transaction {
     /// Returns what the user must see to. A change that concerns this node alone need not have been prepared.
     pub fn commit(&mut self) -> io::Result<Vec<String>> {
         if self.journal.prepared.is_some() {
-            self.lock.close()?;
-            // The change is made, and nothing can take it back now.
+            // While the journal is there, the next command does this again if it is cut short.
             if let Err(error) = persist::service::commit(&self.next.state) {
                 self.notes.push(format!(
                     "its service is not up to date: {error}. Run hopring apply again"
                 ));
             }
+            self.lock.close()?;
         } else {
             for what in self.put_back_foreign()? {
                 self.notes.push(format!(
@@ -281,9 +286,9 @@ pub fn resolve(holder: &str, number: u64, commit: bool) -> Result<(), AgentError
     if !commit {
         return undo::take_back(&lock, &mut Host::open()?, journal);
     }
+    let replaced = persist::service::commit(&store::state(&Host::open()?)?);
     lock.close()?;
-    persist::service::commit(&store::state(&Host::open()?)?)?;
-    Ok(())
+    Ok(replaced?)
 }
 
 /// The ports of the fabrics that the request replaces, its own, and any other that it sets up.

@@ -63,8 +63,13 @@ pub(super) fn add_missing(state: &NodeState) -> io::Result<()> {
     if !is_wanted(state) {
         return Ok(());
     }
-    if fs::read_to_string(UNIT).is_err() {
+    // A unit that is empty, masked or not hopring's is as good as none.
+    if !fs::read_to_string(UNIT).is_ok_and(|text| text.starts_with(HEADING)) {
+        let was_there = exists(UNIT);
         files::write(UNIT, 0o644, unit_text().as_bytes())?;
+        if was_there {
+            program::systemctl(&["daemon-reload"])?;
+        }
     }
     if size(BINARY).is_none() {
         files::write(BINARY, 0o755, File::open(THIS_BINARY)?)?;
@@ -78,8 +83,9 @@ pub(super) fn add_missing(state: &NodeState) -> io::Result<()> {
     Ok(())
 }
 
+/// A unit that is about to be replaced may be broken, so [`commit`] starts that service instead.
 pub(super) fn start(state: &NodeState) -> io::Result<()> {
-    if is_wanted(state) {
+    if is_wanted(state) && !exists(STAGED_UNIT) {
         program::systemctl(&["--no-block", "start", SERVICE])?;
     }
     Ok(())
@@ -118,14 +124,25 @@ pub fn commit(state: &NodeState) -> io::Result<()> {
     if !is_wanted(state) {
         return remove();
     }
-    if exists(STAGED_UNIT) {
-        files::rename(STAGED_UNIT, UNIT)?;
-    }
-    if exists(STAGED_BINARY) {
+    let has_new_unit = exists(STAGED_UNIT);
+    let has_new_binary = exists(STAGED_BINARY);
+    if has_new_binary {
         files::rename(STAGED_BINARY, BINARY)?;
+    }
+    if has_new_unit {
+        files::rename(STAGED_UNIT, UNIT)?;
+        program::systemctl(&["daemon-reload"])?;
+    }
+    if has_new_unit || has_new_binary {
         program::systemctl(&["--no-block", "restart", SERVICE])?;
     }
     Ok(())
+}
+
+/// Whether the service that came with `state` cannot read what this build stores. The first release's knows of no node device.
+pub fn predates_this_format(state: &NodeState) -> bool {
+    let mut fabrics = state.fabrics.iter();
+    is_wanted(state) && fabrics.any(|fabric| fabric.persist && fabric.node_device().is_none())
 }
 
 fn remove() -> io::Result<()> {
