@@ -19,7 +19,7 @@ const FOLDERS: [&str; 6] = [
 ];
 
 /// A program that hung would keep the node locked and half changed.
-const DEADLINE: Duration = Duration::from_secs(100);
+pub const DEADLINE: Duration = Duration::from_secs(100);
 
 /// How long after its deadline a program's output is still waited for.
 const KILL_GRACE: Duration = Duration::from_secs(5);

@@ -10,6 +10,9 @@ use crate::plan::change::Found;
 use crate::plan::firewall::{Firewall, Traffic};
 use crate::plan::setting::{Item, Setting};
 
+/// What iptables says, on any line, of a table that has rules in `nft`'s own terms.
+const CANNOT_EXPRESS: [&str; 2] = ["incompatible", "Parsing nftables rule failed"];
+
 /// A kind's program is run only where the kernel has its table. Asking the other would load its modules.
 pub fn has_legacy_table() -> bool {
     let tables = sysfs::text("/proc/net/ip_tables_names").unwrap_or_default();
@@ -18,7 +21,7 @@ pub fn has_legacy_table() -> bool {
 
 /// Whether [`read`] failed only because the table is `nft`'s: iptables is not installed, or cannot express its rules.
 pub fn is_past_iptables(error: &io::Error) -> bool {
-    error.kind() == io::ErrorKind::Unsupported || error.to_string().contains("incompatible")
+    error.kind() == io::ErrorKind::Unsupported
 }
 
 /// hopring's rules in both kinds.
@@ -88,8 +91,17 @@ fn change(backend: &Firewall, command: [&str; 2], port: &str, traffic: &Traffic)
 }
 
 pub fn read(backend: &Firewall) -> io::Result<Ruleset> {
-    let text = program::run(&tool(backend)?, &["-w", "-S"])?;
-    Ok(Ruleset::parse(&text))
+    let ran = program::attempt(&tool(backend)?, &["-w", "-S"], program::DEADLINE)?;
+    let Some(complaint) = ran.complaint else {
+        return Ok(Ruleset::parse(&ran.stdout));
+    };
+    if CANNOT_EXPRESS
+        .iter()
+        .any(|words| ran.stderr.contains(words))
+    {
+        return Err(io::Error::new(io::ErrorKind::Unsupported, complaint));
+    }
+    Err(io::Error::other(complaint))
 }
 
 fn tool(backend: &Firewall) -> io::Result<PathBuf> {

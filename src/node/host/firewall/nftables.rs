@@ -101,8 +101,25 @@ pub fn iptables_has_comment(comment: &str) -> io::Result<bool> {
     let request = Builder::after(&[libc::NFPROTO_IPV4 as u8, 0, 0, 0]).text(TABLE, IPTABLES_TABLE);
     let rules = dump(GET_RULE, &request)
         .map_err(|error| io::Error::other(format!("listing the firewall's rules: {error}")))?;
-    let wanted = [comment.as_bytes(), &[0]].concat();
-    Ok(rules
-        .iter()
-        .any(|rule| rule.windows(wanted.len()).any(|bytes| bytes == wanted)))
+    Ok(rules.iter().any(|rule| has_whole_string(rule, comment)))
+}
+
+/// Whether `bytes` has `text` as a C string of its own, and not as the end of a longer one.
+fn has_whole_string(bytes: &[u8], text: &str) -> bool {
+    let wanted = [text.as_bytes(), &[0]].concat();
+    bytes
+        .windows(wanted.len() + 1)
+        .any(|window| window[0].is_ascii_control() && window[1..] == wanted)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_users_comment_that_only_ends_in_the_mark_is_not_the_mark() {
+        assert!(super::has_whole_string(b"\x00\x08hopring\x00", "hopring"));
+        assert!(!super::has_whole_string(
+            b"\x00\x0eallow hopring\x00",
+            "hopring"
+        ));
+    }
 }
