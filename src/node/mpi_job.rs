@@ -15,8 +15,8 @@ pub const BLOCK_BYTES: usize = 64 << 10;
 pub const REPEATS: usize = 8;
 /// Each rank prints this, then `RANK of RANKS`, once it has checked all that it received.
 pub const DONE: &str = "hopring-mpi-done";
-/// A rank keeps its RDMA device open this much longer, since its agent looks for that only now and then.
-const HOLD_OPEN: Duration = Duration::from_millis(300);
+/// A rank keeps its RDMA device open this much longer, since its agent looks for that as seldom as once a second.
+const HOLD_OPEN: Duration = Duration::from_millis(1200);
 /// The library of Open MPI 3, 4 and 5. Its handles are the addresses of exported objects.
 const LIBRARY: &str = "libmpi.so.40";
 

@@ -101,6 +101,11 @@ fn of_job(topology: &Topology, trial: &Trial) -> Finding {
     }
     match &trial.why_tcp {
         None => of_transport(topology, trial),
+        Some(why) if trial.fabric_has_rdma => Finding::error(
+            Code::MpiTcpFallback,
+            "The fabric has RDMA, but the ssh user's job could not use it, and ran over TCP.",
+            why,
+        ),
         Some(why) => Finding::warning(
             Code::MpiTcp,
             "The trial job ran over TCP, as RDMA between all pairs is not proven on this fabric.",
@@ -292,6 +297,13 @@ mod tests {
             });
             assert_eq!(found, [code]);
         }
+    }
+
+    #[test]
+    fn a_job_that_is_denied_the_rdma_which_root_proved_fails() {
+        let found = findings(|trial| trial.why_tcp = Some("The device cannot be opened.".into()));
+        assert_eq!(found[0].code, Code::MpiTcpFallback);
+        assert_eq!(found[0].severity, crate::record::finding::Severity::Error);
     }
 
     #[test]
