@@ -128,6 +128,9 @@ fn health_without_frames(observed: &Observed) -> Health {
     if observed.link == Link::PortMissing {
         return Health::Dead(Fault::PortMissing);
     }
+    if observed.corrupts {
+        return Health::Impaired(Impairment::Lossy);
+    }
     // A firewall can fail a probe too, so the probe has the last word only where beacons cannot.
     if observed.beacons == Fact::NotAsked {
         return Health::Unknown;
@@ -262,6 +265,7 @@ mod tests {
             ("passed", Needs(Check::Beacons)),
             ("unanswered", Needs(Check::Beacons)),
             ("beacons", Needs(Check::Probe)),
+            ("beacons-failed corrupts", lossy),
             ("no-beacons", Needs(Check::Probe)),
             ("absent", Needs(Check::Arp)),
             ("absent port-missing", Needs(Check::Arp)),

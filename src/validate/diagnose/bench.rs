@@ -149,8 +149,23 @@ fn unread(topology: &Topology, bench: &Bench) -> Option<Finding> {
 fn was_read(topology: &Topology, bench: &Bench, at: PortRef) -> bool {
     let port = topology.port(at);
     bench.counters.iter().any(|read| {
-        read.node == topology.node_name(at) && read.side == port.name && read.rail == port.rail
+        read.node == topology.node_name(at)
+            && read.side == port.name
+            && read.rail == port.rail
+            && is_continuous(read)
     })
+}
+
+/// Whether each counter of trouble was read again, and has not been reset.
+fn is_continuous(port: &Counters) -> bool {
+    for (counter, before) in &port.before {
+        if counters::symptom(counter).is_some()
+            && port.after.get(counter).is_none_or(|after| after < before)
+        {
+            return false;
+        }
+    }
+    true
 }
 
 #[cfg(test)]

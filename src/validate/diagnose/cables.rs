@@ -93,12 +93,12 @@ fn state(observed: &Observed, is_proven: bool) -> CableState {
         Health::Dead(Fault::PortDown | Fault::PortMissing) | Health::Unknown => {
             CableState::NotChecked
         }
+        Health::Impaired(Impairment::Lossy) => CableState::Lossy,
         // Without beacons a failed probe is left to the diagnosis of paths, which knows of firewalls.
         _ if observed.beacons.failure().is_some() && !observed.has_absent_end => {
             CableState::NotChecked
         }
         Health::Dead(Fault::Silent) => CableState::Silent,
-        Health::Impaired(Impairment::Lossy) => CableState::Lossy,
         // These impairments have findings, but no state of their own.
         Health::Impaired(Impairment::DropsLargeFrames | Impairment::Flapping) | Health::Sound => {
             if is_proven && !observed.has_absent_end {
