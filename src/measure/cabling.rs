@@ -246,15 +246,9 @@ fn round_to_quarter_bursts(risen: &[(PortRef, u64)]) -> Vec<u64> {
     risen.iter().map(|(_, rise)| rise / (BURST / 4)).collect()
 }
 
-/// Has each port ask by ARP for those on its cable or switch whose nodes cannot be used. Returns who answered whom.
-pub async fn call_absent(cluster: &Cluster) -> Vec<(PortRef, PortRef, bool)> {
-    let whole = cluster.nodes().filter(|node| cluster.is_whole(*node));
-    let calling = whole.map(|node| call_absent_from(cluster, node));
-    join_all(calling).await.concat()
-}
-
-/// If the node cannot ask, nothing is returned: its neighbours have been neither heard nor missed.
-async fn call_absent_from(cluster: &Cluster, node: NodeId) -> Vec<(PortRef, PortRef, bool)> {
+/// Has each of the node's ports ask by ARP for those on its cable or switch whose nodes cannot be used.
+/// Returns who answered whom.
+pub async fn call_absent(cluster: &Cluster, node: NodeId) -> Answer<Vec<(PortRef, PortRef, bool)>> {
     let topology = &cluster.topology;
     let mut ends = Vec::new();
     let mut targets = Vec::new();
@@ -268,13 +262,11 @@ async fn call_absent_from(cluster: &Cluster, node: NodeId) -> Vec<(PortRef, Port
         }
     }
     if targets.is_empty() {
-        return Vec::new();
+        return Ok(Vec::new());
     }
-    let Ok(answers) = cluster.ask(node, calls::Arp(targets)).await else {
-        return Vec::new();
-    };
+    let answers = cluster.ask(node, calls::Arp(targets)).await?;
     let answered = ends.into_iter().zip(answers);
-    answered
+    Ok(answered
         .map(|((near, far), answered)| (near, far, answered))
-        .collect()
+        .collect())
 }

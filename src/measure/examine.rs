@@ -5,12 +5,13 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::future::join;
+use futures_util::future::join_all;
 use tokio::time::timeout;
 
 use super::cabling::{self, Exchange, Speaker};
 use super::paths::{Options, Prober};
 use crate::cluster::Cluster;
-use crate::fabric::{CableId, PortRef, Topology, Transit, Transport};
+use crate::fabric::{CableId, NodeId, PortRef, Topology, Transit, Transport};
 use crate::facts::fact::Fact;
 use crate::health::cable::{self, Check, Judgement};
 use crate::health::neighbours::Neighbours;
@@ -25,7 +26,7 @@ const BEACONS_OVERDUE: Duration = Duration::from_millis(700);
 /// What the cables are examined for, which decides those that are worth a probe.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// To settle the health of each cable that carries node addresses.
+    /// To decide the health of each cable that carries node addresses.
     Routing,
     /// To find the dead cables before every path is probed, so that no path over one is waited for.
     Validation,
@@ -168,9 +169,32 @@ fn candidates(topology: &Topology, neighbours: &Neighbours<'_>, from: PortRef) -
 }
 
 async fn ask_for_absent_nodes(cluster: &Cluster, evidence: &mut Evidence) {
-    for (near, far, answered) in cabling::call_absent(cluster).await {
-        if let Some(port) = evidence.port_mut(near) {
-            port.asked.push((far, answered));
+    let whole: Vec<NodeId> = cluster
+        .nodes()
+        .filter(|node| cluster.is_whole(*node))
+        .collect();
+    let answers = join_all(
+        whole
+            .iter()
+            .map(|node| cabling::call_absent(cluster, *node)),
+    )
+    .await;
+    for (node, answer) in whole.into_iter().zip(answers) {
+        let calls = match answer {
+            Ok(calls) => calls,
+            // Its neighbours have been neither heard nor missed.
+            Err(cause) => {
+                evidence.note_unread(
+                    node,
+                    format!("whether an absent node answers ARP ({cause})"),
+                );
+                continue;
+            }
+        };
+        for (near, far, answered) in calls {
+            if let Some(port) = evidence.port_mut(near) {
+                port.asked.push((far, answered));
+            }
         }
     }
 }

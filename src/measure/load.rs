@@ -10,7 +10,7 @@ use super::bandwidth::loss::{self, ENOUGH_PACKETS};
 use super::connection::{Connection, Kind, method};
 use super::{generator, latency};
 use crate::cluster::Cluster;
-use crate::fabric::{PortRef, Transport};
+use crate::fabric::{NodeId, PortRef, Transport};
 use crate::facts::PortFacts;
 use crate::plan::probe::load::{self, Load};
 use crate::plan::probe::spec::{Completion, Measured};
@@ -63,7 +63,7 @@ async fn observe(
             .collect(),
         risen: BTreeMap::new(),
     };
-    let mut before = ports(cluster).await;
+    let mut before = read_counters(cluster, evidence).await;
     timed_round(cluster, load, &mut record.flows, completion).await;
     for _ in 0..FURTHER_ROUNDS {
         if !needs_more_packets(evidence, &record) {
@@ -74,8 +74,7 @@ async fn observe(
         })
         .await;
     }
-    // A port that cannot be read has lost its node, which the survey's last look reports.
-    for (at, now) in ports(cluster).await {
+    for (at, now) in read_counters(cluster, evidence).await {
         let Some(before) = before.get_mut(&at) else {
             continue;
         };
@@ -161,12 +160,22 @@ fn add(flow: &mut Flow, measured: &Measured) {
     flow.resent = measured.resent.map(|resent| resent_so_far + resent);
 }
 
-async fn ports(cluster: &Cluster) -> BTreeMap<PortRef, PortFacts> {
-    let whole = cluster.nodes().filter(|node| cluster.is_whole(*node));
-    let answers = join_all(whole.map(|node| cluster.ports(node, false))).await;
+/// Reads the ports of every whole node. Where that fails, `evidence` is told why.
+pub async fn read_counters(
+    cluster: &Cluster,
+    evidence: &mut Evidence,
+) -> BTreeMap<PortRef, PortFacts> {
+    let whole: Vec<NodeId> = cluster
+        .nodes()
+        .filter(|node| cluster.is_whole(*node))
+        .collect();
+    let answers = join_all(whole.iter().map(|node| cluster.ports(*node, false))).await;
     let mut ports = BTreeMap::new();
-    for answer in answers {
-        ports.extend(answer.unwrap_or_default());
+    for (node, answer) in whole.into_iter().zip(answers) {
+        match answer {
+            Ok(read) => ports.extend(read),
+            Err(cause) => evidence.note_unread(node, format!("the counters under load ({cause})")),
+        }
     }
     ports
 }

@@ -285,6 +285,13 @@ impl PathRecord {
 }
 
 impl Evidence {
+    /// Records, on each of the node's ports, a reading that failed.
+    pub fn note_unread(&mut self, node: NodeId, failure: String) {
+        for port in &mut self.environment[node].ports {
+            port.facts.add_unread(std::slice::from_ref(&failure));
+        }
+    }
+
     /// The evidence of this moment, with nothing observed yet.
     pub fn blank(topology: &Topology) -> Self {
         Self {

@@ -82,3 +82,22 @@ async fn ports_that_cannot_be_read_again_are_not_taken_for_quiet() {
         assert!(nodes[1].ports[0].activity.failure().is_some());
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn counters_that_fail_only_under_load_are_reported() {
+    let fakes = ring("transit: routed").await;
+    let mut evidence = validated(&fakes).await.evidence;
+    fakes.world().nodes[1].counters_unreadable = true;
+    crate::measure::load::read_counters(&fakes.cluster().await, &mut evidence).await;
+    let run = crate::validate::diagnose::conclude(evidence);
+    assert!(text(&run).contains("the counters under load (the counters cannot be read)"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_to_ask_for_an_absent_node_is_reported() {
+    let fakes = ring("transit: routed").await;
+    fakes.world().nodes[1].off = true;
+    fakes.world().unprivileged = true;
+    let run = validated(&fakes).await;
+    assert!(text(&run).contains("answers ARP (it is not permitted)"));
+}

@@ -248,5 +248,11 @@ mod tests {
         let mut bench = bench(&run, &[]);
         bench.counters.pop();
         assert_eq!(found(&run, &bench), "Warning LossNotChecked");
+
+        let mut bench = self::bench(&run, &["rx_crc_errors"]);
+        bench.counters[0].after.insert("rx_crc_errors".into(), 0);
+        assert_eq!(found(&run, &bench), "Warning LossNotChecked");
+        bench.counters[0].after.clear();
+        assert_eq!(found(&run, &bench), "Warning LossNotChecked");
     }
 }
