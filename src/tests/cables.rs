@@ -148,6 +148,11 @@ async fn a_cable_that_drops_large_frames_fails_validate_and_run_until_heal_goes_
         Outage::of_cables([CableId(1)])
     );
     assert_eq!(refusal(&fakes).await, None);
+    let findings = validated(&fakes).await.findings;
+    assert!(
+        !format!("{findings:?}").contains("works again"),
+        "{findings:?}"
+    );
 }
 
 #[tokio::test(start_paused = true)]

@@ -96,11 +96,12 @@ pub fn away(evidence: &Evidence) -> Vec<Finding> {
 pub fn detours(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
     let topology = &evidence.topology;
     let avoided = evidence.avoided();
+    let health = observe::health(evidence);
     let mut findings = Vec::new();
     for &cable in &avoided.cables {
         let place = topology.cable_label(cable);
         let cause = format!("Node addresses are routed round the cable at {place}.");
-        if cables[cable].state == CableState::Up {
+        if cables[cable].state == CableState::Up && health[cable] == Health::Sound {
             let fix = "That cable works again. Run hopring heal to use it.";
             findings.push(Finding::warning(Code::Healed, cause, fix));
         } else {
