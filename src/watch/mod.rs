@@ -58,6 +58,17 @@ pub fn require_healable(topology: &Topology) -> Result<()> {
         .map_err(|refusal| Error::bad_input(format!("{refusal} Leave out --heal.")))
 }
 
+/// Refuses nodes on which there is nothing to watch or, with `heal`, whose routes could never be moved.
+pub fn require_watchable(cluster: &Cluster, heal: bool) -> Result<()> {
+    cluster.require_any()?;
+    if !heal {
+        return Ok(());
+    }
+    let mut outdated: Vec<_> = cluster.nodes().collect();
+    outdated.retain(|node| cluster.held(*node).is_some_and(|held| held.needs_upgrade()));
+    cluster.require_configured_on(&outdated)
+}
+
 /// Runs until it is dropped. `tell` gets the monitor after each look, with whatever has changed.
 pub async fn watch(mut cluster: Cluster, heal: bool, tell: impl FnMut(&Monitor, &[Event])) {
     let mut watcher = Watcher::start(&cluster, heal, tell).await;

@@ -39,6 +39,7 @@ fn validate_has_one_finding_and_all_else_is_refused_until_it_is_applied_again() 
         ("export openmpi-tcp ring.yaml", 1),
         ("run ring.yaml -- true", 3),
         ("heal ring.yaml --without n2 --yes", 1),
+        ("watch ring.yaml --heal --listen 127.0.0.1:0", 1),
     ] {
         ring.hopring(command)
             .exits(exit)

@@ -80,7 +80,9 @@ pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
     findings.extend(outages::detours(&evidence, &cables));
     findings.extend(advice::of(&evidence.topology));
     if let Some(upgrade) = upgrade::diagnose(&evidence) {
-        findings = vec![upgrade];
+        // The apply that it asks for needs every node.
+        findings.retain(|finding| finding.code == Code::NodeUnreachable);
+        findings.push(upgrade);
     }
 
     let hops_verified = cables::are_verified(&evidence, &cables);

@@ -4,7 +4,7 @@ use crate::facts::Held;
 use crate::record::finding::{Code, Finding};
 use crate::record::run::{Evidence, NodeRecord};
 
-/// Such a fabric differs from the file in ways that are no faults, so this finding stands in for all others.
+/// Such a fabric differs from the file in ways that are no faults, so this finding stands in for all others about it.
 pub fn diagnose(evidence: &Evidence) -> Option<Finding> {
     let mut held = evidence.environment.iter().filter_map(NodeRecord::held);
     if !held.any(Held::needs_upgrade) {
