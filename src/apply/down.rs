@@ -10,7 +10,7 @@ use super::release::{Outcome, conclude, release};
 use super::transaction::{Participant, Stopped};
 use crate::cluster::{Cluster, Snapshot, all_or_error};
 use crate::error::{Error, Exit, Result};
-use crate::fabric::NodeId;
+use crate::fabric::{NodeId, Topology};
 use crate::plan::request::Wanted;
 use crate::plan::wanted;
 use crate::text::printable;
@@ -82,6 +82,19 @@ async fn propose_on(cluster: &Cluster, node: NodeId) -> Result<Proposed> {
         return Err(Error::bad_input(refusals.join("\n")));
     }
     Ok(proposed)
+}
+
+/// Refuses, before any node is asked, a host that the file still has.
+pub fn require_former(topology: &Topology, hosts: &[String]) -> Result<()> {
+    for node in &topology.nodes {
+        if hosts.contains(&node.host) {
+            let host = &node.host;
+            return Err(Error::bad_input(format!(
+                "--former: {host} is still in the file. Take it out, and apply."
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// As [`down`], on machines that the file no longer has, given as ssh hosts.

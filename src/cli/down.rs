@@ -9,7 +9,7 @@ use super::{apply, plan};
 use crate::apply::proposal::Confirm;
 use crate::apply::{down, text};
 use crate::cluster::Cluster;
-use crate::error::{Error, Exit, Result};
+use crate::error::{Exit, Result};
 use crate::fabric;
 use crate::output::terminal;
 
@@ -27,16 +27,7 @@ pub struct Args {
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let topology = fabric::load(&args.file)?;
-    if let Some(node) = topology
-        .nodes
-        .iter()
-        .find(|node| args.former.contains(&node.host))
-    {
-        return Err(Error::bad_input(format!(
-            "--former: {} is still in the file. Take it out, and apply.",
-            node.host
-        )));
-    }
+    down::require_former(&topology, &args.former)?;
     let mut cluster = Cluster::connect(topology).await;
     let confirm: Confirm<'_> = &|proposal| plan::confirm(proposal, "", args.yes, out);
     let changed = match &args.former[..] {

@@ -11,7 +11,7 @@ use crate::error::{Exit, Result};
 use crate::files;
 use crate::measure::paths::Options;
 use crate::plan::probe::spec::Completion;
-use crate::record::run::{Run, Verdict};
+use crate::record::run::Run;
 use crate::report;
 use crate::store::document::RUN;
 use crate::store::{record, v1};
@@ -82,12 +82,6 @@ impl Probing {
         if let Err(error) = saved {
             return out.complain(&error);
         }
-        if run.verdict == Verdict::Pass {
-            Exit::Done
-        } else if validate::awaits_reboot(run) {
-            Exit::RebootNeeded
-        } else {
-            Exit::Fault
-        }
+        validate::exit(run)
     }
 }

@@ -121,7 +121,7 @@ impl Outage {
         *self == Self::default()
     }
 
-    /// Whether the node is dead or set aside, and so has no part in a job or a verdict.
+    /// Whether the node is dead or drained, and so has no part in a job or a verdict.
     pub fn is_away(&self, node: NodeId) -> bool {
         self.nodes.contains(&node) || self.drained.contains(&node)
     }

@@ -11,10 +11,10 @@ const GIVEN_UP_AFTER: Duration = Duration::from_secs(25);
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
-pub struct Liveness(Mutex<Signs>);
+pub struct Liveness(Mutex<Counts>);
 
 #[derive(Clone, Copy, Default)]
-struct Signs {
+struct Counts {
     /// Goes up with anything that the agent says.
     heard: u64,
     /// Goes up when it has got further, or is rightly waiting for a card or a program.
@@ -26,22 +26,22 @@ struct Signs {
 }
 
 impl Liveness {
-    fn signs(&self) -> std::sync::MutexGuard<'_, Signs> {
+    fn counts(&self) -> std::sync::MutexGuard<'_, Counts> {
         self.0.lock().expect("no holder panics")
     }
 
     /// Takes note of the answer to a heartbeat or, with `None`, of any other.
     pub fn hear(&self, activity: Option<Activity>) {
-        let mut signs = self.signs();
-        signs.heard += 1;
+        let mut counts = self.counts();
+        counts.heard += 1;
         let Some(activity) = activity else {
-            signs.advanced += 1;
+            counts.advanced += 1;
             return;
         };
-        if activity.is_waiting || activity.steps != signs.steps {
-            signs.advanced += 1;
+        if activity.is_waiting || activity.steps != counts.steps {
+            counts.advanced += 1;
         }
-        signs.steps = activity.steps;
+        counts.steps = activity.steps;
     }
 
     /// Ends when it is no use waiting for the reply to `request`, with how long that took.
@@ -75,24 +75,24 @@ impl Liveness {
     }
 
     fn count(&self, must_advance: bool) -> u64 {
-        let signs = self.signs();
+        let counts = self.counts();
         if must_advance {
-            signs.advanced
+            counts.advanced
         } else {
-            signs.heard
+            counts.heard
         }
     }
 
     /// Whether to give the agent up, after `idle` with no sign. All calls give up with the first that does.
     fn has_stalled(&self, idle: Duration, span: &tracing::Span) -> bool {
-        let mut signs = self.signs();
-        let here = Some(signs.advanced);
-        if idle >= GIVEN_UP_AFTER || signs.given_up_at == here {
-            signs.given_up_at = here;
+        let mut counts = self.counts();
+        let here = Some(counts.advanced);
+        if idle >= GIVEN_UP_AFTER || counts.given_up_at == here {
+            counts.given_up_at = here;
             return true;
         }
-        if idle >= NAMED_AFTER && signs.named_at != here {
-            signs.named_at = here;
+        if idle >= NAMED_AFTER && counts.named_at != here {
+            counts.named_at = here;
             let seconds = GIVEN_UP_AFTER.as_secs();
             span.in_scope(|| tracing::warn!("no progress here. Waiting up to {seconds} s"));
         }

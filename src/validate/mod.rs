@@ -23,11 +23,11 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::cluster::Cluster;
-use crate::error::Result;
+use crate::error::{Exit, Result};
 use crate::fabric::Topology;
 use crate::measure::paths::Options;
 use crate::plan::setting::Stage;
-use crate::record::run::Run;
+use crate::record::run::{Run, Verdict};
 use baseline::{Baseline, Choice};
 use history::History;
 
@@ -102,8 +102,19 @@ pub async fn validate(cluster: &mut Cluster, options: &Options, extras: Extras<'
     run
 }
 
+/// The exit status of a command that ends in this run.
+pub fn exit(run: &Run) -> Exit {
+    if run.verdict == Verdict::Pass {
+        Exit::Done
+    } else if awaits_reboot(run) {
+        Exit::RebootNeeded
+    } else {
+        Exit::Fault
+    }
+}
+
 /// Whether some node has a firmware setting that takes effect only at its next boot.
-pub fn awaits_reboot(run: &Run) -> bool {
+fn awaits_reboot(run: &Run) -> bool {
     run.evidence
         .environment
         .iter()
