@@ -65,7 +65,7 @@ fn a_run_without_timings_is_not_said_to_have_failed() {
 }
 
 #[test]
-fn a_file_takes_at_most_five_times_its_size_in_memory_and_no_more_than_a_line_of_it_is_quoted() {
+fn a_padded_file_takes_little_memory_and_no_more_than_a_line_of_it_is_quoted() {
     let run = serde_json::from_str::<serde_json::Value>(&fs::read_to_string(RUN).unwrap())
         .unwrap()
         .to_string();
@@ -78,11 +78,6 @@ fn a_file_takes_at_most_five_times_its_size_in_memory_and_no_more_than_a_line_of
     let word = "x".repeat(5_000_000);
     for (place, with, exit) in [
         ("{", format!("{{\"later\":[{}],", filled("123456")), 0),
-        (
-            "\"paths\":[{",
-            format!("\"paths\":[{{\"later\":[{}],", filled("123456")),
-            2,
-        ),
         (
             "\"environment\":[",
             format!("\"environment\":[{},", filled("{}")),

@@ -11,8 +11,8 @@ use crate::facts::{self, NodeFacts, PortFacts};
 use crate::plan::probe::spec;
 use crate::record::run::{Away, MissingPort, NodeConfig, NodeRecord, PortActivity, PortRecord};
 
+/// Every release has written each field that has no default, so a list of `{}` is refused at its first entry.
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Node {
     pub name: String,
     unreachable: Option<String>,
@@ -23,7 +23,9 @@ pub struct Node {
     /// The configuration is read together with the ports, so without ports it says nothing.
     #[serde(flatten)]
     config: NodeConfig,
+    #[serde(default)]
     missing: Vec<Missing>,
+    #[serde(default)]
     machine: Machine,
 }
 
