@@ -265,7 +265,7 @@ mod tests {
             ("passed", Needs(Check::Beacons)),
             ("unanswered", Needs(Check::Beacons)),
             ("beacons", Needs(Check::Probe)),
-            ("beacons-failed corrupts", lossy),
+            ("beacons-failed passed corrupts", lossy),
             ("no-beacons", Needs(Check::Probe)),
             ("absent", Needs(Check::Arp)),
             ("absent port-missing", Needs(Check::Arp)),

@@ -15,7 +15,7 @@ fn every_card_setting_is_seen_by_its_own_tool_and_restored_by_down() {
     });
     let earlier = reloads();
     lab.describe(TUNED);
-    lab.sh("n1", "timeout 120 tcpdump -i any -c 1 -nv 'udp port 4791' >/tmp/capture 2>&1 & until grep -qs listening /tmp/capture; do sleep 0.2; done");
+    lab.sh("n1", "timeout 120 tcpdump --immediate-mode -i any -c 1 -nv 'udp port 4791' >/tmp/capture 2>&1 & until grep -qs listening /tmp/capture; do sleep 0.2; done");
     let run = lab
         .hopring("apply test.yaml --yes --no-latency --json")
         .exits(0)
@@ -50,11 +50,13 @@ fn every_card_setting_is_seen_by_its_own_tool_and_restored_by_down() {
             "cd /sys/kernel/config/rdma_cm; mkdir rxe_east0; cat rxe_east0/ports/1/default_roce_tos; rmdir rxe_east0",
             "162",
         ),
-        ("cat /tmp/capture", "tos 0xa2"),
     ] {
         let seen = lab.sh("n1", witness);
         assert!(seen.contains(shows), "{witness}: {seen}");
     }
+    eventually("tcpdump has seen RoCE with its marking", || {
+        lab.sh("n1", "cat /tmp/capture").contains("tos 0xa2")
+    });
     lab.mend();
     assert_eq!(
         reloads(),

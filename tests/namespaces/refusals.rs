@@ -64,7 +64,7 @@ fn what_the_file_asks_for_and_a_port_lacks_is_refused_not_ignored() {
     }
     for (head, cause) in [
         ("transit: routed", "west0 has no RDMA device"),
-        ("transit: firmware\nroce: off", "Use `transit: tc`"),
+        ("transit: firmware\nroce: off", "Use `transit: routed`"),
     ] {
         ring.write(
             "ring.yaml",
