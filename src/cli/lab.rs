@@ -43,6 +43,8 @@ enum Command {
         #[arg(long, hide = true, value_name = "PID")]
         owner: Option<u32>,
     },
+    /// Build the guests' image now, so that lab up need not
+    Image,
     /// Run a command as root in a guest
     Exec {
         dir: PathBuf,
@@ -225,6 +227,10 @@ pub fn run(args: Args, out: &Output) -> Result<Exit> {
             out.result("lab-counters", &json!({"cables": cables}), || {
                 lab::text::counters(&cables)
             });
+        }
+        Command::Image => {
+            lab::build_image()?;
+            done("lab-image", out);
         }
         Command::Down { dir } => down(&dir, out)?,
         Command::Supervise => lab::supervise()?,

@@ -28,5 +28,5 @@ pub use blueprint::Blueprint;
 pub use commands::{cable, counters, down, exec, model, power, reboot, recable};
 pub use from_file::read as read_blueprint;
 pub use panel::{Change, Unknowns};
-pub use start::{Options, up};
+pub use start::{Options, build_image, up};
 pub use supervisor::supervise;

@@ -31,6 +31,13 @@ pub struct Launch {
     pub owner: Option<Process>,
 }
 
+/// Builds the guests' image, unless it is there already.
+pub fn build_image() -> Result<()> {
+    tool::require_all()?;
+    image::ensure()?;
+    Ok(())
+}
+
 /// Boots a lab and returns the path of its topology file once every guest takes a login.
 pub fn up(dir: &Path, blueprint: &Blueprint, options: &Options) -> Result<PathBuf> {
     let owner = options.owner.map(find_owner).transpose()?;

@@ -30,84 +30,85 @@ cables:
   - {ends: [n1:lan0, n3:lan0, w1:eno1, w2:eno1], mtu: 1500, roce: off}
 ";
 
-#[test]
-#[ignore = "needs the lab"]
-fn a_full_mesh_of_four_has_rdma_between_all_pairs() {
-    let lab = Lab::of_file(FULL_MESH, &["n1", "n2", "n3", "n4"]);
-    let script = "ip -br link; ip -br -4 address; ip -4 route show table all; ip rule; rdma link";
-    let witness = || lab.everywhere(|node| lab.sh(node, script));
-    let before = witness();
-    assert!(
-        before[3].contains("b8:ce:f6:00:00:04") && before[0].contains("cross0"),
-        "{before:?}"
-    );
-    lab.hopring("lab recable . --layout ring")
-        .exits(2)
-        .says("topology file");
-    lab.mend();
-
-    let run = proven(&lab);
-    let pairs: BTreeSet<_> = rdma(&run, "pass")
-        .map(|path| (path["from"].as_str(), path["to"].as_str()))
-        .collect();
-    assert_eq!(pairs.len(), 12);
-    let counters = lab.hopring("lab counters . --json").exits(0).json();
-    let with_roce = items(&counters["cables"]).iter().filter(|cable| {
-        items(&cable["flows"])
-            .iter()
-            .any(|flow| flow["kind"] == "roce")
-    });
-    assert_eq!(with_roce.count(), 6);
-    perftest_agrees(&lab, &run);
-    transports::own_cables(&lab, &Mpi::debians());
-
-    let bench = lab
-        .hopring("bench test.yaml --out run.json --rounds 1 --max-size 1 --json")
-        .exits(0)
-        .json();
-    let over_rdma = items(&bench["bench"]["measurements"])
-        .iter()
-        .filter(|measured| measured["verb"] == "send");
-    let timed: BTreeSet<_> = over_rdma
-        .filter_map(|measured| {
-            Some(BTreeSet::from([
-                measured["pair"]["from"].as_str()?,
-                measured["pair"]["to"].as_str()?,
-            ]))
-        })
-        .collect();
-    assert_eq!(timed.len(), 6, "{timed:?}");
-
-    lab.write(
-        "found.yaml",
-        &lab.hopring("discover n1 n2 n3 n4 --ssh-config shared_config")
-            .exits(0)
-            .says("layout: mesh")
-            .stdout,
-    );
-    let plan = lab.hopring("plan found.yaml --json").exits(0).json();
-    assert!(
-        items(&plan["nodes"])
-            .iter()
-            .all(|node| items(&node["ports"]).len() == 3),
-        "{plan}"
-    );
-
-    lab.plug("n4:3b:00.1 cut");
-    let run = lab.finds("cable-down n2 cross0");
-    assert_eq!(
-        (&run["verdict"], &run["findings"][0]["peer"]),
-        (&"degraded".into(), &"n4".into())
-    );
-    lab.plug("n2:cross0 mend");
-
-    lab.hopring("down test.yaml --yes").exits(0);
-    assert_eq!(witness(), before);
-    lab.discard();
-}
-
 mod slow {
     use super::*;
+
+    #[test]
+    #[ignore = "needs the lab"]
+    fn a_full_mesh_of_four_has_rdma_between_all_pairs() {
+        let lab = Lab::of_file(FULL_MESH, &["n1", "n2", "n3", "n4"]);
+        let script =
+            "ip -br link; ip -br -4 address; ip -4 route show table all; ip rule; rdma link";
+        let witness = || lab.everywhere(|node| lab.sh(node, script));
+        let before = witness();
+        assert!(
+            before[3].contains("b8:ce:f6:00:00:04") && before[0].contains("cross0"),
+            "{before:?}"
+        );
+        lab.hopring("lab recable . --layout ring")
+            .exits(2)
+            .says("topology file");
+        lab.mend();
+
+        let run = proven(&lab);
+        let pairs: BTreeSet<_> = rdma(&run, "pass")
+            .map(|path| (path["from"].as_str(), path["to"].as_str()))
+            .collect();
+        assert_eq!(pairs.len(), 12);
+        let counters = lab.hopring("lab counters . --json").exits(0).json();
+        let with_roce = items(&counters["cables"]).iter().filter(|cable| {
+            items(&cable["flows"])
+                .iter()
+                .any(|flow| flow["kind"] == "roce")
+        });
+        assert_eq!(with_roce.count(), 6);
+        perftest_agrees(&lab, &run);
+        transports::own_cables(&lab, &Mpi::debians());
+
+        let bench = lab
+            .hopring("bench test.yaml --out run.json --rounds 1 --max-size 1 --json")
+            .exits(0)
+            .json();
+        let over_rdma = items(&bench["bench"]["measurements"])
+            .iter()
+            .filter(|measured| measured["verb"] == "send");
+        let timed: BTreeSet<_> = over_rdma
+            .filter_map(|measured| {
+                Some(BTreeSet::from([
+                    measured["pair"]["from"].as_str()?,
+                    measured["pair"]["to"].as_str()?,
+                ]))
+            })
+            .collect();
+        assert_eq!(timed.len(), 6, "{timed:?}");
+
+        lab.write(
+            "found.yaml",
+            &lab.hopring("discover n1 n2 n3 n4 --ssh-config shared_config")
+                .exits(0)
+                .says("layout: mesh")
+                .stdout,
+        );
+        let plan = lab.hopring("plan found.yaml --json").exits(0).json();
+        assert!(
+            items(&plan["nodes"])
+                .iter()
+                .all(|node| items(&node["ports"]).len() == 3),
+            "{plan}"
+        );
+
+        lab.plug("n4:3b:00.1 cut");
+        let run = lab.finds("cable-down n2 cross0");
+        assert_eq!(
+            (&run["verdict"], &run["findings"][0]["peer"]),
+            (&"degraded".into(), &"n4".into())
+        );
+        lab.plug("n2:cross0 mend");
+
+        lab.hopring("down test.yaml --yes").exits(0);
+        assert_eq!(witness(), before);
+        lab.discard();
+    }
 
     #[test]
     #[ignore = "needs the lab"]

@@ -103,14 +103,6 @@ fn run_on_a_routed_ring_uses_tcp_and_says_why() {
 
 #[test]
 #[ignore = "needs the lab"]
-fn run_on_a_routed_triangle_gives_each_pair_its_own_cable_and_so_does_the_exported_launcher() {
-    let lab = Lab::with("routed", 3);
-    transports::own_cables(&lab, &Mpi::debians());
-    transports::exported_launcher_after_a_gid_has_moved(&lab, &Mpi::debians());
-}
-
-#[test]
-#[ignore = "needs the lab"]
 fn run_on_a_switch_uses_rdma() {
     transports::own_cables(&Lab::with("switch", 3), &Mpi::debians());
 }
@@ -156,4 +148,16 @@ fn inspect_needs_no_root_and_agrees_with_lspci_on_a_switch_and_two_numa_nodes() 
         "{lspci}"
     );
     assert_eq!(machine["cpu"]["numa_nodes"], 2);
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the lab"]
+    fn run_on_a_routed_triangle_gives_each_pair_its_own_cable_and_so_does_the_exported_launcher() {
+        let lab = Lab::with("routed", 3);
+        transports::own_cables(&lab, &Mpi::debians());
+        transports::exported_launcher_after_a_gid_has_moved(&lab, &Mpi::debians());
+    }
 }

@@ -86,75 +86,79 @@ fn a_routed_ring_passes_with_tcp_only_past_a_neighbour() {
     perftest_agrees(&lab, &run);
 }
 
-#[test]
-#[ignore = "needs the lab"]
-fn a_chain_and_a_switch_are_proven_discovered_and_leave_nothing_in_the_ring_after_them() {
-    let mut lab = Lab::with("tc", 3);
-    let ring = lab.unordered_witness();
-    for layout in ["chain", "switch"] {
-        if layout == "switch" {
-            // The chain's last node has another port in it, so both fabrics would stand there.
-            lab.down(0);
+mod slow {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the lab"]
+    fn a_ring_with_swapped_plugs_or_nodes_in_another_order_is_told_so_and_discovered() {
+        let mut lab = Lab::with("tc", 4);
+        lab.plug("n3:west swap n3:east");
+        let run = lab.finds("miscabled n3 west");
+        assert!(
+            run["findings"][0]["fix"]
+                .as_str()
+                .unwrap()
+                .contains("the plug in n3 west to n3 east")
+        );
+        for swap in [
+            "n3:west swap n3:east",
+            "n2:west swap n3:west",
+            "n2:west swap n4:west",
+        ] {
+            lab.plug(swap);
         }
-        lab.apply(layout, 3);
-        let run = proven(&lab);
-        assert_eq!(rdma(&run, "pass").count(), 6);
-        perftest_agrees(&lab, &run);
-        lab.hopring("discover n3 n1 n2 --ssh-config shared_config")
+        let run = lab.finds("miscabled n2 west");
+        assert!(
+            run["findings"][0]["fix"]
+                .as_str()
+                .unwrap()
+                .contains("the plug in n3 west to n2 west"),
+            "{}",
+            run["findings"][0]
+        );
+        assert!(run["hops_verified"] == false && items(&run["chain"]).is_empty());
+
+        let found = lab
+            .hopring("discover n1 n2 n3 n4 --ssh-config shared_config")
             .exits(0)
-            .says(&format!("layout: {layout}"));
+            .stdout;
+        lab.write("found.yaml", &found);
+        let run = lab
+            .hopring("apply found.yaml --yes --no-latency --json")
+            .exits(0)
+            .json();
+        assert_eq!(
+            items(&run["environment"])
+                .iter()
+                .map(|node| &node["name"])
+                .collect::<Vec<_>>(),
+            ["n1", "n3", "n2", "n4"]
+        );
+        lab.disturb();
     }
-    lab.plug("n2:uplink blackhole");
-    lab.finds("cable-silent n2 uplink");
-    lab.apply("tc", 3);
-    assert_eq!(lab.unordered_witness(), ring);
-}
 
-#[test]
-#[ignore = "needs the lab"]
-fn a_ring_with_swapped_plugs_or_nodes_in_another_order_is_told_so_and_discovered() {
-    let mut lab = Lab::with("tc", 4);
-    lab.plug("n3:west swap n3:east");
-    let run = lab.finds("miscabled n3 west");
-    assert!(
-        run["findings"][0]["fix"]
-            .as_str()
-            .unwrap()
-            .contains("the plug in n3 west to n3 east")
-    );
-    for swap in [
-        "n3:west swap n3:east",
-        "n2:west swap n3:west",
-        "n2:west swap n4:west",
-    ] {
-        lab.plug(swap);
+    #[test]
+    #[ignore = "needs the lab"]
+    fn a_chain_and_a_switch_are_proven_discovered_and_leave_nothing_in_the_ring_after_them() {
+        let mut lab = Lab::with("tc", 3);
+        let ring = lab.unordered_witness();
+        for layout in ["chain", "switch"] {
+            if layout == "switch" {
+                // The chain's last node has another port in it, so both fabrics would stand there.
+                lab.down(0);
+            }
+            lab.apply(layout, 3);
+            let run = proven(&lab);
+            assert_eq!(rdma(&run, "pass").count(), 6);
+            perftest_agrees(&lab, &run);
+            lab.hopring("discover n3 n1 n2 --ssh-config shared_config")
+                .exits(0)
+                .says(&format!("layout: {layout}"));
+        }
+        lab.plug("n2:uplink blackhole");
+        lab.finds("cable-silent n2 uplink");
+        lab.apply("tc", 3);
+        assert_eq!(lab.unordered_witness(), ring);
     }
-    let run = lab.finds("miscabled n2 west");
-    assert!(
-        run["findings"][0]["fix"]
-            .as_str()
-            .unwrap()
-            .contains("the plug in n3 west to n2 west"),
-        "{}",
-        run["findings"][0]
-    );
-    assert!(run["hops_verified"] == false && items(&run["chain"]).is_empty());
-
-    let found = lab
-        .hopring("discover n1 n2 n3 n4 --ssh-config shared_config")
-        .exits(0)
-        .stdout;
-    lab.write("found.yaml", &found);
-    let run = lab
-        .hopring("apply found.yaml --yes --no-latency --json")
-        .exits(0)
-        .json();
-    assert_eq!(
-        items(&run["environment"])
-            .iter()
-            .map(|node| &node["name"])
-            .collect::<Vec<_>>(),
-        ["n1", "n3", "n2", "n4"]
-    );
-    lab.disturb();
 }

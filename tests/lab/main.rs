@@ -4,7 +4,7 @@
 //! They run in order of name, and are named so that neighbours want the same layout and size.
 
 mod any_cabling;
-mod bench;
+mod bench_slow;
 mod cards;
 mod cards_say_why;
 mod cards_slow;
