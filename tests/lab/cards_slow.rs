@@ -15,10 +15,7 @@ fn ring(nodes: &'static [&'static str]) -> Lab {
         "transit: tc\nports: {{west: west0, east: east0}}\nnodes: [{}]\n",
         nodes.join(", ")
     );
-    let lab = Lab::of_file(&file, nodes);
-    // `down` leaves this standard folder, which Debian does not ship.
-    lab.everywhere(|node| lab.sh(node, "mkdir -p /usr/local/libexec"));
-    lab
+    Lab::of_file(&file, nodes)
 }
 
 fn reboot(lab: &Lab) {
@@ -198,6 +195,11 @@ fn a_card_is_reloaded_only_for_a_change_and_gets_filters_at_priority_1_unless_th
     let offload = "echo Y >/sys/module/labnic/parameters/offload
         for card in $(devlink dev | grep -o '^pci[^ ]*[0-9]'); do devlink dev reload $card; done";
     lab.everywhere(|node| lab.sh(node, offload));
+    // A queue size counts as in effect only once hopring itself has reloaded the driver with it.
+    let as_started = "devlink: {hairpin_num_queues: 1, hairpin_queue_size: 1024}";
+    lab.describe(as_started);
+    lab.mend();
+    lab.hopring("down test.yaml --yes").exits(0);
     let before = lab.unordered_witness();
     let own = "tc qdisc add dev west0 clsact; tc filter add dev west0 ingress prio 1 protocol ip flower src_ip 192.0.2.1 action drop";
     lab.sh("n1", own);
@@ -222,7 +224,7 @@ fn a_card_is_reloaded_only_for_a_change_and_gets_filters_at_priority_1_unless_th
     lab.describe("");
     let lost = "the tc filter of priority 1 on west0 is not hopring's, and would be lost when the driver of west0 is reloaded";
     lab.hopring("apply test.yaml --yes").exits(2).says(lost);
-    lab.describe("devlink: {hairpin_num_queues: 1, hairpin_queue_size: 1024}");
+    lab.describe(as_started);
     lab.mend();
     assert_eq!(all_in_card(), [0, 2, 0]);
     assert!(causes(&lab.validate(0), "tc-software")[0].starts_with("On 3 of 4 ports"));

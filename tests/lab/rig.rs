@@ -14,7 +14,7 @@ use crate::support::{self, HOPRING, NETWORK_WITNESS, Ran, findings};
 const NODES: [&str; 4] = ["n1", "n2", "n3", "n4"];
 
 const CARD_WITNESS: &str = r#"
-    devlink dev param; rdma link; ls /etc/systemd/system/hopring* /etc/NetworkManager/conf.d /usr/local/libexec 2>&1
+    devlink dev param; rdma link; ls /etc/systemd/system/hopring* /etc/NetworkManager/conf.d /usr/local/libexec/* /usr/local/libexec/.hopring* 2>&1
     for port in west0 east0; do
         ethtool -a $port; ethtool --show-fec $port; dcb pfc show dev $port prio-pfc; dcb app show dev $port
         dcb ets show dev $port tc-bw tc-tsa prio-tc; dcb dcbx show dev $port | grep -o host
