@@ -71,7 +71,7 @@ fn topology(dice: &mut Rng, size: usize, (layout, transit): (&str, Option<&str>)
     format!("layout: {layout}\n{transit}roce: {roce}\n{subnet}ports:\n{ports}nodes:\n{nodes}")
 }
 
-/// The one exception. The first release warns that PFC can deadlock a routed ring, where the kernel breaks the loop. An
+/// The first release warns that PFC can deadlock a routed ring, where the kernel breaks the loop. An
 /// offline plan has no card settings, so without that warning it is the plan of a lossy ring.
 fn for_the_release(release: Release, topology: &str) -> String {
     if release != Release::First {
@@ -94,11 +94,16 @@ fn assert_same_plan(release: Release, topology: &str) -> i32 {
                 .current_dir(&folder),
         )
     };
-    let (old, new) = std::thread::scope(|scope| {
+    let (mut old, new) = std::thread::scope(|scope| {
         let old = scope.spawn(|| plan(&release.binary(), &for_the_release(release, topology)));
         let new = plan(HOPRING, topology);
         (old.join().unwrap(), new)
     });
+    // Both releases recommend `tc`, which carries no card's RoCE.
+    old.stdout = old.stdout.replace(
+        "use `transit: firmware` or `tc`.",
+        "use `transit: firmware` on ConnectX-5 cards.",
+    );
     assert_eq!(new.code, old.code, "{topology}\n{}", new.stderr);
     if new.stdout != old.stdout {
         let same = old

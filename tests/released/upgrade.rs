@@ -62,6 +62,15 @@ fn rebooted(run: &Value) -> Vec<String> {
         .collect()
 }
 
+/// What an `apply` changed, besides putting this build's service on each node, which it must have done.
+fn besides_the_service(applied: &Value) -> Vec<&Value> {
+    let (restarts, others): (Vec<_>, Vec<_>) = items(&applied["changes"])
+        .iter()
+        .partition(|change| change["action"] == "restart");
+    assert_eq!(restarts.len(), NODES.len(), "{applied}");
+    others
+}
+
 /// A lab in which a release has applied a ring, rebooted it and benched it.
 struct Upgrade {
     old: Controller,
@@ -195,19 +204,19 @@ fn a_ring_that_the_first_release_set_up_is_applied_validated_compared_and_taken_
     assert_eq!(findings(&run, "error"), ["address-on-loopback"]);
     assert_eq!(items(&run["findings"]).len(), 1, "{}", run["findings"]);
 
-    let changes = new
+    let run = new
         .hopring("apply test.yaml --yes --no-latency --json")
         .exits(0)
-        .json()["changes"]
-        .take();
+        .json();
+    let changes = besides_the_service(&run);
     let moves_the_address = |change: &Value| {
         ["hopring0 ", "lo address "]
             .iter()
             .any(|slot| change["text"].as_str().unwrap()[2..].starts_with(slot))
     };
     assert!(
-        items(&changes).len() == 9 && items(&changes).iter().all(moves_the_address),
-        "{changes}"
+        changes.len() == 9 && changes.iter().copied().all(moves_the_address),
+        "{changes:?}"
     );
     let without_it = |witness: [String; 3]| {
         witness.map(|text| {
@@ -239,7 +248,7 @@ fn a_ring_that_the_second_release_healed_is_validated_applied_compared_and_taken
         .hopring("apply test.yaml --yes --no-validate --json")
         .exits(0)
         .json();
-    assert!(items(&again["changes"]).is_empty(), "{again}");
+    assert!(besides_the_service(&again).is_empty(), "{again}");
 
     new.hopring("lab cable . n1:east mend").exits(0);
     support::eventually("the cable is taken back", || {
