@@ -48,8 +48,12 @@ impl Terminal {
         let (mut output, shown) = (keyboard.try_clone().unwrap(), screen.clone());
         let reader = std::thread::spawn(move || {
             let mut bytes = [0; 4096];
-            while let Ok(count @ 1..) = output.read(&mut bytes) {
-                shown.lock().unwrap().extend(&bytes[..count]);
+            // The end of the terminal may be reported just ahead of the last that was written to it.
+            for _ in 0..2 {
+                while let Ok(count @ 1..) = output.read(&mut bytes) {
+                    shown.lock().unwrap().extend(&bytes[..count]);
+                }
+                std::thread::sleep(std::time::Duration::from_millis(200));
             }
         });
         Self {
