@@ -209,6 +209,16 @@ impl Cluster {
         all_or_error(Exit::CouldNotRun, named)
     }
 
+    /// Does `work` on all whole nodes at once, and returns what each answered.
+    pub async fn each_whole<T>(
+        &self,
+        work: impl AsyncFn(NodeId) -> Answer<T>,
+    ) -> Vec<(NodeId, Answer<T>)> {
+        let nodes: Vec<NodeId> = self.whole_nodes().collect();
+        let answers = join_all(nodes.iter().map(|node| work(*node))).await;
+        nodes.into_iter().zip(answers).collect()
+    }
+
     /// The present state of each of a whole node's ports, with its counters.
     pub async fn ports(&self, node: NodeId, in_depth: bool) -> Answer<Vec<(PortRef, PortFacts)>> {
         let detail = if in_depth {

@@ -137,6 +137,10 @@ impl Snapshot {
         ports.all(|(port, _)| self.binding.contains_key(&port))
     }
 
+    pub fn whole_nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.nodes().filter(|node| self.is_whole(*node))
+    }
+
     /// The names of the node's ports that were found.
     pub fn port_names(&self, node: NodeId) -> impl Iterator<Item = &String> + Clone {
         let ports = self.binding.iter().filter(move |(at, _)| at.node == node);

@@ -203,6 +203,20 @@ pub fn counts_timeouts(name: &str) -> bool {
     TIMEOUTS.contains(&name)
 }
 
+/// The counters whose rise two readings do not tell.
+pub fn missing_or_reset(
+    before: &BTreeMap<String, u64>,
+    after: &BTreeMap<String, u64>,
+) -> Vec<String> {
+    let mut unknown = Vec::new();
+    for (name, first) in before {
+        if after.get(name).is_none_or(|second| second < first) {
+            unknown.push(name.clone());
+        }
+    }
+    unknown
+}
+
 /// Whether any of a port's counters would show `wanted`. If none would, it is not checked.
 pub fn can_show(counters: &BTreeMap<String, u64>, wanted: Symptom) -> bool {
     counters.keys().any(|name| symptom(name) == Some(wanted))

@@ -350,12 +350,7 @@ impl PortFacts {
     /// been reset, shows no rise in [`Self::risen_since`], but may have risen all the same.
     pub fn note_unread_in(&mut self, later: &Self) {
         self.add_unread(&later.unread);
-        let mut unknown = Vec::new();
-        for (name, before) in &self.counters {
-            if later.counters.get(name).is_none_or(|count| count < before) {
-                unknown.push(name.clone());
-            }
-        }
+        let unknown = counters::missing_or_reset(&self.counters, &later.counters);
         if !unknown.is_empty() {
             let names = list(&unknown, MOST_NAMED);
             let failure = format!("the rise of {names} (missing or reset at the second reading)");

@@ -150,12 +150,10 @@ async fn find_outage(cluster: &mut Cluster) -> Outage {
     let progress = Progress::start("Looking for the fault", 1);
     connect_bystanders(cluster).await;
     let mut evidence = Evidence::blank(&cluster.topology);
-    let whole: Vec<NodeId> = cluster
-        .nodes()
-        .filter(|node| cluster.is_whole(*node))
-        .collect();
-    let records = join_all(whole.iter().map(|node| read_node(cluster, *node))).await;
-    for (node, record) in whole.into_iter().zip(records) {
+    let records = cluster
+        .each_whole(async |node| read_node(cluster, node).await)
+        .await;
+    for (node, record) in records {
         match record {
             Ok(record) => evidence.environment[node] = record,
             Err(cause) => cluster.disconnect(node, cause),

@@ -5,13 +5,12 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::future::join;
-use futures_util::future::join_all;
 use tokio::time::timeout;
 
 use super::cabling::{self, Exchange, Speaker};
 use super::paths::{Options, Prober};
 use crate::cluster::Cluster;
-use crate::fabric::{CableId, NodeId, PortRef, Topology, Transit, Transport};
+use crate::fabric::{CableId, PortRef, Topology, Transit, Transport};
 use crate::facts::fact::Fact;
 use crate::health::cable::{self, Check, Judgement};
 use crate::health::neighbours::Neighbours;
@@ -169,17 +168,10 @@ fn candidates(topology: &Topology, neighbours: &Neighbours<'_>, from: PortRef) -
 }
 
 async fn ask_for_absent_nodes(cluster: &Cluster, evidence: &mut Evidence) {
-    let whole: Vec<NodeId> = cluster
-        .nodes()
-        .filter(|node| cluster.is_whole(*node))
-        .collect();
-    let answers = join_all(
-        whole
-            .iter()
-            .map(|node| cabling::call_absent(cluster, *node)),
-    )
-    .await;
-    for (node, answer) in whole.into_iter().zip(answers) {
+    let answers = cluster
+        .each_whole(async |node| cabling::call_absent(cluster, node).await)
+        .await;
+    for (node, answer) in answers {
         let calls = match answer {
             Ok(calls) => calls,
             // Its neighbours have been neither heard nor missed.

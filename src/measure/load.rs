@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use tokio::time::sleep;
 
 use super::bandwidth::loss::{self, ENOUGH_PACKETS};
 use super::connection::{Connection, Kind, method};
 use super::{generator, latency};
 use crate::cluster::Cluster;
-use crate::fabric::{NodeId, PortRef, Transport};
+use crate::fabric::{PortRef, Transport};
 use crate::facts::PortFacts;
 use crate::plan::probe::load::{self, Load};
 use crate::plan::probe::spec::{Completion, Measured};
@@ -165,13 +164,11 @@ pub async fn read_counters(
     cluster: &Cluster,
     evidence: &mut Evidence,
 ) -> BTreeMap<PortRef, PortFacts> {
-    let whole: Vec<NodeId> = cluster
-        .nodes()
-        .filter(|node| cluster.is_whole(*node))
-        .collect();
-    let answers = join_all(whole.iter().map(|node| cluster.ports(*node, false))).await;
+    let answers = cluster
+        .each_whole(async |node| cluster.ports(node, false).await)
+        .await;
     let mut ports = BTreeMap::new();
-    for (node, answer) in whole.into_iter().zip(answers) {
+    for (node, answer) in answers {
         match answer {
             Ok(read) => ports.extend(read),
             Err(cause) => evidence.note_unread(node, format!("the counters under load ({cause})")),

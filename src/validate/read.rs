@@ -130,17 +130,12 @@ fn removes_what_names_a_mac(change: &Change) -> bool {
 
 /// Notes what changed on the ports while they were probed.
 pub async fn ports_again(cluster: &Cluster, evidence: &mut Evidence) {
-    let whole: Vec<NodeId> = cluster
-        .nodes()
-        .filter(|node| cluster.is_whole(*node))
-        .collect();
-    let progress = Progress::start("Reading the counters", whole.len());
-    let reading = whole
-        .iter()
-        .map(|node| progress.step(cluster.ports(*node, false)));
-    let answers = join_all(reading).await;
+    let progress = Progress::start("Reading the counters", cluster.whole_nodes().count());
+    let answers = cluster
+        .each_whole(async |node| progress.step(cluster.ports(node, false)).await)
+        .await;
 
-    for (node, answer) in whole.into_iter().zip(answers) {
+    for (node, answer) in answers {
         let ports = match answer {
             Ok(ports) => ports,
             Err(cause) => {

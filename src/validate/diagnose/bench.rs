@@ -158,14 +158,8 @@ fn was_read(topology: &Topology, bench: &Bench, at: PortRef) -> bool {
 
 /// Whether each counter of trouble was read again, and has not been reset.
 fn is_continuous(port: &Counters) -> bool {
-    for (counter, before) in &port.before {
-        if counters::symptom(counter).is_some()
-            && port.after.get(counter).is_none_or(|after| after < before)
-        {
-            return false;
-        }
-    }
-    true
+    let unknown = counters::missing_or_reset(&port.before, &port.after);
+    unknown.iter().all(|name| counters::symptom(name).is_none())
 }
 
 #[cfg(test)]
