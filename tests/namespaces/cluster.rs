@@ -158,6 +158,12 @@ impl Cluster {
         support::run(&mut self.command(words))
     }
 
+    /// Runs the command that `ran` advises in the words of `quote`, as it was printed.
+    #[track_caller]
+    pub fn follow(&self, ran: &Ran, quote: &str) -> Ran {
+        self.hopring(&ran.advice(quote, "ring.yaml"))
+    }
+
     #[track_caller]
     pub fn sh(&self, number: usize, script: &str) -> String {
         support::run(&mut self.shell(number, script))

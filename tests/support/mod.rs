@@ -1,6 +1,8 @@
 //! Runs the binary as a user would, and reads its answers.
 #![allow(dead_code, reason = "each test program uses its own part")]
 
+pub mod advice;
+
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
@@ -82,6 +84,12 @@ impl Ran {
             self.stderr
         );
         self
+    }
+
+    /// The arguments of the command that this advises in the words of `quote`, for the topology in `file`.
+    #[track_caller]
+    pub fn advice(&self, quote: &str, file: &str) -> String {
+        advice::command(&format!("{}\n{}", self.stdout, self.stderr), quote, file)
     }
 
     #[track_caller]
