@@ -16,41 +16,19 @@ use crate::text::printable;
 
 const JUMBO: u32 = 9000;
 
-struct Writer<'a> {
-    hosts: &'a Topology,
-    sightings: &'a Sightings,
-    cabling: &'a Cabling,
-    addresses: &'a Addresses,
-}
-
-pub fn text(
-    hosts: &Topology,
-    sightings: &Sightings,
-    cabling: &Cabling,
-    addresses: &Addresses,
-    choices: &Choices,
-) -> String {
-    let writer = Writer {
-        hosts,
-        sightings,
-        cabling,
-        addresses,
-    };
-    let mut lines = writer.top_level(choices);
-    match &cabling.shape {
-        Some(shape) => lines.extend(writer.shape(shape)),
-        None => lines.extend(writer.mesh()),
-    }
-    lines.join("\n") + "\n"
+pub struct Writer<'a> {
+    pub hosts: &'a Topology,
+    pub sightings: &'a Sightings,
+    pub cabling: &'a Cabling,
+    pub addresses: &'a Addresses,
+    pub choices: &'a Choices,
 }
 
 /// The comment that ends the file.
 pub fn left_out(entries: &[String]) -> String {
     let mut comment = String::new();
     for line in entries.iter().flat_map(|entry| entry.lines()) {
-        // YAML also ends a line, and so a comment, at these.
-        let line = printable(line).replace(['\u{2028}', '\u{2029}'], " ");
-        comment += &format!("#   {line}\n");
+        comment += &format!("#   {}\n", as_comment(line));
     }
     if comment.is_empty() {
         return comment;
@@ -58,13 +36,31 @@ pub fn left_out(entries: &[String]) -> String {
     format!("\n# Left out:\n{comment}")
 }
 
+/// Text from a node, made fit to stand after a `#`.
+fn as_comment(text: &str) -> String {
+    // YAML also ends a line, and so a comment, at these.
+    printable(text).replace(['\u{2028}', '\u{2029}'], " ")
+}
+
 impl Writer<'_> {
-    fn top_level(&self, choices: &Choices) -> Vec<String> {
+    pub fn text(&self, why_open_firewall: Option<&str>) -> String {
+        let mut lines = self.top_level();
+        if let Some(why) = why_open_firewall {
+            lines.push(format!("firewall: open  # {}", as_comment(why)));
+        }
+        match &self.cabling.shape {
+            Some(shape) => lines.extend(self.shape(shape)),
+            None => lines.extend(self.mesh()),
+        }
+        lines.join("\n") + "\n"
+    }
+
+    fn top_level(&self) -> Vec<String> {
         let mut lines = vec![
             "# Found by hopring discover. Read it through, then run hopring plan on it.".to_owned(),
             format!("layout: {}", self.cabling.layout()),
         ];
-        if let Some((transit, why)) = choices.transit {
+        if let Some((transit, why)) = self.choices.transit {
             lines.push(format!("transit: {transit}  # {why}"));
         }
         if self.addresses.subnet != DEFAULT_SUBNET {
@@ -81,7 +77,7 @@ impl Writer<'_> {
                 json!(config.to_string_lossy())
             ));
         }
-        if let Some(roce) = self.roce(choices.soft) {
+        if let Some(roce) = self.roce(self.choices.soft) {
             lines.push(roce.to_owned());
         }
         lines
@@ -177,11 +173,12 @@ impl Writer<'_> {
 
     fn node(&self, node: NodeId) -> Vec<String> {
         let Node { name, host, .. } = &self.hosts.nodes[node];
-        let mut lines = vec![format!("  - name: {}", json!(name))];
-        if host != name {
-            lines.push(format!("    host: {}", json!(host)));
-        }
-        lines.push(format!("    id: {}", self.addresses.ids[node]));
+        let mut lines = vec![
+            format!("  - name: {}", json!(name)),
+            format!("    id: {}", self.addresses.ids[node]),
+            // Without this line, ssh would follow the name when that is changed.
+            format!("    host: {}", json!(host)),
+        ];
         if let Some(address) = self.addresses.nodes.get(&node) {
             lines.push(format!("    address: {address}"));
         }
@@ -273,7 +270,7 @@ fn about(port: &PortFacts) -> String {
     if let Some(speed) = port.speed_mbps {
         parts.push(format!("{speed} Mb/s"));
     }
-    let about = printable(&parts.join(", "));
+    let about = as_comment(&parts.join(", "));
     if about.is_empty() {
         about
     } else {

@@ -8,6 +8,7 @@ mod addresses;
 mod cabling;
 mod choices;
 mod file;
+mod forecast;
 pub mod hosts;
 mod left_out;
 mod mesh;
@@ -26,6 +27,7 @@ use crate::fabric::{self, Topology, Transit};
 use addresses::Addresses;
 use cabling::Cabling;
 use choices::Choices;
+use forecast::Forecast;
 pub use sightings::Sightings;
 
 #[derive(Debug)]
@@ -47,7 +49,7 @@ pub async fn topology_file(
     hosts: &Topology,
     sightings: &Sightings,
     transit: Option<Transit>,
-    mut check: impl AsyncFnMut(Topology) -> Result<()>,
+    mut check: impl AsyncFnMut(Topology) -> Result<Forecast>,
 ) -> Result<Discovered> {
     let cabling = Cabling::of(hosts, sightings).map_err(|message| Error {
         exit: Exit::Fault,
@@ -57,16 +59,23 @@ pub async fn topology_file(
     let mut tried: Vec<String> = Vec::new();
     for choices in choices::best_first(sightings, &cabling, transit)? {
         let addresses = Addresses::of(sightings, &cabling, choices.keep);
-        let draft = file::text(hosts, sightings, &cabling, &addresses, &choices);
+        let writer = file::Writer {
+            hosts,
+            sightings,
+            cabling: &cabling,
+            addresses: &addresses,
+            choices: &choices,
+        };
+        let draft = writer.text(None);
         if tried.contains(&draft) {
             continue;
         }
-        match read_and_check(&draft, &mut check).await {
-            Ok(topology) => {
+        match complete(&writer, &mut check).await {
+            Ok((text, topology)) => {
                 let left_out =
                     left_out::all(hosts, sightings, &cabling, &topology, &choices, &refused);
                 return Ok(Discovered {
-                    text: draft + &file::left_out(&left_out),
+                    text: text + &file::left_out(&left_out),
                     left_out,
                 });
             }
@@ -82,11 +91,21 @@ pub async fn topology_file(
     })
 }
 
-async fn read_and_check(
-    draft: &str,
-    check: &mut impl AsyncFnMut(Topology) -> Result<()>,
-) -> Result<Topology> {
-    let topology = fabric::parse(draft, "the draft".as_ref())?;
-    check(topology.clone()).await?;
-    Ok(topology)
+/// Has a draft checked, and opens the firewalls in it if they would block a job.
+async fn complete(
+    writer: &file::Writer<'_>,
+    check: &mut impl AsyncFnMut(Topology) -> Result<Forecast>,
+) -> Result<(String, Topology)> {
+    let mut text = writer.text(None);
+    let forecast = check(read(&text)?).await?;
+    if let Some(why) = &forecast.why_open_firewall {
+        text = writer.text(Some(why));
+        check(read(&text)?).await?;
+    }
+    let topology = read(&text)?;
+    Ok((text, topology))
+}
+
+fn read(draft: &str) -> Result<Topology> {
+    fabric::parse(draft, "the draft".as_ref())
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::time::{Duration, Instant};
 
+use super::forecast::Forecast;
 use super::{Discovered, Sightings, spare};
 use crate::apply::transaction::{self, Participant};
 use crate::apply::{Options, propose};
@@ -43,10 +44,10 @@ pub async fn topology_file(mut cluster: Cluster, transit: Option<Transit>) -> Re
 }
 
 /// Refuses a draft as `plan` would.
-async fn check(cluster: &mut Cluster, draft: Topology) -> Result<()> {
+async fn check(cluster: &mut Cluster, draft: Topology) -> Result<Forecast> {
     cluster.change_topology(draft);
-    propose::configuration(cluster, &Options::default()).await?;
-    Ok(())
+    let proposal = propose::configuration(cluster, &Options::default()).await?;
+    Ok(Forecast::of(&cluster.topology, &proposal))
 }
 
 /// Follows the cables of the spare ports. With `prefer_cards`, only RDMA cards are tried if every node has one.

@@ -104,7 +104,8 @@ pub fn discovered(
 ) -> Result<(Topology, Vec<String>)> {
     let hosts = topology(sightings.ports.len(), "layout: switch");
     let file = topology_file(&hosts, sightings, transit, async |draft| {
-        preflight(sightings, &draft)
+        preflight(sightings, &draft)?;
+        Ok(Forecast::default())
     });
     let Discovered { text, left_out } = file.now_or_never().unwrap()?;
     Ok((

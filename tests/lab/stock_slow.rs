@@ -201,8 +201,13 @@ fn firewalld_ufw_and_both_kinds_of_iptables_are_named_opened_on_the_fabrics_port
     let found = lab
         .hopring("discover n1 n2 n3 n4 --ssh-config shared_config --transit routed")
         .exits(0)
+        .says("\nfirewall: open  # on n1, firewalld blocks")
+        .says("; also for n2, n3, n4\n")
         .stdout;
-    lab.write("found.yaml", &found);
+    lab.write(
+        "found.yaml",
+        &found.replace("firewall: open", "firewall: leave"),
+    );
     let blocking = [
         "firewall-blocks n1",
         "firewall-blocks n2",

@@ -9,6 +9,7 @@ mod hints;
 mod networks;
 mod nodes;
 mod ports;
+mod repeats;
 mod scalars;
 mod schema;
 mod section;
@@ -59,8 +60,7 @@ pub fn load(path: &Path) -> Result<Topology> {
 /// Checks `text`. `path` names it in messages and anchors its relative paths; no file is opened.
 pub fn parse(text: &str, path: &Path) -> Result<Topology> {
     check_size(text.len(), path)?;
-    let text = without_byte_order_mark(text);
-    let root = yaml::read(text).map_err(|(position, message)| refusal(path, position, &message))?;
+    let root = document(text).map_err(|(position, message)| refusal(path, position, &message))?;
     top_level::read(&root, path.parent().unwrap_or(Path::new(""))).map_err(|mistake| {
         let message = match root.path_to(mistake.at).as_deref() {
             None | Some("") => mistake.message,
@@ -72,10 +72,16 @@ pub fn parse(text: &str, path: &Path) -> Result<Topology> {
 
 /// The keys of a file that [`parse`] accepts, as written, with aliases and merges expanded. Every scalar is text.
 pub fn keys_as_json(text: &str) -> serde_json::Value {
-    match yaml::read(without_byte_order_mark(text)) {
+    match document(text) {
         Ok(root) => as_json(&root),
         Err(_) => serde_json::Value::Null,
     }
+}
+
+fn document(text: &str) -> Result<Value, (Position, String)> {
+    let mut root = yaml::read(without_byte_order_mark(text))?;
+    repeats::drop_harmless(&mut root);
+    Ok(root)
 }
 
 fn as_json(value: &Value) -> serde_json::Value {

@@ -1,6 +1,6 @@
 //! Reads a map key by key. A key is known because it was asked for, so a new key takes one line.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use super::hints;
 use super::tree::{Checked, Kind, Parsed, Spot, Value, quoted};
@@ -102,17 +102,18 @@ impl<'a> Section<'a> {
                 )));
             }
         };
-        let mut seen = HashSet::new();
+        let mut seen = HashMap::new();
         let mut merged: &[Value] = &[];
         for (name, value) in entries {
             let Kind::Text(written) = &name.kind else {
                 return Err(name.at.mistake("a key must be a word. Write `key: value`."));
             };
             let key = usual_spelling(written);
-            if !seen.insert(key) {
-                return Err(name
-                    .at
-                    .mistake(format!("the key {} appears twice. Keep one.", quoted(key))));
+            if let Some(line) = seen.insert(key, name.at.position.line) {
+                return Err(name.at.mistake(format!(
+                    "the key {} appears twice, first on line {line}. Keep one.",
+                    quoted(key)
+                )));
             }
             match key {
                 "<<" => merged = value.items(),

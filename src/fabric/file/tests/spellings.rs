@@ -155,3 +155,18 @@ fn the_ssh_config_is_found_from_the_file_or_from_home() {
     assert_eq!(config("/etc/x"), Path::new("/etc/x"));
     assert_eq!(config("~/x"), std::env::home_dir().unwrap().join("x"));
 }
+
+#[test]
+fn a_setting_may_be_appended_to_a_file_that_has_it_but_not_with_another_value() {
+    let twice = ring("firewall: open  # for ufw\nfirewall: Open");
+    assert!(read(&twice).open_firewall);
+    assert_eq!(crate::fabric::keys_as_json(&twice)["firewall"], "open");
+    super::refused(
+        &ring("firewall: open\nfirewall: leave"),
+        "t.yaml:5:1: the key \"firewall\" appears twice, first on line 4",
+    );
+    super::refused(
+        &ring_of("a, {name: b, west: x, west: x}"),
+        "the key \"west\" appears twice",
+    );
+}
