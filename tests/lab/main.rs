@@ -16,6 +16,7 @@ mod line_rate;
 mod load;
 mod outages_slow;
 mod persistence;
+mod recipes_slow;
 mod rig;
 mod slow;
 mod stock_slow;

@@ -23,7 +23,7 @@ const CARD_WITNESS: &str = r#"
 "#;
 
 pub struct Rig {
-    dir: PathBuf,
+    pub dir: PathBuf,
     /// The guests that the test uses.
     pub nodes: &'static [&'static str],
     /// The layout and size that `test.yaml` was last applied as, unless something has disturbed it since.
@@ -68,13 +68,18 @@ impl Lab {
 
     /// A lab of this topology file, in place of the shared one. The test must discard it.
     pub fn of_file(topology: &str, nodes: &'static [&'static str]) -> Self {
+        Self::of_file_with(topology, nodes, "")
+    }
+
+    /// The same, with more options for `lab up`.
+    pub fn of_file_with(topology: &str, nodes: &'static [&'static str], options: &str) -> Self {
         let mut lab = Self::lock();
         lab.0
             .take()
             .inspect(|shared| drop(shared.hopring("lab down .").exits(0)));
         *lab.0 = Some(Rig::empty(nodes));
         lab.write("given.yaml", topology);
-        lab.boot(" --topology given.yaml");
+        lab.boot(format!(" --topology given.yaml {options}").trim_end());
         lab.describe("");
         lab
     }
