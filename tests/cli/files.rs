@@ -95,21 +95,21 @@ fn a_padded_file_takes_little_memory_and_no_more_than_a_line_of_it_is_quoted() {
             2,
         ),
     ] {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        fs::write(&file, run.replacen(place, &with, 1)).unwrap();
-        let mut command = Command::new("prlimit");
-        command
-            .args([
-                &format!("--data={}", 5 * with.len() + (16 << 20)),
-                HOPRING,
-                "report",
-            ])
-            .arg(file.path());
-        assert!(
-            support::run(&mut command).exits(exit).stderr.len() < 400,
-            "{place}"
-        );
+        assert_is_read_within(5, &run.replacen(place, &with, 1), exit);
     }
+    // serde holds a path's entry whole, unknown keys included.
+    let with = format!("\"paths\":[{{\"later\":[{}],", filled("123456"));
+    assert_is_read_within(20, &run.replacen("\"paths\":[{", &with, 1), 0);
+}
+
+#[track_caller]
+fn assert_is_read_within(times_its_size: usize, run: &str, exit: i32) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, run).unwrap();
+    let limit = format!("--data={}", times_its_size * run.len() + (16 << 20));
+    let mut command = Command::new("prlimit");
+    command.args([&limit, HOPRING, "report"]).arg(file.path());
+    assert!(support::run(&mut command).exits(exit).stderr.len() < 400);
 }
 
 #[test]

@@ -90,6 +90,17 @@ fn heal_discover_and_a_rollback_leave_the_service_and_a_committed_apply_replaces
 }
 
 #[test]
+fn heal_leaves_a_unit_that_is_the_users_own_or_masked() {
+    for replace in ["echo '[Service]' >", "ln -sf /dev/null "] {
+        let ring = with_another_build();
+        ring.sh(1, &format!("{replace}{UNIT}"));
+        let before = installed(&ring);
+        ring.hopring("heal ring.yaml --without n2 --yes").exits(0);
+        assert_eq!(installed(&ring), before, "{replace}");
+    }
+}
+
+#[test]
 fn the_command_that_finishes_a_commit_replaces_the_service_too() {
     let ring = with_another_build();
     ring.describe("mtu: 4200");

@@ -227,7 +227,8 @@ impl Transaction {
     /// Returns what the user must see to. A change that concerns this node alone need not have been prepared.
     pub fn commit(&mut self) -> io::Result<Vec<String>> {
         if self.journal.prepared.is_some() {
-            // While the journal is there, the next command does this again if it is cut short.
+            // Before the journal goes, so that a command that finishes this commit does it too.
+            // A commit that is taken back instead leaves the new service, which reads the old state.
             if let Err(error) = persist::service::commit(&self.next.state) {
                 self.notes.push(format!(
                     "its service is not up to date: {error}. Run hopring apply again"

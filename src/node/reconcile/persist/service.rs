@@ -63,13 +63,8 @@ pub(super) fn add_missing(state: &NodeState) -> io::Result<()> {
     if !is_wanted(state) {
         return Ok(());
     }
-    // A unit that is empty, masked or not hopring's is as good as none.
-    if !fs::read_to_string(UNIT).is_ok_and(|text| text.starts_with(HEADING)) {
-        let was_there = exists(UNIT);
+    if !Path::new(UNIT).exists() {
         files::write(UNIT, 0o644, unit_text().as_bytes())?;
-        if was_there {
-            program::systemctl(&["daemon-reload"])?;
-        }
     }
     if size(BINARY).is_none() {
         files::write(BINARY, 0o755, File::open(THIS_BINARY)?)?;
@@ -83,9 +78,11 @@ pub(super) fn add_missing(state: &NodeState) -> io::Result<()> {
     Ok(())
 }
 
-/// A unit that is about to be replaced may be broken, so [`commit`] starts that service instead.
+/// A unit that is about to be replaced may be broken, so [`commit`] starts that service instead. One that is
+/// masked, or the user's own, is not hopring's to start.
 pub(super) fn start(state: &NodeState) -> io::Result<()> {
-    if is_wanted(state) && !exists(STAGED_UNIT) {
+    let is_own = fs::read(UNIT).is_ok_and(|unit| unit.starts_with(HEADING.as_bytes()));
+    if is_wanted(state) && is_own && !exists(STAGED_UNIT) {
         program::systemctl(&["--no-block", "start", SERVICE])?;
     }
     Ok(())
@@ -96,7 +93,7 @@ pub fn stage(state: &NodeState) -> io::Result<()> {
     if !is_wanted(state) {
         return Ok(());
     }
-    if fs::read_to_string(UNIT)? != unit_text() {
+    if fs::read(UNIT)? != unit_text().as_bytes() {
         files::write(STAGED_UNIT, 0o644, unit_text().as_bytes())?;
     }
     if size(BINARY) != size(THIS_BINARY) || fs::read(BINARY)? != fs::read(THIS_BINARY)? {
