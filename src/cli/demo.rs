@@ -26,16 +26,15 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     // The lab makes this folder, and removes it again however this process ends.
     let dir = std::env::temp_dir().join(format!("hopring-demo-{:016x}", fastrand::u64(..)));
     args.probing.check(&dir)?;
-    out.note("Booting four virtual machines with Soft-RoCE, cabled in a ring.");
+    out.note("Booting a ring of four virtual machines, with Soft-RoCE on a model of a chained ConnectX-5.");
     let options = lab::Options {
+        system: lab::System::default(),
         kvm: args.kvm,
         owner: Some(std::process::id()),
     };
-    let file = lab::up(
-        &dir,
-        &lab::Blueprint::preset(4, Layout::Ring, None)?,
-        &options,
-    )?;
+    let mut ring = lab::Blueprint::preset(4, Layout::Ring, None, Some(lab::Card::Connectx5))?;
+    ring.start_chained()?;
+    let file = lab::up(&dir, &ring, &options)?;
     let result = apply_and_validate(&file, &args.probing, out).await;
     lab::down(&dir).context("taking the lab down")?;
     let exit = result?;

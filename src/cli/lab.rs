@@ -9,7 +9,7 @@ use serde_json::json;
 use super::output::Output;
 use crate::error::{Exit, Result};
 use crate::fabric::topology::{Layout, Transit};
-use crate::lab::{self, Blueprint, Change, Options, Unknowns};
+use crate::lab::{self, Blueprint, Card, Change, Options, Part, Release, System};
 
 const MAX_DELAY_MS: f64 = 5000.0;
 
@@ -30,12 +30,20 @@ enum Command {
         /// How they are cabled
         #[arg(long, default_value_t = Layout::Ring)]
         layout: Layout,
-        /// Who passes a neighbour's traffic on [default: tc]
+        /// Who passes a neighbour's traffic on [default: tc, or what suits --card]
         #[arg(long)]
         transit: Option<Transit>,
+        /// The card to model; plain is Soft-RoCE as itself [default: plain under tc, else connectx5]
+        #[arg(long)]
+        card: Option<Card>,
+        /// Start with host chaining on, which saves apply a reboot
+        #[arg(long)]
+        chained: bool,
         /// Boot this file's nodes and cabling instead
         #[arg(long, value_name = "FILE", conflicts_with_all = ["nodes", "layout", "transit"])]
         topology: Option<PathBuf>,
+        #[command(flatten)]
+        system: SystemArgs,
         /// Use KVM instead of emulation
         #[arg(long)]
         kvm: bool,
@@ -44,7 +52,7 @@ enum Command {
         owner: Option<u32>,
     },
     /// Build the guests' image now, so that lab up need not
-    Image,
+    Image(SystemArgs),
     /// Run a command as root in a guest
     Exec {
         dir: PathBuf,
@@ -74,19 +82,28 @@ enum Command {
         /// How the guests are cabled
         #[arg(long)]
         layout: Layout,
-        /// Who passes a neighbour's traffic on [default: tc]
+        /// Who passes a neighbour's traffic on [default: tc, or what suits the card]
         #[arg(long)]
         transit: Option<Transit>,
+        /// Change between connectx5 and plain [default: as lab up chooses]
+        #[arg(long)]
+        card: Option<Card>,
     },
     /// Choose how host chaining behaves where real cards are undocumented
     Model {
         dir: PathBuf,
-        /// Drop frames for a card's other port instead of delivering them
+        /// Drop frames for a card's other port (the default on connectx5)
         #[arg(long)]
         drop_sibling: bool,
-        /// Pass LLDP-addressed frames on to the next node
+        /// Deliver frames for a card's other port
+        #[arg(long, conflicts_with = "drop_sibling")]
+        deliver_sibling: bool,
+        /// Pass LLDP-addressed frames on to the next node (the default on connectx5)
         #[arg(long)]
         pass_lldp: bool,
+        /// Keep LLDP-addressed frames from the next node
+        #[arg(long, conflicts_with = "pass_lldp")]
+        keep_lldp: bool,
     },
     /// Show the frames that each cable has carried
     Counters {
@@ -99,6 +116,25 @@ enum Command {
     Down { dir: PathBuf },
     #[command(hide = true)]
     Supervise,
+}
+
+#[derive(clap::Args)]
+struct SystemArgs {
+    /// What the guests run
+    #[arg(long, value_name = "SYSTEM", default_value = "debian12")]
+    system: Release,
+    /// Start these in each guest
+    #[arg(long, value_name = "PARTS", value_delimiter = ',')]
+    with: Vec<Part>,
+}
+
+impl From<SystemArgs> for System {
+    fn from(args: SystemArgs) -> Self {
+        Self {
+            release: args.system,
+            parts: args.with,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -179,15 +215,28 @@ pub fn run(args: Args, out: &Output) -> Result<Exit> {
             nodes,
             layout,
             transit,
+            card,
+            chained,
             topology,
+            system,
             kvm,
             owner,
         } => {
-            let (blueprint, notes) = match topology {
-                Some(file) => lab::read_blueprint(&file)?,
-                None => (Blueprint::preset(nodes, layout, transit)?, Vec::new()),
+            let (mut blueprint, notes) = match topology {
+                Some(file) => lab::read_blueprint(&file, card)?,
+                None => (Blueprint::preset(nodes, layout, transit, card)?, Vec::new()),
             };
-            up(&dir, &blueprint, &notes, &Options { kvm, owner }, out)?;
+            if chained {
+                blueprint.start_chained()?;
+            }
+            let system = system.into();
+            up(
+                &dir,
+                &blueprint,
+                &notes,
+                &Options { system, kvm, owner },
+                out,
+            )?;
         }
         Command::Exec { dir, node, command } => return lab::exec(&dir, &node, &command),
         Command::Reboot { dir, node } => {
@@ -206,20 +255,20 @@ pub fn run(args: Args, out: &Output) -> Result<Exit> {
             dir,
             layout,
             transit,
+            card,
         } => {
-            lab::recable(&dir, layout, transit)?;
+            lab::recable(&dir, layout, transit, card)?;
             done("lab-recable", out);
         }
         Command::Model {
             dir,
             drop_sibling,
+            deliver_sibling,
             pass_lldp,
+            keep_lldp,
         } => {
-            let unknowns = Unknowns {
-                sibling_delivered: !drop_sibling,
-                lldp_passed_on: pass_lldp,
-            };
-            lab::model(&dir, unknowns)?;
+            let sibling_delivered = either(deliver_sibling, drop_sibling);
+            lab::model(&dir, sibling_delivered, either(pass_lldp, keep_lldp))?;
             done("lab-model", out);
         }
         Command::Counters { dir, reset } => {
@@ -228,14 +277,19 @@ pub fn run(args: Args, out: &Output) -> Result<Exit> {
                 lab::text::counters(&cables)
             });
         }
-        Command::Image => {
-            lab::build_image()?;
+        Command::Image(system) => {
+            lab::build_image(&system.into())?;
             done("lab-image", out);
         }
         Command::Down { dir } => down(&dir, out)?,
         Command::Supervise => lab::supervise()?,
     }
     Ok(Exit::Done)
+}
+
+/// What a flag and its opposite say, if one is given.
+fn either(yes: bool, no: bool) -> Option<bool> {
+    if yes || no { Some(yes) } else { None }
 }
 
 fn up(
@@ -250,7 +304,7 @@ fn up(
     }
     let topology = lab::up(dir, blueprint, options)?;
     let nodes = blueprint.hardware.nodes.len();
-    let result = json!({"nodes": nodes, "topology": topology, "notes": notes});
+    let result = json!({"nodes": nodes, "card": blueprint.hardware.card(), "topology": topology, "notes": notes});
     out.result("lab-up", &result, || lab::text::is_up(blueprint, &topology));
     Ok(())
 }

@@ -4,9 +4,10 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::card::Card;
 use super::control::{self, Request, Status, ask};
 use super::dir::LabDir;
-use super::hardware::Guest;
+use super::hardware::{Guest, Hardware};
 use super::panel::{CableCount, Change, Unknowns};
 use super::preset::Preset;
 use super::{access, tool};
@@ -16,6 +17,7 @@ use crate::fabric::topology::{Layout, Transit};
 const BOOT_TIMEOUT: Duration = Duration::from_secs(240);
 const TIMEOUT_PER_GUEST: Duration = Duration::from_secs(30);
 const BOOT_POLL_INTERVAL: Duration = Duration::from_millis(200);
+const MODEL_PARAMETER: &str = "/sys/module/labnic/parameters/model";
 
 /// Ends the lab and removes its files. Returns whether there was one.
 pub fn down(dir: &Path) -> Result<bool> {
@@ -80,17 +82,68 @@ pub fn cable(dir: &Path, port: &str, change: Change<String>) -> Result<()> {
     ask(&dir, &Request::Cable(port, change))
 }
 
-/// Replaces every cable and rewrites the topology file.
-pub fn recable(dir: &Path, layout: Layout, transit: Option<Transit>) -> Result<()> {
-    ask(
-        &LabDir::new(dir)?,
-        &Request::Recable(Preset::new(layout, transit)?),
+/// Replaces every cable and rewrites the topology file. With no `card`, it is the one that the lab was started with
+/// or, if none was named then either, the transit's default.
+pub fn recable(
+    dir: &Path,
+    layout: Layout,
+    transit: Option<Transit>,
+    card: Option<Card>,
+) -> Result<()> {
+    let dir = LabDir::new(dir)?;
+    let hardware = dir.hardware()?;
+    let preset = Preset::new(layout, transit, card.or(hardware.named_card))?;
+    ask::<()>(&dir, &Request::Recable(preset))?;
+    if preset.card == hardware.card() {
+        return Ok(());
+    }
+    change_cards(&dir, &hardware, preset.card)
+}
+
+/// Tells the guests' drivers which card to model from now on.
+fn change_cards(dir: &LabDir, hardware: &Hardware, card: Card) -> Result<()> {
+    std::thread::scope(|scope| {
+        let mut threads = Vec::new();
+        for guest in hardware.guests() {
+            let name = &hardware.node(guest).name;
+            threads.push(scope.spawn(move || change_card(dir, guest, name, card)));
+        }
+        for thread in threads {
+            thread.join().expect("running ssh does not panic")?;
+        }
+        Ok(())
+    })
+}
+
+fn change_card(dir: &LabDir, guest: Guest, name: &str, card: Card) -> Result<()> {
+    let status: Status = ask(dir, &Request::Status(guest))?;
+    // The supervisor tells each guest as it boots.
+    if !status.on {
+        return Ok(());
+    }
+    if !status.ready {
+        await_boot(dir, guest, name, status.boots, 1)?;
+    }
+    let script = format!("echo {card} >{MODEL_PARAMETER}");
+    tool::run(
+        &mut access::as_root(dir, guest, name, &["sh", "-c", &script]),
+        &format!("changing {name}'s card to {card}, which it otherwise gets at its next boot"),
     )
 }
 
-/// Chooses how the cards behave where real ones are undocumented.
-pub fn model(dir: &Path, unknowns: Unknowns) -> Result<()> {
-    ask(&LabDir::new(dir)?, &Request::Model(unknowns))
+/// Chooses how the cards behave where real ones are undocumented. What is not given is the card's default.
+pub fn model(
+    dir: &Path,
+    sibling_delivered: Option<bool>,
+    lldp_passed_on: Option<bool>,
+) -> Result<()> {
+    let dir = LabDir::new(dir)?;
+    let default = Unknowns::of(dir.hardware()?.card());
+    let unknowns = Unknowns {
+        sibling_delivered: sibling_delivered.unwrap_or(default.sibling_delivered),
+        lldp_passed_on: lldp_passed_on.unwrap_or(default.lldp_passed_on),
+    };
+    ask(&dir, &Request::Model(unknowns))
 }
 
 /// What each cable has carried. With `reset`, counting then starts again.

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use super::card::Card;
 use super::hardware::{Hardware, MAX_GUESTS};
 use super::preset;
 use crate::error::{Context, Error, Result};
@@ -62,7 +63,7 @@ impl LabDir {
                 serde_json::from_slice(&bytes).context("reading the list of the lab's nodes")
             }
             Err(error) if error.kind() == ErrorKind::NotFound || !self.has_lab() => {
-                Ok(preset::hardware(MAX_GUESTS))
+                Ok(preset::hardware(MAX_GUESTS, Card::Plain))
             }
             Err(error) => Err(error).context("reading the list of the lab's nodes"),
         }

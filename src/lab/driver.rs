@@ -7,15 +7,17 @@ use std::process::Command;
 use super::tool;
 use crate::error::{Context, Result};
 
-const SOURCES: [(&str, &str); 9] = [
+const SOURCES: [(&str, &str); 11] = [
     ("Kbuild", include_str!("assets/driver/Kbuild")),
     ("card.h", include_str!("assets/driver/card.h")),
     ("connectx3.c", include_str!("assets/driver/connectx3.c")),
     ("devlink.c", include_str!("assets/driver/devlink.c")),
     ("facts.c", include_str!("assets/driver/facts.c")),
+    ("model.c", include_str!("assets/driver/model.c")),
     ("offload.c", include_str!("assets/driver/offload.c")),
     ("port.c", include_str!("assets/driver/port.c")),
     ("qos.c", include_str!("assets/driver/qos.c")),
+    ("roce.c", include_str!("assets/driver/roce.c")),
     ("wire.c", include_str!("assets/driver/wire.c")),
 ];
 

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::blueprint::Blueprint;
+use super::card::Card;
 use super::hardware::{End, Guest, Hardware, Jack, MAX_GUESTS, Node, Port};
-use super::topology_file;
+use super::{spark, topology_file};
 use crate::error::{Context, Error, Result};
 use crate::fabric::topology::{self, Selector, Topology};
 use crate::fabric::{self, Medium, Segment};
@@ -16,32 +17,38 @@ const MAX_INTERFACE_BYTES: usize = 15;
 const RESERVED_NAMES: [&str; 4] = ["lo", "mgmt0", "all", "default"];
 
 /// The lab for the file at `path`, and a sentence for each thing in the file that it cannot honour.
-pub fn read(path: &Path) -> Result<(Blueprint, Vec<String>)> {
+pub fn read(path: &Path, card: Option<Card>) -> Result<(Blueprint, Vec<String>)> {
     let topology = fabric::load(path)?;
     let text = std::fs::read_to_string(path).context(path.display())?;
-    blueprint(&topology, &text)
+    blueprint(&topology, &text, card)
         .map_err(|cause| Error::bad_input(format!("{}: {cause}", path.display())))
 }
 
-fn blueprint(topology: &Topology, text: &str) -> Result<(Blueprint, Vec<String>), String> {
+fn blueprint(
+    topology: &Topology,
+    text: &str,
+    named_card: Option<Card>,
+) -> Result<(Blueprint, Vec<String>), String> {
     if topology.nodes.len() > MAX_GUESTS {
         return Err(format!(
             "a lab has 2 to {MAX_GUESTS} nodes, not {}. List fewer.",
             topology.nodes.len()
         ));
     }
+    let card = named_card.unwrap_or(Card::default_under(topology.transit));
     let mut notes = Vec::new();
     let mut nodes = Vec::new();
     for (index, node) in topology.nodes.iter().enumerate() {
-        nodes.push(guest(Guest(index), node, &mut notes));
+        nodes.push(guest(Guest(index), node, card, &mut notes)?);
     }
-    let hardware = Hardware { nodes };
+    let hardware = Hardware { nodes, named_card };
     check_macs(&hardware)?;
     let topology_file = topology_file::write(topology, text, &hardware, &mut notes);
     let blueprint = Blueprint {
+        cables: cables(topology.fabric.segments(), &hardware)?,
         hardware,
-        cables: cables(topology.fabric.segments()),
         topology_file,
+        transit: topology.transit,
         is_preset: false,
     };
     Ok((blueprint, notes))
@@ -61,7 +68,12 @@ fn check_macs(hardware: &Hardware) -> Result<(), String> {
     Ok(())
 }
 
-fn guest(guest: Guest, node: &topology::Node, notes: &mut Vec<String>) -> Node {
+fn guest(
+    guest: Guest,
+    node: &topology::Node,
+    card: Card,
+    notes: &mut Vec<String>,
+) -> Result<Node, String> {
     let taken: Vec<String> = node
         .ports
         .iter()
@@ -103,14 +115,20 @@ fn guest(guest: Guest, node: &topology::Node, notes: &mut Vec<String>) -> Node {
         ports.push(Port {
             interface,
             mac,
-            card: port.rail.0 + earlier_on_rail / 2,
+            slot: port.rail.0 + earlier_on_rail / 2,
+            function: earlier_on_rail % 2,
             names,
         });
     }
-    Node {
+    if card == Card::Connectx7 {
+        spark::arrange(guest, node, &mut ports)?;
+    }
+    Ok(Node {
         name: node.name.clone(),
         ports,
-    }
+        card,
+        starts_chained: false,
+    })
 }
 
 /// The name also passes through the guest's shell and a module parameter.
@@ -123,15 +141,28 @@ fn can_name_an_interface(name: &str) -> bool {
         && !RESERVED_NAMES.contains(&name)
 }
 
-fn cables(segments: &[Segment]) -> Vec<[End; 2]> {
+/// The cables between physical ports. Segments that join functions of the same physical ports are one.
+fn cables(segments: &[Segment], hardware: &Hardware) -> Result<Vec<[End; 2]>, String> {
     let mut cables = Vec::new();
     let mut switches = 0;
+    let mut joined: Vec<HashSet<Jack>> = Vec::new();
     for segment in segments {
-        let ends: Vec<End> = segment
+        let plugs: Vec<Jack> = segment
             .ports
             .iter()
-            .map(|port| End::Port(Jack::of(*port)))
+            .map(|port| hardware.plug(Jack::of(*port)))
             .collect();
+        let together: HashSet<Jack> = plugs.iter().copied().collect();
+        if joined.contains(&together) {
+            continue;
+        }
+        for plug in &plugs {
+            if joined.iter().any(|earlier| earlier.contains(plug)) {
+                return Err(two_cables(hardware, *plug));
+            }
+        }
+        joined.push(together);
+        let ends: Vec<End> = plugs.into_iter().map(End::Port).collect();
         match segment.medium {
             Medium::Cable => cables.push([ends[0], ends[1]]),
             Medium::Switch => {
@@ -142,7 +173,19 @@ fn cables(segments: &[Segment]) -> Vec<[End; 2]> {
             }
         }
     }
-    cables
+    Ok(cables)
+}
+
+fn two_cables(hardware: &Hardware, plug: Jack) -> String {
+    let interfaces: Vec<&str> = hardware
+        .functions(plug)
+        .map(|jack| hardware.port(jack).interface.as_str())
+        .collect();
+    format!(
+        "on a connectx7, {}'s {} are one physical port, which takes one cable. Give both the same neighbour, or choose another --card.",
+        hardware.node(plug.guest).name,
+        interfaces.join(" and ")
+    )
 }
 
 #[cfg(test)]
@@ -152,7 +195,81 @@ mod tests {
     use crate::lab::topology_file::addresses;
 
     fn lab_of(text: &str) -> Result<(Blueprint, Vec<String>), String> {
-        blueprint(&fabric::parse(text, Path::new("given.yaml")).unwrap(), text)
+        with_card(text, None)
+    }
+
+    fn with_card(text: &str, card: Option<Card>) -> Result<(Blueprint, Vec<String>), String> {
+        let topology = fabric::parse(text, Path::new("given.yaml")).unwrap();
+        blueprint(&topology, text, card)
+    }
+
+    /// Each cable of a lab of Sparks, by the nodes and numbers of its physical ports.
+    fn spark_cables(text: &str) -> Result<Vec<String>, String> {
+        let Blueprint {
+            hardware, cables, ..
+        } = with_card(text, Some(Card::Connectx7))?.0;
+        for node in &hardware.nodes {
+            let places: HashSet<_> = node
+                .ports
+                .iter()
+                .map(|port| (port.slot, port.function))
+                .collect();
+            assert_eq!((node.ports.len(), places.len()), (4, 4));
+        }
+        let mut texts = Vec::new();
+        for cable in cables {
+            let ends = cable.map(|end| match end {
+                End::Port(jack) => format!(
+                    "{}{}",
+                    hardware.node(jack.guest).name,
+                    hardware.port(jack).function
+                ),
+                End::Switch(index) => format!("switch{index}"),
+            });
+            texts.push(ends.join("-"));
+        }
+        Ok(texts)
+    }
+
+    #[test]
+    fn a_sparks_rails_share_a_cable_and_its_interfaces_are_where_their_names_say() {
+        for (file, expected) in [
+            (
+                "transit: routed\nports: {west: [w0, w1], east: [e0, e1]}\nnodes: [a, b, c]",
+                &["a0-b1", "b0-c1", "c0-a1"][..],
+            ),
+            (
+                "layout: chain\ntransit: routed\nports: {west: [enp1s0f0np0, w1], east: [enp1s0f0np0x, e1]}\nnodes: [a, b]",
+                &["a0-b0"],
+            ),
+            (
+                "layout: mesh\nnodes: [a, b]\ncables: [[a:enP2p1s0f1np1, b:enp1s0f1np1]]",
+                &["a1-b1"],
+            ),
+            (
+                "layout: switch\nports: {uplink: [enp1s0f1np1, enP2p1s0f1np1]}\nnodes: [a, b]",
+                &["a1-switch0", "b1-switch0"],
+            ),
+        ] {
+            assert_eq!(spark_cables(file).unwrap(), expected, "{file}");
+        }
+    }
+
+    #[test]
+    fn cabling_that_a_spark_cannot_have_is_refused() {
+        let three_ports = include_str!("../../topologies/full-mesh.yaml");
+        assert!(
+            spark_cables(three_ports)
+                .unwrap_err()
+                .contains("no room for")
+        );
+        let split =
+            "transit: routed\nports: {west: enp1s0f0np0, east: enP2p1s0f0np0}\nnodes: [a, b, c]";
+        assert!(
+            spark_cables(split)
+                .unwrap_err()
+                .contains("are one physical port")
+        );
     }
 
     const MESH: &str = r#"

@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
@@ -11,31 +10,27 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use socket2::{Domain, Socket, Type};
 
+use super::card::Card;
 use super::hardware::{Guest, Jack, Node};
+use super::image::Image;
 use super::{control, initramfs, tool};
 use crate::error::{Context, Error, Result};
 
 /// Printed by the guest's ssh.service.
 const READY: &str = "lab-guest-ready";
-/// Mostly for speed under emulation. QEMU translates code once per virtual address, so `norandmaps` lets processes share it.
-const KERNEL_ARGUMENTS: &str = "console=ttyS0 quiet mitigations=off net.ifnames=0 audit=0 no_timer_check \
-    tsc=reliable nowatchdog cryptomgr.notests init_on_alloc=0 norandmaps lsm=capability SYSTEMD_SECCOMP=0 \
-    systemd.show_status=error preempt=none nokaslr randomize_kstack_offset=off hardened_usercopy=off rodata=off \
-    cgroup_disable=memory,pressure rcupdate.rcu_expedited=1";
 /// For `inspect` to look at, the second guest has two NUMA nodes, and its first card is behind a PCIe switch on the far one.
 const SERVER_BOARD: &str = "
-    -object memory-backend-ram,id=near,size=256M -numa node,nodeid=0,cpus=0,memdev=near
-    -object memory-backend-ram,id=far,size=256M -numa node,nodeid=1,memdev=far
+    -numa node,nodeid=0,cpus=0,memdev=near -numa node,nodeid=1,memdev=far
     -device pxb-pcie,id=socket,bus_nr=128,numa_node=1,addr=5 -device pcie-root-port,id=root,bus=socket,chassis=1
     -device x3130-upstream,id=switch,bus=root -device xio3130-downstream,id=bay,bus=switch,chassis=2";
 const MONITOR_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Makes the guest's disk, an overlay on the base image, and its initramfs.
-pub fn prepare(guest: Guest, node: &Node, image: &Path) -> Result<()> {
+pub fn prepare(guest: Guest, node: &Node, image: &Image) -> Result<()> {
     let mut create = Command::new("qemu-img");
     create
         .args(["create", "-q", "-f", "qcow2", "-F", "raw", "-b"])
-        .arg(image.join("root.img"));
+        .arg(image.folder.join("root.img"));
     tool::run(
         create.arg(format!("{guest}.qcow2")),
         &format!("creating {guest}'s disk"),
@@ -87,7 +82,7 @@ impl Qemu {
     pub fn start(
         guest: Guest,
         node: &Node,
-        image: &Path,
+        image: &Image,
         ssh_port: u16,
         kvm: bool,
         ended: impl FnOnce(bool) + Send + 'static,
@@ -97,11 +92,12 @@ impl Qemu {
             File::create(format!("{guest}.log")).context(format!("creating {guest}'s log"))?;
         let mut command = Command::new("setpriv");
         command.args(["--pdeathsig", "KILL", "qemu-system-x86_64"]);
-        command.args(arguments(guest, node, ssh_port, kvm).split_whitespace());
+        let memory_mb = image.system.memory_mb();
+        command.args(arguments(guest, node, memory_mb, ssh_port, kvm).split_whitespace());
         command
             .arg("-kernel")
-            .arg(image.join("vmlinux"))
-            .args(["-append", KERNEL_ARGUMENTS]);
+            .arg(image.folder.join("vmlinux"))
+            .args(["-append", &kernel_arguments(node, image)]);
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -177,7 +173,16 @@ fn read_monitor(monitor: ChildStdout, replies: Sender<Value>) -> bool {
     reset
 }
 
-fn arguments(guest: Guest, node: &Node, ssh_port: u16, kvm: bool) -> String {
+/// The kernel passes the variables on to init.sh.
+fn kernel_arguments(node: &Node, image: &Image) -> String {
+    let mut arguments = format!("{} LAB_CARD={}", image.system.kernel_arguments(), node.card);
+    if node.starts_chained {
+        arguments += " LAB_CHAINED=1";
+    }
+    arguments
+}
+
+fn arguments(guest: Guest, node: &Node, memory_mb: u32, ssh_port: u16, kvm: bool) -> String {
     let processor = if kvm {
         "-accel kvm -cpu host"
     } else {
@@ -185,27 +190,31 @@ fn arguments(guest: Guest, node: &Node, ssh_port: u16, kvm: bool) -> String {
     };
     // A reset inside one QEMU process can lock up under traffic, hence -no-reboot.
     let mut arguments = format!(
-        "-name {guest} -machine q35,sata=off,smbus=off,i8042=off {processor} -m 512 -nodefaults -no-user-config
+        "-name {guest} -machine q35,sata=off,smbus=off,i8042=off {processor} -m {memory_mb} -nodefaults -no-user-config
          -display none -no-reboot -S -qmp stdio -serial file:{guest}.console -initrd {guest}.initramfs
          -drive file={guest}.qcow2,format=qcow2,if=none,id=disk,cache=unsafe -device virtio-blk-pci,drive=disk,addr=2
          -netdev user,id=mgmt,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{ssh_port}-:22
          -device virtio-net-pci,netdev=mgmt,addr=3,romfile=,mac={}",
         guest.management_mac()
     );
-    let is_server = guest.number() == 2;
+    // Sparks are all alike.
+    let is_server = guest.number() == 2 && node.card != Card::Connectx7;
     if is_server {
+        for name in ["near", "far"] {
+            arguments += &format!(
+                " -object memory-backend-ram,id={name},size={}M",
+                memory_mb / 2
+            );
+        }
         arguments += SERVER_BOARD;
     }
     for (index, port) in node.ports.iter().enumerate() {
-        let slot = match port.card {
+        let slot = match port.slot {
             0 if is_server => "bus=bay,addr=0".into(),
             0 => "bus=pcie.0,addr=4".into(),
-            card => format!("bus=pcie.0,addr={:x}", 5 + card),
+            slot => format!("bus=pcie.0,addr={:x}", 5 + slot),
         };
-        let function = node.ports[..index]
-            .iter()
-            .filter(|earlier| earlier.card == port.card)
-            .count();
+        let function = port.function;
         let id = guest.jack(index).id();
         arguments += &format!(
             " -netdev stream,id=wire{index},server=off,addr.type=unix,addr.path={id}

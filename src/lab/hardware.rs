@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::card::Card;
 use crate::error::{Error, Result};
 use crate::fabric::{Mac, PortRef};
 
@@ -40,8 +41,12 @@ pub struct PortName {
 pub struct Port {
     pub interface: String,
     pub mac: Mac,
-    /// The index of its card, which has one port or two.
-    pub card: usize,
+    /// The index of its PCI slot, which has one function or two.
+    #[serde(rename = "card")]
+    pub slot: usize,
+    /// Its number among the slot's functions, which is also that of its physical port.
+    #[serde(default)]
+    pub function: usize,
     /// What commands may call it. The counters show the first.
     pub names: Vec<String>,
 }
@@ -49,13 +54,25 @@ pub struct Port {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Node {
     pub name: String,
-    /// Its ports, in the order of their cards.
+    /// Its PCI functions: first those of the topology file, in that order.
     pub ports: Vec<Port>,
+    #[serde(default)]
+    pub card: Card,
+    /// Host chaining is on at its first boot.
+    #[serde(default)]
+    pub starts_chained: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hardware {
     pub nodes: Vec<Node>,
+    /// The card that the lab was started with. Without one, the card follows the transit.
+    #[serde(default = "card_of_a_released_lab")]
+    pub named_card: Option<Card>,
+}
+
+fn card_of_a_released_lab() -> Option<Card> {
+    Some(Card::Plain)
 }
 
 impl Guest {
@@ -110,10 +127,35 @@ impl Hardware {
         &self.node(jack.guest).ports[jack.port]
     }
 
+    /// The card that every guest has.
+    pub fn card(&self) -> Card {
+        self.nodes[0].card
+    }
+
+    pub fn set_card(&mut self, card: Card) {
+        for node in &mut self.nodes {
+            node.card = card;
+        }
+    }
+
+    /// The jacks that share this one's physical port, with itself.
+    pub fn functions(&self, jack: Jack) -> impl Iterator<Item = Jack> {
+        let has_twins = self.node(jack.guest).card == Card::Connectx7;
+        let physical_port = self.port(jack).function;
+        self.jacks(jack.guest).filter(move |other| {
+            *other == jack || (has_twins && self.port(*other).function == physical_port)
+        })
+    }
+
+    /// The jack that stands for this one's physical port, and so takes the cable.
+    pub fn plug(&self, jack: Jack) -> Jack {
+        self.functions(jack).next().unwrap_or(jack)
+    }
+
     /// The other port of the same card.
     pub fn sibling(&self, jack: Jack) -> Option<Jack> {
         self.jacks(jack.guest)
-            .find(|other| *other != jack && self.port(*other).card == self.port(jack).card)
+            .find(|other| *other != jack && self.port(*other).slot == self.port(jack).slot)
     }
 
     /// `n2:east`

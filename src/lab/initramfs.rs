@@ -2,11 +2,11 @@
 //! Changing them needs no new base image.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::{fs, io};
 
 use super::driver;
 use super::hardware::{Guest, Node};
+use super::image::Image;
 
 /// Path in the guest, mode and contents.
 const SEED: &[(&str, u32, &str)] = &[
@@ -63,8 +63,10 @@ const SEED: &[(&str, u32, &str)] = &[
 ];
 
 /// Writes `<guest>.initramfs` in the current folder, which holds the keys.
-pub fn write(guest: Guest, node: &Node, image: &Path) -> io::Result<()> {
+pub fn write(guest: Guest, node: &Node, image: &Image) -> io::Result<()> {
     let mut archive = Archive::default();
+    archive.file("parts", 0o644, image.system.list_of_parts().as_bytes());
+    let image = &image.folder;
     archive.file("init", 0o755, include_bytes!("assets/init.sh"));
     archive.file(
         "first-boot.sh",

@@ -5,6 +5,7 @@
 
 mod access;
 mod blueprint;
+mod card;
 mod commands;
 mod control;
 mod dir;
@@ -17,16 +18,20 @@ mod initramfs;
 mod lifetime;
 mod panel;
 mod preset;
+mod spark;
 mod start;
 mod supervisor;
+mod system;
 pub mod text;
 mod tool;
 mod topology_file;
 mod wire;
 
 pub use blueprint::Blueprint;
+pub use card::Card;
 pub use commands::{cable, counters, down, exec, model, power, reboot, recable};
 pub use from_file::read as read_blueprint;
-pub use panel::{Change, Unknowns};
+pub use panel::Change;
 pub use start::{Options, build_image, up};
 pub use supervisor::supervise;
+pub use system::{Part, Release, System};

@@ -9,11 +9,14 @@ use serde::{Deserialize, Serialize};
 use super::blueprint::Blueprint;
 use super::commands::await_boot;
 use super::dir::LabDir;
+use super::image::Image;
 use super::lifetime::Process;
-use super::{control, image, tool};
+use super::system::System;
+use super::{access, control, image, tool};
 use crate::error::{Context, Error, Result};
 
 pub struct Options {
+    pub system: System,
     pub kvm: bool,
     /// The lab ends, and removes its files, when this process does.
     pub owner: Option<u32>,
@@ -25,16 +28,16 @@ const STARTING: &str = "starting the lab's supervisor";
 #[derive(Serialize, Deserialize)]
 pub struct Launch {
     pub dir: PathBuf,
-    pub image: PathBuf,
+    pub image: Image,
     pub blueprint: Blueprint,
     pub kvm: bool,
     pub owner: Option<Process>,
 }
 
 /// Builds the guests' image, unless it is there already.
-pub fn build_image() -> Result<()> {
+pub fn build_image(system: &System) -> Result<()> {
     tool::require_all()?;
-    image::ensure()?;
+    image::ensure(system)?;
     Ok(())
 }
 
@@ -51,7 +54,7 @@ pub fn up(dir: &Path, blueprint: &Blueprint, options: &Options) -> Result<PathBu
     tool::require_all()?;
     let launch = Launch {
         dir: dir.path().to_owned(),
-        image: image::ensure()?,
+        image: image::ensure(&options.system)?,
         blueprint: blueprint.clone(),
         kvm: options.kvm,
         owner,
@@ -89,6 +92,10 @@ fn boot(dir: &LabDir, launch: &Launch, mut leash: ChildStdin, answer: ChildStdou
     for guest in hardware.guests() {
         let name = &hardware.node(guest).name;
         await_boot(dir, guest, name, 1, hardware.nodes.len())?;
+        for part in &launch.image.system.parts {
+            let mut check = access::as_root(dir, guest, name, &["sh", "-c", part.check()]);
+            tool::run(&mut check, &format!("starting {} on {name}", part.name()))?;
+        }
     }
     leash.write_all(b"\n").context(STARTING)
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use socket2::Socket;
 
+use super::card::Card;
 use super::control::{self, Request, Status};
 use super::dir::{LabDir, MARKER};
 use super::guest::{self, Qemu};
@@ -221,7 +222,7 @@ impl Supervisor {
             Request::Power { guest, on } => self.power(guest, on)?,
             Request::Cable(port, change) => self.change_cable(&port, change)?,
             Request::Recable(preset) => self.recable(preset)?,
-            Request::Model(unknowns) => self.wires.panel().unknowns = unknowns,
+            Request::Model(unknowns) => self.wires.panel().chosen = Some(unknowns),
             Request::Down => unreachable!("ends the loop that calls this"),
         }
         Ok(Value::Null)
@@ -245,16 +246,34 @@ impl Supervisor {
         self.update_carriers()
     }
 
-    fn recable(&self, preset: Preset) -> Result<()> {
+    fn recable(&mut self, preset: Preset) -> Result<()> {
         if !self.launch.blueprint.is_preset {
             let refusal =
                 "this lab has the ports of a topology file. Move its plugs with hopring lab cable.";
             return Err(Error::bad_input(refusal));
         }
+        self.change_card(preset.card)?;
         let nodes = self.machines.len();
         self.dir.write_topology(&preset.topology_file(nodes))?;
         self.wires.panel().recable(&preset.cables(nodes));
         self.update_carriers()
+    }
+
+    /// Changes the card for the guests' later boots, and for the panel.
+    fn change_card(&mut self, card: Card) -> Result<()> {
+        let hardware = &mut self.launch.blueprint.hardware;
+        let present = hardware.card();
+        if card == present {
+            return Ok(());
+        }
+        if !present.can_become(card) {
+            return Err(Error::bad_input(format!(
+                "a running lab cannot change from {present} to {card}. Start another with hopring lab up DIR --card {card}."
+            )));
+        }
+        hardware.set_card(card);
+        self.wires.panel().set_card(card);
+        self.dir.write_hardware(hardware)
     }
 
     fn power(&mut self, guest: Guest, on: bool) -> Result<()> {

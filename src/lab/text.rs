@@ -16,8 +16,13 @@ pub fn is_up(blueprint: &Blueprint, topology: &Path) -> String {
     } else {
         names.join(", ")
     };
+    let reboot = if blueprint.needs_reboot() {
+        " --reboot"
+    } else {
+        ""
+    };
     format!(
-        "{listed} are up, with nothing configured. Next, run hopring apply {}\n",
+        "{listed} are up, with nothing configured. Next, run hopring apply {}{reboot}\n",
         topology.display()
     )
 }

@@ -114,7 +114,7 @@ mod tests {
 
     #[test]
     fn a_burst_at_a_stalled_guest_is_kept_in_order_and_holds_up_no_other() {
-        let ring = Blueprint::preset(3, Layout::Ring, None).unwrap();
+        let ring = Blueprint::preset(3, Layout::Ring, None, None).unwrap();
         let wires = Wires::new(Panel::new(ring.hardware, &ring.cables));
         let [mut a, mut stalled, mut c, mut d] = [(0, 1), (1, 0), (2, 1), (0, 0)]
             .map(|(guest, port)| plug_in(&wires, Guest(guest).jack(port)));

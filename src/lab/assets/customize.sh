@@ -1,5 +1,5 @@
 #!/bin/sh
-# mmdebstrap's last hook: adds the kernel and the users to the tree at $1.
+# A hook of mmdebstrap's: adds the kernel and the users to the tree at $1.
 # What QEMU, the initramfs and the card's driver need is left in /boot/lab.
 set -eu
 root=$1
@@ -34,7 +34,7 @@ cd "$(find . -type d -path "*/lib/modules/$version")"
 cp modules.* "$modules"
 # Stored uncompressed, because xz is slow under emulation.
 find kernel -name '*.ko*' | grep -E -e '^kernel/(net|crypto|lib|drivers/virtio|drivers/infiniband/(core|sw))/' \
-    -e '/(ext4|jbd2|mbcache|configfs|autofs4|virtio_blk|virtio_net|net_failover)\.ko' \
+    -e '/(ext4|overlay|jbd2|mbcache|configfs|autofs4|virtio_blk|virtio_net|net_failover)\.ko' \
     -e '/(dummy|veth|macvlan|ipvlan|bonding|tun|ifb|vrf)\.ko' | xargs cp --parents -t "$modules"
 find "$modules" -name '*.ko.xz' -exec xz -d {} +
 cd "$root"

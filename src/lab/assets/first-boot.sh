@@ -40,3 +40,24 @@ ln -s /lib/systemd/system/multi-user.target /disk/etc/systemd/system/default.tar
 # So does each udev rule. These are for hardware that a guest lacks, or start the units masked above.
 cd /disk/usr/lib/udev/rules.d
 rm -f 55-* 6?-* 7[01]-* 73-seat-* 75-probe* 75-rdma-* 78-* 85-hwclock* 9[05]-*
+
+# The parts that were asked for. sshd starts after them, so a guest that takes a login has them running.
+cd /disk/etc/systemd/system
+if grep -qx docker /parts; then
+    ln -s /lib/systemd/system/docker.service multi-user.target.wants/
+    sed -i 's/^docker:.*/&admin/' /disk/etc/group /disk/etc/gshadow
+fi
+if grep -qx frr /parts; then
+    ln -s /lib/systemd/system/frr.service multi-user.target.wants/
+    sed -i 's/^fabricd=no/fabricd=yes/' /disk/etc/frr/daemons
+fi
+# Last, as it labels what this boot has written. The image has the other labels.
+if grep -qx selinux /parts; then
+    sed -i 's/^SELINUX=.*/SELINUX=enforcing/' /disk/etc/selinux/config
+    touch /disk/etc/lab-seeded
+    cd /seed
+    find etc -type f | sed 's|^|/|' |
+        xargs chroot /disk /usr/sbin/setfiles -F /etc/selinux/default/contexts/files/file_contexts \
+            /etc/systemd /etc/group /etc/gshadow /etc/frr /etc/selinux/config /etc/lab-seeded \
+            /home /usr/local /var/lib/lab-firmware
+fi

@@ -1,6 +1,7 @@
 #!/bin/busybox sh
 # shellcheck shell=dash
 # A guest's initramfs: mounts the disk, seeds it once, loads the card's firmware settings and driver, and starts systemd.
+# The kernel's command line sets LAB_CARD, the card to model, and LAB_CHAINED, if host chaining is on from the start.
 set -e
 trap '/bin/busybox poweroff -f' EXIT
 /bin/busybox --install -s /bin
@@ -28,6 +29,7 @@ mount -t ext4 -o noatime /dev/vda /disk
 if [ ! -e /disk/etc/lab-seeded ]; then
     cp -a /seed/. /disk/
     sh /first-boot.sh
+    [ -z "$LAB_CHAINED" ] || sed -i '/^HOST_CHAINING_MODE/s/ .*/ BASIC(1)/' /disk/var/lib/lab-firmware/next
     touch /disk/etc/lab-seeded
     sync
 fi
@@ -38,8 +40,10 @@ cd /disk/var/lib/lab-firmware
 echo "lab-chaining=$(grep -c '^HOST_CHAINING_MODE BASIC' current);" >/dev/ttyS0
 infiniband=$(grep -c '^LINK_TYPE_P1 IB' current || true)
 connectx3=0
-[ ! -e connectx3 ] || connectx3=1
-insmod /labnic.ko "infiniband=$infiniband" "connectx3=$connectx3" "ports=$ports"
+if [ -e connectx3 ] || [ "$LAB_CARD" = connectx3 ]; then
+    connectx3=1
+fi
+insmod /labnic.ko "model=$LAB_CARD" "infiniband=$infiniband" "connectx3=$connectx3" "ports=$ports"
 cd /
 
 # Every address takes a slot in its port's GID table, and those of link scope are listed first.

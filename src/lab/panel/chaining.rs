@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::switch::is_link_local;
 use crate::fabric::Mac;
+use crate::lab::card::Card;
 use crate::lab::hardware::{Hardware, Jack};
 
 /// The two things that nobody has published about real cards.
@@ -15,11 +16,13 @@ pub struct Unknowns {
     pub lldp_passed_on: bool,
 }
 
-impl Default for Unknowns {
-    fn default() -> Self {
+impl Unknowns {
+    /// The defaults. A model of a card does what is harder on hopring.
+    pub fn of(card: Card) -> Self {
+        let is_kind = card == Card::Plain;
         Self {
-            sibling_delivered: true,
-            lldp_passed_on: false,
+            sibling_delivered: is_kind,
+            lldp_passed_on: !is_kind,
         }
     }
 }

@@ -12,8 +12,10 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::card::Card;
 use super::hardware::{End, Guest, Hardware, Jack};
 use crate::error::{Error, Result};
+use crate::fabric::Mac;
 pub use chaining::Unknowns;
 use limiter::Limiter;
 use switch::Switch;
@@ -80,7 +82,8 @@ pub struct Panel {
     dice: fastrand::Rng,
     /// The guests whose cards pass frames on.
     chaining: HashSet<Guest>,
-    pub unknowns: Unknowns,
+    /// What `lab model` has chosen in place of the card's defaults.
+    pub chosen: Option<Unknowns>,
 }
 
 impl Cable {
@@ -101,7 +104,7 @@ impl Panel {
             switches: HashMap::new(),
             dice: fastrand::Rng::new(),
             chaining: HashSet::new(),
-            unknowns: Unknowns::default(),
+            chosen: None,
         }
     }
 
@@ -111,8 +114,12 @@ impl Panel {
         self.switches.clear();
     }
 
+    pub fn set_card(&mut self, card: Card) {
+        self.hardware.set_card(card);
+    }
+
     pub fn set_chaining(&mut self, guest: Guest, on: bool) {
-        if on {
+        if on && self.hardware.card().chains() {
             self.chaining.insert(guest);
         } else {
             self.chaining.remove(&guest);
@@ -120,7 +127,26 @@ impl Panel {
     }
 
     /// Counts a frame that a port sent, and returns the ports that receive it and after how long.
-    pub fn forward(&mut self, mut from: Jack, frame: &[u8]) -> Vec<(Jack, Duration)> {
+    pub fn forward(&mut self, from: Jack, frame: &[u8]) -> Vec<(Jack, Duration)> {
+        let destination = frame.get(..6).and_then(Mac::from_bytes);
+        let mut deliveries = Vec::new();
+        for (plug, delay) in self.carry(self.hardware.plug(from), frame) {
+            // A physical port gives a frame to the function that has its address, and any other to all.
+            let addressee = self
+                .hardware
+                .functions(plug)
+                .find(|jack| Some(self.hardware.port(*jack).mac) == destination);
+            match addressee {
+                Some(jack) => deliveries.push((jack, delay)),
+                None => deliveries.extend(self.hardware.functions(plug).map(|jack| (jack, delay))),
+            }
+        }
+        deliveries
+    }
+
+    /// The physical ports that a frame from this one reaches, and after how long.
+    fn carry(&mut self, mut from: Jack, frame: &[u8]) -> Vec<(Jack, Duration)> {
+        let unknowns = self.chosen.unwrap_or(Unknowns::of(self.hardware.card()));
         let mut deliveries = Vec::new();
         let mut delay = Duration::ZERO;
         // A frame that cards keep passing on crosses at most one cable for each guest.
@@ -137,7 +163,7 @@ impl Panel {
                 End::Switch(switch) => return self.through_switch(switch, index, delay, frame),
             };
             let handling = if self.chaining.contains(&to.guest) {
-                chaining::handle(&self.hardware, to, frame, self.unknowns)
+                chaining::handle(&self.hardware, to, frame, unknowns)
             } else {
                 chaining::Handling::plain(to)
             };
@@ -176,7 +202,7 @@ impl Panel {
     }
 
     pub fn has_carrier(&self, jack: Jack, is_on: impl Fn(Guest) -> bool) -> bool {
-        match self.cable_at(jack) {
+        match self.cable_at(self.hardware.plug(jack)) {
             Some((index, _)) if self.cables[index].faults.cut => false,
             Some((_, End::Port(peer))) => is_on(peer.guest),
             Some((_, End::Switch(_))) => true,
@@ -186,6 +212,7 @@ impl Panel {
 
     /// Changes the cable that is plugged in at `jack`.
     pub fn change(&mut self, jack: Jack, change: Change<Jack>) -> Result<()> {
+        let jack = self.hardware.plug(jack);
         let Some((index, _)) = self.cable_at(jack) else {
             return Err(Error::bad_input(format!(
                 "no cable is plugged into {}. hopring lab counters lists them.",
@@ -206,7 +233,7 @@ impl Panel {
                     }
                 }
             }
-            Change::Swap(other) => self.swap(End::Port(jack), End::Port(other)),
+            Change::Swap(other) => self.swap(End::Port(jack), End::Port(self.hardware.plug(other))),
         }
         Ok(())
     }

@@ -15,6 +15,9 @@
 
 #define LAB_MAX_MTU 9978
 
+/* Under PLAIN, Soft-RoCE is itself: its frames take the kernel's path like any others. */
+enum model { PLAIN, CONNECTX3, CONNECTX5, CONNECTX7 };
+
 enum counter {
 	SYMBOL_ERRORS, UNCORRECTABLE, RX_PAUSE, TX_PAUSE, RX_PFC, TX_PFC,
 	FIRST_PRIVATE, DISCARDS = FIRST_PRIVATE, PCI_READ_STALLS, PCI_WRITE_STALLS, PAUSE_STORMS,
@@ -31,12 +34,24 @@ struct wire_facts {
 	u8 eeprom[2 * ETH_MODULE_EEPROM_PAGE_LEN];
 };
 
+/* The settings of a physical port. A reload puts them back to their defaults, unless another function holds the port. */
+struct port {
+	struct ieee_ets ets;
+	u8 pfc, dcbx;
+	bool rx_pause, tx_pause;
+	u32 fec, speed;
+};
+
 /* One PCI function. It is the private data of its devlink instance, and outlives a reload. */
 struct card {
 	struct virtio_device *vdev;
 	struct pci_dev *pci;
 	/* The function that the netdev says it belongs to. */
 	struct pci_dev *parent;
+	struct list_head list;
+	/* The other function on its physical port, if there is one. Both then have the earlier one's settings. */
+	struct card *twin;
+	struct port *port, own_port;
 	struct virtqueue *rx, *tx;
 	spinlock_t tx_lock;
 	struct napi_struct napi;
@@ -55,22 +70,21 @@ struct card {
 	struct devlink_health_reporter *tx_reporter;
 };
 
-/* The private data of a netdev, and so back at its defaults after a reload. */
-struct port {
-	struct card *card;
-	struct ieee_ets ets;
-	u8 pfc, dcbx;
-	bool rx_pause, tx_pause;
-	u32 fec, speed;
-};
+static inline struct card *card_of(struct net_device *netdev)
+{
+	return *(struct card **)netdev_priv(netdev);
+}
 
 static inline struct port *port_of(struct net_device *netdev)
 {
-	return netdev_priv(netdev);
+	return card_of(netdev)->port;
 }
 
+extern enum model model;
 extern bool connectx3;
 
+void model_add(struct card *card);
+bool roce_receive(struct sk_buff *skb);
 netdev_tx_t wire_send(struct sk_buff *skb, struct net_device *netdev);
 int port_create(struct card *card);
 void port_destroy(struct card *card);

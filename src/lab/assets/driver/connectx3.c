@@ -11,7 +11,7 @@
 
 bool connectx3;
 module_param(connectx3, bool, 0444);
-MODULE_PARM_DESC(connectx3, "The cards look like a ConnectX-3");
+MODULE_PARM_DESC(connectx3, "The cards have the interfaces of a ConnectX-3, whatever the model");
 
 static const struct devlink_param parameters[] = {
 	DEVLINK_PARAM_GENERIC(MAX_MACS, BIT(DEVLINK_PARAM_CMODE_DRIVERINIT), NULL, NULL, NULL),
@@ -77,7 +77,7 @@ void connectx3_adapt(struct net_device *netdev)
 	netdev->dcbnl_ops = &dcb;
 	netdev->ethtool_ops = &ethtool;
 	netdev->max_mtu = MAX_MTU;
-	netdev->dev_port = PCI_FUNC(port->card->pci->devfn);
+	netdev->dev_port = PCI_FUNC(card_of(netdev)->pci->devfn);
 	port->dcbx |= DCB_CAP_DCBX_HOST;
 	port->speed = SPEED_40000;
 }

@@ -118,6 +118,8 @@ static void offer_cnp_settings(struct card *card)
 
 int card_register(struct card *card)
 {
+	/* One for each 50G of the port's speed, and at least one. */
+	union devlink_param_value queues = { .vu32 = model == CONNECTX7 ? 4 : 1 };
 	struct devlink *devlink = priv_to_devlink(card);
 	int error;
 
@@ -132,7 +134,7 @@ int card_register(struct card *card)
 	if (!error) {
 		devl_param_driverinit_value_set(devlink, DEVLINK_PARAM_GENERIC_ID_ENABLE_ROCE,
 						(union devlink_param_value){ .vbool = true });
-		devl_param_driverinit_value_set(devlink, HAIRPIN_QUEUES, (union devlink_param_value){ .vu32 = 1 });
+		devl_param_driverinit_value_set(devlink, HAIRPIN_QUEUES, queues);
 		devl_param_driverinit_value_set(devlink, HAIRPIN_SIZE, (union devlink_param_value){ .vu32 = 1024 });
 		error = devl_register(devlink) ?: port_create(card);
 	}

@@ -37,7 +37,7 @@ void facts_count(struct card *card, struct net_device *netdev, const u8 *frame, 
 
 static struct wire_facts *facts_of(struct net_device *netdev)
 {
-	return &port_of(netdev)->card->facts;
+	return &card_of(netdev)->facts;
 }
 
 int facts_stats_size(struct net_device *netdev, int set)
@@ -69,7 +69,7 @@ void facts_symbol_stats(struct net_device *netdev, struct ethtool_eth_phy_stats 
 
 void facts_fec_stats(struct net_device *netdev, struct ethtool_fec_stats *stats)
 {
-	stats->corrected_blocks.total = port_of(netdev)->card->frames_on_wire;
+	stats->corrected_blocks.total = card_of(netdev)->frames_on_wire;
 	stats->uncorrectable_blocks.total = facts_of(netdev)->count[UNCORRECTABLE];
 }
 

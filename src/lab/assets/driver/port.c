@@ -54,6 +54,9 @@ static int nest(struct card *card)
 
 	if (!auxiliary)
 		return -ENOMEM;
+	/* Both slots are one card. */
+	if (model == CONNECTX7)
+		attributes.switch_id = (struct netdev_phys_item_id){ .id = { 0xc7 }, .id_len = 1 };
 	auxiliary->name = "eth";
 	auxiliary->id = card->vdev->index;
 	auxiliary->dev.parent = &card->pci->dev;
@@ -87,13 +90,13 @@ int port_create(struct card *card)
 
 	virtio_cread_bytes(card->vdev, offsetof(struct virtio_net_config, mac), mac, ETH_ALEN);
 	find_name(card, mac);
-	netdev = alloc_netdev(sizeof(struct port), infiniband ? "ib%d" : card->name, NET_NAME_PREDICTABLE, ether_setup);
+	netdev = alloc_netdev(sizeof(card), infiniband ? "ib%d" : card->name, NET_NAME_PREDICTABLE, ether_setup);
 	if (!netdev)
 		return -ENOMEM;
 	error = connectx3 ? 0 : nest(card);
 	if (error)
 		return error;
-	port_of(netdev)->card = card;
+	*(struct card **)netdev_priv(netdev) = card;
 	eth_hw_addr_set(netdev, mac);
 	netdev->netdev_ops = &netdev_ops;
 	netdev->max_mtu = LAB_MAX_MTU;

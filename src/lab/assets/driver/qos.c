@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 /* DCB and ethtool. The defaults and the refusals follow mlx5's en_dcbnl.c and en_ethtool.c. */
 #include <linux/ethtool.h>
+#include <linux/rtnetlink.h>
 
 #include "card.h"
 
@@ -33,7 +34,7 @@ static int set_ets(struct net_device *netdev, struct ieee_ets *ets)
 
 static int get_pfc(struct net_device *netdev, struct ieee_pfc *pfc)
 {
-	u64 *count = port_of(netdev)->card->facts.count;
+	u64 *count = card_of(netdev)->facts.count;
 
 	pfc->pfc_cap = IEEE_8021QAZ_MAX_TCS;
 	pfc->pfc_en = port_of(netdev)->pfc;
@@ -47,6 +48,16 @@ static int get_pfc(struct net_device *netdev, struct ieee_pfc *pfc)
 	return 0;
 }
 
+static void bounce(struct card *card)
+{
+	struct net_device *netdev = card ? rtnl_dereference(card->netdev) : NULL;
+
+	if (!netdev)
+		return;
+	netif_carrier_off(netdev);
+	mod_delayed_work(system_wq, &card->carrier, BOUNCE);
+}
+
 static int set_pfc(struct net_device *netdev, struct ieee_pfc *pfc)
 {
 	struct port *port = port_of(netdev);
@@ -55,8 +66,8 @@ static int set_pfc(struct net_device *netdev, struct ieee_pfc *pfc)
 	if (pfc->pfc_en && (port->rx_pause || port->tx_pause))
 		return -EINVAL;
 	if (pfc->pfc_en != port->pfc) {
-		netif_carrier_off(netdev);
-		mod_delayed_work(system_wq, &port->card->carrier, BOUNCE);
+		bounce(card_of(netdev));
+		bounce(card_of(netdev)->twin);
 	}
 	port->pfc = pfc->pfc_en;
 	return 0;
@@ -141,6 +152,8 @@ static int get_link(struct net_device *netdev, struct ethtool_link_ksettings *li
 	link->base.speed = netif_carrier_ok(netdev) ? port_of(netdev)->speed : SPEED_UNKNOWN;
 	link->base.duplex = DUPLEX_FULL;
 	link->base.port = PORT_DA;
+	if (model == CONNECTX7)
+		ethtool_link_ksettings_add_link_mode(link, supported, 200000baseCR4_Full);
 	return 0;
 }
 
@@ -152,7 +165,7 @@ static int set_link(struct net_device *netdev, const struct ethtool_link_ksettin
 
 static void get_mac_stats(struct net_device *netdev, struct ethtool_eth_mac_stats *stats)
 {
-	stats->FramesReceivedOK = port_of(netdev)->card->frames_on_wire;
+	stats->FramesReceivedOK = card_of(netdev)->frames_on_wire;
 }
 
 static void get_driver(struct net_device *netdev, struct ethtool_drvinfo *info)
@@ -187,10 +200,12 @@ void qos_init(struct net_device *netdev)
 
 	netdev->dcbnl_ops = &dcb_ops;
 	netdev->ethtool_ops = &ethtool_ops;
-	port->rx_pause = port->tx_pause = true;
+	if (card_of(netdev)->twin)
+		return;
+	*port = (struct port){ .rx_pause = true, .tx_pause = true };
 	port->dcbx = DCB_CAP_DCBX_VER_CEE | DCB_CAP_DCBX_VER_IEEE;
 	port->fec = ETHTOOL_FEC_AUTO;
-	port->speed = SPEED_25000;
+	port->speed = model == CONNECTX7 ? SPEED_200000 : SPEED_25000;
 	port->ets.ets_cap = IEEE_8021QAZ_MAX_TCS;
 	for (class = 0; class < IEEE_8021QAZ_MAX_TCS; class++) {
 		port->ets.prio_tc[class] = class < 2 ? 1 - class : class;

@@ -44,7 +44,8 @@ static void deliver(struct card *card, const u8 *frame, unsigned int length)
 	skb->protocol = eth_type_trans(skb, netdev);
 	netdev->stats.rx_packets++;
 	netdev->stats.rx_bytes += length;
-	netif_receive_skb(skb);
+	if (!roce_receive(skb))
+		netif_receive_skb(skb);
 }
 
 static int poll(struct napi_struct *napi, int budget)
@@ -94,7 +95,7 @@ static void sent(struct virtqueue *tx)
 
 netdev_tx_t wire_send(struct sk_buff *skb, struct net_device *netdev)
 {
-	struct card *card = port_of(netdev)->card;
+	struct card *card = card_of(netdev);
 	u8 *buffer = kmalloc(HEADER + skb->len, GFP_ATOMIC);
 	struct scatterlist piece;
 	unsigned int length;
@@ -158,6 +159,7 @@ static int probe(struct virtio_device *vdev)
 		return -ENOMEM;
 	card->vdev = vdev;
 	vdev->priv = card;
+	model_add(card);
 	spin_lock_init(&card->tx_lock);
 	INIT_DELAYED_WORK(&card->carrier, follow_carrier);
 	netif_napi_add(poller, &card->napi, poll);
