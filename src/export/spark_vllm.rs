@@ -32,7 +32,6 @@ pub fn dotenv(basis: &Basis) -> Result<String> {
             .iter()
             .any(|node| device_names(rdma.of_node(*node)) != all);
         if rdma.pairing == Pairing::Any && names_differ {
-            variables.retain(|variable| variable.name != "NCCL_CROSS_NIC");
             variables.extend(choose_among_all(basis, rdma)?);
             notes.push(
                 "The nodes use devices of different names. This needs NCCL 2.30.7 or later.".into(),

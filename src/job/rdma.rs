@@ -3,16 +3,12 @@
 //! A library tries any two devices that it thinks are joined, and hangs if they are not. So it gets only
 //! devices whose every pairing is proven, by the rule that it is told to pair them by.
 
-use std::collections::HashMap;
-use std::net::Ipv4Addr;
-
-use ipnet::Ipv4Net;
-
-use super::networks::{self, Network, pairs, unjoined};
+pub use super::devices::{Device, Pairing, Rdma};
+use super::devices::{by_subnet, has_ip, one_device_each, proven, tiers};
+use super::nccl;
+use super::networks::{self, pairs};
 use super::proof::Proof;
-use crate::fabric::{Hops, NodeId, Path, PortRef, RoceVersion, Transport};
-use crate::facts::{RdmaPort, Ucx};
-use crate::plan::roce::Profile;
+use crate::facts::Ucx;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Library {
@@ -30,148 +26,6 @@ pub enum Needs {
     Transport(Vec<Library>),
 }
 
-/// How a library decides which of two nodes' devices are joined.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pairing {
-    /// Each node has one.
-    Any,
-    /// Their addresses share a prefix of this length.
-    Subnet(u8),
-    /// The one has a route to the other.
-    Route,
-}
-
-/// The RDMA device of one fabric port.
-pub struct Device<'a> {
-    pub at: PortRef,
-    pub address: Ipv4Addr,
-    pub port: &'a RdmaPort,
-    pub gid_index: u16,
-}
-
-/// The devices that a library is given, and the networks that join them.
-pub struct Rdma<'a> {
-    /// In the order of nodes and their ports.
-    pub devices: Vec<Device<'a>>,
-    pub networks: Vec<Network>,
-    pub pairing: Pairing,
-}
-
-impl<'a> Device<'a> {
-    /// `None` if the port is not for RDMA, or has no device with the fabric's address.
-    pub fn at(proof: &Proof<'a>, at: PortRef) -> Option<Self> {
-        let described = proof.topology.port(at);
-        if !described.rdma {
-            return None;
-        }
-        let port = proof.facts(at)?.rdma.as_ref()?;
-        Some(Self {
-            at,
-            address: described.address.addr(),
-            port,
-            gid_index: port.gid_index?,
-        })
-    }
-
-    /// The device's name as UCX and NCCL spell it: `mlx5_0:1`.
-    pub fn name(&self) -> String {
-        format!("{}:{}", self.port.device, self.port.port)
-    }
-}
-
-impl<'a> Rdma<'a> {
-    fn new(proof: &Proof<'a>, networks: Vec<Network>, pairing: Pairing) -> Self {
-        let mut devices: Vec<Device> = networks
-            .iter()
-            .flat_map(|network| &network.ports)
-            .filter_map(|port| Device::at(proof, *port))
-            .collect();
-        devices.sort_by_key(|device| device.at);
-        Self {
-            devices,
-            networks,
-            pairing,
-        }
-    }
-
-    pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.networks.iter().flat_map(|network| &network.paths)
-    }
-
-    pub fn of_node(&self, node: NodeId) -> impl Iterator<Item = &Device<'a>> + Clone {
-        self.devices
-            .iter()
-            .filter(move |device| device.at.node == node)
-    }
-
-    pub fn joins_all(&self, proof: &Proof) -> bool {
-        unjoined(proof.nodes, self.paths()).is_none()
-    }
-
-    pub fn is_soft(&self) -> bool {
-        self.devices.iter().any(|device| device.port.soft)
-    }
-
-    /// The most paths that any two nodes have between them.
-    pub fn lanes(&self) -> usize {
-        let mut lanes: HashMap<(NodeId, NodeId), usize> = HashMap::new();
-        for path in self.paths() {
-            *lanes.entry((path.from.node, path.to.node)).or_default() += 1;
-        }
-        lanes.into_values().max().unwrap_or(0)
-    }
-
-    /// Whether a message may go round the ring one way, though the other is shorter.
-    pub fn is_one_way(&self) -> bool {
-        self.paths().any(|path| !path.facing)
-    }
-
-    /// The most hops that a message takes. The reply of a same-port path carries on round the ring.
-    pub fn most_hops(&self, proof: &Proof) -> Hops {
-        let mut most = 0;
-        for path in self.paths() {
-            most = most.max(path.hops);
-            if !path.facing {
-                most = most.max(proof.topology.nodes.len() - path.hops);
-            }
-        }
-        most
-    }
-
-    /// The one GID index of all a node's devices, if they have the same.
-    pub fn gid_index(&self, node: NodeId) -> Option<u16> {
-        let first = self.of_node(node).next()?.gid_index;
-        if self.of_node(node).any(|device| device.gid_index != first) {
-            return None;
-        }
-        Some(first)
-    }
-
-    /// A node on which an old UCX would take a GID that is not the fabric's. It has one setting for all devices.
-    pub fn gid_clash(&self, proof: &Proof) -> Option<NodeId> {
-        for &node in proof.nodes {
-            let finds_own_gids = self.of_node(node).all(|device| device.port.first_gid);
-            if self.gid_index(node).is_none() && !finds_own_gids {
-                return Some(node);
-            }
-        }
-        None
-    }
-
-    /// A node whose devices UCX would take for one when it reads the routes. It remembers a device's netdev by PCI
-    /// address and GID index (`uct_ib_device_get_roce_ndev_index`, 1.20 to 1.22), and Soft-RoCE has no PCI address.
-    pub fn look_alikes(&self) -> Option<NodeId> {
-        let soft: Vec<&Device> = self
-            .devices
-            .iter()
-            .filter(|device| device.port.soft)
-            .collect();
-        pairs(&soft)
-            .find(|(a, b)| a.at.node == b.at.node && a.gid_index == b.gid_index)
-            .map(|(a, _)| a.at.node)
-    }
-}
-
 /// The best devices for this library among those whose paths are proven. `None` means TCP.
 pub fn choose<'a>(proof: &Proof<'a>, library: Library) -> Option<Rdma<'a>> {
     if proof.nodes.len() < 2 {
@@ -182,7 +36,7 @@ pub fn choose<'a>(proof: &Proof<'a>, library: Library) -> Option<Rdma<'a>> {
         Library::Ucx(ucx) => for_ucx(proof, ucx),
         Library::Libfabric if is_connectx(proof) => for_ucx(proof, Ucx::Unknown),
         Library::Libfabric => tiers(proof).find_map(|tier| one_device_each(proof, &tier)),
-        Library::Nccl => for_nccl(proof),
+        Library::Nccl => nccl::choose(proof),
     }
 }
 
@@ -216,119 +70,6 @@ fn for_ucx<'a>(proof: &Proof<'a>, ucx: Ucx) -> Option<Rdma<'a>> {
 
 fn suits_ucx(proof: &Proof, rdma: &Rdma, ucx: Ucx) -> bool {
     rdma.joins_all(proof) && (ucx.reads_routes() || rdma.gid_clash(proof).is_none())
-}
-
-/// Every NCCL can keep to one device for each rail. A newer one can also choose by subnet, and for its
-/// ring algorithm needs only each node's two neighbours in rank order.
-fn for_nccl<'a>(proof: &Proof<'a>) -> Option<Rdma<'a>> {
-    for tier in tiers(proof) {
-        if let Some(rdma) = one_device_a_rail(proof, &tier) {
-            return Some(rdma);
-        }
-    }
-    let direct = proven(proof, networks::direct(proof.topology, proof.nodes));
-    by_subnet(proof, &direct).filter(|rdma| closes_a_ring(proof, rdma))
-}
-
-/// Whether each node is joined to the next in rank order, and the last to the first.
-fn closes_a_ring(proof: &Proof, rdma: &Rdma) -> bool {
-    for (position, &node) in proof.nodes.iter().enumerate() {
-        let next = proof.nodes[(position + 1) % proof.nodes.len()];
-        if unjoined(&[node.min(next), node.max(next)], rdma.paths()).is_some() {
-            return false;
-        }
-    }
-    true
-}
-
-/// The proven networks of the nodes' own cables and switches, then those that pass through other nodes.
-fn tiers(proof: &Proof) -> impl Iterator<Item = Vec<Network>> {
-    [networks::direct, networks::bridged]
-        .into_iter()
-        .map(|tier| proven(proof, tier(proof.topology, proof.nodes)))
-}
-
-fn proven(proof: &Proof, mut networks: Vec<Network>) -> Vec<Network> {
-    networks.retain(|network| is_proven(proof, network));
-    networks
-}
-
-fn is_proven(proof: &Proof, network: &Network) -> bool {
-    let has_devices = network
-        .ports
-        .iter()
-        .all(|port| Device::at(proof, *port).is_some());
-    has_devices
-        && network
-            .paths
-            .iter()
-            .all(|path| proof.crossed(Transport::Rdma, path))
-}
-
-fn reaches_every_node(proof: &Proof, network: &Network) -> bool {
-    network.ports.len() == proof.nodes.len()
-}
-
-/// The first of the networks that reaches every node.
-fn one_device_each<'a>(proof: &Proof<'a>, networks: &[Network]) -> Option<Rdma<'a>> {
-    let whole = networks
-        .iter()
-        .find(|network| reaches_every_node(proof, network))?;
-    Some(Rdma::new(proof, vec![whole.clone()], Pairing::Any))
-}
-
-/// The first network of each rail that reaches every node.
-fn one_device_a_rail<'a>(proof: &Proof<'a>, networks: &[Network]) -> Option<Rdma<'a>> {
-    let mut taken = Vec::new();
-    for rail in proof.topology.rails() {
-        let whole = networks
-            .iter()
-            .find(|network| reaches_every_node(proof, network) && network.paths[0].rail == rail);
-        if let Some(network) = whole {
-            taken.push(network.clone());
-        }
-    }
-    if taken.is_empty() {
-        return None;
-    }
-    Some(Rdma::new(proof, taken, Pairing::Any))
-}
-
-/// As many of the networks as one prefix length tells apart.
-fn by_subnet<'a>(proof: &Proof<'a>, networks: &[Network]) -> Option<Rdma<'a>> {
-    if !has_ip(proof) {
-        return None;
-    }
-    let prefix = networks
-        .iter()
-        .map(|network| proof.topology.port(network.ports[0]).address.prefix_len())
-        .max()?;
-    let mut taken = Vec::new();
-    let mut subnets = Vec::new();
-    for network in networks {
-        let own = subnet(proof, network.ports[0], prefix);
-        let is_one_subnet = network
-            .ports
-            .iter()
-            .all(|port| subnet(proof, *port, prefix) == own);
-        if is_one_subnet && !subnets.contains(&own) {
-            subnets.push(own);
-            taken.push(network.clone());
-        }
-    }
-    if taken.len() < 2 {
-        return None;
-    }
-    Some(Rdma::new(proof, taken, Pairing::Subnet(prefix)))
-}
-
-fn subnet(proof: &Proof, port: PortRef, prefix: u8) -> Ipv4Net {
-    Ipv4Net::new_assert(proof.topology.port(port).address.addr(), prefix).trunc()
-}
-
-/// RoCE version 1 has neither subnets nor routes.
-fn has_ip(proof: &Proof) -> bool {
-    Profile::of(proof.topology).version == RoceVersion::V2
 }
 
 /// The devices that hopring's routes pair, unless someone else's route would pair others.

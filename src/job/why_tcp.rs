@@ -1,5 +1,6 @@
 //! Why a job's nodes have no RDMA, and what would give it.
 
+use super::nccl;
 use super::networks::{self, unjoined};
 use super::proof::Proof;
 use super::rdma::{self, Device, Library, Pairing, Rdma};
@@ -25,6 +26,11 @@ impl Reason {
 
 /// Two sentences: the cause, then the remedy.
 pub fn explain(proof: &Proof, library: Library) -> String {
+    if library == Library::Nccl
+        && let Some(why) = nccl::explain(proof)
+    {
+        return why;
+    }
     let Reason { cause, remedy } = first_reason(proof, library);
     format!("{cause}. {remedy}.")
 }

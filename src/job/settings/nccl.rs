@@ -3,6 +3,7 @@
 use super::ucx::listed;
 use super::variable::Variable;
 use crate::fabric::{RoceVersion, Trust};
+use crate::job::nccl::gid::{self, Selection};
 use crate::job::proof::Proof;
 use crate::job::rdma::{Pairing, Rdma};
 use crate::job::tcp::Tcp;
@@ -64,14 +65,14 @@ pub fn by_subnet(prefix: u8) -> [Variable; 3] {
 fn over_rdma(proof: &Proof, rdma: &Rdma) -> Vec<Variable> {
     let topology = proof.topology;
     let profile = Profile::of(topology);
-    let mut variables = match rdma.pairing {
-        Pairing::Subnet(prefix) => by_subnet(prefix).into(),
-        _ => vec![Variable::new(
-            "NCCL_CROSS_NIC",
-            0,
-            "No routes join one rail to another.",
-        )],
-    };
+    let mut variables = vec![Variable::new(
+        "NCCL_CROSS_NIC",
+        0,
+        "A channel leaves each node by the device that it came in by.",
+    )];
+    if let Pairing::Subnet(prefix) = rdma.pairing {
+        variables.extend(by_subnet(prefix));
+    }
     if !rdma.joins_all(proof) {
         variables.extend([
             Variable::new(
@@ -114,17 +115,7 @@ fn over_rdma(proof: &Proof, rdma: &Rdma) -> Vec<Variable> {
             "From 2.21 NCCL finds each device's GID index by this.",
         ),
     ]);
-    if rdma
-        .devices
-        .iter()
-        .all(|device| topology.subnet.contains(&device.address))
-    {
-        variables.push(Variable::new(
-            "NCCL_IB_ADDR_RANGE",
-            topology.subnet,
-            "It passes over a port's other addresses.",
-        ));
-    }
+    variables.extend(gids(proof, rdma));
     if profile.trust == Trust::Pcp {
         variables.push(Variable::new(
             "NCCL_IB_SL",
@@ -133,4 +124,20 @@ fn over_rdma(proof: &Proof, rdma: &Rdma) -> Vec<Variable> {
         ));
     }
     variables
+}
+
+fn gids(proof: &Proof, rdma: &Rdma) -> Option<Variable> {
+    match gid::selection(proof, rdma).ok()? {
+        Selection::First => None,
+        Selection::Range(range) => Some(Variable::new(
+            "NCCL_IB_ADDR_RANGE",
+            range,
+            "It passes over a port's other addresses.",
+        )),
+        Selection::Index(indices) => Some(Variable::per_node(
+            "NCCL_IB_GID_INDEX",
+            indices,
+            "Where the fabric's address is just now. It can move at a reboot.",
+        )),
+    }
 }

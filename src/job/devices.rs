@@ -1,0 +1,227 @@
+//! Sets of RDMA devices whose paths are proven, and the rules by which a library can pair them.
+
+use std::collections::HashMap;
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
+
+use super::networks::{self, Network, pairs, unjoined};
+use super::proof::Proof;
+use crate::fabric::{Hops, NodeId, Path, PortRef, RoceVersion, Transport};
+use crate::facts::RdmaPort;
+use crate::plan::roce::Profile;
+
+/// How a library decides which of two nodes' devices are joined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pairing {
+    /// Each node has one.
+    Any,
+    /// Their addresses share a prefix of this length.
+    Subnet(u8),
+    /// The one has a route to the other.
+    Route,
+}
+
+/// The RDMA device of one fabric port.
+pub struct Device<'a> {
+    pub at: PortRef,
+    pub address: Ipv4Addr,
+    pub port: &'a RdmaPort,
+    pub gid_index: u16,
+}
+
+/// The devices that a library is given, and the networks that join them.
+pub struct Rdma<'a> {
+    /// In the order of nodes and their ports.
+    pub devices: Vec<Device<'a>>,
+    pub networks: Vec<Network>,
+    pub pairing: Pairing,
+}
+
+impl<'a> Device<'a> {
+    /// `None` if the port is not for RDMA, or has no device with the fabric's address.
+    pub fn at(proof: &Proof<'a>, at: PortRef) -> Option<Self> {
+        let described = proof.topology.port(at);
+        if !described.rdma {
+            return None;
+        }
+        let port = proof.facts(at)?.rdma.as_ref()?;
+        Some(Self {
+            at,
+            address: described.address.addr(),
+            port,
+            gid_index: port.gid_index?,
+        })
+    }
+
+    /// The device's name as UCX and NCCL spell it: `mlx5_0:1`.
+    pub fn name(&self) -> String {
+        format!("{}:{}", self.port.device, self.port.port)
+    }
+}
+
+impl<'a> Rdma<'a> {
+    pub(super) fn new(proof: &Proof<'a>, networks: Vec<Network>, pairing: Pairing) -> Self {
+        let mut devices: Vec<Device> = networks
+            .iter()
+            .flat_map(|network| &network.ports)
+            .filter_map(|port| Device::at(proof, *port))
+            .collect();
+        devices.sort_by_key(|device| device.at);
+        Self {
+            devices,
+            networks,
+            pairing,
+        }
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.networks.iter().flat_map(|network| &network.paths)
+    }
+
+    pub fn of_node(&self, node: NodeId) -> impl Iterator<Item = &Device<'a>> + Clone {
+        self.devices
+            .iter()
+            .filter(move |device| device.at.node == node)
+    }
+
+    pub fn joins_all(&self, proof: &Proof) -> bool {
+        unjoined(proof.nodes, self.paths()).is_none()
+    }
+
+    pub fn is_soft(&self) -> bool {
+        self.devices.iter().any(|device| device.port.soft)
+    }
+
+    /// The most paths that any two nodes have between them.
+    pub fn lanes(&self) -> usize {
+        let mut lanes: HashMap<(NodeId, NodeId), usize> = HashMap::new();
+        for path in self.paths() {
+            *lanes.entry((path.from.node, path.to.node)).or_default() += 1;
+        }
+        lanes.into_values().max().unwrap_or(0)
+    }
+
+    /// Whether a message may go round the ring one way, though the other is shorter.
+    pub fn is_one_way(&self) -> bool {
+        self.paths().any(|path| !path.facing)
+    }
+
+    /// The most hops that a message takes. The reply of a same-port path carries on round the ring.
+    pub fn most_hops(&self, proof: &Proof) -> Hops {
+        let mut most = 0;
+        for path in self.paths() {
+            most = most.max(path.hops);
+            if !path.facing {
+                most = most.max(proof.topology.nodes.len() - path.hops);
+            }
+        }
+        most
+    }
+
+    /// The one GID index of all a node's devices, if they have the same.
+    pub fn gid_index(&self, node: NodeId) -> Option<u16> {
+        let first = self.of_node(node).next()?.gid_index;
+        if self.of_node(node).any(|device| device.gid_index != first) {
+            return None;
+        }
+        Some(first)
+    }
+
+    /// A node on which an old UCX would take a GID that is not the fabric's. It has one setting for all devices.
+    pub fn gid_clash(&self, proof: &Proof) -> Option<NodeId> {
+        for &node in proof.nodes {
+            let finds_own_gids = self.of_node(node).all(|device| device.port.first_gid);
+            if self.gid_index(node).is_none() && !finds_own_gids {
+                return Some(node);
+            }
+        }
+        None
+    }
+
+    /// A node whose devices UCX would take for one when it reads the routes. It remembers a device's netdev by PCI
+    /// address and GID index (`uct_ib_device_get_roce_ndev_index`, 1.20 to 1.22), and Soft-RoCE has no PCI address.
+    pub fn look_alikes(&self) -> Option<NodeId> {
+        let soft: Vec<&Device> = self
+            .devices
+            .iter()
+            .filter(|device| device.port.soft)
+            .collect();
+        pairs(&soft)
+            .find(|(a, b)| a.at.node == b.at.node && a.gid_index == b.gid_index)
+            .map(|(a, _)| a.at.node)
+    }
+}
+
+/// The proven networks of the nodes' own cables and switches, then those that pass through other nodes.
+pub fn tiers(proof: &Proof) -> impl Iterator<Item = Vec<Network>> {
+    [networks::direct, networks::bridged]
+        .into_iter()
+        .map(|tier| proven(proof, tier(proof.topology, proof.nodes)))
+}
+
+pub fn proven(proof: &Proof, mut networks: Vec<Network>) -> Vec<Network> {
+    networks.retain(|network| is_proven(proof, network));
+    networks
+}
+
+fn is_proven(proof: &Proof, network: &Network) -> bool {
+    let has_devices = network
+        .ports
+        .iter()
+        .all(|port| Device::at(proof, *port).is_some());
+    has_devices
+        && network
+            .paths
+            .iter()
+            .all(|path| proof.crossed(Transport::Rdma, path))
+}
+
+pub fn reaches_every_node(proof: &Proof, network: &Network) -> bool {
+    network.ports.len() == proof.nodes.len()
+}
+
+/// The first of the networks that reaches every node.
+pub fn one_device_each<'a>(proof: &Proof<'a>, networks: &[Network]) -> Option<Rdma<'a>> {
+    let whole = networks
+        .iter()
+        .find(|network| reaches_every_node(proof, network))?;
+    Some(Rdma::new(proof, vec![whole.clone()], Pairing::Any))
+}
+
+/// As many of the networks as one prefix length tells apart.
+pub fn by_subnet<'a>(proof: &Proof<'a>, networks: &[Network]) -> Option<Rdma<'a>> {
+    if !has_ip(proof) {
+        return None;
+    }
+    let prefix = networks
+        .iter()
+        .map(|network| proof.topology.port(network.ports[0]).address.prefix_len())
+        .max()?;
+    let mut taken = Vec::new();
+    let mut subnets = Vec::new();
+    for network in networks {
+        let own = subnet(proof, network.ports[0], prefix);
+        let is_one_subnet = network
+            .ports
+            .iter()
+            .all(|port| subnet(proof, *port, prefix) == own);
+        if is_one_subnet && !subnets.contains(&own) {
+            subnets.push(own);
+            taken.push(network.clone());
+        }
+    }
+    if taken.len() < 2 {
+        return None;
+    }
+    Some(Rdma::new(proof, taken, Pairing::Subnet(prefix)))
+}
+
+fn subnet(proof: &Proof, port: PortRef, prefix: u8) -> Ipv4Net {
+    Ipv4Net::new_assert(proof.topology.port(port).address.addr(), prefix).trunc()
+}
+
+/// RoCE version 1 has neither subnets nor routes.
+pub fn has_ip(proof: &Proof) -> bool {
+    Profile::of(proof.topology).version == RoceVersion::V2
+}

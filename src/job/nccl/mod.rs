@@ -1,0 +1,15 @@
+//! What NCCL can connect, and what the owner can do where it cannot.
+//!
+//! None of this has met a GPU. It follows NCCL's `src/transport/net_ib` and `src/graph/search.cc`.
+
+mod choose;
+pub mod gid;
+mod offer;
+pub mod rule;
+mod swaps;
+#[cfg(test)]
+mod tests;
+mod trouble;
+
+pub use choose::choose;
+pub use trouble::explain;
