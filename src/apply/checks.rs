@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::fabric::{NodeId, Outage};
 use crate::facts::Detail;
 use crate::node::protocol::calls;
+use crate::plan::forwarding::Forwarders;
 use crate::plan::wanted::cards;
 use crate::record::finding::{Code, Finding, Severity};
 use crate::ssh::remote::Answer;
@@ -98,9 +99,10 @@ async fn read_software<'a>(
 }
 
 /// The warnings that a node's diff gives: a firewall that will block jobs, and a damaged record.
-pub fn warnings(snapshot: &Snapshot, proposed: &Proposed) -> Vec<Finding> {
+pub fn warnings(snapshot: &Snapshot, forwarders: &Forwarders, proposed: &Proposed) -> Vec<Finding> {
     let diff = &proposed.diff;
-    let mut found = firewalls::findings(&snapshot.topology, &diff.blocks, Severity::Warning);
+    let mut found =
+        firewalls::forecast(&snapshot.topology, forwarders, proposed.node, &diff.blocks);
     if let Ok(facts) = snapshot.facts(proposed.node) {
         found.extend(preflight::damaged(
             facts,

@@ -6,6 +6,7 @@ use super::{checks, firmware, former};
 use crate::cluster::{Cluster, Snapshot};
 use crate::error::Result;
 use crate::fabric::{NodeId, Outage};
+use crate::plan::forwarding::Forwarders;
 use crate::plan::request::{Configure, Wanted};
 use crate::plan::setting::Stage;
 use crate::plan::wanted;
@@ -36,9 +37,10 @@ pub async fn configuration(cluster: &Cluster, options: &Options) -> Result<Propo
     if options.take_over {
         findings.retain(|finding| finding.code != Code::PortClaimed);
     }
+    let forwarders = Forwarders::of(&cluster.topology, &avoided);
     let mut objections = Vec::new();
     for node in &proposal.nodes {
-        findings.extend(checks::warnings(cluster, node));
+        findings.extend(checks::warnings(cluster, &forwarders, node));
         // The ports that the file no longer names are given back, and have not been checked.
         objections.extend(node.objection(cluster));
     }

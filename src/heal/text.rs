@@ -2,7 +2,10 @@
 
 use super::Healed;
 use crate::fabric::{NodeId, Outage, Transport};
+use crate::record::finding::Severity;
 use crate::record::outage::{self, named_parts};
+use crate::record::run::NodePath;
+use crate::validate::diagnose::firewalls;
 
 impl Healed {
     /// The whole report.
@@ -110,11 +113,29 @@ impl Healed {
             1 => String::new(),
             count => format!(", and {count} pairs fail in all"),
         };
+        let advice = self
+            .firewall_on(path)
+            .unwrap_or_else(|| "Run hopring validate.".into());
         Some(format!(
-            "{} does not reach {} ({reason}){more}. Run hopring validate.",
+            "{} does not reach {} ({reason}){more}. {advice}",
             self.name(path.from),
             self.name(path.to)
         ))
+    }
+
+    /// Names the firewall on the way that blocks forwarding, if there is one.
+    fn firewall_on(&self, path: &NodePath) -> Option<String> {
+        for (node, record) in self.run.evidence.nodes() {
+            if !path.crosses(self.topology(), node) {
+                continue;
+            }
+            let blocks = record.forwarding_blocks();
+            let findings = firewalls::findings(self.topology(), &blocks, Severity::Error);
+            if let Some(finding) = findings.first() {
+                return Some(format!("The way leads through {}: {finding}", record.name));
+            }
+        }
+        None
     }
 
     /// One sentence for each node that is out of reach though it runs.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::cable::Health;
 use super::observe;
 use crate::fabric::{NodeId, Outage, Topology};
+use crate::plan::forwarding::Forwarders;
 use crate::record::run::Evidence;
 
 /// [`find`], going by a run's evidence.
@@ -12,6 +13,17 @@ pub fn of(evidence: &Evidence, before: &Outage) -> Outage {
     let cables = observe::health(evidence);
     let answering = observe::answering(evidence);
     find(&evidence.topology, &cables, &answering, before)
+}
+
+/// The nodes that forward a job's traffic now, or will once routes keep off what is found not to work.
+pub fn forwarders(evidence: &Evidence) -> Forwarders {
+    let avoided = evidence.avoided();
+    let found = of(evidence, &avoided);
+    let now = Forwarders::of(&evidence.topology, &avoided);
+    if found == avoided {
+        return now;
+    }
+    now.union(Forwarders::of(&evidence.topology, &found))
 }
 
 /// What node addresses should keep off, given each cable's health and whether each node's agent answers.

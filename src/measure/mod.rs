@@ -4,6 +4,7 @@ pub mod bandwidth;
 pub mod cabling;
 pub mod connection;
 pub mod examine;
+pub mod forwarding;
 pub mod generator;
 pub mod latency;
 pub mod load;

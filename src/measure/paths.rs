@@ -13,6 +13,7 @@ use crate::fabric::{CableId, NodeId, Outage, Path, Transport};
 use crate::facts::fact::Fact;
 use crate::health::cable::{self, Fault, Health, Probe};
 use crate::health::observe;
+use crate::plan::forwarding;
 use crate::plan::probe::spec::{Completion, Method, ProbeFailure, Work};
 use crate::plan::probe::{coverage, schedule};
 use crate::progress::Progress;
@@ -46,6 +47,8 @@ pub struct Prober<'a> {
     slots: Vec<Semaphore>,
     /// A path over one of these cables fails without a wait of its own.
     ruled_out: BTreeSet<CableId>,
+    /// A path through one of these nodes is neither probed nor required.
+    skipped: BTreeSet<NodeId>,
     /// Node addresses may be routed otherwise than planned: a daemon may settle a tie its own way,
     /// and a node that was away may have other routes than the rest.
     routes_may_differ: bool,
@@ -61,6 +64,7 @@ impl<'a> Prober<'a> {
                 .map(|_| Semaphore::new(PROOFS_PER_NODE))
                 .collect(),
             ruled_out: BTreeSet::new(),
+            skipped: BTreeSet::new(),
             routes_may_differ: cluster.topology.heals_itself || !cluster.avoided().is_empty(),
         }
     }
@@ -77,6 +81,11 @@ impl<'a> Prober<'a> {
                 self.ruled_out.insert(id);
             }
         }
+    }
+
+    /// Leaves out the paths between ports that cross these nodes, which do not forward and need not.
+    pub fn skip_paths_through(&mut self, nodes: BTreeSet<NodeId>) {
+        self.skipped = nodes;
     }
 
     /// Probes every path between ports and between node addresses, or a sample of them.
@@ -145,6 +154,12 @@ impl<'a> Prober<'a> {
         }
         if let Some(outcome) = self.over_dead_cable(&tried.record.cables) {
             tried.record.outcome = outcome;
+            return tried;
+        }
+        let crossed = forwarding::crossed(&topology.paths, path);
+        if crossed.iter().any(|node| self.skipped.contains(node)) {
+            tried.record.required = false;
+            tried.record.outcome = Outcome::not_checked("a firewall on the way blocks forwarding");
             return tried;
         }
         match self.prove(path, self.kind(transport)).await {
@@ -219,7 +234,7 @@ impl<'a> Prober<'a> {
         join_all(proofs).await
     }
 
-    async fn prove_one(&self, path: &Path, transport: Transport) -> PathRecord {
+    pub async fn prove_one(&self, path: &Path, transport: Transport) -> PathRecord {
         PathRecord {
             outcome: self.outcome(path, self.kind(transport)).await,
             ..PathRecord::unchecked(&self.cluster.topology, path, transport)

@@ -37,6 +37,10 @@ impl Block {
         }
     }
 
+    pub fn is_of_forwarding(&self) -> bool {
+        matches!(self.traffic, Traffic::Forward(_))
+    }
+
     /// The setting that lets the flow through. One zone of firewalld's serves all of a port's traffic.
     pub fn opening(&self) -> Option<Setting> {
         if !self.firewall.can_be_opened() {
@@ -63,7 +67,7 @@ pub fn forward_drops(blocks: &[Block]) -> Vec<String> {
             }
             Firewall::Firewalld | Firewall::Unread(_) => continue,
         };
-        if matches!(block.traffic, Traffic::Forward(_)) && !chains.contains(&chain) {
+        if block.is_of_forwarding() && !chains.contains(&chain) {
             chains.push(chain);
         }
     }

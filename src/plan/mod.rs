@@ -6,6 +6,7 @@ pub mod detour;
 pub mod diff;
 pub mod firewall;
 pub mod flows;
+pub mod forwarding;
 pub mod goals;
 pub mod port_id;
 pub mod probe;

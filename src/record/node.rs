@@ -9,6 +9,7 @@ use crate::facts::fact::Fact;
 use crate::facts::machine::Machine;
 use crate::facts::{Firmware, Held, NodeFacts, PortFacts};
 use crate::plan::change::Change;
+use crate::plan::firewall::Firewall;
 use crate::plan::flows::Block;
 use crate::plan::probe::spec::Heard;
 use crate::plan::router::RouterReport;
@@ -109,6 +110,18 @@ impl NodeRecord {
     pub fn held(&self) -> Option<&Held> {
         self.facts
             .held_on(self.ports.iter().map(|port| &port.facts.link.name))
+    }
+
+    /// What its firewalls drop of what it should forward, going by the rules that could be read.
+    pub fn forwarding_blocks(&self) -> Vec<Block> {
+        let Some(config) = self.config.seen() else {
+            return Vec::new();
+        };
+        let mut blocks = config.firewall_blocks.clone();
+        blocks.retain(|block| {
+            block.is_of_forwarding() && !matches!(block.firewall, Firewall::Unread(_))
+        });
+        blocks
     }
 
     pub fn port_facts(&self) -> Vec<(PortRef, &PortFacts)> {

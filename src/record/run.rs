@@ -284,6 +284,15 @@ impl PathRecord {
     }
 }
 
+impl NodePath {
+    /// Whether its routes pass through `node`.
+    pub fn crosses(&self, topology: &Topology, node: NodeId) -> bool {
+        let cables = topology.fabric.cables();
+        let mut ends = self.cables.iter().flat_map(|cable| cables[*cable].ends());
+        node != self.from && node != self.to && ends.any(|end| end.node == node)
+    }
+}
+
 impl Evidence {
     /// Records, on each of the node's ports, a reading that failed.
     pub fn note_unread(&mut self, node: NodeId, failure: String) {

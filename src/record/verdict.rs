@@ -6,6 +6,7 @@ use super::finding::{Code, Finding};
 use super::outage;
 use super::run::{Evidence, Run, Verdict};
 use crate::fabric::ring;
+use crate::plan::forwarding::Forwarders;
 use crate::plan::probe::coverage;
 
 pub fn of(run: &Run) -> Verdict {
@@ -103,6 +104,7 @@ fn is_complete(evidence: &Evidence) -> bool {
         .map(|path| (path.from, path.to, path.transport))
         .collect();
     let avoided = evidence.avoided();
+    let forwarders = Forwarders::of(topology, &avoided);
     for (path, transport) in coverage::paths(topology, evidence.sampled) {
         if passed.contains(&(path.from, path.to, transport))
             || !coverage::is_required(topology, &path, transport)
@@ -110,8 +112,9 @@ fn is_complete(evidence: &Evidence) -> bool {
             continue;
         }
         let is_outside_the_sample = evidence.sampled && !coverage::tests_a_cable(topology, &path);
-        let is_excused =
-            ring::is_withdrawn(topology, &path, &avoided) || evidence.away_on(&path).is_some();
+        let is_excused = ring::is_withdrawn(topology, &path, &avoided)
+            || evidence.away_on(&path).is_some()
+            || forwarders.is_spare(topology, &path);
         if !is_outside_the_sample && !is_excused {
             return false;
         }

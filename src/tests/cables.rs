@@ -38,7 +38,7 @@ pub fn errors(run: &Run) -> Vec<String> {
     errors
 }
 
-async fn healed(fakes: &Fakes) -> Healed {
+pub async fn healed(fakes: &Fakes) -> Healed {
     let mut cluster = fakes.cluster().await;
     let healed = heal::heal(&mut cluster, Default::default(), &|_| Ok(())).await;
     healed.unwrap()

@@ -1,6 +1,7 @@
 //! Whole jobs against made-up nodes, with no process and no real time.
 
 mod cables;
+mod forwarding;
 mod nodes;
 mod unread;
 mod wire;

@@ -22,6 +22,8 @@ use crate::node::protocol::probe::ProbeRequest;
 use crate::node::protocol::{AgentError, Call, Request};
 use crate::plan::card::{CHAINING, CardSetting};
 use crate::plan::change::{Change, Diff, Found, Live};
+use crate::plan::firewall::Firewall;
+use crate::plan::flows::Block;
 use crate::plan::port_id::Binding;
 use crate::plan::probe::coverage;
 use crate::plan::probe::spec::{
@@ -38,6 +40,16 @@ use crate::ssh::remote::{Answer, Dialer, Login, NodeError, Outgoing, Remote};
 /// How long a node waits for beacons, or for a probe's peer, that never come.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
+/// What a node does with the packets that it should forward, and what its firewall's rules show of that.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Forwarding {
+    #[default]
+    Works,
+    DroppedByDocker,
+    DroppedUnseen,
+    OnlySeemsDropped,
+}
+
 #[derive(Clone, Default)]
 pub struct FakeNode {
     pub live: Live,
@@ -49,6 +61,7 @@ pub struct FakeNode {
     pub without_ssh: bool,
     /// Its firewall drops the TCP that is sent to it.
     pub drops_tcp: bool,
+    pub forwarding: Forwarding,
     /// A reboot does not give its card the new firmware settings.
     pub needs_power_cycle: bool,
     /// It fails when told to make this stage's changes.
@@ -488,8 +501,29 @@ impl FakeNode {
             changes: goals::changes(&next.goals, &self.live),
             pending: goals::pending(&next.goals, &self.live),
             record_outdated: next.state != self.state,
+            blocks: self.blocks(wanted),
             ..Diff::default()
         }
+    }
+
+    fn blocks(&self, wanted: &Wanted) -> Vec<Block> {
+        let mut blocks = Vec::new();
+        if let Forwarding::DroppedByDocker | Forwarding::OnlySeemsDropped = self.forwarding {
+            for flow in wanted.flows() {
+                let mut block = Block::new(Firewall::Iptables, &flow);
+                block.docker = true;
+                blocks.push(block);
+            }
+        }
+        blocks.retain(Block::is_of_forwarding);
+        blocks
+    }
+
+    pub fn forwards(&self) -> bool {
+        matches!(
+            self.forwarding,
+            Forwarding::Works | Forwarding::OnlySeemsDropped
+        )
     }
 
     fn begin(&mut self, wanted: &Wanted) {

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use super::nodes::World;
-use crate::fabric::{CableId, NodeId, Outage, PortRef};
+use crate::fabric::{CableId, NodeId, Outage, Path, PathTable, PortRef};
+use crate::plan::forwarding;
 use crate::plan::probe::spec::Spec;
 use crate::plan::setting::Item;
 
@@ -51,10 +52,18 @@ impl World {
         let path = paths.leaving(from).find(|path| path.to == to)?;
         let cables: BTreeSet<CableId> = paths.cables(&path).into_iter().collect();
         let crosses_a_dead_node = paths.nodes(&path).iter().any(|node| self.nodes[*node].off);
-        if crosses_a_dead_node || !cables.is_disjoint(&self.dead_cables) {
+        if crosses_a_dead_node
+            || !cables.is_disjoint(&self.dead_cables)
+            || !self.is_forwarded(paths, &path)
+        {
             return None;
         }
         Some(cables)
+    }
+
+    fn is_forwarded(&self, table: &PathTable, path: &Path) -> bool {
+        let crossed = forwarding::crossed(table, path);
+        crossed.iter().all(|node| self.nodes[*node].forwards())
     }
 
     /// Node addresses follow the routes that each node on the way has been given.
@@ -62,6 +71,9 @@ impl World {
         if self.topology.heals_itself {
             let routes = self.topology.paths_round(&self.outage());
             let path = routes.between(from, to)?;
+            if !self.is_forwarded(&routes, &path) {
+                return None;
+            }
             return Some(routes.cables(&path).into_iter().collect());
         }
         let mut cables = BTreeSet::new();
@@ -69,7 +81,7 @@ impl World {
         let mut here = from;
         while here != to {
             let is_a_loop = !visited.insert(here);
-            if is_a_loop {
+            if is_a_loop || (here != from && !self.nodes[here].forwards()) {
                 return None;
             }
             let (out, gateway) = self.route(here, self.topology.nodes[to].address)?;

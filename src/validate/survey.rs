@@ -1,19 +1,20 @@
 //! Gathers the evidence of one validation. It changes nothing.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::diagnose::slowdown;
 use super::read;
 use crate::cluster::{Cluster, routers};
-use crate::fabric::{NodeId, Outage, PortRef, ring};
+use crate::fabric::{NodeId, Outage, PortRef, Transport, ring};
 use crate::health;
 use crate::measure::bandwidth::judge::Baseline;
 use crate::measure::examine::{Purpose, examine};
 use crate::measure::paths::{Options, Prober};
-use crate::measure::{load, streams};
+use crate::measure::{forwarding, load, streams};
 use crate::plan::probe::coverage::is_large;
 use crate::plan::probe::spec::ProbeFailure;
-use crate::record::run::{Away, Evidence, Outcome, PathRecord};
+use crate::record::run::{Away, Evidence, Outcome, PathRecord, Status};
 use crate::ssh::remote::NodeError;
 
 /// A busy moment on a node can make one timing look like a regression. A real one is still there when timed again.
@@ -34,12 +35,14 @@ pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Baseline
     let mut prober = Prober::new(cluster, options);
     examine(cluster, &mut evidence, Purpose::Validation).await;
     prober.rule_out_dead_cables(&evidence);
+    prober.skip_paths_through(forwarding::blocked_spare_nodes(cluster, &evidence).await);
     if cluster.topology.heals_itself {
         avoided = as_the_nodes_see_it(&mut evidence, &avoided);
     }
 
     (evidence.paths, evidence.node_paths) = prober.paths(evidence.sampled, &avoided).await;
     excuse_paths(&mut evidence);
+    excuse_spare_forwarding(&mut evidence);
     if let Some((baseline, _)) = baseline {
         confirm_slowdowns(&prober, &mut evidence, baseline).await;
     }
@@ -121,6 +124,25 @@ fn excuse(evidence: &Evidence, avoided: &Outage, record: &PathRecord) -> Option<
         return Some("heal has withdrawn its route".into());
     }
     None
+}
+
+/// A path that fails over working cables is not required if it rests on forwarding that no job uses.
+fn excuse_spare_forwarding(evidence: &mut Evidence) {
+    let mut working = BTreeSet::new();
+    for path in &evidence.paths {
+        if path.hops == 1 && path.transport == Transport::Tcp && path.outcome.passed() {
+            working.extend(path.cables.iter().copied());
+        }
+    }
+    let forwarders = health::outage::forwarders(evidence);
+    for record in &mut evidence.paths {
+        if record.outcome.status == Status::Fail
+            && record.cables.iter().all(|cable| working.contains(cable))
+            && forwarders.is_spare(&evidence.topology, &record.path())
+        {
+            record.required = false;
+        }
+    }
 }
 
 async fn confirm_slowdowns(prober: &Prober<'_>, evidence: &mut Evidence, baseline: &Evidence) {

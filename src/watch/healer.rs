@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tokio::time::Instant;
 
 use super::event::Event;
@@ -11,7 +12,10 @@ use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::fabric::Outage;
 use crate::heal::reroute;
+use crate::measure::paths::{Options, Prober};
+use crate::plan::forwarding::Forwarders;
 use crate::record::outage;
+use crate::record::run::Status;
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(3);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -68,7 +72,11 @@ impl Healer {
             return vec![Event::routes(name, "not-moved", Some(error.message))];
         }
         self.backoff = FIRST_BACKOFF;
-        let mut events = vec![Event::routes(name, state, split(cluster, &avoid))];
+        let detail = match split(cluster, &avoid) {
+            Some(parts) => Some(parts),
+            None => not_forwarded(cluster, &avoid).await,
+        };
+        let mut events = vec![Event::routes(name, state, detail)];
         events.extend(routes_left(cluster, &avoid));
         monitor.routed_round(avoid);
         events
@@ -100,6 +108,35 @@ fn split(cluster: &Cluster, avoid: &Outage) -> Option<String> {
     }
     let named = outage::named_parts(&cluster.topology, &parts);
     Some(format!("the fabric is in parts: {named}"))
+}
+
+/// Tries a route through each node that forwards only because of the outage. A fabric passes without that.
+async fn not_forwarded(cluster: &Cluster, avoid: &Outage) -> Option<String> {
+    let topology = &cluster.topology;
+    let usual = Forwarders::of(topology, &Outage::default());
+    let routes = topology.paths_round(avoid);
+    let options = Options::default();
+    let prober = Prober::new(cluster, &options);
+    let mut nodes = Vec::new();
+    let mut probes = Vec::new();
+    for path in routes.between_all() {
+        let node = routes.next_hop(&path).node;
+        if path.hops == 2 && !usual.contains(node) && !nodes.contains(&node) {
+            nodes.push(node);
+            probes.push(prober.node_path(path, routes.cables(&path)));
+        }
+    }
+    for (node, path) in nodes.into_iter().zip(join_all(probes).await) {
+        if path.outcome.status == Status::Fail {
+            return Some(format!(
+                "but {} does not reach {} through {}. Run hopring validate",
+                cluster.name(path.from),
+                cluster.name(path.to),
+                cluster.name(node)
+            ));
+        }
+    }
+    None
 }
 
 /// An event for each node that runs and whose routes could not be changed.

@@ -25,9 +25,6 @@ macro_rules! node_faults {
 // `dcb` numbers its requests by the clock's second. If that ticks between its read and its write, it reports a
 // protocol error although the write is done. So what it then shows is checked, and not its exit code.
 node_faults! {
-    routed_with_dockers_forward_policy: "routed", "n2",
-        "nft 'add table ip filter; add chain ip filter FORWARD { type filter hook forward priority 0; policy drop; }'",
-        "nft delete table ip filter" => "forward-dropped n2";
     routed_with_a_small_mtu_at_a_transit_node: "routed", "n3", "ip link set west0 mtu 1500; ip link set east0 mtu 1500", "" => "mtu-mismatch n3 west";
     tc_with_a_small_mtu_at_one_end: "tc", "n2", "ip link set east0 mtu 1500", "" => "mtu-mismatch n2 east";
     tc_with_a_filter_missing: "tc", "n2", "tc filter del dev west0 ingress prio 7704", "" => "filter-missing n2 west";
@@ -45,6 +42,20 @@ node_faults! {
         "dcb app add dev west0 dscp-prio 26:3 || true; dcb -N app show dev west0 dscp-prio | grep 26:3",
         "" => "dscp-mismatch n3 west";
     tc_with_an_overlapping_route: "tc", "n3", "ip route add 10.77.5.0/24 dev mgmt0", "ip route del 10.77.5.0/24" => "subnet-overlap n3";
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn routed_with_dockers_forward_policy() {
+    let lab = Lab::with("routed", 3);
+    lab.sh(
+        "n2",
+        "nft 'add table ip filter; add chain ip filter FORWARD { type filter hook forward priority 0; policy drop; }'",
+    );
+    let ran = lab.hopring("validate test.yaml --no-latency --json");
+    lab.sh("n2", "nft delete table ip filter");
+    let warnings = findings(&ran.exits(0).json(), "warning");
+    assert!(warnings.contains(&"forward-dropped n2".into()));
 }
 
 #[test]

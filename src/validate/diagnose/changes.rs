@@ -5,6 +5,7 @@ use std::fmt::Display;
 
 use crate::facts::PortFacts;
 use crate::facts::counters::{self, Symptom};
+use crate::health::outage;
 use crate::record::finding::{Code, Finding, Severity};
 use crate::record::run::{Evidence, NodeRecord, PathRecord, PortRecord, Status};
 
@@ -85,11 +86,13 @@ fn lost_paths(now: &Evidence, before: &Evidence, worse: Severity) -> Option<Find
         .filter(|path| path.outcome.passed())
         .map(|path| before.identity(path))
         .collect();
+    let forwarders = outage::forwarders(now);
     // A path that was withdrawn is not checked, and so is not among these.
     let lost: Vec<&PathRecord> = now
         .paths
         .iter()
         .filter(|path| path.outcome.status == Status::Fail && passed.contains(&now.identity(path)))
+        .filter(|path| !forwarders.is_spare(&now.topology, &path.path()))
         .collect();
     let example = lost.first()?.label(&now.topology);
     let cause = format!(

@@ -10,7 +10,7 @@ use crate::fabric::{NodeId, Topology, Transport};
 use crate::plan::firewall::Traffic;
 use crate::plan::flows::Block;
 use crate::record::finding::{Finding, Severity};
-use crate::record::run::{Evidence, PathRecord, Status};
+use crate::record::run::{Evidence, NodePath, PathRecord, Status};
 
 /// A path, and every place at which it could fail.
 struct Traced<'a> {
@@ -179,7 +179,7 @@ fn blame_firewalls(evidence: &Evidence, required: &[Traced<'_>], causes: &mut Ca
         let borne_out: Vec<Block> = config
             .firewall_blocks
             .iter()
-            .filter(|block| is_borne_out(evidence, node, block, &tcp))
+            .filter(|block| is_borne_out(evidence, node, block, &tcp, causes))
             .cloned()
             .collect();
         for finding in firewalls::findings(&evidence.topology, &borne_out, Severity::Error) {
@@ -192,13 +192,38 @@ fn blame_firewalls(evidence: &Evidence, required: &[Traced<'_>], causes: &mut Ca
 }
 
 /// Whether some paths meet the block, and all of those failed.
-fn is_borne_out(evidence: &Evidence, node: NodeId, block: &Block, paths: &[&Traced<'_>]) -> bool {
-    let statuses: Vec<Status> = paths
+fn is_borne_out(
+    evidence: &Evidence,
+    node: NodeId,
+    block: &Block,
+    paths: &[&Traced<'_>],
+    causes: &Causes,
+) -> bool {
+    let mut statuses: Vec<Status> = paths
         .iter()
         .filter(|traced| meets(evidence, node, block, traced))
         .map(|traced| traced.path.outcome.status)
         .collect();
+    // In a mesh, only the node addresses take the detours of `heal`.
+    if statuses.is_empty() && block.is_of_forwarding() {
+        for path in &evidence.node_paths {
+            if path.crosses(&evidence.topology, node) && !has_a_cause(evidence, path, causes) {
+                statuses.push(path.outcome.status);
+            }
+        }
+    }
     !statuses.is_empty() && statuses.iter().all(|status| *status == Status::Fail)
+}
+
+/// Whether a known cause lies on the way between two node addresses.
+fn has_a_cause(evidence: &Evidence, path: &NodePath, causes: &Causes) -> bool {
+    for cable in &path.cables {
+        let mut ends = evidence.topology.fabric.cables()[*cable].ends();
+        if causes.cables.contains(cable) || ends.any(|end| causes.nodes.contains(&end.node)) {
+            return true;
+        }
+    }
+    false
 }
 
 /// Whether a path meets a block in the firewall of `node`.

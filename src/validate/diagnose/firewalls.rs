@@ -2,10 +2,47 @@
 
 use std::collections::BTreeMap;
 
-use crate::fabric::Topology;
+use crate::fabric::{NodeId, Topology};
 use crate::plan::firewall::{Firewall, Traffic};
 use crate::plan::flows::Block;
+use crate::plan::forwarding::{self, Forwarders};
 use crate::record::finding::{Code, Finding, Severity};
+
+/// What the rules of a node's firewalls will mean for the fabric, before any probe has been sent.
+pub fn forecast(
+    topology: &Topology,
+    forwarders: &Forwarders,
+    node: NodeId,
+    blocks: &[Block],
+) -> Vec<Finding> {
+    if blocks
+        .iter()
+        .any(|block| forwarders.stops_jobs(node, block))
+    {
+        return findings(topology, blocks, Severity::Warning);
+    }
+    if !forwarding::may_be_needed(topology, node) {
+        return Vec::new();
+    }
+    spare_findings(topology, blocks)
+}
+
+/// The warnings for blocks of forwarding that no job uses.
+pub fn spare_findings(topology: &Topology, blocks: &[Block]) -> Vec<Finding> {
+    let mut findings = findings(topology, blocks, Severity::Warning);
+    for finding in &mut findings {
+        finding.cause = format!("{} {}", finding.cause, cost_of_not_forwarding(topology));
+    }
+    findings
+}
+
+pub fn cost_of_not_forwarding(topology: &Topology) -> &'static str {
+    if topology.heals_itself {
+        "No job's traffic crosses this node now, but `heal: nodes` cannot route round a fault through it."
+    } else {
+        "No job's traffic crosses this node now, but hopring heal cannot route round a fault through it."
+    }
+}
 
 /// One finding for each firewall among `blocks`.
 pub fn findings(topology: &Topology, blocks: &[Block], severity: Severity) -> Vec<Finding> {
@@ -25,7 +62,7 @@ fn finding(
     blocks: &[&Block],
     severity: Severity,
 ) -> Finding {
-    let code = if blocks.iter().all(|block| is_forwarded(block)) {
+    let code = if blocks.iter().all(|block| block.is_of_forwarding()) {
         Code::ForwardDropped
     } else {
         Code::FirewallBlocks
@@ -65,10 +102,6 @@ fn finding(
     }
 }
 
-fn is_forwarded(block: &Block) -> bool {
-    matches!(block.traffic, Traffic::Forward(_))
-}
-
 /// `connections that arrive on w and e, and what this node should forward`.
 fn blocked_traffic(blocks: &[&Block]) -> String {
     let mut arriving = Vec::new();
@@ -93,7 +126,7 @@ fn blocked_traffic(blocks: &[&Block]) -> String {
             leaving.join(" and ")
         ));
     }
-    if blocks.iter().any(|block| is_forwarded(block)) {
+    if blocks.iter().any(|block| block.is_of_forwarding()) {
         kinds.push("what this node should forward".into());
     }
     kinds.join(", and ")

@@ -18,6 +18,7 @@ mod drift;
 mod failures;
 pub mod firewalls;
 mod flow_control;
+mod forwarding;
 mod limits;
 mod link_down;
 mod load;
@@ -63,6 +64,7 @@ pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
     failures::diagnose(&evidence, &mut causes);
 
     let mut findings = causes.findings.clone();
+    findings.extend(forwarding::diagnose(&evidence, &causes));
     findings.extend(routers::diagnose(&evidence, &cables, &causes));
     findings.extend(bandwidth::diagnose(&evidence, baseline, &causes));
     findings.extend(load::diagnose(&evidence, &causes));
