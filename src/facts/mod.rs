@@ -4,6 +4,7 @@ pub mod binding;
 pub mod counters;
 pub mod fact;
 pub mod machine;
+pub mod obstacle;
 pub mod pcie_link;
 pub mod phy;
 pub mod products;
@@ -187,6 +188,9 @@ pub struct PortFacts {
     pub offloaded: Option<bool>,
     /// The files of other network managers that name this port.
     pub claimed_by: Vec<String>,
+    /// What else their files have on it, such as a bridge that lists it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub obstacles: Vec<obstacle::Obstacle>,
     /// The readings that failed, each as `what (why)`. Those that the port merely lacks are not among them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<String>,

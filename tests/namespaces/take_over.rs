@@ -46,7 +46,9 @@ fn files_are_edited_only_with_the_flag_stay_so_without_it_and_come_back_as_they_
         .says("ifcfg-ring: rename it");
     assert_eq!(ring.sh(1, FILES), before);
 
-    assert_eq!(claims(" --take-over"), [""; 0]);
+    let plan = ring.hopring("plan ring.yaml").exits(0);
+    let run = ring.follow(&plan, "Run hopring apply --take-over");
+    assert!(!run.exits(0).stdout.contains("port-claimed"));
     let taken = ring.sh(1, FILES);
     assert_eq!(
         ring.sh(
@@ -81,7 +83,7 @@ fn a_take_over_that_fails_on_another_node_is_undone_and_one_that_would_break_a_v
     );
     ring.hopring("apply ring.yaml --yes --take-over")
         .exits(2)
-        .says("east0 cannot be taken out of /etc/netplan/40.yaml: netplan also makes storage");
+        .says("/etc/netplan/50.yaml makes storage on east0");
 }
 
 #[test]
@@ -99,4 +101,58 @@ fn down_says_so_when_a_file_has_been_replaced_since() {
         ring.sh(1, "cat /etc/netplan/40.yaml /etc/netplan/.40*"),
         format!("network: {{version: 2}}\n{NETPLAN}\n")
     );
+}
+
+/// Gives n1 a file of ifupdown's, which the main one sources as Proxmox's does.
+fn write_stanzas(ring: &Cluster, text: &str) {
+    ring.sh(
+        1,
+        &format!(
+            "mkdir -p /etc/network/interfaces.d; cd /etc/network
+            echo 'source /etc/network/interfaces.d/*' >interfaces; printf '{text}' >interfaces.d/sdn"
+        ),
+    );
+}
+
+#[test]
+fn a_bridge_that_a_reload_would_give_the_port_stops_apply_and_fails_validate_until_it_is_out() {
+    let ring = claimed_ring();
+    let before = (ring.witness(), ring.sh(1, FILES));
+    let bridge = "auto vmbr1\niface vmbr1 inet manual\n\tbridge-ports eno1";
+    let named = "/etc/network/interfaces.d/sdn puts east0 into vmbr1 (`bridge-ports`, line 3)";
+    write_stanzas(&ring, &format!("{bridge} east0"));
+    for flag in ["", " --take-over"] {
+        ring.hopring(&format!("apply ring.yaml --yes{flag}"))
+            .exits(2)
+            .says(named);
+    }
+    assert_eq!((ring.witness(), ring.sh(1, FILES)), before);
+
+    write_stanzas(&ring, bridge);
+    ring.hopring("apply ring.yaml --yes --take-over --no-validate")
+        .exits(0);
+    write_stanzas(&ring, &format!("{bridge} regex .ast[0-9]"));
+    let run = ring
+        .hopring("validate ring.yaml --no-latency --no-bandwidth --json")
+        .exits(1)
+        .says(named);
+    assert_eq!(findings(&run.json(), "error"), ["port-claimed n1 east"]);
+    ring.hopring("down ring.yaml --yes").exits(0);
+    assert_eq!((ring.witness(), ring.sh(1, FILES)), before);
+}
+
+#[test]
+fn a_vlan_or_a_file_that_cannot_be_read_is_a_warning_and_stops_a_take_over() {
+    let ring = claimed_ring();
+    write_stanzas(&ring, "auto east0.310\niface east0.310 inet dhcp");
+    ring.sh(1, "ln -s loop /etc/network/interfaces.d/loop");
+    for (words, status) in [
+        ("apply ring.yaml --yes --take-over", 2),
+        ("apply ring.yaml --yes --no-latency --no-bandwidth", 0),
+    ] {
+        ring.hopring(words)
+            .exits(status)
+            .says("sdn makes east0.310 on east0 (`iface`, line 2)")
+            .says("/etc/network/interfaces.d/loop cannot be read");
+    }
 }

@@ -138,7 +138,7 @@ pub fn port(
     if matches!(detail, Detail::Claims | Detail::Everything) {
         facts.physical_port = sysfs::physical_port(name);
         facts.virtual_functions = sysfs::virtual_functions(name);
-        facts.claimed_by = managers::claimed_by(name, managed_ports(host));
+        (facts.claimed_by, facts.obstacles) = managers::claims_on(name, managed_ports(host));
     }
     // Through devlink, a port that has no RDMA device may yet be given one.
     if detail == Detail::Everything || (detail == Detail::Claims && facts.rdma.is_none()) {

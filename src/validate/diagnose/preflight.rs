@@ -199,6 +199,9 @@ fn cuts_ssh(topology: &Topology, node: &Node) -> Option<Finding> {
 
 /// A network manager also configures the port.
 pub fn claimed(port: &PortFacts) -> Option<Finding> {
+    if !port.obstacles.is_empty() {
+        return Some(obstructed(port));
+    }
     if port.claimed_by.is_empty() {
         return None;
     }
@@ -209,6 +212,26 @@ pub fn claimed(port: &PortFacts) -> Option<Finding> {
     );
     let fix = "Run hopring apply --take-over, which shows its edit first and undoes it at down. Or edit the file yourself.";
     Some(Finding::warning(Code::PortClaimed, cause, fix))
+}
+
+/// A manager's files have more on the port than `--take-over` could take out.
+fn obstructed(port: &PortFacts) -> Finding {
+    let name = &port.link.name;
+    let mut cause = String::new();
+    for obstacle in &port.obstacles {
+        cause += &format!("{}. ", obstacle.cause);
+    }
+    if !port.claimed_by.is_empty() {
+        let files = port.claimed_by.join(" and ");
+        cause += &format!("{files} also configures {name}. ");
+    }
+    let fix = "Mend that file by hand, as --take-over cannot. Or name another port.";
+    if port.obstacles.iter().any(|found| found.takes_the_port) {
+        cause += "The next boot or reload cuts the port off from the fabric.";
+        return Finding::error(Code::PortClaimed, cause, fix);
+    }
+    cause += "At a boot or a reload, one of the two configurations may be lost.";
+    Finding::warning(Code::PortClaimed, cause, fix)
 }
 
 pub fn left_over(facts: &NodeFacts) -> Option<Finding> {

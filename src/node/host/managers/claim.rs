@@ -1,11 +1,9 @@
 //! A network manager's file, a port, and the ways in which the one can be about the other.
 
-use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use crate::fabric::Mac;
-use crate::node::host::sysfs;
 use crate::plan::state::Manager;
 
 /// The files by which hopring keeps managers off its ports. This is last in its order, since a later
@@ -39,10 +37,33 @@ pub enum Claim {
     /// In these ranges of its bytes.
     Parts(Vec<Range<usize>>),
     /// By a pattern that other ports need too, or from a file that is not the administrator's.
-    /// The file stays, and hopring's own keep the manager off the ports.
+    /// The file stays, and hopring's own keep the manager off the ports where they can.
     Shared,
-    /// Why the ports cannot be taken out without harm to the rest.
-    Entangled(String),
+    /// The ports cannot be taken out without harm to the rest.
+    Entangled,
+}
+
+/// What a manager does with a port, beyond configuring it.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Use {
+    /// It puts the port into this bridge, bond or VRF.
+    Member(String),
+    /// It makes this VLAN, macvlan or tunnel on the port.
+    Beneath(String),
+    /// This word may stand for the port, but only the manager can tell.
+    Unclear(String),
+}
+
+impl Use {
+    /// Continues a sentence that begins with the file's name.
+    pub fn said_of(&self, port: &Port) -> String {
+        let name = &port.names[0];
+        match self {
+            Self::Member(master) => format!("puts {name} into {master}"),
+            Self::Beneath(upper) => format!("makes {upper} on {name}"),
+            Self::Unclear(word) => format!("has {word}, which may stand for {name}"),
+        }
+    }
 }
 
 impl Port {
@@ -58,12 +79,17 @@ impl Port {
         self.driver.as_ref().is_some_and(|name| fits(pattern, name))
     }
 
+    pub fn mac_fits(&self, pattern: &str) -> bool {
+        self.mac
+            .is_some_and(|mac| fits(&pattern.to_lowercase(), &mac.to_string()))
+    }
+
     pub fn has_mac(&self, text: &str) -> bool {
         self.mac.is_some() && text.parse().ok() == self.mac
     }
 }
 
-fn fits(pattern: &str, text: &str) -> bool {
+pub fn fits(pattern: &str, text: &str) -> bool {
     glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(text))
 }
 
@@ -72,19 +98,24 @@ pub fn without_label(name: &str) -> &str {
     name.split(':').next().unwrap_or(name)
 }
 
-/// The paths in a folder, less the hidden ones, which no manager reads.
-pub fn within(folder: &Path) -> Vec<PathBuf> {
-    sysfs::names(folder)
-        .into_iter()
-        .filter(|name| !name.starts_with('.'))
-        .map(|name| folder.join(name))
-        .collect()
+pub fn file_name(path: &Path) -> &str {
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
 }
 
-pub fn read(manager: Manager, path: PathBuf) -> Option<File> {
-    Some(File {
-        manager,
-        text: fs::read(&path).ok()?,
-        path,
-    })
+/// The name of a `.network` file, or of the one that a drop-in adds to.
+pub fn network_name(path: &Path) -> &str {
+    let folder = file_name(path.parent().unwrap_or(path));
+    folder.strip_suffix(".d").unwrap_or(file_name(path))
+}
+
+/// Whether hopring's own two files keep the manager from applying this one to the fabric's ports.
+pub fn is_overridden(file: &File) -> bool {
+    match file.manager {
+        Manager::Netplan | Manager::NetworkManager => true,
+        Manager::Networkd => network_name(&file.path) > file_name(Path::new(NETWORKD)),
+        // NetworkManager would keep off, but network-scripts and wicked read `ifcfg` files too.
+        Manager::Ifupdown | Manager::Ifcfg => false,
+    }
 }

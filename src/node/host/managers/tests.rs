@@ -1,11 +1,12 @@
 use std::fs;
+use std::os::unix::fs::symlink;
 
 use proptest::prelude::*;
 
 use super::*;
 use crate::fabric::Mac;
 
-fn port(name: &str, last: u8) -> Port {
+pub fn port(name: &str, last: u8) -> Port {
     Port {
         names: vec![name.into()],
         mac: Some(Mac([0xb8, 0xce, 0xf6, 0, 0, last])),
@@ -13,29 +14,55 @@ fn port(name: &str, last: u8) -> Port {
     }
 }
 
-/// How the first of these files claims `enp1s0` and `enp1s1`, on a node that also has `eno1`.
-fn claim_of(manager: Manager, files: &[(&str, &str)]) -> Option<Claim> {
-    let file = |(path, text): &(&str, &str)| File {
-        manager,
-        path: path.into(),
-        text: text.as_bytes().into(),
-    };
-    let files: Vec<File> = files.iter().map(file).collect();
-    let management = Port {
+fn as_files(manager: Manager, files: &[(&str, &str)]) -> Vec<File> {
+    let mut all = Vec::new();
+    for (path, text) in files {
+        all.push(File {
+            manager,
+            path: path.into(),
+            text: text.as_bytes().into(),
+        });
+    }
+    all
+}
+
+fn management() -> Port {
+    Port {
         driver: Some("igb".into()),
         ..port("eno1", 9)
-    };
+    }
+}
+
+/// How the first of these files claims `enp1s0` and `enp1s1`, on a node that also has `eno1`.
+pub fn claim_of(manager: Manager, files: &[(&str, &str)]) -> Option<Claim> {
+    let files = as_files(manager, files);
     claim(
         &files[0],
         &files,
         &[port("enp1s0", 1), port("enp1s1", 2)],
-        &[management],
+        &[management()],
     )
+}
+
+/// What these files put in the way of `enp1s0`, which is also called `fast0`. A `!` marks what takes it at a boot.
+pub fn obstacles_in(manager: Manager, files: &[(&str, &str)]) -> Vec<String> {
+    let found = Found {
+        files: as_files(manager, files),
+        unread: Vec::new(),
+    };
+    let mut ours = port("enp1s0", 1);
+    ours.names.push("fast0".into());
+    let mut causes = Vec::new();
+    for obstacle in obstacles(&found, &ours, &[management()]) {
+        let mark = if obstacle.takes_the_port { "!" } else { "" };
+        causes.push(obstacle.cause + mark);
+    }
+    causes
 }
 
 /// What a manager still reads of the file once the ports are out, having checked that this can be undone.
 #[track_caller]
-fn left_of(manager: Manager, text: &str) -> String {
+pub fn left_of(manager: Manager, text: &str) -> String {
     let Some(Claim::Parts(parts)) = claim_of(manager, &[("/etc/a", text)]) else {
         panic!("no parts in {text}")
     };
@@ -114,23 +141,47 @@ fn netplan_selects_ports_across_files_and_what_others_need_is_never_cut() {
         netplan("ethernets: {enp1s0f1: {}} # enp1s0", "version: 2"),
         None
     );
-    for (first, second, cause) in [
+}
+
+#[test]
+fn what_netplan_builds_on_a_port_is_named_in_whichever_file_it_is() {
+    let by_mac = "ethernets: {fast: {match: {macaddress: \"b8:ce:f6:00:00:01\"}}}";
+    for (first, second, expected) in [
         (
             "ethernets: {enp1s0: {}}",
             "vlans: {storage: {id: 7, link: enp1s0}}",
-            "makes storage",
+            "/etc/2.yaml makes storage on enp1s0",
+        ),
+        (
+            by_mac,
+            "bonds: {bond0: {interfaces: [eno1, fast]}}",
+            "/etc/2.yaml puts enp1s0 into bond0",
+        ),
+        (
+            "ethernets: {all: {match: {name: \"en*\"}}}",
+            "bridges: {br0: {interfaces: [all]}}",
+            "/etc/2.yaml puts enp1s0 into br0",
+        ),
+        (
+            "bridges: {br0: {interfaces: [fast0]}}",
+            "bridges: {br0: {openvswitch: {}}}",
+            "/etc/1.yaml puts enp1s0 into br0!",
         ),
         (
             "ethernets: {enp1s0: &all {mtu: 9000}, eno1: *all}",
             "version: 2",
-            "cannot be taken out",
+            "/etc/1.yaml has a part for enp1s0 that cannot be taken out without changing the rest",
         ),
-        ("ethernets: {enp1s0: {", "version: 2", "cannot be read"),
+        (
+            "ethernets: {fast: {match: {",
+            "ethernets: {eno1: {",
+            "/etc/1.yaml cannot be read as YAML, so it may claim enp1s0",
+        ),
+        (by_mac, "bridges: {br0: {interfaces: [eno1]}}", ""),
     ] {
-        assert!(
-            matches!(netplan(first, second), Some(Claim::Entangled(why)) if why.contains(cause)),
-            "{cause}"
-        );
+        let [first, second] = [first, second].map(|text| format!("network:\n  {text}\n"));
+        let files = [("/etc/1.yaml", &*first), ("/etc/2.yaml", &*second)];
+        assert_eq!(obstacles_in(Manager::Netplan, &files).concat(), expected);
     }
 }
 
@@ -224,13 +275,18 @@ fn sourced_files_are_followed_once_and_hidden_files_and_copies_are_not_read() {
         "netplan/40.yaml",
         "network/interfaces",
         "network/more/ring",
+        "network/parts/sdn",
+        "network/interfaces.new",
+        "systemd/network/10.network.d/vlan.conf",
         "sysconfig/network-scripts/ifcfg-a",
     ];
     let unread = [
         "netplan/.40.yaml",
         "netplan/41.yml",
         "network/more/.ring",
+        "network/more/old/ring",
         "network/other",
+        "network/parts/sdn~",
         "sysconfig/network-scripts/ifcfg-a.bak",
     ];
     for path in read
@@ -239,12 +295,39 @@ fn sourced_files_are_followed_once_and_hidden_files_and_copies_are_not_read() {
         .map(|name| root.join("etc").join(name))
     {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, "source /etc/network/more/*\nsource ../interfaces\n").unwrap();
+        let sources =
+            "source none \\\n /etc/network/more/*\nsource ../interfaces\nsource-directory parts\n";
+        fs::write(path, sources).unwrap();
     }
-    assert_eq!(
-        Vec::from_iter(files(&root).into_iter().map(|file| file.path)),
-        read.map(|name| root.join("etc").join(name))
-    );
+    let found = find(&root);
+    let paths: Vec<_> = found.files.into_iter().map(|file| file.path).collect();
+    assert_eq!(paths, read.map(|name| root.join("etc").join(name)));
+    assert!(found.unread.is_empty(), "{:?}", found.unread);
+}
+
+#[test]
+fn a_file_or_folder_that_cannot_be_read_is_in_the_way_and_one_that_is_gone_is_not() {
+    for name in [
+        "netplan",
+        "netplan/40.yaml",
+        "network/interfaces",
+        "NetworkManager/system-connections/ring",
+        "systemd/network/40.network",
+        "sysconfig/network-scripts/ifcfg-ring",
+    ] {
+        let root = tempfile::tempdir().unwrap();
+        let path = root.path().join("etc").join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        let target = root.path().join("target");
+        symlink(&target, &path).unwrap();
+        assert_eq!(obstacles(&find(root.path()), &port("enp1s0", 1), &[]), []);
+
+        // Not even root can read a link that leads to itself.
+        symlink(&target, &target).unwrap();
+        let found = obstacles(&find(root.path()), &port("enp1s0", 1), &[]);
+        assert_eq!(found.len(), 1, "{name}");
+        assert!(found[0].cause.contains(&format!("{name} cannot be read")));
+    }
 }
 
 proptest! {

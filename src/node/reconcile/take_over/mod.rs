@@ -40,29 +40,32 @@ impl System<'_> {
             .partition(|port| port.mac.is_some_and(|mac| macs.contains(&mac)))
     }
 
-    /// Each of `ports` with each file that it can be taken out of, and why others cannot be edited.
+    /// Each of `ports` with each file that it can be taken out of, and what is in the way of a take-over.
     fn claims(&self, ports: &[PortId]) -> (Vec<Taken>, Vec<String>) {
-        let files = managers::files(self.root);
+        let found = managers::find(self.root);
         let macs: Vec<Mac> = ports.iter().map(|port| port.mac).collect();
         let (ours, others) = self.split(&macs);
         let mut taken = Vec::new();
-        let mut refusals = Vec::new();
-        for file in &files {
+        for file in &found.files {
             for port in &ours {
-                let Some(mac) = port.mac else { continue };
-                match managers::claim(file, &files, std::slice::from_ref(port), &others) {
-                    Some(Claim::Whole | Claim::Parts(_)) => taken.push(Taken {
+                let claim =
+                    managers::claim(file, &found.files, std::slice::from_ref(port), &others);
+                if let (Some(Claim::Whole | Claim::Parts(_)), Some(mac)) = (claim, port.mac) {
+                    taken.push(Taken {
                         manager: file.manager,
                         file: file.path.clone(),
                         port: mac,
-                    }),
-                    Some(Claim::Entangled(why)) => refusals.push(format!(
-                        "{} cannot be taken out of {}: {why}. Edit that file by hand",
-                        port.names[0],
-                        file.path.display()
-                    )),
-                    Some(Claim::Shared) | None => {}
+                    });
                 }
+            }
+        }
+        let mut refusals = Vec::new();
+        for port in &ours {
+            for obstacle in managers::obstacles(&found, port, &others) {
+                refusals.push(format!(
+                    "{}. Mend that file by hand, as --take-over cannot. Or name another port.",
+                    obstacle.cause
+                ));
             }
         }
         (taken, refusals)
@@ -115,7 +118,7 @@ impl System<'_> {
 
     /// The managers' files, as they would be without hopring's marks.
     fn unmarked_files(&self) -> Vec<File> {
-        let mut files = managers::files(self.root);
+        let mut files = managers::find(self.root).files;
         for file in &mut files {
             file.text = marks::restore(&file.text);
         }

@@ -5,8 +5,10 @@ mod tree;
 
 use std::path::Path;
 
-use super::claim::{self, Claim, File, Port};
+use super::claim::{Claim, File, Port, Use};
+use super::found::Found;
 use crate::fabric::yaml::Value;
+use crate::facts::obstacle::Obstacle;
 use crate::plan::state::Manager;
 pub use tree::is_sound;
 use tree::{entries, entry, get, parse, texts};
@@ -14,18 +16,16 @@ use tree::{entries, entry, get, parse, texts};
 /// These keys stay where a port is renamed, or it would have another name after the next boot.
 const NAMING: [&str; 2] = ["match", "set-name"];
 
-pub fn files(root: &Path) -> Vec<File> {
-    let mut files = Vec::new();
+pub fn find(root: &Path, found: &mut Found) {
     for folder in ["lib/netplan", "etc/netplan", "run/netplan"] {
-        for path in claim::within(&root.join(folder)) {
+        for path in found.within(&root.join(folder)) {
             if path.extension().is_some_and(|ending| ending == "yaml")
-                && let Ok(real) = path.canonicalize()
+                && let Some(real) = found.resolve(&path)
             {
-                files.extend(claim::read(Manager::Netplan, real));
+                found.read(Manager::Netplan, real);
             }
         }
     }
-    files
 }
 
 /// All the files together, in which the last to set a key wins.
@@ -70,25 +70,54 @@ impl Merged {
         }
     }
 
-    /// A VLAN, bond or the like that names this device. netplan refuses all its files if the device is missing.
-    fn user_of(&self, id: &str) -> Option<&str> {
-        for network in self.0.iter().filter_map(|root| get(root, &["network"])) {
-            for (_, devices) in entries(network) {
-                for (name, device) in entries(devices) {
-                    if is_built_on(device, id) {
-                        return texts(name).pop();
-                    }
-                }
-            }
-        }
-        None
+    /// Whether the device's `key` lists the port.
+    fn refers_to(&self, device: &Value, key: &str, port: &Port) -> bool {
+        let ids = get(device, &[key]).map(texts).unwrap_or_default();
+        ids.iter().any(|id| self.selects(id, port))
+    }
+
+    /// Whether any file gives the device to Open vSwitch, whose own commands then add its ports.
+    fn is_in_open_vswitch(&self, kind: &str, id: &str) -> bool {
+        self.0
+            .iter()
+            .any(|root| get(root, &["network", kind, id, "openvswitch"]).is_some())
     }
 }
 
-fn is_built_on(device: &Value, id: &str) -> bool {
-    ["link", "interfaces"]
-        .iter()
-        .any(|key| get(device, &[key]).is_some_and(|named| texts(named).contains(&id)))
+/// The bridges, bonds, VLANs and the like that the file makes of the port. netplan refuses all its files if a device
+/// that one of these names is missing.
+pub fn obstacles(file: &File, files: &[File], port: &Port) -> Vec<Obstacle> {
+    let mut obstacles = Vec::new();
+    let Some(root) = parse(&file.text) else {
+        obstacles.extend(unparsed(file, port));
+        return obstacles;
+    };
+    let merged = Merged::of(files);
+    for (kind, devices) in get(&root, &["network"]).map(entries).unwrap_or_default() {
+        for (id, device) in entries(devices) {
+            let id = texts(id).concat();
+            if merged.refers_to(device, "interfaces", port) {
+                let takes_the_port = merged.is_in_open_vswitch(&texts(kind).concat(), &id);
+                obstacles.push(Obstacle {
+                    takes_the_port,
+                    ..Obstacle::new(&file.path, &Use::Member(id).said_of(port))
+                });
+            } else if merged.refers_to(device, "link", port) {
+                obstacles.push(Obstacle::new(&file.path, &Use::Beneath(id).said_of(port)));
+            }
+        }
+    }
+    obstacles
+}
+
+/// A file that is not YAML is harmless only if it has neither a name of the port's nor a way to select it.
+fn unparsed(file: &File, port: &Port) -> Option<Obstacle> {
+    let text = String::from_utf8_lossy(&file.text);
+    if !text.contains("match") && !port.names.iter().any(|name| text.contains(name)) {
+        return None;
+    }
+    let what = format!("cannot be read as YAML, so it may claim {}", port.names[0]);
+    Some(Obstacle::new(&file.path, &what))
 }
 
 fn is_naming(key: &Value) -> bool {
@@ -96,9 +125,7 @@ fn is_naming(key: &Value) -> bool {
 }
 
 pub fn claim(file: &File, files: &[File], ports: &[Port], others: &[Port]) -> Option<Claim> {
-    let Some(root) = parse(&file.text) else {
-        return claim_of_unreadable(file, ports);
-    };
+    let root = parse(&file.text)?;
     let merged = Merged::of(files);
     let (network_key, network) = entry(&root, "network")?;
     let (ethernets_key, ethernets) = entry(network, "ethernets")?;
@@ -114,10 +141,6 @@ pub fn claim(file: &File, files: &[File], ports: &[Port], others: &[Port]) -> Op
         };
         if others.iter().any(|other| merged.selects(id, other)) {
             is_shared = true;
-        } else if let Some(user) = merged.user_of(id) {
-            return Some(Claim::Entangled(format!(
-                "netplan also makes {user} on the port"
-            )));
         } else if merged.of_device(id, &["set-name"]).is_some()
             && entries(device).iter().any(|(key, _)| is_naming(key))
         {
@@ -141,17 +164,6 @@ pub fn claim(file: &File, files: &[File], ports: &[Port], others: &[Port]) -> Op
     }
     match cut::parts(&file.text, &root, &keys) {
         Some(parts) => Some(Claim::Parts(parts)),
-        None => Some(Claim::Entangled(
-            "the port's part cannot be taken out and leave the rest as it is".into(),
-        )),
+        None => Some(Claim::Entangled),
     }
-}
-
-fn claim_of_unreadable(file: &File, ports: &[Port]) -> Option<Claim> {
-    let text = String::from_utf8_lossy(&file.text);
-    let mut names = ports.iter().flat_map(|port| &port.names);
-    if !names.any(|name| text.contains(name.as_str())) {
-        return None;
-    }
-    Some(Claim::Entangled("it cannot be read as YAML".into()))
 }
