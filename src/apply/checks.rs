@@ -1,5 +1,6 @@
 //! Reads what `apply` checks before it changes anything.
 
+use super::options::Options;
 use super::packages;
 use super::proposal::{Proposed, refuse};
 use crate::cluster::{Cluster, Snapshot, routers};
@@ -11,7 +12,7 @@ use crate::plan::forwarding::Forwarders;
 use crate::plan::wanted::cards;
 use crate::record::finding::{Code, Finding, Severity};
 use crate::ssh::remote::Answer;
-use crate::validate::diagnose::{self, firewalls, preflight};
+use crate::validate::diagnose::{self, firewalls, jobs, preflight};
 
 /// Refuses a file that names a port which is not there.
 pub fn require_ports(snapshot: &Snapshot) -> Result<()> {
@@ -29,12 +30,20 @@ pub fn require_ports(snapshot: &Snapshot) -> Result<()> {
 }
 
 /// Refuses what must not be applied, and returns the warnings.
-pub async fn nodes(cluster: &Cluster, avoided: &Outage) -> Result<Vec<Finding>> {
+pub async fn nodes(cluster: &Cluster, options: &Options, avoided: &Outage) -> Result<Vec<Finding>> {
     let nodes = cluster
         .each(cluster.nodes(), async |node| read_node(cluster, node).await)
         .await?;
     let mut findings = preflight::check(&cluster.topology, &nodes, avoided);
     check_software(cluster, &nodes, &mut findings).await?;
+    for node in cluster.nodes() {
+        if let Some(mut finding) = jobs::memlock(&cluster.topology, node, &nodes[node].facts) {
+            if !options.is_validated {
+                finding.severity = Severity::Warning;
+            }
+            findings.push(finding);
+        }
+    }
     for (node, report) in routers::reports(cluster).await {
         if let Some(finding) = diagnose::routers::slow(&report.into()) {
             findings.push(finding.on(cluster.name(node)));

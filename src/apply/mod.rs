@@ -71,7 +71,7 @@ pub async fn apply(
 
         if waiting.is_empty() {
             firmware::require_ethernet(cluster)?;
-            if options.wait_for_links && was_disturbed {
+            if options.is_validated && was_disturbed {
                 routers::revive(cluster).await;
                 wait::for_links(cluster, LINK_TIMEOUT).await;
             }

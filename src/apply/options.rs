@@ -8,8 +8,8 @@ pub struct Options {
     pub take_over: bool,
     /// Nodes whose firmware needs it are rebooted.
     pub reboot: bool,
-    /// The ports are given time to come up after a change, as probes are to follow.
-    pub wait_for_links: bool,
+    /// A validation is to follow. So the ports are given time to come up, and what is sure to fail it is refused first.
+    pub is_validated: bool,
 }
 
 /// What a plain `hopring apply` does.
@@ -19,7 +19,7 @@ impl Default for Options {
             persist: true,
             take_over: false,
             reboot: false,
-            wait_for_links: true,
+            is_validated: true,
         }
     }
 }

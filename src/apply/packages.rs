@@ -2,11 +2,9 @@
 
 use crate::fabric::{PortRef, Topology, Transit};
 use crate::facts::PortFacts;
+use crate::facts::family::{Family, Names};
 use crate::facts::software::{Absent, Software};
 use crate::record::finding::{Code, Finding, Severity};
-
-/// A package's name on Debian and Ubuntu, on RHEL and Fedora, on SUSE and on Arch. It is empty where there is none.
-type Names = [&'static str; 4];
 
 const VERBS: Names = [
     "libibverbs1 rdma-core",
@@ -111,60 +109,18 @@ impl Need {
         }
     }
 
+    /// The packages that meet it, with spaces between them.
+    fn packages(&self, family: Family, kernel: &str) -> String {
+        match self.names {
+            Some(names) => family.name(names).into(),
+            None => family.modules(kernel),
+        }
+    }
+
     fn optional(self) -> Self {
         Self {
             severity: Severity::Warning,
             ..self
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Family {
-    /// Proxmox VE calls itself Debian.
-    Debian,
-    /// DGX OS calls itself Ubuntu.
-    Ubuntu,
-    RedHat,
-    Suse,
-    Arch,
-}
-
-impl Family {
-    fn of(distribution: &[String]) -> Option<Self> {
-        distribution.iter().find_map(|id| match id.as_str() {
-            "debian" => Some(Self::Debian),
-            "ubuntu" => Some(Self::Ubuntu),
-            "rhel" | "centos" | "fedora" => Some(Self::RedHat),
-            "suse" | "opensuse" | "sles" => Some(Self::Suse),
-            "arch" => Some(Self::Arch),
-            _ => None,
-        })
-    }
-
-    fn installer(self) -> &'static str {
-        match self {
-            Self::Debian | Self::Ubuntu => "apt-get install",
-            Self::RedHat => "dnf install",
-            Self::Suse => "zypper install",
-            Self::Arch => "pacman -S",
-        }
-    }
-
-    /// The packages that meet a need, with spaces between them.
-    fn packages(self, need: &Need, kernel: &str) -> String {
-        match (self, need.names) {
-            (Self::Debian | Self::Ubuntu, Some([name, ..]))
-            | (Self::RedHat, Some([_, name, ..]))
-            | (Self::Suse, Some([.., name, _]))
-            | (Self::Arch, Some([.., name])) => name.into(),
-            (Self::Ubuntu, None) => format!("linux-modules-extra-{kernel}"),
-            (Self::RedHat, None) => {
-                format!("kernel-modules-{kernel} kernel-modules-extra-{kernel}")
-            }
-            (Self::Suse, None) => "kernel-default".into(),
-            // A kernel comes whole there.
-            (Self::Debian | Self::Arch, None) => String::new(),
         }
     }
 }
@@ -195,7 +151,7 @@ impl Checked<'_> {
         let mut otherwise: Vec<String> = Vec::new();
         for need in self.missing() {
             let names = family
-                .map(|family| family.packages(need, self.kernel))
+                .map(|family| need.packages(family, self.kernel))
                 .unwrap_or_default();
             if !names.is_empty() {
                 for name in names.split_whitespace() {
@@ -221,7 +177,7 @@ impl Checked<'_> {
         if let Some(family) = family
             && !packages.is_empty()
         {
-            advice += &format!("\n    sudo {} {}", family.installer(), packages.join(" "));
+            advice += &format!("\n    {}", family.install(&packages.join(" ")));
         }
         if !otherwise.is_empty() {
             advice += &format!("\n    ({})", otherwise.join(", "));

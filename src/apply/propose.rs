@@ -28,7 +28,7 @@ pub async fn configuration(cluster: &Cluster, options: &Options) -> Result<Propo
     let avoided = still_avoided(cluster);
     let wanted = wanted_of_nodes(cluster, options, &avoided);
     let (findings, proposal) = tokio::join!(
-        checks::nodes(cluster, &avoided),
+        checks::nodes(cluster, options, &avoided),
         Proposal::new(cluster, wanted)
     );
     let mut findings = findings?;

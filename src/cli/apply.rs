@@ -72,7 +72,7 @@ async fn configure(cluster: &mut Cluster, args: &Args, out: &Output) -> Result<C
         persist: !args.no_persist,
         take_over: args.take_over,
         reboot: args.reboot,
-        wait_for_links: !args.no_validate,
+        is_validated: !args.no_validate,
     };
     apply::apply(cluster, &options, |step| tell(step, args, out)).await
 }

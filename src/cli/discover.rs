@@ -14,9 +14,12 @@ use crate::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The nodes, in any order, as ssh knows them
-    #[arg(value_name = "HOST", required = true, num_args = 2..)]
+    /// The nodes, in any order, as ssh knows them, with spaces or commas between
+    #[arg(value_name = "HOST", required_unless_present = "hostfile")]
     hosts: Vec<String>,
+    /// Take the nodes from an MPI hostfile or an Ansible inventory
+    #[arg(long, value_name = "FILE")]
+    hostfile: Option<PathBuf>,
     /// An ssh config file to use
     #[arg(long, value_name = "FILE")]
     ssh_config: Option<PathBuf>,
@@ -26,8 +29,9 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
-    let node_count = args.hosts.len();
-    let hosts = discover::hosts::topology(args.hosts, args.ssh_config.as_deref())?;
+    let named = discover::hosts::named(&args.hosts, args.hostfile.as_deref())?;
+    let node_count = named.len();
+    let hosts = discover::hosts::topology(named, args.ssh_config.as_deref())?;
     let cluster = Cluster::connect(hosts).await;
     let found = discover::survey::topology_file(cluster, args.transit).await?;
     if out.is_json() {

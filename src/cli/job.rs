@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::error::{Context, Result};
-use crate::node::job::{mpi_library, supervisor};
+use crate::node::job::{supervisor, ucx};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -17,8 +17,8 @@ pub enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         command: Vec<String>,
     },
-    /// Print the version of the UCX that these libraries load
-    UcxVersion { libraries: Vec<PathBuf> },
+    /// Describe the UCX that these libraries load
+    Ucx { libraries: Vec<PathBuf> },
 }
 
 pub fn run(command: Command) -> Result<u8> {
@@ -26,7 +26,7 @@ pub fn run(command: Command) -> Result<u8> {
         Command::Supervise => supervisor::started_by_agent(),
         Command::Rank => supervisor::started_by_mpirun(),
         Command::Shell { host, command } => supervisor::remote_shell(host, &command),
-        Command::UcxVersion { libraries } => mpi_library::print_ucx_version(&libraries),
+        Command::Ucx { libraries } => ucx::describe(&libraries),
     }
     .context("the job")
 }

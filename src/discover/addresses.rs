@@ -6,6 +6,7 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 
 use super::cabling::Cabling;
+use super::services;
 use super::sightings::Sightings;
 use crate::fabric::{DEFAULT_SUBNET, NodeId, PortRef, Segment};
 use crate::facts::{Held, NodeFacts};
@@ -55,7 +56,7 @@ impl Addresses {
         }
         let mut nodes = BTreeMap::new();
         if keep != Keep::Nothing {
-            nodes = node_addresses(sightings, cabling, &ports);
+            nodes = services::node_addresses(sightings, cabling, &ports);
             nodes.extend(applied);
             nodes.retain(|node, address| id_of(*address, subnet) != Some(ids[*node]));
         }
@@ -236,36 +237,4 @@ fn all_in(network: Ipv4Net, ends: &[(PortRef, Vec<Ipv4Net>)]) -> Option<Vec<(Por
         chosen.push((*at, *address));
     }
     Some(chosen)
-}
-
-/// For each node, an address that no port keeps and by which it is evidently known to another node: a /32, or one
-/// in a network where another node has such an address. Proxmox's routed mesh has it on all of a node's ports.
-fn node_addresses(
-    sightings: &Sightings,
-    cabling: &Cabling,
-    kept: &BTreeMap<PortRef, Ipv4Net>,
-) -> BTreeMap<NodeId, Ipv4Addr> {
-    let mut spare = Vec::new();
-    for at in cabling.ports() {
-        for address in sightings.addresses(at) {
-            if !kept.values().any(|port| port.addr() == address.addr()) {
-                spare.push((at.node, address));
-            }
-        }
-    }
-    spare.sort_by_key(|(node, address)| (*node, address.addr().is_link_local(), *address));
-    let mut chosen = BTreeMap::new();
-    for (node, address) in &spare {
-        let of_others: Vec<Ipv4Addr> = spare
-            .iter()
-            .filter(|(other, _)| other != node)
-            .map(|(_, theirs)| theirs.addr())
-            .collect();
-        let is_known =
-            address.prefix_len() == 32 || of_others.iter().any(|theirs| address.contains(theirs));
-        if is_known && !of_others.contains(&address.addr()) {
-            chosen.entry(*node).or_insert(address.addr());
-        }
-    }
-    chosen
 }

@@ -2,7 +2,7 @@
 
 use super::shape::{self, Shape};
 use super::sightings::Sightings;
-use super::{mesh, unused};
+use super::{mesh, spare, unused};
 use crate::fabric::{Layout, Medium, NodeId, PortRef, Rail, Segment, Side, Topology};
 
 pub struct Cabling {
@@ -34,6 +34,9 @@ impl Cabling {
             return Err(cabling.refusal(hosts, sightings, why));
         }
         if let Some(node) = mesh::cut_off(hosts.nodes.len(), &cabling.segments) {
+            if let Some(refusal) = ssh_in_the_way(hosts, sightings) {
+                return Err(refusal + &cabling.ports_and_cables(hosts, sightings));
+            }
             let why = format!(
                 "no cable leads from {} to {}",
                 hosts.nodes[0].name, hosts.nodes[node].name
@@ -44,7 +47,12 @@ impl Cabling {
     }
 
     fn refusal(&self, hosts: &Topology, sightings: &Sightings, why: &str) -> String {
-        let mut message = format!("the cabling makes no fabric: {why}.");
+        let seen = self.ports_and_cables(hosts, sightings);
+        format!("the cabling makes no fabric: {why}.{seen}")
+    }
+
+    fn ports_and_cables(&self, hosts: &Topology, sightings: &Sightings) -> String {
+        let mut message = String::new();
         if !self.segments.is_empty() {
             message += " The cables:";
         }
@@ -86,6 +94,34 @@ impl Cabling {
     pub fn ports_of(&self, node: NodeId) -> impl Iterator<Item = PortRef> + Clone {
         self.ports().filter(move |port| port.node == node)
     }
+}
+
+/// hopring never touches a port that its own ssh runs over, so the cable that the owner means may not have been tried.
+fn ssh_in_the_way(hosts: &Topology, sightings: &Sightings) -> Option<String> {
+    let mut nodes = sightings.nodes.iter();
+    nodes.find(|facts| spare::is_reached_by_a_side_port(&facts.links))?;
+    let advice = match management_hosts(hosts, sightings) {
+        Some(hosts) => format!(": hopring discover {}", hosts.join(" ")),
+        None => String::new(),
+    };
+    Some(format!(
+        "the ports that were tried make no fabric, and hopring leaves alone those that its own ssh runs over. \
+         If those are the fabric's, name the nodes by their management addresses{advice}."
+    ))
+}
+
+/// Each host by the address of its port with the default route, and with the user that it was given.
+fn management_hosts(hosts: &Topology, sightings: &Sightings) -> Option<Vec<String>> {
+    let mut named = Vec::new();
+    for (node, facts) in hosts.nodes.iter().zip(&sightings.nodes) {
+        let link = facts.links.iter().find(|link| link.default_route)?;
+        let address = link.addresses.first()?.addr();
+        named.push(match node.host.rsplit_once('@') {
+            Some((user, _)) => format!("{user}@{address}"),
+            None => address.to_string(),
+        });
+    }
+    Some(named)
 }
 
 fn segments_of(shape: &Shape) -> Vec<Segment> {

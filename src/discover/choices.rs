@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::addresses::{self, Addresses, Keep};
 use super::cabling::Cabling;
+use super::services;
 use super::sightings::Sightings;
 use crate::error::{Error, Result};
 use crate::fabric::{Layout, NodeId, PortRef, Transit};
@@ -14,11 +15,21 @@ const CHAINING_PCI_IDS: [&str; 2] = ["15b3:1017", "15b3:1019"];
 /// The most that an RDMA card takes. A port with more is no stand-in for one.
 const LARGEST_CARD_MTU: u32 = 9978;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Roce {
+    /// On ports that have no RDMA hardware.
+    Soft,
+    /// On the cards, if every port is on one.
+    Cards,
+    Off,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Choices {
     pub keep: Keep,
-    /// Soft-RoCE, on ports that have no RDMA hardware.
-    pub soft: bool,
+    pub roce: Roce,
+    /// The nodes route round a fault by themselves.
+    pub heals: bool,
     /// The transit and the reason for it. `None` on a switch.
     pub transit: Option<(Transit, &'static str)>,
 }
@@ -29,25 +40,49 @@ pub fn best_first(
     cabling: &Cabling,
     asked: Option<Transit>,
 ) -> Result<Vec<Choices>> {
-    let may_be_soft = cabling
+    let mut roces = vec![Roce::Cards];
+    if cabling
         .ports()
-        .all(|at| suits_soft_roce(sightings.port(at)));
+        .all(|at| suits_soft_roce(sightings.port(at)))
+    {
+        roces.insert(0, Roce::Soft);
+    }
+    if cabling
+        .ports()
+        .any(|at| sightings.port(at).has_hardware_rdma())
+    {
+        roces.push(Roce::Off);
+    }
     let mut all = Vec::new();
     for keep in [Keep::Ports, Keep::Nodes, Keep::Nothing] {
-        for soft in [true, false] {
-            if soft && !may_be_soft {
-                continue;
-            }
-            for transit in transits(sightings, cabling, asked, soft)? {
-                all.push(Choices {
+        let should_heal = has_failover(sightings, cabling, keep);
+        for &roce in &roces {
+            for transit in transits(sightings, cabling, asked, roce)? {
+                let choices = Choices {
                     keep,
-                    soft,
+                    roce,
+                    heals: false,
                     transit,
-                });
+                };
+                if should_heal && matches!(transit, Some((Transit::Routed, _))) {
+                    all.push(Choices {
+                        heals: true,
+                        ..choices
+                    });
+                }
+                all.push(choices);
             }
         }
     }
     Ok(all)
+}
+
+/// Whether the addresses that are kept outlive a dead cable now. hopring's routes would go before the daemon's, and end that.
+fn has_failover(sightings: &Sightings, cabling: &Cabling, keep: Keep) -> bool {
+    let addresses = Addresses::of(sightings, cabling, keep);
+    let has_own_daemon =
+        addresses::held(sightings, cabling, NodeId::FIRST).is_some_and(|held| held.heals_itself);
+    has_own_daemon || services::are_routed_by_a_daemon(sightings, cabling, &addresses.nodes)
 }
 
 fn suits_soft_roce(port: &PortFacts) -> bool {
@@ -65,7 +100,7 @@ fn transits(
     sightings: &Sightings,
     cabling: &Cabling,
     asked: Option<Transit>,
-    soft: bool,
+    roce: Roce,
 ) -> Result<Vec<Option<(Transit, &'static str)>>> {
     match (cabling.layout(), asked) {
         (Layout::Switch, None) => Ok(vec![None]),
@@ -76,7 +111,7 @@ fn transits(
         (Layout::Mesh, Some(_)) => Err(unsuited("a mesh, which is always routed")),
         (_, Some(transit)) => Ok(vec![Some((transit, "as --transit asks"))]),
         (_, None) => {
-            let (best, why) = best_transit(sightings, cabling, soft);
+            let (best, why) = best_transit(sightings, cabling, roce);
             let mut transits = vec![Some((best, why))];
             if best != Transit::Routed {
                 transits.push(Some((Transit::Routed, "see the end of this file")));
@@ -88,17 +123,22 @@ fn transits(
 
 /// The transit that suits a ring or chain, and why.
 /// Nobody has seen `tc` carry a card's RoCE, so it is chosen only for Soft-RoCE or where it is applied.
-fn best_transit(sightings: &Sightings, cabling: &Cabling, soft: bool) -> (Transit, &'static str) {
+fn best_transit(sightings: &Sightings, cabling: &Cabling, roce: Roce) -> (Transit, &'static str) {
     let present = Addresses::of(sightings, cabling, Keep::Ports);
     let networks: BTreeSet<_> = present
         .ports
         .values()
         .map(|address| address.trunc())
         .collect();
-    let is_applied = addresses::held(sightings, cabling, NodeId::FIRST).is_some();
-    let has_cards = cabling
-        .ports()
-        .all(|at| sightings.port(at).has_hardware_rdma());
+    let held = addresses::held(sightings, cabling, NodeId::FIRST);
+    let has_rdma = match roce {
+        Roce::Soft => true,
+        Roce::Cards => cabling
+            .ports()
+            .all(|at| sightings.port(at).has_hardware_rdma()),
+        Roce::Off => false,
+    };
+    let has_a_card = cabling.ports().any(|at| sightings.port(at).is_rdma_card());
     let node_count = sightings.ports.len();
     if cabling.layout() == Layout::Chain && node_count == 2 {
         (Transit::Routed, "no node passes traffic on")
@@ -122,18 +162,18 @@ fn best_transit(sightings: &Sightings, cabling: &Cabling, soft: bool) -> (Transi
     } else if !present.nodes.is_empty() && present.ports.is_empty() {
         (
             Transit::Routed,
-            "each node has one address for all its ports",
+            "the nodes know each other by one address each",
         )
-    } else if is_applied && !networks.is_empty() {
+    } else if held.is_some_and(|held| held.has_filters) {
         (Transit::Tc, "as the fabric that is applied")
     } else if cabling.layout() == Layout::Ring && node_count <= 3 {
         (Transit::Routed, "every pair of nodes has a cable")
-    } else if soft {
+    } else if roce == Roce::Soft && !has_a_card {
         (
             Transit::Tc,
             "or `routed`; tc filters carry Soft-RoCE past a neighbour",
         )
-    } else if !has_cards {
+    } else if !has_rdma {
         (Transit::Routed, "there is no RDMA to pass on")
     } else if cabling.ports().all(|at| is_connectx5(sightings, at)) {
         (

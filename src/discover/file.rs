@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::addresses::Addresses;
 use super::cabling::Cabling;
-use super::choices::{Choices, is_thunderbolt};
+use super::choices::{Choices, Roce, is_thunderbolt};
 use super::shape::Shape;
 use super::sightings::Sightings;
 use crate::fabric::{
@@ -77,25 +77,30 @@ impl Writer<'_> {
                 json!(config.to_string_lossy())
             ));
         }
-        if let Some(roce) = self.roce(self.choices.soft) {
+        if let Some(roce) = self.roce() {
             lines.push(roce.to_owned());
+        }
+        if self.choices.heals {
+            lines.push("heal: nodes  # a routing daemon goes round a dead cable now, and so hopring's will".into());
         }
         lines
     }
 
     /// The `roce` line. Where every port has RDMA hardware, the default will do.
-    fn roce(&self, soft: bool) -> Option<&'static str> {
+    fn roce(&self) -> Option<&'static str> {
         let fast: Vec<&PortFacts> = self
             .fast_segments()
             .flat_map(|segment| self.ports(&segment.ports))
             .collect();
         let cards = fast.iter().filter(|port| port.has_hardware_rdma()).count();
-        if cards == 0 && soft {
+        if cards == 0 && self.choices.roce == Roce::Soft {
             Some("roce: {soft: true}  # no port has RDMA hardware; `roce: off` gives TCP only")
         } else if cards == 0 {
             Some("roce: off  # no port has RDMA hardware")
         } else if cards < fast.len() {
             Some("roce: off  # only some ports have RDMA hardware")
+        } else if self.choices.roce == Roce::Off {
+            Some("roce: off  # the cards have RDMA, but see the end of this file")
         } else {
             None
         }

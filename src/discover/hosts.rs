@@ -1,9 +1,54 @@
 //! The hosts that are to be discovered. Their ids and a ring's first node rest on their order.
 
+use std::collections::HashMap;
 use std::path::Path;
 
-use crate::error::{Context, Result};
+use super::hostfile;
+use crate::error::{Context, Error, Result};
 use crate::fabric::{self, Topology};
+use crate::facts::NodeFacts;
+
+/// The hosts in the arguments, which may have commas between them, and in the file. One argument alone can only be a file.
+pub fn named(arguments: &[String], file: Option<&Path>) -> Result<Vec<String>> {
+    if let ([only], None) = (arguments, file)
+        && Path::new(only).exists()
+    {
+        return hostfile::read(Path::new(only));
+    }
+    let mut hosts = Vec::new();
+    for argument in arguments {
+        let names = argument.split(',').map(str::trim);
+        hosts.extend(names.filter(|name| !name.is_empty()).map(String::from));
+    }
+    if let Some(file) = file {
+        hosts.extend(hostfile::read(file)?);
+    }
+    if hosts.len() < 2 {
+        return Err(Error::bad_input(
+            "a fabric has two hosts or more. Name them, or give the path of a hostfile.",
+        ));
+    }
+    Ok(hosts)
+}
+
+/// Refuses two hosts that are one machine.
+pub fn check_distinct<'a>(
+    hosts: &Topology,
+    facts: impl Iterator<Item = &'a NodeFacts>,
+) -> Result<()> {
+    let mut seen = HashMap::new();
+    for (node, facts) in hosts.nodes.iter().zip(facts) {
+        // Containers on one machine share its boot id, but not its ports.
+        let macs: Vec<_> = facts.links.iter().map(|link| link.mac).collect();
+        if let Some(earlier) = seen.insert((&facts.boot_id, &facts.hostname, macs), &node.host) {
+            return Err(Error::bad_input(format!(
+                "{earlier} and {} are one machine, {}. Name it once.",
+                node.host, facts.hostname
+            )));
+        }
+    }
+    Ok(())
+}
 
 /// A topology that only names the hosts, in order, and says how to reach them.
 pub fn topology(mut hosts: Vec<String>, ssh_config: Option<&Path>) -> Result<Topology> {

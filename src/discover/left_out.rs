@@ -3,9 +3,9 @@
 use ipnet::Ipv4Net;
 
 use super::cabling::Cabling;
-use super::choices::Choices;
+use super::choices::{Choices, Roce};
 use super::sightings::Sightings;
-use super::unused;
+use super::{services, unused};
 use crate::fabric::{Node, Port, PortRef, Topology};
 
 const STAYS: &str = "It stays, but hopring does not restore it at boot.";
@@ -29,6 +29,41 @@ pub fn all(
             lines.push(format!("{}: {line}", sightings.label(hosts, at)));
         }
     }
+    lines.extend(off_ports(hosts, sightings, cabling, topology));
+    lines
+}
+
+/// The addresses on `lo` and on dummy devices that do not become node addresses.
+fn off_ports(
+    hosts: &Topology,
+    sightings: &Sightings,
+    cabling: &Cabling,
+    topology: &Topology,
+) -> Vec<String> {
+    let mut lines = Vec::new();
+    for node in sightings.node_ids() {
+        for (link, address) in services::off_ports(sightings, node) {
+            if topology
+                .nodes
+                .iter()
+                .any(|node| node.address == address.addr())
+            {
+                continue;
+            }
+            let why = if services::routes_to(sightings, cabling, node, address.addr())
+                .next()
+                .is_some()
+            {
+                "Other nodes reach it over the fabric's ports, by routes that hopring does not make. Leave those routes, or their daemon, in place"
+            } else {
+                "No other node has a route to it over the fabric's ports. If a service needs one, make it this node's `address`"
+            };
+            lines.push(format!(
+                "{} {}: the address {address}. {why}.",
+                hosts.nodes[node].name, link.name
+            ));
+        }
+    }
     lines
 }
 
@@ -38,17 +73,20 @@ fn concessions(chosen: &Choices, refused: &[(Choices, String)]) -> Vec<String> {
     if let Some((_, why)) = refused.iter().rfind(|(other, _)| other.keep != chosen.keep) {
         lines.push(concession("The addresses as the ports have them", why));
     }
-    if let Some((_, why)) = refused
-        .iter()
-        .rfind(|(other, _)| other.keep == chosen.keep && other.soft != chosen.soft)
-    {
-        lines.push(concession("Soft-RoCE", why));
+    let mut alike: Vec<&(Choices, String)> = refused.iter().collect();
+    alike.retain(|(other, _)| other.keep == chosen.keep);
+    if let Some((other, why)) = alike.iter().rfind(|(other, _)| other.roce != chosen.roce) {
+        let what = match other.roce {
+            Roce::Soft => "Soft-RoCE",
+            Roce::Cards | Roce::Off => "RDMA",
+        };
+        lines.push(concession(what, why));
     }
-    for (other, why) in refused {
-        if other.keep == chosen.keep
-            && other.soft == chosen.soft
-            && let Some((transit, _)) = other.transit
-        {
+    alike.retain(|(other, _)| other.roce == chosen.roce);
+    for (other, why) in alike {
+        if other.transit == chosen.transit {
+            lines.push(concession("Going round a dead cable by `heal: nodes`", why));
+        } else if let Some((transit, _)) = other.transit {
             lines.push(concession(&format!("`transit: {transit}`"), why));
         }
     }
@@ -84,9 +122,11 @@ fn of_port(
             continue;
         }
         if address.addr() == node.address {
-            lines.push(format!(
+            if address.prefix_len() < 32 {
+                lines.push(format!(
                 "the network of {address}. Its address is kept as the node address, with routes to these nodes only."
             ));
+            }
         } else if !topology.subnet.contains(address) {
             lines.push(format!(
                 "the address {address}, as the file has {} there. {STAYS}",

@@ -9,11 +9,13 @@ mod cabling;
 mod choices;
 mod file;
 mod forecast;
+mod hostfile;
 pub mod hosts;
 mod left_out;
 mod mesh;
 #[cfg(test)]
 mod properties_tests;
+mod services;
 mod shape;
 mod sightings;
 mod spare;

@@ -88,6 +88,7 @@ fn fabrics() -> impl Strategy<Value = Sightings> {
             let to =
                 management.map(|network| format!("{}.0/24", NETWORKS[network].0).parse().unwrap());
             seen.nodes[0].routes.extend(to.map(|to| ForeignRoute {
+                is_dynamic: false,
                 to,
                 via: None,
                 port: Some("mgmt".into()),

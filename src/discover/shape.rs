@@ -23,6 +23,23 @@ impl Shape {
         let (_, sides) = &self.nodes[position];
         sides.get(&side).map_or(&[], Vec::as_slice)
     }
+
+    /// Turns a ring or chain round if it then runs in the order of the nodes' names, which becomes that of their ranks.
+    /// NVIDIA's guide cables each first port to the next node's second.
+    fn prefer_order_of_names(&mut self) {
+        let first_to_move = usize::from(self.layout == Layout::Ring);
+        let moved = &mut self.nodes[first_to_move..];
+        if moved.len() < 2 || !moved.is_sorted_by(|(a, _), (b, _)| a > b) {
+            return;
+        }
+        moved.reverse();
+        for (_, sides) in &mut self.nodes {
+            let west = sides.remove(&Side::West);
+            let east = sides.remove(&Side::East);
+            sides.extend(west.map(|ports| (Side::East, ports)));
+            sides.extend(east.map(|ports| (Side::West, ports)));
+        }
+    }
 }
 
 pub fn of(sightings: &Sightings) -> Option<Shape> {
@@ -51,7 +68,7 @@ fn ring_or_chain(sightings: &Sightings) -> Option<Shape> {
             .iter()
             .rfind(|bundle| !west.contains(&bundle[0].0));
         let (east, far): (Vec<PortRef>, Vec<PortRef>) = match onward {
-            Some(bundle) => bundle.iter().copied().unzip(),
+            Some(bundle) => in_rail_order(sightings, bundle, &west).into_iter().unzip(),
             None => (Vec::new(), Vec::new()),
         };
         nodes.push((node, Sides::from([(Side::West, west), (Side::East, east)])));
@@ -78,7 +95,20 @@ fn ring_or_chain(sightings: &Sightings) -> Option<Shape> {
     if rail_counts.len() != 1 {
         return None;
     }
-    Some(Shape { layout, nodes })
+    let mut shape = Shape { layout, nodes };
+    shape.prefer_order_of_names();
+    Some(shape)
+}
+
+/// A rail leaves by the card that it came in by, whatever the order of the node's PCI slots. Only then can a card pass it on.
+fn in_rail_order(sightings: &Sightings, east: &Bundle, west: &[PortRef]) -> Bundle {
+    let mut ordered = east.clone();
+    ordered.sort_by_key(|(near, _)| {
+        let slot = sightings.slot(*near)?;
+        west.iter()
+            .position(|port| sightings.slot(*port) == Some(slot))
+    });
+    ordered
 }
 
 /// Where the walk starts. East is a node's later port, so a chain starts at the end that leaves by one, if either does.

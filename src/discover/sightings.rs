@@ -16,6 +16,8 @@ pub struct Sightings {
     pub ports: Vec<Vec<PortFacts>>,
     /// The ports at the other end of each port's cable: several where a physical port has several PCI functions.
     pub cabled: BTreeMap<PortRef, Vec<PortRef>>,
+    /// The ports of its own node that heard a port, where no other node did.
+    pub looped: BTreeMap<PortRef, Vec<PortRef>>,
     /// The ports that heard each port's flooded beacons.
     pub flooded: BTreeMap<PortRef, Vec<PortRef>>,
     /// For each node, the cards of those ports.
@@ -53,8 +55,12 @@ impl Sightings {
         self.port(port).link.addresses.iter().copied()
     }
 
+    pub fn slot(&self, port: PortRef) -> Option<&str> {
+        Some(pci_slot(self.port(port).link.pci.as_ref()?))
+    }
+
     pub fn card(&self, port: PortRef) -> Option<&Firmware> {
-        let slot = pci_slot(self.port(port).link.pci.as_ref()?);
+        let slot = self.slot(port)?;
         self.firmware
             .get(port.node.0)?
             .iter()

@@ -26,14 +26,27 @@ pub fn objections(links: &[Link]) -> Vec<String> {
         if is_management || is_containers {
             continue;
         }
-        if let Some((cause, _)) = binding::objection(link, links, 0) {
-            sentences.push(cause);
+        if let Some((cause, fix)) = binding::objection(link, links, 0) {
+            if binding::carries(link, links, |link| link.ssh) {
+                sentences.push(format!("{cause} If it belongs in the fabric: {fix}"));
+            } else {
+                sentences.push(cause);
+            }
         }
     }
     for link in links.iter().filter(|link| link.infiniband) {
         sentences.push(format!("{} is in InfiniBand mode.", link.name));
     }
     sentences
+}
+
+/// Whether hopring's ssh comes in by a port that is not the one with the default route.
+pub fn is_reached_by_a_side_port(links: &[Link]) -> bool {
+    links.iter().any(|link| {
+        is_port(link)
+            && binding::carries(link, links, |link| link.ssh)
+            && !binding::carries(link, links, |link| link.default_route)
+    })
 }
 
 /// Whether every node has an RDMA card among its spare ports, and some node has a plain port too.

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::time::{Duration, Instant};
 
 use super::forecast::Forecast;
-use super::{Discovered, Sightings, spare};
+use super::{Discovered, Sightings, hosts, spare};
 use crate::apply::transaction::{self, Participant};
 use crate::apply::{Options, propose};
 use crate::cluster::Cluster;
@@ -31,6 +31,8 @@ type Reached = BTreeMap<PortRef, Vec<PortRef>>;
 
 /// A file for the cluster's nodes. Each draft goes through all that `plan` checks, on the nodes themselves.
 pub async fn topology_file(mut cluster: Cluster, transit: Option<Transit>) -> Result<Discovered> {
+    cluster.require_all()?;
+    hosts::check_distinct(&cluster.topology, cluster.all_facts())?;
     let mut sightings = survey(&cluster, true).await?;
     // The fabric may be on plain ports, beside RDMA cards that serve something else.
     if sightings.has_only_cards && !super::makes_a_fabric(&cluster.topology, &sightings) {
@@ -46,13 +48,17 @@ pub async fn topology_file(mut cluster: Cluster, transit: Option<Transit>) -> Re
 /// Refuses a draft as `plan` would.
 async fn check(cluster: &mut Cluster, draft: Topology) -> Result<Forecast> {
     cluster.change_topology(draft);
-    let proposal = propose::configuration(cluster, &Options::default()).await?;
+    // A limit of the ssh user's is no reason to write another file.
+    let options = Options {
+        is_validated: false,
+        ..Options::default()
+    };
+    let proposal = propose::configuration(cluster, &options).await?;
     Ok(Forecast::of(&cluster.topology, &proposal))
 }
 
 /// Follows the cables of the spare ports. With `prefer_cards`, only RDMA cards are tried if every node has one.
 async fn survey(cluster: &Cluster, prefer_cards: bool) -> Result<Sightings> {
-    cluster.require_all()?;
     let mut ports = cluster
         .each(cluster.nodes(), async |node| {
             read_ports(cluster, node, spare::ports(&cluster.facts(node)?.links)).await
@@ -156,11 +162,12 @@ async fn read_ports(cluster: &Cluster, node: NodeId, names: Vec<String>) -> Answ
 async fn follow_cables(cluster: &Cluster, before: &[Vec<PortFacts>]) -> Result<Sightings> {
     let _progress = Progress::start("Following the cables", 1);
     let ports = wait_for_links(cluster, before).await?;
-    let cabled = cable_ends(&speakers(cluster, &ports, false)).await;
+    let (cabled, looped) = cable_ends(&speakers(cluster, &ports, false)).await;
     let flooded = flood(&speakers(cluster, &ports, true)).await;
     let mut sightings = Sightings {
         ports,
         cabled,
+        looped,
         flooded,
         ..Sightings::default()
     };
@@ -216,12 +223,15 @@ fn speakers<'a>(cluster: &'a Cluster, ports: &[Vec<PortFacts>], flooded: bool) -
     speakers
 }
 
-/// The ports at the other end of each port's cable, from beacons that no switch passes on.
-async fn cable_ends(speakers: &[Speaker<'_>]) -> Reached {
+/// The ports at the other end of each port's cable, from beacons that no switch passes on: those of other nodes, and
+/// those of its own.
+async fn cable_ends(speakers: &[Speaker<'_>]) -> (Reached, Reached) {
     let heard = cabling::listen(speakers).await;
     let neighbours = Neighbours::new(heard.iter().map(|(at, heard)| (*at, &heard[..])));
     let mut cabled = Reached::new();
+    let mut looped = Reached::new();
     for &at in heard.keys() {
+        looped.insert(at, neighbours.own_hearers(at));
         let hearers = neighbours.hearers(at);
         if !hearers.is_empty() && !neighbours.is_passed_on(at) {
             cabled.insert(at, hearers);
@@ -238,7 +248,7 @@ async fn cable_ends(speakers: &[Speaker<'_>]) -> Reached {
     for (near, far) in counted.await {
         cabled.insert(near, vec![far]);
     }
-    cabled
+    (cabled, looped)
 }
 
 /// The ports that hear each port's flooded beacons.

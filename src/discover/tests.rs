@@ -63,6 +63,7 @@ pub fn preflight(sightings: &Sightings, draft: &Topology) -> Result<()> {
         let mut facts = sightings.nodes[seen].clone();
         for link in ports.iter().map(|port| &port.link) {
             let connected = |address: &ipnet::Ipv4Net| ForeignRoute {
+                is_dynamic: false,
                 to: address.trunc(),
                 via: None,
                 port: Some(link.name.clone()),
@@ -147,6 +148,57 @@ fn with_cards(mut seen: Sightings, model: &str) -> Sightings {
         });
     }
     seen
+}
+
+#[test]
+fn a_rail_stays_on_its_card_where_a_node_has_its_cards_in_another_order() {
+    // Ports 0 and 1 are one card, and 2 and 3 the other. On n2, the first rail is on the later card.
+    let card_of_rail = |node: usize, rail: usize| if node == 1 { 1 - rail } else { rail };
+    const WEST: [&[usize]; 2] = [&[0], &[2]];
+    const EAST: [&[usize]; 2] = [&[1], &[3]];
+    let mut cables = Vec::new();
+    for node in 0..4 {
+        let next = (node + 1) % 4;
+        for rail in 0..2 {
+            cables.push([
+                (node, EAST[card_of_rail(node, rail)]),
+                (next, WEST[card_of_rail(next, rail)]),
+            ]);
+        }
+    }
+    let mut seen = with_cards(sightings(4, 4, &cables), "ConnectX5");
+    for (ports, cards) in seen.ports.iter_mut().zip(&mut seen.firmware) {
+        for function in 0..2 {
+            ports[2 + function].link.pci = Some(format!("0000:02:00.{function}"));
+        }
+        cards.push(Firmware {
+            pci: "0000:02:00.0".into(),
+            ..cards[0].clone()
+        });
+    }
+    let ring = found(&seen).unwrap();
+    assert_eq!(ring.transit, Some(Transit::Firmware));
+    assert!(
+        described(&ring).contains("n2(p2 p0 p3 p1) n3(p0 p2 p1 p3)"),
+        "{}",
+        described(&ring)
+    );
+}
+
+#[test]
+fn cards_whose_software_is_missing_get_a_file_for_tcp_and_the_refusal() {
+    let seen = with_cards(ring_of_three(), "ConnectX5");
+    let hosts = topology(3, "layout: switch");
+    let file = topology_file(&hosts, &seen, None, async |draft| match draft.transport() {
+        crate::fabric::Transport::Tcp => Ok(Forecast::default()),
+        crate::fabric::Transport::Rdma => Err(Error::bad_input("install ibverbs-providers")),
+    });
+    let Discovered { text, left_out } = file.now_or_never().unwrap().unwrap();
+    assert!(text.contains("roce: off  # the cards have RDMA"));
+    assert_eq!(
+        left_out,
+        ["RDMA, which hopring plan would refuse:\n  install ibverbs-providers"]
+    );
 }
 
 fn described(topology: &Topology) -> String {
@@ -421,6 +473,7 @@ fn thunderbolt_ports_get_their_largest_mtu_and_no_roce() {
 fn a_subnet_that_a_node_uses_is_not_chosen() {
     let mut seen = ring_of_three();
     seen.nodes[2].routes.push(ForeignRoute {
+        is_dynamic: false,
         to: "10.0.0.0/8".parse().unwrap(),
         via: None,
         port: Some("mgmt".into()),

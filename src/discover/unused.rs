@@ -22,6 +22,16 @@ fn why_unused(sightings: &Sightings, used: &[PortRef], at: PortRef) -> String {
     if !sightings.port(at).link.carrier {
         return "it has no link".into();
     }
+    let physical_port = &sightings.port(at).physical_port;
+    for &other in sightings.looped.get(&at).into_iter().flatten() {
+        let other = sightings.port(other);
+        if physical_port.is_none() || *physical_port != other.physical_port {
+            return format!(
+                "its cable leads back to {} on the same node",
+                other.link.name
+            );
+        }
+    }
     let hearers = sightings.flood_hearers(at);
     if hearers.is_empty() && !sightings.cabled.contains_key(&at) {
         return "no listed node answers on it".into();

@@ -2,10 +2,12 @@
 
 use super::script;
 use crate::error::Result;
+use crate::facts::libraries::NcclVersion;
+use crate::job::memlock;
 use crate::job::proof::Proof;
-use crate::job::rdma::{self, Library, Pairing, Rdma};
+use crate::job::rdma::{Library, Pairing, Rdma};
+use crate::job::readiness::Readiness;
 use crate::job::tcp::Tcp;
-use crate::job::why_tcp;
 use crate::units::count;
 
 pub struct Basis<'a> {
@@ -14,16 +16,33 @@ pub struct Basis<'a> {
     /// The library to set up for RDMA; `None` where TCP was asked for.
     library: Option<Library>,
     pub rdma: Option<Rdma<'a>>,
+    /// Why the settings use TCP, where RDMA was wanted.
+    pub why_tcp: Option<String>,
+    /// What makes RDMA slower than the fabric allows.
+    warnings: Vec<String>,
 }
 
 impl<'a> Basis<'a> {
     pub fn new(proof: &'a Proof<'a>, library: Option<Library>) -> Result<Self> {
-        Ok(Self {
+        let mut basis = Self {
             proof,
             tcp: Tcp::of(proof)?,
             library,
-            rdma: library.and_then(|library| rdma::choose(proof, library)),
-        })
+            rdma: None,
+            why_tcp: None,
+            warnings: Vec::new(),
+        };
+        if let Some(library) = library {
+            let readiness = Readiness::under_other_limits(proof, library);
+            basis.why_tcp = readiness.why_tcp(proof);
+            basis.warnings = readiness
+                .shortfalls
+                .iter()
+                .map(ToString::to_string)
+                .collect();
+            basis.rdma = readiness.rdma;
+        }
+        Ok(basis)
     }
 
     /// What the export is for, as in `Open MPI over RDMA`.
@@ -34,26 +53,21 @@ impl<'a> Basis<'a> {
         )
     }
 
-    /// Why the settings use TCP, where RDMA was wanted.
-    pub fn why_tcp(&self) -> Option<String> {
-        if self.rdma.is_some() {
-            return None;
-        }
-        Some(why_tcp::explain(self.proof, self.library?))
-    }
-
     /// What the export's first comment says besides its title.
     pub fn notes(&self) -> Vec<String> {
         let Self { proof, library, .. } = self;
         let mut notes = Vec::new();
-        if let Some(why) = self.why_tcp() {
+        if let Some(why) = &self.why_tcp {
             notes.push(format!("This uses TCP. {why}"));
         }
         let Some(rdma) = &self.rdma else {
             return notes;
         };
-        if let Some(warning) = why_tcp::memlock_warning(proof) {
-            notes.push(format!("WARNING: {warning}."));
+        for warning in &self.warnings {
+            notes.push(format!("WARNING: {warning}"));
+        }
+        if let Some(warning) = memlock::shortfall(proof, rdma) {
+            notes.push(format!("WARNING: {warning}"));
         }
         if rdma.is_one_way() {
             notes.push(format!(
@@ -64,10 +78,10 @@ impl<'a> Basis<'a> {
         }
         match (library, rdma.pairing) {
             (Some(Library::Nccl), Pairing::Subnet(_)) => {
-                notes.push(
-                    "Each cable has its own device and subnet. This needs NCCL 2.30.7 or later."
-                        .into(),
-                );
+                notes.push(format!(
+                    "Each cable has its own device and subnet. This needs NCCL {} or later.",
+                    NcclVersion::BY_SUBNET
+                ));
             }
             (_, Pairing::Route) => {
                 notes.push("This needs UCX 1.19 or later. An older one would hang.".into())

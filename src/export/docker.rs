@@ -27,8 +27,11 @@ pub fn script(basis: &Basis) -> Result<String> {
     variables.extend(nccl::variables(proof, tcp, rdma.as_ref()));
     let rdma_flags = if rdma.is_some() { RDMA_FLAGS } else { "" };
 
+    let mut notes = basis.notes();
+    notes.extend(nccl::note_for_ray(proof, &variables));
+
     let mut text = String::from("#!/bin/sh\n");
-    text += &script::header(proof, &basis.named("Docker and NCCL"), basis.notes());
+    text += &script::header(proof, &basis.named("Docker and NCCL"), notes);
     text += USAGE;
     text += "set -eu\n\n";
     text += "case ${1-} in\n";

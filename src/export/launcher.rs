@@ -24,6 +24,8 @@ const ASK_PEERS: &str = "[ \"${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-0}
 const ASK_HOSTS: &str =
     "[ -n \"$own_hosts\" ] || { for node in $nodes; do answers '' \"$node\" & done; wait; }\n";
 
+const RAISE_MEMLOCK: &str = "ulimit -Sl \"$(ulimit -Hl)\"\n";
+
 /// `start` is the shell that runs mpirun, given `$nodes`, `$slots`, `$own_hosts` and the arguments.
 pub fn write(
     basis: &Basis,
@@ -49,7 +51,7 @@ pub fn write(
         "Its addresses, each with one that it must reach.",
     ));
     let wrapper = format!(
-        "\n{}{find_gids}{ANSWERS}{ASK_PEERS}exec \"$@\"",
+        "\n{}{RAISE_MEMLOCK}{find_gids}{ANSWERS}{ASK_PEERS}exec \"$@\"",
         script::by_host(proof, &variables, "exit 1")?
     );
     let hosts = hosts(basis)?;

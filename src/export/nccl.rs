@@ -12,6 +12,7 @@ pub fn environment(basis: &Basis) -> Result<String> {
     let variables = nccl::variables(proof, tcp, rdma.as_ref());
     let mut notes = vec!["Source it on every node before the job starts there: . ./FILE".into()];
     notes.extend(basis.notes());
+    notes.extend(nccl::note_for_ray(proof, &variables));
     Ok(format!(
         "{}\n{}{}\n{}",
         script::header(proof, &basis.named("NCCL"), notes),

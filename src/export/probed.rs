@@ -8,7 +8,9 @@ use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::fabric::NodeId;
 use crate::facts::Ucx;
+use crate::job::libraries::{self, Found};
 use crate::job::proof::Proof;
+use crate::job::rdma::Library;
 use crate::job::survey;
 
 pub struct Probed {
@@ -26,14 +28,15 @@ pub async fn probe_and_write(
 ) -> Result<Probed> {
     cluster.require_configured_on(nodes)?;
     let mut ucx = Ucx::Unknown;
+    let mut found = Found::default();
     if kind == Kind::Openmpi {
-        let found = survey::ucx(cluster, nodes, mpirun, &Vec::new()).await?;
+        (ucx, found) = libraries::of_open_mpi(cluster, nodes, mpirun, &Vec::new()).await?;
         // The launcher may be run with another mpirun, so one without UCX rules nothing out.
-        if found != Ucx::Missing {
-            ucx = found;
-        }
+        ucx = ucx.max(Ucx::Unknown);
+    } else if kind.library(ucx) == Some(Library::Libfabric) {
+        found = libraries::of_intel_mpi(cluster, nodes).await?;
     }
-    let evidence = survey::survey(cluster, nodes, kind.needs(ucx)).await?;
+    let evidence = survey::survey(cluster, nodes, kind.needs(ucx), &found).await?;
     let proof = Proof::of(&evidence, nodes);
     Ok(Probed {
         text: render::settings(kind, &proof, ucx)?,

@@ -59,5 +59,5 @@ pub fn why_tcp(kind: Kind, proof: &Proof, ucx: Ucx) -> Option<String> {
     if proof.topology.transport() != Transport::Rdma || proof.nodes.len() < 2 {
         return None;
     }
-    Basis::new(proof, kind.library(ucx)).ok()?.why_tcp()
+    Basis::new(proof, kind.library(ucx)).ok()?.why_tcp
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::basis::Basis;
 use super::script;
 use crate::error::{Error, Result};
+use crate::job::nccl::ray;
 use crate::job::rdma::{Device, Pairing, Rdma};
 use crate::job::settings::{Value, Variable, nccl};
 
@@ -26,18 +27,13 @@ pub fn dotenv(basis: &Basis) -> Result<String> {
     // The launcher looks for devices itself unless it is given some, and NCCL then passes over these.
     let mut devices = vec!["none"];
     if let Some(rdma) = rdma {
-        let all = device_names(&rdma.devices);
-        let names_differ = proof
-            .nodes
-            .iter()
-            .any(|node| device_names(rdma.of_node(*node)) != all);
-        if rdma.pairing == Pairing::Any && names_differ {
+        if rdma.pairing == Pairing::Any && ray::one_list(proof, rdma).is_none() {
             variables.extend(choose_among_all(basis, rdma)?);
             notes.push(
                 "The nodes use devices of different names. This needs NCCL 2.30.7 or later.".into(),
             );
         }
-        devices = all.into_iter().collect();
+        devices = device_names(&rdma.devices).into_iter().collect();
     }
 
     let addresses: Vec<String> = tcp.addresses.iter().map(ToString::to_string).collect();

@@ -13,7 +13,7 @@ pub mod testing;
 mod tests;
 pub mod topology;
 
-pub use file::{keys_as_json, load, of_hosts, parse, schema, ssh_host, yaml};
+pub use file::{keys_as_json, load, of_hosts, parse, read_text, schema, ssh_host, yaml};
 pub use graph::{Cable, Fabric, Medium, Outage, PortRef, Rail, Segment};
 pub use ids::{CableId, NodeId};
 pub use layouts::Side;

@@ -46,6 +46,9 @@ pub const PAUSE_FRAMES: [&str; 2] = ["rx_pause_frames", "tx_pause_frames"];
 /// Received, then sent, at the priorities that have PFC.
 pub const PFC_FRAMES: [&str; 2] = ["rx_pfc_frames", "tx_pfc_frames"];
 
+/// Ethernet allows one bad bit in 10^12, which at 100 Gb/s is one every 10 s. So a sound cable may show this many in a run.
+pub const TOLERATED_DAMAGE: u64 = 2;
+
 /// Retransmissions after no answer: mlx5's, bnxt_re's, mlx4's and Soft-RoCE's.
 const TIMEOUTS: &[&str] = &[
     "local_ack_timeout_err",

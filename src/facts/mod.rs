@@ -3,6 +3,8 @@
 pub mod binding;
 pub mod counters;
 pub mod fact;
+pub mod family;
+pub mod libraries;
 pub mod machine;
 pub mod obstacle;
 pub mod pcie_link;
@@ -24,6 +26,7 @@ use crate::plan::roster::Peer;
 use crate::plan::setting::{Item, Setting};
 use crate::plan::state::{AppliedFabric, PreparedTransaction};
 use crate::units::list;
+use libraries::Libraries;
 use phy::Phy;
 
 const MOST_NAMED: usize = 4;
@@ -39,8 +42,19 @@ pub struct NodeFacts {
     pub boot_id: String,
     /// The firmware's name for the maker, if the node is a virtual machine.
     pub hypervisor: Option<String>,
-    /// The ssh user's limit on locked memory; `None` is unlimited.
+    /// The ssh user's hard limit on locked memory; `None` is unlimited.
     pub memlock_kib: Option<u64>,
+    /// os-release's `ID`, then the words of its `ID_LIKE`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub distribution: Vec<String>,
+    /// The system's own, unless a job has asked for those that it would load.
+    #[serde(skip_serializing_if = "Libraries::is_blank")]
+    pub libraries: Libraries,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_nvidia_gpu: bool,
+    /// Every RDMA port that is not known to be down, as `mlx5_0:1`, whether or not it is the fabric's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rdma_ports_up: Vec<String>,
     pub links: Vec<Link>,
     /// The main table's IPv4 routes that are not hopring's, less the default route.
     pub routes: Vec<ForeignRoute>,
@@ -104,6 +118,12 @@ pub struct Held {
     pub addresses: Vec<Ipv4Net>,
     /// Whether the ports were set up for RoCE v1. A run record has that in its topology.
     pub is_roce_v1: bool,
+    /// It was applied with `heal: nodes`. A run record has that in its topology too.
+    pub heals_itself: bool,
+    /// It was applied with `transit: tc`.
+    pub has_filters: bool,
+    /// Those of `addresses` that were there before hopring, and stay after it.
+    pub adopted: Vec<Ipv4Net>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -144,6 +164,9 @@ pub struct ForeignRoute {
     pub to: Ipv4Net,
     pub via: Option<Ipv4Addr>,
     pub port: Option<String>,
+    /// A routing daemon makes and withdraws it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_dynamic: bool,
 }
 
 /// How much of a port to read. On a card, its counters and its cable's EEPROM each take dozens of firmware commands.
@@ -278,11 +301,6 @@ impl Ucx {
 }
 
 impl NodeFacts {
-    /// The limit on locked memory, if it is under the 1 GiB that a job's message buffers may need.
-    pub fn low_memlock_kib(&self) -> Option<u64> {
-        self.memlock_kib.filter(|limit| *limit < 1 << 20)
-    }
-
     /// What hopring holds on any of these ports.
     pub fn held_on<'a>(&self, ports: impl Iterator<Item = &'a String> + Clone) -> Option<&Held> {
         self.fabrics
@@ -293,21 +311,29 @@ impl NodeFacts {
 
 impl Held {
     pub fn of(fabric: &AppliedFabric) -> Self {
-        let mut addresses = Vec::new();
-        for entry in &fabric.entries {
-            if let Item::Address { address, .. } = entry.setting.item {
-                addresses.push(address);
-            }
-        }
-        Self {
+        let mut held = Self {
             ports: fabric.ports.iter().map(|port| port.name.clone()).collect(),
             persist: fabric.persist,
             detour: fabric.detour.clone(),
             roster: fabric.roster.clone(),
-            addresses,
             node_device: fabric.node_device().cloned(),
             is_roce_v1: fabric.is_roce_v1(),
+            ..Self::default()
+        };
+        for entry in &fabric.entries {
+            match entry.setting.item {
+                Item::Address { address, .. } => {
+                    held.addresses.push(address);
+                    if entry.original.is_some() {
+                        held.adopted.push(address);
+                    }
+                }
+                Item::Router(_) => held.heals_itself = true,
+                Item::Filter(_) => held.has_filters = true,
+                _ => {}
+            }
         }
+        held
     }
 
     /// Whether the first release applied it, and so put the node address on `lo`. Only `apply` and `down` work on that.
@@ -360,6 +386,15 @@ impl PortFacts {
             let failure = format!("the rise of {names} (missing or reset at the second reading)");
             self.add_unread(&[failure]);
         }
+    }
+
+    /// Whether it takes RoCE off the wire by itself, as a ConnectX does with or without its RDMA driver.
+    pub fn is_rdma_card(&self) -> bool {
+        let is_mellanox = self
+            .pci_id
+            .as_ref()
+            .is_some_and(|id| id.starts_with("15b3:"));
+        self.has_hardware_rdma() || is_mellanox
     }
 
     pub fn has_hardware_rdma(&self) -> bool {

@@ -19,7 +19,7 @@ pub struct Observed {
     pub probe: Fact<Probe>,
     /// The ports' counters show that a burst from each end reached the other.
     pub counted: bool,
-    /// A port counted damaged frames.
+    /// A port counted more damaged frames than a sound cable has.
     pub corrupts: bool,
     /// It comes and goes.
     pub flaps: bool,

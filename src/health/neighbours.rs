@@ -43,6 +43,18 @@ impl<'a> Neighbours<'a> {
             .collect()
     }
 
+    /// The node's other ports that heard `from`, if no other node did. On a chained ring beacons come back too.
+    pub fn own_hearers(&self, from: PortRef) -> Vec<PortRef> {
+        if !self.hearers(from).is_empty() {
+            return Vec::new();
+        }
+        self.0
+            .keys()
+            .copied()
+            .filter(|at| *at != from && self.count(from, *at) > Some(0))
+            .collect()
+    }
+
     /// Whether beacons got further than the next node. The PCI functions of one physical port all hear the same.
     pub fn is_passed_on(&self, from: PortRef) -> bool {
         self.hearers(from)
@@ -95,11 +107,41 @@ pub fn strays(evidence: &Evidence, neighbours: &Neighbours<'_>) -> BTreeMap<Port
         if !neighbours.has_listened(expected) {
             continue;
         }
-        if let Some(found) = found_peer(evidence, neighbours, port)
+        let found = found_peer(evidence, neighbours, port)
+            .or_else(|| looped_to(evidence, neighbours, port, expected));
+        if let Some(found) = found
             && found != expected
         {
             strays.insert(port, found);
         }
     }
     strays
+}
+
+/// The port of the same node to which this one's cable leads back.
+fn looped_to(
+    evidence: &Evidence,
+    neighbours: &Neighbours<'_>,
+    port: PortRef,
+    expected: PortRef,
+) -> Option<PortRef> {
+    // A chained card passes beacons on while its ports are down.
+    if !evidence.port(expected)?.facts.link.up {
+        return None;
+    }
+    let topology = &evidence.topology;
+    let physical_port = &evidence.port(port)?.facts.physical_port;
+    let mut others = neighbours.own_hearers(port);
+    // The PCI functions of one physical port hear each other inside the card.
+    others.retain(|other| {
+        let is_twin = physical_port.is_some()
+            && evidence
+                .port(*other)
+                .map(|other| &other.facts.physical_port)
+                == Some(physical_port);
+        !is_twin && !topology.may_share_a_cable(port, *other)
+    });
+    others
+        .into_iter()
+        .min_by_key(|other| topology.fabric.rail(*other) != topology.fabric.rail(port))
 }

@@ -170,6 +170,8 @@ fn result_of(path: &PathRecord) -> Probe {
 }
 
 fn counted_damage(activity: &PortActivity) -> bool {
-    let mut risen = activity.risen.keys();
-    risen.any(|counter| counters::symptom(counter) == Some(Symptom::Corruption))
+    activity.risen.iter().any(|(counter, rise)| {
+        counters::symptom(counter) == Some(Symptom::Corruption)
+            && *rise > counters::TOLERATED_DAMAGE
+    })
 }

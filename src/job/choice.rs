@@ -2,10 +2,11 @@
 
 use super::networks::pairs;
 use super::proof::Proof;
-use super::rdma::{Library, Rdma};
+use super::rdma::{Library, Pairing, Rdma};
+use super::readiness::Readiness;
 use super::traffic::SetUp;
-use super::why_tcp;
 use crate::fabric::{Hops, Outage};
+use crate::facts::libraries::{NcclVersion, Verbs};
 
 pub struct Choice {
     pub library: Library,
@@ -15,7 +16,10 @@ pub struct Choice {
     pub most_hops: Hops,
     /// The most paths that two nodes use at once.
     pub lanes: usize,
-    pub memlock_warning: Option<String>,
+    /// What the owner can mend, each with its remedy.
+    pub warnings: Vec<String>,
+    /// What the job needs for RDMA, and hopring could not see.
+    pub unseen_need: Option<String>,
     /// Messages go round the ring one way, even where the other is shorter.
     pub is_one_way: bool,
     /// RDMA joins only the nodes that are next to each other in rank order.
@@ -23,23 +27,31 @@ pub struct Choice {
 }
 
 impl Choice {
-    pub fn new(proof: &Proof, library: Library, rdma: Option<&Rdma>, avoided: &Outage) -> Self {
-        match rdma {
+    pub fn new(proof: &Proof, readiness: &Readiness, avoided: &Outage) -> Self {
+        let library = readiness.library;
+        let warnings = readiness
+            .shortfalls
+            .iter()
+            .map(ToString::to_string)
+            .collect();
+        match &readiness.rdma {
             Some(rdma) => Self {
                 library,
                 why_tcp: None,
                 most_hops: rdma.most_hops(proof),
                 lanes: rdma.lanes(),
-                memlock_warning: why_tcp::memlock_warning(proof),
+                warnings,
+                unseen_need: unseen_need(proof, library, rdma),
                 is_one_way: rdma.is_one_way(),
                 neighbours_only: !rdma.joins_all(proof),
             },
             None => Self {
                 library,
-                why_tcp: Some(why_tcp::explain(proof, library)),
+                why_tcp: readiness.why_tcp(proof),
                 most_hops: most_routed_hops(proof, avoided),
                 lanes: 1,
-                memlock_warning: None,
+                warnings,
+                unseen_need: None,
                 is_one_way: false,
                 neighbours_only: false,
             },
@@ -59,6 +71,19 @@ impl Choice {
             SetUp::Rdma
         }
     }
+}
+
+fn unseen_need(proof: &Proof, library: Library, rdma: &Rdma) -> Option<String> {
+    for record in proof.records() {
+        let found = &record.facts.libraries;
+        if library != Library::Nccl && found.ucx == Verbs::Unknown {
+            return Some("an Open MPI whose UCX has its module for verbs".into());
+        }
+        if library == Library::Nccl && rdma.pairing != Pairing::Any && found.nccl.is_none() {
+            return Some(format!("NCCL {} or later", NcclVersion::BY_SUBNET));
+        }
+    }
+    None
 }
 
 fn most_routed_hops(proof: &Proof, avoided: &Outage) -> Hops {

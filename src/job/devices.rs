@@ -1,6 +1,6 @@
 //! Sets of RDMA devices whose paths are proven, and the rules by which a library can pair them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
@@ -194,27 +194,45 @@ pub fn by_subnet<'a>(proof: &Proof<'a>, networks: &[Network]) -> Option<Rdma<'a>
     if !has_ip(proof) {
         return None;
     }
-    let prefix = networks
+    let shortest = networks
         .iter()
         .map(|network| proof.topology.port(network.ports[0]).address.prefix_len())
         .max()?;
+    // Rails that share a subnet may still differ in a longer prefix, as NVIDIA's script for two Sparks has them.
+    let mut prefix = shortest;
     let mut taken = Vec::new();
-    let mut subnets = Vec::new();
-    for network in networks {
-        let own = subnet(proof, network.ports[0], prefix);
-        let is_one_subnet = network
-            .ports
-            .iter()
-            .all(|port| subnet(proof, *port, prefix) == own);
-        if is_one_subnet && !subnets.contains(&own) {
-            subnets.push(own);
-            taken.push(network.clone());
+    for length in shortest..32 {
+        let apart = told_apart(proof, networks, length);
+        if apart.len() > taken.len() {
+            prefix = length;
+            taken = apart;
+        }
+        // On a bridged fabric, which addresses are near each other is chance.
+        if taken.len() == networks.len() || proof.topology.is_bridged() {
+            break;
         }
     }
     if taken.len() < 2 {
         return None;
     }
     Some(Rdma::new(proof, taken, Pairing::Subnet(prefix)))
+}
+
+/// The networks that each lie in one subnet of this length, and in another than those before them.
+fn told_apart(proof: &Proof, networks: &[Network], prefix: u8) -> Vec<Network> {
+    let mut taken = Vec::new();
+    let mut subnets = HashSet::new();
+    for network in networks {
+        let own = subnet(proof, network.ports[0], prefix);
+        let is_one_subnet = network
+            .ports
+            .iter()
+            .all(|port| subnet(proof, *port, prefix) == own);
+        if is_one_subnet && subnets.insert(own) {
+            taken.push(network.clone());
+        }
+    }
+    taken
 }
 
 fn subnet(proof: &Proof, port: PortRef, prefix: u8) -> Ipv4Net {

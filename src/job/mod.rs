@@ -4,6 +4,7 @@
 //!
 //! 1. [`prepare`] has [`survey`] probe the paths that the job would take. From that [`proof`], [`tcp`] and
 //!    [`rdma`] choose addresses and devices among the [`networks`]. A choice rests only on paths that a probe crossed.
+//!    [`readiness`] holds it against the [`libraries`] and the limits that the job's user will meet.
 //! 2. [`settings`] turns the [`choice`] into variables, and [`programs`] into what each node is to start.
 //! 3. [`launch`] reads the [`meter`], and has [`conduct`] start the programs, follow them and end them.
 //!    Meanwhile [`console`] prints their output, and listens for Ctrl-C.
@@ -18,8 +19,10 @@ mod console;
 mod cut;
 mod devices;
 pub mod launch;
+pub mod libraries;
 mod marked;
 pub mod members;
+pub mod memlock;
 pub mod meter;
 pub mod nccl;
 mod networks;
@@ -27,7 +30,11 @@ pub mod prepare;
 mod programs;
 pub mod proof;
 pub mod rdma;
+pub mod readiness;
+#[cfg(test)]
+mod readiness_tests;
 pub mod settings;
+pub mod shortfall;
 pub mod spec;
 pub mod survey;
 pub mod tcp;
@@ -37,8 +44,9 @@ pub mod testing;
 mod tests;
 mod text;
 pub mod traffic;
+mod verbs;
 pub mod verdict;
-pub mod why_tcp;
+mod why_tcp;
 
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};

@@ -3,10 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::choice::Choice;
+use super::libraries::{self, Found};
+use super::nccl::ray;
 use super::networks::pairs;
 use super::programs::{Basis, Programs};
 use super::proof::Proof;
-use super::rdma::{self, Library, Needs};
+use super::rdma::{Library, Needs};
+use super::readiness::Readiness;
+use super::settings::nccl;
 use super::spec::Job;
 use super::survey;
 use super::tcp::Tcp;
@@ -28,29 +32,38 @@ pub struct Ready {
 
 pub async fn prepare(cluster: &mut Cluster, job: &Job) -> Result<Ready> {
     cluster.require_configured_on(&job.nodes)?;
-    let (prepared, library) = tokio::try_join!(ask_nodes(cluster, job), library(cluster, job))?;
+    let (prepared, (library, found)) =
+        tokio::try_join!(ask_nodes(cluster, job), ask_libraries(cluster, job))?;
     // An MPI job may use NCCL as well.
     let needs = Needs::Transport(vec![library, Library::Nccl]);
-    let evidence = survey::survey(cluster, &job.nodes, needs).await?;
+    let evidence = survey::survey(cluster, &job.nodes, needs, &found).await?;
 
     let proof = Proof::of(&evidence, &job.nodes);
+    let avoided = cluster.avoided();
+    let own = Readiness::of(&proof, library);
+    let mut choice = Choice::new(&proof, &own, &avoided);
     let basis = Basis {
         proof: &proof,
         tcp: Tcp::of(&proof)?,
-        rdma: rdma::choose(&proof, library),
-        rdma_for_nccl: rdma::choose(&proof, Library::Nccl),
+        rdma: own.rdma,
+        rdma_for_nccl: Readiness::of(&proof, Library::Nccl).rdma,
         prepared: &prepared,
     };
+    if ray::is_named_in(&job.command) {
+        let variables = nccl::variables(&proof, &basis.tcp, basis.rdma_for_nccl.as_ref());
+        choice
+            .warnings
+            .extend(nccl::note_for_ray(&proof, &variables));
+    }
     let mut without_folder = Vec::new();
     for (&node, answer) in job.nodes.iter().zip(&prepared) {
         if !answer.has_folder {
             without_folder.push(node);
         }
     }
-    let avoided = cluster.avoided();
     Ok(Ready {
         nodes: job.nodes.clone(),
-        choice: Choice::new(&proof, library, basis.rdma.as_ref(), &avoided),
+        choice,
         without_folder,
         ports: ports_in_use(&basis, &avoided),
         programs: Programs::of(job, &basis),
@@ -68,13 +81,18 @@ async fn ask_nodes(cluster: &Cluster, job: &Job) -> Result<Vec<Prepared>> {
         .await
 }
 
-/// The library whose transport counts as the job's.
-async fn library(cluster: &Cluster, job: &Job) -> Result<Library> {
-    let Some(mpi) = &job.mpi else {
-        return Ok(Library::Nccl);
-    };
-    let ucx = survey::ucx(cluster, &job.nodes, &mpi.mpirun, &job.environment).await?;
-    Ok(Library::Ucx(ucx))
+/// The library whose transport counts as the job's, and what each node has of it.
+async fn ask_libraries(cluster: &Cluster, job: &Job) -> Result<(Library, Found)> {
+    let mut library = Library::Nccl;
+    let mut found = Found::default();
+    if let Some(mpi) = &job.mpi {
+        let ucx;
+        (ucx, found) =
+            libraries::of_open_mpi(cluster, &job.nodes, &mpi.mpirun, &job.environment).await?;
+        library = Library::Ucx(ucx);
+    }
+    libraries::add_nccl(cluster, job, &mut found).await?;
+    Ok((library, found))
 }
 
 /// The ends of the routes between the job's nodes, and of every other path that it was given.

@@ -34,10 +34,24 @@ pub fn choose<'a>(proof: &Proof<'a>, library: Library) -> Option<Rdma<'a>> {
     match library {
         Library::Ucx(Ucx::Missing) => None,
         Library::Ucx(ucx) => for_ucx(proof, ucx),
-        Library::Libfabric if is_connectx(proof) => for_ucx(proof, Ucx::Unknown),
+        Library::Libfabric if libfabric_takes_ucx(proof) => for_ucx(proof, Ucx::Unknown),
         Library::Libfabric => tiers(proof).find_map(|tier| one_device_each(proof, &tier)),
         Library::Nccl => nccl::choose(proof),
     }
+}
+
+/// Intel's provider for ConnectX cards is built on the system's UCX.
+pub fn libfabric_takes_ucx(proof: &Proof) -> bool {
+    for record in proof.records() {
+        let mut devices = record
+            .ports
+            .iter()
+            .filter_map(|port| port.facts.rdma.as_ref());
+        if devices.any(|rdma| record.facts.libraries.ucx.lacks(&rdma.device)) {
+            return false;
+        }
+    }
+    is_connectx(proof)
 }
 
 /// Whether every RDMA port of the job's nodes is on a ConnectX card.

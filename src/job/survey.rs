@@ -1,12 +1,12 @@
 //! Probes the paths that a job would take, and no others.
 
-use std::path::Path as FilePath;
 use std::time::Duration;
 
 use futures_util::future::{join, join_all};
 use tokio::time::timeout;
 
 use super::cut;
+use super::libraries::Found;
 use super::networks::pairs;
 use super::proof::Proof;
 use super::rdma::{self, Needs};
@@ -14,11 +14,10 @@ use super::tcp::Tcp;
 use crate::cluster::Cluster;
 use crate::error::{Error, Exit, Result};
 use crate::fabric::{CableId, NodeId, Outage, Path, Transport};
-use crate::facts::{Detail, Ucx};
+use crate::facts::Detail;
 use crate::health::{observe, outage};
 use crate::measure::examine::{Purpose, examine};
 use crate::measure::paths::{Options, Prober};
-use crate::node::protocol::job::{self, Environment};
 use crate::progress::Progress;
 use crate::record::run::{Evidence, NodeRecord, PortRecord};
 use crate::ssh::remote::Answer;
@@ -26,28 +25,14 @@ use crate::ssh::remote::Answer;
 /// How long to dial a node outside the job, which is asked only to help to find a dead cable.
 const BYSTANDER_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// The least capable UCX that this mpirun has on any of the nodes.
-pub async fn ucx(
-    cluster: &Cluster,
-    nodes: &[NodeId],
-    mpirun: &FilePath,
-    environment: &Environment,
-) -> Result<Ucx> {
-    if nodes.len() < 2 || cluster.topology.transport() == Transport::Tcp {
-        return Ok(Ucx::Unknown);
-    }
-    let found = cluster
-        .each(nodes.to_vec(), async |node| {
-            let call = job::Ucx(mpirun.into(), environment.clone());
-            cluster.remote(node)?.ask_job(call).await
-        })
-        .await?;
-    Ok(found.into_iter().min().unwrap_or(Ucx::Unknown))
-}
-
 /// Probes what the job `needs`. It is an error if the nodes do not reach each other at all.
-pub async fn survey(cluster: &mut Cluster, nodes: &[NodeId], needs: Needs) -> Result<Evidence> {
-    let evidence = probe(cluster, nodes, &needs).await?;
+pub async fn survey(
+    cluster: &mut Cluster,
+    nodes: &[NodeId],
+    needs: Needs,
+    libraries: &Found,
+) -> Result<Evidence> {
+    let evidence = probe(cluster, nodes, &needs, libraries).await?;
     let proof = Proof::of(&evidence, nodes);
     let Some(pair) = proof.unjoined() else {
         return Ok(evidence);
@@ -65,7 +50,12 @@ pub async fn survey(cluster: &mut Cluster, nodes: &[NodeId], needs: Needs) -> Re
 }
 
 /// Tries the best way for each thing that is needed, and the next best for as long as one fails.
-async fn probe(cluster: &Cluster, nodes: &[NodeId], needs: &Needs) -> Result<Evidence> {
+async fn probe(
+    cluster: &Cluster,
+    nodes: &[NodeId],
+    needs: &Needs,
+    libraries: &Found,
+) -> Result<Evidence> {
     let _progress = Progress::start("Probing the job's paths", 1);
     let mut evidence = Evidence::blank(&cluster.topology);
     let records = cluster
@@ -74,6 +64,7 @@ async fn probe(cluster: &Cluster, nodes: &[NodeId], needs: &Needs) -> Result<Evi
     for (node, record) in nodes.iter().zip(records) {
         evidence.environment[*node] = record;
     }
+    libraries.record_in(&mut evidence);
 
     let options = Options::default();
     let prober = Prober::new(cluster, &options);

@@ -156,6 +156,7 @@ fn a_layer_2_chain_or_a_healed_ring_needs_a_ucx_that_reads_routes() {
     assert_eq!(choice(&ring, &[0, 1, 2, 3], NEW_UCX), expected);
     // Someone's own route leads across the dead cable, in place of the one that heal withdrew.
     let route = ForeignRoute {
+        is_dynamic: false,
         to: ring.topology.subnet,
         via: None,
         port: Some("west0".into()),

@@ -52,20 +52,31 @@ fn set_up(choice: &Choice) -> String {
     } else {
         "with NCCL set up for RDMA"
     };
+    let mut text = rdma.to_owned();
     if choice.lanes > 1 {
-        format!("{rdma} on {} rails", choice.lanes)
-    } else {
-        rdma.into()
+        text += &format!(" on {} rails", choice.lanes);
     }
+    if let Some(need) = &choice.unseen_need {
+        text += &format!(", which needs {need}");
+    }
+    text
 }
 
 /// What the user should know before the job starts.
 pub fn warnings(topology: &Topology, ready: &Ready, requires_rdma: bool) -> Vec<String> {
     let mut lines = Vec::new();
-    if let Some(warning) = &ready.choice.memlock_warning {
-        lines.push(format!("warning: {warning}."));
+    let choice = &ready.choice;
+    let unmet = if requires_rdma {
+        choice.why_tcp.as_ref()
+    } else {
+        None
+    };
+    for warning in &choice.warnings {
+        if !unmet.is_some_and(|why| why.contains(warning)) {
+            lines.push(format!("warning: {warning}"));
+        }
     }
-    if requires_rdma && let Some(why) = &ready.choice.why_tcp {
+    if let Some(why) = unmet {
         lines.push(format!(
             "warning: --require rdma is unlikely to be met. {why}"
         ));
@@ -158,6 +169,30 @@ pub fn closing(
         }
         JobTransport::Unknown => why_unknown(topology, outcome, rdma, tcp),
     }
+}
+
+/// What to try after a job that was set up for RDMA, and failed before it had used that.
+pub fn what_to_try(choice: &Choice, ending: &Ending, transport: JobTransport) -> Option<String> {
+    let Ending::Failed { status, .. } = ending else {
+        return None;
+    };
+    // A shell's statuses for a program that could not be started.
+    if choice.why_tcp.is_some() || transport == JobTransport::Rdma || matches!(status, 126 | 127) {
+        return None;
+    }
+    let need = match &choice.unseen_need {
+        Some(need) => format!("check that the job has {need}. Then "),
+        None => String::new(),
+    };
+    Some(if choice.is_mpi() {
+        format!(
+            "If MPI did not start, {need}run hopring validate FILE --mpi, which tries it with a program of its own."
+        )
+    } else {
+        format!(
+            "If NCCL did not connect, {need}add --env NCCL_DEBUG=INFO to see why, or --env NCCL_NET=Socket to do without RDMA."
+        )
+    })
 }
 
 fn why_not_rdma(choice: &Choice) -> &str {

@@ -51,6 +51,7 @@ impl Verdict {
         last_lines.extend(text::early_end(topology, &outcome.ending));
         last_lines.extend(text::leftovers(topology, outcome));
         last_lines.push(text::closing(topology, choice, transport, outcome));
+        last_lines.extend(text::what_to_try(choice, &outcome.ending, transport));
         Self {
             status,
             report,

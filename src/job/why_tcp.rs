@@ -1,6 +1,6 @@
 //! Why a job's nodes have no RDMA, and what would give it.
 
-use super::nccl;
+use super::memlock;
 use super::networks::{self, unjoined};
 use super::proof::Proof;
 use super::rdma::{self, Device, Library, Pairing, Rdma};
@@ -26,11 +26,6 @@ impl Reason {
 
 /// Two sentences: the cause, then the remedy.
 pub fn explain(proof: &Proof, library: Library) -> String {
-    if library == Library::Nccl
-        && let Some(why) = nccl::explain(proof)
-    {
-        return why;
-    }
     let Reason { cause, remedy } = first_reason(proof, library);
     format!("{cause}. {remedy}.")
 }
@@ -198,7 +193,7 @@ fn failed_path(proof: &Proof) -> Option<Reason> {
     let reason = reason.unwrap_or("no reason was given");
     Some(Reason::new(
         format!("{} failed ({reason})", path.label(proof.topology)),
-        memlock_warning(proof).unwrap_or_else(|| VALIDATE.into()),
+        too_little_memory(proof).unwrap_or_else(|| VALIDATE.into()),
     ))
 }
 
@@ -217,20 +212,19 @@ fn unsuited(library: Library) -> Reason {
     )
 }
 
-/// A warning, without its last full stop, if the job's user may lock little memory.
-pub fn memlock_warning(proof: &Proof) -> Option<String> {
-    let mut low = Vec::new();
-    for node in proof.records() {
-        if let Some(limit) = node.facts.low_memlock_kib() {
-            low.push(format!("{} ({limit} KiB)", node.name));
+/// A probe that the ssh user makes needs a little locked memory too.
+fn too_little_memory(proof: &Proof) -> Option<String> {
+    for record in proof.records() {
+        if let Some(low) = memlock::low(&record.facts, 1)
+            && low.stops_jobs
+        {
+            return Some(format!(
+                "The ssh user may lock only {} on {}. There, run `{}`",
+                low.limit(),
+                record.name,
+                memlock::RAISE
+            ));
         }
     }
-    if low.is_empty() {
-        return None;
-    }
-    let low = low.join(", ");
-    let fix = "Set memlock to unlimited for the job's user, in /etc/security/limits.conf";
-    Some(format!(
-        "RDMA pins memory, and the limit is low on {low}. {fix}"
-    ))
+    None
 }

@@ -1,5 +1,6 @@
 //! Probes, times and loads the paths of a connected cluster.
 
+pub mod arp;
 pub mod bandwidth;
 pub mod cabling;
 pub mod connection;

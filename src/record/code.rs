@@ -37,17 +37,19 @@ codes! {
     LossUnderLoad, LossNotChecked,
     CableUnderrated, CableSerialDiffers, PriorityWrong, PortNotChecked, PortUnread, FlowControlOff,
     // Paths
-    FirewallBlocks, FirewallUnread, ForwardDropped, TransitFailed, RdmaBlocked, PathFailed, NodeAddressFailed, RdmaCmFailed, RdmaCmUnavailable,
+    ArpWrongPort, FirewallBlocks, FirewallUnread, ForwardDropped, TransitFailed, RdmaBlocked, PathFailed, NodeAddressFailed, RdmaCmFailed, RdmaCmUnavailable,
     // Since the baseline
     Rebooted, KernelChanged, FirmwareChanged, GidMoved, CountersRose, SpeedChanged, PcieChanged, PathLost,
     BaselinePartial, BaselineUnusable, LatencyRegressed,
     // Upkeep and advice
-    NotPersistent, SettingsRestored, RollbackIncomplete, PortClaimed, Healed, AddressOnLoopback, RoutedRdma, TcOffloaded, TcSoftware, NotApplied,
+    NotPersistent, SettingsRestored, RollbackIncomplete, PortClaimed, Healed, AddressOnLoopback, RoutedRdma, TcOffloaded, TcSoftware, TcOnCard, NotApplied,
     RingDeadlock, NoCongestionControl, PriorityUntagged, TrustAgainstTransit,
     // Host chaining
     ChainingUnsupported, ChainingUnread, ChainingUnproven, ChainingSriov, ChainingLag, ChainingNoBuffer,
     // The machine
     PcieDegraded, PcieBottleneck, AcsRedirect, IommuTranslating, CpuGovernor, CpuIdleStates,
+    // What a job will meet
+    UcxNoDevice, LibfabricNoDevice, RailsShareSubnet, NcclPlugs, NcclAddress, NcclOld,
     // The trial MPI job
     MpiRdma, MpiTcpFallback, MpiUnproven, MpiTcp, MpiFailed, MpiUcxMissing, MpiUcxDisabled, MpiNoMemoryHooks,
     MpiBuildUnread,

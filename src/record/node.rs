@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fabric::PortRef;
+use crate::fabric::{Mac, PortRef};
 use crate::facts::fact::Fact;
 use crate::facts::machine::Machine;
 use crate::facts::{Firmware, Held, NodeFacts, PortFacts};
@@ -90,6 +90,8 @@ pub struct PortRecord {
     pub activity: Fact<PortActivity>,
     /// The ports of absent nodes that it asked for by ARP, and whether each answered. This is not stored.
     pub asked: Vec<(PortRef, bool)>,
+    /// The other ports that answer ARP for its address, each with the port that asked. This is not stored.
+    pub impostors: Vec<(Mac, PortRef)>,
 }
 
 /// What changed at a port during the run.
@@ -141,6 +143,7 @@ impl PortRecord {
             counted_peer: None,
             activity: Fact::NotAsked,
             asked: Vec::new(),
+            impostors: Vec::new(),
         }
     }
 }

@@ -294,6 +294,12 @@ impl NodePath {
 }
 
 impl Evidence {
+    pub fn has_gpus(&self) -> bool {
+        self.environment
+            .iter()
+            .any(|node| node.facts.has_nvidia_gpu)
+    }
+
     /// Records, on each of the node's ports, a reading that failed.
     pub fn note_unread(&mut self, node: NodeId, failure: String) {
         for port in &mut self.environment[node].ports {

@@ -4,8 +4,10 @@ use super::findings::heading;
 use super::rows::has_rails;
 use crate::fabric::{NodeId, Transport};
 use crate::facts::Ucx;
+use crate::facts::libraries::NcclVersion;
 use crate::job::proof::Proof;
-use crate::job::rdma::{self, Library};
+use crate::job::rdma::{self, Library, Pairing};
+use crate::job::readiness::Readiness;
 use crate::output::style::Tone;
 use crate::output::table::Cell;
 use crate::record::finding::{Code, Severity};
@@ -14,11 +16,11 @@ use crate::record::run::{Away, Run, Verdict};
 pub fn lines(run: &Run) -> Vec<(Cell, String)> {
     let (jobs, next) = match run.verdict {
         Verdict::Pass if run.bench.is_some() => (
-            transport(run).into(),
+            transport(run),
             "To hold this run against another, run hopring compare RUN OTHER.".into(),
         ),
         Verdict::Pass => (
-            transport(run).into(),
+            transport(run),
             "Start a job with hopring run FILE --mpi -- PROGRAM.".into(),
         ),
         Verdict::Degraded => degraded(run),
@@ -31,23 +33,52 @@ pub fn lines(run: &Run) -> Vec<(Cell, String)> {
 }
 
 /// The transport that jobs get on a fabric that has passed.
-fn transport(run: &Run) -> &'static str {
+fn transport(run: &Run) -> String {
     let evidence = &run.evidence;
     if evidence.topology.transport() == Transport::Tcp {
-        return "They run over TCP, as the file turns RoCE off.";
+        return "They run over TCP, as the file turns RoCE off.".into();
     }
     if evidence.sampled {
-        return "Neighbours have RDMA. hopring run proves the paths of each job before it starts.";
+        return "Neighbours have RDMA. hopring run proves the paths of each job before it starts."
+            .into();
     }
     let nodes: Vec<NodeId> = evidence.topology.node_ids().collect();
     let proof = Proof::of(evidence, &nodes);
-    if rdma::choose(&proof, Library::Ucx(Ucx::Unknown)).is_some() {
+    let mut text = for_mpi(&proof).to_owned();
+    if evidence.has_gpus() {
+        text += &format!(" {}", for_nccl(&proof));
+    }
+    text
+}
+
+fn for_mpi(proof: &Proof) -> &'static str {
+    let newer = Readiness::under_other_limits(proof, Library::Ucx(Ucx::READS_ROUTES));
+    if newer.shortfalls.iter().any(|one| one.rules_out_rdma) {
+        return "An MPI job runs over TCP with the system's UCX, until ucx-no-device is mended.";
+    }
+    if rdma::choose(proof, Library::Ucx(Ucx::Unknown)).is_some() {
         return "An MPI job on all the nodes can use RDMA.";
     }
-    if rdma::choose(&proof, Library::Ucx(Ucx::READS_ROUTES)).is_some() {
+    if newer.rdma.is_some() {
         return "An MPI job on all the nodes can use RDMA with UCX 1.19 or later, and TCP otherwise.";
     }
     "An MPI job on all the nodes runs over TCP. On nodes that are all cabled to each other, it can use RDMA."
+}
+
+fn for_nccl(proof: &Proof) -> String {
+    let Some(rdma) = rdma::choose(proof, Library::Nccl) else {
+        return "NCCL gets sockets.".into();
+    };
+    let version = match rdma.pairing {
+        Pairing::Any => String::new(),
+        _ => format!(" {} or later", NcclVersion::BY_SUBNET),
+    };
+    let only = if rdma.joins_all(proof) {
+        ""
+    } else {
+        ", for ring collectives only"
+    };
+    format!("NCCL{version} gets RDMA{only}.")
 }
 
 fn degraded(run: &Run) -> (String, String) {

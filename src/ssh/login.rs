@@ -32,10 +32,11 @@ fn is_there() -> String {
 }
 
 /// Sets `$s` to what makes a command root's, and reports the login.
+/// A job may lock as much memory as the hard limit allows: SELinux lowers the soft one at a login, whatever is configured.
 /// Root owns /proc, except in a user namespace; asking that first saves starting `id`.
 fn introduce() -> String {
     format!(
-        "s= m=unlimited; [ -O /proc ] || [ $(id -u) = 0 ] || s=\"sudo -n\" m=$(ulimit -l); echo; echo {LOGIN} $m $SSH_CONNECTION"
+        "s= m=unlimited; [ -O /proc ] || [ $(id -u) = 0 ] || s=\"sudo -n\" m=$(ulimit -Hl); ulimit -Sl $m 2>/dev/null; echo; echo {LOGIN} $m $SSH_CONNECTION"
     )
 }
 

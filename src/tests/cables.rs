@@ -62,7 +62,13 @@ async fn watched(fakes: &Fakes) -> Vec<String> {
 async fn refusal(fakes: &Fakes) -> Option<String> {
     let mut cluster = fakes.cluster().await;
     let nodes: Vec<NodeId> = cluster.nodes().step_by(2).take(2).collect();
-    let survey = job::survey::survey(&mut cluster, &nodes, Needs::NodeAddresses).await;
+    let survey = job::survey::survey(
+        &mut cluster,
+        &nodes,
+        Needs::NodeAddresses,
+        &Default::default(),
+    )
+    .await;
     Some(survey.err()?.message)
 }
 

@@ -43,7 +43,7 @@ async fn applied(fakes: &Fakes, reboot: bool) -> (Result<Changed>, Vec<String>) 
     };
     let options = apply::Options {
         reboot,
-        wait_for_links: true,
+        is_validated: true,
         ..Default::default()
     };
     let result = apply::apply(&mut fakes.cluster().await, &options, tell).await;
@@ -111,7 +111,7 @@ async fn a_refusal_an_absent_node_or_a_failure_on_one_leaves_every_node_as_it_wa
     let before = settings(&fakes);
     let options = apply::Options {
         reboot: true,
-        wait_for_links: false,
+        is_validated: false,
         ..Default::default()
     };
     assert!(

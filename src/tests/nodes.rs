@@ -285,6 +285,7 @@ impl World {
             NodeRequest::Announce(call) => reply(call, self.announce(node)),
             NodeRequest::Heard(call) => reply(call, self.heard(node)),
             NodeRequest::Arp(call) => reply(call, self.arp(node, &call.0)),
+            NodeRequest::WhoHas(call) => reply(call, vec![BTreeSet::new(); call.0.len()]),
             NodeRequest::StartKeepalive(call) => reply(call, ()),
             NodeRequest::Silences(call) => reply(call, self.silences(node)),
             _ => self.refuse(format!("{request:?}")),

@@ -11,7 +11,7 @@ use crate::health;
 use crate::measure::bandwidth::judge::Baseline;
 use crate::measure::examine::{Purpose, examine};
 use crate::measure::paths::{Options, Prober};
-use crate::measure::{forwarding, load, streams};
+use crate::measure::{arp, forwarding, load, streams};
 use crate::plan::probe::coverage::is_large;
 use crate::plan::probe::spec::ProbeFailure;
 use crate::record::run::{Away, Evidence, Outcome, PathRecord, Status};
@@ -35,6 +35,7 @@ pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Baseline
     let mut prober = Prober::new(cluster, options);
     examine(cluster, &mut evidence, Purpose::Validation).await;
     prober.rule_out_dead_cables(&evidence);
+    arp::find_impostors(cluster, &mut evidence).await;
     prober.skip_paths_through(forwarding::blocked_spare_nodes(cluster, &evidence).await);
     if cluster.topology.heals_itself {
         avoided = as_the_nodes_see_it(&mut evidence, &avoided);

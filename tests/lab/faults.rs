@@ -113,7 +113,7 @@ fn tc_with_a_gid_that_moved() {
 #[ignore = "needs the lab"]
 fn tc_with_little_locked_memory_for_the_ssh_user() {
     let lab = Lab::with("tc", 3);
-    lab.sh("n2", "prlimit --pid $(cat /run/sshd.pid) --memlock=65536:");
+    lab.sh("n2", "prlimit --pid $(cat /run/sshd.pid) --memlock=65536");
     let run = lab
         .hopring("validate admin.yaml --no-latency --no-baseline --json")
         .exits(1)
@@ -121,7 +121,7 @@ fn tc_with_little_locked_memory_for_the_ssh_user() {
     assert_eq!(findings(&run, "error"), ["memlock-low n2"]);
     lab.sh(
         "n2",
-        "prlimit --pid $(cat /run/sshd.pid) --memlock=unlimited:",
+        "prlimit --pid $(cat /run/sshd.pid) --memlock=unlimited",
     );
 }
 

@@ -75,7 +75,7 @@ fn spark_vllm_gets_one_list_of_devices_only_where_each_node_can_find_its_own_in_
             .message
             .contains("one IB_IF")
     );
-    let mut ring = fabric(3, "transit: routed");
+    let mut ring = fabric(3, "layout: switch");
     ring.environment[0].ports[0]
         .facts
         .rdma
@@ -140,7 +140,7 @@ fn nodes_that_differ_must_have_their_own_host_names() {
 fn soft_roce_and_a_low_memlock_show_only_where_they_hold() {
     let mut ring = fabric(3, "transit: tc");
     let marks = |ring: &Evidence| {
-        ["DGID_CHECK=n", "n2 (64 KiB)"]
+        ["DGID_CHECK=n", "On n2 the ssh user may lock 64 KiB"]
             .map(|mark| export(Kind::Openmpi, ring).unwrap().contains(mark))
     };
     assert_eq!(marks(&ring), [false; 2]);

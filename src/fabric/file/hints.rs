@@ -55,6 +55,15 @@ pub fn for_key(key: &str, value: &Value, known: &[&str]) -> String {
     }
 }
 
+/// Whether a file that was refused has words, but none of the keys that make a topology.
+pub fn is_list_of_hosts(text: &str) -> bool {
+    let has_key = ["nodes", "ports", "transit", "layout", "cables"]
+        .iter()
+        .any(|key| text.contains(&format!("{key}:")) || text.contains(&format!("\"{key}\"")));
+    let mut lines = text.lines().map(str::trim);
+    !has_key && lines.any(|line| !line.is_empty() && !line.starts_with('#'))
+}
+
 /// A space that YAML takes for a letter.
 pub fn is_odd_space(c: char) -> bool {
     c.is_whitespace() && !c.is_ascii()

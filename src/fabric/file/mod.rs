@@ -32,34 +32,49 @@ pub use schema::schema;
 use section::Section;
 use tree::{Kind, Position, Value};
 
+const TOPOLOGY: &str = "a topology file";
 const MAX_FILE_BYTES: usize = 256 * 1024;
 
 /// Reads and checks the file at `path`.
 pub fn load(path: &Path) -> Result<Topology> {
+    let text = read_text(path, TOPOLOGY)?;
+    parse(&text, path).map_err(|mut error| {
+        if hints::is_list_of_hosts(&text) {
+            let path = path.to_string_lossy();
+            let path = shlex::try_quote(&path).unwrap_or(path.clone());
+            error.message += &format!(
+                "\nIf this is a hostfile or an inventory, run hopring discover --hostfile {path}, which prints a topology file."
+            );
+        }
+        error
+    })
+}
+
+/// The text of a small file. `kind` says what it should be.
+pub fn read_text(path: &Path, kind: &str) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|cause| {
             Error::bad_input(format!(
-                "{}: cannot be read: {cause}. Give the path of a topology file.",
+                "{}: cannot be read: {cause}. Give the path of {kind}.",
                 path.display()
             ))
         })?;
-    check_size(bytes.len(), path)?;
-    let text = std::str::from_utf8(&bytes).map_err(|cause| {
-        let position = Position::after(&String::from_utf8_lossy(&bytes[..cause.valid_up_to()]));
+    check_size(bytes.len(), path, kind)?;
+    String::from_utf8(bytes).map_err(|cause| {
+        let valid = &cause.as_bytes()[..cause.utf8_error().valid_up_to()];
         refusal(
             path,
-            position,
+            Position::after(&String::from_utf8_lossy(valid)),
             "this is not UTF-8 text. Save the file as UTF-8.",
         )
-    })?;
-    parse(text, path)
+    })
 }
 
 /// Checks `text`. `path` names it in messages and anchors its relative paths; no file is opened.
 pub fn parse(text: &str, path: &Path) -> Result<Topology> {
-    check_size(text.len(), path)?;
+    check_size(text.len(), path, TOPOLOGY)?;
     let root = document(text).map_err(|(position, message)| refusal(path, position, &message))?;
     top_level::read(&root, path.parent().unwrap_or(Path::new(""))).map_err(|mistake| {
         let message = match root.path_to(mistake.at).as_deref() {
@@ -116,14 +131,14 @@ pub fn of_hosts(hosts: &[String]) -> Result<Topology> {
         .map_err(|error| Error::bad_input(error.message.split_once(": ").unwrap_or_default().1))
 }
 
-fn check_size(bytes: usize, path: &Path) -> Result<()> {
+fn check_size(bytes: usize, path: &Path, kind: &str) -> Result<()> {
     if bytes <= MAX_FILE_BYTES {
         return Ok(());
     }
     let path = path.display();
     let limit = MAX_FILE_BYTES / 1024;
     Err(Error::bad_input(format!(
-        "{path}: larger than the limit of {limit} KiB. Check that it is a topology file."
+        "{path}: larger than the limit of {limit} KiB. Check that it is {kind}."
     )))
 }
 

@@ -5,11 +5,12 @@
 mod choose;
 pub mod gid;
 mod offer;
-pub mod rule;
+pub mod ray;
+mod rule;
 mod swaps;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod trouble;
 
 pub use choose::choose;
-pub use trouble::explain;
+pub use trouble::{shortfalls, too_old};

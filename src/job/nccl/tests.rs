@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{explain, rule};
+use super::{rule, shortfalls};
 use crate::fabric::testing::{mesh, nodes_at};
 use crate::fabric::{self, NodeId, PortRef};
 use crate::job::proof::Proof;
@@ -142,7 +142,9 @@ pub fn gets_rdma(evidence: &Evidence, nodes: &[NodeId]) -> bool {
 }
 
 pub fn said(evidence: &Evidence, nodes: &[NodeId]) -> String {
-    explain(&Proof::of(evidence, nodes)).unwrap_or_default()
+    let found = shortfalls(&Proof::of(evidence, nodes));
+    let sentences: Vec<String> = found.iter().map(ToString::to_string).collect();
+    sentences.join(" ")
 }
 
 /// The nodes on which the advice swaps a Spark's two plugs, as bits.

@@ -4,62 +4,34 @@ use super::choose::by_plugs;
 use super::gid::{self, Stray};
 use super::swaps::{self, Swap};
 use super::{offer, rule};
-use crate::fabric::NodeId;
-use crate::job::devices::Rdma;
+use crate::facts::libraries::NcclVersion;
+use crate::job::devices::{Pairing, Rdma};
 use crate::job::proof::Proof;
-
-const REDISCOVER: &str = "write the file again with hopring discover, and run hopring apply";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Obstacle {
-    Plugs,
-    Address,
-}
-
-/// `cause` and `remedy` are sentences without their last full stops.
-#[derive(Debug)]
-pub struct Trouble {
-    pub obstacle: Obstacle,
-    /// The first node that the remedy is for.
-    pub node: NodeId,
-    pub cause: String,
-    pub remedy: String,
-}
-
-/// Each of the [`troubles`] and its remedy, if there are any.
-pub fn explain(proof: &Proof) -> Option<String> {
-    let mut sentences = Vec::new();
-    for Trouble { cause, remedy, .. } in troubles(proof) {
-        sentences.push(format!("{cause}. {remedy}."));
-    }
-    if sentences.is_empty() {
-        return None;
-    }
-    Some(sentences.join(" "))
-}
+use crate::job::shortfall::{REDISCOVER, Shortfall};
+use crate::record::finding::Code;
 
 /// All that costs NCCL its RDMA, or a rail of it, between these nodes.
-pub fn troubles(proof: &Proof) -> Vec<Trouble> {
-    let mut troubles = Vec::new();
+pub fn shortfalls(proof: &Proof) -> Vec<Shortfall> {
+    let mut shortfalls = Vec::new();
     if proof.nodes.len() < 2 {
-        return troubles;
+        return shortfalls;
     }
     // Paths that NCCL could not use have not been probed.
     let hoped = Proof::of(proof.evidence, proof.nodes).hoping();
     let chosen = by_plugs(&hoped);
     match offer::one_device_a_rail(&hoped) {
-        Some(rails) => troubles.extend(crossed_rails(&hoped, &rails)),
-        None => troubles.extend(misplugged(&hoped, chosen.as_ref())),
+        Some(rails) => shortfalls.extend(crossed_rails(&hoped, &rails)),
+        None => shortfalls.extend(misplugged(&hoped, chosen.as_ref())),
     }
     if let Some(rdma) = &chosen
         && let Err(strays) = gid::selection(&hoped, rdma)
     {
-        troubles.push(stray_addresses(&hoped, &strays));
+        shortfalls.push(stray_addresses(&hoped, &strays));
     }
-    troubles
+    shortfalls
 }
 
-fn misplugged(proof: &Proof, chosen: Option<&Rdma>) -> Option<Trouble> {
+fn misplugged(proof: &Proof, chosen: Option<&Rdma>) -> Option<Shortfall> {
     let offers = offer::by_cable(proof);
     if rule::holds(proof, offers.first()?) {
         return None;
@@ -71,13 +43,14 @@ fn misplugged(proof: &Proof, chosen: Option<&Rdma>) -> Option<Trouble> {
     } else {
         "so it gets sockets"
     };
-    Some(Trouble {
-        obstacle: Obstacle::Plugs,
+    Some(Shortfall {
+        code: Code::NcclPlugs,
         node,
         cause: format!(
             "NCCL connects a ring only where each cable leads from one node's first port to the next one's second, {outcome}"
         ),
         remedy: swap_remedy(proof, &swaps),
+        rules_out_rdma: chosen.is_none(),
     })
 }
 
@@ -103,7 +76,7 @@ fn swap_remedy(proof: &Proof, swaps: &[Swap]) -> String {
     )
 }
 
-fn crossed_rails(proof: &Proof, rails: &Rdma) -> Option<Trouble> {
+fn crossed_rails(proof: &Proof, rails: &Rdma) -> Option<Shortfall> {
     let first = proof.nodes[0];
     let node = *proof
         .nodes
@@ -129,8 +102,8 @@ fn crossed_rails(proof: &Proof, rails: &Rdma) -> Option<Trouble> {
         }
     }
     let name = proof.name(node);
-    Some(Trouble {
-        obstacle: Obstacle::Plugs,
+    Some(Shortfall {
+        code: Code::NcclPlugs,
         node,
         cause: format!(
             "NCCL pairs devices in PCI order, and {name} has its rails in another order than {}, so it gets one rail",
@@ -140,10 +113,11 @@ fn crossed_rails(proof: &Proof, rails: &Rdma) -> Option<Trouble> {
             "On {name}, move {}. Then {REDISCOVER}",
             moves.join(", and ")
         ),
+        rules_out_rdma: false,
     })
 }
 
-fn stray_addresses(proof: &Proof, strays: &[Stray]) -> Trouble {
+fn stray_addresses(proof: &Proof, strays: &[Stray]) -> Shortfall {
     let mut commands = Vec::new();
     for Stray { at, address } in strays {
         commands.push(format!(
@@ -153,8 +127,8 @@ fn stray_addresses(proof: &Proof, strays: &[Stray]) -> Trouble {
         ));
     }
     let Stray { at, address } = &strays[0];
-    Trouble {
-        obstacle: Obstacle::Address,
+    Shortfall {
+        code: Code::NcclAddress,
         node: at.node,
         cause: format!(
             "NCCL would take {} on {}, which comes before the fabric's address there, so it gets sockets",
@@ -162,5 +136,39 @@ fn stray_addresses(proof: &Proof, strays: &[Stray]) -> Trouble {
             proof.topology.label(*at)
         ),
         remedy: format!("If nothing uses it, run {}", commands.join(", and ")),
+        rules_out_rdma: true,
     }
+}
+
+/// An NCCL that cannot choose by subnet would try devices that no cable joins.
+pub fn too_old(proof: &Proof, rdma: &Rdma) -> Option<Shortfall> {
+    if rdma.pairing == Pairing::Any {
+        return None;
+    }
+    let needed = NcclVersion::BY_SUBNET;
+    let mut found = Vec::new();
+    for (&node, record) in proof.nodes.iter().zip(proof.records()) {
+        if let Some(nccl) = &record.facts.libraries.nccl {
+            found.push((node, nccl));
+        }
+    }
+    let (node, nccl) = found.into_iter().find(|(_, nccl)| nccl.version < needed)?;
+    let remedy = match &nccl.wheel {
+        Some(wheel) => format!(
+            "In that environment on each node, run `pip install --no-deps '{wheel}>={needed}'`"
+        ),
+        None => "Upgrade it on each node, or name a newer one with --env LD_PRELOAD=PATH".into(),
+    };
+    Some(Shortfall {
+        code: Code::NcclOld,
+        node,
+        cause: format!(
+            "Nodes with a cable to each neighbour need NCCL {needed} or later for RDMA, and {} has {} in {}",
+            proof.name(node),
+            nccl.version,
+            nccl.path
+        ),
+        remedy,
+        rules_out_rdma: true,
+    })
 }

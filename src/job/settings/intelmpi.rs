@@ -29,7 +29,7 @@ pub fn variables(proof: &Proof, tcp: &Tcp, rdma: Option<&Rdma>) -> Result<Vec<Va
                 "An address that every node reaches.",
             ),
         ]),
-        Some(rdma) if rdma::is_connectx(proof) => {
+        Some(rdma) if rdma::libfabric_takes_ucx(proof) => {
             variables.push(Variable::new(
                 "FI_PROVIDER",
                 "mlx",

@@ -4,6 +4,7 @@ use super::ucx::listed;
 use super::variable::Variable;
 use crate::fabric::{RoceVersion, Trust};
 use crate::job::nccl::gid::{self, Selection};
+use crate::job::nccl::ray;
 use crate::job::proof::Proof;
 use crate::job::rdma::{Pairing, Rdma};
 use crate::job::tcp::Tcp;
@@ -39,6 +40,26 @@ pub fn variables(proof: &Proof, tcp: &Tcp, rdma: Option<&Rdma>) -> Vec<Variable>
         None => variables.push(Variable::new("NCCL_NET", "Socket", "Do not try RDMA.")),
     }
     variables
+}
+
+/// What to do about the variables that differ between nodes, and that Ray would make the same.
+pub fn note_for_ray(proof: &Proof, variables: &[Variable]) -> Option<String> {
+    let mut names = Vec::new();
+    for variable in variables {
+        if variable.name.starts_with("NCCL_") && variable.common_value().is_none() {
+            names.push(variable.name);
+        }
+    }
+    if names.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "vLLM on Ray copies {} from the head to its workers, and each node here needs its own. On {}, put {} in \
+         ~/.config/vllm/ray_non_carry_over_env_vars.json.",
+        names.join(" and "),
+        proof.name(proof.nodes[0]),
+        serde_json::json!(names)
+    ))
 }
 
 /// Has NCCL pair devices by a prefix of this length.
@@ -88,9 +109,13 @@ fn over_rdma(proof: &Proof, rdma: &Rdma) -> Vec<Variable> {
             Variable::new("NCCL_CUMEM_ENABLE", 1, "and so it does without this."),
         ]);
     }
-    let lists = listed(proof, rdma, |device| device.name())
-        .into_iter()
-        .map(|list| format!("={list}"));
+    let mut lists = listed(proof, rdma, |device| device.name());
+    if lists.iter().any(|list| *list != lists[0])
+        && let Some(all) = ray::one_list(proof, rdma)
+    {
+        lists.fill(all.into_iter().collect::<Vec<_>>().join(","));
+    }
+    let lists = lists.into_iter().map(|list| format!("={list}"));
     let version = if profile.version == RoceVersion::V1 {
         1
     } else {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::reply::{Answer, reply, respond};
-use crate::node::job::mpi_library;
 use crate::node::job::server::{self, Job};
+use crate::node::job::{libfabric, mpi_library, nccl};
 use crate::node::protocol::job::JobRequest;
 
 pub fn hand(job: &Arc<Job>, id: u64, request: JobRequest) {
@@ -16,6 +16,8 @@ fn handle(job: &Arc<Job>, request: JobRequest) -> Answer {
     match request {
         JobRequest::Prepare(call) => respond(call, |call| Ok(server::prepare(call.0.as_deref())?)),
         JobRequest::Ucx(call) => respond(call, |call| Ok(mpi_library::ucx(&call.0, &call.1))),
+        JobRequest::Libfabric(call) => respond(call, |_| Ok(libfabric::libraries())),
+        JobRequest::FindNccl(call) => respond(call, |call| Ok(nccl::find(&call))),
         JobRequest::MpiBuild(call) => respond(call, |call| Ok(mpi_library::build_info(&call.0)?)),
         JobRequest::Start(call) => respond(call, |call| Ok(job.start(call.0)?)),
         JobRequest::Events(call) => respond(call, |_| Ok(job.events())),

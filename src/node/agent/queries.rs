@@ -1,6 +1,9 @@
 //! Answers the calls that only read the node.
 
+use std::collections::BTreeSet;
+
 use super::reply::Outcome;
+use crate::fabric::Mac;
 use crate::facts::machine::Machine;
 use crate::facts::software::Absent;
 use crate::facts::{Counters, Firmware, Held, NodeFacts, PortFacts};
@@ -71,6 +74,10 @@ pub fn diff(calls::Diff(wanted): calls::Diff) -> Outcome<Diff> {
 
 pub fn arp(calls::Arp(targets): calls::Arp) -> Outcome<Vec<bool>> {
     Ok(arp::call(&Host::open()?, &targets)?)
+}
+
+pub fn who_has(calls::WhoHas(questions): calls::WhoHas) -> Outcome<Vec<BTreeSet<Mac>>> {
+    Ok(arp::who_has(&Host::open()?, &questions)?)
 }
 
 pub fn frame_counts(calls::FrameCounts(ports): calls::FrameCounts) -> Outcome<Vec<Option<u64>>> {

@@ -51,6 +51,7 @@ impl Node {
             Router(call) => respond(call, queries::router),
             Diff(call) => respond(call, queries::diff),
             Arp(call) => respond(call, queries::arp),
+            WhoHas(call) => respond(call, queries::who_has),
             FrameCounts(call) => respond(call, queries::frame_counts),
 
             Begin(call) => respond(call, |call| self.begin(call)),

@@ -7,9 +7,13 @@ use std::path::Path;
 
 use ipnet::IpNet;
 
+use super::foreign::object::is_a_daemons;
 use super::link::Device;
 use super::unread::Unread;
-use super::{Host, address, card, counters, filter, managers, program, rdma, route, sysfs};
+use super::{
+    Host, address, card, counters, filter, libraries, managers, program, rdma, route, software,
+    sysfs,
+};
 use crate::fabric::{Mac, RoceVersion};
 use crate::facts::{
     Counters, Detail, Devlink, ForeignRoute, HOTPLUG_FLAG, Link, NodeFacts, PortFacts,
@@ -49,6 +53,10 @@ pub fn node(host: &Host, ssh: Option<[IpAddr; 2]>) -> io::Result<NodeFacts> {
         kernel: kernel_value("osrelease"),
         boot_id: kernel_value("random/boot_id"),
         hypervisor: hypervisor(),
+        distribution: software::own_distribution(),
+        libraries: libraries::of_system(),
+        has_nvidia_gpu: Path::new("/dev/nvidiactl").exists(),
+        rdma_ports_up: rdma::ports_up(),
         systemd: program::has_systemd(),
         locked_down: sysfs::is_locked_down(),
         card_hotplug: Path::new(HOTPLUG_FLAG).exists(),
@@ -70,6 +78,7 @@ fn foreign_routes(host: &Host, routes: &[route::Entry]) -> Vec<ForeignRoute> {
                 to: entry.route.to,
                 via: entry.route.via,
                 port: name_of(host, entry.ports.first().copied()),
+                is_dynamic: is_a_daemons(entry.protocol),
             });
         }
     }
@@ -129,6 +138,7 @@ pub fn port(
         link: link(host, device),
         driver: sysfs::driver(name),
         pci_id: pci_id(name),
+        physical_port: sysfs::physical_port(name),
         speed_mbps: sysfs::speed_mbps(&sysfs::netdev(name)),
         rdma: rdma.map(|rdma| rdma.facts(address, version)),
         counters: counted.by_name,
@@ -136,7 +146,6 @@ pub fn port(
         ..PortFacts::default()
     };
     if matches!(detail, Detail::Claims | Detail::Everything) {
-        facts.physical_port = sysfs::physical_port(name);
         facts.virtual_functions = sysfs::virtual_functions(name);
         (facts.claimed_by, facts.obstacles) = managers::claims_on(name, managed_ports(host));
     }

@@ -9,6 +9,7 @@ mod filter;
 pub mod firewall;
 mod foreign;
 pub mod inventory;
+pub mod libraries;
 mod link;
 pub mod lock;
 pub mod machine;
@@ -185,6 +186,10 @@ impl Host {
         obstacles.extend(node_device::obstacle(&self.links, changes)?);
         obstacles.extend(foreign::hazards::of(&self.links, changes, &reloaded)?);
         Ok(obstacles)
+    }
+
+    pub fn forget_learnt_neighbours(&self, ports: &[&str]) -> io::Result<()> {
+        neighbour::forget_learnt(&self.links, ports)
     }
 
     /// What is not hopring's on these ports.

@@ -1,4 +1,4 @@
-//! Permanent ARP entries.
+//! ARP entries: the permanent ones, and those that the kernel has learnt.
 
 use std::io;
 use std::net::Ipv4Addr;
@@ -23,8 +23,9 @@ pub const NDA_PROTOCOL: u16 = 12;
 /// The parts of a kernel neighbour that hopring looks at.
 struct Entry {
     index: u32,
-    /// Entries that are not permanent are the kernel's own cache.
     permanent: bool,
+    /// It is in the kernel's own cache, which asks again for what it has lost.
+    learnt: bool,
     address: Ipv4Addr,
     /// `None` while it is unresolved, or if the link is not Ethernet.
     mac: Option<Mac>,
@@ -38,9 +39,12 @@ impl Listed for Entry {
 
     /// The header is a `struct ndmsg`.
     fn decode(header: &[u8], attributes: Attributes<'_>) -> Option<Self> {
+        let state = u16::from_ne_bytes([header[8], header[9]]);
+        let cached = libc::NUD_REACHABLE | libc::NUD_STALE | libc::NUD_DELAY | libc::NUD_PROBE;
         Some(Self {
             index: word(header, 1)?,
-            permanent: u16::from_ne_bytes([header[8], header[9]]) == libc::NUD_PERMANENT,
+            permanent: state == libc::NUD_PERMANENT,
+            learnt: state & cached != 0 && header[10] == 0,
             address: attributes.ipv4(libc::NDA_DST)?,
             mac: attributes.bytes(libc::NDA_LLADDR).and_then(Mac::from_bytes),
             marked: attributes.number(NDA_PROTOCOL) == Some(PROTOCOL.into()),
@@ -63,6 +67,23 @@ pub fn list(links: &Links) -> io::Result<Vec<Found>> {
         }
     }
     Ok(found)
+}
+
+/// Empties the ARP cache of these ports.
+pub fn forget_learnt(links: &Links, ports: &[&str]) -> io::Result<()> {
+    for entry in rtnl::dump::<Entry>(libc::AF_INET)? {
+        if entry.learnt
+            && links
+                .name(entry.index)
+                .is_some_and(|name| ports.contains(&name))
+        {
+            match remove(entry.index, entry.address) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                removed => removed?,
+            }
+        }
+    }
+    Ok(())
 }
 
 fn message(index: u32, address: Ipv4Addr) -> NeighbourMessage {

@@ -125,6 +125,19 @@ pub fn ports() -> Vec<Port> {
     ports
 }
 
+/// The name of every port, InfiniBand or Ethernet, that does not say that it is down.
+pub fn ports_up() -> Vec<String> {
+    let mut names = Vec::new();
+    for device in devices(Path::new(DEVICES)) {
+        for (number, folder) in device.ports() {
+            if sysfs::text(folder.join("state")).as_deref() != Some("1: DOWN") {
+                names.push(format!("{}:{number}", device.name));
+            }
+        }
+    }
+    names
+}
+
 /// The RDMA port on `netdev`; the card's own if Soft-RoCE sits there as well.
 pub fn port_of(netdev: &str) -> Option<Port> {
     ports()

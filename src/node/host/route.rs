@@ -28,6 +28,7 @@ pub struct Entry {
     pub route: Route,
     pub ports: Vec<u32>,
     pub metric: u32,
+    pub protocol: u8,
     pub marked: bool,
     /// The kernel lists a path MTU or a redirect that it has learnt as a cloned host route. Nobody configured those.
     learnt: bool,
@@ -67,6 +68,7 @@ impl Listed for Entry {
             },
             ports,
             metric: attributes.u32(libc::RTA_PRIORITY).unwrap_or(0),
+            protocol,
             marked: protocol == PROTOCOL,
             learnt: word(header, 2)? & libc::RTM_F_CLONED != 0,
         })

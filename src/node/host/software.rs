@@ -9,11 +9,15 @@ use crate::facts::software::{Absent, Software};
 
 pub fn absent(mut software: Vec<Software>) -> Absent {
     software.retain(|one| !is_present(one));
-    let release = sysfs::text("/etc/os-release").or_else(|| sysfs::text("/usr/lib/os-release"));
     Absent {
         software,
-        distribution: distribution(&release.unwrap_or_default()),
+        distribution: own_distribution(),
     }
+}
+
+pub fn own_distribution() -> Vec<String> {
+    let release = sysfs::text("/etc/os-release").or_else(|| sysfs::text("/usr/lib/os-release"));
+    distribution(&release.unwrap_or_default())
 }
 
 fn is_present(software: &Software) -> bool {
@@ -23,8 +27,14 @@ fn is_present(software: &Software) -> bool {
         Software::Program(names) => names.iter().any(|name| program::find(name).is_some()),
         Software::Module(name) => {
             let release = sysfs::text("/proc/sys/kernel/osrelease").unwrap_or_default();
-            Path::new("/sys/module").join(name).exists()
-                || can_load(Path::new("/lib/modules"), &release, name)
+            if Path::new("/sys/module").join(name).exists() {
+                return true;
+            }
+            // A kernel that takes no modules has RDMA's built in, or not at all.
+            if name == "rdma_rxe" && !Path::new("/proc/modules").exists() {
+                return Path::new("/sys/class/infiniband").exists();
+            }
+            can_load(Path::new("/lib/modules"), &release, name)
         }
     }
 }

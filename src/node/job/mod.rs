@@ -3,8 +3,12 @@
 //! Each program runs under a [`supervisor`], which is this binary again. Both the supervisors and the agent adopt
 //! orphans and end all their descendants when the other goes, so no one death leaves a process behind.
 
+pub mod libfabric;
 pub mod mpi_library;
+pub mod nccl;
 mod processes;
+mod query;
 mod relay;
 pub mod server;
 pub mod supervisor;
+pub mod ucx;

@@ -1,6 +1,7 @@
-//! Asks a neighbour's kernel for a sign of life. An answer needs no agent there, passes any IP firewall, and has
-//! crossed the cable both ways. The requests are the probes of RFC 5227, which leave nothing in an ARP cache.
+//! Asks a neighbour's kernel by ARP. An answer needs no agent there, passes any IP firewall, and has crossed the cable
+//! both ways.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::net::Ipv4Addr;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use super::packet::{self, FRAME_BYTES};
 use crate::fabric::Mac;
 use crate::node::host::{Host, inventory};
 use crate::node::poll::{Timeout, poll_until};
+use crate::plan::probe::spec::ArpQuestion;
 
 const ETHER_TYPE: u16 = 0x0806;
 /// Ethernet and IPv4, and the lengths of their addresses.
@@ -21,8 +23,11 @@ const REPLY: [u8; 2] = [0, 2];
 const BROADCAST: Mac = Mac([0xff; 6]);
 const TIMEOUT: Duration = Duration::from_millis(1500);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
+const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_millis(500);
+/// Another port of the node that has answered takes no longer than this.
+const SECOND_ANSWER_WAIT: Duration = Duration::from_millis(5);
 
-/// Asks for some addresses on one port.
+/// Asks on one port for signs of life. Its requests are the probes of RFC 5227, which leave nothing in an ARP cache.
 pub struct Asker {
     socket: Socket,
     mac: Mac,
@@ -45,32 +50,18 @@ impl Asker {
     pub fn ask(&mut self) -> io::Result<()> {
         for (address, known) in &mut self.targets {
             let to = known.take().unwrap_or(BROADCAST);
-            let own = &self.mac.0[..];
-            let parts = [
-                &to.0,
-                own,
-                &ETHER_TYPE.to_be_bytes(),
-                &FAMILIES,
-                &REQUEST,
-                own,
-                &[0; 10],
-                &address.octets(),
-            ];
-            let mut frame = parts.concat();
-            frame.resize(FRAME_BYTES, 0);
-            self.socket.send(&frame)?;
+            self.socket
+                .send(&request(self.mac, to, Ipv4Addr::UNSPECIFIED, *address))?;
         }
         Ok(())
     }
 
     /// For each target, whether it has answered since it was last asked.
     pub fn answers(&mut self) -> Vec<bool> {
-        let mut frame = [0; FRAME_BYTES];
-        while let Ok(42..) = (&self.socket).read(&mut frame) {
-            let is_for_us = frame[20..22] == REPLY && frame[32..38] == self.mac.0;
+        for (answered, by) in replies(&self.socket, self.mac) {
             for (address, known) in &mut self.targets {
-                if is_for_us && frame[28..32] == address.octets() {
-                    *known = Mac::from_bytes(&frame[22..28]);
+                if *address == answered {
+                    *known = Some(by);
                 }
             }
         }
@@ -79,6 +70,65 @@ impl Asker {
             .map(|(_, known)| known.is_some())
             .collect()
     }
+}
+
+fn request(own: Mac, to: Mac, from: Ipv4Addr, target: Ipv4Addr) -> Vec<u8> {
+    let parts = [
+        &to.0[..],
+        &own.0,
+        &ETHER_TYPE.to_be_bytes(),
+        &FAMILIES,
+        &REQUEST,
+        &own.0,
+        &from.octets(),
+        &[0; 6],
+        &target.octets(),
+    ];
+    let mut frame = parts.concat();
+    frame.resize(FRAME_BYTES, 0);
+    frame
+}
+
+/// The address and the sender of each reply to `own` that has arrived.
+fn replies(mut socket: &Socket, own: Mac) -> Vec<(Ipv4Addr, Mac)> {
+    let mut replies = Vec::new();
+    let mut frame = [0; FRAME_BYTES];
+    while let Ok(42..) = socket.read(&mut frame) {
+        if frame[20..22] == REPLY && frame[32..38] == own.0 {
+            let address = Ipv4Addr::new(frame[28], frame[29], frame[30], frame[31]);
+            replies.extend(Mac::from_bytes(&frame[22..28]).map(|mac| (address, mac)));
+        }
+    }
+    replies
+}
+
+/// Every port that answers each question. It is put as the kernel would, since `rp_filter` looks at who asks.
+pub fn who_has(host: &Host, questions: &[ArpQuestion]) -> io::Result<Vec<BTreeSet<Mac>>> {
+    let mut sockets = Vec::new();
+    for question in questions {
+        let (index, mac) = inventory::index_of(host, &question.port)?;
+        let socket = packet::open(index, ETHER_TYPE, &[])?;
+        socket.send(&request(mac, BROADCAST, question.from, question.target))?;
+        sockets.push((socket, mac));
+    }
+    let mut answers = vec![BTreeSet::new(); questions.len()];
+    let mut timeout = Timeout::while_running(FIRST_ANSWER_TIMEOUT, LONGEST_GAP);
+    let mut had_all = false;
+    poll_until(&mut timeout, SECOND_ANSWER_WAIT, || {
+        for (index, (socket, own)) in sockets.iter().enumerate() {
+            for (address, mac) in replies(socket, *own) {
+                if address == questions[index].target {
+                    answers[index].insert(mac);
+                }
+            }
+        }
+        if had_all {
+            return Some(());
+        }
+        had_all = answers.iter().all(|macs| !macs.is_empty());
+        None
+    });
+    Ok(answers)
 }
 
 /// Whether each address answers on the port beside it.

@@ -1,5 +1,6 @@
 //! The calls that concern a node as a whole.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
@@ -45,6 +46,7 @@ calls! {
         Reboot => Option<String>, SLOW;
 
         Arp => Vec<bool>, QUICK;
+        WhoHas => Vec<BTreeSet<Mac>>, QUICK;
         Listen => (), QUICK;
         Announce => Vec<Result<(), String>>, QUICK;
         Heard => Vec<Vec<spec::Heard>>, QUICK;
@@ -150,6 +152,10 @@ pub struct Reboot;
 /// Asks for each port whether the address beside it answers ARP there.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Arp(pub Vec<(String, Ipv4Addr)>);
+
+/// Asks which ports answer each of these.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct WhoHas(pub Vec<spec::ArpQuestion>);
 
 /// Starts to listen for beacons.
 #[derive(Debug, Serialize, Deserialize)]

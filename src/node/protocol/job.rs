@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::call::{QUICK, SLOW, calls};
 use super::timing::ABANDONED;
 use crate::facts;
+use crate::facts::libraries::{Libraries, Nccl, Verbs};
 
 /// The agent answers [`Output`] and [`Events`] within this time, even if nothing has happened.
 pub const LONGEST_POLL: Duration = Duration::from_secs(5);
@@ -27,7 +28,9 @@ calls! {
     /// The agent answers each of these on a thread of its own.
     JobRequest {
         Prepare => Prepared, QUICK;
-        Ucx => facts::Ucx, SLOW;
+        Ucx => FoundUcx, SLOW;
+        Libfabric => Libraries, SLOW;
+        FindNccl => Option<Nccl>, SLOW;
         MpiBuild => String, SLOW;
         Start => (), QUICK;
         Output => Option<Vec<Event>>, POLL;
@@ -43,6 +46,31 @@ pub struct Prepare(pub Option<OsString>);
 /// Asks which UCX this mpirun would use.
 #[derive(Serialize, Deserialize)]
 pub struct Ucx(pub PathBuf, pub Environment);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FoundUcx {
+    pub version: facts::Ucx,
+    pub verbs: Verbs,
+}
+
+impl FoundUcx {
+    pub const UNKNOWN: Self = Self {
+        version: facts::Ucx::Unknown,
+        verbs: Verbs::Unknown,
+    };
+}
+
+/// Asks what Intel MPI would find.
+#[derive(Serialize, Deserialize)]
+pub struct Libfabric;
+
+/// Asks which NCCL this program would load.
+#[derive(Serialize, Deserialize)]
+pub struct FindNccl {
+    pub program: OsString,
+    pub environment: Environment,
+    pub folder: Option<OsString>,
+}
 
 /// Asks what `ompi_info` says of the build that this mpirun belongs to.
 #[derive(Serialize, Deserialize)]
@@ -80,6 +108,8 @@ impl fmt::Debug for JobRequest {
         f.write_str(match self {
             Self::Prepare(_) => "Prepare",
             Self::Ucx(_) => "Ucx",
+            Self::Libfabric(_) => "Libfabric",
+            Self::FindNccl(_) => "FindNccl",
             Self::MpiBuild(_) => "MpiBuild",
             Self::Start(_) => "Start",
             Self::Output(_) => "Output",

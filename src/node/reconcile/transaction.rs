@@ -245,7 +245,22 @@ impl Transaction {
             persist::service::commit(&self.next.state)?;
             self.lock.write_state(&self.next.state)?;
         }
+        self.forget_arp_answers();
         Ok(std::mem::take(&mut self.notes))
+    }
+
+    /// Until now, any port of a neighbour could answer ARP for any of its addresses. By the commit, every node has put an
+    /// end to that.
+    fn forget_arp_answers(&mut self) {
+        let Wanted::Configure(wanted) = &self.wanted else {
+            return;
+        };
+        let ports: Vec<&str> = wanted.ports.iter().map(|port| port.name.as_str()).collect();
+        if let Err(error) = self.host.forget_learnt_neighbours(&ports) {
+            self.notes.push(format!(
+                "its ARP cache could not be emptied: {error}. A path may fail for a minute"
+            ));
+        }
     }
 
     pub fn roll_back(mut self) -> Result<(), AgentError> {

@@ -232,3 +232,11 @@ pub struct Silence {
     /// Since the last ARP reply from each address that it asks.
     pub replies: Vec<Duration>,
 }
+
+/// An ARP request that a port sends from its own address.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ArpQuestion {
+    pub port: String,
+    pub from: Ipv4Addr,
+    pub target: Ipv4Addr,
+}

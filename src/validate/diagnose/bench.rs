@@ -95,6 +95,7 @@ impl Rise<'_> {
     /// The error, for a symptom that a sound fabric never has.
     fn fault(&self) -> Option<Finding> {
         let (code, fix) = match self.symptom {
+            Symptom::Corruption if self.by <= counters::TOLERATED_DAMAGE => return None,
             Symptom::Corruption => (
                 Code::CableLossy,
                 "Frames arrive damaged. Reseat the cable, then try another.",
@@ -110,6 +111,7 @@ impl Rise<'_> {
 
     fn is_loss(&self) -> bool {
         matches!(self.symptom, Symptom::Loss | Symptom::Retransmission)
+            || (self.symptom == Symptom::Corruption && self.by <= counters::TOLERATED_DAMAGE)
     }
 
     /// A loss is only a warning, since a bench sends several streams over one cable on purpose.

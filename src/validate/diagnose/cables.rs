@@ -198,7 +198,7 @@ impl<'a> Examined<'a> {
                 "Validate again while the fabric is idle.",
             ),
             CableState::NotChecked => self.not_checked(&far),
-            CableState::Up => return self.disagreement(&far),
+            CableState::Up => return self.stray_damage(&far).or_else(|| self.disagreement(&far)),
             CableState::Miscabled => return None,
         })
     }
@@ -232,14 +232,26 @@ impl<'a> Examined<'a> {
         )
     }
 
+    fn damage(&self) -> Option<signs::Sign<'_>> {
+        signs::at(self.evidence, &self.ends)
+            .into_iter()
+            .find(|sign| sign.symptom == Symptom::Corruption)
+    }
+
+    fn stray_damage(&self, far: &str) -> Option<Finding> {
+        let cause = format!(
+            "On the cable to {far}, {}. A sound cable has that now and then.",
+            self.damage()?.seen(self.evidence)
+        );
+        let fix = "If it happens again, reseat the cable at both ends.";
+        Some(Finding::warning(Code::CableLossy, cause, fix))
+    }
+
     fn lossy(&self, far: &str) -> Finding {
         let beacons = self.observed.beacons.seen();
         let lost = beacons.map_or(0, |beacons| beacons.lost);
         let mut cause = format!("The cable to {far} lost {lost} of {} frames", 2 * BEACONS);
-        let damage = signs::at(self.evidence, &self.ends)
-            .into_iter()
-            .find(|sign| sign.symptom == Symptom::Corruption);
-        if let Some(sign) = damage {
+        if let Some(sign) = self.damage() {
             cause += &format!("; {}", sign.seen(self.evidence));
         }
         cause += ".";

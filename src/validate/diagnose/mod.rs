@@ -5,6 +5,7 @@
 //! to a place of their own.
 
 pub mod advice;
+mod arp;
 mod bandwidth;
 pub mod bench;
 mod cables;
@@ -19,6 +20,7 @@ mod failures;
 pub mod firewalls;
 mod flow_control;
 mod forwarding;
+pub mod jobs;
 mod limits;
 mod link_down;
 mod load;
@@ -60,6 +62,7 @@ pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
     let mut causes = Causes::default();
     nodes::diagnose(&evidence, &mut causes);
     let cables = cables::diagnose(&evidence, &mut causes);
+    arp::diagnose(&evidence, &mut causes);
     outages::diagnose(&evidence, &mut causes);
     failures::diagnose(&evidence, &mut causes);
 
@@ -75,6 +78,9 @@ pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
     findings.extend(cards::diagnose(&evidence));
     findings.extend(modules::diagnose(&evidence, &cables));
     findings.extend(flow_control::diagnose(&evidence));
+    if !findings.iter().any(breaks_paths) {
+        findings.extend(jobs::diagnose(&evidence));
+    }
     findings.extend(unchecked::diagnose(&evidence));
     findings.extend(unread::diagnose(&evidence));
     findings.extend(upkeep::diagnose(&evidence));
@@ -104,6 +110,10 @@ pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
     };
     add(&mut run, findings);
     run
+}
+
+fn breaks_paths(finding: &Finding) -> bool {
+    finding.is_error() && finding.code != Code::MemlockLow
 }
 
 fn explains_resending(finding: &Finding) -> bool {

@@ -1,14 +1,11 @@
 //! Faults of a node itself.
 
 use super::causes::Causes;
-use super::{drift, overlap, preflight};
+use super::{drift, jobs, overlap, preflight};
 use crate::fabric::{NodeId, PortRef, Topology};
 use crate::facts::{Link, PortFacts};
 use crate::record::finding::{Code, Finding, Severity};
 use crate::record::run::{Away, Evidence, NodeRecord};
-
-/// With less, a job cannot register even one large buffer.
-const MEMLOCK_NEEDED_KIB: u64 = 1 << 10;
 
 pub fn diagnose(evidence: &Evidence, causes: &mut Causes) {
     let topology = &evidence.topology;
@@ -46,9 +43,9 @@ fn diagnose_node(evidence: &Evidence, node: NodeId, causes: &mut Causes) {
         causes.rdma_ends.insert(node);
         causes.findings.push(fault);
     }
-    if topology.ports_of(node).any(|(_, port)| port.rdma) {
-        causes.findings.extend(memlock(record));
-    }
+    causes
+        .findings
+        .extend(jobs::memlock(topology, node, &record.facts));
 }
 
 /// The most basic of the faults that may break anything that touches the node. It can be the cause of the later ones.
@@ -152,19 +149,4 @@ fn rdma(topology: &Topology, at: PortRef, port: &PortFacts) -> Option<Finding> {
         Some(_) => return None,
     };
     Some(finding.at(topology, at))
-}
-
-fn memlock(record: &NodeRecord) -> Option<Finding> {
-    let limit = record.facts.low_memlock_kib()?;
-    let severity = if limit <= MEMLOCK_NEEDED_KIB {
-        Severity::Error
-    } else {
-        Severity::Warning
-    };
-    let cause = format!(
-        "The ssh user may lock {limit} KiB of memory. The probes run as root, which has no limit; jobs will fail or crawl."
-    );
-    let fix =
-        "Put `* - memlock unlimited` in a file under /etc/security/limits.d, and log in again.";
-    Some(Finding::new(severity, Code::MemlockLow, cause, fix).on(&record.name))
 }

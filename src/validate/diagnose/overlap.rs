@@ -156,7 +156,9 @@ fn foreign_networks(facts: &NodeFacts, held: Option<&Held>, link: &Link) -> Vec<
     // A port that is down has no routes yet.
     networks.extend(link.addresses.iter().map(Ipv4Net::trunc));
     for address in &link.addresses {
-        if held.is_some_and(|held| held.addresses.contains(address)) {
+        if held
+            .is_some_and(|held| held.addresses.contains(address) && !held.adopted.contains(address))
+        {
             networks.retain(|network| *network != address.trunc());
         }
     }

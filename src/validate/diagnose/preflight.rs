@@ -21,6 +21,7 @@ pub struct Node {
 pub fn check(topology: &Topology, nodes: &[Node], avoided: &Outage) -> Vec<Finding> {
     let mut findings = advice::of(topology);
     findings.extend(outages::kept(topology, avoided));
+    findings.extend(tc_on_a_card(topology, nodes));
     let mut owners: HashMap<Mac, PortRef> = HashMap::new();
     for (node, described) in nodes.iter().zip(&topology.nodes) {
         let ports: Vec<(PortRef, &PortFacts)> =
@@ -44,6 +45,21 @@ pub fn check(topology: &Topology, nodes: &[Node], avoided: &Outage) -> Vec<Findi
         }
     }
     findings
+}
+
+fn tc_on_a_card(topology: &Topology, nodes: &[Node]) -> Option<Finding> {
+    if topology.transit != Some(Transit::Tc) {
+        return None;
+    }
+    let mut ports = nodes.iter().flat_map(|node| &node.ports);
+    ports.find(|(at, port)| {
+        topology.passes_on(*at) && topology.port(*at).rdma && port.is_rdma_card()
+    })?;
+    Some(Finding::warning(
+        Code::TcOnCard,
+        "A card keeps RoCE from tc and from the kernel, so expect RDMA to fail past a neighbour, and the fabric with it.",
+        "Use `transit: firmware` on ConnectX-5 cards, and `transit: routed` on others.",
+    ))
 }
 
 /// The findings that are about a node as a whole.

@@ -3,6 +3,6 @@
 pub mod hazards;
 mod kept;
 mod leaning;
-mod object;
+pub mod object;
 
 pub use kept::Kept;

@@ -97,9 +97,8 @@ pub fn without_bfd(device: &str, own: &[Ipv4Addr]) -> Option<String> {
             return Some(format!("another program has its UDP port, {BFD_PORT}"));
         }
     }
-    let frr = sysfs::text("/etc/frr/daemons").unwrap_or_default();
-    if frr.lines().any(|line| line.trim() == "bfdd=yes") {
-        return Some("FRR's bfdd is enabled, and needs the same UDP port".into());
+    if frr_will_start_bfd(Path::new("/etc")) {
+        return Some("FRR starts at boot with bfdd, which needs the same UDP port".into());
     }
     if ours_runs {
         return None;
@@ -112,6 +111,21 @@ pub fn without_bfd(device: &str, own: &[Ipv4Addr]) -> Option<String> {
         Ok(_) => None,
         Err(error) => Some(format!("BIRD's version cannot be read: {error}")),
     }
+}
+
+/// Proxmox installs FRR with `bfdd=yes`, and leaves its service disabled until something needs it.
+fn frr_will_start_bfd(etc: &Path) -> bool {
+    let daemons = sysfs::text(etc.join("frr/daemons")).unwrap_or_default();
+    let has_bfdd = daemons
+        .lines()
+        .any(|line| line.trim().replace(['"', '\''], "").starts_with("bfdd=yes"));
+    let units = etc.join("systemd/system");
+    let is_masked =
+        fs::read_link(units.join("frr.service")).is_ok_and(|to| to == Path::new("/dev/null"));
+    let is_enabled = sysfs::names(&units)
+        .iter()
+        .any(|folder| units.join(folder).join("frr.service").is_symlink());
+    has_bfdd && is_enabled && !is_masked
 }
 
 /// The local address of a line of `/proc/net/udp`, if it has BFD's port. The line's second word is that address in the
@@ -241,4 +255,30 @@ pub fn revive(device: &str) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn bfd_is_left_to_frr_only_if_that_will_start() {
+        let etc = tempfile::tempdir().unwrap();
+        let etc = etc.path();
+        let wants = etc.join("systemd/system/multi-user.target.wants");
+        fs::create_dir_all(&wants).unwrap();
+        fs::create_dir(etc.join("frr")).unwrap();
+        fs::write(etc.join("frr/daemons"), "bgpd=yes\nbfdd=yes\n").unwrap();
+        assert!(!frr_will_start_bfd(etc));
+        symlink("/lib/systemd/system/frr.service", wants.join("frr.service")).unwrap();
+        assert!(frr_will_start_bfd(etc));
+        fs::write(etc.join("frr/daemons"), "bgpd=yes\n#bfdd=yes\nbfdd=no\n").unwrap();
+        assert!(!frr_will_start_bfd(etc));
+        fs::write(etc.join("frr/daemons"), "bfdd=\"yes\" # for SDN\n").unwrap();
+        assert!(frr_will_start_bfd(etc));
+        symlink("/dev/null", etc.join("systemd/system/frr.service")).unwrap();
+        assert!(!frr_will_start_bfd(etc));
+    }
 }
