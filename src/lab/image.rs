@@ -14,7 +14,7 @@ use crate::files;
 
 const BUILD: &str = include_str!("assets/build-image.sh");
 const CUSTOMIZE: &str = include_str!("assets/customize.sh");
-const LIST_LABELS: &str = include_str!("assets/list-labels.sh");
+const SELINUX: &str = include_str!("assets/selinux.sh");
 
 #[derive(Serialize, Deserialize)]
 pub struct Image {
@@ -58,10 +58,5 @@ fn build_arguments(system: &System) -> Vec<String> {
         return vec![suite, String::new(), CUSTOMIZE.to_owned()];
     }
     let packages = system.release.packages_of_parts();
-    vec![
-        suite,
-        packages,
-        CUSTOMIZE.to_owned(),
-        LIST_LABELS.to_owned(),
-    ]
+    vec![suite, packages, CUSTOMIZE.to_owned(), SELINUX.to_owned()]
 }

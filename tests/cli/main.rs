@@ -1,5 +1,6 @@
 //! What needs no node: the command line's promises, stored files, and the manual.
 
+mod advice;
 mod files;
 mod manual;
 mod promises;

@@ -86,6 +86,31 @@ fn a_routed_ring_passes_with_tcp_only_past_a_neighbour() {
     perftest_agrees(&lab, &run);
 }
 
+#[test]
+#[ignore = "needs the lab"]
+fn a_tc_ring_of_cards_is_warned_of_and_carries_only_tcp_past_a_neighbour() {
+    let mut lab = Lab::with("tc", 3);
+    lab.hopring("lab recable . --layout ring --transit tc --card connectx5")
+        .exits(0);
+    lab.plug("n1:west swap n4:west");
+    lab.disturb();
+    lab.hopring("plan test.yaml")
+        .exits(0)
+        .says("warning: tc-on-card");
+    let run = lab.finds("transit-failed");
+    assert!(rdma(&run, "pass").all(|path| path["hops"] == 1));
+    assert_eq!(
+        rdma(&run, "pass")
+            .filter(|path| path["required"] == true)
+            .count(),
+        6
+    );
+    let mut tcp = items(&run["paths"])
+        .iter()
+        .filter(|path| path["transport"] == "tcp");
+    assert!(tcp.all(|path| path["status"] == "pass"));
+}
+
 mod slow {
     use super::*;
 

@@ -3,6 +3,7 @@
 //!
 //! They run in order of name, and are named so that neighbours want the same layout and size.
 
+mod advice_slow;
 mod any_cabling;
 mod bench_slow;
 mod cards;

@@ -110,6 +110,15 @@ pub fn layer_2_ring(lab: &Rig, mpi: &Mpi) {
     assert_eq!(cables, "-R-R");
 }
 
+/// A ring of cards that drop frames for their other port. It is no better than a chain, but two nodes keep RDMA.
+pub fn ring_without_same_port_paths(lab: &Rig, mpi: &Mpi) {
+    runs_over(lab, mpi, "tcp");
+    let (_, cables) = witnessed(lab, || {
+        all_to_all(lab, mpi, " --require rdma --nodes n1,n3").exits(0)
+    });
+    assert_eq!(cables.matches('R').count(), 2, "{cables}");
+}
+
 pub fn layer_2_chain(lab: &Rig, mpi: &Mpi) {
     assert_eq!(as_a_chain(lab, mpi), "++");
 }

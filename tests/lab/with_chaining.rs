@@ -31,15 +31,17 @@ fn host_chaining_from_the_first_apply_to_leaving_it() {
         .exits(0)
         .says("HOST_CHAINING_MODE: 0 -> 1")
         .says("<< FIRMWARE");
-    lab.hopring("apply test.yaml --yes")
-        .exits(4)
-        .says("apply --reboot");
+    let waiting = lab.hopring("apply test.yaml --yes").exits(4);
+    let reboot = waiting.advice("run hopring apply --reboot", "test.yaml");
     assert!(chaining(&lab).contains("DISABLED(0) DISABLED(0) BASIC(1)"));
     lab.down(0);
     assert!(!chaining(&lab).contains("BASIC"));
 
+    // Nobody has published what a card does with these frames, so both ways are tried: first the kind one.
+    let kind = "lab model . --deliver-sibling --keep-lldp";
+    lab.hopring(kind).exits(0);
     let run = lab
-        .hopring("apply test.yaml --yes --reboot --no-latency --json")
+        .hopring(&format!("{reboot} --no-latency --json"))
         .exits(0)
         .json();
     assert_eq!(
@@ -49,8 +51,7 @@ fn host_chaining_from_the_first_apply_to_leaving_it() {
 
     transports::layer_2_ring(&lab, &Mpi::debians());
 
-    lab.hopring("lab model . --drop-sibling --pass-lldp")
-        .exits(0);
+    lab.hopring("lab model .").exits(0);
     let run = lab.validate(0);
     assert_eq!(
         (
@@ -60,12 +61,12 @@ fn host_chaining_from_the_first_apply_to_leaving_it() {
         ),
         (&true.into(), 3, 0)
     );
+    transports::ring_without_same_port_paths(&lab, &Mpi::debians());
     for swap in ["n2:west swap n3:west", "n2:west swap n4:west"] {
         lab.plug(swap);
     }
     // Every probe passes on a ring in the wrong order. Only the counters tell.
     assert_eq!(hops(&lab.finds("miscabled n2 west"), true).len(), 3);
-    lab.hopring("lab model .").exits(0);
     lab.cable("firmware", 4);
 
     lab.sh(

@@ -1,12 +1,15 @@
 //! The controller and agent against a real kernel, in network namespaces. `ip` is the witness.
 
+mod advice;
 mod apply;
+mod arp;
 mod bandwidth;
 mod causes;
 mod cluster;
 mod commands;
 mod cut_short;
 mod damaged;
+mod discover;
 mod failed_queries;
 mod first_release;
 mod foreign;

@@ -51,7 +51,7 @@ pub fn arguments(text: &str) -> Vec<&str> {
 
 fn is_argument(before: &[&str], word: &str, is_last: bool) -> bool {
     match before {
-        [] | ["lab" | "export"] | ["lab", "power", _, _] => true,
+        [] | ["lab" | "export"] | ["lab", "power", _, _] | [.., "--hostfile" | "--card"] => true,
         // The value of a flag, as in `--transit routed.`
         [.., flag] if is_last && flag.starts_with("--") && word != "again" => true,
         // A flag, a placeholder, a file or a host.

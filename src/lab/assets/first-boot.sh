@@ -55,9 +55,11 @@ fi
 if grep -qx selinux /parts; then
     sed -i 's/^SELINUX=.*/SELINUX=enforcing/' /disk/etc/selinux/config
     touch /disk/etc/lab-seeded
+    mount -t proc proc /disk/proc
     cd /seed
     find etc -type f | sed 's|^|/|' |
         xargs chroot /disk /usr/sbin/setfiles -F /etc/selinux/default/contexts/files/file_contexts \
             /etc/systemd /etc/group /etc/gshadow /etc/frr /etc/selinux/config /etc/lab-seeded \
             /home /usr/local /var/lib/lab-firmware
+    umount /disk/proc
 fi

@@ -28,6 +28,16 @@ pub fn recipe(page: &str, heading: &str) -> Vec<String> {
     lines
 }
 
+/// A script for a guest, which installs `text` as this program.
+pub fn install(path: &str, text: &str) -> String {
+    format!(
+        "mkdir -p $(dirname {path}); cat >{path} <<'END-OF-FILE'\n{text}\nEND-OF-FILE\nchmod 755 {path}"
+    )
+}
+
+/// The lab's guests have spare addresses on their ports, which a new machine has not.
+pub const NO_SPARE_ADDRESSES: &str = "ip -4 address flush scope link";
+
 /// An owner's terminal on the controller. It starts in an empty folder.
 pub struct Terminal {
     pub folder: PathBuf,
@@ -79,6 +89,16 @@ impl Terminal {
             all.push(self.enter(line).exits(0));
         }
         all
+    }
+
+    /// Runs, as the ssh user on each of the nodes, the command that a message gives in backticks and that begins so.
+    #[track_caller]
+    pub fn follow_on(&self, nodes: &[&str], said: &Ran, start: &str) {
+        let command = said.quoted_command(start);
+        for node in nodes {
+            let quoted = shlex::try_quote(&command).unwrap();
+            self.enter(&format!("ssh {node} {quoted}")).exits(0);
+        }
     }
 
     /// The text of a file that a recipe has written.
