@@ -6,6 +6,7 @@ use super::proof::Proof;
 use super::rdma::{self, Device, Library, Pairing, Rdma};
 use crate::fabric::{Layout, RoceMode, Transport};
 use crate::facts::Ucx;
+use crate::record::run::PathRecord;
 
 const VALIDATE: &str = "Run hopring validate to see why";
 
@@ -43,6 +44,9 @@ fn first_reason(proof: &Proof, library: Library) -> Reason {
         return reason;
     }
     if let Some(reason) = dark_cable(proof) {
+        return reason;
+    }
+    if let Some(reason) = no_same_port_paths(proof) {
         return reason;
     }
     if let Some(reason) = failed_path(proof) {
@@ -179,6 +183,23 @@ fn dark_cable(proof: &Proof) -> Option<Reason> {
             topology.cable_label(cable)
         ),
         remedy,
+    ))
+}
+
+/// The ring is sound, and only the paths fail that no validation requires.
+fn no_same_port_paths(proof: &Proof) -> Option<Reason> {
+    let mut failed: Vec<&PathRecord> = proof.evidence.paths.iter().collect();
+    failed.retain(|path| path.transport == Transport::Rdma && !path.outcome.passed());
+    if failed.is_empty()
+        || failed.iter().any(|path| path.facing)
+        || too_little_memory(proof).is_some()
+    {
+        return None;
+    }
+    Some(Reason::new(
+        "Among three or more nodes a library uses one port of each, and no RDMA passes between those, as when \
+         cards drop frames for their other port",
+        "For RDMA, choose two --nodes",
     ))
 }
 

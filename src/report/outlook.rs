@@ -62,6 +62,9 @@ fn for_mpi(proof: &Proof) -> &'static str {
     if newer.rdma.is_some() {
         return "An MPI job on all the nodes can use RDMA with UCX 1.19 or later, and TCP otherwise.";
     }
+    if proof.topology.is_bridged() {
+        return "An MPI job on all the nodes runs over TCP. On any two of them, it can use RDMA.";
+    }
     "An MPI job on all the nodes runs over TCP. On nodes that are all cabled to each other, it can use RDMA."
 }
 

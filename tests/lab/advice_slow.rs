@@ -64,7 +64,7 @@ fn a_port_that_discards_in_a_bench_is_found_under_load_and_a_failed_mpi_job_is_t
         )
     };
     lab.sh("n1", &discards(1));
-    let benched = lab.hopring("bench test.yaml --rounds 3 --max-size 64");
+    let benched = lab.hopring("bench test.yaml --rounds 3 --max-size 64 --out bench.json");
     let loaded = lab.hopring(&(benched.advice("hopring validate --load", "test.yaml") + " --json"));
     lab.sh("n1", &discards(0));
     assert!(

@@ -110,9 +110,11 @@ pub fn layer_2_ring(lab: &Rig, mpi: &Mpi) {
     assert_eq!(cables, "-R-R");
 }
 
-/// A ring of cards that drop frames for their other port. It is no better than a chain, but two nodes keep RDMA.
+/// A ring of cards that drop frames for their other port. Only two nodes at a time have RDMA.
 pub fn ring_without_same_port_paths(lab: &Rig, mpi: &Mpi) {
-    runs_over(lab, mpi, "tcp");
+    runs_over(lab, mpi, "tcp")
+        .0
+        .says("For RDMA, choose two --nodes");
     let (_, cables) = witnessed(lab, || {
         all_to_all(lab, mpi, " --require rdma --nodes n1,n3").exits(0)
     });

@@ -83,6 +83,9 @@ fn on_firmware_chaining() {
     lab.hopring("apply test.yaml --yes --reboot --no-latency")
         .exits(0);
     let lab = installed(lab);
+    transports::ring_without_same_port_paths(&lab, &mpi());
+    lab.hopring("lab model . --deliver-sibling --keep-lldp")
+        .exits(0);
     transports::layer_2_ring(&lab, &mpi());
     lab.discard();
 }

@@ -25,11 +25,18 @@ const ERROR_STATE: u64 = 6;
 const NETDEV_NAME: u16 = 51;
 const LINK_TYPE: u16 = 65;
 
+const PREFIX: &str = "rxe_";
+const LONGEST_NAME: usize = 15;
+
 /// The Soft-RoCE devices. One of hopring's own that has to be made anew counts as pending.
 pub fn list() -> io::Result<Vec<Found>> {
     let mut found = Vec::new();
     for port in rdma::ports().into_iter().filter(|port| port.soft) {
-        let stuck = if port.device == name_on(&port.netdev) {
+        let stuck = if port
+            .device
+            .strip_prefix(PREFIX)
+            .is_some_and(|end| port.netdev.ends_with(end))
+        {
             is_stuck(&port.device)
         } else {
             Ok(false)
@@ -47,8 +54,17 @@ pub fn list() -> io::Result<Vec<Found>> {
     Ok(found)
 }
 
+/// UCX cannot open a device whose name is over 15 bytes. Ports' names differ most at their ends.
 fn name_on(port: &str) -> String {
-    format!("rxe_{port}")
+    let mut end = port.chars();
+    while PREFIX.len() + end.as_str().len() > LONGEST_NAME {
+        end.next();
+    }
+    let short = format!("{PREFIX}{}", end.as_str());
+    if rdma::ports().iter().any(|other| other.device == short) {
+        return format!("{PREFIX}{port}");
+    }
+    short
 }
 
 /// Setting the port down leaves queue pair 1 in its error state for good (seen on Linux 6.12).

@@ -56,7 +56,7 @@ fn a_ring_of_connectx_5_with_firewalld_selinux_little_locked_memory_and_no_verbs
     terminal.follow_on(&NODES, &refused, "echo '* - memlock");
 
     terminal.enter(apply).exits(0).says("PASS");
-    // The card drops frames for its other port, so that this UCX has no way round the whole ring.
+    // The card drops frames for its other port, so that MPI has no RDMA round the whole ring.
     let job = terminal.enter(run).exits(0).says("The job ran over TCP");
     assert_eq!(job.stdout.matches("hopring-mpi-done").count(), 4);
 

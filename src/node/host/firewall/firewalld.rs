@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::time::{Duration, Instant};
 
 use super::{busctl, ruleset};
 use crate::node::host::program;
+use crate::node::poll::{Timeout, poll_until};
 use crate::plan::change::Found;
 use crate::plan::firewall::{Firewall, Traffic};
 use crate::plan::flows::{Block, Flow};
@@ -13,6 +15,10 @@ use crate::plan::setting::{Item, Setting};
 const SERVICE: &str = "org.fedoraproject.FirewallD1";
 const ROOT: &str = "/org/fedoraproject/FirewallD1";
 const TRUSTED: &str = "trusted";
+const UNIT: &str = "firewalld.service";
+const AT_ONCE: Duration = Duration::from_secs(5);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// The inbound flows of each port that is outside `trusted`. Any other zone counts as closed, unless `trusted` has the
 /// fabric's addresses among its sources.
@@ -72,7 +78,7 @@ pub fn distrust(port: &str) -> io::Result<()> {
 }
 
 fn is_running() -> bool {
-    program::is_running("firewalld.service")
+    program::is_running(UNIT)
 }
 
 /// The port's zone; empty if it has none of its own.
@@ -89,5 +95,25 @@ fn call(
 ) -> io::Result<busctl::Reply> {
     let object = format!("{ROOT}{object}");
     let interface = format!("{SERVICE}{interface}");
-    busctl::call([SERVICE, &object, &interface, method], strings)
+    let method = [SERVICE, &object, &interface, method];
+    let asked = Instant::now();
+    match busctl::call(method, strings) {
+        // The bus refuses at once while firewalld is still starting, as just after a boot.
+        Err(_) if asked.elapsed() < AT_ONCE => {
+            await_start();
+            busctl::call(method, strings)
+        }
+        answer => answer,
+    }
+}
+
+fn await_start() {
+    poll_until(
+        &mut Timeout::after(START_TIMEOUT),
+        POLL_INTERVAL,
+        || match program::systemctl(&["show", "--property=ActiveState", UNIT]) {
+            Ok(state) if state.contains("=activating") => None,
+            _ => Some(()),
+        },
+    );
 }
