@@ -32,7 +32,9 @@ pub fn require_ports(snapshot: &Snapshot) -> Result<()> {
 /// Refuses what must not be applied, and returns the warnings.
 pub async fn nodes(cluster: &Cluster, options: &Options, avoided: &Outage) -> Result<Vec<Finding>> {
     let nodes = cluster
-        .each(cluster.nodes(), async |node| read_node(cluster, node).await)
+        .each(cluster.nodes(), async |node| {
+            read_node(cluster, options, node).await
+        })
         .await?;
     let mut findings = preflight::check(&cluster.topology, &nodes, avoided);
     check_software(cluster, &nodes, &mut findings).await?;
@@ -56,7 +58,7 @@ pub async fn nodes(cluster: &Cluster, options: &Options, avoided: &Outage) -> Re
     Ok(findings)
 }
 
-async fn read_node(cluster: &Cluster, node: NodeId) -> Answer<preflight::Node> {
+async fn read_node(cluster: &Cluster, options: &Options, node: NodeId) -> Answer<preflight::Node> {
     let cards = cards::chained(&cluster.topology, &cluster.binding, node);
     let (ports, firmware) = tokio::try_join!(
         cluster.read_ports(node, Detail::Claims),
@@ -68,6 +70,7 @@ async fn read_node(cluster: &Cluster, node: NodeId) -> Answer<preflight::Node> {
         ports,
         firmware,
         ssh_client: connection.map(|[client, _]| client),
+        persists: options.persist,
     })
 }
 

@@ -69,6 +69,7 @@ pub async fn read_facts(remote: &Remote) -> Answer<NodeFacts> {
         .await?;
     Ok(NodeFacts {
         memlock_kib: remote.login.memlock_kib,
+        soft_memlock_kib: remote.login.soft_memlock_kib,
         ..facts
     })
 }

@@ -35,7 +35,10 @@ impl Cabling {
         }
         if let Some(node) = mesh::cut_off(hosts.nodes.len(), &cabling.segments) {
             if let Some(refusal) = ssh_in_the_way(hosts, sightings) {
-                return Err(refusal + &cabling.ports_and_cables(hosts, sightings));
+                let seen = cabling.ports_and_cables(hosts, sightings);
+                return Err(format!(
+                    "the ports that were tried make no fabric. {refusal}{seen}"
+                ));
             }
             let why = format!(
                 "no cable leads from {} to {}",
@@ -97,7 +100,7 @@ impl Cabling {
 }
 
 /// hopring never touches a port that its own ssh runs over, so the cable that the owner means may not have been tried.
-fn ssh_in_the_way(hosts: &Topology, sightings: &Sightings) -> Option<String> {
+pub fn ssh_in_the_way(hosts: &Topology, sightings: &Sightings) -> Option<String> {
     let mut nodes = sightings.nodes.iter();
     nodes.find(|facts| spare::is_reached_by_a_side_port(&facts.links))?;
     let advice = match management_hosts(hosts, sightings) {
@@ -105,7 +108,7 @@ fn ssh_in_the_way(hosts: &Topology, sightings: &Sightings) -> Option<String> {
         None => String::new(),
     };
     Some(format!(
-        "the ports that were tried make no fabric, and hopring leaves alone those that its own ssh runs over. \
+        "hopring leaves alone the ports that its own ssh runs over. \
          If those are the fabric's, name the nodes by their management addresses{advice}."
     ))
 }

@@ -3,6 +3,7 @@
 use crate::apply::proposal::{Proposal, Proposed};
 use crate::fabric::Topology;
 use crate::plan::change::Change;
+use crate::plan::forwarding;
 use crate::plan::setting::Item;
 use crate::record::finding::Severity;
 use crate::units::list;
@@ -45,10 +46,13 @@ fn why_open_firewall(draft: &Topology, nodes: &[Proposed]) -> Option<String> {
     Some(why)
 }
 
-/// What would stop a job on this node, and `firewall: open` would mend.
+/// What would stop a job or a detour on this node, and `firewall: open` would mend.
 fn blocking_cause(draft: &Topology, node: &Proposed) -> Option<String> {
     let mut blocks = node.diff.blocks.clone();
-    blocks.retain(|block| block.firewall.can_be_opened());
+    let may_forward = forwarding::may_be_needed(draft, node.node);
+    blocks.retain(|block| {
+        block.firewall.can_be_opened() && (may_forward || !block.is_of_forwarding())
+    });
     for finding in firewalls::findings(draft, &blocks, Severity::Warning) {
         if finding.severity == Severity::Warning {
             return Some(finding.cause.trim_end_matches('.').to_owned());

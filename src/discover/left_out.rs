@@ -2,7 +2,7 @@
 
 use ipnet::Ipv4Net;
 
-use super::cabling::Cabling;
+use super::cabling::{self, Cabling};
 use super::choices::{Choices, Roce};
 use super::sightings::Sightings;
 use super::{services, unused};
@@ -22,6 +22,7 @@ pub fn all(
     let mut lines = concessions(chosen, refused);
     let mut used: Vec<PortRef> = cabling.ports().collect();
     lines.extend(unused::ports(hosts, sightings, &used));
+    lines.extend(cabling::ssh_in_the_way(hosts, sightings));
     used.sort();
     used.dedup();
     for at in used {
@@ -50,10 +51,7 @@ fn off_ports(
             {
                 continue;
             }
-            let why = if services::routes_to(sightings, cabling, node, address.addr())
-                .next()
-                .is_some()
-            {
+            let why = if !services::routes_to(sightings, cabling, node, address.addr()).is_empty() {
                 "Other nodes reach it over the fabric's ports, by routes that hopring does not make. Leave those routes, or their daemon, in place"
             } else {
                 "No other node has a route to it over the fabric's ports. If a service needs one, make it this node's `address`"
@@ -85,7 +83,10 @@ fn concessions(chosen: &Choices, refused: &[(Choices, String)]) -> Vec<String> {
     alike.retain(|(other, _)| other.roce == chosen.roce);
     for (other, why) in alike {
         if other.transit == chosen.transit {
-            lines.push(concession("Going round a dead cable by `heal: nodes`", why));
+            lines.push(concession(
+                "The failover that a routing daemon gives now. It takes `heal: nodes`",
+                why,
+            ));
         } else if let Some((transit, _)) = other.transit {
             lines.push(concession(&format!("`transit: {transit}`"), why));
         }

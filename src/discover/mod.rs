@@ -11,6 +11,7 @@ mod file;
 mod forecast;
 mod hostfile;
 pub mod hosts;
+mod inventory;
 mod left_out;
 mod mesh;
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The addresses by which the nodes' services know each other, apart from those of the cables.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
@@ -33,7 +34,7 @@ pub fn node_addresses(
     }
     spare.sort_by_key(|(node, address)| (*node, address.addr().is_link_local(), *address));
 
-    let mut chosen = BTreeMap::new();
+    let mut in_use = Vec::new();
     for &(node, address) in &spare {
         let is_anothers_too = spare
             .iter()
@@ -43,14 +44,44 @@ pub fn node_addresses(
             && on_ports
                 .iter()
                 .any(|(other, theirs)| *other != node && address.contains(&theirs.addr()));
-        let is_routed_to = routes_to(sightings, cabling, node, address.addr())
-            .next()
-            .is_some();
-        if (shares_a_network || is_routed_to) && !is_anothers_too {
-            chosen.entry(node).or_insert(address.addr());
+        let askers = nodes_that_route_to(sightings, cabling, node, address.addr());
+        if (shares_a_network || askers > 0) && !is_anothers_too {
+            in_use.push((node, address.addr(), askers));
         }
     }
+
+    // A mesh's addresses are routed to by every node, and are near each other. A service's own may be neither.
+    let mut ranked = in_use.clone();
+    ranked.sort_by_key(|&(node, address, askers)| {
+        let near = in_use.iter().filter(|(other, theirs, _)| {
+            *other != node && theirs.octets()[..3] == address.octets()[..3]
+        });
+        (
+            address.is_link_local(),
+            Reverse(askers),
+            Reverse(near.count()),
+        )
+    });
+    let mut chosen = BTreeMap::new();
+    for (node, address, _) in ranked {
+        chosen.entry(node).or_insert(address);
+    }
     chosen
+}
+
+fn nodes_that_route_to(
+    sightings: &Sightings,
+    cabling: &Cabling,
+    owner: NodeId,
+    address: Ipv4Addr,
+) -> usize {
+    let mut nodes = BTreeSet::new();
+    for (node, route) in routes_to(sightings, cabling, owner, address) {
+        if route.to.prefix_len() == 32 {
+            nodes.insert(node);
+        }
+    }
+    nodes.len()
 }
 
 /// The addresses that a node keeps on `lo` or on a dummy device, as a routing daemon's mesh has them.
@@ -79,23 +110,23 @@ pub fn off_ports(sightings: &Sightings, node: NodeId) -> Vec<(&Link, Ipv4Net)> {
     found
 }
 
-/// The other nodes' host routes to an address of `owner`, over the fabric's ports.
+/// The other nodes' routes that lead over the fabric's ports to an address of `owner`, each with its node.
 pub fn routes_to<'a>(
     sightings: &'a Sightings,
     cabling: &Cabling,
     owner: NodeId,
     address: Ipv4Addr,
-) -> impl Iterator<Item = &'a ForeignRoute> {
+) -> Vec<(NodeId, &'a ForeignRoute)> {
     let mut routes = Vec::new();
     for at in cabling.ports().filter(|at| at.node != owner) {
         let port = &sightings.port(at).link.name;
         for route in &sightings.nodes[at.node].routes {
-            if route.to == address.into() && route.port.as_ref() == Some(port) {
-                routes.push(route);
+            if route.to.contains(&address) && route.port.as_ref() == Some(port) {
+                routes.push((at.node, route));
             }
         }
     }
-    routes.into_iter()
+    routes
 }
 
 /// Whether a routing daemon leads to any of these addresses, and so round a dead cable.
@@ -105,6 +136,8 @@ pub fn are_routed_by_a_daemon(
     addresses: &BTreeMap<NodeId, Ipv4Addr>,
 ) -> bool {
     addresses.iter().any(|(node, address)| {
-        routes_to(sightings, cabling, *node, *address).any(|route| route.is_dynamic)
+        routes_to(sightings, cabling, *node, *address)
+            .iter()
+            .any(|(_, route)| route.is_dynamic)
     })
 }

@@ -82,6 +82,7 @@ pub fn preflight(sightings: &Sightings, draft: &Topology) -> Result<()> {
             ports,
             firmware: sightings.firmware[seen].clone(),
             ssh_client: None,
+            persists: true,
         }
     };
     let nodes = Vec::from_iter(draft.nodes.iter().enumerate().map(node));

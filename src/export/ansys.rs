@@ -6,6 +6,7 @@ use super::basis::Basis;
 use super::intelmpi::notes;
 use super::script;
 use crate::error::Result;
+use crate::job::memlock;
 use crate::job::proof::Proof;
 use crate::job::settings::{Value, Variable, intelmpi};
 
@@ -23,6 +24,12 @@ pub fn environment(basis: &Basis) -> Result<String> {
     } = basis;
     let nodes = tcp.hosts(proof);
     let mut notes = notes(basis);
+    if let Some(warning) = rdma
+        .as_ref()
+        .and_then(|rdma| memlock::soft_warning(proof, rdma))
+    {
+        notes.push(format!("WARNING: {warning}"));
+    }
     let mut settings = intelmpi::variables(proof, tcp, rdma.as_ref())?;
     settings.push(Variable::new(
         "I_MPI_HYDRA_IFACE",

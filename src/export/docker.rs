@@ -28,7 +28,7 @@ pub fn script(basis: &Basis) -> Result<String> {
     let rdma_flags = if rdma.is_some() { RDMA_FLAGS } else { "" };
 
     let mut notes = basis.notes();
-    notes.extend(nccl::note_for_ray(proof, &variables));
+    notes.extend(nccl::copied_by_ray(proof, &variables).map(|note| note.to_string()));
 
     let mut text = String::from("#!/bin/sh\n");
     text += &script::header(proof, &basis.named("Docker and NCCL"), notes);

@@ -3,6 +3,7 @@
 use super::basis::Basis;
 use super::script;
 use crate::error::Result;
+use crate::job::memlock::RAISE_SOFT;
 use crate::job::rdma::{Device, Rdma};
 use crate::job::settings::{Variable, ucx};
 use crate::plan::roce::Profile;
@@ -23,8 +24,6 @@ const ASK_PEERS: &str = "[ \"${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-0}
     for ends in ${HOPRING_PEERS-}; do answers \"${ends%,*}\" \"${ends#*,}\"; done\n";
 const ASK_HOSTS: &str =
     "[ -n \"$own_hosts\" ] || { for node in $nodes; do answers '' \"$node\" & done; wait; }\n";
-
-const RAISE_MEMLOCK: &str = "ulimit -Sl \"$(ulimit -Hl)\"\n";
 
 /// `start` is the shell that runs mpirun, given `$nodes`, `$slots`, `$own_hosts` and the arguments.
 pub fn write(
@@ -51,7 +50,7 @@ pub fn write(
         "Its addresses, each with one that it must reach.",
     ));
     let wrapper = format!(
-        "\n{}{RAISE_MEMLOCK}{find_gids}{ANSWERS}{ASK_PEERS}exec \"$@\"",
+        "\n{}{RAISE_SOFT}\n{find_gids}{ANSWERS}{ASK_PEERS}exec \"$@\"",
         script::by_host(proof, &variables, "exit 1")?
     );
     let hosts = hosts(basis)?;

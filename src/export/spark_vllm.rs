@@ -43,8 +43,14 @@ pub fn dotenv(basis: &Basis) -> Result<String> {
     text += &line("ETH_IF", tcp.netdevs[0])?;
     text += &line("IB_IF", &devices.join(","))?;
     for variable in &variables {
+        let name = format!("CONTAINER_{}", variable.name);
         if let Value::Shared(value) = &variable.value {
-            text += &line(&format!("CONTAINER_{}", variable.name), value)?;
+            text += &line(&name, value)?;
+        } else if variable.name == nccl::GID_INDEX {
+            let index = variable.common_value().ok_or_else(|| {
+                Error::bad_input("this file has one GID index for all nodes, and theirs differ. Use hopring export docker.")
+            })?;
+            text += &line(&name, index)?;
         }
     }
     if let Some(rdma) = rdma

@@ -44,6 +44,9 @@ pub struct NodeFacts {
     pub hypervisor: Option<String>,
     /// The ssh user's hard limit on locked memory; `None` is unlimited.
     pub memlock_kib: Option<u64>,
+    /// The limit of a job that does not raise it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soft_memlock_kib: Option<u64>,
     /// os-release's `ID`, then the words of its `ID_LIKE`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub distribution: Vec<String>,

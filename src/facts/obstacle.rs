@@ -11,6 +11,9 @@ pub struct Obstacle {
     pub cause: String,
     /// The next boot or reload puts the port into a bridge, a bond or the like, whatever hopring has set.
     pub takes_the_port: bool,
+    /// It would do that, but for the files by which hopring keeps managers off a fabric that persists.
+    #[serde(default)]
+    pub is_held_off: bool,
 }
 
 impl Obstacle {
@@ -19,6 +22,7 @@ impl Obstacle {
         Self {
             cause: format!("{} {what}", file.display()),
             takes_the_port: false,
+            is_held_off: false,
         }
     }
 }

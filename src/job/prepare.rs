@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use super::choice::Choice;
 use super::libraries::{self, Found};
-use super::nccl::ray;
 use super::networks::pairs;
 use super::programs::{Basis, Programs};
 use super::proof::Proof;
@@ -18,6 +17,7 @@ use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::fabric::{NodeId, Outage, Path, PortRef};
 use crate::node::protocol::job::{Prepare, Prepared};
+use crate::record::finding::Code;
 
 /// A job whose paths are proven, and which has only to be started.
 pub struct Ready {
@@ -40,21 +40,20 @@ pub async fn prepare(cluster: &mut Cluster, job: &Job) -> Result<Ready> {
 
     let proof = Proof::of(&evidence, &job.nodes);
     let avoided = cluster.avoided();
-    let own = Readiness::of(&proof, library);
+    let own = readiness(&proof, job, library);
+    let for_nccl = readiness(&proof, job, Library::Nccl);
     let mut choice = Choice::new(&proof, &own, &avoided);
+    let tcp = Tcp::of(&proof)?;
+    choice
+        .warnings
+        .extend(nccl_warnings(&proof, job, &tcp, &for_nccl));
     let basis = Basis {
         proof: &proof,
-        tcp: Tcp::of(&proof)?,
+        tcp,
         rdma: own.rdma,
-        rdma_for_nccl: Readiness::of(&proof, Library::Nccl).rdma,
+        rdma_for_nccl: for_nccl.rdma,
         prepared: &prepared,
     };
-    if ray::is_named_in(&job.command) {
-        let variables = nccl::variables(&proof, &basis.tcp, basis.rdma_for_nccl.as_ref());
-        choice
-            .warnings
-            .extend(nccl::note_for_ray(&proof, &variables));
-    }
     let mut without_folder = Vec::new();
     for (&node, answer) in job.nodes.iter().zip(&prepared) {
         if !answer.has_folder {
@@ -68,6 +67,32 @@ pub async fn prepare(cluster: &mut Cluster, job: &Job) -> Result<Ready> {
         ports: ports_in_use(&basis, &avoided),
         programs: Programs::of(job, &basis),
     })
+}
+
+fn readiness<'a>(proof: &Proof<'a>, job: &Job, library: Library) -> Readiness<'a> {
+    // A container's daemon sets its limits.
+    if library == Library::Nccl && job.mentions(&["docker", "podman", "nerdctl"]) {
+        Readiness::under_other_limits(proof, library)
+    } else {
+        Readiness::of(proof, library)
+    }
+}
+
+/// What the job's own library does not already say of NCCL.
+fn nccl_warnings(proof: &Proof, job: &Job, tcp: &Tcp, for_nccl: &Readiness) -> Vec<String> {
+    let mut shortfalls = Vec::new();
+    let may_use_it = proof
+        .records()
+        .any(|node| node.facts.has_nvidia_gpu || node.facts.libraries.nccl.is_some());
+    if job.mpi.is_some() && may_use_it {
+        shortfalls.clone_from(&for_nccl.shortfalls);
+        shortfalls.retain(|shortfall| shortfall.code != Code::MemlockLow);
+    }
+    if job.mentions(&["ray", "vllm"]) {
+        let variables = nccl::variables(proof, tcp, for_nccl.rdma.as_ref());
+        shortfalls.extend(nccl::copied_by_ray(proof, &variables));
+    }
+    shortfalls.iter().map(ToString::to_string).collect()
 }
 
 async fn ask_nodes(cluster: &Cluster, job: &Job) -> Result<Vec<Prepared>> {

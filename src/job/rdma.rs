@@ -46,6 +46,7 @@ pub fn libfabric_takes_ucx(proof: &Proof) -> bool {
         let mut devices = record
             .ports
             .iter()
+            .filter(|port| port.facts.link.carrier)
             .filter_map(|port| port.facts.rdma.as_ref());
         if devices.any(|rdma| record.facts.libraries.ucx.lacks(&rdma.device)) {
             return false;

@@ -1,6 +1,6 @@
 //! What a job's user will meet on the nodes, and so the devices that the job is really given.
 
-use super::devices::Rdma;
+use super::devices::{Pairing, Rdma};
 use super::networks::{self, Network};
 use super::proof::Proof;
 use super::rdma::{self, Library};
@@ -68,6 +68,12 @@ impl<'a> Readiness<'a> {
         }
         Some(reasons.join(" "))
     }
+}
+
+/// What UCX lacks of the devices of all the nodes' cables, whether or not a job on all of them could use those.
+pub fn ucx_on_any_port(proof: &Proof) -> Option<Shortfall> {
+    let all = networks::direct(proof.topology, proof.nodes);
+    verbs::ucx_shortfall(proof, &Rdma::new(proof, all, Pairing::Any))
 }
 
 fn of_library(proof: &Proof, library: Library, rdma: &Rdma) -> Vec<Shortfall> {

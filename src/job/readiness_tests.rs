@@ -31,9 +31,10 @@ fn met(evidence: &Evidence, library: Library) -> (bool, String) {
 fn the_limit_on_locked_memory_is_held_against_the_devices_that_the_job_gets() {
     for (transit, mib, has_rdma, is_told) in [
         ("firmware", 8, false, true),
-        ("firmware", 64, true, true),
-        ("routed", 64, false, true),
-        ("routed", 128, true, true),
+        ("firmware", 64, false, true),
+        ("firmware", 96, true, true),
+        ("routed", 128, false, true),
+        ("routed", 192, true, true),
         ("routed", 1024, true, false),
     ] {
         let mut ring = fabric(3, &format!("transit: {transit}"));
@@ -135,7 +136,7 @@ fn two_sparks_get_one_list_for_ray_unless_it_would_select_another_port_that_is_u
     let note = |ring: &Evidence| {
         let proof = Proof::of(ring, &pair);
         let rdma = Readiness::of(&proof, Library::Nccl).rdma;
-        nccl::note_for_ray(
+        nccl::copied_by_ray(
             &proof,
             &nccl::variables(&proof, &Tcp::of(&proof).unwrap(), rdma.as_ref()),
         )
@@ -148,7 +149,7 @@ fn two_sparks_get_one_list_for_ray_unless_it_would_select_another_port_that_is_u
         values(&ring, &pair, "NCCL_IB_HCA"),
         ["=roceP2p1s0f0:1,roceP2p1s0f1:1,rocep1s0f0:1,rocep1s0f1:1"; 2]
     );
-    assert_eq!(note(&ring), None);
+    assert!(note(&ring).is_none());
 
     ring.environment[NodeId(1)]
         .facts
@@ -161,6 +162,7 @@ fn two_sparks_get_one_list_for_ray_unless_it_would_select_another_port_that_is_u
     assert!(
         note(&ring)
             .unwrap()
+            .remedy
             .contains(r#"On n1, put ["NCCL_IB_HCA"] in"#)
     );
 }

@@ -30,6 +30,18 @@ pub struct Mpi {
 }
 
 impl Job {
+    /// Whether one of these programs is named anywhere in the command, as it may be behind a shell or sudo.
+    pub fn mentions(&self, programs: &[&str]) -> bool {
+        for argument in &self.command {
+            let text = argument.to_string_lossy().to_lowercase();
+            let mut words = text.split(|c: char| !c.is_ascii_alphabetic());
+            if words.any(|word| programs.contains(&word)) {
+                return true;
+            }
+        }
+        false
+    }
+
     pub fn ranks_per_node(&self) -> usize {
         self.mpi.as_ref().map_or(1, |mpi| mpi.slots)
     }

@@ -6,7 +6,7 @@ use super::proof::Proof;
 use super::rdma::{self, Device, Library, Pairing, Rdma};
 use crate::fabric::{Layout, RoceMode, Transport};
 use crate::facts::Ucx;
-use crate::record::run::PathRecord;
+use crate::record::run::{PathRecord, Status};
 
 const VALIDATE: &str = "Run hopring validate to see why";
 
@@ -191,7 +191,9 @@ fn no_same_port_paths(proof: &Proof) -> Option<Reason> {
     let mut failed: Vec<&PathRecord> = proof.evidence.paths.iter().collect();
     failed.retain(|path| path.transport == Transport::Rdma && !path.outcome.passed());
     if failed.is_empty()
-        || failed.iter().any(|path| path.facing)
+        || failed
+            .iter()
+            .any(|path| path.facing || path.outcome.status != Status::Fail)
         || too_little_memory(proof).is_some()
     {
         return None;

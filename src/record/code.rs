@@ -26,7 +26,7 @@ codes! {
     NodeUnreachable, PortMissing, PortUnusable, OneCage, SubnetOverlap, MemlockLow, RdmaDeviceMissing,
     RdmaDeviceNodeMissing, GidMissing, RoceVersion, CardUnhealthy, CardHotplug, PackageMissing, LoopbackDown,
     // Outages
-    NodeSetAside, FabricSplit, RouterDown, RouterSessionDown, RouterSlow, NodeLeft, NodeRenamed,
+    NodeSetAside, FabricSplit, RouterDown, RouterSessionDown, RouterSlow, DaemonOverridden, NodeLeft, NodeRenamed,
     // Drift
     NotConfigured, ConfigLost, ChangeUnfinished, PortDown, MtuMismatch, AddressMissing, RouteMissing, ForwardingOff,
     FilterMissing, RpFilter, PfcMismatch, DscpMismatch, ChainingOff, RebootNeeded, ReloadNeeded, Drift,
@@ -49,7 +49,7 @@ codes! {
     // The machine
     PcieDegraded, PcieBottleneck, AcsRedirect, IommuTranslating, CpuGovernor, CpuIdleStates,
     // What a job will meet
-    UcxNoDevice, LibfabricNoDevice, RailsShareSubnet, NcclPlugs, NcclAddress, NcclOld,
+    UcxNoDevice, LibfabricNoDevice, RailsShareSubnet, NcclPlugs, NcclAddress, NcclOld, RayCopies,
     // The trial MPI job
     MpiRdma, MpiTcpFallback, MpiUnproven, MpiTcp, MpiFailed, MpiUcxMissing, MpiUcxDisabled, MpiNoMemoryHooks,
     MpiBuildUnread,

@@ -7,7 +7,7 @@ use crate::facts::Ucx;
 use crate::facts::libraries::NcclVersion;
 use crate::job::proof::Proof;
 use crate::job::rdma::{self, Library, Pairing};
-use crate::job::readiness::Readiness;
+use crate::job::readiness;
 use crate::output::style::Tone;
 use crate::output::table::Cell;
 use crate::record::finding::{Code, Severity};
@@ -52,14 +52,13 @@ fn transport(run: &Run) -> String {
 }
 
 fn for_mpi(proof: &Proof) -> &'static str {
-    let newer = Readiness::under_other_limits(proof, Library::Ucx(Ucx::READS_ROUTES));
-    if newer.shortfalls.iter().any(|one| one.rules_out_rdma) {
+    if readiness::ucx_on_any_port(proof).is_some() {
         return "An MPI job runs over TCP with the system's UCX, until ucx-no-device is mended.";
     }
     if rdma::choose(proof, Library::Ucx(Ucx::Unknown)).is_some() {
         return "An MPI job on all the nodes can use RDMA.";
     }
-    if newer.rdma.is_some() {
+    if rdma::choose(proof, Library::Ucx(Ucx::READS_ROUTES)).is_some() {
         return "An MPI job on all the nodes can use RDMA with UCX 1.19 or later, and TCP otherwise.";
     }
     if proof.topology.is_bridged() {

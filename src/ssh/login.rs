@@ -36,7 +36,7 @@ fn is_there() -> String {
 /// Root owns /proc, except in a user namespace; asking that first saves starting `id`.
 fn introduce() -> String {
     format!(
-        "s= m=unlimited; [ -O /proc ] || [ $(id -u) = 0 ] || s=\"sudo -n\" m=$(ulimit -Hl); ulimit -Sl $m 2>/dev/null; echo; echo {LOGIN} $m $SSH_CONNECTION"
+        "s= m=unlimited; [ -O /proc ] || [ $(id -u) = 0 ] || s=\"sudo -n\" m=$(ulimit -Hl)/$(ulimit -Sl); ulimit -Sl ${{m%/*}} 2>/dev/null; echo; echo {LOGIN} $m $SSH_CONNECTION"
     )
 }
 
@@ -169,8 +169,10 @@ impl<'a> Handshake<'a> {
             match line.split(' ').collect::<Vec<_>>()[..] {
                 [LOGIN, memlock, ref connection @ ..] => {
                     let connection = connection_addresses(connection);
+                    let (hard, soft) = memlock.split_once('/').unwrap_or((memlock, memlock));
                     login = Login {
-                        memlock_kib: memlock.parse().ok(),
+                        memlock_kib: hard.parse().ok(),
+                        soft_memlock_kib: soft.parse().ok(),
                         connection,
                     };
                 }

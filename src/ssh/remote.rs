@@ -78,6 +78,7 @@ impl NodeError {
 #[derive(Default)]
 pub struct Login {
     pub memlock_kib: Option<u64>,
+    pub soft_memlock_kib: Option<u64>,
     /// The client's and the server's address.
     pub connection: Option<[IpAddr; 2]>,
 }

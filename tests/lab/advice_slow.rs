@@ -1,7 +1,7 @@
 //! The advice that only a lab can bring about, typed as it was printed.
 
 use crate::rig::{Lab, Rig};
-use crate::support::{Ran, findings};
+use crate::support::{self, Ran, findings};
 
 const PAIR: &str = "transit: routed\nports: {west: west0, east: east0}\nnodes: [n1, n2]";
 
@@ -79,4 +79,36 @@ fn a_port_that_discards_in_a_bench_is_found_under_load_and_a_failed_mpi_job_is_t
     lab.hopring(&failed.advice("run hopring validate FILE --mpi", "admin.yaml"))
         .exits(0)
         .says("mpi-rdma");
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn the_least_locked_memory_that_is_accepted_is_enough_and_a_container_has_its_own() {
+    let lab = Lab::with("chain", 2);
+    let limit = |bytes: &str| {
+        lab.sh(
+            "n2",
+            &format!("prlimit --pid $(cat /run/sshd.pid) --memlock={bytes}"),
+        )
+    };
+    let run = |options: &str, script: &str| {
+        support::run_within(
+            120,
+            lab.command(&format!("run admin.yaml{options} -- sh -c"))
+                .arg(script),
+        )
+    };
+    let all_to_all = "exec /var/cache/hopring/agent-* mpi-job";
+    limit(&(96 << 20).to_string());
+    let enough = run(" --mpi", all_to_all);
+    limit(&(95 << 20).to_string());
+    let too_little = run(" --mpi", all_to_all);
+    let container = run("", "echo docker $NCCL_NET");
+    limit("unlimited");
+    enough.exits(0).says("The job ran over RDMA");
+    too_little
+        .exits(0)
+        .says("may lock 95 MiB")
+        .says("The job ran over TCP");
+    container.exits(0).says("n2: docker IB");
 }

@@ -46,21 +46,39 @@ fn a_port_outside_the_file_that_answers_is_named_whichever_answer_is_kept_and_th
     wire.hopring(validate).exits(0);
 
     wire.sh(2, "ip address add 172.22.2.2/24 dev twin");
-    let run = wire.hopring(&format!("{validate} --json")).exits(1).json();
-    assert_eq!(findings(&run, "error"), ["arp-wrong-port n2 west"]);
+    let named = "twin is on the same wire as west0";
     let failed = wire
         .hopring(validate)
-        .exits(1)
-        .says("twin is on the same wire as west0");
+        .says("arp-wrong-port at n2 west")
+        .says(named);
     let as_root = "sudo() { \"$@\"; }; mount -t tmpfs tmp /etc/sysctl.d";
-    wire.sh(
-        2,
-        &format!("{as_root}; {}", failed.quoted_command("sudo sysctl")),
-    );
+    let set = ["echo ", "sudo sysctl"].map(|start| failed.quoted_command(start));
+    wire.sh(2, &format!("{as_root}; {}", set.join("; ")));
     wire.sh(
         1,
         &format!("{as_root}; {}", failed.quoted_command("sudo ip neigh")),
     );
-    wire.hopring(validate).exits(0);
-    wire.sh(2, "sysctl -w net.ipv4.conf.twin.arp_ignore=0; sysctl -p /etc/sysctl.d/arp.conf; grep 1 /proc/sys/net/ipv4/conf/twin/arp_ignore");
+    assert!(
+        !wire
+            .hopring(validate)
+            .exits(0)
+            .stdout
+            .contains("arp-wrong-port")
+    );
+
+    wire.sh(
+        2,
+        "ip link add shim link west0 up type macvlan; ip address add 172.22.3.2/24 dev shim",
+    );
+    wire.hopring(validate)
+        .says("shim is on the same wire as west0");
+
+    wire.sh(2, "ip link del shim");
+    wire.sh(3, "ip address add 172.22.1.2/24 dev wire");
+    let run = wire
+        .hopring(&format!("{validate} --json"))
+        .exits(1)
+        .says("A port of another machine")
+        .json();
+    assert_eq!(findings(&run, "error"), ["arp-wrong-port n2 west"]);
 }

@@ -106,13 +106,25 @@ fn addresses_on_lo_that_a_daemon_routes_are_kept_and_others_are_named() {
             ring.sh(node, &format!("ip route add 172.19.8.{peer} via 172.19.8.{peer} dev {port} onlink proto 197 metric 20"));
         }
     }
+    // One peer has a route to a service's own address, which is lower.
+    ring.sh(1, "ip address add 172.19.1.1 dev lo");
+    ring.sh(2, "ip route add 172.19.1.1 dev west0");
     let found = ring
         .hopring("discover n1 n2 n3")
         .exits(0)
         .says("    address: 172.19.8.3\n")
+        .says("    address: 172.19.8.1\n")
+        .says("172.19.1.1/32. Other nodes reach it")
         .says("heal: nodes  # a routing daemon")
         .says("n3 lo: the address 172.19.7.3/32. No other node has a route to it")
         .says("n3 west0: the address 172.19.6.3/32");
+    ring.write(
+        "ring.yaml",
+        &found.stdout.replace("heal: nodes", "heal: manual"),
+    );
+    ring.hopring("plan ring.yaml")
+        .exits(0)
+        .says("warning: daemon-overridden");
     ring.write("ring.yaml", &found.stdout);
     ring.hopring("apply ring.yaml --yes --no-latency").exits(0);
     ring.sh(

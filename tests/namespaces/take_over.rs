@@ -156,3 +156,14 @@ fn a_vlan_or_a_file_that_cannot_be_read_is_a_warning_and_stops_a_take_over() {
             .says("/etc/network/interfaces.d/loop cannot be read");
     }
 }
+
+#[test]
+fn a_bridge_that_only_hoprings_own_files_keep_off_the_port_stops_an_apply_that_writes_none() {
+    let ring = claimed_ring();
+    ring.sh(1, "mkdir -p /etc/systemd/network; printf '[Match]\\nName=east0\\n[Network]\\nBridge=br0\\n' >/etc/systemd/network/20-e.network");
+    let named = "20-e.network puts east0 into br0";
+    ring.hopring("apply ring.yaml --yes --no-persist")
+        .exits(2)
+        .says(named);
+    ring.hopring("plan ring.yaml").exits(0).says(named);
+}

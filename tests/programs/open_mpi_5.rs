@@ -64,7 +64,14 @@ fn on_a_routed_triangle() {
 #[test]
 #[ignore = "needs scripts/programs and the lab"]
 fn on_a_switch() {
-    transports::own_cables(&installed(Lab::with("switch", 3)), &mpi());
+    let lab = installed(Lab::with("switch", 3));
+    transports::own_cables(&lab, &mpi());
+    // Its UCX needs its own libibverbs, which it finds without any variable.
+    let ran = lab.hopring(&format!(
+        "run test.yaml --mpi --mpirun {} -- true",
+        mpi().mpirun
+    ));
+    ran.exits(0).says("set up for RDMA.");
 }
 
 #[test]

@@ -92,15 +92,10 @@ impl Ran {
         advice::command(&format!("{}\n{}", self.stdout, self.stderr), quote, file)
     }
 
-    /// The shell command that this gives in backticks, and that begins with `start`.
+    /// The shell command that this gives in backticks, and that begins with `start`. It is as printed, line breaks included.
     #[track_caller]
     pub fn quoted_command(&self, start: &str) -> String {
-        let words: Vec<&str> = self
-            .stdout
-            .split_whitespace()
-            .chain(self.stderr.split_whitespace())
-            .collect();
-        let printed = words.join(" ");
+        let printed = format!("{}\n{}", self.stdout, self.stderr);
         let found = printed.split('`').find(|part| part.starts_with(start));
         found
             .unwrap_or_else(|| panic!("no `{start}` in:\n{printed}"))

@@ -18,15 +18,3 @@ pub fn one_list(proof: &Proof, rdma: &Rdma) -> Option<BTreeSet<String>> {
     }
     Some(all)
 }
-
-/// Whether a command looks as if it starts Ray or vLLM.
-pub fn is_named_in(command: &[std::ffi::OsString]) -> bool {
-    for argument in command {
-        let text = argument.to_string_lossy().to_lowercase();
-        let mut words = text.split(|c: char| !c.is_ascii_alphabetic());
-        if words.any(|word| word == "ray" || word == "vllm") {
-            return true;
-        }
-    }
-    false
-}

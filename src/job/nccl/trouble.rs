@@ -163,7 +163,7 @@ pub fn too_old(proof: &Proof, rdma: &Rdma) -> Option<Shortfall> {
         code: Code::NcclOld,
         node,
         cause: format!(
-            "Nodes with a cable to each neighbour need NCCL {needed} or later for RDMA, and {} has {} in {}",
+            "Nodes with a cable to each neighbour need NCCL {needed} or later for RDMA, and {} has {} in {}, so NCCL gets sockets",
             proof.name(node),
             nccl.version,
             nccl.path

@@ -7,10 +7,13 @@ use crate::job::nccl::gid::{self, Selection};
 use crate::job::nccl::ray;
 use crate::job::proof::Proof;
 use crate::job::rdma::{Pairing, Rdma};
+use crate::job::shortfall::Shortfall;
 use crate::job::tcp::Tcp;
 use crate::plan::roce::Profile;
+use crate::record::finding::Code;
 
 pub const DEVICES: &str = "NCCL_IB_HCA";
+pub const GID_INDEX: &str = "NCCL_IB_GID_INDEX";
 
 pub fn variables(proof: &Proof, tcp: &Tcp, rdma: Option<&Rdma>) -> Vec<Variable> {
     // A leading `=` makes NCCL match whole names, not prefixes.
@@ -42,8 +45,8 @@ pub fn variables(proof: &Proof, tcp: &Tcp, rdma: Option<&Rdma>) -> Vec<Variable>
     variables
 }
 
-/// What to do about the variables that differ between nodes, and that Ray would make the same.
-pub fn note_for_ray(proof: &Proof, variables: &[Variable]) -> Option<String> {
+/// The variables that differ between nodes, and that Ray would make the same.
+pub fn copied_by_ray(proof: &Proof, variables: &[Variable]) -> Option<Shortfall> {
     let mut names = Vec::new();
     for variable in variables {
         if variable.name.starts_with("NCCL_") && variable.common_value().is_none() {
@@ -53,13 +56,20 @@ pub fn note_for_ray(proof: &Proof, variables: &[Variable]) -> Option<String> {
     if names.is_empty() {
         return None;
     }
-    Some(format!(
-        "vLLM on Ray copies {} from the head to its workers, and each node here needs its own. On {}, put {} in \
-         ~/.config/vllm/ray_non_carry_over_env_vars.json.",
-        names.join(" and "),
-        proof.name(proof.nodes[0]),
-        serde_json::json!(names)
-    ))
+    Some(Shortfall {
+        code: Code::RayCopies,
+        node: proof.nodes[0],
+        cause: format!(
+            "vLLM on Ray copies {} from the head to its workers, and each node here needs its own",
+            names.join(" and ")
+        ),
+        remedy: format!(
+            "On {}, put {} in ~/.config/vllm/ray_non_carry_over_env_vars.json. For a container, add `-v ~/.config/vllm:/root/.config/vllm`",
+            proof.name(proof.nodes[0]),
+            serde_json::json!(names)
+        ),
+        rules_out_rdma: false,
+    })
 }
 
 /// Has NCCL pair devices by a prefix of this length.
@@ -160,7 +170,7 @@ fn gids(proof: &Proof, rdma: &Rdma) -> Option<Variable> {
             "It passes over a port's other addresses.",
         )),
         Selection::Index(indices) => Some(Variable::per_node(
-            "NCCL_IB_GID_INDEX",
+            GID_INDEX,
             indices,
             "Where the fabric's address is just now. It can move at a reboot.",
         )),

@@ -33,7 +33,7 @@ fn find(name: &str) -> Option<PathBuf> {
 }
 
 /// UCX loads its modules from the folder `ucx` beside it.
-fn has_verbs_module(uct: &Path) -> bool {
+pub fn has_verbs_module(uct: &Path) -> bool {
     sysfs::names(uct.with_file_name("ucx"))
         .iter()
         .any(|name| name.starts_with("libuct_ib.so"))

@@ -13,7 +13,11 @@ pub fn libraries() -> Libraries {
         Some(found) => found.verbs,
         None => Verbs::NotInstalled,
     };
-    let libfabric = match query::output(Command::new("sh").args(["-c", LIST])) {
+    let libfabric = match query::output(
+        Command::new("sh")
+            .args(["-c", LIST])
+            .env_remove("FI_PROVIDER"),
+    ) {
         Ok(text) => Verbs::Devices(domains(&text)),
         Err(_) => Verbs::Unknown,
     };

@@ -1,11 +1,11 @@
 //! Finds the NCCL that a job's program would load. A shell, a container or a wrapper hides it, and then none is found.
 
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::query;
+use super::query::{self, variable};
 use crate::facts::libraries::{Nccl, NcclVersion};
 use crate::node::host::libraries::nccl_at;
 use crate::node::protocol::job::{Environment, FindNccl};
@@ -22,16 +22,29 @@ const PYTHON_PROGRAMS: [&str; 7] = [
 ];
 
 pub fn find(job: &FindNccl) -> Option<Nccl> {
-    for name in ["LD_PRELOAD", "VLLM_NCCL_SO_PATH"] {
-        let files = variable(&job.environment, name).unwrap_or_default();
-        let files = files.to_string_lossy();
-        if let Some(file) = files
-            .split([':', ' '])
-            .find(|file| file.contains("libnccl.so"))
-        {
-            return nccl_at(Path::new(file));
-        }
+    let for_all = match named_by(job, "LD_PRELOAD") {
+        Some(file) => nccl_at(&file),
+        None => of_program(job),
+    }?;
+    // vLLM loads this one itself, while torch keeps to its own.
+    match named_by(job, "VLLM_NCCL_SO_PATH") {
+        Some(file) => Some(std::cmp::min_by_key(for_all, nccl_at(&file)?, |nccl| {
+            nccl.version
+        })),
+        None => Some(for_all),
     }
+}
+
+fn named_by(job: &FindNccl, name: &str) -> Option<PathBuf> {
+    let files = variable(&job.environment, name)?;
+    let file = files
+        .to_str()?
+        .split([':', ' '])
+        .find(|file| file.contains("libnccl.so"))?;
+    Some(file.into())
+}
+
+fn of_program(job: &FindNccl) -> Option<Nccl> {
     let program = locate(job)?;
     let name = program.file_name()?.to_str()?;
     let without_version = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
@@ -39,14 +52,6 @@ pub fn find(job: &FindNccl) -> Option<Nccl> {
         return wheel_in(program.parent()?.parent()?);
     }
     linked(&program, &job.environment)
-}
-
-/// A variable as the job will have it.
-fn variable(environment: &Environment, name: &str) -> Option<OsString> {
-    match environment.iter().rfind(|(other, _)| other == name) {
-        Some((_, value)) => Some(value.clone()),
-        None => env::var_os(name),
-    }
 }
 
 /// Links are not followed, since a virtual environment's `python` is one.
@@ -137,6 +142,10 @@ mod tests {
         assert_eq!(
             found("torchrun", &[path, ("LD_PRELOAD", &own)]).unwrap(),
             "2.30.7 "
+        );
+        assert_eq!(
+            found("torchrun", &[path, ("VLLM_NCCL_SO_PATH", &own)]).unwrap(),
+            "2.29.7 nvidia-nccl-cu13"
         );
         let unnumbered = venv.join("libnccl.so.2");
         fs::write(&unnumbered, "").unwrap();

@@ -1,15 +1,26 @@
 //! Asks a program a question, as the job's user and with a deadline.
 
+use std::env;
+use std::ffi::OsString;
 use std::io::{self, Read};
 use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
 use crate::node::poll::{Timeout, poll_until};
+use crate::node::protocol::job::Environment;
 
 /// For each program. Two fit in the deadline of the call that runs them.
 const TIMEOUT: Duration = Duration::from_secs(60);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+/// A variable as the job will have it.
+pub fn variable(environment: &Environment, name: &str) -> Option<OsString> {
+    match environment.iter().rfind(|(other, _)| other == name) {
+        Some((_, value)) => Some(value.clone()),
+        None => env::var_os(name),
+    }
+}
 
 /// What a program prints, if it succeeds in time.
 pub fn output(command: &mut Command) -> io::Result<String> {

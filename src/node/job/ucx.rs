@@ -4,15 +4,16 @@
 use std::ffi::{c_uint, c_void};
 use std::io::{self, Write};
 use std::mem::ManuallyDrop;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::ptr;
+use std::{env, ptr};
 
 use libloading::os::unix::{Library, RTLD_LAZY};
 
 use super::query;
 use crate::facts::Ucx;
 use crate::facts::libraries::Verbs;
+use crate::node::host::libraries::has_verbs_module;
 use crate::node::protocol::job::{Environment, FoundUcx};
 
 /// The lines that [`describe`] prints beside UCX's own.
@@ -20,6 +21,7 @@ const NOT_FOUND: &str = "hopring: no ucx";
 const VERSION: &str = "hopring: version ";
 const STARTED: &str = "hopring: started";
 const HAS_VERBS_MODULE: &str = "hopring: verbs module";
+const MODULE_NOT_LOADED: &str = "hopring: a module for verbs did not load";
 
 /// Asks the UCX that the first of these libraries to have one is linked with. `None` if none has.
 pub fn ask(libraries: &[String], environment: &Environment) -> Option<FoundUcx> {
@@ -31,6 +33,23 @@ pub fn ask(libraries: &[String], environment: &Environment) -> Option<FoundUcx> 
         // A job's settings replace these too, whatever a login script or ucx.conf says.
         .env("UCX_NET_DEVICES", "all")
         .env("UCX_TLS", "ib,self");
+    // This binary loads libibverbs as it starts. An installation that has one of its own needs that one.
+    let mut folders: Vec<PathBuf> = Vec::new();
+    folders.extend(
+        query::variable(environment, "LD_LIBRARY_PATH")
+            .iter()
+            .flat_map(env::split_paths),
+    );
+    folders.extend(
+        libraries
+            .iter()
+            .filter_map(|file| Some(Path::new(file).parent()?.into())),
+    );
+    folders.retain(|folder| folder.is_absolute());
+    load.env(
+        "LD_LIBRARY_PATH",
+        env::join_paths(folders).unwrap_or_default(),
+    );
     match query::output(&mut load) {
         Ok(text) => read(&text),
         Err(_) => Some(FoundUcx::UNKNOWN),
@@ -51,7 +70,8 @@ fn read(text: &str) -> Option<FoundUcx> {
     }
     devices.sort();
     devices.dedup();
-    if text.contains(STARTED) {
+    // That may be the doing of the libibverbs that this binary has loaded, which the job will not have.
+    if text.contains(STARTED) && !text.contains(MODULE_NOT_LOADED) {
         found.verbs = if devices.is_empty() && !text.contains(HAS_VERBS_MODULE) {
             Verbs::NoModule
         } else {
@@ -87,8 +107,14 @@ pub fn describe(libraries: &[PathBuf]) -> io::Result<u8> {
         if print_resources(&library, version).is_some() {
             println!("{STARTED}");
         }
-        if std::fs::read_to_string("/proc/self/maps")?.contains("libuct_ib.so") {
+        let maps = std::fs::read_to_string("/proc/self/maps")?;
+        let uct = maps
+            .split_whitespace()
+            .find(|word| word.contains("/libuct.so"));
+        if maps.contains("libuct_ib.so") {
             println!("{HAS_VERBS_MODULE}");
+        } else if uct.is_some_and(|file| has_verbs_module(Path::new(file))) {
+            println!("{MODULE_NOT_LOADED}");
         }
         return Ok(0);
     }
@@ -164,6 +190,10 @@ mod tests {
         assert_eq!(
             verbs(&format!("{SELF}{STARTED}\n{HAS_VERBS_MODULE}")),
             Verbs::Devices(Vec::new())
+        );
+        assert_eq!(
+            verbs(&format!("{SELF}{STARTED}\n{MODULE_NOT_LOADED}")),
+            Verbs::Unknown
         );
         assert_eq!(verbs("UCX  ERROR something"), Verbs::Unknown);
         assert!(read(NOT_FOUND).is_none());

@@ -60,9 +60,19 @@ pub fn item(label: &Cell, paragraphs: &[String], room: usize) -> Vec<String> {
     lines
 }
 
-/// No line breaks before a unit, or at a hyphen: those occur in host names and in commands to be copied.
+/// No line breaks before a unit, or at a hyphen: those occur in host names and in commands to be copied. Nor is there one
+/// between backticks, since a command that is pasted in two lines is two commands.
 fn wrap(text: &str, options: Options) -> Vec<String> {
     let mut tied = printable(text);
+    let mut parts: Vec<String> = tied.split('`').map(String::from).collect();
+    let has_commands = parts.len() > 1 && parts.len() % 2 == 1;
+    if has_commands {
+        for command in parts.iter_mut().skip(1).step_by(2) {
+            *command = command.replace(' ', &NO_BREAK_SPACE.to_string());
+        }
+        tied = parts.join("`");
+    }
+    let options = options.break_words(!has_commands);
     for unit in UNITS {
         tied = tied.replace(&format!(" {unit}"), &format!("{NO_BREAK_SPACE}{unit}"));
     }

@@ -2,8 +2,10 @@
 
 use super::causes::Causes;
 use crate::fabric::{Mac, PortRef};
-use crate::record::finding::{Code, Finding};
-use crate::record::run::{Evidence, PortRecord};
+use crate::record::finding::{Code, Finding, Severity};
+use crate::record::run::{Evidence, PortRecord, Status};
+
+const SYSCTL_FILE: &str = "/etc/sysctl.d/arp.conf";
 
 pub fn diagnose(evidence: &Evidence, causes: &mut Causes) {
     for (at, port) in evidence.ports() {
@@ -12,8 +14,10 @@ pub fn diagnose(evidence: &Evidence, causes: &mut Causes) {
             continue;
         }
         for &(mac, asker) in &port.impostors {
-            causes.cables.insert(evidence.topology.fabric.cable_at(at));
             let finding = finding(evidence, port, mac, asker);
+            if finding.is_error() {
+                causes.cables.insert(evidence.topology.fabric.cable_at(at));
+            }
             causes.findings.push(finding.at(&evidence.topology, at));
         }
     }
@@ -31,9 +35,9 @@ fn finding(evidence: &Evidence, port: &PortRecord, mac: Mac, asker: PortRef) -> 
         "Then on {asking_node}, run `sudo ip neigh flush dev {}`.",
         quoted(asking_port)
     );
-    let mut links = node.facts.links.iter().filter(|link| link.mac == Some(mac));
-    // A bridge or a bond has its member's address, and answers in its place.
-    let Some(link) = links.find(|link| link.master.is_none() && link.lower.is_none()) else {
+    let links = node.facts.links.iter().filter(|link| link.mac == Some(mac));
+    // A bridge or a bond has its member's address, and answers in its place. A VLAN has its port's.
+    let Some(link) = links.min_by_key(|link| (link.master.is_some(), link.lower.is_some())) else {
         let cause = format!(
             "A port of another machine, {mac}, also answers ARP for {address}, so {asking_node} may send to that."
         );
@@ -47,10 +51,21 @@ fn finding(evidence: &Evidence, port: &PortRecord, mac: Mac, asker: PortRef) -> 
     );
     let setting = quoted(&format!("net/ipv4/conf/{}/arp_ignore=1", link.name));
     let fix = format!(
-        "On {}, run `sudo sysctl -w {setting} && echo {setting} | sudo tee -a /etc/sysctl.d/arp.conf`. {forget}",
+        "On {}, run `echo {setting} | sudo tee -a {SYSCTL_FILE}` and `sudo sysctl -p {SYSCTL_FILE}`. {forget}",
         node.name
     );
-    Finding::error(Code::ArpWrongPort, cause, fix)
+    // TCP arrives through any port of the node, though perhaps a slower one. RDMA does not.
+    let has_failed = evidence.paths.iter().any(|path| {
+        (path.from == port.at || path.to == port.at)
+            && path.outcome.status == Status::Fail
+            && path.required
+    });
+    let severity = if topology.port(port.at).rdma || has_failed {
+        Severity::Error
+    } else {
+        Severity::Warning
+    };
+    Finding::new(severity, Code::ArpWrongPort, cause, fix)
 }
 
 fn quoted(word: &str) -> String {

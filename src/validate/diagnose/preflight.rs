@@ -15,6 +15,8 @@ pub struct Node {
     pub firmware: Vec<Firmware>,
     /// Where the node sees hopring's own connection come from.
     pub ssh_client: Option<IpAddr>,
+    /// The node is to restore the fabric at boot, and to keep its network managers off the ports.
+    pub persists: bool,
 }
 
 /// `avoided` is what an earlier `heal` went round.
@@ -36,7 +38,7 @@ pub fn check(topology: &Topology, nodes: &[Node], avoided: &Outage) -> Vec<Findi
                 None => unusable(topology, &node.facts, at, port),
             };
             findings.extend(refusal.map(|finding| finding.at(topology, at)));
-            findings.extend(claimed(port).map(|finding| finding.at(topology, at)));
+            findings.extend(claimed(port, node.persists).map(|finding| finding.at(topology, at)));
         }
         findings.extend(one_physical_port(topology, &ports));
         findings.extend(overlap::between_ports(topology, &node.facts, &ports));
@@ -67,6 +69,7 @@ fn check_node(topology: &Topology, node: &Node, ports: &[(PortRef, &PortFacts)])
     let mut findings = Vec::new();
     findings.extend(overlap::foreign_route(topology, &node.facts, ports));
     findings.extend(cuts_ssh(topology, node));
+    findings.extend(overrides_a_daemon(topology, &node.facts));
     findings.extend(left_over(&node.facts));
     findings.extend(loopback(&node.facts, Severity::Warning));
     findings.extend(chaining::before_apply(
@@ -213,10 +216,30 @@ fn cuts_ssh(topology: &Topology, node: &Node) -> Option<Finding> {
     ))
 }
 
+/// hopring's routes go before a routing daemon's, and do not move by themselves.
+fn overrides_a_daemon(topology: &Topology, facts: &NodeFacts) -> Option<Finding> {
+    if topology.heals_itself {
+        return None;
+    }
+    let route = facts.routes.iter().find(|route| {
+        route.is_dynamic
+            && topology
+                .nodes
+                .iter()
+                .any(|node| route.to == node.address.into())
+    })?;
+    let cause = format!(
+        "A routing daemon leads to {} now, and round a dead cable. hopring's route will go before its own, and stay on that cable until hopring heal has run.",
+        route.to.addr()
+    );
+    let fix = "To keep going round by itself, install BIRD and add `heal: nodes` to the file.";
+    Some(Finding::warning(Code::DaemonOverridden, cause, fix))
+}
+
 /// A network manager also configures the port.
-pub fn claimed(port: &PortFacts) -> Option<Finding> {
+pub fn claimed(port: &PortFacts, persists: bool) -> Option<Finding> {
     if !port.obstacles.is_empty() {
-        return Some(obstructed(port));
+        return Some(obstructed(port, persists));
     }
     if port.claimed_by.is_empty() {
         return None;
@@ -231,7 +254,7 @@ pub fn claimed(port: &PortFacts) -> Option<Finding> {
 }
 
 /// A manager's files have more on the port than `--take-over` could take out.
-fn obstructed(port: &PortFacts) -> Finding {
+fn obstructed(port: &PortFacts, persists: bool) -> Finding {
     let name = &port.link.name;
     let mut cause = String::new();
     for obstacle in &port.obstacles {
@@ -242,7 +265,11 @@ fn obstructed(port: &PortFacts) -> Finding {
         cause += &format!("{files} also configures {name}. ");
     }
     let fix = "Mend that file by hand, as --take-over cannot. Or name another port.";
-    if port.obstacles.iter().any(|found| found.takes_the_port) {
+    if port
+        .obstacles
+        .iter()
+        .any(|found| found.takes_the_port || (found.is_held_off && !persists))
+    {
         cause += "The next boot or reload cuts the port off from the fabric.";
         return Finding::error(Code::PortClaimed, cause, fix);
     }

@@ -11,7 +11,10 @@ pub fn diagnose(evidence: &Evidence) -> Vec<Finding> {
     findings.extend(evidence.environment.iter().filter_map(not_persistent));
     findings.extend(evidence.environment.iter().filter_map(restored));
     for (at, port) in evidence.ports() {
-        if let Some(claimed) = preflight::claimed(&port.facts) {
+        let persists = evidence.environment[at.node]
+            .held()
+            .is_none_or(|held| held.persist);
+        if let Some(claimed) = preflight::claimed(&port.facts, persists) {
             findings.push(claimed.at(&evidence.topology, at));
         }
     }

@@ -18,7 +18,7 @@ fn like_rocky() -> String {
         &format!("mv {VERBS_MODULE} /opt"),
         &install("/usr/local/bin/dnf", &dnf),
         &install("/home/admin/solver", "#!/bin/sh\nexec /var/cache/hopring/agent-* mpi-job"),
-        "mkdir -p /usr/lib64/openmpi/bin; ln -s /usr/bin/mpirun /usr/bin/ompi_info /usr/lib64/openmpi/bin",
+        "mkdir -p /usr/lib64/openmpi/bin; ln -s /usr/bin/mpirun /usr/bin/orted /usr/bin/ompi_info /usr/lib64/openmpi/bin",
         "systemctl enable --now firewalld",
         include_str!("stock-memlock.sh"),
     ]
@@ -55,18 +55,20 @@ fn a_ring_of_connectx_5_with_firewalld_selinux_little_locked_memory_and_no_verbs
     });
     terminal.follow_on(&NODES, &refused, "echo '* - memlock");
 
-    terminal.enter(apply).exits(0).says("PASS");
+    let applied = terminal
+        .enter(apply)
+        .exits(0)
+        .says("warning: ucx-no-device")
+        .says("An MPI job runs over TCP with the system's UCX")
+        .says("soft limit on locked memory is 8 MiB");
+    terminal.follow_on(&NODES, &applied, "sed -i");
+    terminal.enter("ssh n3 ulimit -l").says("unlimited");
     // The card drops frames for its other port, so that MPI has no RDMA round the whole ring.
     let job = terminal.enter(run).exits(0).says("The job ran over TCP");
     assert_eq!(job.stdout.matches("hopring-mpi-done").count(), 4);
 
     lab.hopring("lab model . --deliver-sibling --keep-lldp")
         .exits(0);
-    terminal
-        .enter("hopring validate ring.yaml --no-latency")
-        .exits(0)
-        .says("warning: ucx-no-device")
-        .says("An MPI job runs over TCP with the system's UCX");
     let job = terminal
         .enter(run)
         .exits(0)
@@ -77,9 +79,11 @@ fn a_ring_of_connectx_5_with_firewalld_selinux_little_locked_memory_and_no_verbs
 
     // The service has restored the fabric under the policy.
     lab.hopring("lab reboot . n2").exits(0);
-    terminal
+    let validated = terminal
         .enter("hopring validate ring.yaml --wait --no-latency")
-        .exits(0);
+        .exits(0)
+        .says("An MPI job on all the nodes can use RDMA.");
+    assert!(!validated.stdout.contains("memlock-low"));
     assert_eq!(lab.sh("n2", "getenforce"), "Enforcing\n");
 
     // What hopring spares the job is real: with the stock limit, and RDMA forced, MPI does not start.

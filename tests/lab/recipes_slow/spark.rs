@@ -149,6 +149,10 @@ fn three_sparks_with_two_plugs_the_wrong_way_round_and_an_old_nccl() {
         .exits(0)
         .says("spark1 has 2.29.7")
         .says("NCCL_NET=Socket");
+    terminal
+        .enter("hopring run ring.yaml --mpi -- torchrun")
+        .says("has 2.29.7")
+        .says("NCCL_NET=Socket");
     terminal.follow_on(lab.nodes, &job, "pip install");
     let job = assert_crossed(terminal.enter(&recipe[2]).exits(0), 12);
     assert!(!job.stdout.contains("which needs"));

@@ -100,6 +100,7 @@ pub fn obstacles(file: &File, files: &[File], port: &Port) -> Vec<Obstacle> {
                 let takes_the_port = merged.is_in_open_vswitch(&texts(kind).concat(), &id);
                 obstacles.push(Obstacle {
                     takes_the_port,
+                    is_held_off: !takes_the_port,
                     ..Obstacle::new(&file.path, &Use::Member(id).said_of(port))
                 });
             } else if merged.refers_to(device, "link", port) {

@@ -48,8 +48,10 @@ pub fn obstacles(file: &File, files: &[File], port: &Port) -> Vec<Obstacle> {
         return Vec::new();
     };
     let mut obstacle = Obstacle::new(&file.path, &used.said_of(port));
-    obstacle.takes_the_port =
-        matches!(used, Use::Member(_)) && !claim::is_overridden(file) && is_started(&keys);
+    if matches!(used, Use::Member(_)) && is_started(&keys) {
+        obstacle.is_held_off = claim::is_overridden(file);
+        obstacle.takes_the_port = !obstacle.is_held_off;
+    }
     vec![obstacle]
 }
 
