@@ -261,7 +261,7 @@ fn two_sparks_keep_the_addresses_of_nvidias_guide_as_network_manager_gives_them(
         &[(1, 2, "192.168.100.11"), (2, 1, "192.168.101.10")],
     );
     assert!(
-        found.contains("layout: chain") && !found.contains("Left out"),
+        found.contains("layout: chain") && !found.contains("#   n"),
         "{found}"
     );
 
