@@ -8,6 +8,9 @@ const RING: &str =
     "transit: firmware\nports: {west: ens1f0np0, east: ens1f1np1}\nnodes: [n1, n2, n3, n4]";
 const VERBS_MODULE: &str = "/usr/lib/x86_64-linux-gnu/ucx/libuct_ib.so*";
 
+/// UCX patches the C library in memory, which Debian's policy forbids until this has been run after a boot.
+const LIKE_RED_HATS_POLICY: &str = "setsebool allow_execmem=1 allow_execmod=1";
+
 fn like_rocky() -> String {
     let dnf = format!(
         "#!/bin/sh\n[ \"$*\" = 'install ucx ucx-ib' ] && mv /opt/libuct_ib.so* $(dirname '{VERBS_MODULE}')"
@@ -63,6 +66,7 @@ fn a_ring_of_connectx_5_with_firewalld_selinux_little_locked_memory_and_no_verbs
         .says("soft limit on locked memory is 8 MiB");
     terminal.follow_on(&NODES, &applied, "sed -i");
     terminal.enter("ssh n3 ulimit -l").says("unlimited");
+    lab.everywhere(|node| lab.sh(node, LIKE_RED_HATS_POLICY));
     // The card drops frames for its other port, so that MPI has no RDMA round the whole ring.
     let job = terminal.enter(run).exits(0).says("The job ran over TCP");
     assert_eq!(job.stdout.matches("hopring-mpi-done").count(), 4);
@@ -85,6 +89,7 @@ fn a_ring_of_connectx_5_with_firewalld_selinux_little_locked_memory_and_no_verbs
         .says("An MPI job on all the nodes can use RDMA.");
     assert!(!validated.stdout.contains("memlock-low"));
     assert_eq!(lab.sh("n2", "getenforce"), "Enforcing\n");
+    lab.sh("n2", LIKE_RED_HATS_POLICY);
 
     // What hopring spares the job is real: with the stock limit, and RDMA forced, MPI does not start.
     lab.everywhere(|node| lab.sh(node, "rm /etc/security/limits.d/memlock.conf"));
