@@ -10,7 +10,7 @@ for name in $(echo "${NCCL_IB_HCA#=}" | tr , ' '); do
     grep -qs ACTIVE "/sys/class/infiniband/$device/ports/1/state" || continue
     netdev=$(cat "/sys/class/infiniband/$device/parent")
     own=$(ip -4 address show dev "$netdev" | sed -n 's/.*inet \([0-9.]*\).*/\1/p' | tail -n 1)
-    # shellcheck disable=SC2046 # The four numbers are four arguments.
+    # shellcheck disable=SC2046,SC2183 # The four numbers are four arguments.
     gid=$(grep -l "$(printf 'ffff:%02x%02x:%02x%02x' $(echo "$own" | tr . ' '))" "/sys/class/infiniband/$device/ports/1/gids/"? | head -n 1)
     host=${own##*.} network=${own%.*}
     set -- ibv_rc_pingpong -e -n 300 -d "$device" -g "${gid##*/}" -p $((18000 + ${network##*.} * 10 + (host + 1) / 2))
