@@ -1,8 +1,8 @@
 //! Reads and writes the files that a user names.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::io::{self, IsTerminal, Read, Write};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
@@ -19,13 +19,14 @@ fn read_text(path: &Path, limit: usize) -> io::Result<String> {
     if fs::metadata(path).is_ok_and(|file| file.len() > limit as u64) {
         return Err(too_large(limit));
     }
+    let file = File::open(path)?;
+    let kind = file.metadata()?.file_type();
+    if kind.is_block_device() || (kind.is_char_device() && !file.is_terminal()) {
+        return Err(io::Error::other("a device, not a file."));
+    }
     // A pipe has no length to ask for.
     let mut bytes = Vec::new();
-    if File::open(path)?
-        .take(limit as u64 + 1)
-        .read_to_end(&mut bytes)?
-        > limit
-    {
+    if file.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
         return Err(too_large(limit));
     }
     let Ok(mut text) = String::from_utf8(bytes) else {

@@ -1,4 +1,4 @@
-//! Keeps text from files and nodes from acting on the terminal that shows it.
+//! Keeps text from files and nodes from acting on the terminal that shows it, or the shell that it is pasted into.
 
 /// `text` on one line, with control characters spelled out.
 pub fn printable(text: &str) -> String {
@@ -11,6 +11,11 @@ pub fn printable(text: &str) -> String {
         }
     }
     shown
+}
+
+/// `word` as a shell must be given it.
+pub fn quoted(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| word.into(), String::from)
 }
 
 /// Unicode's `Bidi_Control` characters, which can show the rest of a line backwards.

@@ -1,8 +1,8 @@
 # What an open TCP connection sees of an outage, on a ring of 16 network namespaces.
 
-on() { nsenter -t "$(cat "ring16/n$1.pid")" -U -n --preserve-credentials "${@:2}"; }
-goes() { until on 1 ip route get 10.77.255.8 2>/dev/null | grep -q "dev $1"; do sleep 0.1; done; }
-black_hole() { on 4 tc qdisc "$1" dev east0 root pfifo limit 0; }
+in_node() { nsenter -t "$(cat "ring16/n$1.pid")" -U -n --preserve-credentials "${@:2}"; }
+goes() { until in_node 1 ip route get 10.77.255.8 2>/dev/null | grep -q "dev $1"; do sleep 0.1; done; }
+black_hole() { in_node "${2:-4}" tc qdisc "$1" dev east0 root pfifo limit 0; }
 
 # Has a line echoed by n8 every 10 ms for 8 s, and prints the longest wait in seconds.
 longest_wait() {
@@ -36,13 +36,23 @@ stall() {
         until grep -qs 'n16 east - n1 west: up' watched; do sleep 0.1; done
     fi
     (sleep "1.$RANDOM" && black_hole add) &
-    on 1 timeout 60 bash -c longest_wait | tee -a "stalls.$1"
+    in_node 1 timeout 60 bash -c longest_wait | tee -a "stalls.$1"
     if [ -n "$watch" ]; then
         kill "$watch"
         wait "$watch" || true
     fi
     rm -f watched
     black_hole del
+}
+
+# The stall when the way round fails too, a few seconds after the first cable has been mended and while it is still held down.
+second_stall() {
+    apply_healed_by nodes
+    black_hole add && goes west0 && black_hole del
+    sleep $((5 + RANDOM % 15))
+    (sleep "1.$RANDOM" && black_hole add 12) &
+    in_node 1 timeout 60 bash -c longest_wait
+    black_hole del 12
 }
 
 # How often n1 changes its way to n8 while that cable is dead for 2 s in every 6, twenty times over.
@@ -64,5 +74,7 @@ measure_outage() {
     holders+=($!)
     figure "seconds of stall at a black hole, heal: nodes / watch --heal" 10 "stall nodes" "stall watch"
     echo "the longest stall under heal: nodes: $(sort -n stalls.nodes | tail -1) s"
+    for _ in $(seq "${PAIRS:-8}"); do second_stall; done | sort -n >stalls.second
+    echo "stalls at a second outage under heal: nodes: $(xargs <stalls.second) s"
     echo "changes of route over a cable that failed 20 times in two minutes: $(moves)"
 }

@@ -111,6 +111,7 @@ fn is_this_fabric(snapshot: &Snapshot, held: &Held, now: &[Peer]) -> bool {
 
 /// The command that cleans such a node later.
 pub fn remedy(host: &str) -> String {
+    let host = crate::text::quoted(host);
     format!("To clean it, run hopring down FILE --former {host}.")
 }
 

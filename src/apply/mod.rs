@@ -71,8 +71,10 @@ pub async fn apply(
 
         if waiting.is_empty() {
             firmware::require_ethernet(cluster)?;
-            if options.is_validated && was_disturbed {
+            if was_disturbed {
                 routers::revive(cluster).await;
+            }
+            if options.is_validated && was_disturbed {
                 wait::for_links(cluster, LINK_TIMEOUT).await;
             }
             return Ok(changed);

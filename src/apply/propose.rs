@@ -51,12 +51,12 @@ pub async fn configuration(cluster: &Cluster, options: &Options) -> Result<Propo
 
 /// What the routes keep going round. Only `heal` knows whether a cable works again.
 fn still_avoided(snapshot: &Snapshot) -> Outage {
-    // Without a loop there is no detour, and no `heal` to end one.
-    if !snapshot.topology.fabric.has_loop() {
+    // Without a second way there is no detour, and no `heal` to end one.
+    if !snapshot.topology.fabric.has_second_way() {
         return Outage::default();
     }
     let mut avoided = snapshot.avoided();
-    avoided.unasked.clear();
+    avoided.unreliable.clear();
     avoided
 }
 

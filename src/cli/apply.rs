@@ -13,7 +13,7 @@ use crate::cluster::Cluster;
 use crate::error::{Exit, Result};
 use crate::fabric;
 use crate::output::terminal;
-use crate::validate::history;
+use crate::validate::{self, history};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,8 +60,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         });
         return Ok(Exit::Done);
     }
-    let run = args.probing.run(&mut cluster).await;
-    history::keep(&args.file, &run, true);
+    let run = validate::validate_applied(&mut cluster, &args.file, &args.probing.options()).await;
     Ok(args
         .probing
         .finish(&run, json!({"changes": changes, "notes": notes}), out))

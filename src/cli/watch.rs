@@ -38,7 +38,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         metrics.address
     ));
     let cluster = Cluster::connect(topology).await;
-    watch::require_watchable(&cluster, args.heal)?;
+    watch::require_watchable(&cluster, args.heal).await?;
 
     let watching = watch::watch(cluster, args.heal, |monitor, events| {
         metrics.publish(monitor);

@@ -14,6 +14,9 @@ use crate::plan::wanted;
 use crate::ssh::remote::{Answer, NodeError};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(300);
+/// A daemon tries a session every second, and BFD then takes up to 2 s more.
+pub const SESSION_TIMEOUT: Duration = Duration::from_secs(6);
+const REVIVALS: usize = 3;
 
 /// The report of each connected node's daemon, or why there is none. Without `heal: nodes` the list is empty.
 pub async fn reports(cluster: &Cluster) -> Vec<(NodeId, Answer<RouterReport>)> {
@@ -67,24 +70,14 @@ fn is_worth_waiting(
     works: &impl Fn(PortRef) -> bool,
     through_hold_down: bool,
 ) -> bool {
-    let mut states = Vec::new();
+    let states = states_with(topology, reports, works);
     let mut all_have_bfd = true;
     let mut may_yet_answer = false;
     for (_, report) in reports {
-        let report = match report {
-            Ok(report) => report,
-            Err(cause) => {
-                // A daemon that is starting can fail a query. A node that is lost stays lost.
-                may_yet_answer |= matches!(cause, NodeError::Agent(_));
-                continue;
-            }
-        };
-        all_have_bfd &= report.without_bfd.is_none();
-        for &(far, state) in &report.sessions {
-            let mut ports = topology.ports();
-            if ports.any(|(at, port)| port.address.addr() == far && works(at)) {
-                states.push(state);
-            }
+        match report {
+            Ok(report) => all_have_bfd &= report.without_bfd.is_none(),
+            // A daemon that is starting can fail a query. A node that is lost stays lost.
+            Err(cause) => may_yet_answer |= matches!(cause, NodeError::Agent(_)),
         }
     }
     if states.contains(&SessionState::HeldDown) {
@@ -92,7 +85,33 @@ fn is_worth_waiting(
     }
     may_yet_answer
         || states.contains(&SessionState::Down)
+        || states.contains(&SessionState::WithoutStandby)
         || (all_have_bfd && states.contains(&SessionState::Unwatched))
+}
+
+/// The state of each session between two ports that work.
+fn states_with(
+    topology: &Topology,
+    reports: &[(NodeId, Answer<RouterReport>)],
+    works: &impl Fn(PortRef) -> bool,
+) -> Vec<SessionState> {
+    let mut states = Vec::new();
+    for (node, report) in reports {
+        let Ok(report) = report else {
+            continue;
+        };
+        for near in topology.fabric.ports_of(*node).filter(|near| works(*near)) {
+            for &far in &topology.fabric.segment(near).ports {
+                let address = topology.port(far).address.addr();
+                if let Some((_, state)) = report.sessions.iter().find(|(to, _)| *to == address)
+                    && works(far)
+                {
+                    states.push(*state);
+                }
+            }
+        }
+    }
+    states
 }
 
 /// Has the daemons try their failed sessions now. One that cannot does so after its hold-down.
@@ -105,4 +124,15 @@ pub async fn revive(cluster: &Cluster) {
         .nodes()
         .map(|node| cluster.ask(node, calls::Revive(device.clone())));
     join_all(asking).await;
+}
+
+/// As [`revive`], until the session with each port that `works` is up. One can fail again while its far end restarts.
+pub async fn revive_and_wait(cluster: &Cluster, works: impl Fn(PortRef) -> bool) {
+    for _ in 0..REVIVALS {
+        revive(cluster).await;
+        let reports = wait_for_sessions(cluster, &works, SESSION_TIMEOUT, false).await;
+        if !states_with(&cluster.topology, &reports, &works).contains(&SessionState::HeldDown) {
+            return;
+        }
+    }
 }

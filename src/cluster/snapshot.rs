@@ -137,6 +137,21 @@ impl Snapshot {
         ports.all(|(port, _)| self.binding.contains_key(&port))
     }
 
+    /// Whether the node is connected, and each of its ports has its address.
+    pub fn has_its_addresses(&self, node: NodeId) -> bool {
+        let links = self.links(node);
+        self.topology.ports_of(node).all(|(_, port)| {
+            binding::resolve(&port.device, links)
+                .is_ok_and(|link| link.addresses.contains(&port.address))
+        })
+    }
+
+    /// The nodes that have all their ports, but not those ports' addresses, as after a reinstall. They forward nothing.
+    pub fn unaddressed_nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.whole_nodes()
+            .filter(|node| !self.has_its_addresses(*node))
+    }
+
     pub fn whole_nodes(&self) -> impl Iterator<Item = NodeId> {
         self.nodes().filter(|node| self.is_whole(*node))
     }

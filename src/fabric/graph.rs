@@ -57,8 +57,8 @@ pub struct Outage {
     pub nodes: BTreeSet<NodeId>,
     /// These run, but are to be switched off. A path goes through one only if it has no other way.
     pub drained: BTreeSet<NodeId>,
-    /// These run, but their routes cannot be changed. Paths keep off them likewise.
-    pub unasked: BTreeSet<NodeId>,
+    /// These run, but do not forward, or their routes cannot be changed. A path goes through one only as a last resort.
+    pub unreliable: BTreeSet<NodeId>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -125,11 +125,6 @@ impl Outage {
     pub fn is_away(&self, node: NodeId) -> bool {
         self.nodes.contains(&node) || self.drained.contains(&node)
     }
-
-    /// Whether paths go through the node only where they must.
-    pub fn bypasses(&self, node: NodeId) -> bool {
-        self.drained.contains(&node) || self.unasked.contains(&node)
-    }
 }
 
 impl Fabric {
@@ -182,7 +177,7 @@ impl Fabric {
         &self.cables
     }
 
-    /// The cables of rail 0, which carries the node addresses. They come first in [`Self::cables`].
+    /// The cables of rail 0, which carries the node addresses while it can. They come first in [`Self::cables`].
     pub fn first_rail(&self) -> &[Cable] {
         &self.cables[..self.cables.len() / self.rail_count()]
     }
@@ -238,6 +233,11 @@ impl Fabric {
         self.cables[self.cable_at(port)]
             .ends()
             .find(|end| *end != port)
+    }
+
+    /// Whether any cable can be gone round, by a loop or on another rail.
+    pub fn has_second_way(&self) -> bool {
+        self.has_loop() || self.rail_count() > 1
     }
 
     /// Whether rail 0 has a loop, and so a cable that the nodes can do without.

@@ -27,6 +27,18 @@ impl NodeId {
     }
 }
 
+impl From<NodeId> for usize {
+    fn from(node: NodeId) -> Self {
+        node.0
+    }
+}
+
+impl From<CableId> for usize {
+    fn from(cable: CableId) -> Self {
+        cable.0
+    }
+}
+
 macro_rules! index_by {
     ($id:ty, $list:ty) => {
         impl<T> Index<$id> for $list {

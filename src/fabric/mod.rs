@@ -18,7 +18,7 @@ pub use graph::{Cable, Fabric, Medium, Outage, PortRef, Rail, Segment};
 pub use ids::{CableId, NodeId};
 pub use layouts::Side;
 pub use mac::Mac;
-pub use paths::{Hops, Path, PathTable};
+pub use paths::{Hops, Path, PathTable, Reach};
 pub use topology::{
     DEFAULT_SUBNET, Dscp, Expect, Fec, Layout, MAX_MTU, MAX_NODES, MAX_PORTS, MAX_RAILS, MIN_MTU,
     Node, Port, Roce, RoceMode, RoceVersion, Selector, Ssh, Topology, Transit, Transport, Trust,

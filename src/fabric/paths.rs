@@ -42,8 +42,9 @@ struct Hop {
 /// The fields are in order of weight.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Cost {
-    /// The nodes on the way that are to be bypassed.
-    bypassed: u16,
+    bypassed: Bypassed,
+    /// The segments that are not on rail 0.
+    on_other_rails: u16,
     tcp_only: u16,
     hops: u16,
     lost_ties: u16,
@@ -51,7 +52,34 @@ struct Cost {
     lots: u64,
 }
 
+/// How many of the nodes on a way are to be bypassed, the worse kind first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Bypassed {
+    unreliable: u16,
+    drained: u16,
+}
+
+/// How well two nodes are joined. The worst comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    None,
+    ThroughUnreliable,
+    ThroughDrained,
+    Clear,
+}
+
 impl Path {
+    /// Between two ports of one segment.
+    pub fn direct(from: PortRef, to: PortRef, rail: Rail) -> Self {
+        Self {
+            from,
+            to,
+            rail,
+            hops: 1,
+            facing: true,
+        }
+    }
+
     /// The way back of a facing path.
     pub fn reversed(&self) -> Self {
         Self {
@@ -63,11 +91,25 @@ impl Path {
 }
 
 impl PathTable {
+    /// Each path stays on its rail.
     pub fn new(fabric: &Fabric, outage: &Outage) -> Self {
+        Self::search(fabric, outage, false)
+    }
+
+    /// A path may change its rail at any node, as a kernel that routes can.
+    pub fn across_rails(fabric: &Fabric, outage: &Outage) -> Self {
+        Self::search(fabric, outage, true)
+    }
+
+    fn search(fabric: &Fabric, outage: &Outage, changes_rails: bool) -> Self {
         let mut trees = Vec::new();
         for node in fabric.node_ids() {
             let roots = fabric.ports_of(node);
-            trees.push(roots.map(|root| tree(fabric, outage, root)).collect());
+            trees.push(
+                roots
+                    .map(|root| tree(fabric, outage, root, changes_rails))
+                    .collect(),
+            );
         }
         Self {
             fabric: fabric.clone(),
@@ -107,16 +149,39 @@ impl PathTable {
         self.leaving(from).filter(|path| path.facing)
     }
 
-    /// The best path between two nodes, which their node addresses take. It is on rail 0, and faces.
+    /// The best path between two nodes, which their node addresses take. It is on rail 0 where it can be, and faces.
     pub fn between(&self, from: NodeId, to: NodeId) -> Option<Path> {
-        let ports = self
-            .fabric
-            .ports_of(to)
-            .filter(|port| self.fabric.rail(*port) == Rail(0));
-        let (_, port) = ports
-            .filter_map(|port| Some((self.hop(from, port)?, port)))
-            .min()?;
+        let (_, port) = self.best_hop(from, to)?;
         self.to_port(from, port)
+    }
+
+    /// The first hop of the best path, and the port at which that ends.
+    fn best_hop(&self, from: NodeId, to: NodeId) -> Option<(Hop, PortRef)> {
+        let ports = self.fabric.ports_of(to);
+        ports
+            .filter_map(|port| Some((self.hop(from, port)?, port)))
+            .min()
+    }
+
+    pub fn reach(&self, from: NodeId, to: NodeId) -> Reach {
+        let Some((hop, _)) = self.best_hop(from, to) else {
+            return Reach::None;
+        };
+        if hop.cost.bypassed.unreliable > 0 {
+            Reach::ThroughUnreliable
+        } else if hop.cost.bypassed.drained > 0 {
+            Reach::ThroughDrained
+        } else {
+            Reach::Clear
+        }
+    }
+
+    /// Whether the best path of any pair leaves rail 0.
+    pub fn uses_other_rails(&self) -> bool {
+        self.between_all().any(|path| {
+            self.hop(path.from.node, path.to)
+                .is_some_and(|hop| hop.cost.on_other_rails > 0)
+        })
     }
 
     /// [`Self::between`] for each pair that is joined, once.
@@ -137,13 +202,7 @@ impl PathTable {
             .skip_while(|port| *port != from)
             .nth(1)
             .unwrap_or(ports[0]);
-        Path {
-            from,
-            to,
-            rail: self.fabric.rail(from),
-            hops: 1,
-            facing: true,
-        }
+        Path::direct(from, to, self.fabric.rail(from))
     }
 
     /// The first node that has no path to `from`.
@@ -221,7 +280,7 @@ impl PathTable {
 }
 
 /// Each node's first hop towards `root`, by Dijkstra's algorithm.
-fn tree(fabric: &Fabric, outage: &Outage, root: PortRef) -> Vec<Option<Hop>> {
+fn tree(fabric: &Fabric, outage: &Outage, root: PortRef, changes_rails: bool) -> Vec<Option<Hop>> {
     let mut search = Search {
         fabric,
         outage,
@@ -236,8 +295,10 @@ fn tree(fabric: &Fabric, outage: &Outage, root: PortRef) -> Vec<Option<Hop>> {
             continue;
         }
         tree[hop.out.node] = Some(hop);
-        for next in fabric.siblings(hop.out) {
-            search.cross(next, hop.cost);
+        for next in fabric.ports_of(hop.out.node) {
+            if next != hop.out && (changes_rails || fabric.rail(next) == fabric.rail(hop.out)) {
+                search.cross(next, hop.cost);
+            }
         }
     }
     tree
@@ -249,7 +310,7 @@ struct Search<'a> {
     outage: &'a Outage,
     root: PortRef,
     /// For each segment that has been crossed, the fewest bypassed nodes on a way over it.
-    crossed: Vec<Option<u16>>,
+    crossed: Vec<Option<Bypassed>>,
     queue: BinaryHeap<Reverse<Hop>>,
 }
 
@@ -268,8 +329,11 @@ impl Search<'_> {
         if !self.works(next) || !is_first_or_better {
             return;
         }
-        let is_bypassed = next != self.root && self.outage.bypasses(next.node);
-        let bypassed = onward.bypassed + u16::from(is_bypassed);
+        let mut bypassed = onward.bypassed;
+        if next != self.root {
+            bypassed.unreliable += u16::from(self.outage.unreliable.contains(&next.node));
+            bypassed.drained += u16::from(self.outage.drained.contains(&next.node));
+        }
         self.crossed[number] = Some(best.map_or(bypassed, |best| best.min(bypassed)));
 
         let segment = self.fabric.segment(next);
@@ -279,6 +343,7 @@ impl Search<'_> {
             }
             let cost = Cost {
                 bypassed,
+                on_other_rails: onward.on_other_rails + u16::from(segment.rail != Rail(0)),
                 tcp_only: onward.tcp_only + u16::from(segment.tcp_only),
                 hops: onward.hops + 1,
                 lost_ties: onward.lost_ties + u16::from(segment.loses_ties),

@@ -228,11 +228,6 @@ impl Topology {
         self.fabric.cable_ids()
     }
 
-    /// The cables of rail 0. Only those carry node addresses.
-    pub fn routed_cables(&self) -> impl Iterator<Item = CableId> + Clone + use<> {
-        self.cable_ids().take(self.fabric.first_rail().len())
-    }
-
     pub fn rails(&self) -> impl Iterator<Item = Rail> + use<> {
         (0..self.fabric.rail_count()).map(Rail)
     }
@@ -282,10 +277,12 @@ impl Topology {
         self.node_ids().flat_map(|node| self.ports_of(node))
     }
 
-    /// The paths that keep off what is out of use.
+    /// The paths of node addresses, which keep off what is out of use.
     pub fn paths_round(&self, outage: &Outage) -> Arc<PathTable> {
         if outage.is_empty() {
             self.paths.clone()
+        } else if self.transit == Some(Transit::Routed) {
+            Arc::new(PathTable::across_rails(&self.fabric, outage))
         } else {
             Arc::new(PathTable::new(&self.fabric, outage))
         }
@@ -359,6 +356,20 @@ impl Topology {
     /// The cable's first end, without its rail.
     pub fn cable_label(&self, cable: CableId) -> String {
         self.short_label(self.fabric.cables()[cable].from)
+    }
+
+    /// Each of these cables with its first end. Rails may share a cable, so one on rail 0 stands for those beside it.
+    pub fn cable_labels(&self, cables: &BTreeSet<CableId>) -> Vec<(CableId, String)> {
+        let mut labels = Vec::new();
+        for &cable in cables {
+            let first = self.fabric.on_first_rail(cable);
+            if cable == first {
+                labels.push((cable, self.cable_label(cable)));
+            } else if !cables.contains(&first) {
+                labels.push((cable, self.label(self.fabric.cables()[cable].from)));
+            }
+        }
+        labels
     }
 }
 

@@ -58,14 +58,19 @@ const TIMEOUTS: &[&str] = &[
     "retry_exceeded_err",
 ];
 
+/// Retransmissions after the peer has reported a gap: mlx5's, Soft-RoCE's, bnxt_re's and mlx4's.
+pub const SEQUENCE_ERRORS: &[&str] = &[
+    "packet_seq_err",
+    "rcvd_seq_err",
+    "seq_err_naks_rcvd",
+    "sq_num_oos",
+];
+
 const COUNTERS: &[(Source, Symptom, &[&str])] = &[
     (Source::Rdma, Retransmission, TIMEOUTS),
+    (Source::Rdma, Retransmission, SEQUENCE_ERRORS),
     // mlx5
-    (
-        Source::Rdma,
-        Retransmission,
-        &["packet_seq_err", "implied_nak_seq_err"],
-    ),
+    (Source::Rdma, Retransmission, &["implied_nak_seq_err"]),
     (Source::Rdma, Loss, &["out_of_sequence", "out_of_buffer"]),
     (
         Source::Rdma,
@@ -107,7 +112,6 @@ const COUNTERS: &[(Source, Symptom, &[&str])] = &[
     ),
     (Source::Driver, PcieStall, &["outbound_pci_buffer_overflow"]),
     // mlx4
-    (Source::Rdma, Retransmission, &["sq_num_oos"]),
     (Source::Rdma, Loss, &["rq_num_oos"]),
     (
         Source::Driver,
@@ -115,7 +119,6 @@ const COUNTERS: &[(Source, Symptom, &[&str])] = &[
         &["rx_pause", "tx_pause", "rx_pause_prio_#", "tx_pause_prio_#"],
     ),
     // Broadcom: bnxt_re and bnxt_en
-    (Source::Rdma, Retransmission, &["seq_err_naks_rcvd"]),
     (
         Source::Rdma,
         Loss,
@@ -149,7 +152,6 @@ const COUNTERS: &[(Source, Symptom, &[&str])] = &[
     // HiSilicon: hns
     (Source::Rdma, Congestion, &["rx_cnp_pkt", "tx_cnp_pkt"]),
     // Soft-RoCE. Its `completer_retry_err` and `duplicate_request` rise without loss too.
-    (Source::Rdma, Retransmission, &["rcvd_seq_err"]),
     (Source::Rdma, Loss, &["out_of_seq_request"]),
     // Any driver. `rx_dropped` is left out: it also counts frames of a protocol that nobody listens to.
     (

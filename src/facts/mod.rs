@@ -172,6 +172,14 @@ pub struct ForeignRoute {
     pub is_dynamic: bool,
 }
 
+/// A way by which a node now sends.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RouteInForce {
+    pub to: Ipv4Net,
+    pub via: Option<Ipv4Addr>,
+    pub port: String,
+}
+
 /// How much of a port to read. On a card, its counters and its cable's EEPROM each take dozens of firmware commands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Detail {

@@ -1,8 +1,10 @@
 //! Moves the nodes' routes off an outage, in one transaction. `watch --heal` does so through here too.
 
+use std::collections::BTreeSet;
+
 use crate::apply::proposal::{self, Confirm, Proposal};
 use crate::cluster::{Cluster, all_or_error};
-use crate::error::{Exit, Result};
+use crate::error::{Error, Exit, Result};
 use crate::fabric::{NodeId, Outage};
 use crate::plan::request::Wanted;
 use crate::plan::setting::{Item, Setting};
@@ -21,9 +23,13 @@ pub async fn reroute(
     command: &str,
     confirm: Confirm<'_>,
 ) -> Result<Proposal> {
+    let drained = cluster.avoided().drained;
     let (proposal, _) = proposal::carry_out(
         cluster,
-        async |cluster: &Cluster| propose(cluster, avoided).await,
+        async |cluster: &Cluster| {
+            require_still_drained(cluster, &drained)?;
+            propose(cluster, avoided).await
+        },
         confirm,
         async |proposal: &Proposal, cluster: &Cluster| proposal.commit(cluster, command).await,
     )
@@ -32,7 +38,17 @@ pub async fn reroute(
     Ok(proposal)
 }
 
-async fn propose(cluster: &Cluster, avoided: &Outage) -> Result<Proposal> {
+/// A plan that is made again must not undo what another controller has decided meanwhile.
+fn require_still_drained(cluster: &Cluster, drained: &BTreeSet<NodeId>) -> Result<()> {
+    if cluster.avoided().drained == *drained {
+        return Ok(());
+    }
+    Err(Error::could_not_run(
+        "a node was set aside or taken back meanwhile, so nothing was changed. Run the command again.",
+    ))
+}
+
+pub async fn propose(cluster: &Cluster, avoided: &Outage) -> Result<Proposal> {
     require_as_applied(cluster)?;
     let mut wanted = Vec::new();
     for node in reroutable_nodes(cluster) {
@@ -54,17 +70,23 @@ fn wanted_of(cluster: &Cluster, node: NodeId, avoided: &Outage) -> Wanted {
     let withdrawals = wanted::withdrawals(topology, binding, node, &own, avoided);
     wanted.settings.extend(withdrawals);
 
-    let before = cluster.avoided();
-    let was_left_out = before.is_away(node) || before.unasked.contains(&node);
-    wanted.restore = was_left_out && !avoided.is_away(node);
+    wanted.restore = is_due_a_restore(cluster, node) && !avoided.is_away(node);
     if !wanted.restore {
-        // The kernel takes no route through a port that is down. Those lead only to nodes that are cut off.
-        wanted
+        // Such routes lead only to nodes that are cut off. An earlier detour must not stay in their place, and loop.
+        (wanted.dormant, wanted.settings) = wanted
             .settings
-            .retain(|setting| !is_route_through_a_down_port(cluster, node, setting));
+            .into_iter()
+            .partition(|setting| is_route_through_a_down_port(cluster, node, setting));
     }
     wanted.detour = cluster.detour().followed_by(topology, binding, avoided);
     Wanted::Reroute(wanted)
+}
+
+/// Whether the node has been left out or has lost its addresses, and so gets back all that it holds.
+pub fn is_due_a_restore(cluster: &Cluster, node: NodeId) -> bool {
+    let before = cluster.avoided();
+    let was_left_out = before.is_away(node) || before.unreliable.contains(&node);
+    can_be_rerouted(cluster, node) && (was_left_out || !cluster.has_its_addresses(node))
 }
 
 fn is_route_through_a_down_port(cluster: &Cluster, node: NodeId, setting: &Setting) -> bool {
@@ -76,7 +98,7 @@ fn is_route_through_a_down_port(cluster: &Cluster, node: NodeId, setting: &Setti
         && links.any(|link| link.name == setting.port && !link.up)
 }
 
-fn can_be_rerouted(cluster: &Cluster, node: NodeId) -> bool {
+pub fn can_be_rerouted(cluster: &Cluster, node: NodeId) -> bool {
     cluster.is_whole(node) && cluster.held(node).is_some()
 }
 

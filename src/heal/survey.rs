@@ -1,10 +1,16 @@
 //! Looks at the nodes and their cables, before any route is moved.
 
+use std::collections::BTreeSet;
+
 use futures_util::future::join_all;
 
+use super::reroute;
 use crate::cluster::Cluster;
 use crate::error::{Error, Exit, Result};
 use crate::fabric::{NodeId, PortRef};
+use crate::health::cable::Health;
+use crate::health::outage::Condition;
+use crate::measure::{forwarding, loss};
 use crate::record::finding::Code;
 use crate::record::run::{Evidence, Run};
 use crate::validate::{self, diagnose};
@@ -16,9 +22,41 @@ pub async fn survey(cluster: &mut Cluster) -> Result<(Run, Vec<NodeId>)> {
     if !over_fabric.is_empty() {
         evidence = validate::survey::cabling_only(cluster).await;
     }
+    loss::test_cables(cluster, &mut evidence).await;
     let run = diagnose::conclude(evidence);
     refuse_wrong_plugs(&run)?;
     Ok((run, over_fabric))
+}
+
+/// Adds to what the cabling shows which nodes can be rerouted, and which of them forward.
+pub async fn condition(cluster: &Cluster, evidence: &Evidence) -> Condition {
+    let mut condition = Condition::of(evidence);
+    for node in cluster.nodes() {
+        condition.answering[node] &= reroute::can_be_rerouted(cluster, node);
+    }
+    condition.not_forwarding = not_forwarding(cluster, &condition.cables).await;
+    condition
+}
+
+pub async fn not_forwarding(cluster: &Cluster, cables: &[Health]) -> BTreeSet<NodeId> {
+    let mut nodes = forwarding::not_forwarding(cluster, cables).await;
+    nodes.extend(cluster.unaddressed_nodes());
+    nodes
+}
+
+/// The nodes that lack some of what they hold, and that this `heal` will give it back to.
+pub fn to_be_restored(cluster: &Cluster, evidence: &Evidence) -> BTreeSet<NodeId> {
+    let mut nodes = BTreeSet::new();
+    for (node, record) in evidence.nodes() {
+        let has_drifted = record
+            .config
+            .seen()
+            .is_some_and(|config| !config.drift.is_empty());
+        if has_drifted && reroute::is_due_a_restore(cluster, node) {
+            nodes.insert(node);
+        }
+    }
+    nodes
 }
 
 /// With plugs in the wrong ports, the file does not say where a detour would lead.

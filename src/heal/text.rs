@@ -1,7 +1,11 @@
 //! Says what `heal` has done, what that means for jobs, and what comes next.
 
+use std::collections::BTreeSet;
+
 use super::Healed;
+use crate::apply::proposal::Proposal;
 use crate::fabric::{NodeId, Outage, Transport};
+use crate::health::cable::{Health, Impairment};
 use crate::record::finding::Severity;
 use crate::record::outage::{self, named_parts};
 use crate::record::run::NodePath;
@@ -20,8 +24,9 @@ impl Healed {
             ));
         }
         sentences.push(self.routes());
+        sentences.extend(self.last_resorts());
         if self.topology().transport() == Transport::Rdma && !avoided.cables.is_empty() {
-            let them = match avoided.cables.len() {
+            let them = match self.topology().cable_labels(&avoided.cables).len() {
                 1 => "it",
                 _ => "them",
             };
@@ -29,19 +34,30 @@ impl Healed {
                 "RDMA across {them} stays down, so start RDMA jobs again."
             ));
         }
+        if !self.taken_back.is_empty() {
+            sentences.push(format!(
+                "This has taken {} back into use.",
+                self.names(&self.taken_back)
+            ));
+        }
         let running = &avoided.drained - &avoided.nodes;
         if !running.is_empty() && faults.is_empty() {
             sentences.push(format!("{} can be switched off now.", self.names(&running)));
         }
-        let away = &avoided.nodes | &avoided.drained;
-        if !away.is_empty() {
+        if !avoided.drained.is_empty() {
+            let names = self.names(&avoided.drained);
+            let advice = outage::take_back(&names.replace(' ', ""));
+            sentences.push(format!("hopring run leaves {names} out. {advice}"));
+        }
+        let dead = &avoided.nodes - &avoided.drained;
+        if !dead.is_empty() {
             sentences.push(format!(
                 "hopring run leaves {} out. To end that, run hopring heal again.",
-                self.names(&away)
+                self.names(&dead)
             ));
-        } else if !avoided.cables.is_empty() {
+        } else if !avoided.cables.is_empty() || !self.bypassed().is_empty() {
             sentences.push("After the repair, run hopring heal again.".into());
-        } else if faults.is_empty() {
+        } else if faults.is_empty() && avoided.drained.is_empty() {
             sentences.push("To check the whole fabric, run hopring validate.".into());
         }
         sentences.extend(faults);
@@ -51,10 +67,46 @@ impl Healed {
     /// One sentence for each thing that is still wrong.
     pub fn faults(&self) -> Vec<String> {
         let mut faults = Vec::new();
-        faults.extend(self.split());
+        match self.split() {
+            Some(split) => faults.push(split),
+            None => faults.extend(self.crossings.iter().cloned()),
+        }
         faults.extend(self.routes_left());
         faults.extend(self.failed_probes());
         faults
+    }
+
+    /// Says what routes use only for want of a better way.
+    fn last_resorts(&self) -> Vec<String> {
+        let topology = self.topology();
+        let mut sentences = Vec::new();
+        for cable in self.impaired_in_use() {
+            let fault = match self.condition.cables[cable] {
+                Health::Impaired(Impairment::DropsLargeFrames) => "drops large frames",
+                Health::Impaired(Impairment::Flapping) => "comes and goes",
+                _ => "loses frames",
+            };
+            let place = topology.label(topology.fabric.cables()[cable].from);
+            sentences.push(format!(
+                "The cable at {place} {fault}, but stays in use, as there is no better way."
+            ));
+        }
+        if topology.paths_round(&self.avoided).uses_other_rails() {
+            sentences.push("Where rail 0 has no way, they take another rail.".into());
+        }
+        sentences
+    }
+
+    /// The nodes that routes keep off because they do not forward.
+    fn bypassed(&self) -> BTreeSet<NodeId> {
+        &(&self.avoided.unreliable & &self.condition.not_forwarding) - &self.avoided.drained
+    }
+
+    /// The nodes that run, and whose routes could not be changed.
+    pub fn not_moved(&self) -> BTreeSet<NodeId> {
+        let mut nodes = self.avoided.unreliable.clone();
+        nodes.retain(|node| !self.condition.answering[*node]);
+        nodes
     }
 
     /// Says that the fabric is in parts, or would be once the drained nodes are off.
@@ -86,7 +138,7 @@ impl Healed {
     fn routes_left(&self) -> Vec<String> {
         let drained = &self.avoided.drained;
         let mut sentences = Vec::new();
-        for &node in self.avoided.unasked.difference(drained) {
+        for &node in self.not_moved().difference(drained) {
             if self.stuck.iter().all(|stuck| stuck.node != node) {
                 sentences.push(format!(
                     "The routes of {} are left as they were. Run hopring heal again once ssh reaches it.",
@@ -155,7 +207,7 @@ impl Healed {
     /// Says which way the node addresses go now, and which of them answer.
     fn routes(&self) -> String {
         let mut sentence = String::new();
-        let mut diffs = self.proposal.diffs();
+        let mut diffs = self.proposals.iter().flat_map(Proposal::diffs);
         if diffs.all(|(_, diff)| diff.changes.is_empty()) {
             sentence += "No route had to move. ";
         }
@@ -175,11 +227,8 @@ impl Healed {
     fn obstacles(&self) -> Vec<String> {
         let avoided = &self.avoided;
         let mut obstacles = Vec::new();
-        let cables: Vec<String> = avoided
-            .cables
-            .iter()
-            .map(|cable| self.topology().cable_label(*cable))
-            .collect();
+        let labels = self.topology().cable_labels(&avoided.cables).into_iter();
+        let cables: Vec<String> = labels.map(|(_, label)| label).collect();
         match cables.len() {
             0 => {}
             1 => obstacles.push(format!("the cable at {}", cables[0])),
@@ -188,6 +237,9 @@ impl Healed {
         let dead = &avoided.nodes - &avoided.drained;
         if !dead.is_empty() {
             obstacles.push(format!("{} (dead)", self.names(&dead)));
+        }
+        if !self.bypassed().is_empty() {
+            obstacles.push(format!("{} (not forwarding)", self.names(&self.bypassed())));
         }
         if !avoided.drained.is_empty() {
             obstacles.push(format!("{} (set aside)", self.names(&avoided.drained)));

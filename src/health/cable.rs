@@ -1,9 +1,13 @@
 //! Judges one cable from what has been observed of it.
 
 use crate::facts::fact::Fact;
+use crate::plan::probe::spec::BEACONS;
+use crate::record::run::DataLoss;
 
 /// One lost frame could be a busy host's doing.
 const LOST_BEACONS_TOLERATED: u16 = 1;
+/// From this share of frames lost, TCP hardly gets anywhere.
+const HEAVY_LOSS: f64 = 0.1;
 
 /// All that is known of one cable.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -21,6 +25,8 @@ pub struct Observed {
     pub counted: bool,
     /// A port counted more damaged frames than a sound cable has.
     pub corrupts: bool,
+    /// The full-size frames that a gentle stream lost, if they are more than a sound cable loses.
+    pub data_loss: Option<DataLoss>,
     /// It comes and goes.
     pub flaps: bool,
 }
@@ -63,11 +69,13 @@ pub enum Health {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The mildest comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Impairment {
     Lossy,
-    DropsLargeFrames,
     Flapping,
+    VeryLossy,
+    DropsLargeFrames,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -186,10 +194,18 @@ fn carries_frames(observed: &Observed) -> bool {
 
 fn impairment(observed: &Observed) -> Option<Impairment> {
     let lost = observed.beacons.seen().map_or(0, |beacons| beacons.lost);
-    if lost > LOST_BEACONS_TOLERATED || observed.corrupts {
+    let is_lossy =
+        lost > LOST_BEACONS_TOLERATED || observed.corrupts || observed.data_loss.is_some();
+    let drops_large_frames = observed.probe == Fact::Seen(Probe::LargeFramesLost);
+    if is_lossy {
+        let of_beacons = f64::from(lost) / f64::from(2 * BEACONS);
+        let of_data = observed.data_loss.map_or(0.0, DataLoss::share);
+        if drops_large_frames || of_beacons.max(of_data) >= HEAVY_LOSS {
+            return Some(Impairment::VeryLossy);
+        }
         return Some(Impairment::Lossy);
     }
-    if observed.probe == Fact::Seen(Probe::LargeFramesLost) {
+    if drops_large_frames {
         return Some(Impairment::DropsLargeFrames);
     }
     if observed.flaps {
@@ -201,6 +217,16 @@ fn impairment(observed: &Observed) -> Option<Impairment> {
 impl Health {
     pub fn is_dead(self) -> bool {
         matches!(self, Self::Dead(_))
+    }
+
+    /// Whether any frames are known to cross it.
+    pub fn shows_life(self) -> bool {
+        matches!(self, Self::Sound | Self::Impaired(_))
+    }
+
+    /// Whether a connection across it should work, if slowly.
+    pub fn is_usable(self) -> bool {
+        matches!(self, Self::Sound | Self::Impaired(Impairment::Lossy))
     }
 
     /// Whether a port at one of its ends has no carrier, as is so of one that is set down.
@@ -233,6 +259,19 @@ mod tests {
                 "beacons" => observed.beacons = beacons(true, 0),
                 "lost-1" => observed.beacons = beacons(true, 1),
                 "lost-2" => observed.beacons = beacons(true, 2),
+                "lost-40" => observed.beacons = beacons(true, 40),
+                "data-lost-3" => {
+                    observed.data_loss = Some(DataLoss {
+                        lost: 3,
+                        packets: 100,
+                    })
+                }
+                "data-lost-10" => {
+                    observed.data_loss = Some(DataLoss {
+                        lost: 10,
+                        packets: 100,
+                    })
+                }
                 "no-beacons" => observed.beacons = beacons(false, 0),
                 "beacons-failed" => observed.beacons = Fact::Failed("no socket".into()),
                 "arp" => observed.arp = Fact::Seen(true),
@@ -257,6 +296,7 @@ mod tests {
         let silent = Is(Health::Dead(Fault::Silent));
         let unknown = Is(Health::Unknown);
         let lossy = Is(Health::Impaired(Impairment::Lossy));
+        let very_lossy = Is(Health::Impaired(Impairment::VeryLossy));
         let drops_large = Is(Health::Impaired(Impairment::DropsLargeFrames));
         let flapping = Is(Health::Impaired(Impairment::Flapping));
         let missing = Is(Health::Dead(Fault::PortMissing));
@@ -285,7 +325,10 @@ mod tests {
             ("no-beacons inconclusive", silent),
             ("no-beacons unanswered corrupts", silent),
             ("lost-2 passed", lossy),
-            ("lost-2 large-lost", lossy),
+            ("lost-2 large-lost", very_lossy),
+            ("lost-40 passed", very_lossy),
+            ("beacons passed data-lost-3", lossy),
+            ("no-beacons passed data-lost-10", very_lossy),
             ("beacons passed corrupts", lossy),
             ("beacons large-lost", drops_large),
             ("no-beacons large-lost", drops_large),

@@ -2,11 +2,11 @@
 
 use super::cable::{self, Beacons, Health, Link, Observed, Probe};
 use super::neighbours::{Neighbours, strays};
-use crate::fabric::{Cable, CableId, PortRef, Transport};
+use crate::fabric::{Cable, CableId, PortRef, Topology, Transport};
 use crate::facts::counters::{self, Symptom};
 use crate::facts::fact::Fact;
 use crate::plan::probe::spec::{BEACONS, ProbeFailure};
-use crate::record::run::{Evidence, PathRecord, PortActivity, PortRecord};
+use crate::record::run::{DataLoss, Evidence, PathRecord, PortActivity, PortRecord, StreamRecord};
 
 /// What has been observed of each of the fabric's cables.
 pub fn cables(evidence: &Evidence) -> Vec<Observed> {
@@ -24,9 +24,10 @@ pub fn cables(evidence: &Evidence) -> Vec<Observed> {
             has_absent_end: absent_end.is_some(),
             beacons: beacons(evidence, &neighbours, cable),
             arp: absent_end.map_or(Fact::NotAsked, |end| arp(evidence, end)),
-            probe: probe(evidence, id),
+            probe: probe(topology, &evidence.paths, id),
             counted: absent_end.is_none() && ports.iter().all(|port| port.counted_peer.is_some()),
             corrupts: activities.clone().any(counted_damage),
+            data_loss: data_loss(evidence, id),
             flaps: activities.clone().any(|activity| activity.flaps > 1),
         });
     }
@@ -45,8 +46,8 @@ pub fn answering(evidence: &Evidence) -> Vec<bool> {
 }
 
 /// The paths that cross this cable and no node.
-pub fn paths_across(evidence: &Evidence, cable: CableId) -> impl Iterator<Item = &PathRecord> {
-    let paths = evidence.paths.iter();
+pub fn paths_across(paths: &[PathRecord], cable: CableId) -> impl Iterator<Item = &PathRecord> {
+    let paths = paths.iter();
     paths.filter(move |path| path.hops == 1 && path.facing && path.cables.contains(&cable))
 }
 
@@ -136,8 +137,13 @@ fn arp(evidence: &Evidence, absent: PortRef) -> Fact<bool> {
     outcome
 }
 
-fn probe(evidence: &Evidence, cable: CableId) -> Fact<Probe> {
-    let results: Vec<Probe> = paths_across(evidence, cable).map(result_of).collect();
+/// What those of `paths` that cross the cable say of it.
+pub fn probe(topology: &Topology, paths: &[PathRecord], cable: CableId) -> Fact<Probe> {
+    let results: Vec<Probe> = paths_across(paths, cable).map(result_of).collect();
+    // Through a switch, either of two cables could be at fault. A sound one is cleared by any probe that passes.
+    if topology.fabric.cables()[cable].to.is_none() && results.contains(&Probe::Passed) {
+        return Fact::Seen(Probe::Passed);
+    }
     let most_telling_first = [
         Probe::LargeFramesLost,
         Probe::Passed,
@@ -160,12 +166,38 @@ fn result_of(path: &PathRecord) -> Probe {
     if path.transport != Transport::Tcp {
         return Probe::Inconclusive;
     }
-    // Through a switch, either of two cables could be at fault. A sound one is cleared by another
-    // probe that passes, but no pass clears it of losing large frames.
     match path.outcome.failure {
-        Some(ProbeFailure::LargeFramesLost) if path.cables.len() == 1 => Probe::LargeFramesLost,
+        Some(ProbeFailure::LargeFramesLost) => Probe::LargeFramesLost,
         Some(ProbeFailure::NoAnswer) => Probe::Unanswered,
         _ => Probe::Inconclusive,
+    }
+}
+
+/// The worst loss of a stream that is put down to this cable.
+fn data_loss(evidence: &Evidence, cable: CableId) -> Option<DataLoss> {
+    let streams = evidence.streams.iter();
+    streams
+        .filter(|stream| stream.lossy().is_some() && stream.through().is_none())
+        .filter(|stream| lossy_cable(evidence, stream) == cable)
+        .filter_map(StreamRecord::lossy)
+        .max_by(|a, b| a.share().total_cmp(&b.share()))
+}
+
+/// Through a switch, that is the receiver's if all that it receives is lossy, and not all that the sender sends.
+fn lossy_cable(evidence: &Evidence, lossy: &StreamRecord) -> CableId {
+    let mut sends_some_whole = false;
+    let mut receives_some_whole = false;
+    for other in &evidence.streams {
+        if other.is_of_a_cable() && other.lossy().is_none() {
+            sends_some_whole |= other.from == lossy.from;
+            receives_some_whole |= other.to == lossy.to;
+        }
+    }
+    let fabric = &evidence.topology.fabric;
+    if sends_some_whole && !receives_some_whole {
+        fabric.cable_at(lossy.to)
+    } else {
+        fabric.cable_at(lossy.from)
     }
 }
 

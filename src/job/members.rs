@@ -3,6 +3,7 @@
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::fabric::{NodeId, Topology};
+use crate::record::outage;
 
 /// Connects the `named` nodes as the ssh user, or else all that `heal` has not left out, and says which it has.
 pub async fn connect(
@@ -17,15 +18,17 @@ pub async fn connect(
         if !wants_all || nodes.contains(&node) {
             continue;
         }
-        let why = if avoided.drained.contains(&node) {
-            "is set aside"
+        let name = cluster.name(node);
+        if avoided.drained.contains(&node) {
+            let advice = outage::take_back(name);
+            say(&format!(
+                "warning: {name} is set aside, so it is left out. {advice}"
+            ));
         } else {
-            "was dead at the last heal"
-        };
-        say(&format!(
-            "warning: {} {why}, so it is left out. hopring heal takes it back.",
-            cluster.name(node)
-        ));
+            say(&format!(
+                "warning: {name} was dead at the last heal, so it is left out. hopring heal takes it back."
+            ));
+        }
     }
     if nodes.is_empty() {
         return Err(Error::could_not_run(

@@ -33,6 +33,7 @@ pub mod rdma;
 pub mod readiness;
 #[cfg(test)]
 mod readiness_tests;
+mod rendezvous;
 pub mod settings;
 pub mod shortfall;
 pub mod spec;

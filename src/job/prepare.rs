@@ -9,6 +9,7 @@ use super::programs::{Basis, Programs};
 use super::proof::Proof;
 use super::rdma::{Library, Needs};
 use super::readiness::Readiness;
+use super::rendezvous;
 use super::settings::nccl;
 use super::spec::Job;
 use super::survey;
@@ -47,7 +48,9 @@ pub async fn prepare(cluster: &mut Cluster, job: &Job) -> Result<Ready> {
     choice
         .warnings
         .extend(nccl_warnings(&proof, job, &tcp, &for_nccl));
+    let rendezvous_port = rendezvous::port(cluster, &job.nodes, tcp.addresses[0]).await?;
     let basis = Basis {
+        rendezvous_port,
         proof: &proof,
         tcp,
         rdma: own.rdma,

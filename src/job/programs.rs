@@ -20,6 +20,7 @@ pub struct Basis<'a> {
     pub rdma_for_nccl: Option<Rdma<'a>>,
     /// What each of the job's nodes said of itself.
     pub prepared: &'a [Prepared],
+    pub rendezvous_port: u16,
 }
 
 #[derive(Clone)]
@@ -41,7 +42,7 @@ impl Programs {
     pub fn of(job: &Job, basis: &Basis) -> Self {
         let Basis { proof, tcp, .. } = basis;
         let slots = job.mpi.as_ref().map(|mpi| mpi.slots);
-        let mut for_ranks = ranks::variables(proof, tcp, basis.prepared[0].free_port, slots);
+        let mut for_ranks = ranks::variables(proof, tcp, basis.rendezvous_port, slots);
         for_ranks.extend(nccl::variables(proof, tcp, basis.rdma_for_nccl.as_ref()));
         match &job.mpi {
             Some(mpi) => Self::under_mpirun(job, mpi, basis, for_ranks),

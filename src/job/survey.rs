@@ -18,6 +18,8 @@ use crate::facts::Detail;
 use crate::health::{observe, outage};
 use crate::measure::examine::{Purpose, examine};
 use crate::measure::paths::{Options, Prober};
+use crate::plan::probe::coverage;
+use crate::plan::probe::spec::TcpPort;
 use crate::progress::Progress;
 use crate::record::run::{Evidence, NodeRecord, PortRecord};
 use crate::ssh::remote::Answer;
@@ -69,11 +71,8 @@ async fn probe(
     let options = Options::default();
     let prober = Prober::new(cluster, &options);
     let best = next_paths(&evidence, nodes, needs);
-    let node_paths = node_paths(cluster, nodes)
-        .into_iter()
-        .map(|(path, cables)| prober.node_path(path, cables));
-    (evidence.node_paths, evidence.paths) =
-        join(join_all(node_paths), prober.prove_all(&best)).await;
+    let node_paths = prober.node_paths(node_paths(cluster, nodes), &[TcpPort::Ephemeral]);
+    (evidence.node_paths, evidence.paths) = join(node_paths, prober.prove_all(&best)).await;
     loop {
         let next_best = next_paths(&evidence, nodes, needs);
         if next_best.is_empty() {
@@ -96,20 +95,12 @@ async fn read_node(cluster: &Cluster, node: NodeId) -> Answer<NodeRecord> {
     })
 }
 
-/// One path for each pair, and one back to the first node, so that every node's firewall is tried.
 fn node_paths(cluster: &Cluster, nodes: &[NodeId]) -> Vec<(Path, Vec<CableId>)> {
-    let mut ends: Vec<(NodeId, NodeId)> = pairs(nodes).collect();
-    if let [first, second, ..] = *nodes {
-        ends.push((second, first));
-    }
-    let routes = cluster.topology.paths_round(&cluster.avoided());
-    let mut paths = Vec::new();
-    for (from, to) in ends {
-        if let Some(path) = routes.between(from, to) {
-            paths.push((path, routes.cables(&path)));
-        }
-    }
-    paths
+    let topology = &cluster.topology;
+    let detours = topology.paths_round(&cluster.avoided());
+    pairs(nodes)
+        .filter_map(|(from, to)| coverage::route(topology, &detours, from, to))
+        .collect()
 }
 
 /// The untried paths of the best choices that have not failed yet. None, if the nodes cannot be joined at all.
@@ -157,7 +148,7 @@ async fn find_outage(cluster: &mut Cluster) -> Outage {
     // Only root can ask by ARP. Without that, a node that is out of reach may well be the fault.
     let cables = observe::health(&evidence);
     for node in cluster.nodes() {
-        if !cluster.is_whole(node) && !outage::has_sound_cable(&cluster.topology, &cables, node) {
+        if !cluster.is_whole(node) && !outage::shows_life(&cluster.topology, &cables, node) {
             outage.nodes.insert(node);
         }
     }

@@ -1,6 +1,10 @@
 //! Finds the ports that answer ARP for an address which is not theirs. Which answer a node keeps is a matter of chance, so
 //! a probe that passes says nothing of it.
 
+use std::collections::BTreeSet;
+
+use futures_util::future::join_all;
+
 use crate::cluster::Cluster;
 use crate::fabric::{Mac, NodeId, PortRef};
 use crate::health::cable::Health;
@@ -10,38 +14,31 @@ use crate::plan::probe::spec::ArpQuestion;
 use crate::record::run::Evidence;
 use crate::ssh::remote::Answer;
 
-/// A port that asks, the port that it asks for, and another that answered.
-type WrongAnswer = (PortRef, PortRef, Mac);
+/// Each port of a node that has asked, and the port that it asked for.
+type Asked = Vec<(PortRef, PortRef)>;
 
-pub async fn find_impostors(cluster: &Cluster, evidence: &mut Evidence) {
+pub struct Inquiry(Vec<(NodeId, Answer<Asked>)>);
+
+/// Has each port ask for a neighbour's address. Another machine may be slow to answer, so the answers are read later.
+pub async fn ask(cluster: &Cluster, evidence: &Evidence) -> Inquiry {
     // Where frames are passed on, every neighbour is permanent and nobody asks.
     if cluster.topology.is_bridged() {
-        return;
+        return Inquiry(Vec::new());
     }
     let health = observe::health(evidence);
-    let answers = cluster
-        .each_whole(async |node| ask(cluster, evidence, &health, node).await)
-        .await;
-    for (node, answer) in answers {
-        match answer {
-            Ok(wrong) => {
-                for (asker, owner, mac) in wrong {
-                    if let Some(port) = evidence.port_mut(owner) {
-                        port.impostors.push((mac, asker));
-                    }
-                }
-            }
-            Err(cause) => evidence.note_unread(node, format!("who answers ARP ({cause})")),
-        }
-    }
+    Inquiry(
+        cluster
+            .each_whole(async |node| ask_on(cluster, evidence, &health, node).await)
+            .await,
+    )
 }
 
-async fn ask(
+async fn ask_on(
     cluster: &Cluster,
     evidence: &Evidence,
     health: &[Health],
     node: NodeId,
-) -> Answer<Vec<WrongAnswer>> {
+) -> Answer<Asked> {
     let topology = &evidence.topology;
     let mut asked = Vec::new();
     let mut questions = Vec::new();
@@ -56,18 +53,40 @@ async fn ask(
             target: topology.port(owner).address.addr(),
         });
     }
-    let mut wrong = Vec::new();
-    if questions.is_empty() {
-        return Ok(wrong);
-    }
-    let answers = cluster.ask(node, calls::WhoHas(questions)).await?;
-    for ((asker, owner), macs) in asked.into_iter().zip(answers) {
-        let right = evidence.port(owner).and_then(|port| port.facts.link.mac);
-        for mac in macs.into_iter().filter(|mac| Some(*mac) != right) {
-            wrong.push((asker, owner, mac));
+    cluster.ask(node, calls::WhoHas(questions)).await?;
+    Ok(asked)
+}
+
+impl Inquiry {
+    /// Records at each port the others that have answered for it.
+    pub async fn note_impostors(self, cluster: &Cluster, evidence: &mut Evidence) {
+        let reading = self.0.iter().map(async |(node, asked)| {
+            let asked = asked.clone()?;
+            let answers = cluster.ask(*node, calls::WhoAnswered).await?;
+            Answer::Ok(asked.into_iter().zip(answers))
+        });
+        for ((node, _), answers) in self.0.iter().zip(join_all(reading).await) {
+            match answers {
+                Ok(answers) => {
+                    for ((asker, owner), macs) in answers {
+                        note(evidence, asker, owner, macs);
+                    }
+                }
+                Err(cause) => evidence.note_unread(*node, format!("who answers ARP ({cause})")),
+            }
         }
     }
-    Ok(wrong)
+}
+
+fn note(evidence: &mut Evidence, asker: PortRef, owner: PortRef, answers: BTreeSet<Mac>) {
+    let Some(port) = evidence.port_mut(owner) else {
+        return;
+    };
+    for mac in answers {
+        if Some(mac) != port.facts.link.mac {
+            port.impostors.push((mac, asker));
+        }
+    }
 }
 
 /// The next port round the segment that can answer. So each address is asked for once, however many share a switch.

@@ -17,6 +17,9 @@ use crate::ssh::remote::{Answer, NodeError, Remote};
 /// How long a stream's receiver is given to say how it fared, once the sender has.
 const FOLLOWER_LAG: Duration = Duration::from_millis(100);
 
+/// How long a follower is given to accept a connection that its leader has made.
+const ACCEPT_TIMEOUT: Duration = Duration::from_secs(15);
+
 /// One node's side of a probe. Dropping it closes the probe there.
 pub struct End<'a> {
     name: &'a str,
@@ -78,6 +81,8 @@ pub struct Kind {
     pub node_addresses: bool,
     /// The connection may take any of the fabric's ports, and not only the path's.
     pub any_port: bool,
+    /// See [`Spec::gentle`].
+    pub gentle: bool,
 }
 
 impl Kind {
@@ -87,6 +92,17 @@ impl Kind {
             bytes: 0,
             node_addresses: false,
             any_port: false,
+            gentle: false,
+        }
+    }
+
+    /// Node addresses may be routed otherwise than planned: a daemon may settle a tie its own way,
+    /// and a node that was away may have other routes than the rest.
+    pub fn between_node_addresses(cluster: &Cluster) -> Self {
+        Self {
+            node_addresses: true,
+            any_port: cluster.topology.heals_itself || !cluster.avoided().is_empty(),
+            ..Self::new(Method::Tcp)
         }
     }
 
@@ -119,6 +135,7 @@ impl Kind {
             method: self.method,
             server: false,
             bytes: self.bytes,
+            gentle: self.gentle,
         })
     }
 
@@ -128,6 +145,28 @@ impl Kind {
         } else {
             topology.port(at).address.addr()
         }
+    }
+}
+
+/// Waits for both ends. A follower waits long for its caller, who may have been diverted to something else that answers.
+async fn connect(
+    lead: impl Future<Output = Answer<()>>,
+    follow: impl Future<Output = Answer<()>>,
+) -> Answer<()> {
+    tokio::pin!(lead, follow);
+    tokio::select! {
+        biased;
+        led = &mut lead => led?,
+        followed = &mut follow => {
+            followed?;
+            return lead.await;
+        }
+    }
+    match timeout(ACCEPT_TIMEOUT, follow).await {
+        Ok(followed) => followed,
+        Err(_) => Err(NodeError::Unusable(
+            "it connects, but not to the probe's other end".into(),
+        )),
     }
 }
 
@@ -143,10 +182,11 @@ impl<'a> Connection<'a> {
             End::open(cluster, path.from.node, vec![client]),
             End::open(cluster, path.to.node, vec![server])
         )?;
-        tokio::try_join!(
+        connect(
             leader.call(probe::Connect(far)),
-            follower.call(probe::Connect(near))
-        )?;
+            follower.call(probe::Connect(near)),
+        )
+        .await?;
         Ok(Self { leader, follower })
     }
 
@@ -175,6 +215,7 @@ impl<'a> Connection<'a> {
         }
         if let Some(followed) = followed {
             measured.starved_nanoseconds += followed.starved_nanoseconds;
+            measured.busy_nanoseconds += followed.busy_nanoseconds;
         }
         Ok(measured)
     }

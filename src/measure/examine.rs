@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use super::cabling::{self, Exchange, Speaker};
 use super::paths::{Options, Prober};
 use crate::cluster::Cluster;
-use crate::fabric::{CableId, PortRef, Topology, Transit, Transport};
+use crate::fabric::{CableId, Path, PortRef, Topology, Transit, Transport};
 use crate::facts::fact::Fact;
 use crate::health::cable::{self, Check, Judgement};
 use crate::health::neighbours::Neighbours;
@@ -21,11 +21,13 @@ use crate::record::run::{Evidence, PathRecord};
 
 /// On a sound fabric the beacons are in by then. A port that hears none waits for longer than this.
 const BEACONS_OVERDUE: Duration = Duration::from_millis(700);
+/// How many more ports of a switch are tried for one whose probe has failed.
+const FURTHER_PORTS: usize = 3;
 
 /// What the cables are examined for, which decides those that are worth a probe.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// To decide the health of each cable that carries node addresses.
+    /// To decide the health of each cable, as far as one probe of it can.
     Routing,
     /// To find the dead cables before every path is probed, so that no path over one is waited for.
     Validation,
@@ -74,7 +76,7 @@ fn next_check(
 
 fn worth_probing(topology: &Topology, purpose: Purpose) -> Vec<CableId> {
     match purpose {
-        Purpose::Routing => topology.routed_cables().collect(),
+        Purpose::Routing => topology.cable_ids().collect(),
         // A probe that fails through a switch blames neither cable, and so would save no wait.
         Purpose::Validation => topology
             .cable_ids()
@@ -94,13 +96,46 @@ fn suspects(evidence: &Evidence, purpose: Purpose) -> Vec<CableId> {
     cables
 }
 
-async fn probe(cluster: &Cluster, cables: &[CableId]) -> Vec<PathRecord> {
+/// Proves TCP across each of these cables.
+pub async fn probe(cluster: &Cluster, cables: &[CableId]) -> Vec<PathRecord> {
+    let topology = &cluster.topology;
+    let options = Options::default();
+    let prober = Prober::new(cluster, &options);
     let mut paths = Vec::new();
     for &cable in cables {
-        paths.push((cluster.topology.paths.across(cable), Transport::Tcp));
+        paths.push((topology.paths.across(cable), Transport::Tcp));
     }
-    let options = Options::default();
-    Prober::new(cluster, &options).prove_all(&paths).await
+    let mut records = prober.prove_all(&paths).await;
+    let further = further_paths(topology, cables, &records);
+    records.extend(prober.prove_all(&further).await);
+    records
+}
+
+/// A probe through a switch may have failed for the other port's cable. So a port that has had no pass tries some more.
+fn further_paths(
+    topology: &Topology,
+    cables: &[CableId],
+    tried: &[PathRecord],
+) -> Vec<(Path, Transport)> {
+    let fabric = &topology.fabric;
+    let mut passed = BTreeSet::new();
+    for record in tried.iter().filter(|record| record.outcome.passed()) {
+        passed.extend([record.from, record.to]);
+    }
+    let mut paths = Vec::new();
+    for &cable in cables {
+        let first = topology.paths.across(cable);
+        if !fabric.is_switched(first.from) || passed.contains(&first.from) {
+            continue;
+        }
+        let mut others = fabric.segment(first.from).ports.clone();
+        others.retain(|other| *other != first.from && *other != first.to);
+        others.sort_by_key(|other| !passed.contains(other));
+        for other in others.into_iter().take(FURTHER_PORTS) {
+            paths.push((Path::direct(first.from, other, first.rail), Transport::Tcp));
+        }
+    }
+    paths
 }
 
 async fn exchange_beacons(cluster: &Cluster, evidence: &mut Evidence, purpose: Purpose) {

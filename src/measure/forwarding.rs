@@ -1,4 +1,4 @@
-//! Spares a validation the wait for paths that a firewall drops and no job takes.
+//! Finds the nodes that do not pass traffic on: for routes to keep off, and to spare a validation the wait for them.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -9,9 +9,11 @@ use tokio::time::timeout;
 use super::paths::{Options, Prober};
 use crate::cluster::Cluster;
 use crate::fabric::{NodeId, Path, Transport};
+use crate::health::cable::Health;
 use crate::health::outage;
 use crate::plan::probe::coverage;
-use crate::record::run::Evidence;
+use crate::plan::probe::spec::ProbeFailure;
+use crate::record::run::{Evidence, PathRecord};
 
 /// Far less than a proof waits. To give up too soon costs only a warning, which the node's rules bear out.
 const TRIAL_TIMEOUT: Duration = Duration::from_millis(600);
@@ -56,4 +58,72 @@ async fn passes_at_once(cluster: &Cluster, path: Path) -> bool {
         Ok(record) => record.outcome.passed(),
         Err(_) => false,
     }
+}
+
+/// Tries TCP through each node, over cables that work. Returns the nodes that stopped it.
+pub async fn not_forwarding(cluster: &Cluster, cables: &[Health]) -> BTreeSet<NodeId> {
+    let options = Options::default();
+    let prober = Prober::new(cluster, &options);
+    let mut nodes = Vec::new();
+    let mut trials = Vec::new();
+    for node in cluster.nodes() {
+        if let Some(path) = trial_path(cluster, cables, node) {
+            nodes.push(node);
+            trials.push(is_stopped(cluster, &prober, path));
+        }
+    }
+    let mut stopping = BTreeSet::new();
+    for (node, is_stopped) in nodes.into_iter().zip(join_all(trials).await) {
+        if is_stopped {
+            stopping.insert(node);
+        }
+    }
+    stopping
+}
+
+fn trial_path(cluster: &Cluster, cables: &[Health], node: NodeId) -> Option<Path> {
+    let topology = &cluster.topology;
+    for entry in topology.fabric.ports_of(node) {
+        for path in coverage::through(topology, entry) {
+            let crossed = topology.paths.cables(&path);
+            if crossed.iter().all(|cable| cables[*cable].is_usable())
+                && cluster.has_its_addresses(path.from.node)
+                && cluster.has_its_addresses(path.to.node)
+            {
+                return Some(path);
+            }
+        }
+    }
+    None
+}
+
+/// Whether a path of two hops fails in both directions, though each end can be reached from the node between.
+async fn is_stopped(cluster: &Cluster, prober: &Prober<'_>, path: Path) -> bool {
+    let both_ways = [path, path.reversed()].map(|path| (path, Transport::Tcp));
+    if !prober
+        .prove_all(&both_ways)
+        .await
+        .iter()
+        .all(failed_on_the_way)
+    {
+        return false;
+    }
+    let halves = both_ways.map(|(path, transport)| {
+        let middle = cluster.topology.paths.next_hop(&path);
+        (Path::direct(middle, path.from, path.rail), transport)
+    });
+    let controls = prober.prove_all(&halves).await;
+    controls.iter().all(|half| half.outcome.passed())
+}
+
+fn failed_on_the_way(record: &PathRecord) -> bool {
+    matches!(
+        record.outcome.failure,
+        Some(
+            ProbeFailure::NoAnswer
+                | ProbeFailure::Rejected
+                | ProbeFailure::LargeFramesLost
+                | ProbeFailure::Translated(_)
+        )
+    )
 }

@@ -8,10 +8,13 @@ use super::connection::{Connection, Kind, method};
 use crate::cluster::Cluster;
 use crate::fabric::{Path, Transport};
 use crate::plan::probe::spec::{Completion, Measured, Work};
+use crate::record::run::StreamRecord;
 use crate::ssh::remote::Answer;
 
 /// The size of a stream's messages, as in perftest. Only a bench tries others.
 pub const MESSAGE_BYTES: usize = 64 << 10;
+/// The same for a gentle stream, which has two of them in flight.
+const GENTLE_BYTES: usize = 32 << 10;
 /// A load is stopped when it is no longer needed. This only bounds one that is forgotten.
 const LONGEST_LOAD: Duration = Duration::from_secs(60);
 
@@ -37,17 +40,44 @@ pub async fn connect<'a>(
     message_bytes: usize,
     completion: Completion,
 ) -> Vec<Stream<'a>> {
-    join_all(paths.iter().map(async |(path, transport)| {
+    join_all(paths.iter().map(|(path, transport)| {
         let kind = Kind {
             bytes: message_bytes,
             ..Kind::new(method(&cluster.topology, *transport, completion))
         };
-        Stream {
-            connection: Connection::open(cluster, path, kind).await,
-            message_bytes,
-        }
+        Stream::connect(cluster, *path, kind)
     }))
     .await
+}
+
+/// Connects the stream that a record is for.
+pub async fn connect_for<'a>(
+    cluster: &'a Cluster,
+    record: &StreamRecord,
+    completion: Completion,
+) -> Stream<'a> {
+    let kind = Kind {
+        bytes: MESSAGE_BYTES,
+        ..kind_of(cluster, record, completion)
+    };
+    Stream::connect(cluster, record.ends(&cluster.topology), kind).await
+}
+
+/// The same, as a gentle stream.
+pub async fn connect_gently<'a>(cluster: &'a Cluster, record: &StreamRecord) -> Stream<'a> {
+    let kind = Kind {
+        bytes: GENTLE_BYTES,
+        gentle: true,
+        ..kind_of(cluster, record, Completion::Event)
+    };
+    Stream::connect(cluster, record.ends(&cluster.topology), kind).await
+}
+
+fn kind_of(cluster: &Cluster, record: &StreamRecord, completion: Completion) -> Kind {
+    if record.joins_node_addresses() {
+        return Kind::between_node_addresses(cluster);
+    }
+    Kind::new(method(&cluster.topology, record.transport, completion))
 }
 
 /// Connects streams for [`run_during`]. A node may have more of them than cores, so none polls.
@@ -97,11 +127,19 @@ pub async fn run_during<T>(streams: Vec<Stream<'_>>, work: impl Future<Output = 
 }
 
 impl<'a> Stream<'a> {
+    /// Its messages are of the kind's largest size.
+    async fn connect(cluster: &'a Cluster, path: Path, kind: Kind) -> Self {
+        Self {
+            connection: Connection::open(cluster, &path, kind).await,
+            message_bytes: kind.bytes,
+        }
+    }
+
     fn connection(&self) -> Answer<&Connection<'a>> {
         self.connection.as_ref().map_err(Clone::clone)
     }
 
-    async fn run(&self, length: Duration) -> Answer<Measured> {
+    pub async fn run(&self, length: Duration) -> Answer<Measured> {
         let work = Work::Stream {
             bytes: self.message_bytes,
             millis: length.as_millis() as u64,

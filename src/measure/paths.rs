@@ -7,6 +7,7 @@ use futures_util::future::{join, join_all};
 use tokio::sync::{Mutex, Semaphore};
 
 use super::connection::{Connection, Kind, method};
+use super::dial::{self, Call};
 use super::timing::{Kept, Timer, Tried};
 use crate::cluster::Cluster;
 use crate::fabric::{CableId, NodeId, Outage, Path, Transport};
@@ -14,7 +15,7 @@ use crate::facts::fact::Fact;
 use crate::health::cable::{self, Fault, Health, Probe};
 use crate::health::observe;
 use crate::plan::forwarding;
-use crate::plan::probe::spec::{Completion, Method, ProbeFailure, Work};
+use crate::plan::probe::spec::{Completion, Method, ProbeFailure, TcpPort, Work};
 use crate::plan::probe::{coverage, schedule};
 use crate::progress::Progress;
 use crate::record::run::{Evidence, NodePath, Outcome, PathRecord, Status};
@@ -49,9 +50,6 @@ pub struct Prober<'a> {
     ruled_out: BTreeSet<CableId>,
     /// A path through one of these nodes is neither probed nor required.
     skipped: BTreeSet<NodeId>,
-    /// Node addresses may be routed otherwise than planned: a daemon may settle a tie its own way,
-    /// and a node that was away may have other routes than the rest.
-    routes_may_differ: bool,
 }
 
 impl<'a> Prober<'a> {
@@ -65,7 +63,6 @@ impl<'a> Prober<'a> {
                 .collect(),
             ruled_out: BTreeSet::new(),
             skipped: BTreeSet::new(),
-            routes_may_differ: cluster.topology.heals_itself || !cluster.avoided().is_empty(),
         }
     }
 
@@ -97,7 +94,8 @@ impl<'a> Prober<'a> {
         let quiet = Mutex::new(());
         let node_paths = async {
             let _busy = quiet.lock().await;
-            self.node_paths(sampled, avoided).await
+            let pairs = coverage::node_paths(&self.cluster.topology, sampled, avoided);
+            self.node_paths(pairs, &TcpPort::ALL).await
         };
         let port_paths = self.port_paths(&paths, avoided, &quiet, &progress);
         let (node_paths, port_paths) = join(node_paths, port_paths).await;
@@ -202,18 +200,53 @@ impl<'a> Prober<'a> {
         outcome
     }
 
-    async fn node_paths(&self, sampled: bool, avoided: &Outage) -> Vec<NodePath> {
-        let paths = coverage::node_paths(&self.cluster.topology, sampled, avoided).into_iter();
-        join_all(paths.map(|(path, cables)| self.node_path(path, cables))).await
+    /// Proves TCP between these pairs of node addresses, and has each node of a pair dial these ports on the other.
+    /// A record that fails has the direction that failed.
+    pub async fn node_paths(
+        &self,
+        pairs: Vec<(Path, Vec<CableId>)>,
+        ports: &[TcpPort],
+    ) -> Vec<NodePath> {
+        let proofs = pairs
+            .into_iter()
+            .map(|(path, cables)| self.node_path(path, cables));
+        let mut records = join_all(proofs).await;
+        // A proof has checked the routes at both ends, so no call strays from the fabric.
+        let mut proven: Vec<&mut NodePath> = records
+            .iter_mut()
+            .filter(|record| record.outcome.passed())
+            .collect();
+        let mut calls = Vec::new();
+        for record in &proven {
+            calls.push(self.call(record.from, record.to));
+            calls.push(self.call(record.to, record.from));
+        }
+        let reached = dial::all(self.cluster, &calls, ports).await;
+        for (record, both_ways) in proven.iter_mut().zip(reached.chunks(2)) {
+            if let Err(outcome) = &both_ways[0] {
+                record.outcome = outcome.clone();
+            } else if let Err(outcome) = &both_ways[1] {
+                record.outcome = outcome.clone();
+                std::mem::swap(&mut record.from, &mut record.to);
+                record.cables.reverse();
+            }
+        }
+        records
+    }
+
+    fn call(&self, from: NodeId, to: NodeId) -> Call {
+        let nodes = &self.cluster.topology.nodes;
+        Call {
+            from,
+            to,
+            address: nodes[to].address,
+            source: Some(nodes[from].address),
+        }
     }
 
     /// Proves TCP between two node addresses, whose routes use `cables`.
-    pub async fn node_path(&self, path: Path, cables: Vec<CableId>) -> NodePath {
-        let kind = Kind {
-            node_addresses: true,
-            any_port: self.routes_may_differ,
-            ..Kind::new(Method::Tcp)
-        };
+    async fn node_path(&self, path: Path, cables: Vec<CableId>) -> NodePath {
+        let kind = Kind::between_node_addresses(self.cluster);
         let outcome = match self.over_dead_cable(&cables) {
             Some(outcome) => outcome,
             None => self.outcome(&path, kind).await,

@@ -1,36 +1,34 @@
-//! Streams over each cable: one way, the other way, and both at once. A slow reading is taken again, alone.
+//! Streams over each cable: one way, the other way, and both at once. Then over paths: through nodes, and between node
+//! addresses. A slow reading is taken again, alone.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::time::{Instant, sleep};
 
-use super::bandwidth::expected;
-use super::bandwidth::judge::{self, Baseline, Phase, Shortfall};
-use super::generator::{self, MESSAGE_BYTES};
+use super::bandwidth::judge::{self, Baseline, MOST_STARVED, Phase, Shortfall};
+use super::bandwidth::{expected, paths};
+use super::generator::{self, Stream};
+use super::{background, loss};
 use crate::cluster::Cluster;
-use crate::fabric::{NodeId, Path, Transport};
-use crate::node::protocol::calls;
+use crate::fabric::{CableId, NodeId, Outage, Path};
 use crate::plan::probe::spec::{Completion, Measured};
 use crate::plan::probe::{coverage, schedule};
 use crate::progress::Progress;
-use crate::record::run::{Evidence, StreamRecord};
+use crate::record::run::{DataLoss, Evidence, Loss, StreamRecord};
 use crate::ssh::remote::Answer;
 
-const FIRST_LENGTH: Duration = Duration::from_millis(100);
+const FIRST_LENGTH: Duration = Duration::from_millis(50);
 const RETAKE_LENGTH: Duration = Duration::from_millis(300);
 const RETAKES: usize = 3;
-/// How long the nodes are watched for traffic of their own.
-const LISTENING: Duration = Duration::from_millis(250);
-/// The most that a RoCE packet carries.
-const LARGEST_RDMA_PACKET: u32 = 4096;
 
+/// A test is a stream and its way back. The records of the one at position `n` are `2n` and `2n + 1`.
 struct Streamer<'a> {
     cluster: &'a Cluster,
     completion: Completion,
-    /// The test of each cable. The records of the one at position `n` are `2n` and, for the way back, `2n + 1`.
-    tests: Vec<(Path, Transport)>,
+    baseline: Baseline<'a>,
+    /// The connection of each record. Making one can take as long as a reading, so all are made at once and kept.
+    streams: Vec<Stream<'a>>,
 }
 
 /// The positions of tests that stream together, between the same two nodes.
@@ -43,9 +41,11 @@ struct Take {
     readings: [Answer<Measured>; 2],
 }
 
+/// Node addresses are routed round `avoided`.
 pub async fn measure(
     cluster: &Cluster,
     evidence: &mut Evidence,
+    avoided: &Outage,
     completion: Completion,
     baseline: Baseline<'_>,
 ) {
@@ -53,56 +53,55 @@ pub async fn measure(
     tests.retain(|(path, transport)| {
         evidence.proves(path, *transport) && evidence.proves(&path.reversed(), *transport)
     });
-    let mut records = Vec::new();
-    for (path, transport) in &tests {
-        records.push(blank(evidence, path, *transport));
-        records.push(blank(evidence, &path.reversed(), *transport));
+    let cables: Vec<Path> = tests.iter().map(|(path, _)| *path).collect();
+    let mut outward: Vec<StreamRecord> = tests
+        .iter()
+        .map(|(path, transport)| StreamRecord::new(path, *transport))
+        .collect();
+    outward.extend(paths::streams(evidence, avoided));
+    for out in outward {
+        let back = out.reversed();
+        for mut record in [out, back] {
+            record.expected_gbit_s = expected::of_stream(evidence, &record);
+            evidence.streams.push(record);
+        }
     }
-    evidence.streams = records;
     evidence.is_streamed = true;
-    let paths: Vec<Path> = tests.iter().map(|(path, _)| *path).collect();
-    let mut bundles = expected::bundles(evidence, &paths);
-    let streamer = Streamer {
+
+    let bundles = expected::bundles(evidence, &cables);
+    let path_count = evidence.streams.len() / 2 - cables.len();
+    let progress = Progress::start("Streaming", 2 * bundles.len() + path_count);
+    let connecting = evidence
+        .streams
+        .iter()
+        .map(|record| generator::connect_for(cluster, record, completion));
+    let mut streamer = Streamer {
         cluster,
         completion,
-        tests,
+        baseline,
+        streams: join_all(connecting).await,
     };
-    let progress = Progress::start("Streaming over each cable", 2 * bundles.len());
-
-    for phase in [Phase::OneWay, Phase::BothWays] {
-        streamer
-            .take_all(evidence, &bundles, phase, &progress)
-            .await;
-        for _ in 0..RETAKES {
-            let slow = doubtful(evidence, baseline, phase, |_| true);
-            let mut again = bundles.clone();
-            again.retain(|bundle| bundle.iter().any(|test| slow.contains(test)));
-            streamer.retake(evidence, &again, phase).await;
-        }
-        // A cable that has failed one way has nothing more to show, and would take long over it.
-        let failed = doubtful(evidence, baseline, phase, Shortfall::is_fault);
-        bundles.retain(|bundle| !bundle.iter().any(|test| failed.contains(test)));
-    }
+    streamer.over_cables(evidence, bundles, &progress).await;
+    loss::settle(cluster, evidence).await;
+    streamer.over_paths(evidence, cables.len(), &progress).await;
+    loss::settle(cluster, evidence).await;
 }
 
-fn blank(evidence: &Evidence, path: &Path, transport: Transport) -> StreamRecord {
-    let of_file = expected::of_file(evidence, path.from);
-    let of_hardware = expected::of_hardware(evidence, [path.from, path.to], transport);
-    StreamRecord {
-        expected_gbit_s: of_file.or(of_hardware),
-        ..StreamRecord::new(path, transport)
-    }
-}
-
-/// The records of a test's two directions.
-fn records_of(evidence: &mut Evidence, test: usize) -> &mut [StreamRecord] {
-    &mut evidence.streams[2 * test..2 * test + 2]
+/// The positions of the records of these tests.
+fn positions<'a>(tests: impl IntoIterator<Item = &'a usize>) -> Vec<usize> {
+    tests
+        .into_iter()
+        .flat_map(|test| [2 * test, 2 * test + 1])
+        .collect()
 }
 
 /// A disturbance can only slow a stream, so the best reading stands. Both ways, that is the best of whole takes, since one
 /// direction gains what the other loses.
 fn keep(evidence: &mut Evidence, phase: Phase, take: Take) {
-    let records = records_of(evidence, take.test);
+    let first = &evidence.streams[2 * take.test];
+    let is_on_cards =
+        expected::of_hardware(evidence, [first.from, first.to], first.transport).is_some();
+    let records = &mut evidence.streams[2 * take.test..2 * take.test + 2];
     let [out, back] = &take.readings;
     let best_pair = product(records[0].both_ways_gbit_s, records[1].both_ways_gbit_s);
     let is_better_pair = product(rate(out), rate(back)) > best_pair;
@@ -119,10 +118,21 @@ fn keep(evidence: &mut Evidence, phase: Phase, take: Take) {
             Err(cause) if best.is_none() => Some(cause.to_string()),
             _ => None,
         };
-        if let Ok(measured) = reading {
-            let share = measured.starved_nanoseconds as f64 / nanoseconds(measured);
-            let least = record.starved[phase as usize].get_or_insert(share);
-            *least = least.min(share);
+        let Ok(measured) = reading else {
+            continue;
+        };
+        let starved = measured.per_nanosecond(measured.starved_nanoseconds);
+        let least = record.starved[phase as usize].get_or_insert(starved);
+        *least = least.min(starved);
+        if phase == Phase::OneWay && !is_on_cards {
+            let busy = measured.per_nanosecond(measured.busy_nanoseconds)
+                / (1.0 - starved.min(MOST_STARVED));
+            let most = record.processors.get_or_insert(busy);
+            *most = most.max(busy);
+        }
+        if loss::of_reading(&evidence.topology, record, measured).is_some_and(DataLoss::is_suspect)
+        {
+            record.loss = Loss::Suspected;
         }
     }
 }
@@ -131,82 +141,139 @@ fn product(out: Option<f64>, back: Option<f64>) -> Option<f64> {
     Some(out? * back?)
 }
 
-/// The tests with a stream that failed, or that fell short in a way that `counts`.
-fn doubtful(
-    evidence: &Evidence,
-    baseline: Baseline,
-    phase: Phase,
-    counts: fn(&Shortfall) -> bool,
-) -> BTreeSet<usize> {
-    let mut tests = BTreeSet::new();
-    for shortfall in judge::shortfalls(evidence, baseline, phase) {
-        if counts(&shortfall) {
-            tests.insert(shortfall.stream / 2);
-        }
-    }
-    for (stream, record) in evidence.streams.iter().enumerate() {
-        if record.failure.is_some() {
-            tests.insert(stream / 2);
-        }
-    }
-    tests
+fn rate(reading: &Answer<Measured>) -> Option<f64> {
+    reading.as_ref().ok().map(Measured::gbit_s)
+}
+
+/// The nodes of each bundle.
+fn nodes(evidence: &Evidence, bundles: &[Bundle]) -> Vec<Vec<NodeId>> {
+    bundles
+        .iter()
+        .map(|bundle| evidence.streams[2 * bundle[0]].nodes())
+        .collect()
 }
 
 impl Streamer<'_> {
-    /// The two nodes of each bundle.
-    fn nodes(&self, bundles: &[Bundle]) -> Vec<Vec<NodeId>> {
-        let mut nodes = Vec::new();
-        for bundle in bundles {
-            let (path, _) = self.tests[bundle[0]];
-            nodes.push(vec![path.from.node, path.to.node]);
-        }
-        nodes
-    }
-
-    /// Takes the first readings, together wherever bundles share no node.
-    async fn take_all(
-        &self,
+    async fn over_cables(
+        &mut self,
         evidence: &mut Evidence,
-        bundles: &[Bundle],
-        phase: Phase,
+        mut bundles: Vec<Bundle>,
         progress: &Progress,
     ) {
         let node_count = self.cluster.topology.nodes.len();
-        for round in schedule::rounds(&self.nodes(bundles), node_count, 1) {
+        for phase in [Phase::OneWay, Phase::BothWays] {
+            for round in schedule::rounds(&nodes(evidence, &bundles), node_count, 1) {
+                let taking = round
+                    .iter()
+                    .map(|job| progress.step(self.take(&bundles[*job], phase, FIRST_LENGTH)));
+                for take in join_all(taking).await.into_iter().flatten() {
+                    keep(evidence, phase, take);
+                }
+            }
+            self.retake_slow(evidence, &bundles, phase).await;
+            // A cable that has failed one way has nothing more to show, and would take long over it.
+            let failed = self.doubtful(evidence, phase, Shortfall::is_fault);
+            bundles.retain(|bundle| !bundle.iter().any(|test| failed.contains(test)));
+        }
+    }
+
+    /// Streams the tests from `first` on. Those that cross a faulty cable would show nothing new, and are struck off.
+    async fn over_paths(&mut self, evidence: &mut Evidence, first: usize, progress: &Progress) {
+        let topology = &self.cluster.topology;
+        let faulty = self.faulty_cables(evidence);
+        let mut bundles = Vec::new();
+        let mut cables = Vec::new();
+        for test in first..evidence.streams.len() / 2 {
+            let crossed = evidence.streams[2 * test].cables(topology);
+            if !crossed.iter().any(|cable| faulty.contains(cable)) {
+                bundles.push(vec![test]);
+                cables.push(crossed);
+            }
+        }
+        // Little is asked of a path, so what it reaches beside others will mostly do for its rate one way.
+        for round in schedule::rounds(&cables, topology.fabric.cables().len(), 1) {
             let taking = round
                 .iter()
-                .map(|job| progress.step(self.take(&bundles[*job], phase, FIRST_LENGTH)));
+                .map(|job| progress.step(self.take(&bundles[*job], Phase::BothWays, FIRST_LENGTH)));
             for take in join_all(taking).await.into_iter().flatten() {
-                keep(evidence, phase, take);
+                keep(evidence, Phase::OneWay, take);
+            }
+        }
+        self.retake_slow(evidence, &bundles, Phase::OneWay).await;
+        evidence
+            .streams
+            .retain(|record| record.gbit_s.is_some() || record.failure.is_some());
+    }
+
+    fn faulty_cables(&self, evidence: &Evidence) -> BTreeSet<CableId> {
+        let slow = self.doubtful(evidence, Phase::OneWay, Shortfall::is_fault);
+        let mut cables = BTreeSet::new();
+        for (at, record) in evidence.streams.iter().enumerate() {
+            if slow.contains(&(at / 2)) || record.lossy().is_some() {
+                cables.extend(record.cables(&evidence.topology));
+            }
+        }
+        cables
+    }
+
+    /// The tests with a stream that failed, or that fell short in a way that `counts`.
+    fn doubtful(
+        &self,
+        evidence: &Evidence,
+        phase: Phase,
+        counts: fn(&Shortfall) -> bool,
+    ) -> BTreeSet<usize> {
+        let mut tests = BTreeSet::new();
+        for shortfall in judge::shortfalls(evidence, self.baseline, phase) {
+            if counts(&shortfall) {
+                tests.insert(shortfall.stream / 2);
+            }
+        }
+        for (stream, record) in evidence.streams.iter().enumerate() {
+            if record.failure.is_some() {
+                tests.insert(stream / 2);
+            }
+        }
+        tests
+    }
+
+    async fn retake_slow(&mut self, evidence: &mut Evidence, bundles: &[Bundle], phase: Phase) {
+        let node_count = self.cluster.topology.nodes.len();
+        for _ in 0..RETAKES {
+            let slow = self.doubtful(evidence, phase, |_| true);
+            let mut again = bundles.to_vec();
+            again.retain(|bundle| bundle.iter().any(|test| slow.contains(test)));
+            let streams = positions(again.iter().flatten());
+            background::note(self.cluster, evidence, &streams).await;
+            self.reconnect(evidence, &streams).await;
+            for round in schedule::timing_rounds(&nodes(evidence, &again), node_count) {
+                let taking = round
+                    .iter()
+                    .map(|job| self.take(&again[*job], phase, RETAKE_LENGTH));
+                for take in join_all(taking).await.into_iter().flatten() {
+                    keep(evidence, phase, take);
+                }
             }
         }
     }
 
-    async fn retake(&self, evidence: &mut Evidence, bundles: &[Bundle], phase: Phase) {
-        self.note_background(evidence, bundles).await;
-        let node_count = self.cluster.topology.nodes.len();
-        for round in schedule::timing_rounds(&self.nodes(bundles), node_count) {
-            let taking = round
-                .iter()
-                .map(|job| self.take(&bundles[*job], phase, RETAKE_LENGTH));
-            for take in join_all(taking).await.into_iter().flatten() {
-                keep(evidence, phase, take);
-            }
+    /// A connection is of no use after a failure, and may keep a small window after a disturbance.
+    async fn reconnect(&mut self, evidence: &Evidence, streams: &[usize]) {
+        let connecting = streams.iter().map(|at| {
+            generator::connect_for(self.cluster, &evidence.streams[*at], self.completion)
+        });
+        for (at, stream) in streams.iter().zip(join_all(connecting).await) {
+            self.streams[*at] = stream;
         }
     }
 
     /// Streams these tests together.
     async fn take(&self, bundle: &[usize], phase: Phase, length: Duration) -> Vec<Take> {
-        let mut paths = Vec::new();
-        for test in bundle {
-            let (path, transport) = self.tests[*test];
-            paths.push((path, transport));
-            paths.push((path.reversed(), transport));
-        }
-        let streams =
-            generator::connect(self.cluster, &paths, MESSAGE_BYTES, self.completion).await;
-        let out = generator::run_for(streams.iter().step_by(2), length);
-        let back = generator::run_for(streams.iter().skip(1).step_by(2), length);
+        let out = generator::run_for(bundle.iter().map(|test| &self.streams[2 * test]), length);
+        let back = generator::run_for(
+            bundle.iter().map(|test| &self.streams[2 * test + 1]),
+            length,
+        );
         let (out, back) = match phase {
             Phase::OneWay => (out.await, back.await),
             Phase::BothWays => tokio::join!(out, back),
@@ -220,68 +287,6 @@ impl Streamer<'_> {
         }
         takes
     }
-
-    /// Records for each stream the most traffic of their own that its nodes have been seen to send.
-    async fn note_background(&self, evidence: &mut Evidence, bundles: &[Bundle]) {
-        let backgrounds = join_all(bundles.iter().map(|bundle| self.background(bundle[0]))).await;
-        for (bundle, background) in bundles.iter().zip(backgrounds) {
-            for test in bundle {
-                for record in records_of(evidence, *test) {
-                    record.background_gbit_s = greater(record.background_gbit_s, background);
-                }
-            }
-        }
-    }
-
-    /// The most that either of a test's nodes may be sending of its own accord, in Gb/s.
-    async fn background(&self, test: usize) -> Option<f64> {
-        let (path, _) = self.tests[test];
-        let mtu = self.cluster.topology.port(path.from).mtu;
-        let (near, far) = tokio::join!(
-            self.sent_by(path.from.node, mtu),
-            self.sent_by(path.to.node, mtu)
-        );
-        greater(near, far)
-    }
-
-    /// What the node is sending, in Gb/s, had every packet the largest size.
-    async fn sent_by(&self, node: NodeId, mtu: u32) -> Option<f64> {
-        let ports: Vec<String> = self.cluster.port_names(node).cloned().collect();
-        let start = Instant::now();
-        let before = self
-            .cluster
-            .ask(node, calls::Counters(ports.clone()))
-            .await
-            .ok()?;
-        sleep(LISTENING).await;
-        let after = self.cluster.ask(node, calls::Counters(ports)).await.ok()?;
-        let of_ports = after.port_packets.saturating_sub(before.port_packets);
-        let of_soft_rdma = after
-            .soft_rdma_packets
-            .saturating_sub(before.soft_rdma_packets);
-        let of_rdma = after.rdma_packets.saturating_sub(before.rdma_packets);
-        let of_kernel = of_ports.saturating_sub(of_soft_rdma);
-        let bytes = of_kernel as f64 * f64::from(mtu)
-            + of_rdma as f64 * f64::from(mtu.min(LARGEST_RDMA_PACKET));
-        Some(8.0 * bytes / start.elapsed().as_nanos() as f64)
-    }
-}
-
-fn greater(a: Option<f64>, b: Option<f64>) -> Option<f64> {
-    match (a, b) {
-        (Some(a), Some(b)) => Some(a.max(b)),
-        _ => a.or(b),
-    }
-}
-
-/// A reading in Gb/s.
-fn rate(reading: &Answer<Measured>) -> Option<f64> {
-    let measured = reading.as_ref().ok()?;
-    Some(8.0 * measured.streamed as f64 / nanoseconds(measured))
-}
-
-fn nanoseconds(measured: &Measured) -> f64 {
-    measured.duration().as_nanos().max(1) as f64
 }
 
 #[cfg(test)]

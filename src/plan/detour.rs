@@ -18,7 +18,8 @@ pub struct Detour {
     pub dead: Vec<Ipv4Addr>,
     #[serde(rename = "aside")]
     pub drained: Vec<Ipv4Addr>,
-    pub unasked: Vec<Ipv4Addr>,
+    #[serde(rename = "unasked")]
+    pub unreliable: Vec<Ipv4Addr>,
     /// Goes up with each change, so that the record of a node that was away is known to be out of date.
     pub generation: u64,
 }
@@ -49,7 +50,7 @@ impl Detour {
         Self {
             dead: new_addresses(&self.dead, before, now),
             drained: new_addresses(&self.drained, before, now),
-            unasked: new_addresses(&self.unasked, before, now),
+            unreliable: new_addresses(&self.unreliable, before, now),
             ..self
         }
     }
@@ -66,7 +67,7 @@ impl Detour {
             cables,
             dead: addresses_of(topology, &outage.nodes),
             drained: addresses_of(topology, &outage.drained),
-            unasked: addresses_of(topology, &outage.unasked),
+            unreliable: addresses_of(topology, &outage.unreliable),
             generation: self.generation,
         };
         if next != *self {
@@ -92,7 +93,7 @@ impl Detour {
             cables,
             nodes: nodes_at(topology, &self.dead),
             drained: nodes_at(topology, &self.drained),
-            unasked: nodes_at(topology, &self.unasked),
+            unreliable: nodes_at(topology, &self.unreliable),
         }
     }
 }
@@ -100,7 +101,7 @@ impl Detour {
 impl Avoided {
     /// Whether its number still means this cable, as far as can be seen.
     fn is_in(&self, topology: &Topology, binding: &Binding) -> bool {
-        if !topology.routed_cables().any(|cable| cable == self.cable) {
+        if self.cable.0 >= topology.fabric.cables().len() {
             return false;
         }
         match (self.at, first_end(topology, binding, self.cable)) {

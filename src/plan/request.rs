@@ -46,10 +46,14 @@ pub struct Release {
 }
 
 /// Change these settings only, and leave whatever else hopring holds on the ports. This is `heal`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reroute {
     pub ports: Vec<PortId>,
     pub settings: Vec<Setting>,
+    /// Routes through a port that is down, which the kernel does not take. They are recorded, and their slots emptied.
+    pub dormant: Vec<Setting>,
+    /// All that the file asks of the node. Unless that is what was applied, nothing is changed.
+    pub file: Option<Box<Configure>>,
     pub detour: Detour,
     /// Also put back whatever has gone of the addresses, routes and filters that hopring holds there.
     pub restore: bool,

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 /// Unassigned, and below the ports that the kernel hands out. BGP's own may belong to another daemon.
 pub const BGP_PORT: u16 = 17_977;
+/// The port of the second session over each cable, which is never held down.
+pub const STANDBY_PORT: u16 = 17_978;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Router {
@@ -30,8 +32,10 @@ pub struct Session {
     pub id: u8,
     /// The node addresses whose planned routes go this way. That breaks ties.
     pub planned: Vec<Ipv4Addr>,
-    pub tcp_only: bool,
-    /// `heal` has found the cable unfit.
+    /// It is on an ordinary LAN, or on another rail than the first.
+    #[serde(rename = "tcp_only")]
+    pub is_second_choice: bool,
+    /// `heal` has found the cable unfit, or that this node does not forward.
     pub avoided: bool,
 }
 
@@ -51,7 +55,10 @@ pub enum SessionState {
     Up,
     /// It is up, but BFD does not watch it.
     Unwatched,
+    /// It is up, but its standby is not.
+    WithoutStandby,
     /// It has failed, and is left alone for a while so that a flapping cable does not move routes.
+    /// Its standby carries what has no other way.
     HeldDown,
     Down,
 }

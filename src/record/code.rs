@@ -37,7 +37,7 @@ codes! {
     LossUnderLoad, LossNotChecked,
     CableUnderrated, CableSerialDiffers, PriorityWrong, PortNotChecked, PortUnread, FlowControlOff,
     // Paths
-    ArpWrongPort, FirewallBlocks, FirewallUnread, ForwardDropped, TransitFailed, RdmaBlocked, PathFailed, NodeAddressFailed, RdmaCmFailed, RdmaCmUnavailable,
+    ArpWrongPort, AddressTranslated, TransitLossy, FirewallBlocks, FirewallUnread, ForwardDropped, TransitFailed, RdmaBlocked, PathFailed, NodeAddressFailed, RdmaCmFailed, RdmaCmUnavailable,
     // Since the baseline
     Rebooted, KernelChanged, FirmwareChanged, GidMoved, CountersRose, SpeedChanged, PcieChanged, PathLost,
     BaselinePartial, BaselineUnusable, LatencyRegressed,

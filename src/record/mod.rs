@@ -10,4 +10,5 @@ pub mod outage;
 pub mod platform;
 pub mod run;
 pub mod stats;
+mod stream;
 pub mod verdict;

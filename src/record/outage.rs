@@ -30,19 +30,23 @@ pub fn survived(run: &Run) -> Option<Outage> {
             None => continue,
         };
     }
-    // Rails may share a cable, so each counts as the one beside it on rail 0.
-    let beside = topology.routed_cables().cycle();
-    for ((cable, record), beside) in topology.fabric.cables().iter().zip(&run.cables).zip(beside) {
+    for (id, record) in topology.cable_ids().zip(&run.cables) {
+        let cable = topology.fabric.cables()[id];
         if record.state == CableState::Up || cable.ends().any(|end| outage.is_away(end.node)) {
             continue;
         }
         if !record.state.is_dead() {
             return None;
         }
-        outage.cables.insert(beside);
+        outage.cables.insert(id);
     }
     if outage.is_empty() || parts(topology, &outage).len() != 1 {
         return None;
     }
     Some(outage)
+}
+
+/// The advice for nodes that are set aside, given with commas between them.
+pub fn take_back(names: &str) -> String {
+    format!("To end that, run hopring heal FILE --with {names}.")
 }

@@ -9,6 +9,7 @@ use super::finding::Finding;
 pub use super::latency::Latency;
 use super::load::LoadRecord;
 pub use super::node::{Away, MissingPort, NodeConfig, NodeRecord, PortActivity, PortRecord};
+pub use super::stream::{DataLoss, Loss, StreamPath, StreamRecord};
 use crate::fabric::{CableId, Hops, NodeId, Outage, Path, PortRef, Rail, Topology, Transport};
 use crate::plan::detour::Detour;
 use crate::plan::probe::coverage;
@@ -44,7 +45,7 @@ pub struct Evidence {
     pub node_paths: Vec<NodePath>,
     /// False if streams were left out.
     pub is_streamed: bool,
-    /// For each direction of each cable that passed its proofs.
+    /// For each direction of each cable that passed its proofs, and then of each path that was streamed.
     pub streams: Vec<StreamRecord>,
     /// Empty without `--load`.
     pub loads: Vec<LoadRecord>,
@@ -112,46 +113,6 @@ pub struct NodePath {
     /// The cables that its routes use.
     pub cables: Vec<CableId>,
     pub outcome: Outcome,
-}
-
-/// One direction over a cable, or through a switch to the next port there. Rates are of payload, and the best of their readings.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct StreamRecord {
-    /// A run file has the ends by name.
-    #[serde(skip)]
-    pub from: PortRef,
-    #[serde(skip)]
-    pub to: PortRef,
-    pub transport: Transport,
-    pub gbit_s: Option<f64>,
-    /// While the other direction streamed too. It is not read on a cable that is slow one way.
-    pub both_ways_gbit_s: Option<f64>,
-    /// By the file, or else by the hardware.
-    pub expected_gbit_s: Option<f64>,
-    /// At most this much other traffic left one of its nodes. It is read only beside a slow reading.
-    pub background_gbit_s: Option<f64>,
-    /// The least share of a reading's time for which its ends waited for a processor, one way and both ways. It is not stored.
-    #[serde(skip)]
-    pub starved: [Option<f64>; 2],
-    /// Why a reading is missing.
-    pub failure: Option<String>,
-}
-
-impl StreamRecord {
-    pub fn new(path: &Path, transport: Transport) -> Self {
-        let Path { from, to, .. } = *path;
-        Self {
-            from,
-            to,
-            transport,
-            gbit_s: None,
-            both_ways_gbit_s: None,
-            expected_gbit_s: None,
-            background_gbit_s: None,
-            starved: [None; 2],
-            failure: None,
-        }
-    }
 }
 
 /// Median latency as `base + per_hop * hops`. The figures are `None` with only one hop count.

@@ -115,14 +115,21 @@ fn degraded(run: &Run) -> (String, String) {
         .environment
         .iter()
         .any(|node| node.away == Some(Away::Back));
+    let avoided = evidence.avoided();
+    let drained = evidence.topology.names(avoided.drained.iter().copied());
     let next = if is_back {
-        "Run hopring heal FILE to take the node back."
-    } else if evidence.avoided().is_empty() {
-        "Repair the fault, and validate again."
+        "Run hopring heal FILE to take the node back.".into()
+    } else if avoided.is_empty() {
+        "Repair the fault, and validate again.".into()
+    } else if drained.is_empty() {
+        "Once all is back, run hopring heal FILE.".into()
     } else {
-        "Once all is back, run hopring heal FILE."
+        format!(
+            "Once all is back, run hopring heal FILE --with {}.",
+            drained.join(",")
+        )
     };
-    (jobs, next.into())
+    (jobs, next)
 }
 
 fn failed(run: &Run) -> (String, String) {

@@ -1,17 +1,21 @@
-//! What a stream reached over each cable.
+//! What a stream reached over each cable, and over the paths.
+
+use std::cmp::Ordering;
 
 use crate::fabric::Topology;
+use crate::measure::bandwidth::judge;
 use crate::output::page::{Block, Section};
 use crate::output::style::Tone;
 use crate::output::table::{Cell, Table};
-use crate::record::run::{Run, StreamRecord};
-use crate::units::Quantity;
+use crate::record::run::{Evidence, Run, StreamRecord};
+use crate::units::{Quantity, count, gbps};
 
 const MOST_ROWS: usize = 16;
 
 pub fn section(run: &Run) -> Section {
     let topology = &run.evidence.topology;
     let mut streams: Vec<&StreamRecord> = run.evidence.streams.iter().collect();
+    streams.retain(|stream| stream.is_of_a_cable());
     if streams.is_empty() {
         return Section::new("Bandwidth", Vec::new());
     }
@@ -21,7 +25,7 @@ pub fn section(run: &Run) -> Section {
             "These are the slowest {MOST_ROWS} of {} streams.",
             streams.len()
         )));
-        streams.sort_by(|a, b| a.gbit_s.unwrap_or(0.0).total_cmp(&b.gbit_s.unwrap_or(0.0)));
+        streams.sort_by(|a, b| by_rate(a, b));
         streams.truncate(MOST_ROWS);
     }
     let mut table = Table::new(
@@ -36,12 +40,53 @@ pub fn section(run: &Run) -> Section {
         .any(|stream| stream.expected_gbit_s.is_none())
     {
         notes.push(Block::note(
-            "With no figure to expect, a stream is compared with the others and with the baseline.",
+            "With no figure to expect, a stream is compared with its link's speed, the others and the baseline.",
         ));
     }
+    notes.extend(paths(&run.evidence));
+    notes.extend(processors(&run.evidence));
     let mut blocks = vec![Block::Table(table)];
     blocks.extend(notes);
     Section::new("Bandwidth", blocks)
+}
+
+fn paths(evidence: &Evidence) -> Option<Block> {
+    let mut streams: Vec<&StreamRecord> = evidence.streams.iter().collect();
+    streams.retain(|stream| !stream.is_of_a_cable());
+    let slowest = slowest(&streams)?;
+    let reached = match slowest.gbit_s {
+        Some(rate) => format!("reached {}", gbps(rate)),
+        None => "did not finish".into(),
+    };
+    Some(Block::note(format!(
+        "{} streams ran through nodes or between node addresses. The slowest, {} over {}, {reached}.",
+        streams.len(),
+        slowest.label(&evidence.topology),
+        slowest.transport
+    )))
+}
+
+/// The evidence for the verdict's claim that processors set the pace.
+fn processors(evidence: &Evidence) -> Option<Block> {
+    let mut streams: Vec<&StreamRecord> = evidence.streams.iter().collect();
+    streams.retain(|stream| judge::is_held_back_by_processors(evidence, stream));
+    let least = streams
+        .iter()
+        .filter_map(|stream| stream.processors)
+        .min_by(f64::total_cmp)?;
+    Some(Block::note(format!(
+        "Processors held {} well under the links' speed: each kept {:.0}% of one busy, or more.",
+        count(streams.len(), "stream"),
+        100.0 * least
+    )))
+}
+
+fn slowest<'a>(streams: &[&'a StreamRecord]) -> Option<&'a StreamRecord> {
+    streams.iter().copied().min_by(|a, b| by_rate(a, b))
+}
+
+fn by_rate(a: &StreamRecord, b: &StreamRecord) -> Ordering {
+    a.gbit_s.unwrap_or(0.0).total_cmp(&b.gbit_s.unwrap_or(0.0))
 }
 
 fn row(topology: &Topology, stream: &StreamRecord) -> [Cell; 6] {

@@ -1,11 +1,12 @@
 //! The verdict, and the counts that it rests on.
 
 use crate::fabric::Transport;
+use crate::measure::bandwidth::judge;
 use crate::output::style::Tone;
 use crate::output::table::Cell;
 use crate::record::finding::{Code, Severity};
 use crate::record::outage;
-use crate::record::run::{Away, Outcome, Run, Status, Verdict};
+use crate::record::run::{Away, Evidence, Outcome, Run, Status, StreamRecord, Verdict};
 use crate::units::count;
 
 pub fn conclusion(run: &Run) -> (Cell, String) {
@@ -46,6 +47,12 @@ fn limits(run: &Run) -> Vec<&'static str> {
         limits.push("bandwidth was not checked");
     } else if has_finding(run, Code::BandwidthNotChecked) {
         limits.push("there was nothing to hold some bandwidth against");
+    } else if has_stream(run, judge::lacks_speed) {
+        limits.push("links of unknown speed were only compared with each other");
+    }
+    if has_stream(run, judge::is_held_back_by_processors) {
+        limits
+            .push("processors set the pace of streams, so they say little of the links' bandwidth");
     }
     if has_finding(run, Code::FabricBusy) {
         limits.push("the fabric was too busy for all its bandwidth to be judged");
@@ -54,6 +61,14 @@ fn limits(run: &Run) -> Vec<&'static str> {
         limits.push("hop counts are not verified");
     }
     limits
+}
+
+fn has_stream(run: &Run, is_such: fn(&Evidence, &StreamRecord) -> bool) -> bool {
+    let evidence = &run.evidence;
+    evidence
+        .streams
+        .iter()
+        .any(|stream| is_such(evidence, stream))
 }
 
 fn has_finding(run: &Run, code: Code) -> bool {
@@ -122,7 +137,7 @@ fn shortfalls(run: &Run) -> Vec<String> {
 fn dead_cables(run: &Run) -> String {
     let outage = outage::survived(run).unwrap_or_default();
     let mut parts = Vec::new();
-    match outage.cables.len() {
+    match run.evidence.topology.cable_labels(&outage.cables).len() {
         0 => {}
         1 => parts.push("one cable is dead".into()),
         several => parts.push(format!("{several} cables are dead")),

@@ -173,7 +173,7 @@ async fn a_node_is_dead_to_run_and_heal_only_if_it_does_not_answer_on_its_cables
     );
     let expected = Outage {
         nodes: [NodeId(1)].into(),
-        unasked: [NodeId(4)].into(),
+        unreliable: [NodeId(4)].into(),
         ..Outage::default()
     };
     assert_eq!(healed(&fakes).await.avoided, expected);

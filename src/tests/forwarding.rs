@@ -129,15 +129,18 @@ async fn watch_says_so_when_its_detour_leads_through_a_node_that_drops() {
     fakes.world().dead_cables.insert(CableId(0));
     let mut told = Vec::new();
     let watching = watch::watch(fakes.cluster().await, true, |_, events| {
-        for event in events.iter().filter(|event| event.subject == "routes") {
-            told.push(event.to_string());
+        for event in events {
+            if event.subject == "routes" || event.name == "n3" && event.subject == "path" {
+                told.push(event.to_string());
+            }
         }
     });
     let _ = tokio::time::timeout(Duration::from_secs(20), watching).await;
     assert_eq!(
         told,
         [
-            "routes n1 east - n2 west: avoided (but n1 does not reach n2 through n3. Run hopring validate)"
+            "routes n1 east - n2 west: avoided",
+            "path n3: down (routes cross it, but it does not forward. Run hopring validate)"
         ]
     );
 }

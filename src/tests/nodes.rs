@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use ipnet::Ipv4Net;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -82,7 +83,7 @@ pub struct FakeNode {
 
 pub struct World {
     pub topology: Topology,
-    binding: Binding,
+    pub binding: Binding,
     pub nodes: Vec<FakeNode>,
     /// These have carrier, but carry nothing.
     pub dead_cables: BTreeSet<CableId>,
@@ -285,7 +286,12 @@ impl World {
             NodeRequest::Announce(call) => reply(call, self.announce(node)),
             NodeRequest::Heard(call) => reply(call, self.heard(node)),
             NodeRequest::Arp(call) => reply(call, self.arp(node, &call.0)),
-            NodeRequest::WhoHas(call) => reply(call, vec![BTreeSet::new(); call.0.len()]),
+            NodeRequest::WhoHas(call) => reply(call, ()),
+            NodeRequest::WhoAnswered(call) => reply(call, Vec::new()),
+            NodeRequest::OpenPorts(call) => reply(call, vec![1; call.1.len()]),
+            NodeRequest::Dial(call) => reply(call, self.dial(&call.to)),
+            NodeRequest::ClosePorts(call) => reply(call, ()),
+            NodeRequest::RoutesInForce(call) => reply(call, self.routes_in_force(node, &call.to)),
             NodeRequest::StartKeepalive(call) => reply(call, ()),
             NodeRequest::Silences(call) => reply(call, self.silences(node)),
             _ => self.refuse(format!("{request:?}")),
@@ -347,6 +353,7 @@ impl World {
         for at in self.topology.fabric.ports_of(node) {
             let port = self.binding[&at].clone();
             links.push(Link {
+                addresses: self.nodes[node].addresses_on(&port.name),
                 name: port.name,
                 mac: Some(port.mac),
                 pci: port.pci,
@@ -481,6 +488,18 @@ impl FakeNode {
             systemd: true,
             ..NodeFacts::default()
         }
+    }
+
+    fn addresses_on(&self, port: &str) -> Vec<Ipv4Net> {
+        let mut addresses = Vec::new();
+        for Found { setting, .. } in self.live.values() {
+            if let Item::Address { address, .. } = setting.item
+                && setting.port == port
+            {
+                addresses.push(address);
+            }
+        }
+        addresses
     }
 
     fn router_report(&mut self, router: &Router) -> Answer<RouterReport> {

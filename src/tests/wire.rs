@@ -1,10 +1,11 @@
 //! What crosses the made-up cables.
 
 use std::collections::BTreeSet;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddrV4};
 
 use super::nodes::World;
 use crate::fabric::{CableId, NodeId, Outage, Path, PathTable, PortRef};
+use crate::facts::RouteInForce;
 use crate::plan::forwarding;
 use crate::plan::probe::spec::Spec;
 use crate::plan::setting::Item;
@@ -102,6 +103,34 @@ impl World {
             }
         }
         None
+    }
+
+    /// Only pairs that have passed a proof are dialled, so the firewall at the far end decides.
+    pub fn dial(&self, targets: &[SocketAddrV4]) -> Vec<Result<(), String>> {
+        let mut results = Vec::new();
+        for target in targets {
+            let node = self.node_with(*target.ip());
+            if node.is_some_and(|node| self.nodes[node].drops_tcp) {
+                results.push(Err("no answer".into()));
+            } else {
+                results.push(Ok(()));
+            }
+        }
+        results
+    }
+
+    pub fn routes_in_force(&self, node: NodeId, to: &[Ipv4Addr]) -> Vec<RouteInForce> {
+        let mut routes = Vec::new();
+        for &address in to {
+            if let Some((out, gateway)) = self.route(node, address) {
+                routes.push(RouteInForce {
+                    to: address.into(),
+                    via: Some(self.topology.port(gateway).address.addr()),
+                    port: self.binding[&out].name.clone(),
+                });
+            }
+        }
+        routes
     }
 
     /// What the routing daemons of `heal: nodes` go round.

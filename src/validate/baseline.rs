@@ -5,10 +5,11 @@ use super::history::History;
 use crate::fabric::Topology;
 use crate::record::finding::{Finding, Severity};
 use crate::record::run::{Evidence, Run};
+use crate::store::v1;
 
 /// What the user wants a validation compared with.
 pub enum Choice {
-    /// The file's last good run. Whatever is worse is a warning, since nobody asked for the comparison.
+    /// The file's last good run. Whatever is a little worse is a warning, since nobody asked for the comparison.
     LastGood,
     /// This run. Whatever is worse is an error.
     Named(Box<Run>),
@@ -17,9 +18,10 @@ pub enum Choice {
 }
 
 pub struct Baseline {
-    earlier: Evidence,
-    /// An older run, to hold speed against in place of `earlier`.
-    accepted: Option<Evidence>,
+    /// The run since which changes are reported.
+    earlier: Option<Evidence>,
+    /// The run that speed is held against.
+    accepted: Evidence,
     /// The severity of whatever has become worse.
     worse: Severity,
 }
@@ -29,30 +31,51 @@ impl Baseline {
         match choice {
             Choice::StartAfresh => None,
             Choice::Named(run) => Some(Self {
-                earlier: run.evidence,
-                accepted: None,
+                earlier: Some(run.evidence.clone()),
+                accepted: run.evidence,
                 worse: Severity::Error,
             }),
             Choice::LastGood => {
                 let history = history?;
+                let earlier = history.last_good(topology)?.evidence;
                 Some(Self {
-                    earlier: history.last_good(topology)?.evidence,
-                    accepted: history.accepted(topology).map(|run| run.evidence),
+                    accepted: match history.accepted(topology) {
+                        Some(run) => run.evidence,
+                        None => earlier.clone(),
+                    },
+                    earlier: Some(earlier),
                     worse: Severity::Warning,
                 })
             }
         }
     }
 
+    /// The accepted run, if it was of this very topology. To edit the file is to ask for other figures.
+    /// An `apply` shows its own changes, so none are reported.
+    pub fn for_apply(history: &History, topology: &Topology) -> Option<Self> {
+        let accepted = history.accepted(topology)?.evidence;
+        if !v1::is_same(&accepted.topology, topology) {
+            return None;
+        }
+        Some(Self {
+            earlier: None,
+            accepted,
+            worse: Severity::Warning,
+        })
+    }
+
     /// The run that latency and bandwidth are held against, and the severity of being slower.
     pub fn speeds(&self) -> (&Evidence, Severity) {
-        (self.accepted.as_ref().unwrap_or(&self.earlier), self.worse)
+        (&self.accepted, self.worse)
     }
 
     /// What has changed, and what has a higher latency. Bandwidth is judged with the streams.
     pub fn compare(&self, now: &Evidence) -> Vec<Finding> {
         let (speeds, worse) = self.speeds();
-        let mut findings = changes::differences(now, &self.earlier, worse);
+        let mut findings = Vec::new();
+        if let Some(earlier) = &self.earlier {
+            findings = changes::differences(now, earlier, worse);
+        }
         findings.extend(slowdown::findings(now, speeds, worse));
         findings
     }
@@ -73,7 +96,7 @@ mod tests {
         let baseline = Baseline::choose(choice, Some(history), &run_of(1).evidence.topology)?;
         let (speeds, worse) = baseline.speeds();
         Some((
-            baseline.earlier.time[9..10].into(),
+            baseline.earlier.as_ref()?.time[9..10].into(),
             speeds.time[9..10].into(),
             worse,
         ))

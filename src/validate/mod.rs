@@ -83,7 +83,20 @@ pub async fn validate_file(topology: Topology, request: Request<'_>) -> Result<R
     Ok(run)
 }
 
-/// Validates nodes that are connected already, and keeps no history. `apply`, `bench` and `demo` use it too.
+/// Validates the nodes that an `apply` of this file has configured. Only an edited file has its figures accepted.
+pub async fn validate_applied(cluster: &mut Cluster, file: &Path, options: &Options) -> Run {
+    let history = History::of(file, &cluster.topology);
+    let baseline = history.and_then(|history| Baseline::for_apply(&history, &cluster.topology));
+    let extras = Extras {
+        baseline: baseline.as_ref(),
+        mpirun: None,
+    };
+    let run = validate(cluster, options, extras).await;
+    history::keep(file, &run, baseline.is_none());
+    run
+}
+
+/// Validates nodes that are connected already, and keeps no history. `bench` and `demo` use it too.
 pub async fn validate(cluster: &mut Cluster, options: &Options, extras: Extras<'_>) -> Run {
     let speeds = extras.baseline.map(Baseline::speeds);
     let evidence = survey::survey(cluster, options, speeds).await;

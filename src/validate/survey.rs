@@ -1,7 +1,6 @@
 //! Gathers the evidence of one validation. It changes nothing.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use super::diagnose::slowdown;
 use super::read;
@@ -19,8 +18,6 @@ use crate::ssh::remote::NodeError;
 
 /// A busy moment on a node can make one timing look like a regression. A real one is still there when timed again.
 const RETIMINGS: usize = 3;
-/// A routing daemon tries a session every 2 s, and BFD then takes up to 2 s more.
-const SESSION_TIMEOUT: Duration = Duration::from_secs(6);
 
 /// What looks slower than in `baseline` is timed again.
 pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Baseline<'_>) -> Evidence {
@@ -35,7 +32,7 @@ pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Baseline
     let mut prober = Prober::new(cluster, options);
     examine(cluster, &mut evidence, Purpose::Validation).await;
     prober.rule_out_dead_cables(&evidence);
-    arp::find_impostors(cluster, &mut evidence).await;
+    let inquiry = arp::ask(cluster, &evidence).await;
     prober.skip_paths_through(forwarding::blocked_spare_nodes(cluster, &evidence).await);
     if cluster.topology.heals_itself {
         avoided = as_the_nodes_see_it(&mut evidence, &avoided);
@@ -48,12 +45,20 @@ pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Baseline
         confirm_slowdowns(&prober, &mut evidence, baseline).await;
     }
     if options.streamed {
-        streams::measure(cluster, &mut evidence, options.completion, baseline).await;
+        streams::measure(
+            cluster,
+            &mut evidence,
+            &avoided,
+            options.completion,
+            baseline,
+        )
+        .await;
     }
     if options.loaded {
         evidence.loads = load::measure(cluster, &mut evidence, options.completion).await;
     }
 
+    inquiry.note_impostors(cluster, &mut evidence).await;
     ask_routers(cluster, &mut evidence).await;
     read::ports_again(cluster, &mut evidence).await;
     evidence
@@ -90,7 +95,7 @@ fn leave_out(cluster: &mut Cluster, avoided: &Outage) -> Vec<(NodeId, Away)> {
 fn as_the_nodes_see_it(evidence: &mut Evidence, avoided: &Outage) -> Outage {
     let mut outage = health::outage::of(evidence, avoided);
     outage.nodes.extend(&avoided.nodes);
-    outage.unasked.clear();
+    outage.unreliable.clear();
     for node in &outage.nodes {
         evidence.environment[*node].away.get_or_insert(Away::Dead);
     }
@@ -168,7 +173,7 @@ async fn ask_routers(cluster: &Cluster, evidence: &mut Evidence) {
     let reports = routers::wait_for_sessions(
         cluster,
         |port| works(evidence, port),
-        SESSION_TIMEOUT,
+        routers::SESSION_TIMEOUT,
         false,
     )
     .await;

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::keepalive::{CableSilence, DEAD_AFTER};
-use crate::health::cable::{self, Health, Observed};
+use crate::facts::fact::Fact;
+use crate::health::cable::{self, Health, Impairment, Probe};
 
 /// A cable that was down has to stay sound this long, so that one that comes and goes stays down.
 pub const SOUND_FOR: Duration = Duration::from_secs(10);
@@ -28,6 +29,10 @@ pub struct Belief {
     /// When each recent gap was first seen.
     gaps: Vec<Duration>,
     failed_probes: u8,
+    /// How many proofs in a row have lost their large frames.
+    large_losses: u8,
+    /// When a proof last showed that it drops large frames, unless it has since carried them for long enough.
+    dropped_large_at: Option<Duration>,
 }
 
 impl Belief {
@@ -41,6 +46,8 @@ impl Belief {
             sound_since: None,
             gaps: Vec::new(),
             failed_probes: 0,
+            large_losses: 0,
+            dropped_large_at: None,
         }
     }
 
@@ -61,8 +68,36 @@ impl Belief {
         self.up() == Some(false)
     }
 
-    pub fn is_flapping(&self) -> bool {
+    fn is_flapping(&self) -> bool {
         self.gaps.len() >= GAPS
+    }
+
+    /// What is wrong with a cable that is down but not dead.
+    pub fn impairment(&self) -> Option<&'static str> {
+        if self.is_flapping() {
+            Some("it comes and goes")
+        } else if self.health == Health::Impaired(Impairment::DropsLargeFrames) {
+            Some("it drops large frames")
+        } else {
+            None
+        }
+    }
+
+    /// Takes the result of a proof, whose frames are of full size. Keepalives are small.
+    pub fn proved(&mut self, probe: Probe, now: Duration) {
+        match probe {
+            Probe::LargeFramesLost => {
+                self.large_losses = self.large_losses.saturating_add(1);
+                if self.large_losses >= FAILED_PROBES || self.dropped_large_at.is_some() {
+                    self.dropped_large_at = Some(now);
+                }
+            }
+            Probe::Passed => {
+                self.large_losses = 0;
+                self.dropped_large_at.take_if(|at| now - *at >= SOUND_FOR);
+            }
+            Probe::Unanswered | Probe::Inconclusive => {}
+        }
     }
 
     /// Forgets all but its history, for want of anyone to ask.
@@ -77,12 +112,18 @@ impl Belief {
     /// Takes the cable's silence as it was `now`.
     pub fn listened(&mut self, silence: CableSilence, now: Duration) {
         self.note_gaps(silence, now);
-        let health = cable::health(&Observed {
-            flaps: self.is_flapping(),
-            ..silence.within(DEAD_AFTER)
-        });
+        let mut observed = silence.within(DEAD_AFTER);
+        observed.flaps = self.is_flapping();
+        if self.dropped_large_at.is_some() && !cable::health(&observed).is_dead() {
+            observed.probe = Fact::Seen(Probe::LargeFramesLost);
+        }
+        let mut health = cable::health(&observed);
         if health == Health::Sound && !self.has_stayed_sound(now) {
-            return;
+            if !self.is_down() {
+                return;
+            }
+            // It is held down, but may serve a pair that has no other way.
+            health = Health::Impaired(Impairment::Flapping);
         }
         let before = self.up();
         self.health = health;

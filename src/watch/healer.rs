@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use tokio::time::Instant;
 
 use super::event::Event;
@@ -12,10 +11,7 @@ use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::fabric::Outage;
 use crate::heal::reroute;
-use crate::measure::paths::{Options, Prober};
-use crate::plan::forwarding::Forwarders;
 use crate::record::outage;
-use crate::record::run::Status;
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(3);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -34,33 +30,47 @@ impl Healer {
         }
     }
 
-    /// What routes should keep off, if they are to move `now`.
-    pub fn due(&self, monitor: &Monitor, sessions: &[Session], now: Instant) -> Option<Outage> {
+    /// Whether routes are to move `now`.
+    pub fn is_due(
+        &self,
+        cluster: &Cluster,
+        monitor: &Monitor,
+        sessions: &[Session],
+        now: Instant,
+    ) -> bool {
         if now < self.not_before {
-            return None;
+            return false;
         }
-        let answering: Vec<bool> = sessions.iter().map(Session::is_answering).collect();
-        let avoid = monitor.reroute(&answering)?;
+        let Some(mut avoid) = to_avoid(cluster, monitor, sessions) else {
+            return false;
+        };
         // A node that is only slow to answer is no reason to move routes.
-        let mut certain = avoid.clone();
-        certain.unasked.retain(|node| !sessions[*node].is_live());
-        if certain == monitor.avoided {
-            return None;
-        }
-        Some(avoid)
+        avoid.unreliable.retain(|node| {
+            let is_slow = sessions[*node].is_live() && !sessions[*node].is_answering();
+            !is_slow || monitor.avoided.unreliable.contains(node)
+        });
+        avoid != monitor.avoided
     }
 
-    /// Moves the routes off `avoid`, and says how that went.
+    /// Moves the routes, and says how that went.
     pub async fn heal(
         &mut self,
         cluster: &mut Cluster,
         monitor: &mut Monitor,
-        mut avoid: Outage,
+        sessions: &mut [Session],
     ) -> Vec<Event> {
+        // Someone may have healed, drained a node or taken it back a moment ago.
         cluster.refresh().await;
-        // Someone may have drained a node, or taken it back, a moment ago.
-        avoid.drained = cluster.avoided().drained;
-        let obstacles = obstacles(monitor, &avoid);
+        if cluster.require_any().is_ok() {
+            monitor.found_routed_round(cluster.avoided());
+        }
+        for session in sessions.iter_mut() {
+            session.excuse_silence();
+        }
+        let Some(avoid) = to_avoid(cluster, monitor, sessions) else {
+            return Vec::new();
+        };
+        let obstacles = obstacles(cluster, monitor, &avoid);
         let (name, state) = if obstacles.is_empty() {
             ("all cables".into(), "in-use")
         } else {
@@ -72,15 +82,19 @@ impl Healer {
             return vec![Event::routes(name, "not-moved", Some(error.message))];
         }
         self.backoff = FIRST_BACKOFF;
-        let detail = match split(cluster, &avoid) {
-            Some(parts) => Some(parts),
-            None => not_forwarded(cluster, &avoid).await,
-        };
-        let mut events = vec![Event::routes(name, state, detail)];
+        let mut events = vec![Event::routes(name, state, split(cluster, &avoid))];
         events.extend(routes_left(cluster, &avoid));
         monitor.routed_round(avoid);
         events
     }
+}
+
+fn to_avoid(cluster: &Cluster, monitor: &Monitor, sessions: &[Session]) -> Option<Outage> {
+    let answering: Vec<bool> = cluster
+        .nodes()
+        .map(|node| sessions[node].is_answering() && reroute::can_be_rerouted(cluster, node))
+        .collect();
+    monitor.reroute(&answering, &cluster.unaddressed_nodes().collect())
 }
 
 async fn move_routes(cluster: &mut Cluster, avoid: &Outage) -> Result<()> {
@@ -90,12 +104,14 @@ async fn move_routes(cluster: &mut Cluster, avoid: &Outage) -> Result<()> {
 }
 
 /// The names of the cables and nodes that are routed round.
-fn obstacles(monitor: &Monitor, avoid: &Outage) -> Vec<String> {
+fn obstacles(cluster: &Cluster, monitor: &Monitor, avoid: &Outage) -> Vec<String> {
     let mut names = Vec::new();
     for &cable in &avoid.cables {
         names.push(monitor.name(cable));
     }
-    for &node in avoid.nodes.union(&avoid.drained) {
+    let unaddressed = cluster.unaddressed_nodes().collect();
+    let bypassed = &avoid.unreliable & &(&monitor.not_forwarding | &unaddressed);
+    for node in &(&avoid.nodes | &avoid.drained) | &bypassed {
         names.push(monitor.topology.nodes[node].name.clone());
     }
     names
@@ -110,39 +126,10 @@ fn split(cluster: &Cluster, avoid: &Outage) -> Option<String> {
     Some(format!("the fabric is in parts: {named}"))
 }
 
-/// Tries a route through each node that forwards only because of the outage. A fabric passes without that.
-async fn not_forwarded(cluster: &Cluster, avoid: &Outage) -> Option<String> {
-    let topology = &cluster.topology;
-    let usual = Forwarders::of(topology, &Outage::default());
-    let routes = topology.paths_round(avoid);
-    let options = Options::default();
-    let prober = Prober::new(cluster, &options);
-    let mut nodes = Vec::new();
-    let mut probes = Vec::new();
-    for path in routes.between_all() {
-        let node = routes.next_hop(&path).node;
-        if path.hops == 2 && !usual.contains(node) && !nodes.contains(&node) {
-            nodes.push(node);
-            probes.push(prober.node_path(path, routes.cables(&path)));
-        }
-    }
-    for (node, path) in nodes.into_iter().zip(join_all(probes).await) {
-        if path.outcome.status == Status::Fail {
-            return Some(format!(
-                "but {} does not reach {} through {}. Run hopring validate",
-                cluster.name(path.from),
-                cluster.name(path.to),
-                cluster.name(node)
-            ));
-        }
-    }
-    None
-}
-
 /// An event for each node that runs and whose routes could not be changed.
 fn routes_left(cluster: &Cluster, avoid: &Outage) -> Vec<Event> {
     let mut events = Vec::new();
-    for &node in &avoid.unasked {
+    for &node in &avoid.unreliable {
         if !cluster.is_connected(node) {
             let name = cluster.name(node).into();
             let cause = "it runs, but ssh does not reach it".into();

@@ -25,8 +25,9 @@ impl Exporter {
         std::thread::spawn(move || {
             for request in server.incoming_requests() {
                 let text = page.lock().expect("no holder panics").clone();
-                // A scraper that hangs up is its own affair.
-                let _ = request.respond(tiny_http::Response::from_string(text));
+                // A scraper that stalls or hangs up is its own affair, and holds up no other.
+                let _ = std::thread::Builder::new()
+                    .spawn(move || request.respond(tiny_http::Response::from_string(text)));
             }
         });
         Ok(exporter)

@@ -3,6 +3,7 @@
 //! This file has the loop. The [`monitor`] draws the conclusions, and the [`healer`] acts on them.
 
 mod belief;
+mod checkup;
 pub mod event;
 mod healer;
 mod keepalive;
@@ -20,12 +21,13 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::cluster::{Cluster, recovery};
 use crate::error::{Error, Result};
-use crate::fabric::{CableId, NodeId, Outage, Path, PortRef, Topology};
-use crate::heal;
+use crate::fabric::{CableId, NodeId, Path, PortRef, Topology};
+use crate::heal::{self, reroute};
 use crate::measure::latency;
 use crate::node::protocol::calls;
 use crate::plan::probe::spec::Completion;
 use crate::ssh::remote::NodeError;
+use checkup::{Checkup, Schedule};
 use event::Event;
 use healer::Healer;
 use monitor::Monitor;
@@ -33,12 +35,21 @@ use session::Session;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
 const POLL_TIMEOUT: Duration = Duration::from_millis(800);
+/// A cable's turn lasts at least this long, whether or not it is probed.
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(6);
+const CHECKUP_TIMEOUT: Duration = Duration::from_secs(12);
 const PROBE_TRIPS: usize = 10;
 /// Keepalives that have only just started, or a node that has only just booted, say nothing about a cable.
 const FIRST_GRACE: Duration = Duration::from_secs(3);
 const REBOOT_GRACE: Duration = Duration::from_secs(15);
+
+/// How one cable's turn ended.
+#[derive(PartialEq, Eq)]
+enum Turn {
+    Over,
+    RoutesAreDue,
+}
 
 struct Watcher<F> {
     monitor: Monitor,
@@ -46,6 +57,7 @@ struct Watcher<F> {
     sessions: Vec<Session>,
     /// Only with `--heal`.
     healer: Option<Healer>,
+    checkups: Schedule,
     /// Tells this watch's beacons from any other's.
     nonce: u64,
     start: Instant,
@@ -54,19 +66,26 @@ struct Watcher<F> {
 
 /// Refuses `--heal` on a fabric that no detour can ever help.
 pub fn require_healable(topology: &Topology) -> Result<()> {
-    heal::require_a_loop(topology)
+    heal::require_a_second_way(topology)
         .map_err(|refusal| Error::bad_input(format!("{refusal} Leave out --heal.")))
 }
 
 /// Refuses nodes on which there is nothing to watch or, with `heal`, whose routes could never be moved.
-pub fn require_watchable(cluster: &Cluster, heal: bool) -> Result<()> {
+pub async fn require_watchable(cluster: &Cluster, heal: bool) -> Result<()> {
     cluster.require_any()?;
     if !heal {
         return Ok(());
     }
     let mut outdated: Vec<_> = cluster.nodes().collect();
     outdated.retain(|node| cluster.held(*node).is_some_and(|held| held.needs_upgrade()));
-    cluster.require_configured_on(&outdated)
+    cluster.require_configured_on(&outdated)?;
+    if cluster
+        .nodes()
+        .any(|node| reroute::can_be_rerouted(cluster, node))
+    {
+        reroute::propose(cluster, &cluster.avoided()).await?;
+    }
+    Ok(())
 }
 
 /// Runs until it is dropped. `tell` gets the monitor after each look, with whatever has changed.
@@ -78,8 +97,8 @@ pub async fn watch(mut cluster: Cluster, heal: bool, tell: impl FnMut(&Monitor, 
             if turn == 0 {
                 watcher.read_detour(&mut cluster).await;
             }
-            if let Some(avoid) = watcher.look(&cluster, cable).await {
-                watcher.heal(&mut cluster, avoid).await;
+            if watcher.look(&cluster, cable).await == Turn::RoutesAreDue {
+                watcher.heal(&mut cluster).await;
             }
         }
     }
@@ -96,6 +115,7 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
             monitor: Monitor::new(cluster.topology.clone(), cluster.avoided()),
             sessions: join_all(starting).await,
             healer: if heal { Some(Healer::new(start)) } else { None },
+            checkups: Schedule::new(start),
             nonce,
             start,
             tell,
@@ -129,7 +149,7 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
 
     /// A port of the node, and a neighbour's that reaches it. The fabric is used only while the node's routes have to be changed.
     fn way_over_fabric(&self, node: NodeId) -> Option<(PortRef, PortRef)> {
-        if self.healer.is_none() || !self.monitor.avoided.unasked.contains(&node) {
+        if self.healer.is_none() || !self.monitor.avoided.unreliable.contains(&node) {
             return None;
         }
         let fabric = &self.monitor.topology.fabric;
@@ -150,24 +170,35 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
     async fn read_detour(&mut self, cluster: &mut Cluster) {
         let refreshed = timeout(POLL_TIMEOUT, cluster.refresh()).await;
         if refreshed.is_ok() && cluster.require_any().is_ok() {
-            self.monitor.routed_round(cluster.avoided());
+            self.monitor.found_routed_round(cluster.avoided());
         }
     }
 
-    /// Polls the nodes for as long as a probe across `cable` takes. Returns early, with the outage, if routes are to move.
-    async fn look(&mut self, cluster: &Cluster, cable: CableId) -> Option<Outage> {
+    /// Polls the nodes for as long as a probe across `cable` and a checkup take. Returns early if routes are to move.
+    async fn look(&mut self, cluster: &Cluster, cable: CableId) -> Turn {
         let path = cluster.topology.paths.across(cable);
         let crossed = cluster.topology.paths.cables(&path);
         let is_worth_it = crossed
             .iter()
             .all(|cable| self.monitor.is_worth_probing(*cable));
-        let mut probing = pin!(take_turn(cluster, &path, is_worth_it));
-        let result = loop {
+        let health = self.monitor.health();
+        let due = self.checkups.due(&health, Instant::now());
+        let probes = async {
+            // One after the other, so that the checkup does not show in the latency.
+            let mut latency = None;
+            if is_worth_it {
+                latency = Some(probe(cluster, &path).await);
+            }
+            let checkup = timeout(CHECKUP_TIMEOUT, checkup::make(cluster, &health, due)).await;
+            (latency, checkup.unwrap_or_default())
+        };
+        let mut probing = pin!(join(probes, sleep(PROBE_INTERVAL)));
+        let ((result, checkup), ()) = loop {
             self.poll(cluster).await;
             if let Some(healer) = &self.healer
-                && let Some(avoid) = healer.due(&self.monitor, &self.sessions, Instant::now())
+                && healer.is_due(cluster, &self.monitor, &self.sessions, Instant::now())
             {
-                return Some(avoid);
+                return Turn::RoutesAreDue;
             }
             if let Ok(result) = timeout(POLL_INTERVAL, &mut probing).await {
                 break result;
@@ -181,8 +212,21 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
         {
             event = self.monitor.probed(cable, result);
         }
-        (self.tell)(&self.monitor, event.as_slice());
-        None
+        self.checkups.done(due, Instant::now());
+        let mut events = self.take_in(checkup);
+        events.extend(event);
+        (self.tell)(&self.monitor, &events);
+        Turn::Over
+    }
+
+    fn take_in(&mut self, checkup: Checkup) -> Vec<Event> {
+        for (cable, probe) in checkup.proofs {
+            self.monitor.cables[cable].proved(probe, self.start.elapsed());
+        }
+        match checkup.not_forwarding {
+            Some(nodes) => self.monitor.tried_nodes(nodes),
+            None => Vec::new(),
+        }
     }
 
     /// Asks every node how long its ports have heard no keepalive.
@@ -204,7 +248,7 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
         (self.tell)(&self.monitor, &events);
     }
 
-    async fn heal(&mut self, cluster: &mut Cluster, avoid: Outage) {
+    async fn heal(&mut self, cluster: &mut Cluster) {
         let Some(healer) = &mut self.healer else {
             return;
         };
@@ -217,26 +261,16 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
                 cluster.disconnect(node, cause.clone());
             }
         }
-        let events = healer.heal(cluster, &mut self.monitor, avoid).await;
+        let events = healer
+            .heal(cluster, &mut self.monitor, &mut self.sessions)
+            .await;
+        // The new routes may cross a node that has not been tried since it came back.
+        self.checkups = Schedule::new(Instant::now());
         for session in &mut self.sessions {
             session.excuse_silence();
         }
         (self.tell)(&self.monitor, &events);
     }
-}
-
-/// One cable's turn, which lasts at least [`PROBE_INTERVAL`], whether or not the cable is probed.
-async fn take_turn(
-    cluster: &Cluster,
-    path: &Path,
-    with_probe: bool,
-) -> Option<Result<f64, String>> {
-    if !with_probe {
-        sleep(PROBE_INTERVAL).await;
-        return None;
-    }
-    let (result, ()) = join(probe(cluster, path), sleep(PROBE_INTERVAL)).await;
-    Some(result)
 }
 
 /// The path's median latency in microseconds, or why there is none.

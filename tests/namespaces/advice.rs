@@ -123,13 +123,14 @@ fn heal_goes_round_a_cable_and_takes_back_a_cable_and_a_node() {
         .exits(0);
     ring.follow(&whole, "run hopring validate").exits(0);
 
-    for (command, quote) in [
-        ("heal ring.yaml --without n3 --yes", "run hopring heal"),
-        ("run ring.yaml -- true", "hopring heal"),
-        (QUICK, "Run hopring heal"),
+    for command in [
+        "heal ring.yaml --without n3 --yes",
+        "run ring.yaml -- true",
+        QUICK,
     ] {
         ring.hopring("heal ring.yaml --without n3 --yes").exits(0);
-        ring.follow(&ring.hopring(command), quote).exits(0);
+        ring.follow(&ring.hopring(command), "hopring heal FILE --with n3")
+            .exits(0);
         ring.hopring("run ring.yaml -- hostname")
             .exits(0)
             .says("n3: n3");

@@ -196,13 +196,20 @@ fn a_yes_holds_only_for_the_plan_that_was_shown() {
     let ring = Cluster::ring(3);
     let other = "transit: routed\nroce: off\nports: {west: west0, east: east0}\nnodes: [n1, n2, n3]\nmtu: 4200";
     ring.write("other.yaml", other);
-    for command in [
-        "apply ring.yaml",
-        "down ring.yaml",
-        "heal ring.yaml --without n3",
+    let other_apply = "apply other.yaml --yes --no-validate";
+    for (command, meanwhile, why) in [
+        ("apply ring.yaml", other_apply, "The plan is now:\nOn "),
+        ("down ring.yaml", other_apply, "The plan is now:\nOn "),
+        (
+            "heal ring.yaml --without n3",
+            "heal ring.yaml --without n1 --yes",
+            "set aside or taken back meanwhile",
+        ),
     ] {
         ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
-        ring.sh(2, "ip link set east0 mtu 8000");
+        if meanwhile == other_apply {
+            ring.sh(2, "ip link set east0 mtu 8000");
+        }
         let terminal = nix::pty::openpty(None, None).unwrap();
         let mut waiting = ring
             .command(command)
@@ -217,15 +224,14 @@ fn a_yes_holds_only_for_the_plan_that_was_shown() {
             std::io::Read::read_exact(&mut stderr, std::slice::from_mut(shown.last_mut().unwrap()))
                 .unwrap();
         }
-        ring.hopring("apply other.yaml --yes --no-validate")
-            .exits(0);
+        ring.hopring(meanwhile).exits(0);
         let before = ring.witness();
         let mut keyboard = std::fs::File::from(terminal.master);
         writeln!(keyboard, "y").unwrap();
         let said = std::io::read_to_string(stderr).unwrap();
         assert_eq!(waiting.wait().unwrap().code(), Some(3), "{said}");
         assert!(
-            said.contains("The plan is now:\nOn ") && said.contains("nothing was changed"),
+            said.contains(why) && said.contains("nothing was changed"),
             "{said}"
         );
         assert_eq!(ring.witness(), before);

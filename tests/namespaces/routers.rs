@@ -3,7 +3,7 @@
 use crate::cluster::Cluster;
 use crate::service::service;
 use crate::support::{Background, eventually, findings};
-use crate::traffic::{black_hole, way_out};
+use crate::traffic::{all_reach_each_other, black_hole, echo, way_out};
 
 fn ring(count: usize) -> Cluster {
     let ring = Cluster::ring(count);
@@ -156,4 +156,26 @@ fn it_is_refused_where_it_could_not_work() {
         );
         ring.hopring("plan ring.yaml").exits(2).says(reason);
     }
+}
+
+#[test]
+fn a_cable_that_is_held_down_is_used_where_there_is_no_other_way() {
+    let ring = ring(4);
+    ring.hopring("apply ring.yaml --yes --no-latency").exits(0);
+    let _servers = [1, 2, 3, 4].map(|node| echo(&ring, node));
+    black_hole(&ring, 1, "east0", "add");
+    eventually("the nodes go round it", || way_out(&ring, 1, 2) == "west0");
+    black_hole(&ring, 1, "east0", "del");
+    black_hole(&ring, 3, "east0", "add");
+    eventually("all talk", || {
+        way_out(&ring, 4, 3) == "east0" && all_reach_each_other(&ring, &[1, 2, 3, 4])
+    });
+    let sessions = ring.sh(
+        1,
+        "birdc -s /run/hopring/router-hopring0.ctl show protocols to_10_77_0_2",
+    );
+    assert!(
+        sessions.contains("to_10_77_0_2") && !sessions.contains("Established"),
+        "{sessions}"
+    );
 }

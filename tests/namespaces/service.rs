@@ -13,6 +13,8 @@ pub fn service(ring: &Cluster) -> Background {
 
 pub fn service_on(ring: &Cluster, number: usize) -> Background {
     let socket = ring.dir.path().join(format!("notify{number}"));
+    // The node may have had a service before.
+    let _ = std::fs::remove_file(&socket);
     let systemd = UnixDatagram::bind(&socket).unwrap();
     systemd
         .set_read_timeout(Some(Duration::from_secs(60)))

@@ -167,3 +167,14 @@ fn a_bridge_that_only_hoprings_own_files_keep_off_the_port_stops_an_apply_that_w
         .says(named);
     ring.hopring("plan ring.yaml").exits(0).says(named);
 }
+
+#[test]
+fn down_gives_back_or_names_the_files_of_a_node_whose_record_is_lost() {
+    let ring = claimed_ring();
+    ring.hopring("apply ring.yaml --yes --take-over --no-validate")
+        .exits(0);
+    ring.sh(1, ": >/var/lib/hopring/state.json");
+    ring.hopring("down ring.yaml --yes")
+        .says("40.yaml")
+        .says("ifcfg-ring");
+}

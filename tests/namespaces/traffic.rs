@@ -29,7 +29,7 @@ for count in itertools.count():
 stream.sendall(b'end')
 print('it says', stream.recv(99).decode(), flush=True)";
 
-fn python(ring: &Cluster, node: usize, script: &str, argument: &str) -> Background {
+pub fn python(ring: &Cluster, node: usize, script: &str, argument: &str) -> Background {
     Background::start(
         ring.shell(node, "exec /usr/bin/python3 -S -c \"$0\" \"$1\"")
             .args([script, argument]),
@@ -85,6 +85,34 @@ pub fn black_hole(ring: &Cluster, node: usize, port: &str, verb: &str) {
     ring.sh(
         node,
         &format!("tc qdisc {verb} dev {port} root pfifo limit 0"),
+    );
+}
+
+/// Has a port drop those of the frames that arrive which `matching` describes, in nftables' words. `None` ends that.
+pub fn drop_at(ring: &Cluster, node: usize, port: &str, matching: Option<&str>) {
+    let mut rules = format!("add table netdev {port}; delete table netdev {port}");
+    if let Some(matching) = matching {
+        rules += &format!(
+            "; add table netdev {port}; add chain netdev {port} wire {{ type filter hook ingress device {port} priority 0; }}; \
+             add rule netdev {port} wire {matching} drop"
+        );
+    }
+    ring.sh(node, &format!("nft '{rules}'"));
+}
+
+/// Gives a node a firewall of one rule, at a hook such as `input`.
+pub fn firewall(ring: &Cluster, node: usize, hook: &str, rule: &str) {
+    let kind = if hook == "postrouting" {
+        "nat"
+    } else {
+        "filter"
+    };
+    ring.sh(
+        node,
+        &format!(
+            "nft 'add table ip own; delete table ip own; add table ip own; \
+             add chain ip own only {{ type {kind} hook {hook} priority 0; }}; add rule ip own only {rule}'"
+        ),
     );
 }
 

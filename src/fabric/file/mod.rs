@@ -41,7 +41,7 @@ pub fn load(path: &Path) -> Result<Topology> {
     parse(&text, path).map_err(|mut error| {
         if hints::is_list_of_hosts(&text) {
             let path = path.to_string_lossy();
-            let path = shlex::try_quote(&path).unwrap_or(path.clone());
+            let path = crate::text::quoted(&path);
             error.message += &format!(
                 "\nIf this is a hostfile or an inventory, run hopring discover --hostfile {path}, which prints a topology file."
             );

@@ -2,7 +2,7 @@
 
 use crate::fabric::{NodeId, Path, PortRef, Transport};
 use crate::facts::{PortFacts, pcie_link};
-use crate::record::run::Evidence;
+use crate::record::run::{Evidence, StreamRecord};
 
 /// For each RoCE packet: the preamble and gap, Ethernet with its checksum, IP, UDP, the transport header and its checksum.
 const WIRE_OVERHEAD_BYTES: u32 = 20 + 18 + 20 + 8 + 12 + 4;
@@ -19,6 +19,27 @@ pub fn of_hardware(evidence: &Evidence, ends: [PortRef; 2], transport: Transport
     }
     let [near, far] = ends;
     Some(of_port(evidence, near)?.min(of_port(evidence, far)?))
+}
+
+/// By the file, which speaks of cables alone, or else by the hardware.
+pub fn of_stream(evidence: &Evidence, stream: &StreamRecord) -> Option<f64> {
+    if stream.is_of_a_cable()
+        && let Some(least) = of_file(evidence, stream.from)
+    {
+        return Some(least);
+    }
+    of_hardware(evidence, [stream.from, stream.to], stream.transport)
+}
+
+/// The speed of the slowest port on a stream's way that states one, in Gb/s.
+pub fn of_links(evidence: &Evidence, stream: &StreamRecord) -> Option<f64> {
+    let topology = &evidence.topology;
+    let cables = stream.cables(topology).into_iter();
+    let ends = cables.flat_map(|cable| topology.fabric.cables()[cable].ends());
+    let mbps = ends
+        .filter_map(|end| evidence.port(end)?.facts.speed_mbps)
+        .min()?;
+    Some(f64::from(mbps) / 1e3)
 }
 
 /// Groups paths, by their positions, into those that stream together: the functions of one physical port, each of which

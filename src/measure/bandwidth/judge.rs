@@ -24,12 +24,22 @@ const OF_FILE: Shares = Shares::new(1.0, 1.0);
 const OF_HARDWARE: Shares = Shares::new(0.5, 0.8);
 /// The shares of what other cables reach. Processors set that pace, and two sound ones can differ by half.
 const OF_OTHERS: Shares = Shares::new(0.25, 0.4);
-/// Under this share of its own earlier reading, a stream has regressed.
+/// The shares of the link's speed, for TCP and Soft-RoCE where processors do not set their pace.
+const OF_LINK: Shares = Shares::new(0.1, 0.4);
+/// The shares of a stream's own earlier reading.
 const OF_BASELINE: Shares = Shares::new(0.25, 0.25);
+/// The same where processors set its pace, as other work on them may have changed.
+const OF_BASELINE_ON_PROCESSORS: Shares = Shares::new(0.1, 0.25);
 /// The same on cards, whose readings hardly vary.
-const OF_BASELINE_ON_CARDS: Shares = Shares::new(0.9, 0.9);
+const OF_BASELINE_ON_CARDS: Shares = Shares::new(0.5, 0.9);
+/// A path is read beside others, and crosses a node that may be slower than its cables.
+const PATH_OF_HARDWARE: Shares = Shares::new(0.25, 0.5);
+const PATH_OF_OTHERS: Shares = Shares::new(0.1, 0.1);
 /// Waiting for a processor excuses no more than this share of a stream's pace.
-const MOST_STARVED: f64 = 0.8;
+pub const MOST_STARVED: f64 = 0.8;
+/// Processors set the pace of a stream that keeps so many busy at its ends. Much of its work is done in interrupts
+/// and in other nodes, where it is not counted.
+const PACING_PROCESSORS: f64 = 0.25;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
@@ -41,6 +51,7 @@ pub enum Phase {
 pub enum Measure {
     File,
     Hardware,
+    Link,
     OtherCables,
     Baseline,
 }
@@ -72,7 +83,7 @@ impl Shortfall {
     }
 }
 
-/// An earlier run, and the severity of whatever is worse than in it.
+/// An earlier run, and the severity of being a little worse than in it. A large fall is always an error.
 pub type Baseline<'a> = Option<(&'a Evidence, Severity)>;
 
 pub fn shortfalls(evidence: &Evidence, baseline: Baseline, phase: Phase) -> Vec<Shortfall> {
@@ -96,6 +107,7 @@ fn shortfall(
     let mut dues = Vec::new();
     dues.extend(due_by_best_figure(evidence, record, phase, hardware));
     if phase == Phase::OneWay {
+        dues.extend(due_by_link(evidence, record));
         dues.extend(due_by_baseline(
             evidence,
             baseline,
@@ -128,16 +140,16 @@ struct Due {
     measure: Measure,
     gbit_s: f64,
     shares: Shares,
-    /// The severity of a reading under the share for an error.
-    worst: Severity,
+    /// The severity of a reading between the two shares.
+    mildest: Severity,
 }
 
 impl Due {
     fn severity_of(&self, reading: f64) -> Severity {
         if reading < self.shares.error * self.gbit_s {
-            self.worst
+            Severity::Error
         } else {
-            Severity::Warning
+            self.mildest
         }
     }
 }
@@ -151,6 +163,14 @@ fn due_by_best_figure(
 ) -> Option<Due> {
     let file = expected::of_file(evidence, record.from);
     let (measure, gbit_s, shares) = match (file, hardware) {
+        (_, Some(allowed)) if !record.is_of_a_cable() => {
+            (Measure::Hardware, allowed, PATH_OF_HARDWARE)
+        }
+        (_, None) if !record.is_of_a_cable() => (
+            Measure::OtherCables,
+            others(evidence, record, phase)?,
+            PATH_OF_OTHERS,
+        ),
         (Some(least), _) if phase == Phase::OneWay => (Measure::File, least, OF_FILE),
         (Some(least), Some(_)) => (Measure::File, least, OF_HARDWARE),
         (None, Some(allowed)) => (Measure::Hardware, allowed, OF_HARDWARE),
@@ -164,8 +184,44 @@ fn due_by_best_figure(
         measure,
         gbit_s,
         shares,
-        worst: Severity::Error,
+        mildest: Severity::Warning,
     })
+}
+
+fn due_by_link(evidence: &Evidence, record: &StreamRecord) -> Option<Due> {
+    if is_paced_by_processors(record) {
+        return None;
+    }
+    Some(Due {
+        measure: Measure::Link,
+        gbit_s: link_to_reach(evidence, record)?,
+        shares: OF_LINK,
+        mildest: Severity::Warning,
+    })
+}
+
+/// The speed of the links, for a stream that has no figure from the file or the hardware.
+fn link_to_reach(evidence: &Evidence, record: &StreamRecord) -> Option<f64> {
+    if expected::of_stream(evidence, record).is_some() {
+        return None;
+    }
+    // An owner who has set a figure does not expect more of a path than of a cable.
+    expected::of_file(evidence, record.from).or(expected::of_links(evidence, record))
+}
+
+fn is_paced_by_processors(record: &StreamRecord) -> bool {
+    record.processors >= Some(PACING_PROCESSORS)
+}
+
+/// Whether a stream stayed too far under its links' speed to vouch for that, because processors set its pace.
+pub fn is_held_back_by_processors(evidence: &Evidence, record: &StreamRecord) -> bool {
+    let enough = link_to_reach(evidence, record).map(|speed| OF_LINK.warning * speed);
+    is_paced_by_processors(record) && record.gbit_s < enough
+}
+
+/// Whether a stream can be held only against other streams, since no port on its way states a speed.
+pub fn lacks_speed(evidence: &Evidence, record: &StreamRecord) -> bool {
+    expected::of_stream(evidence, record).is_none() && link_to_reach(evidence, record).is_none()
 }
 
 fn due_by_baseline(
@@ -174,16 +230,19 @@ fn due_by_baseline(
     record: &StreamRecord,
     is_on_cards: bool,
 ) -> Option<Due> {
-    let (before, worst) = baseline?;
+    let (before, mildest) = baseline?;
+    let shares = if is_on_cards && record.is_of_a_cable() {
+        OF_BASELINE_ON_CARDS
+    } else if is_paced_by_processors(record) {
+        OF_BASELINE_ON_PROCESSORS
+    } else {
+        OF_BASELINE
+    };
     Some(Due {
         measure: Measure::Baseline,
         gbit_s: earlier(evidence, before, record)?,
-        shares: if is_on_cards {
-            OF_BASELINE_ON_CARDS
-        } else {
-            OF_BASELINE
-        },
-        worst,
+        shares,
+        mildest,
     })
 }
 
@@ -202,8 +261,8 @@ fn excuse(record: &StreamRecord, phase: Phase, gbit_s: f64, enough: f64) -> Opti
 
 /// Whether a stream has nothing to be held against but its own way back.
 pub fn lacks_measure(evidence: &Evidence, baseline: Baseline, record: &StreamRecord) -> bool {
-    expected::of_file(evidence, record.from).is_none()
-        && expected::of_hardware(evidence, [record.from, record.to], record.transport).is_none()
+    record.is_of_a_cable()
+        && lacks_speed(evidence, record)
         && alike(evidence, record).all(|other| is_way_back(other, record))
         && baseline
             .and_then(|(before, _)| earlier(evidence, before, record))
@@ -211,7 +270,7 @@ pub fn lacks_measure(evidence: &Evidence, baseline: Baseline, record: &StreamRec
 }
 
 fn is_way_back(back: &StreamRecord, out: &StreamRecord) -> bool {
-    back.from == out.to && back.to == out.from
+    back.is_of_a_cable() && back.from == out.to && back.to == out.from
 }
 
 /// A stream's rate. Both ways, it is the mean of the two directions, since processors do not share their time fairly between them.
@@ -255,7 +314,7 @@ fn class(evidence: &Evidence, stream: &StreamRecord) -> Class {
     }
 }
 
-/// The other streams over like ports.
+/// The other streams over like ports. A cable is held only against cables.
 fn alike<'a>(
     evidence: &'a Evidence,
     record: &'a StreamRecord,
@@ -264,6 +323,7 @@ fn alike<'a>(
     evidence
         .streams
         .iter()
+        .filter(|other| other.is_of_a_cable() || !record.is_of_a_cable())
         .filter(move |other| !std::ptr::eq(*other, record) && class(evidence, other) == own)
 }
 
@@ -281,6 +341,11 @@ fn others(evidence: &Evidence, record: &StreamRecord, phase: Phase) -> Option<f6
 fn earlier(now: &Evidence, before: &Evidence, record: &StreamRecord) -> Option<f64> {
     let own = identity(now, record);
     for old in &before.streams {
+        if old.is_of_a_cable() != record.is_of_a_cable()
+            || old.joins_node_addresses() != record.joins_node_addresses()
+        {
+            continue;
+        }
         let was_clear = old
             .background_gbit_s
             .is_none_or(|busy| Some(busy) < old.gbit_s);
@@ -292,11 +357,12 @@ fn earlier(now: &Evidence, before: &Evidence, record: &StreamRecord) -> Option<f
 }
 
 /// What a stream is known by from one run to the next.
-fn identity(evidence: &Evidence, stream: &StreamRecord) -> (String, String, Transport) {
+fn identity(evidence: &Evidence, stream: &StreamRecord) -> ([String; 3], Transport) {
     let topology = &evidence.topology;
-    (
+    let names = [
         topology.label(stream.from),
         topology.label(stream.to),
-        stream.transport,
-    )
+        stream.label(topology),
+    ];
+    (names, stream.transport)
 }

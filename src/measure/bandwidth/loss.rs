@@ -4,13 +4,10 @@ use super::expected;
 use crate::fabric::{PortRef, Transport};
 use crate::facts::counters::{Symptom, symptom};
 use crate::record::load::{Flow, LoadRecord};
-use crate::record::run::Evidence;
+use crate::record::run::{DataLoss, Evidence};
 
 /// With so many packets each way, the chance that a cable which loses 0.2% shows fewer than three is about 1 in 70,000.
 pub const ENOUGH_PACKETS: u64 = 4000;
-/// This share of a port's packets is a fault, if they are at least so many.
-const FAULTY_SHARE: f64 = 0.0005;
-const FAULTY_COUNT: u64 = 3;
 /// IP and TCP, with its timestamps.
 const TCP_HEADER_BYTES: u32 = 52;
 
@@ -26,17 +23,29 @@ pub struct Loss<'a> {
 
 impl Loss<'_> {
     pub fn is_faulty(&self) -> bool {
-        self.count >= FAULTY_COUNT && self.count as f64 >= FAULTY_SHARE * self.packets as f64
+        let loss = DataLoss {
+            lost: self.count,
+            packets: self.packets,
+        };
+        loss.is_faulty()
     }
 }
 
 pub fn packets(evidence: &Evidence, flow: &Flow) -> u64 {
-    let mtu = evidence.topology.port(flow.from).mtu;
+    full_packets(
+        evidence.topology.port(flow.from).mtu,
+        flow.transport,
+        flow.bytes,
+    )
+}
+
+/// The packets of the largest size that carry so many bytes.
+pub fn full_packets(mtu: u32, transport: Transport, bytes: u64) -> u64 {
     let payload = match expected::rdma_payload(mtu) {
-        Some(payload) if flow.transport == Transport::Rdma => payload,
+        Some(payload) if transport == Transport::Rdma => payload,
         _ => mtu.saturating_sub(TCP_HEADER_BYTES).max(1),
     };
-    flow.bytes / u64::from(payload)
+    bytes / u64::from(payload)
 }
 
 /// The ports that lost any, the worst first.

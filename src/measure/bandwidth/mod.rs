@@ -3,5 +3,6 @@
 pub mod expected;
 pub mod judge;
 pub mod loss;
+pub mod paths;
 #[cfg(test)]
 mod tests;

@@ -1,9 +1,13 @@
 //! Made-up readings, with the figures that owners have reported.
 
-use super::expected::{bundles, of_hardware};
-use crate::fabric::Topology;
+use std::collections::BTreeSet;
+
+use super::expected::{bundles, of_hardware, of_links};
+use super::paths;
 use crate::fabric::testing::{topology, with_workstations};
+use crate::fabric::{Outage, Topology, Transport};
 use crate::facts::machine::{Card, Function, PcieLink};
+use crate::plan::forwarding;
 use crate::plan::probe::coverage;
 use crate::record::finding::{Code, Severity};
 use crate::record::run::{Evidence, Run, StreamRecord, Verdict};
@@ -13,7 +17,7 @@ use crate::validate::diagnose::tests::as_cabled;
 const GEN5_X4: (u32, u8) = (32_000, 4);
 const GEN5_X16: (u32, u8) = (32_000, 16);
 
-/// Every stream reaches `gbit_s`, one way and both ways.
+/// Every stream reaches `gbit_s`, one way and both ways, and keeps a processor busy.
 fn streaming(topology: Topology, gbit_s: f64) -> Evidence {
     let mut evidence = as_cabled(topology);
     for (path, transport) in coverage::streams(&evidence.topology) {
@@ -22,6 +26,7 @@ fn streaming(topology: Topology, gbit_s: f64) -> Evidence {
             evidence.streams.push(StreamRecord {
                 gbit_s: Some(gbit_s),
                 both_ways_gbit_s: Some(gbit_s),
+                processors: Some(1.0),
                 ..record
             });
         }
@@ -389,7 +394,10 @@ fn a_cards_slow_decline_shows_against_the_baseline_before_the_hardware_would_sho
 
 #[test]
 fn a_lone_cable_with_no_figure_is_not_passed_as_judged() {
-    let pair = without_cards(2, "layout: chain\ntransit: tc");
+    let mut pair = without_cards(2, "layout: chain\ntransit: tc");
+    for node in &mut pair.environment {
+        node.ports[0].facts.speed_mbps = None;
+    }
     assert_eq!(places(pair.clone()), ["Info bandwidth-not-checked n1 east"]);
     assert_eq!(
         findings(&conclude_against(
@@ -398,4 +406,91 @@ fn a_lone_cable_with_no_figure_is_not_passed_as_judged() {
         )),
         [""; 0]
     );
+}
+
+#[test]
+fn a_stream_far_under_its_links_speed_fails_unless_it_kept_processors_busy() {
+    let ring = |share: f64, processors| {
+        let mut ring = without_cards(3, "transit: routed\nroce: off");
+        let speed = of_links(&ring, &ring.streams[0]).unwrap();
+        for stream in &mut ring.streams {
+            stream.gbit_s = Some(share * speed);
+            stream.processors = processors;
+        }
+        conclude_against(ring, None)
+    };
+    let verdict = |run: &Run| {
+        crate::report::text(run)
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    for processors in [None, Some(0.02)] {
+        assert_eq!(ring(0.001, processors).verdict, Verdict::Fail);
+    }
+    assert!(findings(&ring(0.3, Some(0.02)))[0].starts_with("Warning"));
+    let paced = ring(0.001, Some(0.9));
+    assert_eq!(
+        (paced.verdict, findings(&paced)),
+        (Verdict::Pass, Vec::new())
+    );
+    assert!(
+        verdict(&paced).contains("processors set the pace")
+            && verdict(&paced).contains("90% of one")
+    );
+    assert!(!verdict(&ring(0.9, Some(0.9))).contains("processors set the pace"));
+}
+
+#[test]
+fn a_large_fall_is_an_error_even_against_a_baseline_that_nobody_named() {
+    let before = without_cards(3, "transit: tc");
+    let after_a_fall_to = |gbit_s| {
+        let now = slowed(before.clone(), gbit_s, |_, _| true);
+        conclude_against(now, Some((&before, Severity::Warning))).verdict
+    };
+    assert_eq!(
+        [after_a_fall_to(0.2), after_a_fall_to(0.05)],
+        [Verdict::Pass, Verdict::Fail]
+    );
+}
+
+#[test]
+fn paths_are_streamed_through_each_node_that_passes_traffic_on_and_over_each_routed_cable() {
+    for head in [
+        "transit: routed",
+        "transit: tc",
+        "transit: firmware",
+        "transit: routed\nheal: nodes",
+        "layout: switch",
+    ] {
+        for count in 3..=8 {
+            let evidence = as_cabled(topology(count, head));
+            let topology = &evidence.topology;
+            let mut crossed = BTreeSet::new();
+            let mut crossed_by_rdma = BTreeSet::new();
+            let mut cables = BTreeSet::new();
+            for stream in paths::streams(&evidence, &Outage::default()) {
+                crossed.extend(stream.through());
+                if stream.transport == Transport::Rdma {
+                    crossed_by_rdma.extend(stream.through());
+                }
+                if stream.joins_node_addresses() {
+                    cables.extend(stream.cables(topology));
+                }
+            }
+            assert_eq!(cables.len(), count, "{head} {count}");
+            assert_eq!(
+                crossed_by_rdma.len(),
+                if topology.is_bridged() { count } else { 0 },
+                "{head} {count}"
+            );
+            for route in topology.paths.between_all() {
+                let on_it = forwarding::crossed(&topology.paths, &route);
+                assert!(
+                    on_it.iter().all(|node| crossed.contains(node)),
+                    "{head} {count}"
+                );
+            }
+        }
+    }
 }

@@ -1,13 +1,10 @@
 //! Answers the calls that only read the node.
 
-use std::collections::BTreeSet;
-
 use super::reply::Outcome;
-use crate::fabric::Mac;
 use crate::facts::machine::Machine;
 use crate::facts::software::Absent;
-use crate::facts::{Counters, Firmware, Held, NodeFacts, PortFacts};
-use crate::node::host::{Host, activity, card, inventory, machine, router, software};
+use crate::facts::{Counters, Firmware, Held, NodeFacts, PortFacts, RouteInForce};
+use crate::node::host::{Host, activity, card, inventory, machine, route, router, software};
 use crate::node::probe::arp;
 use crate::node::protocol::{Activity, calls};
 use crate::node::reconcile::{repairs, store, survey};
@@ -76,8 +73,8 @@ pub fn arp(calls::Arp(targets): calls::Arp) -> Outcome<Vec<bool>> {
     Ok(arp::call(&Host::open()?, &targets)?)
 }
 
-pub fn who_has(calls::WhoHas(questions): calls::WhoHas) -> Outcome<Vec<BTreeSet<Mac>>> {
-    Ok(arp::who_has(&Host::open()?, &questions)?)
+pub fn routes_in_force(call: calls::RoutesInForce) -> Outcome<Vec<RouteInForce>> {
+    Ok(route::in_force(call.from, &call.to)?)
 }
 
 pub fn frame_counts(calls::FrameCounts(ports): calls::FrameCounts) -> Outcome<Vec<Option<u64>>> {

@@ -4,9 +4,11 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 
 use super::queries;
 use super::reply::{Answer, Outcome, reply, respond};
-use crate::node::host::{Host, activity, program, router};
+use crate::node::host::{Host, activity, program};
+use crate::node::probe::arp::Inquiry;
 use crate::node::probe::beacon::{self, Station};
 use crate::node::probe::keepalive::Keepalive;
+use crate::node::probe::ports::{self, Listener};
 use crate::node::protocol::calls::{self, NodeRequest};
 use crate::node::protocol::{ABANDONED, AGENT_FOLDER, AgentError};
 use crate::node::reconcile::transaction::{self, Transaction};
@@ -19,6 +21,8 @@ struct Node {
     transaction: Option<Transaction>,
     stations: Vec<Station>,
     keepalive: Option<Keepalive>,
+    inquiry: Inquiry,
+    listeners: Vec<Listener>,
 }
 
 /// `None` in the inbox means that the controller has gone.
@@ -51,7 +55,7 @@ impl Node {
             Router(call) => respond(call, queries::router),
             Diff(call) => respond(call, queries::diff),
             Arp(call) => respond(call, queries::arp),
-            WhoHas(call) => respond(call, queries::who_has),
+            RoutesInForce(call) => respond(call, queries::routes_in_force),
             FrameCounts(call) => respond(call, queries::frame_counts),
 
             Begin(call) => respond(call, |call| self.begin(call)),
@@ -62,10 +66,22 @@ impl Node {
             Rollback(call) => respond(call, |_| self.roll_back()),
             Resolve(call) => respond(call, resolve),
 
-            Revive(call) => respond(call, |call| Ok(router::revive(&call.0)?)),
+            Revive(call) => respond(call, |call| Ok(Host::open()?.revive_router(&call.0)?)),
             ForgetRepairs(call) => respond(call, |_| Ok(repairs::forget()?)),
             Leave(call) => respond(call, |_| leave()),
             Reboot(call) => respond(call, |_| Ok(reboot())),
+
+            WhoHas(call) => respond(call, |call| {
+                self.inquiry = Inquiry::send(&Host::open()?, &call.0)?;
+                Ok(())
+            }),
+            WhoAnswered(call) => respond(call, |_| Ok(std::mem::take(&mut self.inquiry).answers())),
+            OpenPorts(call) => respond(call, |call| self.open_ports(call)),
+            Dial(call) => respond(call, |call| Ok(ports::dial(call.from, &call.to))),
+            ClosePorts(call) => respond(call, |_| {
+                self.listeners.clear();
+                Ok(())
+            }),
 
             Listen(call) => respond(call, |call| self.listen(call)),
             Announce(call) => respond(call, |_| self.announce()),
@@ -109,6 +125,21 @@ impl Node {
             Some(transaction) => transaction.abandon(),
             None => Ok(()),
         }
+    }
+
+    fn open_ports(
+        &mut self,
+        calls::OpenPorts(address, kinds): calls::OpenPorts,
+    ) -> Outcome<Vec<u16>> {
+        self.listeners.clear();
+        for kind in kinds {
+            self.listeners.push(ports::listen(address, kind)?);
+        }
+        Ok(self
+            .listeners
+            .iter()
+            .map(|listener| listener.port)
+            .collect())
     }
 
     fn listen(&mut self, calls::Listen(round): calls::Listen) -> Outcome<()> {

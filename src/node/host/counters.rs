@@ -7,7 +7,7 @@ use std::{fs, io};
 use super::card::{dcb, ioctl, phy};
 use super::unread::Unread;
 use super::{rdma, sysfs};
-use crate::facts::counters::{PFC_FRAMES, Source};
+use crate::facts::counters::{PFC_FRAMES, SEQUENCE_ERRORS, Source};
 
 #[derive(Default)]
 pub struct Counted {
@@ -50,6 +50,14 @@ pub fn of_port(port: &str, rdma: Option<&rdma::Port>, unread: &mut Unread) -> Co
         by_name,
         received_by_priority,
     }
+}
+
+/// How often a peer has told this port of a gap in what it sent. `None` if the driver does not count that.
+pub fn sequence_errors(rdma: &rdma::Port) -> Option<u64> {
+    let folder = rdma.folder().join("hw_counters");
+    SEQUENCE_ERRORS
+        .iter()
+        .find_map(|name| read_count(&folder.join(name)).ok())
 }
 
 /// The packets received at each priority, as mlx5 names them. bnxt_en's are counts of queues, which priorities may

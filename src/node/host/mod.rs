@@ -4,7 +4,7 @@
 pub mod activity;
 mod address;
 pub mod card;
-mod counters;
+pub mod counters;
 mod filter;
 pub mod firewall;
 mod foreign;
@@ -223,6 +223,10 @@ impl Host {
             Change::Add { to } | Change::Alter { to, .. } => self.put(to),
             Change::Remove { from } => self.remove(from),
         }
+    }
+
+    pub fn revive_router(&self, device: &str) -> io::Result<()> {
+        router::revive(&self.links, device)
     }
 
     fn put(&mut self, setting: &Setting) -> io::Result<()> {

@@ -2,11 +2,14 @@
 //! managers, systemd and BIRD. Each has a deadline.
 
 use std::io;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
+
+use nix::sys::signal::SigSet;
 
 /// Fixed, so that the ssh user's `PATH` cannot choose what root runs.
 const FOLDERS: [&str; 6] = [
@@ -95,8 +98,16 @@ pub fn attempt(program: &Path, arguments: &[&str], deadline: Duration) -> io::Re
 /// driver, or has left a daemon that holds it. The thread that reads it then stays behind.
 fn output_within(mut command: Command, longest: Duration) -> io::Result<Option<Output>> {
     let (sender, receiver) = mpsc::channel();
+    unblock_signals(&mut command);
     thread::Builder::new().spawn(move || sender.send(command.output()))?;
     receiver.recv_timeout(longest).ok().transpose()
+}
+
+/// The agent blocks the signals that would end it. A daemon that inherited that could not be stopped.
+#[allow(unsafe_code)]
+pub fn unblock_signals(command: &mut Command) {
+    // SAFETY: between fork and exec this makes one system call, and neither allocates nor takes a lock.
+    unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
 }
 
 pub fn systemctl(arguments: &[&str]) -> io::Result<String> {

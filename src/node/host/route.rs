@@ -1,5 +1,6 @@
 //! Routes, and the kernel's own answer to where a packet would go.
 
+use std::collections::HashSet;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -12,8 +13,9 @@ use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 use super::link::Links;
 use super::netlink::rtnl::{self, Listed, PROTOCOL};
 use super::netlink::{Attributes, Builder, CREATE, REPLACE, word};
+use crate::facts::RouteInForce;
 use crate::plan::change::Found;
-use crate::plan::setting::{Item, LOOPBACK, Route, Setting};
+use crate::plan::setting::{Item, LOOPBACK, MAIN_TABLE, Route, Setting};
 
 const MARK: RouteProtocol = RouteProtocol::Other(PROTOCOL);
 /// High, so that a real route to the same network stands beside the catch-all and wins.
@@ -204,6 +206,56 @@ pub fn remove(index: u32, route: &Route) -> io::Result<()> {
 
 /// The port by which a packet from `from` to `to` would leave. Every probe asks, so this reads nothing else.
 pub fn egress_port(from: IpAddr, to: IpAddr) -> io::Result<String> {
+    let (port, _) = look_up(from, to)?;
+    Ok(port)
+}
+
+/// The routes from `from` to each of `to`, and every other that is not hopring's and has none before it.
+pub fn in_force(from: Ipv4Addr, to: &[Ipv4Addr]) -> io::Result<Vec<RouteInForce>> {
+    let mut routes = Vec::new();
+    for &address in to {
+        match look_up(from.into(), address.into()) {
+            Ok((port, via)) => routes.push(RouteInForce {
+                to: address.into(),
+                via,
+                port,
+            }),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::HostUnreachable | io::ErrorKind::NetworkUnreachable
+                ) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    let mut seen = HashSet::new();
+    for entry in ipv4()? {
+        let route = &entry.route;
+        // The kernel lists the routes to one destination in the order in which it prefers them.
+        let is_first = seen.insert((route.table, route.to));
+        let was_looked_up =
+            route.table == MAIN_TABLE && to.iter().any(|address| route.to == (*address).into());
+        if !is_first
+            || was_looked_up
+            || entry.marked
+            || entry.protocol == libc::RTPROT_KERNEL
+            || route.unreachable
+        {
+            continue;
+        }
+        for &index in &entry.ports {
+            routes.push(RouteInForce {
+                to: route.to,
+                via: route.via,
+                port: name_of(index)?,
+            });
+        }
+    }
+    Ok(routes)
+}
+
+/// The port and the gateway that the kernel would choose.
+fn look_up(from: IpAddr, to: IpAddr) -> io::Result<(String, Option<Ipv4Addr>)> {
     let (family, bits) = if to.is_ipv4() {
         (libc::AF_INET, 32)
     } else {
@@ -217,9 +269,14 @@ pub fn egress_port(from: IpAddr, to: IpAddr) -> io::Result<String> {
     let reply = rtnl::socket()?
         .request(libc::RTM_GETROUTE, 0, &request)?
         .concat();
-    let Some(index) = Attributes::after(RTMSG_BYTES, &reply).u32(libc::RTA_OIF) else {
+    let attributes = Attributes::after(RTMSG_BYTES, &reply);
+    let Some(index) = attributes.u32(libc::RTA_OIF) else {
         return Err(io::Error::other("the kernel named no port"));
     };
+    Ok((name_of(index)?, attributes.ipv4(libc::RTA_GATEWAY)))
+}
+
+fn name_of(index: u32) -> io::Result<String> {
     let name = nix::net::if_::if_indextoname(index)?;
     Ok(name.to_string_lossy().into_owned())
 }

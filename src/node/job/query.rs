@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
+use crate::node::host::program;
 use crate::node::poll::{Timeout, poll_until};
 use crate::node::protocol::job::Environment;
 
@@ -29,6 +30,7 @@ pub fn output(command: &mut Command) -> io::Result<String> {
 
 /// A program that takes longer than `timeout` is killed.
 fn output_within(command: &mut Command, timeout: Duration) -> io::Result<String> {
+    program::unblock_signals(command);
     let mut child = command
         .stdin(Stdio::null())
         .stdout(Stdio::piped())

@@ -2,7 +2,6 @@
 
 use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, Write};
-use std::net::{Ipv4Addr, TcpListener};
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
@@ -29,8 +28,6 @@ use crate::stopwatch::Stopwatch;
 
 /// So many events wait for the controller, and go in one reply. A program that prints faster then has to wait.
 const QUEUED: usize = 16;
-/// Below the ports that the kernel gives to outgoing connections.
-const RENDEZVOUS_PORTS: Range<u16> = 20_000..30_000;
 /// The shortest and the longest time between two looks for an open RDMA device. It grows as the job runs.
 const LOOKS: Range<Duration> = Duration::from_millis(10)..Duration::from_secs(1);
 
@@ -70,18 +67,7 @@ pub fn prepare(folder: Option<&OsStr>) -> io::Result<Prepared> {
         agent: own_binary(),
         shell: std::env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into()),
         has_folder: folder.is_some_and(|folder| fs::metadata(Path::new(folder).join(".")).is_ok()),
-        free_port: free_port()?,
     })
-}
-
-fn free_port() -> io::Result<u16> {
-    for _ in 0..100 {
-        let port = fastrand::u16(RENDEZVOUS_PORTS);
-        if TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).is_ok() {
-            return Ok(port);
-        }
-    }
-    Err(io::Error::other("no TCP port is free for the job"))
 }
 
 impl Job {

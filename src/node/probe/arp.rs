@@ -23,9 +23,6 @@ const REPLY: [u8; 2] = [0, 2];
 const BROADCAST: Mac = Mac([0xff; 6]);
 const TIMEOUT: Duration = Duration::from_millis(1500);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
-const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_millis(500);
-/// Another port of the node that has answered takes no longer than this.
-const SECOND_ANSWER_WAIT: Duration = Duration::from_millis(5);
 
 /// Asks on one port for signs of life. Its requests are the probes of RFC 5227, which leave nothing in an ARP cache.
 pub struct Asker {
@@ -102,33 +99,35 @@ fn replies(mut socket: &Socket, own: Mac) -> Vec<(Ipv4Addr, Mac)> {
     replies
 }
 
-/// Every port that answers each question. It is put as the kernel would, since `rp_filter` looks at who asks.
-pub fn who_has(host: &Host, questions: &[ArpQuestion]) -> io::Result<Vec<BTreeSet<Mac>>> {
-    let mut sockets = Vec::new();
-    for question in questions {
-        let (index, mac) = inventory::index_of(host, &question.port)?;
-        let socket = packet::open(index, ETHER_TYPE, &[])?;
-        socket.send(&request(mac, BROADCAST, question.from, question.target))?;
-        sockets.push((socket, mac));
+/// Requests that have been sent, and the sockets in which their answers gather.
+#[derive(Default)]
+pub struct Inquiry(Vec<(Socket, Mac, Ipv4Addr)>);
+
+impl Inquiry {
+    /// Each question is put as the kernel would, since `rp_filter` looks at who asks.
+    pub fn send(host: &Host, questions: &[ArpQuestion]) -> io::Result<Self> {
+        let mut asked = Vec::new();
+        for question in questions {
+            let (index, mac) = inventory::index_of(host, &question.port)?;
+            let socket = packet::open(index, ETHER_TYPE, &[])?;
+            socket.send(&request(mac, BROADCAST, question.from, question.target))?;
+            asked.push((socket, mac, question.target));
+        }
+        Ok(Self(asked))
     }
-    let mut answers = vec![BTreeSet::new(); questions.len()];
-    let mut timeout = Timeout::while_running(FIRST_ANSWER_TIMEOUT, LONGEST_GAP);
-    let mut had_all = false;
-    poll_until(&mut timeout, SECOND_ANSWER_WAIT, || {
-        for (index, (socket, own)) in sockets.iter().enumerate() {
-            for (address, mac) in replies(socket, *own) {
-                if address == questions[index].target {
-                    answers[index].insert(mac);
-                }
-            }
+
+    /// Every port that has answered each question.
+    pub fn answers(self) -> Vec<BTreeSet<Mac>> {
+        let mut answers = Vec::new();
+        for (socket, own, target) in &self.0 {
+            let mut replies = replies(socket, *own);
+            replies.retain(|(address, _)| address == target);
+            answers.push(replies.into_iter().map(|(_, mac)| mac).collect());
         }
-        if had_all {
-            return Some(());
-        }
-        had_all = answers.iter().all(|macs| !macs.is_empty());
-        None
-    });
-    Ok(answers)
+        // Closing a packet socket waits for the kernel's readers, and nobody need wait for that.
+        std::thread::spawn(move || drop(self));
+        answers
+    }
 }
 
 /// Whether each address answers on the port beside it.

@@ -1,10 +1,12 @@
-//! Keeps a polling thread on one core near the card, and tells how long a thread went without one.
+//! Keeps a polling thread on one core near the card, and tells how long a thread had one or went without.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::time::ClockId;
 use nix::unistd::Pid;
 
 use crate::node::host::sysfs;
@@ -13,6 +15,9 @@ use crate::node::host::sysfs;
 static TAKEN: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
 
 static STRENGTHS: LazyLock<Vec<Strength>> = LazyLock::new(strengths);
+
+/// The unit of /proc/stat, on every architecture that hopring runs on.
+const TICK: Duration = Duration::from_millis(10);
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
@@ -46,6 +51,30 @@ pub fn starved_nanoseconds() -> u64 {
         .nth(1)
         .and_then(|waited| waited.parse().ok())
         .unwrap_or(0)
+}
+
+/// How long this thread has run, in all.
+pub fn thread_time() -> Duration {
+    ClockId::CLOCK_THREAD_CPUTIME_ID
+        .now()
+        .map(Duration::from)
+        .unwrap_or_default()
+}
+
+/// How long all processors have been in the kernel, in all.
+pub fn kernel_time() -> Duration {
+    let text = sysfs::text("/proc/stat").unwrap_or_default();
+    let ticks: Vec<u64> = text
+        .split_whitespace()
+        .skip(1)
+        .map_while(|field| field.parse().ok())
+        .collect();
+    match ticks[..] {
+        [_user, _nice, system, _idle, _iowait, irq, softirq, ..] => {
+            TICK.mul_f64((system + irq + softirq) as f64)
+        }
+        _ => Duration::ZERO,
+    }
 }
 
 /// A core that this thread stays on, and no other probe will choose, until this is dropped.

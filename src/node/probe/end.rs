@@ -19,6 +19,10 @@ pub trait ProbeEnd {
 pub trait DataChannel {
     /// Chooses how to wait during the next task. One that will poll takes a core for it.
     fn ready(&mut self, may_poll: bool) -> Option<cpu::Core>;
+    /// Whether the kernel moves its data on threads of its own, as Soft-RoCE does.
+    fn works_in_the_kernel(&self) -> bool {
+        false
+    }
     fn lead(&mut self, work: Work, stop: &AtomicBool) -> Result<Measured>;
     /// Answers until the leader is done.
     fn follow(&mut self, work: Work, stop: &AtomicBool) -> Result<()>;

@@ -108,6 +108,13 @@ impl<'a> Limit<'a> {
 
     fn sleep_until(&self, fd: BorrowedFd<'_>, event: PollFlags) -> Result<()> {
         let poll_interval = PollTimeout::try_from(POLL_INTERVAL).map_err(io::Error::other)?;
+        // Waits may share a limit. Once it is spent, the rest only look.
+        let is_spent = self.waited.get().is_some() && self.check().is_err();
+        let poll_interval = if is_spent {
+            PollTimeout::ZERO
+        } else {
+            poll_interval
+        };
         loop {
             match nix::poll::poll(&mut [PollFd::new(fd, event)], poll_interval) {
                 Ok(0) | Err(nix::Error::EINTR) => self.check()?,

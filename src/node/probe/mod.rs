@@ -12,6 +12,7 @@ mod idle;
 pub mod keepalive;
 mod limit;
 mod packet;
+pub mod ports;
 mod proof;
 mod rdma;
 mod sampler;
@@ -64,7 +65,14 @@ pub fn perform(ends: &mut [Box<dyn ProbeEnd>], task: &Task, stop: &AtomicBool) -
         return run_task(&mut channels, task, stop);
     }
     let starved_before = cpu::starved_nanoseconds();
+    let clock = if channels.iter().any(|channel| channel.works_in_the_kernel()) {
+        cpu::kernel_time
+    } else {
+        cpu::thread_time
+    };
+    let busy_before = clock();
     let mut measured = run_task(&mut channels, task, stop)?;
+    measured.busy_nanoseconds = clock().saturating_sub(busy_before).as_nanos() as u64;
     measured.starved_nanoseconds = cpu::starved_nanoseconds().saturating_sub(starved_before);
     Ok(measured)
 }

@@ -16,7 +16,7 @@ use super::proof::{compare, pattern};
 use super::sampler::Budget;
 use super::verbs::{AddressVector, Done, Operation, QueuePair};
 use super::{cpu, sampler};
-use crate::node::host::rdma;
+use crate::node::host::{counters, rdma};
 use crate::plan::probe::spec::{
     Completion, Endpoint, Measured, PROOF_BYTES, ProbeFailure, Spec, Verbs, Work,
 };
@@ -41,6 +41,8 @@ pub struct Probe {
     slowest: Slowest,
     /// The processors near the card, if this end polls.
     near: Option<String>,
+    port: rdma::Port,
+    gentle: bool,
 }
 
 impl Probe {
@@ -82,6 +84,8 @@ impl Probe {
             spins: false,
             slowest: Slowest::SOFTWARE,
             near,
+            port,
+            gentle: spec.gentle,
         })
     }
 
@@ -202,7 +206,12 @@ impl Probe {
     }
 
     fn stream(&mut self, bytes: usize, length: Duration, stop: &AtomicBool) -> Result<Measured> {
-        let window = (WINDOW_BYTES / bytes).clamp(2, 64);
+        let window = if self.gentle {
+            2
+        } else {
+            (WINDOW_BYTES / bytes).clamp(2, 64)
+        };
+        let gaps_before = counters::sequence_errors(&self.port);
         let mut batches = VecDeque::with_capacity(window);
         let mut posted = 0;
         let mut done = 0;
@@ -223,8 +232,10 @@ impl Probe {
                 goes_on = start.elapsed() < length && !stop.load(Ordering::Relaxed);
             } else {
                 let nanoseconds = vec![start.elapsed().as_nanos() as u64];
+                let gaps = counters::sequence_errors(&self.port).zip(gaps_before);
                 return Ok(Measured {
                     nanoseconds,
+                    resent: gaps.map(|(after, before)| after.saturating_sub(before)),
                     streamed: (done * bytes) as u64,
                     ..Measured::default()
                 });
@@ -274,6 +285,10 @@ impl DataChannel for Probe {
         } else {
             None
         }
+    }
+
+    fn works_in_the_kernel(&self) -> bool {
+        self.port.soft
     }
 
     fn lead(&mut self, work: Work, stop: &AtomicBool) -> Result<Measured> {

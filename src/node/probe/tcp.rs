@@ -2,7 +2,7 @@
 //! A message's first byte says whether it is the last of its piece of work.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -10,16 +10,18 @@ use std::time::{Duration, Instant};
 use socket2::{Domain, Socket, Type};
 
 use super::end::{DataChannel, ProbeEnd};
-use super::error::{Result, during, failing_as, unsuited};
+use super::error::{ProbeError, Result, during, failing_as, unsuited};
 use super::limit::{Limit, POLL_INTERVAL};
 use super::proof::{compare, pattern};
-use super::{cpu, sampler, tcp_info};
+use super::{cpu, ports, sampler, tcp_info};
 use crate::plan::probe::spec::{Endpoint, Measured, PROOF_BYTES, ProbeFailure, Spec, Work};
 
 const MORE: u8 = 0;
 const LAST: u8 = 1;
 /// What the two ends' socket buffers may hold when a stream ends.
 const BUFFERED_BYTES: usize = 10 << 20;
+/// The kernel doubles it.
+const GENTLE_BUFFER_BYTES: usize = 64 << 10;
 /// If segments are not full by then, the node's buffers are so small that its TCP never fills a frame.
 const MOST_BURSTS: usize = 32;
 /// IP's header, and TCP's with all its options.
@@ -48,15 +50,15 @@ impl Probe {
         }
         during(
             &format!("binding {}", spec.address),
-            socket.bind(&SocketAddr::from((spec.address, 0)).into()),
+            socket.bind(&SocketAddrV4::new(spec.address, 0).into()),
         )?;
         if spec.server {
             socket.listen(4)?;
         }
-        let port = socket
-            .local_addr()?
-            .as_socket()
-            .map_or(0, |address| address.port());
+        if spec.gentle {
+            socket.set_send_buffer_size(GENTLE_BUFFER_BYTES)?;
+        }
+        let port = ports::port_of(&socket)?;
         Ok(Self {
             socket,
             port,
@@ -66,33 +68,48 @@ impl Probe {
     }
 
     /// The connection from the probe's own client; any other is closed.
-    fn accept(&self, client: SocketAddr, limit: &Limit<'_>) -> Result<Socket> {
+    fn accept(&self, client: SocketAddrV4, stop: &AtomicBool) -> Result<Socket> {
+        let mut limit = Limit::lifetime(stop);
+        let mut stranger = None;
         loop {
-            limit.readable(self.socket.as_fd())?;
+            if let Err(error) = limit.readable(self.socket.as_fd()) {
+                return Err(stranger.map_or(error, translated));
+            }
             let (socket, from) = self.socket.accept()?;
-            if from.as_socket() == Some(client) {
+            let Some(from) = from.as_socket_ipv4() else {
+                continue;
+            };
+            if from == client {
                 return Ok(socket);
+            }
+            // NAT keeps the port where it can.
+            if from.port() == client.port() {
+                return Err(translated(*from.ip()));
+            }
+            // Unless the client follows, this was the client.
+            if stranger.replace(*from.ip()).is_none() {
+                limit = Limit::for_answer(0);
             }
         }
     }
 
-    fn dial(&self, server: SocketAddr) -> Result<()> {
-        self.socket.set_nonblocking(true)?;
-        match self.socket.connect(&server.into()) {
-            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => {
-                return Err(error.into());
-            }
-            _ => Limit::for_answer(0).writable(self.socket.as_fd())?,
-        }
-        if let Some(error) = self.socket.take_error()? {
-            return Err(error.into());
-        }
+    fn dial(&self, server: SocketAddrV4) -> Result<()> {
+        ports::start_connecting(&self.socket, server)?;
+        ports::await_connection(&self.socket, &Limit::for_answer(0))?;
         Ok(self.socket.set_nonblocking(false)?)
+    }
+
+    /// The limit for an answer that comes once this many bytes have followed those in the buffers.
+    fn limit_after(&self, bytes: usize) -> Limit<'static> {
+        if self.spec.gentle {
+            return Limit::for_answer(0);
+        }
+        Limit::for_answer(bytes + BUFFERED_BYTES)
     }
 
     fn write(&mut self, bytes: usize) -> Result<()> {
         let mut rest = self.buffer.get(..bytes).ok_or_else(unsuited)?;
-        let limit = &Limit::for_answer(bytes + BUFFERED_BYTES);
+        let limit = &self.limit_after(bytes);
         while !rest.is_empty() {
             let length = progress((&self.socket).write(rest), limit)?;
             rest = &rest[length..];
@@ -187,8 +204,34 @@ impl Probe {
     }
 
     fn stream(&mut self, bytes: usize, length: Duration, stop: &AtomicBool) -> Result<Measured> {
+        let resent_before = tcp_info::resent(self.socket.as_fd()).unwrap_or(0);
         let start = Instant::now();
         let mut streamed = 0;
+        let ended = self.write_for(bytes, length, stop, &mut streamed);
+        let nanoseconds = vec![start.elapsed().as_nanos() as u64];
+        let resent = tcp_info::resent(self.socket.as_fd())
+            .map(|resent| resent.saturating_sub(resent_before));
+        // A gentle stream is after the loss, and has found it if that has brought it to a halt.
+        if !(self.spec.gentle && resent > Some(0)) {
+            ended?;
+        }
+        Ok(Measured {
+            nanoseconds,
+            streamed,
+            resent,
+            ..Measured::default()
+        })
+    }
+
+    /// Writes messages, counts their bytes in `streamed`, and waits until the last has arrived.
+    fn write_for(
+        &mut self,
+        bytes: usize,
+        length: Duration,
+        stop: &AtomicBool,
+        streamed: &mut u64,
+    ) -> Result<()> {
+        let start = Instant::now();
         self.buffer[0] = MORE;
         while self.buffer[0] == MORE {
             self.buffer[0] = if start.elapsed() < length && !stop.load(Ordering::Relaxed) {
@@ -197,17 +240,14 @@ impl Probe {
                 LAST
             };
             self.write(bytes)?;
-            streamed += bytes as u64;
+            *streamed += bytes as u64;
         }
-        self.read(1, &Limit::for_answer(BUFFERED_BYTES))?;
-        let nanoseconds = vec![start.elapsed().as_nanos() as u64];
-        Ok(Measured {
-            nanoseconds,
-            streamed,
-            resent: tcp_info::resent(self.socket.as_fd()),
-            ..Measured::default()
-        })
+        self.read(1, &self.limit_after(0))
     }
+}
+
+fn translated(address: Ipv4Addr) -> ProbeError {
+    ProbeFailure::Translated(address).because(format_args!("the connection arrives from {address}"))
 }
 
 /// The bytes that a read or write moved: none if it only timed out, and `limit` allows another try.
@@ -231,9 +271,9 @@ impl ProbeEnd for Probe {
         let Endpoint::Port(port) = other else {
             return Err(unsuited());
         };
-        let other = SocketAddr::from((self.spec.peer, port));
+        let other = SocketAddrV4::new(self.spec.peer, port);
         if self.spec.server {
-            self.socket = self.accept(other, &Limit::lifetime(stop))?;
+            self.socket = self.accept(other, stop)?;
         } else {
             during("connecting", self.dial(other))?;
         }

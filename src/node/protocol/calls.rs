@@ -1,7 +1,7 @@
 //! The calls that concern a node as a whole.
 
 use std::collections::BTreeSet;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,7 @@ calls! {
         Firmware => Vec<facts::Firmware>, SLOW;
         Machine => machine::Machine, SLOW;
         Router => RouterReport, SLOW;
+        RoutesInForce => Vec<facts::RouteInForce>, QUICK;
 
         Diff => change::Diff, SLOW;
         Begin => (), SLOW;
@@ -46,7 +47,11 @@ calls! {
         Reboot => Option<String>, SLOW;
 
         Arp => Vec<bool>, QUICK;
-        WhoHas => Vec<BTreeSet<Mac>>, QUICK;
+        WhoHas => (), QUICK;
+        WhoAnswered => Vec<BTreeSet<Mac>>, QUICK;
+        OpenPorts => Vec<u16>, QUICK;
+        Dial => Vec<Result<(), String>>, QUICK;
+        ClosePorts => (), QUICK;
         Listen => (), QUICK;
         Announce => Vec<Result<(), String>>, QUICK;
         Heard => Vec<Vec<spec::Heard>>, QUICK;
@@ -92,6 +97,13 @@ pub struct Machine;
 /// Asks the routing daemon of this node device how it is.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Router(pub String, pub router::Router);
+
+/// Reads the routes that the kernel follows from one of the node's addresses, whoever made them.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RoutesInForce {
+    pub from: Ipv4Addr,
+    pub to: Vec<Ipv4Addr>,
+}
 
 /// Asks what would change, and changes nothing.
 #[derive(Debug, Serialize, Deserialize)]
@@ -153,9 +165,28 @@ pub struct Reboot;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Arp(pub Vec<(String, Ipv4Addr)>);
 
-/// Asks which ports answer each of these.
+/// Sends these ARP requests.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct WhoHas(pub Vec<spec::ArpQuestion>);
+
+/// Asks which ports have answered each of them.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct WhoAnswered;
+
+/// Listens at this address, at a free port of each kind. The reply has their numbers.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct OpenPorts(pub Ipv4Addr, pub Vec<spec::TcpPort>);
+
+/// Connects to each of these, and hangs up. The reply says of each why it could not, if it could not.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Dial {
+    /// `None` leaves the address to the routes, as a job does.
+    pub from: Option<Ipv4Addr>,
+    pub to: Vec<SocketAddrV4>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ClosePorts;
 
 /// Starts to listen for beacons.
 #[derive(Debug, Serialize, Deserialize)]

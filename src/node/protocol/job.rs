@@ -126,7 +126,6 @@ pub struct Prepared {
     /// The user's login shell.
     pub shell: OsString,
     pub has_folder: bool,
-    pub free_port: u16,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

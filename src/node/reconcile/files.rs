@@ -38,8 +38,14 @@ pub fn is_disk_full(error: &io::Error) -> bool {
     )
 }
 
+/// A mount point is only emptied.
 pub fn remove_folder(path: impl AsRef<Path>) -> io::Result<()> {
-    unless_gone(path.as_ref(), fs::remove_dir_all(&path))
+    let path = path.as_ref();
+    let removed = fs::remove_dir_all(path);
+    if removed.is_err() && fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()) {
+        return Ok(());
+    }
+    unless_gone(path, removed)
 }
 
 fn unless_gone(path: &Path, removed: io::Result<()>) -> io::Result<()> {

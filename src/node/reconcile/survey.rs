@@ -11,7 +11,7 @@ use crate::plan::change::{Change, Diff, Live};
 use crate::plan::diff::{self, Transition};
 use crate::plan::request::{Configure, Reroute, Wanted};
 use crate::plan::setting::{Item, Setting, Stage};
-use crate::plan::state::NodeState;
+use crate::plan::state::{NodeState, Taken};
 use crate::plan::{flows, goals};
 use crate::store::state::state_text;
 
@@ -21,6 +21,8 @@ pub struct Survey {
     pub next: Transition,
     pub live: Live,
     pub diff: Diff,
+    /// What is out of other managers' files, and that the node has lost its record of.
+    pub unrecorded_taken: Vec<Taken>,
 }
 
 impl Survey {
@@ -31,6 +33,12 @@ impl Survey {
         let changes = goals::changes(&next.goals, &live);
         let pending = goals::pending(&next.goals, &live);
         next.conflicts.extend(host.obstacles(&changes, &pending)?);
+        let unrecorded_taken = unrecorded_taken(host, &previous, wanted);
+        for fabric in next.state.fabrics_on_mut(wanted.ports()) {
+            if fabric.persist {
+                fabric.taken.extend(unrecorded_taken.iter().cloned());
+            }
+        }
         if let Wanted::Configure(request) = wanted
             && request.take_over
             && request.persist
@@ -38,13 +46,14 @@ impl Survey {
             let refusals = System::of(host).take(&mut previous, &mut next.state, &request.ports);
             next.conflicts.extend(refusals);
         }
+        let taken_before = [previous.taken(), unrecorded_taken.clone()].concat();
         let is_apply = matches!(wanted, Wanted::Configure(_));
         let diff = Diff {
             changes,
             pending,
             files: persist::outdated(&next.state, is_apply),
             restart: is_apply && persist::service::needs_restart(&next.state),
-            edits: System::of(host).shown(&previous.taken(), &next.state.taken())?,
+            edits: System::of(host).shown(&taken_before, &next.state.taken())?,
             blocks: Vec::new(),
             record_outdated: next.state != previous,
             uncommitted: store::journal()?.is_some(),
@@ -60,8 +69,21 @@ impl Survey {
             next,
             live,
             diff,
+            unrecorded_taken,
         })
     }
+}
+
+fn unrecorded_taken(host: &Host, state: &NodeState, wanted: &Wanted) -> Vec<Taken> {
+    let mut fabrics = state.fabrics_on(wanted.ports());
+    let has_whole_record = fabrics.any(|fabric| !fabric.originals_lost);
+    if has_whole_record || !matches!(wanted, Wanted::Configure(_) | Wanted::Release(_)) {
+        return Vec::new();
+    }
+    let recorded = state.taken();
+    let mut taken = System::of(host).found_taken(wanted.ports());
+    taken.retain(|taken| !recorded.contains(taken));
+    taken
 }
 
 /// What applying `wanted` would do, and what the firewalls would still drop.

@@ -15,7 +15,7 @@ use crate::plan::diff::Transition;
 use crate::plan::goals;
 use crate::plan::request::Wanted;
 use crate::plan::setting::{Item, Setting, Stage};
-use crate::plan::state::{Journal, NodeState, PreparedTransaction};
+use crate::plan::state::{Journal, NodeState, PreparedTransaction, Taken};
 
 /// How many changes a node remembers having made.
 const REMEMBERED: usize = 64;
@@ -26,6 +26,8 @@ pub struct Transaction {
     wanted: Wanted,
     next: Transition,
     journal: Journal,
+    /// See [`Survey::unrecorded_taken`].
+    unrecorded_taken: Vec<Taken>,
     /// What is not hopring's on the ports. It is there from the first change on.
     kept: Option<Kept>,
     /// A change has been begun.
@@ -64,6 +66,7 @@ impl Transaction {
             wanted,
             next,
             journal,
+            unrecorded_taken: survey.unrecorded_taken,
             kept: None,
             is_touched: false,
             notes: Vec::new(),
@@ -198,8 +201,12 @@ impl Transaction {
         // A container may not be allowed to, and then has learnt no path MTU worth the failure.
         let _ = route::flush_cache();
         // Before the managers are let at the ports, so that they find their own configuration.
-        let notes =
-            System::of(&self.host).change(&self.journal.taken_meanwhile(), &self.journal.taken)?;
+        let taken = [
+            self.journal.taken_meanwhile(),
+            self.unrecorded_taken.clone(),
+        ]
+        .concat();
+        let notes = System::of(&self.host).change(&taken, &self.journal.taken)?;
         self.notes.extend(notes);
         persist::finish(&self.next.state)
     }

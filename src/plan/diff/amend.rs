@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::foreign;
 use super::transition::Transition;
+use super::{edited, foreign};
 use crate::plan::change::{Goal, Live};
 use crate::plan::port_id::PortId;
 use crate::plan::request::Reroute;
@@ -17,8 +17,20 @@ pub fn reroute(state: &NodeState, request: &Reroute, live: &Live) -> Transition 
     let amended: HashMap<Slot, &Setting> = request
         .settings
         .iter()
+        .chain(&request.dormant)
         .map(|setting| (setting.slot(), setting))
         .collect();
+    next.goals
+        .extend(request.dormant.iter().cloned().map(Goal::Absent));
+    for fabric in state.fabrics_on(&request.ports) {
+        if let Some(file) = &request.file
+            && let Some(difference) = edited::first_difference(fabric, file, &amended)
+        {
+            next.conflicts.push(format!(
+                "the file is not what was applied: {difference}. Run hopring apply, or give the file as it was."
+            ));
+        }
+    }
     for fabric in next.state.fabrics_on_mut(&request.ports) {
         fabric.detour.clone_from(&request.detour);
         for entry in &mut fabric.entries {

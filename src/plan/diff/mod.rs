@@ -2,6 +2,7 @@
 
 mod amend;
 mod cards;
+mod edited;
 mod foreign;
 mod replace;
 #[cfg(test)]
@@ -27,6 +28,9 @@ pub fn concerned(state: &NodeState, wanted: &Wanted) -> Vec<Setting> {
     }
     if let Wanted::Release(request) = wanted {
         all.extend(&request.recognised);
+    }
+    if let Wanted::Reroute(request) = wanted {
+        all.extend(&request.dormant);
     }
     // Each once, since reading a card's value is a command to its firmware.
     let mut slots = HashSet::new();

@@ -315,6 +315,8 @@ fn a_reroute_changes_its_own_slots_and_an_adjustment_records_nothing() {
     let reroute = Wanted::Reroute(Reroute {
         ports: ports("p0"),
         settings: vec![route("p1")],
+        dormant: Vec::new(),
+        file: None,
         detour: Default::default(),
         restore: false,
     });

@@ -44,7 +44,6 @@ pub fn paths(topology: &Topology, sampled: bool) -> Vec<(Path, Transport)> {
 }
 
 /// The paths between the addresses of the nodes that are not away, once for each pair, each with its cables.
-/// A pair that the outage parts has its usual routes.
 pub fn node_paths(
     topology: &Topology,
     sampled: bool,
@@ -57,15 +56,28 @@ pub fn node_paths(
         if outage.is_away(usual.from.node) || outage.is_away(usual.to.node) {
             continue;
         }
-        let (path, cables) = match round.between(usual.from.node, usual.to.node) {
-            Some(path) => (path, round.cables(&path)),
-            None => (usual, topology.paths.cables(&usual)),
-        };
-        if !sampled || sample.takes(&path) {
+        if let Some((path, cables)) = route(topology, &round, usual.from.node, usual.to.node)
+            && (!sampled || sample.takes(&path))
+        {
             paths.push((path, cables));
         }
     }
     paths
+}
+
+/// The path between two node addresses, and its cables. A pair that `detours` parts has its usual routes.
+pub fn route(
+    topology: &Topology,
+    detours: &PathTable,
+    from: NodeId,
+    to: NodeId,
+) -> Option<(Path, Vec<CableId>)> {
+    for table in [detours, &topology.paths] {
+        if let Some(path) = table.between(from, to) {
+            return Some((path, table.cables(&path)));
+        }
+    }
+    None
 }
 
 /// The ports that `from` asks for a sign of life: its cable's other end, or the nearest few on its switch.
@@ -136,18 +148,46 @@ pub fn tests_a_cable(topology: &Topology, path: &Path) -> bool {
     topology.paths.across(topology.fabric.cable_at(path.from)) == *path
 }
 
-/// The path over which each cable is streamed, in one of its two directions.
-pub fn streams(topology: &Topology) -> Vec<(Path, Transport)> {
-    let mut seen = BTreeSet::new();
-    let mut streams = Vec::new();
-    for cable in topology.cable_ids() {
-        let path = topology.paths.across(cable);
-        // The two cables of a switch of two have one path between them.
-        if seen.insert((path.from.min(path.to), path.from.max(path.to))) {
-            streams.push((path, topology.transport_of(&path)));
+/// One path across each cable that `works`: to its other end or, through a switch, to the next port whose cable works.
+pub fn across_cables(topology: &Topology, works: impl Fn(CableId) -> bool) -> Vec<Path> {
+    let fabric = &topology.fabric;
+    let mut paths = Vec::new();
+    for segment in fabric.segments() {
+        let mut ports = segment.ports.clone();
+        ports.retain(|port| works(fabric.cable_at(*port)));
+        // Two ports have one path between them.
+        let count = match ports.len() {
+            0 | 1 => 0,
+            2 => 1,
+            more => more,
+        };
+        for at in 0..count {
+            paths.push(Path::direct(
+                ports[at],
+                ports[(at + 1) % ports.len()],
+                segment.rail,
+            ));
         }
     }
-    streams
+    paths
+}
+
+/// The path over which each cable is streamed, in one of its two directions.
+pub fn streams(topology: &Topology) -> Vec<(Path, Transport)> {
+    let paths = across_cables(topology, |_| true).into_iter();
+    paths
+        .map(|path| (path, topology.transport_of(&path)))
+        .collect()
+}
+
+/// The facing paths of two hops that enter a node by this port.
+pub fn through(topology: &Topology, entry: PortRef) -> impl Iterator<Item = Path> {
+    let mut neighbours = topology.fabric.segment(entry).ports.clone();
+    neighbours.retain(|port| *port != entry && topology.passes_on(entry));
+    neighbours
+        .into_iter()
+        .flat_map(|neighbour| topology.paths.facing(neighbour))
+        .filter(move |path| path.hops == 2 && topology.paths.next_hop(path) == entry)
 }
 
 pub fn is_required(topology: &Topology, path: &Path, transport: Transport) -> bool {

@@ -7,8 +7,12 @@ use crate::fabric::NodeId;
 /// nodes that it uses, out of `node_count`. The result holds positions in `jobs`.
 ///
 /// A cable's two nodes are both on any path that crosses it, so with a share of 1 the jobs of a
-/// round have no cable in common either.
-pub fn rounds(jobs: &[Vec<NodeId>], node_count: usize, share: usize) -> Vec<Vec<usize>> {
+/// round have no cable in common either. Jobs may list their cables in place of their nodes.
+pub fn rounds<T: Copy + Into<usize>>(
+    jobs: &[Vec<T>],
+    node_count: usize,
+    share: usize,
+) -> Vec<Vec<usize>> {
     let mut rounds: Vec<Round> = Vec::new();
     for (job, nodes) in jobs.iter().enumerate() {
         match rounds.iter_mut().find(|round| round.has_room(nodes, share)) {
@@ -33,14 +37,14 @@ struct Round {
 }
 
 impl Round {
-    fn has_room(&self, nodes: &[NodeId], share: usize) -> bool {
-        nodes.iter().all(|&node| self.uses[node] < share)
+    fn has_room<T: Copy + Into<usize>>(&self, nodes: &[T], share: usize) -> bool {
+        nodes.iter().all(|&node| self.uses[node.into()] < share)
     }
 
-    fn add(&mut self, job: usize, nodes: &[NodeId]) {
+    fn add<T: Copy + Into<usize>>(&mut self, job: usize, nodes: &[T]) {
         self.jobs.push(job);
         for &node in nodes {
-            self.uses[node] += 1;
+            self.uses[node.into()] += 1;
         }
     }
 }

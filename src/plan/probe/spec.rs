@@ -1,6 +1,7 @@
 //! What a controller tells the ends of a probe, and what they answer.
 
 use std::net::Ipv4Addr;
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -37,6 +38,10 @@ pub enum ProbeFailure {
     LargeFramesLost,
     /// The data arrived changed.
     Corrupted,
+    /// The connection arrived from this address, in place of its own.
+    Translated(Ipv4Addr),
+    /// A proof passed, but a connection to a port that a job might listen at got no answer, or was refused.
+    PortBlocked,
     /// Anything else, such as a system call that failed.
     Other,
 }
@@ -55,6 +60,25 @@ pub struct Spec {
     pub server: bool,
     /// The largest message that it will carry.
     pub bytes: usize,
+    /// Its streams keep so little in flight that they overflow no queue. What they lose is then the path's doing.
+    pub gentle: bool,
+}
+
+/// The kinds of TCP port that jobs listen at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TcpPort {
+    /// One that the kernel chooses, as NCCL, Gloo, UCX and mpirun take.
+    Ephemeral,
+    /// One such as `run` hands out for `MASTER_PORT`.
+    Rendezvous,
+    /// The first free one that needs no root, as the TCP of Open MPI takes.
+    Lowest,
+}
+
+impl TcpPort {
+    pub const ALL: [Self; 3] = [Self::Ephemeral, Self::Rendezvous, Self::Lowest];
+    /// Below the ports that the kernel gives to outgoing connections.
+    pub const RENDEZVOUS: Range<u16> = 20_000..30_000;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -161,7 +185,10 @@ pub struct Measured {
     pub streamed: u64,
     /// How long the ends were ready to run, but had no processor.
     pub starved_nanoseconds: u64,
-    /// The packets that a TCP stream sent again and that had not merely been late.
+    /// How long processors worked for a stream, at its two ends together.
+    pub busy_nanoseconds: u64,
+    /// The packets that a stream sent again and that had not merely been late.
+    /// For RDMA, that is its port's count of gaps, if it has one.
     pub resent: Option<u64>,
     pub polled: bool,
 }
@@ -202,6 +229,16 @@ impl Measured {
     /// The time that a stream took, or that all the samples did.
     pub fn duration(&self) -> Duration {
         Duration::from_nanos(self.nanoseconds.iter().sum())
+    }
+
+    /// A stream's rate.
+    pub fn gbit_s(&self) -> f64 {
+        8.0 * self.per_nanosecond(self.streamed)
+    }
+
+    /// An amount, over the time that a stream took.
+    pub fn per_nanosecond(&self, amount: u64) -> f64 {
+        amount as f64 / self.duration().as_nanos().max(1) as f64
     }
 
     pub fn timed(nanoseconds: Vec<u64>) -> Self {

@@ -10,7 +10,6 @@ use std::collections::BTreeSet;
 
 pub use kernel::{node_device, subnet_of};
 
-use super::detour::Detour;
 use super::port_id::{Binding, PortId};
 use super::request::{Configure, Release, Reroute};
 use super::roster;
@@ -76,8 +75,13 @@ pub fn rerouted(topology: &Topology, binding: &Binding, node: NodeId, outage: &O
     Reroute {
         ports: bound_ports(binding, node),
         settings,
-        detour: Detour::default(),
-        restore: false,
+        file: Some(Box::new(wanted(
+            topology,
+            binding,
+            node,
+            &Outage::default(),
+        ))),
+        ..Reroute::default()
     }
 }
 

@@ -36,15 +36,12 @@ pub fn of_node(topology: &Topology, node: NodeId, device: &str, outage: &Outage)
     ]
 }
 
-/// A session with each port that shares a cable or a switch with one of the node's own, on the first rail.
+/// A session with each port that shares a cable or a switch with one of the node's own.
 fn sessions(topology: &Topology, node: NodeId, outage: &Outage) -> Vec<Session> {
     let fabric = &topology.fabric;
     let planned = routes::to_nodes(topology, node, outage);
     let mut sessions = Vec::new();
     for near in fabric.ports_of(node) {
-        if fabric.rail(near) != Rail(0) {
-            continue;
-        }
         let segment = fabric.segment(near);
         for &far in segment.ports.iter().filter(|far| **far != near) {
             let to = topology.port(far).address.addr();
@@ -53,9 +50,10 @@ fn sessions(topology: &Topology, node: NodeId, outage: &Outage) -> Vec<Session> 
                 to,
                 id: topology.nodes[far.node].id,
                 planned: routed_via(&planned, to),
-                tcp_only: segment.tcp_only,
+                is_second_choice: segment.tcp_only || segment.rail != Rail(0),
                 avoided: outage.cables.contains(&fabric.cable_at(near))
-                    || outage.cables.contains(&fabric.cable_at(far)),
+                    || outage.cables.contains(&fabric.cable_at(far))
+                    || outage.unreliable.contains(&node),
             });
         }
     }

@@ -53,6 +53,7 @@ fn streams(evidence: &Evidence) -> Checked<()> {
         figures(stream.both_ways_gbit_s)?;
         figures(stream.expected_gbit_s)?;
         figures(stream.background_gbit_s)?;
+        figures(stream.processors)?;
     }
     Ok(())
 }

@@ -7,6 +7,7 @@
 mod load;
 mod names;
 mod node;
+mod path_stream;
 mod run;
 mod state;
 mod topology;
@@ -14,3 +15,4 @@ mod topology;
 pub use names::{Checked, position, require};
 pub use run::{Cable, Run};
 pub use state::{Journal, State};
+pub use topology::is_same;

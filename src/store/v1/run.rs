@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::load::Load;
 use super::names::{Between, Checked, position, require};
 use super::node::Node;
+use super::path_stream::PathStream;
 use super::topology::StoredTopology;
 use crate::fabric::{CableId, Layout, Rail, Topology};
 use crate::record::bench::Bench;
@@ -32,6 +33,8 @@ pub struct Run {
     streamed: bool,
     #[serde(default)]
     streams: Vec<Between<StreamRecord>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    path_streams: Vec<PathStream>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     loads: Vec<Load>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -68,7 +71,12 @@ impl Run {
             paths.push(Between::new(topology, path.from, path.to, path.clone()));
         }
         let mut streams = Vec::new();
+        let mut path_streams = Vec::new();
         for stream in &evidence.streams {
+            if let Some(path) = &stream.path {
+                path_streams.push(PathStream::of(topology, stream, path));
+                continue;
+            }
             streams.push(Between::new(
                 topology,
                 stream.from,
@@ -99,6 +107,7 @@ impl Run {
                 .collect(),
             streamed: evidence.is_streamed,
             streams,
+            path_streams,
             loads: evidence
                 .loads
                 .iter()
@@ -132,6 +141,9 @@ impl Run {
                 to,
                 ..stream.record
             });
+        }
+        for stream in self.path_streams {
+            streams.push(stream.into_model(&topology)?);
         }
         let mut loads = Vec::new();
         for load in self.loads {

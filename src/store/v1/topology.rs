@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::names::{Checked, Place, require};
 use crate::fabric::{
@@ -249,4 +250,9 @@ impl MeshCable {
             tcp_only: segment.tcp_only,
         }
     }
+}
+
+/// Whether two topologies agree in all that a run record keeps of one.
+pub fn is_same(a: &model::Topology, b: &model::Topology) -> bool {
+    json!(StoredTopology::of(a)) == json!(StoredTopology::of(b))
 }

@@ -4,6 +4,7 @@ use super::causes::Causes;
 use crate::fabric::{Mac, PortRef};
 use crate::record::finding::{Code, Finding, Severity};
 use crate::record::run::{Evidence, PortRecord, Status};
+use crate::text::quoted;
 
 const SYSCTL_FILE: &str = "/etc/sysctl.d/arp.conf";
 
@@ -66,8 +67,4 @@ fn finding(evidence: &Evidence, port: &PortRecord, mac: Mac, asker: PortRef) -> 
         Severity::Warning
     };
     Finding::new(severity, Code::ArpWrongPort, cause, fix)
-}
-
-fn quoted(word: &str) -> String {
-    shlex::try_quote(word).map_or_else(|_| word.into(), String::from)
 }

@@ -1,14 +1,15 @@
-//! Places the streams that fell short at their cables and directions.
+//! Places the streams that fell short at their cables and directions, or at the nodes that they cross.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::causes::Causes;
+use super::slow_paths::{self, what_is_due};
 use super::{modules, signs};
 use crate::fabric::{CableId, PortRef, Topology};
 use crate::measure::bandwidth::expected;
 use crate::measure::bandwidth::judge::{self, Baseline, Busy, Measure, Phase, Shortfall};
 use crate::record::finding::{Code, Finding, Severity};
-use crate::record::run::{Evidence, StreamRecord};
+use crate::record::run::{Evidence, Loss, StreamRecord};
 use crate::units::{gbps, list};
 
 const MOST_NAMED: usize = 4;
@@ -22,10 +23,13 @@ pub fn diagnose(evidence: &Evidence, baseline: Baseline, causes: &Causes) -> Vec
     }
     let mut shortfalls = judge::shortfalls(evidence, baseline, Phase::OneWay);
     shortfalls.extend(judge::shortfalls(evidence, baseline, Phase::BothWays));
-    shortfalls.retain(|short| !is_accounted_for(topology, &evidence.streams[short.stream], causes));
+    shortfalls.retain(|short| !causes.explain(topology, &evidence.streams[short.stream]));
     let (busy, slow): (Vec<Shortfall>, Vec<Shortfall>) = shortfalls
         .into_iter()
         .partition(|short| short.busy.is_some());
+    let (slow, slow_paths): (Vec<Shortfall>, Vec<Shortfall>) = slow
+        .into_iter()
+        .partition(|short| evidence.streams[short.stream].is_of_a_cable());
 
     let mut by_cable: BTreeMap<CableId, Vec<(PortRef, &Shortfall)>> = BTreeMap::new();
     let mut blamed = BTreeSet::new();
@@ -41,7 +45,7 @@ pub fn diagnose(evidence: &Evidence, baseline: Baseline, causes: &Causes) -> Vec
         findings.push(too_slow(evidence, shortfalls));
     }
     for stream in &evidence.streams {
-        if stream.failure.is_none() || is_accounted_for(topology, stream, causes) {
+        if !stream.is_of_a_cable() || stream.failure.is_none() || causes.explain(topology, stream) {
             continue;
         }
         if blamed.insert(topology.fabric.cable_at(stream.from)) {
@@ -50,15 +54,12 @@ pub fn diagnose(evidence: &Evidence, baseline: Baseline, causes: &Causes) -> Vec
         // Through a switch, the receiver has a cable of its own.
         blamed.insert(topology.fabric.cable_at(stream.to));
     }
+    blamed.extend(by_cable.keys());
+    findings.extend(slow_paths::diagnose(evidence, &slow_paths, causes, &blamed));
     findings.extend(too_busy(evidence, &busy));
+    findings.extend(lossy_beside_traffic(evidence));
     findings.extend(unjudged(evidence, baseline));
     findings
-}
-
-fn is_accounted_for(topology: &Topology, stream: &StreamRecord, causes: &Causes) -> bool {
-    [stream.from, stream.to].iter().any(|end| {
-        causes.nodes.contains(&end.node) || causes.cables.contains(&topology.fabric.cable_at(*end))
-    })
 }
 
 fn not_streamed(topology: &Topology) -> Option<Finding> {
@@ -91,7 +92,11 @@ fn culprit(evidence: &Evidence, slow: &[Shortfall], short: &Shortfall) -> PortRe
             Phase::OneWay => other.gbit_s,
             Phase::BothWays => other.both_ways_gbit_s,
         };
-        if other.from == own.from && rate.is_some() && slow.iter().all(|one| one.stream != number) {
+        if other.is_of_a_cable()
+            && other.from == own.from
+            && rate.is_some()
+            && slow.iter().all(|one| one.stream != number)
+        {
             return own.to;
         }
     }
@@ -130,20 +135,10 @@ fn too_slow(evidence: &Evidence, shortfalls: &[(PortRef, &Shortfall)]) -> Findin
         topology.node_name(stream.to),
         gbps(worst.gbit_s),
         stream.transport,
-        what_is_due(worst)
+        what_is_due(stream, worst)
     );
     let fix = remedy(evidence, stream, worst);
     Finding::new(worst.severity, Code::BandwidthLow, cause, fix).at_cable(topology, port)
-}
-
-fn what_is_due(short: &Shortfall) -> String {
-    let due = gbps(short.due_gbit_s);
-    match short.measure {
-        Measure::File => format!("The file expects {due}."),
-        Measure::Hardware => format!("Its links allow {due}."),
-        Measure::OtherCables => format!("The other streams reach {due}."),
-        Measure::Baseline => format!("In the baseline it reached {due}."),
-    }
 }
 
 /// Names a cause only where the run saw a sign of it.
@@ -229,6 +224,22 @@ fn too_busy(evidence: &Evidence, busy: &[Shortfall]) -> Option<Finding> {
     );
     Some(Finding::new(
         severity,
+        Code::FabricBusy,
+        cause,
+        "Validate again when the job has ended.",
+    ))
+}
+
+fn lossy_beside_traffic(evidence: &Evidence) -> Option<Finding> {
+    let stream = evidence
+        .streams
+        .iter()
+        .find(|stream| stream.loss == Loss::BesideTraffic)?;
+    let cause = format!(
+        "A stream {} lost frames, but other traffic may have filled the queues, so loss was not judged.",
+        stream.label(&evidence.topology)
+    );
+    Some(Finding::warning(
         Code::FabricBusy,
         cause,
         "Validate again when the job has ended.",

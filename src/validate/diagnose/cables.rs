@@ -93,7 +93,7 @@ fn state(observed: &Observed, is_proven: bool) -> CableState {
         Health::Dead(Fault::PortDown | Fault::PortMissing) | Health::Unknown => {
             CableState::NotChecked
         }
-        Health::Impaired(Impairment::Lossy) => CableState::Lossy,
+        Health::Impaired(Impairment::Lossy | Impairment::VeryLossy) => CableState::Lossy,
         // Without beacons a failed probe is left to the diagnosis of paths, which knows of firewalls.
         _ if observed.beacons.failure().is_some() && !observed.has_absent_end => {
             CableState::NotChecked
@@ -154,7 +154,7 @@ impl<'a> Examined<'a> {
         }
         let topology = &self.evidence.topology;
         let transport = topology.transport_of(&topology.paths.across(self.id));
-        let medians = observe::paths_across(self.evidence, self.id)
+        let medians = observe::paths_across(&self.evidence.paths, self.id)
             .filter(|path| path.transport == transport)
             .filter_map(|path| Some(path.latency_us.as_ref()?.p50));
         stats::median(medians)
@@ -250,7 +250,10 @@ impl<'a> Examined<'a> {
     fn lossy(&self, far: &str) -> Finding {
         let beacons = self.observed.beacons.seen();
         let lost = beacons.map_or(0, |beacons| beacons.lost);
-        let mut cause = format!("The cable to {far} lost {lost} of {} frames", 2 * BEACONS);
+        let mut cause = match self.observed.data_loss {
+            Some(loss) => format!("The cable to {far} lost {loss}"),
+            None => format!("The cable to {far} lost {lost} of {} frames", 2 * BEACONS),
+        };
         if let Some(sign) = self.damage() {
             cause += &format!("; {}", sign.seen(self.evidence));
         }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::fabric::{CableId, NodeId};
+use crate::fabric::{CableId, NodeId, Topology};
 use crate::record::finding::Finding;
+use crate::record::run::StreamRecord;
 
 /// Findings, and what they account for.
 #[derive(Default)]
@@ -15,4 +16,15 @@ pub struct Causes {
     pub rdma_ends: BTreeSet<NodeId>,
     /// Cables that may break anything that crosses them.
     pub cables: BTreeSet<CableId>,
+}
+
+impl Causes {
+    /// Whether one of them lies on a stream's way.
+    pub fn explain(&self, topology: &Topology, stream: &StreamRecord) -> bool {
+        stream.nodes().iter().any(|node| self.nodes.contains(node))
+            || stream
+                .cables(topology)
+                .iter()
+                .any(|cable| self.cables.contains(cable))
+    }
 }

@@ -238,10 +238,9 @@ fn rise(load: &LoadRecord, port: PortRef, wanted: Symptom) -> Option<String> {
 
 /// Says how a flow stopped, or fell far below the rate that it has with no other cable loaded.
 fn collapse(evidence: &Evidence, load: &LoadRecord, flow: &Flow) -> Option<String> {
-    let stream = evidence
-        .streams
-        .iter()
-        .find(|stream| stream.from == flow.from && stream.to == flow.to)?;
+    let stream = evidence.streams.iter().find(|stream| {
+        stream.is_of_a_cable() && stream.from == flow.from && stream.to == flow.to
+    })?;
     let alone = stream.both_ways_gbit_s?;
     if flow.failure.is_some() {
         return Some("its stream stopped".into());

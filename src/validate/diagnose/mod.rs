@@ -28,6 +28,7 @@ mod load;
 mod load_tests;
 mod modules;
 pub mod mpi;
+mod nat;
 mod nodes;
 mod outages;
 mod overlap;
@@ -36,6 +37,7 @@ mod plugs;
 pub mod preflight;
 pub mod routers;
 mod signs;
+mod slow_paths;
 pub mod slowdown;
 #[cfg(test)]
 pub mod tests;
@@ -64,6 +66,7 @@ pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
     let cables = cables::diagnose(&evidence, &mut causes);
     arp::diagnose(&evidence, &mut causes);
     outages::diagnose(&evidence, &mut causes);
+    nat::diagnose(&evidence, &mut causes);
     failures::diagnose(&evidence, &mut causes);
 
     let mut findings = causes.findings.clone();

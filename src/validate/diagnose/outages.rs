@@ -5,7 +5,7 @@ use crate::fabric::{NodeId, Outage, Topology};
 use crate::health::cable::{Fault, Health};
 use crate::health::{observe, outage};
 use crate::record::finding::{Code, Finding};
-use crate::record::outage::{named_parts, parts};
+use crate::record::outage::{named_parts, parts, take_back};
 use crate::record::run::{Away, CableRecord, CableState, Evidence};
 
 const TAKE_IT_BACK: &str = "Run hopring heal to take it back.";
@@ -15,7 +15,7 @@ pub fn diagnose(evidence: &Evidence, causes: &mut Causes) {
     let topology = &evidence.topology;
     let cables = observe::health(evidence);
     let answering = observe::answering(evidence);
-    let outage = outage::find(topology, &cables, &answering, &Outage::default());
+    let outage = outage::of(evidence, &Outage::default());
     for finding in &mut causes.findings {
         let Some(node) = unreachable_node(topology, finding) else {
             continue;
@@ -24,7 +24,7 @@ pub fn diagnose(evidence: &Evidence, causes: &mut Causes) {
             finding.cause +=
                 " Its neighbours get no sign of life from it either, so it seems to be off.";
             finding.fix = fix_for_a_dead_node(evidence, node).into();
-        } else if !answering[node] && outage::has_sound_cable(topology, &cables, node) {
+        } else if !answering[node] && outage::shows_life(topology, &cables, node) {
             finding.cause += " It still answers on the fabric, so it is running.";
         }
     }
@@ -53,13 +53,11 @@ fn fix_for_a_dead_node(evidence: &Evidence, node: NodeId) -> &'static str {
     "Switch it on. If it is still booting, validate with --wait."
 }
 
-fn split(topology: &Topology, cables: &[Health], mut outage: Outage) -> Option<Finding> {
+fn split(topology: &Topology, cables: &[Health], outage: Outage) -> Option<Finding> {
     // With plugs in the wrong ports, the file does not say who reaches whom.
     if cables.contains(&Health::Dead(Fault::Miscabled)) {
         return None;
     }
-    // An impaired cable still joins its nodes.
-    outage.cables.retain(|cable| cables[*cable].is_dead());
     let parts = parts(topology, &outage);
     if parts.len() <= 1 {
         return None;
@@ -76,18 +74,20 @@ fn split(topology: &Topology, cables: &[Health], mut outage: Outage) -> Option<F
 pub fn away(evidence: &Evidence) -> Vec<Finding> {
     let mut findings = Vec::new();
     for record in &evidence.environment {
-        let (code, cause) = match record.away {
+        let (code, cause, fix) = match record.away {
             Some(Away::Drained) => (
                 Code::NodeSetAside,
                 "It is set aside, so it was not checked, and hopring run leaves it out.",
+                take_back(&record.name),
             ),
             Some(Away::Back) => (
                 Code::Healed,
                 "It answers again, but the other nodes are still routed round it, so it was not checked.",
+                TAKE_IT_BACK.into(),
             ),
             Some(Away::Dead) | None => continue,
         };
-        findings.push(Finding::warning(code, cause, TAKE_IT_BACK).on(&record.name));
+        findings.push(Finding::warning(code, cause, fix).on(&record.name));
     }
     findings
 }
@@ -98,8 +98,7 @@ pub fn detours(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
     let avoided = evidence.avoided();
     let health = observe::health(evidence);
     let mut findings = Vec::new();
-    for &cable in &avoided.cables {
-        let place = topology.cable_label(cable);
+    for (cable, place) in topology.cable_labels(&avoided.cables) {
         let cause = format!("Node addresses are routed round the cable at {place}.");
         if cables[cable].state == CableState::Up && health[cable] == Health::Sound {
             let fix = "That cable works again. Run hopring heal to use it.";
@@ -109,8 +108,8 @@ pub fn detours(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
             findings.push(Finding::info(Code::Healed, cause, fix));
         }
     }
-    for &node in avoided.unasked.difference(&avoided.drained) {
-        let cause = "The last heal could not change its routes, so the others keep off it.";
+    for &node in avoided.unreliable.difference(&avoided.drained) {
+        let cause = "At the last heal it did not forward, or its routes could not be changed. So the others keep off it.";
         let finding = Finding::warning(Code::Healed, cause, "Run hopring heal again.");
         findings.push(finding.on(&topology.nodes[node].name));
     }
@@ -120,15 +119,15 @@ pub fn detours(evidence: &Evidence, cables: &[CableRecord]) -> Vec<Finding> {
 /// Findings for the detours that an `apply` leaves as they are.
 pub fn kept(topology: &Topology, avoided: &Outage) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for &cable in &avoided.cables {
-        let place = topology.cable_label(cable);
+    for (_, place) in topology.cable_labels(&avoided.cables) {
         let cause = format!("Node addresses stay routed round the cable at {place}.");
         let fix = "Run hopring heal once it is repaired.";
         findings.push(Finding::info(Code::Healed, cause, fix));
     }
     for &node in &avoided.drained {
-        let finding = Finding::info(Code::NodeSetAside, "It stays set aside.", TAKE_IT_BACK);
-        findings.push(finding.on(&topology.nodes[node].name));
+        let name = &topology.nodes[node].name;
+        let finding = Finding::info(Code::NodeSetAside, "It stays set aside.", take_back(name));
+        findings.push(finding.on(name));
     }
     for &node in avoided.nodes.difference(&avoided.drained) {
         let cause = "The other nodes stay routed round it.";

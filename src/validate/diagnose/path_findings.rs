@@ -209,6 +209,17 @@ pub fn node_addresses(evidence: &Evidence, faulty: &BTreeSet<CableId>) -> Option
         .find(|path| !path.outcome.passed() && !crosses_any(&path.cables, faulty))?;
     let from = &evidence.topology.nodes[path.from].name;
     let to = &evidence.topology.nodes[path.to].name;
+    if path.outcome.failure == Some(ProbeFailure::PortBlocked) {
+        let cause = format!(
+            "Other connections pass, but not one from {from} to {to}'s node address ({}). Jobs listen at such ports.",
+            reason(&path.outcome)
+        );
+        let fix = "Have the firewalls on the way allow all TCP between the fabric's addresses. `nft list ruleset` shows their rules.";
+        return Some(Finding {
+            peer: Some(from.clone()),
+            ..Finding::error(Code::NodeAddressFailed, cause, fix).on(to)
+        });
+    }
     let cause = format!(
         "The ports reach each other, but {to}'s node address is not reached ({}).",
         reason(&path.outcome)

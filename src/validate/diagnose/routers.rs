@@ -1,9 +1,9 @@
 //! Whether the routing daemons of `heal: nodes` would go round a fault.
 
 use super::causes::Causes;
-use crate::fabric::{NodeId, PortRef, Rail};
+use crate::fabric::{NodeId, PortRef};
 use crate::facts::fact::Fact;
-use crate::plan::router::{BGP_PORT, RouterReport, SessionState};
+use crate::plan::router::{BGP_PORT, RouterReport, STANDBY_PORT, SessionState};
 use crate::record::finding::{Code, Finding, Severity};
 use crate::record::run::{CableRecord, CableState, Evidence};
 
@@ -70,7 +70,8 @@ fn unanswered(why: &str) -> Finding {
     let cause = format!(
         "The routing daemon could not be asked, so it is not known to route round a fault: {why}."
     );
-    Finding::error(Code::RouterDown, cause, READ_THE_JOURNAL)
+    let fix = format!("{READ_THE_JOURNAL} If it has ended, run hopring apply.");
+    Finding::error(Code::RouterDown, cause, fix)
 }
 
 struct Daemons<'a> {
@@ -88,13 +89,10 @@ impl Daemons<'_> {
         self.evidence.environment[node].router.seen()
     }
 
-    /// For each port on rail 0, the first finding about its sessions with the ports after it.
+    /// For each port, the first finding about its sessions with the ports after it.
     fn session_findings(&self) -> Vec<Finding> {
         let mut findings = Vec::new();
         for segment in self.evidence.topology.fabric.segments() {
-            if segment.rail != Rail(0) {
-                continue;
-            }
             for (at, near) in segment.ports.iter().enumerate() {
                 let mut later = segment.ports[at + 1..].iter();
                 findings.extend(later.find_map(|far| self.session_finding(*near, *far)));
@@ -132,7 +130,7 @@ impl Daemons<'_> {
             Finding::warning(
                 Code::RouterSessionDown,
                 format!(
-                    "The link to {far_end} failed a moment ago, so the nodes keep off it for up to 5 minutes."
+                    "The link to {far_end} failed a moment ago, so for up to 5 minutes the nodes use it only where they must."
                 ),
                 "Wait, or run hopring heal to use it now.",
             )
@@ -141,6 +139,16 @@ impl Daemons<'_> {
                 Code::RouterSessionDown,
                 format!("The cable works, but the routing daemon has no session with {far_end}."),
                 format!("Check that TCP port {BGP_PORT} is open on the fabric's ports."),
+            )
+        } else if states.contains(&SessionState::WithoutStandby) {
+            Finding::warning(
+                Code::RouterSlow,
+                format!(
+                    "There is no standby session with {far_end}. After a failure, that cable cannot be used for 30 s."
+                ),
+                format!(
+                    "Check that TCP port {STANDBY_PORT} is open on the fabric's ports, and run hopring heal."
+                ),
             )
         } else if states.contains(&SessionState::Unwatched) && both_have_bfd {
             Finding::warning(

@@ -8,6 +8,8 @@ use crate::record::run::{Evidence, Latency, PathRecord};
 
 /// A median must also have grown by this factor to count.
 const SLOWER: f64 = 1.25;
+/// The same for a probe that sleeps, whose trip a core's idle state or a busy neighbour can stretch by half.
+const SLOWER_ASLEEP: f64 = 2.0;
 /// And by this much, since on a card another core or clock frequency alone can make a quarter's difference.
 const LEAST_RISE_US: f64 = 0.5;
 
@@ -27,8 +29,13 @@ impl Timed<'_> {
         let Some(old) = self.old else {
             return false;
         };
+        let factor = if self.new.polled {
+            SLOWER
+        } else {
+            SLOWER_ASLEEP
+        };
         self.new.min > old.p99
-            && self.new.p50 > SLOWER * old.p50
+            && self.new.p50 > factor * old.p50
             && self.new.p50 - old.p50 >= LEAST_RISE_US
     }
 }

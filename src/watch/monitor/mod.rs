@@ -3,17 +3,17 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::belief::Belief;
 use super::event::Event;
 use super::keepalive::CableSilence;
 use crate::fabric::{CableId, NodeId, Outage, PortRef, Topology};
-use crate::health::cable::Health;
-use crate::health::outage;
+use crate::health::cable::{Health, Impairment};
+use crate::health::outage::{self, Condition};
+use crate::plan::forwarding::Forwarders;
 use crate::plan::probe::spec::Silence;
-use crate::record::outage::parts;
 
 pub struct Monitor {
     pub topology: Topology,
@@ -22,6 +22,10 @@ pub struct Monitor {
     pub cables: Vec<Belief>,
     /// What node addresses are routed round.
     pub avoided: Outage,
+    /// The nodes through which the last trial did not get.
+    pub not_forwarding: BTreeSet<NodeId>,
+    /// Those of them that routes crossed then.
+    blocking: BTreeSet<NodeId>,
 }
 
 impl Monitor {
@@ -30,6 +34,8 @@ impl Monitor {
             nodes: vec![None; topology.nodes.len()],
             cables: topology.cable_ids().map(|_| Belief::unknown()).collect(),
             topology,
+            not_forwarding: avoided.unreliable.clone(),
+            blocking: BTreeSet::new(),
             avoided,
         }
     }
@@ -58,6 +64,34 @@ impl Monitor {
             }
         }
         self.avoided = avoided;
+    }
+
+    /// As [`Self::routed_round`], where another controller may have moved them. It is believed until the next trial.
+    pub fn found_routed_round(&mut self, avoided: Outage) {
+        self.not_forwarding
+            .extend(&avoided.unreliable - &self.avoided.unreliable);
+        self.routed_round(avoided);
+    }
+
+    /// Takes the nodes through which a trial did not get. Returns an event for each that routes cross all the same.
+    pub fn tried_nodes(&mut self, not_forwarding: BTreeSet<NodeId>) -> Vec<Event> {
+        self.not_forwarding = not_forwarding;
+        let forwarders = Forwarders::of(&self.topology, &self.avoided);
+        let mut blocking = self.not_forwarding.clone();
+        blocking.retain(|node| forwarders.contains(*node));
+        let mut events = Vec::new();
+        for &node in blocking.difference(&self.blocking) {
+            let name = self.topology.nodes[node].name.clone();
+            let detail = "routes cross it, but it does not forward. Run hopring validate";
+            events.push(Event::became(
+                "path",
+                name,
+                Some(false),
+                Some(detail.into()),
+            ));
+        }
+        self.blocking = blocking;
+        events
     }
 
     /// With a `loss`, the node's agent is out of reach for that reason.
@@ -102,10 +136,7 @@ impl Monitor {
         if belief.up() == before {
             return None;
         }
-        let mut detail = None;
-        if belief.is_flapping() {
-            detail = Some("it comes and goes".into());
-        }
+        let detail = belief.impairment().map(String::from);
         Some(Event::became(
             "cable",
             self.name(cable),
@@ -130,37 +161,37 @@ impl Monitor {
         Some(Event::became("path", name, carries, latency_us.err()))
     }
 
+    pub fn health(&self) -> Vec<Health> {
+        self.cables.iter().map(|cable| cable.health).collect()
+    }
+
     /// What node addresses should now keep off, if that is clear and differs from the present.
-    pub fn reroute(&self, answering: &[bool]) -> Option<Outage> {
+    /// `unaddressed` nodes answer on their cables, but forward nothing.
+    pub fn reroute(&self, answering: &[bool], unaddressed: &BTreeSet<NodeId>) -> Option<Outage> {
         if self.awaits_a_cable(answering) {
             return None;
         }
-        let cables: Vec<Health> = self.cables.iter().map(|cable| cable.health).collect();
-        let seen = outage::find(&self.topology, &cables, answering, &self.avoided);
-
-        // `hopring heal` also routes round a lossy cable, which looks up from here. It stays avoided.
-        let mut wanted = seen.clone();
+        let mut condition = Condition {
+            cables: self.health(),
+            answering: answering.to_vec(),
+            not_forwarding: &self.not_forwarding | unaddressed,
+        };
+        // `hopring heal` also routes round a lossy cable, which looks up from here.
         for &cable in &self.avoided.cables {
-            if !self.cables[cable].was_down {
-                wanted.cables.insert(cable);
+            if self.cables[cable].is_up() && !self.cables[cable].was_down {
+                condition.cables[cable] = Health::Impaired(Impairment::Lossy);
             }
         }
-        if wanted == self.avoided {
-            return None;
-        }
-        // But a lossy cable is better than none.
-        if parts(&self.topology, &wanted).len() > parts(&self.topology, &seen).len() {
-            wanted = seen;
-        }
+        let wanted = outage::find(&self.topology, &condition, &self.avoided);
         if wanted == self.avoided {
             return None;
         }
         Some(wanted)
     }
 
-    /// Whether a cable that matters to routes is still unknown, though a node at its end could tell.
+    /// Whether a cable is still unknown, though a node at its end could tell.
     fn awaits_a_cable(&self, answering: &[bool]) -> bool {
-        for cable in self.topology.routed_cables() {
+        for cable in self.topology.cable_ids() {
             let mut ends = self.topology.fabric.cables()[cable].ends();
             if self.cables[cable].health == Health::Unknown && ends.any(|end| answering[end.node]) {
                 return true;

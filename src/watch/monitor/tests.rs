@@ -80,19 +80,19 @@ fn a_cable_to_a_node_whose_agent_is_stopped_is_up_for_as_long_as_its_kernel_answ
 #[test]
 fn routes_move_for_any_dead_cables_and_for_a_dead_node() {
     let mut monitor = ring();
-    assert_eq!(monitor.reroute(&[true; 4]), None);
+    assert_eq!(monitor.reroute(&[true; 4], &BTreeSet::new()), None);
     monitor.heard(CableId(2), DEAD_AFTER, DEAD_AFTER);
     assert_eq!(
-        monitor.reroute(&[true; 4]),
+        monitor.reroute(&[true; 4], &BTreeSet::new()),
         Some(Outage::of_cables([CableId(2)]))
     );
     monitor.heard(CableId(1), DEAD_AFTER, DEAD_AFTER);
     assert_eq!(
-        monitor.reroute(&[true; 4]),
+        monitor.reroute(&[true; 4], &BTreeSet::new()),
         Some(Outage::of_cables([CableId(1), CableId(2)]))
     );
     assert_eq!(
-        monitor.reroute(&[true, true, false, true]),
+        monitor.reroute(&[true, true, false, true], &BTreeSet::new()),
         Some(Outage {
             nodes: [NodeId(2)].into(),
             ..Outage::default()
@@ -118,15 +118,18 @@ fn one_failed_probe_is_no_event() {
 fn routes_come_back_only_to_a_cable_that_was_seen_down() {
     let mut monitor = ring();
     monitor.routed_round(Outage::of_cables([CableId(2)]));
-    assert_eq!(monitor.reroute(&[true; 4]), None);
+    assert_eq!(monitor.reroute(&[true; 4], &BTreeSet::new()), None);
     monitor.heard(CableId(2), DEAD_AFTER, Duration::ZERO);
     for now in [Duration::ZERO, SOUND_FOR] {
         monitor.heard(CableId(2), Duration::ZERO, now);
     }
-    assert_eq!(monitor.reroute(&[true; 4]), Some(Outage::default()));
+    assert_eq!(
+        monitor.reroute(&[true; 4], &BTreeSet::new()),
+        Some(Outage::default())
+    );
     monitor.routed_round(Outage::default());
     monitor.routed_round(Outage::of_cables([CableId(2)]));
-    assert_eq!(monitor.reroute(&[true; 4]), None);
+    assert_eq!(monitor.reroute(&[true; 4], &BTreeSet::new()), None);
 }
 
 #[test]
@@ -137,7 +140,7 @@ fn a_lossy_cable_is_taken_back_if_a_node_would_be_cut_off_without_it() {
         .for_each(|cable| drop(monitor.heard(cable, Duration::ZERO, Duration::ZERO)));
     let after = [CableId(0), CableId(1)].map(|cable| {
         monitor.heard(cable, DEAD_AFTER, DEAD_AFTER);
-        monitor.reroute(&[true; 4])
+        monitor.reroute(&[true; 4], &BTreeSet::new())
     });
     assert_eq!(
         after,

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::claim::File;
+use crate::node::host::sysfs;
 use crate::plan::state::Manager;
 
 #[derive(Default)]
@@ -11,6 +12,28 @@ pub struct Found {
     pub files: Vec<File>,
     /// Each file or folder that could not be read, and why.
     pub unread: Vec<(PathBuf, io::Error)>,
+}
+
+const ASIDE: &str = ".before-hopring";
+
+/// Where a take-over keeps a file's original. The name is hidden, so no manager reads it.
+pub fn aside(path: &Path) -> PathBuf {
+    let name = path.file_name().unwrap_or_default().display();
+    path.with_file_name(format!(".{name}{ASIDE}"))
+}
+
+/// The files that have been moved aside whole in this folder, by the paths that they had.
+pub fn moved_aside(folder: &Path) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for name in sysfs::names(folder) {
+        if let Some(hidden) = name.strip_suffix(ASIDE)
+            && let Some(original) = hidden.strip_prefix('.')
+            && !folder.join(original).exists()
+        {
+            paths.push(folder.join(original));
+        }
+    }
+    paths
 }
 
 impl Found {

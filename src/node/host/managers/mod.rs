@@ -15,7 +15,8 @@ use super::sysfs;
 use crate::facts::obstacle::Obstacle;
 use crate::plan::state::Manager;
 pub use claim::{Claim, File, NETWORK_MANAGER, NETWORKD, Port};
-pub use found::Found;
+pub use found::{Found, aside};
+pub use profiles::moved_aside;
 
 /// Every file that a manager would read on the system at `root`.
 pub fn find(root: &Path) -> Found {

@@ -15,6 +15,7 @@ use crate::node::poll::{Timeout, poll_until};
 use crate::plan::change::Found;
 use crate::plan::router::{Router, RouterReport, SessionState, table_of};
 use crate::plan::setting::{Item, Setting};
+use config::Role;
 use control::Control;
 
 const BFD_PORT: u16 = 3784;
@@ -32,6 +33,10 @@ fn control(device: &str) -> io::Result<Option<Control>> {
     Control::open(&file(device, "ctl"))
 }
 
+fn is_running(device: &str) -> io::Result<bool> {
+    control::is_listening(&file(device, "ctl"))
+}
+
 /// The daemon that serves this node device, if it runs.
 pub fn find(device: &str) -> io::Result<Option<Found>> {
     let Some(router) = running(device)? else {
@@ -45,14 +50,14 @@ pub fn find(device: &str) -> io::Result<Option<Found>> {
 
 /// What the daemon was configured from, if it runs.
 fn running(device: &str) -> io::Result<Option<Router>> {
-    if control(device)?.is_none() {
+    if !is_running(device)? {
         return Ok(None);
     }
     let record = file(device, "json");
     match read_record(&record) {
         Ok(router) => Ok(Some(router)),
         // It was being removed.
-        Err(_) if control(device)?.is_none() => Ok(None),
+        Err(_) if !is_running(device)? => Ok(None),
         Err(error) => Err(io::Error::other(format!(
             "hopring's BIRD runs, but {} cannot be read: {error}. Stop it with `birdc -s {} down`",
             record.display(),
@@ -140,13 +145,8 @@ fn bfd_listener(line: &str) -> Option<Ipv4Addr> {
 
 /// Starts the daemon or, if it runs, has it take the new configuration without dropping a session.
 pub fn put(links: &Links, device: &str, router: &Router) -> io::Result<()> {
-    let addresses = address::dump()?;
-    let mut ports = Vec::new();
-    for session in &router.sessions {
-        ports.push(port_with(links, &addresses, session.from)?);
-    }
     let record = serde_json::to_string(router)?;
-    write(device, "conf", &config::text(router, &ports))?;
+    write(device, "conf", &config_text(links, router)?)?;
     if let Some(mut control) = control(device)? {
         control.ask("configure")?;
         write(device, "json", &record)
@@ -155,6 +155,15 @@ pub fn put(links: &Links, device: &str, router: &Router) -> io::Result<()> {
         write(device, "json", &record)?;
         start(device)
     }
+}
+
+fn config_text(links: &Links, router: &Router) -> io::Result<String> {
+    let addresses = address::dump()?;
+    let mut ports = Vec::new();
+    for session in &router.sessions {
+        ports.push(port_with(links, &addresses, session.from)?);
+    }
+    Ok(config::text(router, &ports))
 }
 
 fn port_with<'a>(
@@ -244,14 +253,19 @@ pub fn report(device: &str, wanted: &Router) -> io::Result<RouterReport> {
     })
 }
 
-/// Ends the wait of every session that is held down.
-pub fn revive(device: &str) -> io::Result<()> {
+/// Ends the wait of every session that is held down. A daemon that another build started gets this build's configuration.
+pub fn revive(links: &Links, device: &str) -> io::Result<()> {
+    if let Some(router) = running(device)?
+        && fs::read_to_string(file(device, "conf"))? != config_text(links, &router)?
+    {
+        put(links, device, &router)?;
+    }
     let Some(mut control) = control(device)? else {
         return Ok(());
     };
     for (far, state) in sessions::read(&mut control)? {
         if state == SessionState::HeldDown {
-            control.ask(&format!("restart {}", config::session_name(far)))?;
+            control.ask(&format!("restart {}", Role::Main.session_name(far)))?;
         }
     }
     Ok(())

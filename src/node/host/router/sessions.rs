@@ -3,7 +3,7 @@
 use std::io;
 use std::net::Ipv4Addr;
 
-use super::config;
+use super::config::{self, Role};
 use super::control::Control;
 use crate::plan::router::SessionState;
 
@@ -19,7 +19,8 @@ pub fn read(control: &mut Control) -> io::Result<Vec<(Ipv4Addr, SessionState)>> 
     let mut sessions = Vec::new();
     for line in &protocols {
         if let Some(far) = word(line, 0).and_then(config::far_address) {
-            sessions.push((far, state(line, is_watched(&bfd_sessions, far))));
+            let is_watched = is_watched(&bfd_sessions, far);
+            sessions.push((far, state(line, is_watched, has_standby(&protocols, far))));
         }
     }
     Ok(sessions)
@@ -36,12 +37,19 @@ fn is_watched(bfd_sessions: &[String], far: Ipv4Addr) -> bool {
         .any(|line| word(line, 0) == Some(&far) && word(line, 2) == Some("Up"))
 }
 
-fn state(protocol: &str, is_watched: bool) -> SessionState {
+fn has_standby(protocols: &[String], far: Ipv4Addr) -> bool {
+    let name = Role::Standby.session_name(far);
+    protocols
+        .iter()
+        .any(|line| word(line, 0) == Some(&name) && line.contains("Established"))
+}
+
+fn state(protocol: &str, is_watched: bool, has_standby: bool) -> SessionState {
     if protocol.contains("Established") {
-        return if is_watched {
-            SessionState::Up
-        } else {
-            SessionState::Unwatched
+        return match (has_standby, is_watched) {
+            (false, _) => SessionState::WithoutStandby,
+            (true, false) => SessionState::Unwatched,
+            (true, true) => SessionState::Up,
         };
     }
     match protocol.split_once(" Idle") {

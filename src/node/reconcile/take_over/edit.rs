@@ -9,7 +9,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
 use crate::files::sync_folder;
-use crate::node::host::managers::{Claim, File, marks, netplan};
+use crate::node::host::managers::{Claim, File, aside, marks, netplan};
 use crate::node::reconcile::files;
 use crate::plan::change::FileEdit;
 use crate::plan::state::Manager;
@@ -206,13 +206,6 @@ fn veiled(line: String) -> String {
         return "(a line that may hold a secret)".into();
     }
     line
-}
-
-fn aside(path: &Path) -> PathBuf {
-    path.with_file_name(format!(
-        ".{}.before-hopring",
-        path.file_name().unwrap_or_default().display()
-    ))
 }
 
 fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {

@@ -40,16 +40,13 @@ impl System<'_> {
             .partition(|port| port.mac.is_some_and(|mac| macs.contains(&mac)))
     }
 
-    /// Each of `ports` with each file that it can be taken out of, and what is in the way of a take-over.
-    fn claims(&self, ports: &[PortId]) -> (Vec<Taken>, Vec<String>) {
-        let found = managers::find(self.root);
-        let macs: Vec<Mac> = ports.iter().map(|port| port.mac).collect();
-        let (ours, others) = self.split(&macs);
+    /// Each of `ports` with each of `files` that it can be taken out of.
+    fn claims_in(&self, files: &[File], ports: &[PortId]) -> Vec<Taken> {
+        let (ours, others) = self.split(&macs_of(ports));
         let mut taken = Vec::new();
-        for file in &found.files {
+        for file in files {
             for port in &ours {
-                let claim =
-                    managers::claim(file, &found.files, std::slice::from_ref(port), &others);
+                let claim = managers::claim(file, files, std::slice::from_ref(port), &others);
                 if let (Some(Claim::Whole | Claim::Parts(_)), Some(mac)) = (claim, port.mac) {
                     taken.push(Taken {
                         manager: file.manager,
@@ -59,6 +56,24 @@ impl System<'_> {
                 }
             }
         }
+        taken
+    }
+
+    /// What `ports` have been taken out of, going by the files alone. That is all there is once the record is lost.
+    pub fn found_taken(&self, ports: &[PortId]) -> Vec<Taken> {
+        let present = self.claims_in(&managers::find(self.root).files, ports);
+        let mut originals = self.unmarked_files();
+        originals.extend(managers::moved_aside(self.root));
+        let mut taken = self.claims_in(&originals, ports);
+        taken.retain(|taken| !present.contains(taken));
+        taken
+    }
+
+    /// The claims on `ports`, and what is in the way of a take-over.
+    fn claims(&self, ports: &[PortId]) -> (Vec<Taken>, Vec<String>) {
+        let found = managers::find(self.root);
+        let taken = self.claims_in(&found.files, ports);
+        let (ours, others) = self.split(&macs_of(ports));
         let mut refusals = Vec::new();
         for port in &ours {
             for obstacle in managers::obstacles(&found, port, &others) {
@@ -143,6 +158,10 @@ impl System<'_> {
         notes.extend(tell::read_again(&edits));
         Ok(notes)
     }
+}
+
+fn macs_of(ports: &[PortId]) -> Vec<Mac> {
+    ports.iter().map(|port| port.mac).collect()
 }
 
 /// The ports among `all` that are taken out of this file.

@@ -9,7 +9,7 @@ mod uses;
 use std::path::Path;
 
 use super::claim::{self, Claim, File, Port, file_name};
-use super::found::Found;
+use super::found::{self, Found};
 use crate::plan::state::Manager;
 use keys::Keys;
 use selector::selects;
@@ -36,6 +36,23 @@ pub fn find(root: &Path, found: &mut Found) {
             }
         }
     }
+}
+
+/// The profiles that a take-over has moved aside, each as it was.
+pub fn moved_aside(root: &Path) -> Vec<File> {
+    let mut files = Vec::new();
+    for (manager, folder) in FOLDERS {
+        for path in found::moved_aside(&root.join(folder)) {
+            if let Ok(text) = std::fs::read(found::aside(&path)) {
+                files.push(File {
+                    manager,
+                    path,
+                    text,
+                });
+            }
+        }
+    }
+    files
 }
 
 fn find_drop_ins(folder: &Path, found: &mut Found) {
