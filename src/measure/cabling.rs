@@ -13,7 +13,7 @@ use crate::plan::probe::spec::{BEACONS, BeaconPort, Beacons, Heard};
 use crate::ssh::remote::{Answer, Remote};
 
 /// How long to listen for beacons from further away, should they be passed on.
-const LINGER: Duration = Duration::from_millis(300);
+const LINGER: Duration = Duration::from_millis(100);
 /// How often, and how many times at most, the frame counters are read after a burst.
 const COUNTER_POLL_INTERVAL: Duration = Duration::from_millis(100);
 const COUNTER_POLLS: usize = 8;

@@ -20,6 +20,7 @@ use crate::ssh::remote::Answer;
 
 const FIRST_LENGTH: Duration = Duration::from_millis(50);
 const RETAKE_LENGTH: Duration = Duration::from_millis(300);
+const SHORT_RETAKES: usize = 2;
 const RETAKES: usize = 3;
 
 /// A test is a stream and its way back. The records of the one at position `n` are `2n` and `2n + 1`.
@@ -237,22 +238,42 @@ impl Streamer<'_> {
         tests
     }
 
+    fn slow_bundles(&self, evidence: &Evidence, bundles: &[Bundle], phase: Phase) -> Vec<Bundle> {
+        let slow = self.doubtful(evidence, phase, |_| true);
+        let mut bundles = bundles.to_vec();
+        bundles.retain(|bundle| bundle.iter().any(|test| slow.contains(test)));
+        bundles
+    }
+
     async fn retake_slow(&mut self, evidence: &mut Evidence, bundles: &[Bundle], phase: Phase) {
-        let node_count = self.cluster.topology.nodes.len();
+        // A stream that has only lost out to the others needs no more than a moment alone.
+        for _ in 0..SHORT_RETAKES {
+            let slow = self.slow_bundles(evidence, bundles, phase);
+            self.take_alone(evidence, &slow, phase, FIRST_LENGTH).await;
+        }
         for _ in 0..RETAKES {
-            let slow = self.doubtful(evidence, phase, |_| true);
-            let mut again = bundles.to_vec();
-            again.retain(|bundle| bundle.iter().any(|test| slow.contains(test)));
-            let streams = positions(again.iter().flatten());
-            background::note(self.cluster, evidence, &streams).await;
-            self.reconnect(evidence, &streams).await;
-            for round in schedule::timing_rounds(&nodes(evidence, &again), node_count) {
-                let taking = round
-                    .iter()
-                    .map(|job| self.take(&again[*job], phase, RETAKE_LENGTH));
-                for take in join_all(taking).await.into_iter().flatten() {
-                    keep(evidence, phase, take);
-                }
+            let slow = self.slow_bundles(evidence, bundles, phase);
+            background::note(self.cluster, evidence, &positions(slow.iter().flatten())).await;
+            self.take_alone(evidence, &slow, phase, RETAKE_LENGTH).await;
+        }
+    }
+
+    async fn take_alone(
+        &mut self,
+        evidence: &mut Evidence,
+        bundles: &[Bundle],
+        phase: Phase,
+        length: Duration,
+    ) {
+        self.reconnect(evidence, &positions(bundles.iter().flatten()))
+            .await;
+        let node_count = self.cluster.topology.nodes.len();
+        for round in schedule::timing_rounds(&nodes(evidence, bundles), node_count) {
+            let taking = round
+                .iter()
+                .map(|job| self.take(&bundles[*job], phase, length));
+            for take in join_all(taking).await.into_iter().flatten() {
+                keep(evidence, phase, take);
             }
         }
     }

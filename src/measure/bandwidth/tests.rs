@@ -464,7 +464,11 @@ fn paths_are_streamed_through_each_node_that_passes_traffic_on_and_over_each_rou
         "layout: switch",
     ] {
         for count in 3..=8 {
-            let evidence = as_cabled(topology(count, head));
+            let mut evidence = as_cabled(topology(count, head));
+            let pairs = evidence.topology.paths.between_all();
+            evidence.node_paths = pairs
+                .map(|pair| crate::testing::node_path(&evidence.topology, &pair))
+                .collect();
             let topology = &evidence.topology;
             let mut crossed = BTreeSet::new();
             let mut crossed_by_rdma = BTreeSet::new();

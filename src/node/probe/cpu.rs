@@ -53,8 +53,35 @@ pub fn starved_nanoseconds() -> u64 {
         .unwrap_or(0)
 }
 
+/// Counts processor time from the moment at which it is made, and never too much.
+pub struct Meter {
+    clock: fn() -> Duration,
+    start: Duration,
+}
+
+impl Meter {
+    pub fn of_thread() -> Self {
+        Self {
+            clock: thread_time,
+            start: thread_time(),
+        }
+    }
+
+    /// The first tick may be for work that was done before.
+    pub fn of_kernel() -> Self {
+        Self {
+            clock: kernel_time,
+            start: kernel_time() + TICK,
+        }
+    }
+
+    pub fn read(&self) -> Duration {
+        (self.clock)().saturating_sub(self.start)
+    }
+}
+
 /// How long this thread has run, in all.
-pub fn thread_time() -> Duration {
+fn thread_time() -> Duration {
     ClockId::CLOCK_THREAD_CPUTIME_ID
         .now()
         .map(Duration::from)
@@ -62,7 +89,7 @@ pub fn thread_time() -> Duration {
 }
 
 /// How long all processors have been in the kernel, in all.
-pub fn kernel_time() -> Duration {
+fn kernel_time() -> Duration {
     let text = sysfs::text("/proc/stat").unwrap_or_default();
     let ticks: Vec<u64> = text
         .split_whitespace()

@@ -65,14 +65,13 @@ pub fn perform(ends: &mut [Box<dyn ProbeEnd>], task: &Task, stop: &AtomicBool) -
         return run_task(&mut channels, task, stop);
     }
     let starved_before = cpu::starved_nanoseconds();
-    let clock = if channels.iter().any(|channel| channel.works_in_the_kernel()) {
-        cpu::kernel_time
+    let meter = if channels.iter().any(|channel| channel.works_in_the_kernel()) {
+        cpu::Meter::of_kernel()
     } else {
-        cpu::thread_time
+        cpu::Meter::of_thread()
     };
-    let busy_before = clock();
     let mut measured = run_task(&mut channels, task, stop)?;
-    measured.busy_nanoseconds = clock().saturating_sub(busy_before).as_nanos() as u64;
+    measured.busy_nanoseconds = meter.read().as_nanos() as u64;
     measured.starved_nanoseconds = cpu::starved_nanoseconds().saturating_sub(starved_before);
     Ok(measured)
 }

@@ -14,7 +14,7 @@ use std::sync::Mutex;
 use history::History;
 
 /// A history mostly waits.
-const AT_ONCE: usize = 6;
+const AT_ONCE: usize = 12;
 
 fn hold(seeds: Range<u64>) {
     let seeds: Vec<u64> = match std::env::var("HOPRING_SEEDS") {
