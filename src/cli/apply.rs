@@ -60,7 +60,13 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         });
         return Ok(Exit::Done);
     }
-    let run = validate::validate_applied(&mut cluster, &args.file, &args.probing.options()).await;
+    let run = validate::validate_applied(
+        &mut cluster,
+        &args.file,
+        &args.probing.options(),
+        !changes.is_empty(),
+    )
+    .await;
     Ok(args
         .probing
         .finish(&run, json!({"changes": changes, "notes": notes}), out))

@@ -1,18 +1,19 @@
 //! `hopring watch`: prints changes of state, and serves them as Prometheus metrics.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Notify;
 
 use super::output::Output;
 use crate::cluster::Cluster;
 use crate::error::{Context, Exit, Result};
-use crate::fabric;
+use crate::fabric::{self, Topology};
 use crate::watch;
-use crate::watch::event::Event;
+use crate::watch::event::{Event, NOT_MOVED};
 use crate::watch::metrics::Exporter;
 
 #[derive(clap::Args)]
@@ -28,7 +29,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, out: &Output) -> Result<Exit> {
-    let topology = fabric::load(&args.file)?;
+    let mut topology = fabric::load(&args.file)?;
     if args.heal {
         watch::require_healable(&topology)?;
     }
@@ -37,23 +38,48 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         "Metrics are at http://{}/metrics",
         metrics.address
     ));
-    let cluster = Cluster::connect(topology).await;
+    let mut cluster = Cluster::connect(topology.clone()).await;
     watch::require_watchable(&cluster, args.heal).await?;
 
-    let watching = watch::watch(cluster, args.heal, |monitor, events| {
-        metrics.publish(monitor);
-        for event in events {
-            print(event, out);
-        }
-    });
     let mut terminated = signal(SignalKind::terminate()).context("listening for signals")?;
-    tokio::select! {
-        () = watching => {}
-        _ = tokio::signal::ctrl_c() => {}
-        _ = terminated.recv() => {}
+    let refused = Notify::new();
+    loop {
+        let watching = watch::watch(cluster, args.heal, |monitor, events| {
+            metrics.publish(monitor);
+            for event in events {
+                print(event, out);
+                if event.state == NOT_MOVED {
+                    refused.notify_one();
+                }
+            }
+        });
+        (topology, cluster) = tokio::select! {
+            () = watching => break,
+            applied = applied_anew(&args.file, &topology, &refused) => applied,
+            _ = tokio::signal::ctrl_c() => break,
+            _ = terminated.recv() => break,
+        };
+        out.note("The file has been edited and applied, so watching starts again with it.");
     }
     out.note("No longer watching. Routes stay as they are; hopring validate shows how the fabric stands.");
     Ok(Exit::Done)
+}
+
+/// The nodes refuse routes that are planned from another file than they were given. So after each refusal this reads
+/// the file again, and returns once that is the one which has been applied.
+async fn applied_anew(file: &Path, watched: &Topology, refused: &Notify) -> (Topology, Cluster) {
+    loop {
+        refused.notified().await;
+        if let Ok(topology) = fabric::load(file)
+            && topology != *watched
+            && watch::require_healable(&topology).is_ok()
+        {
+            let cluster = Cluster::connect(topology.clone()).await;
+            if watch::require_watchable(&cluster, true).await.is_ok() {
+                return (topology, cluster);
+            }
+        }
+    }
 }
 
 fn print(event: &Event, out: &Output) {

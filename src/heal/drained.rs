@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 
 use crate::error::{Error, Result};
 use crate::fabric::{NodeId, Outage, Topology};
+use crate::health::cable::Health;
+use crate::health::outage::Condition;
+use crate::plan::forwarding::Forwarders;
 
 /// What the user says of single nodes.
 #[derive(Clone, Default)]
@@ -51,11 +54,28 @@ impl Wishes {
     pub fn implied_returns(
         &self,
         topology: &Topology,
+        condition: &Condition,
         before: &Outage,
         found: &Outage,
     ) -> BTreeSet<NodeId> {
+        // Routes may keep a faulty cable or node only because a node is aside.
+        let mut found = found.clone();
+        found.cables.extend(
+            topology
+                .cable_ids()
+                .filter(|cable| matches!(condition.cables[*cable], Health::Impaired(_))),
+        );
+        let forwarders = Forwarders::of(topology, &found);
+        found.unreliable.extend(
+            condition
+                .not_forwarding
+                .iter()
+                .filter(|node| forwarders.contains(**node)),
+        );
         let names_a_node = !self.with.is_empty() || !self.without.is_empty();
-        if names_a_node || has_another_fault(topology, before) || has_another_fault(topology, found)
+        if names_a_node
+            || has_another_fault(topology, before)
+            || has_another_fault(topology, &found)
         {
             return BTreeSet::new();
         }

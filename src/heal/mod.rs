@@ -1,10 +1,11 @@
 //! Routes node addresses round whatever is dead or drained, or back.
 //!
 //! [`heal`] has four steps: [`survey`] looks at the cables and nodes, `health` says what routes should keep
-//! off, [`reroute`] moves them in one transaction, and probes prove that the node addresses answer.
+//! off, [`reroute`] moves them in one transaction, and [`proof`] shows that the node addresses answer.
 
 mod drained;
 mod in_force;
+mod proof;
 pub mod reroute;
 mod survey;
 mod text;
@@ -17,13 +18,14 @@ use crate::error::{Error, Exit, Result};
 use crate::fabric::{CableId, Layout, NodeId, Outage, Topology};
 use crate::health::cable::Health;
 use crate::health::outage::{Condition, find};
-use crate::measure::paths::{Options, Prober};
 use crate::plan::probe::coverage;
-use crate::plan::probe::spec::TcpPort;
 use crate::record::outage;
 use crate::record::run::{NodePath, Run};
 pub use drained::Wishes;
 use reroute::Stuck;
+
+/// How often routes may move in search of nodes that forward.
+const MOST_MOVES: usize = 3;
 
 /// What one `heal` found and did.
 pub struct Healed {
@@ -33,7 +35,7 @@ pub struct Healed {
     pub avoided: Outage,
     /// The nodes that are not away, in the groups that reach each other.
     pub parts: Vec<Vec<NodeId>>,
-    /// Routes move a second time if a node that was restored turns out not to forward.
+    /// Routes move again if a node turns out not to forward.
     pub proposals: Vec<Proposal>,
     /// The nodes that were away, and are in use again.
     pub taken_back: BTreeSet<NodeId>,
@@ -45,6 +47,8 @@ pub struct Healed {
     stuck: Vec<Stuck>,
     /// The node addresses that should reach each other now, and do not.
     failed: Vec<NodePath>,
+    /// A pair that talked, and that the better routes parted. So those were taken back.
+    would_part: Option<NodePath>,
     /// Only a sample of the node addresses was tried afterwards.
     sampled: bool,
 }
@@ -100,25 +104,42 @@ pub async fn heal(cluster: &mut Cluster, wishes: Wishes, confirm: Confirm<'_>) -
         .retain(|node| !restored.contains(node));
 
     let mut avoided = what_to_avoid(&cluster.topology, &condition, &before, &wishes)?;
-    let mut proposals = vec![reroute::reroute(cluster, &avoided, "heal", confirm).await?];
-    if !restored.is_empty() {
-        condition.not_forwarding = survey::not_forwarding(cluster, &condition.cables).await;
-        let corrected = find(&cluster.topology, &condition, &avoided);
-        if !condition.not_forwarding.is_subset(&avoided.unreliable) && corrected != avoided {
-            avoided = corrected;
-            proposals.push(reroute::reroute(cluster, &avoided, "heal", confirm).await?);
+    let talked = proof::at_risk(cluster, &condition, &avoided).await;
+    let mut proposals = Vec::new();
+    let mut failed = Vec::new();
+    let mut to_try = restored;
+    for moves_left in (0..MOST_MOVES).rev() {
+        proposals.push(move_routes(cluster, &condition, &avoided, confirm).await?);
+        failed = proof::failing(cluster, &avoided).await;
+        if moves_left == 0 || (failed.is_empty() && to_try.is_empty()) {
+            break;
         }
+        // Some faults of a node show only once it has its settings back, or once routes cross it.
+        to_try.clear();
+        let stopping = survey::not_forwarding(cluster, &condition.cables).await;
+        if stopping.is_subset(&condition.not_forwarding) {
+            break;
+        }
+        condition.not_forwarding.extend(stopping);
+        let corrected = find(&cluster.topology, &condition, &avoided);
+        if corrected == avoided {
+            break;
+        }
+        avoided = corrected;
     }
-    routers::revive_and_wait(cluster, |port| {
-        let cable = cluster.topology.fabric.cable_at(port);
-        condition.cables[cable].is_usable() && reroute::can_be_rerouted(cluster, port.node)
-    })
-    .await;
+    let would_part = failed
+        .iter()
+        .find(|path| talked.contains(&proof::pair(path)))
+        .cloned();
+    if would_part.is_some() {
+        avoided = least_change(&before, &avoided, &condition);
+        proposals.push(move_routes(cluster, &condition, &avoided, confirm).await?);
+        failed = proof::failing(cluster, &avoided).await;
+    }
 
     let parts = outage::parts(&cluster.topology, &avoided);
     let sampled = coverage::is_large(cluster.topology.nodes.len());
     let crossings = in_force::crossings(cluster, &avoided).await;
-    let failed = failing_node_paths(cluster, &avoided, &parts, sampled).await;
     let taken_back = cluster
         .nodes()
         .filter(|node| before.is_away(*node) && !avoided.is_away(*node));
@@ -133,8 +154,37 @@ pub async fn heal(cluster: &mut Cluster, wishes: Wishes, confirm: Confirm<'_>) -
         over_fabric,
         stuck,
         failed,
+        would_part,
         sampled,
     })
+}
+
+async fn move_routes(
+    cluster: &mut Cluster,
+    condition: &Condition,
+    avoided: &Outage,
+    confirm: Confirm<'_>,
+) -> Result<Proposal> {
+    let proposal = reroute::reroute(cluster, avoided, "heal", confirm).await?;
+    routers::revive_and_wait(cluster, |port| {
+        let cable = cluster.topology.fabric.cable_at(port);
+        condition.cables[cable].is_usable() && reroute::can_be_rerouted(cluster, port.node)
+    })
+    .await;
+    Ok(proposal)
+}
+
+/// What was routed round `before`, and what is dead. Every route that worked then is as it was.
+fn least_change(before: &Outage, found: &Outage, condition: &Condition) -> Outage {
+    let mut outage = before.clone();
+    outage.nodes.extend(&found.nodes);
+    outage.cables.extend(
+        found
+            .cables
+            .iter()
+            .filter(|cable| condition.cables[**cable].is_dead()),
+    );
+    outage
 }
 
 fn what_to_avoid(
@@ -145,7 +195,7 @@ fn what_to_avoid(
 ) -> Result<Outage> {
     let drained = wishes.applied_to(topology, &before.drained)?;
     let found = find_with(topology, condition, before, drained);
-    let returning = wishes.implied_returns(topology, before, &found);
+    let returning = wishes.implied_returns(topology, condition, before, &found);
     if returning.is_empty() {
         return Ok(found);
     }
@@ -169,36 +219,4 @@ fn find_with(
     before.unreliable.extend(&before.drained);
     before.drained = drained;
     find(topology, condition, &before)
-}
-
-/// Probes between the node addresses within each part, and returns the probes that fail twice.
-/// Once is not enough where a lossy cable is the only way.
-async fn failing_node_paths(
-    cluster: &Cluster,
-    avoided: &Outage,
-    parts: &[Vec<NodeId>],
-    sampled: bool,
-) -> Vec<NodePath> {
-    let options = Options::default();
-    let prober = Prober::new(cluster, &options);
-    let mut paths = coverage::node_paths(&cluster.topology, sampled, avoided);
-    paths.retain(|(path, _)| {
-        let ends = [path.from.node, path.to.node];
-        let is_in_one_part = parts
-            .iter()
-            .any(|part| ends.iter().all(|end| part.contains(end)));
-        is_in_one_part && ends.iter().all(|end| cluster.has_its_addresses(*end))
-    });
-    let first = prober
-        .node_paths(paths.clone(), &[TcpPort::Ephemeral])
-        .await;
-    let mut doubtful = Vec::new();
-    for (path, tried) in paths.into_iter().zip(first) {
-        if !tried.outcome.passed() {
-            doubtful.push(path);
-        }
-    }
-    let mut failed = prober.node_paths(doubtful, &[TcpPort::Ephemeral]).await;
-    failed.retain(|path| !path.outcome.passed());
-    failed
 }

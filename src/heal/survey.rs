@@ -39,7 +39,11 @@ pub async fn condition(cluster: &Cluster, evidence: &Evidence) -> Condition {
 }
 
 pub async fn not_forwarding(cluster: &Cluster, cables: &[Health]) -> BTreeSet<NodeId> {
-    let mut nodes = forwarding::not_forwarding(cluster, cables).await;
+    let (mut nodes, stopping) = tokio::join!(
+        forwarding::not_forwarding(cluster, cables),
+        forwarding::stopping_node_addresses(cluster, cables)
+    );
+    nodes.extend(stopping);
     nodes.extend(cluster.unaddressed_nodes());
     nodes
 }

@@ -43,6 +43,10 @@ impl Healed {
         let running = &avoided.drained - &avoided.nodes;
         if !running.is_empty() && faults.is_empty() {
             sentences.push(format!("{} can be switched off now.", self.names(&running)));
+            sentences.push(
+                "That ends only what crosses it between the ports' own addresses, as RDMA may."
+                    .into(),
+            );
         }
         if !avoided.drained.is_empty() {
             let names = self.names(&avoided.drained);
@@ -71,6 +75,14 @@ impl Healed {
             Some(split) => faults.push(split),
             None => faults.extend(self.crossings.iter().cloned()),
         }
+        if let Some(path) = &self.would_part {
+            faults.push(format!(
+                "Routes were moved and then put back, as {} no longer reached {} ({}). Look for a firewall on the other way between them.",
+                self.name(path.from),
+                self.name(path.to),
+                path.outcome.reason.as_deref().unwrap_or_default()
+            ));
+        }
         faults.extend(self.routes_left());
         faults.extend(self.failed_probes());
         faults
@@ -89,6 +101,13 @@ impl Healed {
             let place = topology.label(topology.fabric.cables()[cable].from);
             sentences.push(format!(
                 "The cable at {place} {fault}, but stays in use, as there is no better way."
+            ));
+        }
+        let unnamed = &self.condition.not_forwarding - &self.bypassed();
+        if !sentences.is_empty() && !unnamed.is_empty() {
+            sentences.push(format!(
+                "Traffic does not get through {}.",
+                self.names(&unnamed)
             ));
         }
         if topology.paths_round(&self.avoided).uses_other_rails() {

@@ -245,7 +245,7 @@ impl<'a> Prober<'a> {
     }
 
     /// Proves TCP between two node addresses, whose routes use `cables`.
-    async fn node_path(&self, path: Path, cables: Vec<CableId>) -> NodePath {
+    pub async fn node_path(&self, path: Path, cables: Vec<CableId>) -> NodePath {
         let kind = Kind::between_node_addresses(self.cluster);
         let outcome = match self.over_dead_cable(&cables) {
             Some(outcome) => outcome,
@@ -299,7 +299,15 @@ impl<'a> Prober<'a> {
         }
         let _first_slot = self.slots[first].acquire().await;
         let _second_slot = self.slots[second].acquire().await;
-        self.carry_data(path, kind).await.map_err(|cause| Outcome {
+        let mut carried = self.carry_data(path, kind).await;
+        // A queue that a job keeps full drops large frames too, but seldom for so long twice.
+        if carried
+            .as_ref()
+            .is_err_and(|cause| cause.probe_failure() == Some(ProbeFailure::LargeFramesLost))
+        {
+            carried = self.carry_data(path, kind).await;
+        }
+        carried.map_err(|cause| Outcome {
             failure: cause.probe_failure(),
             ..Outcome::fail(cause.to_string())
         })

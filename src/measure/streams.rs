@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::bandwidth::judge::{self, Baseline, MOST_STARVED, Phase, Shortfall};
+use super::bandwidth::judge::{self, Baseline, Busy, MOST_STARVED, Phase, Shortfall};
 use super::bandwidth::{expected, paths};
 use super::generator::{self, Stream};
 use super::{background, loss};
@@ -178,7 +178,7 @@ impl Streamer<'_> {
         }
     }
 
-    /// Streams the tests from `first` on. Those that cross a faulty cable would show nothing new, and are struck off.
+    /// Streams the tests from `first` on. Those that cross a faulty or busy cable would show nothing new, and are struck off.
     async fn over_paths(&mut self, evidence: &mut Evidence, first: usize, progress: &Progress) {
         let topology = &self.cluster.topology;
         let faulty = self.faulty_cables(evidence);
@@ -207,7 +207,9 @@ impl Streamer<'_> {
     }
 
     fn faulty_cables(&self, evidence: &Evidence) -> BTreeSet<CableId> {
-        let slow = self.doubtful(evidence, Phase::OneWay, Shortfall::is_fault);
+        let slow = self.doubtful(evidence, Phase::OneWay, |short| {
+            short.is_fault() || short.busy == Some(Busy::Ports)
+        });
         let mut cables = BTreeSet::new();
         for (at, record) in evidence.streams.iter().enumerate() {
             if slow.contains(&(at / 2)) || record.lossy().is_some() {
@@ -239,7 +241,8 @@ impl Streamer<'_> {
     }
 
     fn slow_bundles(&self, evidence: &Evidence, bundles: &[Bundle], phase: Phase) -> Vec<Bundle> {
-        let slow = self.doubtful(evidence, phase, |_| true);
+        // More readings of a stream that a job crowds out would only take from the job.
+        let slow = self.doubtful(evidence, phase, |short| short.busy != Some(Busy::Ports));
         let mut bundles = bundles.to_vec();
         bundles.retain(|bundle| bundle.iter().any(|test| slow.contains(test)));
         bundles

@@ -50,11 +50,15 @@ impl Baseline {
         }
     }
 
-    /// The accepted run, if it was of this very topology. To edit the file is to ask for other figures.
+    /// The accepted run, unless this `apply` has changed the nodes to suit an edited file, and so asks for other figures.
     /// An `apply` shows its own changes, so none are reported.
-    pub fn for_apply(history: &History, topology: &Topology) -> Option<Self> {
+    pub fn for_apply(
+        history: &History,
+        topology: &Topology,
+        has_changed_nodes: bool,
+    ) -> Option<Self> {
         let accepted = history.accepted(topology)?.evidence;
-        if !v1::is_same(&accepted.topology, topology) {
+        if has_changed_nodes && !v1::is_same(&accepted.topology, topology) {
             return None;
         }
         Some(Self {

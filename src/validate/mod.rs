@@ -84,9 +84,15 @@ pub async fn validate_file(topology: Topology, request: Request<'_>) -> Result<R
 }
 
 /// Validates the nodes that an `apply` of this file has configured. Only an edited file has its figures accepted.
-pub async fn validate_applied(cluster: &mut Cluster, file: &Path, options: &Options) -> Run {
+pub async fn validate_applied(
+    cluster: &mut Cluster,
+    file: &Path,
+    options: &Options,
+    has_changed_nodes: bool,
+) -> Run {
     let history = History::of(file, &cluster.topology);
-    let baseline = history.and_then(|history| Baseline::for_apply(&history, &cluster.topology));
+    let baseline = history
+        .and_then(|history| Baseline::for_apply(&history, &cluster.topology, has_changed_nodes));
     let extras = Extras {
         baseline: baseline.as_ref(),
         mpirun: None,

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use futures_util::future::join;
 use tokio::time::Instant;
 
 use crate::cluster::Cluster;
@@ -32,6 +31,7 @@ pub struct Checkup {
     pub proofs: Vec<(CableId, Probe)>,
     /// `None` if the nodes were not tried.
     pub not_forwarding: Option<BTreeSet<NodeId>>,
+    pub stopping_node_addresses: BTreeSet<NodeId>,
 }
 
 impl Schedule {
@@ -68,16 +68,21 @@ pub async fn make(cluster: &Cluster, cables: &[Health], due: Due) -> Checkup {
         }
         prove_cables(cluster, cables).await
     };
-    let trying = async {
-        if !due.nodes {
-            return None;
-        }
-        Some(forwarding::not_forwarding(cluster, cables).await)
-    };
-    let (proofs, not_forwarding) = join(proving, trying).await;
+    if !due.nodes {
+        return Checkup {
+            proofs: proving.await,
+            ..Checkup::default()
+        };
+    }
+    let (proofs, not_forwarding, stopping_node_addresses) = tokio::join!(
+        proving,
+        forwarding::not_forwarding(cluster, cables),
+        forwarding::stopping_node_addresses(cluster, cables)
+    );
     Checkup {
         proofs,
-        not_forwarding,
+        not_forwarding: Some(not_forwarding),
+        stopping_node_addresses,
     }
 }
 

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// The state of routes that should have moved.
+pub const NOT_MOVED: &str = "not-moved";
+
 #[derive(Debug, PartialEq)]
 pub struct Event {
     /// `node`, `cable`, `path` or `routes`.

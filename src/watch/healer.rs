@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::event::Event;
+use super::event::{Event, NOT_MOVED};
 use super::monitor::Monitor;
 use super::session::Session;
 use crate::cluster::Cluster;
@@ -79,7 +79,7 @@ impl Healer {
         if let Err(error) = move_routes(cluster, &avoid).await {
             self.not_before = Instant::now() + self.backoff;
             self.backoff = (2 * self.backoff).min(LONGEST_BACKOFF);
-            return vec![Event::routes(name, "not-moved", Some(error.message))];
+            return vec![Event::routes(name, NOT_MOVED, Some(error.message))];
         }
         self.backoff = FIRST_BACKOFF;
         let mut events = vec![Event::routes(name, state, split(cluster, &avoid))];
@@ -133,12 +133,12 @@ fn routes_left(cluster: &Cluster, avoid: &Outage) -> Vec<Event> {
         if !cluster.is_connected(node) {
             let name = cluster.name(node).into();
             let cause = "it runs, but ssh does not reach it".into();
-            events.push(Event::routes(name, "not-moved", Some(cause)));
+            events.push(Event::routes(name, NOT_MOVED, Some(cause)));
         }
     }
     for stuck in reroute::stuck(cluster) {
         let name = cluster.name(stuck.node).into();
-        events.push(Event::routes(name, "not-moved", Some(stuck.cause)));
+        events.push(Event::routes(name, NOT_MOVED, Some(stuck.cause)));
     }
     events
 }

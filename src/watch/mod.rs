@@ -38,7 +38,7 @@ const POLL_TIMEOUT: Duration = Duration::from_millis(800);
 /// A cable's turn lasts at least this long, whether or not it is probed.
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(6);
-const CHECKUP_TIMEOUT: Duration = Duration::from_secs(12);
+const CHECKUP_TIMEOUT: Duration = Duration::from_secs(20);
 const PROBE_TRIPS: usize = 10;
 /// Keepalives that have only just started, or a node that has only just booted, say nothing about a cable.
 const FIRST_GRACE: Duration = Duration::from_secs(3);
@@ -224,7 +224,9 @@ impl<F: FnMut(&Monitor, &[Event])> Watcher<F> {
             self.monitor.cables[cable].proved(probe, self.start.elapsed());
         }
         match checkup.not_forwarding {
-            Some(nodes) => self.monitor.tried_nodes(nodes),
+            Some(nodes) => self
+                .monitor
+                .tried_nodes(nodes, checkup.stopping_node_addresses),
             None => Vec::new(),
         }
     }

@@ -93,3 +93,20 @@ fn with_a_lab_of_its_own_a_job_on_two_rails_uses_both() {
     transports::own_cables(&lab, &Mpi::debians());
     lab.discard();
 }
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_node_that_passes_rdma_on_slowly_is_named() {
+    let lab = Lab::with("tc", 4);
+    // Only what n2 passes on from n1's east port is slowed.
+    let limit = "tc qdisc add dev east0 root handle 1: htb && \
+        tc class add dev east0 parent 1: classid 1:3 htb rate 5mbit && \
+        tc filter add dev east0 parent 1: protocol ip u32 match ip src 10.77.0.1 flowid 1:3";
+    lab.sh("n2", limit);
+    let ran = support::run(&mut lab.command("validate test.yaml --samples 3 --no-baseline --json"));
+    lab.sh("n2", "tc qdisc del dev east0 root");
+    assert_eq!(
+        findings(&ran.exits(1).json(), "error"),
+        ["bandwidth-low n2"]
+    );
+}

@@ -53,6 +53,9 @@ fn a_large_fall_is_an_error_until_it_is_accepted_which_an_idle_apply_does_not_do
     ring.describe("expect: {bandwidth: 10M}");
     let apply = || ring.hopring("apply ring.yaml --yes --samples 3");
     apply().exits(0);
+    // The accepted run is then of another file than the one that was applied.
+    ring.describe("expect: {bandwidth: 10M}\nmtu: 4200");
+    ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
     limit_all(&ring, 2, "40mbit");
     apply()
         .exits(1)
@@ -65,10 +68,10 @@ fn a_large_fall_is_an_error_until_it_is_accepted_which_an_idle_apply_does_not_do
 }
 
 #[test]
-fn a_node_that_forwards_slowly_or_loses_frames_is_named_on_every_transit() {
-    for transit in ["routed", "tc"] {
+fn a_node_that_forwards_slowly_or_loses_frames_is_named() {
+    for healing in ["", "heal: nodes"] {
         let ring = Cluster::ring(4);
-        ring.write("ring.yaml", &format!("transit: {transit}\nroce: off\nports: {{west: west0, east: east0}}\nnodes: [n1, n2, n3, n4]"));
+        ring.describe(healing);
         send_single_frames(&ring, 4);
         let sound = ring
             .hopring("apply ring.yaml --yes --samples 3 --json --out run.json")

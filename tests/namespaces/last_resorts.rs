@@ -2,7 +2,7 @@
 
 use crate::cluster::Cluster;
 use crate::support::{Background, eventually};
-use crate::traffic::{all_reach_each_other, black_hole, drop_at, echo, way_out};
+use crate::traffic::{all_reach_each_other, black_hole, drop_at, echo, firewall, way_out};
 
 #[test]
 fn a_lossy_cable_is_used_where_it_is_the_only_way() {
@@ -67,6 +67,9 @@ fn a_node_stays_aside_while_another_fault_is_healed() {
     heal(" --without n3")
         .exits(0)
         .says("n3 can be switched off");
+    drop_at(&ring, 5, "east0", Some("numgen inc mod 40 == 39"));
+    heal("").exits(0).says("n3 (set aside)");
+    drop_at(&ring, 5, "east0", None);
     black_hole(&ring, 5, "east0", "add");
     assert_eq!(heal(" --json").json()["set_aside"][0], "n3");
     black_hole(&ring, 5, "east0", "del");
@@ -92,4 +95,53 @@ fn a_node_is_not_said_to_be_free_while_someone_elses_route_crosses_it() {
     ring.hopring("heal ring.yaml --yes --without n2")
         .exits(0)
         .says("n2 can be switched off");
+}
+
+#[test]
+fn a_lossy_cable_is_kept_where_the_way_round_stops_node_addresses_or_one_direction() {
+    for rule in [
+        "ip saddr 10.77.255.0/24 drop",
+        "iifname east0 ct state new drop",
+    ] {
+        let ring = Cluster::applied_ring(3);
+        let _servers = [1, 2, 3].map(|node| echo(&ring, node));
+        drop_at(&ring, 1, "east0", Some("numgen inc mod 40 == 39"));
+        firewall(&ring, 3, "forward", rule);
+        ring.hopring("heal ring.yaml --yes")
+            .exits(0)
+            .says("does not get through n3");
+        assert_eq!(way_out(&ring, 1, 2), "east0");
+        eventually("all talk", || all_reach_each_other(&ring, &[1, 2, 3]));
+    }
+}
+
+#[test]
+fn routes_are_put_back_if_they_part_a_pair_for_no_cause_that_is_found() {
+    let ring = Cluster::applied_ring(4);
+    let _servers = [1, 2, 3, 4].map(|node| echo(&ring, node));
+    drop_at(&ring, 1, "east0", Some("numgen inc mod 40 == 39"));
+    firewall(
+        &ring,
+        4,
+        "forward",
+        "ip saddr 10.77.255.1 ip daddr 10.77.255.2 drop",
+    );
+    ring.hopring("heal ring.yaml --yes")
+        .exits(1)
+        .says("put back, as n1 no longer reached n2");
+    eventually("all talk", || all_reach_each_other(&ring, &[1, 2, 3, 4]));
+}
+
+#[test]
+fn watch_goes_round_a_node_that_stops_node_addresses_and_follows_a_file_that_is_applied_anew() {
+    let ring = Cluster::applied_ring(4);
+    let mut watch =
+        Background::start(&mut ring.command("watch ring.yaml --heal --listen 127.0.0.1:0"));
+    watch.until("cable n4 east - n1 west: up");
+    ring.describe("mtu: 1500");
+    ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
+    firewall(&ring, 2, "forward", "ip saddr 10.77.255.0/24 drop");
+    watch.until("watching starts again");
+    watch.until("routes n2: avoided");
+    assert_eq!(way_out(&ring, 1, 3), "west0");
 }

@@ -17,12 +17,9 @@ pub fn streams(evidence: &Evidence, avoided: &Outage) -> Vec<StreamRecord> {
 
     let mut streams = Vec::new();
     let mut transit_nodes = BTreeSet::new();
-    // A daemon may settle a tie its own way, and so choose another node than the one that would be blamed.
-    if !topology.heals_itself {
-        for pair in pairs.iter().filter(|pair| pair.hops == 2) {
-            if transit_nodes.insert(routes.next_hop(pair).node) {
-                streams.push(stream(&routes, pair, Transport::Tcp, true));
-            }
+    for pair in pairs.iter().filter(|pair| pair.hops == 2) {
+        if transit_nodes.insert(routes.next_hop(pair).node) {
+            streams.push(stream(&routes, pair, Transport::Tcp, true));
         }
     }
     let covered: BTreeSet<CableId> = streams

@@ -24,6 +24,9 @@ pub struct Monitor {
     pub avoided: Outage,
     /// The nodes through which the last trial did not get.
     pub not_forwarding: BTreeSet<NodeId>,
+    /// Those of them that stopped only node addresses. To try one again would cut pairs off, so that waits until it has
+    /// been restarted, or another controller has routed through it.
+    stopping: BTreeSet<NodeId>,
     /// Those of them that routes crossed then.
     blocking: BTreeSet<NodeId>,
 }
@@ -35,6 +38,7 @@ impl Monitor {
             cables: topology.cable_ids().map(|_| Belief::unknown()).collect(),
             topology,
             not_forwarding: avoided.unreliable.clone(),
+            stopping: BTreeSet::new(),
             blocking: BTreeSet::new(),
             avoided,
         }
@@ -70,12 +74,19 @@ impl Monitor {
     pub fn found_routed_round(&mut self, avoided: Outage) {
         self.not_forwarding
             .extend(&avoided.unreliable - &self.avoided.unreliable);
+        self.stopping = &self.stopping - &(&self.avoided.unreliable - &avoided.unreliable);
         self.routed_round(avoided);
     }
 
     /// Takes the nodes through which a trial did not get. Returns an event for each that routes cross all the same.
-    pub fn tried_nodes(&mut self, not_forwarding: BTreeSet<NodeId>) -> Vec<Event> {
-        self.not_forwarding = not_forwarding;
+    pub fn tried_nodes(
+        &mut self,
+        not_forwarding: BTreeSet<NodeId>,
+        stopping_node_addresses: BTreeSet<NodeId>,
+    ) -> Vec<Event> {
+        self.stopping
+            .extend(&stopping_node_addresses - &not_forwarding);
+        self.not_forwarding = &not_forwarding | &self.stopping;
         let forwarders = Forwarders::of(&self.topology, &self.avoided);
         let mut blocking = self.not_forwarding.clone();
         blocking.retain(|node| forwarders.contains(*node));
@@ -101,6 +112,7 @@ impl Monitor {
             return None;
         }
         self.nodes[node] = up;
+        self.stopping.remove(&node);
         let name = self.topology.nodes[node].name.clone();
         Some(Event::became("node", name, up, loss))
     }
