@@ -101,7 +101,7 @@ fn a_node_that_passes_rdma_on_slowly_is_named() {
     // Only what n2 passes on from n1's east port is slowed.
     let limit = "tc qdisc add dev east0 root handle 1: htb && \
         tc class add dev east0 parent 1: classid 1:3 htb rate 5mbit && \
-        tc filter add dev east0 parent 1: protocol ip u32 match ip src 10.77.0.1 flowid 1:3";
+        tc filter add dev east0 parent 1: protocol ip u32 match ip src 10.77.0.2 flowid 1:3";
     lab.sh("n2", limit);
     let ran = support::run(&mut lab.command("validate test.yaml --samples 3 --no-baseline --json"));
     lab.sh("n2", "tc qdisc del dev east0 root");
