@@ -247,7 +247,12 @@ impl History {
         model.aside = &model.aside - &nodes("taken_back");
         assert_eq!(nodes("set_aside"), model.aside);
         model.left_out = nodes("dead_nodes");
-        let is_whole = model.joined().len() == model.working().len() * (model.working().len() - 1);
+        let joined = model.joined();
+        let mut in_use = model.working();
+        in_use.retain(|node| !model.aside.contains(node));
+        let is_whole = in_use
+            .windows(2)
+            .all(|pair| joined.contains(&(pair[0], pair[1])));
         assert!(is_whole || report["exit"] != 0, "a split fabric is healed");
     }
 
