@@ -4,7 +4,19 @@ use serde_json::Value;
 
 use crate::cluster::Cluster;
 use crate::support::{findings, items};
-use crate::traffic::{drop_at, firewall};
+use crate::traffic::{drop_at, firewall, python};
+
+/// Answers ARP for an address, well after its rightful owner has.
+const LATE_ANSWER: &str = "
+import socket, sys, time
+address, mac = socket.inet_aton(sys.argv[1]), bytes.fromhex('020000000033')
+port = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+port.bind(('up0', 0x806))
+print('ready', flush=True)
+while frame := port.recv(99):
+    if frame[21] == 1 and frame[38:42] == address:
+        time.sleep(0.03)
+        port.send(frame[6:12] + mac + frame[12:21] + bytes([2]) + mac + address + frame[22:32])";
 
 fn validate(ring: &Cluster, options: &str, exit: i32) -> Value {
     ring.hopring(&format!("validate ring.yaml --json {options}"))
@@ -178,13 +190,10 @@ fn an_address_that_a_stranger_holds_too_is_found_with_its_mac() {
         "layout: switch\nroce: off\nports: {uplink: up0}\nnodes: [n1, n2]",
     );
     lan.hopring("apply ring.yaml --yes --no-latency").exits(0);
-    // It answers late, so that the rightful owner is the first.
-    lan.sh(
-        3,
-        "ip link set up0 address 02:00:00:00:00:33 up; ip address add 10.77.0.2/24 dev up0; \
-        tc qdisc add dev up0 root tbf rate 50kbit burst 64 latency 1s",
-    );
-    let run = validate(&lan, "--no-latency", 1);
+    lan.sh(3, "ip link set up0 up");
+    let mut stranger = python(&lan, 3, LATE_ANSWER, "10.77.0.2");
+    stranger.until("ready");
+    let run = validate(&lan, "--samples 3", 1);
     assert_eq!(findings(&run, "error"), ["arp-wrong-port n2 uplink"]);
     assert!(
         run["findings"][0]["cause"]
