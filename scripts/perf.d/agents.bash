@@ -18,7 +18,7 @@ both() {
 
 opening() {
     jq -c --arg own "$1" --arg other "$2" --arg wait "$3" '{Open: [{port: .[$own].port, address: .[$own].address,
-        peer: .[$other].address, server: ($own == "server"), bytes: 65536, or_ports: [],
+        peer: .[$other].address, server: ($own == "server"), bytes: 65536, or_ports: [], gentle: false,
         method: {Verbs: {version: "v2", traffic_class: 0, service_level: 0, completion: $wait}}}]}' <<<"$path"
 }
 

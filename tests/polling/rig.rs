@@ -92,7 +92,7 @@ impl Cards {
         let open = |server: bool| {
             let verbs = json!({"version": version, "traffic_class": 0, "service_level": 0, "completion": "auto"});
             json!({"Open": [{"port": "lo", "address": "127.0.0.1", "peer": "127.0.0.1", "method": {"Verbs": verbs},
-                "server": server, "bytes": bytes, "or_ports": []}]})
+                "server": server, "bytes": bytes, "or_ports": [], "gentle": false}]})
         };
         let near = leader.call(open(false)).unwrap();
         let far = follower.call(open(true)).unwrap();
