@@ -56,6 +56,7 @@ pub fn healthy(topology: Topology) -> Run {
                 .map(|node| record(&topology, node))
                 .collect(),
             sampled,
+            short_ways: Vec::new(),
             node_paths: node_paths.collect(),
             paths,
             is_streamed: true,

@@ -5,6 +5,7 @@ use crate::output::style::Tone;
 use crate::plan::change::{Change, Diff};
 use crate::plan::firewall::Firewall;
 use crate::plan::setting::{Item, Setting, Stage, Sysctl};
+use crate::plan::wanted;
 use crate::report::grouped;
 use crate::units::list;
 
@@ -198,13 +199,18 @@ fn change_step(change: &Change) -> Step {
 
 /// For a setting that is not told port by port: the words for its kind, and what tells it from others of that.
 fn node_wide(setting: &Setting) -> Option<(&'static str, Option<String>)> {
+    let is_on_node_device = wanted::subnet_of(&setting.port).is_some();
     let (kind, subject) = match &setting.item {
         Item::Address { address, .. } if setting.port == "lo" => {
             ("node addresses on lo", address.addr().to_string())
         }
-        Item::Address { address, .. } if address.prefix_len() == 32 => {
+        Item::Address { address, .. } if is_on_node_device => {
             ("node addresses", address.addr().to_string())
         }
+        Item::Address { address, .. } if address.prefix_len() == 32 => (
+            "addresses by which MPI takes the shorter way",
+            address.addr().to_string(),
+        ),
         Item::Address { address, .. } => ("port addresses", address.to_string()),
         Item::NodeDevice { .. } => ("a device for the node address", setting.port.clone()),
         Item::Neighbour { address, .. } => (
@@ -214,6 +220,10 @@ fn node_wide(setting: &Setting) -> Option<(&'static str, Option<String>)> {
         Item::Route(route) if route.to.prefix_len() < 32 => (
             "a route that keeps fabric traffic off the gateway",
             route.to.to_string(),
+        ),
+        Item::Route(route) if is_on_node_device => (
+            "routes that only UCX reads, for TCP beside RDMA",
+            route.to.addr().to_string(),
         ),
         Item::Route(route) if route.unreachable => {
             ("routes withdrawn", route.to.addr().to_string())
@@ -234,6 +244,12 @@ fn node_wide(setting: &Setting) -> Option<(&'static str, Option<String>)> {
         }
         Item::Ingress | Item::Filter(_) => {
             return Some(("tc filters, which pass the neighbours' frames on", None));
+        }
+        Item::Tags(_) => {
+            return Some((
+                "a service for each port, which has its card tag RoCE for the relays",
+                None,
+            ));
         }
         _ => return None,
     };

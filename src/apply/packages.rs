@@ -14,6 +14,7 @@ const VERBS: Names = [
 ];
 const PROVIDERS: Names = ["ibverbs-providers", "libibverbs", "libibverbs", "rdma-core"];
 const RDMA_CM: Names = ["librdmacm1", "librdmacm", "librdmacm1", "rdma-core"];
+const MLX5: Names = ["ibverbs-providers", "libibverbs", "libmlx5-1", "rdma-core"];
 /// Arch has it only in the AUR.
 const MSTFLINT: Names = ["mstflint", "mstflint", "mstflint", ""];
 const BIRD: Names = ["bird2", "bird", "bird", "bird"];
@@ -24,6 +25,7 @@ const TC_MODULES: [&str; 5] = [
     "act_mirred",
     "act_skbedit",
 ];
+const RELAY_MODULES: [&str; 4] = ["sch_ingress", "cls_flower", "act_pedit", "act_mirred"];
 
 pub struct Need {
     pub software: Software,
@@ -79,6 +81,12 @@ pub fn needs(topology: &Topology, ports: &[(PortRef, PortFacts)]) -> Vec<Need> {
     }
     if topology.transit == Some(Transit::Tc) && passes_on {
         needs.extend(TC_MODULES.map(Need::module));
+    }
+    if topology.has_relays() {
+        needs.push(Need::package(Software::library("libmlx5.so.1"), MLX5).optional());
+    }
+    if topology.has_relays() && passes_on {
+        needs.extend(RELAY_MODULES.map(Need::module));
     }
     needs
 }

@@ -30,7 +30,7 @@ use tracing::Level;
 
 use crate::error::{Context, Error, Exit, Result};
 use crate::node::reconcile::service;
-use crate::node::{agent, mpi_job};
+use crate::node::{agent, mpi_job, relay};
 use crate::ssh::askpass;
 use output::Output;
 use reaching::Reaching;
@@ -97,6 +97,9 @@ enum Command {
     /// Restore this node's fabrics, and keep them restored
     #[command(hide = true)]
     Keep,
+    /// Hold a port's relay tags in its card
+    #[command(hide = true)]
+    HoldTags { index: u32, tags: String },
     /// Be one rank of the job that validate --mpi runs
     #[command(hide = true)]
     MpiJob,
@@ -174,6 +177,9 @@ fn dispatch(command: Command, out: &Output) -> Result<u8> {
         Command::Agent => agent::serve().context("the agent").map(|()| Exit::Done),
         Command::Keep => service::keep()
             .context("the reconcile service")
+            .map(|()| Exit::Done),
+        Command::HoldTags { index, tags } => relay::hold(index, &tags)
+            .context("holding the relay's tags")
             .map(|()| Exit::Done),
         Command::MpiJob => mpi_job::run().context("the MPI job").map(|()| Exit::Done),
     };

@@ -1,7 +1,5 @@
 //! Options that name some of a file's nodes.
 
-use std::collections::BTreeSet;
-
 use crate::error::{Error, Result};
 use crate::fabric::{NodeId, Topology};
 
@@ -24,10 +22,23 @@ pub fn positions(
     names: &[String],
     topology: &Topology,
 ) -> Result<Option<Vec<NodeId>>> {
+    let mut nodes = as_given(option, names, topology)?;
+    if let Some(nodes) = &mut nodes {
+        nodes.sort();
+    }
+    Ok(nodes)
+}
+
+/// The same in the option's own order.
+pub fn as_given(
+    option: &str,
+    names: &[String],
+    topology: &Topology,
+) -> Result<Option<Vec<NodeId>>> {
     if names.is_empty() {
         return Ok(None);
     }
-    let mut nodes = BTreeSet::new();
+    let mut nodes = Vec::new();
     for name in names {
         let name = name.trim();
         if name.is_empty() {
@@ -39,11 +50,12 @@ pub fn positions(
                 all_names(topology)
             )));
         };
-        if !nodes.insert(node) {
+        if nodes.contains(&node) {
             return Err(Error::bad_input(format!(
                 "{option}: {name} is named twice. Name each node once."
             )));
         }
+        nodes.push(node);
     }
     if nodes.is_empty() {
         return Err(Error::bad_input(format!(
@@ -51,7 +63,7 @@ pub fn positions(
             all_names(topology)
         )));
     }
-    Ok(Some(nodes.into_iter().collect()))
+    Ok(Some(nodes))
 }
 
 fn all_names(topology: &Topology) -> String {

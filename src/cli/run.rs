@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use serde_json::Value;
 
-use super::nodes::Nodes;
+use super::nodes::{self, Nodes};
 use super::output::Output;
-use crate::error::Result;
-use crate::fabric;
+use crate::error::{Error, Result};
+use crate::fabric::{self, NodeId, Topology, Transport};
 use crate::files;
 use crate::job::spec::{self, Job, Mpi};
 use crate::job::{self, members, verdict};
@@ -23,6 +23,12 @@ pub struct Args {
     file: PathBuf,
     #[command(flatten)]
     nodes: Nodes,
+    /// The nodes in the order of their ranks [default: the file's]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    order: Vec<String>,
+    /// Use this transport in place of the best
+    #[arg(long, ignore_case = true)]
+    transport: Option<Transport>,
     /// Run it as one Open MPI job
     #[arg(long)]
     mpi: bool,
@@ -66,7 +72,12 @@ pub async fn run(args: Args, out: &Output) -> Result<u8> {
     let report_path = args.report.as_deref();
     files::check_outputs(report_path.as_slice(), &[&args.file])?;
     spec::check_size(&args.command, &args.env)?;
-    let named = args.nodes.positions(&topology)?;
+    if args.require.is_some() && args.transport == Some(Transport::Tcp) {
+        return Err(Error::bad_input(
+            "--transport tcp cannot meet --require rdma. Leave one out.",
+        ));
+    }
+    let named = named_nodes(&args, &topology)?;
     let (mut cluster, nodes) = members::connect(topology, named, |line| out.note(line)).await?;
 
     let mut job = Job {
@@ -75,6 +86,7 @@ pub async fn run(args: Args, out: &Output) -> Result<u8> {
         environment: args.env,
         folder: std::env::current_dir().ok().map(Into::into),
         mpi: None,
+        transport: args.transport,
     };
     if args.mpi {
         job.mpi = Some(Mpi {
@@ -110,6 +122,20 @@ pub async fn run(args: Args, out: &Output) -> Result<u8> {
     }
     out.result("job", &verdict.report, String::new);
     Ok(status)
+}
+
+/// The nodes in the order of their ranks, if an option names them.
+fn named_nodes(args: &Args, topology: &Topology) -> Result<Option<Vec<NodeId>>> {
+    let chosen = args.nodes.positions(topology)?;
+    let Some(order) = nodes::as_given("--order", &args.order, topology)? else {
+        return Ok(chosen);
+    };
+    if chosen.is_some() && chosen != nodes::positions("--order", &args.order, topology)? {
+        return Err(Error::bad_input(
+            "--order and --nodes name different nodes. --order alone chooses them too.",
+        ));
+    }
+    Ok(Some(order))
 }
 
 fn save(path: Option<&Path>, report: &Value, out: &Output) -> Result<()> {

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use crate::error::{Exit, Result};
 use crate::fabric::{Node, NodeId, PortRef, Topology};
-use crate::facts::{Detail, NodeFacts, PortFacts};
+use crate::facts::{Detail, NodeFacts, PortAddresses, PortFacts};
 use crate::node::protocol::Call;
 use crate::node::protocol::calls::{self, NodeRequest};
 use crate::plan::roce::Profile;
@@ -240,7 +240,11 @@ impl Cluster {
         for (at, port) in self.topology.ports_of(node) {
             if let Some(device) = self.binding.get(&at) {
                 found.push(at);
-                ports.push((device.name.clone(), Some(port.address.addr())));
+                let addresses = PortAddresses {
+                    own: Some(port.address.addr()),
+                    short_way: port.short_way,
+                };
+                ports.push((device.name.clone(), addresses));
             }
         }
         let version = Profile::of(&self.topology).version;

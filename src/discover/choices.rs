@@ -12,6 +12,8 @@ use crate::facts::PortFacts;
 
 /// ConnectX-5 and ConnectX-5 Ex, the only cards on which host chaining has been reported to work.
 const CHAINING_PCI_IDS: [&str; 2] = ["15b3:1017", "15b3:1019"];
+/// ConnectX-7, the only card through which RDMA has been reported to be relayed.
+const RELAYING_PCI_ID: &str = "15b3:1021";
 /// The most that an RDMA card takes. A port with more is no stand-in for one.
 const LARGEST_CARD_MTU: u32 = 9978;
 
@@ -64,7 +66,7 @@ pub fn best_first(
                     heals: false,
                     transit,
                 };
-                if should_heal && matches!(transit, Some((Transit::Routed, _))) {
+                if should_heal && matches!(transit, Some((Transit::Routed | Transit::Relay, _))) {
                     all.push(Choices {
                         heals: true,
                         ..choices
@@ -142,6 +144,8 @@ fn best_transit(sightings: &Sightings, cabling: &Cabling, roce: Roce) -> (Transi
     let node_count = sightings.ports.len();
     if cabling.layout() == Layout::Chain && node_count == 2 {
         (Transit::Routed, "no node passes traffic on")
+    } else if held.is_some_and(|held| held.has_relays) {
+        (Transit::Relay, "as the fabric that is applied")
     } else if networks.len() > cabling.rails() {
         (
             Transit::Routed,
@@ -186,6 +190,18 @@ fn best_transit(sightings: &Sightings, cabling: &Cabling, roce: Roce) -> (Transi
             "host chaining, which is `firmware`, is known to work only on ConnectX-5",
         )
     }
+}
+
+/// Whether `transit: relay` is worth a mention. It is never chosen unasked.
+pub fn could_relay(sightings: &Sightings, cabling: &Cabling, choices: &Choices) -> bool {
+    let mut ids = cabling
+        .ports()
+        .map(|at| sightings.port(at).pci_id.as_deref());
+    matches!(choices.transit, Some((Transit::Routed, _)))
+        && choices.roce != Roce::Off
+        && matches!(cabling.layout(), Layout::Ring | Layout::Chain)
+        && sightings.ports.len() >= 4
+        && ids.all(|id| id == Some(RELAYING_PCI_ID))
 }
 
 fn is_connectx5(sightings: &Sightings, at: PortRef) -> bool {

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::addresses::Addresses;
 use super::cabling::Cabling;
-use super::choices::{Choices, Roce, is_thunderbolt};
+use super::choices::{Choices, Roce, could_relay, is_thunderbolt};
 use super::shape::Shape;
 use super::sightings::Sightings;
 use crate::fabric::{
@@ -62,6 +62,13 @@ impl Writer<'_> {
         ];
         if let Some((transit, why)) = self.choices.transit {
             lines.push(format!("transit: {transit}  # {why}"));
+        }
+        if could_relay(self.sightings, self.cabling, self.choices) {
+            lines.push("# With `relay` in its place, these ConnectX-7 cards would carry RDMA past a neighbour too.".into());
+            lines.push(
+                "# hopring has run that only against a model of the card. See docs/relay.md."
+                    .into(),
+            );
         }
         if self.addresses.subnet != DEFAULT_SUBNET {
             lines.push(format!(

@@ -11,7 +11,7 @@ use crate::apply::{Options, propose};
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::fabric::{NodeId, PortRef, RoceVersion, Topology, Transit};
-use crate::facts::{Detail, PortFacts};
+use crate::facts::{Detail, PortAddresses, PortFacts};
 use crate::health::neighbours::Neighbours;
 use crate::measure::cabling::{self, Speaker};
 use crate::node::protocol::calls;
@@ -137,7 +137,10 @@ fn ssh_client(cluster: &Cluster, node: NodeId) -> Option<Ipv4Addr> {
 
 /// The present state of these ports, with the addresses that they had when the node was connected.
 async fn read_ports(cluster: &Cluster, node: NodeId, names: Vec<String>) -> Answer<Vec<PortFacts>> {
-    let ports = names.into_iter().map(|name| (name, None)).collect();
+    let ports = names
+        .into_iter()
+        .map(|name| (name, PortAddresses::default()))
+        .collect();
     let mut ports: Vec<PortFacts> = cluster
         .ask(
             node,

@@ -18,6 +18,9 @@ pub struct Basis<'a> {
     pub rdma: Option<Rdma<'a>>,
     /// Why the settings use TCP, where RDMA was wanted.
     pub why_tcp: Option<String>,
+    /// Why they do between some of the pairs.
+    pub why_some_tcp: Option<String>,
+    why_one_way: Option<String>,
     /// What makes RDMA slower than the fabric allows.
     warnings: Vec<String>,
 }
@@ -30,11 +33,15 @@ impl<'a> Basis<'a> {
             library,
             rdma: None,
             why_tcp: None,
+            why_some_tcp: None,
+            why_one_way: None,
             warnings: Vec::new(),
         };
         if let Some(library) = library {
             let readiness = Readiness::under_other_limits(proof, library);
             basis.why_tcp = readiness.why_tcp(proof);
+            basis.why_some_tcp = readiness.why_some_tcp(proof);
+            basis.why_one_way = readiness.why_one_way(proof);
             basis.warnings = readiness
                 .shortfalls
                 .iter()
@@ -47,10 +54,12 @@ impl<'a> Basis<'a> {
 
     /// What the export is for, as in `Open MPI over RDMA`.
     pub fn named(&self, program: &str) -> String {
-        format!(
-            "{program} over {}",
-            if self.rdma.is_some() { "RDMA" } else { "TCP" }
-        )
+        let transport = match (&self.rdma, &self.why_some_tcp) {
+            (None, _) => "TCP",
+            (Some(_), None) => "RDMA",
+            (Some(_), Some(_)) => "RDMA and TCP",
+        };
+        format!("{program} over {transport}")
     }
 
     /// What the export's first comment says besides its title.
@@ -76,6 +85,7 @@ impl<'a> Basis<'a> {
                 count(rdma.most_hops(proof), "hop")
             ));
         }
+        notes.extend(self.why_one_way.clone());
         match (library, rdma.pairing) {
             (Some(Library::Nccl), Pairing::Subnet(_)) => {
                 notes.push(format!(
@@ -88,7 +98,16 @@ impl<'a> Basis<'a> {
             }
             _ => {}
         }
-        if !rdma.joins_all(proof) {
+        if let Some(why) = &self.why_some_tcp {
+            let joined = rdma.joined_pairs().into_keys();
+            let pairs: Vec<String> = joined
+                .map(|pair| proof.topology.names(pair).join("/"))
+                .collect();
+            notes.push(format!(
+                "These pairs have RDMA, and the others TCP: {}. {why}",
+                pairs.join(", ")
+            ));
+        } else if !rdma.joins_all(proof) {
             let order = script::node_names(proof);
             notes.push(format!(
                 "Only RDMA between neighbours is used, so give the nodes their ranks in cable order: {order}. \

@@ -1,6 +1,6 @@
 # A GID index can move at a reboot, so it is looked up now. UCX takes one index for all devices, or else subnets.
-indices=
-for wanted in $HOPRING_GIDS; do
+indices="" index=
+for wanted in ${HOPRING_GIDS-}; do
   port=/sys/class/infiniband/${wanted%=*} index=
   for entry in "$port"/gids/*; do
     read -r gid <"$entry" && [ "$gid" = "${wanted##*=}" ] && read -r kind <"$port/gid_attrs/types/${entry##*/}" &&

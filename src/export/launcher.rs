@@ -142,9 +142,10 @@ fn peers(basis: &Basis) -> Vec<String> {
         }
         if let Some(rdma) = rdma {
             for device in rdma.of_node(node) {
-                if let Some(path) = rdma.paths().find(|path| path.from == device.at) {
-                    let far_end = proof.topology.port(path.to).address.addr();
-                    ends.push(format!("{},{far_end}", device.address));
+                if let Some(path) = rdma.paths().find(|path| path.from == device.at)
+                    && let Some(far_end) = rdma.devices.iter().find(|far| far.at == path.to)
+                {
+                    ends.push(format!("{},{}", device.address, far_end.address));
                 }
             }
         }

@@ -7,6 +7,7 @@ mod layouts;
 mod mac;
 mod paths;
 pub mod ring;
+pub mod short_way;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]
@@ -20,6 +21,7 @@ pub use layouts::Side;
 pub use mac::Mac;
 pub use paths::{Hops, Path, PathTable, Reach};
 pub use topology::{
-    DEFAULT_SUBNET, Dscp, Expect, Fec, Layout, MAX_MTU, MAX_NODES, MAX_PORTS, MAX_RAILS, MIN_MTU,
-    Node, Port, Roce, RoceMode, RoceVersion, Selector, Ssh, Topology, Transit, Transport, Trust,
+    DEFAULT_SUBNET, Dscp, Expect, Fec, Layout, MAX_MTU, MAX_NODES, MAX_PORTS, MAX_RAILS,
+    MAX_RELAYS, MIN_MTU, Node, Port, Roce, RoceMode, RoceVersion, Selector, Ssh, Topology, Transit,
+    Transport, Trust,
 };

@@ -155,6 +155,16 @@ impl PathTable {
         self.to_port(from, port)
     }
 
+    /// The best path between two nodes that ends on this rail.
+    pub fn between_on(&self, rail: Rail, from: NodeId, to: NodeId) -> Option<Path> {
+        let ports = self.fabric.ports_of(to);
+        let (_, port) = ports
+            .filter(|port| self.fabric.rail(*port) == rail)
+            .filter_map(|port| Some((self.hop(from, port)?, port)))
+            .min()?;
+        self.to_port(from, port)
+    }
+
     /// The first hop of the best path, and the port at which that ends.
     fn best_hop(&self, from: NodeId, to: NodeId) -> Option<(Hop, PortRef)> {
         let ports = self.fabric.ports_of(to);

@@ -24,6 +24,8 @@ pub const MAX_MTU: u32 = 65520;
 pub const MAX_RAILS: usize = 8;
 /// The most ports that one node may have.
 pub const MAX_PORTS: usize = 2 * MAX_RAILS;
+/// The most nodes through which RDMA is known to have been relayed.
+pub const MAX_RELAYS: usize = 3;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Topology {
@@ -62,7 +64,19 @@ pub enum Layout {
     Mesh,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Transport {
     Rdma,
@@ -76,6 +90,8 @@ pub enum Transit {
     Firmware,
     Tc,
     Routed,
+    /// As `Routed`, but the cards also carry RDMA, by tags.
+    Relay,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -182,6 +198,8 @@ pub struct Port {
     pub rail: Rail,
     pub device: Selector,
     pub address: Ipv4Net,
+    /// See [`super::short_way`]. Either all of a fabric's ports have one, or none has.
+    pub short_way: Option<Ipv4Addr>,
     pub mtu: u32,
     /// RoCE is on, for the fabric and for this port's cable.
     pub rdma: bool,
@@ -281,7 +299,7 @@ impl Topology {
     pub fn paths_round(&self, outage: &Outage) -> Arc<PathTable> {
         if outage.is_empty() {
             self.paths.clone()
-        } else if self.transit == Some(Transit::Routed) {
+        } else if self.is_routed() {
             Arc::new(PathTable::across_rails(&self.fabric, outage))
         } else {
             Arc::new(PathTable::new(&self.fabric, outage))
@@ -314,6 +332,25 @@ impl Topology {
     /// Whether transit happens at layer 2, so that all ports of a rail share one network.
     pub fn is_bridged(&self) -> bool {
         matches!(self.transit, Some(Transit::Firmware | Transit::Tc))
+    }
+
+    /// Whether the kernels pass IP on, so that each cable has a network of its own.
+    pub fn is_routed(&self) -> bool {
+        matches!(self.transit, Some(Transit::Routed | Transit::Relay))
+    }
+
+    pub fn has_relays(&self) -> bool {
+        self.transit == Some(Transit::Relay)
+    }
+
+    /// Whether the transit is meant to carry RDMA as far as this path goes. A card takes RoCE that is sent to its MAC
+    /// for itself, so a kernel cannot route it.
+    pub fn carries_rdma(&self, path: &Path) -> bool {
+        match self.transit {
+            Some(Transit::Routed) => path.hops == 1,
+            Some(Transit::Relay) => path.hops <= MAX_RELAYS + 1,
+            Some(Transit::Firmware | Transit::Tc) | None => true,
+        }
     }
 
     /// Whether two ports may be PCI functions of one physical port: rails of one side or, in a mesh,

@@ -127,6 +127,12 @@ pub struct Held {
     pub has_filters: bool,
     /// Those of `addresses` that were there before hopring, and stay after it.
     pub adopted: Vec<Ipv4Net>,
+    /// It has the addresses and routes by which UCX chooses its ways. An earlier release made none.
+    pub guides_ucx: bool,
+    /// It was applied with `transit: relay`.
+    pub has_relays: bool,
+    /// The relay's filters that the card would not take.
+    pub refused_filters: Vec<Setting>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -180,6 +186,13 @@ pub struct RouteInForce {
     pub port: String,
 }
 
+/// The fabric's addresses on a port.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct PortAddresses {
+    pub own: Option<Ipv4Addr>,
+    pub short_way: Option<Ipv4Addr>,
+}
+
 /// How much of a port to read. On a card, its counters and its cable's EEPROM each take dozens of firmware commands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Detail {
@@ -220,6 +233,9 @@ pub struct PortFacts {
     pub qos: Vec<CardSetting>,
     /// Whether the card runs hopring's passing-on filters; `None` where there are none.
     pub offloaded: Option<bool>,
+    /// Why the card does not have the port's relay tags: the call that failed, and its error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tags_refused: Option<String>,
     /// The files of other network managers that name this port.
     pub claimed_by: Vec<String>,
     /// What else their files have on it, such as a bridge that lists it.
@@ -276,18 +292,24 @@ pub struct RdmaPort {
     /// No other IPv4 address comes before it there, so a library that is not told the index finds it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub first_gid: bool,
+    /// Where its short-way address is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub short_way_gid_index: Option<u16>,
+    /// It is Soft-RoCE, but sysfs has it below a PCI function as it has a card's device.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_soft_on_pci: bool,
     /// Programs can open it: its node under `/dev/infiniband` exists.
     pub device_node: bool,
     pub packets_sent: Option<u64>,
 }
 
 /// What a node has sent since its counters began.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counters {
     /// The packets that the kernel sent through the fabric's ports.
     pub port_packets: u64,
-    /// The packets that their RDMA devices sent.
-    pub rdma_packets: u64,
+    /// The packets that each port's RDMA device sent.
+    pub rdma_packets: Vec<u64>,
     /// The packets that Soft-RoCE sent, which are among the kernel's too.
     pub soft_rdma_packets: u64,
     /// The TCP segments sent on any network.
@@ -308,6 +330,19 @@ impl Ucx {
 
     pub fn reads_routes(self) -> bool {
         self >= Self::READS_ROUTES
+    }
+}
+
+impl Counters {
+    pub fn all_rdma_packets(&self) -> u64 {
+        self.rdma_packets.iter().sum()
+    }
+}
+
+impl RdmaPort {
+    /// Whether libraries find a PCI address for it.
+    pub fn has_pci_address(&self) -> bool {
+        !self.soft || self.is_soft_on_pci
     }
 }
 
@@ -332,7 +367,16 @@ impl Held {
             ..Self::default()
         };
         for entry in &fabric.entries {
-            match entry.setting.item {
+            let setting = &entry.setting;
+            let is_on_node_device = Some(&setting.port) == held.node_device.as_ref();
+            if setting.is_relay_filter() && fabric.declined.contains(setting) {
+                held.refused_filters.push(setting.clone());
+            }
+            match setting.item {
+                _ if setting.is_of_relay() => held.has_relays = true,
+                Item::Route(_) if is_on_node_device => held.guides_ucx = true,
+                // A short-way address.
+                _ if setting.host_address().is_some() && held.ports.contains(&setting.port) => {}
                 Item::Address { address, .. } => {
                     held.addresses.push(address);
                     if entry.original.is_some() {

@@ -8,7 +8,7 @@ use crate::error::{Error, Exit, Result};
 use crate::fabric::{NodeId, Outage};
 use crate::plan::request::Wanted;
 use crate::plan::setting::{Item, Setting};
-use crate::plan::wanted;
+use crate::plan::wanted::{self, for_ucx};
 
 /// A node that answers, but whose routes cannot be changed.
 pub struct Stuck {
@@ -69,6 +69,10 @@ fn wanted_of(cluster: &Cluster, node: NodeId, avoided: &Outage) -> Wanted {
     };
     let withdrawals = wanted::withdrawals(topology, binding, node, &own, avoided);
     wanted.settings.extend(withdrawals);
+    if cluster.held(node).is_some_and(|held| held.guides_ucx) {
+        let short_ways = for_ucx::short_way_routes(topology, binding, node, avoided);
+        wanted.settings.extend(short_ways);
+    }
 
     wanted.restore = is_due_a_restore(cluster, node) && !avoided.is_away(node);
     if !wanted.restore {

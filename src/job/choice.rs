@@ -1,17 +1,26 @@
 //! The transport that a job is set up for, as the user is told of it.
 
-use super::networks::pairs;
+use std::collections::BTreeSet;
+
+use super::networks::{in_order, pairs};
 use super::proof::Proof;
 use super::rdma::{Library, Pairing, Rdma};
 use super::readiness::Readiness;
 use super::traffic::SetUp;
-use crate::fabric::{Hops, Outage};
+use crate::fabric::{CableId, Hops, NodeId, Outage, Transport};
 use crate::facts::libraries::{NcclVersion, Verbs};
 
 pub struct Choice {
     pub library: Library,
     /// The cause and the remedy; `None` if the job is set up for RDMA.
     pub why_tcp: Option<String>,
+    /// The same, if an MPI job has RDMA between only some of its pairs.
+    pub why_some_tcp: Option<String>,
+    /// The same, if it goes round the ring one way and need not.
+    pub why_one_way: Option<String>,
+    pub pairs: Vec<Pair>,
+    /// The cables at the RDMA devices that it is given.
+    pub rdma_cables: BTreeSet<CableId>,
     /// The hops between the two nodes that are furthest apart, by the topology file.
     pub most_hops: Hops,
     /// The most paths that two nodes use at once.
@@ -26,6 +35,15 @@ pub struct Choice {
     pub neighbours_only: bool,
 }
 
+/// What two of the job's nodes get.
+pub struct Pair {
+    pub nodes: [NodeId; 2],
+    /// `None` if the job's library will not connect them at all.
+    pub transport: Option<Transport>,
+    /// The length of the way from the first to the second, by the topology file.
+    pub hops: Hops,
+}
+
 impl Choice {
     pub fn new(proof: &Proof, readiness: &Readiness, avoided: &Outage) -> Self {
         let library = readiness.library;
@@ -34,28 +52,45 @@ impl Choice {
             .iter()
             .map(ToString::to_string)
             .collect();
-        match &readiness.rdma {
-            Some(rdma) => Self {
-                library,
-                why_tcp: None,
-                most_hops: rdma.most_hops(proof),
-                lanes: rdma.lanes(),
-                warnings,
-                unseen_need: unseen_need(proof, library, rdma),
-                is_one_way: rdma.is_one_way(),
-                neighbours_only: !rdma.joins_all(proof),
-            },
-            None => Self {
-                library,
-                why_tcp: readiness.why_tcp(proof),
-                most_hops: most_routed_hops(proof, avoided),
-                lanes: 1,
-                warnings,
-                unseen_need: None,
-                is_one_way: false,
-                neighbours_only: false,
-            },
+        let pairs = all_pairs(proof, readiness, avoided);
+        let connected = pairs.iter().filter(|pair| pair.transport.is_some());
+        let mut choice = Self {
+            library,
+            why_tcp: readiness.why_tcp(proof),
+            why_some_tcp: readiness.why_some_tcp(proof),
+            why_one_way: readiness.why_one_way(proof),
+            rdma_cables: BTreeSet::new(),
+            most_hops: connected.map(|pair| pair.hops).max().unwrap_or(0),
+            pairs,
+            lanes: 1,
+            warnings,
+            unseen_need: None,
+            is_one_way: false,
+            neighbours_only: false,
+        };
+        if let Some(rdma) = &readiness.rdma {
+            for device in &rdma.devices {
+                choice
+                    .rdma_cables
+                    .insert(proof.topology.fabric.cable_at(device.at));
+            }
+            choice.most_hops = choice.most_hops.max(rdma.most_hops(proof));
+            choice.lanes = rdma.lanes();
+            choice.unseen_need = unseen_need(proof, library, rdma);
+            choice.is_one_way = rdma.is_one_way();
+            choice.neighbours_only = library == Library::Nccl && !rdma.joins_all(proof);
         }
+        choice
+    }
+
+    pub fn pairs_over(&self, transport: Transport) -> impl Iterator<Item = &Pair> {
+        let pairs = self.pairs.iter();
+        pairs.filter(move |pair| pair.transport == Some(transport))
+    }
+
+    /// Why any of its pairs use TCP.
+    pub fn why_any_tcp(&self) -> Option<&String> {
+        self.why_tcp.as_ref().or(self.why_some_tcp.as_ref())
     }
 
     pub fn is_mpi(&self) -> bool {
@@ -65,6 +100,8 @@ impl Choice {
     pub fn set_up(&self) -> SetUp {
         if self.why_tcp.is_some() {
             SetUp::Tcp
+        } else if self.why_some_tcp.is_some() {
+            SetUp::MpiOverBoth
         } else if self.is_mpi() {
             SetUp::MpiOverRdma
         } else {
@@ -86,11 +123,29 @@ fn unseen_need(proof: &Proof, library: Library, rdma: &Rdma) -> Option<String> {
     None
 }
 
-fn most_routed_hops(proof: &Proof, avoided: &Outage) -> Hops {
+fn all_pairs(proof: &Proof, readiness: &Readiness, avoided: &Outage) -> Vec<Pair> {
     let routes = proof.topology.paths_round(avoided);
-    pairs(proof.nodes)
-        .filter_map(|(a, b)| routes.between(a, b))
-        .map(|path| path.hops)
-        .max()
-        .unwrap_or(0)
+    let joined = readiness
+        .rdma
+        .as_ref()
+        .map(Rdma::joined_pairs)
+        .unwrap_or_default();
+    // NCCL has one transport for all its pairs.
+    let has_tcp = readiness.rdma.is_none() || readiness.library != Library::Nccl;
+    let mut all = Vec::new();
+    for (a, b) in pairs(proof.nodes) {
+        let nodes = in_order(a, b);
+        let routed_hops = routes.between(a, b).map_or(0, |path| path.hops);
+        let (transport, hops) = match joined.get(&nodes) {
+            Some(hops) => (Some(Transport::Rdma), *hops),
+            None if has_tcp => (Some(Transport::Tcp), routed_hops),
+            None => (None, routed_hops),
+        };
+        all.push(Pair {
+            nodes,
+            transport,
+            hops,
+        });
+    }
+    all
 }

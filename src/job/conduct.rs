@@ -193,7 +193,7 @@ impl Conductor<'_> {
                         deadline.get_or_insert(Instant::now() + grace_after(role));
                     }
                 }
-                Ok(Event::Output { .. }) => {}
+                Ok(Event::Output { .. } | Event::SentTcp(_)) => {}
             }
         }
         ending

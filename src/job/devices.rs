@@ -1,14 +1,15 @@
 //! Sets of RDMA devices whose paths are proven, and the rules by which a library can pair them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 
-use super::networks::{self, Network, pairs, unjoined};
+use super::networks::{self, Network, in_order, pairs, unjoined};
 use super::proof::Proof;
 use crate::fabric::{Hops, NodeId, Path, PortRef, RoceVersion, Transport};
 use crate::facts::RdmaPort;
+use crate::measure::connection::Addresses;
 use crate::plan::roce::Profile;
 
 /// How a library decides which of two nodes' devices are joined.
@@ -28,6 +29,8 @@ pub struct Device<'a> {
     pub address: Ipv4Addr,
     pub port: &'a RdmaPort,
     pub gid_index: u16,
+    /// No other IPv4 address comes before it in the GID table.
+    pub is_first_gid: bool,
 }
 
 /// The devices that a library is given, and the networks that join them.
@@ -36,6 +39,7 @@ pub struct Rdma<'a> {
     pub devices: Vec<Device<'a>>,
     pub networks: Vec<Network>,
     pub pairing: Pairing,
+    pub addresses: Addresses,
 }
 
 impl<'a> Device<'a> {
@@ -46,11 +50,17 @@ impl<'a> Device<'a> {
             return None;
         }
         let port = proof.facts(at)?.rdma.as_ref()?;
+        let (gid_index, is_first_gid) = if proof.addresses == Addresses::ShortWay {
+            (port.short_way_gid_index?, false)
+        } else {
+            (port.gid_index?, port.first_gid)
+        };
         Some(Self {
             at,
-            address: described.address.addr(),
+            address: proof.address(at)?.addr(),
             port,
-            gid_index: port.gid_index?,
+            gid_index,
+            is_first_gid,
         })
     }
 
@@ -72,6 +82,7 @@ impl<'a> Rdma<'a> {
             devices,
             networks,
             pairing,
+            addresses: proof.addresses,
         }
     }
 
@@ -87,6 +98,13 @@ impl<'a> Rdma<'a> {
 
     pub fn joins_all(&self, proof: &Proof) -> bool {
         unjoined(proof.nodes, self.paths()).is_none()
+    }
+
+    /// Each two nodes that it joins, in the file's order, with the hops of the way out.
+    pub fn joined_pairs(&self) -> BTreeMap<[NodeId; 2], Hops> {
+        self.paths()
+            .map(|path| (in_order(path.from.node, path.to.node), path.hops))
+            .collect()
     }
 
     pub fn is_soft(&self) -> bool {
@@ -131,7 +149,7 @@ impl<'a> Rdma<'a> {
     /// A node on which an old UCX would take a GID that is not the fabric's. It has one setting for all devices.
     pub fn gid_clash(&self, proof: &Proof) -> Option<NodeId> {
         for &node in proof.nodes {
-            let finds_own_gids = self.of_node(node).all(|device| device.port.first_gid);
+            let finds_own_gids = self.of_node(node).all(|device| device.is_first_gid);
             if self.gid_index(node).is_none() && !finds_own_gids {
                 return Some(node);
             }
@@ -145,7 +163,7 @@ impl<'a> Rdma<'a> {
         let soft: Vec<&Device> = self
             .devices
             .iter()
-            .filter(|device| device.port.soft)
+            .filter(|device| !device.port.has_pci_address())
             .collect();
         pairs(&soft)
             .find(|(a, b)| a.at.node == b.at.node && a.gid_index == b.gid_index)
@@ -170,7 +188,9 @@ fn is_proven(proof: &Proof, network: &Network) -> bool {
         .ports
         .iter()
         .all(|port| Device::at(proof, *port).is_some());
+    let is_relayed = proof.topology.has_relays() && network.paths.iter().any(|path| path.hops > 1);
     has_devices
+        && !(is_relayed && proof.has_slow_relay)
         && network
             .paths
             .iter()
@@ -189,14 +209,18 @@ pub fn one_device_each<'a>(proof: &Proof<'a>, networks: &[Network]) -> Option<Rd
     Some(Rdma::new(proof, vec![whole.clone()], Pairing::Any))
 }
 
-/// As many of the networks as one prefix length tells apart.
+/// As many of the networks as one prefix length tells apart, if that is more than one.
 pub fn by_subnet<'a>(proof: &Proof<'a>, networks: &[Network]) -> Option<Rdma<'a>> {
+    one_or_more_by_subnet(proof, networks).filter(|rdma| rdma.networks.len() > 1)
+}
+
+pub fn one_or_more_by_subnet<'a>(proof: &Proof<'a>, networks: &[Network]) -> Option<Rdma<'a>> {
     if !has_ip(proof) {
         return None;
     }
     let shortest = networks
         .iter()
-        .map(|network| proof.topology.port(network.ports[0]).address.prefix_len())
+        .filter_map(|network| Some(proof.address(network.ports[0])?.prefix_len()))
         .max()?;
     // Rails that share a subnet may still differ in a longer prefix, as NVIDIA's script for two Sparks has them.
     let mut prefix = shortest;
@@ -212,7 +236,7 @@ pub fn by_subnet<'a>(proof: &Proof<'a>, networks: &[Network]) -> Option<Rdma<'a>
             break;
         }
     }
-    if taken.len() < 2 {
+    if taken.is_empty() {
         return None;
     }
     Some(Rdma::new(proof, taken, Pairing::Subnet(prefix)))
@@ -235,8 +259,8 @@ fn told_apart(proof: &Proof, networks: &[Network], prefix: u8) -> Vec<Network> {
     taken
 }
 
-fn subnet(proof: &Proof, port: PortRef, prefix: u8) -> Ipv4Net {
-    Ipv4Net::new_assert(proof.topology.port(port).address.addr(), prefix).trunc()
+fn subnet(proof: &Proof, port: PortRef, prefix: u8) -> Option<Ipv4Net> {
+    Some(Ipv4Net::new_assert(proof.address(port)?.addr(), prefix).trunc())
 }
 
 /// RoCE version 1 has neither subnets nor routes.

@@ -8,7 +8,7 @@ use super::meter::Meter;
 use super::prepare::Ready;
 use super::traffic::Sent;
 use crate::cluster::Cluster;
-use crate::fabric::NodeId;
+use crate::fabric::{CableId, Fabric, NodeId, PortRef};
 use crate::node::protocol::job::Swept;
 
 /// How many chunks of output may wait for a slow reader.
@@ -16,7 +16,7 @@ const QUEUED_CHUNKS: usize = 16;
 
 pub struct Outcome {
     pub ending: Ending,
-    /// Each of the job's nodes, in the file's order.
+    /// Each of the job's nodes, in the order of their ranks.
     pub nodes: Vec<NodeOutcome>,
 }
 
@@ -26,6 +26,8 @@ pub struct NodeOutcome {
     pub status: Option<u8>,
     /// `None` if the node's counters could not be read.
     pub sent: Option<Sent>,
+    /// The RDMA packets that left each of its ports, where they were seen to be the job's own.
+    pub rdma_by_port: Vec<(PortRef, u64)>,
     /// `None` if the node could not be asked to end the job.
     pub swept: Option<Swept>,
 }
@@ -33,6 +35,15 @@ pub struct NodeOutcome {
 impl Outcome {
     pub fn sent(&self) -> Vec<Option<Sent>> {
         self.nodes.iter().map(|node| node.sent).collect()
+    }
+
+    /// The RDMA packets that the job sent into a cable, from either end.
+    pub fn rdma_over(&self, fabric: &Fabric, cable: CableId) -> u64 {
+        let ports = self.nodes.iter().flat_map(|node| &node.rdma_by_port);
+        ports
+            .filter(|(port, _)| fabric.cable_at(*port) == cable)
+            .map(|(_, packets)| packets)
+            .sum()
     }
 }
 
@@ -55,20 +66,34 @@ pub async fn launch(
         programs: &ready.programs,
     };
     let (ending, ends) = conductor.conduct(output, interruption).await;
-    let nodes = join_all(ends.into_iter().map(|end| node_outcome(&meter, end))).await;
+    let nodes = join_all(ends.into_iter().map(|end| node_outcome(&meter, ready, end))).await;
     Outcome { ending, nodes }
 }
 
-async fn node_outcome(meter: &Meter<'_>, end: NodeEnd) -> NodeOutcome {
+async fn node_outcome(meter: &Meter<'_>, ready: &Ready, end: NodeEnd) -> NodeOutcome {
     let mut outcome = NodeOutcome {
         node: end.node,
         status: end.status,
         sent: None,
+        rdma_by_port: Vec::new(),
         swept: None,
     };
-    if let Ok(ended) = end.ended {
-        outcome.sent = meter.sent_by(end.node, ended.opened_rdma).await;
-        outcome.swept = Some(ended.swept);
+    let Ok(ended) = end.ended else {
+        return outcome;
+    };
+    outcome.swept = Some(ended.swept);
+    let Some(mut reading) = meter.read_node(end.node, ended.opened_rdma).await else {
+        return outcome;
+    };
+    // What started the job is no reason to call it mixed.
+    if ready.choice.why_tcp.is_none()
+        && let Some(most) = ended.ranks_tcp
+    {
+        reading.sent.tcp_packets = reading.sent.tcp_packets.min(most);
+    }
+    outcome.sent = Some(reading.sent);
+    if ended.opened_rdma {
+        outcome.rdma_by_port = reading.rdma_by_port;
     }
     outcome
 }

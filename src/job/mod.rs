@@ -18,6 +18,7 @@ pub mod conduct;
 mod console;
 mod cut;
 mod devices;
+mod for_ucx;
 pub mod launch;
 pub mod libraries;
 mod marked;
@@ -26,6 +27,8 @@ pub mod memlock;
 pub mod meter;
 pub mod nccl;
 mod networks;
+#[cfg(test)]
+mod pair_tests;
 pub mod prepare;
 mod programs;
 pub mod proof;
@@ -75,6 +78,9 @@ pub async fn run(
 
     let topology = &cluster.topology;
     say(&text::opening(topology, job, &ready.choice));
+    for line in text::pairs(topology, &ready.choice) {
+        say(&line);
+    }
     for warning in text::warnings(topology, &ready, options.requires_rdma) {
         say(&warning);
     }

@@ -1,7 +1,8 @@
-//! The sets of ports through which the nodes of one job could reach each other. `nodes` is always in ascending order.
+//! The sets of ports through which the nodes of one job could reach each other.
 
 use std::collections::BTreeSet;
 
+use crate::fabric::short_way::ShortWays;
 use crate::fabric::{NodeId, Outage, Path, PortRef, Rail, Topology, ring};
 
 /// Ports of one rail, and the paths between them that a job would take. Each path is listed in one direction.
@@ -38,16 +39,20 @@ pub fn pairs<T: Copy>(items: &[T]) -> impl Iterator<Item = (T, T)> {
         .flat_map(|(index, a)| items[index + 1..].iter().map(move |b| (*a, *b)))
 }
 
+pub fn in_order<T: Ord + Copy>(a: T, b: T) -> [T; 2] {
+    [a.min(b), a.max(b)]
+}
+
 /// The first two of `nodes` that none of the paths joins.
 pub fn unjoined<'a>(
     nodes: &[NodeId],
     paths: impl IntoIterator<Item = &'a Path>,
 ) -> Option<(NodeId, NodeId)> {
-    let joined: BTreeSet<(NodeId, NodeId)> = paths
+    let joined: BTreeSet<[NodeId; 2]> = paths
         .into_iter()
-        .map(|path| (path.from.node, path.to.node))
+        .map(|path| in_order(path.from.node, path.to.node))
         .collect();
-    pairs(nodes).find(|pair| !joined.contains(pair))
+    pairs(nodes).find(|(a, b)| !joined.contains(&in_order(*a, *b)))
 }
 
 /// The [`direct`] networks, and then the [`bridged`] ones.
@@ -81,7 +86,7 @@ pub fn direct(topology: &Topology, nodes: &[NodeId]) -> Vec<Network> {
     networks
 }
 
-/// The ways, best first, in which layer-2 transit joins all the nodes through one port each:
+/// The ways, best first, in which other nodes' cards join all the nodes through one port each:
 /// for two nodes the ports that face each other, and on a ring all east or all west ports.
 pub fn bridged(topology: &Topology, nodes: &[NodeId]) -> Vec<Network> {
     let mut networks = Vec::new();
@@ -105,6 +110,19 @@ pub fn bridged(topology: &Topology, nodes: &[NodeId]) -> Vec<Network> {
         }
     }
     networks
+}
+
+/// For each rail, the paths that have routes between the nodes' short-way addresses.
+pub fn short_ways(topology: &Topology, nodes: &[NodeId], avoided: &Outage) -> Vec<Network> {
+    let ways = ShortWays::new(topology, avoided);
+    let mut by_rail = vec![Vec::new(); topology.fabric.rail_count()];
+    for (a, b) in pairs(nodes) {
+        for path in ways.between(a.min(b), a.max(b)) {
+            by_rail[path.rail.0].push(path);
+        }
+    }
+    by_rail.retain(|paths| !paths.is_empty());
+    by_rail.into_iter().map(Network::of_paths).collect()
 }
 
 /// For each rail under layer-2 transit, the ports that face each other without crossing a cable that `heal` avoids,
@@ -138,18 +156,18 @@ fn routed_on_rail(topology: &Topology, nodes: &[NodeId], avoided: &Outage, rail:
 }
 
 /// `heal` names a cable of rail 0, and avoids the cables in its place on every rail.
-fn crosses_avoided_cable(topology: &Topology, path: &Path, avoided: &Outage) -> bool {
-    // `heal` names a cable of rail 0, and avoids the cables in its place on every rail.
+pub fn crosses_avoided_cable(topology: &Topology, path: &Path, avoided: &Outage) -> bool {
     let cables = topology.paths.cables(path);
     cables.into_iter().any(|cable| {
-        avoided
-            .cables
-            .contains(&topology.fabric.on_first_rail(cable))
+        avoided.cables.contains(&cable)
+            || avoided
+                .cables
+                .contains(&topology.fabric.on_first_rail(cable))
     })
 }
 
 fn facing_paths(topology: &Topology, nodes: &[NodeId]) -> Vec<Path> {
-    if !topology.is_bridged() {
+    if !topology.is_bridged() && !topology.has_relays() {
         return Vec::new();
     }
     topology
@@ -157,7 +175,7 @@ fn facing_paths(topology: &Topology, nodes: &[NodeId]) -> Vec<Path> {
         .ports()
         .filter(|port| nodes.contains(&port.node))
         .flat_map(|port| topology.paths.facing(port))
-        .filter(|path| is_listed(nodes, path))
+        .filter(|path| is_listed(nodes, path) && topology.carries_rdma(path))
         .collect()
 }
 

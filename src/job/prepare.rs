@@ -15,8 +15,8 @@ use super::spec::Job;
 use super::survey;
 use super::tcp::Tcp;
 use crate::cluster::Cluster;
-use crate::error::Result;
-use crate::fabric::{NodeId, Outage, Path, PortRef};
+use crate::error::{Error, Result};
+use crate::fabric::{NodeId, Outage, Path, PortRef, Transport};
 use crate::node::protocol::job::{Prepare, Prepared};
 use crate::record::finding::Code;
 
@@ -36,7 +36,12 @@ pub async fn prepare(cluster: &mut Cluster, job: &Job) -> Result<Ready> {
     let (prepared, (library, found)) =
         tokio::try_join!(ask_nodes(cluster, job), ask_libraries(cluster, job))?;
     // An MPI job may use NCCL as well.
-    let needs = Needs::Transport(vec![library, Library::Nccl]);
+    let libraries = vec![library, Library::Nccl];
+    let needs = match job.transport {
+        None => Needs::Transport(libraries),
+        Some(Transport::Rdma) => Needs::Rdma(libraries),
+        Some(Transport::Tcp) => Needs::Transport(Vec::new()),
+    };
     let evidence = survey::survey(cluster, &job.nodes, needs, &found).await?;
 
     let proof = Proof::of(&evidence, &job.nodes);
@@ -44,6 +49,12 @@ pub async fn prepare(cluster: &mut Cluster, job: &Job) -> Result<Ready> {
     let own = readiness(&proof, job, library);
     let for_nccl = readiness(&proof, job, Library::Nccl);
     let mut choice = Choice::new(&proof, &own, &avoided);
+    if job.transport == Some(Transport::Rdma)
+        && let Some(why) = &choice.why_tcp
+    {
+        let message = format!("--transport rdma: this job can have none. {why}");
+        return Err(Error::could_not_run(message));
+    }
     let tcp = Tcp::of(&proof)?;
     choice
         .warnings
@@ -73,6 +84,9 @@ pub async fn prepare(cluster: &mut Cluster, job: &Job) -> Result<Ready> {
 }
 
 fn readiness<'a>(proof: &Proof<'a>, job: &Job, library: Library) -> Readiness<'a> {
+    if job.transport == Some(Transport::Tcp) {
+        return Readiness::told_to_use_tcp(library);
+    }
     // A container's daemon sets its limits.
     if library == Library::Nccl && job.mentions(&["docker", "podman", "nerdctl"]) {
         Readiness::under_other_limits(proof, library)

@@ -2,39 +2,49 @@
 
 use std::collections::HashMap;
 
-use super::networks::pairs;
-use crate::fabric::{CableId, NodeId, Outage, Path, PortRef, Topology, Transport, ring};
+use ipnet::Ipv4Net;
+
+use super::networks::{in_order, pairs};
+use crate::fabric::{CableId, NodeId, Outage, Path, PortRef, Topology, Transport, ring, short_way};
 use crate::facts::PortFacts;
 use crate::health::observe;
+use crate::measure::bandwidth::relays;
+use crate::measure::connection::Addresses;
 use crate::record::run::{Evidence, NodeRecord};
 
+#[derive(Clone)]
 pub struct Proof<'a> {
     pub evidence: &'a Evidence,
     pub topology: &'a Topology,
-    /// The job's nodes, in the file's order.
+    /// The job's nodes, in the order of their ranks.
     pub nodes: &'a [NodeId],
     /// The cables that have no carrier at one of the nodes.
     pub dark: Outage,
     /// What `heal` has withdrawn the routes between ports across.
     pub withdrawn: Outage,
+    /// Which of the ports' addresses it speaks of.
+    pub addresses: Addresses,
+    /// RDMA through a relay did no better than TCP.
+    pub has_slow_relay: bool,
     /// Whether each path that was tried passed. A proof crosses its path both ways, so the ends are in order.
-    passed: HashMap<(Transport, [PortRef; 2]), bool>,
+    passed: HashMap<(Addresses, Transport, [PortRef; 2]), bool>,
     /// The same for each pair of node addresses.
     joined: HashMap<[NodeId; 2], bool>,
     is_hopeful: bool,
-}
-
-fn in_order<T: Ord + Copy>(a: T, b: T) -> [T; 2] {
-    [a.min(b), a.max(b)]
 }
 
 impl<'a> Proof<'a> {
     pub fn of(evidence: &'a Evidence, nodes: &'a [NodeId]) -> Self {
         let topology = &evidence.topology;
         let mut passed = HashMap::new();
-        for path in &evidence.paths {
-            let key = (path.transport, in_order(path.from, path.to));
-            *passed.entry(key).or_insert(true) &= path.outcome.passed();
+        for (addresses, paths) in [
+            (Addresses::Ports, &evidence.paths),
+            (Addresses::ShortWay, &evidence.short_ways),
+        ] {
+            for path in paths {
+                let key = (addresses, path.transport, in_order(path.from, path.to));
+                *passed.entry(key).or_insert(true) &= path.outcome.passed();
+            }
         }
         let mut joined = HashMap::new();
         for path in &evidence.node_paths {
@@ -52,10 +62,24 @@ impl<'a> Proof<'a> {
             nodes,
             dark,
             withdrawn: evidence.avoided(),
+            addresses: Addresses::Ports,
+            has_slow_relay: !relays::losers(evidence).is_empty(),
             passed,
             joined,
             is_hopeful: false,
         }
+    }
+
+    /// For a validation, which probes the ports' own addresses. What holds of those is taken to hold of the short-way
+    /// addresses on the same ports, which a job probes for itself.
+    pub fn of_validation(evidence: &'a Evidence, nodes: &'a [NodeId]) -> Self {
+        let mut proof = Self::of(evidence, nodes);
+        for ((_, transport, ends), passed) in proof.passed.clone() {
+            proof
+                .passed
+                .insert((Addresses::ShortWay, transport, ends), passed);
+        }
+        proof
     }
 
     /// Counts each path that is still to be tried as proven. A choice made from this says what to probe next.
@@ -66,13 +90,37 @@ impl<'a> Proof<'a> {
         }
     }
 
-    pub fn is_tried(&self, transport: Transport, path: &Path) -> bool {
+    /// The same, but of the ports' short-way addresses.
+    pub fn by_short_way(&self) -> Self {
+        Self {
+            addresses: Addresses::ShortWay,
+            ..self.clone()
+        }
+    }
+
+    /// A port's address, with the network that it shares with its neighbours.
+    pub fn address(&self, at: PortRef) -> Option<Ipv4Net> {
+        let port = self.topology.port(at);
+        if self.addresses == Addresses::ShortWay {
+            return Some(Ipv4Net::new_assert(port.short_way?, short_way::PREFIX));
+        }
+        Some(port.address)
+    }
+
+    /// The first node that lacks the addresses and routes by which UCX chooses its ways.
+    pub fn unguided(&self) -> Option<&'a NodeRecord> {
+        self.records()
+            .find(|record| !record.held().is_some_and(|held| held.guides_ucx))
+    }
+
+    pub fn is_tried(&self, addresses: Addresses, transport: Transport, path: &Path) -> bool {
         self.passed
-            .contains_key(&(transport, in_order(path.from, path.to)))
+            .contains_key(&(addresses, transport, in_order(path.from, path.to)))
     }
 
     pub fn crossed(&self, transport: Transport, path: &Path) -> bool {
-        match self.passed.get(&(transport, in_order(path.from, path.to))) {
+        let key = (self.addresses, transport, in_order(path.from, path.to));
+        match self.passed.get(&key) {
             Some(passed) => *passed,
             None => self.is_hopeful && self.could_pass(path),
         }

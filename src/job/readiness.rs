@@ -14,9 +14,19 @@ pub struct Readiness<'a> {
     /// `None` means TCP.
     pub rdma: Option<Rdma<'a>>,
     pub shortfalls: Vec<Shortfall>,
+    is_told_to_use_tcp: bool,
 }
 
 impl<'a> Readiness<'a> {
+    pub fn told_to_use_tcp(library: Library) -> Self {
+        Self {
+            library,
+            rdma: None,
+            shortfalls: Vec::new(),
+            is_told_to_use_tcp: true,
+        }
+    }
+
     /// For a job that the ssh user starts.
     pub fn of(proof: &Proof<'a>, library: Library) -> Self {
         let mut readiness = Self::under_other_limits(proof, library);
@@ -40,6 +50,7 @@ impl<'a> Readiness<'a> {
             library,
             rdma: chosen,
             shortfalls: Vec::new(),
+            is_told_to_use_tcp: false,
         };
         readiness.add(shortfalls);
         readiness
@@ -59,6 +70,9 @@ impl<'a> Readiness<'a> {
         if self.rdma.is_some() {
             return None;
         }
+        if self.is_told_to_use_tcp {
+            return Some("That is what --transport asked for.".into());
+        }
         let mut reasons = Vec::new();
         for shortfall in self.shortfalls.iter().filter(|one| one.rules_out_rdma) {
             reasons.push(shortfall.to_string());
@@ -67,6 +81,23 @@ impl<'a> Readiness<'a> {
             return Some(why_tcp::explain(proof, self.library));
         }
         Some(reasons.join(" "))
+    }
+
+    /// The cause and the remedy, if an MPI job has RDMA between only some of its pairs.
+    pub fn why_some_tcp(&self, proof: &Proof) -> Option<String> {
+        let rdma = self.rdma.as_ref()?;
+        if self.library == Library::Nccl || rdma.joins_all(proof) {
+            return None;
+        }
+        Some(why_tcp::explain(proof, self.library))
+    }
+
+    /// What keeps an MPI job from the shorter way round, if it goes one way and something would help.
+    pub fn why_one_way(&self, proof: &Proof) -> Option<String> {
+        if !self.rdma.as_ref()?.is_one_way() {
+            return None;
+        }
+        why_tcp::explain_one_way(proof, self.library)
     }
 }
 

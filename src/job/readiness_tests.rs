@@ -30,9 +30,9 @@ fn met(evidence: &Evidence, library: Library) -> (bool, String) {
 #[test]
 fn the_limit_on_locked_memory_is_held_against_the_devices_that_the_job_gets() {
     for (transit, mib, has_rdma, is_told) in [
-        ("firmware", 8, false, true),
-        ("firmware", 64, false, true),
-        ("firmware", 96, true, true),
+        ("tc", 8, false, true),
+        ("tc", 64, false, true),
+        ("tc", 96, true, true),
         ("routed", 128, false, true),
         ("routed", 192, true, true),
         ("routed", 1024, true, false),
@@ -52,7 +52,7 @@ fn the_limit_on_locked_memory_is_held_against_the_devices_that_the_job_gets() {
 
 #[test]
 fn a_ucx_without_the_device_gets_tcp_and_the_command_of_the_nodes_own_system() {
-    let mut ring = fabric(3, "transit: firmware");
+    let mut ring = fabric(3, "transit: tc");
     ring.environment[2].facts.distribution = vec!["rocky".into(), "rhel".into()];
     for (ucx, has_rdma, told) in [
         (

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use crate::error::{Error, Result};
-use crate::fabric::NodeId;
+use crate::fabric::{NodeId, Transport};
 use crate::node::protocol::job::Environment;
 
 /// The size of a command with all its variables. A message to an agent holds up to five times as much.
@@ -13,7 +13,7 @@ const MAX_COMMAND_BYTES: usize = 1 << 20;
 const WORD_OVERHEAD: usize = 4;
 
 pub struct Job {
-    /// The nodes that run it, in the file's order.
+    /// The nodes that run it, in the order of their ranks.
     pub nodes: Vec<NodeId>,
     pub command: Vec<OsString>,
     /// The user's variables, which replace hopring's own.
@@ -22,6 +22,8 @@ pub struct Job {
     pub folder: Option<OsString>,
     /// Without this, each node runs the command once.
     pub mpi: Option<Mpi>,
+    /// The transport that the user asks for in place of the best.
+    pub transport: Option<Transport>,
 }
 
 pub struct Mpi {

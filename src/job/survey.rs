@@ -16,12 +16,14 @@ use crate::error::{Error, Exit, Result};
 use crate::fabric::{CableId, NodeId, Outage, Path, Transport};
 use crate::facts::Detail;
 use crate::health::{observe, outage};
+use crate::measure::connection::Addresses;
 use crate::measure::examine::{Purpose, examine};
 use crate::measure::paths::{Options, Prober};
+use crate::measure::streams;
 use crate::plan::probe::coverage;
 use crate::plan::probe::spec::TcpPort;
 use crate::progress::Progress;
-use crate::record::run::{Evidence, NodeRecord, PortRecord};
+use crate::record::run::{Evidence, NodeRecord, PathRecord, PortRecord};
 use crate::ssh::remote::Answer;
 
 /// How long to dial a node outside the job, which is asked only to help to find a dead cable.
@@ -72,13 +74,72 @@ async fn probe(
     let prober = Prober::new(cluster, &options);
     let best = next_paths(&evidence, nodes, needs);
     let node_paths = prober.node_paths(node_paths(cluster, nodes), &[TcpPort::Ephemeral]);
-    (evidence.node_paths, evidence.paths) = join(node_paths, prober.prove_all(&best)).await;
+    (evidence.node_paths, (evidence.paths, evidence.short_ways)) =
+        join(node_paths, best.prove(&prober)).await;
     loop {
         let next_best = next_paths(&evidence, nodes, needs);
-        if next_best.is_empty() {
+        if !next_best.is_empty() {
+            let (paths, short_ways) = next_best.prove(&prober).await;
+            evidence.paths.extend(paths);
+            evidence.short_ways.extend(short_ways);
+            continue;
+        }
+        let relayed = untried_relays(&evidence, nodes, needs);
+        if relayed.is_empty() {
             return Ok(evidence);
         }
-        evidence.paths.extend(prober.prove_all(&next_best).await);
+        streams::compare_relays(cluster, &mut evidence, &relayed).await;
+    }
+}
+
+/// The relayed paths that the job would take, unless they have been held against TCP or need not be.
+fn untried_relays(evidence: &Evidence, nodes: &[NodeId], needs: &Needs) -> Vec<Path> {
+    let mut relayed = Vec::new();
+    let Needs::Transport(libraries) = needs else {
+        return relayed;
+    };
+    if !evidence.topology.has_relays() || !evidence.streams.is_empty() {
+        return relayed;
+    }
+    let proof = Proof::of(evidence, nodes);
+    for rdma in libraries
+        .iter()
+        .filter_map(|library| rdma::choose(&proof, *library))
+    {
+        relayed.extend(rdma.paths().filter(|path| path.hops > 1));
+    }
+    relayed
+}
+
+/// Paths that are still to be probed.
+#[derive(Default)]
+struct Untried {
+    paths: Vec<(Path, Transport)>,
+    short_ways: Vec<Path>,
+}
+
+impl Untried {
+    fn add(&mut self, proof: &Proof, addresses: Addresses, transport: Transport, path: Path) {
+        if proof.is_tried(addresses, transport, &path) {
+            return;
+        }
+        if addresses == Addresses::ShortWay {
+            self.short_ways.push(path);
+        } else {
+            self.paths.push((path, transport));
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.paths.is_empty() && self.short_ways.is_empty()
+    }
+
+    async fn prove(&self, prober: &Prober<'_>) -> (Vec<PathRecord>, Vec<PathRecord>) {
+        join(
+            prober.prove_all(&self.paths),
+            prober.prove_short_ways(&self.short_ways),
+        )
+        .await
     }
 }
 
@@ -104,27 +165,31 @@ fn node_paths(cluster: &Cluster, nodes: &[NodeId]) -> Vec<(Path, Vec<CableId>)> 
 }
 
 /// The untried paths of the best choices that have not failed yet. None, if the nodes cannot be joined at all.
-fn next_paths(evidence: &Evidence, nodes: &[NodeId], needs: &Needs) -> Vec<(Path, Transport)> {
-    let Needs::Transport(libraries) = needs else {
-        return Vec::new();
+fn next_paths(evidence: &Evidence, nodes: &[NodeId], needs: &Needs) -> Untried {
+    let mut untried = Untried::default();
+    let (Needs::Transport(libraries) | Needs::Rdma(libraries)) = needs else {
+        return untried;
     };
     let hoped = Proof::of(evidence, nodes).hoping();
     let Ok(tcp) = Tcp::of(&hoped) else {
-        return Vec::new();
+        return untried;
     };
-    let mut paths = Vec::new();
     for path in tcp.paths {
-        paths.push((path, Transport::Tcp));
+        untried.add(&hoped, Addresses::Ports, Transport::Tcp, path);
     }
-    for library in libraries.iter() {
-        if let Some(rdma) = rdma::choose(&hoped, *library) {
-            paths.extend(rdma.paths().map(|path| (*path, Transport::Rdma)));
+    for rdma in libraries
+        .iter()
+        .filter_map(|library| rdma::choose(&hoped, *library))
+    {
+        for path in rdma.paths() {
+            untried.add(&hoped, rdma.addresses, Transport::Rdma, *path);
         }
     }
-    paths.retain(|(path, transport)| !hoped.is_tried(*transport, path));
-    paths.sort_by_key(|(path, transport)| (path.from, path.to, *transport));
-    paths.dedup();
-    paths
+    untried
+        .paths
+        .sort_by_key(|(path, transport)| (path.from, path.to, *transport));
+    untried.paths.dedup();
+    untried
 }
 
 /// Examines the whole fabric, and returns the cables that do not work and the nodes that show no life.

@@ -37,7 +37,8 @@ impl<'a> Tcp<'a> {
                 may_bind: true,
             });
         }
-        if let Some((Network { ports, paths }, may_bind)) = through_ports(proof) {
+        if let Some((Network { mut ports, paths }, may_bind)) = through_ports(proof) {
+            ports.sort_by_key(|port| proof.nodes.iter().position(|node| *node == port.node));
             let netdevs = ports.iter().map(|port| proof.netdev(*port)).collect();
             let addresses = ports
                 .iter()

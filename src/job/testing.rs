@@ -1,7 +1,7 @@
 //! Made-up evidence for the tests of job settings.
 
 use crate::fabric::testing::topology;
-use crate::fabric::{CableId, NodeId, Port, PortRef, Topology, Transport, ring};
+use crate::fabric::{CableId, NodeId, Port, PortRef, Topology, Transport, ring, short_way};
 use crate::facts::{Held, Link, PortFacts, RdmaPort};
 use crate::plan::detour::Avoided;
 use crate::plan::probe::coverage;
@@ -48,6 +48,7 @@ pub fn proven(topology: Topology) -> Evidence {
                 device,
                 port: 1,
                 gid_index: Some(3 + u16::from(is_odd)),
+                short_way_gid_index: port.short_way.map(|_| 5 + u16::from(is_odd)),
                 ..RdmaPort::default()
             }),
             ..PortFacts::default()
@@ -65,6 +66,7 @@ pub fn proven(topology: Topology) -> Evidence {
         record.facts.fabrics = vec![Held {
             ports,
             node_device: Some("hopring0".into()),
+            guides_ucx: true,
             ..Held::default()
         }];
         record.facts.links = vec![link("hopring0")];
@@ -84,16 +86,41 @@ pub fn proven(topology: Topology) -> Evidence {
         .between_all()
         .map(|path| testing::node_path(&topology, &path))
         .collect();
+    if short_way::exist(&topology) {
+        let facing = topology
+            .fabric
+            .ports()
+            .flat_map(|port| topology.paths.facing(port));
+        evidence.short_ways = facing
+            .map(|path| testing::path(&topology, &path, Transport::Rdma))
+            .collect();
+    }
     evidence.time = "2026-01-01T00:00:00Z".into();
     failing(evidence, |path| {
-        path.transport == Transport::Rdma && path.hops > 1 && !topology.is_bridged()
+        path.transport == Transport::Rdma && !topology.carries_rdma(&path.path())
     })
+}
+
+/// As an earlier release applied it, without the routes by which UCX chooses its ways.
+pub fn unguided(mut evidence: Evidence) -> Evidence {
+    for node in &mut evidence.environment {
+        node.facts.fabrics[0].guides_ucx = false;
+        for rdma in node
+            .ports
+            .iter_mut()
+            .filter_map(|port| port.facts.rdma.as_mut())
+        {
+            rdma.short_way_gid_index = None;
+        }
+    }
+    evidence
 }
 
 pub fn failing(mut evidence: Evidence, which: impl Fn(&PathRecord) -> bool) -> Evidence {
     evidence
         .paths
         .iter_mut()
+        .chain(&mut evidence.short_ways)
         .filter(|path| which(path))
         .for_each(|path| path.outcome = Outcome::fail("no reply"));
     evidence

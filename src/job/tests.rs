@@ -12,17 +12,20 @@ use crate::fabric::testing::nodes_at;
 use crate::fabric::testing::{full_mesh, with_workstations};
 use crate::fabric::{CableId, NodeId, Outage, PortRef, Transport};
 use crate::facts::{ForeignRoute, Ucx};
+use crate::measure::connection::Addresses;
 use crate::plan::wanted::routes;
 use crate::record::run::{Evidence, Outcome};
 
 const OLD_UCX: Library = Library::Ucx(Ucx::Version(1, 13));
 const NEW_UCX: Library = Library::Ucx(Ucx::Version(1, 22));
 
-/// The chosen ports and how they pair, or else why there are none.
+/// The chosen ports and how they pair, or else why some of UCX's pairs, or all of NCCL's, have none.
 fn choice(evidence: &Evidence, nodes: &[usize], library: Library) -> String {
     let nodes = nodes_at(nodes);
     let proof = Proof::of(evidence, &nodes);
-    let Some(rdma) = choose(&proof, library) else {
+    let chosen = choose(&proof, library);
+    let Some(rdma) = chosen.filter(|rdma| library == Library::Nccl || rdma.joins_all(&proof))
+    else {
         return why_tcp::explain(&proof, library);
     };
     let ports = rdma
@@ -130,7 +133,7 @@ fn ucx_is_not_left_to_route_between_soft_roce_devices_that_it_takes_for_one() {
         choice(&unprobed, &[0, 1, 2], NEW_UCX)
             .starts_with("UCX cannot tell the Soft-RoCE devices of n2 apart")
     );
-    assert!(choice(&chain, &[0, 1, 2], OLD_UCX).contains("this is UCX 1.13"));
+    assert!(choice(&chain, &[0, 1, 2], OLD_UCX).contains("here it is UCX 1.13"));
     chain.environment[1].ports[0]
         .facts
         .rdma
@@ -149,7 +152,7 @@ fn a_layer_2_chain_or_a_healed_ring_needs_a_ucx_that_reads_routes() {
     );
     assert!(
         choice(&chain, &[0, 1, 2], OLD_UCX)
-            .ends_with("this is UCX 1.13. For RDMA, use an Open MPI with UCX 1.19 or later.")
+            .ends_with("here it is UCX 1.13. For RDMA, use an MPI with UCX 1.19 or later.")
     );
     let mut ring = healed(fabric(4, "transit: firmware"), 0);
     let expected = "Route, 3 hops: n1:west0 n2:east0 n3:west0 n3:east0 n4:west0 n4:east0";
@@ -162,7 +165,9 @@ fn a_layer_2_chain_or_a_healed_ring_needs_a_ucx_that_reads_routes() {
         port: Some("west0".into()),
     };
     ring.environment[2].facts.routes.push(route);
-    assert!(choose(&Proof::of(&ring, &nodes_at(&[0, 1, 2, 3])), NEW_UCX).is_none());
+    let nodes = nodes_at(&[0, 1, 2, 3]);
+    let rdma = choose(&Proof::of(&ring, &nodes), NEW_UCX).unwrap();
+    assert_eq!(rdma.pairing, Pairing::Subnet(30));
 }
 
 #[test]
@@ -302,37 +307,43 @@ fn a_refusal_names_the_cut_or_the_cable_to_heal_round() {
     insta::assert_snapshot!(explained.join("\n"));
 }
 
-/// What the manual promises where every path that can pass has. Cable `n` leads from node `n` to the next.
-fn must_have_rdma(
+/// The pairs to which the manual promises RDMA where every path that can pass has. Cable `n` leads from node `n` to the next.
+fn promised_pairs(
     count: usize,
     layout: &str,
     transit: &str,
     nodes: &[usize],
     dead: Option<usize>,
-) -> bool {
-    if nodes.len() < 2 {
-        return false;
-    }
-    if transit == "tc" {
-        return true;
-    }
+) -> usize {
     let cables = if layout == "ring" { count } else { count - 1 };
-    pairs(nodes).all(|(a, b)| {
-        (0..cables)
-            .filter(|cable| Some(*cable) != dead)
-            .any(|cable| [(a, b), (b, a)].contains(&(cable, (cable + 1) % count)))
-    })
+    let mut promised = 0;
+    for (a, b) in pairs(nodes) {
+        let mut ways = Vec::new();
+        if (a..b).all(|cable| Some(cable) != dead) {
+            ways.push(b - a);
+        }
+        if cables == count && (0..a).chain(b..count).all(|cable| Some(cable) != dead) {
+            ways.push(count - (b - a));
+        }
+        let reach = match transit {
+            "routed" => 1,
+            "relay" => 4,
+            _ => count,
+        };
+        promised += usize::from(ways.iter().any(|hops| *hops <= reach));
+    }
+    promised
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(12), cases: 400, ..Default::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(12), cases: 1500, ..Default::default() })]
 
     /// Pairs the devices as UCX would, from the addresses and the planned routes alone. TCP needs a reason.
     #[test]
-    fn whatever_ucx_would_pair_has_passed_and_joins_every_two_nodes(
+    fn whatever_ucx_would_pair_has_passed_and_joins_every_promised_pair(
         count in 2..=7usize,
         layout in prop::sample::select(&["ring", "chain"][..]),
-        transit in prop::sample::select(&["routed", "tc"][..]),
+        transit in prop::sample::select(&["routed", "tc", "firmware", "relay"][..]),
         rails in prop::sample::select(&["", TWO_RAILS][..]),
         members in 0..128usize,
         dead in prop::option::of(0..7usize),
@@ -344,16 +355,17 @@ proptest! {
             evidence = healed(evidence, cable);
         }
         let mut has_broken_path = false;
-        if let Some(path) = broken.and_then(|number| evidence.paths.get_mut(number)) {
+        if let Some(broken) = broken.and_then(|number| evidence.paths.get(number)).cloned() {
             has_broken_path = true;
-            path.outcome = Outcome::fail("no reply");
+            evidence = failing(evidence, |path| (path.from, path.to, path.transport) == (broken.from, broken.to, broken.transport));
         }
         let nodes = Vec::from_iter((0..count).filter(|node| members >> node & 1 == 1));
         let ids = nodes_at(&nodes);
         let proof = Proof::of(&evidence, &ids);
+        let promised = promised_pairs(count, layout, transit, &nodes, dead);
         let Some(rdma) = choose(&proof, NEW_UCX) else {
             prop_assert!(
-                has_broken_path || !must_have_rdma(count, layout, transit, &nodes, dead),
+                has_broken_path || promised == 0,
                 "{}", why_tcp::explain(&proof, NEW_UCX)
             );
             return Ok(());
@@ -364,17 +376,22 @@ proptest! {
             let is_paired = match rdma.pairing {
                 Pairing::Any => true,
                 Pairing::Subnet(prefix) => (a.address.to_bits() ^ b.address.to_bits()).leading_zeros() >= prefix.into(),
-                Pairing::Route => routes::of_node(&evidence.topology, a.at.node, &Outage::of_cables(dead.map(CableId)))
-                    .iter()
-                    .any(|(port, route)| *port == a.at && !route.unreachable && route.to.contains(&b.address)),
+                Pairing::Route => {
+                    let outage = Outage::of_cables(dead.map(CableId));
+                    let mut routes = routes::of_node(&evidence.topology, a.at.node, &outage);
+                    routes.extend(routes::to_short_ways(&evidence.topology, a.at.node, &outage));
+                    routes.iter().any(|(port, route)| *port == a.at && !route.unreachable && route.to.contains(&b.address))
+                }
             };
             if is_paired {
-                let probes = evidence.paths.iter().filter(|path| path.transport == Transport::Rdma);
+                let tried = if rdma.addresses == Addresses::ShortWay { &evidence.short_ways } else { &evidence.paths };
+                let probes = tried.iter().filter(|path| path.transport == Transport::Rdma);
                 let probes = Vec::from_iter(probes.filter(|path| [[a.at, b.at], [b.at, a.at]].contains(&[path.from, path.to])));
                 prop_assert!(!probes.is_empty() && probes.iter().all(|path| path.outcome.passed()));
                 joined.insert((a.at.node, b.at.node));
             }
         }
-        prop_assert_eq!(joined.len(), pairs(&nodes).count());
+        prop_assert_eq!(joined.len(), rdma.joined_pairs().len());
+        prop_assert!(has_broken_path || joined.len() == promised, "{joined:?} of {promised}");
     }
 }

@@ -6,9 +6,11 @@ use super::launch::Outcome;
 use super::prepare::Ready;
 use super::spec::Job;
 use super::traffic::{JobTransport, Sent};
-use crate::fabric::{NodeId, Topology};
+use crate::fabric::{NodeId, Topology, Transport};
 use crate::node::protocol::job::{Role, Swept};
-use crate::units::count;
+use crate::units::{count, list};
+
+const MOST_NAMED: usize = 8;
 
 pub const INPUT_IS_DROPPED: &str = "warning: a job's standard input is empty. To give it a file on the nodes, run sh -c 'CMD < FILE'.";
 
@@ -53,6 +55,10 @@ fn set_up(choice: &Choice) -> String {
         "with NCCL set up for RDMA"
     };
     let mut text = rdma.to_owned();
+    if choice.why_some_tcp.is_some() {
+        let joined = choice.pairs_over(Transport::Rdma).count();
+        text += &format!(" between {joined} of {} pairs", choice.pairs.len());
+    }
     if choice.lanes > 1 {
         text += &format!(" on {} rails", choice.lanes);
     }
@@ -60,6 +66,27 @@ fn set_up(choice: &Choice) -> String {
         text += &format!(", which needs {need}");
     }
     text
+}
+
+/// Which pairs get what and why, unless all get the best that there is.
+pub fn pairs(topology: &Topology, choice: &Choice) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Some(why) = &choice.why_some_tcp {
+        let rdma = pairs_over(topology, choice, Transport::Rdma);
+        let tcp = pairs_over(topology, choice, Transport::Tcp);
+        lines.push(format!("RDMA: {rdma}."));
+        lines.push(format!("TCP: {tcp}. {why}"));
+    }
+    lines.extend(choice.why_one_way.clone());
+    lines
+}
+
+fn pairs_over(topology: &Topology, choice: &Choice, transport: Transport) -> String {
+    let pairs: Vec<String> = choice
+        .pairs_over(transport)
+        .map(|pair| topology.names(pair.nodes).join("/"))
+        .collect();
+    list(&pairs, MOST_NAMED)
 }
 
 /// What the user should know before the job starts.
@@ -80,6 +107,11 @@ pub fn warnings(topology: &Topology, ready: &Ready, requires_rdma: bool) -> Vec<
         lines.push(format!(
             "warning: --require rdma is unlikely to be met. {why}"
         ));
+    }
+    if requires_rdma && choice.why_some_tcp.is_some() {
+        lines.push(
+            "warning: --require rdma is met only if the pairs with TCP exchange no data.".into(),
+        );
     }
     if !ready.without_folder.is_empty() {
         lines.push(format!(
@@ -149,7 +181,10 @@ pub fn closing(
     let rdma: u64 = sent.iter().map(|node| node.rdma_packets).sum();
     let tcp: u64 = sent.iter().map(|node| node.tcp_packets).sum();
     match transport {
-        JobTransport::Rdma => format!("The job ran over RDMA: its nodes sent {rdma} RDMA packets."),
+        JobTransport::Rdma => format!(
+            "The job ran over RDMA: its nodes sent {rdma} RDMA packets.{}",
+            by_cable(topology, choice, outcome)
+        ),
         JobTransport::Tcp => format!(
             "The job ran over TCP: its nodes sent {tcp} TCP packets on the fabric. {}",
             why_not_rdma(choice)
@@ -164,11 +199,34 @@ pub fn closing(
                 None => String::new(),
             };
             format!(
-                "The job's transport was mixed: its nodes sent {rdma} RDMA packets{idle} and {tcp} TCP packets."
+                "The job's transport was mixed: its nodes sent {rdma} RDMA packets{idle} and {tcp} TCP packets.{}",
+                by_cable(topology, choice, outcome)
             )
         }
         JobTransport::Unknown => why_unknown(topology, outcome, rdma, tcp),
     }
+}
+
+/// A further sentence on the cables that were to carry RDMA, if there are several.
+fn by_cable(topology: &Topology, choice: &Choice, outcome: &Outcome) -> String {
+    let all = choice.rdma_cables.len();
+    if all < 2 {
+        return String::new();
+    }
+    let mut idle = Vec::new();
+    for &cable in &choice.rdma_cables {
+        if outcome.rdma_over(&topology.fabric, cable) == 0 {
+            idle.push(topology.label(topology.fabric.cables()[cable].from));
+        }
+    }
+    if idle.is_empty() {
+        return format!(" RDMA crossed each of its {all} cables.");
+    }
+    let crossed = all - idle.len();
+    format!(
+        " RDMA crossed {crossed} of its {all} cables, and not at {}.",
+        list(&idle, MOST_NAMED)
+    )
 }
 
 /// What to try after a job that was set up for RDMA, and failed before it had used that.
@@ -177,7 +235,9 @@ pub fn what_to_try(choice: &Choice, ending: &Ending, transport: JobTransport) ->
         return None;
     };
     // A shell's statuses for a program that could not be started.
-    if choice.why_tcp.is_some() || transport == JobTransport::Rdma || matches!(status, 126 | 127) {
+    let is_as_set_up = transport == JobTransport::Rdma
+        || (transport == JobTransport::Mixed && choice.why_some_tcp.is_some());
+    if choice.why_tcp.is_some() || is_as_set_up || matches!(status, 126 | 127) {
         return None;
     }
     let need = match &choice.unseen_need {
@@ -198,6 +258,8 @@ pub fn what_to_try(choice: &Choice, ending: &Ending, transport: JobTransport) ->
 fn why_not_rdma(choice: &Choice) -> &str {
     if let Some(why) = &choice.why_tcp {
         why
+    } else if choice.why_some_tcp.is_some() {
+        "Either the pairs with RDMA exchanged nothing, or a wrapper, an --env or a file sets pml, btl or UCX_TLS."
     } else if choice.is_mpi() {
         "RDMA was set up. Look for a wrapper, an --env or a file that sets pml, btl or UCX_TLS."
     } else {

@@ -9,6 +9,8 @@ use crate::facts::Counters;
 
 /// Starting and ending an MPI job takes each node up to about this many TCP packets.
 const CONTROL_PACKETS: u64 = 250;
+/// Of those, a rank sends up to about this many to a far node itself, if it meets that only in MPI's own barriers.
+const BARRIER_PACKETS: u64 = 30;
 /// Beyond those, a job is on RDMA while it sends this many RDMA packets for each one of TCP.
 const RDMA_PER_TCP: u64 = 20;
 /// What a node may send while the probes' connections close.
@@ -31,6 +33,8 @@ pub enum SetUp {
     Rdma,
     /// Its data has no TCP to fall back on, but its daemons use some, however little the job itself sends.
     MpiOverRdma,
+    /// Some of its pairs have TCP for their data, though they may send none.
+    MpiOverBoth,
     /// RDMA, for a job whose data is known to take this many packets from each node. Any TCP is then not its data.
     RdmaOfAtLeast(u64),
 }
@@ -46,9 +50,11 @@ pub struct Sent {
 
 impl Sent {
     /// `None` if a counter was reset meanwhile.
-    pub fn between(before: Counters, after: Counters, opened_rdma: bool) -> Option<Self> {
+    pub fn between(before: &Counters, after: &Counters, opened_rdma: bool) -> Option<Self> {
         let port_packets = after.port_packets.checked_sub(before.port_packets)?;
-        let rdma_packets = after.rdma_packets.checked_sub(before.rdma_packets)?;
+        let rdma_packets = after
+            .all_rdma_packets()
+            .checked_sub(before.all_rdma_packets())?;
         let soft_rdma_packets = after
             .soft_rdma_packets
             .checked_sub(before.soft_rdma_packets)?;
@@ -70,7 +76,9 @@ impl Sent {
     pub fn falls_short(&self, set_up: SetUp) -> bool {
         match set_up {
             SetUp::RdmaOfAtLeast(least) => self.rdma_packets < least,
-            SetUp::Tcp | SetUp::Rdma | SetUp::MpiOverRdma => self.rdma_packets == 0,
+            SetUp::Tcp | SetUp::Rdma | SetUp::MpiOverRdma | SetUp::MpiOverBoth => {
+                self.rdma_packets == 0
+            }
         }
     }
 }
@@ -95,7 +103,7 @@ pub fn judge(nodes: &[Option<Sent>], set_up: SetUp) -> JobTransport {
     let control = CONTROL_PACKETS * read.len() as u64;
 
     let on_rdma = read.iter().filter(|node| node.used_rdma(set_up)).count();
-    if on_rdma == read.len() && tcp <= most_tcp_beside(rdma, control, set_up) {
+    if on_rdma == read.len() && tcp <= most_tcp_beside(rdma, read.len() as u64, set_up) {
         return JobTransport::Rdma;
     }
     if on_rdma > 0 {
@@ -116,14 +124,22 @@ pub fn judge(nodes: &[Option<Sent>], set_up: SetUp) -> JobTransport {
     }
 }
 
-/// The most TCP packets that a job on RDMA may send beside `rdma` RDMA packets. Starting it takes up to `control`.
-fn most_tcp_beside(rdma: u64, control: u64, set_up: SetUp) -> u64 {
+/// The most TCP packets that a job on RDMA may send beside `rdma` RDMA packets, from so many nodes.
+fn most_tcp_beside(rdma: u64, nodes: u64, set_up: SetUp) -> u64 {
+    let control = CONTROL_PACKETS * nodes;
     match set_up {
         SetUp::Tcp => control.min(rdma / RDMA_PER_TCP),
         SetUp::Rdma => control.min(rdma / 2).max(rdma / RDMA_PER_TCP),
         SetUp::MpiOverRdma => control.max(rdma / RDMA_PER_TCP),
+        // A TCP packet may be twice the size of RDMA's, and far pairs may hold a job up with few. So no share is let pass.
+        SetUp::MpiOverBoth => BARRIER_PACKETS * nodes * far_rounds(nodes),
         SetUp::RdmaOfAtLeast(_) => u64::MAX,
     }
+}
+
+/// A barrier doubles its reach in each round, and the first reaches only neighbours.
+fn far_rounds(nodes: u64) -> u64 {
+    u64::from(nodes.next_power_of_two().ilog2()).max(2) - 1
 }
 
 #[cfg(test)]
@@ -161,6 +177,13 @@ mod tests {
             JobTransport::Mixed
         );
         assert_eq!(of(&[(0, 900, true), (0, 900, true)]), JobTransport::Tcp);
+    }
+
+    #[test]
+    fn where_some_pairs_have_tcp_any_data_between_them_makes_the_job_mixed() {
+        let with_tcp = |packets| under(SetUp::MpiOverBoth, &[(900_000, packets, true); 4]);
+        assert_eq!(with_tcp(20), JobTransport::Rdma);
+        assert_eq!(with_tcp(60), JobTransport::Mixed);
     }
 
     #[test]
@@ -219,10 +242,10 @@ mod tests {
             let after = Counters {
                 port_packets,
                 soft_rdma_packets,
-                rdma_packets: soft_rdma_packets,
+                rdma_packets: vec![soft_rdma_packets],
                 tcp_segments,
             };
-            Sent::between(Counters::default(), after, false)
+            Sent::between(&Counters::default(), &after, false)
                 .unwrap()
                 .tcp_packets
         };
@@ -232,11 +255,11 @@ mod tests {
         );
         assert_eq!(
             Sent::between(
-                Counters {
+                &Counters {
                     port_packets: 1,
                     ..Counters::default()
                 },
-                Counters::default(),
+                &Counters::default(),
                 true
             ),
             None

@@ -39,12 +39,29 @@ impl Verdict {
                 "sent": node.sent,
             }));
         }
+        let mut pairs = Vec::new();
+        for pair in &choice.pairs {
+            pairs.push(json!({
+                "nodes": topology.names(pair.nodes),
+                "transport": pair.transport,
+                "hops": pair.hops,
+            }));
+        }
+        let mut cables = Vec::new();
+        for &cable in &choice.rdma_cables {
+            cables.push(json!({
+                "at": topology.label(topology.fabric.cables()[cable].from),
+                "rdma_packets": outcome.rdma_over(&topology.fabric, cable),
+            }));
+        }
         let report = json!({
             "transport": transport,
             "exit": status,
-            "why_tcp": choice.why_tcp,
+            "why_tcp": choice.why_any_tcp(),
             "most_hops": choice.most_hops,
             "nodes": nodes,
+            "pairs": pairs,
+            "cables": cables,
         });
 
         let mut last_lines = Vec::new();

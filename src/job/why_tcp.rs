@@ -1,11 +1,15 @@
-//! Why a job's nodes have no RDMA, and what would give it.
+//! Why some or all of a job's pairs have no RDMA or go the long way round, and what would mend that.
 
-use super::memlock;
+use std::fmt;
+
+use super::devices::has_ip;
 use super::networks::{self, unjoined};
 use super::proof::Proof;
 use super::rdma::{self, Device, Library, Pairing, Rdma};
-use crate::fabric::{Layout, RoceMode, Transport};
+use super::{for_ucx, memlock};
+use crate::fabric::{Layout, MAX_RELAYS, RoceMode, Transit, Transport, short_way};
 use crate::facts::Ucx;
+use crate::measure::bandwidth::relays;
 use crate::record::run::{PathRecord, Status};
 
 const VALIDATE: &str = "Run hopring validate to see why";
@@ -25,70 +29,110 @@ impl Reason {
     }
 }
 
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}. {}.", self.cause, self.remedy)
+    }
+}
+
 /// Two sentences: the cause, then the remedy.
 pub fn explain(proof: &Proof, library: Library) -> String {
-    let Reason { cause, remedy } = first_reason(proof, library);
-    format!("{cause}. {remedy}.")
+    first_reason(proof, library).to_string()
+}
+
+/// The same for an MPI job whose messages go round a chained ring one way.
+pub fn explain_one_way(proof: &Proof, library: Library) -> Option<String> {
+    let Library::Ucx(ucx) = library else {
+        return None;
+    };
+    if !short_way::are_wanted(proof.topology) {
+        return None;
+    }
+    if let Some(reason) = no_room(proof).or_else(|| not_applied(proof)) {
+        return Some(reason.to_string());
+    }
+    if ucx.reads_routes() {
+        return Some(first_reason(proof, library).to_string());
+    }
+    let hoped = Proof::of(proof.evidence, proof.nodes).hoping();
+    let hops = for_ucx::by_short_way(&hoped)?.most_hops(&hoped);
+    Some(format!(
+        "With UCX 1.19 or later each pair would take the shorter way: 1 hop between neighbours, and {hops} at most. Here {}.",
+        version(ucx)
+    ))
 }
 
 fn first_reason(proof: &Proof, library: Library) -> Reason {
     if let Some(reason) = ruled_out(proof) {
         return reason;
     }
-    if let Library::Ucx(ucx) = library
-        && let Some(reason) = fault_of_ucx(proof, ucx)
-    {
-        return reason;
-    }
-    if let Some(reason) = missing_device(proof) {
-        return reason;
-    }
-    if let Some(reason) = dark_cable(proof) {
-        return reason;
-    }
-    if let Some(reason) = no_same_port_paths(proof) {
-        return reason;
-    }
-    if let Some(reason) = failed_path(proof) {
-        return reason;
-    }
-    unsuited(library)
+    let ucx = match library {
+        Library::Ucx(ucx) => Some(ucx),
+        Library::Libfabric if rdma::libfabric_takes_ucx(proof) => Some(Ucx::Unknown),
+        Library::Libfabric | Library::Nccl => None,
+    };
+    let of_library = match ucx {
+        Some(ucx) => fault_of_ucx(proof, ucx),
+        None => no_cable(proof),
+    };
+    of_library
+        .or_else(|| missing_device(proof))
+        .or_else(|| dark_cable(proof))
+        .or_else(|| slow_relay(proof))
+        .or_else(|| no_same_port_paths(proof))
+        .or_else(|| failed_path(proof))
+        .or_else(|| no_cable(proof))
+        .or_else(|| avoided_cable(proof))
+        .unwrap_or_else(|| unsuited(library))
 }
 
 /// What no probe and no library could change.
 fn ruled_out(proof: &Proof) -> Option<Reason> {
-    let Proof {
-        topology, nodes, ..
-    } = proof;
-    if nodes.len() == 1 {
+    if proof.nodes.len() == 1 {
         return Some(Reason::new(
             "The job has one node",
             "RDMA is only for traffic between nodes",
         ));
     }
-    if topology.roce.mode == RoceMode::Off {
+    if proof.topology.roce.mode == RoceMode::Off {
         return Some(Reason::new(
             "The topology file turns RoCE off",
             "For RDMA, use ports that have it, and remove `roce: off`",
         ));
     }
+    None
+}
+
+/// Two of the nodes are further apart than the transit carries RDMA.
+fn no_cable(proof: &Proof) -> Option<Reason> {
+    let Proof {
+        topology, nodes, ..
+    } = proof;
     if topology.is_bridged() {
         return None;
     }
-    let mut direct = networks::direct(topology, nodes);
-    direct.retain(|network| topology.port(network.ports[0]).rdma);
-    let (a, b) = unjoined(nodes, direct.iter().flat_map(|network| &network.paths))?;
-    let transit = if topology.layout == Layout::Mesh {
+    let mut networks = networks::direct(topology, nodes);
+    networks.retain(|network| topology.port(network.ports[0]).rdma);
+    if topology.has_relays() {
+        networks = networks::short_ways(topology, nodes, &proof.withdrawn);
+    }
+    let (a, b) = unjoined(nodes, networks.iter().flat_map(|network| &network.paths))?;
+    let pair = format!("{} and {}", proof.name(a), proof.name(b));
+    if topology.has_relays() {
+        return Some(Reason::new(
+            format!(
+                "RDMA is relayed through {MAX_RELAYS} nodes at most, and {pair} have more between them"
+            ),
+            "For RDMA, choose --nodes that are nearer",
+        ));
+    }
+    let transit = if topology.layout == Layout::Mesh || topology.transit != Some(Transit::Routed) {
         ""
     } else {
-        ", or use `transit: firmware` on ConnectX-5 cards"
+        ", or use `transit: firmware` on ConnectX-5 cards or `relay` on ConnectX-7"
     };
     Some(Reason::new(
-        format!(
-            "No RoCE cable joins {} and {}, and routing cannot carry RDMA",
-            proof.name(a),
-            proof.name(b)
-        ),
+        format!("No RoCE cable joins {pair}, and routing cannot carry RDMA"),
         format!("For RDMA, choose --nodes that are all cabled to each other{transit}"),
     ))
 }
@@ -100,39 +144,86 @@ fn fault_of_ucx(proof: &Proof, ucx: Ucx) -> Option<Reason> {
             "For RDMA, use one that was built --with-ucx",
         ));
     }
+    if proof.nodes.len() == 2 {
+        return None;
+    }
+    if !has_ip(proof) && no_cable(proof).is_some() {
+        return Some(Reason::new(
+            "Under RoCE v1, UCX cannot be told which device leads to which node",
+            "For RDMA, choose two --nodes that share a cable",
+        ));
+    }
     // Paths that UCX could not use have not been probed.
     let hoped = Proof::of(proof.evidence, proof.nodes).hoping();
-    if let Some(reason) = too_old(&hoped, ucx) {
+    let lacks_tcp =
+        for_ucx::neighbours(&hoped, ucx).is_some() && !for_ucx::takes_tcp_beside(&hoped, ucx);
+    if (lacks_tcp || short_way::exist(proof.topology))
+        && let Some(reason) = not_applied(proof)
+    {
         return Some(reason);
     }
-    look_alikes(&hoped)
+    too_old(&hoped, ucx)
+        .or_else(|| look_alikes(&hoped))
+        .or_else(|| no_room(proof))
 }
 
-/// Whether a newer UCX would have done.
+fn not_applied(proof: &Proof) -> Option<Reason> {
+    let name = &proof.unguided()?.name;
+    Some(Reason::new(
+        format!(
+            "An earlier hopring applied this fabric, so {name} lacks the routes by which UCX chooses a way to each node"
+        ),
+        "Run hopring apply",
+    ))
+}
+
+fn no_room(proof: &Proof) -> Option<Reason> {
+    let topology = proof.topology;
+    if !short_way::are_wanted(topology) || short_way::exist(topology) {
+        return None;
+    }
+    Some(Reason::new(
+        format!(
+            "{} has no room for the addresses by which UCX takes the shorter way",
+            topology.subnet
+        ),
+        "Use a larger `subnet`",
+    ))
+}
+
+fn version(ucx: Ucx) -> String {
+    match ucx {
+        Ucx::Version(major, minor) => format!("it is UCX {major}.{minor}"),
+        Ucx::Missing | Ucx::Unknown => "its version is not known".into(),
+    }
+}
+
+/// Whether a newer UCX would join more pairs.
 fn too_old(hoped: &Proof, ucx: Ucx) -> Option<Reason> {
     if ucx.reads_routes() {
         return None;
     }
-    let found = match ucx {
-        Ucx::Version(major, minor) => format!("this is UCX {major}.{minor}"),
-        Ucx::Missing | Ucx::Unknown => "the version here is not known".into(),
-    };
-    let with_newer = match rdma::choose(hoped, Library::Ucx(Ucx::READS_ROUTES)) {
-        Some(rdma) => rdma,
-        None => joined_by_route(hoped)?,
-    };
-    let remedy = "For RDMA, use an Open MPI with UCX 1.19 or later";
+    let joined = for_ucx::choose(hoped, ucx).map_or(0, |rdma| rdma.joined_pairs().len());
+    let with_newer = [
+        for_ucx::choose(hoped, Ucx::READS_ROUTES),
+        joined_by_route(hoped),
+    ]
+    .into_iter()
+    .flatten()
+    .find(|rdma| rdma.joined_pairs().len() > joined)?;
+    let found = version(ucx);
+    let remedy = "For RDMA, use an MPI with UCX 1.19 or later";
     if with_newer.pairing == Pairing::Route {
         return Some(Reason::new(
             format!(
-                "Nodes in a chain need a UCX that chooses its ports by the routes, and {found}"
+                "RDMA through other nodes needs a UCX that chooses its ports by the routes, and here {found}"
             ),
             remedy,
         ));
     }
     let node = hoped.name(with_newer.gid_clash(hoped)?);
     Some(Reason::new(
-        format!("The fabric's GID has a different index on each port of {node}, and {found}"),
+        format!("The fabric's GID has a different index on each port of {node}, and here {found}"),
         format!("{remedy}, or take the other addresses off those ports"),
     ))
 }
@@ -148,7 +239,31 @@ fn look_alikes(hoped: &Proof) -> Option<Reason> {
 }
 
 fn joined_by_route<'a>(proof: &Proof<'a>) -> Option<Rdma<'a>> {
-    rdma::by_route(proof).filter(|rdma| rdma.joins_all(proof))
+    for_ucx::by_short_way(proof)
+        .or_else(|| for_ucx::by_route(proof).filter(|rdma| rdma.joins_all(proof)))
+}
+
+fn slow_relay(proof: &Proof) -> Option<Reason> {
+    let loser = relays::losers(proof.evidence).into_iter().next()?;
+    Some(Reason::new(
+        loser.describe(proof.evidence),
+        "To use the relays all the same, as for small messages, give hopring run --transport rdma",
+    ))
+}
+
+fn avoided_cable(proof: &Proof) -> Option<Reason> {
+    let topology = proof.topology;
+    let direct = networks::direct(topology, proof.nodes);
+    let mut paths = direct.iter().flat_map(|network| &network.paths);
+    let path =
+        paths.find(|path| networks::crosses_avoided_cable(topology, path, &proof.withdrawn))?;
+    Some(Reason::new(
+        format!(
+            "The cable at {} is out of use",
+            topology.short_label(path.from)
+        ),
+        "Repair it, and run hopring heal",
+    ))
 }
 
 fn missing_device(proof: &Proof) -> Option<Reason> {
@@ -166,7 +281,7 @@ fn missing_device(proof: &Proof) -> Option<Reason> {
 
 fn dark_cable(proof: &Proof) -> Option<Reason> {
     let topology = proof.topology;
-    let remedy = if !topology.is_bridged() {
+    let remedy = if !topology.is_bridged() && !topology.has_relays() {
         "Repair it"
     } else if topology.layout == Layout::Ring && proof.withdrawn.is_empty() {
         "Repair it, or run hopring heal"
@@ -206,10 +321,16 @@ fn no_same_port_paths(proof: &Proof) -> Option<Reason> {
 }
 
 fn failed_path(proof: &Proof) -> Option<Reason> {
-    let path = proof.evidence.paths.iter().find(|path| {
+    let mut tried = proof
+        .evidence
+        .short_ways
+        .iter()
+        .chain(&proof.evidence.paths);
+    let path = tried.find(|path| {
         proof.nodes.contains(&path.from.node)
             && proof.nodes.contains(&path.to.node)
             && path.transport == Transport::Rdma
+            && proof.topology.carries_rdma(&path.path())
             && !path.outcome.passed()
     })?;
     let reason = path.outcome.reason.as_deref();

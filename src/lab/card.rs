@@ -21,6 +21,7 @@ impl Card {
     pub fn default_under(transit: Option<Transit>) -> Self {
         match transit {
             Some(Transit::Tc) => Self::Plain,
+            Some(Transit::Relay) => Self::Connectx7,
             _ => Self::Connectx5,
         }
     }

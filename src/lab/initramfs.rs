@@ -41,6 +41,11 @@ const SEED: &[(&str, u32, &str)] = &[
         include_str!("assets/guest/udev-trigger.conf"),
     ),
     (
+        "usr/lib/systemd/system/hopring-.service.d/lab.conf",
+        0o644,
+        include_str!("assets/guest/libmlx5.conf"),
+    ),
+    (
         "etc/lab-strict.nft",
         0o644,
         include_str!("assets/guest/lab-strict.nft"),
@@ -81,7 +86,7 @@ pub fn write(guest: Guest, node: &Node, image: &Image) -> io::Result<()> {
         .collect();
     archive.file("ports", 0o644, ports.join(",").as_bytes());
     archive.file("bin/busybox", 0o755, &fs::read(image.join("busybox"))?);
-    archive.file("labnic.ko", 0o644, &fs::read(driver::path(image))?);
+    archive.file("labnic.ko", 0o644, &fs::read(driver::module(image))?);
     for module in fs::read_dir(image.join("modules"))? {
         let module = module?;
         archive.file(
@@ -92,6 +97,8 @@ pub fn write(guest: Guest, node: &Node, image: &Image) -> io::Result<()> {
     }
 
     add_seed(&mut archive, guest, node)?;
+    let libmlx5 = fs::read(driver::libmlx5(image))?;
+    archive.seed("usr/local/lib/lab/libmlx5.so.1", 0o644, &libmlx5);
     archive.entry("TRAILER!!!", 0, &[]);
     fs::write(format!("{guest}.initramfs"), archive.bytes)
 }

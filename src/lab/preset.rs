@@ -145,12 +145,13 @@ mod tests {
     #[test]
     fn the_card_and_the_transit_follow_from_each_other() {
         use Card::{Connectx3, Connectx5, Connectx7, Plain};
-        use Transit::{Firmware, Routed, Tc};
+        use Transit::{Firmware, Relay, Routed, Tc};
         for (transit, card, expected) in [
             (None, None, (Tc, Plain)),
             (Some(Tc), None, (Tc, Plain)),
             (Some(Routed), None, (Routed, Connectx5)),
             (Some(Firmware), None, (Firmware, Connectx5)),
+            (Some(Relay), None, (Relay, Connectx7)),
             (None, Some(Connectx5), (Firmware, Connectx5)),
             (None, Some(Connectx7), (Routed, Connectx7)),
             (None, Some(Connectx3), (Routed, Connectx3)),

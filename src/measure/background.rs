@@ -66,7 +66,9 @@ async fn sent_by(cluster: &Cluster, node: NodeId) -> Option<Sent> {
         .saturating_sub(before.soft_rdma_packets);
     Some(Sent {
         kernel_packets: of_ports.saturating_sub(of_soft_rdma),
-        rdma_packets: after.rdma_packets.saturating_sub(before.rdma_packets),
+        rdma_packets: after
+            .all_rdma_packets()
+            .saturating_sub(before.all_rdma_packets()),
         time: start.elapsed(),
     })
 }

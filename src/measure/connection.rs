@@ -71,14 +71,21 @@ pub fn method(topology: &Topology, transport: Transport, completion: Completion)
     }
 }
 
+/// Which of their addresses a connection's ends use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Addresses {
+    Ports,
+    ShortWay,
+    Nodes,
+}
+
 /// What a connection is to be like.
 #[derive(Clone, Copy)]
 pub struct Kind {
     pub method: Method,
     /// The largest message.
     pub bytes: usize,
-    /// The connection runs between the node addresses, and not the ports' own.
-    pub node_addresses: bool,
+    pub addresses: Addresses,
     /// The connection may take any of the fabric's ports, and not only the path's.
     pub any_port: bool,
     /// See [`Spec::gentle`].
@@ -90,7 +97,7 @@ impl Kind {
         Self {
             method,
             bytes: 0,
-            node_addresses: false,
+            addresses: Addresses::Ports,
             any_port: false,
             gentle: false,
         }
@@ -100,7 +107,7 @@ impl Kind {
     /// and a node that was away may have other routes than the rest.
     pub fn between_node_addresses(cluster: &Cluster) -> Self {
         Self {
-            node_addresses: true,
+            addresses: Addresses::Nodes,
             any_port: cluster.topology.heals_itself || !cluster.avoided().is_empty(),
             ..Self::new(Method::Tcp)
         }
@@ -130,8 +137,8 @@ impl Kind {
         Ok(Spec {
             port: port.name.clone(),
             or_ports,
-            address: self.address(&cluster.topology, here),
-            peer: self.address(&cluster.topology, there),
+            address: self.address(&cluster.topology, here)?,
+            peer: self.address(&cluster.topology, there)?,
             method: self.method,
             server: false,
             bytes: self.bytes,
@@ -139,11 +146,14 @@ impl Kind {
         })
     }
 
-    fn address(self, topology: &Topology, at: PortRef) -> Ipv4Addr {
-        if self.node_addresses {
-            topology.nodes[at.node].address
-        } else {
-            topology.port(at).address.addr()
+    fn address(self, topology: &Topology, at: PortRef) -> Answer<Ipv4Addr> {
+        let port = topology.port(at);
+        match self.addresses {
+            Addresses::Ports => Ok(port.address.addr()),
+            Addresses::Nodes => Ok(topology.nodes[at.node].address),
+            Addresses::ShortWay => port.short_way.ok_or_else(|| {
+                NodeError::Unusable(format!("{} has no short-way address", topology.label(at)))
+            }),
         }
     }
 }

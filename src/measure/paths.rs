@@ -6,7 +6,7 @@ use std::time::Instant;
 use futures_util::future::{join, join_all};
 use tokio::sync::{Mutex, Semaphore};
 
-use super::connection::{Connection, Kind, method};
+use super::connection::{Addresses, Connection, Kind, method};
 use super::dial::{self, Call};
 use super::timing::{Kept, Timer, Tried};
 use crate::cluster::Cluster;
@@ -264,6 +264,19 @@ impl<'a> Prober<'a> {
         let proofs = paths
             .iter()
             .map(|(path, transport)| self.prove_one(path, *transport));
+        join_all(proofs).await
+    }
+
+    /// Proves RDMA between the short-way addresses of each path's ends.
+    pub async fn prove_short_ways(&self, paths: &[Path]) -> Vec<PathRecord> {
+        let kind = Kind {
+            addresses: Addresses::ShortWay,
+            ..self.kind(Transport::Rdma)
+        };
+        let proofs = paths.iter().map(async |path| PathRecord {
+            outcome: self.outcome(path, kind).await,
+            ..PathRecord::unchecked(&self.cluster.topology, path, Transport::Rdma)
+        });
         join_all(proofs).await
     }
 

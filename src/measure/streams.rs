@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::bandwidth::judge::{self, Baseline, Busy, MOST_STARVED, Phase, Shortfall};
-use super::bandwidth::{expected, paths};
+use super::bandwidth::{expected, paths, relays};
 use super::generator::{self, Stream};
 use super::{background, loss};
 use crate::cluster::Cluster;
@@ -60,32 +60,40 @@ pub async fn measure(
         .map(|(path, transport)| StreamRecord::new(path, *transport))
         .collect();
     outward.extend(paths::streams(evidence, avoided));
-    for out in outward {
-        let back = out.reversed();
-        for mut record in [out, back] {
-            record.expected_gbit_s = expected::of_stream(evidence, &record);
-            evidence.streams.push(record);
-        }
-    }
+    let mut streamer = Streamer::connect(cluster, evidence, outward, completion, baseline).await;
     evidence.is_streamed = true;
 
     let bundles = expected::bundles(evidence, &cables);
     let path_count = evidence.streams.len() / 2 - cables.len();
     let progress = Progress::start("Streaming", 2 * bundles.len() + path_count);
-    let connecting = evidence
-        .streams
-        .iter()
-        .map(|record| generator::connect_for(cluster, record, completion));
-    let mut streamer = Streamer {
-        cluster,
-        completion,
-        baseline,
-        streams: join_all(connecting).await,
-    };
     streamer.over_cables(evidence, bundles, &progress).await;
     loss::settle(cluster, evidence).await;
     streamer.over_paths(evidence, cables.len(), &progress).await;
     loss::settle(cluster, evidence).await;
+}
+
+/// Streams through the relays of these paths, and TCP beside them, for a job that could take either.
+pub async fn compare_relays(cluster: &Cluster, evidence: &mut Evidence, relayed: &[Path]) {
+    let outward = relays::streams(evidence, &cluster.avoided(), relayed);
+    let tests: Vec<usize> = (0..outward.len()).collect();
+    let progress = Progress::start("Trying the relays", tests.len());
+    let completion = Completion::default();
+    let mut streamer = Streamer::connect(cluster, evidence, outward, completion, None).await;
+    streamer.take_paths(evidence, &tests, &progress).await;
+    for _ in 0..SHORT_RETAKES {
+        let losers: Vec<Bundle> = losing_relays(evidence)
+            .into_iter()
+            .map(|test| vec![test])
+            .collect();
+        streamer
+            .take_alone(evidence, &losers, Phase::OneWay, FIRST_LENGTH)
+            .await;
+    }
+}
+
+fn losing_relays(evidence: &Evidence) -> BTreeSet<usize> {
+    let losers = relays::losers(evidence).into_iter();
+    losers.map(|loser| loser.stream / 2).collect()
 }
 
 /// The positions of the records of these tests.
@@ -134,6 +142,8 @@ fn keep(evidence: &mut Evidence, phase: Phase, take: Take) {
         if loss::of_reading(&evidence.topology, record, measured).is_some_and(DataLoss::is_suspect)
         {
             record.loss = Loss::Suspected;
+        } else {
+            record.has_run_clean = true;
         }
     }
 }
@@ -154,7 +164,34 @@ fn nodes(evidence: &Evidence, bundles: &[Bundle]) -> Vec<Vec<NodeId>> {
         .collect()
 }
 
-impl Streamer<'_> {
+impl<'a> Streamer<'a> {
+    /// Adds each of the `outward` streams and its way back to the evidence, and connects them.
+    async fn connect(
+        cluster: &'a Cluster,
+        evidence: &mut Evidence,
+        outward: Vec<StreamRecord>,
+        completion: Completion,
+        baseline: Baseline<'a>,
+    ) -> Self {
+        for out in outward {
+            let back = out.reversed();
+            for mut record in [out, back] {
+                record.expected_gbit_s = expected::of_stream(evidence, &record);
+                evidence.streams.push(record);
+            }
+        }
+        let connecting = evidence
+            .streams
+            .iter()
+            .map(|record| generator::connect_for(cluster, record, completion));
+        Self {
+            cluster,
+            completion,
+            baseline,
+            streams: join_all(connecting).await,
+        }
+    }
+
     async fn over_cables(
         &mut self,
         evidence: &mut Evidence,
@@ -182,28 +219,34 @@ impl Streamer<'_> {
     async fn over_paths(&mut self, evidence: &mut Evidence, first: usize, progress: &Progress) {
         let topology = &self.cluster.topology;
         let faulty = self.faulty_cables(evidence);
-        let mut bundles = Vec::new();
-        let mut cables = Vec::new();
-        for test in first..evidence.streams.len() / 2 {
+        let mut tests: Vec<usize> = (first..evidence.streams.len() / 2).collect();
+        tests.retain(|test| {
             let crossed = evidence.streams[2 * test].cables(topology);
-            if !crossed.iter().any(|cable| faulty.contains(cable)) {
-                bundles.push(vec![test]);
-                cables.push(crossed);
-            }
-        }
-        // Little is asked of a path, so what it reaches beside others will mostly do for its rate one way.
-        for round in schedule::rounds(&cables, topology.fabric.cables().len(), 1) {
-            let taking = round
-                .iter()
-                .map(|job| progress.step(self.take(&bundles[*job], Phase::BothWays, FIRST_LENGTH)));
-            for take in join_all(taking).await.into_iter().flatten() {
-                keep(evidence, Phase::OneWay, take);
-            }
-        }
+            !crossed.iter().any(|cable| faulty.contains(cable))
+        });
+        self.take_paths(evidence, &tests, progress).await;
+        let bundles: Vec<Bundle> = tests.into_iter().map(|test| vec![test]).collect();
         self.retake_slow(evidence, &bundles, Phase::OneWay).await;
         evidence
             .streams
             .retain(|record| record.gbit_s.is_some() || record.failure.is_some());
+    }
+
+    /// Little is asked of a path, so what it reaches beside others will mostly do for its rate one way.
+    async fn take_paths(&self, evidence: &mut Evidence, tests: &[usize], progress: &Progress) {
+        let topology = &self.cluster.topology;
+        let cables: Vec<Vec<CableId>> = tests
+            .iter()
+            .map(|test| evidence.streams[2 * test].cables(topology))
+            .collect();
+        for round in schedule::rounds(&cables, topology.fabric.cables().len(), 1) {
+            let taking = round.iter().map(|job| {
+                progress.step(self.take(&tests[*job..=*job], Phase::BothWays, FIRST_LENGTH))
+            });
+            for take in join_all(taking).await.into_iter().flatten() {
+                keep(evidence, Phase::OneWay, take);
+            }
+        }
     }
 
     fn faulty_cables(&self, evidence: &Evidence) -> BTreeSet<CableId> {
@@ -242,7 +285,8 @@ impl Streamer<'_> {
 
     fn slow_bundles(&self, evidence: &Evidence, bundles: &[Bundle], phase: Phase) -> Vec<Bundle> {
         // More readings of a stream that a job crowds out would only take from the job.
-        let slow = self.doubtful(evidence, phase, |short| short.busy != Some(Busy::Ports));
+        let mut slow = self.doubtful(evidence, phase, |short| short.busy != Some(Busy::Ports));
+        slow.extend(losing_relays(evidence));
         let mut bundles = bundles.to_vec();
         bundles.retain(|bundle| bundle.iter().any(|test| slow.contains(test)));
         bundles

@@ -8,3 +8,4 @@ mod poll;
 pub mod probe;
 pub mod protocol;
 pub mod reconcile;
+pub mod relay;

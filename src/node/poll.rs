@@ -1,7 +1,7 @@
 //! Waits for something that sends no notice, by looking for it again and again.
 
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use crate::stopwatch::Stopwatch;
 
@@ -44,6 +44,25 @@ pub fn poll_until<T>(
         }
         thread::sleep(poll_interval);
     }
+}
+
+/// Waits for something of a process that has been started or told to stop. `otherwise` is the error.
+pub fn wait_until(
+    allowed: Duration,
+    otherwise: &str,
+    is_so: impl Fn() -> io::Result<bool>,
+) -> io::Result<()> {
+    let poll_interval = Duration::from_millis(20);
+    let ended = poll_until(
+        &mut Timeout::after(allowed),
+        poll_interval,
+        || match is_so() {
+            Ok(false) => None,
+            Ok(true) => Some(Ok(())),
+            Err(error) => Some(Err(error)),
+        },
+    );
+    ended.unwrap_or_else(|| Err(io::Error::other(otherwise)))
 }
 
 #[cfg(test)]

@@ -1,7 +1,8 @@
 //! Which nodes have to forward for a job to work.
 //!
 //! Under `transit: routed` every node with two ports is set up to forward. But a job's RDMA stays on one cable or
-//! switch, and its TCP runs between node addresses. So only the nodes on the routes between those have to.
+//! switch, and its TCP runs between node addresses. So only the nodes on the routes between those have to. Under
+//! `relay` the paths between ports count too, and so every node does.
 
 use std::collections::BTreeSet;
 
@@ -16,6 +17,13 @@ impl Forwarders {
     /// While routes keep off `outage`.
     pub fn of(topology: &Topology, outage: &Outage) -> Self {
         let mut nodes = BTreeSet::new();
+        if topology.has_relays() {
+            nodes.extend(
+                topology
+                    .node_ids()
+                    .filter(|node| may_be_needed(topology, *node)),
+            );
+        }
         if topology.transit != Some(Transit::Routed) {
             return Self(nodes);
         }
@@ -71,7 +79,7 @@ pub fn may_be_needed(topology: &Topology, node: NodeId) -> bool {
         }
     }
     neighbours.remove(&node);
-    topology.transit == Some(Transit::Routed) && ports > 1 && neighbours.len() > 1
+    topology.is_routed() && ports > 1 && neighbours.len() > 1
 }
 
 #[cfg(test)]

@@ -42,7 +42,7 @@ impl Turn {
         let setting = goal.setting();
         let stage = setting.stage();
         let has_moved = setting
-            .node_address()
+            .host_address()
             .is_some_and(|own| staying.contains(&own));
         match goal {
             Goal::Present(_) if stage <= Stage::Address => Self::MakeThroughAddresses(stage),
@@ -59,7 +59,7 @@ pub fn ordered(goals: &[Goal]) -> Vec<&Goal> {
     let staying: Vec<Ipv4Addr> = goals
         .iter()
         .filter(|goal| goal.is_present())
-        .filter_map(|goal| goal.setting().node_address())
+        .filter_map(|goal| goal.setting().host_address())
         .collect();
     let mut ordered: Vec<&Goal> = goals.iter().collect();
     ordered.sort_by_key(|goal| Turn::of(goal, &staying));

@@ -17,6 +17,7 @@ pub mod router;
 pub mod setting;
 pub mod slot;
 pub mod state;
+pub mod tag;
 #[cfg(test)]
 pub mod testing;
 pub mod wanted;

@@ -25,7 +25,7 @@ pub enum Wanted {
 pub struct Configure {
     pub ports: Vec<PortId>,
     pub settings: Vec<Setting>,
-    /// The slots of those settings that the file did not ask for, and that a card may lack.
+    /// The slots of those settings that the file did not ask for, and that a node may lack.
     pub defaults: BTreeSet<Slot>,
     /// Restore the fabric at boot.
     pub persist: bool,

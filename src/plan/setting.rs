@@ -11,6 +11,7 @@ use super::firewall::{Firewall, Traffic};
 use super::router::Router;
 pub use super::slot::{MAIN_TABLE, Sysctl};
 use super::slot::{PortSlot, Slot};
+use super::tag::Tag;
 use crate::fabric::Mac;
 
 /// The port of settings that belong to the node as a whole.
@@ -58,6 +59,8 @@ pub enum Item {
     /// The queueing discipline that ingress filters hang on.
     Ingress,
     Filter(Filter),
+    /// A process holds the rules by which the port's card tags its RoCE.
+    Tags(Vec<Tag>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,8 +104,20 @@ pub const FILTER_PRIORITIES: std::ops::Range<u16> = 7700..7710;
 pub const OFFLOAD_PRIORITY: u16 = 1;
 /// Anyone may use that priority, so hopring's filters there are known by their handles.
 pub const OFFLOAD_HANDLES: std::ops::Range<u32> = 77_000..78_000;
+/// A relay's filters are at these, by their tags, as on the rings that are known to work. They have such handles too.
+pub const RELAY_PRIORITIES: std::ops::Range<u16> = 11..14;
 
 impl Filter {
+    /// Whether it is in the place of one of hopring's filters for a relay.
+    pub fn is_of_relay(&self) -> bool {
+        RELAY_PRIORITIES.contains(&self.priority) && OFFLOAD_HANDLES.contains(&self.handle)
+    }
+
+    /// Whether it is in the place of one of hopring's filters that the kernel does not run.
+    pub fn is_for_card_alone(&self) -> bool {
+        self.is_offload_copy() || self.is_of_relay()
+    }
+
     /// Whether it is hopring's copy of a passing-on filter, which only the card runs.
     pub fn is_offload_copy(&self) -> bool {
         self.priority == OFFLOAD_PRIORITY && OFFLOAD_HANDLES.contains(&self.handle)
@@ -117,6 +132,7 @@ pub enum Frames {
     /// Broadcast and multicast.
     ToGroup,
     All,
+    EtherType(u16),
     /// A match that hopring never writes.
     Other,
 }
@@ -130,6 +146,8 @@ pub enum Action {
     HandTo(String),
     /// Send out of this port.
     PassOn(String),
+    /// Send out of this port, to this address and with this EtherType.
+    Relay(String, Mac, u16),
     /// An action that hopring never writes, or a redirect to a port that is gone.
     Other,
 }
@@ -156,6 +174,7 @@ pub enum Stage {
     Ingress,
     /// Filters that stop frames. Every node has these before any node passes a frame on.
     Guard,
+    Tags,
     Redirect,
 }
 
@@ -174,6 +193,20 @@ impl Setting {
 
     pub fn is_offload_copy(&self) -> bool {
         matches!(&self.item, Item::Filter(filter) if filter.is_offload_copy())
+    }
+
+    /// Whether only `transit: relay` has such a setting.
+    pub fn is_of_relay(&self) -> bool {
+        self.is_relay_filter() || matches!(self.item, Item::Tags(_))
+    }
+
+    pub fn is_relay_filter(&self) -> bool {
+        matches!(&self.item, Item::Filter(filter) if filter.is_of_relay())
+    }
+
+    /// Whether it is a filter that the card may refuse, and the kernel does not run.
+    pub fn is_filter_for_card(&self) -> bool {
+        matches!(&self.item, Item::Filter(filter) if filter.is_for_card_alone())
     }
 
     /// Whether it is devlink's switch for the card's RDMA device.
@@ -212,10 +245,11 @@ impl Setting {
             Item::Router(_) => Stage::Router,
             Item::Ingress => Stage::Ingress,
             Item::Filter(Filter {
-                action: Action::HandTo(_) | Action::PassOn(_),
+                action: Action::HandTo(_) | Action::PassOn(_) | Action::Relay(..),
                 ..
             }) => Stage::Redirect,
             Item::Filter(_) => Stage::Guard,
+            Item::Tags(_) => Stage::Tags,
         }
     }
 
@@ -223,7 +257,7 @@ impl Setting {
     pub fn other_port(&self) -> Option<&String> {
         match &self.item {
             Item::Filter(Filter {
-                action: Action::HandTo(port) | Action::PassOn(port),
+                action: Action::HandTo(port) | Action::PassOn(port) | Action::Relay(port, ..),
                 ..
             })
             | Item::Opening(_, Traffic::Forward(port)) => Some(port),
@@ -231,8 +265,8 @@ impl Setting {
         }
     }
 
-    /// The address, if this is a node address. Every port's has a network round it.
-    pub fn node_address(&self) -> Option<Ipv4Addr> {
+    /// The address, if it has no network round it, as a node address and a short-way address have not.
+    pub fn host_address(&self) -> Option<Ipv4Addr> {
         match self.item {
             Item::Address { address, .. } if address.prefix_len() == 32 => Some(address.addr()),
             _ => None,
@@ -273,6 +307,7 @@ impl Setting {
                 PortSlot::Opening(firewall.clone(), traffic.clone())
             }
             Item::Ingress => PortSlot::Ingress,
+            Item::Tags(_) => PortSlot::Tags,
             Item::Filter(filter) => PortSlot::Filter {
                 priority: filter.priority,
                 handle: filter.handle,
@@ -302,7 +337,11 @@ impl Setting {
             Item::Router(router) => router.to_string(),
             Item::Opening(Firewall::Firewalld, _) => "trusted".into(),
             Item::Opening(..) => "allowed".into(),
-            Item::Filter(filter) if filter.is_offload_copy() => {
+            Item::Tags(tags) => {
+                let addresses: Vec<String> = tags.iter().map(|tag| tag.to.to_string()).collect();
+                format!("for {}", addresses.join(", "))
+            }
+            Item::Filter(filter) if filter.is_for_card_alone() => {
                 format!("{}: {}, in the card", filter.frames, filter.action)
             }
             Item::Filter(filter) => format!("{}: {}", filter.frames, filter.action),
@@ -323,6 +362,7 @@ impl fmt::Display for Frames {
             Self::To(mac) => write!(f, "to {mac}"),
             Self::ToGroup => f.write_str("broadcast and multicast"),
             Self::All => f.write_str("anything else"),
+            Self::EtherType(ethertype) => write!(f, "EtherType {ethertype:#06x}"),
             Self::Other => f.write_str("another match"),
         }
     }
@@ -335,6 +375,9 @@ impl fmt::Display for Action {
             Self::Accept => f.write_str("accept"),
             Self::HandTo(port) => write!(f, "hand to {port}"),
             Self::PassOn(port) => write!(f, "pass on through {port}"),
+            Self::Relay(port, mac, ethertype) => {
+                write!(f, "relay through {port} to {mac} as {ethertype:#06x}")
+            }
             Self::Other => f.write_str("another action"),
         }
     }

@@ -55,6 +55,7 @@ pub enum PortSlot {
     FirewalldZone,
     Opening(Firewall, Traffic),
     Ingress,
+    Tags,
     Filter {
         priority: u16,
         handle: u32,
@@ -135,6 +136,7 @@ impl fmt::Display for PortSlot {
             Self::FirewalldZone => f.write_str("firewalld zone"),
             Self::Opening(firewall, traffic) => write!(f, "{firewall} {traffic}"),
             Self::Ingress => f.write_str("ingress qdisc"),
+            Self::Tags => f.write_str("relay tags"),
             Self::Filter { priority, handle } => write!(f, "filter {priority}:{handle}"),
         }
     }

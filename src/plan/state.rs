@@ -27,7 +27,7 @@ pub struct NodeState {
 pub struct AppliedFabric {
     pub ports: Vec<PortId>,
     pub entries: Vec<Entry>,
-    /// Defaults that the driver showed but would not set. They are not tried again.
+    /// Defaults that the driver showed but would not set. Only a relay's filters are tried again.
     pub declined: Vec<Setting>,
     /// The node restores this at boot.
     pub persist: bool,
@@ -224,7 +224,7 @@ impl Renames {
     fn follow_in(&self, setting: &mut Setting) {
         self.follow(&mut setting.port);
         if let Item::Filter(Filter {
-            action: Action::HandTo(port) | Action::PassOn(port),
+            action: Action::HandTo(port) | Action::PassOn(port) | Action::Relay(port, ..),
             ..
         })
         | Item::Opening(_, Traffic::Forward(port)) = &mut setting.item

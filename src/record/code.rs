@@ -42,10 +42,12 @@ codes! {
     Rebooted, KernelChanged, FirmwareChanged, GidMoved, CountersRose, SpeedChanged, PcieChanged, PathLost,
     BaselinePartial, BaselineUnusable, LatencyRegressed,
     // Upkeep and advice
-    NotPersistent, SettingsRestored, RollbackIncomplete, PortClaimed, Healed, AddressOnLoopback, RoutedRdma, TcOffloaded, TcSoftware, TcOnCard, NotApplied,
+    NotPersistent, SettingsRestored, RollbackIncomplete, PortClaimed, Healed, AddressOnLoopback, UcxRoutesMissing, RoutedRdma, TcOffloaded, TcSoftware, TcOnCard, NotApplied,
     RingDeadlock, NoCongestionControl, PriorityUntagged, TrustAgainstTransit,
     // Host chaining
     ChainingUnsupported, ChainingUnread, ChainingUnproven, ChainingSriov, ChainingLag, ChainingNoBuffer,
+    // The relay
+    RelayRefused, RelaySlow, RelayUntried,
     // The machine
     PcieDegraded, PcieBottleneck, AcsRedirect, IommuTranslating, CpuGovernor, CpuIdleStates,
     // What a job will meet

@@ -41,6 +41,8 @@ pub struct Evidence {
     /// Only a sample of the paths longer than one cable was probed.
     pub sampled: bool,
     pub paths: Vec<PathRecord>,
+    /// RDMA between short-way addresses. Only a job probes those, so they are not stored.
+    pub short_ways: Vec<PathRecord>,
     /// TCP between node addresses.
     pub node_paths: Vec<NodePath>,
     /// False if streams were left out.
@@ -277,6 +279,7 @@ impl Evidence {
             environment: vec![NodeRecord::default(); topology.nodes.len()],
             sampled: false,
             paths: Vec::new(),
+            short_ways: Vec::new(),
             node_paths: Vec::new(),
             is_streamed: false,
             streams: Vec::new(),

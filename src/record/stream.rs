@@ -40,6 +40,9 @@ pub struct StreamRecord {
     /// It is not stored: the finding has its figures.
     #[serde(skip)]
     pub loss: Loss,
+    /// Whether one of its readings ended with next to nothing resent. It is not stored.
+    #[serde(skip)]
+    pub has_run_clean: bool,
     /// Why a reading is missing.
     pub failure: Option<String>,
 }
@@ -108,6 +111,7 @@ impl StreamRecord {
             processors: None,
             starved: [None; 2],
             loss: Loss::NoneSeen,
+            has_run_clean: false,
             failure: None,
         }
     }

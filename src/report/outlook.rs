@@ -43,28 +43,52 @@ fn transport(run: &Run) -> String {
             .into();
     }
     let nodes: Vec<NodeId> = evidence.topology.node_ids().collect();
-    let proof = Proof::of(evidence, &nodes);
-    let mut text = for_mpi(&proof).to_owned();
+    let proof = Proof::of_validation(evidence, &nodes);
+    let mut text = for_mpi(&proof);
     if evidence.has_gpus() {
         text += &format!(" {}", for_nccl(&proof));
     }
     text
 }
 
-fn for_mpi(proof: &Proof) -> &'static str {
+fn for_mpi(proof: &Proof) -> String {
     if readiness::ucx_on_any_port(proof).is_some() {
-        return "An MPI job runs over TCP with the system's UCX, until ucx-no-device is mended.";
+        return "An MPI job runs over TCP with the system's UCX, until ucx-no-device is mended."
+            .into();
     }
-    if rdma::choose(proof, Library::Ucx(Ucx::Unknown)).is_some() {
-        return "An MPI job on all the nodes can use RDMA.";
+    let all = proof.nodes.len() * (proof.nodes.len() - 1) / 2;
+    let with_any = pairs_with_rdma(proof, Ucx::Unknown);
+    let with_new = pairs_with_rdma(proof, Ucx::READS_ROUTES);
+    if with_any == all {
+        return "An MPI job on all the nodes can use RDMA.".into();
     }
-    if rdma::choose(proof, Library::Ucx(Ucx::READS_ROUTES)).is_some() {
-        return "An MPI job on all the nodes can use RDMA with UCX 1.19 or later, and TCP otherwise.";
+    if with_any == 0 && with_new == 0 {
+        let some = if proof.topology.is_bridged() {
+            "any two of them"
+        } else {
+            "nodes that are all cabled to each other"
+        };
+        return format!("An MPI job on all the nodes runs over TCP. On {some}, it can use RDMA.");
     }
-    if proof.topology.is_bridged() {
-        return "An MPI job on all the nodes runs over TCP. On any two of them, it can use RDMA.";
+    let start = "An MPI job on all the nodes can use RDMA";
+    if with_new <= with_any {
+        return format!("{start} between {with_any} of its {all} pairs, and TCP between the rest.");
     }
-    "An MPI job on all the nodes runs over TCP. On nodes that are all cabled to each other, it can use RDMA."
+    let between = if with_new == all {
+        String::new()
+    } else {
+        format!(" between {with_new} of its {all} pairs")
+    };
+    let otherwise = if with_any == 0 {
+        "TCP".into()
+    } else {
+        format!("between {with_any} of its {all} pairs")
+    };
+    format!("{start}{between} with UCX 1.19 or later, and {otherwise} otherwise.")
+}
+
+fn pairs_with_rdma(proof: &Proof, ucx: Ucx) -> usize {
+    rdma::choose(proof, Library::Ucx(ucx)).map_or(0, |rdma| rdma.joined_pairs().len())
 }
 
 fn for_nccl(proof: &Proof) -> String {

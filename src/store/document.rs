@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-/// A kind of document, and the version of it that this build writes and is the newest that it reads.
+/// A kind of document, and the newest version of it that this build reads and writes.
 #[derive(Clone, Copy, Serialize)]
 pub struct Format {
     pub version: u64,
@@ -14,11 +14,11 @@ pub const RUN: Format = Format {
     kind: "run",
 };
 pub const STATE: Format = Format {
-    version: 1,
+    version: 2,
     kind: "state",
 };
 pub const JOURNAL: Format = Format {
-    version: 1,
+    version: 2,
     kind: "journal",
 };
 

@@ -1,7 +1,8 @@
 //! The text of a node's state file and of its journal.
 //!
 //! A node rewrites these files, and they hold the only record of what `down` must restore. So, unlike a run, one
-//! is read whole or not at all, and whatever adds to their contents must raise their version.
+//! is read whole or not at all, and whatever adds to their contents must raise their version. Each is written in the
+//! lowest version that holds it, since the service that an earlier release installed may have to read it.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -9,7 +10,9 @@ use serde_json::Value;
 
 use super::document::{Document, Format, JOURNAL, STATE};
 use super::v1;
-use crate::plan::state::{Journal, NodeState};
+use crate::plan::change::Goal;
+use crate::plan::setting::Setting;
+use crate::plan::state::{AppliedFabric, Journal, NodeState};
 use crate::units::shortened;
 
 /// The fields that version 1 leaves out while they are empty.
@@ -37,11 +40,28 @@ pub enum Unreadable {
 }
 
 pub fn state_text(state: &NodeState) -> String {
-    Document::new(STATE, &v1::State::from(state.clone())).to_json()
+    let version = version_of(state);
+    Document::new(Format { version, ..STATE }, &v1::State::from(state.clone())).to_json()
 }
 
 pub fn journal_text(journal: &Journal) -> String {
-    Document::new(JOURNAL, &v1::Journal::from(journal.clone())).to_json()
+    let undone = journal.undo.iter().map(Goal::setting);
+    let version = version_of(&journal.previous).max(version_for(undone));
+    let stored = v1::Journal::from(journal.clone());
+    Document::new(Format { version, ..JOURNAL }, &stored).to_json()
+}
+
+pub fn version_of(state: &NodeState) -> u64 {
+    version_for(state.fabrics.iter().flat_map(AppliedFabric::settings))
+}
+
+/// Version 2 is version 1 with the settings of `transit: relay`.
+fn version_for<'a>(mut settings: impl Iterator<Item = &'a Setting>) -> u64 {
+    if settings.any(Setting::is_of_relay) {
+        2
+    } else {
+        1
+    }
 }
 
 pub fn parse_state(bytes: &[u8]) -> Result<NodeState, Unreadable> {
@@ -180,9 +200,22 @@ mod tests {
     #[test]
     fn a_newer_state_is_refused_and_not_misread() {
         assert_eq!(
-            parse_state(br#"{"version": 2, "kind": "state", "fabrics": []}"#),
-            Err(Unreadable::Newer("version 2".into()))
+            parse_state(br#"{"version": 3, "kind": "state", "fabrics": []}"#),
+            Err(Unreadable::Newer("version 3".into()))
         );
+    }
+
+    #[test]
+    fn only_what_has_a_relays_setting_is_of_version_2() {
+        let stored = include_str!("../../tests/fixtures/journal-v2.json");
+        let mut journal = parse_journal(stored.as_bytes()).unwrap();
+        assert_eq!(value(&journal_text(&journal)), value(stored));
+        assert_eq!(value(&state_text(&journal.previous))["version"], 2);
+        journal.previous = NodeState::default();
+        assert_eq!(value(&state_text(&journal.previous))["version"], 1);
+        assert_eq!(value(&journal_text(&journal))["version"], 2);
+        journal.undo.clear();
+        assert_eq!(value(&journal_text(&journal))["version"], 1);
     }
 
     /// Parses the journal that has everything, with one field of the object at `pointer` set.

@@ -97,9 +97,10 @@ impl World {
         for found in self.nodes[node].live.values() {
             if let Item::Route(route) = &found.setting.item
                 && route.to == address.into()
+                && let Some(via) = route.via
             {
                 let out = self.port_named(node, &found.setting.port);
-                return Some((out, self.port_with(route.via?)?));
+                return Some((out, self.port_with(via)?));
             }
         }
         None

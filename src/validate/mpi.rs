@@ -8,7 +8,7 @@ use super::diagnose;
 use super::diagnose::mpi::Trial;
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
-use crate::fabric::NodeId;
+use crate::fabric::{NodeId, Transport};
 use crate::facts::Ucx;
 use crate::facts::fact::Fact;
 use crate::job::conduct::Chunk;
@@ -59,12 +59,19 @@ async fn run_trial(evidence: &Evidence, mpirun: &str) -> Result<Trial> {
     let launched = launch::launch(&cluster, &ready, output, end_when_overdue());
     let (outcome, output) = tokio::join!(progress.step(launched), collect(chunks));
 
-    let proof = Proof::of(evidence, &job.nodes);
+    let proof = Proof::of_validation(evidence, &job.nodes);
     Ok(Trial {
         build: Fact::from(build),
-        fabric_has_rdma: rdma::choose(&proof, Library::Ucx(Ucx::Unknown)).is_some(),
+        fabric_has_rdma: rdma::choose(&proof, Library::Ucx(Ucx::Unknown))
+            .is_some_and(|rdma| rdma.joins_all(&proof)),
         lacks_ucx: ready.choice.library == Library::Ucx(Ucx::Missing),
+        rdma_pairs: ready
+            .choice
+            .pairs_over(Transport::Rdma)
+            .map(|pair| pair.nodes)
+            .collect(),
         why_tcp: ready.choice.why_tcp,
+        why_some_tcp: ready.choice.why_some_tcp,
         idle,
         sent: outcome.sent(),
         ending: outcome.ending,
@@ -93,6 +100,7 @@ fn trial_job(evidence: &Evidence, mpirun: &str) -> Result<Job> {
             mpirun: mpirun.into(),
             slots: 1,
         }),
+        transport: None,
     })
 }
 

@@ -4,13 +4,14 @@ use futures_util::future::join_all;
 
 use crate::cluster::Cluster;
 use crate::fabric::NodeId;
+use crate::facts::Held;
 use crate::facts::fact::Fact;
 use crate::node::protocol::calls;
 use crate::plan::change::{Change, Diff};
 use crate::plan::flows;
 use crate::plan::request::{Configure, Wanted};
 use crate::plan::setting::Item;
-use crate::plan::wanted::{self, cards};
+use crate::plan::wanted::{self, cards, for_ucx};
 use crate::progress::Progress;
 use crate::record::run::{Evidence, NodeConfig, NodeRecord, PortActivity, PortRecord};
 use crate::ssh::remote::Answer;
@@ -113,12 +114,27 @@ pub async fn drift(cluster: &Cluster, node: NodeId) -> Answer<Diff> {
         .retain(|change| !change.setting().is_offload_copy());
     diff.not_applied
         .retain(|setting| !setting.is_offload_copy());
+    if let Some(held) = held {
+        diff.changes.retain(|change| !is_refused(held, change));
+        diff.not_applied
+            .extend(held.refused_filters.iter().cloned());
+        if !held.guides_ucx {
+            let avoided = cluster.avoided();
+            let later = for_ucx::of_node(&cluster.topology, &cluster.binding, node, &avoided);
+            diff.changes
+                .retain(|change| !later.contains(change.setting()));
+        }
+    }
     // What names an absent node's MAC address cannot be judged.
     if !cluster.nodes().all(|other| cluster.is_whole(other)) {
         diff.changes
             .retain(|change| !removes_what_names_a_mac(change));
     }
     Ok(diff)
+}
+
+fn is_refused(held: &Held, change: &Change) -> bool {
+    matches!(change, Change::Add { to } if held.refused_filters.contains(to))
 }
 
 fn removes_what_names_a_mac(change: &Change) -> bool {

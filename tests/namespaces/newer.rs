@@ -6,21 +6,21 @@ use crate::support::{self, HOPRING};
 /// Each edit in the node's folder, and what the refusal must name.
 const EDITS: [(&str, &str); 4] = [
     (
-        r#"sed -i 's/"version": 1/"version": 2/' state.json"#,
-        "state.json was written by a newer hopring: it has version 2",
+        r#"sed -i 's/"version": 1/"version": 3/' state.json"#,
+        "state.json was written by a newer hopring: it has version 3",
     ),
     (
-        r#"sed -i 's/"lro"/"relay"/' state.json"#,
-        "state.json was written by a newer hopring: it has the unknown kind `relay`",
+        r#"sed -i 's/"lro"/"tunnel"/' state.json"#,
+        "state.json was written by a newer hopring: it has the unknown kind `tunnel`",
     ),
     (
-        r#"sed -i 's/"persist"/"tags": [7], &/' state.json"#,
-        "state.json was written by a newer hopring: it has the unknown field `tags`",
+        r#"sed -i 's/"persist"/"marks": [7], &/' state.json"#,
+        "state.json was written by a newer hopring: it has the unknown field `marks`",
     ),
     (
         r#"echo '{"version": 1, "kind": "journal", "previous": {"fabrics": []},
-            "undo": [{"absent": {"port": "east0", "item": "relay"}}]}' >journal.json"#,
-        "journal.json was written by a newer hopring: it has the unknown kind `relay`",
+            "undo": [{"absent": {"port": "east0", "item": "tunnel"}}]}' >journal.json"#,
+        "journal.json was written by a newer hopring: it has the unknown kind `tunnel`",
     ),
 ];
 

@@ -102,7 +102,7 @@ fn assert_same_plan(release: Release, topology: &str) -> i32 {
     // Both releases recommend `tc`, which carries no card's RoCE.
     old.stdout = old.stdout.replace(
         "use `transit: firmware` or `tc`.",
-        "use `transit: firmware` on ConnectX-5 cards.",
+        "use `transit: firmware` on ConnectX-5 cards, or `relay` on ConnectX-7.",
     );
     assert_eq!(new.code, old.code, "{topology}\n{}", new.stderr);
     if new.stdout != old.stdout {

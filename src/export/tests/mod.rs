@@ -245,6 +245,6 @@ fn a_mesh_gives_its_node_addresses_and_a_launcher() {
     assert!(
         export(Kind::Openmpi, &proven(mesh(3, &[&[1, 2][..], &[1, 3]], "")))
             .unwrap()
-            .contains("over TCP")
+            .contains("These pairs have RDMA, and the others TCP: n1/n2, n1/n3.")
     );
 }

@@ -1,7 +1,7 @@
 //! Derives the addresses that a file leaves out, so that adding a node or a cable renumbers no other.
 //!
 //! The end of the subnet holds the node addresses. The rest is cut into blocks from the start:
-//! one for each rail, or under `routed` one for each cable of each rail.
+//! one for each rail, or under `routed` and `relay` one for each cable of each rail.
 
 use std::net::Ipv4Addr;
 
@@ -105,6 +105,7 @@ impl Scheme<'_> {
             rail: draft.rail,
             device: draft.device.clone(),
             address,
+            short_way: None,
             mtu: draft.mtu.unwrap_or(topology.mtu),
             rdma: topology.roce.mode != RoceMode::Off && !topology.fabric.segment(at).tcp_only,
         })
@@ -124,7 +125,7 @@ impl Scheme<'_> {
         }
         let fabric = &self.topology.fabric;
         let host = match self.topology.transit {
-            Some(Transit::Routed) => {
+            Some(Transit::Routed | Transit::Relay) => {
                 let ends = &fabric.segment(port).ports;
                 ends.iter().position(|end| *end == port)? as u64 + 1
             }

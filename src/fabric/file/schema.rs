@@ -92,7 +92,7 @@ pub fn schema() -> Value {
         "version": number("The format's version", 1, 1),
         "name": text("A label"),
         "layout": word("How the nodes are cabled", json!(["ring", "chain", "switch", "mesh"])),
-        "transit": word("Who passes a neighbour's traffic on", json!(["firmware", "tc", "routed"])),
+        "transit": word("Who passes a neighbour's traffic on", json!(["firmware", "tc", "routed", "relay"])),
         "subnet": text("The IPv4 network from which addresses are derived"),
         "mtu": number("Of every port", MIN_MTU, MAX_MTU),
         "fec": word("Forward error correction", json!(["auto", "off", "rs", "baser", "llrs", false])),

@@ -11,7 +11,10 @@ use super::tree::{Checked, Parsed, Spot, Value, quoted};
 use super::{addressing, cables, card, endpoints, networks, nodes, units};
 use crate::fabric::graph::{Fabric, Outage};
 use crate::fabric::paths::PathTable;
-use crate::fabric::{DEFAULT_SUBNET, Expect, Layout, NodeId, Ssh, Topology, Transit};
+use crate::fabric::{
+    DEFAULT_SUBNET, Expect, Layout, NodeId, RoceVersion, Ssh, Topology, Transit, Transport,
+    short_way,
+};
 
 const DEFAULT_MTU: u32 = 9000;
 
@@ -25,6 +28,7 @@ const TRANSITS: &[(&str, Transit)] = &[
     ("firmware", Transit::Firmware),
     ("tc", Transit::Tc),
     ("routed", Transit::Routed),
+    ("relay", Transit::Relay),
 ];
 
 /// The keys that can be read only once the others are known, and the places that a later mistake points at.
@@ -65,6 +69,10 @@ pub fn read(root: &Value, folder: &Path) -> Checked<Topology> {
     topology.nodes = addressing::assign(&topology, &drafts)
         .map_err(|message| written.subnet_at.mistake(message))?;
     networks::check(&topology, &drafts)?;
+    short_way::assign(&mut topology);
+    if topology.has_relays() {
+        check_can_relay(&topology).map_err(|message| written.transit_at.mistake(message))?;
+    }
     Ok(topology)
 }
 
@@ -169,17 +177,34 @@ fn check_can_heal_itself(topology: &Topology) -> Parsed<()> {
     Ok(())
 }
 
+fn check_can_relay(topology: &Topology) -> Parsed<()> {
+    if topology.transport() != Transport::Rdma || topology.roce.version == Some(RoceVersion::V1) {
+        return Err(
+            "`relay` carries RoCE v2, which this file turns off. Use `transit: routed`.".into(),
+        );
+    }
+    if short_way::are_wanted(topology) && !short_way::exist(topology) {
+        return Err(format!(
+            "`relay` needs a second address for each port, and {} has no room for them. Use a larger `subnet`.",
+            topology.subnet
+        ));
+    }
+    Ok(())
+}
+
 fn check_transit(layout: Layout, transit: Option<Transit>) -> Parsed<()> {
     match (layout, transit) {
         (Layout::Switch, Some(_)) => Err(
             "on a switch no node passes traffic on. Remove `transit`, or change `layout`.".into(),
         ),
         (Layout::Ring | Layout::Chain, None) => Err(format!(
-            "a {layout} needs `transit`. Add it with the value firmware, tc or routed."
+            "a {layout} needs `transit`. Add it with the value firmware, routed, relay or tc."
         )),
-        (Layout::Mesh, Some(transit @ (Transit::Firmware | Transit::Tc))) => Err(format!(
-            "`{transit}` passes frames between the two ports of a ring or chain. A mesh needs `routed`."
-        )),
+        (Layout::Mesh, Some(transit @ (Transit::Firmware | Transit::Tc | Transit::Relay))) => {
+            Err(format!(
+                "`{transit}` passes frames between the two ports of a ring or chain. A mesh needs `routed`."
+            ))
+        }
         _ => Ok(()),
     }
 }

@@ -31,7 +31,7 @@ pub fn selection(proof: &Proof, rdma: &Rdma) -> Result<Selection, Vec<Stray>> {
     if subnet.contains(&covering) && strays(proof, rdma, subnet).is_empty() {
         return Ok(Selection::Range(subnet));
     }
-    if rdma.devices.iter().all(|device| device.port.first_gid) {
+    if rdma.devices.iter().all(|device| device.is_first_gid) {
         return Ok(Selection::First);
     }
     let strays = strays(proof, rdma, covering);
@@ -60,7 +60,7 @@ fn covering(rdma: &Rdma) -> Ipv4Net {
 /// The other addresses in `range`, on the ports where the fabric's is not the first.
 fn strays(proof: &Proof, rdma: &Rdma, range: Ipv4Net) -> Vec<Stray> {
     let mut strays = Vec::new();
-    for device in rdma.devices.iter().filter(|device| !device.port.first_gid) {
+    for device in rdma.devices.iter().filter(|device| !device.is_first_gid) {
         for &address in addresses(proof, device) {
             if address.addr() != device.address && range.contains(&address.addr()) {
                 let at = device.at;

@@ -96,9 +96,8 @@ pub fn in_order<'a, 'b>(
     devices
 }
 
-/// Soft-RoCE has none, whatever port it is on.
 fn pci_address<'a>(proof: &Proof<'a>, device: &Device) -> Option<&'a str> {
-    if device.port.soft {
+    if !device.port.has_pci_address() {
         return None;
     }
     proof.facts(device.at)?.link.pci.as_deref()

@@ -35,7 +35,7 @@ pub fn variables(proof: &Proof, tcp: &Tcp, rdma: Option<&Rdma>) -> Result<Vec<Va
                 "mlx",
                 "Intel's provider for ConnectX cards. It needs UCX.",
             ));
-            variables.extend(ucx::variables(proof, rdma));
+            variables.extend(ucx::variables(proof, tcp, rdma));
         }
         Some(rdma) => variables.extend([
             Variable::new(

@@ -14,7 +14,7 @@ const IN_VERSION_5: &str = "The same, for Open MPI 5.";
 
 pub fn variables(proof: &Proof, tcp: &Tcp, rdma: Option<&Rdma>) -> Vec<Variable> {
     let mut variables = match rdma {
-        Some(rdma) => over_rdma(proof, rdma),
+        Some(rdma) => over_rdma(proof, tcp, rdma),
         None if tcp.may_bind => vec![
             Variable::new("OMPI_MCA_pml", "ob1", "Open MPI's own messaging, not UCX."),
             Variable::new(
@@ -78,9 +78,9 @@ pub fn through_agent(agent: &str) -> [Variable; 6] {
     ]
 }
 
-fn over_rdma(proof: &Proof, rdma: &Rdma) -> Vec<Variable> {
+fn over_rdma(proof: &Proof, tcp: &Tcp, rdma: &Rdma) -> Vec<Variable> {
     let mut variables = ucx_layer();
-    variables.extend(ucx::variables(proof, rdma));
+    variables.extend(ucx::variables(proof, tcp, rdma));
     if rdma.is_soft() {
         variables.extend([
             Variable::new(

@@ -17,7 +17,7 @@ pub fn variables(proof: &Proof, tcp: &Tcp, port: u16, mpi_slots: Option<usize>) 
             "The first node, where the ranks meet.",
         ),
         Variable::new("MASTER_PORT", port, "The port at which they meet."),
-        Variable::per_node("NODE_RANK", 0..count, "The node's place in cable order."),
+        Variable::per_node("NODE_RANK", 0..count, "The node's place among the job's."),
         Variable::per_node(
             "HOPRING_NODE",
             proof.nodes.iter().map(|node| proof.name(*node)),

@@ -22,7 +22,7 @@ packages=(
     network-manager netplan.io ifupdown2 firewalld ufw iptables bird2
     rdma-core ibverbs-providers ibverbs-utils rdmacm-utils perftest
     iproute2 nftables ethtool tcpdump iputils-ping pciutils
-    openmpi-bin libucx0 netpipe-openmpi
+    openmpi-bin libucx0 netpipe-openmpi hpcc
 )
 
 # A suite in the archive $2, from the host's own mirror of that archive if it has one, and else from Debian's.

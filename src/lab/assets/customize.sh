@@ -24,6 +24,8 @@ mv "boot/config-$version" "$root/boot/"
 mkdir headers
 apt-cache depends "linux-headers-$version" | sed -En 's/.*Depends: (linux-(headers|kbuild)-.*)/\1/p' |
     (cd headers && xargs apt-get download "linux-headers-$version")
+# And for the stand-in for libmlx5.
+(cd headers && apt-get download libibverbs-dev)
 for archive in headers/*.deb; do
     dpkg-deb -x "$archive" "$out/headers"
 done

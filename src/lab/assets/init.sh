@@ -43,6 +43,7 @@ connectx3=0
 if [ -e connectx3 ] || [ "$LAB_CARD" = connectx3 ]; then
     connectx3=1
 fi
+chroot /disk /usr/sbin/modprobe ib_core
 insmod /labnic.ko "model=$LAB_CARD" "infiniband=$infiniband" "connectx3=$connectx3" "ports=$ports"
 cd /
 

@@ -80,10 +80,11 @@ impl Tally {
     }
 }
 
-/// The flow and DSCP of an IPv4 frame, with or without a VLAN tag.
+/// The flow and DSCP of an IPv4 frame, which may have a VLAN tag, or a relay's tag for its EtherType.
 fn classify(frame: &[u8]) -> Option<(Flow, u8)> {
-    let ([0x08, 0x00, packet @ ..] | [0x81, 0x00, _, _, 0x08, 0x00, packet @ ..]) =
-        frame.get(12..)?
+    let ([0x08, 0x00, packet @ ..]
+    | [0x88, 0xb5..=0xb7, packet @ ..]
+    | [0x81, 0x00, _, _, 0x08, 0x00, packet @ ..]) = frame.get(12..)?
     else {
         return None;
     };

@@ -4,5 +4,6 @@ pub mod expected;
 pub mod judge;
 pub mod loss;
 pub mod paths;
+pub mod relays;
 #[cfg(test)]
 mod tests;

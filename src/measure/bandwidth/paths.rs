@@ -91,7 +91,7 @@ fn between_ports(
     Some(stream(&topology.paths, &path, transport, false))
 }
 
-fn stream(
+pub fn stream(
     table: &PathTable,
     path: &Path,
     transport: Transport,

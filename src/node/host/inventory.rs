@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 use std::path::Path;
 
 use ipnet::IpNet;
@@ -11,12 +11,13 @@ use super::foreign::object::is_a_daemons;
 use super::link::Device;
 use super::unread::Unread;
 use super::{
-    Host, address, card, counters, filter, libraries, managers, program, rdma, route, software,
-    sysfs,
+    Host, address, card, counters, filter, libraries, managers, program, rdma, route, sockets,
+    software, sysfs, tags,
 };
 use crate::fabric::{Mac, RoceVersion};
 use crate::facts::{
-    Counters, Detail, Devlink, ForeignRoute, HOTPLUG_FLAG, Link, NodeFacts, PortFacts,
+    Counters, Detail, Devlink, ForeignRoute, HOTPLUG_FLAG, Link, NodeFacts, PortAddresses,
+    PortFacts,
 };
 use crate::plan::port_id::PortId;
 use crate::plan::setting::MAIN_TABLE;
@@ -117,11 +118,11 @@ fn hypervisor() -> Option<String> {
     Some(sysfs::text("/sys/class/dmi/id/sys_vendor").unwrap_or_else(|| "a hypervisor".into()))
 }
 
-/// A port's present state. `address` is the one whose GID is looked for.
+/// A port's present state. The GIDs of `addresses` are looked for.
 pub fn port(
     host: &Host,
     name: &str,
-    address: Option<Ipv4Addr>,
+    addresses: PortAddresses,
     version: RoceVersion,
     detail: Detail,
 ) -> io::Result<PortFacts> {
@@ -140,7 +141,7 @@ pub fn port(
         pci_id: pci_id(name),
         physical_port: sysfs::physical_port(name),
         speed_mbps: sysfs::speed_mbps(&sysfs::netdev(name)),
-        rdma: rdma.map(|rdma| rdma.facts(address, version)),
+        rdma: rdma.map(|rdma| rdma.facts(addresses, version)),
         counters: counted.by_name,
         received_by_priority: counted.received_by_priority,
         ..PortFacts::default()
@@ -157,6 +158,8 @@ pub fn port(
         facts.qos = card::qos(name, &mut unread);
         let offloaded = filter::is_offloaded(&host.links, device.index);
         facts.offloaded = unread.note("its tc filters", offloaded).flatten();
+        let holder = unread.note("its relay tags", tags::status(name)).flatten();
+        facts.tags_refused = holder.and_then(|holder| holder.refusal);
         facts.phy = Some(card::phy::read(name));
     }
     facts.unread = unread.0;
@@ -182,41 +185,30 @@ fn devlink(port: &str, unread: &mut Unread) -> Option<Devlink> {
 
 pub fn counters(host: &Host, ports: &[String]) -> io::Result<Counters> {
     let mut counters = Counters {
-        tcp_segments: tcp_segments().ok_or_else(|| unreadable("TCP"))?,
+        tcp_segments: sockets::tcp_segments()?,
         ..Counters::default()
     };
     let rdma_ports = rdma::ports();
     for port in ports {
         let file = sysfs::netdev(&host.links.get(port)?.name).join("statistics/tx_packets");
         counters.port_packets += sysfs::number::<u64>(file).ok_or_else(|| unreadable(port))?;
+        let mut rdma_packets = 0;
         for rdma in rdma_ports.iter().filter(|rdma| rdma.netdev == *port) {
             let sent = rdma
                 .packets_sent()
                 .ok_or_else(|| unreadable(&rdma.device))?;
-            counters.rdma_packets += sent;
+            rdma_packets += sent;
             if rdma.soft {
                 counters.soft_rdma_packets += sent;
             }
         }
+        counters.rdma_packets.push(rdma_packets);
     }
     Ok(counters)
 }
 
 fn unreadable(what: &str) -> io::Error {
     io::Error::other(format!("the counters of {what} cannot be read"))
-}
-
-/// The file has a line of names and then a line of values for each protocol.
-fn tcp_segments() -> Option<u64> {
-    let snmp = sysfs::text("/proc/net/snmp")?;
-    let mut lines = snmp
-        .lines()
-        .filter(|line| line.starts_with("Tcp:"))
-        .map(str::split_whitespace);
-    let names = lines.next()?;
-    let values = lines.next()?;
-    let (_, value) = names.zip(values).find(|(name, _)| *name == "OutSegs")?;
-    value.parse().ok()
 }
 
 /// Every port that has an address of its own, as VLANs, bridges and bonds have not.

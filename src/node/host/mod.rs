@@ -23,10 +23,12 @@ pub mod rdma;
 pub mod route;
 pub mod router;
 mod rule;
+pub mod sockets;
 mod soft_roce;
 pub mod software;
 mod sysctl;
 pub mod sysfs;
+pub mod tags;
 mod unread;
 
 use std::collections::BTreeSet;
@@ -118,6 +120,9 @@ impl Host {
         if stages(Stage::Ingress) || stages(Stage::Guard) || stages(Stage::Redirect) {
             found.extend(filter::list(&self.links, ports)?);
         }
+        if stages(Stage::Tags) {
+            found.extend(tags::list(ports)?);
+        }
         Ok(found)
     }
 
@@ -179,7 +184,10 @@ impl Host {
 
         let mut obstacles = Vec::new();
         for rdma in losing_rdma.into_iter().filter_map(rdma::port_of) {
-            if let Err(in_use) = soft_roce::check_idle(&rdma.device) {
+            // The holder of its tags is stopped first.
+            let holder = tags::status(&rdma.netdev)?;
+            let own_contexts = u64::from(holder.is_some_and(|holder| holder.refusal.is_none()));
+            if let Err(in_use) = soft_roce::check_idle(&rdma.device, own_contexts) {
                 obstacles.push(in_use.to_string());
             }
         }
@@ -205,6 +213,9 @@ impl Host {
 
     /// Reloads the drivers of the ports on which these devlink parameters are pending.
     pub fn reload(&mut self, pending: &[Setting]) -> io::Result<()> {
+        for setting in pending {
+            tags::stop(&setting.port)?;
+        }
         activity::wait_for(|| card::activate(&mut self.links, pending))
     }
 
@@ -258,6 +269,7 @@ impl Host {
             Item::Opening(kind, traffic) => firewall::open(kind, port, traffic),
             Item::Ingress => filter::add_qdisc(index),
             Item::Filter(filter) => filter::add(&self.links, index, filter),
+            Item::Tags(tags) => tags::start(index, tags),
             attribute => {
                 // A port that goes down loses its IPv6 addresses and its neighbours. A new MTU alters IPv6 routes.
                 let mut kept = Kept::read(&self.links, &[port])?;
@@ -280,7 +292,11 @@ impl Host {
         }
         let index = self.links.get(&setting.port)?.index;
         match &setting.item {
-            Item::SoftRoce => soft_roce::remove(&setting.port),
+            Item::SoftRoce => {
+                tags::stop(&setting.port)?;
+                soft_roce::remove(&setting.port)
+            }
+            Item::Tags(_) => tags::stop(&setting.port),
             Item::NodeDevice { .. } => node_device::remove(index),
             Item::Address { address, .. } => {
                 // A port that loses its last address loses its routes and neighbours with it.

@@ -73,7 +73,7 @@ pub fn obstacle(links: &Links, changes: &[Change]) -> io::Result<Option<String>>
         .iter()
         .any(|other| other.master == index || other.lower == index);
     let mut foreign = Kept::read(links, &[name])?;
-    for address in removed.iter().copied().filter_map(Setting::node_address) {
+    for address in removed.iter().copied().filter_map(Setting::host_address) {
         foreign = foreign.without_address(address.into());
     }
     if !is_built_on && foreign.objects().next().is_none() {

@@ -21,6 +21,9 @@ const FOLDERS: [&str; 6] = [
     "/bin",
 ];
 
+/// The service's copy of hopring.
+pub const INSTALLED: &str = "/usr/local/libexec/hopring";
+
 /// A program that hung would keep the node locked and half changed.
 pub const DEADLINE: Duration = Duration::from_secs(100);
 
@@ -115,6 +118,33 @@ pub fn systemctl(arguments: &[&str]) -> io::Result<String> {
         return Err(io::Error::other("systemctl is not installed"));
     };
     run(&systemctl, arguments)
+}
+
+/// Starts a program as a passing unit, with these options of systemd-run's. Returns false where there is no systemd.
+pub fn start_unit(
+    unit: &str,
+    options: &[&str],
+    program: &Path,
+    arguments: &[&str],
+) -> io::Result<bool> {
+    let Some(systemd_run) = find("systemd-run") else {
+        return Ok(false);
+    };
+    if !has_systemd() {
+        return Ok(false);
+    }
+    // It fails unless an earlier one is still there, as while that waits to be restarted.
+    let _ = systemctl(&["stop", unit]);
+    let program = program.to_string_lossy();
+    let words = [
+        &["--unit", unit, "--collect"],
+        options,
+        &[&program],
+        arguments,
+    ]
+    .concat();
+    run(&systemd_run, &words)?;
+    Ok(true)
 }
 
 /// systemd keeps this link for as long as a unit runs.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::sysfs;
 use crate::fabric::RoceVersion;
-use crate::facts::RdmaPort;
+use crate::facts::{PortAddresses, RdmaPort};
 
 const DEVICES: &str = "/sys/class/infiniband";
 const VERBS: &str = "/sys/class/infiniband_verbs";
@@ -20,6 +20,11 @@ pub struct Device {
     pub folder: PathBuf,
     /// The netdev that it is built on. Only Soft-RoCE has one.
     pub parent: Option<String>,
+}
+
+/// Whether sysfs has the device below no hardware.
+fn is_virtual(folder: &Path) -> bool {
+    std::fs::canonicalize(folder).map_or(true, |real| real.starts_with("/sys/devices/virtual"))
 }
 
 /// The devices in sysfs's `class/infiniband`, or in a copy of that folder.
@@ -213,15 +218,19 @@ impl Port {
             .is_some_and(|(_, first)| first == address)
     }
 
-    pub fn facts(&self, address: Option<Ipv4Addr>, version: RoceVersion) -> RdmaPort {
+    pub fn facts(&self, addresses: PortAddresses, version: RoceVersion) -> RdmaPort {
+        let PortAddresses { own, short_way } = addresses;
+        let folder = Path::new(DEVICES).join(&self.device);
         RdmaPort {
             device: self.device.clone(),
             port: self.number,
             soft: self.soft,
-            firmware: firmware(&Path::new(DEVICES).join(&self.device)),
+            firmware: firmware(&folder),
             packets_sent: self.packets_sent(),
-            gid_index: address.and_then(|address| self.gid_index(address, version)),
-            first_gid: address.is_some_and(|address| self.is_first_gid(address, version)),
+            gid_index: own.and_then(|address| self.gid_index(address, version)),
+            first_gid: own.is_some_and(|address| self.is_first_gid(address, version)),
+            short_way_gid_index: short_way.and_then(|address| self.gid_index(address, version)),
+            is_soft_on_pci: self.soft && !is_virtual(&folder),
             device_node: self.has_device_node(),
         }
     }

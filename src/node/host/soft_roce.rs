@@ -96,7 +96,7 @@ pub fn remove(port: &str) -> io::Result<()> {
     let Some(rdma) = rdma::port_of(port).filter(|rdma| rdma.soft) else {
         return Ok(());
     };
-    let request = Builder::default().u32(DEVICE_INDEX, check_idle(&rdma.device)?);
+    let request = Builder::default().u32(DEVICE_INDEX, check_idle(&rdma.device, 0)?);
     change(DELETE_LINK, &request)
 }
 
@@ -105,11 +105,11 @@ fn change(kind: u16, request: &Builder) -> io::Result<()> {
     Ok(())
 }
 
-/// Returns an RDMA device's index if no program has it open. Taking away one in use would break
-/// that program or, on Soft-RoCE, block until it exits.
-pub fn check_idle(name: &str) -> io::Result<u32> {
+/// Returns an RDMA device's index if no program has it open, apart from so many of hopring's own. Taking away one in
+/// use would break that program or, on Soft-RoCE, block until it exits.
+pub fn check_idle(name: &str, own_contexts: u64) -> io::Result<u32> {
     let resources = resources(name)?;
-    if resources.in_use {
+    if resources.uses > own_contexts {
         return Err(io::Error::other(format!(
             "{name} is in use. Stop what `rdma resource show ctx` and `cm_id` list"
         )));
@@ -120,7 +120,7 @@ pub fn check_idle(name: &str) -> io::Result<u32> {
 struct Resources {
     /// The device's index.
     index: u32,
-    in_use: bool,
+    uses: u64,
 }
 
 fn resources(name: &str) -> io::Result<Resources> {
@@ -132,12 +132,14 @@ fn resources(name: &str) -> io::Result<Resources> {
     let index = device
         .u32(DEVICE_INDEX)
         .ok_or_else(|| io::Error::other(format!("RDMA netlink does not list {name}")))?;
-    let in_use = device.nested(SUMMARY).members().any(shows_use);
-    Ok(Resources { index, in_use })
+    let uses = device.nested(SUMMARY).members().map(uses_in).sum();
+    Ok(Resources { index, uses })
 }
 
 /// Programs have contexts. Storage in the kernel, such as NVMe-oF or NFS, has only connections.
-fn shows_use(summary: Attributes<'_>) -> bool {
-    matches!(summary.text(SUMMARY_NAME).as_deref(), Some("ctx" | "cm_id"))
-        && summary.number(SUMMARY_COUNT) > Some(0)
+fn uses_in(summary: Attributes<'_>) -> u64 {
+    match summary.text(SUMMARY_NAME).as_deref() {
+        Some("ctx" | "cm_id") => summary.number(SUMMARY_COUNT).unwrap_or(0),
+        _ => 0,
+    }
 }

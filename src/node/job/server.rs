@@ -43,6 +43,7 @@ pub struct Job {
     socket_folder: Mutex<Option<TempDir>>,
     has_started: AtomicBool,
     opened_rdma: AtomicBool,
+    ranks_tcp: Arc<Mutex<RanksTcp>>,
     /// Counts the controller's messages.
     heard: AtomicU64,
 }
@@ -51,6 +52,24 @@ pub struct Job {
 struct Queues {
     output: SyncSender<Event>,
     events: Sender<Event>,
+    ranks_tcp: Arc<Mutex<RanksTcp>>,
+}
+
+/// What the supervisors of MPI ranks have said of TCP. Each reading covers the ranks that ended before it too.
+#[derive(Default)]
+struct RanksTcp {
+    ranks: usize,
+    readings: Vec<u64>,
+}
+
+impl RanksTcp {
+    /// `None` unless every rank that has ended has given a reading.
+    fn most(&self) -> Option<u64> {
+        if self.readings.len() < self.ranks {
+            return None;
+        }
+        self.readings.iter().copied().max()
+    }
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -74,17 +93,20 @@ impl Job {
     pub fn new(umask: Mode) -> Self {
         let (to_output, output) = sync_channel(QUEUED);
         let (to_events, events) = channel();
+        let ranks_tcp = Arc::<Mutex<RanksTcp>>::default();
         Self {
             umask,
             sender: Mutex::new(Some(Queues {
                 output: to_output,
                 events: to_events,
+                ranks_tcp: ranks_tcp.clone(),
             })),
             output: Mutex::new(output),
             events: Mutex::new(events),
             socket_folder: Mutex::new(None),
             has_started: AtomicBool::new(false),
             opened_rdma: AtomicBool::new(false),
+            ranks_tcp,
             heard: AtomicU64::new(0),
         }
     }
@@ -171,6 +193,7 @@ impl Job {
         *locked(&self.socket_folder) = None;
         Ended {
             opened_rdma: self.opened_rdma.load(Ordering::Relaxed),
+            ranks_tcp: locked(&self.ranks_tcp).most(),
             swept,
         }
     }
@@ -237,7 +260,18 @@ fn gather(mut supervisor: UnixStream, program: Program, sender: Queues) {
             };
             if matches!(event, Event::Output { .. }) {
                 let _ = sender.output.send(event);
+            } else if let Event::SentTcp(segments) = event {
+                locked(&sender.ranks_tcp).readings.push(segments);
             } else {
+                if matches!(
+                    event,
+                    Event::Exit {
+                        role: Role::MpiRank,
+                        ..
+                    }
+                ) {
+                    locked(&sender.ranks_tcp).ranks += 1;
+                }
                 is_accounted_for = true;
                 let _ = sender.events.send(event);
             }

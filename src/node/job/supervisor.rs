@@ -17,6 +17,7 @@ use nix::unistd::Pid;
 
 use super::processes;
 use super::relay::{HOLD, Relay, send};
+use crate::node::host::sockets;
 use crate::node::protocol::job::{EndMode, Event, LINGER, Program, Role, Stream};
 
 /// Names the agent's socket to the processes that Open MPI starts.
@@ -63,10 +64,19 @@ fn supervise(agent: UnixStream) -> io::Result<u8> {
         &Signal::SIGCHLD.into(),
         SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC,
     )?;
+    let mut tcp = None;
+    if program.role == Role::MpiRank {
+        // Without this reading, the daemons' TCP is counted as the job's.
+        tcp = sockets::Start::now().ok();
+    }
     let ended = match spawn(&program) {
         Ok((child, relays)) => follow(&agent, &children, child, relays, program.role),
         Err(error) => report_failure_to_start(&agent, &program, &error),
     };
+    if let Some(Ok(segments)) = tcp.map(|start| start.sent_by_closed()) {
+        // The agent may have gone, which `ended` says.
+        let _ = send(&agent, &Event::SentTcp(segments));
+    }
     if ended.is_err() {
         processes::end_all(EndMode::Terminate);
     }

@@ -1,7 +1,7 @@
 //! Beacons: frames that tell which port is at the other end of a cable.
 //!
-//! They go to LLDP's address, which no bridge or switch passes on. Their EtherType is IEEE's
-//! second local experimental one, so that LLDP agents in hosts and firmware leave them alone.
+//! They go to LLDP's address, which no bridge or switch passes on. Their EtherType is that of Ethernet's
+//! loopback test, so that LLDP agents in hosts and firmware leave them alone. IEEE's two experimental ones are a relay's tags.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
@@ -20,7 +20,7 @@ use crate::plan::probe::spec::{BEACONS, BeaconPort, Beacons, Heard};
 const LLDP: [u8; 6] = [0x01, 0x80, 0xc2, 0, 0, 0x0e];
 /// A locally administered group address, which a switch floods.
 const FLOODED: [u8; 6] = [0x03, b'h', b'o', b'p', 0, 1];
-const ETHER_TYPE: u16 = 0x88b6;
+const ETHER_TYPE: u16 = 0x9000;
 
 /// Room for every port's beacons in the largest ring, should firmware pass them all on.
 const QUEUE_BYTES: usize = 64 << 20;

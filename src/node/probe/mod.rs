@@ -18,7 +18,7 @@ mod rdma;
 mod sampler;
 mod tcp;
 mod tcp_info;
-mod verbs;
+pub mod verbs;
 
 use std::sync::atomic::AtomicBool;
 

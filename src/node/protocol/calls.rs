@@ -70,10 +70,10 @@ pub struct Heartbeat;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Inventory(pub Option<[IpAddr; 2]>);
 
-/// Reads each port, with the GID of the address beside its name.
+/// Reads each port, with the GIDs of the addresses beside its name.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Ports {
-    pub ports: Vec<(String, Option<Ipv4Addr>)>,
+    pub ports: Vec<(String, facts::PortAddresses)>,
     pub version: RoceVersion,
     pub detail: Detail,
 }

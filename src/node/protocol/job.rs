@@ -164,6 +164,8 @@ pub enum Event {
     },
     /// A signal gives 128 and its number, as in a shell.
     Exit { role: Role, status: u8 },
+    /// An MPI rank has ended, and has sent at most so many TCP segments to other nodes. Only its agent hears this.
+    SentTcp(u64),
     /// mpirun asks for this to be run on another node.
     RemoteShell { host: String, command: String },
 }
@@ -181,6 +183,8 @@ impl Event {
 pub struct Ended {
     /// A process of the job was seen with an RDMA device open.
     pub opened_rdma: bool,
+    /// The most TCP segments that the node's MPI ranks can have sent, without those of mpirun's daemons.
+    pub ranks_tcp: Option<u64>,
     pub swept: Swept,
 }
 

@@ -148,7 +148,7 @@ fn add_held_settings(state: &NodeState, request: &mut Reroute) {
             let carries_traffic = held.stage() == Stage::Link || held.stage() >= Stage::NodeDevice;
             let slot = held.slot();
             if carries_traffic
-                && !held.is_offload_copy()
+                && !held.is_filter_for_card()
                 && request.settings.iter().all(|new| new.slot() != slot)
             {
                 rest.push(held.clone());

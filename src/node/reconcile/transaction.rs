@@ -127,7 +127,7 @@ impl Transaction {
         if matches!(self.wanted, Wanted::Configure(_)) {
             persist::service::stage(&self.next.state)?;
             if self.next.state.fabrics.iter().any(|fabric| fabric.persist)
-                && persist::service::predates_this_format(&self.journal.previous)
+                && persist::service::cannot_read(&self.journal.previous, &self.next.state)
             {
                 // It could neither undo this change after a crash, nor restore it at the next boot.
                 persist::service::commit(&self.next.state)?;
@@ -175,6 +175,10 @@ impl Transaction {
             |setting, error| {
                 if !(self.wanted.is_default(setting) && is_declined(setting, &error)) {
                     return Err(error);
+                }
+                if setting.is_relay_filter() {
+                    self.notes
+                        .push(format!("its card refuses a relay's filter. {error}"));
                 }
                 declined.push(setting.clone());
                 Ok(())
@@ -334,5 +338,5 @@ fn is_declined(setting: &Setting, error: &io::Error) -> bool {
     // A card with smaller hairpin queues than the default calls that size invalid.
     let is_too_much =
         error.kind() == io::ErrorKind::InvalidInput && setting.stage() == Stage::Devlink;
-    is_too_much || setting.is_offload_copy() || error.kind() == io::ErrorKind::Unsupported
+    is_too_much || setting.is_filter_for_card() || error.kind() == io::ErrorKind::Unsupported
 }

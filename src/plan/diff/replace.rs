@@ -151,8 +151,10 @@ impl<'a> Replacement<'a> {
         });
     }
 
+    /// A relay's filter is offered again, as its owner may have mended what the card objected to.
     fn was_declined(&self, setting: &Setting) -> bool {
         self.request.is_default(setting)
+            && !setting.is_relay_filter()
             && self
                 .replaced
                 .iter()

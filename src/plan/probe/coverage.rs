@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::fabric::{
-    CableId, Layout, NodeId, Outage, Path, PathTable, PortRef, Topology, Transit, Transport, ring,
+    CableId, Layout, NodeId, Outage, Path, PathTable, PortRef, Topology, Transport, ring,
 };
 
 /// With so many nodes, only a sample of the longer paths is probed unless all are asked for.
@@ -191,10 +191,7 @@ pub fn through(topology: &Topology, entry: PortRef) -> impl Iterator<Item = Path
 }
 
 pub fn is_required(topology: &Topology, path: &Path, transport: Transport) -> bool {
-    // A card is expected to take RoCE that is sent to its MAC for itself, so the kernel cannot route it.
-    let beyond_hope =
-        transport == Transport::Rdma && path.hops > 1 && topology.transit == Some(Transit::Routed);
-    path.facing && !beyond_hope
+    path.facing && (transport == Transport::Tcp || topology.carries_rdma(path))
 }
 
 #[cfg(test)]

@@ -105,7 +105,7 @@ fn parameter(name: &str, value: &str) -> CardSetting {
 }
 
 fn passes_on_by_tc(topology: &Topology, port: PortRef) -> bool {
-    topology.transit == Some(Transit::Tc) && topology.passes_on(port)
+    matches!(topology.transit, Some(Transit::Tc | Transit::Relay)) && topology.passes_on(port)
 }
 
 fn link(topology: &Topology, port: PortRef) -> Vec<Asked<CardSetting>> {

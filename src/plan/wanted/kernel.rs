@@ -2,7 +2,7 @@
 
 use ipnet::Ipv4Net;
 
-use super::{filters, router, routes};
+use super::{filters, relay, router, routes};
 use crate::fabric::{DEFAULT_SUBNET, NodeId, Outage, PortRef, Topology, Transit, ring};
 use crate::plan::port_id::Binding;
 use crate::plan::setting::{Item, LOOPBACK, MAIN_TABLE, Route, Setting, Sysctl};
@@ -97,12 +97,15 @@ fn of_port(topology: &Topology, binding: &Binding, at: PortRef) -> Vec<Item> {
     if topology.is_bridged() {
         items.extend(neighbours(topology, binding, at));
     }
+    if topology.has_relays() {
+        items.extend(relay::of_port(topology, binding, at));
+    }
     if !topology.passes_on(at) {
         return items;
     }
     match topology.transit {
         // Per port: the global `ip_forward` would open the management port as well.
-        Some(Transit::Routed) => {
+        Some(Transit::Routed | Transit::Relay) => {
             items.extend([Item::Lro(false), Item::Sysctl(Sysctl::Forwarding, 1)])
         }
         Some(Transit::Tc) => {

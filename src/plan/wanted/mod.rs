@@ -2,7 +2,9 @@
 
 pub mod cards;
 mod filters;
+pub mod for_ucx;
 mod kernel;
+mod relay;
 pub mod router;
 pub mod routes;
 
@@ -29,9 +31,14 @@ pub fn wanted(topology: &Topology, binding: &Binding, node: NodeId, outage: &Out
     }
     let kernel = kernel::of_node(topology, binding, node, outage);
     let copies = filters::offload_copies(topology, &kernel);
-    defaults.extend(copies.iter().map(Setting::slot));
+    let for_ucx = for_ucx::of_node(topology, binding, node, outage);
+    let relay_filters = kernel.iter().filter(|setting| setting.is_relay_filter());
+    for setting in relay_filters.chain(&copies).chain(&for_ucx) {
+        defaults.insert(setting.slot());
+    }
     settings.extend(kernel);
     settings.extend(copies);
+    settings.extend(for_ucx);
     Configure {
         ports: bound_ports(binding, node),
         settings,
@@ -52,11 +59,12 @@ pub fn released(topology: &Topology, binding: &Binding, node: NodeId) -> Release
             is_whole = false;
         }
     }
-    let recognised = if is_whole {
-        kernel::of_node(topology, binding, node, &Outage::default())
-    } else {
-        Vec::new()
-    };
+    let mut recognised = Vec::new();
+    if is_whole {
+        let none = Outage::default();
+        recognised.extend(kernel::of_node(topology, binding, node, &none));
+        recognised.extend(for_ucx::of_node(topology, binding, node, &none));
+    }
     Release { ports, recognised }
 }
 
@@ -178,7 +186,7 @@ mod tests {
         old.settings
             .retain(|setting| setting.stage() != Stage::NodeDevice);
         for setting in &mut old.settings {
-            if setting.node_address().is_some() {
+            if setting.host_address().is_some() {
                 setting.port = LOOPBACK.into();
             }
         }

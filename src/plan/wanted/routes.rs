@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 
+use crate::fabric::short_way::{self, ShortWays};
 use crate::fabric::{NodeId, Outage, Path, PathTable, PortRef, Topology, ring};
 use crate::plan::setting::{MAIN_TABLE, Route};
 
@@ -49,13 +50,7 @@ fn to_port(
 ) -> Route {
     let to = address_of(topology, path.to);
     if ring::is_withdrawn(topology, path, outage) {
-        return Route {
-            table,
-            to: to.into(),
-            via: None,
-            source: None,
-            unreachable: true,
-        };
+        return withdrawn(table, to);
     }
     host_route(table, to, via, address_of(topology, path.from))
 }
@@ -81,6 +76,30 @@ pub fn to_nodes(topology: &Topology, node: NodeId, outage: &Outage) -> Vec<(Port
     routes
 }
 
+/// A route to each short-way address of the other nodes. It is withdrawn unless the shortest way ends at that port.
+pub fn to_short_ways(topology: &Topology, node: NodeId, outage: &Outage) -> Vec<(PortRef, Route)> {
+    let mut routes = Vec::new();
+    if !short_way::exist(topology) {
+        return routes;
+    }
+    let ways = ShortWays::new(topology, outage);
+    for peer in topology.node_ids().filter(|peer| *peer != node) {
+        let paths = ways.between(node, peer);
+        for (at, port) in topology.ports_of(peer) {
+            let Some(to) = port.short_way else { continue };
+            if let Some(path) = paths.iter().find(|path| path.to == at)
+                && let Some(source) = topology.port(path.from).short_way
+            {
+                let via = next_hop(topology, &ways.table, path);
+                routes.push((path.from, host_route(MAIN_TABLE, to, Some(via), source)));
+            } else {
+                routes.push((at, withdrawn(MAIN_TABLE, to)));
+            }
+        }
+    }
+    routes
+}
+
 pub fn of_node(topology: &Topology, node: NodeId, outage: &Outage) -> Vec<(PortRef, Route)> {
     let mut routes = to_ports(topology, node, outage);
     routes.extend(to_nodes(topology, node, outage));
@@ -99,6 +118,16 @@ fn next_hop(topology: &Topology, table: &PathTable, path: &Path) -> Ipv4Addr {
 
 fn address_of(topology: &Topology, port: PortRef) -> Ipv4Addr {
     topology.port(port).address.addr()
+}
+
+fn withdrawn(table: u32, to: Ipv4Addr) -> Route {
+    Route {
+        table,
+        to: to.into(),
+        via: None,
+        source: None,
+        unreachable: true,
+    }
 }
 
 fn host_route(table: u32, to: Ipv4Addr, via: Option<Ipv4Addr>, source: Ipv4Addr) -> Route {

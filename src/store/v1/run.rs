@@ -156,6 +156,7 @@ impl Run {
             chain: self.chain,
             cables: self.cables.iter().map(Cable::record).collect(),
             evidence: Evidence {
+                short_ways: Vec::new(),
                 time: self.time,
                 hopring: self.hopring,
                 topology,

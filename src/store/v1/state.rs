@@ -173,7 +173,7 @@ impl From<State> for NodeState {
     }
 }
 
-/// Pins what version 1 can hold. If a test here fails or no longer compiles, the files have grown: raise the
+/// Pins what versions 1 and 2 can hold. If a test here fails or no longer compiles, the files have grown: raise the
 /// versions in `store::document`, so that an earlier hopring says why it refuses them, and keep reading version 1.
 #[cfg(test)]
 mod tests {
@@ -189,6 +189,7 @@ mod tests {
     use crate::store::document::{JOURNAL, STATE};
 
     const EVERYTHING: &str = include_str!("../../../tests/fixtures/journal-v1-everything.json");
+    const ADDED_IN_2: &str = include_str!("../../../tests/fixtures/journal-v2.json");
 
     /// Fails every read, with the stored names of the type's fields or variants as the message.
     struct Names;
@@ -229,15 +230,17 @@ mod tests {
         assert_eq!(T::deserialize(Names).err().unwrap().to_string(), expected);
         for name in expected.split(' ') {
             assert!(
-                EVERYTHING.contains(&format!("\"{name}\"")),
+                [EVERYTHING, ADDED_IN_2]
+                    .concat()
+                    .contains(&format!("\"{name}\"")),
                 "the fixture lacks {name}"
             );
         }
     }
 
     #[test]
-    fn version_1_has_these_kinds_and_fields_and_no_others() {
-        assert_eq!([STATE.version, JOURNAL.version], [1, 1]);
+    fn version_2_has_these_kinds_and_fields_and_no_others() {
+        assert_eq!([STATE.version, JOURNAL.version], [2, 2]);
         assert_names::<State>("fabrics left changes");
         assert_names::<Journal>("previous undo ports taken prepared");
         assert_names::<StoredDetour>("avoid avoid_at avoid_also detour");
@@ -252,7 +255,7 @@ mod tests {
         assert_names::<Setting>("port item");
         assert_names::<Item>(
             "card mtu promiscuous up lro sysctl soft-roce node-device address neighbour route rule \
-             opening router ingress filter",
+             opening router ingress filter tags",
         );
         assert_names::<CardSetting>(
             "firmware devlink offload fec host-dcbx pfc pause trust ets knob",
@@ -269,8 +272,9 @@ mod tests {
         assert_names::<Router>("address id others sessions bypassed bfd");
         assert_names::<Session>("from to id planned tcp_only avoided");
         assert_names::<Filter>("priority handle frames action");
-        assert_names::<Frames>("from to to-group all other");
-        assert_names::<Action>("drop accept hand-to pass-on other");
+        assert_names::<Frames>("from to to-group all ether-type other");
+        assert_names::<crate::plan::tag::Tag>("to relays");
+        assert_names::<Action>("drop accept hand-to pass-on relay other");
         assert_eq!(
             Detour::deserialize(Names).unwrap_err().to_string(),
             "cables dead aside unasked generation"

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::names::{Checked, Place, require};
 use crate::fabric::{
     Expect, Fabric, Fec, Layout, MAX_NODES, MAX_PORTS, MAX_RAILS, Medium, NodeId, Outage,
-    PathTable, PortRef, Rail, Roce, RoceMode, Segment, Selector, Side, Ssh, Transit,
+    PathTable, PortRef, Rail, Roce, RoceMode, Segment, Selector, Side, Ssh, Transit, short_way,
     topology as model,
 };
 
@@ -103,7 +103,7 @@ impl StoredTopology {
         let fabric = self.fabric().ok_or("its ports do not fit its layout")?;
         let nodes = fabric.node_ids().map(|id| self.node(&fabric, id)).collect();
         let paths = Arc::new(PathTable::new(&fabric, &Outage::default()));
-        Ok(model::Topology {
+        let mut topology = model::Topology {
             name: self.name,
             layout: self.layout,
             transit: self.transit,
@@ -119,7 +119,9 @@ impl StoredTopology {
             nodes,
             fabric,
             paths,
-        })
+        };
+        short_way::assign(&mut topology);
+        Ok(topology)
     }
 
     /// A node as the model has it, where each port also knows its MTU and whether it has RDMA.
@@ -133,6 +135,7 @@ impl StoredTopology {
                 rail: port.rail,
                 device: port.device.clone(),
                 address: port.address,
+                short_way: None,
                 mtu: cable.map_or(self.mtu, |cable| cable.mtu),
                 rdma: self.roce.mode != RoceMode::Off && !fabric.segment(at).tcp_only,
             });

@@ -1,6 +1,6 @@
 //! What is worth knowing about a topology before any node is asked.
 
-use crate::fabric::{Layout, RoceMode, Topology, Transit, Transport, Trust};
+use crate::fabric::{Layout, MAX_RELAYS, RoceMode, Topology, Transit, Transport, Trust};
 use crate::plan::roce::{self, Profile};
 use crate::record::finding::{Code, Finding};
 
@@ -10,6 +10,7 @@ pub fn of(topology: &Topology) -> Vec<Finding> {
         return findings;
     }
     findings.extend(routed_rdma(topology));
+    findings.extend(relay(topology));
     let profile = Profile::of(topology);
     if (profile.pfc || profile.pause) && roce::can_deadlock(topology) {
         let cause = "With PFC or pause round a ring, every node can end up waiting for the next, and traffic stops.";
@@ -38,7 +39,7 @@ pub fn of(topology: &Topology) -> Vec<Finding> {
             "Leave `roce.priority` out, or set `roce.trust: dscp`.",
         ));
     }
-    if profile.trust == Trust::Dscp && topology.is_bridged() {
+    if profile.trust == Trust::Dscp && (topology.is_bridged() || topology.has_relays()) {
         let cause = "mlx5 offloads tc only under PCP trust, and host chaining is said not to work with DSCP.";
         findings.push(Finding::warning(
             Code::TrustAgainstTransit,
@@ -47,6 +48,26 @@ pub fn of(topology: &Topology) -> Vec<Finding> {
         ));
     }
     findings
+}
+
+fn relay(topology: &Topology) -> Option<Finding> {
+    if !topology.has_relays() {
+        return None;
+    }
+    let mut cause =
+        "hopring's relay has run only against a model of a ConnectX-7, and never on a card."
+            .to_owned();
+    if topology
+        .paths
+        .between_all()
+        .any(|path| !topology.carries_rdma(&path))
+    {
+        cause += &format!(
+            " It goes through {MAX_RELAYS} nodes at most, so the furthest pairs have only TCP."
+        );
+    }
+    let fix = "Nothing to do: each relayed path is probed. `transit: routed` is the same fabric without it.";
+    Some(Finding::info(Code::RelayUntried, cause, fix))
 }
 
 fn routed_rdma(topology: &Topology) -> Option<Finding> {
@@ -74,7 +95,7 @@ fn routed_rdma(topology: &Topology) -> Option<Finding> {
     let fix = if is_mesh {
         "For RDMA between two nodes, give them a cable or a switch in common."
     } else {
-        "For RDMA past a neighbour, use `transit: firmware` on ConnectX-5 cards."
+        "For RDMA past a neighbour, use `transit: firmware` on ConnectX-5 cards, or `relay` on ConnectX-7."
     };
     Some(Finding::info(Code::RoutedRdma, cause, fix))
 }

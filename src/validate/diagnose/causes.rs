@@ -14,6 +14,8 @@ pub struct Causes {
     pub nodes: BTreeSet<NodeId>,
     /// Nodes at which only RDMA cannot start or end.
     pub rdma_ends: BTreeSet<NodeId>,
+    /// Nodes at which only relayed RDMA fails.
+    pub relays: BTreeSet<NodeId>,
     /// Cables that may break anything that crosses them.
     pub cables: BTreeSet<CableId>,
 }

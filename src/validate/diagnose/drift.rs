@@ -75,7 +75,7 @@ fn not_in_place(
     let lost_addresses = config
         .drift
         .iter()
-        .filter(|change| adds_address(change))
+        .filter(|change| adds_address(topology, node, change))
         .count();
     match record.held() {
         None if lost_addresses > 0 => {
@@ -96,8 +96,16 @@ fn not_in_place(
     }
 }
 
-fn adds_address(change: &Change) -> bool {
-    matches!(change, Change::Add { to } if matches!(to.item, Item::Address { .. }))
+/// Whether it adds the node's address or a port's own.
+fn adds_address(topology: &Topology, node: NodeId, change: &Change) -> bool {
+    let Change::Add { to } = change else {
+        return false;
+    };
+    let Item::Address { address, .. } = to.item else {
+        return false;
+    };
+    let mut ports = topology.ports_of(node);
+    ports.all(|(_, port)| port.short_way != Some(address.addr()))
 }
 
 fn pending(config: &NodeConfig, stage: Stage) -> Option<&Setting> {
@@ -163,7 +171,7 @@ fn code(change: &Change) -> Code {
         Item::Neighbour { .. } | Item::Route(_) | Item::Rule { .. } => Code::RouteMissing,
         Item::Router(_) if matches!(change, Change::Add { .. }) => Code::RouterDown,
         Item::Opening(..) => Code::FirewallBlocks,
-        Item::Ingress | Item::Filter(_) => Code::FilterMissing,
+        Item::Ingress | Item::Filter(_) | Item::Tags(_) => Code::FilterMissing,
         _ => Code::Drift,
     }
 }

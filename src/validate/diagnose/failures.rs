@@ -37,6 +37,10 @@ impl<'a> Traced<'a> {
 
     fn is_accounted_for(&self, causes: &Causes) -> bool {
         let is_rdma = self.path.transport == Transport::Rdma;
+        let mut nodes = self.suspects.iter().filter_map(|suspect| suspect.node());
+        if is_rdma && self.path.hops > 1 && nodes.any(|node| causes.relays.contains(&node)) {
+            return true;
+        }
         self.suspects.iter().any(|suspect| match suspect {
             Suspect::Cable(cable) => causes.cables.contains(cable),
             Suspect::End(node) => {

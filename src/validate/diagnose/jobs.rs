@@ -53,7 +53,7 @@ pub fn diagnose(evidence: &Evidence) -> Vec<Finding> {
         return findings;
     }
     let nodes: Vec<NodeId> = evidence.topology.node_ids().collect();
-    let proof = Proof::of(evidence, &nodes);
+    let proof = Proof::of_validation(evidence, &nodes);
     // Even where all the nodes together get TCP, two of them could have RDMA.
     if let Some(shortfall) = readiness::ucx_on_any_port(&proof) {
         findings.push(finding(&proof, shortfall, Severity::Warning));

@@ -35,6 +35,7 @@ mod overlap;
 mod path_findings;
 mod plugs;
 pub mod preflight;
+mod relays;
 pub mod routers;
 mod signs;
 mod slow_paths;
@@ -67,12 +68,14 @@ pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
     arp::diagnose(&evidence, &mut causes);
     outages::diagnose(&evidence, &mut causes);
     nat::diagnose(&evidence, &mut causes);
+    relays::refusals(&evidence, &mut causes);
     failures::diagnose(&evidence, &mut causes);
 
     let mut findings = causes.findings.clone();
     findings.extend(forwarding::diagnose(&evidence, &causes));
     findings.extend(routers::diagnose(&evidence, &cables, &causes));
     findings.extend(bandwidth::diagnose(&evidence, baseline, &causes));
+    findings.extend(relays::slow(&evidence, &causes));
     findings.extend(load::diagnose(&evidence, &causes));
     if !findings.iter().any(explains_resending) {
         findings.extend(limits::resent(&evidence));

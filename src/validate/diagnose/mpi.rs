@@ -23,6 +23,9 @@ pub struct Trial {
     pub lacks_ucx: bool,
     /// Why the job was set up for TCP; `None` if it was set up for RDMA.
     pub why_tcp: Option<String>,
+    /// The same for the pairs that are not among `rdma_pairs`.
+    pub why_some_tcp: Option<String>,
+    pub rdma_pairs: Vec<[NodeId; 2]>,
     pub ending: Ending,
     pub output: String,
     /// What each of `nodes` sent just before the job.
@@ -154,25 +157,35 @@ fn failure(topology: &Topology, trial: &Trial) -> Finding {
 
 /// The finding for a job that was set up for RDMA, and has finished.
 fn of_transport(topology: &Topology, trial: &Trial) -> Finding {
-    let ranks = trial.nodes.len();
+    let mut nodes = Vec::new();
+    let mut sent = Vec::new();
+    let mut fewest_peers = usize::MAX;
+    for (node, reading) in trial.nodes.iter().zip(&trial.sent) {
+        let peers = trial
+            .rdma_pairs
+            .iter()
+            .filter(|pair| pair.contains(node))
+            .count();
+        if peers > 0 {
+            nodes.push(*node);
+            sent.push(*reading);
+            fewest_peers = fewest_peers.min(peers);
+        }
+    }
     // No node can have sent its share in fewer packets than this.
-    let least = ((ranks - 1) * BLOCK_BYTES * REPEATS / LARGEST_PACKET) as u64;
+    let least = (fewest_peers.saturating_mul(BLOCK_BYTES * REPEATS) / LARGEST_PACKET) as u64;
     let set_up = SetUp::RdmaOfAtLeast(least);
     let was_idle = trial
         .idle
         .iter()
         .all(|idle| idle.is_some_and(|idle| idle.rdma_packets < least / 8));
     if was_idle
-        && traffic::judge(&trial.sent, set_up) == JobTransport::Rdma
-        && let Some(packets) = traffic::rdma_packets(&trial.sent)
+        && traffic::judge(&sent, set_up) == JobTransport::Rdma
+        && let Some(packets) = traffic::rdma_packets(&sent)
     {
-        return Finding::info(
-            Code::MpiRdma,
-            format!("An all-to-all of {ranks} ranks finished over RDMA, in {packets} packets."),
-            "Nothing to do.",
-        );
+        return over_rdma(trial, packets);
     }
-    for (&node, sent) in trial.nodes.iter().zip(&trial.sent) {
+    for (&node, sent) in nodes.iter().zip(&sent) {
         if let Some(sent) = sent
             && sent.falls_short(set_up)
         {
@@ -191,6 +204,23 @@ fn of_transport(topology: &Topology, trial: &Trial) -> Finding {
         "The trial job finished, but the RDMA counters are missing or may have been moved by another program, so they prove nothing.",
         "Validate again while the fabric is idle.",
     )
+}
+
+fn over_rdma(trial: &Trial, packets: u64) -> Finding {
+    let ranks = trial.nodes.len();
+    let Some(why) = &trial.why_some_tcp else {
+        return Finding::info(
+            Code::MpiRdma,
+            format!("An all-to-all of {ranks} ranks finished over RDMA, in {packets} packets."),
+            "Nothing to do.",
+        );
+    };
+    let cause = format!(
+        "An all-to-all of {ranks} ranks finished with RDMA between {} of its {} pairs, in {packets} packets, and TCP between the rest.",
+        trial.rdma_pairs.len(),
+        ranks * (ranks - 1) / 2
+    );
+    Finding::warning(Code::MpiTcp, cause, why)
 }
 
 #[cfg(test)]
@@ -219,6 +249,8 @@ mod tests {
             fabric_has_rdma: true,
             lacks_ucx: false,
             why_tcp: None,
+            why_some_tcp: None,
+            rdma_pairs: vec![[NodeId(1), NodeId(2)]],
             ending: Ending::Finished,
             output: format!("{DONE} 1 of 2\n{DONE} 0 of 2\n"),
             idle: vec![sent(0, false); 2],

@@ -19,7 +19,7 @@ pub enum Suspect {
 }
 
 impl Suspect {
-    fn node(self) -> Option<NodeId> {
+    pub fn node(self) -> Option<NodeId> {
         match self {
             Self::Cable(_) => None,
             Self::End(node) | Self::Transit(node) | Self::Server(node) => Some(node),
@@ -111,6 +111,14 @@ fn not_passed_on(evidence: &Evidence, node: Option<NodeId>, transport: Transport
     if transport == Transport::Tcp {
         let fix = where_to_look(evidence, node);
         return Finding::error(Code::TransitFailed, "Traffic is not passed on.", fix);
+    }
+    if evidence.topology.has_relays() {
+        return Finding::error(
+            Code::TransitFailed,
+            "TCP is passed on, but RDMA is not, though the cards took the relay's tags and filters.",
+            "Look for a filter of your own ahead of hopring's (`tc filter show dev PORT ingress`). If there is none, \
+             this card may not relay: use `transit: routed`.",
+        );
     }
     Finding::error(
         Code::TransitFailed,

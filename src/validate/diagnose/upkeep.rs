@@ -2,6 +2,7 @@
 
 use super::preflight;
 use crate::plan::setting::{LOOPBACK, Setting};
+use crate::plan::wanted::for_ucx;
 use crate::record::finding::{Code, Finding, Severity};
 use crate::record::run::{Evidence, NodeRecord};
 use crate::units;
@@ -10,6 +11,7 @@ pub fn diagnose(evidence: &Evidence) -> Vec<Finding> {
     let mut findings = Vec::new();
     findings.extend(evidence.environment.iter().filter_map(not_persistent));
     findings.extend(evidence.environment.iter().filter_map(restored));
+    findings.extend(lacks_routes_for_ucx(evidence));
     for (at, port) in evidence.ports() {
         let persists = evidence.environment[at.node]
             .held()
@@ -19,6 +21,21 @@ pub fn diagnose(evidence: &Evidence) -> Vec<Finding> {
         }
     }
     findings
+}
+
+fn lacks_routes_for_ucx(evidence: &Evidence) -> Option<Finding> {
+    if !for_ucx::is_wanted(&evidence.topology) {
+        return None;
+    }
+    let mut held = evidence.environment.iter().filter_map(NodeRecord::held);
+    held.find(|held| !held.guides_ucx)?;
+    let cause = "An earlier hopring applied this fabric, without the routes by which UCX chooses a way to each node. \
+                 Some pairs of an MPI job get TCP or the long way, and need not.";
+    Some(Finding::info(
+        Code::UcxRoutesMissing,
+        cause,
+        "Run hopring apply.",
+    ))
 }
 
 fn not_persistent(record: &NodeRecord) -> Option<Finding> {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0 */
 /*
  * The lab's card: a virtio network function with the control interfaces of a ConnectX port.
- * It is a model. Settings are checked and kept as mlx5 does it, but none shapes traffic.
+ * It is a model. Settings are checked and kept as mlx5 does it, but only a relay's act on traffic.
  */
 #pragma once
 
@@ -61,6 +61,11 @@ struct card {
 	u32 cnp_dscp, cnp_priority;
 	char steering[8];
 	char name[IFNAMSIZ];
+	/* The bytes in the queue through which the card relays to this function, as of that time. */
+	u64 relay_backlog, relay_ns;
+	/* The Soft-RoCE device on its netdev, and whether that has a link to the PCI function. */
+	struct ib_device *rdma;
+	struct device rdma_parent;
 
 	/* A reload destroys these. */
 	struct net_device __rcu *netdev;
@@ -82,10 +87,24 @@ static inline struct port *port_of(struct net_device *netdev)
 
 extern enum model model;
 extern bool connectx3;
+/* Guarded by the lock of the module's parameters. */
+extern struct list_head cards;
+
+struct flow_cls_offload;
 
 void model_add(struct card *card);
 bool roce_receive(struct sk_buff *skb);
+bool is_roce(const u8 *frame, unsigned int length);
 netdev_tx_t wire_send(struct sk_buff *skb, struct net_device *netdev);
+void wire_relay(struct card *card, struct net_device *netdev, const u8 *header, const u8 *frame, unsigned int length);
+int relay_add(struct net_device *netdev, struct flow_cls_offload *filter);
+void relay_remove(struct net_device *netdev, unsigned long cookie);
+bool relay_receive(struct net_device *netdev, const u8 *frame, unsigned int length);
+int tags_init(void);
+void tags_apply(struct net_device *netdev, u8 *frame, unsigned int length);
+int rdma_init(void);
+void rdma_follow_model(struct card *card);
+bool qos_trusts_dscp(struct net_device *netdev);
 int port_create(struct card *card);
 void port_destroy(struct card *card);
 void qos_init(struct net_device *netdev);

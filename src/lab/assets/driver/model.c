@@ -10,8 +10,7 @@ static const char *const names[] = {
 static const u16 device_ids[] = { [CONNECTX3] = 0x1003, [CONNECTX5] = 0x1017, [CONNECTX7] = 0x1021 };
 
 enum model model;
-/* Guarded by the lock of the module's parameters. */
-static LIST_HEAD(cards);
+LIST_HEAD(cards);
 
 /* sysfs shows the kernel's copy of the ids. virtio has no more use for it, and the configuration space keeps its own. */
 static void show_ids(struct card *card)
@@ -42,8 +41,10 @@ static int set_model(const char *text, const struct kernel_param *parameter)
 	if (!list_empty(&cards) && !(has_common_shape(model) && has_common_shape(wanted)))
 		return -EBUSY;
 	WRITE_ONCE(model, wanted);
-	list_for_each_entry(card, &cards, list)
+	list_for_each_entry(card, &cards, list) {
 		show_ids(card);
+		rdma_follow_model(card);
+	}
 	return 0;
 }
 

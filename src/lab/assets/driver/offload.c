@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-/* tc offload, as on an mlx5 card without ignore_flow_level. Filters are taken or refused, but never run. */
+/*
+ * tc offload. A ConnectX-7 takes any priority, and the others are mlx5 cards without ignore_flow_level.
+ * Only a relay's filters are run. The rest are taken or refused.
+ */
 #include <linux/module.h>
 #include <net/pkt_cls.h>
 
@@ -7,7 +10,7 @@
 
 static bool offload;
 module_param(offload, bool, 0644);
-MODULE_PARM_DESC(offload, "From the next reload, the ports have hw-tc-offload");
+MODULE_PARM_DESC(offload, "From the next reload, the ports have hw-tc-offload, as a connectx7 always has");
 
 static int last_priority = 1;
 module_param(last_priority, int, 0644);
@@ -21,9 +24,13 @@ static int take_filter(enum tc_setup_type type, void *data, void *netdev)
 
 	if (type != TC_SETUP_CLSFLOWER)
 		return -EOPNOTSUPP;
+	if (filter->command == FLOW_CLS_DESTROY)
+		relay_remove(netdev, filter->cookie);
 	if (filter->command != FLOW_CLS_REPLACE)
 		return 0;
-	return tc_can_offload(netdev) && filter->common.prio <= last_priority ? 0 : -EOPNOTSUPP;
+	if (!tc_can_offload(netdev) || (model != CONNECTX7 && filter->common.prio > last_priority))
+		return -EOPNOTSUPP;
+	return relay_add(netdev, filter);
 }
 
 int offload_setup(struct net_device *netdev, enum tc_setup_type type, void *data)
@@ -35,6 +42,6 @@ int offload_setup(struct net_device *netdev, enum tc_setup_type type, void *data
 
 void offload_init(struct net_device *netdev)
 {
-	if (offload)
+	if (offload || model == CONNECTX7)
 		netdev->hw_features |= NETIF_F_HW_TC;
 }

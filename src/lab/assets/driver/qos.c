@@ -89,6 +89,16 @@ static int set_app(struct net_device *netdev, struct dcb_app *app)
 	return dcb_ieee_setapp(netdev, app);
 }
 
+bool qos_trusts_dscp(struct net_device *netdev)
+{
+	struct dcb_app app = { .selector = IEEE_8021QAZ_APP_SEL_DSCP };
+
+	for (; app.protocol < DSCPS; app.protocol++)
+		if (dcb_ieee_getapp_mask(netdev, &app))
+			return true;
+	return false;
+}
+
 static u8 get_dcbx(struct net_device *netdev)
 {
 	return port_of(netdev)->dcbx;

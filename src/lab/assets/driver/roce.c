@@ -26,6 +26,18 @@ static unsigned int udp_offset(__be16 protocol, const u8 *packet, unsigned int l
 	return 0;
 }
 
+/* Whether a whole frame is RoCE over IPv4. */
+bool is_roce(const u8 *frame, unsigned int length)
+{
+	unsigned int udp;
+
+	if (length < ETH_HLEN || ((const struct ethhdr *)frame)->h_proto != htons(ETH_P_IP))
+		return false;
+	udp = udp_offset(htons(ETH_P_IP), frame + ETH_HLEN, length - ETH_HLEN);
+	return udp && ETH_HLEN + udp + sizeof(struct udphdr) <= length &&
+	       ((const struct udphdr *)(frame + ETH_HLEN + udp))->dest == htons(ROCE_V2_PORT);
+}
+
 static struct sock *find_listener(struct sk_buff *skb)
 {
 	const struct udphdr *udp = udp_hdr(skb);

@@ -37,6 +37,8 @@ static void deliver(struct card *card, const u8 *frame, unsigned int length)
 		netdev->stats.rx_errors++;
 		return;
 	}
+	if (relay_receive(netdev, frame, length))
+		return;
 	skb = netdev_alloc_skb_ip_align(netdev, length);
 	if (!skb)
 		return;
@@ -93,26 +95,20 @@ static void sent(struct virtqueue *tx)
 	rcu_read_unlock();
 }
 
-netdev_tx_t wire_send(struct sk_buff *skb, struct net_device *netdev)
+/* Sends a buffer whose frame is of this length, and frees it when it has gone. */
+static void transmit(struct card *card, struct net_device *netdev, u8 *buffer, unsigned int length)
 {
-	struct card *card = card_of(netdev);
-	u8 *buffer = kmalloc(HEADER + skb->len, GFP_ATOMIC);
 	struct scatterlist piece;
-	unsigned int length;
+	unsigned int unused;
 	void *old;
 
+	memset(buffer, 0, HEADER);
+	sg_init_one(&piece, buffer, HEADER + length);
 	spin_lock(&card->tx_lock);
-	while ((old = virtqueue_get_buf(card->tx, &length)))
+	while ((old = virtqueue_get_buf(card->tx, &unused)))
 		kfree(old);
-	if (buffer) {
-		memset(buffer, 0, HEADER);
-		skb_copy_bits(skb, 0, buffer + HEADER, skb->len);
-		sg_init_one(&piece, buffer, HEADER + skb->len);
-		if (virtqueue_add_outbuf(card->tx, &piece, 1, buffer, GFP_ATOMIC))
-			kfree(buffer);
-		netdev->stats.tx_packets++;
-		netdev->stats.tx_bytes += skb->len;
-	}
+	if (virtqueue_add_outbuf(card->tx, &piece, 1, buffer, GFP_ATOMIC))
+		kfree(buffer);
 	if (!card->tx->num_free) {
 		netif_stop_queue(netdev);
 		if (!virtqueue_enable_cb(card->tx))
@@ -120,8 +116,33 @@ netdev_tx_t wire_send(struct sk_buff *skb, struct net_device *netdev)
 	}
 	virtqueue_kick(card->tx);
 	spin_unlock(&card->tx_lock);
+}
+
+netdev_tx_t wire_send(struct sk_buff *skb, struct net_device *netdev)
+{
+	u8 *buffer = kmalloc(HEADER + skb->len, GFP_ATOMIC);
+
+	if (buffer) {
+		skb_copy_bits(skb, 0, buffer + HEADER, skb->len);
+		tags_apply(netdev, buffer + HEADER, skb->len);
+		netdev->stats.tx_packets++;
+		netdev->stats.tx_bytes += skb->len;
+		transmit(card_of(netdev), netdev, buffer, skb->len);
+	}
 	dev_consume_skb_any(skb);
 	return NETDEV_TX_OK;
+}
+
+/* Sends a frame that has arrived at another function, under a new Ethernet header. The netdev does not count it. */
+void wire_relay(struct card *card, struct net_device *netdev, const u8 *header, const u8 *frame, unsigned int length)
+{
+	u8 *buffer = kmalloc(HEADER + length, GFP_ATOMIC);
+
+	if (!buffer)
+		return;
+	memcpy(buffer + HEADER, frame, length);
+	memcpy(buffer + HEADER, header, ETH_HLEN);
+	transmit(card, netdev, buffer, length);
 }
 
 static void follow_carrier(struct work_struct *work)
@@ -197,7 +218,7 @@ static struct virtio_driver driver = {
 
 static int __init start(void)
 {
-	return register_virtio_driver(&driver);
+	return tags_init() ?: rdma_init() ?: register_virtio_driver(&driver);
 }
 module_init(start);
 

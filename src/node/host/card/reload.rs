@@ -42,7 +42,7 @@ fn reload(links: &mut Links, port: &str, names: &[&str]) -> io::Result<()> {
     let before = links.get(port)?.clone();
     let had_rdma = rdma::port_of(port);
     if let Some(rdma) = &had_rdma {
-        soft_roce::check_idle(&rdma.device)?;
+        soft_roce::check_idle(&rdma.device, 0)?;
     }
     let mut kept = foreign::Kept::read(links, &[port])?;
     let sysctls = sysctl::Saved::all_of(port);

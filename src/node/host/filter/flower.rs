@@ -3,6 +3,7 @@
 
 use std::io;
 
+use super::pedit;
 use crate::fabric::Mac;
 use crate::node::host::link::Links;
 use crate::node::host::netlink::{Attributes, Builder, word, words};
@@ -11,6 +12,7 @@ use crate::plan::setting::{Action, Filter, Frames};
 const FLOWER_ACTIONS: u16 = 3;
 const FLOWER_DESTINATION: u16 = 4;
 const FLOWER_SOURCE: u16 = 6;
+const FLOWER_ETHERTYPE: u16 = 8;
 const FLOWER_FLAGS: u16 = 22;
 const FLOWER_IN_HW_COUNT: u16 = 86;
 const SKIP_HARDWARE: u32 = 1;
@@ -37,11 +39,14 @@ pub fn options(links: &Links, filter: &Filter) -> io::Result<Builder> {
         Frames::To(mac) => key(FLOWER_DESTINATION, &mac.0, &WHOLE),
         Frames::ToGroup => key(FLOWER_DESTINATION, &GROUP_BIT, &GROUP_BIT),
         Frames::All => Builder::default(),
+        Frames::EtherType(ethertype) => {
+            Builder::default().bytes(FLOWER_ETHERTYPE, &ethertype.to_be_bytes())
+        }
         Frames::Other => return Err(io::Error::other("hopring cannot write this match")),
     };
     // Only passing on is offered to the card, and the kernel falls back to software by itself.
     // A card that took the final drop but not the accept before it would lose everything.
-    let flags = if filter.is_offload_copy() {
+    let flags = if filter.is_for_card_alone() {
         SKIP_SOFTWARE
     } else if matches!(filter.action, Action::PassOn(_)) {
         0
@@ -63,10 +68,11 @@ fn actions(links: &Links, action: &Action) -> io::Result<Builder> {
     let steps = match action {
         Action::Drop => vec![("gact", parameters(DROP, &[]))],
         Action::Accept => vec![("gact", parameters(ACCEPT, &[]))],
-        Action::PassOn(port) => {
-            let redirect = parameters(STOLEN, &[EGRESS_REDIRECT, links.get(port)?.index]);
-            vec![("mirred", redirect)]
-        }
+        Action::PassOn(port) => vec![("mirred", out_of(links, port)?)],
+        Action::Relay(port, mac, ethertype) => vec![
+            ("pedit", pedit::options(PIPE, *mac, *ethertype)),
+            ("mirred", out_of(links, port)?),
+        ],
         Action::HandTo(port) => {
             // The frame was classed as another host's on arrival, and IP would drop it as such.
             let to_host = u16::from(libc::PACKET_HOST).to_ne_bytes();
@@ -84,6 +90,13 @@ fn actions(links: &Links, action: &Action) -> io::Result<Builder> {
         list = list.nested(order, step);
     }
     Ok(list)
+}
+
+fn out_of(links: &Links, port: &str) -> io::Result<Builder> {
+    Ok(parameters(
+        STOLEN,
+        &[EGRESS_REDIRECT, links.get(port)?.index],
+    ))
 }
 
 /// The five words that every action has (`tc_gen`), and then its `own`.
@@ -108,6 +121,9 @@ pub fn frames(options: Attributes<'_>) -> Option<Frames> {
         .collect();
     match keys[..] {
         [] => Some(Frames::All),
+        [(FLOWER_ETHERTYPE, &[high, low])] => {
+            Some(Frames::EtherType(u16::from_be_bytes([high, low])))
+        }
         [(FLOWER_SOURCE, value), (_, mask)] if mask == WHOLE => {
             Mac::from_bytes(value).map(Frames::From)
         }
@@ -137,6 +153,10 @@ pub fn action(links: &Links, options: Attributes<'_>) -> Option<Action> {
         ("gact", DROP, _) => Some(Action::Drop),
         ("gact", ACCEPT, _) => Some(Action::Accept),
         ("mirred", STOLEN, Some(EGRESS_REDIRECT)) => Some(Action::PassOn(port?.to_owned())),
+        ("pedit mirred", STOLEN, Some(EGRESS_REDIRECT)) => {
+            let (mac, ethertype) = pedit::read(actions.members().next()?.nested(ACTION_OPTIONS))?;
+            Some(Action::Relay(port?.to_owned(), mac, ethertype))
+        }
         ("skbedit mirred", STOLEN, Some(INGRESS_REDIRECT)) => {
             Some(Action::HandTo(port?.to_owned()))
         }
@@ -167,6 +187,11 @@ mod tests {
             ),
             (Frames::ToGroup, Action::Accept, SKIP_HARDWARE),
             (Frames::All, Action::PassOn("east0".into()), 0),
+            (
+                Frames::EtherType(0x88b6),
+                Action::Relay("east0".into(), mac, 0x88b5),
+                SKIP_HARDWARE,
+            ),
         ] {
             let filter = Filter {
                 priority: FILTER_PRIORITIES.start,

@@ -1,6 +1,7 @@
 //! The ingress qdisc and hopring's flower filters on it.
 
 mod flower;
+mod pedit;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -22,7 +23,11 @@ fn tcmsg(index: u32, handle: u32, parent: u32, info: u32) -> Builder {
 }
 
 fn filter_head(index: u32, filter: &Filter) -> Builder {
-    let info = u32::from(filter.priority) << 16 | u32::from((libc::ETH_P_ALL as u16).to_be());
+    let protocol = match filter.frames {
+        Frames::EtherType(ethertype) => ethertype,
+        _ => libc::ETH_P_ALL as u16,
+    };
+    let info = u32::from(filter.priority) << 16 | u32::from(protocol.to_be());
     tcmsg(index, filter.handle, INGRESS, info).text(libc::TCA_KIND, "flower")
 }
 
@@ -162,8 +167,8 @@ fn read_place(message: &[u8]) -> Option<Filter> {
 fn read_own(links: &Links, message: &[u8]) -> Option<Filter> {
     let place = read_place(message)?;
     let options = options(message);
-    let is_copy = place.is_offload_copy() && flower::skips_software(options);
-    let is_in_our_place = is_copy || FILTER_PRIORITIES.contains(&place.priority);
+    let is_in_card = place.is_for_card_alone() && flower::skips_software(options);
+    let is_in_our_place = is_in_card || FILTER_PRIORITIES.contains(&place.priority);
     if !is_in_our_place || kind(message)? != "flower" {
         return None;
     }

@@ -11,7 +11,7 @@ use std::{fs, io};
 
 use super::link::Links;
 use super::{address, lock, program, route, sysfs};
-use crate::node::poll::{Timeout, poll_until};
+use crate::node::poll::wait_until;
 use crate::plan::change::Found;
 use crate::plan::router::{Router, RouterReport, SessionState, table_of};
 use crate::plan::setting::{Item, Setting};
@@ -23,7 +23,6 @@ const BFD_PORT: u16 = 3784;
 const STRICT_BFD: [u32; 3] = [2, 0, 10];
 /// For the daemon to start or stop, and for the program to print its version.
 const TIMEOUT: Duration = Duration::from_secs(20);
-const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 fn file(device: &str, ending: &str) -> PathBuf {
     Path::new(lock::RUN).join(format!("router-{device}.{ending}"))
@@ -198,26 +197,20 @@ fn start(device: &str) -> io::Result<()> {
     let config = file(device, "conf").display().to_string();
     let socket = file(device, "ctl").display().to_string();
     let arguments = ["-c", &config, "-s", &socket];
-    if program::has_systemd()
-        && let Some(systemd_run) = program::find("systemd-run")
-    {
-        // In a unit of its own, it outlives both the ssh session and a restart of hopring's service.
-        let unit = format!("hopring-router-{device}");
-        // It fails unless an earlier one is waiting to be restarted.
-        let _ = program::systemctl(&["stop", &unit]);
-        let start = [
-            "--unit",
-            &unit,
-            "--collect",
-            "--property=Restart=on-failure",
-            &bird.to_string_lossy(),
-            "-f",
-        ];
-        program::run(&systemd_run, &[&start[..], &arguments].concat())?;
-    } else {
+    // In a unit of its own, it outlives both the ssh session and a restart of hopring's service.
+    let unit = format!("hopring-router-{device}");
+    let in_foreground = [&["-f"], &arguments[..]].concat();
+    if !program::start_unit(
+        &unit,
+        &["--property=Restart=on-failure"],
+        &bird,
+        &in_foreground,
+    )? {
         program::run(&bird, &arguments)?;
     }
-    wait_until("BIRD did not start", || Ok(control(device)?.is_some()))
+    wait_until(TIMEOUT, "BIRD did not start", || {
+        Ok(control(device)?.is_some())
+    })
 }
 
 /// The daemon takes its routes out of the kernel as it ends.
@@ -225,19 +218,11 @@ pub fn remove(device: &str) -> io::Result<()> {
     if let Some(mut control) = control(device)? {
         control.ask("down")?;
     }
-    wait_until("BIRD did not stop", || Ok(control(device)?.is_none()))?;
+    wait_until(TIMEOUT, "BIRD did not stop", || {
+        Ok(control(device)?.is_none())
+    })?;
     fs::remove_file(file(device, "conf"))?;
     fs::remove_file(file(device, "json"))
-}
-
-fn wait_until(otherwise: &str, is_so: impl Fn() -> io::Result<bool>) -> io::Result<()> {
-    let mut timeout = Timeout::after(TIMEOUT);
-    let ended = poll_until(&mut timeout, POLL_INTERVAL, || match is_so() {
-        Ok(false) => None,
-        Ok(true) => Some(Ok(())),
-        Err(error) => Some(Err(error)),
-    });
-    ended.unwrap_or_else(|| Err(io::Error::other(otherwise)))
 }
 
 pub fn report(device: &str, wanted: &Router) -> io::Result<RouterReport> {

@@ -23,7 +23,7 @@ unsafe impl Sync for Context {}
 
 /// Each probe has a domain of its own, so that no peer can reach another probe's memory.
 pub struct Device {
-    pub(super) context: *mut sys::ibv_context,
+    pub context: *mut sys::ibv_context,
     pub(super) domain: *mut sys::ibv_pd,
     _shared: Arc<Context>,
 }

@@ -4,7 +4,7 @@
 
 pub mod cm;
 mod completion;
-mod device;
+pub mod device;
 mod memory;
 mod queue_pair;
 

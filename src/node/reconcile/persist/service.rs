@@ -12,10 +12,11 @@ use crate::files::sync_folder;
 use crate::node::host::program;
 use crate::node::reconcile::{files, repairs};
 use crate::plan::state::NodeState;
+use crate::store::state::version_of;
 
 const SERVICE: &str = "hopring.service";
 pub(super) const UNIT: &str = "/etc/systemd/system/hopring.service";
-pub(super) const BINARY: &str = "/usr/local/libexec/hopring";
+pub(super) const BINARY: &str = program::INSTALLED;
 pub(super) const ENABLED: &str = "/etc/systemd/system/multi-user.target.wants/hopring.service";
 /// systemd passes over hidden files.
 const STAGED_UNIT: &str = "/etc/systemd/system/.hopring.service.new";
@@ -136,10 +137,11 @@ pub fn commit(state: &NodeState) -> io::Result<()> {
     Ok(())
 }
 
-/// Whether the service that came with `state` cannot read what this build stores. The first release's knows of no node device.
-pub fn predates_this_format(state: &NodeState) -> bool {
-    let mut fabrics = state.fabrics.iter();
-    is_wanted(state) && fabrics.any(|fabric| fabric.persist && fabric.node_device().is_none())
+/// Whether the service that came with the `old` state may not read the `new` one. The first release's knows of no node device.
+pub fn cannot_read(old: &NodeState, new: &NodeState) -> bool {
+    let mut fabrics = old.fabrics.iter();
+    let is_first_release = fabrics.any(|fabric| fabric.persist && fabric.node_device().is_none());
+    is_wanted(old) && (is_first_release || version_of(new) > version_of(old))
 }
 
 fn remove() -> io::Result<()> {

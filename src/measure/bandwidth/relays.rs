@@ -1,0 +1,105 @@
+//! Holds RDMA through a relay against TCP through the same nodes.
+//!
+//! A relay's queue is small and cannot pause its sender. Once it overflows, RDMA sends whole windows again, and may
+//! fall below TCP.
+
+use std::collections::BTreeSet;
+
+use super::{expected, paths};
+use crate::fabric::{Outage, Path, Transport};
+use crate::plan::forwarding::crossed;
+use crate::record::run::{Evidence, StreamRecord};
+use crate::units::gbps;
+
+/// A relayed stream that did no better than TCP.
+pub struct Loser {
+    /// Its position in the evidence.
+    pub stream: usize,
+    pub tcp_gbit_s: f64,
+}
+
+/// One direction each of enough of the `relayed` paths to pass through all their relays, and of TCP between the same nodes.
+pub fn streams(evidence: &Evidence, avoided: &Outage, relayed: &[Path]) -> Vec<StreamRecord> {
+    let topology = &evidence.topology;
+    let routes = topology.paths_round(avoided);
+    let mut longest_first = relayed.to_vec();
+    longest_first.sort_by_key(|path| std::cmp::Reverse(path.hops));
+    let mut streams = Vec::new();
+    let mut covered = BTreeSet::new();
+    for path in longest_first {
+        let before = covered.len();
+        covered.extend(crossed(&topology.paths, &path));
+        if covered.len() == before {
+            continue;
+        }
+        streams.push(paths::stream(
+            &topology.paths,
+            &path,
+            Transport::Rdma,
+            false,
+        ));
+        if let Some(route) = routes.between(path.from.node, path.to.node) {
+            streams.push(paths::stream(&routes, &route, Transport::Tcp, true));
+        }
+    }
+    streams
+}
+
+pub fn losers(evidence: &Evidence) -> Vec<Loser> {
+    let mut losers = Vec::new();
+    if !evidence.topology.has_relays() {
+        return losers;
+    }
+    for (stream, record) in evidence.streams.iter().enumerate() {
+        let has_run = record.gbit_s.is_some() || record.failure.is_some();
+        if record.transport != Transport::Rdma || record.through().is_none() || !has_run {
+            continue;
+        }
+        let tcp_gbit_s = tcp_beside(evidence, record);
+        // Processors set the pace of Soft-RoCE as they do TCP's, so there only its losses tell against the relay.
+        let ends = [record.from, record.to];
+        let is_on_cards = expected::of_hardware(evidence, ends, Transport::Rdma).is_some();
+        if record.gbit_s.unwrap_or(0.0) <= tcp_gbit_s && (is_on_cards || !record.has_run_clean) {
+            losers.push(Loser { stream, tcp_gbit_s });
+        }
+    }
+    losers
+}
+
+/// What TCP reached between the same two nodes or, if that was not streamed, the most that it did through any node.
+fn tcp_beside(evidence: &Evidence, relayed: &StreamRecord) -> f64 {
+    let mut most: f64 = 0.0;
+    for other in &evidence.streams {
+        if other.transport == Transport::Tcp
+            && other.through().is_some()
+            && let Some(gbit_s) = other.gbit_s
+        {
+            if other.from.node == relayed.from.node && other.to.node == relayed.to.node {
+                return gbit_s;
+            }
+            most = most.max(gbit_s);
+        }
+    }
+    most
+}
+
+impl Loser {
+    /// A sentence without its full stop.
+    pub fn describe(&self, evidence: &Evidence) -> String {
+        let record = &evidence.streams[self.stream];
+        let label = record.label(&evidence.topology);
+        let tcp = gbps(self.tcp_gbit_s);
+        let Some(gbit_s) = record.gbit_s else {
+            return format!("A relayed RDMA stream {label} does not finish, and TCP reaches {tcp}");
+        };
+        let losses = if record.has_run_clean {
+            ""
+        } else {
+            " and loses frames"
+        };
+        format!(
+            "A relayed RDMA stream {label} reaches {}{losses}, and TCP reaches {tcp}",
+            gbps(gbit_s)
+        )
+    }
+}
