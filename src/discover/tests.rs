@@ -100,16 +100,20 @@ pub fn preflight(sightings: &Sightings, draft: &Topology) -> Result<()> {
     }
 }
 
-pub fn discovered(
-    sightings: &Sightings,
-    transit: Option<Transit>,
-) -> Result<(Topology, Vec<String>)> {
+fn written(sightings: &Sightings, transit: Option<Transit>) -> Result<Discovered> {
     let hosts = topology(sightings.ports.len(), "layout: switch");
     let file = topology_file(&hosts, sightings, transit, async |draft| {
         preflight(sightings, &draft)?;
         Ok(Forecast::default())
     });
-    let Discovered { text, left_out } = file.now_or_never().unwrap()?;
+    file.now_or_never().unwrap()
+}
+
+pub fn discovered(
+    sightings: &Sightings,
+    transit: Option<Transit>,
+) -> Result<(Topology, Vec<String>)> {
+    let Discovered { text, left_out } = written(sightings, transit)?;
     Ok((
         crate::fabric::parse(&text, Path::new("found.yaml")).unwrap(),
         left_out,
@@ -416,6 +420,24 @@ fn tc_is_chosen_for_soft_roce_and_for_no_card() {
             "{model}"
         );
     }
+}
+
+#[test]
+fn the_relay_is_mentioned_for_four_connectx7_and_chosen_only_on_request() {
+    let of = |seen, pci_id: &str| {
+        let mut seen = with_cards(seen, "ConnectX7");
+        for port in seen.ports.iter_mut().flatten() {
+            port.pci_id = Some(pci_id.into());
+        }
+        seen
+    };
+    let is_mentioned = |seen: &Sightings| written(seen, None).unwrap().text.contains("`relay`");
+    let sparks = of(ring_of_four(), "15b3:1021");
+    assert!(is_mentioned(&sparks));
+    assert!(!is_mentioned(&of(ring_of_three(), "15b3:1021")));
+    assert!(!is_mentioned(&of(ring_of_four(), "15b3:101d")));
+    assert_eq!(transit(&sparks, None), Transit::Routed);
+    assert_eq!(transit(&sparks, Some(Transit::Relay)), Transit::Relay);
 }
 
 #[test]

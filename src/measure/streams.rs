@@ -128,6 +128,7 @@ fn keep(evidence: &mut Evidence, phase: Phase, take: Take) {
             _ => None,
         };
         let Ok(measured) = reading else {
+            record.has_resent = true;
             continue;
         };
         let starved = measured.per_nanosecond(measured.starved_nanoseconds);
@@ -142,6 +143,7 @@ fn keep(evidence: &mut Evidence, phase: Phase, take: Take) {
         if loss::of_reading(&evidence.topology, record, measured).is_some_and(DataLoss::is_suspect)
         {
             record.loss = Loss::Suspected;
+            record.has_resent = true;
         } else {
             record.has_run_clean = true;
         }

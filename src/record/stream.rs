@@ -43,6 +43,9 @@ pub struct StreamRecord {
     /// Whether one of its readings ended with next to nothing resent. It is not stored.
     #[serde(skip)]
     pub has_run_clean: bool,
+    /// Whether one of them resent more than that, or failed. It is not stored.
+    #[serde(skip)]
+    pub has_resent: bool,
     /// Why a reading is missing.
     pub failure: Option<String>,
 }
@@ -112,6 +115,7 @@ impl StreamRecord {
             starved: [None; 2],
             loss: Loss::NoneSeen,
             has_run_clean: false,
+            has_resent: false,
             failure: None,
         }
     }

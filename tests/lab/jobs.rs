@@ -1,6 +1,6 @@
 use crate::rig::Lab;
 use crate::support::{self, Mpi, findings, items};
-use crate::transports;
+use crate::{pairs, transports};
 
 const SENT: &str = "cat /sys/class/infiniband/*/ports/1/hw_counters/sent_pkts | awk '{ sum += $1 } END { print sum }'";
 
@@ -97,8 +97,8 @@ fn run_on_a_chain_says_that_this_ucx_is_too_old() {
 
 #[test]
 #[ignore = "needs the lab"]
-fn run_on_a_routed_ring_uses_tcp_and_says_why() {
-    transports::routed_ring(&Lab::with("routed", 4), &Mpi::debians());
+fn run_on_a_routed_ring_gives_neighbours_rdma_and_the_others_tcp() {
+    pairs::neighbours_have_rdma(&Lab::with("routed", 4), &Mpi::debians());
 }
 
 #[test]
@@ -152,6 +152,21 @@ fn inspect_needs_no_root_and_agrees_with_lspci_on_a_switch_and_two_numa_nodes() 
 
 mod slow {
     use super::*;
+
+    #[test]
+    #[ignore = "needs the lab"]
+    fn run_on_a_routed_ring_keeps_rdma_under_its_options_and_after_heal() {
+        pairs::options_and_changes_keep_rdma(&Lab::with("routed", 4), &Mpi::debians());
+    }
+
+    #[test]
+    #[ignore = "needs the lab"]
+    fn with_a_lab_of_its_own_a_routed_ring_of_six_has_rdma_between_neighbours() {
+        let lab = Lab::of_file(pairs::ROUTED_SIX, &pairs::SIX);
+        lab.mend();
+        pairs::six_of_fifteen_have_rdma(&lab, &Mpi::debians());
+        lab.discard();
+    }
 
     #[test]
     #[ignore = "needs the lab"]

@@ -3,6 +3,7 @@
 
 use serde_json::Value;
 
+use crate::pairs;
 use crate::rig::Rig;
 use crate::support::{self, Mpi, Ran, items};
 
@@ -92,33 +93,28 @@ pub fn own_cables(lab: &Rig, mpi: &Mpi) {
     );
 }
 
-pub fn routed_ring(lab: &Rig, mpi: &Mpi) {
-    let (ran, cables) = runs_over(lab, mpi, "tcp");
-    assert_eq!(cables, "TTTT");
-    ran.says("No RoCE cable joins n1 and n3");
-}
-
 /// The whole ring, and then two jobs at once on its halves.
-pub fn layer_2_ring(lab: &Rig, mpi: &Mpi) {
+pub fn layer_2_ring(lab: &Rig, mpi: &Mpi) -> Ran {
     let (ran, cables) = runs_over(lab, mpi, "rdma");
     assert_eq!(cables, "RRRR");
-    ran.says("The longest pair has 3 hops");
     let half = |nodes| all_to_all(lab, mpi, &format!(" --require rdma --nodes {nodes}")).exits(0);
     let (_, cables) = witnessed(lab, || {
         std::thread::scope(|scope| drop((scope.spawn(|| half("n1,n4")), half("n2,n3"))))
     });
     assert_eq!(cables, "-R-R");
+    ran.says("The longest pair has 3 hops")
 }
 
-/// A ring of cards that drop frames for their other port. Only two nodes at a time have RDMA.
+/// A ring of cards that drop frames for their other port. Under an old UCX, only neighbours or two nodes alone have RDMA.
 pub fn ring_without_same_port_paths(lab: &Rig, mpi: &Mpi) {
-    runs_over(lab, mpi, "tcp")
-        .0
-        .says("For RDMA, choose two --nodes");
-    let (_, cables) = witnessed(lab, || {
-        all_to_all(lab, mpi, " --require rdma --nodes n1,n3").exits(0)
-    });
-    assert_eq!(cables.matches('R').count(), 2, "{cables}");
+    pairs::install(lab);
+    if mpi.reads_routes {
+        pairs::have_rdma(lab, mpi, "", "12 13 14 23 24 34", &[1, 2]);
+    } else {
+        pairs::have_rdma(lab, mpi, "", "12 14 23 34", &[1])
+            .says("use an MPI with UCX 1.19 or later");
+    }
+    pairs::have_rdma(lab, mpi, "--nodes n1,n3", "12", &[2]);
 }
 
 pub fn layer_2_chain(lab: &Rig, mpi: &Mpi) {
@@ -158,7 +154,7 @@ fn as_a_chain(lab: &Rig, mpi: &Mpi) -> String {
         return cables.replace('R', "+");
     }
     let (ran, cables) = runs_over(lab, mpi, "tcp");
-    ran.says("this is UCX 1.13. For RDMA, use an Open MPI with UCX 1.19");
+    ran.says("here it is UCX 1.13. For RDMA, use an MPI with UCX 1.19");
     cables.replace('T', "+")
 }
 

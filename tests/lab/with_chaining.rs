@@ -49,7 +49,8 @@ fn host_chaining_from_the_first_apply_to_leaving_it() {
         (BTreeSet::from([1, 2, 3]), 3)
     );
 
-    transports::layer_2_ring(&lab, &Mpi::debians());
+    transports::layer_2_ring(&lab, &Mpi::debians())
+        .says("With UCX 1.19 or later each pair would take the shorter way");
 
     lab.hopring("lab model .").exits(0);
     let run = lab.validate(0);

@@ -62,7 +62,7 @@ static void count_packets(int peer)
 	exchange(peer, peer, PAIR_BYTES);
 	exchange(peer, peer, 1);
 	if (rank < peer)
-		printf("pair %d %d %ld\n", rank, peer, rdma_packets() - before);
+		printf("between %d %d %ld\n", rank, peer, rdma_packets() - before);
 }
 
 static void time_trips(int peer)
@@ -81,7 +81,7 @@ static void time_trips(int peer)
 			fastest = MPI_Wtime() - start;
 	}
 	if (rank < peer)
-		printf("pair %d %d %.0f\n", rank, peer, fastest * 500);
+		printf("between %d %d %.0f\n", rank, peer, fastest * 500);
 }
 
 static void each_pair(void (*work)(int peer))

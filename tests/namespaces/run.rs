@@ -313,12 +313,29 @@ fn a_dead_cable_is_named_and_stops_only_the_jobs_that_need_it() {
 }
 
 #[test]
+fn order_numbers_the_ranks_and_rdma_is_not_presumed_for_being_asked_for() {
+    let ring = Cluster::applied_ring(3);
+    let ran = support::run(&mut ring.job("--order n3,n1", "echo $RANK $MASTER_ADDR")).exits(0);
+    assert_eq!(
+        sorted(&ran.stdout),
+        ["n1: 1 10.77.255.3", "n3: 0 10.77.255.3"]
+    );
+    ring.hopring("run ring.yaml --transport rdma -- touch ran")
+        .exits(3)
+        .says("turns RoCE off");
+    assert!(!ring.dir.path().join("ran").exists());
+}
+
+#[test]
 fn mistakes_are_refused_before_anything_runs() {
     let ring = Cluster::ring(2);
     for (options, status, cause) in [
         ("--nodes n1,n9", 2, "no node \"n9\". Its nodes are n1, n2"),
         ("--nodes n1,n1", 2, "named twice"),
         ("--nodes ,", 2, "names no node"),
+        ("--order n2,n2", 2, "named twice"),
+        ("--order n2,n1 --nodes n1", 2, "name different nodes"),
+        ("--transport tcp --require rdma", 2, "cannot meet"),
         ("--slots 2", 2, "--mpi"),
         ("--env HOPRING_NOT_SET", 2, "not set here"),
         ("--report ring.yaml", 2, "also an input"),

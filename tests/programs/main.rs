@@ -8,6 +8,8 @@ mod intel_mpi;
 #[path = "../namespaces/open_mpi.rs"]
 mod open_mpi;
 mod open_mpi_5;
+#[path = "../lab/pairs.rs"]
+mod pairs;
 #[path = "../lab/rig.rs"]
 mod rig;
 #[path = "../support/mod.rs"]

@@ -1,7 +1,9 @@
 use crate::cluster::Cluster;
 use crate::rig::Lab;
 use crate::support::{Mpi, program};
-use crate::{open_mpi, transports};
+use crate::{open_mpi, pairs, transports};
+
+const ALL_OF_FOUR: &str = "12 13 14 23 24 34";
 
 fn mpi() -> Mpi {
     let home = program("open-mpi-5");
@@ -50,7 +52,9 @@ fn on_a_chain() {
 #[test]
 #[ignore = "needs scripts/programs and the lab"]
 fn on_a_routed_ring() {
-    transports::routed_ring(&installed(Lab::with("routed", 4)), &mpi());
+    let lab = installed(Lab::with("routed", 4));
+    pairs::neighbours_have_rdma(&lab, &mpi());
+    pairs::options_and_changes_keep_rdma(&lab, &mpi());
 }
 
 #[test]
@@ -93,7 +97,77 @@ fn on_firmware_chaining() {
     transports::ring_without_same_port_paths(&lab, &mpi());
     lab.hopring("lab model . --deliver-sibling --keep-lldp")
         .exits(0);
-    transports::layer_2_ring(&lab, &mpi());
+    pairs::have_rdma(&lab, &mpi(), "", ALL_OF_FOUR, &[1, 2]);
+    pairs::one_sided_holds(&lab, &mpi(), 1);
+    pairs::hpcc_passes(&lab, &mpi());
+
+    for node in lab.nodes {
+        lab.plug(&format!("{node}:east delay 50"));
+    }
+    let timed = pairs::run(&lab, &mpi(), "-- patterns latency").exits(0);
+    let latencies = pairs::figures(&timed.stderr);
+    assert_eq!(latencies.len(), 6);
+    for (pair, milliseconds) in latencies {
+        let hops = if pair == "13" || pair == "24" { 2 } else { 1 };
+        assert_eq!(milliseconds / 50, hops, "{pair}: {milliseconds} ms");
+    }
+    lab.discard();
+}
+
+/// Passes as it is, and again after a relay's reboot, its driver's reload, and a cut cable.
+fn relays_carry_every_pair(lab: &Lab, all: &str, card: &str) {
+    lab.mend();
+    pairs::install(lab);
+    pairs::have_rdma(lab, &mpi(), "", all, &[1, 2]);
+    pairs::one_sided_holds(lab, &mpi(), 1);
+    pairs::hpcc_passes(lab, &mpi());
+
+    lab.hopring("lab reboot . n2").exits(0);
+    lab.await_keeper("n2");
+    lab.validate(0);
+    pairs::have_rdma(lab, &mpi(), "", all, &[1, 2]);
+
+    lab.sh("n3", &format!("devlink dev reload pci/{card}"));
+    lab.hopring("validate test.yaml --wait --no-latency --no-baseline")
+        .exits(0);
+    pairs::have_rdma(lab, &mpi(), "", all, &[1, 2]);
+
+    lab.plug("n1:east cut");
+    lab.hopring("heal test.yaml --yes").exits(0);
+    let hops = Vec::from_iter(1..lab.nodes.len());
+    pairs::have_rdma(lab, &mpi(), "", all, &hops);
+    let abandoned = "cat /sys/module/labnic/parameters/tags_abandoned";
+    assert!(
+        lab.everywhere(|node| lab.sh(node, abandoned))
+            .iter()
+            .all(|count| count == "0\n")
+    );
+}
+
+#[test]
+#[ignore = "needs scripts/programs and the lab"]
+fn on_its_own_lab_with_four_relays_on_two_rails() {
+    let sparks = "transit: relay\nports: {west: [w0, w1], east: [e0, e1]}\nnodes: [n1, n2, n3, n4]";
+    let lab = installed(Lab::of_file(sparks, &pairs::SIX[..4]));
+    relays_carry_every_pair(&lab, ALL_OF_FOUR, "0000:00:04.1");
+    lab.discard();
+}
+
+#[test]
+#[ignore = "needs scripts/programs and the lab"]
+fn on_its_own_lab_with_five_relays() {
+    let ring = "transit: relay\nports: {west: west0, east: east0}\nnodes: [n1, n2, n3, n4, n5]";
+    let lab = installed(Lab::of_file(ring, &pairs::SIX[..5]));
+    relays_carry_every_pair(&lab, "12 13 14 15 23 24 25 34 35 45", "0000:00:04.0");
+    lab.discard();
+}
+
+#[test]
+#[ignore = "needs scripts/programs and the lab"]
+fn on_its_own_lab_with_a_routed_ring_of_six() {
+    let lab = installed(Lab::of_file(pairs::ROUTED_SIX, &pairs::SIX));
+    lab.mend();
+    pairs::six_of_fifteen_have_rdma(&lab, &mpi());
     lab.discard();
 }
 

@@ -72,8 +72,12 @@ fn strays(proof: &Proof, rdma: &Rdma, range: Ipv4Net) -> Vec<Stray> {
 }
 
 fn addresses<'a>(proof: &Proof<'a>, device: &Device) -> &'a [Ipv4Net] {
-    match proof.facts(device.at) {
-        Some(facts) => &facts.link.addresses,
+    let links = &proof.evidence.environment[device.at.node].facts.links;
+    match links
+        .iter()
+        .find(|link| link.name == proof.netdev(device.at))
+    {
+        Some(link) => &link.addresses,
         None => &[],
     }
 }

@@ -325,13 +325,15 @@ fn nccl_is_kept_from_a_ports_other_addresses_or_else_gets_sockets() {
     let mut triangle = sparks(3, 0);
     let nodes = all_nodes(&triangle);
     triangle.topology.subnet = "10.99.0.0/16".parse().unwrap();
-    triangle.environment[1].ports[0].facts.link.addresses = vec!["169.254.3.3/16".parse().unwrap()];
+    let mut link = triangle.environment[1].ports[0].facts.link.clone();
+    link.addresses = vec!["169.254.3.3/16".parse().unwrap()];
+    triangle.environment[1].facts.links.insert(0, link);
     assert_eq!(
         values(&triangle, &nodes, "NCCL_IB_ADDR_RANGE")[0],
         "10.77.0.0/21"
     );
 
-    triangle.environment[1].ports[0].facts.link.addresses = vec!["10.77.7.9/24".parse().unwrap()];
+    triangle.environment[1].facts.links[0].addresses = vec!["10.77.7.9/24".parse().unwrap()];
     assert_eq!(
         values(&triangle, &nodes, "NCCL_IB_GID_INDEX"),
         ["3", "4", "3"]

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::{expected, paths};
-use crate::fabric::{Outage, Path, Transport};
+use crate::fabric::{Outage, Path, Topology, Transport};
 use crate::plan::forwarding::crossed;
 use crate::record::run::{Evidence, StreamRecord};
 use crate::units::gbps;
@@ -45,14 +45,21 @@ pub fn streams(evidence: &Evidence, avoided: &Outage, relayed: &[Path]) -> Vec<S
     streams
 }
 
+pub fn is_relayed(topology: &Topology, stream: &StreamRecord) -> bool {
+    topology.has_relays() && stream.transport == Transport::Rdma && stream.through().is_some()
+}
+
+/// Whether a relayed stream had to resend, as it may at full speed with nothing wrong.
+pub fn have_overflowed(evidence: &Evidence) -> bool {
+    let mut streams = evidence.streams.iter();
+    streams.any(|stream| is_relayed(&evidence.topology, stream) && stream.has_resent)
+}
+
 pub fn losers(evidence: &Evidence) -> Vec<Loser> {
     let mut losers = Vec::new();
-    if !evidence.topology.has_relays() {
-        return losers;
-    }
     for (stream, record) in evidence.streams.iter().enumerate() {
         let has_run = record.gbit_s.is_some() || record.failure.is_some();
-        if record.transport != Transport::Rdma || record.through().is_none() || !has_run {
+        if !is_relayed(&evidence.topology, record) || !has_run {
             continue;
         }
         let tcp_gbit_s = tcp_beside(evidence, record);

@@ -39,10 +39,11 @@ fn is_present(software: &Software) -> bool {
     }
 }
 
+/// It stays loaded, since a provider such as libmlx5 leaves pointers to itself in libibverbs.
 #[allow(unsafe_code)]
 fn load(name: &str) -> Option<Library> {
     // SAFETY: these are the system's libraries that the probes load as well, and nothing in them is called.
-    unsafe { Library::open(Some(name), RTLD_LAZY) }.ok()
+    unsafe { Library::open(Some(name), RTLD_LAZY | libc::RTLD_NODELETE) }.ok()
 }
 
 /// A provider is `libNAME-rdmavN.so`, in the folder `libibverbs` beside the library or, in a build tree, next to it.

@@ -50,6 +50,7 @@ mod upkeep;
 mod why_tests;
 
 use crate::measure::bandwidth::judge::Baseline;
+use crate::measure::bandwidth::relays::have_overflowed;
 use crate::record::finding::{Code, Finding};
 use crate::record::run::{Evidence, Run, Verdict};
 use crate::record::stats;
@@ -77,7 +78,7 @@ pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
     findings.extend(bandwidth::diagnose(&evidence, baseline, &causes));
     findings.extend(relays::slow(&evidence, &causes));
     findings.extend(load::diagnose(&evidence, &causes));
-    if !findings.iter().any(explains_resending) {
+    if !findings.iter().any(explains_resending) && !have_overflowed(&evidence) {
         findings.extend(limits::resent(&evidence));
     }
     findings.extend(limits::diagnose(&evidence, &cables));

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::causes::Causes;
 use crate::fabric::{CableId, Topology};
 use crate::measure::bandwidth::judge::{Measure, Shortfall};
+use crate::measure::bandwidth::relays;
 use crate::record::finding::{Code, Finding, Severity};
 use crate::record::run::{Evidence, StreamRecord};
 use crate::units::gbps;
@@ -17,6 +18,7 @@ pub fn diagnose(
     slow_cables: &BTreeSet<CableId>,
 ) -> Vec<Finding> {
     let topology = &evidence.topology;
+    let has_slow_relay = !relays::losers(evidence).is_empty();
     let mut faults = Vec::new();
     for (position, stream) in evidence.streams.iter().enumerate() {
         let is_explained = causes.explain(topology, stream)
@@ -28,6 +30,11 @@ pub fn diagnose(
             continue;
         }
         let short = shortfalls.iter().find(|short| short.stream == position);
+        // Jobs then do without the relays, and `relay-slow` says so. That they were faster once is still a fault.
+        let has_fallen = short.is_some_and(|short| short.measure == Measure::Baseline);
+        if has_slow_relay && relays::is_relayed(topology, stream) && !has_fallen {
+            continue;
+        }
         faults.extend(fault(topology, stream, short).map(|finding| (stream, finding)));
     }
     // Loss explains a low rate.
