@@ -116,7 +116,14 @@ pub fn have_rdma(lab: &Rig, mpi: &Mpi, options: &str, pairs: &str, hops: &[usize
 
 #[track_caller]
 pub fn one_sided_holds(lab: &Rig, mpi: &Mpi, slots: usize) {
-    let ran = run(lab, mpi, &format!("--slots {slots} -- patterns one-sided")).exits(0);
+    // Each rank opens every device twice, for which a guest has too little memory at UCX's own queue length.
+    let short_queues = "--env UCX_IB_RX_QUEUE_LEN=256 --env UCX_IB_TX_BUFS_GROW=128";
+    let ran = run(
+        lab,
+        mpi,
+        &format!("--slots {slots} {short_queues} -- patterns one-sided"),
+    )
+    .exits(0);
     assert_eq!(
         ran.stderr.matches(" holds").count(),
         slots * lab.nodes.len()
@@ -137,15 +144,13 @@ pub fn hpcc_passes(lab: &Rig, mpi: &Mpi) {
     let ran = run(lab, mpi, "-- hpcc").exits(0);
     assert_ne!(ran.json()["transport"], "tcp");
     let results = lab.sh("n1", "cat /root/hpccoutf.txt");
-    for line in [
-        "Success=1",
-        &format!("CommWorldProcs={ranks}"),
-        "HPL_N=96",
-        "MPIRandomAccess_Errors=0",
-    ] {
+    for line in ["Success=1", &format!("CommWorldProcs={ranks}"), "HPL_N=96"] {
         assert!(results.lines().any(|result| result == line), "{results}");
     }
-    assert!(!results.contains("FAILED"), "{results}");
+    // RandomAccess may lose 1% of its updates by its own rule, and loses a few over shared memory too.
+    for failure in ["FAILED", "(failed)"] {
+        assert!(!results.contains(failure), "{results}");
+    }
 }
 
 /// The ring is routed, and has four nodes.
