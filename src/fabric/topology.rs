@@ -83,14 +83,13 @@ pub enum Transport {
     Tcp,
 }
 
-/// Who passes a neighbour's traffic on.
+/// Who passes a neighbour's traffic on. `Relay` is as `Routed`, but the cards also carry RDMA, by tags.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Transit {
     Firmware,
     Tc,
     Routed,
-    /// As `Routed`, but the cards also carry RDMA, by tags.
     Relay,
 }
 

@@ -97,7 +97,7 @@ fn a_node_that_cannot_keep_the_agent_runs_a_passing_copy_or_its_own_or_is_told_h
     ring.sh(
         2,
         &format!(
-            "cp {} /run; for folder in /dev/shm /tmp; do mount -t tmpfs -o noexec tmp $folder; done",
+            "install -Dt /run/bin {}; for folder in /dev/shm /tmp; do mount -t tmpfs -o noexec tmp $folder; done",
             crate::support::HOPRING
         ),
     );
@@ -105,7 +105,7 @@ fn a_node_that_cannot_keep_the_agent_runs_a_passing_copy_or_its_own_or_is_told_h
         .exits(3)
         .says("n2: this hopring cannot run there")
         .says("Permission denied");
-    ring.write("n2.hook", "PATH=/run:$PATH");
+    ring.write("n2.hook", "PATH=/run/bin:$PATH");
     ring.hopring("plan ring.yaml").exits(0);
 }
 
