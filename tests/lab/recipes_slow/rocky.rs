@@ -67,18 +67,22 @@ fn a_ring_of_connectx_5_with_firewalld_selinux_little_locked_memory_and_no_verbs
     terminal.follow_on(&NODES, &applied, "sed -i");
     terminal.enter("ssh n3 ulimit -l").says("unlimited");
     lab.everywhere(|node| lab.sh(node, LIKE_RED_HATS_POLICY));
-    // The card drops frames for its other port, so that MPI has no RDMA round the whole ring.
-    let job = terminal.enter(run).exits(0).says("The job ran over TCP");
-    assert_eq!(job.stdout.matches("hopring-mpi-done").count(), 4);
-
-    lab.hopring("lab model . --deliver-sibling --keep-lldp")
-        .exits(0);
     let job = terminal
         .enter(run)
         .exits(0)
         .says("has no module for verbs")
         .says("The job ran over TCP");
+    assert_eq!(job.stdout.matches("hopring-mpi-done").count(), 4);
     terminal.follow_on(&NODES, &job, "sudo dnf");
+
+    // The card drops frames for its other port, so that this UCX has no RDMA round the whole ring.
+    terminal
+        .enter(run)
+        .exits(0)
+        .says("RDMA between 4 of 6 pairs")
+        .says("RDMA crossed each of its 4 cables.");
+    lab.hopring("lab model . --deliver-sibling --keep-lldp")
+        .exits(0);
     terminal.enter(run).exits(0).says("The job ran over RDMA");
 
     // The service has restored the fabric under the policy.
