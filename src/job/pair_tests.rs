@@ -1,5 +1,8 @@
 //! Which of an MPI job's pairs get RDMA, and by which way.
 
+use std::collections::BTreeSet;
+
+use super::networks;
 use super::proof::Proof;
 use super::rdma::{Library, Pairing, choose};
 use super::testing::*;
@@ -7,7 +10,7 @@ use super::why_tcp;
 use crate::fabric::testing::{nodes_at, with_workstations};
 use crate::fabric::{CableId, Outage, Transport};
 use crate::facts::Ucx;
-use crate::measure::bandwidth::relays;
+use crate::measure::bandwidth::{paths, relays};
 use crate::record::run::Evidence;
 
 const OLD_UCX: Library = Library::Ucx(Ucx::Version(1, 13));
@@ -154,4 +157,26 @@ fn a_job_gets_the_relays_only_where_they_beat_tcp() {
             assert!(why(&ring, &all, NEW_UCX).contains("and TCP reaches 20"));
         }
     }
+}
+
+#[test]
+fn each_rails_relays_are_streamed_through_for_a_job_and_for_a_validation() {
+    let ring = fabric(4, &format!("transit: relay\n{TWO_RAILS}"));
+    let ways = networks::short_ways(&ring.topology, &nodes_at(&[0, 2]), &Outage::default());
+    let far = Vec::from_iter(ways.into_iter().flat_map(|network| network.paths));
+    let for_job = relays::streams(&ring, &Outage::default(), &far);
+    let transports = Vec::from_iter(for_job.iter().map(|stream| stream.transport));
+    assert_eq!(
+        transports,
+        [Transport::Rdma, Transport::Tcp, Transport::Rdma]
+    );
+
+    let mut relays = BTreeSet::new();
+    for stream in paths::streams(&ring, &Outage::default()) {
+        if relays::is_relayed(&ring.topology, &stream) {
+            let rail = ring.topology.fabric.segment(stream.from).rail;
+            assert!(relays.insert((stream.through(), rail)));
+        }
+    }
+    assert_eq!(relays.len(), 4 * 2);
 }

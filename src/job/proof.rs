@@ -70,14 +70,13 @@ impl<'a> Proof<'a> {
         }
     }
 
-    /// For a validation, which probes the ports' own addresses. What holds of those is taken to hold of the short-way
-    /// addresses on the same ports, which a job probes for itself.
+    /// For a validation, whose record does not keep the paths between short-way addresses. Unless it has a finding against
+    /// those, they fared as the ports' own addresses did.
     pub fn of_validation(evidence: &'a Evidence, nodes: &'a [NodeId]) -> Self {
         let mut proof = Self::of(evidence, nodes);
         for ((_, transport, ends), passed) in proof.passed.clone() {
-            proof
-                .passed
-                .insert((Addresses::ShortWay, transport, ends), passed);
+            let key = (Addresses::ShortWay, transport, ends);
+            proof.passed.entry(key).or_insert(passed);
         }
         proof
     }

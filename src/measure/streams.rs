@@ -237,10 +237,13 @@ impl<'a> Streamer<'a> {
     /// Little is asked of a path, so what it reaches beside others will mostly do for its rate one way.
     async fn take_paths(&self, evidence: &mut Evidence, tests: &[usize], progress: &Progress) {
         let topology = &self.cluster.topology;
-        let cables: Vec<Vec<CableId>> = tests
-            .iter()
-            .map(|test| evidence.streams[2 * test].cables(topology))
-            .collect();
+        let mut cables = Vec::new();
+        for test in tests {
+            // Rails may share a wire.
+            let crossed = evidence.streams[2 * test].cables(topology).into_iter();
+            let wires = crossed.map(|cable| topology.fabric.on_first_rail(cable));
+            cables.push(Vec::from_iter(wires));
+        }
         for round in schedule::rounds(&cables, topology.fabric.cables().len(), 1) {
             let taking = round.iter().map(|job| {
                 progress.step(self.take(&tests[*job..=*job], Phase::BothWays, FIRST_LENGTH))

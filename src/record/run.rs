@@ -41,7 +41,7 @@ pub struct Evidence {
     /// Only a sample of the paths longer than one cable was probed.
     pub sampled: bool,
     pub paths: Vec<PathRecord>,
-    /// RDMA between short-way addresses. Only a job probes those, so they are not stored.
+    /// RDMA between short-way addresses. Not stored: one that fails leaves a finding.
     pub short_ways: Vec<PathRecord>,
     /// TCP between node addresses.
     pub node_paths: Vec<NodePath>,

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::diagnose::slowdown;
 use super::read;
 use crate::cluster::{Cluster, routers};
-use crate::fabric::{NodeId, Outage, PortRef, Transport, ring};
+use crate::fabric::short_way::{self, ShortWays};
+use crate::fabric::{NodeId, Outage, Path, PortRef, Transport, ring};
 use crate::health;
 use crate::measure::bandwidth::judge::Baseline;
 use crate::measure::examine::{Purpose, examine};
@@ -41,6 +42,7 @@ pub async fn survey(cluster: &mut Cluster, options: &Options, baseline: Baseline
     (evidence.paths, evidence.node_paths) = prober.paths(evidence.sampled, &avoided).await;
     excuse_paths(&mut evidence);
     excuse_spare_forwarding(&mut evidence);
+    evidence.short_ways = prober.prove_short_ways(&short_ways(&evidence)).await;
     if let Some((baseline, _)) = baseline {
         confirm_slowdowns(&prober, &mut evidence, baseline).await;
     }
@@ -100,6 +102,32 @@ fn as_the_nodes_see_it(evidence: &mut Evidence, avoided: &Outage) -> Outage {
         evidence.environment[*node].away.get_or_insert(Away::Dead);
     }
     outage
+}
+
+/// The paths that have passed between the ports' own addresses, and that a job would take between their short-way ones.
+fn short_ways(evidence: &Evidence) -> Vec<Path> {
+    let mut paths = Vec::new();
+    if !short_way::exist(&evidence.topology) {
+        return paths;
+    }
+    let ways = ShortWays::new(&evidence.topology, &evidence.avoided());
+    let has_them = |node: NodeId| {
+        let held = evidence.environment[node].held();
+        held.is_some_and(|held| held.guides_ucx)
+    };
+    for record in &evidence.paths {
+        let (from, to) = (record.from.node, record.to.node);
+        if record.transport == Transport::Rdma
+            && record.outcome.passed()
+            && from < to
+            && has_them(from)
+            && has_them(to)
+            && ways.between(from, to).contains(&record.path())
+        {
+            paths.push(record.path());
+        }
+    }
+    paths
 }
 
 /// Takes the paths that are not at fault out of the verdict.

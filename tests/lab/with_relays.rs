@@ -108,6 +108,12 @@ mod slow {
         assert_eq!(ran.json()["transport"], "rdma");
         lab.sh("n2", &format!("{PARAMETERS}; echo 0 >relay_mbit"));
 
+        let short_ways = "pref 1 to 10.77.254.0/24 blackhole";
+        lab.sh("n3", &format!("ip rule add {short_ways}"));
+        let run = lab.hopring("validate test.yaml --no-latency");
+        run.exits(1).says("not between their short-way addresses");
+        lab.sh("n3", &format!("ip rule del {short_ways}"));
+
         lab.hopring("down test.yaml --yes").exits(0);
         lab.describe("roce: {soft: true, trust: dscp}");
         lab.mend();

@@ -30,11 +30,15 @@ pub fn streams(evidence: &Evidence, avoided: &Outage) -> Vec<StreamRecord> {
 
     let forwarders = Forwarders::of(topology, avoided);
     for node in topology.node_ids() {
-        let mut path = between_ports(evidence, &forwarders, node, Transport::Rdma);
-        if path.is_none() && !transit_nodes.contains(&node) {
-            path = between_ports(evidence, &forwarders, node, Transport::Tcp);
+        let mut through = between_ports(evidence, &forwarders, node, Transport::Rdma);
+        if through.is_empty() && !transit_nodes.contains(&node) {
+            through = between_ports(evidence, &forwarders, node, Transport::Tcp);
         }
-        streams.extend(path);
+        // Each rail has a relay of its own, whose queue may overflow where the other's does not.
+        if !topology.has_relays() {
+            through.truncate(1);
+        }
+        streams.extend(through);
     }
     streams
 }
@@ -71,24 +75,30 @@ fn between_neighbours(
     streams
 }
 
-/// A stream between the ports on either side of a node.
+/// For each rail, a stream between the ports on either side of a node.
 fn between_ports(
     evidence: &Evidence,
     forwarders: &Forwarders,
     node: NodeId,
     transport: Transport,
-) -> Option<StreamRecord> {
+) -> Vec<StreamRecord> {
     let topology = &evidence.topology;
-    let entries = topology.fabric.ports_of(node);
-    let path = entries
-        .flat_map(|entry| coverage::through(topology, entry))
-        .find(|path| {
-            coverage::is_required(topology, path, transport)
-                && !forwarders.is_spare(topology, path)
-                && evidence.proves(path, transport)
+    let mut rails = BTreeSet::new();
+    let mut streams = Vec::new();
+    for entry in topology.fabric.ports_of(node) {
+        for path in coverage::through(topology, entry) {
+            if !rails.contains(&path.rail)
+                && coverage::is_required(topology, &path, transport)
+                && !forwarders.is_spare(topology, &path)
+                && evidence.proves(&path, transport)
                 && evidence.proves(&path.reversed(), transport)
-        })?;
-    Some(stream(&topology.paths, &path, transport, false))
+            {
+                rails.insert(path.rail);
+                streams.push(stream(&topology.paths, &path, transport, false));
+            }
+        }
+    }
+    streams
 }
 
 pub fn stream(

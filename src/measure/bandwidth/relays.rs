@@ -18,7 +18,8 @@ pub struct Loser {
     pub tcp_gbit_s: f64,
 }
 
-/// One direction each of enough of the `relayed` paths to pass through all their relays, and of TCP between the same nodes.
+/// One direction each of enough of the `relayed` paths to pass through all their relays on every rail, and of TCP between
+/// the same nodes.
 pub fn streams(evidence: &Evidence, avoided: &Outage, relayed: &[Path]) -> Vec<StreamRecord> {
     let topology = &evidence.topology;
     let routes = topology.paths_round(avoided);
@@ -26,9 +27,12 @@ pub fn streams(evidence: &Evidence, avoided: &Outage, relayed: &[Path]) -> Vec<S
     longest_first.sort_by_key(|path| std::cmp::Reverse(path.hops));
     let mut streams = Vec::new();
     let mut covered = BTreeSet::new();
+    let mut with_tcp = BTreeSet::new();
     for path in longest_first {
         let before = covered.len();
-        covered.extend(crossed(&topology.paths, &path));
+        for node in crossed(&topology.paths, &path) {
+            covered.insert((node, path.rail));
+        }
         if covered.len() == before {
             continue;
         }
@@ -38,7 +42,9 @@ pub fn streams(evidence: &Evidence, avoided: &Outage, relayed: &[Path]) -> Vec<S
             Transport::Rdma,
             false,
         ));
-        if let Some(route) = routes.between(path.from.node, path.to.node) {
+        if with_tcp.insert((path.from.node, path.to.node))
+            && let Some(route) = routes.between(path.from.node, path.to.node)
+        {
             streams.push(paths::stream(&routes, &route, Transport::Tcp, true));
         }
     }

@@ -77,6 +77,9 @@ pub fn diagnose(evidence: &Evidence, causes: &mut Causes) {
         causes
             .findings
             .extend(path_findings::node_addresses(evidence, &causes.cables));
+        causes
+            .findings
+            .extend(path_findings::short_ways(evidence, &causes.cables));
     }
 }
 

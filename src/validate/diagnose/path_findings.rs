@@ -242,3 +242,23 @@ pub fn node_addresses(evidence: &Evidence, faulty: &BTreeSet<CableId>) -> Option
         ..finding.on(from)
     })
 }
+
+/// RDMA passed between two ports' own addresses but not between their short-way ones, over cables that are not `faulty`.
+pub fn short_ways(evidence: &Evidence, faulty: &BTreeSet<CableId>) -> Option<Finding> {
+    let topology = &evidence.topology;
+    let failed: Vec<&PathRecord> = evidence
+        .short_ways
+        .iter()
+        .filter(|path| !path.outcome.passed() && !crosses_any(&path.cables, faulty))
+        .collect();
+    let example = failed.iter().min_by_key(|path| path.hops)?;
+    let cause = format!(
+        "RDMA passes between the ports' own addresses, but not between their short-way addresses, which jobs use. {}",
+        detail(topology, example, failed.len())
+    );
+    let fix = format!(
+        "Look for a rule, route or filter that is not hopring's and covers only part of {}.",
+        topology.subnet
+    );
+    Some(Finding::error(Code::PathFailed, cause, fix))
+}

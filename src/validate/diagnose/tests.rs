@@ -103,6 +103,18 @@ const FABRICS: [&str; 4] = [
 ];
 
 #[test]
+fn a_path_that_fails_only_between_short_way_addresses_fails_the_fabric() {
+    let mut ring = sound(4, "transit: firmware");
+    let is_rdma = |path: &&PathRecord| path.transport == Transport::Rdma;
+    ring.short_ways = ring.paths.iter().filter(is_rdma).take(2).cloned().collect();
+    assert_eq!(conclude(ring.clone()).verdict, Verdict::Pass);
+    ring.short_ways[1].outcome = Outcome::fail("no answer");
+    let run = conclude(ring);
+    assert_eq!(run.verdict, Verdict::Fail);
+    assert_eq!(errors(&run), ["path-failed -"]);
+}
+
+#[test]
 fn a_sound_fabric_passes_and_any_one_required_path_fails_it_with_one_error() {
     for topology in (2..=5)
         .flat_map(|count| FABRICS.map(|head| topology(count, head)))
