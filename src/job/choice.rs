@@ -97,11 +97,11 @@ impl Choice {
         self.library != Library::Nccl
     }
 
-    pub fn set_up(&self) -> SetUp {
+    pub fn set_up(&self, ranks_per_node: usize) -> SetUp {
         if self.why_tcp.is_some() {
             SetUp::Tcp
         } else if self.why_some_tcp.is_some() {
-            SetUp::MpiOverBoth
+            SetUp::MpiOverBoth { ranks_per_node }
         } else if self.is_mpi() {
             SetUp::MpiOverRdma
         } else {

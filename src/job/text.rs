@@ -5,7 +5,7 @@ use super::conduct::Ending;
 use super::launch::Outcome;
 use super::prepare::Ready;
 use super::spec::Job;
-use super::traffic::{JobTransport, Sent};
+use super::traffic::{JobTransport, Sent, SetUp};
 use crate::fabric::{NodeId, Topology, Transport};
 use crate::node::protocol::job::{Role, Swept};
 use crate::units::{count, list};
@@ -174,6 +174,7 @@ pub fn leftovers(topology: &Topology, outcome: &Outcome) -> Vec<String> {
 pub fn closing(
     topology: &Topology,
     choice: &Choice,
+    set_up: SetUp,
     transport: JobTransport,
     outcome: &Outcome,
 ) -> String {
@@ -190,10 +191,10 @@ pub fn closing(
             why_not_rdma(choice)
         ),
         JobTransport::Mixed => {
-            let idle = outcome.nodes.iter().find(|node| {
-                node.sent
-                    .is_some_and(|sent| !sent.used_rdma(choice.set_up()))
-            });
+            let idle = outcome
+                .nodes
+                .iter()
+                .find(|node| node.sent.is_some_and(|sent| !sent.used_rdma(set_up)));
             let idle = match idle {
                 Some(idle) => format!(", none of them from {},", name(topology, idle.node)),
                 None => String::new(),
@@ -203,7 +204,7 @@ pub fn closing(
                 by_cable(topology, choice, outcome)
             )
         }
-        JobTransport::Unknown => why_unknown(topology, outcome, rdma, tcp),
+        JobTransport::Unknown => why_unknown(topology, outcome, set_up, rdma, tcp),
     }
 }
 
@@ -268,7 +269,13 @@ fn why_not_rdma(choice: &Choice) -> &str {
 }
 
 /// `rdma` and `tcp` are the packets that all the nodes sent.
-fn why_unknown(topology: &Topology, outcome: &Outcome, rdma: u64, tcp: u64) -> String {
+fn why_unknown(
+    topology: &Topology,
+    outcome: &Outcome,
+    set_up: SetUp,
+    rdma: u64,
+    tcp: u64,
+) -> String {
     if outcome.nodes.len() == 1 {
         return "The job ran on one node, so it needed no transport.".into();
     }
@@ -276,6 +283,13 @@ fn why_unknown(topology: &Topology, outcome: &Outcome, rdma: u64, tcp: u64) -> S
         let name = name(topology, unread.node);
         return format!(
             "The job's transport is unknown: the counters of {name} could not be read."
+        );
+    }
+    let mut sent = outcome.nodes.iter().filter_map(|node| node.sent);
+    if sent.all(|node| node.used_rdma(set_up)) {
+        return format!(
+            "The job's transport is unknown: with {rdma} RDMA and {tcp} TCP packets, it sent too little to tell its data \
+             from its start."
         );
     }
     if rdma > tcp {

@@ -34,7 +34,9 @@ pub enum SetUp {
     /// Its data has no TCP to fall back on, but its daemons use some, however little the job itself sends.
     MpiOverRdma,
     /// Some of its pairs have TCP for their data, though they may send none.
-    MpiOverBoth,
+    MpiOverBoth {
+        ranks_per_node: usize,
+    },
     /// RDMA, for a job whose data is known to take this many packets from each node. Any TCP is then not its data.
     RdmaOfAtLeast(u64),
 }
@@ -76,7 +78,7 @@ impl Sent {
     pub fn falls_short(&self, set_up: SetUp) -> bool {
         match set_up {
             SetUp::RdmaOfAtLeast(least) => self.rdma_packets < least,
-            SetUp::Tcp | SetUp::Rdma | SetUp::MpiOverRdma | SetUp::MpiOverBoth => {
+            SetUp::Tcp | SetUp::Rdma | SetUp::MpiOverRdma | SetUp::MpiOverBoth { .. } => {
                 self.rdma_packets == 0
             }
         }
@@ -103,8 +105,14 @@ pub fn judge(nodes: &[Option<Sent>], set_up: SetUp) -> JobTransport {
     let control = CONTROL_PACKETS * read.len() as u64;
 
     let on_rdma = read.iter().filter(|node| node.used_rdma(set_up)).count();
-    if on_rdma == read.len() && tcp <= most_tcp_beside(rdma, read.len() as u64, set_up) {
-        return JobTransport::Rdma;
+    if on_rdma == read.len() && !has_far_data(&read, set_up) {
+        if tcp <= most_tcp_beside(rdma, control, set_up) {
+            return JobTransport::Rdma;
+        }
+        // The TCP may be only that of its start, or all the data that it has.
+        if matches!(set_up, SetUp::MpiOverBoth { .. }) {
+            return JobTransport::Unknown;
+        }
     }
     if on_rdma > 0 {
         return JobTransport::Mixed;
@@ -124,17 +132,24 @@ pub fn judge(nodes: &[Option<Sent>], set_up: SetUp) -> JobTransport {
     }
 }
 
-/// The most TCP packets that a job on RDMA may send beside `rdma` RDMA packets, from so many nodes.
-fn most_tcp_beside(rdma: u64, nodes: u64, set_up: SetUp) -> u64 {
-    let control = CONTROL_PACKETS * nodes;
+/// The most TCP packets that a job on RDMA may send beside `rdma` RDMA packets, if its start may take `control`.
+fn most_tcp_beside(rdma: u64, control: u64, set_up: SetUp) -> u64 {
     match set_up {
         SetUp::Tcp => control.min(rdma / RDMA_PER_TCP),
-        SetUp::Rdma => control.min(rdma / 2).max(rdma / RDMA_PER_TCP),
+        SetUp::Rdma | SetUp::MpiOverBoth { .. } => control.min(rdma / 2).max(rdma / RDMA_PER_TCP),
         SetUp::MpiOverRdma => control.max(rdma / RDMA_PER_TCP),
-        // A TCP packet may be twice the size of RDMA's, and far pairs may hold a job up with few. So no share is let pass.
-        SetUp::MpiOverBoth => BARRIER_PACKETS * nodes * far_rounds(nodes),
         SetUp::RdmaOfAtLeast(_) => u64::MAX,
     }
+}
+
+/// Whether a node has sent more to the peers that it has TCP for than barriers account for. Far pairs may hold a job up
+/// with few packets, so no amount of RDMA makes up for that.
+fn has_far_data(nodes: &[Sent], set_up: SetUp) -> bool {
+    let SetUp::MpiOverBoth { ranks_per_node } = set_up else {
+        return false;
+    };
+    let most = BARRIER_PACKETS * ranks_per_node as u64 * far_rounds(nodes.len() as u64);
+    nodes.iter().any(|node| node.tcp_packets > most)
 }
 
 /// A barrier doubles its reach in each round, and the first reaches only neighbours.
@@ -181,9 +196,23 @@ mod tests {
 
     #[test]
     fn where_some_pairs_have_tcp_any_data_between_them_makes_the_job_mixed() {
-        let with_tcp = |packets| under(SetUp::MpiOverBoth, &[(900_000, packets, true); 4]);
-        assert_eq!(with_tcp(20), JobTransport::Rdma);
-        assert_eq!(with_tcp(60), JobTransport::Mixed);
+        assert_eq!(with_both(1, 900_000, [20; 4]), JobTransport::Rdma);
+        assert_eq!(with_both(1, 900_000, [60; 4]), JobTransport::Mixed);
+        assert_eq!(with_both(1, 900_000, [60, 0, 29, 0]), JobTransport::Mixed);
+        assert_eq!(with_both(4, 900_000, [80; 4]), JobTransport::Rdma);
+        assert_eq!(with_both(4, 900_000, [160; 4]), JobTransport::Mixed);
+    }
+
+    #[test]
+    fn a_job_that_sends_little_more_than_its_start_is_not_proven_where_some_pairs_have_tcp() {
+        assert_eq!(with_both(1, 7, [25, 0, 15, 0]), JobTransport::Unknown);
+        assert_eq!(with_both(64, 9000, [1500; 4]), JobTransport::Unknown);
+        assert_eq!(with_both(1, 7, [0; 4]), JobTransport::Rdma);
+    }
+
+    fn with_both(ranks_per_node: usize, rdma: u64, tcp: [u64; 4]) -> JobTransport {
+        let nodes = tcp.map(|tcp| (rdma, tcp, true));
+        under(SetUp::MpiOverBoth { ranks_per_node }, &nodes)
     }
 
     #[test]

@@ -27,7 +27,8 @@ impl Verdict {
         outcome: &Outcome,
         requires_rdma: bool,
     ) -> Self {
-        let transport = traffic::judge(&outcome.sent(), choice.set_up());
+        let set_up = choice.set_up(job.ranks_per_node());
+        let transport = traffic::judge(&outcome.sent(), set_up);
         let status = exit_status(&outcome.ending, transport, requires_rdma);
 
         let mut nodes = Vec::new();
@@ -67,7 +68,7 @@ impl Verdict {
         let mut last_lines = Vec::new();
         last_lines.extend(text::early_end(topology, &outcome.ending));
         last_lines.extend(text::leftovers(topology, outcome));
-        last_lines.push(text::closing(topology, choice, transport, outcome));
+        last_lines.push(text::closing(topology, choice, set_up, transport, outcome));
         last_lines.extend(text::what_to_try(choice, &outcome.ending, transport));
         Self {
             status,

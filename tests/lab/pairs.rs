@@ -167,7 +167,16 @@ pub fn neighbours_have_rdma(lab: &Rig, mpi: &Mpi) {
 /// On the same ring.
 pub fn options_and_changes_keep_rdma(lab: &Rig, mpi: &Mpi) {
     install(lab);
-    run(lab, mpi, "--require rdma -- patterns allreduce 40").exits(1);
+    // What goes through lo is left out of the job's TCP, and must not take any of that with it.
+    lab.everywhere(|node| {
+        let script = "ping -q -c 300 -i 0.002 ::1 && exec patterns allreduce 40";
+        lab.sh(node, &format!("echo '{script}' >/tmp/noisy"));
+    });
+    let noisy = run(lab, mpi, "--require rdma -- sh /tmp/noisy").exits(1);
+    assert_eq!(noisy.json()["transport"], "mixed");
+    let brief = "--require rdma --order n1,n3,n2,n4 -- patterns halo 5";
+    run(lab, mpi, brief).exits(1);
+    run(lab, mpi, "--require rdma --slots 2 -- patterns halo 60").exits(0);
     have_rdma(lab, mpi, "--order n3,n1,n2", "13 23", &[1]);
     have_rdma(lab, mpi, "--transport tcp", "", &[]);
     one_sided_holds(lab, mpi, 2);

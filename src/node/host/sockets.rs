@@ -37,6 +37,22 @@ fn snmp(protocol: &str, counter: &str) -> io::Result<u64> {
     Err(io::Error::other(format!("/proc/net/snmp has no {counter}")))
 }
 
+/// This file has a line for each counter, and is missing from a kernel without IPv6.
+fn snmp6(counter: &str) -> io::Result<u64> {
+    let text = match std::fs::read_to_string("/proc/net/snmp6") {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(0),
+        text => text?,
+    };
+    for line in text.lines() {
+        if let Some(value) = line.strip_prefix(counter) {
+            return value.trim().parse().map_err(io::Error::other);
+        }
+    }
+    Err(io::Error::other(format!(
+        "/proc/net/snmp6 has no {counter}"
+    )))
+}
+
 /// The start of a time in which a program's own TCP is to be told from the rest.
 ///
 /// A socket cannot be asked once its program has ended. But what the node has sent, less what went through `lo` and what
@@ -60,7 +76,10 @@ impl Totals {
         Ok(Self {
             tcp: tcp_segments()?,
             looped: looped.ok_or_else(|| io::Error::other("lo has no counter"))?,
-            not_tcp: snmp("Udp:", "OutDatagrams")? + snmp("Icmp:", "OutMsgs")?,
+            not_tcp: snmp("Udp:", "OutDatagrams")?
+                + snmp("Icmp:", "OutMsgs")?
+                + snmp6("Udp6OutDatagrams")?
+                + snmp6("Icmp6OutMsgs")?,
         })
     }
 }
