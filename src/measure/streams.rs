@@ -81,19 +81,24 @@ pub async fn compare_relays(cluster: &Cluster, evidence: &mut Evidence, relayed:
     let mut streamer = Streamer::connect(cluster, evidence, outward, completion, None).await;
     streamer.take_paths(evidence, &tests, &progress).await;
     for _ in 0..SHORT_RETAKES {
-        let losers: Vec<Bundle> = losing_relays(evidence)
+        let again: Vec<Bundle> = contested(evidence)
             .into_iter()
             .map(|test| vec![test])
             .collect();
         streamer
-            .take_alone(evidence, &losers, Phase::OneWay, FIRST_LENGTH)
+            .take_alone(evidence, &again, Phase::OneWay, FIRST_LENGTH)
             .await;
     }
 }
 
-fn losing_relays(evidence: &Evidence) -> BTreeSet<usize> {
-    let losers = relays::losers(evidence).into_iter();
-    losers.map(|loser| loser.stream / 2).collect()
+/// The tests of the relays that lost to TCP, and of that TCP, so that both sides have as many chances.
+fn contested(evidence: &Evidence) -> BTreeSet<usize> {
+    let mut tests = BTreeSet::new();
+    for loser in relays::losers(evidence) {
+        tests.insert(loser.stream / 2);
+        tests.extend(loser.winner.map(|stream| stream / 2));
+    }
+    tests
 }
 
 /// The positions of the records of these tests.
@@ -291,7 +296,7 @@ impl<'a> Streamer<'a> {
     fn slow_bundles(&self, evidence: &Evidence, bundles: &[Bundle], phase: Phase) -> Vec<Bundle> {
         // More readings of a stream that a job crowds out would only take from the job.
         let mut slow = self.doubtful(evidence, phase, |short| short.busy != Some(Busy::Ports));
-        slow.extend(losing_relays(evidence));
+        slow.extend(contested(evidence));
         let mut bundles = bundles.to_vec();
         bundles.retain(|bundle| bundle.iter().any(|test| slow.contains(test)));
         bundles

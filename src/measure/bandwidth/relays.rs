@@ -15,7 +15,8 @@ use crate::units::gbps;
 pub struct Loser {
     /// Its position in the evidence.
     pub stream: usize,
-    pub tcp_gbit_s: f64,
+    /// That of the TCP stream that it lost to.
+    pub winner: Option<usize>,
 }
 
 /// One direction each of enough of the `relayed` paths to pass through all their relays on every rail, and of TCP between
@@ -68,32 +69,41 @@ pub fn losers(evidence: &Evidence) -> Vec<Loser> {
         if !is_relayed(&evidence.topology, record) || !has_run {
             continue;
         }
-        let tcp_gbit_s = tcp_beside(evidence, record);
+        let winner = tcp_beside(evidence, record);
         // Processors set the pace of Soft-RoCE as they do TCP's, so there only its losses tell against the relay.
         let ends = [record.from, record.to];
         let is_on_cards = expected::of_hardware(evidence, ends, Transport::Rdma).is_some();
-        if record.gbit_s.unwrap_or(0.0) <= tcp_gbit_s && (is_on_cards || !record.has_run_clean) {
-            losers.push(Loser { stream, tcp_gbit_s });
+        if record.gbit_s.unwrap_or(0.0) <= rate(evidence, winner)
+            && (is_on_cards || !record.has_run_clean)
+        {
+            losers.push(Loser { stream, winner });
         }
     }
     losers
 }
 
-/// What TCP reached between the same two nodes or, if that was not streamed, the most that it did through any node.
-fn tcp_beside(evidence: &Evidence, relayed: &StreamRecord) -> f64 {
-    let mut most: f64 = 0.0;
-    for other in &evidence.streams {
+/// The position of the TCP stream between the same two nodes or, without one, of the fastest through any node.
+fn tcp_beside(evidence: &Evidence, relayed: &StreamRecord) -> Option<usize> {
+    let mut fastest = None;
+    for (at, other) in evidence.streams.iter().enumerate() {
         if other.transport == Transport::Tcp
             && other.through().is_some()
             && let Some(gbit_s) = other.gbit_s
         {
             if other.from.node == relayed.from.node && other.to.node == relayed.to.node {
-                return gbit_s;
+                return Some(at);
             }
-            most = most.max(gbit_s);
+            if gbit_s > rate(evidence, fastest) {
+                fastest = Some(at);
+            }
         }
     }
-    most
+    fastest
+}
+
+fn rate(evidence: &Evidence, stream: Option<usize>) -> f64 {
+    let measured = stream.and_then(|at| evidence.streams[at].gbit_s);
+    measured.unwrap_or(0.0)
 }
 
 impl Loser {
@@ -101,7 +111,7 @@ impl Loser {
     pub fn describe(&self, evidence: &Evidence) -> String {
         let record = &evidence.streams[self.stream];
         let label = record.label(&evidence.topology);
-        let tcp = gbps(self.tcp_gbit_s);
+        let tcp = gbps(rate(evidence, self.winner));
         let Some(gbit_s) = record.gbit_s else {
             return format!("A relayed RDMA stream {label} does not finish, and TCP reaches {tcp}");
         };

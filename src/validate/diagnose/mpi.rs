@@ -157,47 +157,43 @@ fn failure(topology: &Topology, trial: &Trial) -> Finding {
 
 /// The finding for a job that was set up for RDMA, and has finished.
 fn of_transport(topology: &Topology, trial: &Trial) -> Finding {
-    let mut nodes = Vec::new();
     let mut sent = Vec::new();
-    let mut fewest_peers = usize::MAX;
+    let mut least = u64::MAX;
     for (node, reading) in trial.nodes.iter().zip(&trial.sent) {
         let peers = trial
             .rdma_pairs
             .iter()
             .filter(|pair| pair.contains(node))
             .count();
-        if peers > 0 {
-            nodes.push(*node);
-            sent.push(*reading);
-            fewest_peers = fewest_peers.min(peers);
+        if peers == 0 {
+            continue;
         }
+        // The node cannot have sent its data in fewer packets than this.
+        let share = (peers * BLOCK_BYTES * REPEATS / LARGEST_PACKET) as u64;
+        if let Some(reading) = reading
+            && reading.falls_short(SetUp::RdmaOfAtLeast(share))
+        {
+            return Finding::error(
+                Code::MpiTcpFallback,
+                format!(
+                    "The trial job finished, but not over RDMA: {} sent {} RDMA packets, and its data needs {share}.",
+                    topology.nodes[*node].name, reading.rdma_packets
+                ),
+                "Look for an mpirun wrapper, or an override file, that sets pml, btl or UCX_TLS.",
+            );
+        }
+        sent.push(*reading);
+        least = least.min(share);
     }
-    // No node can have sent its share in fewer packets than this.
-    let least = (fewest_peers.saturating_mul(BLOCK_BYTES * REPEATS) / LARGEST_PACKET) as u64;
-    let set_up = SetUp::RdmaOfAtLeast(least);
     let was_idle = trial
         .idle
         .iter()
         .all(|idle| idle.is_some_and(|idle| idle.rdma_packets < least / 8));
     if was_idle
-        && traffic::judge(&sent, set_up) == JobTransport::Rdma
+        && traffic::judge(&sent, SetUp::RdmaOfAtLeast(least)) == JobTransport::Rdma
         && let Some(packets) = traffic::rdma_packets(&sent)
     {
         return over_rdma(trial, packets);
-    }
-    for (&node, sent) in nodes.iter().zip(&sent) {
-        if let Some(sent) = sent
-            && sent.falls_short(set_up)
-        {
-            return Finding::error(
-                Code::MpiTcpFallback,
-                format!(
-                    "The trial job finished, but not over RDMA: {} sent {} RDMA packets, and its data needs {least}.",
-                    topology.nodes[node].name, sent.rdma_packets
-                ),
-                "Look for an mpirun wrapper, or an override file, that sets pml, btl or UCX_TLS.",
-            );
-        }
     }
     Finding::error(
         Code::MpiUnproven,
@@ -292,6 +288,20 @@ mod tests {
             codes(|trial| trial.ending = Ending::Interrupted(libc::SIGTERM)),
             ["mpi-failed"]
         );
+    }
+
+    #[test]
+    fn a_node_with_two_peers_must_send_twice_the_share_of_one_with_one() {
+        let share = (BLOCK_BYTES * REPEATS / LARGEST_PACKET) as u64;
+        for (middle, code) in [(2 * share, "mpi-rdma"), (share, "mpi-tcp-fallback")] {
+            let found = codes(|trial| {
+                trial.nodes.insert(0, NodeId(0));
+                trial.rdma_pairs.push([NodeId(0), NodeId(1)]);
+                trial.output = format!("{DONE} 0 of 3\n{DONE} 1 of 3\n{DONE} 2 of 3\n");
+                trial.sent = vec![sent(share, true), sent(middle, true), sent(share, true)];
+            });
+            assert_eq!(found, [code]);
+        }
     }
 
     #[test]
