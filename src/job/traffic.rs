@@ -10,7 +10,8 @@ use crate::facts::Counters;
 /// Starting and ending an MPI job takes each node up to about this many TCP packets.
 const CONTROL_PACKETS: u64 = 250;
 /// Of those, a rank sends up to about this many to a far node itself, if it meets that only in MPI's own barriers.
-const BARRIER_PACKETS: u64 = 30;
+/// Open MPI 5 was seen to send 32.
+const BARRIER_PACKETS: u64 = 40;
 /// Beyond those, a job is on RDMA while it sends this many RDMA packets for each one of TCP.
 const RDMA_PER_TCP: u64 = 20;
 /// What a node may send while the probes' connections close.
@@ -199,8 +200,8 @@ mod tests {
         assert_eq!(with_both(1, 900_000, [20; 4]), JobTransport::Rdma);
         assert_eq!(with_both(1, 900_000, [60; 4]), JobTransport::Mixed);
         assert_eq!(with_both(1, 900_000, [60, 0, 29, 0]), JobTransport::Mixed);
-        assert_eq!(with_both(4, 900_000, [80; 4]), JobTransport::Rdma);
-        assert_eq!(with_both(4, 900_000, [160; 4]), JobTransport::Mixed);
+        assert_eq!(with_both(4, 900_000, [126; 4]), JobTransport::Rdma);
+        assert_eq!(with_both(4, 900_000, [200; 4]), JobTransport::Mixed);
     }
 
     #[test]

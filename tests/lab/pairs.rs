@@ -130,12 +130,12 @@ pub fn one_sided_holds(lab: &Rig, mpi: &Mpi, slots: usize) {
     );
 }
 
-/// The HPC Challenge at its smallest. It reads the first word of each line, by its place.
+/// A small HPC Challenge. It reads the first word of each line, by its place.
 #[track_caller]
 pub fn hpcc_passes(lab: &Rig, mpi: &Mpi) {
     let ranks = lab.nodes.len();
     let input = format!(
-        "title title out 8 1 96 1 16 0 1 1 {ranks} 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8 more 0 0 0 0"
+        "title title out 8 1 384 1 32 0 1 1 {ranks} 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8 more 0 0 0 0"
     );
     lab.sh(
         "n1",
@@ -144,10 +144,11 @@ pub fn hpcc_passes(lab: &Rig, mpi: &Mpi) {
     let ran = run(lab, mpi, "-- hpcc").exits(0);
     assert_ne!(ran.json()["transport"], "tcp");
     let results = lab.sh("n1", "cat /root/hpccoutf.txt");
-    for line in ["Success=1", &format!("CommWorldProcs={ranks}"), "HPL_N=96"] {
+    for line in ["Success=1", &format!("CommWorldProcs={ranks}"), "HPL_N=384"] {
         assert!(results.lines().any(|result| result == line), "{results}");
     }
-    // RandomAccess may lose 1% of its updates by its own rule, and loses a few over shared memory too.
+    // RandomAccess stops at its peers' last message, and drops those that still wait in its other buffers. With a
+    // smaller table, that can be more than the 1% that it allows itself.
     for failure in ["FAILED", "(failed)"] {
         assert!(!results.contains(failure), "{results}");
     }
