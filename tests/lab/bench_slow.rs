@@ -1,4 +1,5 @@
 use crate::rig::Lab;
+use crate::support::findings;
 
 /// The best path on the ring is one cable, and the path through the switch two.
 /// Nearly all of the time is spent waiting for the delays, so one transport is measured and not two.
@@ -12,14 +13,17 @@ fn compare_finds_a_known_difference_between_layouts_and_none_between_two_runs_of
         lab.nodes
             .iter()
             .for_each(|node| lab.plug(&format!("{node}:east delay {delay}")));
-        runs.iter().for_each(|run| {
-            drop(
-                lab.hopring(&format!(
-                    "bench test.yaml --out {run} --rounds 3 --max-size 1 --json"
-                ))
-                .exits(0),
-            )
-        });
+        for run in runs {
+            let bench = format!("bench test.yaml --out {run} --rounds 3 --max-size 1 --json");
+            // Such a delay also holds the streams far under their links' speed.
+            let errors = findings(&lab.hopring(&bench).exits(1).json(), "error");
+            assert!(
+                errors
+                    .iter()
+                    .all(|error| error.starts_with("bandwidth-low")),
+                "{errors:?}"
+            );
+        }
     };
     lab.cable("switch", 2);
     bench(&lab, 18, &["switch.json"]);
