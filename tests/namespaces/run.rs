@@ -180,7 +180,8 @@ fn output_comes_as_it_is_printed_in_whole_lines_and_a_slow_reader_holds_the_job_
             .unwrap()
             .trim_end_matches("kB")
             .trim();
-        assert!(peak_kib.parse::<u32>().unwrap() < 45_000, "{status}");
+        // Less than what has been read, though it includes the pages of the binary itself.
+        assert!(peak_kib.parse::<u32>().unwrap() < 55_000, "{status}");
     }
     drop(stdout);
     assert_eq!(endless.wait().unwrap().code(), Some(141));
