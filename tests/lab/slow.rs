@@ -60,9 +60,11 @@ fn a_slow_cable_to_a_switch_fails_at_its_place() {
 #[test]
 #[ignore = "needs the lab"]
 fn a_slow_cable_of_a_chain_fails_at_its_place() {
-    let mut lab = Lab::with("chain", 3);
+    // At its last node a chain shares no port with a switch, so either is refused there while the other is applied.
+    // A ring has both ports, and takes over from either.
+    let mut lab = Lab::with("tc", 3);
+    lab.apply("chain", 3);
     line_rate::a_tenth_is_found(&lab, "n2 east", "n3 west");
-    // A switch shares no port with the chain at its last node, so there it would be a second fabric, and be refused.
     lab.disturb();
     lab.down(0);
 }

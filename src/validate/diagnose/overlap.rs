@@ -19,11 +19,17 @@ pub fn foreign_route(topology: &Topology, facts: &NodeFacts, ports: &Ports<'_>) 
         .filter(|route| is_through_another_link(facts, ports, route))
         .filter(|route| overlaps(topology, facts, ports, route))
         .max_by_key(|route| surely_collides(topology, route))?;
+    let port = route.port.as_ref()?;
     let cause = format!(
-        "The route to {} through {} overlaps the fabric's addresses.",
-        route.to,
-        route.port.as_deref().unwrap_or_default()
+        "The route to {} through {port} overlaps the fabric's addresses.",
+        route.to
     );
+    if facts.held_on([port].into_iter()).is_some() && surely_collides(topology, route) {
+        let fix = format!(
+            "hopring has set up {port} from another file. Run hopring down with that file, or choose another `subnet`."
+        );
+        return Some(Finding::error(Code::SubnetOverlap, cause, fix));
+    }
     if surely_collides(topology, route) {
         let fix = "Choose another `subnet`, or remove that route.";
         return Some(Finding::error(Code::SubnetOverlap, cause, fix));
