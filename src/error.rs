@@ -15,6 +15,9 @@ pub enum Exit {
     CouldNotRun = 3,
     /// A firmware change waits for a reboot.
     RebootNeeded = 4,
+    /// A job's program cannot be executed or is not there, as a shell says it.
+    NotExecutable = 126,
+    NotFound = 127,
 }
 
 /// A command's failure. The message says where, what, and what to do.

@@ -116,6 +116,11 @@ pub fn sync_folder(folder: &Path) -> io::Result<()> {
     }
 }
 
+/// Whether writing to the path replaces a file. Otherwise it adds to a stream.
+pub fn is_replaced(path: &Path) -> bool {
+    matches!(Destination::of(path), Ok(Destination::File(_)))
+}
+
 pub fn is_stdout(path: &Path) -> bool {
     path == Path::new("-") || same(path, Path::new("/dev/stdout"))
 }
@@ -168,7 +173,7 @@ pub fn user_folder(variable: &str, usual: &str) -> Option<PathBuf> {
     Some(base.join("hopring"))
 }
 
-fn absolute_path_in(variable: &str) -> Option<PathBuf> {
+pub fn absolute_path_in(variable: &str) -> Option<PathBuf> {
     std::env::var_os(variable)
         .map(PathBuf::from)
         .filter(|path| path.is_absolute())

@@ -8,6 +8,7 @@ mod bench;
 mod cli;
 mod cluster;
 mod compare;
+mod copy;
 mod discover;
 mod error;
 mod export;
@@ -27,6 +28,7 @@ mod progress;
 mod record;
 mod report;
 mod ssh;
+mod status;
 mod stopwatch;
 mod store;
 #[cfg(test)]

@@ -22,14 +22,31 @@ pub struct Progress(ProgressBar);
 impl Progress {
     /// Shows `doing`, in this many steps, until it is dropped.
     pub fn start(doing: &str, steps: usize) -> Self {
+        Self::show(doing, steps as u64, "{pos}/{len}")
+    }
+
+    /// The same for transfers of these sizes that run side by side. It follows the largest.
+    pub fn of_bytes(doing: &str, sizes: impl Iterator<Item = u64>) -> Self {
+        let amount = "{decimal_bytes}/{decimal_total_bytes}, {decimal_bytes_per_sec}";
+        Self::show(doing, sizes.max().unwrap_or(0), amount)
+    }
+
+    pub fn is_shown(&self) -> bool {
+        !self.0.is_hidden()
+    }
+
+    pub fn set(&self, done: u64) {
+        self.0.set_position(done);
+    }
+
+    fn show(doing: &str, length: u64, amount: &str) -> Self {
         tracing::info!("{doing}");
-        let style =
-            ProgressStyle::with_template("{spinner} {msg} {bar:30} {pos}/{len}, {eta} left")
-                .expect("a valid template");
+        let template = format!("{{spinner}} {{msg}} {{bar:30}} {amount}, {{eta}} left");
+        let style = ProgressStyle::with_template(&template).expect("a valid template");
         let bar = if tracing::enabled!(tracing::Level::INFO) {
             ProgressBar::hidden()
         } else {
-            ProgressBar::new(steps as u64)
+            ProgressBar::new(length)
         };
         let bar = bar
             .with_style(style)

@@ -41,6 +41,16 @@ pub fn bytes(size: usize) -> String {
     format!("{} {unit}", size / scale)
 }
 
+/// An amount of data, to three figures: `512 B`, `1.50 GB`.
+pub fn size(bytes: u64) -> String {
+    for (scale, unit) in [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")] {
+        if bytes as f64 >= 0.9995 * scale {
+            return format!("{} {unit}", figure(bytes as f64 / scale));
+        }
+    }
+    format!("{bytes} B")
+}
+
 /// `1 path`, `3 paths`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

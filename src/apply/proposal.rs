@@ -14,7 +14,7 @@ use crate::plan::change::{Change, Diff};
 use crate::plan::request::Wanted;
 use crate::plan::setting::Stage;
 use crate::progress::Progress;
-use crate::record::finding::Finding;
+use crate::record::finding::{Code, Finding};
 use crate::ssh::remote::Answer;
 
 /// How often a command plans anew when nodes change between its plan and its locks.
@@ -55,6 +55,13 @@ pub async fn carry_out<T>(
     for _ in 0..PLANS {
         let mut proposal = propose(cluster).await?;
         proposal.outdated = outdated;
+        if proposal.has_work() {
+            let fix = "If it must not be disturbed, wait until it has ended.";
+            for cause in cluster.job_warnings("and these changes may break its connections") {
+                let finding = Finding::warning(Code::JobRunning, cause, fix);
+                proposal.findings.push(finding);
+            }
+        }
         confirm(&proposal)?;
         match commit(&proposal, cluster).await {
             Ok(done) => return Ok((proposal, done)),

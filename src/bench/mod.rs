@@ -110,7 +110,7 @@ async fn job(cluster: &Cluster, evidence: &Evidence, command: &str) -> Result<Jo
     }
     let mut rdma_packets = None;
     if evidence.ports().any(|(_, port)| port.facts.rdma.is_some()) {
-        rdma_packets = traffic::rdma_packets(&meter.sent_unwatched().await);
+        rdma_packets = traffic::rdma_packets(&meter.sent().await);
     }
     Ok(JobRun {
         seconds,

@@ -3,6 +3,7 @@
 mod apply;
 mod bench;
 mod compare;
+mod copy;
 mod demo;
 mod discover;
 mod down;
@@ -12,6 +13,7 @@ mod heal;
 mod inspect;
 mod job;
 mod lab;
+mod logs;
 mod manual;
 mod nodes;
 mod output;
@@ -20,6 +22,7 @@ mod probing;
 mod reaching;
 mod report;
 mod run;
+mod status;
 mod validate;
 mod watch;
 
@@ -64,6 +67,16 @@ enum Command {
     Validate(Reaching<validate::Args>),
     /// Run a job on the nodes, and prove which transport carried it
     Run(Reaching<run::Args>),
+    /// Show the nodes, the cables and the jobs
+    Status(Reaching<status::Args>),
+    /// Print a job's output
+    Logs(Reaching<logs::Args>),
+    /// End a job on all its nodes
+    Stop(Reaching<logs::Named>),
+    /// Copy a file, a folder or a Docker image to the nodes, over the fabric
+    Copy(Reaching<copy::CopyArgs>),
+    /// Copy a file or a folder from each node to here
+    Fetch(Reaching<copy::FetchArgs>),
     /// Route node addresses round dead cables and nodes, or back
     Heal(Reaching<heal::Args>),
     /// Keep probing lightly, and print what changes
@@ -156,11 +169,16 @@ fn dispatch(command: Command, out: &Output) -> Result<u8> {
     let exit = match command {
         // These pass on the exit status of the user's program.
         Command::Run(args) => return block_on(run::run(args.prepare()?, out)),
+        Command::Logs(args) => return block_on(logs::logs(args.prepare()?, out)),
         Command::Job(command) => return job::run(command),
         Command::Discover(args) => block_on(discover::run(args.prepare()?, out)),
         Command::Plan(args) => block_on(plan::run(args.prepare()?, out)),
         Command::Apply(args) => block_on(apply::run(args.prepare()?, out)),
         Command::Validate(args) => block_on(validate::run(args.prepare()?, out)),
+        Command::Status(args) => block_on(status::run(args.prepare()?, out)),
+        Command::Stop(args) => block_on(logs::stop(args.prepare()?, out)),
+        Command::Copy(args) => block_on(copy::copy(args.prepare()?, out)),
+        Command::Fetch(args) => block_on(copy::fetch(args.prepare()?, out)),
         Command::Heal(args) => block_on(heal::run(args.prepare()?, out)),
         Command::Watch(args) => block_on(watch::run(args.prepare()?, out)),
         Command::Down(args) => block_on(down::run(args.prepare()?, out)),
@@ -174,7 +192,7 @@ fn dispatch(command: Command, out: &Output) -> Result<u8> {
         Command::Schema => Ok(manual::schema()),
         Command::Completions { shell } => Ok(manual::completions(Cli::command(), shell, out)),
         Command::Man { dir } => manual::pages(Cli::command(), &dir),
-        Command::Agent => agent::serve().context("the agent").map(|()| Exit::Done),
+        Command::Agent => agent::serve(None).context("the agent").map(|()| Exit::Done),
         Command::Keep => service::keep()
             .context("the reconcile service")
             .map(|()| Exit::Done),

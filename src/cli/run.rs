@@ -6,16 +6,19 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use serde_json::Value;
+use tracing::Level;
 
 use super::nodes::{self, Nodes};
 use super::output::Output;
-use crate::error::{Error, Result};
+use crate::error::{Error, Exit, Result};
 use crate::fabric::{self, NodeId, Topology, Transport};
 use crate::files;
+use crate::job::console::{Console, Parting};
 use crate::job::spec::{self, Job, Mpi};
-use crate::job::{self, members, verdict};
+use crate::job::{input, members, send, submit, verdict};
+use crate::node::protocol::job::{Container, Work};
 use crate::store::document::Document;
-use crate::text::printable;
+use crate::text::{printable, quoted};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,7 +40,33 @@ pub struct Args {
     slots: u16,
     /// The mpirun to use, as the nodes name it
     #[arg(long, value_name = "PATH", default_value = "mpirun", requires = "mpi")]
-    mpirun: PathBuf,
+    mpirun: OsString,
+    /// The job's name, for logs and stop [default: the program's, and four letters]
+    #[arg(long, value_parser = spec::check_name)]
+    name: Option<String>,
+    /// Return once the job has started
+    #[arg(short, long)]
+    detach: bool,
+    /// First copy this file or folder to the job's own folder, where it then starts; may be repeated
+    #[arg(long, value_name = "PATH")]
+    send: Vec<OsString>,
+    /// Run it in a Docker container of this image on each node
+    #[arg(long, conflicts_with = "mpi")]
+    image: Option<String>,
+    /// Mount a folder of the node in the container; may be repeated
+    #[arg(long, value_name = "FROM:TO", requires = "image")]
+    volume: Vec<OsString>,
+    /// One more word for docker run, as in --docker-arg=--entrypoint=sh; may be repeated
+    #[arg(
+        long,
+        value_name = "WORD",
+        requires = "image",
+        allow_hyphen_values = true
+    )]
+    docker_arg: Vec<OsString>,
+    /// Start it again after a failure, a node's reboot or a heal, until it is stopped
+    #[arg(long)]
+    restart: bool,
     /// Set a variable, or pass on its value from here; may be repeated
     #[arg(long, value_name = "NAME[=VALUE]", value_parser = OsStringValueParser::new().try_map(variable))]
     env: Vec<(OsString, OsString)>,
@@ -78,50 +107,96 @@ pub async fn run(args: Args, out: &Output) -> Result<u8> {
         ));
     }
     let named = named_nodes(&args, &topology)?;
-    let (mut cluster, nodes) = members::connect(topology, named, |line| out.note(line)).await?;
-
-    let mut job = Job {
-        nodes,
-        command: args.command,
-        environment: args.env,
-        folder: std::env::current_dir().ok().map(Into::into),
-        mpi: None,
-        transport: args.transport,
+    let options = submit::Options {
+        parcels: send::parcels(&topology, &args.send)?,
+        is_detached: args.detach,
     };
-    if args.mpi {
-        job.mpi = Some(Mpi {
-            mpirun: args.mpirun,
-            slots: args.slots.into(),
-        });
+    let mut job = job(&args, out);
+    let name = job.work.name.clone();
+    // If this controller is killed, an earlier job's report must not be taken for this one's.
+    if let Some(path) = report_path.filter(|path| files::is_replaced(path)) {
+        save(Some(path), &verdict::report(&name, None), out)?;
     }
-    let options = job::Options {
-        requires_rdma: args.require.is_some(),
+
+    let console = Console {
         is_json: out.is_json(),
+        say: &|line| out.note(&printable(line)),
     };
-    let ran = job::run(&mut cluster, &job, &options, |line| {
-        out.note(&printable(line))
-    })
-    .await;
-    let verdict = match ran {
-        Ok(verdict) => verdict,
+    let running = async {
+        let (mut cluster, nodes) = members::connect(topology, named, console.say).await?;
+        job.nodes = nodes;
+        submit::run(&mut cluster, &job, options, &console).await
+    };
+    let (end, mut status) = match running.await {
+        Ok(Parting::Ended(end)) => (Some(end.clone()), end.status),
+        Ok(Parting::Left(status)) => (None, status),
         Err(error) => {
-            save(report_path, &verdict::refusal_report(), out)?;
+            save(report_path, &verdict::refusal_report(error.exit), out)?;
             return Err(error);
         }
     };
 
-    let mut status = verdict.status;
-    if let Err(error) = save(report_path, &verdict.report, out) {
+    let report = verdict::report(&name, end.as_ref());
+    if let Err(error) = save(report_path, &report, out) {
         let exit = out.complain(&error);
-        if status == 0 {
+        if status == Exit::Done as u8 {
             status = exit as u8;
         }
     }
-    for line in &verdict.last_lines {
-        out.note(&printable(line));
+    let file = args.file.to_string_lossy();
+    let file = quoted(&file);
+    let lines = match end {
+        Some(end) => end.lines,
+        None => vec![
+            format!("To follow the job, run hopring logs {file} {name} --follow."),
+            format!("To end it, run hopring stop {file} {name}."),
+        ],
+    };
+    for line in &lines {
+        (console.say)(line);
     }
-    out.result("job", &verdict.report, String::new);
+    out.result("job", &report, String::new);
     Ok(status)
+}
+
+/// All but its nodes.
+fn job(args: &Args, out: &Output) -> Job {
+    let name = args.name.clone();
+    let mut job = Job {
+        nodes: Vec::new(),
+        work: Work {
+            name: name.unwrap_or_else(|| spec::invent_name(&args.command[0])),
+            command: args.command.clone(),
+            environment: args.env.clone(),
+            folder: None,
+            container: args.image.clone().map(|image| Container {
+                image,
+                volumes: args.volume.clone(),
+                arguments: args.docker_arg.clone(),
+            }),
+        },
+        mpi: None,
+        transport: args.transport,
+        requires_rdma: args.require.is_some(),
+        restart: args.restart,
+        // A second start could not have the same input.
+        has_input: !args.restart && input::is_for_the_job(args.detach),
+        is_announced: false,
+    };
+    if !args.send.is_empty() {
+        job.work.folder = Some(send::folder(&job.work.name).into());
+    } else if args.image.is_none() {
+        job.work.folder = std::env::current_dir().ok().map(Into::into);
+    }
+    if args.mpi {
+        job.mpi = Some(Mpi {
+            mpirun: args.mpirun.clone(),
+            slots: args.slots.into(),
+        });
+    }
+    let wants_details = args.report.is_some() || out.is_json() || tracing::enabled!(Level::INFO);
+    job.is_announced = wants_details || args.detach || !args.send.is_empty() || job.is_parallel();
+    job
 }
 
 /// The nodes in the order of their ranks, if an option names them.

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
 use super::{Cluster, recovery};
+use crate::error::Result;
 use crate::fabric::{NodeId, Topology};
 use crate::progress::Progress;
 use crate::ssh::login;
@@ -37,6 +39,20 @@ impl Cluster {
         // Only root can recover from the commit that was cut short.
         drop(Self::connect(topology.clone()).await);
         Self::as_user(topology, named.as_deref()).await
+    }
+
+    /// Connects every node as the ssh user, and changes nothing. It is an error if none answers.
+    pub async fn to_look(topology: Topology) -> Result<Self> {
+        let all: Vec<NodeId> = topology.node_ids().collect();
+        let (cluster, _) = Self::as_user(topology, Some(&all)).await;
+        cluster.require_any()?;
+        Ok(cluster)
+    }
+
+    /// Tries a node that was not among those asked for.
+    pub async fn connect_too(&mut self, node: Option<NodeId>) {
+        self.reconnect(node.as_slice(), Duration::ZERO, |_, _| true)
+            .await;
     }
 
     /// A node that the others have been routed round is not waited for.

@@ -1,10 +1,11 @@
 //! One picture of the fabric: the file, what each node said of itself, and all that follows from
 //! the two. It does no I/O, and never changes. New facts make a new snapshot.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use crate::error::{Error, Exit, Result};
-use crate::fabric::{NodeId, Outage, Topology};
+use crate::fabric::{NodeId, Outage, PortRef, Topology};
 use crate::facts::{Held, Link, NodeFacts, binding};
 use crate::plan::detour::Detour;
 use crate::plan::port_id::Binding;
@@ -162,6 +163,13 @@ impl Snapshot {
         ports.map(|(_, port)| &port.name)
     }
 
+    /// `None` if the port was not found.
+    pub fn has_carrier(&self, port: PortRef) -> Option<bool> {
+        let name = &self.binding.get(&port)?.name;
+        let mut links = self.links(port.node).iter();
+        Some(links.find(|link| link.name == *name)?.carrier)
+    }
+
     /// What hopring holds on the node's ports.
     pub fn held(&self, node: NodeId) -> Option<&Held> {
         self.facts(node).ok()?.held_on(self.port_names(node))
@@ -182,6 +190,27 @@ impl Snapshot {
         self.avoided.clone()
     }
 
+    /// The nodes on which each job runs, by its name. They may be any user's.
+    pub fn running_jobs(&self) -> BTreeMap<String, Vec<NodeId>> {
+        let mut jobs: BTreeMap<String, Vec<NodeId>> = BTreeMap::new();
+        for node in self.nodes() {
+            for job in self.facts(node).iter().flat_map(|facts| &facts.jobs) {
+                jobs.entry(job.clone()).or_default().push(node);
+            }
+        }
+        jobs
+    }
+
+    /// A warning for each job that is running, which ends in `so`.
+    pub fn job_warnings(&self, so: &str) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (job, nodes) in self.running_jobs() {
+            let nodes = self.topology.names(nodes).join(", ");
+            warnings.push(format!("The job {job} is running on {nodes}, {so}."));
+        }
+        warnings
+    }
+
     pub fn require_all(&self) -> Result<()> {
         self.require(self.nodes())
     }
@@ -193,10 +222,14 @@ impl Snapshot {
 
     /// For a command that can go on without some nodes.
     pub fn require_any(&self) -> Result<()> {
-        if self.nodes().any(|node| self.is_connected(node)) {
+        self.require_any_of(&self.nodes().collect::<Vec<_>>())
+    }
+
+    pub fn require_any_of(&self, nodes: &[NodeId]) -> Result<()> {
+        if nodes.iter().any(|node| self.is_connected(*node)) {
             return Ok(());
         }
-        self.require_all()
+        self.require(nodes.iter().copied())
     }
 
     pub fn require_configured(&self) -> Result<()> {

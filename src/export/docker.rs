@@ -4,6 +4,7 @@ use super::basis::Basis;
 use super::script;
 use crate::error::Result;
 use crate::job::settings::{nccl, ranks};
+use crate::node::job::container::{NETWORK_FLAGS, RDMA_FLAGS};
 
 /// torch.distributed's customary one.
 const RENDEZVOUS_PORT: u16 = 29500;
@@ -14,10 +15,6 @@ const USAGE: &str = "\
 #   docker run $(sh FILE flags) --env-file fabric.env IMAGE ...
 # The image needs rdma-core (libibverbs and its providers) for RDMA.
 ";
-/// A container sees the fabric's addresses and GIDs only in the host's own network namespace.
-/// Without an init, its first process would ignore the SIGTERM that ends a job.
-const NETWORK_FLAGS: &str = "--init --network host --ipc host";
-const RDMA_FLAGS: &str = " --device /dev/infiniband --cap-add IPC_LOCK --ulimit memlock=-1:-1";
 
 pub fn script(basis: &Basis) -> Result<String> {
     let Basis {
@@ -25,7 +22,10 @@ pub fn script(basis: &Basis) -> Result<String> {
     } = basis;
     let mut variables = ranks::variables(proof, tcp, RENDEZVOUS_PORT, None);
     variables.extend(nccl::variables(proof, tcp, rdma.as_ref()));
-    let rdma_flags = if rdma.is_some() { RDMA_FLAGS } else { "" };
+    let mut flags = NETWORK_FLAGS.to_owned();
+    if rdma.is_some() {
+        flags += &format!(" {RDMA_FLAGS}");
+    }
 
     let mut notes = basis.notes();
     notes.extend(nccl::copied_by_ray(proof, &variables).map(|note| note.to_string()));
@@ -35,7 +35,7 @@ pub fn script(basis: &Basis) -> Result<String> {
     text += USAGE;
     text += "set -eu\n\n";
     text += "case ${1-} in\n";
-    text += &format!("  (flags) echo {NETWORK_FLAGS}{rdma_flags}; exit ;;\n");
+    text += &format!("  (flags) echo {flags}; exit ;;\n");
     text += "  (env) ;;\n";
     text += "  (*) echo \"usage: sh $0 flags | env\" >&2; exit 2 ;;\n";
     text += "esac\n\n";

@@ -30,7 +30,7 @@ pub async fn probe_and_write(
     let mut ucx = Ucx::Unknown;
     let mut found = Found::default();
     if kind == Kind::Openmpi {
-        (ucx, found) = libraries::of_open_mpi(cluster, nodes, mpirun, &Vec::new()).await?;
+        (ucx, found) = libraries::of_open_mpi(cluster, nodes, mpirun).await?;
         // The launcher may be run with another mpirun, so one without UCX rules nothing out.
         ucx = ucx.max(Ucx::Unknown);
     } else if kind.library(ucx) == Some(Library::Libfabric) {

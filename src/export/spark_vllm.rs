@@ -40,6 +40,7 @@ pub fn dotenv(basis: &Basis) -> Result<String> {
     let mut text = script::header(proof, &basis.named("spark-vllm-docker"), notes);
     text += &line("CLUSTER_NODES", &addresses.join(","))?;
     text += &line("LOCAL_IP", &addresses[0])?;
+    text += &line("COPY_HOSTS", &addresses[1..].join(","))?;
     text += &line("ETH_IF", tcp.netdevs[0])?;
     text += &line("IB_IF", &devices.join(","))?;
     for variable in &variables {
@@ -87,7 +88,7 @@ fn choose_among_all(basis: &Basis, rdma: &Rdma) -> Result<[Variable; 3]> {
     if topology.is_bridged() {
         return Err(Error::bad_input(
             "this file has one IB_IF for all nodes, but these need devices of different names, which share a subnet. \
-             Use hopring export docker, or `transit: routed`.",
+             Use hopring export docker.",
         ));
     }
     Ok(nccl::by_subnet(

@@ -75,6 +75,9 @@ pub struct NodeFacts {
     pub card_hotplug: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Repair>,
+    /// The names of the jobs that run here, whoever's they are.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<String>,
     #[serde(skip_serializing_if = "RecordFacts::is_blank")]
     pub record: RecordFacts,
 }

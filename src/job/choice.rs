@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
 use super::networks::{in_order, pairs};
 use super::proof::Proof;
 use super::rdma::{Library, Pairing, Rdma};
@@ -10,6 +12,7 @@ use super::traffic::SetUp;
 use crate::fabric::{CableId, Hops, NodeId, Outage, Transport};
 use crate::facts::libraries::{NcclVersion, Verbs};
 
+#[derive(Serialize, Deserialize)]
 pub struct Choice {
     pub library: Library,
     /// The cause and the remedy; `None` if the job is set up for RDMA.
@@ -36,6 +39,7 @@ pub struct Choice {
 }
 
 /// What two of the job's nodes get.
+#[derive(Serialize, Deserialize)]
 pub struct Pair {
     pub nodes: [NodeId; 2],
     /// `None` if the job's library will not connect them at all.

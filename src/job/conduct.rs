@@ -1,49 +1,26 @@
-//! Follows a running job: passes its output on, carries mpirun's remote shell, and ends it on every node.
+//! Starts a job's programs, carries mpirun's remote shell, and ends the job on every node.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::future::{join, join_all};
+use futures_util::future::join_all;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::programs::{Placed, Programs};
-use crate::cluster::Cluster;
+use super::meter;
+use super::prepare::Ready;
+use super::programs::Placed;
 use crate::fabric::NodeId;
-use crate::node::protocol::Call;
-use crate::node::protocol::job::{self, EndMode, Ended, Event, JobRequest, Role, Stream};
-use crate::ssh::remote::{Answer, NodeError};
+use crate::node::protocol::job::{self, Ended, Ending, Event, Role};
+use crate::ssh::remote::{Answer, NodeError, Remote};
 
 /// After a failure the others have this long to end by themselves, and to say why.
 const GRACE: Duration = Duration::from_secs(1);
 /// mpirun ends a job with a failed rank itself, and knows best what its status is.
 const MPIRUN_GRACE: Duration = Duration::from_secs(10);
-/// After an interruption, output that nobody reads is waited for this long.
-const OUTPUT_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// Some of what a job printed.
-pub struct Chunk {
-    pub node: NodeId,
-    pub stream: Stream,
-    pub bytes: Vec<u8>,
-}
-
-#[derive(Clone, Debug)]
-pub enum Ending {
-    Finished,
-    Failed {
-        node: NodeId,
-        role: Role,
-        status: u8,
-    },
-    Lost {
-        node: NodeId,
-        cause: String,
-    },
-    /// The job was ended on this signal. A reader of the output that has gone counts as SIGPIPE.
-    Interrupted(i32),
-}
+/// Once a job has been ended, the statuses of its ranks have this long to come.
+const STATUS_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// How a job ended on one node.
 pub struct NodeEnd {
@@ -54,12 +31,11 @@ pub struct NodeEnd {
 }
 
 pub(super) struct Conductor<'a> {
-    pub cluster: &'a Cluster,
-    pub nodes: &'a [NodeId],
-    pub programs: &'a Programs,
+    pub remotes: &'a BTreeMap<NodeId, &'a Remote>,
+    pub ready: &'a Ready,
 }
 
-/// An event other than output, or the loss of a node.
+/// An event, or the loss of a node.
 type News = (NodeId, Answer<Event>);
 
 /// The news of all the nodes, and the statuses of the ranks that it has told of.
@@ -101,39 +77,36 @@ impl Inbox {
 }
 
 impl Conductor<'_> {
-    /// `interruption` gives a signal's number. A full `output` holds the job's programs back.
+    /// `on_start` is called when the programs have been started.
     pub async fn conduct(
         self,
-        output: mpsc::Sender<Chunk>,
-        interruption: impl Future<Output = i32>,
+        on_start: impl Fn(),
+        interruption: impl Future<Output = Ending>,
     ) -> (Ending, Vec<NodeEnd>) {
         let (tell, news) = mpsc::unbounded_channel();
         let mut inbox = Inbox {
             news,
             statuses: HashMap::new(),
         };
-        let mut fetching = pin!(self.fetch_all(&output, &tell));
+        let nodes = &self.ready.nodes;
+        let mut fetching = pin!(join_all(nodes.iter().map(|node| self.fetch(*node, &tell))));
         let mut is_all_fetched = false;
         let (ending, answers) = {
-            let mut running = pin!(self.run(&mut inbox, &output, interruption));
+            let mut running = pin!(self.run(&mut inbox, on_start, interruption));
             loop {
                 tokio::select! {
                     done = &mut running => break done,
-                    () = &mut fetching, if !is_all_fetched => is_all_fetched = true,
+                    _ = &mut fetching, if !is_all_fetched => is_all_fetched = true,
                 }
             }
         };
         if !is_all_fetched {
-            if let Ending::Interrupted(_) = ending {
-                let _ = timeout(OUTPUT_TIMEOUT, fetching).await;
-            } else {
-                fetching.await;
-            }
+            let _ = timeout(STATUS_TIMEOUT, fetching).await;
         }
 
         let statuses = inbox.into_statuses();
         let mut ends = Vec::new();
-        for (&node, ended) in self.nodes.iter().zip(answers) {
+        for (&node, ended) in nodes.iter().zip(answers) {
             ends.push(NodeEnd {
                 node,
                 status: statuses.get(&node).copied(),
@@ -147,27 +120,29 @@ impl Conductor<'_> {
     async fn run(
         &self,
         inbox: &mut Inbox,
-        output: &mpsc::Sender<Chunk>,
-        interruption: impl Future<Output = i32>,
+        on_start: impl Fn(),
+        interruption: impl Future<Output = Ending>,
     ) -> (Ending, Vec<Answer<Ended>>) {
         let ending = tokio::select! {
-            ending = self.follow(inbox) => ending,
-            signal = interruption => Ending::Interrupted(signal),
-            () = output.closed() => Ending::Interrupted(libc::SIGPIPE),
+            biased;
+            ending = interruption => ending,
+            ending = self.follow(inbox, on_start) => ending,
         };
-        let answers = join_all(self.nodes.iter().map(|node| self.end(*node, &ending))).await;
+        let nodes = self.ready.nodes.iter();
+        let answers = join_all(nodes.map(|node| self.end(*node, &ending))).await;
         (ending, answers)
     }
 
     /// Starts the programs, and returns once the job is over or has to be ended.
-    async fn follow(&self, inbox: &mut Inbox) -> Ending {
+    async fn follow(&self, inbox: &mut Inbox, on_start: impl Fn()) -> Ending {
         if let Err(ending) = self.start_all().await {
             return ending;
         }
+        on_start();
         // Under MPI the job is over when mpirun is.
-        let mut running = match self.programs.mpirun {
+        let mut running = match self.ready.programs.mpirun {
             Some(_) => 1,
-            None => self.programs.ranks.len(),
+            None => self.ready.programs.ranks.len(),
         };
         let mut ending = Ending::Finished;
         // Set by the first failure.
@@ -193,6 +168,8 @@ impl Conductor<'_> {
                         deadline.get_or_insert(Instant::now() + grace_after(role));
                     }
                 }
+                Ok(Event::Stop(stop)) => return stop,
+                Ok(Event::KeeperGone) => return lost(node, &"the job's keeper there was killed"),
                 Ok(Event::Output { .. } | Event::SentTcp(_)) => {}
             }
         }
@@ -201,11 +178,14 @@ impl Conductor<'_> {
 
     /// Every agent has its rank before mpirun can ask for it.
     async fn start_all(&self) -> Result<(), Ending> {
-        let ranks = self.programs.ranks.iter();
+        for begun in join_all(self.ready.nodes.iter().map(|node| self.begin(*node))).await {
+            begun?;
+        }
+        let ranks = self.ready.programs.ranks.iter();
         for started in join_all(ranks.map(|rank| self.start(rank.clone()))).await {
             started?;
         }
-        if let Some(mpirun) = &self.programs.mpirun {
+        if let Some(mpirun) = &self.ready.programs.mpirun {
             self.start(mpirun.clone()).await?;
         }
         Ok(())
@@ -213,7 +193,7 @@ impl Conductor<'_> {
 
     /// Runs what mpirun, on the node `asker`, would have run through ssh.
     async fn start_daemon(&self, asker: NodeId, host: &str, command: String) -> Result<(), Ending> {
-        let Some(shell) = self.programs.shells.get(host) else {
+        let Some(shell) = self.ready.programs.shells.get(host) else {
             return Err(Ending::Lost {
                 node: asker,
                 cause: format!("mpirun asked for {host}, which is not in the job"),
@@ -224,19 +204,29 @@ impl Conductor<'_> {
         self.start(shell).await
     }
 
+    async fn begin(&self, node: NodeId) -> Result<(), Ending> {
+        let mut routes = None;
+        if let Some(own) = self.ready.watched_addresses.get(&node) {
+            let others = self
+                .ready
+                .watched_addresses
+                .values()
+                .filter(|other| *other != own);
+            routes = Some((*own, others.copied().collect()));
+        }
+        let ports = meter::names_on(&self.ready.ports, node);
+        let begun = self.remotes[&node].ask_job(job::Begin { ports, routes });
+        begun.await.map_err(|cause| lost(node, &cause))
+    }
+
     async fn start(&self, Placed { node, program }: Placed) -> Result<(), Ending> {
-        let started = self.ask(node, job::Start(program)).await;
+        let started = self.remotes[&node].ask_job(job::Start(program)).await;
         started.map_err(|cause| lost(node, &cause))
     }
 
     /// A node that is lost ends its part by itself, when its connection closes or stays silent.
     async fn end(&self, node: NodeId, ending: &Ending) -> Answer<Ended> {
-        let mode = match ending {
-            Ending::Finished => EndMode::Linger,
-            Ending::Interrupted(libc::SIGINT) => EndMode::Interrupt,
-            _ => EndMode::Terminate,
-        };
-        let request = self.ask(node, job::End(mode));
+        let request = self.remotes[&node].ask_job(job::End(ending.mode()));
         match ending {
             Ending::Lost { node: lost, cause } if *lost == node => timeout(GRACE, request)
                 .await
@@ -245,56 +235,26 @@ impl Conductor<'_> {
         }
     }
 
-    /// Fetches every node's output and, apart from that, its other events, until there are no more.
-    async fn fetch_all(&self, output: &mpsc::Sender<Chunk>, tell: &mpsc::UnboundedSender<News>) {
-        let mut fetches = Vec::new();
-        for &node in self.nodes {
-            fetches.push(join(
-                self.fetch(node, job::Output, output, tell),
-                self.fetch(node, job::Events, output, tell),
-            ));
-        }
-        join_all(fetches).await;
-    }
-
-    /// What nobody receives any longer is dropped.
-    async fn fetch(
-        &self,
-        node: NodeId,
-        call: impl Call<Request = JobRequest, Reply = Option<Vec<Event>>> + Copy,
-        output: &mpsc::Sender<Chunk>,
-        tell: &mpsc::UnboundedSender<News>,
-    ) {
+    /// Fetches a node's events until there are no more.
+    async fn fetch(&self, node: NodeId, tell: &mpsc::UnboundedSender<News>) {
         loop {
-            let events = match self.ask(node, call).await {
-                Ok(Some(events)) => events,
+            match self.remotes[&node].await_job(job::Events).await {
+                Ok(Some(events)) => {
+                    for event in events {
+                        let _ = tell.send((node, Ok(event)));
+                    }
+                }
                 Ok(None) => return,
                 Err(cause) => {
                     let _ = tell.send((node, Err(cause)));
                     return;
                 }
-            };
-            for event in events {
-                if let Event::Output { stream, bytes } = event {
-                    let chunk = Chunk {
-                        node,
-                        stream,
-                        bytes,
-                    };
-                    let _ = output.send(chunk).await;
-                } else {
-                    let _ = tell.send((node, Ok(event)));
-                }
             }
         }
     }
-
-    async fn ask<C: Call<Request = JobRequest>>(&self, node: NodeId, call: C) -> Answer<C::Reply> {
-        self.cluster.remote(node)?.ask_job(call).await
-    }
 }
 
-fn lost(node: NodeId, cause: &NodeError) -> Ending {
+fn lost(node: NodeId, cause: &impl ToString) -> Ending {
     Ending::Lost {
         node,
         cause: cause.to_string(),

@@ -1,95 +1,232 @@
-//! Ties a running job to this process's streams and signals.
+//! Ties a job to this process's streams and signals.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileTypeExt;
+use std::pin::pin;
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
-use super::conduct::Ending;
-use super::launch::{self, Outcome};
-use super::marked;
-use super::prepare::Ready;
+use super::follow::{Follower, Output};
+use super::logins::{Logins, Stopped};
+use super::{input, marked, verdict};
 use crate::cluster::Cluster;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Exit, Result};
+use crate::node::protocol::job::{Ending, Reading};
+use crate::store::job::{End, JobRecord};
 use crate::text::printable;
 
-/// After an interruption, the last of the output has this long to be printed.
-const PRINT_TIMEOUT: Duration = Duration::from_secs(1);
+/// How many chunks of output may wait for a slow reader.
+const QUEUED_CHUNKS: usize = 16;
+/// After an interruption, the last of the output has this long to be fetched, and then to be printed.
+const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Whether a file or a pipe has bytes waiting on standard input.
-pub fn has_input() -> bool {
-    let stdin = io::stdin();
-    let mut watched = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];
-    if poll(&mut watched, PollTimeout::ZERO).is_err() || watched[0].all() != Some(true) {
-        return false;
-    }
-    std::fs::metadata("/dev/stdin")
-        .is_ok_and(|input| input.file_type().is_fifo() || input.len() > 0)
+/// How a controller has stopped following a job.
+pub enum Parting {
+    Ended(End),
+    /// The job goes on, and the controller is to exit with this status.
+    Left(u8),
 }
 
-/// Launches the job, and returns once its output has been printed.
-pub async fn run_attached(
-    cluster: &Cluster,
-    ready: &Ready,
-    is_json: bool,
-    say: impl Fn(&str),
-) -> Result<Outcome> {
-    let mut signals = Signals::listen().context("listening for signals")?;
-    let (output, chunks) = launch::output_channel();
-    let (done, printed) = oneshot::channel();
-    let names: Vec<String> = cluster
-        .nodes()
-        .map(|node| printable(cluster.name(node)))
-        .collect();
-    // On a thread, so that a reader that stalls holds up neither the keepalives nor Ctrl-C.
-    std::thread::spawn(move || done.send(marked::print(chunks, &names, is_json)));
+pub struct Console<'a> {
+    /// Standard output is kept for the report, so all the job's output goes to standard error.
+    pub is_json: bool,
+    /// Shows the user one line.
+    pub say: &'a dyn Fn(&str),
+}
 
-    let mut outcome = launch::launch(cluster, ready, output, signals.next()).await;
+type Printed = oneshot::Receiver<io::Result<()>>;
 
-    let allowed = match outcome.ending {
-        Ending::Interrupted(_) => PRINT_TIMEOUT,
-        _ => Duration::MAX,
-    };
-    let Ok(printed) = timeout(allowed, printed).await else {
-        // The thread that is stuck holds the streams, so nothing more can be said.
-        std::process::exit(128 + libc::SIGINT);
-    };
-    if let Ok(Err(error)) = printed
-        && error.kind() != io::ErrorKind::BrokenPipe
-    {
-        say(&format!(
-            "error: the job's output could not be written: {error}"
-        ));
-        if let Ending::Finished = outcome.ending {
-            outcome.ending = Ending::Interrupted(libc::SIGPIPE);
+impl Console<'_> {
+    /// On a thread, so that a reader that stalls holds up neither the keepalives nor Ctrl-C.
+    fn start_printing(&self, cluster: &Cluster) -> (Output, Printed) {
+        let (output, chunks) = mpsc::channel(QUEUED_CHUNKS);
+        let (done, printed) = oneshot::channel();
+        let names: Vec<String> = cluster
+            .nodes()
+            .map(|node| printable(cluster.name(node)))
+            .collect();
+        let is_json = self.is_json;
+        std::thread::spawn(move || done.send(marked::print(chunks, &names, is_json)));
+        (output, printed)
+    }
+
+    /// Prints a job's log so far or, if it `is_to_follow`, until the job ends. Nothing that happens here ends the job.
+    pub async fn show(&self, logins: &Logins<'_>, is_to_follow: bool) -> Result<Parting> {
+        let (output, printed) = self.start_printing(logins.cluster);
+        let follower = Follower::new(logins, output.clone(), self.say);
+        let showing = async {
+            let cursors = follower.catch_up(is_to_follow).await;
+            if is_to_follow {
+                follower.follow(cursors, Reading::Following).await;
+            }
+        };
+        tokio::select! {
+            () = showing => {}
+            () = output.closed() => {}
+        }
+        let parting = if is_to_follow {
+            Parting::Ended(verdict::of_records(logins.record, &follower.records()))
+        } else if follower.has_gaps() {
+            Parting::Left(Exit::CouldNotRun as u8)
+        } else {
+            Parting::Left(Exit::Done as u8)
+        };
+        drop((follower, output));
+        match printed.await {
+            Ok(Err(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
+                Ok(Parting::Left(128 + libc::SIGPIPE as u8))
+            }
+            Ok(Err(error)) => Err(error).context("writing the job's output"),
+            _ => Ok(parting),
         }
     }
-    Ok(outcome)
+
+    /// Follows a job that has just been started, gives it the standard input if it `has_input`, and ends it on Ctrl-C.
+    pub async fn attach(
+        &self,
+        logins: &Logins<'_>,
+        signals: &mut Signals,
+        has_input: bool,
+    ) -> Result<Parting> {
+        let (output, printed) = self.start_printing(logins.cluster);
+        let mut printed = pin!(printed);
+        let follower = Follower::new(logins, output, self.say);
+        let mut following = Box::pin(follower.follow(follower.at_start(), Reading::HoldingBack));
+        let signal = tokio::select! {
+            () = &mut following => None,
+            () = self.forward_input(logins, has_input) => unreachable!("it never returns"),
+            signal = signals.next() => Some(signal),
+            failure = &mut printed => Some(self.signal_for(failure.unwrap_or(Ok(())))),
+        };
+        let mut records = Vec::new();
+        match signal {
+            None => {}
+            Some(signal @ (libc::SIGINT | libc::SIGPIPE)) => {
+                let ending = Ending::Interrupted(signal);
+                let stopping = logins.stop(&ending);
+                let answers = stop_while_following(stopping, following.as_mut(), signals).await;
+                records = self.confirmed(logins, answers)?;
+            }
+            Some(signal) => return Ok(Parting::Left(128 + signal as u8)),
+        }
+        drop(following);
+        records.extend(follower.records());
+        drop(follower);
+
+        let end = verdict::of_records(logins.record, &records);
+        let failure = match signal {
+            Some(libc::SIGPIPE) => return Ok(Parting::Ended(end)),
+            // A thread that is stuck holds the streams, so nothing more can be said.
+            Some(_) => timeout(LAST_OUTPUT_TIMEOUT, printed)
+                .await
+                .unwrap_or_else(|_| std::process::exit(end.status.into())),
+            None => tokio::select! {
+                failure = printed => failure,
+                signal = signals.next() => std::process::exit(128 + signal),
+            },
+        };
+        match failure {
+            Ok(Err(error)) if error.kind() != io::ErrorKind::BrokenPipe && end.status == 0 => {
+                Err(error).context("writing the job's output")
+            }
+            _ => Ok(Parting::Ended(end)),
+        }
+    }
+
+    async fn forward_input(&self, logins: &Logins<'_>, has_input: bool) {
+        if has_input
+            && let Err(error) = input::forward(logins, input::OnLoss::Wait).await
+            && !io::stdin().is_terminal()
+        {
+            (self.say)(&format!(
+                "warning: standard input cannot be read, so the job gets no more of it: {error}."
+            ));
+        }
+        std::future::pending().await
+    }
+
+    /// A reader that has had enough, as `head` has, ends the job. A connection or a terminal that has gone takes
+    /// standard error with it, and must not.
+    fn signal_for(&self, printed: io::Result<()>) -> i32 {
+        let stderr = io::stderr();
+        let mut watched = [PollFd::new(stderr.as_fd(), PollFlags::empty())];
+        let is_stderr_gone = poll(&mut watched, PollTimeout::ZERO) != Ok(0);
+        match printed {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                (self.say)(&format!(
+                    "error: the job's output could not be written: {error}."
+                ));
+                libc::SIGHUP
+            }
+            _ if is_stderr_gone => libc::SIGHUP,
+            _ => libc::SIGPIPE,
+        }
+    }
+
+    /// The records of the nodes on which the job has been stopped. It is an error if there is none.
+    pub fn confirmed(&self, logins: &Logins, answers: Stopped) -> Result<Vec<JobRecord>> {
+        let mut records = Vec::new();
+        for (node, answer) in answers {
+            match answer {
+                Ok(record) => records.push(record),
+                Err(cause) => (self.say)(&format!(
+                    "warning: {} did not confirm the job's end: {cause}.",
+                    logins.cluster.name(node)
+                )),
+            }
+        }
+        if records.is_empty() {
+            let name = logins.name();
+            return Err(Error::could_not_run(format!(
+                "no node could be told, so the job goes on. Once one can be reached, run hopring stop FILE {name}."
+            )));
+        }
+        Ok(records)
+    }
 }
 
-struct Signals {
+/// The job's last words are still fetched while it is being stopped, and for a moment after. A second Ctrl-C exits at once.
+async fn stop_while_following(
+    stopping: impl Future<Output = Stopped>,
+    following: impl Future<Output = ()>,
+    signals: &mut Signals,
+) -> Stopped {
+    let mut stopping = pin!(stopping);
+    let mut following = pin!(following);
+    let mut is_all_fetched = false;
+    let answers = loop {
+        tokio::select! {
+            answers = &mut stopping => break answers,
+            () = &mut following, if !is_all_fetched => is_all_fetched = true,
+            signal = signals.next() => std::process::exit(128 + signal),
+        }
+    };
+    if !is_all_fetched {
+        let _ = timeout(LAST_OUTPUT_TIMEOUT, following).await;
+    }
+    answers
+}
+
+pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
-    /// Caught and ignored. Suspended, the controller would fall silent, and the nodes would end the job.
-    _suspend: Signal,
 }
 
 impl Signals {
-    fn listen() -> io::Result<Self> {
+    pub fn listen() -> Result<Self> {
+        let doing = "listening for signals";
         Ok(Self {
-            interrupt: signal(SignalKind::interrupt())?,
-            terminate: signal(SignalKind::terminate())?,
-            _suspend: signal(SignalKind::from_raw(libc::SIGTSTP))?,
+            interrupt: signal(SignalKind::interrupt()).context(doing)?,
+            terminate: signal(SignalKind::terminate()).context(doing)?,
         })
     }
 
-    /// The number of the next signal that ends the job.
-    async fn next(&mut self) -> i32 {
+    /// The number of the next.
+    pub async fn next(&mut self) -> i32 {
         tokio::select! {
             _ = self.interrupt.recv() => libc::SIGINT,
             _ = self.terminate.recv() => libc::SIGTERM,

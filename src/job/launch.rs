@@ -1,18 +1,14 @@
-//! Runs a job that is ready, between two readings of its nodes' counters.
+//! Runs a job that is ready, once, and works out what each node sent meanwhile.
 
-use futures_util::future::join_all;
-use tokio::sync::mpsc;
+use std::collections::BTreeMap;
 
-use super::conduct::{Chunk, Conductor, Ending, NodeEnd};
-use super::meter::Meter;
+use super::conduct::{Conductor, NodeEnd};
+use super::meter;
 use super::prepare::Ready;
 use super::traffic::Sent;
-use crate::cluster::Cluster;
 use crate::fabric::{CableId, Fabric, NodeId, PortRef};
-use crate::node::protocol::job::Swept;
-
-/// How many chunks of output may wait for a slow reader.
-const QUEUED_CHUNKS: usize = 16;
+use crate::node::protocol::job::{Ending, Swept};
+use crate::ssh::remote::Remote;
 
 pub struct Outcome {
     pub ending: Ending,
@@ -47,30 +43,23 @@ impl Outcome {
     }
 }
 
-/// The way from [`launch`] to whoever reads the job's output.
-pub fn output_channel() -> (mpsc::Sender<Chunk>, mpsc::Receiver<Chunk>) {
-    mpsc::channel(QUEUED_CHUNKS)
-}
-
-/// Returns once no process of the job is left. `interruption` gives a signal's number.
+/// Returns once no process of the job is left. `on_start` is called when its programs have been started.
 pub async fn launch(
-    cluster: &Cluster,
+    remotes: &BTreeMap<NodeId, &Remote>,
     ready: &Ready,
-    output: mpsc::Sender<Chunk>,
-    interruption: impl Future<Output = i32>,
+    on_start: impl Fn(),
+    interruption: impl Future<Output = Ending>,
 ) -> Outcome {
-    let meter = Meter::start(cluster, &ready.nodes, ready.ports.clone()).await;
-    let conductor = Conductor {
-        cluster,
-        nodes: &ready.nodes,
-        programs: &ready.programs,
-    };
-    let (ending, ends) = conductor.conduct(output, interruption).await;
-    let nodes = join_all(ends.into_iter().map(|end| node_outcome(&meter, ready, end))).await;
-    Outcome { ending, nodes }
+    let conductor = Conductor { remotes, ready };
+    let (ending, ends) = conductor.conduct(on_start, interruption).await;
+    let nodes = ends.into_iter().map(|end| node_outcome(ready, end));
+    Outcome {
+        ending,
+        nodes: nodes.collect(),
+    }
 }
 
-async fn node_outcome(meter: &Meter<'_>, ready: &Ready, end: NodeEnd) -> NodeOutcome {
+fn node_outcome(ready: &Ready, end: NodeEnd) -> NodeOutcome {
     let mut outcome = NodeOutcome {
         node: end.node,
         status: end.status,
@@ -82,18 +71,24 @@ async fn node_outcome(meter: &Meter<'_>, ready: &Ready, end: NodeEnd) -> NodeOut
         return outcome;
     };
     outcome.swept = Some(ended.swept);
-    let Some(mut reading) = meter.read_node(end.node, ended.opened_rdma).await else {
+    let Some(traffic) = ended.traffic else {
         return outcome;
     };
+    outcome.sent = Sent::of(&traffic);
     // What started the job is no reason to call it mixed.
     if ready.choice.why_tcp.is_none()
+        && let Some(sent) = &mut outcome.sent
         && let Some(most) = ended.ranks_tcp
     {
-        reading.sent.tcp_packets = reading.sent.tcp_packets.min(most);
+        sent.tcp_packets = sent.tcp_packets.min(most);
     }
-    outcome.sent = Some(reading.sent);
-    if ended.opened_rdma {
-        outcome.rdma_by_port = reading.rdma_by_port;
+    if traffic.opened_rdma {
+        let before = traffic.before.rdma_packets;
+        let counts = before.into_iter().zip(traffic.after.rdma_packets);
+        for ((port, _), (before, after)) in meter::ports_of(&ready.ports, end.node).zip(counts) {
+            let sent = after.saturating_sub(before);
+            outcome.rdma_by_port.push((*port, sent));
+        }
     }
     outcome
 }

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::fabric::{NodeId, Transport};
 use crate::facts::Ucx;
 use crate::facts::libraries::Libraries;
-use crate::node::protocol::job::{self, Environment, FindNccl, Libfabric};
+use crate::node::protocol::job::{self, FindNccl, Libfabric};
 use crate::record::run::Evidence;
 
 #[derive(Default)]
@@ -34,7 +34,6 @@ pub async fn of_open_mpi(
     cluster: &Cluster,
     nodes: &[NodeId],
     mpirun: &Path,
-    environment: &Environment,
 ) -> Result<(Ucx, Found)> {
     let mut found = Found::default();
     if !could_use_rdma(cluster, nodes) {
@@ -42,7 +41,7 @@ pub async fn of_open_mpi(
     }
     let answers = cluster
         .each(nodes.to_vec(), async |node| {
-            let call = job::Ucx(mpirun.into(), environment.clone());
+            let call = job::Ucx(mpirun.into());
             cluster.remote(node)?.ask_job(call).await
         })
         .await?;
@@ -72,12 +71,7 @@ pub async fn add_nccl(cluster: &Cluster, job: &Job, found: &mut Found) -> Result
     }
     let answers = cluster
         .each(job.nodes.clone(), async |node| {
-            let call = FindNccl {
-                program: job.command[0].clone(),
-                environment: job.environment.clone(),
-                folder: job.folder.clone(),
-            };
-            cluster.remote(node)?.ask_job(call).await
+            cluster.remote(node)?.ask_job(FindNccl).await
         })
         .await?;
     for (&node, nccl) in job.nodes.iter().zip(answers) {

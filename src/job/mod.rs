@@ -1,32 +1,44 @@
 //! Runs a user's job on some of the nodes, and says which transport carried it.
 //!
-//! [`members::connect`] logs in to the job's nodes as the ssh user. [`run`] then takes these steps:
+//! [`members::connect`] logs in to the job's nodes as the ssh user. [`submit::run`] then takes these steps:
 //!
-//! 1. [`prepare`] has [`survey`] probe the paths that the job would take. From that [`proof`], [`tcp`] and
+//! 1. [`send`] copies the job's files, and [`obstacles`] refuses a program that is missing.
+//! 2. [`prepare`] has [`survey`] probe the paths that the job would take. From that [`proof`], [`tcp`] and
 //!    [`rdma`] choose addresses and devices among the [`networks`]. A choice rests only on paths that a probe crossed.
 //!    [`readiness`] holds it against the [`libraries`] and the limits that the job's user will meet.
-//! 2. [`settings`] turns the [`choice`] into variables, and [`programs`] into what each node is to start.
-//! 3. [`launch`] reads the [`meter`], and has [`conduct`] start the programs, follow them and end them.
-//!    Meanwhile [`console`] prints their output, and listens for Ctrl-C.
-//! 4. [`traffic`] judges the transport by the counters, and [`verdict`] gives the exit status and the report.
+//! 3. [`settings`] turns the [`choice`] into variables, and [`programs`] into what each node is to start.
+//! 4. Each node starts a keeper, and the controller is no longer needed. It may stay: [`console`] has [`follow`] read the
+//!    logs through the [`logins`], prints them [`marked`], passes on the [`input`], and listens for Ctrl-C.
 //!
-//! [`text`] has the lines that open and close a job; [`why_tcp`] and [`cut`] explain a fallback and a refusal.
-//! `validate --mpi` starts its trial with [`prepare`] and [`launch`] too.
+//! The first node's keeper runs [`lead`], which reaches all the keepers by [`links`]:
+//!
+//! 5. [`launch`] has [`conduct`] start the programs, follow them and end them.
+//! 6. [`traffic`] judges the transport by the counters, and [`verdict`] gives the exit status and the report.
+//!
+//! [`listing`] finds jobs again. [`text`] has the lines that open and close one; [`why_tcp`] and [`cut`] explain a
+//! fallback and a refusal. `validate --mpi` runs its trial with [`prepare`] and [`launch`] too, over ssh.
 
 pub mod choice;
-pub mod conduct;
-mod console;
+mod conduct;
+pub mod console;
 mod cut;
 mod devices;
+mod follow;
 mod for_ucx;
+pub mod input;
 pub mod launch;
+pub mod lead;
 pub mod libraries;
+mod links;
+pub mod listing;
+pub mod logins;
 mod marked;
 pub mod members;
 pub mod memlock;
 pub mod meter;
 pub mod nccl;
 mod networks;
+mod obstacles;
 #[cfg(test)]
 mod pair_tests;
 pub mod prepare;
@@ -37,9 +49,11 @@ pub mod readiness;
 #[cfg(test)]
 mod readiness_tests;
 mod rendezvous;
+pub mod send;
 pub mod settings;
 pub mod shortfall;
 pub mod spec;
+pub mod submit;
 pub mod survey;
 pub mod tcp;
 #[cfg(test)]
@@ -51,49 +65,3 @@ pub mod traffic;
 mod verbs;
 pub mod verdict;
 mod why_tcp;
-
-use crate::cluster::Cluster;
-use crate::error::{Error, Result};
-use spec::Job;
-use verdict::Verdict;
-
-pub struct Options {
-    /// A job that succeeds has failed all the same, unless the counters prove RDMA.
-    pub requires_rdma: bool,
-    /// Standard output is kept for the report, so all the job's output goes to standard error.
-    pub is_json: bool,
-}
-
-/// Runs the job to its end. An error means that it was never started. `say` shows the user one line.
-pub async fn run(
-    cluster: &mut Cluster,
-    job: &Job,
-    options: &Options,
-    say: impl Fn(&str),
-) -> Result<Verdict> {
-    // Exit status 1 is kept for the job itself.
-    let ready = prepare::prepare(cluster, job)
-        .await
-        .map_err(|error| Error::could_not_run(error.message))?;
-
-    let topology = &cluster.topology;
-    say(&text::opening(topology, job, &ready.choice));
-    for line in text::pairs(topology, &ready.choice) {
-        say(&line);
-    }
-    for warning in text::warnings(topology, &ready, options.requires_rdma) {
-        say(&warning);
-    }
-    if console::has_input() {
-        say(text::INPUT_IS_DROPPED);
-    }
-
-    let outcome = console::run_attached(cluster, &ready, options.is_json, &say).await?;
-    Ok(Verdict::of(
-        topology,
-        job,
-        &ready.choice,
-        &outcome,
-        options.requires_rdma,
-    ))
-}

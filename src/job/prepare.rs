@@ -1,10 +1,15 @@
 //! Proves a job's paths, chooses its transport, and works out what each node is to start.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv4Addr, SocketAddrV4};
+
+use serde::{Deserialize, Serialize};
 
 use super::choice::Choice;
 use super::libraries::{self, Found};
+use super::meter::{self, Ports};
 use super::networks::pairs;
+use super::obstacles;
 use super::programs::{Basis, Programs};
 use super::proof::Proof;
 use super::rdma::{Library, Needs};
@@ -17,18 +22,34 @@ use super::tcp::Tcp;
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::fabric::{NodeId, Outage, Path, PortRef, Transport};
-use crate::node::protocol::job::{Prepare, Prepared};
+use crate::node::protocol::job::{Assign, Prepare, Prepared};
 use crate::record::finding::Code;
 
 /// A job whose paths are proven, and which has only to be started.
+#[derive(Serialize, Deserialize)]
 pub struct Ready {
     pub nodes: Vec<NodeId>,
     pub choice: Choice,
-    /// The nodes that lack the job's folder.
-    pub without_folder: Vec<NodeId>,
+    /// What each of the nodes said of itself.
+    pub prepared: Vec<Prepared>,
     /// The ports on the job's own paths. Other jobs may be using the rest.
-    pub ports: BTreeSet<PortRef>,
+    pub ports: Ports,
+    /// Its TCP uses the ports' own addresses, since the node addresses have failed.
+    pub is_on_ports: bool,
+    /// Where the first node's keeper can be reached.
+    pub conductor: SocketAddrV4,
+    /// The node addresses, if the job is to start again when the routes between them move.
+    pub watched_addresses: BTreeMap<NodeId, Ipv4Addr>,
     pub(super) programs: Programs,
+}
+
+/// Tells the agents of a controller's logins what the job is. That comes before [`prepare`].
+pub async fn assign(cluster: &Cluster, job: &Job) -> Result<()> {
+    let assigning = cluster.each(job.nodes.clone(), async |node| {
+        let call = Assign(job.work.clone());
+        cluster.remote(node)?.ask_job(call).await
+    });
+    assigning.await.map(drop)
 }
 
 pub async fn prepare(cluster: &mut Cluster, job: &Job) -> Result<Ready> {
@@ -59,7 +80,8 @@ pub async fn prepare(cluster: &mut Cluster, job: &Job) -> Result<Ready> {
     choice
         .warnings
         .extend(nccl_warnings(&proof, job, &tcp, &for_nccl));
-    let rendezvous_port = rendezvous::port(cluster, &job.nodes, tcp.addresses[0]).await?;
+    let first = tcp.addresses[0];
+    let [rendezvous_port, keepers_port] = rendezvous::ports(cluster, &job.nodes, first).await?;
     let basis = Basis {
         rendezvous_port,
         proof: &proof,
@@ -68,18 +90,21 @@ pub async fn prepare(cluster: &mut Cluster, job: &Job) -> Result<Ready> {
         rdma_for_nccl: for_nccl.rdma,
         prepared: &prepared,
     };
-    let mut without_folder = Vec::new();
-    for (&node, answer) in job.nodes.iter().zip(&prepared) {
-        if !answer.has_folder {
-            without_folder.push(node);
+    let mut watched_addresses = BTreeMap::new();
+    if job.restart {
+        for &node in &job.nodes {
+            watched_addresses.insert(node, cluster.topology.nodes[node].address);
         }
     }
     Ok(Ready {
         nodes: job.nodes.clone(),
         choice,
-        without_folder,
-        ports: ports_in_use(&basis, &avoided),
+        ports: meter::named(cluster, ports_in_use(&basis, &avoided)),
+        is_on_ports: !basis.tcp.ports.is_empty(),
+        conductor: SocketAddrV4::new(first, keepers_port),
+        watched_addresses,
         programs: Programs::of(job, &basis),
+        prepared,
     })
 }
 
@@ -88,7 +113,9 @@ fn readiness<'a>(proof: &Proof<'a>, job: &Job, library: Library) -> Readiness<'a
         return Readiness::told_to_use_tcp(library);
     }
     // A container's daemon sets its limits.
-    if library == Library::Nccl && job.mentions(&["docker", "podman", "nerdctl"]) {
+    let is_in_container =
+        job.work.container.is_some() || job.mentions(&["docker", "podman", "nerdctl"]);
+    if library == Library::Nccl && is_in_container {
         Readiness::under_other_limits(proof, library)
     } else {
         Readiness::of(proof, library)
@@ -112,15 +139,14 @@ fn nccl_warnings(proof: &Proof, job: &Job, tcp: &Tcp, for_nccl: &Readiness) -> V
     shortfalls.iter().map(ToString::to_string).collect()
 }
 
+/// It is an error if the job could not start on one of them.
 async fn ask_nodes(cluster: &Cluster, job: &Job) -> Result<Vec<Prepared>> {
-    cluster
-        .each(job.nodes.clone(), async |node| {
-            cluster
-                .remote(node)?
-                .ask_job(Prepare(job.folder.clone()))
-                .await
-        })
-        .await
+    let asking = cluster.each(job.nodes.clone(), async |node| {
+        cluster.remote(node)?.ask_job(Prepare).await
+    });
+    let prepared = asking.await?;
+    obstacles::refuse(&cluster.topology, job, &prepared)?;
+    Ok(prepared)
 }
 
 /// The library whose transport counts as the job's, and what each node has of it.
@@ -129,8 +155,7 @@ async fn ask_libraries(cluster: &Cluster, job: &Job) -> Result<(Library, Found)>
     let mut found = Found::default();
     if let Some(mpi) = &job.mpi {
         let ucx;
-        (ucx, found) =
-            libraries::of_open_mpi(cluster, &job.nodes, &mpi.mpirun, &job.environment).await?;
+        (ucx, found) = libraries::of_open_mpi(cluster, &job.nodes, mpi.mpirun.as_ref()).await?;
         library = Library::Ucx(ucx);
     }
     libraries::add_nccl(cluster, job, &mut found).await?;

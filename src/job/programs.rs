@@ -3,13 +3,17 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 
+use serde::{Deserialize, Serialize};
+
 use super::proof::Proof;
 use super::rdma::Rdma;
 use super::settings::{self, Variable, nccl, openmpi, ranks};
 use super::spec::{Job, Mpi};
 use super::tcp::Tcp;
 use crate::fabric::NodeId;
-use crate::node::protocol::job::{AGENT_VARIABLE, Environment, Prepared, Program, Role};
+use crate::node::protocol::job::{
+    AGENT_PLACEHOLDER, AGENT_VARIABLE, Environment, Prepared, Program, Role,
+};
 
 /// What has been found out and chosen for a job.
 pub struct Basis<'a> {
@@ -23,13 +27,13 @@ pub struct Basis<'a> {
     pub rendezvous_port: u16,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Placed {
     pub node: NodeId,
     pub program: Program,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Programs {
     /// The user's command for each node. An MPI rank is only handed to its agent, for mpirun to start.
     pub ranks: Vec<Placed>,
@@ -47,7 +51,7 @@ impl Programs {
         match &job.mpi {
             Some(mpi) => Self::under_mpirun(job, mpi, basis, for_ranks),
             None => Self {
-                ranks: on_each_node(job, basis, Role::Rank, &for_ranks),
+                ranks: on_each_node(job, Role::Rank, &for_ranks),
                 ..Self::default()
             },
         }
@@ -64,35 +68,34 @@ impl Programs {
                 for_ranks.push(variable);
             }
         }
-        for_mpirun.extend(openmpi::through_agent(&basis.prepared[0].agent));
+        for_mpirun.extend(openmpi::through_agent(AGENT_PLACEHOLDER));
 
         let hosts: Vec<String> = tcp.hosts(proof).iter().map(ToString::to_string).collect();
         let arguments = mpirun_arguments(mpi, &hosts);
-        let mpirun = place(job, basis, 0, Role::Mpirun, &for_mpirun, arguments);
+        let mpirun = place(job, 0, Role::Mpirun, &for_mpirun, arguments);
         let mut shells = HashMap::new();
         for (position, host) in hosts.into_iter().enumerate() {
             let arguments = vec![basis.prepared[position].shell.clone(), "-c".into()];
-            let shell = place(job, basis, position, Role::Daemon, &for_mpirun, arguments);
+            let shell = place(job, position, Role::Daemon, &for_mpirun, arguments);
             shells.insert(host, shell);
         }
         Self {
-            ranks: on_each_node(job, basis, Role::MpiRank, &for_ranks),
+            ranks: on_each_node(job, Role::MpiRank, &for_ranks),
             mpirun: Some(mpirun),
             shells,
         }
     }
 }
 
-fn on_each_node(job: &Job, basis: &Basis, role: Role, variables: &[Variable]) -> Vec<Placed> {
+fn on_each_node(job: &Job, role: Role, variables: &[Variable]) -> Vec<Placed> {
     (0..job.nodes.len())
-        .map(|position| place(job, basis, position, role, variables, job.command.clone()))
+        .map(|position| place(job, position, role, variables, Vec::new()))
         .collect()
 }
 
 /// A program for the job's node at this position.
 fn place(
     job: &Job,
-    basis: &Basis,
     position: usize,
     role: Role,
     variables: &[Variable],
@@ -102,19 +105,18 @@ fn place(
     for (name, value) in settings::of_node(variables, position) {
         environment.push((name.into(), value.into()));
     }
-    environment.extend_from_slice(&job.environment);
-    let folder = if basis.prepared[position].has_folder {
-        job.folder.clone()
-    } else {
-        None
-    };
+    let mut input = None;
+    if job.has_input && position == 0 && matches!(role, Role::Rank | Role::MpiRank) {
+        input = Some(job.work.name.clone());
+    }
     Placed {
         node: job.nodes[position],
         program: Program {
             role,
             arguments,
             environment,
-            folder,
+            folder: None,
+            input,
         },
     }
 }
@@ -124,7 +126,7 @@ fn mpirun_arguments(mpi: &Mpi, hosts: &[String]) -> Vec<OsString> {
     let slots = mpi.slots;
     let with_slots: Vec<String> = hosts.iter().map(|host| format!("{host}:{slots}")).collect();
     vec![
-        mpi.mpirun.clone().into(),
+        mpi.mpirun.clone(),
         "--host".into(),
         with_slots.join(",").into(),
         "-n".into(),

@@ -9,7 +9,7 @@ use super::proof::Proof;
 use super::{for_ucx, nccl};
 use crate::facts::Ucx;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Library {
     Ucx(Ucx),
     /// Intel MPI's: UCX on ConnectX cards, and otherwise plain verbs through one device.

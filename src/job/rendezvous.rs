@@ -1,4 +1,4 @@
-//! Chooses the port at which a job's ranks meet.
+//! Chooses the ports at which a job's ranks meet, and its keepers.
 
 use std::net::Ipv4Addr;
 
@@ -8,13 +8,13 @@ use crate::fabric::NodeId;
 use crate::measure::dial::{self, Call};
 use crate::plan::probe::spec::TcpPort;
 
-/// A free port on the first node, which each of the others has just reached at `address`.
-pub async fn port(cluster: &Cluster, nodes: &[NodeId], address: Ipv4Addr) -> Result<u16> {
+/// Two free ports on the first node, which each of the others has just reached at `address`.
+pub async fn ports(cluster: &Cluster, nodes: &[NodeId], address: Ipv4Addr) -> Result<[u16; 2]> {
     let mut failure = String::new();
     // An ephemeral port is the second choice, as a connection may take it before the job does.
     for kind in [TcpPort::Rendezvous, TcpPort::Ephemeral] {
-        match try_port(cluster, nodes, address, kind).await {
-            Ok(port) => return Ok(port),
+        match try_ports(cluster, nodes, address, kind).await {
+            Ok(ports) => return Ok(ports),
             Err(why) => failure = why,
         }
     }
@@ -24,12 +24,12 @@ pub async fn port(cluster: &Cluster, nodes: &[NodeId], address: Ipv4Addr) -> Res
     )))
 }
 
-async fn try_port(
+async fn try_ports(
     cluster: &Cluster,
     nodes: &[NodeId],
     address: Ipv4Addr,
     kind: TcpPort,
-) -> std::result::Result<u16, String> {
+) -> std::result::Result<[u16; 2], String> {
     let mut calls = Vec::new();
     for &from in nodes {
         calls.push(Call {
@@ -39,10 +39,13 @@ async fn try_port(
             source: None,
         });
     }
-    let mut port = 0;
-    for (call, reached) in calls.iter().zip(dial::all(cluster, &calls, &[kind]).await) {
+    let mut free = [0; 2];
+    for (call, reached) in calls
+        .iter()
+        .zip(dial::all(cluster, &calls, &[kind; 2]).await)
+    {
         match reached {
-            Ok(ports) => port = ports[0],
+            Ok(ports) => free = ports.try_into().unwrap_or_default(),
             Err(outcome) => {
                 let reason = outcome.reason.unwrap_or_default();
                 return Err(format!(
@@ -52,5 +55,5 @@ async fn try_port(
             }
         }
     }
-    Ok(port)
+    Ok(free)
 }

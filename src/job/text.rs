@@ -1,18 +1,20 @@
 //! The lines that open and close a job.
 
+use std::collections::BTreeMap;
+
 use super::choice::Choice;
-use super::conduct::Ending;
 use super::launch::Outcome;
 use super::prepare::Ready;
 use super::spec::Job;
 use super::traffic::{JobTransport, Sent, SetUp};
+use crate::cluster::Snapshot;
 use crate::fabric::{NodeId, Topology, Transport};
-use crate::node::protocol::job::{Role, Swept};
+use crate::node::protocol::job::{Ending, Prepared, Role, Swept};
 use crate::units::{count, list};
 
 const MOST_NAMED: usize = 8;
 
-pub const INPUT_IS_DROPPED: &str = "warning: a job's standard input is empty. To give it a file on the nodes, run sh -c 'CMD < FILE'.";
+pub const STOPPED: &str = "The job was stopped.";
 
 fn name(topology: &Topology, node: NodeId) -> &str {
     &topology.nodes[node].name
@@ -89,10 +91,22 @@ fn pairs_over(topology: &Topology, choice: &Choice, transport: Transport) -> Str
     list(&pairs, MOST_NAMED)
 }
 
-/// What the user should know before the job starts.
-pub fn warnings(topology: &Topology, ready: &Ready, requires_rdma: bool) -> Vec<String> {
-    let mut lines = Vec::new();
+/// The lines that open a parallel job.
+pub fn announcement(topology: &Topology, job: &Job, ready: &Ready) -> Vec<String> {
     let choice = &ready.choice;
+    let name = &job.work.name;
+    let mut lines = vec![format!(
+        "{} Its name is {name}.",
+        opening(topology, job, choice)
+    )];
+    lines.extend(pairs(topology, choice));
+    lines.extend(warnings(choice, job.requires_rdma));
+    lines
+}
+
+/// What the user should know of the job's transport.
+fn warnings(choice: &Choice, requires_rdma: bool) -> Vec<String> {
+    let mut lines = Vec::new();
     let unmet = if requires_rdma {
         choice.why_tcp.as_ref()
     } else {
@@ -113,11 +127,71 @@ pub fn warnings(topology: &Topology, ready: &Ready, requires_rdma: bool) -> Vec<
             "warning: --require rdma is met only if the pairs with TCP exchange no data.".into(),
         );
     }
-    if !ready.without_folder.is_empty() {
+    lines
+}
+
+/// What the user should know before any command starts.
+pub fn cautions(snapshot: &Snapshot, job: &Job, ready: &Ready) -> Vec<String> {
+    let topology = &snapshot.topology;
+    let mut lines = Vec::new();
+    for (other, mut nodes) in snapshot.running_jobs() {
+        nodes.retain(|node| job.nodes.contains(node));
+        if !nodes.is_empty() {
+            let nodes = names(topology, &nodes);
+            lines.push(format!("warning: the job {other} is running on {nodes}."));
+        }
+    }
+    if job.work.folder.is_some()
+        && let Some(nodes) = those(topology, ready, |node| !node.has_folder)
+    {
         lines.push(format!(
-            "warning: this folder is not on {}, so the job starts in the home folder there.",
-            names(topology, &ready.without_folder)
+            "warning: this folder is not on {nodes}, so the job starts in the home folder there."
         ));
+    }
+    if ready.is_on_ports {
+        lines.push(
+            "warning: the node addresses do not work, so the job uses the ports' own. Run hopring validate to see why."
+                .into(),
+        );
+    }
+    if let Some(container) = &job.work.container
+        && let Some(nodes) = those(topology, ready, |node| node.lacks_image)
+    {
+        let image = crate::text::quoted(&container.image);
+        lines.push(format!(
+            "warning: Docker has to pull the image on {nodes}. If it is on one node or here, run hopring copy FILE --image {image}."
+        ));
+    }
+    if let Some(nodes) = those(topology, ready, |node| node.lacks_gpu_toolkit) {
+        lines.push(format!(
+            "warning: the container gets no GPU on {nodes}. Install the NVIDIA Container Toolkit there."
+        ));
+    }
+    lines
+}
+
+/// The names of the job's nodes of which something is so, if there are any.
+fn those(topology: &Topology, ready: &Ready, is_so: impl Fn(&Prepared) -> bool) -> Option<String> {
+    let mut nodes = Vec::new();
+    for (node, prepared) in ready.nodes.iter().zip(&ready.prepared) {
+        if is_so(prepared) {
+            nodes.push(*node);
+        }
+    }
+    Some(names(topology, &nodes)).filter(|names| !names.is_empty())
+}
+
+/// Each of the nodes' warnings once, after the names of those that gave it.
+pub fn by_node(topology: &Topology, nodes: &[NodeId], warnings: &[Vec<String>]) -> Vec<String> {
+    let mut givers: BTreeMap<&String, Vec<NodeId>> = BTreeMap::new();
+    for (node, own) in nodes.iter().zip(warnings) {
+        for warning in own {
+            givers.entry(warning).or_default().push(*node);
+        }
+    }
+    let mut lines = Vec::new();
+    for (warning, nodes) in givers {
+        lines.push(format!("warning: {}: {warning}.", names(topology, &nodes)));
     }
     lines
 }
@@ -141,7 +215,9 @@ pub fn early_end(topology: &Topology, ending: &Ending) -> Option<String> {
             "{} was lost, which ended the job: {cause}.",
             name(topology, *node)
         )),
+        Ending::Interrupted(libc::SIGTERM) => Some(STOPPED.into()),
         Ending::Interrupted(_) => Some("The job was interrupted.".into()),
+        Ending::Rerouted => Some("The routes between the job's nodes have moved.".into()),
     }
 }
 
@@ -157,7 +233,7 @@ pub fn leftovers(topology: &Topology, outcome: &Outcome) -> Vec<String> {
             ),
             Some(Swept::Nothing | Swept::Signalled) => continue,
             Some(Swept::Killed) => format!(
-                "warning: processes on {name} had to be killed. A container of theirs may still run."
+                "warning: processes on {name} had to be killed. A container that they started themselves may still run."
             ),
             Some(Swept::Left(left)) => format!(
                 "warning: {left} of the job's processes on {name} could not be ended."
@@ -295,7 +371,7 @@ fn why_unknown(
     if rdma > tcp {
         return format!(
             "The job's transport is unknown: its nodes sent {rdma} RDMA packets, but none of its own processes had a \
-             device open. A container's processes are not counted as the job's."
+             device open. A container counts as the job's only under --image."
         );
     }
     "The job's transport is unknown: its nodes sent next to nothing over the fabric.".into()

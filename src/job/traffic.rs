@@ -3,9 +3,11 @@
 //! The counters are the node's, not the job's. So RDMA counts only where a process of the job was seen with a
 //! device open, and another job's TCP can only make the answer more cautious.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::facts::Counters;
+pub use crate::node::protocol::job::SetUp;
+use crate::node::protocol::keeper::Traffic;
 
 /// Starting and ending an MPI job takes each node up to about this many TCP packets.
 const CONTROL_PACKETS: u64 = 250;
@@ -18,28 +20,13 @@ const RDMA_PER_TCP: u64 = 20;
 const STRAY_PACKETS: u64 = 4;
 
 /// What carried a job, as far as the counters prove it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum JobTransport {
     Rdma,
     Tcp,
     Mixed,
     Unknown,
-}
-
-/// What a job was set up for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SetUp {
-    Tcp,
-    Rdma,
-    /// Its data has no TCP to fall back on, but its daemons use some, however little the job itself sends.
-    MpiOverRdma,
-    /// Some of its pairs have TCP for their data, though they may send none.
-    MpiOverBoth {
-        ranks_per_node: usize,
-    },
-    /// RDMA, for a job whose data is known to take this many packets from each node. Any TCP is then not its data.
-    RdmaOfAtLeast(u64),
 }
 
 /// What one node sent over the job's own ports during a job.
@@ -52,6 +39,10 @@ pub struct Sent {
 }
 
 impl Sent {
+    pub fn of(traffic: &Traffic) -> Option<Self> {
+        Self::between(&traffic.before, &traffic.after, traffic.opened_rdma)
+    }
+
     /// `None` if a counter was reset meanwhile.
     pub fn between(before: &Counters, after: &Counters, opened_rdma: bool) -> Option<Self> {
         let port_packets = after.port_packets.checked_sub(before.port_packets)?;
@@ -118,7 +109,7 @@ pub fn judge(nodes: &[Option<Sent>], set_up: SetUp) -> JobTransport {
     if on_rdma > 0 {
         return JobTransport::Mixed;
     }
-    // The RDMA may be that of a container, whose processes are not the job's.
+    // The RDMA may be that of a container that the job has started itself.
     if rdma > tcp && tcp <= control.max(rdma / RDMA_PER_TCP) {
         return JobTransport::Unknown;
     }

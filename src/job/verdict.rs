@@ -3,90 +3,151 @@
 use serde_json::{Value, json};
 
 use super::choice::Choice;
-use super::conduct::Ending;
 use super::launch::Outcome;
 use super::spec::Job;
 use super::text;
 use super::traffic::{self, JobTransport};
-use crate::error::Exit;
+use crate::error::{Error, Exit};
 use crate::fabric::Topology;
+use crate::node::protocol::job::Ending;
+use crate::store::job::{End, JobRecord, State};
 
-pub struct Verdict {
-    /// The exit status of `run`, which is the job's own if that failed.
-    pub status: u8,
-    /// The body of the `job` document.
-    pub report: Value,
-    pub last_lines: Vec<String>,
-}
+/// The end of a job that has run for so many `seconds`.
+pub fn end(
+    topology: &Topology,
+    job: &Job,
+    choice: &Choice,
+    outcome: &Outcome,
+    seconds: f64,
+) -> End {
+    let set_up = choice.set_up(job.ranks_per_node());
+    let transport = traffic::judge(&outcome.sent(), set_up);
+    let status = exit_status(&outcome.ending, transport, job.requires_rdma);
 
-impl Verdict {
-    pub fn of(
-        topology: &Topology,
-        job: &Job,
-        choice: &Choice,
-        outcome: &Outcome,
-        requires_rdma: bool,
-    ) -> Self {
-        let set_up = choice.set_up(job.ranks_per_node());
-        let transport = traffic::judge(&outcome.sent(), set_up);
-        let status = exit_status(&outcome.ending, transport, requires_rdma);
-
-        let mut nodes = Vec::new();
-        for (position, node) in outcome.nodes.iter().enumerate() {
-            nodes.push(json!({
-                "name": topology.nodes[node.node].name,
-                "rank": position * job.ranks_per_node(),
-                "exit": node.status,
-                "sent": node.sent,
-            }));
-        }
-        let mut pairs = Vec::new();
-        for pair in &choice.pairs {
-            pairs.push(json!({
-                "nodes": topology.names(pair.nodes),
-                "transport": pair.transport,
-                "hops": pair.hops,
-            }));
-        }
-        let mut cables = Vec::new();
-        for &cable in &choice.rdma_cables {
-            cables.push(json!({
-                "at": topology.label(topology.fabric.cables()[cable].from),
-                "rdma_packets": outcome.rdma_over(&topology.fabric, cable),
-            }));
-        }
-        let report = json!({
-            "transport": transport,
-            "exit": status,
-            "why_tcp": choice.why_any_tcp(),
-            "most_hops": choice.most_hops,
-            "nodes": nodes,
-            "pairs": pairs,
-            "cables": cables,
-        });
-
-        let mut last_lines = Vec::new();
-        last_lines.extend(text::early_end(topology, &outcome.ending));
-        last_lines.extend(text::leftovers(topology, outcome));
-        last_lines.push(text::closing(topology, choice, set_up, transport, outcome));
-        last_lines.extend(text::what_to_try(choice, &outcome.ending, transport));
-        Self {
-            status,
-            report,
-            last_lines,
-        }
+    let mut lines = Vec::new();
+    lines.extend(text::early_end(topology, &outcome.ending));
+    lines.extend(text::leftovers(topology, outcome));
+    let mut sent = outcome.sent().into_iter().flatten();
+    if job.is_announced || transport != JobTransport::Unknown || sent.any(|node| node.opened_rdma) {
+        lines.push(text::closing(topology, choice, set_up, transport, outcome));
+    }
+    lines.extend(text::what_to_try(choice, &outcome.ending, transport));
+    End {
+        state: state(&outcome.ending),
+        status,
+        seconds,
+        report: Some(details(topology, job, choice, outcome, transport)),
+        lines,
     }
 }
 
+fn details(
+    topology: &Topology,
+    job: &Job,
+    choice: &Choice,
+    outcome: &Outcome,
+    transport: JobTransport,
+) -> Value {
+    let mut nodes = Vec::new();
+    for (position, node) in outcome.nodes.iter().enumerate() {
+        nodes.push(json!({
+            "name": topology.nodes[node.node].name,
+            "rank": position * job.ranks_per_node(),
+            "exit": node.status,
+            "sent": node.sent,
+        }));
+    }
+    let mut pairs = Vec::new();
+    for pair in &choice.pairs {
+        pairs.push(json!({
+            "nodes": topology.names(pair.nodes),
+            "transport": pair.transport,
+            "hops": pair.hops,
+        }));
+    }
+    let mut cables = Vec::new();
+    for &cable in &choice.rdma_cables {
+        cables.push(json!({
+            "at": topology.label(topology.fabric.cables()[cable].from),
+            "rdma_packets": outcome.rdma_over(&topology.fabric, cable),
+        }));
+    }
+    json!({
+        "transport": transport,
+        "why_tcp": choice.why_any_tcp(),
+        "most_hops": choice.most_hops,
+        "nodes": nodes,
+        "pairs": pairs,
+        "cables": cables,
+    })
+}
+
+/// The end of a job whose programs were not running: it was stopped, or else its start has failed.
+pub fn never_started(stop: Option<Ending>, error: &Error, seconds: f64) -> End {
+    let mut end = End {
+        state: State::Lost,
+        status: Exit::CouldNotRun as u8,
+        seconds,
+        report: None,
+        lines: vec![format!("The job could not be started: {error}.")],
+    };
+    if let Some(ending @ Ending::Interrupted(_)) = stop {
+        end.state = State::Stopped;
+        end.status = exit_status(&ending, JobTransport::Unknown, false);
+        end.lines = vec![text::STOPPED.into()];
+    }
+    end
+}
+
+/// The end that the nodes' `records` of a job give. The conductor's word counts for more than a lone keeper's.
+pub fn of_records(job: &JobRecord, records: &[JobRecord]) -> End {
+    let ends = records.iter().filter_map(|record| record.end.as_ref());
+    let best = ends.min_by_key(|end| (end.report.is_none(), end.state != State::Stopped));
+    best.cloned().unwrap_or_else(|| End {
+        state: State::Lost,
+        status: Exit::CouldNotRun as u8,
+        seconds: 0.0,
+        report: None,
+        lines: vec![format!(
+            "The job is lost: no node has a record of its end, as after a reboot of {}.",
+            job.nodes.join(", ")
+        )],
+    })
+}
+
+/// The body of the `job` document. Without an `end`, the job is running.
+pub fn report(name: &str, end: Option<&End>) -> Value {
+    let details = end.and_then(|end| end.report.clone());
+    let mut report = details.filter(Value::is_object).unwrap_or_else(no_details);
+    report["name"] = name.into();
+    report["state"] = json!(end.map_or(State::Running, |end| end.state));
+    report["exit"] = json!(end.map(|end| end.status));
+    report
+}
+
+fn no_details() -> Value {
+    json!({"transport": JobTransport::Unknown, "nodes": []})
+}
+
 /// The report of a job that was never started, so that an earlier job's is not taken for it.
-pub fn refusal_report() -> Value {
-    json!({"transport": JobTransport::Unknown, "exit": Exit::CouldNotRun as u8, "nodes": []})
+pub fn refusal_report(exit: Exit) -> Value {
+    let mut report = no_details();
+    report["exit"] = (exit as u8).into();
+    report
+}
+
+fn state(ending: &Ending) -> State {
+    match ending {
+        Ending::Finished | Ending::Failed { .. } => State::Exited,
+        Ending::Interrupted(_) => State::Stopped,
+        Ending::Lost { .. } | Ending::Rerouted => State::Lost,
+    }
 }
 
 fn exit_status(ending: &Ending, transport: JobTransport, requires_rdma: bool) -> u8 {
     match ending {
         Ending::Failed { status, .. } => *status,
-        Ending::Lost { .. } => Exit::CouldNotRun as u8,
+        Ending::Lost { .. } | Ending::Rerouted => Exit::CouldNotRun as u8,
         Ending::Interrupted(signal) => 128 + *signal as u8,
         Ending::Finished if requires_rdma && transport != JobTransport::Rdma => Exit::Fault as u8,
         Ending::Finished => Exit::Done as u8,

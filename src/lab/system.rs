@@ -77,7 +77,8 @@ impl Release {
 
     /// The packages of all the parts.
     pub fn packages_of_parts(self) -> String {
-        let common = "docker.io frr selinux-policy-default policycoreutils selinux-utils";
+        let common =
+            "docker.io libpam-systemd frr selinux-policy-default policycoreutils selinux-utils";
         match self {
             Self::Debian12 => common.to_owned(),
             Self::Debian13 => format!("{common} docker-cli"),

@@ -162,6 +162,7 @@ mod tests {
     use tokio::time::{Instant, sleep, timeout};
 
     use super::*;
+    use crate::node::protocol::Body;
     use crate::node::protocol::Request;
     use crate::node::protocol::probe::{Perform, ProbeRequest};
     use crate::plan::probe::spec::Task;
@@ -179,11 +180,11 @@ mod tests {
                 match request {
                     Request::Probe(_, ProbeRequest::Perform(Perform(task))) => {
                         let performing = perform(task, closed.clone());
-                        tokio::spawn(async move { caller.send(Ok(performing.await)) });
+                        tokio::spawn(async move { caller.send(Ok(Body::Json(performing.await))) });
                     }
                     Request::Probe(_, ProbeRequest::Close(_)) => {
                         close.send_replace(true);
-                        caller.send(Ok(Value::Null)).unwrap();
+                        caller.send(Ok(Body::Json(Value::Null))).unwrap();
                     }
                     _ => panic!("a stream asks for nothing else"),
                 }

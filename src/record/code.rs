@@ -51,7 +51,7 @@ codes! {
     // The machine
     PcieDegraded, PcieBottleneck, AcsRedirect, IommuTranslating, CpuGovernor, CpuIdleStates,
     // What a job will meet
-    UcxNoDevice, LibfabricNoDevice, RailsShareSubnet, NcclPlugs, NcclAddress, NcclOld, RayCopies,
+    JobRunning, UcxNoDevice, LibfabricNoDevice, RailsShareSubnet, NcclPlugs, NcclAddress, NcclOld, RayCopies,
     // The trial MPI job
     MpiRdma, MpiTcpFallback, MpiUnproven, MpiTcp, MpiFailed, MpiUcxMissing, MpiUcxDisabled, MpiNoMemoryHooks,
     MpiBuildUnread,

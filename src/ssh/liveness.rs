@@ -1,6 +1,6 @@
 //! Tells an agent that is slow from one that has stalled, by its answers to the heartbeats.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::node::protocol::{Activity, Request};
@@ -11,7 +11,11 @@ const GIVEN_UP_AFTER: Duration = Duration::from_secs(25);
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
-pub struct Liveness(Mutex<Counts>);
+pub struct Liveness {
+    counts: Mutex<Counts>,
+    /// Each wait holds a clone.
+    waits: Arc<()>,
+}
 
 #[derive(Clone, Copy, Default)]
 struct Counts {
@@ -27,7 +31,12 @@ struct Counts {
 
 impl Liveness {
     fn counts(&self) -> std::sync::MutexGuard<'_, Counts> {
-        self.0.lock().expect("no holder panics")
+        self.counts.lock().expect("no holder panics")
+    }
+
+    /// Whether a call is waiting for signs of life.
+    pub fn is_awaited(&self) -> bool {
+        Arc::strong_count(&self.waits) > 1
     }
 
     /// Takes note of the answer to a heartbeat or, with `None`, of any other.
@@ -57,6 +66,7 @@ impl Liveness {
 
     /// The controller's own absences are left out, so that one which was suspended blames no node.
     async fn wait(&self, deadline: Duration, must_advance: bool, span: tracing::Span) -> Duration {
+        let _waiting = self.waits.clone();
         let mut last_count = self.count(must_advance);
         let mut since_call = Stopwatch::start(now(), 2 * POLL_INTERVAL);
         let mut since_sign = since_call;

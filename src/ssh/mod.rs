@@ -2,6 +2,7 @@
 
 pub mod agents;
 pub mod askpass;
+pub mod carrier;
 pub mod client;
 pub mod dialogue;
 pub mod liveness;

@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
 use super::liveness::Liveness;
@@ -17,7 +16,7 @@ use crate::fabric::Node;
 use crate::node::protocol::calls::NodeRequest;
 use crate::node::protocol::job::JobRequest;
 use crate::node::protocol::probe::ProbeRequest;
-use crate::node::protocol::{AgentError, Call, Request};
+use crate::node::protocol::{AgentError, Body, Call, Payload, Request};
 use crate::plan::probe::spec::ProbeFailure;
 
 pub trait Dialer {
@@ -84,7 +83,7 @@ pub struct Login {
 }
 
 /// A request on its way, and where its answer goes unless that is of no interest.
-pub type Outgoing = (Request, Option<oneshot::Sender<Answer<Value>>>);
+pub type Outgoing = (Request, Option<oneshot::Sender<Answer<Body>>>);
 
 pub struct Remote {
     pub login: Login,
@@ -135,22 +134,39 @@ impl Remote {
         self.exchange(Request::Job(call.into_request())).await
     }
 
+    /// As [`Self::ask_job`], but it waits for as long as the connection lasts, however silent the agent is.
+    pub async fn await_job<C: Call<Request = JobRequest>>(&self, call: C) -> Answer<C::Reply> {
+        from_json(self.post(Request::Job(call.into_request())).await?)
+    }
+
+    /// Takes and returns the binary form of a call and of its reply.
+    pub async fn ask_copy(&self, request: Vec<u8>) -> Answer<Vec<u8>> {
+        match self.send(Request::Copy(Payload(request))).await? {
+            Body::Binary(reply) => Ok(reply.0),
+            Body::Json(_) => Err(nonsense("it is not binary")),
+        }
+    }
+
     async fn exchange<T: DeserializeOwned>(&self, request: Request) -> Answer<T> {
+        from_json(self.send(request).await?)
+    }
+
+    async fn send(&self, request: Request) -> Answer<Body> {
         let timeout = self.liveness.timeout(&request, self.span.clone());
+        tokio::select! {
+            biased;
+            reply = self.post(request) => reply,
+            waited = timeout => Err(NodeError::Silent(waited)),
+        }
+    }
+
+    async fn post(&self, request: Request) -> Answer<Body> {
         let (sender, reply) = oneshot::channel();
         self.span
             .in_scope(|| tracing::debug!("{:.200}", format!("{request:?}")));
         let _ = self.outbox.send((request, Some(sender)));
-        let reply = tokio::select! {
-            biased;
-            reply = reply => reply,
-            waited = timeout => return Err(NodeError::Silent(waited)),
-        };
-        let value =
-            reply.map_err(|_| NodeError::Unreachable("the ssh connection ended".into()))??;
-        serde_json::from_value(value).map_err(|error| {
-            NodeError::Unusable(format!("its agent's answer makes no sense: {error}"))
-        })
+        let reply = reply.await;
+        reply.map_err(|_| NodeError::Unreachable("the ssh connection ended".into()))?
     }
 
     /// Sends a request whose answer is of no interest.
@@ -169,5 +185,16 @@ impl Remote {
 
     pub fn warn(&self, what: &str) {
         self.span.in_scope(|| tracing::warn!("{what}"));
+    }
+}
+
+pub fn nonsense(cause: impl std::fmt::Display) -> NodeError {
+    NodeError::Unusable(format!("its agent's answer makes no sense: {cause}"))
+}
+
+fn from_json<T: DeserializeOwned>(body: Body) -> Answer<T> {
+    match body {
+        Body::Json(value) => serde_json::from_value(value).map_err(nonsense),
+        Body::Binary(_) => Err(nonsense("it is binary")),
     }
 }

@@ -1,27 +1,23 @@
-//! Carries the calls to one agent over an ssh connection.
+//! Logs in to a node over ssh, and starts its agent.
 
-use std::collections::HashMap;
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
-use tokio::sync::{mpsc, oneshot};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::process::ChildStderr;
+use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tracing::Instrument;
 
+use super::carrier::{self, Heartbeats};
 use super::dialogue::{Asking, Dialogue};
-use super::liveness::Liveness;
-use super::login::{Handshake, SUDO_PROMPT, read_line};
-use super::remote::{Answer, Dialer, NodeError, Outgoing, Remote};
+use super::login::{Handshake, SUDO_PROMPT};
+use super::remote::{Answer, Dialer, NodeError, Remote};
 use super::{client, terminal};
 use crate::fabric::{Node, Ssh};
-use crate::node::protocol::{Call, HEARTBEAT, HEARTBEAT_ID, Message, Reply, Request, calls};
 use crate::text::printable;
 
 /// Includes copying the binary, but not the time that a person takes to answer.
@@ -30,9 +26,6 @@ const STDERR_LINES: usize = 8;
 const STDERR_LINE_BYTES: usize = 4096;
 /// How many connections one login may use, if the server hangs up while a person is typing.
 const TRIES: usize = 3;
-
-/// The calls that await their replies or, once the connection has ended, why it did.
-type Waiting = Arc<Mutex<Answer<HashMap<u64, oneshot::Sender<Answer<Value>>>>>>;
 
 #[derive(Clone)]
 pub struct SshDialer {
@@ -150,9 +143,8 @@ impl SshDialer {
         };
         tracing::info!("connected");
         let (remote, requests) = Remote::new(login, tracing::Span::current(), child);
-        let waiting = Arc::new(Mutex::new(Ok(HashMap::new())));
-        tokio::spawn(write_calls(requests, to, waiting.clone()));
-        tokio::spawn(read_replies(from, stderr, waiting, remote.liveness.clone()));
+        let why_ended = async { client::explain(&collect(stderr).await) };
+        carrier::start(&remote, requests, (from, to), Heartbeats::Always, why_ended);
         Ok(remote)
     }
 }
@@ -170,85 +162,6 @@ fn not_let_in(stderr: &[String], dialogue: Option<Dialogue>) -> Failure {
         return Failure::TooLate(NodeError::Unreachable(cause));
     }
     NodeError::Unreachable(cause).into()
-}
-
-async fn write_calls(
-    mut requests: mpsc::UnboundedReceiver<Outgoing>,
-    mut to: ChildStdin,
-    waiting: Waiting,
-) {
-    let mut beat = tokio::time::interval(HEARTBEAT);
-    beat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    beat.reset();
-    for id in 1.. {
-        let next = tokio::select! {
-            next = requests.recv() => next,
-            _ = beat.tick() => Some((Request::Node(calls::Heartbeat.into_request()), None)),
-        };
-        let Some((request, caller)) = next else {
-            return;
-        };
-        match (&mut *waiting.lock().expect("no holder panics"), caller) {
-            (Ok(waiting), Some(caller)) => drop(waiting.insert(id, caller)),
-            (Ok(_), None) => {}
-            (Err(ended), Some(caller)) => {
-                let _ = caller.send(Err(ended.clone()));
-                continue;
-            }
-            (Err(_), None) => continue,
-        }
-        let id = if request.is_heartbeat() {
-            HEARTBEAT_ID
-        } else {
-            id
-        };
-        let line = serde_json::to_string(&Message { id, request })
-            .expect("requests have text keys")
-            + "\n";
-        // If this fails, the reader meets the end too, and learns why.
-        let _ = to.write_all(line.as_bytes()).await;
-    }
-}
-
-async fn read_replies(
-    mut from: BufReader<ChildStdout>,
-    stderr: JoinHandle<Vec<String>>,
-    waiting: Waiting,
-    liveness: Arc<Liveness>,
-) {
-    let ended = loop {
-        match read_line(&mut from).await {
-            Ok(Some(line)) => deliver(&line, &waiting, &liveness),
-            Ok(None) => break client::explain(&collect(stderr).await),
-            Err(refusal) => break refusal,
-        }
-    };
-    let ended = NodeError::Unreachable(ended);
-    let left = std::mem::replace(
-        &mut *waiting.lock().expect("no holder panics"),
-        Err(ended.clone()),
-    );
-    for caller in left.unwrap_or_default().into_values() {
-        let _ = caller.send(Err(ended.clone()));
-    }
-}
-
-/// Hands a reply to its caller. Any other line is from something that the user's profile left running.
-fn deliver(line: &str, waiting: &Waiting, liveness: &Liveness) {
-    let Ok(Reply { id, result }) = serde_json::from_str(line) else {
-        return;
-    };
-    let Ok(waiting) = &mut *waiting.lock().expect("no holder panics") else {
-        return;
-    };
-    let activity = match &result {
-        Ok(value) if id == HEARTBEAT_ID => serde_json::from_value(value.clone()).ok(),
-        _ => None,
-    };
-    liveness.hear(activity);
-    if let Some(caller) = waiting.remove(&id) {
-        let _ = caller.send(result.map_err(NodeError::Agent));
-    }
 }
 
 async fn last_lines(stderr: ChildStderr, on_sudo_prompt: mpsc::Sender<()>) -> Vec<String> {

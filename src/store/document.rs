@@ -21,6 +21,10 @@ pub const JOURNAL: Format = Format {
     version: 2,
     kind: "journal",
 };
+pub const JOB: Format = Format {
+    version: 1,
+    kind: "job-record",
+};
 
 /// A document that is only printed. Nothing reads one back, so fields may be added but its version stays.
 impl From<&'static str> for Format {

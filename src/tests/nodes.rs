@@ -20,7 +20,7 @@ use crate::facts::{Detail, Firmware, FirmwareRow, Held, Link, NodeFacts, PortFac
 use crate::node::probe::ProbeError;
 use crate::node::protocol::calls::NodeRequest;
 use crate::node::protocol::probe::ProbeRequest;
-use crate::node::protocol::{AgentError, Call, Request};
+use crate::node::protocol::{AgentError, Body, Call, Request};
 use crate::plan::card::{CHAINING, CardSetting};
 use crate::plan::change::{Change, Diff, Found, Live};
 use crate::plan::firewall::Firewall;
@@ -160,7 +160,7 @@ impl Network {
     async fn serve(self, node: NodeId, mut requests: UnboundedReceiver<Outgoing>) {
         while let Some((request, caller)) = requests.recv().await {
             let times_out = self.world().times_out(node, &request);
-            let answer = self.world().answer(node, request);
+            let answer = self.world().answer(node, request).map(Body::Json);
             let Some(caller) = caller else {
                 continue;
             };
@@ -208,7 +208,7 @@ impl World {
         match request {
             Request::Node(request) => self.answer_node(node, request),
             Request::Probe(number, request) => self.answer_probe(node, number, request),
-            Request::Job(request) => self.refuse(format!("{request:?}")),
+            Request::Job(_) | Request::Copy(_) => self.refuse(format!("{request:?}")),
         }
     }
 

@@ -27,7 +27,9 @@ use crate::error::{Exit, Result};
 use crate::fabric::Topology;
 use crate::measure::paths::Options;
 use crate::plan::setting::Stage;
+use crate::record::finding::{Code, Finding};
 use crate::record::run::{Run, Verdict};
+use crate::text::printable;
 use baseline::{Baseline, Choice};
 use history::History;
 
@@ -104,12 +106,20 @@ pub async fn validate_applied(
 
 /// Validates nodes that are connected already, and keeps no history. `bench` and `demo` use it too.
 pub async fn validate(cluster: &mut Cluster, options: &Options, extras: Extras<'_>) -> Run {
+    let in_use = cluster.job_warnings("so it and these probes slow each other");
+    for warning in &in_use {
+        tracing::warn!("{}", printable(warning));
+    }
     let speeds = extras.baseline.map(Baseline::speeds);
     let evidence = survey::survey(cluster, options, speeds).await;
     let mut run = diagnose::conclude_against(evidence, speeds);
     if diagnose::upgrade::diagnose(&run.evidence).is_some() {
         return run;
     }
+    let fix = "For figures that are the fabric's own, validate when the job has ended.";
+    let in_use = in_use.into_iter();
+    let in_use = in_use.map(|cause| Finding::info(Code::JobRunning, cause, fix));
+    diagnose::add(&mut run, in_use.collect());
     if let Some(baseline) = extras.baseline {
         let findings = baseline.compare(&run.evidence);
         diagnose::add(&mut run, findings);

@@ -1,31 +1,29 @@
 //! Runs the trial job of `validate --mpi`, which starts as any job of `run --mpi` does.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tokio::sync::mpsc;
+use futures_util::future::join_all;
 
 use super::diagnose;
 use super::diagnose::mpi::Trial;
 use crate::cluster::Cluster;
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::fabric::{NodeId, Transport};
 use crate::facts::Ucx;
 use crate::facts::fact::Fact;
-use crate::job::conduct::Chunk;
 use crate::job::meter::Meter;
 use crate::job::proof::Proof;
 use crate::job::rdma::{self, Library};
 use crate::job::spec::{Job, Mpi};
 use crate::job::{launch, prepare};
-use crate::node::protocol::job::{AGENT_VARIABLE, MpiBuild};
+use crate::node::protocol::job::{AGENT_VARIABLE, Ending, MpiBuild, Tail, Work};
 use crate::progress::Progress;
 use crate::record::finding::{Code, Finding};
 use crate::record::run::{Evidence, Run};
 use crate::ssh::remote::Answer;
 
 const JOB_TIMEOUT: Duration = Duration::from_secs(240);
-/// At least this much of the end of the job's output is kept.
-const OUTPUT_BYTES: usize = 1 << 20;
 
 pub async fn check(cluster: &Cluster, run: &Run, mpirun: &str) -> Vec<Finding> {
     match run_trial(&run.evidence, mpirun).await {
@@ -46,6 +44,8 @@ async fn run_trial(evidence: &Evidence, mpirun: &str) -> Result<Trial> {
     // Validation's own agents are root's, and root's limits and PATH are not those of a job.
     let named = Some(job.nodes.clone());
     let (mut cluster, _) = Cluster::for_job(evidence.topology.clone(), named).await;
+    cluster.require_configured_on(&job.nodes)?;
+    prepare::assign(&cluster, &job).await?;
     let ready = prepare::prepare(&mut cluster, &job).await?;
 
     let progress = Progress::start("Running an MPI job", 2);
@@ -53,11 +53,16 @@ async fn run_trial(evidence: &Evidence, mpirun: &str) -> Result<Trial> {
     let build = progress
         .step(ask_build(&cluster, job.nodes[0], mpirun))
         .await;
-    let idle = idle_meter.sent_unwatched().await;
+    let idle = idle_meter.sent().await;
 
-    let (output, chunks) = launch::output_channel();
-    let launched = launch::launch(&cluster, &ready, output, end_when_overdue());
-    let (outcome, output) = tokio::join!(progress.step(launched), collect(chunks));
+    let mut remotes = BTreeMap::new();
+    for &node in &job.nodes {
+        remotes.insert(node, cluster.remote(node).context(cluster.name(node))?);
+    }
+    let launched = launch::launch(&remotes, &ready, || {}, end_when_overdue());
+    let outcome = progress.step(launched).await;
+    let tails = join_all(remotes.values().map(|remote| remote.ask_job(Tail))).await;
+    let output = tails.into_iter().flatten().collect();
 
     let proof = Proof::of_validation(evidence, &job.nodes);
     Ok(Trial {
@@ -93,14 +98,15 @@ fn trial_job(evidence: &Evidence, mpirun: &str) -> Result<Job> {
     let rank = format!("exec ${AGENT_VARIABLE} mpi-job");
     Ok(Job {
         nodes,
-        command: vec!["/bin/sh".into(), "-c".into(), rank.into()],
-        environment: Vec::new(),
-        folder: None,
+        work: Work {
+            command: vec!["/bin/sh".into(), "-c".into(), rank.into()],
+            ..Work::default()
+        },
         mpi: Some(Mpi {
             mpirun: mpirun.into(),
             slots: 1,
         }),
-        transport: None,
+        ..Job::default()
     })
 }
 
@@ -108,19 +114,7 @@ async fn ask_build(cluster: &Cluster, node: NodeId, mpirun: &str) -> Answer<Stri
     cluster.remote(node)?.ask_job(MpiBuild(mpirun.into())).await
 }
 
-async fn end_when_overdue() -> i32 {
+async fn end_when_overdue() -> Ending {
     tokio::time::sleep(JOB_TIMEOUT).await;
-    libc::SIGTERM
-}
-
-/// The output of all the job's programs, in the order in which it came.
-async fn collect(mut chunks: mpsc::Receiver<Chunk>) -> String {
-    let mut bytes = Vec::new();
-    while let Some(chunk) = chunks.recv().await {
-        bytes.extend(chunk.bytes);
-        if bytes.len() > 2 * OUTPUT_BYTES {
-            bytes.drain(..bytes.len() - OUTPUT_BYTES);
-        }
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
+    Ending::Interrupted(libc::SIGTERM)
 }

@@ -5,9 +5,9 @@ use std::fs;
 
 use crate::support::advice::arguments;
 
-const VERBS: [&str; 14] = [
+const VERBS: [&str; 19] = [
     "plan", "apply", "validate", "run", "heal", "watch", "down", "bench", "export", "inspect",
-    "discover", "compare", "report", "lab",
+    "discover", "compare", "report", "lab", "status", "logs", "stop", "copy", "fetch",
 ];
 
 fn texts(pattern: &str) -> Vec<(String, String)> {

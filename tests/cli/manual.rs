@@ -89,7 +89,8 @@ fn every_documented_command_and_flag_exists() {
     for command in commands {
         let words = Vec::from_iter(
             command
-                .split([' ', '=', '\n', '[', ']'])
+                .split([' ', '\n', '[', ']'])
+                .map(|word| word.split('=').next().unwrap())
                 .take_while(|word| *word != "--"),
         );
         let named = if words[0] == "lab" {

@@ -9,8 +9,8 @@ type Module = Vec<String>;
 /// Each folder may import only those before it, and the files beside them.
 const ORDER: &[&str] = &[
     "fabric", "plan", "facts", "record", "health", "store", "node", "ssh", "cluster", "measure",
-    "output", "job", "export", "inspect", "report", "validate", "apply", "heal", "watch",
-    "compare", "bench", "discover", "lab", "cli",
+    "output", "copy", "job", "status", "export", "inspect", "report", "validate", "apply", "heal",
+    "watch", "compare", "bench", "discover", "lab", "cli",
 ];
 
 /// The code of each module that is no test, without its comments.

@@ -35,7 +35,10 @@ fn witness(lab: &Rig, command: &str, shows: &[&str]) {
 }
 
 fn at_priority_3(lab: &Rig) -> u64 {
-    let count = lab.sh("n1", "ethtool -S east0 | sed -n 's/.*rx_prio3_packets: //p'");
+    let count = lab.sh(
+        "n1",
+        "ethtool -S east0 | sed -n 's/.*rx_prio3_packets: //p'",
+    );
     count.trim().parse().unwrap()
 }
 

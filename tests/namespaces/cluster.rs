@@ -29,6 +29,26 @@ impl Cluster {
         ring
     }
 
+    /// Gives each node a home folder of its own, `/var/lib/home`.
+    pub fn with_homes(self) -> Self {
+        for number in 1..=self.nodes.len() {
+            self.sh(number, "mkdir /var/lib/home");
+            self.write(&format!("n{number}.hook"), "export HOME=/var/lib/home");
+        }
+        self
+    }
+
+    /// Makes a file in the test's folder one that only the controller has.
+    pub fn hide_from_nodes(&self, name: &str) {
+        let file = self.dir.path().join(name);
+        for number in 1..=self.nodes.len() {
+            self.sh(
+                number,
+                &format!("mount --bind /dev/null {}", file.display()),
+            );
+        }
+    }
+
     pub fn uncabled(count: usize) -> Self {
         let mut cluster = Self {
             dir: tempfile::tempdir().unwrap(),

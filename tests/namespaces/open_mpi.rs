@@ -58,10 +58,12 @@ pub fn arguments_and_early_ends(ring: &Cluster, mpi: &Mpi) {
     assert_eq!(ran.says("A rank on n2").json()["nodes"][1]["exit"], 7);
     ring.assert_idle();
     for is_killed in [false, true] {
-        let mut job = Background::start(&mut ring.job(&mpi.options, script));
+        let options = format!("{} --name stubborn", mpi.options);
+        let mut job = Background::start(&mut ring.job(&options, script));
         (0..3).for_each(|_| drop(job.until(": up")));
         assert!(is_killed || job.interrupt() == Some(130));
         drop(job);
+        ring.hopring("stop ring.yaml stubborn").exits(0);
         ring.assert_idle();
     }
     support::run(&mut ring.job(&mpi.options, "(sleep 1; echo late) &"))

@@ -173,3 +173,20 @@ fn a_cable_moves_to_another_port_unless_the_old_one_has_become_a_management_port
     ring.hopring("apply ring.yaml --yes").exits(0);
     assert_eq!(ring.sh(1, "ip -4 address show east0"), "");
 }
+
+#[test]
+fn a_route_of_another_fabric_of_hoprings_is_named_as_that() {
+    let ring = Cluster::ring(2);
+    let fabric =
+        |ports: &str| format!("layout: mesh\nroce: off\nnodes: [n1, n2]\ncables: [{ports}]\n");
+    ring.write("first.yaml", &fabric("[n1:east0, n2:west0]"));
+    ring.write("second.yaml", &fabric("[n1:west0, n2:east0]"));
+    ring.hopring("apply first.yaml --yes --no-validate")
+        .exits(0);
+    let refusal = ring.hopring("apply second.yaml --yes --no-validate");
+    let refusal = refusal.says("hopring has set up east0 from another file");
+    ring.hopring(&refusal.advice("Run hopring down", "first.yaml"))
+        .exits(0);
+    ring.hopring("apply second.yaml --yes --no-validate")
+        .exits(0);
+}

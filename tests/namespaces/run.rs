@@ -28,7 +28,7 @@ fn exits(report: &Value) -> Vec<Value> {
         .collect()
 }
 
-fn start_stubborn(ring: &Cluster, options: &str) -> Background {
+pub fn start_stubborn(ring: &Cluster, options: &str) -> Background {
     let mut job = Background::start(&mut ring.job(options, STUBBORN));
     (0..3).for_each(|_| drop(job.until(": up")));
     eventually("all have started", || {
@@ -43,7 +43,7 @@ fn start_stubborn(ring: &Cluster, options: &str) -> Background {
     job
 }
 
-fn signal(pid: u32, signal: Signal) {
+pub fn signal(pid: u32, signal: Signal) {
     kill(Pid::from_raw(pid as i32), signal).unwrap();
 }
 
@@ -131,7 +131,7 @@ fn arguments_arrive_exactly_as_typed() {
     );
     ring.hopring("run ring.yaml -- no-such-program")
         .exits(127)
-        .says("n1: hopring: no-such-program cannot be run");
+        .says("no-such-program cannot be run: it is not on n1, n2");
 }
 
 #[test]
@@ -234,7 +234,7 @@ fn what_a_job_leaves_running_has_time_to_finish_and_is_then_ended_with_a_warning
 }
 
 #[test]
-fn ctrl_c_or_a_killed_controller_ends_the_job_everywhere() {
+fn ctrl_c_ends_the_job_everywhere() {
     let ring = Cluster::applied_ring(3);
     assert_eq!(
         start_stubborn(&ring, "--report out.json").interrupt(),
@@ -242,35 +242,25 @@ fn ctrl_c_or_a_killed_controller_ends_the_job_everywhere() {
     );
     assert_eq!(exits(&ring.json("out.json")), [130; 3]);
     ring.assert_idle();
-    drop(start_stubborn(&ring, ""));
-    ring.assert_idle();
 }
 
 #[test]
-fn a_lost_node_ends_the_job_everywhere_its_own_processes_included() {
-    let ring = Cluster::applied_ring(3);
-    for (name, status) in [("agent-", 3), ("exe", 137)] {
-        let mut job = start_stubborn(&ring, "");
-        signal(
-            ring.processes(2)
-                .iter()
-                .find(|(_, own)| own.starts_with(name))
-                .unwrap()
-                .0,
-            Signal::SIGKILL,
-        );
-        job.until("n2 ");
-        assert_eq!(job.child.wait().unwrap().code(), Some(status));
-        ring.assert_idle();
-    }
-}
+fn a_plain_command_prints_its_output_alone_in_whole_lines_and_any_signal_is_its_status() {
+    let ring = Cluster::applied_ring(4);
+    let ran = ring.hopring("run ring.yaml -- hostname").exits(0);
+    assert_eq!(
+        sorted(&ran.stdout),
+        ["n1: n1", "n2: n2", "n3: n3", "n4: n4"]
+    );
+    assert_eq!(ran.stderr, "");
 
-#[test]
-fn nodes_end_the_job_of_a_controller_that_has_fallen_silent() {
-    let ring = Cluster::applied_ring(3);
-    let job = start_stubborn(&ring, "");
-    signal(job.child.id(), Signal::SIGSTOP);
-    ring.assert_idle();
+    let halves = "printf a; sleep 0.$((RANK + 4)); echo b";
+    let ran = support::run(&mut ring.job("", halves)).exits(0);
+    assert_eq!(
+        sorted(&ran.stdout),
+        ["n1: ab", "n2: ab", "n3: ab", "n4: ab"]
+    );
+    support::run(&mut ring.job("", "kill -35 $$")).exits(163);
 }
 
 #[test]
@@ -302,7 +292,7 @@ fn a_dead_cable_is_named_and_stops_only_the_jobs_that_need_it() {
         .says(refusal);
     ring.hopring("run ring.yaml --nodes n3,n4 -- true").exits(0);
     ring.hopring("heal ring.yaml --yes").exits(0);
-    ring.hopring("run ring.yaml --nodes n1,n2 -- true")
+    ring.hopring("-v run ring.yaml --nodes n1,n2 -- true")
         .exits(0)
         .says("3 hops");
     ring.sh(3, "ip link set east0 down");
@@ -338,6 +328,10 @@ fn mistakes_are_refused_before_anything_runs() {
         ("--order n2,n1 --nodes n1", 2, "name different nodes"),
         ("--transport tcp --require rdma", 2, "cannot meet"),
         ("--slots 2", 2, "--mpi"),
+        ("--name ../a", 2, "letters, digits"),
+        ("--send nothing", 2, "--send nothing: No such file"),
+        ("--send ring.yaml --send ./ring.yaml", 2, "the same name"),
+        ("--image a --mpi", 2, "cannot be used with"),
         ("--env HOPRING_NOT_SET", 2, "not set here"),
         ("--report ring.yaml", 2, "also an input"),
         ("--nodes n1", 3, "Run hopring apply"),

@@ -1,5 +1,6 @@
 //! The agent: this same binary on a node, started by ssh, speaking the protocol on stdin and stdout.
 
+pub mod copies;
 mod jobs;
 mod probes;
 mod queries;
@@ -12,27 +13,38 @@ use std::sync::mpsc::channel;
 use std::thread;
 
 use nix::sys::signal::{SigSet, Signal};
+use nix::sys::stat::{Mode, umask};
 
 use super::job::server::Job;
-use super::protocol::{self, MAX_MESSAGE_BYTES, Message, Request, calls};
+use super::keeper::visit::Reader;
+use super::protocol::{self, Body, MAX_MESSAGE_BYTES, Message, Payload, Request, calls};
 
-/// Serves one controller until it hangs up. An unfinished transaction is undone, and a job ended, before this returns.
-pub fn serve() -> io::Result<()> {
-    let job = Arc::new(Job::new(nix::sys::stat::umask(
-        nix::sys::stat::Mode::from_bits_truncate(0o022),
-    )));
+/// Serves one controller until it hangs up, or else the conductor of the `kept` job. An unfinished transaction is undone,
+/// and the programs that this agent has started are ended, before this returns.
+pub fn serve(kept: Option<&str>) -> io::Result<()> {
+    let users_umask = umask(Mode::from_bits_truncate(0o022));
     let signals: SigSet = [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT]
         .into_iter()
         .collect();
     signals.thread_block()?;
+    let job = match kept {
+        Some(name) => {
+            nix::sys::prctl::set_name(c"hopring-job")?;
+            Job::of_keeper(users_umask, name)?
+        }
+        None => Job::of_controller(users_umask),
+    };
     writeln!(io::stdout(), "\n{}", protocol::greeting())?;
+    let log_reader = Arc::<Reader>::default();
 
     let (to_node, inbox) = channel();
     let on_signal = to_node.clone();
     thread::spawn(move || signals.wait().is_ok() && on_signal.send(None).is_ok());
     let readers_job = job.clone();
+    let logs = log_reader.clone();
     let reader = thread::spawn(move || {
         let mut probes = probes::Probes::default();
+        let copy = Arc::default();
         let ended = read_calls(io::stdin().lock(), |Message { id, request }| {
             readers_job.hear();
             if request.is_heartbeat() {
@@ -41,14 +53,16 @@ pub fn serve() -> io::Result<()> {
             match request {
                 Request::Node(request) => drop(to_node.send(Some((id, request)))),
                 Request::Probe(number, request) => probes.hand(number, id, request),
-                Request::Job(request) => jobs::hand(&readers_job, id, request),
+                Request::Job(request) => jobs::hand(&readers_job, &logs, id, request),
+                Request::Copy(request) => hand_copy(&copy, id, request),
             }
         });
         let _ = to_node.send(None);
         ended
     });
-    let served = requests::serve(&inbox);
+    let served = requests::serve(&inbox, || log_reader.let_go());
     job.end(protocol::job::EndMode::Terminate);
+    job.flush();
     served.map_err(io::Error::other)?;
     // After a signal the reader is still waiting, and ends with the process.
     if reader.is_finished() {
@@ -56,6 +70,14 @@ pub fn serve() -> io::Result<()> {
     } else {
         Ok(())
     }
+}
+
+fn hand_copy(session: &Arc<copies::Session>, id: u64, request: Payload) {
+    let session = session.clone();
+    thread::spawn(move || {
+        let answer = session.answer(&request.0).map(Payload).map(Body::Binary);
+        reply::reply(id, answer.map_err(Into::into));
+    });
 }
 
 fn read_calls(mut input: impl BufRead, mut handle: impl FnMut(Message)) -> io::Result<()> {
@@ -71,7 +93,11 @@ fn read_calls(mut input: impl BufRead, mut handle: impl FnMut(Message)) -> io::R
                 "a message was cut short, or is longer than {MAX_MESSAGE_BYTES} bytes"
             )));
         }
-        handle(serde_json::from_slice(&line)?);
+        let mut message: Message = serde_json::from_slice(&line)?;
+        if let Request::Copy(payload) = &mut message.request {
+            input.read_exact(&mut payload.0)?;
+        }
+        handle(message);
         line.clear();
     }
     Ok(())

@@ -5,6 +5,7 @@ use crate::facts::machine::Machine;
 use crate::facts::software::Absent;
 use crate::facts::{Counters, Firmware, Held, NodeFacts, PortFacts, RouteInForce};
 use crate::node::host::{Host, activity, card, inventory, machine, route, router, software};
+use crate::node::job::socket;
 use crate::node::probe::arp;
 use crate::node::protocol::{Activity, calls};
 use crate::node::reconcile::{repairs, store, survey};
@@ -24,6 +25,7 @@ pub fn inventory(calls::Inventory(ssh): calls::Inventory) -> Outcome<NodeFacts> 
         record: store::facts(&state)?,
         left: state.left,
         repairs: repairs::read(),
+        jobs: socket::running()?,
         ..inventory::node(&host, ssh)?
     })
 }

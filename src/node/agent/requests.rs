@@ -25,15 +25,18 @@ struct Node {
     listeners: Vec<Listener>,
 }
 
-/// `None` in the inbox means that the controller has gone.
-pub fn serve(inbox: &Receiver<Option<(u64, NodeRequest)>>) -> Outcome<()> {
+/// `None` in the inbox means that the controller has gone. `on_silence` is called when it has long said nothing.
+pub fn serve(inbox: &Receiver<Option<(u64, NodeRequest)>>, on_silence: impl Fn()) -> Outcome<()> {
     let mut node = Node::default();
     loop {
         match inbox.recv_timeout(ABANDONED) {
             // It has been answered already, and only shows here that the controller lives.
             Ok(Some((_, NodeRequest::Heartbeat(_)))) => {}
             Ok(Some((id, request))) => reply(id, node.handle(request)),
-            Err(RecvTimeoutError::Timeout) => node.abandon()?,
+            Err(RecvTimeoutError::Timeout) => {
+                on_silence();
+                node.abandon()?;
+            }
             Ok(None) | Err(RecvTimeoutError::Disconnected) => return node.abandon(),
         }
     }

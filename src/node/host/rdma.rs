@@ -196,6 +196,12 @@ impl Port {
             .or_else(|| sysfs::number(folder.join("hw_counters/sent_pkts")))
     }
 
+    /// A card counts in words of four bytes.
+    pub fn bytes_sent(&self) -> Option<u64> {
+        let words: u64 = sysfs::number(self.folder().join("counters/port_xmit_data"))?;
+        Some(4 * words)
+    }
+
     /// The processors close to the card, as a list like `0-7,16-23`.
     pub fn local_cpus(&self) -> Option<String> {
         sysfs::text(sysfs::pci_function(&self.netdev)?.join("local_cpulist"))

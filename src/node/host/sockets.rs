@@ -3,6 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 
+use serde::{Deserialize, Serialize};
+
 use super::netlink::{Attributes, Builder, Socket, word, words};
 use super::sysfs;
 use crate::plan::setting::LOOPBACK;
@@ -16,6 +18,7 @@ const MESSAGE_BYTES: usize = 72;
 const SOURCE: std::ops::Range<usize> = 8..24;
 const DESTINATION: std::ops::Range<usize> = 24..40;
 const INODE_WORD: usize = 17;
+const RESENT_WORD: usize = 25;
 const SEGMENTS_OUT_WORD: usize = 34;
 
 /// The TCP segments sent on any network.
@@ -89,14 +92,14 @@ impl Start {
     pub fn now() -> io::Result<Self> {
         Ok(Self {
             totals: Totals::read()?,
-            connections: connections()?,
+            connections: connections(Reach::OtherMachines)?,
         })
     }
 
     /// The segments that have since been sent to other machines by connections that are no longer open.
     pub fn sent_by_closed(&self) -> io::Result<u64> {
         let mut by_open = 0;
-        for (inode, segments) in connections()? {
+        for (inode, segments) in connections(Reach::OtherMachines)? {
             let before = self.connections.get(&inode).copied().unwrap_or(0);
             by_open += u64::from(segments.saturating_sub(before));
         }
@@ -108,7 +111,36 @@ impl Start {
     }
 }
 
-fn connections() -> io::Result<HashMap<u32, u32>> {
+/// The connections that were open at some time, with the segments that each had sent by then.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct OlderConnections(Vec<(u32, u32)>);
+
+impl OlderConnections {
+    /// There are none if the kernel will not list them, and all TCP then counts as new.
+    pub fn now() -> Self {
+        let all = connections(Reach::Any).unwrap_or_default();
+        Self(all.into_iter().collect())
+    }
+
+    /// The segments that those which are still open have sent since.
+    pub fn sent_since(&self) -> u64 {
+        let now = connections(Reach::Any).unwrap_or_default();
+        let mut sent = 0;
+        for (inode, before) in &self.0 {
+            sent += u64::from(now.get(inode).unwrap_or(before).saturating_sub(*before));
+        }
+        sent
+    }
+}
+
+#[derive(PartialEq)]
+enum Reach {
+    OtherMachines,
+    Any,
+}
+
+/// The segments of each connection, by its inode. As in the node's total, those that were sent again count once.
+fn connections(reach: Reach) -> io::Result<HashMap<u32, u32>> {
     let socket = Socket::open(libc::NETLINK_SOCK_DIAG)?;
     let mut messages = Vec::new();
     for family in [libc::AF_INET, libc::AF_INET6] {
@@ -126,11 +158,13 @@ fn connections() -> io::Result<HashMap<u32, u32>> {
     let mut connections = HashMap::new();
     for message in &messages {
         let info = Attributes::after(MESSAGE_BYTES, message).bytes(TCP_INFO);
-        if !own_addresses.contains(&message.get(DESTINATION))
-            && let Some(inode) = word(message, INODE_WORD)
+        if (reach == Reach::Any || !own_addresses.contains(&message.get(DESTINATION)))
+            // A connection that has not been accepted yet has no inode.
+            && let Some(inode @ 1..) = word(message, INODE_WORD)
+            && let Some(resent) = info.and_then(|info| word(info, RESENT_WORD))
             && let Some(segments) = info.and_then(|info| word(info, SEGMENTS_OUT_WORD))
         {
-            connections.insert(inode, segments);
+            connections.insert(inode, segments.saturating_sub(resent));
         }
     }
     Ok(connections)

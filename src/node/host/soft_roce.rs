@@ -1,4 +1,4 @@
-//! Soft-RoCE devices, through RDMA netlink (`rdma_netlink.h`).
+//! Soft-RoCE devices, and who uses any RDMA device, through RDMA netlink (`rdma_netlink.h`).
 
 use std::io;
 
@@ -12,6 +12,7 @@ const NEW_LINK: u16 = NLDEV | 3;
 const DELETE_LINK: u16 = NLDEV | 4;
 const GET_RESOURCES: u16 = NLDEV | 9;
 const GET_QUEUE_PAIRS: u16 = NLDEV | 10;
+const GET_DOMAINS: u16 = NLDEV | 14;
 
 const DEVICE_INDEX: u16 = 1;
 const DEVICE_NAME: u16 = 2;
@@ -21,6 +22,8 @@ const SUMMARY_COUNT: u16 = 18;
 const QUEUE_PAIRS: u16 = 19;
 const PAIR_NUMBER: u16 = 21;
 const PAIR_STATE: u16 = 27;
+const PID: u16 = 28;
+const DOMAINS: u16 = 46;
 const ERROR_STATE: u64 = 6;
 const NETDEV_NAME: u16 = 51;
 const LINK_TYPE: u16 = 65;
@@ -142,4 +145,20 @@ fn uses_in(summary: Attributes<'_>) -> u64 {
         Some("ctx" | "cm_id") => summary.number(SUMMARY_COUNT).unwrap_or(0),
         _ => 0,
     }
+}
+
+/// The processes that have a protection domain on any device, as each has that sends by RDMA.
+pub fn users() -> io::Result<Vec<u32>> {
+    let socket = Socket::open(libc::NETLINK_RDMA)?;
+    let mut pids = Vec::new();
+    for device in socket.dump(GET_RESOURCES, &Builder::default())? {
+        let Some(index) = Attributes::new(&device).u32(DEVICE_INDEX) else {
+            continue;
+        };
+        for reply in socket.dump(GET_DOMAINS, &Builder::default().u32(DEVICE_INDEX, index))? {
+            let domains = Attributes::new(&reply).nested(DOMAINS).members();
+            pids.extend(domains.filter_map(|domain| domain.u32(PID)));
+        }
+    }
+    Ok(pids)
 }

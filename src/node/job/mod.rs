@@ -3,12 +3,17 @@
 //! Each program runs under a [`supervisor`], which is this binary again. Both the supervisors and the agent adopt
 //! orphans and end all their descendants when the other goes, so no one death leaves a process behind.
 
+pub mod container;
+mod events;
 pub mod libfabric;
+pub mod meter;
 pub mod mpi_library;
 pub mod nccl;
-mod processes;
+pub mod processes;
 mod query;
 mod relay;
 pub mod server;
+pub mod socket;
 pub mod supervisor;
 pub mod ucx;
+pub mod work;

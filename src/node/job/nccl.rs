@@ -1,14 +1,13 @@
 //! Finds the NCCL that a job's program would load. A shell, a container or a wrapper hides it, and then none is found.
 
-use std::env;
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::query::{self, variable};
+use super::work::locate;
 use crate::facts::libraries::{Nccl, NcclVersion};
 use crate::node::host::libraries::nccl_at;
-use crate::node::protocol::job::{Environment, FindNccl};
+use crate::node::protocol::job::{Environment, Work};
 
 /// The programs that are taken to load the NCCL of their own Python environment.
 const PYTHON_PROGRAMS: [&str; 7] = [
@@ -21,7 +20,10 @@ const PYTHON_PROGRAMS: [&str; 7] = [
     "deepspeed",
 ];
 
-pub fn find(job: &FindNccl) -> Option<Nccl> {
+pub fn find(job: &Work) -> Option<Nccl> {
+    if job.container.is_some() {
+        return None;
+    }
     let for_all = match named_by(job, "LD_PRELOAD") {
         Some(file) => nccl_at(&file),
         None => of_program(job),
@@ -35,7 +37,7 @@ pub fn find(job: &FindNccl) -> Option<Nccl> {
     }
 }
 
-fn named_by(job: &FindNccl, name: &str) -> Option<PathBuf> {
+fn named_by(job: &Work, name: &str) -> Option<PathBuf> {
     let files = variable(&job.environment, name)?;
     let file = files
         .to_str()?
@@ -44,7 +46,7 @@ fn named_by(job: &FindNccl, name: &str) -> Option<PathBuf> {
     Some(file.into())
 }
 
-fn of_program(job: &FindNccl) -> Option<Nccl> {
+fn of_program(job: &Work) -> Option<Nccl> {
     let program = locate(job)?;
     let name = program.file_name()?.to_str()?;
     let without_version = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
@@ -52,17 +54,6 @@ fn of_program(job: &FindNccl) -> Option<Nccl> {
         return wheel_in(program.parent()?.parent()?);
     }
     linked(&program, &job.environment)
-}
-
-/// Links are not followed, since a virtual environment's `python` is one.
-fn locate(job: &FindNccl) -> Option<PathBuf> {
-    if job.program.as_encoded_bytes().contains(&b'/') {
-        let folder = job.folder.as_deref().unwrap_or(OsStr::new("."));
-        return Some(Path::new(folder).join(&job.program));
-    }
-    env::split_paths(&variable(&job.environment, "PATH")?)
-        .map(|folder| folder.join(&job.program))
-        .find(|path| path.is_file())
 }
 
 /// The wheel in a Python environment, if it has just one.
@@ -100,13 +91,13 @@ mod tests {
     use super::*;
 
     fn found(program: &str, variables: &[(&str, &Path)]) -> Option<String> {
-        let job = FindNccl {
-            program: program.into(),
+        let job = Work {
+            command: vec![program.into()],
             environment: variables
                 .iter()
                 .map(|(name, value)| (name.into(), value.into()))
                 .collect(),
-            folder: None,
+            ..Work::default()
         };
         let nccl = find(&job)?;
         Some(format!(

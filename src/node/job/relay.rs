@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use crate::node::protocol::job::{Event, Stream};
+use crate::node::protocol::job::{Event, Role, Stream};
 
 const CHUNK_BYTES: usize = 64 << 10;
-/// The start of a line is held this long for its end, so that lines of several programs do not mix.
+/// The start of a line is held this long for its end. The controller joins what is cut all the same.
 pub const HOLD: Duration = Duration::from_millis(300);
 /// A pipe holds at most this many chunks (`/proc/sys/fs/pipe-max-size`). Any more come from a process that lives on.
 const DRAINED_CHUNKS: usize = 32;
@@ -22,6 +22,7 @@ pub fn send(mut agent: &UnixStream, event: &Event) -> io::Result<()> {
 
 /// The reading end of one of a program's two streams.
 pub struct Relay {
+    role: Role,
     stream: Stream,
     from: File,
     /// The start of a line whose end has not come yet.
@@ -30,8 +31,9 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub fn new(stream: Stream, from: OwnedFd) -> Self {
+    pub fn new(role: Role, stream: Stream, from: OwnedFd) -> Self {
         Self {
+            role,
             stream,
             from: from.into(),
             held: Vec::new(),
@@ -94,10 +96,36 @@ impl Relay {
         if length == 0 {
             return Ok(());
         }
-        let event = Event::output(self.stream, &self.held[..length]);
-        self.held.drain(..length);
+        let mut bytes: Vec<u8> = self.held.drain(..length).collect();
+        if let Role::Mpirun | Role::Daemon = self.role {
+            bytes = without_false_alarms(&bytes);
+        }
+        let event = Event::output(self.stream, &bytes);
         send(agent, &event)?;
         self.held_since = Instant::now();
         Ok(())
+    }
+}
+
+/// Open MPI warns when its remote shell has started before it could be put in a process group. The shell does that itself.
+fn without_false_alarms(bytes: &[u8]) -> Vec<u8> {
+    let mut kept = Vec::new();
+    for line in bytes.split_inclusive(|byte| *byte == b'\n') {
+        let text = String::from_utf8_lossy(line);
+        if !(text.contains("Warning: setpgid(") && text.contains("failed in parent")) {
+            kept.extend(line);
+        }
+    }
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_open_mpis_lines_only_the_setpgid_warning_is_dropped() {
+        let said = "a\n[n1:7] plm:rsh: Warning: setpgid(9,9) failed in parent with errno=Permission denied(13)\nb";
+        assert_eq!(without_false_alarms(said.as_bytes()), b"a\nb");
     }
 }

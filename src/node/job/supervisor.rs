@@ -1,7 +1,7 @@
 //! Runs one program of a job, and tells the agent what it prints and how it ends.
 #![allow(unsafe_code)]
 
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -15,8 +15,9 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::termios::{self, OutputFlags, SetArg};
 use nix::unistd::Pid;
 
-use super::processes;
+use super::processes::{self, Whose};
 use super::relay::{HOLD, Relay, send};
+use super::socket::{self, Ask};
 use crate::node::host::sockets;
 use crate::node::protocol::job::{EndMode, Event, LINGER, Program, Role, Stream};
 
@@ -78,7 +79,7 @@ fn supervise(agent: UnixStream) -> io::Result<u8> {
         let _ = send(&agent, &Event::SentTcp(segments));
     }
     if ended.is_err() {
-        processes::end_all(EndMode::Terminate);
+        processes::end_all(&Whose::Descendants, EndMode::Terminate);
     }
     ended
 }
@@ -114,7 +115,7 @@ fn spawn(program: &Program) -> io::Result<(Pid, Vec<Relay>)> {
         .args(&program.arguments[1..])
         .envs(program.environment.iter().cloned());
     command
-        .stdin(Stdio::null())
+        .stdin(input(program)?)
         .stdout(their_stdout)
         .stderr(their_stderr);
     if let Some(folder) = &program.folder {
@@ -131,10 +132,34 @@ fn spawn(program: &Program) -> io::Result<(Pid, Vec<Relay>)> {
     // SAFETY: between fork and exec this makes three system calls, and neither allocates nor takes a lock.
     let child = unsafe { command.pre_exec(reset_signals) }.spawn()?;
     let relays = vec![
-        Relay::new(Stream::Stdout, stdout),
-        Relay::new(Stream::Stderr, stderr),
+        Relay::new(program.role, Stream::Stdout, stdout),
+        Relay::new(program.role, Stream::Stderr, stderr),
     ];
     Ok((Pid::from_raw(child.id() as i32), relays))
+}
+
+/// A pipe and not the keeper's socket itself, which could not be opened as `/dev/stdin`.
+fn input(program: &Program) -> io::Result<Stdio> {
+    let is_first = program.role != Role::MpiRank
+        || std::env::var_os("OMPI_COMM_WORLD_RANK").is_some_and(|rank| rank == "0");
+    let Some(job) = program.input.as_ref().filter(|_| is_first) else {
+        return Ok(Stdio::null());
+    };
+    let mut keeper = socket::ask(job, &Ask::TakeInput)?;
+    let (reader, mut writer) = io::pipe()?;
+    std::thread::spawn(move || pass_input_on(&mut keeper, &mut writer));
+    Ok(reader.into())
+}
+
+/// Not `io::copy`, whose `splice` would hold the pipe's lock while it waits for the socket.
+fn pass_input_on(keeper: &mut UnixStream, rank: &mut io::PipeWriter) -> io::Result<()> {
+    let mut bytes = vec![0; 64 << 10];
+    loop {
+        match keeper.read(&mut bytes)? {
+            0 => return Ok(()),
+            length => rank.write_all(&bytes[..length])?,
+        }
+    }
 }
 
 /// Runs in the child, between fork and exec.

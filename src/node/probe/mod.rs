@@ -17,7 +17,7 @@ mod proof;
 mod rdma;
 mod sampler;
 mod tcp;
-mod tcp_info;
+pub mod tcp_info;
 pub mod verbs;
 
 use std::sync::atomic::AtomicBool;

@@ -3,6 +3,7 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::time::Duration;
 
 /// The segments that were sent again, less those that the peer then said it had twice.
 /// Before Linux 4.19 the latter are not counted, and stay zero.
@@ -19,6 +20,13 @@ pub fn resent(socket: BorrowedFd<'_>) -> Option<u64> {
 pub fn mtu_and_segment(socket: BorrowedFd<'_>) -> Option<(usize, usize)> {
     let info = read(socket)?;
     Some((info.tcpi_pmtu as usize, info.tcpi_snd_mss as usize))
+}
+
+/// The time since anything came from the peer.
+pub fn silence(socket: BorrowedFd<'_>) -> Option<Duration> {
+    let info = read(socket)?;
+    let millis = info.tcpi_last_ack_recv.min(info.tcpi_last_data_recv);
+    Some(Duration::from_millis(millis.into()))
 }
 
 /// Grows the receive buffer to hold at least this much. Raising the low-water mark for a moment does that,

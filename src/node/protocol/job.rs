@@ -2,24 +2,31 @@
 
 use std::ffi::OsString;
 use std::fmt;
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::call::{QUICK, SLOW, calls};
+use super::call::{ENDLESS, QUICK, SLOW, calls};
+use super::keeper::{InputPart, JobAt, KeptJob, Live, LogPart, Order, Position, Traffic};
 use super::timing::ABANDONED;
+pub use super::work::{Container, Environment, SetUp, Stream, Work};
+use crate::fabric::NodeId;
 use crate::facts;
 use crate::facts::libraries::{Libraries, Nccl, Verbs};
+use crate::store::job::{self as stored, JobRecord};
 
-/// The agent answers [`Output`] and [`Events`] within this time, even if nothing has happened.
+/// The agent answers [`ReadLog`] and [`PutInput`] within this time, even if nothing has happened.
 pub const LONGEST_POLL: Duration = Duration::from_secs(5);
 /// Time for what a rank leaves running, such as the `tee` or `xz` at the end of its output.
 pub const LINGER: Duration = Duration::from_secs(10);
 /// Gives Open MPI's daemon on each node the path of that node's agent.
 pub const AGENT_VARIABLE: &str = "HOPRING_AGENT";
-
-pub type Environment = Vec<(OsString, OsString)>;
+/// In one of hopring's own variables, the agent that starts the program puts its path in place of this.
+pub const AGENT_PLACEHOLDER: &str = "%agent%";
+/// The first node holds this much of a job's standard input that has not been read.
+pub const HELD_INPUT_BYTES: usize = 64 << 20;
 
 /// The deadline of a call that the agent answers within [`LONGEST_POLL`].
 const POLL: Duration = LONGEST_POLL.saturating_add(ABANDONED);
@@ -27,25 +34,41 @@ const POLL: Duration = LONGEST_POLL.saturating_add(ABANDONED);
 calls! {
     /// The agent answers each of these on a thread of its own.
     JobRequest {
+        Assign => (), QUICK;
         Prepare => Prepared, QUICK;
         Ucx => FoundUcx, SLOW;
         Libfabric => Libraries, SLOW;
         FindNccl => Option<Nccl>, SLOW;
         MpiBuild => String, SLOW;
+
+        Begin => (), QUICK;
         Start => (), QUICK;
-        Output => Option<Vec<Event>>, POLL;
-        Events => Option<Vec<Event>>, POLL;
-        End => Ended, QUICK;
+        Events => Option<Vec<Event>>, ENDLESS;
+        End => Ended, SLOW;
+        Tail => String, QUICK;
+        Conclude => (), QUICK;
+
+        Keep => Vec<String>, SLOW;
+        AwaitStart => Option<Live>, SLOW;
+        Jobs => Vec<KeptJob>, QUICK;
+        ReadLog => LogPart, POLL;
+        PutInput => bool, POLL;
+        Stop => JobRecord, SLOW;
+        Rates => Vec<Option<f64>>, QUICK;
     }
 }
 
-/// Asks what a job needs to know of the node, given the folder that it should run in.
+/// Tells a login's agent what the calls that follow are about. A keeper's agent knows.
 #[derive(Serialize, Deserialize)]
-pub struct Prepare(pub Option<OsString>);
+pub struct Assign(pub Work);
+
+/// Asks what the job needs to know of the node.
+#[derive(Serialize, Deserialize)]
+pub struct Prepare;
 
 /// Asks which UCX this mpirun would use.
 #[derive(Serialize, Deserialize)]
-pub struct Ucx(pub PathBuf, pub Environment);
+pub struct Ucx(pub PathBuf);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FoundUcx {
@@ -64,32 +87,110 @@ impl FoundUcx {
 #[derive(Serialize, Deserialize)]
 pub struct Libfabric;
 
-/// Asks which NCCL this program would load.
+/// Asks which NCCL the job's program would load.
 #[derive(Serialize, Deserialize)]
-pub struct FindNccl {
-    pub program: OsString,
-    pub environment: Environment,
-    pub folder: Option<OsString>,
-}
+pub struct FindNccl;
 
 /// Asks what `ompi_info` says of the build that this mpirun belongs to.
 #[derive(Serialize, Deserialize)]
 pub struct MpiBuild(pub PathBuf);
 
+/// Comes before the first [`Start`].
+#[derive(Serialize, Deserialize)]
+pub struct Begin {
+    /// The ports whose counters are to be read.
+    pub ports: Vec<String>,
+    /// The node's own address and the others', if the job is to be stopped when the routes between them move.
+    pub routes: Option<(Ipv4Addr, Vec<Ipv4Addr>)>,
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Start(pub Program);
 
-/// Fetches some [`Event::Output`], or `None` once the job has ended and all have been fetched.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Output;
-
-/// Fetches the other events likewise. They do not wait behind output that nobody reads.
+/// Waits for some events, or gives `None` once the job has ended and all have been fetched.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Events;
 
 /// Ends every process of the job.
 #[derive(Serialize, Deserialize)]
 pub struct End(pub EndMode);
+
+/// Fetches the end of the output of a job that has no keeper.
+#[derive(Serialize, Deserialize)]
+pub struct Tail;
+
+/// Gives the keeper the job's end, for its record.
+#[derive(Serialize, Deserialize)]
+pub struct Conclude(pub stored::End);
+
+/// Starts a keeper. The reply has what the user should know.
+#[derive(Serialize, Deserialize)]
+pub struct Keep(pub Box<Order>);
+
+/// Waits on the first node until the programs have been started. The reply is `None` if the job has ended.
+#[derive(Serialize, Deserialize)]
+pub struct AwaitStart(pub JobAt);
+
+/// Lists the user's jobs on the node of this name.
+#[derive(Serialize, Deserialize)]
+pub struct Jobs(pub String);
+
+#[derive(Serialize, Deserialize)]
+pub struct ReadLog {
+    pub job: JobAt,
+    pub position: Position,
+    pub reading: Reading,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Reading {
+    /// The reply comes at once.
+    SoFar,
+    /// The reply waits for output.
+    Following,
+    /// The same, and the job waits sooner than its log drop what has not been read.
+    HoldingBack,
+}
+
+/// Gives the job of this name some input. The reply says whether there was room.
+#[derive(Serialize, Deserialize)]
+pub struct PutInput(pub String, pub InputPart);
+
+#[derive(Serialize, Deserialize)]
+pub struct Stop(pub JobAt, pub Ending);
+
+/// Asks how many bits a second each of these ports is sending.
+#[derive(Serialize, Deserialize)]
+pub struct Rates(pub Vec<String>);
+
+/// Why a job is over.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Ending {
+    Finished,
+    Failed {
+        node: NodeId,
+        role: Role,
+        status: u8,
+    },
+    Lost {
+        node: NodeId,
+        cause: String,
+    },
+    /// The user has ended it, as if by this signal.
+    Interrupted(i32),
+    /// The routes between its nodes have moved, so it is to start again with other settings.
+    Rerouted,
+}
+
+impl Ending {
+    pub fn mode(&self) -> EndMode {
+        match self {
+            Self::Finished => EndMode::Linger,
+            Self::Interrupted(libc::SIGINT) => EndMode::Interrupt,
+            _ => EndMode::Terminate,
+        }
+    }
+}
 
 /// What comes before the SIGTERM and SIGKILL that end a job's processes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -105,37 +206,40 @@ pub enum EndMode {
 /// Arguments and variables may hold secrets, so they are kept out of the log.
 impl fmt::Debug for JobRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Prepare(_) => "Prepare",
-            Self::Ucx(_) => "Ucx",
-            Self::Libfabric(_) => "Libfabric",
-            Self::FindNccl(_) => "FindNccl",
-            Self::MpiBuild(_) => "MpiBuild",
-            Self::Start(_) => "Start",
-            Self::Output(_) => "Output",
-            Self::Events(_) => "Events",
-            Self::End(_) => "End",
-        })
+        f.write_str(self.name())
     }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Prepared {
-    /// The path of the agent's binary.
-    pub agent: String,
     /// The user's login shell.
     pub shell: OsString,
     pub has_folder: bool,
+    pub obstacle: Option<Obstacle>,
+    pub lacks_image: bool,
+    /// The node has a GPU, which Docker cannot give to a container.
+    pub lacks_gpu_toolkit: bool,
 }
 
+/// Why a job cannot start on a node.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Obstacle {
+    NoProgram,
+    NotExecutable,
+    Docker(String),
+}
+
+/// The agent that starts it adds the [`Work`].
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Program {
     pub role: Role,
-    /// At least one.
+    /// A rank's are those of the work.
     pub arguments: Vec<OsString>,
     /// Added to the login's. A later value replaces an earlier one.
     pub environment: Environment,
     pub folder: Option<OsString>,
+    /// The name of the job whose keeper has the standard input, if that is for this program.
+    pub input: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -147,12 +251,6 @@ pub enum Role {
     Mpirun,
     /// What mpirun would have started through ssh.
     Daemon,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Stream {
-    Stdout,
-    Stderr,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -168,6 +266,10 @@ pub enum Event {
     SentTcp(u64),
     /// mpirun asks for this to be run on another node.
     RemoteShell { host: String, command: String },
+    /// The job is to be ended on every node.
+    Stop(Ending),
+    /// The node's keeper was killed.
+    KeeperGone,
 }
 
 impl Event {
@@ -179,10 +281,10 @@ impl Event {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ended {
-    /// A process of the job was seen with an RDMA device open.
-    pub opened_rdma: bool,
+    /// `None` if the counters could not be read.
+    pub traffic: Option<Traffic>,
     /// The most TCP segments that the node's MPI ranks can have sent, without those of mpirun's daemons.
     pub ranks_tcp: Option<u64>,
     pub swept: Swept,

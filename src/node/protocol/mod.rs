@@ -1,13 +1,16 @@
 //! What a controller and an agent say to each other: one line of JSON for each message.
 //!
-//! The agent opens with [`greeting`]. After that, each [`Message`] gets one [`Reply`], in any order.
+//! The agent opens with [`greeting`]. After that, each [`Message`] gets one [`Reply`], in any order. A [`Payload`] follows its line.
 
 mod call;
 pub mod calls;
+pub mod copy;
 pub mod job;
+pub mod keeper;
 pub mod probe;
 pub mod stamp;
 mod timing;
+mod work;
 
 use std::io;
 use std::time::Duration;
@@ -23,10 +26,11 @@ use probe::ProbeRequest;
 pub use timing::{ABANDONED, Activity, HEARTBEAT, HEARTBEAT_ID};
 
 /// Goes up with any change to these messages. They are no promise to anyone else.
-const PROTOCOL: u32 = 11;
+const PROTOCOL: u32 = 12;
 pub const GREETING: &str = "hopring-agent";
 /// The longest line that either side reads.
 pub const MAX_MESSAGE_BYTES: usize = 8 << 20;
+const MAX_PAYLOAD_BYTES: usize = 1 << 30;
 /// Where a controller puts its own binary, as `agent-HASH`.
 pub const AGENT_FOLDER: &str = "/var/cache/hopring";
 
@@ -46,7 +50,37 @@ pub struct Message {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Reply {
     pub id: u64,
-    pub result: Result<serde_json::Value, AgentError>,
+    pub result: Result<Body, AgentError>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Body {
+    Json(serde_json::Value),
+    Binary(Payload),
+}
+
+/// Bytes that JSON would make larger and slower. The line has only their number, and reading that makes room for them.
+pub struct Payload(pub Vec<u8>);
+
+impl Serialize for Payload {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.len().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Payload {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match usize::deserialize(deserializer)? {
+            length @ ..=MAX_PAYLOAD_BYTES => Ok(Self(vec![0; length])),
+            _ => Err(serde::de::Error::custom("its payload is past the limit")),
+        }
+    }
+}
+
+impl std::fmt::Debug for Payload {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} bytes", self.0.len())
+    }
 }
 
 /// Why an agent did not do what it was asked. Each reads as a clause about the node.
@@ -99,6 +133,8 @@ pub enum Request {
     /// With the probe's number.
     Probe(u64, ProbeRequest),
     Job(JobRequest),
+    /// A [`copy::CopyRequest`].
+    Copy(Payload),
 }
 
 impl Request {
@@ -107,6 +143,7 @@ impl Request {
             Self::Node(request) => request.deadline(),
             Self::Probe(_, request) => request.deadline(),
             Self::Job(request) => request.deadline(),
+            Self::Copy(_) => call::ENDLESS,
         }
     }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// How often a controller shows that it is alive.
 pub const HEARTBEAT: Duration = Duration::from_secs(2);
-/// A node that hears nothing for this long undoes its transaction, and ends its job.
+/// A node that hears nothing for this long undoes its transaction, and ends any job that has no keeper.
 pub const ABANDONED: Duration = Duration::from_secs(20);
 /// The number of every heartbeat's call.
 pub const HEARTBEAT_ID: u64 = 0;

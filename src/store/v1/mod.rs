@@ -15,4 +15,4 @@ mod topology;
 pub use names::{Checked, position, require};
 pub use run::{Cable, Run};
 pub use state::{Journal, State};
-pub use topology::is_same;
+pub use topology::{StoredTopology, is_same};

@@ -2,9 +2,9 @@
 
 use crate::fabric::{NodeId, Topology};
 use crate::facts::fact::Fact;
-use crate::job::conduct::Ending;
 use crate::job::traffic::{self, JobTransport, Sent, SetUp};
 use crate::node::mpi_job::{BLOCK_BYTES, DONE, REPEATS};
+use crate::node::protocol::job::Ending;
 use crate::record::finding::{Code, Finding};
 
 const LARGEST_PACKET: usize = 4096;
@@ -138,7 +138,7 @@ fn failure(topology: &Topology, trial: &Trial) -> Finding {
         .map(String::from)
         .collect();
     match &trial.ending {
-        Ending::Finished => {}
+        Ending::Finished | Ending::Rerouted => {}
         Ending::Failed { status, .. } => said.push(format!("(exit status {status})")),
         Ending::Lost { node, cause } => {
             said.push(format!(

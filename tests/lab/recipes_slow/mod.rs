@@ -2,6 +2,7 @@
 
 mod proxmox;
 mod rocky;
+mod serving;
 mod spark;
 
 use std::os::unix::fs::{PermissionsExt, symlink};

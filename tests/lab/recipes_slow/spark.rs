@@ -4,14 +4,14 @@ use super::{NO_SPARE_ADDRESSES, Terminal, install, recipe};
 use crate::rig::Lab;
 use crate::support::Ran;
 
-const PAGE: &str = "docs/spark.md";
+pub const PAGE: &str = "docs/spark.md";
 const SPARKS: [&str; 4] = ["spark1", "spark2", "spark3", "spark4"];
 const PORT_0: &str = "[enp1s0f0np0, enP2p1s0f0np0]";
 const PORT_1: &str = "[enp1s0f1np1, enP2p1s0f1np1]";
 const STAND_IN: &str = include_str!("nccl-stand-in.sh");
 
 /// Each port 0 is cabled to the next Spark's port 1.
-fn sparks(layout: &str, count: usize) -> (Lab, Terminal) {
+pub fn sparks(layout: &str, count: usize) -> (Lab, Terminal) {
     let nodes = &SPARKS[..count];
     let file = format!(
         "layout: {layout}\ntransit: routed\nports: {{west: {PORT_1}, east: {PORT_0}}}\nnodes: [{}]",
