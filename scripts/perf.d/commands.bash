@@ -46,3 +46,13 @@ measure_run() {
     user='admin'
     figure "seconds, run -- true / ssh true" 20 run_seconds "login_seconds true"
 }
+
+status_seconds() { seconds "$HOPRING" status lab/topology.yaml; }
+
+measure_status() {
+    boot
+    user='admin'
+    "$HOPRING" run lab/topology.yaml --detach --name idle -- sleep 3600 2>/dev/null
+    figure "seconds, status / ssh true" 20 status_seconds "login_seconds true"
+    "$HOPRING" stop lab/topology.yaml idle >/dev/null
+}
