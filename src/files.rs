@@ -121,6 +121,11 @@ pub fn is_replaced(path: &Path) -> bool {
     matches!(Destination::of(path), Ok(Destination::File(_)))
 }
 
+/// The time since a file was last written.
+pub fn age(path: &Path) -> Option<std::time::Duration> {
+    fs::metadata(path).ok()?.modified().ok()?.elapsed().ok()
+}
+
 pub fn is_stdout(path: &Path) -> bool {
     path == Path::new("-") || same(path, Path::new("/dev/stdout"))
 }

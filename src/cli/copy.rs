@@ -2,14 +2,14 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 
 use super::nodes::{self, Nodes};
 use super::output::Output;
 use crate::cluster::Cluster;
-use crate::copy::origin::Origin;
+use crate::copy::origin::{self, Origin};
 use crate::copy::outcome::Copied;
 use crate::copy::{fetch, image, spread};
 use crate::error::{Context, Error, Exit, Result};
@@ -88,21 +88,25 @@ pub async fn copy(args: CopyArgs, out: &Output) -> Result<Exit> {
     };
 
     let origin = Origin::parse(&topology, source)?;
-    let place = place(&topology, &origin, dest)?;
+    refuse_a_node_in(&topology, dest)?;
+    let mut file_name = None;
+    if dest.as_bytes().ends_with(b"/") || origin::name_in(dest.as_ref()).is_none() {
+        file_name.clone_from(&origin.name);
+    }
     let (cluster, nodes) = connect(topology, named, origin.node, out).await?;
     let order = spread::Order {
         origin: &origin.on_this_node(&cluster).await,
-        place: place.as_os_str(),
+        place: dest,
+        file_name: file_name.as_deref(),
         nodes: &nodes,
         doubts_all: args.common.checksum,
     };
-    let copied = spread::spread(&cluster, &order).await?;
+    let (place, copied) = spread::spread(&cluster, &order).await?;
     let is = format!("{} is on", place.display());
     Ok(report("copy", &copied, &is, out))
 }
 
-/// A file from here is copied into a DEST that ends in a slash.
-fn place(topology: &Topology, origin: &Origin, dest: &OsString) -> Result<PathBuf> {
+fn refuse_a_node_in(topology: &Topology, dest: &OsString) -> Result<()> {
     let text = dest.to_string_lossy();
     if let Some((name, path)) = text.split_once(':')
         && topology.position(name).is_some()
@@ -111,12 +115,7 @@ fn place(topology: &Topology, origin: &Origin, dest: &OsString) -> Result<PathBu
             "DEST is one path for all the nodes. Write {path} --nodes {name}."
         )));
     }
-    let mut place = PathBuf::from(dest);
-    let source = Path::new(&origin.path);
-    if dest.as_bytes().ends_with(b"/") && origin.node.is_none() && source.is_file() {
-        place.extend(source.file_name());
-    }
-    Ok(place)
+    Ok(())
 }
 
 /// Connects the targets and the source, and returns the targets.

@@ -9,9 +9,9 @@ use crate::cluster::Cluster;
 use crate::error::{Exit, Result};
 use crate::fabric;
 use crate::job::console::{Console, Parting};
+use crate::job::listing::{self, Listed};
 use crate::job::logins::Logins;
-use crate::job::{listing, verdict};
-use crate::node::protocol::job::Ending;
+use crate::job::verdict::{self, Records};
 use crate::output::terminal;
 use crate::text::printable;
 
@@ -61,16 +61,25 @@ pub async fn stop(args: Named, out: &Output) -> Result<Exit> {
         is_json: out.is_json(),
         say: &|line| out.note(&printable(line)),
     };
-    let logins = Logins::new(&cluster, &job.record);
-    let answers = logins.stop(&Ending::Interrupted(libc::SIGTERM)).await;
-    let records = console.confirmed(&logins, answers)?;
+    // Controllers that use different nodes may have chosen the same name.
+    let mut namesakes = listing
+        .jobs
+        .iter()
+        .filter(|other| other.record.name == args.name);
+    namesakes.next();
+    let mut is_confirmed = true;
+    for other in namesakes {
+        is_confirmed &=
+            stop_one(&cluster, other, &console).await?.len() == other.record.nodes.len();
+    }
+    let records = stop_one(&cluster, job, &console).await?;
     let end = verdict::of_records(&job.record, &records);
     for line in end.lines.iter().filter(|line| line.starts_with("warning:")) {
         (console.say)(line);
     }
 
     let name = &args.name;
-    let is_confirmed = records.len() == job.record.nodes.len();
+    is_confirmed &= records.len() == job.record.nodes.len();
     let sentence = if !is_confirmed {
         let file = args.file.display();
         format!(
@@ -88,4 +97,10 @@ pub async fn stop(args: Named, out: &Output) -> Result<Exit> {
     } else {
         Exit::CouldNotRun
     })
+}
+
+async fn stop_one(cluster: &Cluster, job: &Listed, console: &Console<'_>) -> Result<Records> {
+    let logins = Logins::new(cluster, &job.record);
+    let answers = logins.stop(&job.ending(cluster)).await;
+    console.confirmed(&logins, answers)
 }

@@ -1,6 +1,6 @@
 //! Copies a file or folder from each node to the controller, over ssh.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::time::Instant;
 
@@ -8,16 +8,18 @@ use futures_util::future::join_all;
 
 use super::machine::Machine;
 use super::outcome::{self, Copied, NodeCopy};
-use super::steps;
+use super::{known, origin, steps};
 use crate::cluster::Cluster;
 use crate::fabric::NodeId;
 use crate::node::copy::target::Lack;
-use crate::node::protocol::copy::{Begin, Hashes, Lacking, Offer, Queue, Scan, Take, Unsent};
+use crate::node::protocol::copy::{Begin, Hashes, Lacking, Offer, Queue, Role, Scan, Take, Unsent};
 use crate::progress::Progress;
 use crate::ssh::remote::{Answer, NodeError};
 
 /// How often blocks are asked for before a file is given up.
 const ROUNDS: usize = 3;
+/// No node has this for its host.
+const HERE: &str = "";
 
 pub struct Order<'a> {
     pub path: &'a OsStr,
@@ -33,6 +35,8 @@ struct Fetch<'a> {
     lack: Lack,
     copy: NodeCopy,
     warnings: Vec<String>,
+    place: OsString,
+    is_worth_knowing: bool,
 }
 
 pub async fn fetch(cluster: &Cluster, nodes: &[NodeId], order: &Order<'_>) -> Copied {
@@ -70,27 +74,33 @@ async fn begin<'a>(cluster: &'a Cluster, node: NodeId, order: &Order<'_>) -> Ans
     }
 
     let mut place = order.folder.join(name);
-    if let Some(last) = Path::new(order.path)
-        .file_name()
-        .filter(|last| *last != "~")
-    {
-        place.push(last);
-    }
-    let offer = Offer {
+    place.extend(origin::name_in(order.path.as_ref()));
+    let place = place.into_os_string();
+    let is_worth_knowing = known::is_worth_keeping(&scanned.manifest);
+    let mut offer = Offer {
         manifest: scanned.manifest,
-        place: place.into(),
-        node: name.into(),
-        doubts_all: order.doubts_all,
+        place: place.clone(),
+        role: Role::Fetching,
+        known: Vec::new(),
     };
+    if !order.doubts_all {
+        offer.known = known::read(HERE, &place);
+    }
     let doubts = target.ask(offer).await?;
     let hashes = source.ask(Hashes(doubts)).await?;
-    let lack = target.ask(Begin(hashes)).await?;
+    let pass = fastrand::u64(..);
+    let lack = target
+        .ask(Begin { pass, hashes })
+        .await?
+        .unwrap_or_default();
     Ok(Fetch {
         source,
         target,
         lack,
         copy,
         warnings,
+        place,
+        is_worth_knowing,
     })
 }
 
@@ -113,6 +123,9 @@ async fn carry(begun: &Answer<Fetch<'_>>) -> Answer<NodeCopy> {
         blocks = lack.blocks;
     }
     let unsent = source.ask(Unsent).await?;
-    steps::finish(target, &unsent, None).await?;
+    let pairs = steps::finish(target, &unsent, None).await?;
+    if fetch.is_worth_knowing {
+        known::keep(HERE, &fetch.place, &pairs);
+    }
     Ok(copy)
 }

@@ -34,6 +34,13 @@ pub async fn copy(
     let ids: Ids = nodes.iter().copied().zip(answers).collect();
     let (holder, id) = choose_source(cluster, image, from, &ids).await?;
 
+    // Docker would save every tag of a name that has none.
+    let last_part = image.rsplit('/').next().unwrap_or(image);
+    let mut image = image.to_owned();
+    if !last_part.contains([':', '@']) && !id.starts_with(&format!("sha256:{image}")) {
+        image += ":latest";
+    }
+
     let mut copies = Vec::new();
     let mut lacking = Vec::new();
     for (node, answer) in ids {
@@ -50,7 +57,7 @@ pub async fn copy(
     if !lacking.is_empty() {
         let hash = blake3::hash(id.as_bytes()).to_hex();
         let file = OsString::from(format!("{FOLDER}/image-{}.tar", &hash[..16]));
-        copies.extend(send(cluster, image, holder, &file, &lacking).await?);
+        copies.extend(send(cluster, &image, holder, &file, &lacking).await?);
     }
     copies.sort_by_key(|copy| cluster.topology.position(&copy.name));
     Ok(Copied::new(copies, Vec::new(), start.elapsed()))
@@ -119,14 +126,18 @@ async fn send(
     let origin = Origin {
         node: holder,
         path: file.into(),
+        name: None,
     };
     let order = Order {
         origin: &origin,
         place: file,
+        file_name: None,
         nodes,
         doubts_all: true,
     };
-    let mut copies = spread::spread(cluster, &order).await.map(|all| all.nodes);
+    let mut copies = spread::spread(cluster, &order)
+        .await
+        .map(|(_, all)| all.nodes);
     if let Ok(copies) = &mut copies {
         let loading = Progress::start("Loading the image", copies.len());
         let loads = nodes.iter().zip(copies);
@@ -151,6 +162,7 @@ async fn load(cluster: &Cluster, node: NodeId, image: &str, file: &OsStr, copy: 
 async fn load_and_check(cluster: &Cluster, node: NodeId, image: &str, file: &OsStr) -> Answer<()> {
     let machine = Machine::Node(cluster.remote(node)?);
     machine.ask(LoadImage(file.into())).await?;
+    // Its id may differ from the source's, as each of Docker's two image stores has ids of its own.
     if machine.ask(ImageId(image.into())).await?.is_none() {
         let cause =
             format!("Docker has loaded it, but does not know it as {image}. Name it by a tag");

@@ -6,6 +6,7 @@
 
 pub mod fetch;
 pub mod image;
+mod known;
 mod machine;
 pub mod origin;
 pub mod outcome;

@@ -16,6 +16,8 @@ pub struct Origin {
     /// `None` is the controller, where the path is absolute.
     pub node: Option<NodeId>,
     pub path: OsString,
+    /// The last part of the path as it was typed, which for a link is not that of `path`.
+    pub name: Option<OsString>,
 }
 
 impl Origin {
@@ -39,15 +41,17 @@ impl Origin {
         }
         Ok(Self {
             node: Some(node),
+            name: name_in(path.as_ref()),
             path: path.into(),
         })
     }
 
     pub fn here(path: &Path) -> Result<Self> {
         match path.canonicalize() {
-            Ok(path) => Ok(Self {
+            Ok(real) => Ok(Self {
                 node: None,
-                path: path.into(),
+                name: name_in(path),
+                path: real.into(),
             }),
             Err(cause) => Err(Error::bad_input(format!("{}: {cause}.", path.display()))),
         }
@@ -69,4 +73,12 @@ impl Origin {
         }
         self
     }
+}
+
+/// `None` for `.`, `..` and `~`.
+pub fn name_in(path: &Path) -> Option<OsString> {
+    if path == Path::new("~") {
+        return None;
+    }
+    path.file_name().map(OsStr::to_owned)
 }

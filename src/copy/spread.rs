@@ -2,20 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use super::machine::Machine;
 use super::origin::Origin;
 use super::outcome::{self, Copied};
 use super::round::{Round, Trouble};
-use super::steps;
 use super::targets::Targets;
 use super::trees::{self, Avoided, Tree};
+use super::{known, steps};
 use crate::cluster::Cluster;
 use crate::error::{Context, Error, Result};
 use crate::fabric::NodeId;
+use crate::node::copy::scan::Scanned;
 use crate::node::peer::Key;
-use crate::node::protocol::copy::{Queue, Scan, Serve, Unsent};
+use crate::node::protocol::copy::{Offer, Queue, Role, Scan, Serve, Unsent};
 use crate::progress::Progress;
 
 /// The copy is given up after so many rounds in a row that have brought nothing.
@@ -25,6 +27,8 @@ pub struct Order<'a> {
     pub origin: &'a Origin,
     /// The path of the copy on each node.
     pub place: &'a OsStr,
+    /// The name that a file is given inside `place`, where that is typed as a folder.
+    pub file_name: Option<&'a OsStr>,
     pub nodes: &'a [NodeId],
     pub doubts_all: bool,
 }
@@ -43,8 +47,8 @@ struct Spread<'a> {
     key: Key,
 }
 
-/// It is an error only if the source cannot be read. A node that fails is in the result.
-pub async fn spread(cluster: &Cluster, order: &Order<'_>) -> Result<Copied> {
+/// Returns the path of the copy too. It is an error only if the source cannot be read. A node that fails is in the result.
+pub async fn spread(cluster: &Cluster, order: &Order<'_>) -> Result<(PathBuf, Copied)> {
     let start = Instant::now();
     let origin_node = order.origin.node;
     let source = origin_node.map_or("the source", |node| cluster.name(node));
@@ -57,39 +61,91 @@ pub async fn spread(cluster: &Cluster, order: &Order<'_>) -> Result<Copied> {
     let scanned = scanned.map_err(|cause| Error::bad_input(format!("{source}: {cause}.")))?;
     drop(listing);
 
-    let mut targets = Targets::new(cluster, order.nodes, &scanned);
-    let offered = targets.offer(&origin, &scanned, order.place, order.doubts_all);
-    offered.await.context(source)?;
-
-    let mut machines = BTreeMap::new();
-    for &node in order.nodes.iter().chain(&origin_node) {
-        machines.extend(cluster.remote(node).map(|own| (node, Machine::Node(own))));
+    let mut place = PathBuf::from(order.place);
+    if !scanned.manifest.is_folder() {
+        place.extend(order.file_name);
     }
-    let mut spread = Spread {
-        cluster,
-        targets,
-        machines,
-        origin,
-        origin_node,
-        holders: origin_node.into_iter().collect(),
-        avoided: Avoided::default(),
-        key: Key::new().context("making the copy's key")?,
-    };
-    spread.avoid_cables_without_carrier();
-    spread.send().await;
-    let copies = spread.targets.into_copies();
+    let place = place.as_os_str();
+    let mut copies = BTreeMap::new();
+    let mut nodes = order.nodes.to_vec();
+    // Of nodes that share a disk, one writes. The next pass has the others see for themselves that the copy is there.
+    let mut written: Vec<u64> = Vec::new();
+    while !nodes.is_empty() {
+        let mut targets = Targets::new(cluster, &nodes, &scanned);
+        let offered = targets.offer(&origin, |node| {
+            let mut offer = offer(cluster, order, node, &scanned, place);
+            offer.known.extend(&written);
+            offer
+        });
+        offered.await.context(source)?;
+        let mut spread = Spread::new(cluster, order, targets, origin.clone())?;
+        spread.send().await;
+
+        for (node, pairs) in &spread.targets.known {
+            if known::is_worth_keeping(&scanned.manifest) {
+                known::keep(&cluster.topology.nodes[*node].host, place, pairs);
+            }
+            written.extend(pairs);
+        }
+        nodes.clone_from(&spread.targets.sharing);
+        copies.extend(spread.targets.into_copies());
+    }
     let warnings = outcome::warnings(&scanned);
-    Ok(Copied::new(copies, warnings, start.elapsed()))
+    let copied = Copied::new(copies.into_values().collect(), warnings, start.elapsed());
+    Ok((place.into(), copied))
 }
 
-impl Spread<'_> {
-    fn avoid_cables_without_carrier(&mut self) {
-        let fabric = &self.cluster.topology.fabric;
+fn offer(
+    cluster: &Cluster,
+    order: &Order,
+    node: NodeId,
+    scanned: &Scanned,
+    place: &OsStr,
+) -> Offer {
+    let mut offer = Offer {
+        manifest: scanned.manifest.clone(),
+        place: place.into(),
+        role: Role::Target,
+        known: Vec::new(),
+    };
+    if order.origin.node == Some(node) {
+        offer.role = Role::TargetAndSource;
+    }
+    if !order.doubts_all {
+        offer.known = known::read(&cluster.topology.nodes[node].host, place);
+    }
+    offer
+}
+
+impl<'a> Spread<'a> {
+    fn new(
+        cluster: &'a Cluster,
+        order: &Order,
+        targets: Targets<'a>,
+        origin: Machine<'a>,
+    ) -> Result<Self> {
+        let origin_node = order.origin.node;
+        let mut machines = BTreeMap::new();
+        for &node in order.nodes.iter().chain(&origin_node) {
+            machines.extend(cluster.remote(node).map(|own| (node, Machine::Node(own))));
+        }
+        let mut avoided = Avoided::default();
+        let fabric = &cluster.topology.fabric;
         for port in fabric.ports() {
-            if self.cluster.has_carrier(port) == Some(false) {
-                self.avoided.cables.insert(fabric.cable_at(port));
+            if cluster.has_carrier(port) == Some(false) {
+                avoided.cables.insert(fabric.cable_at(port));
             }
         }
+        Ok(Self {
+            cluster,
+            targets,
+            machines,
+            origin,
+            origin_node,
+            holders: origin_node.into_iter().collect(),
+            avoided,
+            key: Key::new().context("making the copy's key")?,
+        })
     }
 
     async fn send(&mut self) {
@@ -103,9 +159,9 @@ impl Spread<'_> {
             self.add_holders(whole).await;
             let before = self.targets.count_lacking();
             let Some(root) = self.choose_root() else {
-                // A path that has failed once is better than none.
+                // A path that has failed once is better than none, but one more try will do.
                 self.avoided.paths.clear();
-                fruitless += 1;
+                fruitless += FRUITLESS_ROUNDS - 1;
                 continue;
             };
             let has_flowed = self.run_round(root, &bar).await;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::machine::Machine;
+use crate::node::copy::target::Finished;
 use crate::node::protocol::copy::{Finish, Written};
 use crate::progress::Progress;
 use crate::ssh::remote::{Answer, NodeError};
@@ -33,12 +34,17 @@ pub async fn showing_progress<T>(
     work.await
 }
 
-/// Puts a target's whole files in their places. It is an error if any other is left. The cause is then among those
+/// Puts a target's whole files in their places, and returns what is then [`super::known`].
+/// It is an error if any other is left. The cause is then among those
 /// of the source's `unsent` files, or else that of a `broken` path.
-pub async fn finish(target: &Machine<'_>, unsent: &[String], broken: Option<&str>) -> Answer<()> {
-    let unfinished = target.ask(Finish).await?;
+pub async fn finish(
+    target: &Machine<'_>,
+    unsent: &[String],
+    broken: Option<&str>,
+) -> Answer<Vec<u64>> {
+    let Finished { unfinished, known } = target.ask(Finish).await?;
     if unfinished == 0 {
-        return Ok(());
+        return Ok(known);
     }
     let mut why = list(unsent, 3);
     if unsent.is_empty() {

@@ -1,7 +1,6 @@
 //! The nodes that a copy is for, and how far each has got.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
 
 use futures_util::future::join_all;
 
@@ -25,6 +24,10 @@ pub struct Targets<'a> {
     copies: BTreeMap<NodeId, NodeCopy>,
     /// Why the last path to each has failed.
     causes: BTreeMap<NodeId, String>,
+    /// Those that share their disk with another, which writes for them.
+    pub sharing: Vec<NodeId>,
+    /// What is [`super::known`] of each that has finished.
+    pub known: BTreeMap<NodeId, Vec<u64>>,
 }
 
 impl<'a> Targets<'a> {
@@ -38,6 +41,8 @@ impl<'a> Targets<'a> {
             lacks: BTreeMap::new(),
             copies,
             causes: BTreeMap::new(),
+            sharing: Vec::new(),
+            known: BTreeMap::new(),
         }
     }
 
@@ -49,21 +54,13 @@ impl<'a> Targets<'a> {
     pub async fn offer(
         &mut self,
         source: &Machine<'_>,
-        scanned: &Scanned,
-        place: &OsStr,
-        doubts_all: bool,
+        offer_for: impl Fn(NodeId) -> Offer,
     ) -> Answer<()> {
         let _progress = Progress::start("Comparing the files", 1);
         let nodes: Vec<NodeId> = self.copies.keys().copied().collect();
         let mut offers = Vec::new();
         for &node in &nodes {
-            let offer = Offer {
-                manifest: scanned.manifest.clone(),
-                place: place.into(),
-                node: self.cluster.name(node).into(),
-                doubts_all,
-            };
-            offers.push(self.ask(node, offer));
+            offers.push(self.ask(node, offer_for(node)));
         }
         let mut doubts = BTreeMap::new();
         for (node, answer) in nodes.into_iter().zip(join_all(offers).await) {
@@ -75,14 +72,20 @@ impl<'a> Targets<'a> {
 
         let all: BTreeSet<usize> = doubts.values().flatten().copied().collect();
         let hashes = source.ask(Hashes(all.into_iter().collect())).await?;
+        let pass = fastrand::u64(..);
         let mut beginnings = Vec::new();
         for (&node, entries) in &doubts {
             let own = entries
                 .iter()
                 .filter_map(|entry| Some((*entry, hashes.get(entry)?.clone())));
-            beginnings.push(self.ask(node, Begin(own.collect())));
+            let hashes = own.collect();
+            beginnings.push(self.ask(node, Begin { pass, hashes }));
         }
         for (node, answer) in doubts.into_keys().zip(join_all(beginnings).await) {
+            let Some(answer) = answer.transpose() else {
+                self.sharing.push(node);
+                continue;
+            };
             if let Ok(lack) = &answer {
                 self.copy_of(node).sent_bytes = lack.bytes;
             }
@@ -167,19 +170,20 @@ impl<'a> Targets<'a> {
         let outcomes = join_all(nodes.iter().map(|node| self.finish_one(*node, unsent))).await;
         for (&node, outcome) in nodes.iter().zip(outcomes) {
             self.lacks.remove(&node);
-            if let Err(cause) = outcome {
-                self.fail(node, cause);
+            match outcome {
+                Ok(pairs) => drop(self.known.insert(node, pairs)),
+                Err(cause) => self.fail(node, cause),
             }
         }
     }
 
-    async fn finish_one(&self, node: NodeId, unsent: &[String]) -> Answer<()> {
+    async fn finish_one(&self, node: NodeId, unsent: &[String]) -> Answer<Vec<u64>> {
         let machine = Machine::Node(self.cluster.remote(node)?);
         let cause = self.causes.get(&node).map(String::as_str);
         steps::finish(&machine, unsent, cause).await
     }
 
-    pub fn into_copies(self) -> Vec<NodeCopy> {
-        self.copies.into_values().collect()
+    pub fn into_copies(self) -> BTreeMap<NodeId, NodeCopy> {
+        self.copies
     }
 }

@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
@@ -12,11 +13,12 @@ use tokio::time::timeout;
 
 use super::follow::{Follower, Output};
 use super::logins::{Logins, Stopped};
+use super::verdict::Records;
 use super::{input, marked, verdict};
 use crate::cluster::Cluster;
 use crate::error::{Context, Error, Exit, Result};
 use crate::node::protocol::job::{Ending, Reading};
-use crate::store::job::{End, JobRecord};
+use crate::store::job::End;
 use crate::text::printable;
 
 /// How many chunks of output may wait for a slow reader.
@@ -94,6 +96,7 @@ impl Console<'_> {
     ) -> Result<Parting> {
         let (output, printed) = self.start_printing(logins.cluster);
         let mut printed = pin!(printed);
+        let is_typed = io::stdin().is_terminal();
         let follower = Follower::new(logins, output, self.say);
         let mut following = Box::pin(follower.follow(follower.at_start(), Reading::HoldingBack));
         let signal = tokio::select! {
@@ -102,16 +105,28 @@ impl Console<'_> {
             signal = signals.next() => Some(signal),
             failure = &mut printed => Some(self.signal_for(failure.unwrap_or(Ok(())))),
         };
-        let mut records = Vec::new();
+        let mut records = Records::new();
         match signal {
             None => {}
             Some(signal @ (libc::SIGINT | libc::SIGPIPE)) => {
                 let ending = Ending::Interrupted(signal);
                 let stopping = logins.stop(&ending);
                 let answers = stop_while_following(stopping, following.as_mut(), signals).await;
-                records = self.confirmed(logins, answers)?;
+                match self.confirmed(logins, answers) {
+                    Ok(confirmed) => records = confirmed,
+                    Err(error) => {
+                        (self.say)(&format!("error: {error}"));
+                        return Ok(Parting::Left(error.exit as u8));
+                    }
+                }
             }
-            Some(signal) => return Ok(Parting::Left(128 + signal as u8)),
+            Some(signal) => {
+                // Nobody will type any more.
+                if has_input && is_typed {
+                    let _ = timeout(LAST_OUTPUT_TIMEOUT, input::end(logins)).await;
+                }
+                return Ok(Parting::Left(128 + signal as u8));
+            }
         }
         drop(following);
         records.extend(follower.records());
@@ -138,9 +153,10 @@ impl Console<'_> {
     }
 
     async fn forward_input(&self, logins: &Logins<'_>, has_input: bool) {
+        let is_typed = io::stdin().is_terminal();
         if has_input
-            && let Err(error) = input::forward(logins, input::OnLoss::Wait).await
-            && !io::stdin().is_terminal()
+            && let Err(error) = input::forward(logins, input::Mode::Attached, self.say).await
+            && !is_typed
         {
             (self.say)(&format!(
                 "warning: standard input cannot be read, so the job gets no more of it: {error}."
@@ -149,8 +165,8 @@ impl Console<'_> {
         std::future::pending().await
     }
 
-    /// A reader that has had enough, as `head` has, ends the job. A connection or a terminal that has gone takes
-    /// standard error with it, and must not.
+    /// A reader that has had enough, as `head` has, ends the job. A connection or a terminal that has gone must not.
+    /// That leaves neither standard error nor a terminal.
     fn signal_for(&self, printed: io::Result<()>) -> i32 {
         let stderr = io::stderr();
         let mut watched = [PollFd::new(stderr.as_fd(), PollFlags::empty())];
@@ -162,17 +178,17 @@ impl Console<'_> {
                 ));
                 libc::SIGHUP
             }
-            _ if is_stderr_gone => libc::SIGHUP,
+            _ if is_stderr_gone && std::fs::File::open("/dev/tty").is_err() => libc::SIGHUP,
             _ => libc::SIGPIPE,
         }
     }
 
     /// The records of the nodes on which the job has been stopped. It is an error if there is none.
-    pub fn confirmed(&self, logins: &Logins, answers: Stopped) -> Result<Vec<JobRecord>> {
-        let mut records = Vec::new();
+    pub fn confirmed(&self, logins: &Logins, answers: Stopped) -> Result<Records> {
+        let mut records = Records::new();
         for (node, answer) in answers {
             match answer {
-                Ok(record) => records.push(record),
+                Ok(record) => drop(records.insert(logins.cluster.name(node).into(), record)),
                 Err(cause) => (self.say)(&format!(
                     "warning: {} did not confirm the job's end: {cause}.",
                     logins.cluster.name(node)
@@ -214,12 +230,19 @@ async fn stop_while_following(
 pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
+    /// `None` where it is ignored, as under nohup.
+    hangup: Option<Signal>,
 }
 
 impl Signals {
     pub fn listen() -> Result<Self> {
         let doing = "listening for signals";
+        let mut hangup = None;
+        if !is_ignored(libc::SIGHUP) {
+            hangup = Some(signal(SignalKind::hangup()).context(doing)?);
+        }
         Ok(Self {
+            hangup,
             interrupt: signal(SignalKind::interrupt()).context(doing)?,
             terminate: signal(SignalKind::terminate()).context(doing)?,
         })
@@ -230,6 +253,14 @@ impl Signals {
         tokio::select! {
             _ = self.interrupt.recv() => libc::SIGINT,
             _ = self.terminate.recv() => libc::SIGTERM,
+            Some(_) = OptionFuture::from(self.hangup.as_mut().map(Signal::recv)) => libc::SIGHUP,
         }
     }
+}
+
+fn is_ignored(signal: i32) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let mask = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    mask.is_some_and(|mask| mask & (1 << (signal - 1)) != 0)
 }

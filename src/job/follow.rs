@@ -1,7 +1,7 @@
 //! Reads a job's logs from all its nodes, and waits for its end.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -9,9 +9,10 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep};
 
 use super::logins::Logins;
+use super::verdict::{self, Records};
 use crate::fabric::NodeId;
 use crate::node::protocol::job::{Ending, Jobs, ReadLog, Reading};
-use crate::node::protocol::keeper::{Chunk, LogPart, Position};
+use crate::node::protocol::keeper::{Chunk, Exit, LogPart, Position};
 use crate::ssh::remote::{Answer, NodeError};
 use crate::store::job::JobRecord;
 
@@ -26,7 +27,8 @@ pub struct Follower<'a> {
     output: Output,
     say: &'a dyn Fn(&str),
     /// The record of each node on which the job is over.
-    records: RefCell<Vec<JobRecord>>,
+    records: RefCell<Records>,
+    exits: RefCell<BTreeMap<NodeId, Exit>>,
     /// Some node's output could not all be read.
     has_gaps: Cell<bool>,
 }
@@ -53,6 +55,7 @@ impl<'a> Follower<'a> {
             output,
             say,
             records: RefCell::default(),
+            exits: RefCell::default(),
             has_gaps: Cell::new(false),
         }
     }
@@ -63,7 +66,7 @@ impl<'a> Follower<'a> {
         nodes.map(|&node| Cursor { node, position }).collect()
     }
 
-    pub fn records(&self) -> Vec<JobRecord> {
+    pub fn records(&self) -> Records {
         self.records.borrow().clone()
     }
 
@@ -150,16 +153,21 @@ impl<'a> Follower<'a> {
             for chunk in part.chunks {
                 let _ = self.output.send((node, chunk)).await;
             }
+            if let Some(exit) = part.exit {
+                self.note_exit(node, exit).await;
+            }
             let Some(record) = part.last else {
                 last_kept = Instant::now();
                 continue;
             };
             if record.end.is_some() {
-                return self.records.borrow_mut().push(record);
+                return self.keep(node, record);
             }
             if !record.restart {
                 // Its keeper was killed, and may have left processes.
-                let _ = self.logins.stop_on(node, &lost(node)).await;
+                if self.logins.stop_on(node, &lost(node)).await.is_ok() {
+                    self.keep(node, record);
+                }
                 return;
             }
             if self.is_over() || last_kept.elapsed() > BOOT_TIMEOUT {
@@ -169,8 +177,25 @@ impl<'a> Follower<'a> {
         }
     }
 
+    fn keep(&self, node: NodeId, record: JobRecord) {
+        let name = self.logins.cluster.name(node);
+        self.records.borrow_mut().insert(name.into(), record);
+    }
+
+    /// Ends a job that is over by its nodes' own word, and whose conductor has not ended it for some seconds.
+    async fn note_exit(&self, node: NodeId, exit: Exit) {
+        self.exits.borrow_mut().insert(node, exit);
+        let ending = verdict::ending_of(self.logins.record, &self.exits.borrow());
+        if let Some(ending) = ending {
+            self.logins.stop(&ending).await;
+        }
+    }
+
     fn is_over(&self) -> bool {
-        !self.records.borrow().is_empty()
+        self.records
+            .borrow()
+            .values()
+            .any(|record| record.end.is_some())
     }
 
     /// Logs in again, for as long as the job runs. Returns whether that has worked.

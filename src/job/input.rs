@@ -17,49 +17,63 @@ use crate::node::protocol::keeper::InputPart;
 const PART_BYTES: usize = 1 << 20;
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
-/// What to do when the login to the first node is lost.
+/// A pipe may be one that the controller has only inherited, and that stays idle for good.
+const FIRST_PART_TIMEOUT: Duration = Duration::from_secs(1);
+
 #[derive(Clone, Copy, PartialEq)]
-pub enum OnLoss {
-    /// Whoever follows the job logs in again.
-    Wait,
-    Fail,
+pub enum Mode {
+    /// Whoever follows the job logs in again if the first node is lost.
+    Attached,
+    Detached,
 }
 
-/// Whether standard input is the job's. A terminal is only while `run` is in its foreground. A job that is detached
-/// gets only what is there already: a file, or a pipe that has something in it.
+/// Whether standard input is the job's. A terminal is only while `run` stays in its foreground.
 pub fn is_for_the_job(is_detached: bool) -> bool {
     let stdin = io::stdin();
-    if stdin.is_terminal() {
-        return !is_detached && tcgetpgrp(stdin.as_fd()) == Ok(getpgrp());
-    }
-    let mut watched = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];
-    !is_detached || poll(&mut watched, PollTimeout::ZERO) == Ok(1)
+    !stdin.is_terminal() || (!is_detached && tcgetpgrp(stdin.as_fd()) == Ok(getpgrp()))
+}
+
+/// Tells the first node that there is no more.
+pub async fn end(logins: &Logins<'_>) -> io::Result<()> {
+    put(logins, Mode::Detached, 0, Vec::new()).await
 }
 
 /// Returns once the first node has all of the input, or that cannot be read any further.
-pub async fn forward(logins: &Logins<'_>, on_loss: OnLoss) -> io::Result<()> {
+pub async fn forward(logins: &Logins<'_>, mode: Mode, say: &dyn Fn(&str)) -> io::Result<()> {
     let (sender, mut parts) = mpsc::channel(1);
     // Not through `Stdin`, whose buffer is small. On a thread, as a read cannot be cancelled.
     let stdin = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     std::thread::spawn(move || read_all(stdin, &sender));
+    let mut next = match mode {
+        Mode::Attached => Ok(parts.recv().await),
+        Mode::Detached => tokio::time::timeout(FIRST_PART_TIMEOUT, parts.recv()).await,
+    };
+    if next.is_err() {
+        say("warning: nothing has come on standard input, so the job has none.");
+        return end(logins).await;
+    }
     let mut offset = 0;
-    while let Some(bytes) = parts.recv().await {
-        let part = InputPart {
-            offset,
-            bytes: bytes?,
-        };
-        loop {
-            let call = PutInput(logins.name().into(), part.clone());
-            match logins.ask(logins.nodes[0], call).await {
-                Ok(true) => break,
-                Ok(false) => {}
-                Err(_) if on_loss == OnLoss::Wait => tokio::time::sleep(RETRY_INTERVAL).await,
-                Err(cause) => return Err(io::Error::other(cause)),
-            }
-        }
-        offset += part.bytes.len() as u64;
+    while let Ok(Some(bytes)) = next {
+        let bytes = bytes?;
+        let length = bytes.len() as u64;
+        put(logins, mode, offset, bytes).await?;
+        offset += length;
+        next = Ok(parts.recv().await);
     }
     Ok(())
+}
+
+async fn put(logins: &Logins<'_>, mode: Mode, offset: u64, bytes: Vec<u8>) -> io::Result<()> {
+    let part = InputPart { offset, bytes };
+    loop {
+        let call = PutInput(logins.name().into(), part.clone());
+        match logins.ask(logins.nodes[0], call).await {
+            Ok(true) => return Ok(()),
+            Ok(false) => {}
+            Err(_) if mode == Mode::Attached => tokio::time::sleep(RETRY_INTERVAL).await,
+            Err(cause) => return Err(io::Error::other(cause)),
+        }
+    }
 }
 
 fn read_all(mut stdin: File, parts: &mpsc::Sender<io::Result<Vec<u8>>>) {

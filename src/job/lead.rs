@@ -150,7 +150,7 @@ impl Leader<'_> {
             .topology
             .names(self.switchboard.absent(&self.job.nodes));
         format!(
-            "nothing is heard from {} over the fabric",
+            "no call has come from the job's keeper on {}",
             absent.join(", ")
         )
     }

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use futures_util::future::join_all;
 
 use super::traffic::{self, JobTransport, Sent};
-use super::verdict;
+use super::verdict::{self, Records};
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::fabric::NodeId;
-use crate::node::protocol::job::Jobs;
+use crate::node::protocol::job::{Ending, Jobs};
 use crate::node::protocol::keeper::{KeptJob, Live};
 use crate::ssh::remote::Answer;
 use crate::store::job::{End, JobRecord, State};
@@ -20,7 +20,7 @@ pub struct Listed {
     pub record: JobRecord,
     /// What each keeper says that is still there, by its node's name.
     pub keepers: BTreeMap<String, Live>,
-    ended: Vec<JobRecord>,
+    ended: Records,
 }
 
 pub struct Listing {
@@ -43,11 +43,11 @@ pub async fn read(cluster: &Cluster) -> Listing {
             let job = jobs.entry(record.id.clone()).or_insert_with(|| Listed {
                 record: record.clone(),
                 keepers: BTreeMap::new(),
-                ended: Vec::new(),
+                ended: Records::new(),
             });
             match live {
                 Some(live) => drop(job.keepers.insert(cluster.name(node).into(), live)),
-                None => job.ended.push(record),
+                None => drop(job.ended.insert(cluster.name(node).into(), record)),
             }
         }
     }
@@ -77,7 +77,7 @@ impl Listing {
         if let Some(nodes) = cluster.running_jobs().get(name) {
             let nodes = cluster.topology.names(nodes.iter().copied()).join(", ");
             return Err(Error::could_not_run(format!(
-                "the job {name} on {nodes} is another user's, or was started with a file that has other names for the nodes."
+                "the job {name} on {nodes} is another user's."
             )));
         }
         if let Some((node, cause)) = self.unread.first_key_value() {
@@ -108,6 +108,15 @@ impl Listed {
             return None;
         }
         Some(verdict::of_records(&self.record, &self.ended))
+    }
+
+    /// How to end it: as it has ended already by its nodes' own word, or else as stopped.
+    pub fn ending(&self, cluster: &Cluster) -> Ending {
+        let mut exits = BTreeMap::new();
+        for (name, live) in &self.keepers {
+            exits.extend(cluster.topology.position(name).zip(live.exit));
+        }
+        verdict::ending_of(&self.record, &exits).unwrap_or(Ending::Interrupted(libc::SIGTERM))
     }
 
     pub fn state(&self) -> State {

@@ -6,14 +6,15 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::console::{Console, Parting, Signals};
-use super::input::{self, OnLoss};
+use super::input::{self, Mode};
 use super::lead::Plan;
 use super::logins::Logins;
 use super::prepare::{self, Ready};
-use super::send::{self, Parcel};
+use super::send;
 use super::spec::Job;
 use super::{text, verdict};
 use crate::cluster::{Cluster, all_or_error};
+use crate::copy::origin::Origin;
 use crate::error::{Context, Error, Exit, Result};
 use crate::node::peer::Key;
 use crate::node::protocol::job::{AwaitStart, Ending, Keep};
@@ -25,7 +26,7 @@ use crate::store::v1::StoredTopology;
 const QUIET_TIME: Duration = Duration::from_secs(2);
 
 pub struct Options {
-    pub parcels: Vec<Parcel>,
+    pub parcels: Vec<Origin>,
     pub is_detached: bool,
 }
 
@@ -79,7 +80,7 @@ async fn later(time: Duration, act: &dyn Fn()) {
 async fn get_ready(
     cluster: &mut Cluster,
     job: &Job,
-    parcels: Vec<Parcel>,
+    parcels: Vec<Origin>,
     say: &dyn Fn(&str),
 ) -> Result<Ready> {
     let name = &job.work.name;
@@ -106,6 +107,14 @@ async fn get_ready(
         return Err(Error::could_not_run(
             "--restart needs the node addresses, and TCP between those does not work. Run hopring validate to see why.",
         ));
+    }
+    if job.restart
+        && job.requires_rdma
+        && let Some(why) = &ready.choice.why_tcp
+    {
+        return Err(Error::could_not_run(format!(
+            "--require rdma: this job can have none. {why}"
+        )));
     }
     Ok(ready)
 }
@@ -180,7 +189,7 @@ async fn detach(
         let live = logins.ask(first, AwaitStart(logins.job_on(first))).await;
         let is_running = live.context(logins.cluster.name(first))?.is_some();
         if job.has_input {
-            let forwarded = input::forward(logins, OnLoss::Fail).await;
+            let forwarded = input::forward(logins, Mode::Detached, console.say).await;
             forwarded.context("passing on standard input")?;
         }
         Ok(is_running)
@@ -206,7 +215,9 @@ async fn ended_at_once(logins: &Logins<'_>) -> Result<Parting> {
     let first = logins.nodes[0];
     let ending = Ending::Interrupted(libc::SIGTERM);
     let record = logins.stop_on(first, &ending).await;
-    let end = verdict::of_records(logins.record, record.ok().as_slice());
+    let name = logins.cluster.name(first).to_owned();
+    let records = record.map(|record| (name, record)).into_iter().collect();
+    let end = verdict::of_records(logins.record, &records);
     if end.state == stored::State::Exited {
         return Ok(Parting::Left(Exit::Done as u8));
     }

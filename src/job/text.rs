@@ -238,9 +238,7 @@ pub fn leftovers(topology: &Topology, outcome: &Outcome) -> Vec<String> {
             Some(Swept::Left(left)) => format!(
                 "warning: {left} of the job's processes on {name} could not be ended."
             ),
-            None => format!(
-                "warning: {name} did not confirm the job's end. If it still runs, it ends the job by itself."
-            ),
+            None => continue,
         });
     }
     lines

@@ -1,5 +1,7 @@
 //! What `run` concludes of a job: its exit status, its report and its last lines.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::choice::Choice;
@@ -8,8 +10,9 @@ use super::spec::Job;
 use super::text;
 use super::traffic::{self, JobTransport};
 use crate::error::{Error, Exit};
-use crate::fabric::Topology;
-use crate::node::protocol::job::Ending;
+use crate::fabric::{NodeId, Topology};
+use crate::node::protocol::job::{Ending, Role};
+use crate::node::protocol::keeper;
 use crate::store::job::{End, JobRecord, State};
 
 /// The end of a job that has run for so many `seconds`.
@@ -32,7 +35,10 @@ pub fn end(
         lines.push(text::closing(topology, choice, set_up, transport, outcome));
     }
     lines.extend(text::what_to_try(choice, &outcome.ending, transport));
+    let silent = outcome.nodes.iter().filter(|node| node.swept.is_none());
+    let silent = topology.names(silent.map(|node| node.node));
     End {
+        unconfirmed: silent.into_iter().map(Into::into).collect(),
         state: state(&outcome.ending),
         status,
         seconds,
@@ -89,6 +95,7 @@ pub fn never_started(stop: Option<Ending>, error: &Error, seconds: f64) -> End {
         status: Exit::CouldNotRun as u8,
         seconds,
         report: None,
+        unconfirmed: Vec::new(),
         lines: vec![format!("The job could not be started: {error}.")],
     };
     if let Some(ending @ Ending::Interrupted(_)) = stop {
@@ -99,11 +106,14 @@ pub fn never_started(stop: Option<Ending>, error: &Error, seconds: f64) -> End {
     end
 }
 
+/// The record of each node on which the job is over, by the node's name.
+pub type Records = BTreeMap<String, JobRecord>;
+
 /// The end that the nodes' `records` of a job give. The conductor's word counts for more than a lone keeper's.
-pub fn of_records(job: &JobRecord, records: &[JobRecord]) -> End {
-    let ends = records.iter().filter_map(|record| record.end.as_ref());
+pub fn of_records(job: &JobRecord, records: &Records) -> End {
+    let ends = records.values().filter_map(|record| record.end.as_ref());
     let best = ends.min_by_key(|end| (end.report.is_none(), end.state != State::Stopped));
-    best.cloned().unwrap_or_else(|| End {
+    let mut end = best.cloned().unwrap_or_else(|| End {
         state: State::Lost,
         status: Exit::CouldNotRun as u8,
         seconds: 0.0,
@@ -112,7 +122,39 @@ pub fn of_records(job: &JobRecord, records: &[JobRecord]) -> End {
             "The job is lost: no node has a record of its end, as after a reboot of {}.",
             job.nodes.join(", ")
         )],
-    })
+        unconfirmed: Vec::new(),
+    });
+    for name in &end.unconfirmed {
+        if !records.contains_key(name) {
+            let warning = format!(
+                "warning: {name} did not confirm the job's end. If it still runs, it ends the job by itself."
+            );
+            end.lines.insert(end.lines.len().saturating_sub(1), warning);
+        }
+    }
+    end
+}
+
+/// The ending that these `exits` of a job's nodes amount to, if any. A conductor that is cut off has not heard of them.
+pub fn ending_of(job: &JobRecord, exits: &BTreeMap<NodeId, keeper::Exit>) -> Option<Ending> {
+    if job.restart {
+        return None;
+    }
+    for (&node, exit) in exits {
+        let role = if exit.is_of_mpirun {
+            Role::Mpirun
+        } else {
+            Role::Rank
+        };
+        if exit.status != 0 {
+            let status = exit.status;
+            return Some(Ending::Failed { node, role, status });
+        }
+    }
+    if exits.len() == job.nodes.len() || exits.values().any(|exit| exit.is_of_mpirun) {
+        return Some(Ending::Finished);
+    }
+    None
 }
 
 /// The body of the `job` document. Without an `end`, the job is running.
@@ -158,7 +200,6 @@ fn exit_status(ending: &Ending, transport: JobTransport, requires_rdma: bool) ->
 mod tests {
     use super::*;
     use crate::fabric::testing::topology;
-    use crate::node::protocol::job::Role;
 
     #[test]
     fn only_proven_rdma_meets_the_requirement_and_the_jobs_own_failure_comes_first() {

@@ -29,6 +29,8 @@ pub struct End {
     /// The body of the `job` document. Only the conductor can make one; a keeper that has lost it cannot.
     pub report: Option<serde_json::Value>,
     pub lines: Vec<String>,
+    /// The nodes that the conductor could not ask to end the job.
+    pub unconfirmed: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -170,6 +170,7 @@ impl Cluster {
             .env("PATH", self.path());
         command
             .env("XDG_STATE_HOME", self.dir.path())
+            .env("XDG_CACHE_HOME", self.dir.path())
             .env_remove("SSH_CONNECTION");
         command
     }

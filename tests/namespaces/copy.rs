@@ -14,7 +14,7 @@ const MB: u64 = 1_000_000;
 const MODEL: &str = r#"mkdir -p model/blobs model/snapshots/a 'model/empty folder' model/locked; cd model
     head -c 3000001 /dev/urandom >blobs/weights; : >blobs/empty; echo '#!/bin/sh' >"$(printf 'caf\351 $x')"; chmod 751 caf*
     ln -s ../../blobs/weights snapshots/a/model.bin; ln -s /nowhere dangling; echo key >locked/key; chmod 400 locked/key
-    for n in $(seq 300); do echo $n >blobs/$n; done; chmod 500 locked; touch -h -d '2020-02-02 02:02:02.123456789' blobs/* dangling snapshots"#;
+    for n in $(seq 1000); do echo $n >blobs/$n; done; chmod 500 locked; touch -h -d '2020-02-02 02:02:02.123456789' blobs/* dangling snapshots"#;
 
 /// Stands between two nodes, and so many times changes a byte in a way that TCP's checksum cannot see.
 const SPOILER: &str = "
@@ -90,7 +90,7 @@ fn a_folder_arrives_with_its_modes_times_and_links_and_only_what_differs_is_sent
     );
     ring.hopring("copy ring.yaml model new/model")
         .exits(0)
-        .says("new/model is on n1, n2, n3: 304 files, 3.00 MB, in");
+        .says("new/model is on n1, n2, n3: 1004 files, 3.00 MB, in");
     assert_eq!(
         on(
             &ring,
@@ -107,12 +107,17 @@ fn a_folder_arrives_with_its_modes_times_and_links_and_only_what_differs_is_sent
             );
         }
     };
-    assert_same();
     let again = || {
         let copy = ring.hopring("copy ring.yaml model ~/new/model/ --json");
         sent(&copy.exits(0).json())
     };
+    // What is known to be equal is not read again.
+    let last_read = || on(&ring, 1, "stat -c %x new/model/blobs/weights");
+    let before = last_read();
     assert_eq!(again(), [0; 3]);
+    assert_eq!(last_read(), before);
+    assert_same();
+    assert_ne!(last_read(), before);
 
     // Neither the size nor the time shows these changes. A new time alone sends nothing.
     let change = |file: &str| format!("touch -r {file} time; echo 0 >{file}; touch -r time {file}");
@@ -131,7 +136,7 @@ fn a_folder_arrives_with_its_modes_times_and_links_and_only_what_differs_is_sent
     let fetched = ring.hopring("fetch ring.yaml new/model back --nodes n1,n3");
     fetched
         .exits(0)
-        .says("back has new/model from n1: 305 files");
+        .says("back has new/model from n1: 1005 files");
     assert_eq!(
         here(&ring, &listing("back/n1/model")),
         on(&ring, 1, &listing("new/model"))
@@ -385,4 +390,114 @@ fn a_file_that_changes_meanwhile_is_not_copied_and_the_listeners_are_on_the_fabr
     copy.until("data/log: it changed while it was being copied");
     assert_eq!(copy.child.wait().unwrap().code(), Some(1));
     assert_eq!(on(&ring, 2, "ls data"), "other\n");
+}
+
+#[test]
+fn a_node_that_is_refused_passes_blocks_on_and_spoils_no_other_copy() {
+    let ring = Cluster::applied_ring(3).with_homes();
+    on(
+        &ring,
+        1,
+        "head -c 8000000 /dev/urandom >a; head -c 8000000 /dev/urandom >b",
+    );
+    shape(&ring, 3, "16mbit");
+    let mut first = Background::start(&mut ring.command("copy ring.yaml n1:a f --nodes n2"));
+    eventually("it flows", || ring.received(2) > MB);
+    ring.hopring("copy ring.yaml n1:b f --nodes n2,n3")
+        .exits(1)
+        .says("f is on n3");
+    assert_eq!(first.child.wait().unwrap().code(), Some(0));
+    assert_eq!(
+        [sum(&ring, 2, "f"), sum(&ring, 3, "f")],
+        [sum(&ring, 1, "a"), sum(&ring, 1, "b")]
+    );
+}
+
+#[test]
+fn a_frozen_node_holds_the_others_up_only_for_a_while() {
+    let ring = Cluster::applied_ring(4).with_homes();
+    on(&ring, 1, "head -c 20000000 /dev/urandom >big");
+    shape(&ring, 4, "40mbit");
+    let mut copy = Background::start(&mut ring.command("copy ring.yaml n1:big big"));
+    eventually("it flows", || ring.received(2) > MB);
+    let agent = ring
+        .processes(2)
+        .into_iter()
+        .find(|(_, name)| name.starts_with("agent-"));
+    signal(agent.unwrap().0, Signal::SIGSTOP);
+    copy.until("big is on n3, n4");
+    copy.until("error: n2: no answer");
+    assert_eq!(sum(&ring, 3, "big"), sum(&ring, 1, "big"));
+}
+
+#[test]
+fn of_nodes_that_share_a_disk_one_writes() {
+    let ring = Cluster::applied_ring(3).with_homes();
+    on(
+        &ring,
+        1,
+        "mkdir data; head -c 9000000 /dev/urandom >data/big",
+    );
+    let shared = ring.dir.path().join("shared");
+    ring.hopring(&format!(
+        "copy ring.yaml n1:data {} --nodes n2,n3",
+        shared.display()
+    ))
+    .exits(0)
+    .says("nothing had to be sent");
+    assert_eq!(
+        here(&ring, &listing("shared")),
+        on(&ring, 1, &listing("data"))
+    );
+}
+
+#[test]
+fn paths_mean_what_they_look_like_and_the_source_is_never_changed() {
+    let ring = Cluster::applied_ring(2).with_homes();
+    let make = "mkdir -p v1 v2 p/p; echo 1 >v1/f; echo 2 >v2/f; touch -d 2020-01-01 v?/f; chmod 4755 v1/f; ln -s v1/f link";
+    on(&ring, 1, make);
+    let before = on(&ring, 1, &format!("ls -l link; {}", listing("v1")));
+    for words in [
+        "n1:v1 v1",
+        "n1:link link",
+        "n1:link models/",
+        "n1:v2/f .",
+        "n1:v1 case",
+        "n1:v2 case",
+    ] {
+        ring.hopring(&format!("copy ring.yaml {words}")).exits(0);
+    }
+    assert_eq!(
+        on(&ring, 1, &format!("ls -l link; {}", listing("v1"))),
+        before
+    );
+    assert_eq!(
+        on(&ring, 2, "cat link models/link f case/f; stat -c %a v1/f"),
+        "1\n1\n2\n2\n755\n"
+    );
+    for (words, cause) in [
+        ("n1:p/p p", "inside the other"),
+        ("n1:v1 nope/..", "not found"),
+    ] {
+        ring.hopring(&format!("copy ring.yaml {words}"))
+            .exits(1)
+            .says(cause);
+    }
+
+    // A link that one fetch has brought does not lead the next astray.
+    here(&ring, "mkdir outside; echo mine >outside/f");
+    on(
+        &ring,
+        2,
+        &format!(
+            "mkdir job; ln -s {}/outside job/v1",
+            ring.dir.path().display()
+        ),
+    );
+    ring.hopring("fetch ring.yaml job back --nodes n2").exits(0);
+    here(&ring, "mv back/n2/job/v1 back/n2");
+    ring.hopring("fetch ring.yaml v1 back --nodes n2")
+        .exits(1)
+        .says("it is a link");
+    assert_eq!(here(&ring, "cat outside/f"), "mine\n");
 }

@@ -61,7 +61,7 @@ fn a_controller_that_is_killed_or_hung_up_on_loses_neither_the_job_nor_a_line() 
         (0..3).for_each(|_| drop(first.until(": 3")));
         signal(first.child.id(), sent);
         let status = first.child.wait().unwrap();
-        assert!(status.signal() == Some(sent as i32) || status.code() == Some(143));
+        assert!(status.signal() == Some(sent as i32) || status.code() == Some(128 + sent as i32));
         assert_eq!(ring.json("out.json")["exit"], Value::Null);
 
         let expected = json!({"state": "running", "nodes": ["n1", "n2", "n3"], "exit": null});
@@ -277,7 +277,12 @@ fn a_full_disk_costs_some_output_but_neither_the_job_nor_its_last_words() {
         "export XDG_STATE_HOME=/run/small; unset XDG_RUNTIME_DIR",
     );
     let script = "[ $RANK = 0 ] || { seq -f %01000g 9000; echo last words; }";
-    let ran = support::run(&mut ring.job("--name full", script)).exits(0);
+    let attached = support::run(&mut ring.job("", script)).exits(0);
+    assert_eq!(attached.stdout.lines().count(), 9001);
+    ring.sh(2, "rm -r /run/small/*");
+    support::run(&mut ring.job("--detach --name full", script)).exits(0);
+    await_state(&ring, "full", "exited");
+    let ran = ring.hopring("logs ring.yaml full").exits(0);
     assert!(ran.stdout.ends_with("n2: last words\n"));
     assert!(
         ran.stderr
@@ -314,7 +319,8 @@ fn old_jobs_are_cleared_away_and_brief_ones_first() {
     }
     let shelf = ring.dir.path().join("hopring/jobs/n1@n1");
     let many = "touch -d '31 days ago' old.*/record.json; touch -d '29 days ago' failed.*/record.json
-        for n in $(seq 120); do mkdir b$n; sed \"s/\\\"brief\\\"/\\\"b$n\\\"/; s/\\\"id\\\": \\\"/&$n/\" brief.*/record.json >b$n/record.json; done";
+        for n in $(seq 120); do mkdir b$n; sed \"s/\\\"brief\\\"/\\\"b$n\\\"/; s/\\\"id\\\": \\\"/&$n/\" brief.*/record.json >b$n/record.json; done
+        touch -d '1 hour ago' b*/record.json";
     ring.sh(1, &format!("cd {}; {many}", shelf.display()));
     ring.hopring("run ring.yaml --nodes n1 -- true").exits(0);
     assert_eq!(std::fs::read_dir(shelf).unwrap().count(), 101);
@@ -445,5 +451,68 @@ fn an_mpi_solve_is_sent_left_by_a_killed_controller_followed_from_another_and_fe
         .exits(0);
     let result = ring.dir.path().join("results/n3/solve/result.2");
     assert_eq!(std::fs::read_to_string(result).unwrap(), "cells\n");
+    ring.assert_idle();
+}
+
+#[test]
+fn a_log_that_is_still_being_read_is_not_cleared_away() {
+    let ring = Cluster::applied_ring(2);
+    let mut slow = ring.job("--name same --nodes n1", "seq 2000000");
+    let slow = slow.stdout(Stdio::piped()).spawn().unwrap();
+    await_state(&ring, "same", "exited");
+    let shelf = ring.dir.path().join("hopring/jobs/n1@n1");
+    ring.sh(
+        1,
+        &format!("touch -d '1 hour ago' {}/*/record.json", shelf.display()),
+    );
+    ring.hopring("run ring.yaml --name same -- true").exits(0);
+    let output = slow.wait_with_output().unwrap();
+    assert!(output.status.success() && output.stdout.ends_with(b"n1: 2000000\n"));
+}
+
+#[test]
+fn a_job_whose_fabric_is_cut_still_ends_as_its_ranks_do() {
+    let ring = Cluster::applied_ring(2);
+    let mut good = Background::start(&mut ring.job("--name good", COUNT));
+    let failing = format!("{COUNT}; [ $RANK = 0 ] || exit 7; sleep 900");
+    let mut bad = Background::start(&mut ring.job("--name bad", &failing));
+    support::run(&mut ring.job("--name left --detach", COUNT)).exits(0);
+    (0..2).for_each(|_| drop([good.until(": 3"), bad.until(": 3")]));
+    ring.sh(
+        2,
+        "for port in east0 west0; do tc qdisc add dev $port root pfifo limit 0; done",
+    );
+    ring.write("go", "");
+    (0..2).for_each(|_| drop(good.until(": 6")));
+    eventually("its ranks are gone", || {
+        ring.hopring("logs ring.yaml left")
+            .stdout
+            .matches(": 6")
+            .count()
+            == 2
+    });
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    let stopped = ring.hopring("stop ring.yaml left").exits(0);
+    assert!(!stopped.stderr.contains("did not confirm"));
+    assert!(holds(
+        &job(&ring, "left"),
+        &json!({"state": "exited", "exit": 0})
+    ));
+    assert_eq!(good.child.wait().unwrap().code(), Some(0));
+    assert_eq!(bad.child.wait().unwrap().code(), Some(7));
+    ring.assert_idle();
+}
+
+#[test]
+fn stop_finds_a_job_whose_folder_is_gone_and_each_job_of_its_name() {
+    let ring = Cluster::applied_ring(2);
+    for node in ["n1", "n2"] {
+        ring.hopring(&format!(
+            "run ring.yaml --detach --name twice --nodes {node} -- sleep 900"
+        ))
+        .exits(0);
+    }
+    std::fs::remove_dir_all(ring.dir.path().join("hopring/jobs")).unwrap();
+    ring.hopring("stop ring.yaml twice").exits(0);
     ring.assert_idle();
 }

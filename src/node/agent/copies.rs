@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::net::{SocketAddrV4, TcpStream};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -15,17 +15,17 @@ use socket2::SockRef;
 
 use crate::node::copy::block::MAX_BATCH_BYTES;
 use crate::node::copy::lane::{self, Feed};
-use crate::node::copy::manifest::{BLOCK_BYTES, Layout, at};
+use crate::node::copy::manifest::{self, BLOCK_BYTES, Layout, at};
 use crate::node::copy::scan::{self, Scanned};
 use crate::node::copy::source::Source;
-use crate::node::copy::target::Target;
+use crate::node::copy::target::{Lack, Target};
 use crate::node::docker;
 use crate::node::home::in_home;
 use crate::node::mutex::locked;
 use crate::node::peer::{self, Key, Listener};
 use crate::node::poll::{Timeout, poll_until};
 use crate::node::protocol::Call;
-use crate::node::protocol::copy::{self, CopyRequest};
+use crate::node::protocol::copy::{self, CopyRequest, Role};
 
 /// A link is broken once it has carried nothing for this long.
 const STALLED: Duration = Duration::from_secs(30);
@@ -71,7 +71,7 @@ impl Session {
             Unsent(call) => respond(call, |_| Ok(self.source()?.unsent())),
 
             Offer(call) => respond(call, |call| self.offer(call)),
-            Begin(call) => respond(call, |call| self.target()?.begin(&call.0)),
+            Begin(call) => respond(call, |call| self.begin(&call)),
             Take(call) => respond(call, |call| {
                 self.target()?.take(&call.0);
                 Ok(())
@@ -126,18 +126,28 @@ impl Session {
     fn offer(&self, offer: copy::Offer) -> io::Result<Vec<usize>> {
         *locked(&self.target) = None;
         offer.manifest.check()?;
-        let mut place = in_home(&offer.place);
-        // The folder that the user named may be a link, as to another disk. A link in a file's place is replaced.
-        if offer.manifest.is_folder()
-            && let Ok(real) = place.canonicalize()
-        {
-            place = real;
+        let place = resolve(&offer)?;
+        if offer.role == Role::TargetAndSource {
+            let source = self.source()?;
+            let root = source.root();
+            if place != root && (place.starts_with(root) || root.starts_with(&place)) {
+                let cause = "one of SOURCE and DEST is inside the other there. Leave this node out with --nodes";
+                return Err(io::Error::other(cause));
+            }
         }
-        let layout = Layout::new(offer.manifest, &place)?;
-        let target = Target::new(layout, &offer.node, offer.doubts_all)?;
+        let target = Target::new(Layout::new(offer.manifest, &place)?, offer.known)?;
         let doubts = target.doubts();
         *locked(&self.target) = Some(Arc::new(target));
         Ok(doubts)
+    }
+
+    /// A node that does not begin still passes blocks on, and must write none of them.
+    fn begin(&self, call: &copy::Begin) -> io::Result<Option<Lack>> {
+        let begun = self.target()?.begin(call.pass, &call.hashes);
+        if !matches!(begun, Ok(Some(_))) {
+            *locked(&self.target) = None;
+        }
+        begun
     }
 
     fn serve(&self) -> io::Result<()> {
@@ -238,12 +248,36 @@ impl Session {
     }
 }
 
+/// The folder that the user has named may be a link, as to another disk. A link in a file's place is replaced, unless it
+/// leads to the source itself.
+fn resolve(offer: &copy::Offer) -> io::Result<PathBuf> {
+    let place = in_home(&offer.place);
+    let root = &offer.manifest.0[0];
+    if let Ok(real) = place.canonicalize()
+        && offer.role != Role::Fetching
+        && (offer.manifest.is_folder() || manifest::version(&real.metadata()?) == root.version)
+    {
+        return Ok(real);
+    }
+    for above in place.ancestors().skip(1) {
+        if let Ok(real) = above.canonicalize()
+            && let Ok(rest) = place.strip_prefix(above)
+            && !rest.components().any(|part| part == Component::ParentDir)
+        {
+            return Ok(real.join(rest));
+        }
+    }
+    Err(at(&place)(io::ErrorKind::NotFound.into()))
+}
+
 fn admitted(incoming: &Mutex<HashMap<u32, TcpStream>>, number: u32) -> Option<TcpStream> {
     let mut timeout = Timeout::after(ADMISSION_TIMEOUT);
     let stream = poll_until(&mut timeout, Duration::from_millis(1), || {
         locked(incoming).remove(&number)
     })?;
     peer::give_up_after(&stream, STALLED).ok()?;
+    // The kernel of a node whose agent is frozen still answers.
+    stream.set_read_timeout(Some(STALLED)).ok()?;
     Some(stream)
 }
 

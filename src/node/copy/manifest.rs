@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::Metadata;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -30,8 +31,8 @@ pub struct Entry {
     pub kind: Kind,
     pub mode: u32,
     pub modified: Time,
-    /// When anything about it last changed, which no program can set.
-    pub changed: Time,
+    /// Its [`version`].
+    pub version: u64,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -42,17 +43,26 @@ pub enum Kind {
 }
 
 /// Seconds and nanoseconds.
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Time(pub i64, pub i64);
 
 impl Time {
     pub fn modified(metadata: &Metadata) -> Self {
         Self(metadata.mtime(), metadata.mtime_nsec())
     }
+}
 
-    pub fn changed(metadata: &Metadata) -> Self {
-        Self(metadata.ctime(), metadata.ctime_nsec())
-    }
+/// Stands for one file as it is just now. It rests on the change time, which any write alters and no program can set.
+pub fn version(metadata: &Metadata) -> u64 {
+    let changed = (metadata.ctime(), metadata.ctime_nsec());
+    let modified = (metadata.mtime(), metadata.mtime_nsec());
+    number_for((metadata.ino(), metadata.len(), changed, modified))
+}
+
+pub fn number_for(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }
 
 impl Entry {
@@ -184,7 +194,7 @@ mod tests {
             kind,
             mode: 0o755,
             modified: Time::default(),
-            changed: Time::default(),
+            version: 0,
         }
     }
 

@@ -108,7 +108,7 @@ fn describe(path: &Path, metadata: &Metadata) -> io::Result<Option<Entry>> {
         kind,
         mode,
         modified: Time::modified(metadata),
-        changed: Time::changed(metadata),
+        version: manifest::version(metadata),
     }))
 }
 

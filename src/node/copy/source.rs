@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use rayon::prelude::*;
@@ -45,6 +46,10 @@ impl Source {
             queue: Mutex::default(),
             unsent: Mutex::default(),
         }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.layout.paths[0]
     }
 
     pub fn hashes(&self, entries: &[usize]) -> Vec<(usize, Vec<Option<Hash>>)> {

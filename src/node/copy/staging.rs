@@ -30,10 +30,10 @@ fn short_hash(bytes: &[u8]) -> String {
 }
 
 impl Staging {
-    /// It is in the folder that is copied to, or else beside the file. Nodes that share a disk each have their own.
-    pub fn of(layout: &Layout, node: &str) -> Self {
+    /// It is in the folder that is copied to, or else beside the file.
+    pub fn of(layout: &Layout) -> Self {
         let root = &layout.paths[0];
-        let mut owner = node.as_bytes().to_vec();
+        let mut owner = Vec::new();
         let mut parent = root.as_path();
         if layout.entries[0].kind != Kind::Folder {
             owner.extend(root.file_name().unwrap_or_default().as_bytes());
@@ -81,7 +81,8 @@ impl Staging {
         Err(at(&self.root)(io::Error::other(cause)))
     }
 
-    pub fn open(&self) -> io::Result<Lock> {
+    /// `None` if another node has opened it for the same `pass` of the same copy, and so shares this disk.
+    pub fn open(&self, pass: u64) -> io::Result<Option<Lock>> {
         match DirBuilder::new().mode(0o700).create(&self.folder) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
                 return Err(at(&self.root)(error));
@@ -94,13 +95,17 @@ impl Staging {
             let cause = "it is not a folder of this user's. Remove it";
             return Err(at(&self.folder)(io::Error::other(cause)));
         }
+        match File::create_new(self.folder.join(format!("pass-{pass:x}"))) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(None),
+            claimed => claimed.map_err(at(&self.folder))?,
+        };
         let file = File::create(self.folder.join("lock")).map_err(at(&self.folder))?;
         match Flock::lock(file, FlockArg::LockExclusiveNonblock) {
             Err((_, Errno::EWOULDBLOCK)) => Err(at(&self.root)(io::Error::other(
                 "another copy is writing there. Try again when that has finished",
             ))),
             // NFS may have no locks.
-            locked => Ok(Lock { _file: locked.ok() }),
+            locked => Ok(Some(Lock { _file: locked.ok() })),
         }
     }
 

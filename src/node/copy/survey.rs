@@ -1,12 +1,13 @@
 //! What is already at the place where a copy is to go.
 
+use std::collections::HashSet;
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 
 use rayon::prelude::*;
 
-use super::manifest::{Entry, Kind, Layout, Time, at};
+use super::manifest::{self, Entry, Kind, Layout, Time, at};
 use super::scan::safe_mode;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -14,27 +15,37 @@ pub enum Found {
     Nothing,
     /// A file or a link that is to be replaced.
     Other,
-    /// A file of the right size, whose bytes only hashes can vouch for.
-    Doubtful,
+    /// A file of the right size, whose bytes only hashes can vouch for. It may have its mode and time already.
+    Doubtful {
+        is_stamped: bool,
+    },
     /// The right thing, with another mode or time.
     Outdated,
     Same,
 }
 
-/// What is at each entry's path. It is an error if the copy could be made only by deleting something.
-pub fn survey(layout: &Layout, doubts_all: bool) -> io::Result<Vec<Found>> {
-    let Some(root) = look(layout, 0)? else {
-        return Ok(vec![Found::Nothing; layout.entries.len()]);
-    };
-    let mut last_copy = None;
-    if root.is_dir() && !doubts_all {
-        last_copy = Some(Time::changed(&root));
+/// Stands for a file and its source, as both are just now.
+pub fn pair(entry: &Entry, there: &Metadata) -> u64 {
+    manifest::number_for((entry.version, manifest::version(there)))
+}
+
+/// What is at each entry's path, with its [`pair`]. Those that are `known` are equal to their sources.
+/// It is an error if the copy could be made only by deleting something.
+pub fn survey(layout: &Layout, known: &HashSet<u64>) -> io::Result<Vec<(Found, u64)>> {
+    if look(layout, 0)?.is_none() {
+        return Ok(vec![(Found::Nothing, 0); layout.entries.len()]);
     }
     let positions = (0..layout.entries.len()).into_par_iter();
-    let found: Vec<io::Result<Found>> = positions
+    let found: Vec<io::Result<(Found, u64)>> = positions
         .map(|position| match look(layout, position)? {
-            Some(metadata) => judge(layout, position, &metadata, last_copy),
-            None => Ok(Found::Nothing),
+            Some(there) => {
+                let pair = pair(&layout.entries[position], &there);
+                Ok((
+                    judge(layout, position, &there, known.contains(&pair))?,
+                    pair,
+                ))
+            }
+            None => Ok((Found::Nothing, 0)),
         })
         .collect();
     // In order, so that a folder's conflict comes before what follows from it.
@@ -50,30 +61,29 @@ fn look(layout: &Layout, position: usize) -> io::Result<Option<Metadata>> {
     }
 }
 
-fn judge(
-    layout: &Layout,
-    position: usize,
-    there: &Metadata,
-    last_copy: Option<Time>,
-) -> io::Result<Found> {
+fn judge(layout: &Layout, position: usize, there: &Metadata, is_known: bool) -> io::Result<Found> {
     let entry = &layout.entries[position];
     let path = &layout.paths[position];
     if let Some(conflict) = conflict(entry, there) {
         return Err(at(path)(io::Error::other(conflict)));
     }
-    let has_its_time = Time::modified(there) == entry.modified;
-    let has_its_mode = there.mode() & 0o7777 == safe_mode(entry);
+    // On the source's own node, or on a disk that is shared with it, this may be the source itself.
+    if is_known || manifest::version(there) == entry.version {
+        return Ok(Found::Same);
+    }
+    let is_stamped =
+        Time::modified(there) == entry.modified && there.mode() & 0o7777 == safe_mode(entry);
     Ok(match &entry.kind {
         Kind::Link { to } if fs::read_link(path).is_ok_and(|old| old.as_os_str() == to) => {
             Found::Same
         }
         Kind::Link { .. } => Found::Other,
         Kind::File { bytes } if !there.is_file() || there.len() != *bytes => Found::Other,
-        Kind::File { .. } if !has_its_time || !is_untouched(entry, there, last_copy) => {
-            Found::Doubtful
-        }
-        _ if has_its_time && has_its_mode => Found::Same,
-        _ => Found::Outdated,
+        // Its other names may be outside the copy, and are to keep their mode and time.
+        Kind::File { .. } if there.nlink() > 1 && !is_stamped => Found::Other,
+        Kind::File { .. } => Found::Doubtful { is_stamped },
+        Kind::Folder if is_stamped => Found::Same,
+        Kind::Folder => Found::Outdated,
     })
 }
 
@@ -92,13 +102,4 @@ fn conflict(entry: &Entry, there: &Metadata) -> Option<&'static str> {
     } else {
         None
     }
-}
-
-/// Whether neither file has changed since the last copy, even with its time put back. Each copy ends by setting the
-/// time of its root folder. A file that last changed at the very same time as the source is the source.
-fn is_untouched(entry: &Entry, there: &Metadata, last_copy: Option<Time>) -> bool {
-    let changed = Time::changed(there);
-    last_copy.is_some_and(|last_copy| {
-        changed == entry.changed || (entry.changed < changed && changed <= last_copy)
-    })
 }

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::block::{self, Blocks, Hash, Unpacked};
-use super::manifest::{Entry, Kind, Layout, at};
+use super::manifest::{Entry, Kind, Layout, Time, at};
 use super::scan::safe_mode;
 use super::staging::{Lock, Staging};
 use super::survey::{self, Found};
@@ -33,10 +33,23 @@ pub struct Lack {
     pub damaged: u64,
 }
 
+/// How a target has ended.
+#[derive(Serialize, Deserialize)]
+pub struct Finished {
+    /// How many files are not whole.
+    pub unfinished: usize,
+    /// The [`survey::pair`] of each file that is.
+    pub known: Vec<u64>,
+}
+
 pub struct Target {
     pub layout: Arc<Layout>,
     staging: Staging,
     found: Mutex<Vec<Found>>,
+    /// The [`survey::pair`] of each entry, as it was found.
+    pairs: Vec<u64>,
+    /// The mode of the folder that the user has named, if that was there.
+    root_mode: Option<u32>,
     /// The entries of which an earlier copy has left a part.
     begun: HashSet<usize>,
     /// For each block, whether it is still to come.
@@ -50,9 +63,11 @@ pub struct Target {
 
 impl Target {
     /// Looks at what is there, and changes nothing.
-    pub fn new(layout: Layout, node: &str, doubts_all: bool) -> io::Result<Self> {
-        let found = survey::survey(&layout, doubts_all)?;
-        let staging = Staging::of(&layout, node);
+    pub fn new(layout: Layout, known: Vec<u64>) -> io::Result<Self> {
+        let surveyed = survey::survey(&layout, &known.into_iter().collect())?;
+        let (found, pairs) = surveyed.into_iter().unzip();
+        let root = layout.paths[0].metadata().ok().filter(|root| root.is_dir());
+        let staging = Staging::of(&layout);
         let leftovers = staging.leftovers();
         let mut begun = HashSet::new();
         if !leftovers.is_empty() {
@@ -69,6 +84,8 @@ impl Target {
             layout: Arc::new(layout),
             staging,
             found: Mutex::new(found),
+            pairs,
+            root_mode: root.map(|root| root.mode()),
             begun,
             lock: Mutex::default(),
             written: AtomicU64::default(),
@@ -81,7 +98,9 @@ impl Target {
     pub fn doubts(&self) -> Vec<usize> {
         let mut doubts = Vec::new();
         for (entry, found) in locked(&self.found).iter().enumerate() {
-            if *found == Found::Doubtful || (is_replaced(*found) && self.begun.contains(&entry)) {
+            if matches!(found, Found::Doubtful { .. })
+                || (is_replaced(*found) && self.begun.contains(&entry))
+            {
                 doubts.push(entry);
             }
         }
@@ -89,7 +108,12 @@ impl Target {
     }
 
     /// Works out what is lacking, and makes the folders if there is room for all of that.
-    pub fn begin(&self, hashes: &HashMap<usize, Vec<Option<Hash>>>) -> io::Result<Lack> {
+    /// `None` if another node is writing to the same disk in this `pass`.
+    pub fn begin(
+        &self,
+        pass: u64,
+        hashes: &HashMap<usize, Vec<Option<Hash>>>,
+    ) -> io::Result<Option<Lack>> {
         let mut found = locked(&self.found);
         found
             .par_iter_mut()
@@ -99,28 +123,32 @@ impl Target {
         let new = (0..found.len()).filter(|entry| is_replaced(found[*entry]));
         let not_begun = new.clone().filter(|entry| !self.begun.contains(entry));
         if new.count() == 0 && !self.staging.folder.exists() {
-            return Ok(lack);
+            return Ok(Some(lack));
         }
         self.staging
             .require_room(lack.bytes, not_begun.count() as u64)?;
         self.make_folders(&mut found)?;
-        *locked(&self.lock) = Some(self.staging.open()?);
+        let Some(lock) = self.staging.open(pass)? else {
+            return Ok(None);
+        };
+        *locked(&self.lock) = Some(lock);
         for &entry in &self.begun {
             self.reopen(entry)?;
         }
-        Ok(lack)
+        Ok(Some(lack))
     }
 
     fn settle_doubt(&self, entry: usize, found: &mut Found, wanted: Option<&Vec<Option<Hash>>>) {
         let path = &self.layout.paths[entry];
         let wanted = wanted.map_or(&[][..], Vec::as_slice);
-        if *found == Found::Doubtful {
+        if let Found::Doubtful { is_stamped } = *found {
             let there = block::hashes(&self.layout, entry, path);
-            let is_same = there == wanted && !there.contains(&None);
-            *found = if is_same {
-                Found::Outdated
-            } else {
+            *found = if there != wanted || there.contains(&None) {
                 Found::Other
+            } else if is_stamped {
+                Found::Same
+            } else {
+                Found::Outdated
             };
         }
         if !is_replaced(*found) {
@@ -231,8 +259,8 @@ impl Target {
         Ok(lack)
     }
 
-    /// Puts each file that is whole in its place, and returns how many are not whole.
-    pub fn finish(&self) -> io::Result<usize> {
+    /// Puts each file that is whole in its place.
+    pub fn finish(&self) -> io::Result<Finished> {
         let found = locked(&self.found);
         let mut whole = Vec::new();
         let mut links = Vec::new();
@@ -241,10 +269,9 @@ impl Target {
             if entry.kind == Kind::Folder || !is_replaced(found[position]) {
                 continue;
             }
-            let mut blocks = self.layout.blocks_of(position);
             if entry.is_link() {
                 links.push(position);
-            } else if blocks.any(|number| self.lacks[number as usize].load(Relaxed)) {
+            } else if !self.is_whole(position) {
                 unfinished += 1;
             } else {
                 whole.push(position);
@@ -263,7 +290,34 @@ impl Target {
             self.staging.remove(lock)?;
         }
         self.stamp_the_rest(&found)?;
-        Ok(unfinished)
+        let positions = (0..found.len()).into_par_iter();
+        let known = positions.filter_map(|position| self.pair_now(position, found[position]));
+        Ok(Finished {
+            unfinished,
+            known: known.collect(),
+        })
+    }
+
+    fn is_whole(&self, entry: usize) -> bool {
+        let mut blocks = self.layout.blocks_of(entry);
+        !blocks.any(|number| self.lacks[number as usize].load(Relaxed))
+    }
+
+    /// `None` unless the entry is a file that is equal to its source.
+    fn pair_now(&self, position: usize, found: Found) -> Option<u64> {
+        if self.layout.blocks_of(position).is_empty() || !self.is_whole(position) {
+            return None;
+        }
+        if found == Found::Same {
+            return Some(self.pairs[position]);
+        }
+        let entry = &self.layout.entries[position];
+        let there = self.layout.paths[position].symlink_metadata().ok()?;
+        // It may have been written to since.
+        if Time::modified(&there).0 != entry.modified.0 || there.len() != entry.bytes() {
+            return None;
+        }
+        Some(survey::pair(entry, &there))
     }
 
     /// Without this, a power cut could leave a file's new name with none of its bytes.
@@ -287,25 +341,24 @@ impl Target {
             let _ = fs::remove_file(&staged);
             std::os::unix::fs::symlink(to, &staged)?;
         }
-        stamp(&staged, entry)?;
+        stamp(&staged, entry, safe_mode(entry))?;
         fs::rename(staged, path)
     }
 
-    /// Gives the folders, and the files that were there already, their modes and times. The root comes last.
+    /// Gives the folders, and the files that were there already, their modes and times.
     fn stamp_the_rest(&self, found: &[Found]) -> io::Result<()> {
         for (position, entry) in self.layout.entries.iter().enumerate().rev() {
             let path = &self.layout.paths[position];
-            let is_folder = entry.kind == Kind::Folder;
-            let stamped = if is_folder && position == 0 && found[0] != Found::Nothing {
-                // A folder that the user named keeps its mode. It may be the home, which sshd insists on.
-                set_time(path, entry)
-            } else if found[position] == Found::Outdated
-                || (is_folder && found[position] != Found::Same)
-            {
-                stamp(path, entry)
-            } else {
+            let is_new_file = entry.kind != Kind::Folder && is_replaced(found[position]);
+            if found[position] == Found::Same || is_new_file {
                 continue;
-            };
+            }
+            let mut mode = safe_mode(entry);
+            // A folder that the user named keeps its mode. It may be the home, which sshd insists on.
+            if position == 0 {
+                mode = self.root_mode.unwrap_or(mode);
+            }
+            let stamped = stamp(path, entry, mode);
             match stamped {
                 // It is another user's, or on a disk that is shared for reading.
                 Err(error)
@@ -337,14 +390,10 @@ fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
     }
 }
 
-fn stamp(path: &Path, entry: &Entry) -> io::Result<()> {
+fn stamp(path: &Path, entry: &Entry, mode: u32) -> io::Result<()> {
     if !entry.is_link() {
-        fs::set_permissions(path, Permissions::from_mode(safe_mode(entry)))?;
+        fs::set_permissions(path, Permissions::from_mode(mode))?;
     }
-    set_time(path, entry)
-}
-
-fn set_time(path: &Path, entry: &Entry) -> io::Result<()> {
     let modified = TimeSpec::new(entry.modified.0, entry.modified.1);
     let flags = UtimensatFlags::NoFollowSymlink;
     utimensat(AT_FDCWD, path, &TimeSpec::UTIME_OMIT, &modified, flags)?;

@@ -85,7 +85,9 @@ fn from_home(volume: &OsStr) -> OsString {
 
 fn would_mislead_docker(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
-    matches!(&*name, "PATH" | "HOME") || name.starts_with("DOCKER_") || name.starts_with("LD_")
+    let of_docker = ["DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG"];
+    let of_any = ["PATH", "HOME", "LD_PRELOAD", "LD_LIBRARY_PATH"];
+    of_docker.contains(&&*name) || of_any.contains(&&*name)
 }
 
 /// Only root may list a container's open files. Any user may ask the kernel which processes use an RDMA device.

@@ -6,10 +6,10 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use super::socket;
+use super::socket::{self, Ask};
 use crate::node::mutex::locked;
 use crate::node::protocol::job::{Event, Program, Role};
-use crate::node::protocol::keeper::Chunk;
+use crate::node::protocol::keeper::{Chunk, Exit};
 
 /// At least this much of the end of the output is held for a job that has no keeper.
 const TAIL_BYTES: usize = 512 << 10;
@@ -58,12 +58,28 @@ pub struct Gatherer {
     pub output: Arc<Mutex<Output>>,
     pub events: Sender<Event>,
     pub ranks_tcp: Arc<Mutex<RanksTcp>>,
+    /// The name of the job, if it has a keeper.
+    pub kept: Option<String>,
 }
 
 impl Gatherer {
     /// Gives a supervisor its program, and passes its events on from a thread of its own.
     pub fn follow(self, supervisor: UnixStream, program: Program) {
         thread::spawn(move || self.gather(supervisor, &program));
+    }
+
+    /// Where the fabric is cut, a controller can learn of it there.
+    fn tell_keeper(&self, role: Role, status: u8) {
+        if let (Some(name), Role::Rank | Role::Mpirun) = (&self.kept, role) {
+            let is_of_mpirun = role == Role::Mpirun;
+            let _ = socket::ask(
+                name,
+                &Ask::Exited(Exit {
+                    is_of_mpirun,
+                    status,
+                }),
+            );
+        }
     }
 
     fn gather(&self, mut supervisor: UnixStream, program: &Program) {
@@ -80,6 +96,9 @@ impl Gatherer {
                 Ok(event) => {
                     if program.role == Role::MpiRank && matches!(event, Event::Exit { .. }) {
                         locked(&self.ranks_tcp).ranks += 1;
+                    }
+                    if let Event::Exit { role, status } = event {
+                        self.tell_keeper(role, status);
                     }
                     is_accounted_for = true;
                     let _ = self.events.send(event);

@@ -70,25 +70,30 @@ pub fn own_binary() -> String {
 
 impl Job {
     pub fn of_controller(umask: Mode) -> Arc<Self> {
-        Arc::new(Self::new(umask, Output::Tail(Vec::new())))
+        Arc::new(Self::new(umask, Output::Tail(Vec::new()), None))
     }
 
     pub fn of_keeper(umask: Mode, name: &str) -> io::Result<Arc<Self>> {
         let keeper = socket::ask(name, &Ask::Serve)?;
-        let job = Arc::new(Self::new(umask, Output::Keeper(keeper.try_clone()?)));
+        let job = Arc::new(Self::new(
+            umask,
+            Output::Keeper(keeper.try_clone()?),
+            Some(name),
+        ));
         job.assign(socket::receive(&keeper)?);
         let obeying = job.clone();
         thread::spawn(move || obeying.obey(&keeper));
         Ok(job)
     }
 
-    fn new(umask: Mode, output: Output) -> Self {
+    fn new(umask: Mode, output: Output, kept: Option<&str>) -> Self {
         let (to_events, events) = channel();
-        let is_kept = matches!(output, Output::Keeper(_));
+        let is_kept = kept.is_some();
         let gatherer = Gatherer {
             output: Arc::new(Mutex::new(output)),
             events: to_events,
             ranks_tcp: Arc::default(),
+            kept: kept.map(Into::into),
         };
         Self {
             umask,
@@ -137,6 +142,7 @@ impl Job {
             }
         }
         thread::sleep(LAST_CALLS);
+        self.flush();
         std::process::exit(0);
     }
 

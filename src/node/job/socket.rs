@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::meter::Meter;
 use crate::node::protocol::job::{Ending, Environment};
-use crate::node::protocol::keeper::{InputPart, Order};
+use crate::node::protocol::keeper::{Exit, InputPart, Order};
 use crate::store::job::End;
 
 const PREFIX: &str = "hopring-job/";
@@ -32,6 +32,9 @@ pub enum Ask {
     /// sends `Chunk`s.
     Serve,
     Metered(Meter),
+    Exited(Exit),
+    /// The answer is what `Exited` has said, if anything.
+    Exit,
     Conclude(End),
     /// The answer says whether there was room.
     PutInput(InputPart),

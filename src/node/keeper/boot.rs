@@ -49,6 +49,10 @@ impl Manager {
         [units.join(&unit), wants.join(unit)]
     }
 
+    fn install(self, job: &Folder) -> io::Result<()> {
+        self.run(INSTALL, job, &unit(self, job)?)
+    }
+
     /// Runs one of the scripts above. sudo is used only if it needs no password.
     fn run(self, script: &str, job: &Folder, unit: &str) -> io::Result<()> {
         let [file, link] = self.paths(job).map(|path| path.display().to_string());
@@ -68,14 +72,18 @@ pub fn enable(job: &Folder, order: &Order, login: &Login) -> io::Result<()> {
     let stored = serde_json::to_vec(&(order, login))?;
     files::swap_in(&job.0.join(ORDER), 0o600, &stored[..])?;
     files::swap_in(&job.0.join(BINARY), 0o700, File::open("/proc/self/exe")?)?;
-    if !nix::unistd::geteuid().is_root() && login::linger() {
-        return Manager::User.run(INSTALL, job, &unit(Manager::User, job)?);
+    // Lingering is turned on only as the last resort, since it outlasts the job.
+    let has_own_manager = !nix::unistd::geteuid().is_root() && login::lingers();
+    if !has_own_manager && Manager::System.install(job).is_ok() {
+        return Ok(());
     }
-    let installed = Manager::System.run(INSTALL, job, &unit(Manager::System, job)?);
-    installed.map_err(|_| {
-        let advice = login::advice();
-        io::Error::other(format!("this user has no services at boot. {advice}"))
-    })
+    if login::linger() {
+        return Manager::User.install(job);
+    }
+    let advice = login::advice();
+    Err(io::Error::other(format!(
+        "this user has no services at boot. {advice}"
+    )))
 }
 
 pub fn read(job: &Folder) -> io::Result<(Order, Login)> {
@@ -124,7 +132,7 @@ fn unit(manager: Manager, job: &Folder) -> io::Result<String> {
     }
     // Through a shell, since SELinux lets systemd start nothing from a home folder.
     text += &format!(
-        "WorkingDirectory=~\nTasksMax=infinity\nOOMPolicy=continue\n\
+        "WorkingDirectory=~\nTasksMax=infinity\nOOMPolicy=continue\nRestart=on-abnormal\n\
          ExecStart=/bin/sh -c 'exec \"$$0/{BINARY}\" job resume \"$$0\"' \"{quoted}\"\n\n\
          [Install]\nWantedBy={}\n",
         manager.target()

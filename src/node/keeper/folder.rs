@@ -3,8 +3,10 @@
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
+
+use nix::fcntl::{Flock, FlockArg};
 
 use crate::files;
 use crate::node::job::socket;
@@ -21,6 +23,8 @@ const RESERVE_BYTES: u64 = 2 << 20;
 const MOST_KEPT: usize = 100;
 const MOST_KEPT_BYTES: u64 = 1 << 30;
 const LONGEST_KEPT: Duration = Duration::from_secs(30 * 86_400);
+/// Its `run` may not have begun to read it yet.
+const SHORTEST_KEPT: Duration = Duration::from_secs(60);
 /// A job that succeeded within this time is cleared away before any other.
 const BRIEF_SECONDS: f64 = 10.0;
 
@@ -88,12 +92,7 @@ impl Folder {
         Err(io::Error::other(cause))
     }
 
-    /// Only the user can enter it.
     fn make(&self, record: &JobRecord) -> io::Result<()> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&self.0)?;
         self.write(record)?;
         // A disk that is all but full still takes a job.
         let reserve = File::create(self.0.join(RESERVE));
@@ -105,7 +104,12 @@ impl Folder {
         let _ = fs::remove_file(self.0.join(RESERVE));
     }
 
+    /// Makes the folder if need be, for the user alone.
     pub fn write(&self, record: &JobRecord) -> io::Result<()> {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.0)?;
         let json = Document::new(JOB, record).to_json();
         files::swap_in(&self.0.join(RECORD), 0o600, json.as_bytes())
     }
@@ -118,6 +122,17 @@ impl Folder {
         Ok(serde_json::from_value(json)?)
     }
 
+    /// Keeps the job from being cleared away, for as long as the lock is held.
+    pub fn hold(&self) -> Option<Flock<File>> {
+        Flock::lock(File::open(&self.0).ok()?, FlockArg::LockShared).ok()
+    }
+
+    fn is_in_use(&self) -> bool {
+        let locking =
+            File::open(&self.0).map(|own| Flock::lock(own, FlockArg::LockExclusiveNonblock));
+        self.age() < SHORTEST_KEPT || matches!(locking, Ok(Err((_, nix::Error::EWOULDBLOCK))))
+    }
+
     fn bytes(&self) -> u64 {
         let files = fs::read_dir(&self.0).into_iter().flatten().flatten();
         files
@@ -128,16 +143,12 @@ impl Folder {
 
     /// The time since the record was last written.
     fn age(&self) -> Duration {
-        age_of(&self.0.join(RECORD)).unwrap_or_default()
+        files::age(&self.0.join(RECORD)).unwrap_or_default()
     }
 }
 
-fn age_of(path: &Path) -> Option<Duration> {
-    fs::metadata(path).ok()?.modified().ok()?.elapsed().ok()
-}
-
-/// Removes the earlier jobs of the `new` one's name, and those past the limits. Returns the folders that it has removed.
-pub fn clear_away(new: &JobAt) -> io::Result<Vec<Folder>> {
+/// The earlier jobs of the `new` one's name, and those past the limits.
+pub fn outdated(new: &JobAt) -> io::Result<Vec<(Folder, JobRecord)>> {
     let running = socket::running()?;
     let mut ended = all(&new.node_name)?;
     ended.retain(|(_, record)| {
@@ -148,7 +159,7 @@ pub fn clear_away(new: &JobAt) -> io::Result<Vec<Folder>> {
         !running.contains(&record.name) && !may_come_back
     });
     ended.sort_by_cached_key(|(folder, record)| (is_brief(record), folder.age()));
-    let mut removed = Vec::new();
+    let mut outdated = Vec::new();
     let mut kept = 0;
     let mut kept_bytes = 0;
     for (folder, record) in ended {
@@ -157,11 +168,11 @@ pub fn clear_away(new: &JobAt) -> io::Result<Vec<Folder>> {
         if has_room && record.name != new.name && folder.age() <= LONGEST_KEPT {
             kept += 1;
             kept_bytes += bytes;
-        } else if fs::remove_dir_all(&folder.0).is_ok() {
-            removed.push(folder);
+        } else if !folder.is_in_use() {
+            outdated.push((folder, record));
         }
     }
-    Ok(removed)
+    Ok(outdated)
 }
 
 fn is_brief(record: &JobRecord) -> bool {

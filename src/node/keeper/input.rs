@@ -29,7 +29,7 @@ impl Input {
     /// Returns false if there is no room for it yet.
     pub fn put(&self, part: InputPart) -> bool {
         let mut queue = locked(&self.queue);
-        if part.offset != queue.received {
+        if part.offset != queue.received && !part.bytes.is_empty() {
             return part.offset < queue.received;
         }
         if queue.held_bytes + part.bytes.len() > HELD_INPUT_BYTES {

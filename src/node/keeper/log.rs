@@ -27,7 +27,11 @@ fn segment_path(folder: &Path, segment: u64) -> PathBuf {
 /// The numbers of the segments that there are, in order.
 fn segments(folder: &Path) -> io::Result<Vec<u64>> {
     let mut numbers = Vec::new();
-    for file in fs::read_dir(folder)? {
+    let listing = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(numbers),
+        listing => listing?,
+    };
+    for file in listing {
         let name = file?.file_name();
         let number = name.to_str().and_then(|name| name.strip_prefix("log."));
         numbers.extend(number.and_then(|number| number.parse::<u64>().ok()));
@@ -99,6 +103,31 @@ impl Writer {
             return None;
         }
         (self.end.segment + 1).checked_sub(SEGMENTS)
+    }
+
+    /// Whether the chunk would be kept even if the disk takes nothing.
+    pub fn can_hold(&self, chunk: &Chunk) -> bool {
+        self.held_bytes + HEADER_BYTES + chunk.bytes.len() <= HELD_BYTES
+    }
+
+    /// Returns the number of the new segment, unless the last is empty still.
+    pub fn begin_segment(&mut self) -> Option<u64> {
+        if self.end.offset == 0 {
+            return None;
+        }
+        self.end = following(self.end);
+        self.file = None;
+        self.write(&[]).ok()?;
+        Some(self.end.segment)
+    }
+
+    pub fn drop_before(&mut self, segment: u64) {
+        for older in segments(&self.folder).unwrap_or_default() {
+            if older < segment {
+                let _ = fs::remove_file(segment_path(&self.folder, older));
+            }
+        }
+        self.flush();
     }
 
     /// Never fails, since a full disk must not end the job.
@@ -186,7 +215,9 @@ pub fn read(folder: &Path, position: &mut Position) -> io::Result<Vec<Chunk>> {
                 offset: 0,
             };
             let limit = units::bytes((SEGMENTS * SEGMENT_BYTES) as usize);
-            let text = format!("warning: older output is gone, as a log keeps the last {limit}.");
+            let text = format!(
+                "warning: older output is gone, as a log keeps the last {limit} if the disk has room."
+            );
             return Ok(vec![Chunk {
                 micros: 0,
                 ..Chunk::note(&text)

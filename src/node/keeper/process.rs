@@ -18,7 +18,6 @@ use nix::sys::stat::{Mode, umask};
 
 use super::boot;
 use super::folder::{self, Folder};
-use super::log::Writer;
 use super::state::Keeper;
 use crate::error::Exit;
 use crate::node::job::processes::{self, Whose};
@@ -52,7 +51,7 @@ pub fn keep(name: &str, conduct: Conduct) -> io::Result<()> {
         Err(error) => return socket::send(&caller, &Err::<(), _>(error.to_string())),
     };
     drop(caller);
-    let keeper = Keeper::new(order, false, Writer::open(&folder.0)?);
+    let keeper = Keeper::new(order, false, &folder)?;
     run(listener, &folder, keeper, &login, conduct)
 }
 
@@ -61,7 +60,7 @@ pub fn resume(folder: &Path, conduct: Conduct) -> io::Result<()> {
     let folder = Folder(folder.into());
     let (order, login) = boot::read(&folder)?;
     let listener = socket::listen(&order.record.name)?;
-    let keeper = Keeper::new(order, true, Writer::open(&folder.0)?);
+    let keeper = Keeper::new(order, true, &folder)?;
     run(listener, &folder, keeper, &login, conduct)
 }
 
@@ -91,8 +90,13 @@ pub fn place(order: &Order) -> JobAt {
 /// Makes the job's folder. Returns it, and what the user should know.
 fn open(order: &Order, login: &Login) -> io::Result<(Folder, Vec<String>)> {
     let job = place(order);
-    for cleared in folder::clear_away(&job)? {
-        boot::forget(&cleared);
+    for (old, record) in folder::outdated(&job)? {
+        if record.end.is_none() {
+            let id = record.id.clone();
+            sweep(&JobAt { id, ..job.clone() });
+        }
+        boot::forget(&old);
+        let _ = std::fs::remove_dir_all(old.0);
     }
     let (folder, warning) = Folder::create(&job, &order.record)?;
     let mut warnings: Vec<String> = warning.into_iter().collect();
@@ -196,8 +200,13 @@ fn serve(keeper: &Keeper, mut link: TcpStream, login: &Login) -> io::Result<()> 
     served.map(drop)
 }
 
+/// Ends what is left of a job whose keeper was killed.
+pub fn sweep(job: &JobAt) {
+    processes::end_all(&Whose::Marked(mark(job)), EndMode::Terminate);
+}
+
 /// What every process of the job on this node has in its environment.
-pub fn mark(job: &JobAt) -> String {
+fn mark(job: &JobAt) -> String {
     format!("{}@{}", job.id, job.node_name)
 }
 
@@ -231,5 +240,6 @@ fn end_alone(keeper: &Keeper) -> End {
         seconds: keeper.seconds(),
         report: None,
         lines: vec![line],
+        unconfirmed: Vec::new(),
     }
 }

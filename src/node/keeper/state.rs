@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use nix::sys::socket::{MsgFlags, send};
 use tokio::sync::watch;
 
+use super::folder::Folder;
 use super::input::Input;
 use super::log::Writer;
 use crate::fabric::NodeId;
@@ -47,12 +48,18 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub(super) fn new(order: Order, is_resumed: bool, log: Writer) -> Self {
-        Self {
+    pub(super) fn new(order: Order, is_resumed: bool, folder: &Folder) -> io::Result<Self> {
+        let live = Live {
+            id: order.record.id.clone(),
+            record: Some(order.record.clone()),
+            folder: folder.0.clone().into(),
+            ..Live::default()
+        };
+        Ok(Self {
             order,
             is_resumed,
             since: Instant::now(),
-            log: Mutex::new(log),
+            log: Mutex::new(Writer::open(&folder.0)?),
             input: Input::default(),
             watchers: Mutex::default(),
             watchers_changed: Condvar::new(),
@@ -60,10 +67,10 @@ impl Keeper {
             agent_gone: Condvar::new(),
             links: Mutex::default(),
             meter: Mutex::default(),
-            live: Mutex::default(),
+            live: Mutex::new(live),
             stop: watch::Sender::new(None),
             end: Mutex::default(),
-        }
+        })
     }
 
     /// How long the job has run, or has run since this node booted.
@@ -116,6 +123,7 @@ impl Keeper {
         let agent = locked(&self.agent);
         drop(self.agent_gone.wait_while(agent, |agent| agent.is_some()));
         *locked(&self.meter) = None;
+        locked(&self.live).exit = None;
     }
 
     pub(super) fn flush_log(&self) {
@@ -143,6 +151,11 @@ impl Keeper {
                 *locked(&self.meter) = Some(meter);
                 Ok(())
             }
+            Ask::Exited(exit) => {
+                locked(&self.live).exit = Some(exit);
+                Ok(())
+            }
+            Ask::Exit => socket::send(caller, &locked(&self.live).exit),
             Ask::Conclude(end) => {
                 self.conclude(end);
                 Ok(())
@@ -154,7 +167,6 @@ impl Keeper {
 
     fn live(&self) -> Live {
         let mut live = locked(&self.live).clone();
-        live.id.clone_from(&self.order.record.id);
         live.awaits_input = self.input.is_awaited();
         let meter = locked(&self.meter).clone();
         live.traffic = meter.and_then(|meter| meter.read().ok());
@@ -188,7 +200,7 @@ impl Keeper {
         *known = Some(agent.try_clone()?);
         drop(known);
         while let Ok(chunk) = socket::receive(agent) {
-            self.await_readers();
+            self.make_room(&chunk);
             self.append(chunk);
         }
         *locked(&self.agent) = None;
@@ -197,18 +209,46 @@ impl Keeper {
     }
 
     /// Holds the job back sooner than drop output that an attached `run` has still to print.
-    fn await_readers(&self) {
-        let Some(oldest) = locked(&self.log).next_to_drop() else {
-            return;
-        };
+    fn make_room(&self, chunk: &Chunk) {
+        let oldest = locked(&self.log).next_to_drop();
+        if let Some(oldest) = oldest {
+            self.await_readers_at(oldest + 1);
+        }
+        // On a full disk, what has been printed makes room for what has not.
+        if !locked(&self.log).can_hold(chunk) && self.has_readers() {
+            let begun = locked(&self.log).begin_segment();
+            if let Some(segment) = begun {
+                self.wake_watchers();
+                self.await_readers_at(segment);
+                if self.has_readers() && !self.is_interrupted() {
+                    locked(&self.log).drop_before(segment);
+                }
+            }
+        }
+    }
+
+    /// The user has stopped the job, and is not to wait for a reader.
+    fn is_interrupted(&self) -> bool {
+        matches!(self.stop(), Some(Ending::Interrupted(_)))
+    }
+
+    fn has_readers(&self) -> bool {
+        locked(&self.watchers).values().any(Option::is_some)
+    }
+
+    fn await_readers_at(&self, segment: u64) {
         let watchers = locked(&self.watchers);
         drop(self.watchers_changed.wait_while(watchers, |watchers| {
-            self.stop().is_none() && watchers.values().flatten().any(|needed| *needed <= oldest)
+            !self.is_interrupted() && watchers.values().flatten().any(|needed| *needed < segment)
         }));
     }
 
     fn append(&self, chunk: Chunk) {
         locked(&self.log).append(chunk);
+        self.wake_watchers();
+    }
+
+    fn wake_watchers(&self) {
         for watcher in locked(&self.watchers).keys() {
             // One that has not read the last byte needs no other.
             let _ = send(*watcher, b".", MsgFlags::MSG_DONTWAIT);

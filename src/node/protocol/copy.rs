@@ -11,7 +11,7 @@ use super::call::calls;
 use crate::node::copy::block::{Blocks, Hash};
 use crate::node::copy::manifest::Manifest;
 use crate::node::copy::scan::Scanned;
-use crate::node::copy::target::Lack;
+use crate::node::copy::target::{Finished, Lack};
 use crate::node::peer::Key;
 
 pub type BlockHashes = HashMap<usize, Vec<Option<Hash>>>;
@@ -27,11 +27,11 @@ calls! {
         Unsent => Vec<String>;
 
         Offer => Vec<usize>;
-        Begin => Lack;
+        Begin => Option<Lack>;
         Take => ();
         Written => u64;
         Lacking => Lack;
-        Finish => usize;
+        Finish => Finished;
         Serve => ();
 
         Listen => Vec<u16>;
@@ -75,13 +75,27 @@ pub struct Unsent;
 pub struct Offer {
     pub manifest: Manifest,
     pub place: OsString,
-    pub node: String,
-    /// No file is taken for unchanged by its size and times.
-    pub doubts_all: bool,
+    pub role: Role,
+    /// What [`Finish`] has said after the last copy to this place.
+    pub known: Vec<u64>,
 }
 
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Role {
+    Target,
+    /// The source is on this machine too.
+    TargetAndSource,
+    /// The place is the controller's, and a link there may have come from a node.
+    Fetching,
+}
+
+/// Makes room for what is lacking. The reply is `None` if another node of this pass writes to the same disk.
 #[derive(Serialize, Deserialize)]
-pub struct Begin(pub BlockHashes);
+pub struct Begin {
+    /// The same for all the nodes that begin together, and for no others.
+    pub pass: u64,
+    pub hashes: BlockHashes,
+}
 
 /// Gives the target a batch.
 #[derive(Serialize, Deserialize)]
@@ -94,7 +108,7 @@ pub struct Written;
 #[derive(Serialize, Deserialize)]
 pub struct Lacking;
 
-/// Puts the files in their places. The reply says how many are not whole.
+/// Puts the files in their places.
 #[derive(Serialize, Deserialize)]
 pub struct Finish;
 

@@ -1,5 +1,6 @@
 //! What is said to, and about, the keeper that holds a job on each of its nodes.
 
+use std::ffi::OsString;
 use std::net::SocketAddrV4;
 
 use serde::{Deserialize, Serialize};
@@ -39,6 +40,10 @@ pub struct JobAt {
 #[serde(default)]
 pub struct Live {
     pub id: String,
+    /// With these a job is found even if its folder has been removed, or its host renamed.
+    pub record: Option<JobRecord>,
+    pub folder: OsString,
+    pub exit: Option<Exit>,
     /// The first node alone knows these four.
     pub has_started: bool,
     pub set_up: Option<SetUp>,
@@ -50,6 +55,13 @@ pub struct Live {
     /// Some of the standard input has come, and its end has not.
     pub awaits_input: bool,
     pub traffic: Option<Traffic>,
+}
+
+/// The status of a node's own rank, or of mpirun, while the job is not over yet.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Exit {
+    pub is_of_mpirun: bool,
+    pub status: u8,
 }
 
 /// The readings of a node's counters at a job's start and since.
@@ -113,6 +125,8 @@ pub struct LogPart {
     pub next: Position,
     /// The node's time, as a chunk has it.
     pub micros: u64,
+    /// Given only after a wait that has brought no output.
+    pub exit: Option<Exit>,
     /// The job's record, once the keeper has gone and all of the log has been read.
     pub last: Option<JobRecord>,
 }
@@ -121,7 +135,7 @@ pub struct LogPart {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct InputPart {
     pub offset: u64,
-    /// None at all is the end.
+    /// None at all is the end, whatever the offset.
     #[serde(with = "hex")]
     pub bytes: Vec<u8>,
 }

@@ -20,7 +20,7 @@ fn server(terminal: &Terminal) -> Value {
 
 /// Waits until the server answers with another port than `before`, and so has been started anew.
 fn await_answer(lab: &Rig, before: &str) -> String {
-    let ask = "busybox wget -qO- http://127.0.0.1:8000/";
+    let ask = "busybox wget -qO- http://127.0.0.1:8000/ 2>/dev/null";
     let wait =
         format!("until port=$({ask}) && [ $port != {before} ]; do sleep 2; done; echo $port");
     let port = lab.sh("spark1", &format!("timeout 400 sh -c '{wait}'"));
@@ -84,7 +84,7 @@ fn a_container_serves_through_a_workers_reboot_and_is_stopped_with_its_job() {
         .says("gets no GPU on spark1");
     let deaf = "sh -c 'trap \"\" TERM; [ $RANK = 1 ] || { sleep 9; exit 7; }; sleep 900'";
     let lacking = terminal
-        .enter(&format!("{run} lab -- true"))
+        .enter(&format!("{run} lab --docker-arg=--pull=never -- true"))
         .says("pull the image on spark2");
     let copy = lacking.advice("hopring copy FILE --image", "ring.yaml");
     terminal.follow(&[format!("hopring {copy} --from spark1")]);
