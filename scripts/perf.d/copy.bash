@@ -4,7 +4,7 @@ in_node() { nsenter -t "$(cat "ring$1/n$2.pid")" -U -n -m --preserve-credentials
 remove_copies() { for node in $(seq 2 "$1"); do in_node "$1" "$node" 'rm -rf /var/lib/copy'; done; }
 copy_seconds() {
     remove_copies "$1"
-    seconds in_ring "$1" copy ring.yaml "n1:/var/lib/$2" /var/lib/copy --nodes "$(seq -s, -f n%g 2 "$1")"
+    XDG_CACHE_HOME=$PWD seconds in_ring "$1" copy ring.yaml "n1:/var/lib/$2" /var/lib/copy --nodes "$(seq -s, -f n%g 2 "$1")"
 }
 # The same file over one cable, as bare TCP.
 cable_seconds() {
@@ -45,7 +45,7 @@ pair_seconds() {
     [ "${3:-}" = again ] || in_node 2 2 "rm -rf /var/lib/by-$1"
     seconds "by_$1" "/var/lib/$2" "/var/lib/by-$1"
 }
-by_hopring() { "$HOPRING" copy pair.yaml "n1:$1" "$2" --nodes n2; }
+by_hopring() { XDG_CACHE_HOME=$PWD "$HOPRING" copy pair.yaml "n1:$1" "$2" --nodes n2; }
 by_rsync() { in_node 2 1 "rsync -a -e 'ssh -F $PWD/ssh_config' $1 10.77.255.2:$2"; }
 
 measure_copy() {
@@ -53,18 +53,21 @@ measure_copy() {
     for size in 4 8 16; do
         [ -d "ring$size" ] || namespaces $size
         in_ring $size apply ring.yaml --yes --no-validate >/dev/null 2>&1
-        in_node $size 1 'head -c 400M /dev/urandom >/var/lib/large; head -c 40M /var/lib/large >/var/lib/tenth'
-        [ $size != 4 ] || figure "peak KiB of an agent, 400 MiB / 40 MiB" 6 "copy_peak large" "copy_peak tenth"
+        in_node $size 1 'head -c 200M /dev/urandom >/var/lib/large; head -c 20M /var/lib/large >/var/lib/tenth'
+        [ $size != 4 ] || figure "peak KiB of an agent, 200 MiB / 20 MiB" 6 "copy_peak large" "copy_peak tenth"
         for node in $(seq $size); do
             # shellcheck disable=SC2016 # The inner shell expands it.
-            in_node $size "$node" 'for port in east0 west0; do tc qdisc replace dev $port root tbf rate 200mbit burst 256k latency 20ms; done'
+            in_node $size "$node" 'for port in east0 west0; do tc qdisc replace dev $port root tbf rate 100mbit burst 256k latency 20ms; done'
         done
-        figure "seconds, 400 MiB to a ring of $size / over one cable" 3 "copy_seconds $size large" "cable_seconds $size"
+        figure "seconds, 200 MiB to a ring of $size / over one cable" 3 "copy_seconds $size large" "cable_seconds $size"
         for node in $(seq $size); do
             in_node $size "$node" 'rm -f /var/lib/copy /var/lib/large /var/lib/tenth; tc qdisc del dev east0 root; tc qdisc del dev west0 root'
         done
     done
+}
 
+measure_rsync() {
+    local tool
     [ "$(id -u)" -eq 0 ] || { echo "The figures against rsync need root." && return; }
     namespaces 2
     # One cable, as rsync uses.
@@ -74,6 +77,8 @@ measure_copy() {
     # shellcheck disable=SC2016 # The inner shell expands it.
     in_node 2 1 'cd /var/lib; head -c 2G /dev/urandom >large
         for folder in $(seq 100); do mkdir -p small/$folder; head -c 4000000 /dev/urandom | split -b 4000 -a 3 - small/$folder/; done'
+    # A virtual machine is slow to give out memory for the first time.
+    for tool in rsync hopring rsync hopring; do pair_seconds $tool large >/dev/null; done
     figure "seconds for 2 GiB, rsync / copy" 6 "pair_seconds rsync large" "pair_seconds hopring large"
     figure "seconds for 100,000 files, rsync / copy" 6 "pair_seconds rsync small/" "pair_seconds hopring small/"
     figure "the same with nothing changed" 10 "pair_seconds rsync small/ again" "pair_seconds hopring small/ again"

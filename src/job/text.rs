@@ -309,10 +309,10 @@ pub fn what_to_try(choice: &Choice, ending: &Ending, transport: JobTransport) ->
     let Ending::Failed { status, .. } = ending else {
         return None;
     };
-    // A shell's statuses for a program that could not be started.
+    // Docker's and a shell's statuses for a program that could not be started.
     let is_as_set_up = transport == JobTransport::Rdma
         || (transport == JobTransport::Mixed && choice.why_some_tcp.is_some());
-    if choice.why_tcp.is_some() || is_as_set_up || matches!(status, 126 | 127) {
+    if choice.why_tcp.is_some() || is_as_set_up || matches!(status, 125..=127) {
         return None;
     }
     let need = match &choice.unseen_need {
