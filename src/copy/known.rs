@@ -5,7 +5,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::files;
@@ -17,7 +17,14 @@ const WORTH_BYTES: u64 = 64 << 20;
 const LONGEST_KEPT: Duration = Duration::from_secs(90 * 86_400);
 
 fn file(host: &str, place: &OsStr) -> Option<PathBuf> {
-    let key = blake3::hash(&[host.as_bytes(), b":", place.as_encoded_bytes()].concat());
+    let place = Path::new(place);
+    let plain: PathBuf = place
+        .strip_prefix("~")
+        .unwrap_or(place)
+        .components()
+        .collect();
+    let plain = plain.as_os_str().as_encoded_bytes();
+    let key = blake3::hash(&[host.as_bytes(), b":", plain].concat());
     let folder = files::user_folder("XDG_CACHE_HOME", ".cache")?;
     Some(folder.join("copies").join(&key.to_hex()[..32]))
 }

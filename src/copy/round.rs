@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddrV4;
+use std::time::Duration;
 
 use futures_util::future::{join, join_all};
 
@@ -14,6 +15,9 @@ use crate::ssh::remote::Answer;
 
 /// One thread cannot read, hash and write as fast as a card carries.
 const LANES_PER_TREE: usize = 4;
+/// How long a lane may bring nothing. The lanes take turns at what the controller sends, whose line may be slow.
+const IDLE: Duration = Duration::from_secs(30);
+const IDLE_UNDER_UPLOAD: Duration = Duration::from_secs(300);
 
 pub struct Round<'a> {
     topology: &'a Topology,
@@ -138,14 +142,19 @@ impl<'a> Round<'a> {
 
     /// The root reads the files, unless the controller has them as `upload`.
     pub async fn flow(&self, upload: Option<&Machine<'_>>) -> Trouble {
-        let first_feed = match upload {
-            Some(_) => Feed::Controller,
-            None => Feed::Files,
+        let (first_feed, idle_timeout) = match upload {
+            Some(_) => (Feed::Controller, IDLE_UNDER_UPLOAD),
+            None => (Feed::Files, IDLE),
         };
         let nodes = self.nodes();
-        let flowing = nodes
-            .iter()
-            .map(|node| self.machines[node].ask(Flow(self.lanes(*node, first_feed))));
+        let mut flowing = Vec::new();
+        for node in &nodes {
+            let lanes = self.lanes(*node, first_feed);
+            flowing.push(self.machines[node].ask(Flow {
+                lanes,
+                idle_timeout,
+            }));
+        }
         let (answers, ()) = join(join_all(flowing), self.upload(upload)).await;
         let mut trouble = Trouble::default();
         let mut failed: Vec<(usize, Path)> = Vec::new();

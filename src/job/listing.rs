@@ -72,6 +72,13 @@ async fn jobs_on(cluster: &Cluster, node: NodeId) -> Answer<Vec<KeptJob>> {
 impl Listing {
     pub fn find(&self, cluster: &Cluster, name: &str) -> Result<&Listed> {
         if let Some(job) = self.jobs.iter().find(|job| job.record.name == name) {
+            let mut nodes = job.record.nodes.iter();
+            if nodes.all(|node| cluster.topology.position(node).is_none()) {
+                return Err(Error::bad_input(format!(
+                    "the job {name} was started with a file that calls its nodes {}. Use that file.",
+                    job.record.nodes.join(", ")
+                )));
+            }
             return Ok(job);
         }
         if let Some(nodes) = cluster.running_jobs().get(name) {

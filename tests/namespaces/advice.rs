@@ -108,7 +108,7 @@ fn heal_goes_round_a_cable_and_takes_back_a_cable_and_a_node() {
     let healed = ring.follow(&degraded, "Run hopring heal FILE").exits(0);
     let detoured = ring.hopring(QUICK).exits(1);
     let run = detoured.advice("on TCP. hopring run", "ring.yaml");
-    ring.hopring(&format!("{run} -- true"))
+    ring.hopring(&format!("{run} -- python3 -V"))
         .exits(0)
         .says("set up for TCP");
 

@@ -512,6 +512,12 @@ fn stop_finds_a_job_whose_folder_is_gone_and_each_job_of_its_name() {
         ))
         .exits(0);
     }
+    let file = std::fs::read_to_string(ring.dir.path().join("ring.yaml")).unwrap();
+    let renamed = "{name: a, host: n1}, {name: b, host: n2}";
+    ring.write("other.yaml", &file.replace("n1, n2", renamed));
+    ring.hopring("logs other.yaml twice")
+        .exits(2)
+        .says("Use that file");
     std::fs::remove_dir_all(ring.dir.path().join("hopring/jobs")).unwrap();
     ring.hopring("stop ring.yaml twice").exits(0);
     ring.assert_idle();

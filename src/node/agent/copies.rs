@@ -83,7 +83,7 @@ impl Session {
 
             Listen(call) => respond(call, |call| self.listen(call)),
             Connect(call) => respond(call, |call| Ok(self.connect(&call.0, &call.1))),
-            Flow(call) => respond(call, |call| self.flow(call.0)),
+            Flow(call) => respond(call, |call| self.flow(call)),
             Put(call) => respond(call, |call| self.put(call.0)),
 
             ImageId(call) => respond(call, |call| docker::image_id(&call.0)),
@@ -200,18 +200,17 @@ impl Session {
         Ok(())
     }
 
-    fn flow(&self, lanes: Vec<copy::Lane>) -> io::Result<Vec<u32>> {
+    fn flow(&self, call: copy::Flow) -> io::Result<Vec<u32>> {
         let mut round = std::mem::take(&mut *locked(&self.round));
         let source = self.source().ok();
         let target = self.target().ok();
         let mut ready = Vec::new();
-        for lane in lanes {
+        for lane in call.lanes {
             let feed = match lane.feed {
                 copy::Feed::Files => source.as_deref().map(Feed::Files),
                 copy::Feed::Controller => round.from_controller.as_ref().map(Feed::Controller),
-                copy::Feed::Link(number) => {
-                    admitted(&round.incoming, number).map(|stream| Feed::Peer(number, stream))
-                }
+                copy::Feed::Link(number) => admitted(&round.incoming, number, call.idle_timeout)
+                    .map(|stream| Feed::Peer(number, stream)),
             };
             let mut children = Vec::new();
             for number in lane.children {
@@ -270,14 +269,17 @@ fn resolve(offer: &copy::Offer) -> io::Result<PathBuf> {
     Err(at(&place)(io::ErrorKind::NotFound.into()))
 }
 
-fn admitted(incoming: &Mutex<HashMap<u32, TcpStream>>, number: u32) -> Option<TcpStream> {
+fn admitted(
+    incoming: &Mutex<HashMap<u32, TcpStream>>,
+    number: u32,
+    idle_timeout: Duration,
+) -> Option<TcpStream> {
     let mut timeout = Timeout::after(ADMISSION_TIMEOUT);
     let stream = poll_until(&mut timeout, Duration::from_millis(1), || {
         locked(incoming).remove(&number)
     })?;
     peer::give_up_after(&stream, STALLED).ok()?;
-    // The kernel of a node whose agent is frozen still answers.
-    stream.set_read_timeout(Some(STALLED)).ok()?;
+    stream.set_read_timeout(Some(idle_timeout)).ok()?;
     Some(stream)
 }
 

@@ -261,7 +261,8 @@ impl Target {
 
     /// Puts each file that is whole in its place.
     pub fn finish(&self) -> io::Result<Finished> {
-        let found = locked(&self.found);
+        let mut found = locked(&self.found);
+        self.spare_edited_files(&mut found);
         let mut whole = Vec::new();
         let mut links = Vec::new();
         let mut unfinished = 0;
@@ -296,6 +297,20 @@ impl Target {
             unfinished,
             known: known.collect(),
         })
+    }
+
+    /// A file that was edited here after it was compared must not get the source's time, and so pass for its copy.
+    /// It keeps the pair that it was found with, which it will never have again.
+    fn spare_edited_files(&self, found: &mut [Found]) {
+        for (position, entry) in self.layout.entries.iter().enumerate() {
+            if found[position] == Found::Outdated
+                && entry.kind != Kind::Folder
+                && let Ok(there) = self.layout.paths[position].symlink_metadata()
+                && survey::pair(entry, &there) != self.pairs[position]
+            {
+                found[position] = Found::Same;
+            }
+        }
     }
 
     fn is_whole(&self, entry: usize) -> bool {

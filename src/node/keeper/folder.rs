@@ -127,7 +127,7 @@ impl Folder {
         Flock::lock(File::open(&self.0).ok()?, FlockArg::LockShared).ok()
     }
 
-    fn is_in_use(&self) -> bool {
+    pub fn is_in_use(&self) -> bool {
         let locking =
             File::open(&self.0).map(|own| Flock::lock(own, FlockArg::LockExclusiveNonblock));
         self.age() < SHORTEST_KEPT || matches!(locking, Ok(Err((_, nix::Error::EWOULDBLOCK))))
@@ -168,7 +168,7 @@ pub fn outdated(new: &JobAt) -> io::Result<Vec<(Folder, JobRecord)>> {
         if has_room && record.name != new.name && folder.age() <= LONGEST_KEPT {
             kept += 1;
             kept_bytes += bytes;
-        } else if !folder.is_in_use() {
+        } else {
             outdated.push((folder, record));
         }
     }

@@ -3,9 +3,9 @@
 //! Each holds chunks. A chunk is its time (8 bytes), program (4), stream (1) and length (4), all little-endian, and its bytes.
 
 use std::collections::VecDeque;
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::node::protocol::job::Stream;
@@ -170,6 +170,18 @@ impl Writer {
     }
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        // The user has removed the log. A reader finds the gap, and says so.
+        let file = self.file.as_ref().and_then(|file| file.metadata().ok());
+        if file.is_some_and(|file| file.nlink() == 0) {
+            self.end = following(self.end);
+            self.file = None;
+        }
+        if self.file.is_none() {
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(&self.folder)?;
+        }
         if self.end.offset >= SEGMENT_BYTES {
             if let Some(oldest) = self.next_to_drop() {
                 let _ = fs::remove_file(segment_path(&self.folder, oldest));
@@ -276,6 +288,22 @@ mod tests {
         let chunks = all(folder.path());
         assert!(String::from_utf8_lossy(&chunks[0].bytes).contains("the last 128 MiB"));
         assert!(chunks[1..].iter().map(|chunk| chunk.program).eq(512..2400));
+    }
+
+    #[test]
+    fn a_log_that_was_removed_goes_on_and_says_that_output_is_gone() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut log = Writer::open(folder.path()).unwrap();
+        log.append(Chunk::note("before"));
+        fs::remove_dir_all(&folder).unwrap();
+        log.append(Chunk::note("after"));
+        let chunks = all(folder.path());
+        assert!(
+            chunks[0]
+                .bytes
+                .starts_with(b"warning: older output is gone")
+        );
+        assert_eq!(chunks[1].bytes, b"after\n");
     }
 
     #[test]

@@ -96,7 +96,9 @@ fn open(order: &Order, login: &Login) -> io::Result<(Folder, Vec<String>)> {
             sweep(&JobAt { id, ..job.clone() });
         }
         boot::forget(&old);
-        let _ = std::fs::remove_dir_all(old.0);
+        if !old.is_in_use() {
+            let _ = std::fs::remove_dir_all(old.0);
+        }
     }
     let (folder, warning) = Folder::create(&job, &order.record)?;
     let mut warnings: Vec<String> = warning.into_iter().collect();

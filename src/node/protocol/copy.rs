@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddrV4};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -134,7 +135,11 @@ pub struct Link {
 
 /// Runs these lanes to their ends. The reply has the links that broke, or brought damaged blocks.
 #[derive(Serialize, Deserialize)]
-pub struct Flow(pub Vec<Lane>);
+pub struct Flow {
+    pub lanes: Vec<Lane>,
+    /// A link that brings nothing for this long has ended. The kernel of a node whose agent is frozen still answers.
+    pub idle_timeout: Duration,
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Lane {
