@@ -6,7 +6,7 @@ tell() { echo "{\"id\":1,\"request\":{\"Probe\":[1,$2]}}" >"$1.calls"; }
 answer() {
     local line
     read -r line <"$1.replies"
-    jq -c '.result | if has("Ok") then .Ok else error(.Err) end' <<<"$line"
+    jq -c '.result | if has("Ok") then .Ok.Json else error(.Err) end' <<<"$line"
 }
 
 both() {

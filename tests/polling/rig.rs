@@ -146,7 +146,8 @@ impl Agent {
     pub fn answer(&mut self) -> Result<Value, Value> {
         let mut reply: Value =
             serde_json::from_str(&self.replies.next().unwrap().unwrap()).unwrap();
-        serde_json::from_value(reply["result"].take()).unwrap()
+        let result: Result<Value, _> = serde_json::from_value(reply["result"].take()).unwrap();
+        result.map(|mut body| body["Json"].take())
     }
 
     pub fn call(&mut self, request: Value) -> Result<Value, Value> {
