@@ -8,7 +8,7 @@ use super::output::Output;
 use crate::cluster::Cluster;
 use crate::error::{Exit, Result};
 use crate::fabric;
-use crate::job::console::{Console, Parting};
+use crate::job::console::{self, Console, Parting};
 use crate::job::listing::{self, Listed};
 use crate::job::logins::Logins;
 use crate::job::verdict::{self, Records};
@@ -61,25 +61,24 @@ pub async fn stop(args: Named, out: &Output) -> Result<Exit> {
         is_json: out.is_json(),
         say: &|line| out.note(&printable(line)),
     };
+    let records = stop_one(&cluster, job, &console).await;
+    let mut is_confirmed = records.len() == job.record.nodes.len();
     // Controllers that use different nodes may have chosen the same name.
-    let mut namesakes = listing
-        .jobs
-        .iter()
-        .filter(|other| other.record.name == args.name);
-    namesakes.next();
-    let mut is_confirmed = true;
-    for other in namesakes {
-        is_confirmed &=
-            stop_one(&cluster, other, &console).await?.len() == other.record.nodes.len();
+    for other in &listing.jobs {
+        if other.record.name == args.name && other.record.id != job.record.id {
+            let theirs = stop_one(&cluster, other, &console).await;
+            is_confirmed &= theirs.len() == other.record.nodes.len();
+        }
     }
-    let records = stop_one(&cluster, job, &console).await?;
+    if records.is_empty() {
+        return Err(console::goes_on(&args.name));
+    }
     let end = verdict::of_records(&job.record, &records);
     for line in end.lines.iter().filter(|line| line.starts_with("warning:")) {
         (console.say)(line);
     }
 
     let name = &args.name;
-    is_confirmed &= records.len() == job.record.nodes.len();
     let sentence = if !is_confirmed {
         let file = args.file.display();
         format!(
@@ -99,7 +98,7 @@ pub async fn stop(args: Named, out: &Output) -> Result<Exit> {
     })
 }
 
-async fn stop_one(cluster: &Cluster, job: &Listed, console: &Console<'_>) -> Result<Records> {
+async fn stop_one(cluster: &Cluster, job: &Listed, console: &Console<'_>) -> Records {
     let logins = Logins::new(cluster, &job.record);
     let answers = logins.stop(&job.ending(cluster)).await;
     console.confirmed(&logins, answers)

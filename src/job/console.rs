@@ -33,6 +33,16 @@ pub enum Parting {
     Left(u8),
 }
 
+/// What ends the plain following of a job.
+#[derive(Clone, Copy)]
+enum Event {
+    Ended,
+    /// The job is to be stopped, as by this signal.
+    Stop(i32),
+    /// The job goes on, and the controller is to exit with this status.
+    Leave(u8),
+}
+
 pub struct Console<'a> {
     /// Standard output is kept for the report, so all the job's output goes to standard error.
     pub is_json: bool,
@@ -71,7 +81,8 @@ impl Console<'_> {
             () = output.closed() => {}
         }
         let parting = if is_to_follow {
-            Parting::Ended(verdict::of_records(logins.record, &follower.records()))
+            let end = verdict::of_records(logins.record, &follower.records());
+            Parting::Ended(unless_output_is_lost(end, follower.has_gaps()))
         } else if follower.has_gaps() {
             Parting::Left(Exit::CouldNotRun as u8)
         } else {
@@ -93,63 +104,61 @@ impl Console<'_> {
         logins: &Logins<'_>,
         signals: &mut Signals,
         has_input: bool,
-    ) -> Result<Parting> {
+    ) -> Parting {
         let (output, printed) = self.start_printing(logins.cluster);
         let mut printed = pin!(printed);
-        let is_typed = io::stdin().is_terminal();
         let follower = Follower::new(logins, output, self.say);
         let mut following = Box::pin(follower.follow(follower.at_start(), Reading::HoldingBack));
-        let signal = tokio::select! {
-            () = &mut following => None,
+        let event = tokio::select! {
+            () = &mut following => Event::Ended,
             () = self.forward_input(logins, has_input) => unreachable!("it never returns"),
-            signal = signals.next() => Some(signal),
-            failure = &mut printed => Some(self.signal_for(failure.unwrap_or(Ok(())))),
+            signal = signals.next() => match signal {
+                libc::SIGINT => Event::Stop(signal),
+                _ => Event::Leave(128 + signal as u8),
+            },
+            failure = &mut printed => self.after_printing(failure.unwrap_or(Ok(()))),
         };
         let mut records = Records::new();
-        match signal {
-            None => {}
-            Some(signal @ (libc::SIGINT | libc::SIGPIPE)) => {
+        match event {
+            Event::Ended => {}
+            Event::Stop(signal) => {
                 let ending = Ending::Interrupted(signal);
                 let stopping = logins.stop(&ending);
                 let answers = stop_while_following(stopping, following.as_mut(), signals).await;
-                match self.confirmed(logins, answers) {
-                    Ok(confirmed) => records = confirmed,
-                    Err(error) => {
-                        (self.say)(&format!("error: {error}"));
-                        return Ok(Parting::Left(error.exit as u8));
-                    }
+                records = self.confirmed(logins, answers);
+                if records.is_empty() {
+                    return self.unstopped(logins);
                 }
             }
-            Some(signal) => {
+            Event::Leave(status) => {
                 // Nobody will type any more.
-                if has_input && is_typed {
+                if has_input && io::stdin().is_terminal() {
                     let _ = timeout(LAST_OUTPUT_TIMEOUT, input::end(logins)).await;
                 }
-                return Ok(Parting::Left(128 + signal as u8));
+                return Parting::Left(status);
             }
         }
         drop(following);
         records.extend(follower.records());
+        let mut is_lost = follower.has_gaps();
         drop(follower);
 
         let end = verdict::of_records(logins.record, &records);
-        let failure = match signal {
-            Some(libc::SIGPIPE) => return Ok(Parting::Ended(end)),
+        let failure = match event {
+            Event::Stop(libc::SIGPIPE) => return Parting::Ended(end),
             // A thread that is stuck holds the streams, so nothing more can be said.
-            Some(_) => timeout(LAST_OUTPUT_TIMEOUT, printed)
+            Event::Stop(_) => timeout(LAST_OUTPUT_TIMEOUT, printed)
                 .await
                 .unwrap_or_else(|_| std::process::exit(end.status.into())),
-            None => tokio::select! {
+            _ => tokio::select! {
                 failure = printed => failure,
                 signal = signals.next() => std::process::exit(128 + signal),
             },
         };
-        match failure {
-            Ok(Err(error)) if error.kind() != io::ErrorKind::BrokenPipe && end.status == 0 => {
-                Err(error).context("writing the job's output")
-            }
-            _ => Ok(Parting::Ended(end)),
+        if let Ok(Err(error)) = failure {
+            is_lost |= self.is_unwritten(&error);
         }
+        Parting::Ended(unless_output_is_lost(end, is_lost))
     }
 
     async fn forward_input(&self, logins: &Logins<'_>, has_input: bool) {
@@ -167,24 +176,32 @@ impl Console<'_> {
 
     /// A reader that has had enough, as `head` has, ends the job. A connection or a terminal that has gone must not.
     /// That leaves neither standard error nor a terminal.
-    fn signal_for(&self, printed: io::Result<()>) -> i32 {
+    fn after_printing(&self, printed: io::Result<()>) -> Event {
+        if printed.is_err_and(|error| self.is_unwritten(&error)) {
+            return Event::Leave(Exit::CouldNotRun as u8);
+        }
         let stderr = io::stderr();
         let mut watched = [PollFd::new(stderr.as_fd(), PollFlags::empty())];
         let is_stderr_gone = poll(&mut watched, PollTimeout::ZERO) != Ok(0);
-        match printed {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                (self.say)(&format!(
-                    "error: the job's output could not be written: {error}."
-                ));
-                libc::SIGHUP
-            }
-            _ if is_stderr_gone && std::fs::File::open("/dev/tty").is_err() => libc::SIGHUP,
-            _ => libc::SIGPIPE,
+        if is_stderr_gone && std::fs::File::open("/dev/tty").is_err() {
+            return Event::Leave(128 + libc::SIGHUP as u8);
         }
+        Event::Stop(libc::SIGPIPE)
     }
 
-    /// The records of the nodes on which the job has been stopped. It is an error if there is none.
-    pub fn confirmed(&self, logins: &Logins, answers: Stopped) -> Result<Records> {
+    /// Whether output that was wanted could not be written. If so, the user is told.
+    fn is_unwritten(&self, error: &io::Error) -> bool {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            return false;
+        }
+        (self.say)(&format!(
+            "error: the job's output could not be written: {error}."
+        ));
+        true
+    }
+
+    /// The records of the nodes on which the job has been stopped.
+    pub fn confirmed(&self, logins: &Logins, answers: Stopped) -> Records {
         let mut records = Records::new();
         for (node, answer) in answers {
             match answer {
@@ -195,14 +212,28 @@ impl Console<'_> {
                 )),
             }
         }
-        if records.is_empty() {
-            let name = logins.name();
-            return Err(Error::could_not_run(format!(
-                "no node could be told, so the job goes on. Once one can be reached, run hopring stop FILE {name}."
-            )));
-        }
-        Ok(records)
+        records
     }
+
+    /// Leaves a job whose end no node has confirmed.
+    pub fn unstopped(&self, logins: &Logins) -> Parting {
+        (self.say)(&format!("error: {}", goes_on(logins.name())));
+        Parting::Left(Exit::CouldNotRun as u8)
+    }
+}
+
+pub fn goes_on(name: &str) -> Error {
+    Error::could_not_run(format!(
+        "no node could be told, so the job goes on. Once one can be reached, run hopring stop FILE {name}."
+    ))
+}
+
+/// A success whose output did not all reach the user is none for whoever reads that output.
+fn unless_output_is_lost(mut end: End, is_lost: bool) -> End {
+    if is_lost && end.status == Exit::Done as u8 {
+        end.status = Exit::CouldNotRun as u8;
+    }
+    end
 }
 
 /// The job's last words are still fetched while it is being stopped, and for a moment after. A second Ctrl-C exits at once.

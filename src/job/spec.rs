@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::fabric::{NodeId, Transport};
-use crate::node::protocol::job::{Environment, Work};
+use crate::node::protocol::job::{Environment, PYTHON_PROGRAMS, Work};
 
 /// The size of a command with all its variables. A message to an agent holds up to five times as much.
 const MAX_COMMAND_BYTES: usize = 1 << 20;
@@ -59,21 +59,12 @@ impl Job {
 
     /// Whether its options or its command show that it is more than a command to be run everywhere.
     pub fn is_parallel(&self) -> bool {
-        let launchers = [
-            "python",
-            "torchrun",
-            "vllm",
-            "sglang",
-            "ray",
-            "accelerate",
-            "deepspeed",
-        ];
         self.mpi.is_some()
             || self.work.container.is_some()
             || self.transport.is_some()
             || self.requires_rdma
             || self.restart
-            || self.mentions(&launchers)
+            || self.mentions(&PYTHON_PROGRAMS)
     }
 
     pub fn ranks_per_node(&self) -> usize {

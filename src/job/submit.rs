@@ -30,7 +30,7 @@ pub struct Options {
     pub is_detached: bool,
 }
 
-/// Starts the job and, unless it is detached, follows it. An error means that it is not running.
+/// Starts the job and, unless it is detached, follows it. An error means that it was never started.
 pub async fn run(
     cluster: &mut Cluster,
     job: &Job,
@@ -59,10 +59,10 @@ pub async fn run(
     let mut signals = Signals::listen()?;
     hand_over(&logins, job, ready, say).await?;
     if options.is_detached {
-        return detach(&logins, job, &mut signals, console).await;
+        return Ok(detach(&logins, job, &mut signals, console).await);
     }
     let parting = tokio::select! {
-        parting = console.attach(&logins, &mut signals, job.has_input) => parting?,
+        parting = console.attach(&logins, &mut signals, job.has_input) => parting,
         () = later(QUIET_TIME, &announce) => unreachable!("it never returns"),
     };
     if !matches!(&parting, Parting::Ended(end) if end.lines.is_empty()) {
@@ -183,7 +183,7 @@ async fn detach(
     job: &Job,
     signals: &mut Signals,
     console: &Console<'_>,
-) -> Result<Parting> {
+) -> Parting {
     let first = job.nodes[0];
     let starting = async {
         let live = logins.ask(first, AwaitStart(logins.job_on(first))).await;
@@ -192,26 +192,33 @@ async fn detach(
             let forwarded = input::forward(logins, Mode::Detached, console.say).await;
             forwarded.context("passing on standard input")?;
         }
-        Ok(is_running)
+        Ok::<_, Error>(is_running)
     };
     let (signal, failure) = tokio::select! {
         started = starting => match started {
-            Ok(true) => return Ok(Parting::Left(Exit::Done as u8)),
+            Ok(true) => return Parting::Left(Exit::Done as u8),
             Ok(false) => return ended_at_once(logins).await,
             Err(error) => (libc::SIGTERM, Some(error)),
         },
         signal = signals.next() => (signal, None),
     };
     let answers = logins.stop(&Ending::Interrupted(signal)).await;
-    let records = console.confirmed(logins, answers)?;
-    match failure {
-        Some(error) => Err(error),
-        None => Ok(Parting::Ended(verdict::of_records(logins.record, &records))),
+    if let Some(error) = &failure {
+        (console.say)(&format!("error: {error}"));
     }
+    let records = console.confirmed(logins, answers);
+    if records.is_empty() {
+        return console.unstopped(logins);
+    }
+    let mut end = verdict::of_records(logins.record, &records);
+    if let Some(error) = failure {
+        end.status = error.exit as u8;
+    }
+    Parting::Ended(end)
 }
 
 /// A job that has run is left for `logs` to tell of, however soon it has ended.
-async fn ended_at_once(logins: &Logins<'_>) -> Result<Parting> {
+async fn ended_at_once(logins: &Logins<'_>) -> Parting {
     let first = logins.nodes[0];
     let ending = Ending::Interrupted(libc::SIGTERM);
     let record = logins.stop_on(first, &ending).await;
@@ -219,8 +226,8 @@ async fn ended_at_once(logins: &Logins<'_>) -> Result<Parting> {
     let records = record.map(|record| (name, record)).into_iter().collect();
     let end = verdict::of_records(logins.record, &records);
     if end.state == stored::State::Exited {
-        return Ok(Parting::Left(Exit::Done as u8));
+        return Parting::Left(Exit::Done as u8);
     }
     logins.stop(&ending).await;
-    Ok(Parting::Ended(end))
+    Parting::Ended(end)
 }

@@ -522,3 +522,28 @@ fn stop_finds_a_job_whose_folder_is_gone_and_each_job_of_its_name() {
     ring.hopring("stop ring.yaml twice").exits(0);
     ring.assert_idle();
 }
+
+#[test]
+fn a_job_whose_output_is_lost_is_no_success_and_is_not_reported_as_refused() {
+    let ring = Cluster::applied_ring(2);
+    let mut job = ring.job("--name full --report r.json", "echo result");
+    let full = std::fs::File::create("/dev/full").unwrap();
+    assert_eq!(job.stdout(full).status().unwrap().code(), Some(3));
+    let report = std::fs::read_to_string(ring.dir.path().join("r.json")).unwrap();
+    let report: Value = serde_json::from_str(&report).unwrap();
+    assert_eq!(report["name"], "full");
+
+    await_state(&ring, "full", "exited");
+    ring.hopring("logs ring.yaml full --follow").exits(0);
+    let shelf = ring.dir.path().join("hopring/jobs/n2@n2");
+    let spoil = format!(
+        "for log in {}/*/log*; do rm $log && mkdir $log; done",
+        shelf.display()
+    );
+    ring.sh(2, &spoil);
+    for options in ["", "--follow"] {
+        ring.hopring(&format!("logs ring.yaml full {options}"))
+            .exits(3)
+            .says("could not all be read");
+    }
+}

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::{rdma, sysfs};
 
 /// Long enough for a stream to show, and short beside a login.
-const WINDOW: Duration = Duration::from_millis(50);
+const WINDOW: Duration = Duration::from_millis(20);
 
 /// Each port's bits per second; `None` where a counter cannot be read.
 pub fn sending(ports: &[String]) -> Vec<Option<f64>> {

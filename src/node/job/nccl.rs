@@ -7,18 +7,7 @@ use super::query::{self, variable};
 use super::work::locate;
 use crate::facts::libraries::{Nccl, NcclVersion};
 use crate::node::host::libraries::nccl_at;
-use crate::node::protocol::job::{Environment, Work};
-
-/// The programs that are taken to load the NCCL of their own Python environment.
-const PYTHON_PROGRAMS: [&str; 7] = [
-    "python",
-    "torchrun",
-    "vllm",
-    "sglang",
-    "ray",
-    "accelerate",
-    "deepspeed",
-];
+use crate::node::protocol::job::{Environment, PYTHON_PROGRAMS, Work};
 
 pub fn find(job: &Work) -> Option<Nccl> {
     if job.container.is_some() {

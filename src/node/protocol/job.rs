@@ -17,6 +17,17 @@ use crate::facts;
 use crate::facts::libraries::{Libraries, Nccl, Verbs};
 use crate::store::job::{self as stored, JobRecord};
 
+/// The programs that are taken to start a parallel job, with the NCCL of their own Python environment.
+pub const PYTHON_PROGRAMS: [&str; 7] = [
+    "python",
+    "torchrun",
+    "vllm",
+    "sglang",
+    "ray",
+    "accelerate",
+    "deepspeed",
+];
+
 /// The agent answers [`ReadLog`] and [`PutInput`] within this time, even if nothing has happened.
 pub const LONGEST_POLL: Duration = Duration::from_secs(5);
 /// Time for what a rank leaves running, such as the `tee` or `xz` at the end of its output.
