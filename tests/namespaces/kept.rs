@@ -541,8 +541,8 @@ fn a_job_whose_output_is_lost_is_no_success_and_is_not_reported_as_refused() {
         shelf.display()
     );
     ring.sh(2, &spoil);
-    for options in ["", "--follow"] {
-        ring.hopring(&format!("logs ring.yaml full {options}"))
+    for options in ["", " --follow"] {
+        ring.hopring(&format!("logs ring.yaml full{options}"))
             .exits(3)
             .says("could not all be read");
     }
