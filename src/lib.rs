@@ -15,6 +15,7 @@ mod export;
 mod fabric;
 mod facts;
 mod files;
+mod forecast;
 mod heal;
 mod health;
 mod inspect;

@@ -10,6 +10,7 @@ use crate::plan::probe::subject::{Metric, Pair, Subject, Verb};
 use crate::plan::setting::{Item, Setting};
 use crate::record::bench::*;
 use crate::record::finding::{Code, Finding};
+use crate::record::job::{Job, JobRun};
 use crate::record::run::*;
 use crate::record::stats::chain::fits;
 
@@ -220,10 +221,12 @@ pub fn benched(run: Run, rdma_us: impl Fn(usize) -> f64) -> Run {
     let runs = [60.0, 60.5, 59.5].map(|base| JobRun {
         seconds: base + 10.0 * rdma_us(2),
         rdma_packets: Some(9000),
+        ..JobRun::default()
     });
     let job = Some(Job {
         command: "mpirun ./solver".into(),
         runs: runs.into(),
+        ..Job::default()
     });
     Run {
         bench: Some(Bench {
@@ -327,4 +330,9 @@ fn record(topology: &Topology, node: NodeId) -> NodeRecord {
         ports: topology.ports_of(node).map(port).collect(),
         ..Default::default()
     }
+}
+
+/// A standard normal variate.
+pub fn normal(random: &mut fastrand::Rng) -> f64 {
+    (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
 }

@@ -51,6 +51,10 @@ pub fn size(bytes: u64) -> String {
     format!("{bytes} B")
 }
 
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
+
 /// `1 path`, `3 paths`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -91,6 +95,8 @@ pub enum Quantity {
     Bytes,
     Micros,
     Gbps,
+    /// A job's own figure, of which more is better.
+    Rate,
 }
 
 impl Quantity {
@@ -100,7 +106,16 @@ impl Quantity {
             Self::Bytes => bytes(value as usize),
             Self::Micros => micros(value),
             Self::Gbps => gbps(value),
+            Self::Rate => figure(value),
         }
+    }
+
+    pub fn show_range(self, low: f64, high: f64) -> String {
+        format!("{} to {}", self.show(low), self.show(high))
+    }
+
+    pub fn is_more_better(self) -> bool {
+        matches!(self, Self::Gbps | Self::Rate)
     }
 
     /// The unit's name in CSV and JSON.
@@ -110,6 +125,7 @@ impl Quantity {
             Self::Bytes => "B",
             Self::Micros => "us",
             Self::Gbps => "Gb/s",
+            Self::Rate => "rate",
         }
     }
 }

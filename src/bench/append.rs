@@ -6,6 +6,7 @@ use crate::compare;
 use crate::error::{Error, Exit, Result};
 use crate::fabric::Topology;
 use crate::record::bench::Bench;
+use crate::record::job::Job;
 use crate::record::run::{Run, Verdict};
 use crate::store::record;
 
@@ -17,7 +18,7 @@ pub struct Earlier {
 
 impl Earlier {
     /// Returns `None` if there is no such file yet.
-    pub fn load(path: &Path, topology: &Topology, command: Option<&str>) -> Result<Option<Self>> {
+    pub fn load(path: &Path, topology: &Topology) -> Result<Option<Self>> {
         if !path.exists() {
             return Ok(None);
         }
@@ -25,13 +26,13 @@ impl Earlier {
             path: path.to_owned(),
             run: record::load(path)?,
         };
-        earlier.check(topology, command)?;
+        earlier.check(topology)?;
         Ok(Some(earlier))
     }
 
-    fn check(&self, topology: &Topology, command: Option<&str>) -> Result<()> {
-        if !self.is_of_fabric(topology) || self.timed_other_job(command) {
-            return Err(self.refusal("it is a run of another topology or job"));
+    fn check(&self, topology: &Topology) -> Result<()> {
+        if !self.is_of_fabric(topology) {
+            return Err(self.refusal("it is a run of another topology"));
         }
         if self.run.verdict != Verdict::Pass {
             return Err(self.refusal("it did not pass, so its rounds may be those of a fault"));
@@ -47,12 +48,18 @@ impl Earlier {
         recorded == *topology
     }
 
-    fn timed_other_job(&self, command: Option<&str>) -> bool {
-        let job = self.run.bench.as_ref().and_then(|bench| bench.job.as_ref());
-        match (job, command) {
-            (Some(job), Some(command)) => job.command != command,
-            _ => false,
+    /// Refuses a job that is not the one that it has timed, if it has timed any.
+    pub fn check_job(&self, now: &Job) -> Result<()> {
+        let Some(job) = self.run.bench.as_ref().and_then(|bench| bench.job.as_ref()) else {
+            return Ok(());
+        };
+        if job.command != now.command {
+            return Err(self.refusal("it is a run of another job"));
         }
+        if job.setup != now.setup {
+            return Err(self.refusal("its job had other nodes, options or transports"));
+        }
+        Ok(())
     }
 
     /// Gives up its rounds, if the fabric passes `now` and is as it was.
@@ -85,17 +92,20 @@ impl Earlier {
 mod tests {
     use super::*;
     use crate::fabric::testing::topology;
-    use crate::record::bench::Job;
     use crate::testing;
 
     const HEAD: &str = "transit: tc";
 
+    fn job(command: &str) -> Job {
+        Job {
+            command: command.into(),
+            ..Job::default()
+        }
+    }
+
     fn earlier() -> Earlier {
         let mut run = testing::benched(testing::run(4, HEAD), |_| 2.0);
-        run.bench.as_mut().unwrap().job = Some(Job {
-            command: "solver".into(),
-            runs: Vec::new(),
-        });
+        run.bench.as_mut().unwrap().job = Some(job("solver"));
         Earlier {
             path: "run.json".into(),
             run,
@@ -106,12 +116,12 @@ mod tests {
     fn rounds_are_added_only_to_a_passing_run_of_the_same_fabric_and_job() {
         let mut earlier = earlier();
         let same = earlier.run.evidence.topology.clone();
-        assert!(earlier.check(&same, None).is_ok());
-        assert!(earlier.check(&same, Some("solver")).is_ok());
-        assert!(earlier.check(&same, Some("other")).is_err());
-        assert!(earlier.check(&topology(5, HEAD), None).is_err());
+        assert!(earlier.check(&same).is_ok());
+        assert!(earlier.check_job(&job("solver")).is_ok());
+        assert!(earlier.check_job(&job("other")).is_err());
+        assert!(earlier.check(&topology(5, HEAD)).is_err());
         earlier.run.verdict = Verdict::Fail;
-        let refusal = earlier.check(&same, None).unwrap_err();
+        let refusal = earlier.check(&same).unwrap_err();
         assert!(refusal.message.contains("did not pass"));
     }
 

@@ -3,30 +3,60 @@
 mod append;
 mod collective;
 mod experiments;
+pub mod figure;
 mod figures;
+pub mod launcher;
+pub mod schedule;
+#[cfg(test)]
+mod schedule_tests;
+mod shell;
 
-use std::process::Stdio;
 use std::time::Instant;
 
-use futures_util::future::join_all;
+use futures_util::future::{LocalBoxFuture, Shared, join_all};
 
 use crate::cluster::Cluster;
-use crate::error::Result;
-use crate::job::meter::Meter;
-use crate::job::traffic;
-use crate::plan::probe::bench;
+use crate::error::{Error, Exit, Result};
+use crate::plan::probe::bench::{self, Experiment};
 use crate::plan::probe::spec::Completion;
 use crate::progress::Progress;
-use crate::record::bench::{Bench, Counters, JobRun};
+use crate::record::bench::{Bench, Counters};
+use crate::record::job::Job;
 use crate::record::run::{Evidence, Run, Verdict};
+use crate::record::stats::interval::Estimate;
 use crate::validate::diagnose;
 pub use append::Earlier;
+use launcher::{Launcher, Timed};
+use schedule::{Schedule, Spent};
 
-pub struct Options {
-    pub rounds: usize,
+pub type Interrupt = Shared<LocalBoxFuture<'static, ()>>;
+
+pub struct Options<'a> {
+    pub schedule: Schedule,
     pub sizes: Vec<usize>,
     pub completion: Completion,
-    pub command: Option<String>,
+    /// When the bench's time began.
+    pub start: Instant,
+    pub interrupt: Interrupt,
+    /// Shows the user one line.
+    pub say: &'a dyn Fn(&str),
+}
+
+/// What the user wants timed.
+pub enum UsersJob {
+    /// The command of `--run`, as its blank record.
+    Shell(Box<Job>),
+    OnNodes(Box<Launcher>),
+}
+
+impl UsersJob {
+    /// The record of each side, with no run in it.
+    pub fn blank_records(&self) -> Vec<Job> {
+        match self {
+            Self::Shell(job) => vec![Job::clone(job)],
+            Self::OnNodes(launcher) => launcher.blank_records(),
+        }
+    }
 }
 
 pub struct Outcome {
@@ -35,25 +65,47 @@ pub struct Outcome {
     pub is_withheld: bool,
 }
 
-/// Adds rounds to a validation, after those of an `earlier` run, until all are done or `interrupt` ends.
+/// Why the rounds ended before the schedule did.
+enum Halt {
+    Interrupted,
+    JobFailed(String),
+}
+
+/// Adds rounds to a validation, after those of an `earlier` run. It is an error if the job fails in its first round, so that
+/// a slip in its command replaces no file.
 pub async fn run(
     cluster: &Cluster,
     mut run: Run,
     earlier: Option<Earlier>,
-    options: &Options,
-    interrupt: impl Future,
+    job: Option<UsersJob>,
+    options: &Options<'_>,
 ) -> Result<Outcome> {
     let appends = earlier.is_some();
-    let mut record = match earlier {
+    let record = match earlier {
         Some(earlier) => earlier.into_rounds(&run)?,
         None => Bench::default(),
     };
-    let interrupted = tokio::select! {
-        biased;
-        _ = interrupt => true,
-        () = measure(cluster, &run.evidence, options, &mut record) => false,
+    let mut rounds = Rounds {
+        cluster,
+        evidence: &run.evidence,
+        options,
+        record,
+        job,
+        job_spent: Spent::default(),
+        fabric_spent: Spent::default(),
     };
-    record.interrupted |= interrupted;
+    match rounds.run_all().await {
+        Ok(()) => {}
+        Err(Halt::Interrupted) => rounds.record.interrupted = true,
+        Err(Halt::JobFailed(why)) if rounds.job_spent.rounds == 0 => {
+            return Err(Error {
+                exit: Exit::Fault,
+                message: format!("the job failed in its first round, so nothing was saved.\n{why}"),
+            });
+        }
+        Err(Halt::JobFailed(why)) => rounds.record.job_failure = Some(why),
+    }
+    let mut record = rounds.record;
     record.counters = counters(cluster, &run.evidence).await;
     let findings = diagnose::bench::diagnose(&run, &record);
     diagnose::add(&mut run, findings);
@@ -62,60 +114,128 @@ pub async fn run(
     Ok(Outcome { run, is_withheld })
 }
 
-/// May be dropped at any point: `record` then holds what was measured so far.
-async fn measure(cluster: &Cluster, evidence: &Evidence, options: &Options, record: &mut Bench) {
-    let round = bench::round(
-        &evidence.topology,
-        &|path, transport| evidence.proves(path, transport),
-        &options.sizes,
-    );
-    let runner = experiments::Runner {
-        cluster,
-        completion: options.completion,
-    };
-    let steps = round.len() + usize::from(options.command.is_some());
-    let progress = Progress::start("Measuring", options.rounds * steps);
-    for _ in 0..options.rounds {
-        for experiment in &round {
-            progress.step(runner.run(experiment, record)).await;
-        }
-        if let Some(command) = &options.command {
-            match progress.step(job(cluster, evidence, command)).await {
-                Ok(run) => record.add_job_run(command, run),
-                Err(cause) => record.add_failure(cause),
+/// The order of the sides in a round. It turns round each time, so that a drift favours neither.
+fn turns(sides: usize, round: usize) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..sides).collect();
+    if round % 2 == 1 {
+        order.reverse();
+    }
+    order
+}
+
+struct Rounds<'a> {
+    cluster: &'a Cluster,
+    evidence: &'a Evidence,
+    options: &'a Options<'a>,
+    record: Bench,
+    job: Option<UsersJob>,
+    job_spent: Spent,
+    fabric_spent: Spent,
+}
+
+impl Rounds<'_> {
+    /// The job goes first, so that one that fails is known at once.
+    async fn run_all(&mut self) -> Result<(), Halt> {
+        let Options {
+            schedule, start, ..
+        } = self.options;
+        let experiments = bench::round(
+            &self.evidence.topology,
+            &|path, transport| self.evidence.proves(path, transport),
+            &self.options.sizes,
+        );
+        let blanks = self.job.as_ref().map(UsersJob::blank_records);
+        let blanks = blanks.unwrap_or_default();
+        loop {
+            let sides = self.record.jobs().take(blanks.len());
+            let sides: Vec<Estimate> = sides.filter_map(Job::estimate).collect();
+            let wants_job =
+                !blanks.is_empty() && schedule.wants_job(self.job_spent, start.elapsed(), &sides);
+            if wants_job {
+                self.time_job(&blanks).await?;
+            }
+            if schedule.wants_fabric(self.fabric_spent, start.elapsed()) {
+                self.measure_fabric(&experiments).await?;
+            } else if !wants_job {
+                return Ok(());
             }
         }
     }
-}
 
-/// The user's own command, on this machine and through `sh`, as they would type it.
-async fn job(cluster: &Cluster, evidence: &Evidence, command: &str) -> Result<JobRun, String> {
-    let meter = Meter::start_everywhere(cluster).await;
-    let start = Instant::now();
-    let mut shell = tokio::process::Command::new("sh");
-    shell
-        .args(["-c", command])
-        .stdin(Stdio::null())
-        .stdout(std::io::stderr())
-        .kill_on_drop(true);
-    let status = shell
-        .status()
-        .await
-        .map_err(|error| format!("the job could not be started: {error}"))?;
-    let seconds = start.elapsed().as_secs_f64();
-    if !status.success() {
-        return Err(format!(
-            "the job failed ({status}), so that run of it was not timed"
-        ));
+    async fn measure_fabric(&mut self, experiments: &[Experiment]) -> Result<(), Halt> {
+        let began = Instant::now();
+        let runner = experiments::Runner {
+            cluster: self.cluster,
+            completion: self.options.completion,
+        };
+        let round = self.fabric_spent.rounds + 1;
+        let most = self.options.schedule.most_fabric_rounds();
+        let doing = format!("Measuring, round {round} of {most}");
+        let progress = Progress::start(&doing, experiments.len());
+        for experiment in experiments {
+            tokio::select! {
+                biased;
+                () = self.options.interrupt.clone() => return Err(Halt::Interrupted),
+                () = progress.step(runner.run(experiment, &mut self.record)) => {}
+            }
+        }
+        self.fabric_spent = Spent {
+            rounds: round,
+            each: began.elapsed(),
+        };
+        Ok(())
     }
-    let mut rdma_packets = None;
-    if evidence.ports().any(|(_, port)| port.facts.rdma.is_some()) {
-        rdma_packets = traffic::rdma_packets(&meter.sent().await);
+
+    async fn time_job(&mut self, blanks: &[Job]) -> Result<(), Halt> {
+        let began = Instant::now();
+        let round = self.job_spent.rounds + 1;
+        for side in turns(blanks.len(), self.job_spent.rounds) {
+            let over = match blanks[side].transport() {
+                Some(transport) => format!(" over {transport}"),
+                None => String::new(),
+            };
+            let timed = match self.time_once(side).await {
+                None => return Err(Halt::Interrupted),
+                Some(Err(why)) => {
+                    return Err(Halt::JobFailed(format!("Round {round}{over}: {why}")));
+                }
+                Some(Ok(timed)) => timed,
+            };
+            let slot = match side {
+                0 => &mut self.record.job,
+                _ => &mut self.record.tcp_job,
+            };
+            let job = slot.get_or_insert_with(|| blanks[side].clone());
+            job.runs.push(timed.run);
+            job.traffic = job.traffic.take().or(timed.traffic);
+            let value = job.quantity().show(job.values()[job.runs.len() - 1]);
+            (self.options.say)(&format!("Round {round}{over}: {value}"));
+        }
+        self.job_spent = Spent {
+            rounds: round,
+            each: began.elapsed(),
+        };
+        Ok(())
     }
-    Ok(JobRun {
-        seconds,
-        rdma_packets,
-    })
+
+    async fn time_once(&mut self, side: usize) -> Option<Result<Timed, String>> {
+        let interrupt = self.options.interrupt.clone();
+        // Counting messages takes a little of their time, so it is done once.
+        let wants_traffic = side == 0 && self.record.job.is_none();
+        match self.job.as_mut()? {
+            UsersJob::OnNodes(launcher) => {
+                let timing = launcher.time(side, wants_traffic, interrupt, self.options.say);
+                timing.await
+            }
+            UsersJob::Shell(job) => tokio::select! {
+                biased;
+                () = interrupt => None,
+                run = shell::time(self.cluster, self.evidence, &job.command) => {
+                    Some(run.map(|run| Timed { run, traffic: None }))
+                }
+            },
+        }
+    }
 }
 
 /// Each port's counters, as they were in `evidence` and as they are now.

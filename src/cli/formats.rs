@@ -1,4 +1,4 @@
-//! The options that write a report to files, shared by `report` and `compare`.
+//! The options that write a report to files, shared by `report`, `compare` and `forecast`.
 
 use std::path::{Path, PathBuf};
 
@@ -25,13 +25,14 @@ pub struct Formats {
 pub type Rendered<'a> = (&'a Path, String);
 
 impl Formats {
-    pub fn render(&self, page: &Page) -> Vec<Rendered<'_>> {
+    /// `for_programs` is the page as the CSV has it.
+    pub fn render(&self, page: &Page, for_programs: &Page) -> Vec<Rendered<'_>> {
         let mut outputs = Vec::new();
         if let Some(path) = self.html.as_deref() {
             outputs.push((path, html::render(page)));
         }
         if let Some(path) = self.csv.as_deref() {
-            outputs.push((path, csv::render(page)));
+            outputs.push((path, csv::render(for_programs)));
         }
         if let Some(path) = self.markdown.as_deref() {
             outputs.push((path, markdown::render(page)));

@@ -8,10 +8,12 @@ mod demo;
 mod discover;
 mod down;
 mod export;
+mod forecast;
 mod formats;
 mod heal;
 mod inspect;
 mod job;
+mod job_options;
 mod lab;
 mod logs;
 mod manual;
@@ -24,6 +26,7 @@ mod report;
 mod run;
 mod status;
 mod validate;
+mod values;
 mod watch;
 
 use std::process::ExitCode;
@@ -83,10 +86,12 @@ enum Command {
     Watch(Reaching<watch::Args>),
     /// Put back what was there before hopring
     Down(Reaching<down::Args>),
-    /// Measure latency and bandwidth, for compare
+    /// Time your job and measure the fabric, for compare and forecast
     Bench(Reaching<bench::Args>),
     /// Say which of two or more runs is faster, and by how much
     Compare(compare::Args),
+    /// Say how long a benched job would take on a switch, and in which order its nodes suit it
+    Forecast(forecast::Args),
     /// Show a saved run, or write it as HTML, CSV, Markdown or JUnit XML
     Report(report::Args),
     /// Print settings for MPI, NCCL or a switch, or a cabling list
@@ -184,6 +189,7 @@ fn dispatch(command: Command, out: &Output) -> Result<u8> {
         Command::Down(args) => block_on(down::run(args.prepare()?, out)),
         Command::Bench(args) => block_on(bench::run(args.prepare()?, out)),
         Command::Compare(args) => compare::run(args, out),
+        Command::Forecast(args) => forecast::run(args, out),
         Command::Report(args) => report::run(args, out),
         Command::Export(args) => block_on(export::run(args.prepare()?, out)),
         Command::Inspect(args) => block_on(inspect::run(args.prepare()?, out)),

@@ -26,7 +26,8 @@ pub struct Args {
 
 pub fn run(args: Args, out: &Output) -> Result<Exit> {
     let run = record::load(&args.run)?;
-    let mut outputs = args.formats.render(&report::page(&run));
+    let page = report::page(&run);
+    let mut outputs = args.formats.render(&page, &page);
     if let Some(path) = &args.junit {
         outputs.push((path, junit::render(&run)));
     }

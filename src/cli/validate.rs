@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, conflicts_with = "baseline")]
     no_baseline: bool,
     /// Wait for nodes that are still booting, as in --wait=10m [default: 5m]
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = super::values::duration)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "5m")]
     wait: Option<Duration>,
     /// Write JUnit XML, for CI
@@ -44,18 +44,6 @@ pub struct Args {
     mpirun: String,
     #[command(flatten)]
     probing: Probing,
-}
-
-/// A bare number is seconds.
-fn duration(text: &str) -> Result<Duration, String> {
-    let parsed = match text.parse() {
-        Ok(seconds) => Ok(Duration::from_secs(seconds)),
-        Err(_) => humantime::parse_duration(text),
-    };
-    match parsed {
-        Ok(time) if time.as_secs() <= 86_400 => Ok(time),
-        _ => Err("give a time of up to a day, such as 90s or 10m".into()),
-    }
 }
 
 impl Args {

@@ -1,17 +1,23 @@
 //! One side of a comparison: the figures of one transport, whatever file they came from.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::import::Import;
-use super::series::Series;
+use super::mpi_paths;
+use super::series::{Series, ordered};
 use crate::fabric::{Layout, Transport};
 use crate::plan::probe::subject::{Metric, Verb};
-use crate::record::bench::{Bench, Job};
+use crate::record::bench::Bench;
+use crate::record::job::{Job, Routing};
 use crate::record::run::Run;
 
 #[derive(Debug, Serialize)]
 pub struct Contender {
     pub name: String,
+    /// What it is, as `the ring over RDMA`. [`super::compare`] sets it.
+    pub title: String,
     /// The program that took the figures.
     pub tool: &'static str,
     pub layout: Option<Layout>,
@@ -24,21 +30,31 @@ pub struct Contender {
     pub setup: Vec<String>,
     #[serde(skip)]
     pub(super) series: Vec<Series>,
+    /// The ways that MPI takes on it, and a small message's latency on those.
+    #[serde(skip)]
+    pub(super) routing: Option<Routing>,
+    #[serde(skip)]
+    pub(super) mpi_series: Vec<Series>,
+    /// What the first side to have each of its nodes calls that.
+    #[serde(skip)]
+    pub(super) aliases: BTreeMap<String, String>,
     #[serde(skip)]
     pub(super) job: Option<Job>,
     #[serde(skip)]
     pub run: Option<Run>,
-    /// What a reader should know about an imported file's figures, each with its warning's code.
+    /// What a reader should know about its figures, each with its warning's code.
     #[serde(skip)]
     pub(super) caveats: Vec<(&'static str, String)>,
 }
 
 impl Contender {
-    /// The run's RDMA figures if it has any and `tcp` is not asked for, or else its TCP figures.
+    /// The run's RDMA figures, or its TCP figures if those are asked for, are all that it has, or are what its job had.
     pub fn of_run(name: &str, run: Run, tcp: bool) -> Result<Self, String> {
         let rdma = figures(&run, Transport::Rdma);
         let has_rdma = !rdma.is_empty();
-        let (transport, series) = if has_rdma && !tcp {
+        let first_job = run.bench.as_ref().and_then(|bench| bench.job.as_ref());
+        let has_tcp_job = first_job.and_then(Job::transport) == Some(Transport::Tcp);
+        let (transport, series) = if has_rdma && !tcp && !has_tcp_job {
             (Transport::Rdma, rdma)
         } else {
             (Transport::Tcp, figures(&run, Transport::Tcp))
@@ -46,11 +62,15 @@ impl Contender {
         let Some(rounds) = series.iter().map(|series| series.rounds.len()).max() else {
             return Err(why_no_figures(&run, tcp));
         };
-        // The job ran once, on whatever it chose; picking the TCP figures does not make it a TCP job.
-        let job = match &run.bench {
-            Some(bench) if !(tcp && has_rdma) => bench.job.clone(),
-            _ => None,
+        let job = match first_job {
+            // A `--run` command took whatever it chose; picking the TCP figures does not make it a TCP job.
+            Some(job) if job.setup.is_none() && !(tcp && has_rdma) => Some(job),
+            _ => run
+                .bench
+                .as_ref()
+                .and_then(|bench| bench.job_over(transport)),
         };
+        let (routing, doubt) = mpi_paths::routing(&run, job, transport);
         Ok(Self {
             name: name.into(),
             tool: "hopring",
@@ -59,9 +79,16 @@ impl Contender {
             rounds,
             setup: Vec::new(),
             series,
-            job,
+            title: String::new(),
+            mpi_series: mpi_paths::series(&run, &routing),
+            routing: Some(routing),
+            aliases: BTreeMap::new(),
+            job: job.cloned(),
             run: Some(run),
-            caveats: Vec::new(),
+            caveats: doubt
+                .map(|text| ("mpi-ways", text.into()))
+                .into_iter()
+                .collect(),
         })
     }
 
@@ -81,6 +108,10 @@ impl Contender {
             rounds: 1,
             setup,
             series,
+            title: String::new(),
+            routing: None,
+            mpi_series: Vec::new(),
+            aliases: BTreeMap::new(),
             job: None,
             run: None,
             caveats,
@@ -94,6 +125,10 @@ impl Contender {
             None => self.tool.to_owned(),
         };
         format!("{} ({origin}, {})", self.name, self.transport_name())
+    }
+
+    pub fn is_one_way(&self) -> bool {
+        self.routing.as_ref().is_some_and(|it| it.is_one_way)
     }
 
     pub fn transport_name(&self) -> String {
@@ -184,8 +219,4 @@ fn validated(run: &Run, transport: Transport) -> Vec<Series> {
         });
     }
     series
-}
-
-fn ordered(from: &str, to: &str) -> [String; 2] {
-    [from.min(to).into(), from.max(to).into()]
 }

@@ -7,6 +7,8 @@ pub mod import;
 mod series;
 pub mod text;
 
+mod mpi_paths;
+mod naming;
 mod pairing;
 mod projection;
 mod row;
@@ -23,11 +25,12 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::plan::probe::subject::Metric;
+use crate::record::stats::interval::CONFIDENCE;
+use crate::record::stats::ratio::MARGIN;
 use crate::units::{bytes, list};
 pub use contender::Contender;
 pub use contest::Contest;
 use contest::{LARGE_BYTES, SMALL_BYTES};
-use row::PRACTICAL_MARGIN;
 pub use row::{Difference, Outcome, Row};
 pub use warnings::unlike;
 
@@ -42,7 +45,9 @@ pub struct Comparison {
     pub contests: Vec<Contest>,
 }
 
-pub fn compare(sides: Vec<Contender>) -> Result<Comparison> {
+pub fn compare(mut sides: Vec<Contender>) -> Result<Comparison> {
+    naming::entitle(&mut sides);
+    naming::match_nodes(&mut sides);
     let mut contests = Vec::new();
     for a in 0..sides.len() {
         for b in a + 1..sides.len() {
@@ -62,8 +67,8 @@ pub fn compare(sides: Vec<Contender>) -> Result<Comparison> {
     }
     Ok(Comparison {
         sides,
-        confidence: 0.95,
-        practical_margin: PRACTICAL_MARGIN,
+        confidence: CONFIDENCE,
+        practical_margin: MARGIN,
         contests,
     })
 }
@@ -72,12 +77,13 @@ fn contest(sides: &[Contender], a: usize, b: usize) -> Contest {
     let both = [&sides[a], &sides[b]];
     let rows = pairing::rows(both);
     let job = pairing::job(both);
+    let small = pairing::on_mpi_ways(both).or(small(&rows).cloned());
     let mut contest = Contest {
         a,
         b,
-        small: small(&rows).cloned(),
         large: large(&rows).cloned(),
-        projection: projection::project(both, small(&rows)),
+        projection: projection::project(both, small.as_ref()),
+        small,
         warnings: warnings::warnings(both, &rows, job.is_some()),
         sentences: Vec::new(),
         job,

@@ -8,7 +8,9 @@ use super::import::NCCL_TESTS;
 use super::row::{Difference, Row};
 use super::series::Series;
 use crate::fabric::Rail;
+use crate::job::routing;
 use crate::plan::probe::subject::{Metric, Verb};
+use crate::record::job::Job;
 use crate::record::stats::interval::Estimate;
 use crate::record::stats::mean;
 use crate::units::Quantity;
@@ -68,18 +70,35 @@ fn rows_by_verb(sides: [&Contender; 2], metric: Metric, a: &ByVerb, b: &ByVerb) 
     rows
 }
 
+/// By the jobs' own figures if both have one of a kind, and otherwise by their times.
 pub fn job(sides: [&Contender; 2]) -> Option<Difference> {
-    Difference::new(
-        sides,
-        Quantity::Micros,
-        [job_micros(sides[0])?, job_micros(sides[1])?],
-    )
+    let a = sides[0].job.as_ref()?;
+    let b = sides[1].job.as_ref()?;
+    if a.figure().map(|it| it.is_rate) == b.figure().map(|it| it.is_rate) {
+        return Difference::new(sides, a.quantity(), [a.estimate()?, b.estimate()?]);
+    }
+    Difference::new(sides, Quantity::Micros, [micros(a)?, micros(b)?])
 }
 
-fn job_micros(side: &Contender) -> Option<Estimate> {
-    let runs = &side.job.as_ref()?.runs;
-    let micros: Vec<f64> = runs.iter().map(|run| run.seconds * 1e6).collect();
+fn micros(job: &Job) -> Option<Estimate> {
+    let micros: Vec<f64> = job.runs.iter().map(|run| run.seconds * 1e6).collect();
     Estimate::of(&micros)
+}
+
+/// The latency of a small message on the ways that MPI takes, if those are not the shortest on both sides.
+pub fn on_mpi_ways(sides: [&Contender; 2]) -> Option<Row> {
+    let mut detours = Vec::new();
+    for side in sides {
+        detours.extend(routing::detour(side.routing.as_ref()?));
+    }
+    detours.dedup();
+    if detours.is_empty() {
+        return None;
+    }
+    let [a, b] = sides.map(|side| side.mpi_series.iter().collect::<Vec<_>>());
+    let mut row = row(sides, &a, &b)?;
+    row.mpi_ways = Some(detours.join(", and "));
+    Some(row)
 }
 
 /// A stream's rate levels off with size, so another tool's largest size can meet a different one where none is
@@ -147,6 +166,7 @@ fn row(sides: [&Contender; 2], a: &[&Series], b: &[&Series]) -> Option<Row> {
         pairs,
         unmatched_pairs: if pairs > 0 { all_pairs - pairs } else { 0 },
         breadth: if pairs > 0 { pairs } else { all_pairs },
+        mpi_ways: None,
         figures: Difference::new(sides, metric.quantity(), estimates)?,
     })
 }
@@ -175,12 +195,11 @@ fn on_shared_routes<'a>(series: &[&'a Series], shared: &BTreeSet<Route>) -> Vec<
 
 /// Whether the sides have two nodes in common.
 fn same_cluster(sides: [&Contender; 2]) -> bool {
-    let Some(a) = &sides[0].run else { return false };
-    let Some(b) = &sides[1].run else { return false };
-    let nodes = &a.evidence.topology.nodes;
-    let in_both = nodes
-        .iter()
-        .filter(|node| b.evidence.topology.position(&node.name).is_some());
+    let theirs: Vec<&String> = sides[1].aliases.values().collect();
+    let in_both = sides[0]
+        .aliases
+        .values()
+        .filter(|name| theirs.contains(name));
     in_both.count() > 1
 }
 

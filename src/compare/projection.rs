@@ -3,11 +3,12 @@
 use serde::Serialize;
 
 use super::Contender;
-use super::row::{PRACTICAL_MARGIN, Row};
+use super::row::Row;
 use crate::fabric::ring::{mean_hops, most_hops};
 use crate::fabric::{Layout, MAX_NODES};
 use crate::record::run::Run;
-use crate::record::stats::median;
+use crate::record::stats::ratio::MARGIN;
+use crate::record::stats::{chain, median};
 
 /// The largest fabric that hopring configures.
 pub const HORIZON: usize = MAX_NODES;
@@ -41,17 +42,25 @@ struct Line {
 }
 
 impl Line {
-    /// The fewest nodes at which this line is clearly slower than the switch.
+    /// The fewest nodes at which this line is clearly slower than the switch. Nodes that each have a cable to every other
+    /// do not count, since a switch adds to that cable.
     fn loses_from(
         &self,
         switch_us: f64,
         layout: Layout,
         hops: fn(Layout, usize) -> f64,
     ) -> Option<usize> {
-        let clearly_slower = switch_us * (1.0 + PRACTICAL_MARGIN);
-        (2..=HORIZON)
-            .find(|&nodes| self.base_us + self.per_hop_us * hops(layout, nodes) > clearly_slower)
+        let clearly_slower = switch_us * (1.0 + MARGIN);
+        (3..=HORIZON).find(|&nodes| {
+            let hops = hops(layout, nodes);
+            hops > 1.0 && self.base_us + self.per_hop_us * hops > clearly_slower
+        })
     }
+}
+
+/// Half of a round trip that circles the ring, as that of every pair does if MPI goes one way.
+fn half_the_ring(_: Layout, nodes: usize) -> f64 {
+    nodes as f64 / 2.0
 }
 
 /// The projection for two sides, if one is a switch and the other a ring or chain.
@@ -93,6 +102,16 @@ fn crossing(ring: &Contender, switch: &Contender) -> Result<Projection, &'static
         .chain
         .iter()
         .find(|fit| Some(fit.transport) == ring.transport);
+    if ring
+        .routing
+        .as_ref()
+        .is_some_and(|it| !it.tcp_pairs.is_empty())
+    {
+        return Err("MPI has RDMA between only some of its pairs");
+    }
+    if fit.is_some_and(|fit| !chain::is_straight(fit, &run.evidence.paths)) {
+        return Err("a straight line does not describe its hops");
+    }
     let (base, per_hop) = fit
         .and_then(|fit| fit.base_us.zip(fit.per_hop_us))
         .ok_or("only one hop count was measured")?;
@@ -107,7 +126,16 @@ fn crossing(ring: &Contender, switch: &Contender) -> Result<Projection, &'static
         .and_then(|run| latency(run, switch))
         .ok_or("no path through the switch passed")?;
 
+    if base + per_hop > switched * (1.0 + MARGIN) {
+        return Err("the switch was faster than one direct cable, so more than the layout differs");
+    }
+
     let layout = run.evidence.topology.layout;
+    let [mean_hops, most_hops]: [fn(Layout, usize) -> f64; 2] = if ring.is_one_way() {
+        [half_the_ring; 2]
+    } else {
+        [mean_hops, most_hops]
+    };
     let fitted = Line {
         base_us: base,
         per_hop_us: per_hop,

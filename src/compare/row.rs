@@ -4,12 +4,9 @@ use serde::Serialize;
 
 use super::Contender;
 use crate::plan::probe::subject::{Metric, Verb};
-use crate::record::stats::interval::{self, Estimate, Interval};
+use crate::record::stats::interval::{self, CONFIDENCE, Estimate, Interval};
+use crate::record::stats::ratio::{self, Ratio, Standing};
 use crate::units::{Quantity, bytes};
-
-/// Two runs are taken at different times, and what drifts between them is in neither's rounds. So a
-/// winner's whole interval has to be better by this share.
-pub const PRACTICAL_MARGIN: f64 = 0.05;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Row {
@@ -27,6 +24,9 @@ pub struct Row {
     /// How many node pairs the two figures rest on between them, shared or not.
     #[serde(skip)]
     pub breadth: usize,
+    /// How MPI's ways differ from the shortest, if the row is for those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mpi_ways: Option<String>,
     #[serde(flatten)]
     pub figures: Difference,
 }
@@ -34,9 +34,12 @@ pub struct Row {
 #[derive(Clone, Debug, Serialize)]
 pub struct Difference {
     pub outcome: Outcome,
+    pub verdict: Verdict,
+    /// How many more rounds of each side should settle it, if it is inconclusive and that can be said.
+    pub more_rounds: Option<usize>,
     /// The winning side's name.
     pub winner: Option<String>,
-    /// The unit of `a`, `b` and `difference`: `us` or `Gb/s`.
+    /// The unit of `a`, `b` and `difference`: `us`, `Gb/s` or `rate`.
     pub unit: &'static str,
     pub a: f64,
     pub b: f64,
@@ -49,6 +52,17 @@ pub struct Difference {
     pub difference_interval: Option<Interval>,
     #[serde(skip)]
     pub quantity: Quantity,
+    #[serde(skip)]
+    pub estimates: [Estimate; 2],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    AWins,
+    BWins,
+    Equal,
+    Inconclusive,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -67,33 +81,29 @@ impl Difference {
         if a.mean <= 0.0 || b.mean <= 0.0 {
             return None;
         }
-        let ratio_interval = interval::ratio(a, b);
-        let difference_interval = interval::welch(a, b);
-        let (b_higher, b_lower) = match quantity {
-            Quantity::Gbps => (Outcome::BWins, Outcome::AWins),
-            _ => (Outcome::AWins, Outcome::BWins),
-        };
-        let clear = 1.0 + PRACTICAL_MARGIN;
-        let outcome = match ratio_interval.zip(difference_interval) {
-            None => Outcome::Unproven,
-            Some((ratio, difference)) if ratio.low > clear && difference.low > 0.0 => b_higher,
-            Some((ratio, difference)) if ratio.high < 1.0 / clear && difference.high < 0.0 => {
-                b_lower
-            }
-            Some(_) => Outcome::NoMeasurableDifference,
+        let ratio = Ratio::of(a, b);
+        let (outcome, verdict) = match (ratio.standing, quantity.is_more_better()) {
+            (Standing::Higher, true) | (Standing::Lower, false) => (Outcome::BWins, Verdict::BWins),
+            (Standing::Higher, false) | (Standing::Lower, true) => (Outcome::AWins, Verdict::AWins),
+            (Standing::Equal, _) => (Outcome::NoMeasurableDifference, Verdict::Equal),
+            _ if ratio.interval.is_none() => (Outcome::Unproven, Verdict::Inconclusive),
+            _ => (Outcome::NoMeasurableDifference, Verdict::Inconclusive),
         };
         Some(Self {
             outcome,
+            verdict,
+            more_rounds: ratio::more_rounds(a, b).filter(|more| *more > 0),
             winner: outcome.winner().map(|side| sides[side].name.clone()),
             unit: quantity.unit(),
             a: a.mean,
             b: b.mean,
             rounds: [a.count, b.count],
-            ratio: b.mean / a.mean,
-            ratio_interval,
+            ratio: ratio.value,
+            ratio_interval: ratio.interval,
             difference: b.mean - a.mean,
-            difference_interval,
+            difference_interval: interval::welch(CONFIDENCE, a, b),
             quantity,
+            estimates: [a, b],
         })
     }
 

@@ -3,96 +3,73 @@
 use super::contender::Contender;
 use super::contest::{Contest, LARGE_BYTES, SMALL_BYTES, Sentence};
 use super::projection::{self, HORIZON, Projection};
-use super::row::{Difference, Outcome, PRACTICAL_MARGIN, Row, metric_name};
-use crate::units::{bytes, count, figure};
+use super::row::{Difference, Row, metric_name};
+use crate::plan::probe::subject::Metric;
+use crate::report::judgement::judgement;
+use crate::units::{bytes, count};
+
+pub const JOB: &str = "Your job";
 
 pub fn sentences(sides: [&Contender; 2], contest: &Contest) -> Vec<Sentence> {
     let small = format!("latency at {} or less", bytes(SMALL_BYTES));
     let large = format!("figure at {} or more", bytes(LARGE_BYTES));
     let job = match &contest.job {
-        Some(job) => format!("{}.", judgement(sides, job)),
-        None => "not compared; time it on both sides with bench --run.".into(),
+        Some(job) => about(sides, job, None),
+        None => "not compared; give it to bench on both sides, after --.".into(),
     };
-    let mut sentences = vec![
-        Sentence {
-            topic: "Small messages",
-            text: about_row(sides, contest.small.as_ref(), &small),
-        },
-        Sentence {
-            topic: "Large messages",
-            text: about_row(sides, contest.large.as_ref(), &large),
-        },
-        Sentence {
-            topic: "Your job",
-            text: job,
-        },
+    let mut all = vec![
+        (
+            "Small messages",
+            about_row(sides, contest.small.as_ref(), &small),
+        ),
+        (
+            "Large messages",
+            about_row(sides, contest.large.as_ref(), &large),
+        ),
+        (JOB, job),
     ];
+    if let Some(halo) = contest.rows.iter().find(|row| row.metric == Metric::Halo) {
+        all.push(("Halo exchange", about_halo(sides, halo)));
+    }
     if let Some(projection) = &contest.projection
         && let Some(sides) = projection::ring_first(sides)
     {
-        sentences.push(Sentence {
-            topic: "Projection",
-            text: forecast(sides, projection),
-        });
+        all.push(("Projection", about_projection(sides, projection)));
     }
     if !contest.warnings.is_empty() {
-        let mut codes: Vec<&str> = contest
-            .warnings
-            .iter()
-            .map(|warning| warning.code)
-            .collect();
+        let warnings = contest.warnings.iter();
+        let mut codes: Vec<&str> = warnings.map(|warning| warning.code).collect();
         codes.sort_unstable();
         codes.dedup();
-        sentences.push(Sentence {
-            topic: "Caution",
-            text: format!("read this with the warnings ({}).", codes.join(", ")),
-        });
+        let text = format!("read this with the warnings ({}).", codes.join(", "));
+        all.push(("Caution", text));
     }
-    sentences
+    let all = all.into_iter();
+    all.map(|(topic, text)| Sentence { topic, text }).collect()
+}
+
+fn about(sides: [&Contender; 2], figures: &Difference, basis: Option<&str>) -> String {
+    let names = [&*sides[0].title, &sides[1].title];
+    judgement(names, figures.quantity, figures.estimates, basis)
 }
 
 fn about_row(sides: [&Contender; 2], row: Option<&Row>, wanted: &str) -> String {
     match row {
-        Some(row) => format!("{} ({}).", judgement(sides, &row.figures), basis(row)),
+        Some(row) => about(sides, &row.figures, Some(&basis(row))),
         None => format!("not compared; the sides share no {wanted}."),
     }
 }
 
-fn judgement(sides: [&Contender; 2], figures: &Difference) -> String {
-    let quantity = figures.quantity;
-    let labels = [sides[0].label(), sides[1].label()];
-    let values = [quantity.show(figures.a), quantity.show(figures.b)];
-    let gap = format!(
-        "{} ± {}",
-        quantity.show(figures.difference.abs()),
-        quantity.show(figures.margin().unwrap_or(0.0))
-    );
-    let both = format!(
-        "{} for {}, {} for {}",
-        values[0], labels[0], values[1], labels[1]
-    );
-    let times = figure(figures.ratio.max(1.0 / figures.ratio));
-    match figures.outcome.winner() {
-        Some(won) => {
-            let lost = 1 - won;
-            let outcome = format!("{} wins by {gap}, {times} times as fast", labels[won]);
-            format!(
-                "{outcome}: {} against {} for {}",
-                values[won], values[lost], labels[lost]
-            )
-        }
-        None if figures.outcome == Outcome::Unproven => {
-            format!(
-                "no proven winner, since a single round gives no interval: {both}, a factor of {times}"
-            )
-        }
-        None => {
-            let margin = PRACTICAL_MARGIN * 100.0;
-            format!(
-                "no measurable difference: {both}. The gap of {gap} does not clear the {margin:.0}% margin"
-            )
-        }
+/// The probes trade with each neighbour over its own cable, which MPI does not if it goes one way round.
+fn about_halo(sides: [&Contender; 2], halo: &Row) -> String {
+    if let Some(side) = sides.iter().find(|side| side.is_one_way()) {
+        return format!(
+            "not compared, since MPI goes one way round on {}, and the table's figure is for both ways.",
+            side.title
+        );
     }
+    let basis = format!("{} with both neighbours", halo.size_names());
+    about(sides, &halo.figures, Some(&basis))
 }
 
 /// What a row measures, as in `latency at 2 B, over 6 pairs`.
@@ -103,12 +80,16 @@ fn basis(row: &Row) -> String {
         (pairs, 0) => format!("over {}", count(pairs, "pair")),
         (pairs, unmatched) => format!("over only {pairs} of {} pairs", pairs + unmatched),
     };
-    format!("{what} at {}, {pairs}", row.size_names())
+    let ways = match &row.mpi_ways {
+        Some(ways) => format!(", as MPI goes: {ways}"),
+        None => String::new(),
+    };
+    format!("{what} at {}, {pairs}{ways}", row.size_names())
 }
 
-fn forecast(sides: [&Contender; 2], projection: &Projection) -> String {
-    let ring = sides[0].label();
-    let switch = sides[1].label();
+fn about_projection(sides: [&Contender; 2], projection: &Projection) -> String {
+    let ring = &sides[0].title;
+    let switch = &sides[1].title;
     if let Some(obstacle) = projection.obstacle {
         return format!("none from {ring}, since {obstacle}.");
     }

@@ -16,3 +16,7 @@ pub struct Series {
     /// The figure of each round. There is at least one.
     pub rounds: Vec<f64>,
 }
+
+pub fn ordered(from: &str, to: &str) -> [String; 2] {
+    [from.min(to).into(), from.max(to).into()]
+}

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::Contender;
 use super::row::Row;
 use crate::fabric::Transport;
+use crate::record::job::{Job, JobTransport};
 use crate::record::platform::{cards, is_soft, is_virtual};
 use crate::record::run::{Run, Verdict};
 use crate::units::{count, list, shortened};
@@ -51,11 +52,9 @@ pub fn unlike(a: &Run, b: &Run) -> Option<&'static str> {
 }
 
 /// The properties of a run's figures over one transport.
-fn properties(run: &Run, transport: Option<Transport>) -> [Property; 7] {
+fn properties(run: &Run, transport: Option<Transport>) -> [Property; 6] {
     let topology = &run.evidence.topology;
-    let nodes = topology.nodes.iter().map(|node| node.name.clone());
     [
-        Property::new("nodes", "nodes", sorted(nodes)),
         Property::new("rails", "rails", topology.rails().count()),
         Property::new("mtu", "MTUs", topology.mtu),
         Property::new("cards", "cards", sorted(cards(run))),
@@ -174,17 +173,37 @@ fn stated_by_both(side: &Contender, other: &Contender) -> Vec<Property> {
     if let Some(run) = &side.run
         && other.run.is_some()
     {
+        let nodes = sorted(side.aliases.values().cloned());
+        stated.push(Property::new("nodes", "nodes", nodes));
         stated.extend(properties(run, side.transport));
     }
     if let Some(job) = &side.job
         && other.job.is_some()
     {
-        stated.push(Property::new("job-command", "jobs", &job.command));
+        stated.push(Property::new("job-command", "jobs", job.identity()));
+        stated.push(Property::new("job-timing", "jobs' timings", timing(job)));
+        if let Some(setup) = &job.setup
+            && other.job.as_ref().is_some_and(|job| job.setup.is_some())
+        {
+            let ranks = count(setup.nodes.len() * setup.slots.unwrap_or(1), "rank");
+            let options = format!("{ranks}, with options whose digest is {}", setup.options);
+            stated.push(Property::new("job-command", "jobs", options));
+        }
     }
     if side.tool == other.tool && !side.setup.is_empty() && !other.setup.is_empty() {
         stated.push(Property::new("setup", "set-ups", own_setup(side, other)));
     }
     stated
+}
+
+fn timing(job: &Job) -> String {
+    match job.figure() {
+        Some(figure) if figure.is_rate => format!("the rate in {}", figure.pattern),
+        Some(figure) => format!("the time in {}", figure.pattern),
+        None if job.setup.is_none() => "the whole command".into(),
+        None if job.mpi_share().is_some() => "its ranks without MPI's start".into(),
+        None => "its ranks' whole lives".into(),
+    }
 }
 
 /// The parts of a side's set-up that the other side's lacks.
@@ -216,18 +235,20 @@ fn shortcomings(
     with_job: bool,
 ) -> Vec<(&'static str, String)> {
     let meets_tcp_tool = other.run.is_none() && other.transport == Some(Transport::Tcp);
-    let incomplete = run
-        .bench
-        .as_ref()
-        .is_some_and(|bench| bench.interrupted || !bench.failures.is_empty());
+    let incomplete = run.bench.as_ref().is_some_and(|bench| {
+        bench.interrupted || bench.job_failure.is_some() || !bench.failures.is_empty()
+    });
     let idle = side
         .job
         .iter()
         .flat_map(|job| &job.runs)
-        .any(|run| run.rdma_packets == Some(0));
+        .any(|run| run.rdma_packets == Some(0) || run.transport == Some(JobTransport::Tcp));
     let is_rdma = side.transport == Some(Transport::Rdma);
 
     let mut found = Vec::new();
+    if other.run.is_some() {
+        found.clone_from(&side.caveats);
+    }
     if meets_tcp_tool && is_rdma {
         let text = "is compared by its RDMA figures. Add :tcp to its name to set TCP against TCP";
         found.push(("transport", text.into()));
@@ -244,8 +265,11 @@ fn shortcomings(
         let text = "has measurements that failed or were interrupted";
         found.push(("incomplete", text.into()));
     }
+    if with_job && !is_rdma && side.job.as_ref().is_some_and(Job::took_other_transport) {
+        found.push(("transport", "ran a job that used RDMA all the same".into()));
+    }
     if with_job && idle && is_rdma {
-        let text = "ran a job that moved no RDMA packets";
+        let text = "ran a job that did not use RDMA";
         found.push(("job-without-rdma", text.into()));
     }
     found

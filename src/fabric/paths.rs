@@ -244,6 +244,12 @@ impl PathTable {
             .map_or(path.to, |hop| hop.next)
     }
 
+    /// For each hop of the way out, the port that it leaves by and the one that it enters.
+    pub fn segments(&self, path: &Path) -> Vec<[PortRef; 2]> {
+        let hops = self.walk(path.from, path.to);
+        hops.map(|hop| [hop.out, hop.next]).collect()
+    }
+
     /// The cables that a round trip crosses, in order.
     pub fn cables(&self, path: &Path) -> Vec<CableId> {
         let mut cables = Vec::new();

@@ -170,7 +170,7 @@ impl Conductor<'_> {
                 }
                 Ok(Event::Stop(stop)) => return stop,
                 Ok(Event::KeeperGone) => return lost(node, &"the job's keeper there was killed"),
-                Ok(Event::Output { .. } | Event::SentTcp(_)) => {}
+                Ok(Event::Output { .. } | Event::SentTcp(_) | Event::Timed(_)) => {}
             }
         }
         ending

@@ -7,7 +7,7 @@ use super::meter;
 use super::prepare::Ready;
 use super::traffic::Sent;
 use crate::fabric::{CableId, Fabric, NodeId, PortRef};
-use crate::node::protocol::job::{Ending, Swept};
+use crate::node::protocol::job::{Ending, RankTimes, Swept};
 use crate::ssh::remote::Remote;
 
 pub struct Outcome {
@@ -26,11 +26,22 @@ pub struct NodeOutcome {
     pub rdma_by_port: Vec<(PortRef, u64)>,
     /// `None` if the node could not be asked to end the job.
     pub swept: Option<Swept>,
+    /// Those of its ranks that have ended.
+    pub ranks: Vec<RankTimes>,
 }
 
 impl Outcome {
     pub fn sent(&self) -> Vec<Option<Sent>> {
         self.nodes.iter().map(|node| node.sent).collect()
+    }
+
+    pub fn ranks(&self) -> impl Iterator<Item = &RankTimes> {
+        self.nodes.iter().flat_map(|node| &node.ranks)
+    }
+
+    /// The time of the rank that took longest.
+    pub fn seconds(&self) -> Option<f64> {
+        self.ranks().map(|rank| rank.seconds).reduce(f64::max)
     }
 
     /// The RDMA packets that the job sent into a cable, from either end.
@@ -66,11 +77,13 @@ fn node_outcome(ready: &Ready, end: NodeEnd) -> NodeOutcome {
         sent: None,
         rdma_by_port: Vec::new(),
         swept: None,
+        ranks: Vec::new(),
     };
     let Ok(ended) = end.ended else {
         return outcome;
     };
     outcome.swept = Some(ended.swept);
+    outcome.ranks = ended.ranks;
     let Some(traffic) = ended.traffic else {
         return outcome;
     };

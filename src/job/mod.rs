@@ -16,7 +16,8 @@
 //! 6. [`traffic`] judges the transport by the counters, and [`verdict`] gives the exit status and the report.
 //!
 //! [`listing`] finds jobs again. [`text`] has the lines that open and close one; [`why_tcp`] and [`cut`] explain a
-//! fallback and a refusal. `validate --mpi` runs its trial with [`prepare`] and [`launch`] too, over ssh.
+//! fallback and a refusal. `validate --mpi` and `bench` run their jobs with [`prepare`] and [`launch`] too, over ssh.
+//! [`routing`] keeps the ways that a job was given, for what is later concluded from its time.
 
 pub mod choice;
 mod conduct;
@@ -49,6 +50,7 @@ pub mod readiness;
 #[cfg(test)]
 mod readiness_tests;
 mod rendezvous;
+pub mod routing;
 pub mod send;
 pub mod settings;
 pub mod shortfall;
@@ -60,7 +62,7 @@ pub mod tcp;
 pub mod testing;
 #[cfg(test)]
 mod tests;
-mod text;
+pub mod text;
 pub mod traffic;
 mod verbs;
 pub mod verdict;

@@ -22,7 +22,7 @@ use super::tcp::Tcp;
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::fabric::{NodeId, Outage, Path, PortRef, Transport};
-use crate::node::protocol::job::{Assign, Prepare, Prepared};
+use crate::node::protocol::job::{Assign, Prepare, Prepared, Profiling};
 use crate::record::finding::Code;
 
 /// A job whose paths are proven, and which has only to be started.
@@ -41,6 +41,14 @@ pub struct Ready {
     /// The node addresses, if the job is to start again when the routes between them move.
     pub watched_addresses: BTreeMap<NodeId, Ipv4Addr>,
     pub(super) programs: Programs,
+}
+
+impl Ready {
+    pub fn set_profiling(&mut self, profiling: Profiling) {
+        for rank in &mut self.programs.ranks {
+            rank.program.profiling = profiling;
+        }
+    }
 }
 
 /// Tells the agents of a controller's logins what the job is. That comes before [`prepare`].

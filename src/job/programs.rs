@@ -12,7 +12,7 @@ use super::spec::{Job, Mpi};
 use super::tcp::Tcp;
 use crate::fabric::NodeId;
 use crate::node::protocol::job::{
-    AGENT_PLACEHOLDER, AGENT_VARIABLE, Environment, Prepared, Program, Role,
+    AGENT_PLACEHOLDER, AGENT_VARIABLE, Environment, Prepared, Profiling, Program, Role,
 };
 
 /// What has been found out and chosen for a job.
@@ -117,6 +117,7 @@ fn place(
             environment,
             folder: None,
             input,
+            profiling: Profiling::Off,
         },
     }
 }

@@ -77,7 +77,8 @@ async fn later(time: Duration, act: &dyn Fn()) {
     std::future::pending().await
 }
 
-async fn get_ready(
+/// Sends the job's files, proves its paths, and refuses what could not run.
+pub async fn get_ready(
     cluster: &mut Cluster,
     job: &Job,
     parcels: Vec<Origin>,

@@ -3,11 +3,12 @@
 //! The counters are the node's, not the job's. So RDMA counts only where a process of the job was seen with a
 //! device open, and another job's TCP can only make the answer more cautious.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::facts::Counters;
 pub use crate::node::protocol::job::SetUp;
 use crate::node::protocol::keeper::Traffic;
+pub use crate::record::job::JobTransport;
 
 /// Starting and ending an MPI job takes each node up to about this many TCP packets.
 const CONTROL_PACKETS: u64 = 250;
@@ -18,16 +19,6 @@ const BARRIER_PACKETS: u64 = 40;
 const RDMA_PER_TCP: u64 = 20;
 /// What a node may send while the probes' connections close.
 const STRAY_PACKETS: u64 = 4;
-
-/// What carried a job, as far as the counters prove it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum JobTransport {
-    Rdma,
-    Tcp,
-    Mixed,
-    Unknown,
-}
 
 /// What one node sent over the job's own ports during a job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

@@ -80,6 +80,7 @@ fn details(
     }
     json!({
         "transport": transport,
+        "seconds": outcome.seconds(),
         "why_tcp": choice.why_any_tcp(),
         "most_hops": choice.most_hops,
         "nodes": nodes,

@@ -1,6 +1,39 @@
 //! What a chart shows, apart from how it is drawn.
 
+use crate::record::stats::interval::{Estimate, Interval};
 use crate::units::Quantity;
+
+/// A few figures side by side.
+#[derive(Clone, Debug)]
+pub struct Bars {
+    pub title: String,
+    pub quantity: Quantity,
+    pub bars: Vec<Bar>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Bar {
+    pub name: String,
+    pub value: f64,
+    pub range: Option<Interval>,
+    /// Only the range is known, and the value is its middle.
+    pub is_forecast: bool,
+}
+
+impl Bar {
+    pub fn measured(name: String, estimate: Estimate) -> Self {
+        Self {
+            name,
+            value: estimate.mean,
+            range: drawn_interval(estimate),
+            is_forecast: false,
+        }
+    }
+}
+
+fn drawn_interval(estimate: Estimate) -> Option<Interval> {
+    estimate.interval().filter(|it| !it.is_too_wide())
+}
 
 #[derive(Clone, Debug)]
 pub struct Chart {
@@ -22,6 +55,8 @@ pub struct Curve {
     pub name: String,
     pub stroke: Stroke,
     pub points: Vec<(f64, f64)>,
+    /// The interval at each `x` that has one.
+    pub intervals: Vec<(f64, Interval)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,6 +117,21 @@ impl Curve {
             name: name.into(),
             stroke,
             points,
+            intervals: Vec::new(),
         }
+    }
+
+    pub fn of_estimates(
+        name: &str,
+        stroke: Stroke,
+        estimates: impl Iterator<Item = (f64, Estimate)> + Clone,
+    ) -> Self {
+        let mut curve = Self::new(name, stroke, estimates.clone().map(|(x, it)| (x, it.mean)));
+        for (x, estimate) in estimates {
+            curve
+                .intervals
+                .extend(drawn_interval(estimate).map(|it| (x, it)));
+        }
+        curve
     }
 }

@@ -78,7 +78,7 @@ fn data(block: &Block) -> Vec<Datum> {
         Block::Table(table) => cells(table),
         Block::Diagram(fabric) => cells(&fabric.table()),
         Block::Matrix(matrix) => pairs(matrix),
-        Block::Charts(_) => Vec::new(),
+        Block::Charts(_) | Block::Bars(_) => Vec::new(),
     }
 }
 

@@ -27,7 +27,7 @@ fn block(block: &Block) -> Option<String> {
             let text = format!("{}\n\n{legend}", table(&matrix.table()));
             text.trim_end().into()
         }
-        Block::Charts(_) => return None,
+        Block::Charts(_) | Block::Bars(_) => return None,
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::chart::Chart;
+use super::chart::{Bars, Chart};
 use super::diagram::Diagram;
 use super::style::Tone;
 use super::table::{Cell, Table};
@@ -10,6 +10,8 @@ use super::table::{Cell, Table};
 #[derive(Clone, Debug)]
 pub struct Page {
     pub title: String,
+    /// A format with pictures opens with the conclusion's first sentence and this.
+    pub opening: Option<Bars>,
     pub sections: Vec<Section>,
     /// What it all comes to, as labelled sentences.
     pub conclusion: Vec<(Cell, String)>,
@@ -31,6 +33,7 @@ pub enum Block {
     Matrix(Matrix),
     /// Only formats with pictures show these.
     Charts(Vec<Chart>),
+    Bars(Bars),
 }
 
 /// One result for each ordered pair of nodes.
@@ -72,7 +75,7 @@ impl Section {
     pub fn has_text(&self) -> bool {
         self.blocks
             .iter()
-            .any(|block| !matches!(block, Block::Charts(_)))
+            .any(|block| !matches!(block, Block::Charts(_) | Block::Bars(_)))
     }
 }
 

@@ -21,6 +21,8 @@ pub struct Table {
     pub keys: usize,
     /// The last column holds words. The others, after the keys, hold figures.
     pub remarks: bool,
+    /// It is detail, which a web page hides at first if it is long.
+    pub may_be_folded: bool,
 }
 
 impl Cell {
@@ -64,6 +66,10 @@ impl Cell {
         Self::figure(number.to_string(), number as f64, "")
     }
 
+    pub fn share(share: f64) -> Self {
+        Self::figure(units::percent(share), 100.0 * share, "%")
+    }
+
     pub fn micros(us: f64) -> Self {
         Self::figure(units::micros(us), us, "us")
     }
@@ -80,6 +86,7 @@ impl Table {
             rows: Vec::new(),
             keys,
             remarks: false,
+            may_be_folded: false,
         }
     }
 

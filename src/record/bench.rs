@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fabric::Rail;
+use super::job::Job;
+use crate::fabric::{Rail, Transport};
 use crate::plan::probe::subject::Subject;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,7 +19,14 @@ pub struct Bench {
     pub measurements: Vec<Measurement>,
     /// What could not be measured, and why.
     pub failures: Vec<String>,
+    /// The user's job, over the best transport or the one that was asked for.
     pub job: Option<Job>,
+    /// The same over TCP, where `job` had RDMA.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tcp_job: Option<Job>,
+    /// Why a run of the job failed, which ended the bench.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job_failure: Option<String>,
     pub counters: Vec<Counters>,
 }
 
@@ -34,12 +42,13 @@ impl Bench {
         }
     }
 
-    pub fn add_job_run(&mut self, command: &str, run: JobRun) {
-        let job = self.job.get_or_insert_with(|| Job {
-            command: command.to_owned(),
-            runs: Vec::new(),
-        });
-        job.runs.push(run);
+    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
+        self.job.iter().chain(&self.tcp_job)
+    }
+
+    /// The job as it was set up for this transport.
+    pub fn job_over(&self, transport: Transport) -> Option<&Job> {
+        self.jobs().find(|job| job.transport() == Some(transport))
     }
 
     /// A failure that comes again in a later round is listed once.
@@ -65,20 +74,6 @@ pub struct Round {
     /// The 99th percentile. A bandwidth has none.
     pub p99: Option<f64>,
     pub samples: usize,
-}
-
-/// The user's own command, run once in each round.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Job {
-    pub command: String,
-    pub runs: Vec<JobRun>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct JobRun {
-    pub seconds: f64,
-    /// What the fabric's RDMA ports sent meanwhile; `None` if they have no such counter.
-    pub rdma_packets: Option<u64>,
 }
 
 /// One port's error and congestion counters, before the first round and after the last.

@@ -33,7 +33,7 @@ codes! {
     SettingConflict, StateDamaged,
     // Cables
     CableDown, CableSilent, CableLossy, LinkFlapping, Miscabled, HopsUnverified, EndsDiffer, SpeedLow, LatencyHigh,
-    PacketsResent, BenchFailed, LatencyNotChecked, BandwidthLow, FabricBusy, BandwidthNotChecked,
+    PacketsResent, BenchFailed, JobFailed, LatencyNotChecked, BandwidthLow, FabricBusy, BandwidthNotChecked,
     LossUnderLoad, LossNotChecked,
     CableUnderrated, CableSerialDiffers, PriorityWrong, PortNotChecked, PortUnread, FlowControlOff,
     // Paths

@@ -3,6 +3,7 @@
 pub mod bench;
 pub mod code;
 pub mod finding;
+pub mod job;
 pub mod latency;
 pub mod load;
 mod node;

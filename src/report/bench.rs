@@ -126,6 +126,7 @@ fn table(run: &Run, metric: Metric, rows: &Rows) -> Table {
         table.header.push(format!("{} p99", heading(metric, verb)));
     }
     table.header.push("rounds".into());
+    table.may_be_folded = true;
 
     for (&(rail, hops, bytes), row) in rows {
         if hops.is_some_and(|hops| !shown.contains(&hops)) {

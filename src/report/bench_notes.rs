@@ -1,22 +1,16 @@
-//! What else a bench saw: the user's job, counters that moved, and what it could not measure.
+//! What else a bench saw: counters that moved, and what it could not measure.
 
 use super::rows::{grouped, rail_suffix};
 use crate::output::page::{Block, Section};
 use crate::output::style::Tone;
 use crate::output::table::Cell;
-use crate::record::bench::{Bench, Counters, Job};
+use crate::record::bench::{Bench, Counters};
 use crate::record::run::Run;
-use crate::record::stats::mean;
-use crate::units::{count, micros};
 
 const MOST_LINES: usize = 12;
 
 pub fn section(run: &Run, bench: &Bench) -> Section {
-    let mut blocks = Vec::new();
-    if let Some(timed) = &bench.job {
-        blocks.push(job(timed));
-    }
-    blocks.push(counters(run, &bench.counters));
+    let mut blocks = vec![counters(run, &bench.counters)];
     if !bench.failures.is_empty() {
         blocks.push(failures(&bench.failures));
     }
@@ -57,47 +51,6 @@ fn failures(failures: &[String]) -> Block {
         });
     }
     Block::Item(Cell::new(Tone::Bad, "Not measured:"), capped(lines))
-}
-
-fn job(job: &Job) -> Block {
-    let times = job.runs.iter().map(|run| run.seconds * 1e6);
-    let Some(average) = mean(times.clone()) else {
-        return Block::item(
-            Tone::Warning,
-            "Your job:",
-            format!("{} never finished", job.command),
-        );
-    };
-    let least = times.clone().fold(average, f64::min);
-    let most = times.fold(average, f64::max);
-    let timing = format!(
-        "{} on average over {} ({} to {})",
-        micros(average),
-        count(job.runs.len(), "run"),
-        micros(least),
-        micros(most)
-    );
-    let (tone, rdma) = use_of_rdma(job);
-    Block::Item(
-        Cell::new(tone, "Your job:"),
-        vec![job.command.clone(), timing, rdma],
-    )
-}
-
-fn use_of_rdma(job: &Job) -> (Tone, String) {
-    let counted: Vec<u64> = job.runs.iter().filter_map(|run| run.rdma_packets).collect();
-    let Some(packets) = mean(counted.iter().map(|&packets| packets as f64)) else {
-        let text = "Whether it used RDMA is unknown: no port counts RDMA packets.";
-        return (Tone::Plain, text.into());
-    };
-    let idle = counted.iter().filter(|&&packets| packets == 0).count();
-    if idle > 0 {
-        let runs = count(counted.len(), "run");
-        let text = format!("It moved no RDMA packets in {idle} of {runs}.");
-        return (Tone::Warning, text);
-    }
-    let text = format!("The fabric sent {packets:.0} RDMA packets a run.");
-    (Tone::Plain, text)
 }
 
 /// A line about those of a port's counters that moved, if any did.

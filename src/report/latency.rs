@@ -7,6 +7,7 @@ use crate::output::page::{Block, Section};
 use crate::output::style::Tone;
 use crate::output::table::{Cell, Table};
 use crate::record::run::{Fit, Run};
+use crate::record::stats::chain;
 use crate::units::{Quantity, micros};
 
 pub fn section(run: &Run) -> Section {
@@ -75,12 +76,8 @@ fn line(run: &Run, fit: &Fit) -> String {
             _ => "no per-hop latency, since all paths that passed have the same hop count".into(),
         };
     };
-    // Only a run of the first release can have such a base.
-    if base < 0.0 {
-        return format!(
-            "{} per hop, on a base that is lost in the noise",
-            micros(per_hop)
-        );
+    if !chain::is_straight(fit, &run.evidence.paths) {
+        return "a straight line does not describe these hops, so go by the table".into();
     }
     let (Some(base_margin), Some(margin)) = (fit.base_margin_us, fit.per_hop_margin_us) else {
         return format!(
@@ -107,10 +104,7 @@ fn chart(run: &Run, fit: &Fit) -> Option<Chart> {
     let base = fit.base_us?;
     let per_hop = fit.per_hop_us?;
     let longest = fit.by_hops.last()?.hops as f64;
-    let line = [
-        (0.0, base.max(0.0)),
-        (longest, (base + per_hop * longest).max(0.0)),
-    ];
+    let line = [(0.0, base), (longest, base + per_hop * longest)];
     let own = run
         .evidence
         .paths

@@ -6,6 +6,8 @@ pub mod cables;
 pub mod drift;
 pub mod environment;
 pub mod findings;
+pub mod job;
+pub mod judgement;
 pub mod junit;
 mod latency;
 mod load;
@@ -44,6 +46,7 @@ pub fn page(run: &Run) -> Page {
     if let Some(measured) = &run.bench {
         sections.extend(bench::sections(run, measured));
         sections.push(bench_notes::section(run, measured));
+        sections.push(job::section(measured));
     }
     sections.extend([
         drift::section(run),
@@ -51,9 +54,11 @@ pub fn page(run: &Run) -> Page {
     ]);
     sections.retain(|section| !section.blocks.is_empty());
     let mut conclusion = vec![verdict::conclusion(run)];
+    conclusion.extend(run.bench.as_ref().and_then(job::conclusion));
     conclusion.extend(outlook::lines(run));
     Page {
         title: title(&run.evidence.topology),
+        opening: None,
         sections,
         conclusion,
     }

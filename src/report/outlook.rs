@@ -15,6 +15,10 @@ use crate::record::run::{Away, Run, Verdict};
 
 pub fn lines(run: &Run) -> Vec<(Cell, String)> {
     let (jobs, next) = match run.verdict {
+        Verdict::Pass if has_traffic(run) => (
+            transport(run),
+            "To see what a switch would do for this job, run hopring forecast RUN.".into(),
+        ),
         Verdict::Pass if run.bench.is_some() => (
             transport(run),
             "To hold this run against another, run hopring compare RUN OTHER.".into(),
@@ -30,6 +34,11 @@ pub fn lines(run: &Run) -> Vec<(Cell, String)> {
         (Cell::new(Tone::Strong, "Jobs:"), jobs),
         (Cell::new(Tone::Strong, "Next:"), next),
     ]
+}
+
+fn has_traffic(run: &Run) -> bool {
+    let mut jobs = run.bench.iter().flat_map(|bench| bench.jobs());
+    jobs.any(|job| job.traffic.is_some())
 }
 
 /// The transport that jobs get on a fabric that has passed.

@@ -5,9 +5,9 @@ use std::fs;
 
 use crate::support::advice::arguments;
 
-const VERBS: [&str; 19] = [
+const VERBS: [&str; 20] = [
     "plan", "apply", "validate", "run", "heal", "watch", "down", "bench", "export", "inspect",
-    "discover", "compare", "report", "lab", "status", "logs", "stop", "copy", "fetch",
+    "discover", "compare", "report", "lab", "status", "logs", "stop", "copy", "fetch", "forecast",
 ];
 
 fn texts(pattern: &str) -> Vec<(String, String)> {

@@ -10,7 +10,7 @@ type Module = Vec<String>;
 const ORDER: &[&str] = &[
     "fabric", "plan", "facts", "record", "health", "store", "node", "ssh", "cluster", "measure",
     "output", "copy", "job", "status", "export", "inspect", "report", "validate", "apply", "heal",
-    "watch", "compare", "bench", "discover", "lab", "cli",
+    "watch", "compare", "forecast", "bench", "discover", "lab", "cli",
 ];
 
 /// The code of each module that is no test, without its comments.

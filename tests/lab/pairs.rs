@@ -3,7 +3,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::process::Command;
 
 use crate::rig::Rig;
 use crate::support::{self, Mpi, Ran, items};
@@ -11,19 +10,16 @@ use crate::support::{self, Mpi, Ran, items};
 /// A pair exchanges 512 KiB, in RDMA packets of 4 KiB over one rail or two. Barriers and probes take far fewer.
 const DATA_PACKETS: u64 = 50;
 
-/// Puts `tests/mpi/patterns.c` on the guests. Every build of Open MPI can run the one that Debian's has compiled.
+/// Puts `tests/mpi/patterns.c` on the guests.
 pub fn install(lab: &Rig) {
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mpi/patterns.c");
-    let binary = lab.dir.join("patterns");
-    support::run(
-        Command::new("mpicc")
-            .args(["-O", "-Werror", source, "-o"])
-            .arg(&binary),
-    )
-    .exits(0);
+    install_program(lab, "patterns");
+}
+
+pub fn install_program(lab: &Rig, name: &str) {
+    let binary = support::compile_mpi(name, &lab.dir);
     lab.everywhere(|node| {
         let mut copy = lab.command(&format!(
-            "lab exec . {node} -- install -m 755 /dev/stdin /usr/local/bin/patterns"
+            "lab exec . {node} -- install -m 755 /dev/stdin /usr/local/bin/{name}"
         ));
         let copied = copy.stdin(File::open(&binary).unwrap()).status();
         assert!(copied.unwrap().success());

@@ -4,6 +4,7 @@ mod advice;
 mod apply;
 mod arp;
 mod bandwidth;
+mod bench_jobs;
 mod causes;
 mod cluster;
 mod commands;

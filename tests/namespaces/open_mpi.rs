@@ -91,3 +91,58 @@ pub fn exported_launcher(ring: &Cluster, mpi: &Mpi) {
             .contains("hopring-mpi-done 1 of 2")
     );
 }
+
+pub fn bench_and_forecast(ring: &Cluster, mpi: &Mpi) {
+    support::compile_mpi("jobs", ring.dir.path());
+    let bench = |options: &str| {
+        let job = "--figure seconds=(.*) -- ./jobs doubling 50 10";
+        let words = format!(
+            "bench ring.yaml {} --max-size 64 --rounds 2 {options} {job}",
+            mpi.options
+        );
+        support::run_within(300, &ring.command(&words)).exits(0)
+    };
+    let ran = bench("--out run.json");
+    let job = &ring.json("run.json")["bench"]["job"];
+    for run in items(&job["runs"]) {
+        let [whole, own, in_mpi] =
+            ["seconds", "figure", "mpi_seconds"].map(|it| run[it].as_f64().unwrap());
+        assert!(
+            own <= whole && 0.0 < in_mpi && in_mpi <= whole - 0.5,
+            "{run}"
+        );
+    }
+    let mut steps = Vec::from_iter(
+        items(&job["traffic"])
+            .iter()
+            .filter(|flow| flow["bytes"] != 0),
+    );
+    steps.sort_by_key(|flow| flow["rank"].as_u64());
+    assert_eq!(steps.len(), 8, "{job}");
+    for flow in steps {
+        let distance = flow["rank"].as_u64().unwrap() ^ flow["to"].as_u64().unwrap();
+        assert!(
+            distance < 3 && flow["messages"] == 50 && flow["bytes"] == 50 * 64,
+            "{flow}"
+        );
+    }
+    let advice = ran
+        .advice("hopring forecast", "")
+        .replace("RUN", "run.json");
+    let forecast = ring
+        .hopring(&format!("{advice} --latency 20ms --json"))
+        .exits(0)
+        .json();
+    // A hundred messages in turn, or two at a time, beside half a second of work.
+    assert!(
+        forecast["job"]["high_s"].as_f64().unwrap() > 1.5,
+        "{forecast}"
+    );
+
+    bench("--no-profile --out plain.json");
+    assert!(ring.json("plain.json")["bench"]["job"]["runs"][0]["mpi_seconds"].is_null());
+    ring.hopring("forecast plain.json")
+        .exits(0)
+        .says("no counts");
+    ring.assert_idle();
+}

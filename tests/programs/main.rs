@@ -1,9 +1,10 @@
 //! Jobs under programs that take long to install, which `scripts/programs` does: Open MPI 5 with a current UCX,
-//! Intel MPI and PyTorch.
+//! Intel MPI, PyTorch and LAMMPS.
 #![allow(dead_code, reason = "the other tests' rigs have more than these need")]
 
 #[path = "../namespaces/cluster.rs"]
 mod cluster;
+mod forecast;
 mod intel_mpi;
 #[path = "../namespaces/open_mpi.rs"]
 mod open_mpi;

@@ -41,6 +41,7 @@ fn in_namespaces() {
     open_mpi::all_to_all_over_tcp(&Cluster::applied_ring(4), &mpi());
     open_mpi::arguments_and_early_ends(&Cluster::applied_ring(3), &mpi());
     open_mpi::exported_launcher(&Cluster::applied_ring(4), &mpi());
+    open_mpi::bench_and_forecast(&Cluster::applied_ring(4), &mpi());
 }
 
 #[test]

@@ -285,3 +285,14 @@ impl Mpi {
         }
     }
 }
+
+/// Compiles one of the programs in `tests/mpi` into `folder`. Every build of Open MPI can run what Debian's has compiled.
+pub fn compile_mpi(name: &str, folder: &std::path::Path) -> std::path::PathBuf {
+    let source = format!("{}/tests/mpi/{name}.c", env!("CARGO_MANIFEST_DIR"));
+    let binary = folder.join(name);
+    run(Command::new("mpicc")
+        .args(["-O", "-Werror", &source, "-o"])
+        .arg(&binary))
+    .exits(0);
+    binary
+}

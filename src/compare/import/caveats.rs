@@ -24,7 +24,7 @@ pub fn several_setups(groups: &[Group], first: &Group) -> String {
     );
     if let Some(sum) = sum_over_devices(groups, first) {
         text += &format!(
-            ". If they are separate tests that ran at once, the devices carried {} together",
+            ". If they are separate tests that ran at once, they carried {} together",
             gbps(sum)
         );
     }
@@ -75,7 +75,7 @@ fn kind(groups: &[Group], first: &Group) -> String {
     String::new()
 }
 
-/// The sum of the set-ups' bandwidths, if each is that of another device.
+/// The sum of the set-ups' bandwidths, if each is that of another device or client.
 fn sum_over_devices(groups: &[Group], first: &Group) -> Option<f64> {
     let key @ (Metric::Bandwidth | Metric::TwoWayBandwidth, ..) = first.headline()? else {
         return None;
@@ -83,7 +83,11 @@ fn sum_over_devices(groups: &[Group], first: &Group) -> Option<f64> {
     let mut devices = BTreeSet::new();
     let mut sum = 0.0;
     for group in groups {
-        let is_new = devices.insert(group.setup.get("device")?);
+        let marks = ["device", "addresses", "title"].map(|name| group.setup.get(name));
+        if marks.iter().all(Option::is_none) {
+            return None;
+        }
+        let is_new = devices.insert(marks);
         if !is_new {
             return None;
         }

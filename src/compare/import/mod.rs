@@ -7,6 +7,7 @@
 mod caveats;
 mod group;
 mod imb;
+mod iperf2;
 mod iperf3;
 mod line;
 mod nccl;
@@ -31,7 +32,7 @@ use tool::Tool;
 
 const MAX_BYTES: usize = 4 << 20;
 
-const TOOLS: [&Tool; 7] = [
+const TOOLS: [&Tool; 8] = [
     &perftest::TOOL,
     &osu::TOOL,
     &imb::TOOL,
@@ -39,6 +40,7 @@ const TOOLS: [&Tool; 7] = [
     &qperf::TOOL,
     &nccl::TOOL,
     &iperf3::TOOL,
+    &iperf2::TOOL,
 ];
 
 pub fn parse(text: &str, choice: Choice) -> Result<Import, Refusal> {

@@ -3,11 +3,14 @@
 //! The first group of columns is used, which is the out-of-place one. The closing `Avg bus bandwidth` is a mean over
 //! all sizes, so it depends on the range that was asked for and is not used.
 
+use std::collections::BTreeSet;
+
 use super::line::{self, Line};
 use super::numbers::{agree, number, size};
 use super::refusal::{Flaw, Refusal};
 use super::tool::Tool;
 use super::trial::{Trial, Trials};
+use crate::fabric::Transport;
 use crate::plan::probe::subject::Metric;
 
 pub const NAME: &str = "nccl-tests";
@@ -44,6 +47,8 @@ struct Reader<'a> {
     /// What the lines above the next table have said.
     named: Option<&'static str>,
     hosts: Vec<&'a str>,
+    /// What each rank's log says that it uses.
+    networks: BTreeSet<&'a str>,
     /// What holds for this table.
     collective: Option<&'static str>,
     ranks: usize,
@@ -69,6 +74,19 @@ fn is_header(line: &Line) -> bool {
     line.heading().starts_with(&["size", "count", "type"]) && line.text.contains("algbw busbw")
 }
 
+/// NCCL calls RoCE `IB` too, and its plug-in for that `IBext`.
+fn transport(networks: &BTreeSet<&str>) -> Option<Transport> {
+    if networks.is_empty() {
+        None
+    } else if networks.iter().all(|name| name.starts_with("IB")) {
+        Some(Transport::Rdma)
+    } else if networks.iter().all(|name| *name == "Socket") {
+        Some(Transport::Tcp)
+    } else {
+        None
+    }
+}
+
 fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {
     let mut reader = Reader::default();
     line::each(lines, |line| reader.line(line))?;
@@ -77,6 +95,7 @@ fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {
 
 impl<'a> Reader<'a> {
     fn line(&mut self, line: &'a Line) -> Result<(), Flaw> {
+        self.networks.extend(line.after("NCCL INFO Using network "));
         match line.heading()[..] {
             ["Rank", ..] => self.hosts.extend(line.after(" on ")),
             ["nThread", ..] => self.hosts.clear(),
@@ -105,7 +124,8 @@ impl<'a> Reader<'a> {
     }
 
     fn begin(&mut self, columns: Vec<&'a str>) {
-        self.trials.begin(None);
+        self.trials
+            .begin(transport(&std::mem::take(&mut self.networks)));
         self.trials.caveat(BUS);
         self.columns = columns;
         self.broken_row = None;
@@ -129,7 +149,7 @@ impl<'a> Reader<'a> {
 
     /// The size and type are printed before the collective runs, and with `NCCL_DEBUG` the log follows them on the
     /// same line. The figures then come on a line of their own.
-    fn figures(&mut self, words: Vec<&'a str>) -> Result<(), Flaw> {
+    fn figures(&mut self, mut words: Vec<&'a str>) -> Result<(), Flaw> {
         let algbw = self
             .columns
             .iter()
@@ -152,6 +172,14 @@ impl<'a> Reader<'a> {
                 ));
             }
             return self.row(&row, time);
+        }
+        // Older versions leave the cell blank for a collective that has no operation.
+        if let Some(at) = self.columns.iter().position(|name| *name == "redop")
+            && words
+                .get(at)
+                .is_some_and(|word| word.parse::<f64>().is_ok())
+        {
+            words.insert(at, "none");
         }
         let is_whole =
             words.get(time).is_some_and(|word| number(word).is_ok()) || !words.contains(&"NCCL");

@@ -178,7 +178,7 @@ fn unrounded(bytes: usize, unit: &str) -> usize {
 fn file_row(words: &[&str]) -> Result<(usize, f64), Flaw> {
     let unknown = Flaw::Disagreement("the size, rate and time of NetPIPE on one pair of processes");
     let (bytes, gbps, us) = match *words {
-        [bytes, mbps, seconds] if decimals(seconds) >= 6 => {
+        [bytes, mbps, seconds] if decimals(seconds) >= 8 => {
             (bytes, decimal(mbps)? / 1e3, decimal(seconds)? * 1e6)
         }
         [bytes, mean, least, most, us, ..]

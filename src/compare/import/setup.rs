@@ -19,6 +19,10 @@ impl Setup {
         self.0.insert(name, value);
     }
 
+    pub fn forget(&mut self, name: &str) {
+        self.0.remove(name);
+    }
+
     /// Whether the two state different values for `name`. What only one of them states is no difference.
     pub fn differs_in(&self, other: &Self, name: &str) -> bool {
         self.get(name)

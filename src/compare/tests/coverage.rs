@@ -6,12 +6,9 @@ use super::*;
 use crate::plan::probe::subject::{Metric, Verb};
 use crate::record::stats::interval::Interval;
 use crate::record::stats::median;
+use crate::testing::normal;
 
 const TRIALS: u32 = 1000;
-
-fn normal(random: &mut Rng) -> f64 {
-    (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
-}
 
 /// `run`'s small-message figures, measured again. All pairs share a round's offset, and each sample
 /// follows the one before it. With `gaps`, each pair misses one round.

@@ -32,7 +32,10 @@ fn warnings(comparison: &Comparison) -> String {
 
 #[test]
 fn a_ring_against_nccl_tests() {
-    let text = terminal::page(&text::page(&against_ring("nccl-all-gather.txt")));
+    let text = terminal::page(&text::page(
+        &against_ring("nccl-all-gather.txt"),
+        text::Naming::Letters,
+    ));
     insta::assert_snapshot!(anstream::adapter::strip_str(&text).to_string());
 }
 

@@ -3,7 +3,7 @@
 use super::*;
 use crate::compare::contenders::{Source, load};
 use crate::compare::row::Outcome;
-use crate::compare::text::page;
+use crate::compare::text::{Naming, page};
 use crate::compare::{import, projection};
 use crate::fabric::{Layout, NodeId, Transport, ring};
 use crate::output::terminal;
@@ -25,7 +25,7 @@ fn imported(text: &str) -> Contender {
 
 #[test]
 fn a_ring_against_a_switch() {
-    let text = terminal::page(&page(&comparison(ring(), switch(2.0))));
+    let text = terminal::page(&page(&comparison(ring(), switch(2.0)), Naming::Letters));
     insta::assert_snapshot!(anstream::adapter::strip_str(&text).to_string());
 }
 
@@ -165,7 +165,7 @@ fn a_run_without_roce_is_tcp_and_an_mpi_figure_is_neither() {
     assert!(
         comparison.contests[0].sentences[0]
             .text
-            .contains("old (OSU, unknown transport)")
+            .contains("1.00 µs for OSU,")
     );
     assert_eq!(
         comparison.contests[0]
@@ -258,7 +258,7 @@ fn the_mean_hop_count_is_that_of_the_planners_best_paths() {
 
 #[test]
 fn no_projection_contradicts_the_measured_winner() {
-    for (probed_us, benched_us) in [(1.0, 2.0), (2.0, 1.0)] {
+    for (probed_us, benched_us) in [(1.2, 2.0), (2.0, 1.0)] {
         let uneven = Run {
             bench: switch(benched_us).bench,
             ..switch(probed_us)
@@ -279,4 +279,76 @@ fn an_imported_figure_meets_the_size_that_was_measured_on_every_pair() {
     let old = imported("# OSU MPI Latency Test\n# Size Latency (us)\n1 3.00\n2 3.00\n");
     let comparison = compare(vec![Contender::of_run("a", ring(), false).unwrap(), old]).unwrap();
     assert_eq!(comparison.contests[0].small.as_ref().unwrap().bytes, 2);
+}
+
+/// The ring, with devices that a job can be given.
+fn with_devices(run: Run) -> Run {
+    let topology = run.evidence.topology.clone();
+    let mut evidence = crate::job::testing::proven(topology);
+    for (node, record) in evidence.environment.iter_mut().enumerate() {
+        for port in &mut record.ports {
+            port.facts.link.mac = Some(format!("02:00:00:00:00:0{node}").parse().unwrap());
+            record.facts.links.push(port.facts.link.clone());
+        }
+    }
+    Run { evidence, ..run }
+}
+
+#[test]
+fn small_messages_and_the_projection_rest_on_the_ways_that_mpi_takes() {
+    let one_way = contest(with_devices(ring()), switch(2.5));
+    let small = one_way.small.unwrap();
+    assert!(
+        (small.figures.a - (BASE_US + 2.0 * PER_HOP_US)).abs() < 0.01,
+        "{small:?}"
+    );
+    assert!(one_way.sentences[0].text.contains("one way round"));
+    // With the margin the switch stands at 2.63 µs, or just over three hops, which is half of a ring of seven.
+    assert_eq!(one_way.projection.unwrap().nodes, Some(7));
+
+    let routed = benched(routed(), |hops| BASE_US + PER_HOP_US * hops as f64);
+    let mixed = contest(with_devices(routed), switch(2.0));
+    assert!(
+        mixed.sentences[0]
+            .text
+            .contains("over 6 pairs, as MPI goes: over TCP between 2 pairs")
+    );
+    assert_eq!(mixed.small.unwrap().figures.outcome, Outcome::BWins);
+}
+
+#[test]
+fn no_switch_is_projected_to_beat_one_direct_cable() {
+    let projection = contest(ring(), switch(0.6)).projection.unwrap();
+    assert!(projection.nodes.is_none() && projection.obstacle.unwrap().contains("direct cable"));
+}
+
+#[test]
+fn machines_are_matched_whatever_their_files_call_them() {
+    let text = crate::store::record::text(&with_devices(ring()));
+    let renamed = text
+        .replace("\"n1\"", "\"oak\"")
+        .replace("\"n2\"", "\"n1\"");
+    let [a, b] =
+        [text, renamed].map(|text| crate::store::record::parse(&text, "run".as_ref()).unwrap());
+    let contest = contest(a, b);
+    assert!(!codes(&contest).contains(&"nodes"));
+    assert!(
+        contest
+            .rows
+            .iter()
+            .all(|row| row.unmatched_pairs == 0 && row.figures.ratio == 1.0)
+    );
+    assert_eq!(contest.small.unwrap().pairs, 6);
+}
+
+#[test]
+fn a_command_that_names_its_topology_file_is_the_same_job_under_another() {
+    let [a, b] = ["ring.yaml", "switch.yaml"].map(|file| {
+        let mut run = ring();
+        let job = run.bench.as_mut().unwrap().job.as_mut().unwrap();
+        job.command = format!("hopring run ./{file} -- ./solver");
+        job.file = Some(file.into());
+        run
+    });
+    assert!(codes(&contest(a, b)).is_empty());
 }

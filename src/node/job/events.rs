@@ -8,7 +8,7 @@ use std::thread;
 
 use super::socket::{self, Ask};
 use crate::node::mutex::locked;
-use crate::node::protocol::job::{Event, Program, Role};
+use crate::node::protocol::job::{Event, Program, RankTimes, Role};
 use crate::node::protocol::keeper::{Chunk, Exit};
 
 /// At least this much of the end of the output is held for a job that has no keeper.
@@ -58,6 +58,7 @@ pub struct Gatherer {
     pub output: Arc<Mutex<Output>>,
     pub events: Sender<Event>,
     pub ranks_tcp: Arc<Mutex<RanksTcp>>,
+    pub ranks: Arc<Mutex<Vec<RankTimes>>>,
     /// The name of the job, if it has a keeper.
     pub kept: Option<String>,
 }
@@ -93,6 +94,7 @@ impl Gatherer {
                     locked(&self.output).write(&Chunk::now(number, stream, bytes));
                 }
                 Ok(Event::SentTcp(segments)) => locked(&self.ranks_tcp).readings.push(segments),
+                Ok(Event::Timed(times)) => locked(&self.ranks).push(times),
                 Ok(event) => {
                     if program.role == Role::MpiRank && matches!(event, Event::Exit { .. }) {
                         locked(&self.ranks_tcp).ranks += 1;

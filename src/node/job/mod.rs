@@ -10,6 +10,7 @@ pub mod meter;
 pub mod mpi_library;
 pub mod nccl;
 pub mod processes;
+mod profile;
 mod query;
 mod relay;
 pub mod server;

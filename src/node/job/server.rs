@@ -29,8 +29,8 @@ use crate::node::host::route;
 use crate::node::mutex::locked;
 use crate::node::protocol::ABANDONED;
 use crate::node::protocol::job::{
-    AGENT_PLACEHOLDER, AGENT_VARIABLE, Begin, EndMode, Ended, Ending, Event, Program, Role, Swept,
-    Work,
+    AGENT_PLACEHOLDER, AGENT_VARIABLE, Begin, EndMode, Ended, Ending, Event, Program, RankTimes,
+    Role, Swept, Work,
 };
 use crate::stopwatch::Stopwatch;
 use crate::store::job::End;
@@ -54,6 +54,7 @@ pub struct Job {
     output: Arc<Mutex<Output>>,
     events: Mutex<Receiver<Event>>,
     ranks_tcp: Arc<Mutex<RanksTcp>>,
+    ranks: Arc<Mutex<Vec<RankTimes>>>,
     /// For the socket at which Open MPI's processes find the agent, or a container's id. Only the user can enter it.
     scratch: Mutex<Option<TempDir>>,
     has_begun: AtomicBool,
@@ -93,6 +94,7 @@ impl Job {
             output: Arc::new(Mutex::new(output)),
             events: to_events,
             ranks_tcp: Arc::default(),
+            ranks: Arc::default(),
             kept: kept.map(Into::into),
         };
         Self {
@@ -101,6 +103,7 @@ impl Job {
             work: Mutex::default(),
             output: gatherer.output.clone(),
             ranks_tcp: gatherer.ranks_tcp.clone(),
+            ranks: gatherer.ranks.clone(),
             gatherer: Mutex::new(Some(gatherer)),
             events: Mutex::new(events),
             scratch: Mutex::new(None),
@@ -303,6 +306,7 @@ impl Job {
         Ended {
             traffic: meter.and_then(|meter| meter.read().ok()),
             ranks_tcp: locked(&self.ranks_tcp).most(),
+            ranks: locked(&self.ranks).clone(),
             swept,
         }
     }

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -16,10 +17,13 @@ use nix::sys::termios::{self, OutputFlags, SetArg};
 use nix::unistd::Pid;
 
 use super::processes::{self, Whose};
+use super::profile::Profile;
 use super::relay::{HOLD, Relay, send};
 use super::socket::{self, Ask};
 use crate::node::host::sockets;
-use crate::node::protocol::job::{EndMode, Event, LINGER, Program, Role, Stream};
+use crate::node::protocol::job::{
+    EndMode, Event, LINGER, Profiling, Program, RankTimes, Role, Stream,
+};
 
 /// Names the agent's socket to the processes that Open MPI starts.
 pub const SOCKET_VARIABLE: &str = "HOPRING_SOCKET";
@@ -71,7 +75,7 @@ fn supervise(agent: UnixStream) -> io::Result<u8> {
         tcp = sockets::Start::now().ok();
     }
     let ended = match spawn(&program) {
-        Ok((child, relays)) => follow(&agent, &children, child, relays, program.role),
+        Ok((child, relays)) => follow(&agent, &children, &child, relays),
         Err(error) => report_failure_to_start(&agent, &program, &error),
     };
     if let Some(Ok(segments)) = tcp.map(|start| start.sent_by_closed()) {
@@ -103,7 +107,38 @@ fn report_failure_to_start(
     Ok(status)
 }
 
-fn spawn(program: &Program) -> io::Result<(Pid, Vec<Relay>)> {
+struct Child {
+    pid: Pid,
+    role: Role,
+    started: Instant,
+    profile: Option<Profile>,
+}
+
+impl Child {
+    fn report_end(&self, agent: &UnixStream, ended: Instant, status: u8) -> io::Result<()> {
+        let role = self.role;
+        if let Role::Rank | Role::MpiRank = role {
+            let life = ended - self.started;
+            let times = match &self.profile {
+                Some(profile) => profile.read(life),
+                None => RankTimes::of(life),
+            };
+            send(agent, &Event::Timed(times))?;
+        }
+        send(agent, &Event::Exit { role, status })
+    }
+}
+
+/// A rank that cannot be profiled still runs, and the bench says what it could not find out.
+fn profile(program: &Program) -> Option<Profile> {
+    if program.profiling == Profiling::Off {
+        return None;
+    }
+    let socket = PathBuf::from(std::env::var_os(SOCKET_VARIABLE)?);
+    Profile::new(socket.parent()?).ok()
+}
+
+fn spawn(program: &Program) -> io::Result<(Child, Vec<Relay>)> {
     let (stdout, their_stdout) = if program.role == Role::MpiRank {
         terminal()?
     } else {
@@ -129,13 +164,24 @@ fn spawn(program: &Program) -> io::Result<(Pid, Vec<Relay>)> {
             );
         }
     }
+    let profile = profile(program);
+    if let Some(profile) = &profile {
+        profile.prepare(&mut command, program);
+    }
+    let started = Instant::now();
     // SAFETY: between fork and exec this makes three system calls, and neither allocates nor takes a lock.
     let child = unsafe { command.pre_exec(reset_signals) }.spawn()?;
     let relays = vec![
         Relay::new(program.role, Stream::Stdout, stdout),
         Relay::new(program.role, Stream::Stderr, stderr),
     ];
-    Ok((Pid::from_raw(child.id() as i32), relays))
+    let child = Child {
+        pid: Pid::from_raw(child.id() as i32),
+        role: program.role,
+        started,
+        profile,
+    };
+    Ok((child, relays))
 }
 
 /// A pipe and not the keeper's socket itself, which could not be opened as `/dev/stdin`.
@@ -191,9 +237,8 @@ fn terminal() -> io::Result<(OwnedFd, OwnedFd)> {
 fn follow(
     agent: &UnixStream,
     children: &SignalFd,
-    child: Pid,
+    child: &Child,
     mut relays: Vec<Relay>,
-    role: Role,
 ) -> io::Result<u8> {
     let mut ended: Option<(u8, Instant)> = None;
     loop {
@@ -201,8 +246,8 @@ fn follow(
         while children.read_signal()?.is_some() {}
         let mut just_ended = None;
         let any_left = processes::reap(|pid, status| {
-            if pid == child && just_ended.is_none() {
-                just_ended = Some(status);
+            if pid == child.pid && just_ended.is_none() {
+                just_ended = Some((status, Instant::now()));
             }
         });
 
@@ -215,14 +260,15 @@ fn follow(
         }
         relays = open;
 
-        if let Some(status) = just_ended {
-            send(agent, &Event::Exit { role, status })?;
-            ended = Some((status, Instant::now()));
+        if let Some((status, time)) = just_ended {
+            child.report_end(agent, time, status)?;
+            ended = just_ended;
         }
         let Some((status, since)) = ended else {
             continue;
         };
-        let mpirun_is_due = role == Role::MpiRank && (status != 0 || since.elapsed() > LINGER);
+        let mpirun_is_due =
+            child.role == Role::MpiRank && (status != 0 || since.elapsed() > LINGER);
         if !any_left || mpirun_is_due {
             return Ok(status);
         }

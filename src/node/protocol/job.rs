@@ -15,6 +15,7 @@ pub use super::work::{Container, Environment, SetUp, Stream, Work};
 use crate::fabric::NodeId;
 use crate::facts;
 use crate::facts::libraries::{Libraries, Nccl, Verbs};
+use crate::record::job::Flow;
 use crate::store::job::{self as stored, JobRecord};
 
 /// The programs that are taken to start a parallel job, with the NCCL of their own Python environment.
@@ -251,6 +252,39 @@ pub struct Program {
     pub folder: Option<OsString>,
     /// The name of the job whose keeper has the standard input, if that is for this program.
     pub input: Option<String>,
+    pub profiling: Profiling,
+}
+
+/// What a bench wants to know of an MPI rank.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Profiling {
+    #[default]
+    Off,
+    Times,
+    /// This needs an Open MPI that has its monitoring.
+    TimesAndTraffic,
+}
+
+/// What a supervisor has measured of a rank that has ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RankTimes {
+    /// From its start to its end, less MPI's own start and end if those are known.
+    pub seconds: f64,
+    /// The rest is known only of a rank that was profiled.
+    pub rank: Option<usize>,
+    pub mpi_seconds: Option<f64>,
+    pub sent: Option<Vec<Flow>>,
+}
+
+impl RankTimes {
+    pub fn of(life: Duration) -> Self {
+        Self {
+            seconds: life.as_secs_f64(),
+            rank: None,
+            mpi_seconds: None,
+            sent: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -275,6 +309,8 @@ pub enum Event {
     Exit { role: Role, status: u8 },
     /// An MPI rank has ended, and has sent at most so many TCP segments to other nodes. Only its agent hears this.
     SentTcp(u64),
+    /// Comes before a rank's `Exit`. Only its agent hears this.
+    Timed(RankTimes),
     /// mpirun asks for this to be run on another node.
     RemoteShell { host: String, command: String },
     /// The job is to be ended on every node.
@@ -298,6 +334,7 @@ pub struct Ended {
     pub traffic: Option<Traffic>,
     /// The most TCP segments that the node's MPI ranks can have sent, without those of mpirun's daemons.
     pub ranks_tcp: Option<u64>,
+    pub ranks: Vec<RankTimes>,
     pub swept: Swept,
 }
 

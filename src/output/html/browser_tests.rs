@@ -5,6 +5,7 @@ use std::process::Command;
 use maud::{PreEscaped, html};
 use serde_json::{Value, json};
 
+use crate::compare::text::{self, Naming};
 use crate::compare::{self, Contender};
 use crate::output::page::Page;
 use crate::report;
@@ -88,7 +89,7 @@ fn pages_fit_follow_the_colour_scheme_and_run_nothing() {
         (report::page(&ring), 1100, false),
         (report::page(&hostile()), 380, true),
         (report::page(&degraded(64)), 1100, true),
-        (crate::compare::text::page(&comparison), 700, false),
+        (text::page(&comparison, Naming::Titles), 700, false),
     ] {
         let sound = json!({"dark": dark, "overflows": false, "clipped": 0, "scripts": 0, "fetched": 0, "curves": true});
         assert_eq!(measure(&page, width, dark), sound, "{:?}", page.title);

@@ -5,6 +5,7 @@ use maud::{Markup, html};
 use super::markup::px;
 use super::scale::Scale;
 use crate::output::chart::{Chart, Curve, Stroke};
+use crate::record::stats::interval::Interval;
 use crate::text::printable;
 
 const WIDTH: f64 = 480.0;
@@ -47,11 +48,13 @@ impl Plot {
 }
 
 pub fn draw(chart: &Chart) -> Markup {
-    let all: Vec<(f64, f64)> = chart
-        .curves
-        .iter()
-        .flat_map(|curve| drawable(chart, curve))
-        .collect();
+    let mut all = Vec::new();
+    for curve in &chart.curves {
+        all.extend(drawable(chart, curve));
+        for (x, interval) in drawable_intervals(curve) {
+            all.extend([(x, interval.low), (x, interval.high)]);
+        }
+    }
     if all.is_empty() {
         return html! {};
     }
@@ -67,6 +70,7 @@ pub fn draw(chart: &Chart) -> Markup {
                 @for (index, curve) in chart.curves.iter().enumerate() {
                     @let placed = plot.place(&drawable(chart, curve));
                     (marks(index, curve.stroke, &placed, &placed))
+                    (intervals(index, curve, &plot))
                 }
             }
             div.legend {
@@ -98,6 +102,19 @@ fn grid(chart: &Chart, plot: &Plot) -> Markup {
     }
 }
 
+fn drawable_intervals(curve: &Curve) -> impl Iterator<Item = (f64, Interval)> {
+    curve.intervals.iter().copied().filter(|(x, _)| *x > 0.0)
+}
+
+fn intervals(index: usize, curve: &Curve, plot: &Plot) -> Markup {
+    html! {
+        @for (x, interval) in drawable_intervals(curve) {
+            @let foot = coordinates(&(plot.x(x), plot.y(interval.low)));
+            path class={ "interval c" (index % COLOURS) } d={ "M" (foot) "m-3 0h6m-3 0V" (px(plot.y(interval.high))) "m-3 0h6" } {}
+        }
+    }
+}
+
 /// The points of a curve that have a place on the chart's axes.
 fn drawable(chart: &Chart, curve: &Curve) -> Vec<(f64, f64)> {
     let mut points = from_zero(curve);
@@ -110,7 +127,7 @@ fn drawable(chart: &Chart, curve: &Curve) -> Vec<(f64, f64)> {
     points
 }
 
-/// No axis goes below zero, so a line that does, as the fit of an older run may, is cut where it crosses.
+/// No axis goes below zero, so a line that does, as a fit may, is cut where it crosses.
 fn from_zero(curve: &Curve) -> Vec<(f64, f64)> {
     let mut points = Vec::new();
     for (at, &(x, y)) in curve.points.iter().enumerate() {

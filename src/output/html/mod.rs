@@ -1,5 +1,6 @@
 //! A report as one self-contained web page. It has no script and fetches nothing.
 
+mod bars;
 #[cfg(test)]
 mod browser_tests;
 mod chart;
@@ -18,7 +19,13 @@ use markup::{class, table};
 /// A second guard, behind escaping: the browser is to run and load nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
+/// A table with more rows is long.
+const SHORT_TABLE: usize = 4;
+
 pub fn render(page: &Page) -> String {
+    let (lead, reasons) = page
+        .conclusion
+        .split_at(usize::from(page.opening.is_some()));
     let document = html! {
         (DOCTYPE)
         html lang="en" {
@@ -31,7 +38,9 @@ pub fn render(page: &Page) -> String {
             }
             body {
                 h1 { (printable(&page.title)) }
-                div.conclusion { @for (label, text) in &page.conclusion { (item(label, std::slice::from_ref(text))) } }
+                @for (label, text) in lead { div.lead { (item(label, std::slice::from_ref(text))) } }
+                @if let Some(opening) = &page.opening { (bars::draw(opening)) }
+                div.conclusion { @for (label, text) in reasons { (item(label, std::slice::from_ref(text))) } }
                 @for section in &page.sections {
                     section {
                         h2 { (printable(&section.title)) }
@@ -48,7 +57,11 @@ fn block(block: &Block) -> Markup {
     match block {
         Block::Text(tone, text) => html! { p class=(class(*tone)) { (printable(text)) } },
         Block::Item(label, lines) => item(label, lines),
+        Block::Table(rows) if rows.may_be_folded && rows.rows.len() > SHORT_TABLE => html! {
+            details { summary { "The table, of " (rows.rows.len()) " rows" } (table(rows)) }
+        },
         Block::Table(rows) => table(rows),
+        Block::Bars(figures) => bars::draw(figures),
         Block::Diagram(fabric) => fabric::draw(fabric),
         Block::Matrix(matrix) => heat_map::draw(matrix),
         Block::Charts(charts) => {

@@ -57,6 +57,6 @@ fn block(block: &Block) -> Vec<String> {
         Block::Table(table) => table::lines(table),
         Block::Diagram(fabric) => fabric::lines(fabric),
         Block::Matrix(matrix) => matrix::lines(matrix),
-        Block::Charts(_) => Vec::new(),
+        Block::Charts(_) | Block::Bars(_) => Vec::new(),
     }
 }

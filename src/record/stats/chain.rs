@@ -2,22 +2,55 @@
 
 use std::collections::BTreeMap;
 
+use super::interval::Estimate;
 use super::{line, mean, median};
 use crate::fabric::Hops;
 use crate::record::run::{Fit, HopLatency, Latency, PathRecord};
 
 type Timed<'a> = (&'a PathRecord, &'a Latency);
 
-/// One fit for each transport and rail that has a passed facing path.
-pub fn fits(paths: &[PathRecord]) -> Vec<Fit> {
-    let timed: Vec<Timed> = paths
+/// A line is bent if it misses the paths of some length by this share of their latency, and by this many standard errors.
+const BEND: f64 = 0.1;
+const BEND_ERRORS: f64 = 4.0;
+
+fn timed(paths: &[PathRecord]) -> Vec<Timed<'_>> {
+    paths
         .iter()
         .filter(|path| path.facing && path.outcome.passed())
         .filter_map(|path| Some((path, path.latency_us.as_ref()?)))
-        .collect();
+        .collect()
+}
+
+/// Whether a fit describes the paths that it was made of. It does not if it starts below zero, or misses some hop count
+/// by more than the noise.
+pub fn is_straight(fit: &Fit, paths: &[PathRecord]) -> bool {
+    let Some((base, per_hop)) = fit.base_us.zip(fit.per_hop_us) else {
+        return true;
+    };
+    if base + fit.base_margin_us.unwrap_or(0.0) < 0.0 {
+        return false;
+    }
+    let mut own = timed(paths);
+    own.retain(|(path, _)| (path.transport, path.rail) == (fit.transport, fit.rail));
+    for (hops, timed) in group(&own, |path| path.hops) {
+        let latencies: Vec<f64> = points(&timed).iter().map(|(_, us)| *us).collect();
+        let Some(measured) = Estimate::of(&latencies) else {
+            continue;
+        };
+        let miss = (base + per_hop * hops as f64 - measured.mean).abs();
+        if miss > BEND * measured.mean && measured.error.is_some_and(|it| miss > BEND_ERRORS * it) {
+            return false;
+        }
+    }
+    true
+}
+
+/// One fit for each transport and rail that has a passed facing path.
+pub fn fits(paths: &[PathRecord]) -> Vec<Fit> {
+    let timed = timed(paths);
     let mut fits = Vec::new();
     for ((transport, rail), timed) in group(&timed, |path| (path.transport, path.rail)) {
-        let line = line::fit_from_zero_up(&points(&timed));
+        let line = line::fit(&points(&timed));
         fits.push(Fit {
             transport,
             rail,
@@ -105,6 +138,20 @@ mod tests {
             .map(|row| (row.hops, row.paths))
             .collect();
         assert_eq!(counts, [(1, 10), (2, 10), (3, 10), (4, 10)]);
+    }
+
+    #[test]
+    fn a_line_is_never_clamped_and_is_called_bent_where_it_misses_the_hops() {
+        let mut paths = run(4, "transit: tc").evidence.paths;
+        assert!(is_straight(&fits(&paths)[0], &paths));
+        for (latencies, base) in [([1.0, 7.0, 13.0], -5.0), ([4.0, 9.0, 8.0], 3.0)] {
+            for path in &mut paths {
+                path.latency_us.as_mut().unwrap().p50 = latencies[path.hops - 1];
+            }
+            let fit = &fits(&paths)[0];
+            assert!((fit.base_us.unwrap() - base).abs() < 1e-9);
+            assert!(!is_straight(fit, &paths), "{latencies:?}");
+        }
     }
 
     #[test]

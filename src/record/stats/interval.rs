@@ -1,4 +1,4 @@
-//! Student's and Welch's 95% confidence intervals.
+//! Student's and Welch's confidence intervals.
 
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
@@ -11,9 +11,48 @@ pub struct Interval {
     pub high: f64,
 }
 
-/// How many standard errors a 95% interval reaches to each side. `None` without a degree of freedom.
-pub fn student_t(freedom: f64) -> Option<f64> {
-    Some(StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(0.975))
+impl Interval {
+    /// It contains nothing, so that [`Self::with`] can start from it.
+    pub const EMPTY: Self = Self {
+        low: f64::INFINITY,
+        high: f64::NEG_INFINITY,
+    };
+
+    pub fn at(value: f64) -> Self {
+        Self {
+            low: value,
+            high: value,
+        }
+    }
+
+    /// The least interval that contains both.
+    pub fn with(self, other: Self) -> Self {
+        Self {
+            low: self.low.min(other.low),
+            high: self.high.max(other.high),
+        }
+    }
+
+    pub fn inverse(self) -> Self {
+        Self {
+            low: 1.0 / self.high,
+            high: 1.0 / self.low,
+        }
+    }
+
+    /// Whether the bounds of a positive figure are so far apart that they tell a reader nothing.
+    pub fn is_too_wide(self) -> bool {
+        self.high > 100.0 * self.low
+    }
+}
+
+/// That of every interval that is shown.
+pub const CONFIDENCE: f64 = 0.95;
+
+/// How many standard errors an interval reaches to each side. `None` without a degree of freedom.
+pub fn student_t(confidence: f64, freedom: f64) -> Option<f64> {
+    let distribution = StudentsT::new(0.0, 1.0, freedom).ok()?;
+    Some(distribution.inverse_cdf(0.5 + confidence / 2.0))
 }
 
 /// A mean, and how well it is known.
@@ -49,6 +88,27 @@ impl Estimate {
         })
     }
 
+    /// What it would be after so many more values with the same mean and spread.
+    pub fn with_more(self, more: usize) -> Self {
+        let count = self.count + more;
+        let narrowing = (self.count as f64 / count as f64).sqrt();
+        Self {
+            error: self.error.map(|error| error * narrowing),
+            count,
+            ..self
+        }
+    }
+
+    /// The interval of a positive mean. It is taken on a logarithmic scale, and so stays above zero.
+    pub fn interval(self) -> Option<Interval> {
+        let log = self.ln();
+        let margin = log.error? * student_t(CONFIDENCE, (self.count - 1) as f64)?;
+        Some(Interval {
+            low: (log.mean - margin).exp(),
+            high: (log.mean + margin).exp(),
+        })
+    }
+
     /// Its logarithm, to first order.
     fn ln(self) -> Self {
         Self {
@@ -60,7 +120,7 @@ impl Estimate {
 }
 
 /// Welch's interval of `b - a`, whose variances may differ. Each needs two values or more.
-pub fn welch(a: Estimate, b: Estimate) -> Option<Interval> {
+pub fn welch(confidence: f64, a: Estimate, b: Estimate) -> Option<Interval> {
     let error_a = a.error?;
     let error_b = b.error?;
     let centre = b.mean - a.mean;
@@ -75,7 +135,7 @@ pub fn welch(a: Estimate, b: Estimate) -> Option<Interval> {
     // The degrees of freedom, by the Welch-Satterthwaite equation.
     let share_a = (error_a / error).powi(4) / (a.count - 1) as f64;
     let share_b = (error_b / error).powi(4) / (b.count - 1) as f64;
-    let margin = student_t(1.0 / (share_a + share_b))? * error;
+    let margin = student_t(confidence, 1.0 / (share_a + share_b))? * error;
     Some(Interval {
         low: centre - margin,
         high: centre + margin,
@@ -83,8 +143,8 @@ pub fn welch(a: Estimate, b: Estimate) -> Option<Interval> {
 }
 
 /// The interval of `b / a`, for positive means.
-pub fn ratio(a: Estimate, b: Estimate) -> Option<Interval> {
-    welch(a.ln(), b.ln()).map(|log| Interval {
+pub fn ratio(confidence: f64, a: Estimate, b: Estimate) -> Option<Interval> {
+    welch(confidence, a.ln(), b.ln()).map(|log| Interval {
         low: log.low.exp(),
         high: log.high.exp(),
     })
@@ -102,16 +162,16 @@ mod tests {
     fn student_t_matches_the_printed_tables() {
         for (freedom, printed) in [(1.0, 12.706), (4.0, 2.776), (30.0, 2.042), (4000.0, 1.961)] {
             assert!(
-                (student_t(freedom).unwrap() - printed).abs() < 1e-3,
+                (student_t(CONFIDENCE, freedom).unwrap() - printed).abs() < 1e-3,
                 "{freedom}"
             );
         }
-        assert_eq!(student_t(0.0), None);
+        assert_eq!(student_t(CONFIDENCE, 0.0), None);
     }
 
     #[test]
     fn against_a_constant_side_welch_is_students_interval_of_the_other() {
-        let interval = welch(of(&[1.0, 1.0]), of(&[1.0, 2.0, 3.0, 4.0, 5.0])).unwrap();
+        let interval = welch(CONFIDENCE, of(&[1.0, 1.0]), of(&[1.0, 2.0, 3.0, 4.0, 5.0])).unwrap();
         let margin = 2.776 * 0.5_f64.sqrt();
         assert!(
             (interval.low - (2.0 - margin)).abs() < 1e-3
@@ -121,6 +181,6 @@ mod tests {
 
     #[test]
     fn a_single_value_gives_no_interval() {
-        assert_eq!(welch(of(&[1.0]), of(&[2.0, 3.0])), None);
+        assert_eq!(welch(CONFIDENCE, of(&[1.0]), of(&[2.0, 3.0])), None);
     }
 }

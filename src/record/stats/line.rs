@@ -1,6 +1,6 @@
 //! The least-squares line through points.
 
-use super::interval::student_t;
+use super::interval::{CONFIDENCE, student_t};
 use super::mean;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,28 +32,12 @@ pub fn fit(points: &[(f64, f64)]) -> Option<Line> {
         .iter()
         .map(|(x, y)| (y - intercept - slope * x).powi(2))
         .sum();
-    let reach = student_t(count - 2.0).map(|t| t * (residuals / (count - 2.0)).sqrt());
+    let reach = student_t(CONFIDENCE, count - 2.0).map(|t| t * (residuals / (count - 2.0)).sqrt());
     Some(Line {
         intercept,
         slope,
         intercept_margin: reach.map(|reach| reach * (1.0 / count + mean_x.powi(2) / spread).sqrt()),
         slope_margin: reach.map(|reach| reach / spread.sqrt()),
-    })
-}
-
-/// The best line whose intercept is not negative. Where the free fit's is, that is the line through the origin. It
-/// keeps the free fit's margins, since the points say no more than they did.
-pub fn fit_from_zero_up(points: &[(f64, f64)]) -> Option<Line> {
-    let free = fit(points)?;
-    if free.intercept >= 0.0 {
-        return Some(free);
-    }
-    let slope = points.iter().map(|(x, y)| x * y).sum::<f64>()
-        / points.iter().map(|(x, _)| x * x).sum::<f64>();
-    Some(Line {
-        intercept: 0.0,
-        slope,
-        ..free
     })
 }
 
@@ -76,14 +60,6 @@ mod tests {
             covered.iter().all(|count| (1860..=1940).contains(count)),
             "{covered:?}"
         );
-    }
-
-    #[test]
-    fn an_intercept_below_zero_gives_way_to_the_line_through_the_origin() {
-        let line = fit_from_zero_up(&[(1.0, 1.0), (2.0, 7.0)]).unwrap();
-        assert_eq!((line.intercept, line.slope), (0.0, 3.0));
-        let above = [(1.0, 3.0), (2.0, 5.0)];
-        assert_eq!(fit_from_zero_up(&above), fit(&above));
     }
 
     #[test]

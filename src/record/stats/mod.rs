@@ -3,6 +3,7 @@
 pub mod chain;
 pub mod interval;
 pub mod line;
+pub mod ratio;
 
 /// The `q` quantile of ascending values, interpolated between ranks. NaN if there are none.
 pub fn quantile(sorted: &[f64], q: f64) -> f64 {
@@ -35,6 +36,18 @@ pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
         return None;
     }
     Some(sum / count as f64)
+}
+
+/// The value at `x` of the straight lines between points in ascending order. Beyond the first or the last, the nearest line
+/// goes on. A lone point says nothing of any other `x`.
+pub fn interpolate(points: &[(f64, f64)], x: f64) -> Option<f64> {
+    if let [(only, y)] = *points {
+        return if only == x { Some(y) } else { None };
+    }
+    let lines = points.windows(2);
+    let line = lines.clone().find(|line| x <= line[1].0).or(lines.last())?;
+    let [(x0, y0), (x1, y1)] = [line[0], line[1]];
+    Some(y0 + (y1 - y0) * (x - x0) / (x1 - x0))
 }
 
 #[cfg(test)]

@@ -1,7 +1,10 @@
 //! Checks that the figures of a run from a file are possible and agree with its verdict, so that its readers need not.
 
+use std::collections::BTreeSet;
+
 use crate::fabric::{CableId, Hops, NodeId, Rail, Topology};
 use crate::record::bench::Bench;
+use crate::record::job::Job;
 use crate::record::run::{Evidence, Fit, Run, Verdict};
 use crate::record::verdict;
 use crate::store::v1::{Checked, position, require};
@@ -106,10 +109,39 @@ fn bench(topology: &Topology, bench: &Bench) -> Checked<()> {
         position(topology, &port.node)?;
         rail(topology, port.rail)?;
     }
-    if let Some(job) = &bench.job {
-        figures(job.runs.iter().map(|run| run.seconds))?;
+    for timed in bench.jobs() {
+        job(topology, timed)?;
     }
     Ok(())
+}
+
+fn job(topology: &Topology, job: &Job) -> Checked<()> {
+    for run in &job.runs {
+        figures([run.seconds])?;
+        figures(run.mpi_seconds)?;
+        require(
+            run.figure.is_none_or(|figure| figure > 0.0)
+                && run.figure.is_some() == job.figure().is_some(),
+            "a run of the job lacks its figure",
+        )?;
+    }
+    let Some(setup) = &job.setup else {
+        return Ok(());
+    };
+    let mut nodes = BTreeSet::new();
+    for name in &setup.nodes {
+        require(
+            nodes.insert(position(topology, name)?),
+            "the job has a node twice",
+        )?;
+    }
+    let ranks = nodes.len().saturating_mul(setup.slots.unwrap_or(1));
+    let mut flows = job.traffic.iter().flatten();
+    require(
+        ranks > 0
+            && flows.all(|flow| flow.rank < ranks && flow.to < nodes.len() && flow.messages > 0),
+        "the job's traffic does not fit its ranks",
+    )
 }
 
 fn rail(topology: &Topology, rail: Rail) -> Checked<()> {

@@ -182,7 +182,7 @@ proptest! {
                 let mut pages = vec![report::page(&loaded)];
                 let sides = [loaded, run(3, "layout: switch")].map(|run| Contender::of_run("run", run, false));
                 if let [Ok(a), Ok(b)] = sides {
-                    pages.extend(compare::compare(vec![a, b]).map(|comparison| crate::compare::text::page(&comparison)));
+                    pages.extend(compare::compare(vec![a, b]).map(|comparison| compare::text::page(&comparison, compare::text::Naming::Titles)));
                 }
                 for page in &pages {
                     for text in [terminal::page(page), html::render(page), csv::render(page), markdown::render(page)] {

@@ -42,6 +42,10 @@ pub fn diagnose(run: &Run, bench: &Bench) -> Vec<Finding> {
         findings.extend(worst.map(Rise::loss));
     }
     findings.extend(unread(&run.evidence.topology, bench));
+    if let Some(why) = &bench.job_failure {
+        let fix = "The bench ended there. Mend the job, whose last lines were printed, and bench it again.";
+        findings.push(Finding::error(Code::JobFailed, why.clone(), fix));
+    }
     findings
 }
 

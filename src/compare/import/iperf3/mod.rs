@@ -1,8 +1,9 @@
 //! Reads iperf3's TCP totals, from a client or a server.
 
+mod at_once;
 mod json;
 mod text;
-mod totals;
+pub mod totals;
 
 use super::line::Line;
 use super::refusal::Refusal;
@@ -21,5 +22,5 @@ fn prints(line: &Line) -> bool {
 }
 
 fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {
-    Ok([text::read(lines)?, json::read(lines)?].concat())
+    Ok([at_once::read(lines)?, json::read(lines)?].concat())
 }

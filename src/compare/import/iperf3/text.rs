@@ -2,38 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::totals::{self, PACED, Totals};
+use super::totals::{self, DEFAULT_BLOCK, PACED, RATES, TYPED_SIZES, Totals};
 use crate::compare::import::line::Line;
 use crate::compare::import::numbers::{scaled, size, suffixed_size};
 use crate::compare::import::refusal::{Flaw, Refusal};
 use crate::compare::import::trial::{Trial, Trials};
 use crate::fabric::Transport;
 
-const DEFAULT_BLOCK: usize = 128 << 10;
-const KIB: f64 = 1024.0;
 /// Two ends and two directions of the 128 streams that iperf3 allows, and of their sum.
 const MOST_SUMMARIES: usize = 4 * 129;
-
-/// iperf3 counts bits in thousands and bytes in units of 1024.
-const RATES: [(&str, f64); 10] = [
-    ("bits/sec", 1e-9),
-    ("Kbits/sec", 1e-6),
-    ("Mbits/sec", 1e-3),
-    ("Gbits/sec", 1.0),
-    ("Tbits/sec", 1e3),
-    ("Bytes/sec", 8e-9),
-    ("KBytes/sec", 8e-9 * KIB),
-    ("MBytes/sec", 8e-9 * KIB * KIB),
-    ("GBytes/sec", 8e-9 * KIB * KIB * KIB),
-    ("TBytes/sec", 8e-9 * KIB * KIB * KIB * KIB),
-];
-const TYPED_SIZES: [(&str, f64); 5] = [
-    ("", 1.0),
-    ("k", KIB),
-    ("K", KIB),
-    ("m", KIB * KIB),
-    ("M", KIB * KIB),
-];
 
 /// A line such as `[SUM][TX-C] 0.00-10.00 sec 11.7 GBytes 10.1 Gbits/sec 0 sender`.
 struct Summary<'a> {
@@ -66,7 +43,24 @@ pub fn is_program(name: &str) -> bool {
 }
 
 pub fn prints(line: &Line) -> bool {
-    is_start(line) || Summary::of(line).is_some()
+    is_start(line) || is_summary(line)
+}
+
+pub fn is_summary(line: &Line) -> bool {
+    Summary::of(line).is_some()
+}
+
+/// The host, if the line is the first of a client.
+pub fn server_of(line: &Line) -> Option<&str> {
+    if !is_start(line) {
+        return None;
+    }
+    line.after("Connecting to host ")
+}
+
+/// What `--title` has put before the first line of a client.
+pub fn title_of(line: &Line) -> Option<&str> {
+    Some(line.text.split_once(": Connecting to host ")?.0)
 }
 
 fn is_start(line: &Line) -> bool {
@@ -76,7 +70,7 @@ fn is_start(line: &Line) -> bool {
         && !line.text.contains('"')
 }
 
-pub fn read(lines: &[Line]) -> Result<Vec<Trial>, Refusal> {
+pub fn read<'a>(lines: impl IntoIterator<Item = &'a Line>) -> Result<Vec<Trial>, Refusal> {
     let mut reader = Reader::default();
     reader.trials.begin(Some(Transport::Tcp));
     for line in lines {
@@ -136,10 +130,13 @@ impl<'a> Reader<'a> {
         if text.ends_with("Server output:") || text.ends_with("iperf Done.") {
             self.end_test()?;
             self.in_server_output = text.ends_with(':');
-        } else if text.contains("Connecting to host ") && is_start(line) {
+        } else if server_of(line).is_some() {
             self.end_test()?;
             self.in_server_output = false;
             totals::set_direction(&mut self.trials, false);
+            if let Some(title) = title_of(line) {
+                self.trials.set("title", title);
+            }
         } else if let Some(command) = line.command(is_program) {
             self.end_test()?;
             self.in_server_output = false;

@@ -3,6 +3,30 @@
 use crate::compare::import::trial::Trials;
 use crate::plan::probe::subject::{Metric, Verb};
 
+pub const DEFAULT_BLOCK: usize = 128 << 10;
+const KIB: f64 = 1024.0;
+
+/// Both iperfs count bits in thousands and bytes in units of 1024.
+pub const RATES: [(&str, f64); 10] = [
+    ("bits/sec", 1e-9),
+    ("Kbits/sec", 1e-6),
+    ("Mbits/sec", 1e-3),
+    ("Gbits/sec", 1.0),
+    ("Tbits/sec", 1e3),
+    ("Bytes/sec", 8e-9),
+    ("KBytes/sec", 8e-9 * KIB),
+    ("MBytes/sec", 8e-9 * KIB * KIB),
+    ("GBytes/sec", 8e-9 * KIB * KIB * KIB),
+    ("TBytes/sec", 8e-9 * KIB * KIB * KIB * KIB),
+];
+pub const TYPED_SIZES: [(&str, f64); 5] = [
+    ("", 1.0),
+    ("k", KIB),
+    ("K", KIB),
+    ("m", KIB * KIB),
+    ("M", KIB * KIB),
+];
+
 pub const PACED: &str = "was held to a rate with -b, so it may not show what the path can carry";
 
 /// The Gb/s of one direction. iperf3 prints zero for an end that it has no report from.

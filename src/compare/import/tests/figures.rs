@@ -282,3 +282,27 @@ fn only_a_tool_that_knows_its_transport_is_given_one() {
         [None; 4]
     );
 }
+
+#[test]
+fn iperf_2_gives_its_last_sum_and_never_an_interval_or_two_directions_as_one() {
+    let parallel = fixture("iperf2-parallel.txt");
+    assert_eq!(figures(&parallel), ["Bandwidth Tcp 131072 0.420"]);
+    assert_eq!(
+        figures(&fixture("iperf2-enhanced.txt")),
+        ["Bandwidth Tcp 65536 0.208"]
+    );
+    let lines: Vec<&str> = parallel.lines().collect();
+    assert!(refusal(&lines[..lines.len() - 1].join("\n")).contains("the total after"));
+    assert!(refusal(&fixture("iperf2-dual.txt")).contains("no counterpart to `iperf -d or -r`"));
+}
+
+#[test]
+fn a_blank_redop_shifts_no_column_and_makes_no_allreduce() {
+    let table = fixture("nccl-all-reduce.txt");
+    let mut bandwidths = figures(&table);
+    bandwidths.retain(|figure| figure.starts_with("Bandwidth"));
+    let blank = table
+        .replace("all_reduce_perf", "it")
+        .replace(" sum ", "     ");
+    assert_eq!(figures(&blank), bandwidths);
+}

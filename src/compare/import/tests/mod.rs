@@ -48,7 +48,7 @@ fn caveats(text: &str) -> String {
 }
 
 /// One or two files of each form that can be read.
-const READABLE: [&str; 20] = [
+const READABLE: [&str; 21] = [
     "perftest-send-lat.txt",
     "perftest-send-lat.json",
     "perftest-write-bw.txt",
@@ -69,4 +69,5 @@ const READABLE: [&str; 20] = [
     "iperf3-bidir.txt",
     "iperf3-parallel.txt",
     "iperf3.json",
+    "iperf2-enhanced.txt",
 ];

@@ -11,7 +11,6 @@ fn an_unknown_format_is_blamed_on_no_tool() {
         "8 1.000 2.000 3.000 4.00\n",
         "{\"bandwidth\": 93.1}\n",
         "size,latency\n2,1.5\n",
-        "Client connecting to n2, TCP port 5001\n[ ID] Interval Transfer Bandwidth\n[  3] 0.0-10.0 sec 11 GBytes 9.4 Gbits/sec\n",
     ] {
         assert!(
             refusal(text).starts_with("the format is unknown."),

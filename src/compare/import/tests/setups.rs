@@ -15,7 +15,7 @@ fn other_device() -> String {
 fn two_devices_are_named_with_their_figures_and_either_can_be_picked() {
     let text = fixture("perftest-gbits.txt") + &other_device();
     assert_eq!(figures(&text), ["Bandwidth Write 65536 20.000"]);
-    insta::assert_snapshot!(caveats(&text), @"several-setups: holds 2 set-ups, which are not merged: :1 (device shm0, 20.0 Gb/s at 64 KiB), :2 (device shm1, 30.0 Gb/s at 64 KiB). Each figure comes from the first that has it. To pick one, add its number to the file's name, as in FILE:2. If they are separate tests that ran at once, the devices carried 50.0 Gb/s together");
+    insta::assert_snapshot!(caveats(&text), @"several-setups: holds 2 set-ups, which are not merged: :1 (device shm0, 20.0 Gb/s at 64 KiB), :2 (device shm1, 30.0 Gb/s at 64 KiB). Each figure comes from the first that has it. To pick one, add its number to the file's name, as in FILE:2. If they are separate tests that ran at once, they carried 50.0 Gb/s together");
 
     let pick = |number| {
         parse(
@@ -165,4 +165,34 @@ fn rdma_goes_first_and_the_suffix_picks_tcp() {
             .to_string()
             .ends_with("Leave out :tcp.")
     );
+}
+
+#[test]
+fn iperf3_clients_that_ran_at_once_are_summed_on_one_path_and_kept_apart_on_two() {
+    let titled = fixture("iperf3-at-once.txt");
+    let untitled = titled.replace("a:  ", "").replace("b:  ", "");
+    for text in [&titled, &untitled] {
+        assert_eq!(figures(text), ["Bandwidth Tcp 131072 0.400"]);
+        assert_eq!(figures(&text.repeat(2)), ["Bandwidth Tcp 131072 0.400"]);
+        let two_rails = text.replace("127.0.0.1, port 15012", "127.0.0.2, port 15012");
+        let two_rails = two_rails.replace("127.0.0.1 port 15012", "127.0.0.2 port 15012");
+        let warning = caveats(&two_rails);
+        assert!(warning.contains("2 set-ups") && warning.contains("400 Mb/s together"));
+    }
+    let one_by_one = fixture("iperf3.txt").repeat(2);
+    assert_eq!(figures(&one_by_one), figures(&fixture("iperf3.txt")));
+}
+
+#[test]
+fn nccls_log_gives_its_transport() {
+    let table = fixture("nccl-all-reduce.txt");
+    for (networks, transport) in [
+        (["Socket", "Socket"], Some(Transport::Tcp)),
+        (["IB", "IBext_v8"], Some(Transport::Rdma)),
+        (["IB", "Socket"], None),
+        (["Libfabric", "Libfabric"], None),
+    ] {
+        let log = networks.map(|name| format!("n1:7:9 [0] NCCL INFO Using network {name}\n"));
+        assert_eq!(read(&(log.concat() + &table)).transport, transport);
+    }
 }

@@ -1,0 +1,150 @@
+//! From a job's time on one network to a range for its time on another.
+//!
+//! The time is the ranks' own work, which stays, and their waiting for the network, which does not. How long they waited
+//! shows which of the [`Waits`] is theirs, and the same habit is then priced on the other network.
+
+use super::network::Waits;
+use crate::record::job::Job;
+use crate::record::stats::interval::{self, CONFIDENCE, Estimate, Interval};
+use crate::record::stats::ratio::MARGIN;
+use crate::record::stats::{interpolate, mean};
+
+/// How far off the price of the waiting may be. The work has the margin of any two runs.
+const WAITING_ERROR: f64 = 0.1;
+/// Two transports tell of the waiting only if one's messages cost this many times the other's.
+const LEVERAGE: f64 = 2.0;
+/// A job's own figure is taken for the time of its main part if it is this share of its whole time.
+const MAIN_PART: std::ops::Range<f64> = 0.25..1.05;
+
+/// A job as it ran.
+#[derive(Clone, Copy)]
+pub struct Basis {
+    /// Its ranks' time.
+    pub seconds: Estimate,
+    /// The time that is forecast: its own figure, if that is the time of its main part, or else `seconds`.
+    pub reported: Estimate,
+    pub waits: Waits,
+    /// The part of `seconds` that the network took.
+    pub waiting: Interval,
+}
+
+pub fn seconds(job: &Job) -> Option<Estimate> {
+    let seconds: Vec<f64> = job.runs.iter().map(|run| run.seconds).collect();
+    Estimate::of(&seconds).filter(|it| it.mean > 0.0)
+}
+
+/// Its own figure, if that is the time of its main part.
+pub fn own_time(job: &Job) -> Option<Estimate> {
+    let figures: Vec<f64> = job.runs.iter().filter_map(|run| run.figure).collect();
+    let figure = Estimate::of(&figures)?;
+    let is_main_part = MAIN_PART.contains(&(figure.mean / seconds(job)?.mean));
+    if job.figure()?.is_rate || !is_main_part {
+        return None;
+    }
+    Some(figure)
+}
+
+impl Basis {
+    pub fn new(job: &Job, waits: Waits) -> Option<Self> {
+        let seconds = seconds(job)?;
+        let in_mpi = mean(job.runs.iter().filter_map(|run| run.mpi_seconds));
+        Some(Self {
+            seconds,
+            reported: own_time(job).unwrap_or(seconds),
+            waits,
+            waiting: waiting(in_mpi, seconds.mean, &waits),
+        })
+    }
+
+    /// Narrows the waiting by what the job took over the other transport. Dearer messages lengthen a job at least in step
+    /// with those that it waits for now, so the gap bounds the cheaper side's waiting from above, and the dearer's from below.
+    pub fn narrow_by(&mut self, other: &Self) {
+        let Some(gap) = interval::welch(CONFIDENCE, self.seconds, other.seconds) else {
+            return;
+        };
+        let dearer = (other.waits.at_once / self.waits.at_once)
+            .min(other.waits.in_turn / self.waits.in_turn);
+        if dearer >= LEVERAGE {
+            let most = gap.high.max(0.0) / (dearer - 1.0);
+            if most < self.waiting.low {
+                self.waiting.low = 0.0;
+            }
+            self.waiting.high = self.waiting.high.min(most);
+        } else if dearer <= 1.0 / LEVERAGE {
+            self.waiting.low = self.waiting.low.max(-gap.high).min(self.waiting.high);
+        }
+    }
+
+    /// The range of its reported time on a network where its messages would cause these waits.
+    pub fn forecast(&self, there: &Waits) -> Interval {
+        let whole = self.seconds.mean;
+        let part = self.reported.mean;
+        let noise = 2.0 * self.reported.error.unwrap_or(MARGIN * part) / part;
+        let mut range = Interval::EMPTY;
+        for waiting in [self.waiting.low, self.waiting.high] {
+            for waiting_there in self.priced(waiting, there) {
+                // The job may have done any of its waiting outside the part that it times.
+                let outside = (whole - part).max(0.0);
+                for inside in [(waiting - outside).max(0.0), waiting.min(part)] {
+                    let work = part - inside;
+                    let share = if waiting > 0.0 { inside / waiting } else { 1.0 };
+                    range = range.with(with_errors(work, share * waiting_there, noise));
+                }
+            }
+        }
+        range
+    }
+
+    /// What so much waiting here may become there.
+    fn priced(&self, waiting: f64, there: &Waits) -> [f64; 2] {
+        let by_habit = self.by_habit(waiting, there);
+        // A job that waits less than even its concurrent messages take may hide the rest behind its work.
+        let under_way = self.waits.at_once.min(self.seconds.mean).max(waiting);
+        let behind_work = self.by_habit(under_way, there) - (under_way - waiting);
+        [by_habit, behind_work.max(0.0)]
+    }
+
+    fn by_habit(&self, waiting: f64, there: &Waits) -> f64 {
+        let mut points = vec![(0.0, 0.0)];
+        for (here, there) in self.waits.habits().into_iter().zip(there.habits()) {
+            if here > points[points.len() - 1].0 {
+                points.push((here, there));
+            }
+        }
+        let (most_here, most_there) = points[points.len() - 1];
+        if waiting > most_here && most_here > 0.0 {
+            return waiting * most_there / most_here;
+        }
+        interpolate(&points, waiting).unwrap_or(waiting)
+    }
+}
+
+/// Time in MPI that the messages account for is taken to be theirs. Any beyond that may be theirs too, where ranks wait in
+/// chains. It may also be one rank waiting for another's work, and then so may as much of the rest.
+fn waiting(in_mpi: Option<f64>, whole: f64, waits: &Waits) -> Interval {
+    let Some(in_mpi) = in_mpi else {
+        return Interval {
+            low: 0.0,
+            high: whole.min(waits.most),
+        };
+    };
+    let unexplained = (in_mpi - waits.with_handshakes).max(0.0);
+    let high = in_mpi.min(waits.most);
+    Interval {
+        low: (in_mpi - 2.0 * unexplained).max(waits.at_once).min(high),
+        high,
+    }
+}
+
+/// The errors are independent, so they add as squares.
+fn with_errors(work: f64, waiting: f64, noise: f64) -> Interval {
+    let time = work + waiting;
+    let errors = [MARGIN * work, WAITING_ERROR * waiting, noise * time];
+    let error = errors.iter().map(|it| it * it).sum::<f64>().sqrt();
+    // On a logarithmic scale, which keeps the range above zero.
+    let factor = 1.0 + error / time.max(f64::MIN_POSITIVE);
+    Interval {
+        low: time / factor,
+        high: time * factor,
+    }
+}
