@@ -4,10 +4,12 @@
 
 use std::collections::BTreeMap;
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use regex_lite::Regex;
 
 use super::figure;
+use super::halt::{Halt, Interrupt};
 use crate::cluster::{Cluster, all_or_error};
 use crate::copy::origin::Origin;
 use crate::error::{Exit, Result};
@@ -35,18 +37,20 @@ pub struct Launcher {
     /// Logged in as the ssh user.
     cluster: Cluster,
     job: spec::Job,
-    /// The job over its best transport, and then over TCP if that is another.
+    /// The job over its best transport, and then over TCP if that is another and is needed.
     sides: Vec<Ready>,
+    /// How many of them are timed. The last is the one whose messages are counted.
+    timed_sides: usize,
     figure: Option<Regex>,
     is_rate: bool,
     /// The most that can be found out about its ranks.
     profiling: Profiling,
 }
 
-/// One run that has succeeded.
-pub struct Timed {
-    pub run: JobRun,
-    pub traffic: Option<Vec<Flow>>,
+/// What a run came to, and the end of each node's output.
+struct Ran {
+    outcome: Outcome,
+    outputs: Vec<String>,
 }
 
 impl Launcher {
@@ -66,19 +70,22 @@ impl Launcher {
         for line in lines {
             say(&line);
         }
-        let has_choice = job.transport.is_none() && !job.requires_rdma;
-        let mut sides = vec![best];
-        if has_choice && sides[0].choice.why_tcp.is_none() {
-            job.transport = Some(Transport::Tcp);
-            sides.push(prepare::prepare(&mut cluster, &job).await?);
-        }
         let mut profiling = Profiling::Off;
         if options.is_profiled {
             profiling = possible_profiling(&cluster, &job).await;
         }
+        let times_tcp = job.transport.is_none() && !job.requires_rdma;
+        let mut sides = vec![best];
+        if sides[0].choice.why_tcp.is_none()
+            && (times_tcp || profiling == Profiling::TimesAndTraffic)
+        {
+            job.transport = Some(Transport::Tcp);
+            sides.push(prepare::prepare(&mut cluster, &job).await?);
+        }
         Ok(Self {
             cluster,
             job,
+            timed_sides: if times_tcp { sides.len() } else { 1 },
             sides,
             figure: options.figure,
             is_rate: options.is_rate,
@@ -93,7 +100,7 @@ impl Launcher {
         let words: Vec<String> = words.map(|word| quoted(&word.to_string_lossy())).collect();
         let names = topology.names(self.job.nodes.iter().copied());
         let mut records = Vec::new();
-        for ready in &self.sides {
+        for ready in &self.sides[..self.timed_sides] {
             let setup = Setup {
                 nodes: names.iter().map(ToString::to_string).collect(),
                 slots: self.job.mpi.as_ref().map(|mpi| mpi.slots),
@@ -113,40 +120,67 @@ impl Launcher {
         records
     }
 
-    /// Runs one side once. It is `None` if that was interrupted, and otherwise the error says why it has no time.
+    /// Runs one side once.
     pub async fn time(
         &mut self,
         side: usize,
-        wants_traffic: bool,
-        interrupt: impl Future,
+        interrupt: Interrupt,
         say: &dyn Fn(&str),
-    ) -> Option<Result<Timed, String>> {
-        let profiling = match self.profiling {
-            Profiling::TimesAndTraffic if !wants_traffic => Profiling::Times,
-            most => most,
-        };
+    ) -> Result<JobRun, Halt> {
+        let profiling = self.profiling.min(Profiling::Times);
+        let ran = self.run(side, profiling, interrupt).await?;
+        let timed = self.conclude(&self.sides[side], &ran);
+        if timed.is_err() {
+            self.show_last_lines(&ran, say);
+        }
+        timed.map_err(Halt::JobFailed)
+    }
+
+    /// Runs the job once more to count its messages, if its MPI can. That slows them, and takes TCP, so the run is not timed.
+    pub async fn count(
+        &mut self,
+        interrupt: Interrupt,
+        say: &dyn Fn(&str),
+    ) -> Result<Option<Vec<Flow>>, Halt> {
+        if self.profiling != Profiling::TimesAndTraffic || self.job.nodes.len() < 2 {
+            return Ok(None);
+        }
+        say("Counting its messages, in one more run over TCP.");
+        let ran = self
+            .run(self.sides.len() - 1, self.profiling, interrupt)
+            .await?;
+        if let Some(why) = text::early_end(&self.cluster.topology, &ran.outcome.ending) {
+            self.show_last_lines(&ran, say);
+            say(&format!(
+                "warning: its messages could not be counted. {why}"
+            ));
+            return Ok(None);
+        }
+        Ok(flows(&ran.outcome, self.job.ranks_per_node()))
+    }
+
+    async fn run(
+        &mut self,
+        side: usize,
+        profiling: Profiling,
+        interrupt: Interrupt,
+    ) -> Result<Ran, Halt> {
         self.sides[side].set_profiling(profiling);
-        let logins = match self.log_in().await {
-            Ok(logins) => logins,
-            Err(error) => return Some(Err(format!("The job could not be started: {error}"))),
-        };
+        let logins = self.log_in().await;
+        let logins =
+            logins.map_err(|error| Halt::JobFailed(format!("It could not be started: {error}")))?;
         let remotes = self.job.nodes.iter().copied().zip(&logins);
         let remotes: BTreeMap<_, _> = remotes.collect();
-        let interruption = async {
-            interrupt.await;
-            Ending::Interrupted(libc::SIGINT)
-        };
+        let interruption = interrupt.map(|()| Ending::Interrupted(libc::SIGINT));
         let outcome = launch::launch(&remotes, &self.sides[side], || {}, interruption).await;
         if let Ending::Interrupted(_) = outcome.ending {
-            return None;
+            return Err(Halt::Interrupted);
         }
         let tails = join_all(logins.iter().map(|remote| remote.ask_job(Tail))).await;
-        let outputs: Vec<String> = tails.into_iter().map(Answer::unwrap_or_default).collect();
-        let timed = self.conclude(&self.sides[side], &outcome, &outputs);
-        if timed.is_err() {
-            self.show_last_lines(&outcome, &outputs, say);
-        }
-        Some(timed)
+        Ok(Ran {
+            outcome,
+            outputs: tails.into_iter().map(Answer::unwrap_or_default).collect(),
+        })
     }
 
     /// An agent runs one job, so each run has logins of its own.
@@ -163,12 +197,7 @@ impl Launcher {
         all_or_error(Exit::CouldNotRun, join_all(logging_in).await)
     }
 
-    fn conclude(
-        &self,
-        ready: &Ready,
-        outcome: &Outcome,
-        outputs: &[String],
-    ) -> Result<Timed, String> {
+    fn conclude(&self, ready: &Ready, Ran { outcome, outputs }: &Ran) -> Result<JobRun, String> {
         let slots = self.job.ranks_per_node();
         let sent = outcome.sent();
         let transport = traffic::judge(&sent, ready.choice.set_up(slots));
@@ -189,7 +218,7 @@ impl Launcher {
             let found = figure::find(pattern, outputs);
             own = Some(found.map_err(|cause| format!("The job has no figure: {cause}."))?);
         }
-        let run = JobRun {
+        Ok(JobRun {
             seconds,
             rdma_packets: traffic::rdma_packets(&sent),
             tcp_packets: sent
@@ -199,15 +228,11 @@ impl Launcher {
             transport: Some(transport),
             figure: own,
             mpi_seconds: longest_own_work(outcome).map(|work| seconds - work),
-        };
-        Ok(Timed {
-            run,
-            traffic: flows(outcome, slots),
         })
     }
 
     /// Those of the first node, which has mpirun's, and of the node that failed.
-    fn show_last_lines(&self, outcome: &Outcome, outputs: &[String], say: &dyn Fn(&str)) {
+    fn show_last_lines(&self, Ran { outcome, outputs }: &Ran, say: &dyn Fn(&str)) {
         for (&node, output) in self.job.nodes.iter().zip(outputs) {
             let has_failed =
                 matches!(outcome.ending, Ending::Failed { node: it, .. } if it == node);
@@ -261,6 +286,9 @@ fn longest_own_work(outcome: &Outcome) -> Option<f64> {
 fn flows(outcome: &Outcome, slots: usize) -> Option<Vec<Flow>> {
     let mut flows = Vec::new();
     for (position, node) in outcome.nodes.iter().enumerate() {
+        if node.ranks.len() != slots {
+            return None;
+        }
         for rank in &node.ranks {
             let sent = rank.sent.as_ref()?;
             if rank.rank? / slots != position || sent.iter().any(|it| it.to >= outcome.nodes.len())

@@ -5,6 +5,7 @@ mod collective;
 mod experiments;
 pub mod figure;
 mod figures;
+mod halt;
 pub mod launcher;
 pub mod schedule;
 #[cfg(test)]
@@ -13,7 +14,7 @@ mod shell;
 
 use std::time::Instant;
 
-use futures_util::future::{LocalBoxFuture, Shared, join_all};
+use futures_util::future::join_all;
 
 use crate::cluster::Cluster;
 use crate::error::{Error, Exit, Result};
@@ -21,15 +22,14 @@ use crate::plan::probe::bench::{self, Experiment};
 use crate::plan::probe::spec::Completion;
 use crate::progress::Progress;
 use crate::record::bench::{Bench, Counters};
-use crate::record::job::Job;
+use crate::record::job::{Job, JobRun};
 use crate::record::run::{Evidence, Run, Verdict};
 use crate::record::stats::interval::Estimate;
 use crate::validate::diagnose;
 pub use append::Earlier;
-use launcher::{Launcher, Timed};
+use halt::{Halt, Interrupt};
+use launcher::Launcher;
 use schedule::{Schedule, Spent};
-
-pub type Interrupt = Shared<LocalBoxFuture<'static, ()>>;
 
 pub struct Options<'a> {
     pub schedule: Schedule,
@@ -63,12 +63,6 @@ pub struct Outcome {
     pub run: Run,
     /// The rounds met a fault, so they must not be stored with the earlier ones, which passed.
     pub is_withheld: bool,
-}
-
-/// Why the rounds ended before the schedule did.
-enum Halt {
-    Interrupted,
-    JobFailed(String),
 }
 
 /// Adds rounds to a validation, after those of an `earlier` run. It is an error if the job fails in its first round, so that
@@ -154,6 +148,9 @@ impl Rounds<'_> {
             if wants_job {
                 self.time_job(&blanks).await?;
             }
+            if self.fabric_spent.rounds == 0 {
+                self.count_messages().await?;
+            }
             if schedule.wants_fabric(self.fabric_spent, start.elapsed()) {
                 self.measure_fabric(&experiments).await?;
             } else if !wants_job {
@@ -194,20 +191,18 @@ impl Rounds<'_> {
                 Some(transport) => format!(" over {transport}"),
                 None => String::new(),
             };
-            let timed = match self.time_once(side).await {
-                None => return Err(Halt::Interrupted),
-                Some(Err(why)) => {
+            let run = match self.time_once(side).await {
+                Err(Halt::JobFailed(why)) => {
                     return Err(Halt::JobFailed(format!("Round {round}{over}: {why}")));
                 }
-                Some(Ok(timed)) => timed,
+                timed => timed?,
             };
             let slot = match side {
                 0 => &mut self.record.job,
                 _ => &mut self.record.tcp_job,
             };
             let job = slot.get_or_insert_with(|| blanks[side].clone());
-            job.runs.push(timed.run);
-            job.traffic = job.traffic.take().or(timed.traffic);
+            job.runs.push(run);
             let value = job.quantity().show(job.values()[job.runs.len() - 1]);
             (self.options.say)(&format!("Round {round}{over}: {value}"));
         }
@@ -218,23 +213,28 @@ impl Rounds<'_> {
         Ok(())
     }
 
-    async fn time_once(&mut self, side: usize) -> Option<Result<Timed, String>> {
+    async fn time_once(&mut self, side: usize) -> Result<JobRun, Halt> {
         let interrupt = self.options.interrupt.clone();
-        // Counting messages takes a little of their time, so it is done once.
-        let wants_traffic = side == 0 && self.record.job.is_none();
-        match self.job.as_mut()? {
-            UsersJob::OnNodes(launcher) => {
-                let timing = launcher.time(side, wants_traffic, interrupt, self.options.say);
-                timing.await
-            }
+        match self.job.as_mut().expect("only a job has sides") {
+            UsersJob::OnNodes(launcher) => launcher.time(side, interrupt, self.options.say).await,
             UsersJob::Shell(job) => tokio::select! {
                 biased;
-                () = interrupt => None,
-                run = shell::time(self.cluster, self.evidence, &job.command) => {
-                    Some(run.map(|run| Timed { run, traffic: None }))
-                }
+                () = interrupt => Err(Halt::Interrupted),
+                run = shell::time(self.cluster, self.evidence, &job.command) => run.map_err(Halt::JobFailed),
             },
         }
+    }
+
+    async fn count_messages(&mut self) -> Result<(), Halt> {
+        if let Some(UsersJob::OnNodes(launcher)) = &mut self.job
+            && let Some(job) = &mut self.record.job
+            && job.traffic.is_none()
+        {
+            job.traffic = launcher
+                .count(self.options.interrupt.clone(), self.options.say)
+                .await?;
+        }
+        Ok(())
     }
 }
 

@@ -25,7 +25,7 @@ pub async fn time(cluster: &Cluster, evidence: &Evidence, command: &str) -> Resu
     let seconds = start.elapsed().as_secs_f64();
     if !status.success() {
         return Err(format!(
-            "The job failed ({status}). --run starts it on this machine, with none of the fabric's settings; give it after -- to have it started on the nodes."
+            "The command failed ({status}). --run starts it on this machine, with none of the fabric's settings; give it after -- to have it started on the nodes."
         ));
     }
     let mut rdma_packets = None;

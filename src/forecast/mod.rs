@@ -23,7 +23,6 @@ use crate::record::bench::Bench;
 use crate::record::job::{Flow, Job, Setup};
 use crate::record::run::Run;
 use crate::record::stats::interval::{Estimate, Interval};
-use crate::record::stats::ratio::MARGIN;
 use costs::Costs;
 use model::Basis;
 use network::{Network, Route};
@@ -33,6 +32,8 @@ pub use switches::Wish;
 /// MPI's counts are taken for whole unless the nodes sent this many times the packets that they account for, and so many more
 /// each.
 const UNCOUNTED: (u64, u64) = (8, 5000);
+/// Another order is named if its messages are cheaper by this share of the job's time.
+const WORTH_REORDERING: f64 = 0.02;
 /// The smallest payload of a full packet.
 const PACKET_BYTES: u64 = 1024;
 
@@ -156,7 +157,7 @@ impl<'a> Benched<'a> {
             .slots
             .ok_or("only a job that is started with --mpi tells what it sends")?;
         let flows = self.job.traffic.as_deref().ok_or(
-            "its MPI gave no counts of its messages. That takes an Open MPI with its monitoring, and no --no-profile",
+            "its MPI gave no counts of its messages. That takes an Open MPI with its monitoring and its own TCP, and no --no-profile",
         )?;
         if self.has_uncounted_traffic(flows) {
             return Err(
@@ -284,7 +285,7 @@ impl Forecaster<'_> {
         outlook
     }
 
-    /// The best order, if it would shorten the job's messages by more than the margin.
+    /// The best order, if it could save enough.
     fn order(&self) -> Option<Order> {
         let Benched {
             job,
@@ -296,7 +297,7 @@ impl Forecaster<'_> {
         let basis = self.basis(setup.routing.transport)?;
         let best = order::best(&network, self.flows, setup.nodes.len(), self.slots);
         let waits = network.reordered(&best).waits(self.flows, self.slots);
-        if waits.in_turn * (1.0 + MARGIN) >= basis.waits.in_turn {
+        if basis.waits.in_turn - waits.in_turn < WORTH_REORDERING * basis.seconds.mean {
             return None;
         }
         Some(Order {

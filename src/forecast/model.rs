@@ -79,7 +79,7 @@ impl Basis {
     pub fn forecast(&self, there: &Waits) -> Interval {
         let whole = self.seconds.mean;
         let part = self.reported.mean;
-        let noise = 2.0 * self.reported.error.unwrap_or(MARGIN * part) / part;
+        let noise = self.reported.error.map_or(MARGIN, |it| 2.0 * it / part);
         let mut range = Interval::EMPTY;
         for waiting in [self.waiting.low, self.waiting.high] {
             for waiting_there in self.priced(waiting, there) {
@@ -96,12 +96,17 @@ impl Basis {
     }
 
     /// What so much waiting here may become there.
-    fn priced(&self, waiting: f64, there: &Waits) -> [f64; 2] {
+    fn priced(&self, waiting: f64, there: &Waits) -> [f64; 3] {
         let by_habit = self.by_habit(waiting, there);
         // A job that waits less than even its concurrent messages take may hide the rest behind its work.
         let under_way = self.waits.at_once.min(self.seconds.mean).max(waiting);
         let behind_work = self.by_habit(under_way, there) - (under_way - waiting);
-        [by_habit, behind_work.max(0.0)]
+        // What passes for handshakes may instead be cables that idle while the ranks' streams hold each other up.
+        let mut by_crowding = by_habit;
+        if waiting > self.waits.in_turn && self.waits.in_turn > 0.0 {
+            by_crowding = waiting * there.in_turn / self.waits.in_turn;
+        }
+        [by_habit, behind_work.max(0.0), by_crowding]
     }
 
     fn by_habit(&self, waiting: f64, there: &Waits) -> f64 {

@@ -9,6 +9,8 @@ use crate::record::job::Flow;
 /// From about this size MPI asks before it sends, and is told when the receiver is done.
 const HANDSHAKE_BYTES: f64 = 8192.0;
 const HANDSHAKE_CROSSINGS: f64 = 3.0;
+/// Two ranks connect at their first message, in some three round trips.
+const CONNECTION_CROSSINGS: f64 = 6.0;
 
 /// One direction at one port: its node, its index there, and whether it is the way in.
 pub type Link = (usize, usize, bool);
@@ -32,7 +34,7 @@ pub struct Waits {
     pub at_once: f64,
     /// Each rank waits for its messages one by one.
     pub in_turn: f64,
-    /// The same, with a handshake for each large one.
+    /// The same, with a handshake for each large one and for each connection.
     pub with_handshakes: f64,
     /// Even the ranks take turns. No job can wait longer for its messages.
     pub most: f64,
@@ -58,7 +60,11 @@ struct Sum {
 }
 
 impl Sum {
-    fn add(&mut self, flow: &Flow, cost: &Cost) {
+    /// The rank's `is_first` flow to a node has to connect.
+    fn add(&mut self, flow: &Flow, cost: &Cost, is_first: bool) {
+        if is_first {
+            self.handshakes += CONNECTION_CROSSINGS * cost.latency_us();
+        }
         let messages = flow.messages as f64;
         let size = flow.bytes as f64 / messages;
         self.waits += messages * cost.wait_us(size);
@@ -114,12 +120,11 @@ impl Network {
             for link in links {
                 *by_link.entry(*link).or_default() += flow.bytes as f64 / cost.bytes_per_us;
             }
-            by_peer
-                .entry((flow.rank, flow.to))
-                .or_default()
-                .add(flow, cost);
-            by_rank.entry(flow.rank).or_default().add(flow, cost);
-            all.add(flow, cost);
+            let is_first = !by_peer.contains_key(&(flow.rank, flow.to));
+            let of_peer = by_peer.entry((flow.rank, flow.to)).or_default();
+            for sum in [of_peer, by_rank.entry(flow.rank).or_default(), &mut all] {
+                sum.add(flow, cost, is_first);
+            }
         }
         let busiest = by_link.into_values().fold(0.0, f64::max);
         let ranks = by_rank.values();

@@ -119,7 +119,9 @@ pub fn judge(nodes: &[Option<Sent>], set_up: SetUp) -> JobTransport {
 fn most_tcp_beside(rdma: u64, control: u64, set_up: SetUp) -> u64 {
     match set_up {
         SetUp::Tcp => control.min(rdma / RDMA_PER_TCP),
-        SetUp::Rdma | SetUp::MpiOverBoth { .. } => control.min(rdma / 2).max(rdma / RDMA_PER_TCP),
+        SetUp::Rdma => control.min(rdma / 2).max(rdma / RDMA_PER_TCP),
+        // A brief job with half its data on TCP sends about twice the packets over RDMA, which has more acknowledgements.
+        SetUp::MpiOverBoth { .. } => control.min(rdma / 4).max(rdma / RDMA_PER_TCP),
         SetUp::MpiOverRdma => control.max(rdma / RDMA_PER_TCP),
         SetUp::RdmaOfAtLeast(_) => u64::MAX,
     }
@@ -189,6 +191,7 @@ mod tests {
     #[test]
     fn a_job_that_sends_little_more_than_its_start_is_not_proven_where_some_pairs_have_tcp() {
         assert_eq!(with_both(1, 7, [25, 0, 15, 0]), JobTransport::Unknown);
+        assert_eq!(with_both(1, 41, [21, 21, 22, 15]), JobTransport::Unknown);
         assert_eq!(with_both(64, 9000, [1500; 4]), JobTransport::Unknown);
         assert_eq!(with_both(1, 7, [0; 4]), JobTransport::Rdma);
     }

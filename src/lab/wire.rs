@@ -2,13 +2,13 @@
 //!
 //! Each port has a reader and a writer of its own, with a queue before the writer, so a stalled guest holds up no other.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, BufReader, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::hardware::Jack;
 use super::panel::Panel;
@@ -87,12 +87,30 @@ impl Wires {
     }
 }
 
+/// Frames go out as they fall due, so those that wait at one sender's slow cable hold up none from another.
 fn write_frames(parcels: Receiver<Parcel>, mut stream: UnixStream) -> io::Result<()> {
-    for (due, bytes) in parcels {
-        thread::sleep(due.saturating_duration_since(Instant::now()));
-        stream.write_all(&bytes)?;
+    let mut waiting = BTreeMap::<(Instant, u64), Arc<[u8]>>::new();
+    let mut count = 0;
+    loop {
+        let mut pause = Duration::MAX;
+        if let Some(first) = waiting.first_entry() {
+            pause = first.key().0.saturating_duration_since(Instant::now());
+            if pause.is_zero() {
+                stream.write_all(&first.remove())?;
+                continue;
+            }
+        }
+        if waiting.len() >= QUEUE {
+            thread::sleep(pause);
+            continue;
+        }
+        match parcels.recv_timeout(pause) {
+            Ok((due, bytes)) => drop(waiting.insert((due, count), bytes)),
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return Ok(()),
+        }
+        count += 1;
     }
-    Ok(())
 }
 
 #[cfg(test)]
@@ -134,5 +152,20 @@ mod tests {
         c.write_all(&frame(7)).unwrap();
         expect(&mut d, 7);
         (0..1000).for_each(|number| expect(&mut stalled, number));
+    }
+
+    #[test]
+    fn a_frame_that_is_due_later_holds_up_none_that_is_due_now() {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        let (queue, parcels) = sync_channel(QUEUE);
+        let now = Instant::now();
+        for (milliseconds, byte) in [(300, 3), (0, 1), (0, 2)] {
+            let due = now + Duration::from_millis(milliseconds);
+            queue.send((due, Arc::from([byte]))).unwrap();
+        }
+        thread::spawn(move || write_frames(parcels, ours));
+        let mut bytes = [0; 3];
+        theirs.read_exact(&mut bytes).unwrap();
+        assert_eq!(bytes, [1, 2, 3]);
     }
 }

@@ -128,7 +128,7 @@ fn an_interrupted_bench_keeps_what_it_measured() {
             .arg("sh job"),
     );
     eventually("two rounds are done", || {
-        std::fs::read(ring.dir.path().join("ran")).is_ok_and(|lines| lines.len() >= 2)
+        std::fs::read(ring.dir.path().join("ran")).is_ok_and(|lines| lines.len() >= 3)
     });
     assert_eq!(bench.interrupt(), Some(0));
     let run = ring.hopring("report run.json --json").exits(0).json();
@@ -185,7 +185,7 @@ fn rounds_of_a_faulty_fabric_never_end_up_under_a_pass() {
     bench("bad.json").exits(2).says("it did not pass");
     bench("good.json --run false")
         .exits(1)
-        .says("nothing was added");
+        .says("nothing was saved");
     assert_eq!(
         items(&bench("good.json").exits(0).json()["bench"]["measurements"][0]["rounds"]).len(),
         2

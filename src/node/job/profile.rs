@@ -54,15 +54,13 @@ impl Profile {
         preloaded.push(timer);
         command.env("LD_PRELOAD", preloaded);
         command.env("HOPRING_MPI_TIMES", self.times_file());
-        if program.profiling != Profiling::TimesAndTraffic {
+        // Over any other layer, as UCX's, the monitoring of Open MPI 4.1 crashes in a large all-to-all.
+        let has_own_layer =
+            variable(&program.environment, "OMPI_MCA_pml").is_some_and(|it| it == "ob1");
+        if program.profiling != Profiling::TimesAndTraffic || !has_own_layer {
             return;
         }
-        if let Some(mut layers) = variable(&program.environment, "OMPI_MCA_pml")
-            && !layers.as_encoded_bytes().starts_with(b"^")
-        {
-            layers.push(",monitoring");
-            command.env("OMPI_MCA_pml", layers);
-        }
+        command.env("OMPI_MCA_pml", "ob1,monitoring");
         command.env("OMPI_MCA_pml_monitoring_enable", "1");
         command.env("OMPI_MCA_pml_monitoring_enable_output", "3");
         command.env("OMPI_MCA_pml_monitoring_filename", self.folder.join("sent"));

@@ -256,12 +256,12 @@ pub struct Program {
 }
 
 /// What a bench wants to know of an MPI rank.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Profiling {
     #[default]
     Off,
     Times,
-    /// This needs an Open MPI that has its monitoring.
+    /// This needs an Open MPI that has its monitoring, and a job that is set up for TCP.
     TimesAndTraffic,
 }
 
