@@ -1,5 +1,6 @@
 //! A library that `hopring bench` preloads into MPI ranks. It adds up the time that a rank spends starting and ending MPI,
-//! and the time that it spends in MPI's communication, and writes both to a file when MPI ends.
+//! and the time that it spends in MPI's communication, and writes both to a file when MPI ends. It leaves the second out if
+//! several threads have called MPI.
 //!
 //! `build.rs` compiles it, and hopring carries it. It passes every call on unchanged, and knows none of MPI's types: each
 //! argument is an integer or a pointer, and so takes one register or stack slot.
@@ -8,7 +9,7 @@
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicPtr, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 
 const FILE_VARIABLE: &CStr = c"HOPRING_MPI_TIMES";
 const OPEN_MPI: &CStr = c"libmpi.so.40";
@@ -27,6 +28,11 @@ unsafe extern "C" {
     fn open(path: *const c_char, flags: c_int, ...) -> c_int;
     fn write(file: c_int, bytes: *const c_void, length: usize) -> isize;
     fn close(file: c_int) -> c_int;
+    fn dl_iterate_phdr(
+        visit: extern "C" fn(&Library, usize, &mut Search) -> c_int,
+        search: &mut Search,
+    ) -> c_int;
+    safe fn pthread_self() -> usize;
     safe fn abort() -> !;
 }
 
@@ -35,7 +41,10 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
     abort()
 }
 
-/// How many calls are under way. They nest, as `MPI_Send` may call `PMPI_Send`, and threads may make several at once.
+/// The thread that started MPI. Only its calls are timed, since another's wait need not hold the rank up.
+static MAIN_THREAD: AtomicUsize = AtomicUsize::new(0);
+static HAS_OTHER_THREADS: AtomicBool = AtomicBool::new(false);
+/// How many of its calls are under way. They nest, as `MPI_Send` may call `PMPI_Send`.
 static CALLS: AtomicU64 = AtomicU64::new(0);
 static FIRST_CALL_BEGAN: AtomicU64 = AtomicU64::new(0);
 static SETTING_UP: AtomicU64 = AtomicU64::new(0);
@@ -48,16 +57,33 @@ fn nanoseconds() -> u64 {
     time[0] as u64 * 1_000_000_000 + time[1] as u64
 }
 
+fn is_main_thread() -> bool {
+    MAIN_THREAD.load(Relaxed) == pthread_self()
+}
+
 fn enter() {
-    if CALLS.fetch_add(1, Relaxed) == 0 {
+    if MAIN_THREAD.load(Relaxed) == 0 {
+        MAIN_THREAD.store(pthread_self(), Relaxed);
+    }
+    if !is_main_thread() {
+        return HAS_OTHER_THREADS.store(true, Relaxed);
+    }
+    let calls = CALLS.load(Relaxed);
+    CALLS.store(calls + 1, Relaxed);
+    if calls == 0 {
         FIRST_CALL_BEGAN.store(nanoseconds(), Relaxed);
     }
 }
 
 fn leave(total: &AtomicU64) {
-    let began = FIRST_CALL_BEGAN.load(Relaxed);
-    if CALLS.fetch_sub(1, Relaxed) == 1 {
-        total.fetch_add(nanoseconds().saturating_sub(began), Relaxed);
+    if !is_main_thread() {
+        return;
+    }
+    let calls = CALLS.load(Relaxed) - 1;
+    CALLS.store(calls, Relaxed);
+    if calls == 0 {
+        let spent = nanoseconds() - FIRST_CALL_BEGAN.load(Relaxed);
+        total.store(total.load(Relaxed) + spent, Relaxed);
     }
 }
 
@@ -72,38 +98,75 @@ fn leave_start() {
 fn leave_end() {
     leave(&SETTING_UP);
     let totals = [SETTING_UP.load(Relaxed), COMMUNICATING.load(Relaxed)];
-    // SAFETY: both strings end in NUL, and the length is that of `totals`.
+    let known = if HAS_OTHER_THREADS.load(Relaxed) {
+        1
+    } else {
+        2
+    };
+    // SAFETY: both strings end in NUL, and the length is within `totals`.
     unsafe {
         let path = getenv(FILE_VARIABLE.as_ptr());
         if path.is_null() {
             return;
         }
         let file = open(path, O_WRONLY_CREAT, 0o600);
-        write(file, totals.as_ptr().cast(), size_of_val(&totals));
+        write(file, totals.as_ptr().cast(), known * size_of::<u64>());
         close(file);
     }
 }
 
-/// The function that a call would have reached without this library. `name` ends in NUL.
-fn original(known: &AtomicPtr<c_void>, name: &str) -> *mut c_void {
-    let mut function = known.load(Relaxed);
-    if !function.is_null() {
-        return function;
-    }
+/// The start of a `dl_phdr_info`.
+#[repr(C)]
+struct Library {
+    address: usize,
+    name: *const c_char,
+}
+
+#[repr(C)]
+struct Search {
+    name: *const c_char,
+    ours: *mut c_void,
+    found: *mut c_void,
+}
+
+/// Returns 1 if the library is loaded, and has or needs one that has the function.
+extern "C" fn look_in(library: &Library, _: usize, search: &mut Search) -> c_int {
     // SAFETY: both strings end in NUL.
     unsafe {
-        function = dlsym(RTLD_NEXT, name.as_ptr().cast());
-        // Python loads a module's libraries where that search does not see them.
-        if function.is_null() {
-            let library = dlopen(OPEN_MPI.as_ptr(), RTLD_LAZY_NOLOAD);
-            if library.is_null() {
-                abort();
-            }
-            function = dlsym(library, name.as_ptr().cast());
+        let handle = dlopen(library.name, RTLD_LAZY_NOLOAD);
+        if !handle.is_null() {
+            search.found = dlsym(handle, search.name);
         }
     }
-    known.store(function, Relaxed);
-    function
+    c_int::from(!search.found.is_null() && search.found != search.ours)
+}
+
+/// The function that a call to `ours` would have reached without this library. `name` ends in NUL.
+fn original(name: &str, ours: *mut c_void) -> *mut c_void {
+    let name = name.as_ptr().cast();
+    // SAFETY: the string ends in NUL.
+    let next = unsafe { dlsym(RTLD_NEXT, name) };
+    if !next.is_null() {
+        return next;
+    }
+    // Python loads a module's libraries where that search does not see them.
+    let mut search = Search {
+        name,
+        ours,
+        found: null_mut(),
+    };
+    let open_mpi = Library {
+        address: 0,
+        name: OPEN_MPI.as_ptr(),
+    };
+    if look_in(&open_mpi, 0, &mut search) == 1 {
+        return search.found;
+    }
+    // SAFETY: `look_in` reads only the start of what it is given.
+    if unsafe { dl_iterate_phdr(look_in, &mut search) } == 0 {
+        abort();
+    }
+    search.found
 }
 
 /// Defines `MPI_X` and `PMPI_X` for each `X`. Open MPI's Fortran interface calls the second.
@@ -118,7 +181,11 @@ macro_rules! time {
             extern "C" fn timed($($argument: usize),*) -> c_int {
                 static KNOWN: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
                 type Function = extern "C" fn($($argument: usize),*) -> c_int;
-                let function = original(&KNOWN, concat!($prefix, stringify!($name), "\0"));
+                let mut function = KNOWN.load(Relaxed);
+                if function.is_null() {
+                    function = original(concat!($prefix, stringify!($name), "\0"), timed as *mut c_void);
+                    KNOWN.store(function, Relaxed);
+                }
                 // SAFETY: the MPI standard gives this function as many arguments.
                 let function = unsafe { core::mem::transmute::<*mut c_void, Function>(function) };
                 enter();

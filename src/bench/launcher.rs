@@ -133,7 +133,15 @@ impl Launcher {
         if timed.is_err() {
             self.show_last_lines(&ran, say);
         }
-        timed.map_err(Halt::JobFailed)
+        let mut hint = "";
+        if let Ending::Failed { .. } = ran.outcome.ending {
+            if side > 0 {
+                hint = " To time it over RDMA alone, add --transport rdma.";
+            } else if profiling != Profiling::Off {
+                hint = " If it fails only in a bench, add --no-profile.";
+            }
+        }
+        timed.map_err(|why| Halt::JobFailed(why + hint))
     }
 
     /// Runs the job once more to count its messages, if its MPI can. That slows them, and takes TCP, so the run is not timed.

@@ -90,11 +90,18 @@ pub async fn run(
     };
     match rounds.run_all().await {
         Ok(()) => {}
+        Err(Halt::Interrupted) if rounds.has_nothing() => {
+            return Err(Error::could_not_run(
+                "it was interrupted before its first figure, so nothing was saved.",
+            ));
+        }
         Err(Halt::Interrupted) => rounds.record.interrupted = true,
         Err(Halt::JobFailed(why)) if rounds.job_spent.rounds == 0 => {
             return Err(Error {
                 exit: Exit::Fault,
-                message: format!("the job failed in its first round, so nothing was saved.\n{why}"),
+                message: format!(
+                    "the job could not be timed in its first round, so nothing was saved.\n{why}"
+                ),
             });
         }
         Err(Halt::JobFailed(why)) => rounds.record.job_failure = Some(why),
@@ -128,6 +135,10 @@ struct Rounds<'a> {
 }
 
 impl Rounds<'_> {
+    fn has_nothing(&self) -> bool {
+        self.record.job.is_none() && self.record.measurements.is_empty()
+    }
+
     /// The job goes first, so that one that fails is known at once.
     async fn run_all(&mut self) -> Result<(), Halt> {
         let Options {

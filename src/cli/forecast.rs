@@ -18,7 +18,7 @@ pub struct Args {
     /// One way between any two nodes, such as 1.5us [default: one cable's, and what a switch adds]
     #[arg(long, value_name = "TIME", value_parser = values::latency)]
     latency: Option<f64>,
-    /// Of the switch's ports, such as 25G [default: the cards']
+    /// Of the switch's ports, such as 25G [default: what a node sends now]
     #[arg(long, value_name = "RATE", value_parser = values::speed)]
     speed: Option<f64>,
     /// What the job would use there [default: what it has now]

@@ -4,6 +4,7 @@ use super::contender::Contender;
 use super::contest::{Contest, LARGE_BYTES, SMALL_BYTES, Sentence};
 use super::projection::{self, HORIZON, Projection};
 use super::row::{Difference, Row, metric_name};
+use super::warnings::Warning;
 use crate::plan::probe::subject::Metric;
 use crate::report::judgement::judgement;
 use crate::units::{bytes, count};
@@ -14,6 +15,10 @@ pub fn sentences(sides: [&Contender; 2], contest: &Contest) -> Vec<Sentence> {
     let small = format!("latency at {} or less", bytes(SMALL_BYTES));
     let large = format!("figure at {} or more", bytes(LARGE_BYTES));
     let job = match &contest.job {
+        Some(job) if contest.warnings.iter().any(is_of_unlike_jobs) => format!(
+            "the sides differ in their jobs, or in how those were timed, as the warnings say. Taken as they are, {}",
+            about(sides, job, None)
+        ),
         Some(job) => about(sides, job, None),
         None => "not compared; give it to bench on both sides, after --.".into(),
     };
@@ -46,6 +51,10 @@ pub fn sentences(sides: [&Contender; 2], contest: &Contest) -> Vec<Sentence> {
     }
     let all = all.into_iter();
     all.map(|(topic, text)| Sentence { topic, text }).collect()
+}
+
+fn is_of_unlike_jobs(warning: &Warning) -> bool {
+    matches!(warning.code, "job-command" | "job-timing")
 }
 
 fn about(sides: [&Contender; 2], figures: &Difference, basis: Option<&str>) -> String {

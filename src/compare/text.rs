@@ -220,7 +220,10 @@ fn describe(side: &Contender) -> Vec<String> {
     if !side.setup.is_empty() {
         lines.push(side.setup.join("; "));
     }
-    lines.extend(side.job.as_ref().map(report::job::description));
+    if let Some(job) = &side.job {
+        let description = report::job::description(job);
+        lines.push(format!("{} of {description}", count(job.runs.len(), "run")));
+    }
     if let Some(run) = &side.run {
         let topology = &run.evidence.topology;
         let title = report::title(topology);

@@ -185,7 +185,7 @@ fn stated_by_both(side: &Contender, other: &Contender) -> Vec<Property> {
         if let Some(setup) = &job.setup
             && other.job.as_ref().is_some_and(|job| job.setup.is_some())
         {
-            let ranks = count(setup.nodes.len() * setup.slots.unwrap_or(1), "rank");
+            let ranks = count(setup.ranks(), "rank");
             let options = format!("{ranks}, with options whose digest is {}", setup.options);
             stated.push(Property::new("job-command", "jobs", options));
         }

@@ -48,8 +48,6 @@ pub struct Forecast {
     pub order: Option<Order>,
     /// Why nothing can be forecast.
     pub unknown: Option<&'static str>,
-    #[serde(skip)]
-    measured: Estimate,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -120,7 +118,7 @@ impl<'a> Benched<'a> {
             bench,
             job,
             setup: job.setup.as_ref()?,
-            measured: model::own_time(job).or(model::seconds(job))?,
+            measured: model::reported(job)?,
         })
     }
 
@@ -131,7 +129,6 @@ impl<'a> Benched<'a> {
             network_share: self.job.mpi_share(),
             order: None,
             unknown: None,
-            measured: self.measured,
         };
         let forecaster = match self.forecaster() {
             Ok(forecaster) => forecaster,
@@ -157,7 +154,7 @@ impl<'a> Benched<'a> {
             .slots
             .ok_or("only a job that is started with --mpi tells what it sends")?;
         let flows = self.job.traffic.as_deref().ok_or(
-            "its MPI gave no counts of its messages. That takes an Open MPI with its monitoring and its own TCP, and no --no-profile",
+            "its MPI gave no counts of its messages. That takes an Open MPI with its monitoring and its own TCP, a counting run that succeeds, and no --no-profile",
         )?;
         if self.has_uncounted_traffic(flows) {
             return Err(
@@ -271,7 +268,11 @@ impl Forecaster<'_> {
             return outlook;
         };
         let latency = switch.latency_us(costs);
-        let speed = switch.gbps(costs, self.lanes(switch.transport));
+        let speed = switch.gbps(
+            costs,
+            self.lanes(switch.transport),
+            costs::link_gbps(self.benched.run),
+        );
         let mut range = Interval::EMPTY;
         for (latency_us, gbps) in [(latency.low, speed.high), (latency.high, speed.low)] {
             for cost in costs.elsewhere(latency_us, gbps) {

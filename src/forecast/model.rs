@@ -5,9 +5,9 @@
 
 use super::network::Waits;
 use crate::record::job::Job;
+use crate::record::stats::interpolate;
 use crate::record::stats::interval::{self, CONFIDENCE, Estimate, Interval};
 use crate::record::stats::ratio::MARGIN;
-use crate::record::stats::{interpolate, mean};
 
 /// How far off the price of the waiting may be. The work has the margin of any two runs.
 const WAITING_ERROR: f64 = 0.1;
@@ -44,13 +44,18 @@ pub fn own_time(job: &Job) -> Option<Estimate> {
     Some(figure)
 }
 
+/// The time that is forecast.
+pub fn reported(job: &Job) -> Option<Estimate> {
+    own_time(job).or(seconds(job))
+}
+
 impl Basis {
     pub fn new(job: &Job, waits: Waits) -> Option<Self> {
         let seconds = seconds(job)?;
-        let in_mpi = mean(job.runs.iter().filter_map(|run| run.mpi_seconds));
+        let in_mpi = job.mpi_share().map(|share| share * seconds.mean);
         Some(Self {
             seconds,
-            reported: own_time(job).unwrap_or(seconds),
+            reported: reported(job)?,
             waits,
             waiting: waiting(in_mpi, seconds.mean, &waits),
         })

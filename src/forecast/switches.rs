@@ -32,7 +32,7 @@ pub struct Switch {
     pub name: String,
     pub transport: Transport,
     latency_us: Option<f64>,
-    /// Without this, it is as fast as the cards.
+    /// The cards' own speed limits this. Without it, a node sends as fast as it has been seen to.
     gbps: Option<f64>,
 }
 
@@ -47,7 +47,7 @@ pub fn chosen(run: &Run, wish: Wish, own: Transport) -> Vec<Switch> {
             name: format!("a RoCE switch at {speed}"),
             transport: Transport::Rdma,
             latency_us: None,
-            gbps: None,
+            gbps: Some(f64::INFINITY),
         };
         let plain = Switch {
             name: "a plain 10G switch, over TCP".into(),
@@ -90,10 +90,11 @@ impl Switch {
     }
 
     /// What a node could send through it. The nodes may be no faster than they have been seen to be.
-    pub fn gbps(&self, costs: &Costs, lanes: usize) -> Interval {
+    pub fn gbps(&self, costs: &Costs, lanes: usize, cards: Option<f64>) -> Interval {
         let seen = costs.gbps() * lanes as f64;
-        match self.gbps {
-            None => Interval::at(seen),
+        let cards = cards.map_or(f64::INFINITY, |gbps| gbps * lanes as f64);
+        match self.gbps.map(|speed| speed.min(cards)) {
+            Some(f64::INFINITY) | None => Interval::at(seen),
             Some(speed) => Interval {
                 low: seen.min(PAYLOAD * speed),
                 high: PAYLOAD * speed,

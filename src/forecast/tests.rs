@@ -202,3 +202,26 @@ fn with_no_options_it_shows_a_roce_switch_and_a_plain_one() {
     let text = terminal::page(&text::page(&benched, &benched.forecast(Wish::default())));
     insta::assert_snapshot!(anstream::adapter::strip_str(&text).to_string());
 }
+
+#[test]
+fn the_headline_says_what_can_be_had_with_no_switch_and_never_belies_its_range() {
+    let headline = |run: &Run, latency| {
+        let page = text::page(&Benched::of(run).unwrap(), &at_latency(run, latency));
+        page.conclusion[0].1.clone()
+    };
+    for (run, latency, words) in [
+        (
+            ring(doubling(), 1.0, 3.0 * HOP_S),
+            2.0,
+            "another order of the nodes may do as well",
+        ),
+        (ring(halo(), 100.0, HOP_S), 1.0, "about the same"),
+        (ring(halo(), 1.0, 8.0 * HOP_S), 1.5, "from no gain to 1.4"),
+    ] {
+        assert!(
+            headline(&run, latency).contains(words),
+            "{}",
+            headline(&run, latency)
+        );
+    }
+}

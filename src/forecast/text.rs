@@ -8,10 +8,12 @@ use crate::output::table::{Cell, Table};
 use crate::record::platform;
 use crate::record::run::Verdict;
 use crate::record::stats::interval::{Estimate, Interval};
-use crate::record::stats::ratio::MARGIN;
 use crate::report;
 use crate::text::{capitalised, quoted};
 use crate::units::{Quantity, count, figure, micros, percent, size};
+
+/// A range that stays within this factor of the present time has no more than the errors that any has.
+const CLEAR: f64 = 1.15;
 
 pub fn page(benched: &Benched, forecast: &Forecast) -> Page {
     let sections = vec![
@@ -56,7 +58,12 @@ fn conclusion(benched: &Benched, forecast: &Forecast) -> Vec<(Cell, String)> {
     lines.push((
         "Your job:",
         match first.map(|at| &forecast.switches[at]) {
-            Some(first) => format!("{now}. On {}, it {}.", first.name, would_take(&first.time)),
+            Some(first) => format!(
+                "{now}. On {}, it {}.{}",
+                first.name,
+                would_take(&first.time),
+                for_nothing(benched, forecast)
+            ),
             None => format!(
                 "{now}. Its time on a switch cannot be known, since {}.",
                 forecast.unknown.unwrap_or_default()
@@ -101,26 +108,56 @@ fn conclusion(benched: &Benched, forecast: &Forecast) -> Vec<(Cell, String)> {
         .collect()
 }
 
+/// Says so if the nodes can have the switch's gain, or a part of it, with the cables that they have.
+fn for_nothing(benched: &Benched, forecast: &Forecast) -> String {
+    let now = forecast.job.measured_s;
+    let Some(switch) = forecast.job.range().filter(|it| it.low < now) else {
+        return String::new();
+    };
+    let mut text = String::new();
+    if let Some(tcp) = over_tcp(benched).filter(|tcp| tcp.mean * CLEAR < now) {
+        text += &format!(
+            " But it takes {} over TCP, with no switch.",
+            seconds(tcp.mean)
+        );
+    }
+    match forecast.order.as_ref().and_then(|order| order.time.range()) {
+        Some(order) if order.high < now && order.low <= switch.high => {
+            text += " But another order of the nodes may do as well, with no switch.";
+        }
+        Some(order) if order.high < now => {
+            text += " Another order of the nodes gives a part of that, with no switch."
+        }
+        _ => {}
+    }
+    text
+}
+
+fn over_tcp(benched: &Benched) -> Option<Estimate> {
+    model::reported(benched.bench.tcp_job.as_ref()?)
+}
+
 /// `would take 22.5 s to 27.0 s: 1.52 to 1.82 times as fast`.
 fn would_take(time: &Time) -> String {
     let Some(range) = time.range() else {
         return "is not forecast".into();
     };
     let now = time.measured_s;
-    let change = if range.high * (1.0 + MARGIN) < now {
-        format!(
+    let change = match (range.low * CLEAR < now, range.high > now * CLEAR) {
+        _ if range.high < now => format!(
             "{} to {} times as fast",
             figure(now / range.high),
             figure(now / range.low)
-        )
-    } else if range.low > now * (1.0 + MARGIN) {
-        format!(
+        ),
+        _ if range.low > now => format!(
             "{} to {} times as long",
             figure(range.low / now),
             figure(range.high / now)
-        )
-    } else {
-        "no clear gain or loss".into()
+        ),
+        (false, false) => "about the same".into(),
+        (true, false) => format!("from no gain to {} times as fast", figure(now / range.low)),
+        (false, true) => format!("from no loss to {} times as long", figure(range.high / now)),
+        (true, true) => "too wide a range to tell a gain from a loss".into(),
     };
     format!(
         "would take {} to {}: {change}",
@@ -129,14 +166,21 @@ fn would_take(time: &Time) -> String {
     )
 }
 
-fn bars(benched: &Benched, forecast: &Forecast) -> Bars {
-    let measured = Estimate {
-        mean: 1e6 * forecast.measured.mean,
-        error: forecast.measured.error.map(|error| 1e6 * error),
-        ..forecast.measured
+fn measured_bar(name: String, seconds: Estimate) -> Bar {
+    let micros = Estimate {
+        mean: 1e6 * seconds.mean,
+        error: seconds.error.map(|error| 1e6 * error),
+        ..seconds
     };
+    Bar::measured(name, micros)
+}
+
+fn bars(benched: &Benched, forecast: &Forecast) -> Bars {
     let name = format!("{}, as measured", capitalised(&here(benched)));
-    let mut bars = vec![Bar::measured(name, measured)];
+    let mut bars = vec![measured_bar(name, benched.measured)];
+    if let Some(tcp) = over_tcp(benched) {
+        bars.push(measured_bar("The same over TCP, as measured".into(), tcp));
+    }
     let mut times: Vec<_> = forecast
         .switches
         .iter()
@@ -204,10 +248,7 @@ fn basis(benched: &Benched) -> Vec<Block> {
     } = benched;
     let mut timings = Vec::new();
     for job in bench.jobs() {
-        if let Some((time, transport)) = model::own_time(job)
-            .or(model::seconds(job))
-            .zip(job.transport())
-        {
+        if let Some((time, transport)) = model::reported(job).zip(job.transport()) {
             timings.push(format!(
                 "{} over {transport} in {}",
                 seconds(time.mean),
@@ -242,7 +283,7 @@ fn basis(benched: &Benched) -> Vec<Block> {
         blocks.push(Block::item(Tone::Strong, "Messages:", text));
     }
     let method = "the ranks' own work stays as it is, and their waiting changes as the price of their messages does. \
-        The switch is taken to lose no packet and to be shared with nothing. This has been checked on emulated \
+        The range includes the noise between runs, which more rounds narrow. The switch is taken to lose no packet and to be shared with nothing. This has been checked on emulated \
         machines, and on no real card.";
     blocks.push(Block::item(Tone::Strong, "Method:", method));
     if platform::is_soft(run) {

@@ -101,7 +101,7 @@ pub fn detour(routing: &Routing) -> Option<String> {
     match routing.tcp_pairs.len() {
         0 => None,
         pairs => Some(format!(
-            "over TCP between {}",
+            "with {} on TCP",
             crate::units::count(pairs, "pair")
         )),
     }

@@ -152,6 +152,12 @@ impl Job {
     }
 }
 
+impl Setup {
+    pub fn ranks(&self) -> usize {
+        self.nodes.len().saturating_mul(self.slots.unwrap_or(1))
+    }
+}
+
 impl Routing {
     /// Every pair by its shortest way.
     pub fn shortest(transport: Transport) -> Self {

@@ -65,7 +65,7 @@ pub fn description(job: &Job) -> String {
     let Some(setup) = &job.setup else {
         return format!("{command}, timed whole on the controller.");
     };
-    let ranks = count(setup.nodes.len() * setup.slots.unwrap_or(1), "rank");
+    let ranks = count(setup.ranks(), "rank");
     let timing = match &setup.figure {
         Some(_) => "by its own figure",
         None if job.mpi_share().is_some() => "timed without MPI's own start and end",

@@ -4,7 +4,8 @@
  *
  * halo        trades 2 KiB with the ranks on either side, both at once
  * solver      two sums of a number over all ranks, as a conjugate gradient has
- * transpose   sends 256 KiB to every other rank
+ * transpose   sends 256 KiB to every other rank, one after another
+ * alltoall    the same by MPI_Alltoall, which sends to all at once
  * doubling    trades 64 B with the rank whose number differs in one bit, for each bit in turn
  * quiet       nothing, but for a sum in every twentieth step
  */
@@ -42,6 +43,13 @@ static void sum(void)
 		MPI_Abort(WORLD, 1);
 }
 
+static void transpose(void)
+{
+	for (int offset = 1; offset < size; offset++)
+		MPI_Sendrecv(out, BLOCK_BYTES, MPI_BYTE, (rank + offset) % size, 0, in, BLOCK_BYTES, MPI_BYTE,
+			     (rank + size - offset) % size, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
 static void doubling(void)
 {
 	for (int bit = 1; bit < size; bit *= 2)
@@ -56,6 +64,8 @@ static void communicate(const char *kind, int step)
 		sum();
 		sum();
 	} else if (!strcmp(kind, "transpose")) {
+		transpose();
+	} else if (!strcmp(kind, "alltoall")) {
 		MPI_Alltoall(out, BLOCK_BYTES, MPI_BYTE, in, BLOCK_BYTES, MPI_BYTE, WORLD);
 	} else if (!strcmp(kind, "doubling")) {
 		doubling();

@@ -111,7 +111,31 @@ fn ctrl_c_ends_the_job_and_keeps_the_rounds_before() {
     let run = ring.json("run.json");
     assert_eq!(run["bench"]["interrupted"], true);
     assert_eq!(seconds(&run, "seconds").len(), 1);
+
+    let mut command = ring.command(&format!("{QUICK} --out run.json -- sh -c"));
+    let mut benching = Background::start(command.arg("touch first; sleep 900"));
+    support::eventually("it runs", || ring.dir.path().join("first").exists());
+    assert_eq!(benching.interrupt(), Some(3));
+    assert_eq!(ring.json("run.json"), run);
     ring.assert_idle();
+}
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn a_module_with_an_mpi_of_its_own_still_gets_that() {
+    let ring = Cluster::applied_ring(2);
+    let source =
+        "int MPI_Init(int *a, char ***b) { return 42; } int work(void) { return MPI_Init(0, 0); }";
+    ring.write("stub.c", source);
+    ring.sh(
+        1,
+        &format!(
+            "cd {}; cc -shared -fPIC stub.c -o stub.so",
+            ring.dir.path().display()
+        ),
+    );
+    let script = "python3 -c 'import ctypes; assert ctypes.CDLL(\"./stub.so\").work() == 42'";
+    bench(&ring, "--rounds 1 --mpi", script).exits(0);
 }
 
 #[test]

@@ -49,7 +49,7 @@ const JOBS: [Job; 5] = [
         name: "transpose",
         words: "--send jobs -- ./jobs transpose 12 50",
         clock: OWN_CLOCK,
-        rates: Some([12, 8]),
+        rates: Some([16, 10]),
     },
 ];
 
@@ -78,7 +78,7 @@ fn bench(lab: &Lab, job: &Job, options: &str) -> Value {
     let Job {
         name, clock, words, ..
     } = job;
-    let sizes = if job.rates.is_some() { "256K" } else { "64K" };
+    let sizes = if job.rates.is_some() { "128K" } else { "64K" };
     let words = format!(
         "bench test.yaml --json --max-size {sizes} --transport rdma --mpi --name {name} --figure {clock} {options} {words}"
     );
@@ -121,6 +121,9 @@ fn a_forecast_from_the_ring_holds_the_time_on_the_switch() {
     on_each_cable(&lab, &format!("delay {RING_CABLE_MS}"));
     for job in &JOBS {
         if let Some([ring, _]) = job.rates {
+            // TCP between far pairs would take most of each message to get up to speed.
+            lab.apply("tc", 4);
+            on_each_cable(&lab, &format!("delay {RING_CABLE_MS}"));
             on_each_cable(&lab, &format!("rate {ring}"));
         }
         bench(&lab, job, &format!("--rounds 1 --out {}.json", job.name));
@@ -136,7 +139,7 @@ fn a_forecast_from_the_ring_holds_the_time_on_the_switch() {
     {
         let mut options = format!("--latency {latency}us --json");
         if let Some([_, uplink]) = rates {
-            on_each_cable(&lab, &format!("rate {uplink}"));
+            on_each_cable(&lab, &format!("rate {uplink} --one-way"));
             options += &format!(" --speed {uplink}M");
         }
         let forecast = lab

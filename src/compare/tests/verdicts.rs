@@ -311,7 +311,7 @@ fn small_messages_and_the_projection_rest_on_the_ways_that_mpi_takes() {
     assert!(
         mixed.sentences[0]
             .text
-            .contains("over 6 pairs, as MPI goes: over TCP between 2 pairs")
+            .contains("over 6 pairs, as MPI goes: with 2 pairs on TCP")
     );
     assert_eq!(mixed.small.unwrap().figures.outcome, Outcome::BWins);
 }

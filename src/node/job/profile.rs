@@ -71,9 +71,9 @@ impl Profile {
         let mut times = RankTimes::of(life);
         times.rank = Some(self.rank);
         let totals = fs::read(self.times_file()).unwrap_or_default();
-        if let ([setting_up, communicating], []) = totals.as_chunks() {
+        if let ([setting_up, rest @ ..], []) = totals.as_chunks() {
             times.seconds = life.saturating_sub(duration(*setting_up)).as_secs_f64();
-            times.mpi_seconds = Some(duration(*communicating).as_secs_f64());
+            times.mpi_seconds = rest.first().map(|it| duration(*it).as_secs_f64());
         }
         let counts = fs::read_to_string(self.folder.join(format!("sent.{}.prof", self.rank)));
         times.sent = counts

@@ -15,13 +15,15 @@ pub fn draw(bars: &Bars) -> Markup {
         .iter()
         .map(|bar| bar.range.map_or(bar.value, |range| range.high));
     let scale = (WIDTH - 2.0) / ends.fold(f64::MIN_POSITIVE, f64::max);
+    // What is measured has one colour beside a forecast, and otherwise the first side has.
+    let has_forecast = bars.bars.iter().any(|bar| bar.is_forecast);
     html! {
         figure.bars {
             figcaption { (printable(&bars.title)) }
             @for (index, bar) in bars.bars.iter().enumerate() {
                 p { span { (printable(&bar.name)) } " " b { (words(bar, bars.quantity)) } }
                 svg viewBox={ "0 0 " (WIDTH) " 20" } preserveAspectRatio="none" aria-hidden="true" {
-                    rect class={ "c" (index.min(1)) } y="2" height="16" width=(px(scale * bar.value)) {}
+                    rect class={ "c" (u8::from(bar.is_forecast || (index > 0 && !has_forecast))) } y="2" height="16" width=(px(scale * bar.value)) {}
                     @if let Some(range) = bar.range {
                         @let (low, high) = (px(scale * range.low), px(scale * range.high));
                         path d={ "M" (low) " 4v12m0-6H" (high) "m0-6v12" } {}

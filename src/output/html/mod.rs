@@ -64,6 +64,7 @@ fn block(block: &Block) -> Markup {
         Block::Bars(figures) => bars::draw(figures),
         Block::Diagram(fabric) => fabric::draw(fabric),
         Block::Matrix(matrix) => heat_map::draw(matrix),
+        Block::Charts(charts) if charts.is_empty() => html! {},
         Block::Charts(charts) => {
             html! { div.charts { @for each in charts { (chart::draw(each)) } } }
         }

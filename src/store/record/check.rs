@@ -118,7 +118,12 @@ fn bench(topology: &Topology, bench: &Bench) -> Checked<()> {
 fn job(topology: &Topology, job: &Job) -> Checked<()> {
     for run in &job.runs {
         figures([run.seconds])?;
-        figures(run.mpi_seconds)?;
+        figures(run.figure)?;
+        require(
+            run.mpi_seconds
+                .is_none_or(|it| (0.0..=run.seconds).contains(&it)),
+            "a run of the job was in MPI for longer than it took",
+        )?;
         require(
             run.figure.is_none_or(|figure| figure > 0.0)
                 && run.figure.is_some() == job.figure().is_some(),
@@ -135,7 +140,7 @@ fn job(topology: &Topology, job: &Job) -> Checked<()> {
             "the job has a node twice",
         )?;
     }
-    let ranks = nodes.len().saturating_mul(setup.slots.unwrap_or(1));
+    let ranks = setup.ranks();
     let mut flows = job.traffic.iter().flatten();
     require(
         ranks > 0
