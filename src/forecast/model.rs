@@ -11,6 +11,8 @@ use crate::record::stats::ratio::MARGIN;
 
 /// How far off the price of the waiting may be. The work has the margin of any two runs.
 const WAITING_ERROR: f64 = 0.1;
+/// Ranks that are in MPI for up to this many times what their messages cost do little other waiting.
+const EXPLAINED: f64 = 1.25;
 /// Two transports tell of the waiting only if one's messages cost this many times the other's.
 const LEVERAGE: f64 = 2.0;
 /// A job's own figure is taken for the time of its main part if it is this share of its whole time.
@@ -88,9 +90,10 @@ impl Basis {
         let mut range = Interval::EMPTY;
         for waiting in [self.waiting.low, self.waiting.high] {
             for waiting_there in self.priced(waiting, there) {
-                // The job may have done any of its waiting outside the part that it times.
+                // The job may have waited outside the part that it times, and that is where ranks most wait for each other.
                 let outside = (whole - part).max(0.0);
-                for inside in [(waiting - outside).max(0.0), waiting.min(part)] {
+                let least = waiting.min(self.waiting.high - outside).clamp(0.0, part);
+                for inside in [least, waiting.min(part)] {
                     let work = part - inside;
                     let share = if waiting > 0.0 { inside / waiting } else { 1.0 };
                     range = range.with(with_errors(work, share * waiting_there, noise));
@@ -130,7 +133,7 @@ impl Basis {
 }
 
 /// Time in MPI that the messages account for is taken to be theirs. Any beyond that may be theirs too, where ranks wait in
-/// chains. It may also be one rank waiting for another's work, and then so may as much of the rest.
+/// chains. It may also be one rank waiting for another's work, and if there is much of it, then so may some of the rest.
 fn waiting(in_mpi: Option<f64>, whole: f64, waits: &Waits) -> Interval {
     let Some(in_mpi) = in_mpi else {
         return Interval {
@@ -138,10 +141,11 @@ fn waiting(in_mpi: Option<f64>, whole: f64, waits: &Waits) -> Interval {
             high: whole.min(waits.most),
         };
     };
-    let unexplained = (in_mpi - waits.with_handshakes).max(0.0);
     let high = in_mpi.min(waits.most);
+    let explained = in_mpi.min(waits.with_handshakes);
+    let doubt = (EXPLAINED * explained / in_mpi).min(1.0);
     Interval {
-        low: (in_mpi - 2.0 * unexplained).max(waits.at_once).min(high),
+        low: (doubt * explained).max(waits.at_once).min(high),
         high,
     }
 }
