@@ -9,10 +9,10 @@ use crate::plan::probe::coverage;
 use crate::plan::probe::subject::{Metric, Pair, Subject, Verb};
 use crate::plan::setting::{Item, Setting};
 use crate::record::bench::*;
+use crate::record::chain::fits;
 use crate::record::finding::{Code, Finding};
 use crate::record::job::{Job, JobRun};
 use crate::record::run::*;
-use crate::record::stats::chain::fits;
 
 /// RDMA latency is about `BASE_US + PER_HOP_US * hops`, and TCP's is `TCP_EXTRA_US` more.
 pub const BASE_US: f64 = 0.5;

@@ -6,9 +6,10 @@ use super::Contender;
 use super::row::Row;
 use crate::fabric::ring::{mean_hops, most_hops};
 use crate::fabric::{Layout, MAX_NODES};
+use crate::record::chain;
 use crate::record::run::Run;
+use crate::record::stats::median;
 use crate::record::stats::ratio::MARGIN;
-use crate::record::stats::{chain, median};
 
 /// The largest fabric that hopring configures.
 pub const HORIZON: usize = MAX_NODES;

@@ -1,6 +1,7 @@
 //! The record of a run: what was observed, its findings and its verdict. It does no I/O.
 
 pub mod bench;
+pub mod chain;
 pub mod code;
 pub mod finding;
 pub mod job;

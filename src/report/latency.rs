@@ -6,8 +6,8 @@ use crate::output::chart::{Axis, Chart, Curve, Stroke};
 use crate::output::page::{Block, Section};
 use crate::output::style::Tone;
 use crate::output::table::{Cell, Table};
+use crate::record::chain;
 use crate::record::run::{Fit, Run};
-use crate::record::stats::chain;
 use crate::units::{Quantity, micros};
 
 pub fn section(run: &Run) -> Section {

@@ -1,6 +1,5 @@
 //! Quantiles, straight lines and 95% confidence intervals. Nothing here does I/O.
 
-pub mod chain;
 pub mod interval;
 pub mod line;
 pub mod ratio;

@@ -51,9 +51,9 @@ mod why_tests;
 
 use crate::measure::bandwidth::judge::Baseline;
 use crate::measure::bandwidth::relays::have_overflowed;
+use crate::record::chain;
 use crate::record::finding::{Code, Finding};
 use crate::record::run::{Evidence, Run, Verdict};
-use crate::record::stats;
 use crate::record::verdict;
 use causes::Causes;
 
@@ -102,7 +102,7 @@ pub fn conclude_against(evidence: Evidence, baseline: Baseline) -> Run {
 
     let hops_verified = cables::are_verified(&evidence, &cables);
     let chain = if hops_verified {
-        stats::chain::fits(&evidence.paths)
+        chain::fits(&evidence.paths)
     } else {
         Vec::new()
     };

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::interval::Estimate;
-use super::{line, mean, median};
+use super::stats::interval::Estimate;
+use super::stats::{line, mean, median};
 use crate::fabric::Hops;
 use crate::record::run::{Fit, HopLatency, Latency, PathRecord};
 
