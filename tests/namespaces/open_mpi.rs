@@ -115,7 +115,7 @@ pub fn bench_and_forecast(ring: &Cluster, mpi: &Mpi) {
     let mut steps = Vec::from_iter(
         items(&job["traffic"])
             .iter()
-            .filter(|flow| flow["bytes"] != 0),
+            .filter(|flow| flow["messages"].as_u64() >= Some(50)),
     );
     steps.sort_by_key(|flow| flow["rank"].as_u64());
     assert_eq!(steps.len(), 8, "{job}");
