@@ -1,6 +1,7 @@
 //! The patch panel: which cable joins which ports, what is wrong with it, and where a frame goes. It does no I/O.
 
 mod chaining;
+mod headers;
 mod limiter;
 mod switch;
 mod tally;
@@ -303,7 +304,7 @@ impl Panel {
         }
         let direction = if ends[0] == from { 0 } else { 1 };
         let sending = match &mut faults.limits[direction] {
-            Some(limiter) => limiter.send(frame.len(), Instant::now() + delay),
+            Some(limiter) => limiter.send(frame, Instant::now() + delay),
             None => Some(Duration::ZERO),
         };
         let Some(sending) = sending else {
