@@ -18,7 +18,7 @@ use crate::job::launch::{self, Outcome};
 use crate::job::prepare::{self, Ready};
 use crate::job::traffic::{self, JobTransport};
 use crate::job::{routing, spec, submit, text};
-use crate::node::protocol::job::{Assign, Ending, MpiBuild, Profiling, Tail};
+use crate::node::protocol::job::{Assign, Ending, Profiling};
 use crate::record::job::{Figure, Flow, Job, JobRun, Setup};
 use crate::ssh::remote::{Answer, Remote};
 use crate::text::quoted;
@@ -184,11 +184,8 @@ impl Launcher {
         if let Ending::Interrupted(_) = outcome.ending {
             return Err(Halt::Interrupted);
         }
-        let tails = join_all(logins.iter().map(|remote| remote.ask_job(Tail))).await;
-        Ok(Ran {
-            outcome,
-            outputs: tails.into_iter().map(Answer::unwrap_or_default).collect(),
-        })
+        let outputs = launch::tails(&logins).await;
+        Ok(Ran { outcome, outputs })
     }
 
     /// An agent runs one job, so each run has logins of its own.
@@ -215,12 +212,12 @@ impl Launcher {
         if self.job.requires_rdma && transport != JobTransport::Rdma {
             return Err("The counters do not prove the RDMA that --require asks for.".into());
         }
-        let has_all = outcome.nodes.iter().all(|node| node.ranks.len() == slots);
-        let Some(seconds) = outcome.seconds().filter(|_| has_all) else {
+        if outcome.nodes.iter().any(|node| node.ranks.len() != slots) {
             return Err(
                 "Not every rank's time is known, as a node did not confirm the job's end.".into(),
             );
-        };
+        }
+        let seconds = outcome.seconds();
         let mut own = None;
         if let Some(pattern) = &self.figure {
             let found = figure::find(pattern, outputs);
@@ -228,6 +225,7 @@ impl Launcher {
         }
         Ok(JobRun {
             seconds,
+            without_mpi_start: outcome.ranks().all(|rank| rank.without_mpi_start),
             rdma_packets: traffic::rdma_packets(&sent),
             tcp_packets: sent
                 .iter()
@@ -261,8 +259,7 @@ async fn possible_profiling(cluster: &Cluster, job: &spec::Job) -> Profiling {
         return Profiling::Off;
     };
     let builds = cluster.each(job.nodes.clone(), async |node| {
-        let call = MpiBuild(mpi.mpirun.clone().into());
-        cluster.remote(node)?.ask_job(call).await
+        prepare::mpi_build(cluster, node, &mpi.mpirun).await
     });
     match builds.await {
         Ok(builds) if builds.iter().all(|it| it.contains("mca:pml:monitoring:")) => {
@@ -272,13 +269,14 @@ async fn possible_profiling(cluster: &Cluster, job: &spec::Job) -> Profiling {
     }
 }
 
-/// Variables may hold secrets, and a run file is passed round. So it has only enough to tell that they differ.
+/// Variables may hold secrets, and a run file is passed round. So it has enough to tell that they differ, and too little to
+/// confirm a guess at them.
 fn digest_of_options(job: &spec::Job) -> String {
     let mut environment = job.work.environment.clone();
     environment.sort();
     let mpi = job.mpi.as_ref().map(|mpi| (&mpi.mpirun, mpi.slots));
     let options = serde_json::json!([environment, job.work.container, mpi]);
-    blake3::hash(options.to_string().as_bytes()).to_hex()[..6].into()
+    blake3::hash(options.to_string().as_bytes()).to_hex()[..3].into()
 }
 
 /// The most time that any rank spent outside MPI. No network could shorten the job below that.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::import::Import;
-use super::mpi_paths;
+use super::mpi_paths::{self, MpiPaths};
 use super::series::{Series, ordered};
 use crate::fabric::{Layout, Transport};
 use crate::plan::probe::subject::{Metric, Verb};
@@ -30,11 +30,11 @@ pub struct Contender {
     pub setup: Vec<String>,
     #[serde(skip)]
     pub(super) series: Vec<Series>,
-    /// The ways that MPI takes on it, and a small message's latency on those.
+    /// The ways that MPI takes between all its nodes.
     #[serde(skip)]
     pub(super) routing: Option<Routing>,
     #[serde(skip)]
-    pub(super) mpi_series: Vec<Series>,
+    pub(super) mpi: Option<MpiPaths>,
     /// What the first side to have each of its nodes calls that.
     #[serde(skip)]
     pub(super) aliases: BTreeMap<String, String>,
@@ -80,7 +80,7 @@ impl Contender {
             setup: Vec::new(),
             series,
             title: String::new(),
-            mpi_series: mpi_paths::series(&run, &routing),
+            mpi: Some(MpiPaths::of(&run, job, &routing)),
             routing: Some(routing),
             aliases: BTreeMap::new(),
             job: job.cloned(),
@@ -110,7 +110,7 @@ impl Contender {
             series,
             title: String::new(),
             routing: None,
-            mpi_series: Vec::new(),
+            mpi: None,
             aliases: BTreeMap::new(),
             job: None,
             run: None,

@@ -12,10 +12,45 @@ use crate::record::job::{Job, Routing};
 use crate::record::run::Run;
 use crate::record::stats::{interpolate, mean};
 
-const ONLY_NEW: &str = "has no MPI job to show its ways, so small messages are taken to go as under UCX 1.19 or later. \
+const ONLY_NEW: &str = "has no MPI job on all its nodes to show their ways, so those are taken to be as under UCX 1.19 or later. \
     An older one would use TCP";
-const BETTER_WITH_NEW: &str = "has no MPI job to show its ways, so small messages are taken to go as under a UCX before \
+const BETTER_WITH_NEW: &str = "has no MPI job on all its nodes to show their ways, so those are taken to be as under a UCX before \
     1.19. A later one does better";
+
+/// A small message's latency between the nodes of a side's MPI job, or else between all its nodes.
+#[derive(Debug)]
+pub struct MpiPaths {
+    pub series: Vec<Series>,
+    /// How these differ from the shortest ways between all the nodes.
+    pub detours: Vec<String>,
+}
+
+impl MpiPaths {
+    pub fn of(run: &Run, job: Option<&Job>, between_all: &Routing) -> Self {
+        let setup = job.and_then(|job| job.setup.as_ref());
+        let Some(setup) = setup.filter(|it| it.slots.is_some() && it.nodes.len() > 1) else {
+            return Self::over(run, between_all);
+        };
+        let mut paths = Self::over(run, &setup.routing);
+        if setup.nodes.len() < run.evidence.topology.nodes.len() {
+            paths.series.retain(|it| {
+                it.pair
+                    .iter()
+                    .flatten()
+                    .all(|node| setup.nodes.contains(node))
+            });
+            paths.detours.push("between the job's nodes".into());
+        }
+        paths
+    }
+
+    fn over(run: &Run, routing: &Routing) -> Self {
+        Self {
+            series: series(run, routing),
+            detours: routing::detour(routing).into_iter().collect(),
+        }
+    }
+}
 
 /// What the job had, if it is an MPI job on all the nodes. Otherwise it is the RDMA that any UCX would get, with a caveat if
 /// that depends on the version.
@@ -93,7 +128,7 @@ impl ByHops {
 }
 
 /// Half the round trip of each pair. It is empty if some way has no figure.
-pub fn series(run: &Run, routing: &Routing) -> Vec<Series> {
+fn series(run: &Run, routing: &Routing) -> Vec<Series> {
     let topology = &run.evidence.topology;
     let by_hops = ByHops::of(run);
     let ways = Ways::new(&run.evidence, routing);

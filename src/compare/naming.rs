@@ -10,9 +10,17 @@ use crate::record::run::{NodeRecord, Run};
 pub fn entitle(sides: &mut [Contender]) {
     let choices: Vec<[String; 3]> = sides.iter().map(titles).collect();
     for (side, own) in sides.iter_mut().zip(&choices) {
-        let is_unique = |at: &usize| choices.iter().filter(|it| it[*at] == own[*at]).count() == 1;
-        side.title = own[(0..2).find(is_unique).unwrap_or(2)].clone();
+        side.title = first_unique(own, &choices).clone();
     }
+}
+
+fn first_unique<'a>(own: &'a [String; 3], all: &[[String; 3]]) -> &'a String {
+    for (at, title) in own.iter().enumerate() {
+        if all.iter().filter(|other| other[at] == *title).count() == 1 {
+            return title;
+        }
+    }
+    &own[2]
 }
 
 fn titles(side: &Contender) -> [String; 3] {
@@ -45,7 +53,8 @@ pub fn match_nodes(sides: &mut [Contender]) {
             node.name = side.aliases[&node.name].clone();
             known.push(node);
         }
-        for series in side.series.iter_mut().chain(&mut side.mpi_series) {
+        let of_mpi = side.mpi.iter_mut().flat_map(|it| &mut it.series);
+        for series in side.series.iter_mut().chain(of_mpi) {
             if let Some([a, b]) = &series.pair
                 && let Some((a, b)) = side.aliases.get(a).zip(side.aliases.get(b))
             {

@@ -8,9 +8,7 @@ use super::import::NCCL_TESTS;
 use super::row::{Difference, Row};
 use super::series::Series;
 use crate::fabric::Rail;
-use crate::job::routing;
 use crate::plan::probe::subject::{Metric, Verb};
-use crate::record::job::Job;
 use crate::record::stats::interval::Estimate;
 use crate::record::stats::mean;
 use crate::units::Quantity;
@@ -77,26 +75,30 @@ pub fn job(sides: [&Contender; 2]) -> Option<Difference> {
     if a.figure().map(|it| it.is_rate) == b.figure().map(|it| it.is_rate) {
         return Difference::new(sides, a.quantity(), [a.estimate()?, b.estimate()?]);
     }
-    Difference::new(sides, Quantity::Micros, [micros(a)?, micros(b)?])
+    Difference::new(
+        sides,
+        Quantity::Micros,
+        [a.ranks_time(1e6)?, b.ranks_time(1e6)?],
+    )
 }
 
-fn micros(job: &Job) -> Option<Estimate> {
-    let micros: Vec<f64> = job.runs.iter().map(|run| run.seconds * 1e6).collect();
-    Estimate::of(&micros)
-}
-
-/// The latency of a small message on the ways that MPI takes, if those are not the shortest on both sides.
+/// The latency of a small message on the ways that MPI takes, unless those are the shortest between all nodes on both sides.
 pub fn on_mpi_ways(sides: [&Contender; 2]) -> Option<Row> {
-    let mut detours = Vec::new();
+    let mut detours = BTreeSet::new();
     for side in sides {
-        detours.extend(routing::detour(side.routing.as_ref()?));
+        detours.extend(side.mpi.as_ref()?.detours.iter().map(String::as_str));
     }
-    detours.dedup();
     if detours.is_empty() {
         return None;
     }
-    let [a, b] = sides.map(|side| side.mpi_series.iter().collect::<Vec<_>>());
+    let [a, b] = sides.map(|side| {
+        side.mpi
+            .iter()
+            .flat_map(|it| &it.series)
+            .collect::<Vec<_>>()
+    });
     let mut row = row(sides, &a, &b)?;
+    let detours: Vec<&str> = detours.into_iter().collect();
     row.mpi_ways = Some(detours.join(", and "));
     Some(row)
 }

@@ -201,7 +201,7 @@ fn timing(job: &Job) -> String {
         Some(figure) if figure.is_rate => format!("the rate in {}", figure.pattern),
         Some(figure) => format!("the time in {}", figure.pattern),
         None if job.setup.is_none() => "the whole command".into(),
-        None if job.mpi_share().is_some() => "its ranks without MPI's start".into(),
+        None if job.is_timed_without_mpi_start() => "its ranks without MPI's start".into(),
         None => "its ranks' whole lives".into(),
     }
 }

@@ -29,9 +29,10 @@ use network::{Network, Route};
 use switches::Switch;
 pub use switches::Wish;
 
-/// MPI's counts are taken for whole unless the nodes sent this many times the packets that they account for, and so many more
-/// each.
-const UNCOUNTED: (u64, u64) = (8, 5000);
+/// MPI's counts are taken for whole unless the nodes sent this many times the packets that they account for.
+const PACKETS_PER_COUNTED: f64 = 8.0;
+/// What a node may send besides, to start the job.
+const STARTING_PACKETS: f64 = 5000.0;
 /// Another order is named if its messages are cheaper by this share of the job's time.
 const WORTH_REORDERING: f64 = 0.02;
 /// The smallest payload of a full packet.
@@ -180,9 +181,8 @@ impl<'a> Benched<'a> {
         let counted = flows
             .iter()
             .map(|it| it.messages as f64 + (it.bytes / PACKET_BYTES) as f64);
-        let (times, beside) = UNCOUNTED;
-        let most =
-            times as f64 * counted.sum::<f64>() + (beside * self.setup.nodes.len() as u64) as f64;
+        let most = PACKETS_PER_COUNTED * counted.sum::<f64>()
+            + STARTING_PACKETS * self.setup.nodes.len() as f64;
         let mut runs = self.job.runs.iter();
         runs.all(|run| {
             run.rdma_packets.unwrap_or(0) as f64 + run.tcp_packets.unwrap_or(0) as f64 > most
@@ -242,6 +242,7 @@ impl Forecaster<'_> {
         let Benched { bench, job, .. } = self.benched;
         let own = bench.job_over(transport).unwrap_or(job);
         let mut basis = self.alone(own)?;
+        basis.changes_transport = own.transport() != Some(transport);
         let other = bench.jobs().find(|job| job.transport() != own.transport());
         if let Some(other) = other.and_then(|other| self.alone(other)) {
             basis.narrow_by(&other);

@@ -11,6 +11,8 @@ use crate::record::stats::ratio::MARGIN;
 
 /// How far off the price of the waiting may be. The work has the margin of any two runs.
 const WAITING_ERROR: f64 = 0.1;
+/// The same for a transport that the job has not run over, where MPI splits and acknowledges its messages differently.
+const WAITING_ERROR_UNTRIED: f64 = 0.3;
 /// Ranks that are in MPI for up to this many times what their messages cost do little other waiting.
 const EXPLAINED: f64 = 1.25;
 /// Two transports tell of the waiting only if one's messages cost this many times the other's.
@@ -28,11 +30,12 @@ pub struct Basis {
     pub waits: Waits,
     /// The part of `seconds` that the network took.
     pub waiting: Interval,
+    /// It is to be forecast over a transport that it did not have.
+    pub changes_transport: bool,
 }
 
 pub fn seconds(job: &Job) -> Option<Estimate> {
-    let seconds: Vec<f64> = job.runs.iter().map(|run| run.seconds).collect();
-    Estimate::of(&seconds).filter(|it| it.mean > 0.0)
+    job.ranks_time(1.0).filter(|it| it.mean > 0.0)
 }
 
 /// Its own figure, if that is the time of its main part.
@@ -60,6 +63,7 @@ impl Basis {
             reported: reported(job)?,
             waits,
             waiting: waiting(in_mpi, seconds.mean, &waits),
+            changes_transport: false,
         })
     }
 
@@ -86,7 +90,6 @@ impl Basis {
     pub fn forecast(&self, there: &Waits) -> Interval {
         let whole = self.seconds.mean;
         let part = self.reported.mean;
-        let noise = self.reported.error.map_or(MARGIN, |it| 2.0 * it / part);
         let mut range = Interval::EMPTY;
         for waiting in [self.waiting.low, self.waiting.high] {
             for waiting_there in self.priced(waiting, there) {
@@ -96,11 +99,31 @@ impl Basis {
                 for inside in [least, waiting.min(part)] {
                     let work = part - inside;
                     let share = if waiting > 0.0 { inside / waiting } else { 1.0 };
-                    range = range.with(with_errors(work, share * waiting_there, noise));
+                    range = range.with(self.with_errors(work, share * waiting_there));
                 }
             }
         }
         range
+    }
+
+    /// The errors are independent, so they add as squares.
+    fn with_errors(&self, work: f64, waiting: f64) -> Interval {
+        let Estimate { mean, error, .. } = self.reported;
+        let noise = error.map_or(MARGIN, |it| 2.0 * it / mean);
+        let waiting_error = if self.changes_transport {
+            WAITING_ERROR_UNTRIED
+        } else {
+            WAITING_ERROR
+        };
+        let time = work + waiting;
+        let errors = [MARGIN * work, waiting_error * waiting, noise * time];
+        let error = errors.iter().map(|it| it * it).sum::<f64>().sqrt();
+        // On a logarithmic scale, which keeps the range above zero.
+        let factor = 1.0 + error / time.max(f64::MIN_POSITIVE);
+        Interval {
+            low: time / factor,
+            high: time * factor,
+        }
     }
 
     /// What so much waiting here may become there.
@@ -109,10 +132,11 @@ impl Basis {
         // A job that waits less than even its concurrent messages take may hide the rest behind its work.
         let under_way = self.waits.at_once.min(self.seconds.mean).max(waiting);
         let behind_work = self.by_habit(under_way, there) - (under_way - waiting);
-        // What passes for handshakes may instead be cables that idle while the ranks' streams hold each other up.
+        // What even handshakes do not account for may be cables that idle while the ranks' streams hold each other up.
+        let beyond = waiting - self.waits.with_handshakes;
         let mut by_crowding = by_habit;
-        if waiting > self.waits.in_turn && self.waits.in_turn > 0.0 {
-            by_crowding = waiting * there.in_turn / self.waits.in_turn;
+        if beyond > 0.0 && self.waits.in_turn > 0.0 {
+            by_crowding = there.with_handshakes + beyond * there.in_turn / self.waits.in_turn;
         }
         [by_habit, behind_work.max(0.0), by_crowding]
     }
@@ -147,18 +171,5 @@ fn waiting(in_mpi: Option<f64>, whole: f64, waits: &Waits) -> Interval {
     Interval {
         low: (doubt * explained).max(waits.at_once).min(high),
         high,
-    }
-}
-
-/// The errors are independent, so they add as squares.
-fn with_errors(work: f64, waiting: f64, noise: f64) -> Interval {
-    let time = work + waiting;
-    let errors = [MARGIN * work, WAITING_ERROR * waiting, noise * time];
-    let error = errors.iter().map(|it| it * it).sum::<f64>().sqrt();
-    // On a logarithmic scale, which keeps the range above zero.
-    let factor = 1.0 + error / time.max(f64::MIN_POSITIVE);
-    Interval {
-        low: time / factor,
-        high: time * factor,
     }
 }

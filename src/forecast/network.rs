@@ -32,7 +32,7 @@ pub struct Waits {
     pub streaming: f64,
     /// Each rank sends to all its peers at once, and waits for the slowest.
     pub at_once: f64,
-    /// Each rank waits for its messages one by one.
+    /// Each rank waits for its messages one by one. Meanwhile the others send to the node that is as far on from theirs.
     pub in_turn: f64,
     /// The same, with a handshake for each large one and for each connection.
     pub with_handshakes: f64,
@@ -73,10 +73,25 @@ impl Sum {
             self.handshakes += messages * HANDSHAKE_CROSSINGS * cost.latency_us();
         }
     }
+}
 
-    /// Others' bytes share its cables, of which the busiest is full for this long.
-    fn beside(&self, busiest: f64) -> f64 {
-        self.waits + self.wire.max(busiest)
+/// For how many µs some flows fill each link.
+#[derive(Default)]
+struct Load(BTreeMap<Link, f64>);
+
+impl Load {
+    fn add(&mut self, flow: &Flow, route: &Route) {
+        for link in &route.links {
+            *self.0.entry(*link).or_default() += flow.bytes as f64 / route.cost.bytes_per_us;
+        }
+    }
+
+    fn busiest(&self) -> f64 {
+        self.0.values().copied().fold(0.0, f64::max)
+    }
+
+    fn busiest_on(&self, route: &Route) -> f64 {
+        route.links.iter().map(|it| self.0[it]).fold(0.0, f64::max)
     }
 }
 
@@ -109,36 +124,56 @@ impl Network {
     }
 
     pub fn waits(&self, flows: &[Flow], slots: usize) -> Waits {
-        let mut by_link = BTreeMap::<Link, f64>::new();
+        let mut load = Load::default();
+        let mut by_shift = BTreeMap::<usize, Load>::new();
         let mut by_peer = BTreeMap::<(usize, usize), Sum>::new();
         let mut by_rank = BTreeMap::<usize, Sum>::new();
         let mut all = Sum::default();
         for flow in flows {
-            let Some(Route { cost, links }) = self.0.get(&(flow.rank / slots, flow.to)) else {
+            let from = flow.rank / slots;
+            let Some(route) = self.0.get(&(from, flow.to)) else {
                 continue;
             };
-            for link in links {
-                *by_link.entry(*link).or_default() += flow.bytes as f64 / cost.bytes_per_us;
-            }
+            load.add(flow, route);
+            let shift = self.shift(from, flow.to);
+            by_shift.entry(shift).or_default().add(flow, route);
             let is_first = !by_peer.contains_key(&(flow.rank, flow.to));
             let of_peer = by_peer.entry((flow.rank, flow.to)).or_default();
             for sum in [of_peer, by_rank.entry(flow.rank).or_default(), &mut all] {
-                sum.add(flow, cost, is_first);
+                sum.add(flow, &route.cost, is_first);
             }
         }
-        let busiest = by_link.into_values().fold(0.0, f64::max);
-        let ranks = by_rank.values();
+        let mut crowded = BTreeMap::<usize, f64>::new();
+        for &(rank, to) in by_peer.keys() {
+            let from = rank / slots;
+            let beside = &by_shift[&self.shift(from, to)];
+            *crowded.entry(rank).or_default() += beside.busiest_on(&self.0[&(from, to)]);
+        }
+        let busiest = load.busiest();
+        let mut in_turn = Vec::new();
+        let mut with_handshakes = Vec::new();
+        for (rank, sum) in &by_rank {
+            let time = sum.waits + crowded[rank].max(busiest);
+            in_turn.push(time);
+            with_handshakes.push(time + sum.handshakes);
+        }
         Waits {
             streaming: busiest / 1e6,
-            at_once: longest(by_peer.values().map(|sum| sum.beside(busiest))),
-            in_turn: longest(ranks.clone().map(|sum| sum.beside(busiest))),
-            with_handshakes: longest(ranks.map(|sum| sum.beside(busiest) + sum.handshakes)),
+            at_once: longest(by_peer.values().map(|sum| sum.waits + busiest)),
+            in_turn: longest(in_turn),
+            with_handshakes: longest(with_handshakes),
             most: (all.waits + all.wire + all.handshakes) / 1e6,
         }
+    }
+
+    /// How many places on from one node another is, counting round.
+    fn shift(&self, from: usize, to: usize) -> usize {
+        let nodes = self.0.last_key_value().map_or(1, |((last, _), _)| last + 1);
+        (to + nodes - from) % nodes
     }
 }
 
 /// In seconds.
-fn longest(microseconds: impl Iterator<Item = f64>) -> f64 {
-    microseconds.fold(0.0, f64::max) / 1e6
+fn longest(microseconds: impl IntoIterator<Item = f64>) -> f64 {
+    microseconds.into_iter().fold(0.0, f64::max) / 1e6
 }

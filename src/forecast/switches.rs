@@ -32,8 +32,16 @@ pub struct Switch {
     pub name: String,
     pub transport: Transport,
     latency_us: Option<f64>,
-    /// The cards' own speed limits this. Without it, a node sends as fast as it has been seen to.
-    gbps: Option<f64>,
+    speed: Speed,
+}
+
+#[derive(Clone, Copy)]
+enum Speed {
+    /// A node sends as fast as it has been seen to.
+    AsSeen,
+    OfTheCards,
+    /// The cards' own speed limits this.
+    Gbps(f64),
 }
 
 /// The one that is wished for, or else the two that owners weigh. `own` is the transport that the job has now.
@@ -47,13 +55,13 @@ pub fn chosen(run: &Run, wish: Wish, own: Transport) -> Vec<Switch> {
             name: format!("a RoCE switch at {speed}"),
             transport: Transport::Rdma,
             latency_us: None,
-            gbps: Some(f64::INFINITY),
+            speed: Speed::OfTheCards,
         };
         let plain = Switch {
             name: "a plain 10G switch, over TCP".into(),
             transport: Transport::Tcp,
             latency_us: None,
-            gbps: Some(PLAIN_GBPS),
+            speed: Speed::Gbps(PLAIN_GBPS),
         };
         return vec![roce, plain];
     }
@@ -69,7 +77,7 @@ pub fn chosen(run: &Run, wish: Wish, own: Transport) -> Vec<Switch> {
         name: format!("{name}, over {transport}"),
         transport,
         latency_us: wish.latency_us,
-        gbps: wish.gbps,
+        speed: wish.gbps.map_or(Speed::AsSeen, Speed::Gbps),
     }]
 }
 
@@ -92,13 +100,15 @@ impl Switch {
     /// What a node could send through it. The nodes may be no faster than they have been seen to be.
     pub fn gbps(&self, costs: &Costs, lanes: usize, cards: Option<f64>) -> Interval {
         let seen = costs.gbps() * lanes as f64;
-        let cards = cards.map_or(f64::INFINITY, |gbps| gbps * lanes as f64);
-        match self.gbps.map(|speed| speed.min(cards)) {
-            Some(f64::INFINITY) | None => Interval::at(seen),
-            Some(speed) => Interval {
-                low: seen.min(PAYLOAD * speed),
-                high: PAYLOAD * speed,
-            },
+        let cards = cards.map(|gbps| gbps * lanes as f64);
+        let speed = match (self.speed, cards) {
+            (Speed::AsSeen, _) | (Speed::OfTheCards, None) => return Interval::at(seen),
+            (Speed::OfTheCards, Some(speed)) | (Speed::Gbps(speed), None) => speed,
+            (Speed::Gbps(speed), Some(cards)) => speed.min(cards),
+        };
+        Interval {
+            low: seen.min(PAYLOAD * speed),
+            high: PAYLOAD * speed,
         }
     }
 }

@@ -38,6 +38,7 @@ fn job(transport: Transport, work: f64, in_mpi: f64) -> Job {
     let runs = [0.995, 1.0, 1.005].map(|noise| JobRun {
         seconds: noise * (work + in_mpi),
         mpi_seconds: Some(noise * in_mpi),
+        without_mpi_start: true,
         ..JobRun::default()
     });
     Job {
@@ -224,4 +225,34 @@ fn the_headline_says_what_can_be_had_with_no_switch_and_never_belies_its_range()
             headline(&run, latency)
         );
     }
+}
+
+#[test]
+fn streams_that_share_a_cable_in_one_step_are_priced_so() {
+    let mut run = ring(Vec::new(), 0.0, 1.0);
+    let blocks = flows(1 << 20, |rank| (0..4).filter(|to| *to != rank).collect());
+    job_of(&mut run).traffic = Some(blocks.clone());
+    let benched = Benched::of(&run).unwrap();
+    let forecaster = benched.forecaster().unwrap();
+    let waits = forecaster.network(benched.job).unwrap().waits(&blocks, 1);
+    let block_s = STEPS as f64 * 8.0 * 1048576.0 / 24e9;
+    // The step to the far node takes two blocks' time, as two pairs share a cable.
+    assert!((waits.in_turn / block_s - 4.0).abs() < 0.1, "{waits:?}");
+}
+
+#[test]
+fn a_transport_that_the_job_has_not_had_widens_the_range() {
+    let mut run = ring(halo(), 0.1, HOP_S);
+    let width = |run: &Run| {
+        let forecast = Benched::of(run).unwrap().forecast(Wish {
+            transport: Some(Transport::Tcp),
+            ..Wish::default()
+        });
+        forecast.job.high_s.unwrap() / forecast.job.low_s.unwrap()
+    };
+    assert!(width(&run) > 1.6);
+    let costs = Costs::of(&run, run.bench.as_ref().unwrap(), Transport::Tcp).unwrap();
+    let over_tcp = job(Transport::Tcp, 0.1, costs.direct_latency_us());
+    run.bench.as_mut().unwrap().tcp_job = Some(over_tcp);
+    assert!(width(&run) < 1.6);
 }

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use futures_util::future::join_all;
+
 use super::conduct::{Conductor, NodeEnd};
 use super::meter;
 use super::prepare::Ready;
 use super::traffic::Sent;
 use crate::fabric::{CableId, Fabric, NodeId, PortRef};
-use crate::node::protocol::job::{Ending, RankTimes, Swept};
+use crate::node::protocol::job::{Ending, RankTimes, Swept, Tail};
 use crate::ssh::remote::Remote;
 
 pub struct Outcome {
@@ -40,8 +42,8 @@ impl Outcome {
     }
 
     /// The time of the rank that took longest.
-    pub fn seconds(&self) -> Option<f64> {
-        self.ranks().map(|rank| rank.seconds).reduce(f64::max)
+    pub fn seconds(&self) -> f64 {
+        self.ranks().map(|rank| rank.seconds).fold(0.0, f64::max)
     }
 
     /// The RDMA packets that the job sent into a cable, from either end.
@@ -68,6 +70,12 @@ pub async fn launch(
         ending,
         nodes: nodes.collect(),
     }
+}
+
+/// The end of each node's output, or nothing for a node that does not answer.
+pub async fn tails<'a>(remotes: impl IntoIterator<Item = &'a Remote>) -> Vec<String> {
+    let tails = join_all(remotes.into_iter().map(|remote| remote.ask_job(Tail))).await;
+    tails.into_iter().map(Result::unwrap_or_default).collect()
 }
 
 fn node_outcome(ready: &Ready, end: NodeEnd) -> NodeOutcome {

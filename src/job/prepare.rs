@@ -1,6 +1,7 @@
 //! Proves a job's paths, chooses its transport, and works out what each node is to start.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 use serde::{Deserialize, Serialize};
@@ -22,8 +23,9 @@ use super::tcp::Tcp;
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::fabric::{NodeId, Outage, Path, PortRef, Transport};
-use crate::node::protocol::job::{Assign, Prepare, Prepared, Profiling};
+use crate::node::protocol::job::{Assign, MpiBuild, Prepare, Prepared, Profiling};
 use crate::record::finding::Code;
+use crate::ssh::remote::Answer;
 
 /// A job whose paths are proven, and which has only to be started.
 #[derive(Serialize, Deserialize)]
@@ -49,6 +51,11 @@ impl Ready {
             rank.program.profiling = profiling;
         }
     }
+}
+
+/// What `ompi_info` says of the Open MPI that this mpirun belongs to.
+pub async fn mpi_build(cluster: &Cluster, node: NodeId, mpirun: &OsStr) -> Answer<String> {
+    cluster.remote(node)?.ask_job(MpiBuild(mpirun.into())).await
 }
 
 /// Tells the agents of a controller's logins what the job is. That comes before [`prepare`].

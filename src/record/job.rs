@@ -56,8 +56,11 @@ pub struct Figure {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct JobRun {
-    /// The longest life of a rank, less MPI's own start and end. For `--run`, the whole command.
+    /// The longest life of a rank. For `--run`, the whole command.
     pub seconds: f64,
+    /// MPI's own start and end are left out of `seconds`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub without_mpi_start: bool,
     /// What the fabric's RDMA ports sent meanwhile; `None` if they have no such counter.
     pub rdma_packets: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -130,6 +133,20 @@ impl Job {
 
     pub fn estimate(&self) -> Option<Estimate> {
         Estimate::of(&self.values())
+    }
+
+    /// The time of its ranks, whatever its own figure, in units of which a second has `per_second`.
+    pub fn ranks_time(&self, per_second: f64) -> Option<Estimate> {
+        let times: Vec<f64> = self
+            .runs
+            .iter()
+            .map(|run| per_second * run.seconds)
+            .collect();
+        Estimate::of(&times)
+    }
+
+    pub fn is_timed_without_mpi_start(&self) -> bool {
+        self.runs.iter().all(|run| run.without_mpi_start)
     }
 
     /// The share of its time that even its busiest rank spent in MPI, if it was profiled.

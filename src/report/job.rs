@@ -68,7 +68,7 @@ pub fn description(job: &Job) -> String {
     let ranks = count(setup.ranks(), "rank");
     let timing = match &setup.figure {
         Some(_) => "by its own figure",
-        None if job.mpi_share().is_some() => "timed without MPI's own start and end",
+        None if job.is_timed_without_mpi_start() => "timed without MPI's own start and end",
         None => "timed from their start to their end",
     };
     format!(

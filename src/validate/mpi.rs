@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures_util::future::join_all;
-
 use super::diagnose;
 use super::diagnose::mpi::Trial;
 use crate::cluster::Cluster;
@@ -17,11 +15,10 @@ use crate::job::proof::Proof;
 use crate::job::rdma::{self, Library};
 use crate::job::spec::{Job, Mpi};
 use crate::job::{launch, prepare};
-use crate::node::protocol::job::{AGENT_VARIABLE, Ending, MpiBuild, Tail, Work};
+use crate::node::protocol::job::{AGENT_VARIABLE, Ending, Work};
 use crate::progress::Progress;
 use crate::record::finding::{Code, Finding};
 use crate::record::run::{Evidence, Run};
-use crate::ssh::remote::Answer;
 
 const JOB_TIMEOUT: Duration = Duration::from_secs(240);
 
@@ -51,7 +48,7 @@ async fn run_trial(evidence: &Evidence, mpirun: &str) -> Result<Trial> {
     let progress = Progress::start("Running an MPI job", 2);
     let idle_meter = Meter::start(&cluster, &job.nodes, ready.ports.clone()).await;
     let build = progress
-        .step(ask_build(&cluster, job.nodes[0], mpirun))
+        .step(prepare::mpi_build(&cluster, job.nodes[0], mpirun.as_ref()))
         .await;
     let idle = idle_meter.sent().await;
 
@@ -61,8 +58,7 @@ async fn run_trial(evidence: &Evidence, mpirun: &str) -> Result<Trial> {
     }
     let launched = launch::launch(&remotes, &ready, || {}, end_when_overdue());
     let outcome = progress.step(launched).await;
-    let tails = join_all(remotes.values().map(|remote| remote.ask_job(Tail))).await;
-    let output = tails.into_iter().flatten().collect();
+    let output = launch::tails(remotes.into_values()).await.concat();
 
     let proof = Proof::of_validation(evidence, &job.nodes);
     Ok(Trial {
@@ -108,10 +104,6 @@ fn trial_job(evidence: &Evidence, mpirun: &str) -> Result<Job> {
         }),
         ..Job::default()
     })
-}
-
-async fn ask_build(cluster: &Cluster, node: NodeId, mpirun: &str) -> Answer<String> {
-    cluster.remote(node)?.ask_job(MpiBuild(mpirun.into())).await
 }
 
 async fn end_when_overdue() -> Ending {

@@ -8,6 +8,7 @@ use crate::compare::{import, projection};
 use crate::fabric::{Layout, NodeId, Transport, ring};
 use crate::output::terminal;
 use crate::plan::probe::subject::Verb;
+use crate::record::job::{Job, JobRun, Routing, Setup};
 use crate::record::run::Verdict;
 use crate::testing::routed;
 
@@ -314,6 +315,35 @@ fn small_messages_and_the_projection_rest_on_the_ways_that_mpi_takes() {
             .contains("over 6 pairs, as MPI goes: with 2 pairs on TCP")
     );
     assert_eq!(mixed.small.unwrap().figures.outcome, Outcome::BWins);
+}
+
+#[test]
+fn small_messages_are_those_between_the_nodes_of_the_job() {
+    let mut sides = [with_devices(ring()), switch(2.5)];
+    for side in &mut sides {
+        let setup = Setup {
+            nodes: vec!["n1".into(), "n2".into()],
+            slots: Some(1),
+            routing: Routing::shortest(Transport::Rdma),
+            figure: None,
+            options: String::new(),
+        };
+        side.bench.as_mut().unwrap().job = Some(Job {
+            setup: Some(setup),
+            runs: vec![JobRun {
+                seconds: 1.0,
+                ..JobRun::default()
+            }],
+            ..Job::default()
+        });
+    }
+    let [ring, switch] = sides;
+    let small = contest(ring, switch).small.unwrap();
+    assert_eq!(small.mpi_ways.as_deref(), Some("between the job's nodes"));
+    assert!(
+        (small.figures.a - (BASE_US + PER_HOP_US)).abs() < 0.01,
+        "{small:?}"
+    );
 }
 
 #[test]

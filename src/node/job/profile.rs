@@ -73,6 +73,7 @@ impl Profile {
         let totals = fs::read(self.times_file()).unwrap_or_default();
         if let ([setting_up, rest @ ..], []) = totals.as_chunks() {
             times.seconds = life.saturating_sub(duration(*setting_up)).as_secs_f64();
+            times.without_mpi_start = true;
             times.mpi_seconds = rest.first().map(|it| duration(*it).as_secs_f64());
         }
         let counts = fs::read_to_string(self.folder.join(format!("sent.{}.prof", self.rank)));

@@ -268,8 +268,10 @@ pub enum Profiling {
 /// What a supervisor has measured of a rank that has ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RankTimes {
-    /// From its start to its end, less MPI's own start and end if those are known.
+    /// From its start to its end.
     pub seconds: f64,
+    /// MPI's own start and end are known, and left out of `seconds`.
+    pub without_mpi_start: bool,
     /// The rest is known only of a rank that was profiled.
     pub rank: Option<usize>,
     pub mpi_seconds: Option<f64>,
@@ -280,6 +282,7 @@ impl RankTimes {
     pub fn of(life: Duration) -> Self {
         Self {
             seconds: life.as_secs_f64(),
+            without_mpi_start: false,
             rank: None,
             mpi_seconds: None,
             sent: None,
