@@ -17,6 +17,8 @@ const WAITING_ERROR_UNTRIED: f64 = 0.3;
 const EXPLAINED: f64 = 1.25;
 /// Two transports tell of the waiting only if one's messages cost this many times the other's.
 const LEVERAGE: f64 = 2.0;
+/// The waiting of a job that keeps its busiest cable full, over that cable's time.
+const FULL_CABLE: std::ops::Range<f64> = 0.8..1.25;
 /// A job's own figure is taken for the time of its main part if it is this share of its whole time.
 const MAIN_PART: std::ops::Range<f64> = 0.25..1.05;
 
@@ -127,7 +129,7 @@ impl Basis {
     }
 
     /// What so much waiting here may become there.
-    fn priced(&self, waiting: f64, there: &Waits) -> [f64; 3] {
+    fn priced(&self, waiting: f64, there: &Waits) -> [f64; 4] {
         let by_habit = self.by_habit(waiting, there);
         // A job that waits less than even its concurrent messages take may hide the rest behind its work.
         let under_way = self.waits.at_once.min(self.seconds.mean).max(waiting);
@@ -138,7 +140,12 @@ impl Basis {
         if beyond > 0.0 && self.waits.in_turn > 0.0 {
             by_crowding = there.with_handshakes + beyond * there.in_turn / self.waits.in_turn;
         }
-        [by_habit, behind_work.max(0.0), by_crowding]
+        // Any habit could hide behind a cable that is always full.
+        let mut behind_cable = by_habit;
+        if FULL_CABLE.contains(&(waiting / self.waits.streaming)) {
+            behind_cable = there.with_handshakes;
+        }
+        [by_habit, behind_work.max(0.0), by_crowding, behind_cable]
     }
 
     fn by_habit(&self, waiting: f64, there: &Waits) -> f64 {

@@ -125,6 +125,17 @@ fn a_transpose_takes_as_long_as_its_busiest_cable() {
 }
 
 #[test]
+fn a_full_cable_may_hide_waits_that_a_slower_switch_brings_out() {
+    let blocks = flows(1 << 20, |rank| (0..4).filter(|to| *to != rank).collect());
+    let wire_s = 3.0 * STEPS as f64 * 8.0 * 1048576.0 / 24e9;
+    let forecast = at_latency(&ring(blocks, 0.1, wire_s), 100.0);
+    let handshakes_s = 3.0 * 4.0 * 100.0;
+    for truth in [wire_s, wire_s + handshakes_s] {
+        assert_holds(forecast.job, truth, 20.0);
+    }
+}
+
+#[test]
 fn what_is_not_known_widens_the_range() {
     // Its messages hide behind its work, until they take longer than that.
     let hidden = ring(halo(), 3.0, 0.0);

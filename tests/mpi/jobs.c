@@ -3,6 +3,7 @@
  * A step's work is a sleep, since the lab's guests do not have a core each.
  *
  * halo        trades 2 KiB with the ranks on either side, both at once
+ * faces       trades 32 KiB with the rank on one side, then with that on the other, and makes a sum
  * solver      two sums of a number over all ranks, as a conjugate gradient has
  * transpose   sends 256 KiB to every other rank, one after another
  * alltoall    the same by MPI_Alltoall, which sends to all at once
@@ -17,6 +18,7 @@
 
 #define WORLD MPI_COMM_WORLD
 #define HALO_BYTES 2048
+#define FACE_BYTES (32 << 10)
 #define BLOCK_BYTES (256 << 10)
 
 static int rank, size;
@@ -43,11 +45,16 @@ static void sum(void)
 		MPI_Abort(WORLD, 1);
 }
 
+static void shift(int bytes, int offset)
+{
+	MPI_Sendrecv(out, bytes, MPI_BYTE, (rank + offset) % size, 0, in, bytes, MPI_BYTE, (rank + size - offset) % size, 0,
+		     WORLD, MPI_STATUS_IGNORE);
+}
+
 static void transpose(void)
 {
 	for (int offset = 1; offset < size; offset++)
-		MPI_Sendrecv(out, BLOCK_BYTES, MPI_BYTE, (rank + offset) % size, 0, in, BLOCK_BYTES, MPI_BYTE,
-			     (rank + size - offset) % size, 0, WORLD, MPI_STATUS_IGNORE);
+		shift(BLOCK_BYTES, offset);
 }
 
 static void doubling(void)
@@ -60,6 +67,10 @@ static void communicate(const char *kind, int step)
 {
 	if (!strcmp(kind, "halo")) {
 		halo();
+	} else if (!strcmp(kind, "faces")) {
+		shift(FACE_BYTES, 1);
+		shift(FACE_BYTES, size - 1);
+		sum();
 	} else if (!strcmp(kind, "solver")) {
 		sum();
 		sum();

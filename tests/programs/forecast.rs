@@ -17,6 +17,13 @@ const MELT: &str = "units lj\natom_style atomic\nlattice fcc 0.8442\nregion box 
     pair_style lj/cut 2.5\npair_coeff 1 1 1.0 1.0 2.5\nneighbor 0.3 bin\nneigh_modify every 20 delay 0 check no\n\
     fix 1 all nve\nrun 30\n";
 
+/// A molten salt of 500 ions, whose long-range forces take a parallel FFT in each step.
+const SALT: &str = "units lj\natom_style charge\nlattice fcc 0.8\nregion box block 0 5 0 5 0 5\n\
+    create_box 1 box\ncreate_atoms 1 box\nmass 1 1.0\ngroup odd id 1:500:2\nset group all charge 1\n\
+    set group odd charge -1\nvelocity all create 1.0 87287 loop geom\npair_style lj/cut/coul/long 2.5\n\
+    pair_coeff 1 1 1.0 1.0\nkspace_style pppm 0.01\nfix 1 all nve\nrun 10\n";
+const LOOP_TIME: &str = r"Loop\stime\sof\s(\S+)";
+
 struct Job {
     name: &'static str,
     /// Options, and then ` -- PROGRAM`.
@@ -24,6 +31,13 @@ struct Job {
     clock: &'static str,
     /// What each of the ring's cables and each uplink is held to, in Mb/s.
     rates: Option<[u32; 2]>,
+}
+
+impl Job {
+    /// LAMMPS computes, so its time varies with the host's pace.
+    fn rounds(&self) -> u32 {
+        if self.clock == LOOP_TIME { 2 } else { 1 }
+    }
 }
 
 const fn made_up(name: &'static str, words: &'static str) -> Job {
@@ -35,19 +49,32 @@ const fn made_up(name: &'static str, words: &'static str) -> Job {
     }
 }
 
-const JOBS: [Job; 5] = [
+const JOBS: [Job; 8] = [
     made_up("halo", "--send jobs -- ./jobs halo 120 20"),
     made_up("solver", "--send jobs -- ./jobs solver 40 20"),
     made_up("quiet", "--send jobs -- ./jobs quiet 60 100"),
     Job {
         name: "lammps",
         words: "--send lammps --send melt --env LD_LIBRARY_PATH=lammps -- lammps/lmp -in melt -log none",
-        clock: r"Loop\stime\sof\s(\S+)",
+        clock: LOOP_TIME,
         rates: None,
     },
     Job {
+        name: "salt",
+        words: "--send lammps --send salt --env LD_LIBRARY_PATH=lammps -- lammps/lmp -in salt -log none",
+        clock: LOOP_TIME,
+        rates: None,
+    },
+    made_up("faces", "--send jobs -- ./jobs faces 30 50"),
+    Job {
         name: "transpose",
         words: "--send jobs -- ./jobs transpose 12 50",
+        clock: OWN_CLOCK,
+        rates: Some([16, 10]),
+    },
+    Job {
+        name: "alltoall",
+        words: "--send jobs -- ./jobs alltoall 12 50",
         clock: OWN_CLOCK,
         rates: Some([16, 10]),
     },
@@ -57,6 +84,7 @@ fn with_jobs(layout: &'static str) -> Lab {
     let lab = Lab::with(layout, 4);
     support::compile_mpi("jobs", &lab.dir);
     lab.write("melt", MELT);
+    lab.write("salt", SALT);
     support::run(
         std::process::Command::new("cp")
             .arg("-r")
@@ -126,7 +154,11 @@ fn a_forecast_from_the_ring_holds_the_time_on_the_switch() {
             on_each_cable(&lab, &format!("delay {RING_CABLE_MS}"));
             on_each_cable(&lab, &format!("rate {ring}"));
         }
-        bench(&lab, job, &format!("--rounds 1 --out {}.json", job.name));
+        bench(
+            &lab,
+            job,
+            &format!("--rounds {} --out {}.json", job.rounds(), job.name),
+        );
     }
 
     lab.apply("switch", 4);
@@ -155,7 +187,9 @@ fn a_forecast_from_the_ring_holds_the_time_on_the_switch() {
             "| {name} | {ring:.2} | {low:.2} to {high:.2} | {switch:.2} | {error:+.0}% | {:.2} |",
             high / low
         );
-        if switch < low || switch > high || high > 1.3 * low {
+        // It keeps the ring's cables full, which hides how it would wait elsewhere.
+        let widest = if *name == "alltoall" { 1.75 } else { 1.3 };
+        if switch < low || switch > high || high > widest * low {
             misses.push(name);
         }
     }
