@@ -18,6 +18,11 @@ pub fn quoted(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| word.into(), String::from)
 }
 
+/// A path as it is typed in a command.
+pub fn typed(path: &std::path::Path) -> String {
+    quoted(&path.to_string_lossy())
+}
+
 pub fn capitalised(text: &str) -> String {
     let mut letters = text.chars();
     let first = letters.next().into_iter().flat_map(char::to_uppercase);

@@ -50,7 +50,7 @@ pub async fn down(cluster: &mut Cluster, confirm: Confirm<'_>) -> Result<Changed
 fn still_configured(snapshot: &Snapshot) -> Vec<String> {
     let mut notes = Vec::new();
     for gone in former::departed(snapshot) {
-        let remedy = former::remedy(&gone.host);
+        let remedy = former::remedy(&snapshot.topology.file, &gone.host);
         let note = format!(
             "{} is not in the file, and was left as it is. {remedy}",
             gone.name
@@ -138,10 +138,10 @@ async fn release_former(former: &[Former]) -> Result<Vec<Outcome>, Stopped> {
 }
 
 /// Cleans the nodes that an apply has left behind. Whatever goes wrong there is only a note, as the apply is done.
-pub(super) async fn former_nodes(former: &[Former]) -> Vec<String> {
+pub(super) async fn former_nodes(file: &str, former: &[Former]) -> Vec<String> {
     let outcomes = match release_former(former).await {
         Ok(outcomes) => outcomes,
-        Err(stopped) => return vec![not_cleaned(&stopped.into(), "HOST")],
+        Err(stopped) => return vec![not_cleaned(&stopped.into(), file, "HOST")],
     };
     let mut notes = Vec::new();
     for (node, outcome) in former.iter().zip(outcomes) {
@@ -150,15 +150,15 @@ pub(super) async fn former_nodes(former: &[Former]) -> Vec<String> {
                 notes.extend(more);
                 notes.extend(reboot_note(node));
             }
-            Err(error) => notes.push(not_cleaned(&error, &node.host)),
+            Err(error) => notes.push(not_cleaned(&error, file, &node.host)),
         }
     }
     notes
 }
 
-fn not_cleaned(error: &Error, host: &str) -> String {
+fn not_cleaned(error: &Error, file: &str, host: &str) -> String {
     let mut lines: Vec<String> = error.message.lines().map(printable).collect();
-    lines.push(printable(&former::remedy(host)));
+    lines.push(printable(&former::remedy(file, host)));
     lines.join("\n")
 }
 

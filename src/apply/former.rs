@@ -110,9 +110,9 @@ fn is_this_fabric(snapshot: &Snapshot, held: &Held, now: &[Peer]) -> bool {
 }
 
 /// The command that cleans such a node later.
-pub fn remedy(host: &str) -> String {
+pub fn remedy(file: &str, host: &str) -> String {
     let host = crate::text::quoted(host);
-    format!("To clean it, run hopring down FILE --former {host}.")
+    format!("To clean it, run hopring down {file} --former {host}.")
 }
 
 fn rosters(snapshot: &Snapshot) -> impl Iterator<Item = &[Peer]> {
@@ -171,7 +171,11 @@ pub async fn of(cluster: &Cluster) -> (Vec<Former>, Vec<Finding>) {
             }
             Err(why) => {
                 let cause = format!("It has left the file, but keeps its old addresses: {why}.");
-                Finding::warning(Code::NodeLeft, cause, remedy(&gone.host))
+                Finding::warning(
+                    Code::NodeLeft,
+                    cause,
+                    remedy(&cluster.topology.file, &gone.host),
+                )
             }
         };
         findings.push(finding.on(&gone.name));

@@ -63,7 +63,7 @@ pub async fn apply(
         changed.notes.extend(notes);
         changed
             .notes
-            .extend(down::former_nodes(&proposal.former).await);
+            .extend(down::former_nodes(&cluster.topology.file, &proposal.former).await);
         forget_repairs(cluster).await?;
         let waiting = firmware::awaiting_reboot(cluster, &proposal).await?;
         let was_disturbed = proposal.has_work() || after_reboot;

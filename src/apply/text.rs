@@ -24,21 +24,23 @@ pub fn proposal(proposal: &Proposal, in_full: bool) -> String {
     if !text.is_empty() {
         text.push('\n');
     }
-    text += &findings(&proposal.findings);
+    text += &findings(&proposal.findings, in_full);
     text + &terminal::sentences(&[listing::total(proposal.diffs())])
 }
 
 /// The findings, with a blank line after them if there are any.
-pub fn findings(findings: &[Finding]) -> String {
-    if findings.is_empty() {
+pub fn findings(findings: &[Finding], in_full: bool) -> String {
+    let mut shown = findings.to_vec();
+    shown.retain(|finding| in_full || !finding.is_notice());
+    if shown.is_empty() {
         return String::new();
     }
-    report::findings_text(findings) + "\n"
+    report::findings_text(&shown) + "\n"
 }
 
 /// What to type after `plan`.
 pub fn after_plan(proposal: &Proposal, options: &Options, in_full: bool, file: &Path) -> String {
-    let file = file.display();
+    let file = crate::text::typed(file);
     let needs_reboot = proposal
         .diffs()
         .any(|(_, diff)| diff.awaits_reboot() || !firmware::changes(diff).is_empty());

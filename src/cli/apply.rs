@@ -53,7 +53,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let notes = changed.notes_with_departures();
     if args.no_validate {
         out.result("apply", &json!({"changes": changes, "notes": notes}), || {
-            let file = args.file.display();
+            let file = &cluster.topology.file;
             terminal::sentences(&[format!(
                 "Configured, but not validated. Before you start a job, run hopring validate {file}."
             )])

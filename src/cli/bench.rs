@@ -37,7 +37,7 @@ pub struct Args {
     /// Start no round that would end after this time [default: 10m with a job, but three of its rounds]
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
     time: Option<Duration>,
-    /// Sweep every power of two, not seven sizes
+    /// Sweep every power of two, not seven sizes, and show the whole validation
     #[arg(long)]
     full: bool,
     /// The largest message, such as 64K
@@ -74,6 +74,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let mut probing = Probing {
         out: args.out.clone(),
         completion: args.completion,
+        full: args.full,
         ..Probing::default()
     };
     probing.check(&args.file)?;

@@ -10,7 +10,7 @@ use super::probing::Probing;
 use crate::cluster::Cluster;
 use crate::error::{Context, Exit, Result};
 use crate::fabric;
-use crate::fabric::topology::Layout;
+use crate::fabric::topology::{Layout, SOME_FILE};
 use crate::lab;
 
 #[derive(clap::Args)]
@@ -44,7 +44,10 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
 
 async fn apply_and_validate(file: &Path, probing: &Probing, out: &Output) -> Result<Exit> {
     out.note("Configuring them over ssh, and probing every path.\n");
-    let mut cluster = Cluster::connect(fabric::load(file)?).await;
+    let mut topology = fabric::load(file)?;
+    // That file goes with the demo.
+    topology.file = SOME_FILE.into();
+    let mut cluster = Cluster::connect(topology).await;
     let options = crate::apply::Options::default();
     let applied = crate::apply::apply(&mut cluster, &options, |_| Ok(())).await?;
     if let Some(exit) = apply::reboot_needed(&applied, out) {

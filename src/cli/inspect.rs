@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use super::output::Output;
 use crate::error::{Exit, Result};
 use crate::fabric;
+use crate::fabric::topology::SOME_FILE;
 use crate::inspect::{Inspection, survey, text};
+use crate::text::typed;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,7 +26,8 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         (None, None) => vec![survey::this_machine()?],
     };
     let found = Inspection::of(machines);
-    out.result("inspect", &found, || text::render(&found));
+    let file = args.file.as_deref().map_or(SOME_FILE.into(), typed);
+    out.result("inspect", &found, || text::render(&found, &file));
     // The findings are advice, so none is a fault.
     Ok(Exit::Done)
 }

@@ -71,7 +71,7 @@ pub async fn stop(args: Named, out: &Output) -> Result<Exit> {
         }
     }
     if records.is_empty() {
-        return Err(console::goes_on(&args.name));
+        return Err(console::goes_on(&cluster.topology.file, &args.name));
     }
     let end = verdict::of_records(&job.record, &records);
     for line in end.lines.iter().filter(|line| line.starts_with("warning:")) {

@@ -22,7 +22,7 @@ pub struct Args {
     /// Contact no node; check the file, and show the addresses
     #[arg(long)]
     offline: bool,
-    /// List every setting of every node
+    /// List every setting of every node, and every notice
     #[arg(long)]
     full: bool,
     /// Plan for apply --no-persist
@@ -73,9 +73,9 @@ fn offline(args: &Args, topology: &Topology, out: &Output) {
         } else {
             addressing::in_brief(body.nodes)
         };
-        shown += &text::findings(body.findings);
+        shown += &text::findings(body.findings, args.full);
         shown += &addressing::summary(topology);
-        let file = args.file.display();
+        let file = &topology.file;
         let next = format!(
             "No node was asked. To see what would change on them, run hopring plan {file}."
         );

@@ -12,7 +12,7 @@ use crate::files;
 use crate::measure::paths::Options;
 use crate::plan::probe::spec::Completion;
 use crate::record::run::Run;
-use crate::report;
+use crate::report::{self, View};
 use crate::store::document::RUN;
 use crate::store::{record, v1};
 use crate::validate::{self, Extras};
@@ -37,6 +37,9 @@ pub struct Probing {
     /// Round trips to time on each path [default: by the path's speed]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     pub samples: Option<u32>,
+    /// Show every pair, path and stream, and every notice
+    #[arg(long)]
+    pub full: bool,
 }
 
 impl Probing {
@@ -78,7 +81,11 @@ impl Probing {
             run: v1::Run::of(run),
             extra,
         };
-        out.result(RUN, &body, || report::text(run));
+        let view = View {
+            is_brief: !self.full,
+            saved_as: self.out.as_deref(),
+        };
+        out.result(RUN, &body, || report::text(run, view));
         if let Err(error) = saved {
             return out.complain(&error);
         }

@@ -7,8 +7,7 @@ use serde_json::json;
 use super::formats::{self, Formats};
 use super::output::Output;
 use crate::error::{Exit, Result};
-use crate::report;
-use crate::report::junit;
+use crate::report::{self, View, junit};
 use crate::store::document::RUN;
 use crate::store::{record, v1};
 use crate::text::printable;
@@ -26,14 +25,18 @@ pub struct Args {
 
 pub fn run(args: Args, out: &Output) -> Result<Exit> {
     let run = record::load(&args.run)?;
-    let page = report::page(&run);
+    let view = View {
+        is_brief: false,
+        saved_as: Some(&args.run),
+    };
+    let page = report::page(&run, view);
     let mut outputs = args.formats.render(&page, &page);
     if let Some(path) = &args.junit {
         outputs.push((path, junit::render(&run)));
     }
     formats::write(&outputs, &[&args.run], out)?;
     if outputs.is_empty() {
-        out.result(RUN, &v1::Run::of(&run), || report::text(&run));
+        out.result(RUN, &v1::Run::of(&run), || report::text(&run, view));
     } else {
         let written: Vec<String> = outputs
             .iter()

@@ -50,7 +50,7 @@ impl Healed {
         }
         if !avoided.drained.is_empty() {
             let names = self.names(&avoided.drained);
-            let advice = outage::take_back(&names.replace(' ', ""));
+            let advice = outage::take_back(&self.topology().file, &names.replace(' ', ""));
             sentences.push(format!("hopring run leaves {names} out. {advice}"));
         }
         let dead = &avoided.nodes - &avoided.drained;

@@ -217,14 +217,17 @@ impl Console<'_> {
 
     /// Leaves a job whose end no node has confirmed.
     pub fn unstopped(&self, logins: &Logins) -> Parting {
-        (self.say)(&format!("error: {}", goes_on(logins.name())));
+        (self.say)(&format!(
+            "error: {}",
+            goes_on(&logins.cluster.topology.file, logins.name())
+        ));
         Parting::Left(Exit::CouldNotRun as u8)
     }
 }
 
-pub fn goes_on(name: &str) -> Error {
+pub fn goes_on(file: &str, name: &str) -> Error {
     Error::could_not_run(format!(
-        "no node could be told, so the job goes on. Once one can be reached, run hopring stop FILE {name}."
+        "no node could be told, so the job goes on. Once one can be reached, run hopring stop {file} {name}."
     ))
 }
 

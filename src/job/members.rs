@@ -20,7 +20,7 @@ pub async fn connect(
         }
         let name = cluster.name(node);
         if avoided.drained.contains(&node) {
-            let advice = outage::take_back(name);
+            let advice = outage::take_back(&cluster.topology.file, name);
             say(&format!(
                 "warning: {name} is set aside, so it is left out. {advice}"
             ));

@@ -86,8 +86,9 @@ pub async fn get_ready(
 ) -> Result<Ready> {
     let name = &job.work.name;
     if let Some(nodes) = cluster.running_jobs().get(name) {
+        let file = &cluster.topology.file;
         return Err(Error::bad_input(format!(
-            "a job named {name} is running on {}. Choose another --name, or run hopring stop FILE {name}.",
+            "a job named {name} is running on {}. Choose another --name, or run hopring stop {file} {name}.",
             cluster.topology.names(nodes.iter().copied()).join(", ")
         )));
     }

@@ -158,8 +158,9 @@ pub fn cautions(snapshot: &Snapshot, job: &Job, ready: &Ready) -> Vec<String> {
         && let Some(nodes) = those(topology, ready, |node| node.lacks_image)
     {
         let image = crate::text::quoted(&container.image);
+        let file = &topology.file;
         lines.push(format!(
-            "warning: Docker has to pull the image on {nodes}. If it is on one node or here, run hopring copy FILE --image {image}."
+            "warning: Docker has to pull the image on {nodes}. If it is on one node or here, run hopring copy {file} --image {image}."
         ));
     }
     if let Some(nodes) = those(topology, ready, |node| node.lacks_gpu_toolkit) {

@@ -121,7 +121,7 @@ mod tests {
     use crate::testing::{hostile, routed};
 
     fn records(run: &Run) -> Vec<csv::StringRecord> {
-        let text = super::render(&report::page(run));
+        let text = super::render(&report::page(run, Default::default()));
         csv::Reader::from_reader(text.as_bytes())
             .records()
             .map(Result::unwrap)

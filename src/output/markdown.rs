@@ -93,13 +93,13 @@ mod tests {
 
     #[test]
     fn a_degraded_ring() {
-        insta::assert_snapshot!(render(&report::page(&degraded(3))));
+        insta::assert_snapshot!(render(&report::page(&degraded(3), Default::default())));
     }
 
     #[test]
     fn outside_text_is_no_markup() {
         assert_eq!(escape("1. a|b http://c 2.5"), "1\\. a\\|b http\\://c 2.5");
-        let text = render(&report::page(&hostile()));
+        let text = render(&report::page(&hostile(), Default::default()));
         assert!(
             text.contains("\\<script\\>") && !text.contains("<script>") && !text.contains("[a](b)")
         );

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 pub use super::code::Code;
 use crate::fabric::{PortRef, Rail, Topology};
 
+/// How the fix of a mere notice begins.
+pub const NOTHING_TO_DO: &str = "Nothing to do.";
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
     pub code: Code,
@@ -55,6 +58,11 @@ impl Finding {
 
     pub fn info(code: Code, cause: impl Into<String>, fix: impl Into<String>) -> Self {
         Self::new(Severity::Info, code, cause, fix)
+    }
+
+    /// It asks nothing of the user, so it is shown only under `--full`.
+    pub fn is_notice(&self) -> bool {
+        self.severity == Severity::Info && self.fix.starts_with(NOTHING_TO_DO)
     }
 
     pub fn is_error(&self) -> bool {

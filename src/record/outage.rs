@@ -47,6 +47,6 @@ pub fn survived(run: &Run) -> Option<Outage> {
 }
 
 /// The advice for nodes that are set aside, given with commas between them.
-pub fn take_back(names: &str) -> String {
-    format!("To end that, run hopring heal FILE --with {names}.")
+pub fn take_back(file: &str, names: &str) -> String {
+    format!("To end that, run hopring heal {file} --with {names}.")
 }

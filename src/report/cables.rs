@@ -8,7 +8,7 @@ use crate::output::style::Tone;
 use crate::output::table::Cell;
 use crate::record::run::{CableState, Run};
 
-pub fn sections(run: &Run) -> Vec<Section> {
+pub fn section(run: &Run, rail: Rail) -> Section {
     let topology = &run.evidence.topology;
     let transport = topology.transport();
     let reading = match topology.layout {
@@ -21,18 +21,11 @@ pub fn sections(run: &Run) -> Vec<Section> {
         Layout::Mesh => "as the file lists them",
         Layout::Ring | Layout::Chain => "each node's east to the next one's west",
     };
-    let mut sections = Vec::new();
-    for rail in topology.rails() {
-        let title = format!(
-            "Cables{} ({transport} latency; {reading})",
-            rail_suffix(run, rail)
-        );
-        sections.push(Section::new(
-            title,
-            vec![Block::Diagram(diagram(run, rail))],
-        ));
-    }
-    sections
+    let title = format!(
+        "Cables{} ({transport} latency; {reading})",
+        rail_suffix(run, rail)
+    );
+    Section::new(title, vec![Block::Diagram(diagram(run, rail))])
 }
 
 fn diagram(run: &Run, rail: Rail) -> Diagram {

@@ -14,6 +14,17 @@ const MOST_NAMES: usize = 4;
 
 pub fn section(run: &Run) -> Section {
     let evidence = &run.evidence;
+    let mut blocks = machines(run);
+    blocks.push(Block::note(format!(
+        "MTU {}; hopring {} at {}",
+        evidence.topology.mtu, evidence.hopring, evidence.time
+    )));
+    Section::new("Ran on", blocks)
+}
+
+/// The nodes' cards and kernels, and whether their figures are those of real cards.
+pub fn machines(run: &Run) -> Vec<Block> {
+    let evidence = &run.evidence;
     let mut blocks = Vec::new();
     let described = evidence
         .environment
@@ -38,11 +49,7 @@ pub fn section(run: &Run) -> Section {
             format!("{cause}: these figures are not those of a card on bare metal."),
         ));
     }
-    blocks.push(Block::note(format!(
-        "MTU {}; hopring {} at {}",
-        evidence.topology.mtu, evidence.hopring, evidence.time
-    )));
-    Section::new("Ran on", blocks)
+    blocks
 }
 
 fn describe(node: &NodeRecord) -> (Tone, String) {

@@ -10,7 +10,7 @@ use crate::record::chain;
 use crate::record::run::{Fit, Run};
 use crate::units::{Quantity, micros};
 
-pub fn section(run: &Run) -> Section {
+pub fn section(run: &Run, chain: &[Fit]) -> Section {
     let title = "Latency by hop count";
     if !run.hops_verified {
         let text = "No fit: the cabling is not verified, so the hop counts may be wrong.";
@@ -19,22 +19,22 @@ pub fn section(run: &Run) -> Section {
     if run.evidence.is_untimed() {
         return Section::new(title, vec![Block::note("No fit: no path was timed.")]);
     }
-    if run.chain.is_empty() {
+    if chain.is_empty() {
         return Section::new(
             title,
             vec![Block::Text(Tone::Warning, "No fit: no path passed.".into())],
         );
     }
     let mut blocks = Vec::new();
-    for (rail, fits) in grouped(run.chain.iter().map(|fit| (fit.rail, fit))) {
+    for (rail, fits) in grouped(chain.iter().map(|fit| (fit.rail, fit))) {
         blocks.push(Block::Table(table(&rail_suffix(run, rail), &fits)));
     }
-    for fit in &run.chain {
+    for fit in chain {
         let label = format!("{}:", name(run, fit));
         blocks.push(Block::item(Tone::Strong, label, line(run, fit)));
     }
     blocks.push(Block::Charts(
-        run.chain.iter().filter_map(|fit| chart(run, fit)).collect(),
+        chain.iter().filter_map(|fit| chart(run, fit)).collect(),
     ));
     Section::new(title, blocks)
 }

@@ -2,6 +2,7 @@
 
 pub mod bench;
 mod bench_notes;
+mod brief;
 pub mod cables;
 pub mod drift;
 pub mod environment;
@@ -22,46 +23,75 @@ mod tails;
 mod terminal_tests;
 pub mod verdict;
 
+use std::path::Path;
+
 use crate::fabric::{Layout, Topology};
-use crate::output::page::Page;
+use crate::output::page::{Page, Section};
 use crate::output::terminal;
 use crate::record::finding::Finding;
-use crate::record::run::Run;
+use crate::record::run::{Run, Verdict};
 use crate::units::count;
 pub use rows::grouped;
 use rows::has_rails;
 
-pub fn page(run: &Run) -> Page {
-    let mut sections = vec![environment::section(run)];
-    sections.extend(cables::sections(run));
-    sections.extend(pairs::sections(run));
-    sections.extend([
-        paths::section(run),
-        latency::section(run),
-        tails::section(run),
-        streams::section(run),
-        load::section(run),
-        survivors::section(run),
-    ]);
+/// How a run is shown.
+#[derive(Clone, Copy, Default)]
+pub struct View<'a> {
+    /// It leaves out the notices and, of a fabric that has passed, all but the chief figures.
+    pub is_brief: bool,
+    /// The file that has the run.
+    pub saved_as: Option<&'a Path>,
+}
+
+pub fn page(run: &Run, view: View) -> Page {
+    let is_summary = view.is_brief && run.verdict == Verdict::Pass;
+    let mut sections = if is_summary {
+        brief::sections(run)
+    } else {
+        of_the_fabric(run)
+    };
     if let Some(measured) = &run.bench {
         sections.extend(bench::sections(run, measured));
         sections.push(bench_notes::section(run, measured));
         sections.push(job::section(measured));
     }
+    let mut shown = run.findings.clone();
+    shown.retain(|finding| !view.is_brief || !finding.is_notice());
+    shown.retain(|finding| !is_summary || brief::is_shown(finding));
     sections.extend([
         drift::section(run),
-        findings::section(&run.findings, has_rails(run)),
+        findings::section(&shown, has_rails(run)),
     ]);
     sections.retain(|section| !section.blocks.is_empty());
     let mut conclusion = vec![verdict::conclusion(run)];
     conclusion.extend(run.bench.as_ref().and_then(job::conclusion));
-    conclusion.extend(outlook::lines(run));
+    if is_summary {
+        conclusion.extend(brief::advice(run));
+    }
+    conclusion.extend(outlook::lines(run, view.saved_as));
     Page {
         title: title(&run.evidence.topology),
         opening: None,
         sections,
         conclusion,
     }
+}
+
+fn of_the_fabric(run: &Run) -> Vec<Section> {
+    let mut sections = vec![environment::section(run)];
+    for rail in run.evidence.topology.rails() {
+        sections.push(cables::section(run, rail));
+    }
+    sections.extend(pairs::sections(run));
+    sections.extend([
+        paths::section(run),
+        latency::section(run, &run.chain),
+        tails::section(run),
+        streams::section(run),
+        load::section(run),
+        survivors::section(run),
+    ]);
+    sections
 }
 
 /// `solver: ring of 4 nodes, tc transit`.
@@ -77,9 +107,9 @@ pub fn title(topology: &Topology) -> String {
     }
 }
 
-/// The whole report, for a terminal.
-pub fn text(run: &Run) -> String {
-    terminal::page(&page(run))
+/// The report, for a terminal.
+pub fn text(run: &Run, view: View) -> String {
+    terminal::page(&page(run, view))
 }
 
 /// The findings alone, for a terminal and without a heading. It is empty if there are none.

@@ -1,5 +1,7 @@
 //! What a run means for the user's jobs, and what to type next.
 
+use std::path::Path;
+
 use super::findings::heading;
 use super::rows::has_rails;
 use crate::fabric::{NodeId, Transport};
@@ -11,22 +13,34 @@ use crate::job::readiness;
 use crate::output::style::Tone;
 use crate::output::table::Cell;
 use crate::record::finding::{Code, Severity};
-use crate::record::run::{Away, Run, Verdict};
+use crate::record::run::{Away, Evidence, Run, Verdict};
+use crate::text::typed;
 
-pub fn lines(run: &Run) -> Vec<(Cell, String)> {
+/// What the nodes seem to be for.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Mpi,
+    Gpus,
+    Proxmox,
+}
+
+impl Purpose {
+    fn of(evidence: &Evidence) -> Self {
+        let mut nodes = evidence.environment.iter();
+        if nodes.any(|node| node.facts.kernel.ends_with("-pve")) {
+            Self::Proxmox
+        } else if evidence.has_gpus() {
+            Self::Gpus
+        } else {
+            Self::Mpi
+        }
+    }
+}
+
+pub fn lines(run: &Run, saved_as: Option<&Path>) -> Vec<(Cell, String)> {
     let (jobs, next) = match run.verdict {
-        Verdict::Pass if has_traffic(run) => (
-            transport(run),
-            "To see what a switch would do for this job, run hopring forecast RUN.".into(),
-        ),
-        Verdict::Pass if run.bench.is_some() => (
-            transport(run),
-            "To hold this run against another, run hopring compare RUN OTHER.".into(),
-        ),
-        Verdict::Pass => (
-            transport(run),
-            "Start a job with hopring run FILE --mpi -- PROGRAM.".into(),
-        ),
+        Verdict::Pass if run.bench.is_some() => (transport(run), after_bench(run, saved_as)),
+        Verdict::Pass => (transport(run), after_validation(&run.evidence)),
         Verdict::Degraded => degraded(run),
         Verdict::Fail => failed(run),
     };
@@ -34,6 +48,24 @@ pub fn lines(run: &Run) -> Vec<(Cell, String)> {
         (Cell::new(Tone::Strong, "Jobs:"), jobs),
         (Cell::new(Tone::Strong, "Next:"), next),
     ]
+}
+
+fn after_validation(evidence: &Evidence) -> String {
+    let file = &evidence.topology.file;
+    match Purpose::of(evidence) {
+        Purpose::Mpi => format!("Start a job with hopring run {file} --mpi -- PROGRAM."),
+        Purpose::Gpus => format!("Start torchrun or a server with hopring run {file} -- PROGRAM."),
+        Purpose::Proxmox => format!("For Ceph's settings, run hopring export ceph {file}."),
+    }
+}
+
+fn after_bench(run: &Run, saved_as: Option<&Path>) -> String {
+    let saved = saved_as.map_or("RUN".into(), typed);
+    if has_traffic(run) {
+        format!("To see what a switch would do for this job, run hopring forecast {saved}.")
+    } else {
+        format!("To hold this run against another, run hopring compare {saved} OTHER.")
+    }
 }
 
 fn has_traffic(run: &Run) -> bool {
@@ -44,6 +76,11 @@ fn has_traffic(run: &Run) -> bool {
 /// The transport that jobs get on a fabric that has passed.
 fn transport(run: &Run) -> String {
     let evidence = &run.evidence;
+    let purpose = Purpose::of(evidence);
+    if purpose == Purpose::Proxmox {
+        return "Ceph and migration can use each node's own address on the fabric, over TCP."
+            .into();
+    }
     if evidence.topology.transport() == Transport::Tcp {
         return "They run over TCP, as the file turns RoCE off.".into();
     }
@@ -53,11 +90,10 @@ fn transport(run: &Run) -> String {
     }
     let nodes: Vec<NodeId> = evidence.topology.node_ids().collect();
     let proof = Proof::of_validation(evidence, &nodes);
-    let mut text = for_mpi(&proof);
-    if evidence.has_gpus() {
-        text += &format!(" {}", for_nccl(&proof));
+    if purpose == Purpose::Gpus {
+        return format!("{} {}", for_nccl(&proof), for_mpi(&proof));
     }
-    text
+    for_mpi(&proof)
 }
 
 fn for_mpi(proof: &Proof) -> String {
@@ -118,6 +154,7 @@ fn for_nccl(proof: &Proof) -> String {
 
 fn degraded(run: &Run) -> (String, String) {
     let evidence = &run.evidence;
+    let file = &evidence.topology.file;
     if evidence.node_paths.is_empty()
         || evidence
             .node_paths
@@ -127,7 +164,7 @@ fn degraded(run: &Run) -> (String, String) {
         let jobs = "MPI and other jobs on all the nodes cannot run now, as some node addresses do not answer.";
         return (
             jobs.into(),
-            "Run hopring heal FILE to route round the fault, and then repair it.".into(),
+            format!("Run hopring heal {file} to route round the fault, and then repair it."),
         );
     }
     let away: Vec<&str> = evidence
@@ -151,14 +188,14 @@ fn degraded(run: &Run) -> (String, String) {
     let avoided = evidence.avoided();
     let drained = evidence.topology.names(avoided.drained.iter().copied());
     let next = if is_back {
-        "Run hopring heal FILE to take the node back.".into()
+        format!("Run hopring heal {file} to take the node back.")
     } else if avoided.is_empty() {
         "Repair the fault, and validate again.".into()
     } else if drained.is_empty() {
-        "Once all is back, run hopring heal FILE.".into()
+        format!("Once all is back, run hopring heal {file}.")
     } else {
         format!(
-            "Once all is back, run hopring heal FILE --with {}.",
+            "Once all is back, run hopring heal {file} --with {}.",
             drained.join(",")
         )
     };

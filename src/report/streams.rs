@@ -50,6 +50,17 @@ pub fn section(run: &Run) -> Section {
     Section::new("Bandwidth", blocks)
 }
 
+/// The cables' rates, in one sentence.
+pub fn summary(run: &Run) -> Option<Block> {
+    let of_cables = run.evidence.streams.iter().filter(|it| it.is_of_a_cable());
+    let rates = of_cables.filter_map(|stream| stream.gbit_s);
+    let least = gbps(rates.clone().reduce(f64::min)?);
+    let most = gbps(rates.reduce(f64::max)?);
+    Some(Block::text(format!(
+        "Each cable carried a stream of {least} to {most}, one way."
+    )))
+}
+
 fn paths(evidence: &Evidence) -> Option<Block> {
     let mut streams: Vec<&StreamRecord> = evidence.streams.iter().collect();
     streams.retain(|stream| !stream.is_of_a_cable());

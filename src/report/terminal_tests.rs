@@ -8,13 +8,13 @@ use crate::fabric::{CableId, Transport};
 use crate::plan::change::Change;
 use crate::plan::setting::{Item, Setting};
 use crate::record::bench::Counters;
-use crate::record::finding::{Code, Finding};
+use crate::record::finding::{Code, Finding, NOTHING_TO_DO};
 use crate::record::run::{CableState, Outcome, Run, Verdict};
 use crate::testing::{benched, degraded, healthy, hostile, routed, run};
 
 /// The report without colour, which must fit the terminal.
 fn plain(run: &Run) -> String {
-    let text = anstream::adapter::strip_str(&super::text(run)).to_string();
+    let text = anstream::adapter::strip_str(&super::text(run, Default::default())).to_string();
     assert!(text.lines().all(|line| line.width() <= 100), "{text}");
     text
 }
@@ -119,7 +119,10 @@ fn one_unchecked_direction_keeps_a_pair_from_looking_passed() {
 #[test]
 fn outside_text_cannot_act_on_the_terminal() {
     let run = hostile();
-    assert!(!super::text(&run).contains("\x1b[2J") && !super::text(&run).contains('\0'));
+    assert!(
+        !super::text(&run, Default::default()).contains("\x1b[2J")
+            && !super::text(&run, Default::default()).contains('\0')
+    );
     assert!(plain(&run).contains("\\u{1b}[2J"));
 }
 
@@ -166,4 +169,50 @@ fn a_bench_shows_its_figures_and_what_went_wrong() {
     });
     let text = plain(&run);
     assert_snapshot!(text[text.find("Bench").unwrap()..]);
+}
+
+fn brief(run: &Run) -> String {
+    let view = super::View {
+        is_brief: true,
+        saved_as: None,
+    };
+    anstream::adapter::strip_str(&super::text(run, view)).to_string()
+}
+
+#[test]
+fn four_healthy_nodes_fit_in_thirty_lines_without_their_notices() {
+    for head in [
+        "transit: firmware",
+        "layout: switch",
+        "transit: routed\nroce: {soft: true}\nports: {west: [a, b], east: [c, d]}",
+    ] {
+        let mut run = run(4, head);
+        let notice = Finding::info(Code::Rebooted, "It has rebooted.", NOTHING_TO_DO);
+        let advice = Finding::info(Code::CpuGovernor, "It saves power.", "Choose another.");
+        run.findings.extend([notice, advice]);
+        let text = brief(&run);
+        assert!(text.lines().count() <= 30, "{text}");
+        assert!(text.contains("cpu-governor") && !text.contains("saves power"));
+        assert!(!text.contains("rebooted") && plain(&run).contains("rebooted"));
+    }
+}
+
+#[test]
+fn a_brief_report_keeps_warnings_and_all_that_there_is_on_a_fault() {
+    let mut warned = run(4, "transit: firmware");
+    let warning = Finding::warning(Code::Rebooted, "Look here.", NOTHING_TO_DO);
+    warned.findings.push(warning);
+    assert_snapshot!(brief(&warned));
+    assert_eq!(brief(&degraded(6)), plain(&degraded(6)));
+}
+
+#[test]
+fn the_last_lines_suit_the_nodes_and_name_the_file() {
+    let mut run = run(3, "transit: routed");
+    run.evidence.topology.file = "'my ring.yaml'".into();
+    assert!(brief(&run).ends_with("hopring run 'my ring.yaml' --mpi -- PROGRAM.\n"));
+    run.evidence.environment[0].facts.has_nvidia_gpu = true;
+    assert!(brief(&run).contains("Jobs: NCCL") && brief(&run).contains("torchrun"));
+    run.evidence.environment[0].facts.kernel = "6.14.8-2-pve".into();
+    assert!(brief(&run).ends_with("hopring export ceph 'my ring.yaml'.\n"));
 }

@@ -16,7 +16,7 @@ fn stored(run: &Run) -> Run {
 
 /// The report, without its line breaks.
 fn text(run: &Run) -> String {
-    let text = report::text(run);
+    let text = report::text(run, Default::default());
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 

@@ -28,13 +28,14 @@ fn each_step_from_a_hostfile_to_a_job_and_back_names_the_next() {
     ring.follow(&planned, "run hopring apply").exits(0);
     let unchanged = ring.hopring("plan ring.yaml").exits(0);
     let passed = ring.follow(&unchanged, "run hopring validate").exits(0);
-    let job = passed.advice("hopring run FILE --mpi", "ring.yaml");
+    let job = passed.advice("hopring run ring.yaml --mpi", "ring.yaml");
     ring.hopring(&job.replace("PROGRAM", "hostname"))
         .exits(0)
         .says("n3: n3");
 
     let inspected = ring.hopring("inspect ring.yaml").exits(0);
-    ring.follow(&inspected, "hopring validate FILE").exits(0);
+    ring.follow(&inspected, "hopring validate ring.yaml")
+        .exits(0);
     let no_switch = ring.hopring("export switch ring.yaml").exits(2);
     let cabling = ring.follow(&no_switch, "hopring export cabling").exits(0);
     ring.follow(&cabling, "hopring validate").exits(0);
@@ -103,9 +104,11 @@ fn heal_goes_round_a_cable_and_takes_back_a_cable_and_a_node() {
     let degraded = ring.hopring(QUICK).exits(1);
     assert_eq!(
         refused.advice("Run hopring heal", "ring.yaml"),
-        degraded.advice("Run hopring heal FILE", "ring.yaml")
+        degraded.advice("Run hopring heal ring.yaml", "ring.yaml")
     );
-    let healed = ring.follow(&degraded, "Run hopring heal FILE").exits(0);
+    let healed = ring
+        .follow(&degraded, "Run hopring heal ring.yaml")
+        .exits(0);
     let detoured = ring.hopring(QUICK).exits(1);
     let run = detoured.advice("on TCP. hopring run", "ring.yaml");
     ring.hopring(&format!("{run} -- python3 -V"))
@@ -129,7 +132,7 @@ fn heal_goes_round_a_cable_and_takes_back_a_cable_and_a_node() {
         QUICK,
     ] {
         ring.hopring("heal ring.yaml --without n3 --yes").exits(0);
-        ring.follow(&ring.hopring(command), "hopring heal FILE --with n3")
+        ring.follow(&ring.hopring(command), "hopring heal ring.yaml --with n3")
             .exits(0);
         ring.hopring("run ring.yaml -- hostname")
             .exits(0)
@@ -205,7 +208,7 @@ fn a_node_that_was_out_of_reach_is_cleaned_as_advised() {
     ring.write("ring.yaml", "layout: chain\ntransit: routed\nroce: off\nports: {west: west0, east: east0}\nnodes: [n1, n2]");
     let left = ring.hopring("apply ring.yaml --yes --no-validate").exits(0);
     ring.write("n3.hook", "");
-    ring.hopring(&left.advice("run hopring down FILE --former", "ring.yaml"))
+    ring.hopring(&left.advice("run hopring down ring.yaml --former", "ring.yaml"))
         .exits(0);
     assert_eq!(ring.witness()[2], before[2]);
 }

@@ -38,16 +38,18 @@ const MAX_FILE_BYTES: usize = 256 * 1024;
 /// Reads and checks the file at `path`.
 pub fn load(path: &Path) -> Result<Topology> {
     let text = read_text(path, TOPOLOGY)?;
-    parse(&text, path).map_err(|mut error| {
-        if hints::is_list_of_hosts(&text) {
-            let path = path.to_string_lossy();
-            let path = crate::text::quoted(&path);
-            error.message += &format!(
-                "\nIf this is a hostfile or an inventory, run hopring discover --hostfile {path}, which prints a topology file."
-            );
+    let file = crate::text::typed(path);
+    match parse(&text, path) {
+        Ok(topology) => Ok(Topology { file, ..topology }),
+        Err(mut error) => {
+            if hints::is_list_of_hosts(&text) {
+                error.message += &format!(
+                    "\nIf this is a hostfile or an inventory, run hopring discover --hostfile {file}, which prints a topology file."
+                );
+            }
+            Err(error)
         }
-        error
-    })
+    }
 }
 
 /// The text of a small file. `kind` says what it should be.

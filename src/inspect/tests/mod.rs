@@ -112,10 +112,10 @@ fn several_machines_are_drawn_within_the_page_and_obey_no_escape() {
         });
         bridge(machine, "02:02.0").acs_redirect = Some(true);
     });
-    let text = crate::inspect::text::render(&Inspection::of([
-        ("n1".into(), troubled),
-        ("n2".into(), Machine::default()),
-    ]));
+    let text = crate::inspect::text::render(
+        &Inspection::of([("n1".into(), troubled), ("n2".into(), Machine::default())]),
+        "FILE",
+    );
     assert!(
         text.lines()
             .all(|line| line.chars().count() <= 100 && !line.contains('\x1b'))

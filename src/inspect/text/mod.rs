@@ -12,13 +12,13 @@ use crate::units::count;
 use lines::Lines;
 use names::known;
 
-pub fn render(all: &Inspection) -> String {
+pub fn render(all: &Inspection, file: &str) -> String {
     let mut out = Lines::default();
     for inspected in &all.machines {
         machine(&mut out, all, inspected);
         out.line("");
     }
-    out.wrapped("", &outlook(all));
+    out.wrapped("", &outlook(all, file));
     out.into_text()
 }
 
@@ -44,7 +44,7 @@ fn machine(out: &mut Lines, all: &Inspection, inspected: &Inspected) {
     }
 }
 
-fn outlook(all: &Inspection) -> String {
+fn outlook(all: &Inspection, file: &str) -> String {
     let warnings = all
         .findings
         .iter()
@@ -58,7 +58,7 @@ fn outlook(all: &Inspection) -> String {
             count(warnings, "warning")
         )
     };
-    found + " No traffic was sent; hopring validate FILE measures the fabric."
+    format!("{found} No traffic was sent; hopring validate {file} measures the fabric.")
 }
 
 fn summary(out: &mut Lines, inspected: &Inspected) {

@@ -420,7 +420,7 @@ fn a_stream_far_under_its_links_speed_fails_unless_it_kept_processors_busy() {
         conclude_against(ring, None)
     };
     let verdict = |run: &Run| {
-        crate::report::text(run)
+        crate::report::text(run, Default::default())
             .split_whitespace()
             .collect::<Vec<_>>()
             .join(" ")

@@ -86,9 +86,9 @@ fn pages_fit_follow_the_colour_scheme_and_run_nothing() {
     )
     .unwrap();
     for (page, width, dark) in [
-        (report::page(&ring), 1100, false),
-        (report::page(&hostile()), 380, true),
-        (report::page(&degraded(64)), 1100, true),
+        (report::page(&ring, Default::default()), 1100, false),
+        (report::page(&hostile(), Default::default()), 380, true),
+        (report::page(&degraded(64), Default::default()), 1100, true),
         (text::page(&comparison, Naming::Titles), 700, false),
     ] {
         let sound = json!({"dark": dark, "overflows": false, "clipped": 0, "scripts": 0, "fetched": 0, "curves": true});

@@ -99,7 +99,7 @@ mod tests {
                 path.latency_us.as_mut().unwrap().p50 = 77.7;
             }
         }
-        let page = super::render(&report::page(&ring));
+        let page = super::render(&report::page(&ring, Default::default()));
         let long_way = page.split("the long way round").nth(1).unwrap();
         let second_row = long_way.split("<th scope=\"row\">n2</th>").nth(1).unwrap();
         assert!(
@@ -111,13 +111,13 @@ mod tests {
             "{second_row}"
         );
 
-        let switch = super::render(&report::page(&run(4, "layout: switch")));
+        let switch = super::render(&report::page(&run(4, "layout: switch"), Default::default()));
         assert!(!switch.contains("the long way round"));
     }
 
     #[test]
     fn outside_text_is_escaped_and_nothing_is_fetched() {
-        let page = super::render(&report::page(&hostile()));
+        let page = super::render(&report::page(&hostile(), Default::default()));
         assert!(page.contains("&lt;script&gt;alert("));
         for forbidden in ["<script", "\x1b", "\0", "src=", "href=", "url(", "@import"] {
             assert!(!page.contains(forbidden), "{forbidden}");

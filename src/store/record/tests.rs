@@ -179,7 +179,7 @@ proptest! {
                     prop_assert!(path.cables.iter().all(|&cable| cable.0 < loaded.cables.len()));
                 }
                 prop_assert!(roxmltree::Document::parse(&junit::render(&loaded)).is_ok());
-                let mut pages = vec![report::page(&loaded)];
+                let mut pages = vec![report::page(&loaded, Default::default())];
                 let sides = [loaded, run(3, "layout: switch")].map(|run| Contender::of_run("run", run, false));
                 if let [Ok(a), Ok(b)] = sides {
                     pages.extend(compare::compare(vec![a, b]).map(|comparison| compare::text::page(&comparison, compare::text::Naming::Titles)));

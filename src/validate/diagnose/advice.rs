@@ -66,7 +66,7 @@ fn relay(topology: &Topology) -> Option<Finding> {
             " It goes through {MAX_RELAYS} nodes at most, so the furthest pairs have only TCP."
         );
     }
-    let fix = "Nothing to do: each relayed path is probed. `transit: routed` is the same fabric without it.";
+    let fix = "Nothing to do. Each relayed path is probed. `transit: routed` is the same fabric without it.";
     Some(Finding::info(Code::RelayUntried, cause, fix))
 }
 

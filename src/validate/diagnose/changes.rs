@@ -6,10 +6,8 @@ use std::fmt::Display;
 use crate::facts::PortFacts;
 use crate::facts::counters::{self, Symptom};
 use crate::health::outage;
-use crate::record::finding::{Code, Finding, Severity};
+use crate::record::finding::{Code, Finding, NOTHING_TO_DO, Severity};
 use crate::record::run::{Evidence, NodeRecord, PathRecord, PortRecord, Status};
-
-const NOTHING_TO_DO: &str = "Nothing to do.";
 
 /// A port, and the node that has it.
 #[derive(Clone, Copy)]

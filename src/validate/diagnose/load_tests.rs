@@ -103,7 +103,11 @@ fn a_lossy_cable_is_one_error_though_both_ends_and_later_loads_see_it() {
         &[(4, "west", "packet_seq_err", 900)],
     );
     assert_eq!(found(evidence.clone()), ["Error loss-under-load n2 east"]);
-    let shown = anstream::adapter::strip_str(&crate::report::text(&conclude(evidence))).to_string();
+    let shown = anstream::adapter::strip_str(&crate::report::text(
+        &conclude(evidence),
+        Default::default(),
+    ))
+    .to_string();
     insta::assert_snapshot!(shown.split_once("Under load").unwrap().1);
 }
 

@@ -208,7 +208,7 @@ fn over_rdma(trial: &Trial, packets: u64) -> Finding {
         return Finding::info(
             Code::MpiRdma,
             format!("An all-to-all of {ranks} ranks finished over RDMA, in {packets} packets."),
-            "Nothing to do.",
+            "",
         );
     };
     let cause = format!(

@@ -78,7 +78,7 @@ pub fn away(evidence: &Evidence) -> Vec<Finding> {
             Some(Away::Drained) => (
                 Code::NodeSetAside,
                 "It is set aside, so it was not checked, and hopring run leaves it out.",
-                take_back(&record.name),
+                take_back(&evidence.topology.file, &record.name),
             ),
             Some(Away::Back) => (
                 Code::Healed,
@@ -126,7 +126,11 @@ pub fn kept(topology: &Topology, avoided: &Outage) -> Vec<Finding> {
     }
     for &node in &avoided.drained {
         let name = &topology.nodes[node].name;
-        let finding = Finding::info(Code::NodeSetAside, "It stays set aside.", take_back(name));
+        let finding = Finding::info(
+            Code::NodeSetAside,
+            "It stays set aside.",
+            take_back(&topology.file, name),
+        );
         findings.push(finding.on(name));
     }
     for &node in avoided.nodes.difference(&avoided.drained) {
