@@ -22,12 +22,18 @@ pub struct Progress(ProgressBar);
 impl Progress {
     /// Shows `doing`, in this many steps, until it is dropped.
     pub fn start(doing: &str, steps: usize) -> Self {
-        Self::show(doing, steps as u64, "{pos}/{len}")
+        Self::show(doing, steps as u64, "{bar:30} {pos}/{len}, {eta} left")
+    }
+
+    /// The same for work that cannot be counted.
+    pub fn unmeasured(doing: &str) -> Self {
+        Self::show(doing, 0, "for {elapsed}")
     }
 
     /// The same for transfers of these sizes that run side by side. It follows the largest.
     pub fn of_bytes(doing: &str, sizes: impl Iterator<Item = u64>) -> Self {
-        let amount = "{decimal_bytes}/{decimal_total_bytes}, {decimal_bytes_per_sec}";
+        let amount =
+            "{bar:30} {decimal_bytes}/{decimal_total_bytes}, {decimal_bytes_per_sec}, {eta} left";
         Self::show(doing, sizes.max().unwrap_or(0), amount)
     }
 
@@ -41,7 +47,7 @@ impl Progress {
 
     fn show(doing: &str, length: u64, amount: &str) -> Self {
         tracing::info!("{doing}");
-        let template = format!("{{spinner}} {{msg}} {{bar:30}} {amount}, {{eta}} left");
+        let template = format!("{{spinner}} {{msg}} {amount}");
         let style = ProgressStyle::with_template(&template).expect("a valid template");
         let bar = if tracing::enabled!(tracing::Level::INFO) {
             ProgressBar::hidden()

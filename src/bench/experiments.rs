@@ -112,6 +112,7 @@ async fn time(connection: &Connection<'_>, subject: &Subject) -> Answer<Round> {
         verb,
         bytes,
         trips: None,
+        haste: Default::default(),
     };
     let measured = connection.perform(work).await?;
     // perftest counts a read's whole round trip, and half of any other.

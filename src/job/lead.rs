@@ -23,6 +23,8 @@ use crate::ssh::remote::{Dialer, Remote};
 use crate::store::job::End;
 use crate::store::v1::StoredTopology;
 
+/// So many nodes keep the report's list of pairs, which grows with the square of the job.
+const WHOLE_REPORTS: usize = 3;
 /// The pause before a restart doubles with each failure, from the first of these to the second.
 const BACKOFF: std::ops::Range<Duration> = Duration::from_secs(1)..Duration::from_secs(300);
 /// A job that has run this long was no part of a series of failures.
@@ -185,7 +187,16 @@ impl Leader<'_> {
         let seconds = self.keeper.seconds();
         let end = verdict::end(&self.topology, &self.job, &ready.choice, outcome, seconds);
         let answering = outcome.nodes.iter().filter(|node| node.swept.is_some());
-        join_all(answering.map(|node| remotes[&node.node].ask_job(Conclude(end.clone())))).await;
+        let abridged = verdict::without_pairs(&end);
+        let telling = answering.enumerate().map(|(position, node)| {
+            let end = if position < WHOLE_REPORTS {
+                &end
+            } else {
+                &abridged
+            };
+            remotes[&node.node].ask_job(Conclude(end.clone()))
+        });
+        join_all(telling).await;
         end
     }
 

@@ -89,6 +89,20 @@ fn details(
     })
 }
 
+pub fn without_pairs(end: &End) -> End {
+    let mut end = end.clone();
+    if let Some(Value::Object(report)) = &mut end.report {
+        report.remove("pairs");
+    }
+    end
+}
+
+fn has_pairs(end: &End) -> bool {
+    end.report
+        .as_ref()
+        .is_some_and(|report| report.get("pairs").is_some())
+}
+
 /// The end of a job whose programs were not running: it was stopped, or else its start has failed.
 pub fn never_started(stop: Option<Ending>, error: &Error, seconds: f64) -> End {
     let mut end = End {
@@ -113,7 +127,13 @@ pub type Records = BTreeMap<String, JobRecord>;
 /// The end that the nodes' `records` of a job give. The conductor's word counts for more than a lone keeper's.
 pub fn of_records(job: &JobRecord, records: &Records) -> End {
     let ends = records.values().filter_map(|record| record.end.as_ref());
-    let best = ends.min_by_key(|end| (end.report.is_none(), end.state != State::Stopped));
+    let best = ends.min_by_key(|end| {
+        (
+            end.report.is_none(),
+            !has_pairs(end),
+            end.state != State::Stopped,
+        )
+    });
     let mut end = best.cloned().unwrap_or_else(|| End {
         state: State::Lost,
         status: Exit::CouldNotRun as u8,

@@ -11,6 +11,7 @@ use super::system::System;
 use super::{driver, tool};
 use crate::error::{Context, Error, Result};
 use crate::files;
+use crate::progress::Progress;
 
 const BUILD: &str = include_str!("assets/build-image.sh");
 const CUSTOMIZE: &str = include_str!("assets/customize.sh");
@@ -36,6 +37,7 @@ pub fn ensure(system: &System) -> Result<Image> {
             "Building the guests' image in {}. This takes a few minutes, once.",
             cache.display()
         );
+        let _progress = Progress::unmeasured("Installing Debian");
         let mut build = Command::new("bash");
         build
             .args(["-c", BUILD, "build-image"])

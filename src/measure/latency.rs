@@ -3,7 +3,7 @@
 use super::connection::{Connection, Kind, method};
 use crate::cluster::Cluster;
 use crate::fabric::{Path, Transport};
-use crate::plan::probe::spec::{Completion, LATENCY_BYTES, Measured, Work};
+use crate::plan::probe::spec::{Completion, Haste, LATENCY_BYTES, Measured, Work};
 use crate::plan::probe::subject::Verb;
 use crate::record::run::Latency;
 use crate::record::stats;
@@ -19,7 +19,7 @@ pub async fn of(
 ) -> Answer<Latency> {
     let kind = Kind::new(method(&cluster.topology, transport, completion));
     let connection = Connection::open(cluster, path, kind).await?;
-    over(&connection, transport, trips).await
+    over(&connection, transport, trips, Haste::default()).await
 }
 
 /// Times small messages over a connection that is open.
@@ -27,6 +27,7 @@ pub async fn over(
     connection: &Connection<'_>,
     transport: Transport,
     trips: Option<usize>,
+    haste: Haste,
 ) -> Answer<Latency> {
     let (verb, name) = match transport {
         Transport::Rdma => (Verb::Send, "send"),
@@ -37,6 +38,7 @@ pub async fn over(
             verb,
             bytes: LATENCY_BYTES,
             trips,
+            haste,
         })
         .await?;
     let halves = microseconds(&measured, 2.0)?;

@@ -127,7 +127,7 @@ async fn time_for_a_round(probe: &Answer<Connection<'_>>, transport: Transport) 
     let timing = async {
         sleep(HEAD_START).await;
         let probe = probe.as_ref().map_err(Clone::clone)?;
-        latency::over(probe, transport, None).await
+        latency::over(probe, transport, None, Default::default()).await
     };
     let (latency, ()) = tokio::join!(timing, sleep(ROUND));
     latency

@@ -129,18 +129,25 @@ impl<'a> Prober<'a> {
         records.into_iter().map(|(_, record)| record).collect()
     }
 
-    /// Positions in `paths`, in groups whose connections can all be open at once.
+    /// Positions in `paths`, in groups whose connections can all be open at once. The paths between two nodes follow each
+    /// other, so that their cores are warmed up only once.
     fn batches(&self, paths: &[(Path, Transport)]) -> Vec<Vec<usize>> {
-        let ends: Vec<Vec<NodeId>> = paths
-            .iter()
-            .map(|(path, _)| vec![path.from.node, path.to.node])
-            .collect();
+        let mut order: Vec<usize> = (0..paths.len()).collect();
+        order.sort_by_key(|at| {
+            let (path, transport) = &paths[*at];
+            (*transport, path.rail, ends(path))
+        });
+        let ends: Vec<Vec<NodeId>> = order.iter().map(|at| ends(&paths[*at].0).into()).collect();
         let per_node = if self.options.timed {
             KEPT_PER_NODE
         } else {
             usize::MAX
         };
-        schedule::rounds(&ends, self.cluster.topology.nodes.len(), per_node)
+        let mut batches = schedule::rounds(&ends, self.cluster.topology.nodes.len(), per_node);
+        for at in batches.iter_mut().flatten() {
+            *at = order[*at];
+        }
+        batches
     }
 
     async fn try_path(&self, path: &Path, transport: Transport, avoided: &Outage) -> Tried<'a> {
@@ -302,8 +309,7 @@ impl<'a> Prober<'a> {
     /// Returns the connection that passed, or an outcome that is no pass.
     async fn prove(&self, path: &Path, kind: Kind) -> Result<Connection<'a>, Outcome> {
         // Slots are taken in the order of the nodes, so that no two proofs wait for each other.
-        let first = path.from.node.min(path.to.node);
-        let second = path.from.node.max(path.to.node);
+        let [first, second] = ends(path);
         for node in [first, second] {
             if !self.cluster.is_whole(node) {
                 let name = self.cluster.name(node);
@@ -356,4 +362,11 @@ impl<'a> Prober<'a> {
             samples: self.options.samples,
         }
     }
+}
+
+/// Its two nodes, in the file's order.
+fn ends(path: &Path) -> [NodeId; 2] {
+    let mut ends = [path.from.node, path.to.node];
+    ends.sort();
+    ends
 }

@@ -1,5 +1,6 @@
 //! Times proven paths, in rounds within which no two paths disturb each other.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use futures_util::future::join_all;
@@ -7,9 +8,9 @@ use futures_util::future::join_all;
 use super::connection::Connection;
 use super::latency;
 use crate::cluster::Cluster;
-use crate::fabric::NodeId;
+use crate::fabric::{NodeId, Rail, Transport};
 use crate::plan::probe::schedule;
-use crate::plan::probe::spec::{Completion, LIFETIME};
+use crate::plan::probe::spec::{Completion, Haste, LIFETIME};
 use crate::progress::Progress;
 use crate::record::run::{Latency, Outcome, PathRecord};
 use crate::ssh::remote::Answer;
@@ -46,24 +47,34 @@ impl Timer<'_> {
             .iter()
             .map(|tried| topology.paths.nodes(&tried.record.path()))
             .collect();
+        let mut warm = BTreeSet::new();
         for round in schedule::timing_rounds(&touched, topology.nodes.len()) {
-            let timings = round
-                .iter()
-                .map(|at| progress.step(self.latency(paths[*at])));
+            let timings = round.iter().map(|at| {
+                let is_warm = cores(paths[*at]).iter().all(|core| warm.contains(core));
+                progress.step(self.latency(paths[*at], is_warm))
+            });
             let latencies = join_all(timings).await;
+            warm.clear();
             for (at, latency) in round.into_iter().zip(latencies) {
+                if latency.is_ok() {
+                    warm.extend(cores(paths[at]));
+                }
                 record_timing(&mut paths[at].record, latency);
             }
         }
     }
 
-    async fn latency(&self, tried: &Tried<'_>) -> Answer<Latency> {
+    async fn latency(&self, tried: &Tried<'_>, is_warm: bool) -> Answer<Latency> {
         let transport = tried.record.transport;
         // With many samples to take, a connection's turn may come after its ends have given up.
         if let Some(kept) = &tried.kept
             && kept.since.elapsed() < LIFETIME / 2
         {
-            return latency::over(&kept.connection, transport, self.samples).await;
+            let haste = Haste {
+                until_settled: true,
+                is_warm,
+            };
+            return latency::over(&kept.connection, transport, self.samples, haste).await;
         }
         let path = tried.record.path();
         latency::of(
@@ -75,6 +86,12 @@ impl Timer<'_> {
         )
         .await
     }
+}
+
+/// Stands for the core that each end is timed on. Another rail may be another card, which has other cores near it.
+fn cores(tried: &Tried<'_>) -> [(NodeId, Rail, Transport); 2] {
+    let record = &tried.record;
+    [record.from, record.to].map(|end| (end.node, record.rail, record.transport))
 }
 
 /// A path that has a timing already keeps the one with the fastest trip.

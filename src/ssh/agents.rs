@@ -7,8 +7,6 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 
-use sha2::{Digest, Sha256};
-
 use crate::node::protocol::{self, AGENT_FOLDER, stamp};
 use crate::text::printable;
 
@@ -48,16 +46,14 @@ fn add(named: &mut BTreeMap<&str, Vec<u8>>, file: &Path) -> Result<(), String> {
 /// A package's agents are built with its controller, whose hash therefore stands for them.
 pub fn path() -> &'static str {
     static PATH: LazyLock<String> = LazyLock::new(|| {
-        let mut hash = Sha256::new_with_prefix(&*OWN);
+        let mut hash = blake3::Hasher::new();
+        hash.update(&OWN);
         if let Some(named) = NAMED.get() {
             for binary in named.values() {
                 hash.update(binary);
             }
         }
-        format!(
-            "{AGENT_FOLDER}/agent-{}",
-            hex::encode(&hash.finalize()[..12])
-        )
+        format!("{AGENT_FOLDER}/agent-{}", &hash.finalize().to_hex()[..24])
     });
     &PATH
 }

@@ -18,7 +18,7 @@ use super::verbs::{AddressVector, Done, Operation, QueuePair};
 use super::{cpu, sampler};
 use crate::node::host::{counters, rdma};
 use crate::plan::probe::spec::{
-    Completion, Endpoint, Measured, PROOF_BYTES, ProbeFailure, Spec, Verbs, Work,
+    Completion, Endpoint, Haste, Measured, PROOF_BYTES, ProbeFailure, Spec, Verbs, Work,
 };
 use crate::plan::probe::subject::Verb;
 
@@ -156,32 +156,34 @@ impl Probe {
         compare(&sent, &self.pair.memory().read::<PROOF_BYTES>(self.room))
     }
 
-    fn time(&mut self, verb: Verb, bytes: usize, trips: Option<usize>) -> Result<Vec<u64>> {
+    fn time(
+        &mut self,
+        verb: Verb,
+        bytes: usize,
+        trips: Option<usize>,
+        haste: Haste,
+    ) -> Result<Vec<u64>> {
         let budget = if self.pair.info().polled {
-            &sampler::POLLING
+            sampler::POLLING
         } else {
-            &sampler::SLEEPING
+            sampler::SLEEPING
         };
+        let budget = &budget.adjusted(trips, haste);
         match verb {
-            Verb::Send => sampler::sample(budget, trips, || self.ping(Operation::Send, bytes)),
-            Verb::Read => sampler::sample(budget, trips, || self.complete(Operation::Read, bytes)),
-            Verb::Write if !self.spins => sampler::sample(budget, trips, || {
-                self.ping(Operation::WriteAndNotify, bytes)
-            }),
-            Verb::Write => self.time_polled_writes(budget, bytes, trips),
+            Verb::Send => sampler::sample(budget, || self.ping(Operation::Send, bytes)),
+            Verb::Read => sampler::sample(budget, || self.complete(Operation::Read, bytes)),
+            Verb::Write if !self.spins => {
+                sampler::sample(budget, || self.ping(Operation::WriteAndNotify, bytes))
+            }
+            Verb::Write => self.time_polled_writes(budget, bytes),
             Verb::Tcp => Err(unsuited()),
         }
     }
 
     /// Each end notices the other's write by its last byte, which changes every time.
-    fn time_polled_writes(
-        &mut self,
-        budget: &Budget,
-        bytes: usize,
-        trips: Option<usize>,
-    ) -> Result<Vec<u64>> {
+    fn time_polled_writes(&mut self, budget: &Budget, bytes: usize) -> Result<Vec<u64>> {
         let mut mark = 0;
-        let samples = sampler::sample(budget, trips, || {
+        let samples = sampler::sample(budget, || {
             let old = mark;
             mark = if old == LAST_WRITE - 1 { 1 } else { old + 1 };
             self.write_marked(bytes, mark)?;
@@ -299,14 +301,18 @@ impl DataChannel for Probe {
                 self.prove()?;
                 Measured::default()
             }
-            Work::Time { verb, bytes, trips } => Measured::timed(self.time(verb, bytes, trips)?),
+            Work::Time {
+                verb,
+                bytes,
+                trips,
+                haste,
+            } => Measured::timed(self.time(verb, bytes, trips, haste)?),
             Work::Stream { bytes, millis } => {
                 self.stream(bytes, Duration::from_millis(millis), stop)?
             }
             Work::Register { bytes } => {
-                let samples = sampler::sample(&sampler::SLEEPING, None, || {
-                    self.pair.register_briefly(bytes)
-                })?;
+                let samples =
+                    sampler::sample(&sampler::SLEEPING, || self.pair.register_briefly(bytes))?;
                 Measured::timed(samples)
             }
         };

@@ -4,8 +4,11 @@ use std::time::{Duration, Instant};
 
 use super::clock::Clock;
 use super::error::Result;
+use crate::plan::probe::spec::Haste;
 
 const MAX_TRIPS: usize = 100_000;
+/// A median is settled once its 95% interval is within this share of it, and those of the samples' halves are as close.
+const SETTLED: f64 = 0.03;
 
 /// A count of trips and a time, both of which must have been reached.
 #[derive(Clone, Copy)]
@@ -25,19 +28,27 @@ impl Goal {
 
 /// How long to go on. Each stage ends at the first of its goals that is reached, so a slow path gets fewer trips,
 /// and no probe takes long.
+#[derive(Clone, Copy)]
 pub struct Budget {
     warm_up: [Goal; 2],
     samples: [Goal; 3],
+    /// When to see whether the median is settled. It is looked at again whenever the samples have doubled.
+    first_look: [Goal; 2],
     clock: fn() -> Clock,
 }
 
 const SLOW_PATH: Goal = Goal::new(20, 150);
 const VERY_SLOW_PATH: Goal = Goal::new(3, 400);
+const NEVER: Goal = Goal::new(usize::MAX, 0);
+const FIRST_LOOK: [Goal; 2] = [Goal::new(256, 2), Goal::new(32, 25)];
+/// Only the new connection's memory and the card's caches are cold.
+const REWARMING: [Goal; 2] = [Goal::new(50, 0), Goal::new(1, 2)];
 
 /// The budget of a probe that sleeps while it waits.
 pub const SLEEPING: Budget = Budget {
     warm_up: [Goal::new(200, 0), Goal::new(1, 5)],
     samples: [Goal::new(1000, 0), SLOW_PATH, VERY_SLOW_PATH],
+    first_look: [NEVER; 2],
     clock: Clock::system,
 };
 
@@ -46,28 +57,34 @@ pub const SLEEPING: Budget = Budget {
 pub const POLLING: Budget = Budget {
     warm_up: [Goal::new(1, 30); 2],
     samples: [Goal::new(1000, 50), SLOW_PATH, VERY_SLOW_PATH],
+    first_look: [NEVER; 2],
     clock: Clock::fastest,
 };
 
-/// The duration of each `round_trip`, in nanoseconds: `trips` of them, if given.
-/// The timed loop does not allocate, and touches no fresh page.
-pub fn sample(
-    budget: &Budget,
-    trips: Option<usize>,
-    mut round_trip: impl FnMut() -> Result<()>,
-) -> Result<Vec<u64>> {
-    let goals = match trips {
-        Some(trips) => [Goal::new(trips, 0); 3],
-        None => budget.samples,
-    };
-    let mut most = MAX_TRIPS;
-    for goal in goals {
-        if goal.time.is_zero() {
-            most = most.min(goal.trips);
+impl Budget {
+    /// The same for exactly so many `trips`, if given, and with this much haste.
+    pub fn adjusted(mut self, trips: Option<usize>, haste: Haste) -> Self {
+        if haste.is_warm {
+            self.warm_up = REWARMING;
         }
+        if let Some(trips) = trips {
+            self.samples = [Goal::new(trips, 0); 3];
+        } else if haste.until_settled {
+            self.first_look = FIRST_LOOK;
+        }
+        self
     }
+
+    fn most_trips(&self) -> usize {
+        let untimed = self.samples.iter().filter(|goal| goal.time.is_zero());
+        untimed.map(|goal| goal.trips).fold(MAX_TRIPS, usize::min)
+    }
+}
+
+/// The duration of each `round_trip`, in nanoseconds. The timed loop does not allocate, and touches no fresh page.
+pub fn sample(budget: &Budget, mut round_trip: impl FnMut() -> Result<()>) -> Result<Vec<u64>> {
     // Not zeros, whose pages the kernel would provide only when they are written.
-    let mut durations = vec![u64::MAX; most];
+    let mut durations = vec![u64::MAX; budget.most_trips()];
     let clock = (budget.clock)();
 
     let start = Instant::now();
@@ -82,22 +99,28 @@ pub fn sample(
     }
 
     let tick = clock.nanoseconds_per_tick();
-    let goals = goals.map(|goal| (goal.trips, (goal.time.as_nanos() as f64 / tick) as u64));
+    let goals = budget.samples.map(|goal| in_ticks(goal, tick));
+    let mut looks = budget.first_look.map(|goal| in_ticks(goal, tick));
     let start = clock.ticks();
     let mut before = start;
     let mut taken = 0;
-    for duration in &mut durations {
+    while taken < durations.len() {
         round_trip()?;
         // Reading it after the next message has left would cost less, but a late reading would then shorten a trip.
         let now = clock.ticks();
-        *duration = now.abs_diff(before);
+        durations[taken] = now.abs_diff(before);
         before = now;
         taken += 1;
-        if goals
-            .iter()
-            .any(|&(count, ticks)| now.wrapping_sub(start) >= ticks && taken >= count)
-        {
+        let elapsed = now.wrapping_sub(start);
+        if is_reached(&goals, taken, elapsed) {
             break;
+        }
+        if is_reached(&looks, taken, elapsed) {
+            if is_settled(&durations[..taken]) {
+                break;
+            }
+            looks = [(2 * taken, 0); 2];
+            before = clock.ticks();
         }
     }
     let tick = clock.nanoseconds_per_tick();
@@ -105,6 +128,39 @@ pub fn sample(
         .iter()
         .map(|ticks| (*ticks as f64 * tick).round() as u64)
         .collect())
+}
+
+fn in_ticks(goal: Goal, nanoseconds_per_tick: f64) -> (usize, u64) {
+    let ticks = goal.time.as_nanos() as f64 / nanoseconds_per_tick;
+    (goal.trips, ticks as u64)
+}
+
+fn is_reached(goals: &[(usize, u64)], taken: usize, elapsed: u64) -> bool {
+    goals
+        .iter()
+        .any(|&(trips, ticks)| elapsed >= ticks && taken >= trips)
+}
+
+/// The halves differ while a core is still gathering speed.
+fn is_settled(samples: &[u64]) -> bool {
+    let mut sorted = samples.to_vec();
+    let middle = sorted.len() / 2;
+    let (early, late) = sorted.split_at_mut(middle);
+    let early = *early.select_nth_unstable(middle / 2).1;
+    let late = *late.select_nth_unstable(middle / 2).1;
+    sorted.sort_unstable();
+    // The number of samples below the true median is binomial, and this is two of its standard deviations.
+    let spread = sorted.len().isqrt();
+    let median = sorted[middle];
+    let others = [
+        early,
+        late,
+        sorted[middle - spread],
+        sorted[middle + spread],
+    ];
+    others
+        .iter()
+        .all(|other| other.abs_diff(median) as f64 <= SETTLED * median as f64)
 }
 
 #[cfg(test)]
@@ -115,7 +171,7 @@ mod tests {
     #[test]
     fn warm_up_trips_are_not_among_the_samples() {
         let mut trips = 0;
-        let samples = sample(&SLEEPING, None, || {
+        let samples = sample(&SLEEPING, || {
             trips += 1;
             Ok(())
         });
@@ -126,7 +182,7 @@ mod tests {
     fn a_polling_probe_warms_up_for_30_ms_and_samples_for_50_however_fast_its_trips_are() {
         let mut starts = Vec::new();
         let called = Instant::now();
-        let samples = sample(&POLLING, None, || {
+        let samples = sample(&POLLING, || {
             let start = Instant::now();
             starts.push(start);
             while start.elapsed() < Duration::from_micros(2) {}
@@ -138,14 +194,35 @@ mod tests {
     }
 
     #[test]
+    fn a_median_is_settled_by_steady_trips_and_not_by_scattered_or_drifting_ones() {
+        let settles = |trip: fn(u64) -> u64| is_settled(&(0..256).map(trip).collect::<Vec<_>>());
+        assert!(settles(|at| if at % 10 == 0 {
+            9000
+        } else {
+            1000 + at % 7
+        }));
+        assert!(!settles(|at| 1000 + 500 * (at % 2)));
+        assert!(!settles(|at| 1256 - at));
+    }
+
+    #[test]
+    fn haste_spares_a_warm_core_its_warm_up_and_takes_nothing_from_a_number_of_trips() {
+        let haste = Haste {
+            until_settled: true,
+            is_warm: true,
+        };
+        let mut trips = 0;
+        let samples = sample(&POLLING.adjusted(Some(5000), haste), || {
+            trips += 1;
+            Ok(())
+        });
+        assert_eq!(samples.unwrap().len(), 5000);
+        assert!(trips <= 5050, "{trips}");
+    }
+
+    #[test]
     fn a_path_that_dies_part_way_gives_no_figures() {
         let mut trips = 0..3;
-        assert!(
-            sample(&SLEEPING, None, || trips
-                .next()
-                .map(drop)
-                .ok_or_else(unsuited))
-            .is_err()
-        );
+        assert!(sample(&SLEEPING, || trips.next().map(drop).ok_or_else(unsuited)).is_err());
     }
 }

@@ -299,9 +299,14 @@ impl DataChannel for Probe {
                 self.prove()?;
                 Ok(Measured::default())
             }
-            Work::Time { bytes, trips, .. } => {
-                let nanoseconds =
-                    sampler::sample(&sampler::SLEEPING, trips, || self.echo(MORE, bytes))?;
+            Work::Time {
+                bytes,
+                trips,
+                haste,
+                ..
+            } => {
+                let budget = sampler::SLEEPING.adjusted(trips, haste);
+                let nanoseconds = sampler::sample(&budget, || self.echo(MORE, bytes))?;
                 self.echo(LAST, bytes)?;
                 Ok(Measured::timed(nanoseconds))
             }

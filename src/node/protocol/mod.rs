@@ -26,7 +26,7 @@ use probe::ProbeRequest;
 pub use timing::{ABANDONED, Activity, HEARTBEAT, HEARTBEAT_ID};
 
 /// Goes up with any change to these messages. They are no promise to anyone else.
-const PROTOCOL: u32 = 12;
+const PROTOCOL: u32 = 13;
 pub const GREETING: &str = "hopring-agent";
 /// The longest line that either side reads.
 pub const MAX_MESSAGE_BYTES: usize = 8 << 20;

@@ -117,11 +117,22 @@ pub enum Work {
         verb: Verb,
         bytes: usize,
         trips: Option<usize>,
+        #[serde(default)]
+        haste: Haste,
     },
     /// Write as fast as possible for this long, or until told to stop.
     Stream { bytes: usize, millis: u64 },
     /// Time the registration of a buffer. The other end has no part in it.
     Register { bytes: usize },
+}
+
+/// How a timing may save time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Haste {
+    /// It ends once its median is settled, though its tail is not.
+    pub until_settled: bool,
+    /// Both ends' cores have been timing until a moment ago, so they are up to speed.
+    pub is_warm: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
