@@ -1,4 +1,7 @@
 # The polled loops against perftest's, with tests/shm-verbs in place of a card. Each end has a core of its own.
+# shellcheck source-path=SCRIPTDIR
+. "$(dirname "$0")/lib/pairs.bash"
+. "$(dirname "$0")/lib/agents.bash"
 
 tuned_trips=50000
 # perftest has no warm-up, so it makes this many trips more, which are left out.
@@ -64,26 +67,23 @@ delay_figure() {
     awk -v added=$added_ns '{ print $1 - $3, added }' <<<"$results" | ratio "rise of the median $1 latency in ns / the delay added"
 }
 
-measure_tuned() (
-    mapfile -t cores < <(taskset -cp $$ | sed 's/.*: //' | tr , '\n' | awk -F - '{ for (n = $1; n <= $NF; n++) print n }' | tail -2)
-    ((${#cores[@]} == 2)) || { echo "The part tuned needs two cores." >&2 && exit 3; }
-    mkdir tuned && cd tuned
-    library=$PWD
-    "$project/tests/shm-verbs/build" "$library"
-    # In memory: pages that are written back to a disk would fault again and again.
-    SHM_VERBS_FOLDER=$(mktemp -d -p /dev/shm)
-    export SHM_VERBS_FOLDER
-    trap 'rm -rf "$SHM_VERBS_FOLDER"' EXIT
-    path='{"client": {"port": "lo", "address": "127.0.0.1"}, "server": {"port": "lo", "address": "127.0.0.1"}}'
-    # perftest will not inline on a card that it does not know.
-    export SHM_VERBS_MAX_INLINE=0
-    polling_agents plain
-    polling_agents delayed SHM_VERBS_DELAY_NS=$added_ns
+mapfile -t cores < <(taskset -cp $$ | sed 's/.*: //' | tr , '\n' | awk -F - '{ for (n = $1; n <= $NF; n++) print n }' | tail -2)
+((${#cores[@]} == 2)) || { echo "The part tuned needs two cores." >&2 && exit 3; }
+library=$PWD
+"$project/tests/shm-verbs/build" "$library"
+# In memory: pages that are written back to a disk would fault again and again.
+SHM_VERBS_FOLDER=$(mktemp -d -p /dev/shm)
+export SHM_VERBS_FOLDER
+trap 'rm -rf "$SHM_VERBS_FOLDER"' EXIT
+path='{"client": {"port": "lo", "address": "127.0.0.1"}, "server": {"port": "lo", "address": "127.0.0.1"}}'
+# perftest will not inline on a card that it does not know.
+export SHM_VERBS_MAX_INLINE=0
+polling_agents plain
+polling_agents delayed SHM_VERBS_DELAY_NS=$added_ns
 
-    latency_figures send
-    latency_figures write
-    figure "millions of 2-byte writes a second, hopring / ib_write_bw" 10 "our_writes 2" "their_writes 2 5000000"
-    figure "millions of 64 KiB writes a second, hopring / ib_write_bw" 10 "our_writes 65536" "their_writes 65536 50000"
-    delay_figure send
-    delay_figure write
-)
+latency_figures send
+latency_figures write
+figure "millions of 2-byte writes a second, hopring / ib_write_bw" 10 "our_writes 2" "their_writes 2 5000000"
+figure "millions of 64 KiB writes a second, hopring / ib_write_bw" 10 "our_writes 65536" "their_writes 65536 50000"
+delay_figure send
+delay_figure write

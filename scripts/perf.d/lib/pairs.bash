@@ -1,4 +1,10 @@
-# Interleaved pairs of runs, and their ratio.
+# Interleaved pairs of runs, and their ratio. Every part starts with this.
+set -euo pipefail
+shopt -s inherit_errexit
+: "${HOPRING:?run this through scripts/perf}" "${project:?}" "${work:?}" "${lab_owner:?}"
+
+# Prints $1, or $2 in a short run.
+sized() { if [ -z "${SHORT:-}" ]; then echo "$1"; else echo "$2"; fi; }
 
 # Runs the commands $2 and $3 in turn, $1 times, and changes which goes first. Each prints one number.
 pairs() {
@@ -37,9 +43,9 @@ figure() {
     ratio "$1" <<<"$results"
 }
 
-# How long a command takes. Its stderr is kept in the file `log`.
+# How long a command takes. What it prints is kept in the file `log`.
 seconds() {
     local start=$EPOCHREALTIME
-    "$@" >/dev/null 2>log || { cat log >&2 && return 1; }
+    "$@" >log 2>&1 || { cat log >&2 && return 1; }
     awk "BEGIN { print $EPOCHREALTIME - $start }"
 }

@@ -4,8 +4,8 @@ config=lab/ssh_config
 on() { ssh -F "$config" "$@"; }
 
 boot() {
-    [ ! -d lab ] || return 0
-    "$HOPRING" lab up lab --owner $$ >&2
+    [ -d "$work/lab" ] || "$HOPRING" lab up "$work/lab" --owner "$lab_owner" >&2
+    ln -s "$work/lab" lab
     seconds "$HOPRING" apply lab/topology.yaml --yes --no-latency --out proven.json >/dev/null
 }
 
@@ -16,7 +16,7 @@ rdma_paths() {
         def described($name; $side): port($run.environment; $name; $side) as $seen
             | {node: $name, port: $seen.link.name, rdma: $seen.rdma,
                address: port($run.topology.nodes; $name; $side).address | sub("/.*"; "")};
-        .paths[] | select(.transport == "rdma" and '"${1:-true}"')
+        .paths[] | select(.transport == "rdma" and '"$1"')
         | {client: described(.from; .from_side), server: described(.to; .to_side)}' proven.json
 }
 
