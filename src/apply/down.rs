@@ -10,7 +10,7 @@ use super::release::{Outcome, conclude, release};
 use super::transaction::{Participant, Stopped};
 use crate::cluster::{Cluster, Snapshot, all_or_error};
 use crate::error::{Error, Exit, Result};
-use crate::fabric::{NodeId, Topology};
+use crate::fabric::{FileName, NodeId, Topology};
 use crate::plan::request::Wanted;
 use crate::plan::wanted;
 use crate::text::printable;
@@ -138,7 +138,7 @@ async fn release_former(former: &[Former]) -> Result<Vec<Outcome>, Stopped> {
 }
 
 /// Cleans the nodes that an apply has left behind. Whatever goes wrong there is only a note, as the apply is done.
-pub(super) async fn former_nodes(file: &str, former: &[Former]) -> Vec<String> {
+pub(super) async fn former_nodes(file: &FileName, former: &[Former]) -> Vec<String> {
     let outcomes = match release_former(former).await {
         Ok(outcomes) => outcomes,
         Err(stopped) => return vec![not_cleaned(&stopped.into(), file, "HOST")],
@@ -156,7 +156,7 @@ pub(super) async fn former_nodes(file: &str, former: &[Former]) -> Vec<String> {
     notes
 }
 
-fn not_cleaned(error: &Error, file: &str, host: &str) -> String {
+fn not_cleaned(error: &Error, file: &FileName, host: &str) -> String {
     let mut lines: Vec<String> = error.message.lines().map(printable).collect();
     lines.push(printable(&former::remedy(file, host)));
     lines.join("\n")

@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 
 use super::transaction::Participant;
 use crate::cluster::{Cluster, Member, Snapshot};
-use crate::fabric::{self, Node};
+use crate::fabric::{self, FileName, Node};
 use crate::facts::{Held, Link, NodeFacts, binding};
 use crate::node::protocol::calls;
 use crate::plan::change::Diff;
@@ -110,7 +110,7 @@ fn is_this_fabric(snapshot: &Snapshot, held: &Held, now: &[Peer]) -> bool {
 }
 
 /// The command that cleans such a node later.
-pub fn remedy(file: &str, host: &str) -> String {
+pub fn remedy(file: &FileName, host: &str) -> String {
     let host = crate::text::quoted(host);
     format!("To clean it, run hopring down {file} --former {host}.")
 }

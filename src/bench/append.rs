@@ -115,7 +115,8 @@ mod tests {
     #[test]
     fn rounds_are_added_only_to_a_passing_run_of_the_same_fabric_and_job() {
         let mut earlier = earlier();
-        let same = earlier.run.evidence.topology.clone();
+        let mut same = earlier.run.evidence.topology.clone();
+        same.file = crate::fabric::FileName::of("ring.yaml".as_ref());
         assert!(earlier.check(&same).is_ok());
         assert!(earlier.check_job(&job("solver")).is_ok());
         assert!(earlier.check_job(&job("other")).is_err());

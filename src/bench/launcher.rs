@@ -105,6 +105,7 @@ impl Launcher {
                 nodes: names.iter().map(ToString::to_string).collect(),
                 slots: self.job.mpi.as_ref().map(|mpi| mpi.slots),
                 options: digest_of_options(&self.job),
+                profiled: self.profiling != Profiling::Off,
                 routing: routing::of_choice(topology, &ready.choice),
                 figure: self.figure.as_ref().map(|pattern| Figure {
                     pattern: pattern.as_str().into(),

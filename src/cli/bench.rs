@@ -58,7 +58,7 @@ pub struct Args {
     /// The figure is a rate, of which more is better
     #[arg(long, requires = "figure")]
     rate: bool,
-    /// Load nothing into the MPI ranks, and save the run that counts their messages; their time then includes MPI's start, and there is no forecast
+    /// Load nothing into the MPI ranks, and skip the run that counts their messages; their time then includes MPI's start, and there is no forecast
     #[arg(long, requires = "mpi")]
     no_profile: bool,
     #[command(flatten)]

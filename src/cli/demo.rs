@@ -9,8 +9,8 @@ use super::output::Output;
 use super::probing::Probing;
 use crate::cluster::Cluster;
 use crate::error::{Context, Exit, Result};
-use crate::fabric;
-use crate::fabric::topology::{Layout, SOME_FILE};
+use crate::fabric::topology::Layout;
+use crate::fabric::{self, FileName};
 use crate::lab;
 
 #[derive(clap::Args)]
@@ -46,7 +46,7 @@ async fn apply_and_validate(file: &Path, probing: &Probing, out: &Output) -> Res
     out.note("Configuring them over ssh, and probing every path.\n");
     let mut topology = fabric::load(file)?;
     // That file goes with the demo.
-    topology.file = SOME_FILE.into();
+    topology.file = FileName::default();
     let mut cluster = Cluster::connect(topology).await;
     let options = crate::apply::Options::default();
     let applied = crate::apply::apply(&mut cluster, &options, |_| Ok(())).await?;

@@ -4,10 +4,8 @@ use std::path::PathBuf;
 
 use super::output::Output;
 use crate::error::{Exit, Result};
-use crate::fabric;
-use crate::fabric::topology::SOME_FILE;
+use crate::fabric::{self, FileName};
 use crate::inspect::{Inspection, survey, text};
-use crate::text::typed;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,7 +24,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
         (None, None) => vec![survey::this_machine()?],
     };
     let found = Inspection::of(machines);
-    let file = args.file.as_deref().map_or(SOME_FILE.into(), typed);
+    let file = args.file.as_deref().map(FileName::of).unwrap_or_default();
     out.result("inspect", &found, || text::render(&found, &file));
     // The findings are advice, so none is a fault.
     Ok(Exit::Done)

@@ -1,6 +1,7 @@
 //! The fabric: its graph, its paths and its addresses, and the topology file that describes it.
 
 mod file;
+mod file_name;
 mod graph;
 mod ids;
 mod layouts;
@@ -15,6 +16,7 @@ mod tests;
 pub mod topology;
 
 pub use file::{keys_as_json, load, of_hosts, parse, read_text, schema, ssh_host, yaml};
+pub use file_name::FileName;
 pub use graph::{Cable, Fabric, Medium, Outage, PortRef, Rail, Segment};
 pub use ids::{CableId, NodeId};
 pub use layouts::Side;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
+use super::file_name::FileName;
 use super::graph::{Fabric, Outage, PortRef, Rail};
 use super::ids::{CableId, NodeId};
 use super::layouts;
@@ -26,13 +27,10 @@ pub const MAX_RAILS: usize = 8;
 pub const MAX_PORTS: usize = 2 * MAX_RAILS;
 /// The most nodes through which RDMA is known to have been relayed.
 pub const MAX_RELAYS: usize = 3;
-/// Stands for the file of a topology that was stored.
-pub const SOME_FILE: &str = "FILE";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Topology {
-    /// What to call its file in a command that is advised.
-    pub file: String,
+    pub file: FileName,
     pub name: Option<String>,
     pub layout: Layout,
     /// `None` exactly when the layout is a switch.

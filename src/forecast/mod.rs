@@ -24,7 +24,7 @@ use crate::record::job::{Flow, Job, Setup};
 use crate::record::run::Run;
 use crate::record::stats::interval::{Estimate, Interval};
 use costs::Costs;
-use model::Basis;
+use model::{Basis, Clock};
 use network::{Network, Route};
 use switches::Switch;
 pub use switches::Wish;
@@ -99,6 +99,7 @@ pub struct Benched<'a> {
     bench: &'a Bench,
     job: &'a Job,
     setup: &'a Setup,
+    clock: Clock,
     measured: Estimate,
 }
 
@@ -114,12 +115,14 @@ impl<'a> Benched<'a> {
     pub fn of(run: &'a Run) -> Option<Self> {
         let bench = run.bench.as_ref()?;
         let job = bench.job.as_ref()?;
+        let clock = Clock::of(job);
         Some(Self {
             run,
             bench,
             job,
             setup: job.setup.as_ref()?,
-            measured: model::reported(job)?,
+            clock,
+            measured: clock.read(job)?,
         })
     }
 
@@ -127,7 +130,7 @@ impl<'a> Benched<'a> {
         let mut forecast = Forecast {
             job: Time::new(self.measured, None),
             switches: Vec::new(),
-            network_share: self.job.mpi_share(),
+            network_share: self.clock.network_share(self.job),
             order: None,
             unknown: None,
         };
@@ -150,6 +153,9 @@ impl<'a> Benched<'a> {
     }
 
     fn forecaster(&self) -> Result<Forecaster<'_>, &'static str> {
+        if self.setup.nodes.len() < 2 {
+            return Err("it ran on one node, and so sent nothing over a network");
+        }
         let slots = self
             .setup
             .slots
@@ -234,7 +240,11 @@ impl Forecaster<'_> {
         if job.took_other_transport() {
             return None;
         }
-        Basis::new(job, self.network(job)?.waits(self.flows, self.slots))
+        Basis::new(
+            job,
+            self.benched.clock,
+            self.network(job)?.waits(self.flows, self.slots),
+        )
     }
 
     /// The job over this transport if it ran over that, or else as it ran first.

@@ -36,33 +36,51 @@ pub struct Basis {
     pub changes_transport: bool,
 }
 
-pub fn seconds(job: &Job) -> Option<Estimate> {
+fn seconds(job: &Job) -> Option<Estimate> {
     job.ranks_time(1.0).filter(|it| it.mean > 0.0)
 }
 
-/// Its own figure, if that is the time of its main part.
-pub fn own_time(job: &Job) -> Option<Estimate> {
-    let figures: Vec<f64> = job.runs.iter().filter_map(|run| run.figure).collect();
-    let figure = Estimate::of(&figures)?;
-    let is_main_part = MAIN_PART.contains(&(figure.mean / seconds(job)?.mean));
-    if job.figure()?.is_rate || !is_main_part {
-        return None;
-    }
-    Some(figure)
+/// Which of a bench's times are forecast. It is the same over both transports, or they could not be compared.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Clock {
+    /// The job's own figure, which is the time of its main part.
+    Figure,
+    Ranks,
 }
 
-/// The time that is forecast.
-pub fn reported(job: &Job) -> Option<Estimate> {
-    own_time(job).or(seconds(job))
+impl Clock {
+    pub fn of(job: &Job) -> Self {
+        let is_time = job.figure().is_some_and(|figure| !figure.is_rate);
+        match Self::Figure.read(job).zip(seconds(job)) {
+            Some((own, whole)) if is_time && MAIN_PART.contains(&(own.mean / whole.mean)) => {
+                Self::Figure
+            }
+            _ => Self::Ranks,
+        }
+    }
+
+    pub fn read(self, job: &Job) -> Option<Estimate> {
+        if self == Self::Ranks {
+            return seconds(job);
+        }
+        let figures: Vec<f64> = job.runs.iter().filter_map(|run| run.figure).collect();
+        Estimate::of(&figures)
+    }
+
+    /// The most of this time that the job can have spent in MPI.
+    pub fn network_share(self, job: &Job) -> Option<f64> {
+        let in_mpi = job.mpi_share()? * seconds(job)?.mean;
+        Some((in_mpi / self.read(job)?.mean).min(1.0))
+    }
 }
 
 impl Basis {
-    pub fn new(job: &Job, waits: Waits) -> Option<Self> {
+    pub fn new(job: &Job, clock: Clock, waits: Waits) -> Option<Self> {
         let seconds = seconds(job)?;
         let in_mpi = job.mpi_share().map(|share| share * seconds.mean);
         Some(Self {
             seconds,
-            reported: reported(job)?,
+            reported: clock.read(job)?,
             waits,
             waiting: waiting(in_mpi, seconds.mean, &waits),
             changes_transport: false,

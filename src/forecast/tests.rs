@@ -48,6 +48,7 @@ fn job(transport: Transport, work: f64, in_mpi: f64) -> Job {
             nodes: ["n1", "n2", "n3", "n4"].map(Into::into).into(),
             slots: Some(1),
             options: String::new(),
+            profiled: true,
             routing: Routing::shortest(transport),
             figure: None,
         }),
@@ -183,6 +184,29 @@ fn the_jobs_own_time_is_forecast_if_it_is_that_of_its_main_part() {
 }
 
 #[test]
+fn both_transports_and_the_networks_share_go_by_one_clock() {
+    for (figures, expected_s, share) in [([9.0, 11.0], 42.0, 0.2), ([12.0, 10.0], 10.0, 8.0 / 12.0)]
+    {
+        let mut run = ring(halo(), 32.0, 8.0);
+        let bench = run.bench.as_mut().unwrap();
+        bench.tcp_job = Some(job(Transport::Tcp, 32.0, 10.0));
+        for (job, figure) in bench.job.iter_mut().chain(&mut bench.tcp_job).zip(figures) {
+            job.setup.as_mut().unwrap().figure = Some(Figure {
+                pattern: "(.*)".into(),
+                is_rate: false,
+            });
+            job.runs
+                .iter_mut()
+                .for_each(|run| run.figure = Some(figure));
+        }
+        let benched = Benched::of(&run).unwrap();
+        let over_tcp = benched.forecaster().unwrap().basis(Transport::Tcp).unwrap();
+        assert!((over_tcp.reported.mean - expected_s).abs() < 1e-9);
+        assert!((at_latency(&run, 1.0).network_share.unwrap() - share).abs() < 1e-9);
+    }
+}
+
+#[test]
 fn missing_or_partial_counts_give_no_range_and_a_reason() {
     let mut uncounted = ring(halo(), 1.0, 2.0);
     for run in &mut job_of(&mut uncounted).runs {
@@ -228,7 +252,7 @@ fn the_headline_says_what_can_be_had_with_no_switch_and_never_belies_its_range()
             "another order of the nodes may do as well",
         ),
         (ring(halo(), 100.0, HOP_S), 1.0, "about the same"),
-        (ring(halo(), 1.0, 8.0 * HOP_S), 1.5, "from no gain to 1.4"),
+        (ring(halo(), 1.0, 8.0 * HOP_S), 1.5, "so perhaps no gain"),
     ] {
         assert!(
             headline(&run, latency).contains(words),

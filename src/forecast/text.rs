@@ -1,6 +1,7 @@
 //! Lays a forecast out as a page.
 
-use super::{Benched, Forecast, Time, model};
+use super::model::Clock;
+use super::{Benched, Forecast, Time};
 use crate::output::chart::{Bar, Bars};
 use crate::output::page::{Block, Page, Section};
 use crate::output::style::Tone;
@@ -134,7 +135,7 @@ fn for_nothing(benched: &Benched, forecast: &Forecast) -> String {
 }
 
 fn over_tcp(benched: &Benched) -> Option<Estimate> {
-    model::reported(benched.bench.tcp_job.as_ref()?)
+    benched.clock.read(benched.bench.tcp_job.as_ref()?)
 }
 
 /// `would take 22.5 s to 27.0 s: 1.52 to 1.82 times as fast`.
@@ -143,20 +144,22 @@ fn would_take(time: &Time) -> String {
         return "is not forecast".into();
     };
     let now = time.measured_s;
+    let faster = format!(
+        "{} to {} times as fast",
+        figure(now / range.high),
+        figure(now / range.low)
+    );
+    let slower = format!(
+        "{} to {} times as long",
+        figure(range.low / now),
+        figure(range.high / now)
+    );
     let change = match (range.low * CLEAR < now, range.high > now * CLEAR) {
-        _ if range.high < now => format!(
-            "{} to {} times as fast",
-            figure(now / range.high),
-            figure(now / range.low)
-        ),
-        _ if range.low > now => format!(
-            "{} to {} times as long",
-            figure(range.low / now),
-            figure(range.high / now)
-        ),
+        _ if range.high < now => faster,
+        _ if range.low > now => slower,
         (false, false) => "about the same".into(),
-        (true, false) => format!("from no gain to {} times as fast", figure(now / range.low)),
-        (false, true) => format!("from no loss to {} times as long", figure(range.high / now)),
+        (true, false) => faster + ", so perhaps no gain",
+        (false, true) => slower + ", so perhaps no loss",
         (true, true) => "too wide a range to tell a gain from a loss".into(),
     };
     format!(
@@ -248,7 +251,7 @@ fn basis(benched: &Benched) -> Vec<Block> {
     } = benched;
     let mut timings = Vec::new();
     for job in bench.jobs() {
-        if let Some((time, transport)) = model::reported(job).zip(job.transport()) {
+        if let Some((time, transport)) = benched.clock.read(job).zip(job.transport()) {
             timings.push(format!(
                 "{} over {transport} in {}",
                 seconds(time.mean),
@@ -260,7 +263,7 @@ fn basis(benched: &Benched) -> Vec<Block> {
         report::job::description(job),
         format!("It took {}.", timings.join(", and ")),
     ];
-    if job.figure().is_some() && model::own_time(job).is_none() {
+    if job.figure().is_some() && benched.clock == Clock::Ranks {
         about_job.push(
             "Its figure is not the time of its main part, so these times are its ranks'.".into(),
         );

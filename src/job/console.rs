@@ -17,6 +17,7 @@ use super::verdict::Records;
 use super::{input, marked, verdict};
 use crate::cluster::Cluster;
 use crate::error::{Context, Error, Exit, Result};
+use crate::fabric::FileName;
 use crate::node::protocol::job::{Ending, Reading};
 use crate::store::job::End;
 use crate::text::printable;
@@ -225,7 +226,7 @@ impl Console<'_> {
     }
 }
 
-pub fn goes_on(file: &str, name: &str) -> Error {
+pub fn goes_on(file: &FileName, name: &str) -> Error {
     Error::could_not_run(format!(
         "no node could be told, so the job goes on. Once one can be reached, run hopring stop {file} {name}."
     ))

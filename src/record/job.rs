@@ -32,6 +32,9 @@ pub struct Setup {
     pub figure: Option<Figure>,
     /// A digest of its variables, its container and its mpirun.
     pub options: String,
+    /// hopring's library was loaded into its ranks.
+    #[serde(default)]
+    pub profiled: bool,
 }
 
 /// The ways that a job's messages take.

@@ -1,7 +1,7 @@
 //! What an outage leaves of a fabric.
 
 use super::run::{Away, CableState, Run};
-use crate::fabric::{NodeId, Outage, Topology};
+use crate::fabric::{FileName, NodeId, Outage, Topology};
 
 /// The nodes that are not away, in the groups that still reach each other.
 pub fn parts(topology: &Topology, outage: &Outage) -> Vec<Vec<NodeId>> {
@@ -47,6 +47,6 @@ pub fn survived(run: &Run) -> Option<Outage> {
 }
 
 /// The advice for nodes that are set aside, given with commas between them.
-pub fn take_back(file: &str, names: &str) -> String {
+pub fn take_back(file: &FileName, names: &str) -> String {
     format!("To end that, run hopring heal {file} --with {names}.")
 }

@@ -209,7 +209,7 @@ fn a_brief_report_keeps_warnings_and_all_that_there_is_on_a_fault() {
 #[test]
 fn the_last_lines_suit_the_nodes_and_name_the_file() {
     let mut run = run(3, "transit: routed");
-    run.evidence.topology.file = "'my ring.yaml'".into();
+    run.evidence.topology.file = crate::fabric::FileName::of("my ring.yaml".as_ref());
     assert!(brief(&run).ends_with("hopring run 'my ring.yaml' --mpi -- PROGRAM.\n"));
     run.evidence.environment[0].facts.has_nvidia_gpu = true;
     assert!(brief(&run).contains("Jobs: NCCL") && brief(&run).contains("torchrun"));

@@ -327,6 +327,7 @@ fn small_messages_are_those_between_the_nodes_of_the_job() {
             routing: Routing::shortest(Transport::Rdma),
             figure: None,
             options: String::new(),
+            profiled: true,
         };
         side.bench.as_mut().unwrap().job = Some(Job {
             setup: Some(setup),

@@ -38,7 +38,7 @@ const MAX_FILE_BYTES: usize = 256 * 1024;
 /// Reads and checks the file at `path`.
 pub fn load(path: &Path) -> Result<Topology> {
     let text = read_text(path, TOPOLOGY)?;
-    let file = crate::text::typed(path);
+    let file = super::FileName::of(path);
     match parse(&text, path) {
         Ok(topology) => Ok(Topology { file, ..topology }),
         Err(mut error) => {

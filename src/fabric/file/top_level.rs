@@ -98,7 +98,7 @@ fn settings<'a>(
     let subnet = keys.located("subnet", networks::subnet)?;
     let heal = keys.located("heal", word(&[("manual", false), ("nodes", true)]))?;
     let topology = Topology {
-        file: crate::fabric::topology::SOME_FILE.into(),
+        file: Default::default(),
         name: keys.get("name", scalars::label)?,
         layout,
         transit,

@@ -114,7 +114,7 @@ fn several_machines_are_drawn_within_the_page_and_obey_no_escape() {
     });
     let text = crate::inspect::text::render(
         &Inspection::of([("n1".into(), troubled), ("n2".into(), Machine::default())]),
-        "FILE",
+        &Default::default(),
     );
     assert!(
         text.lines()

@@ -7,12 +7,13 @@ mod names;
 mod tree;
 
 use super::{GpuPath, Inspected, Inspection};
+use crate::fabric::FileName;
 use crate::record::finding::Severity;
 use crate::units::count;
 use lines::Lines;
 use names::known;
 
-pub fn render(all: &Inspection, file: &str) -> String {
+pub fn render(all: &Inspection, file: &FileName) -> String {
     let mut out = Lines::default();
     for inspected in &all.machines {
         machine(&mut out, all, inspected);
@@ -44,7 +45,7 @@ fn machine(out: &mut Lines, all: &Inspection, inspected: &Inspected) {
     }
 }
 
-fn outlook(all: &Inspection, file: &str) -> String {
+fn outlook(all: &Inspection, file: &FileName) -> String {
     let warnings = all
         .findings
         .iter()

@@ -104,7 +104,7 @@ impl StoredTopology {
         let nodes = fabric.node_ids().map(|id| self.node(&fabric, id)).collect();
         let paths = Arc::new(PathTable::new(&fabric, &Outage::default()));
         let mut topology = model::Topology {
-            file: crate::fabric::topology::SOME_FILE.into(),
+            file: Default::default(),
             name: self.name,
             layout: self.layout,
             transit: self.transit,
