@@ -32,5 +32,5 @@ for size in $(sized '4 16' 4); do
     for node in $(seq "$size"); do fit_card "$ring" "$node" $(((node + size - 2) % size)) $((node - 1)); done
     configure "$ring"
     figure "seconds, validate of $size nodes / logins" 3 "seconds on_fabric $ring validate fabric.yaml --no-baseline" "seconds logins $ring"
-    figure "seconds, a round of bench on $size nodes / logins" 2 "seconds on_fabric $ring bench fabric.yaml --rounds 1" "seconds logins $ring"
 done
+figure "seconds, a round of bench on 4 nodes / logins" 2 "seconds on_fabric ring4 bench fabric.yaml --rounds 1" "seconds logins ring4"

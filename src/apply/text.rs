@@ -38,12 +38,15 @@ pub fn findings(findings: &[Finding], in_full: bool) -> String {
     report::findings_text(&shown) + "\n"
 }
 
+pub fn needs_reboot(proposal: &Proposal) -> bool {
+    let mut diffs = proposal.diffs();
+    diffs.any(|(_, diff)| diff.awaits_reboot() || !firmware::changes(diff).is_empty())
+}
+
 /// What to type after `plan`.
 pub fn after_plan(proposal: &Proposal, options: &Options, in_full: bool, file: &Path) -> String {
     let file = crate::text::typed(file);
-    let needs_reboot = proposal
-        .diffs()
-        .any(|(_, diff)| diff.awaits_reboot() || !firmware::changes(diff).is_empty());
+    let needs_reboot = needs_reboot(proposal);
     if !proposal.has_work() && !needs_reboot {
         return format!(
             "The nodes are as the file says. To prove the fabric, run hopring validate {file}."

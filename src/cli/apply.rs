@@ -88,7 +88,7 @@ fn tell(step: Step<'_>, args: &Args, out: &Output) -> Result<()> {
             proposal,
             after_reboot,
         } => {
-            let reboots = if args.reboot {
+            let reboots = if args.reboot && text::needs_reboot(proposal) {
                 "Nodes with a firmware change will be rebooted.\n"
             } else {
                 ""

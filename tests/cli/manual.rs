@@ -13,7 +13,8 @@ fn files(folder: &str, ending: &str) -> Vec<PathBuf> {
 }
 
 fn pages() -> impl Iterator<Item = (PathBuf, String)> {
-    [files("docs", ".md"), files(".", ".md")]
+    ["docs", "docs/contributing", "."]
+        .map(|folder| files(folder, ".md"))
         .concat()
         .into_iter()
         .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))

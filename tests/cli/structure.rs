@@ -1,4 +1,4 @@
-//! The shape of `src/`, which docs/architecture.md describes.
+//! The shape of `src/`, which docs/contributing/architecture.md describes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

@@ -75,14 +75,14 @@ fn the_readmes_comparison_works_word_for_word_from_a_chained_ring() {
             .strip_prefix("hopring ")
             .unwrap();
         let ran = match words.split(' ').next().unwrap() {
-            "down" => {
-                let ran = typed(&lab, &format!("{words} --yes")).exits(4);
+            "apply" => {
                 lab.cable("switch", 4);
                 lab.describe("name: cx5-roce-switch");
                 lab.write("switch.yaml", &lab.read("admin.yaml"));
-                ran
+                typed(&lab, &format!("{words} --yes"))
+                    .exits(0)
+                    .says("Rebooting n1, n2, n3, n4.")
             }
-            "apply" => typed(&lab, &format!("{words} --yes")).exits(0),
             "forecast" => typed(&lab, words).exits(0).says("On a RoCE switch"),
             _ => typed(&lab, words).exits(0),
         };

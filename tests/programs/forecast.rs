@@ -33,13 +33,6 @@ struct Job {
     rates: Option<[u32; 2]>,
 }
 
-impl Job {
-    /// LAMMPS computes, so its time varies with the host's pace.
-    fn rounds(&self) -> u32 {
-        if self.clock == LOOP_TIME { 2 } else { 1 }
-    }
-}
-
 const fn made_up(name: &'static str, words: &'static str) -> Job {
     Job {
         name,
@@ -49,36 +42,19 @@ const fn made_up(name: &'static str, words: &'static str) -> Job {
     }
 }
 
-const JOBS: [Job; 8] = [
-    made_up("halo", "--send jobs -- ./jobs halo 120 20"),
-    made_up("solver", "--send jobs -- ./jobs solver 40 20"),
-    made_up("quiet", "--send jobs -- ./jobs quiet 60 100"),
+const fn lammps(name: &'static str, words: &'static str) -> Job {
     Job {
-        name: "lammps",
-        words: "--send lammps --send melt --env LD_LIBRARY_PATH=lammps -- lammps/lmp -in melt -log none",
         clock: LOOP_TIME,
-        rates: None,
-    },
+        ..made_up(name, words)
+    }
+}
+
+const fn on_slow_cables(name: &'static str, words: &'static str) -> Job {
     Job {
-        name: "salt",
-        words: "--send lammps --send salt --env LD_LIBRARY_PATH=lammps -- lammps/lmp -in salt -log none",
-        clock: LOOP_TIME,
-        rates: None,
-    },
-    made_up("faces", "--send jobs -- ./jobs faces 30 50"),
-    Job {
-        name: "transpose",
-        words: "--send jobs -- ./jobs transpose 12 50",
-        clock: OWN_CLOCK,
         rates: Some([16, 10]),
-    },
-    Job {
-        name: "alltoall",
-        words: "--send jobs -- ./jobs alltoall 12 50",
-        clock: OWN_CLOCK,
-        rates: Some([16, 10]),
-    },
-];
+        ..made_up(name, words)
+    }
+}
 
 fn with_jobs(layout: &'static str) -> Lab {
     let lab = Lab::with(layout, 4);
@@ -142,12 +118,56 @@ fn latency_us(lab: &Lab) -> f64 {
         .unwrap()
 }
 
+/// It is long enough for the second or so that its own clock leaves out not to matter.
 #[test]
 #[ignore = "needs scripts/programs and the lab"]
-fn a_forecast_from_the_ring_holds_the_time_on_the_switch() {
+fn forecasts_hold_for_a_solver() {
+    assert_forecasts_hold(
+        2,
+        &[made_up("solver", "--send jobs -- ./jobs solver 160 20")],
+    );
+}
+
+#[test]
+#[ignore = "needs scripts/programs and the lab"]
+fn forecasts_hold_for_a_halo_and_for_a_job_that_hardly_communicates() {
+    assert_forecasts_hold(
+        1,
+        &[
+            made_up("halo", "--send jobs -- ./jobs halo 120 20"),
+            made_up("faces", "--send jobs -- ./jobs faces 30 50"),
+            made_up("quiet", "--send jobs -- ./jobs quiet 60 100"),
+        ],
+    );
+}
+
+#[test]
+#[ignore = "needs scripts/programs and the lab"]
+fn forecasts_hold_for_lammps() {
+    let melt =
+        "--send lammps --send melt --env LD_LIBRARY_PATH=lammps -- lammps/lmp -in melt -log none";
+    let salt =
+        "--send lammps --send salt --env LD_LIBRARY_PATH=lammps -- lammps/lmp -in salt -log none";
+    assert_forecasts_hold(2, &[lammps("melt", melt), lammps("salt", salt)]);
+}
+
+#[test]
+#[ignore = "needs scripts/programs and the lab"]
+fn forecasts_hold_for_jobs_that_are_bound_by_bandwidth() {
+    assert_forecasts_hold(
+        1,
+        &[
+            on_slow_cables("transpose", "--send jobs -- ./jobs transpose 12 50"),
+            on_slow_cables("alltoall", "--send jobs -- ./jobs alltoall 12 50"),
+        ],
+    );
+}
+
+/// Benches each job for so many `rounds` on the ring, and takes the median of three runs on the switch.
+fn assert_forecasts_hold(rounds: u32, jobs: &[Job]) {
     let mut lab = with_jobs("routed");
     on_each_cable(&lab, &format!("delay {RING_CABLE_MS}"));
-    for job in &JOBS {
+    for job in jobs {
         if let Some([ring, _]) = job.rates {
             // TCP between far pairs would take most of each message to get up to speed.
             lab.apply("tc", 4);
@@ -157,7 +177,7 @@ fn a_forecast_from_the_ring_holds_the_time_on_the_switch() {
         bench(
             &lab,
             job,
-            &format!("--rounds {} --out {}.json", job.rounds(), job.name),
+            &format!("--rounds {rounds} --out {}.json", job.name),
         );
     }
 
@@ -167,7 +187,7 @@ fn a_forecast_from_the_ring_holds_the_time_on_the_switch() {
     let mut misses = Vec::new();
     for Job {
         name, words, rates, ..
-    } in &JOBS
+    } in jobs
     {
         let mut options = format!("--latency {latency}us --json");
         if let Some([_, uplink]) = rates {
@@ -181,7 +201,10 @@ fn a_forecast_from_the_ring_holds_the_time_on_the_switch() {
         let [ring, low, high] =
             ["measured_s", "low_s", "high_s"].map(|it| forecast["job"][it].as_f64().unwrap());
         let run = lab.command(&format!("run test.yaml --mpi --name {name} {words}"));
-        let switch = own_clock(&support::run_within(600, &run).exits(0));
+        let mut times = [(); 3].map(|()| own_clock(&support::run_within(600, &run).exits(0)));
+        times.sort_by(f64::total_cmp);
+        let switch = times[1];
+        eprintln!("{name} took {times:?} on the switch");
         let error = 100.0 * ((low * high).sqrt() / switch - 1.0);
         eprintln!(
             "| {name} | {ring:.2} | {low:.2} to {high:.2} | {switch:.2} | {error:+.0}% | {:.2} |",

@@ -1,6 +1,7 @@
 //! The manual's recipes, typed word for word into a shell whose ssh reaches the lab's guests by their names.
 
 mod proxmox;
+mod rehearsals;
 mod rocky;
 mod serving;
 mod spark;

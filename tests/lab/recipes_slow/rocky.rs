@@ -1,4 +1,4 @@
-//! docs/rocky.md, on models of a ConnectX-5, in guests that are as hard on a job as Rocky's defaults are.
+//! docs/solver.md, on models of a ConnectX-5, in guests that are as hard on a job as Rocky's defaults are.
 
 use super::{NO_SPARE_ADDRESSES, Terminal, install, recipe};
 use crate::rig::Lab;
@@ -34,7 +34,7 @@ fn a_ring_of_connectx_5_with_firewalld_selinux_little_locked_memory_and_no_verbs
     let lab = Lab::of_file_with(RING, &NODES, "--with selinux");
     lab.everywhere(|node| lab.sh(node, &like_rocky()));
     let terminal = Terminal::open(&lab);
-    let recipe = recipe("docs/rocky.md", "## A ring of ConnectX-5");
+    let recipe = recipe("docs/solver.md", "## On Rocky Linux or RHEL");
     let [discover, apply, run] = &recipe[..] else {
         panic!("{recipe:?}");
     };

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::spark::{PAGE, sparks};
+use super::spark::{PAGE, recipe_for, sparks};
 use super::{Terminal, install, recipe};
 use crate::rig::Rig;
 use crate::support::{holds, items};
@@ -38,7 +38,7 @@ fn a_container_serves_through_a_workers_reboot_and_is_stopped_with_its_job() {
     let vllm = install("/usr/local/bin/vllm", include_str!("vllm-stand-in.sh"));
     let image = include_str!("docker-image.sh");
     lab.sh("spark1", &format!("{vllm}\n{image}\n{BUILD}\n{MODEL}"));
-    terminal.follow(&recipe(PAGE, "## Two Sparks")[..2]);
+    terminal.follow(&recipe_for(2)[..2]);
     let script = recipe(PAGE, "## Serving a model with vLLM").join("\n");
     std::fs::write(terminal.folder.join("serve.sh"), script).unwrap();
 
@@ -86,7 +86,7 @@ fn a_container_serves_through_a_workers_reboot_and_is_stopped_with_its_job() {
     let lacking = terminal
         .enter(&format!("{run} lab --docker-arg=--pull=never -- true"))
         .says("pull the image on spark2");
-    let copy = lacking.advice("hopring copy FILE --image", "ring.yaml");
+    let copy = lacking.advice("hopring copy ring.yaml --image", "ring.yaml");
     terminal.follow(&[format!("hopring {copy} --from spark1")]);
     terminal.enter(&format!("{run} lab -- {deaf}")).exits(7);
     assert_eq!(lab.everywhere(|node| lab.sh(node, left)), ["", ""]);
@@ -97,7 +97,7 @@ fn a_container_serves_through_a_workers_reboot_and_is_stopped_with_its_job() {
 #[ignore = "needs the lab"]
 fn without_sudo_a_job_outlasts_a_logind_that_kills_and_comes_back_through_the_users_systemd() {
     let (lab, terminal) = sparks("chain", 2);
-    terminal.follow(&recipe(PAGE, "## Two Sparks")[..2]);
+    terminal.follow(&recipe_for(2)[..2]);
     let strict = "gpasswd -d admin sudo || :; rm -f /etc/sudoers.d/*; sed -i /admin/d /etc/sudoers
         echo KillUserProcesses=yes >>/etc/systemd/logind.conf; sed -i 's/UsePAM no/UsePAM yes/' /etc/ssh/sshd_config
         ln -s /lib/systemd/system/systemd-logind.service /lib/systemd/system/dbus.service /etc/systemd/system/multi-user.target.wants/

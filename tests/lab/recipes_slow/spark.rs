@@ -30,6 +30,13 @@ pub fn sparks(layout: &str, count: usize) -> (Lab, Terminal) {
     (lab, terminal)
 }
 
+/// The page's recipe, with all the Sparks named in it.
+pub fn recipe_for(count: usize) -> Vec<String> {
+    let mut lines = recipe(PAGE, "## From cables to a job");
+    lines[0] = lines[0].replace("spark1 spark2", &SPARKS[..count].join(" "));
+    lines
+}
+
 #[track_caller]
 fn assert_crossed(job: Ran, ends_of_cables: usize) -> Ran {
     assert_eq!(
@@ -61,7 +68,7 @@ fn two_sparks_as_nvidias_script_leaves_them() {
         "ping -c1 -W9 192.168.100.12; ping -c1 -W9 192.168.100.14",
     );
 
-    let mut steps = terminal.follow(&recipe(PAGE, "## Two Sparks"));
+    let mut steps = terminal.follow(&recipe_for(2));
     let job = assert_crossed(steps.pop().unwrap(), 4)
         .says("on spark1, spark2, with NCCL set up for RDMA on 2 rails.");
     // The ports have different names, yet Ray may copy one Spark's list to the other.
@@ -94,7 +101,7 @@ fn two_sparks_as_nvidias_script_leaves_them() {
         lab.sh(node, "sed -i 's/100.13/100.213/; s/100.14/100.214/' /etc/netplan/40-cx7.yaml; netplan apply
             until ip -4 address | grep -q 192.168.100.21; do sleep 1; done; ip -4 address flush to 192.168.100.13; ip -4 address flush to 192.168.100.14")
     });
-    terminal.follow(&recipe(PAGE, "## Two Sparks")[..2]);
+    terminal.follow(&recipe_for(2)[..2]);
     terminal
         .enter(mpi)
         .exits(0)
@@ -114,7 +121,7 @@ fn three_sparks_with_two_plugs_the_wrong_way_round_and_an_old_nccl() {
     let (lab, terminal) = sparks("ring", 3);
     let swap = "spark2:enp1s0f0np0 swap spark2:enp1s0f1np1";
     lab.plug(swap);
-    let recipe = recipe(PAGE, "## Three Sparks");
+    let recipe = recipe_for(3);
     let advice = "Swap the plugs in enp1s0f0np0 and enp1s0f1np1 on spark2. Then write the file again with hopring discover, and run hopring apply.";
     let mut steps = terminal.follow(&recipe);
     steps
@@ -183,7 +190,7 @@ fn three_sparks_with_two_plugs_the_wrong_way_round_and_an_old_nccl() {
 #[ignore = "needs the lab"]
 fn four_sparks() {
     let (lab, terminal) = sparks("ring", 4);
-    let mut steps = terminal.follow(&recipe(PAGE, "## Four or more"));
+    let mut steps = terminal.follow(&recipe_for(4));
     assert!(
         terminal
             .read("ring.yaml")
