@@ -25,9 +25,9 @@ pub fn sections(run: &Run) -> Vec<Section> {
     ]
 }
 
-/// Information that has no fix is a result which the user has asked for.
+/// What the trial job of `--mpi` has found is an answer that the user has asked for.
 pub fn is_shown(finding: &Finding) -> bool {
-    finding.severity != Severity::Info || finding.fix.is_empty()
+    finding.severity != Severity::Info || finding.code.to_string().starts_with("mpi-")
 }
 
 /// Names the advice that is not shown.

@@ -178,8 +178,7 @@ fn runs_are_made_compared_and_looked_into_as_advised() {
     ring.hopring(&format!("{bench} --out b.json{quick_bench}"))
         .exits(0);
     let compare = benched.advice("run hopring compare", "");
-    ring.hopring(&compare.replace("RUN OTHER", "a.json b.json"))
-        .exits(0);
+    ring.hopring(&compare.replace("OTHER", "b.json")).exits(0);
 
     ring.describe("expect: {neighbour_latency: 0.001us}");
     let slow = ring.hopring("validate ring.yaml --no-bandwidth").exits(1);

@@ -94,7 +94,7 @@ fn a_renamed_node_keeps_its_addresses_and_its_history() {
         .exits(0)
         .says("It was called n2");
     assert_eq!(ring.witness(), before);
-    ring.hopring("validate ring.yaml --samples 3 --no-bandwidth")
+    ring.hopring("validate ring.yaml --samples 3 --no-bandwidth --full")
         .exits(0)
         .says("kernel-changed at gpu");
     assert_eq!(runs.read_dir().unwrap().count(), 1);
