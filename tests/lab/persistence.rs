@@ -26,7 +26,8 @@ fn nodes_restore_themselves_after_a_power_cut_and_after_a_reboot_under_network_m
 
     lab.hopring("lab power . n3 off").exits(0);
     lab.finds("node-unreachable n3");
-    let mut waiting = Background::start(&mut lab.command("validate test.yaml --wait --no-latency"));
+    let mut waiting =
+        Background::start(&mut lab.command("validate test.yaml --wait --no-latency --full"));
     lab.hopring("lab power . n3 on").exits(0);
     waiting.until("rebooted");
     waiting.until("PASS");
