@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use crate::rig::Lab;
+use crate::rig::{Lab, Rig};
 use crate::support::{findings, items};
 use crate::witnesses::{perftest_agrees, proven, rdma};
 
@@ -186,4 +186,27 @@ mod slow {
         lab.apply("tc", 3);
         assert_eq!(lab.unordered_witness(), ring);
     }
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn an_rdma_device_goes_only_once_its_program_has_ended_and_that_is_given_a_moment() {
+    let mut lab = Lab::with("tc", 3);
+    lab.describe("roce: off");
+    lab.disturb();
+    lab.sh(
+        "n2",
+        "systemd-run --unit holder --collect ibv_rc_pingpong -d rxe_east0 -g 1
+        until rdma resource show ctx | grep -q pingpong; do sleep 0.1; done",
+    );
+    lab.hopring("apply test.yaml --yes --no-validate")
+        .exits(2)
+        .says("n2: rxe_east0 is in use");
+    assert!(lab.sh("n1", "rdma link").contains("rxe_east0"));
+    let rig: &Rig = &lab;
+    std::thread::scope(|scope| {
+        scope.spawn(|| rig.sh("n2", "sleep 2; systemctl stop holder"));
+        lab.mend();
+    });
+    assert_eq!(lab.sh("n2", "rdma link"), "");
 }

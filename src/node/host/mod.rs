@@ -35,6 +35,7 @@ mod unread;
 use std::collections::BTreeSet;
 use std::io;
 
+use crate::node::poll::Timeout;
 use crate::plan::change::{Change, Found, Live};
 use crate::plan::setting::{Item, Setting, Stage};
 pub use foreign::Kept;
@@ -184,11 +185,12 @@ impl Host {
         }
 
         let mut obstacles = Vec::new();
+        let mut timeout = Timeout::after(soft_roce::TIME_TO_CLOSE);
         for rdma in losing_rdma.into_iter().filter_map(rdma::port_of) {
             // The holder of its tags is stopped first.
             let holder = tags::status(&rdma.netdev)?;
             let own_contexts = u64::from(holder.is_some_and(|holder| holder.refusal.is_none()));
-            if let Err(in_use) = soft_roce::check_idle(&rdma.device, own_contexts) {
+            if let Err(in_use) = soft_roce::await_idle(&rdma.device, own_contexts, &mut timeout) {
                 obstacles.push(in_use.to_string());
             }
         }

@@ -1,9 +1,11 @@
 //! Soft-RoCE devices, and who uses any RDMA device, through RDMA netlink (`rdma_netlink.h`).
 
 use std::io;
+use std::time::Duration;
 
 use super::netlink::{Attributes, Builder, Socket};
 use super::rdma;
+use crate::node::poll::{Timeout, poll_until};
 use crate::plan::change::Found;
 use crate::plan::setting::{Item, Setting};
 
@@ -30,6 +32,9 @@ const LINK_TYPE: u16 = 65;
 
 const PREFIX: &str = "rxe_";
 const LONGEST_NAME: usize = 15;
+
+/// A program closes its devices some time after it was told to end. So does the agent of a command that has just returned.
+pub const TIME_TO_CLOSE: Duration = Duration::from_secs(5);
 
 /// The Soft-RoCE devices. One of hopring's own that has to be made anew counts as pending.
 pub fn list() -> io::Result<Vec<Found>> {
@@ -118,6 +123,12 @@ pub fn check_idle(name: &str, own_contexts: u64) -> io::Result<u32> {
         )));
     }
     Ok(resources.index)
+}
+
+/// As [`check_idle`], with until `timeout` for programs to close the device.
+pub fn await_idle(name: &str, own_contexts: u64, timeout: &mut Timeout) -> io::Result<u32> {
+    let look = || check_idle(name, own_contexts);
+    poll_until(timeout, Duration::from_millis(50), || look().ok()).map_or_else(look, Ok)
 }
 
 struct Resources {
