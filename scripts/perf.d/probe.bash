@@ -10,7 +10,7 @@ bytes=128
 probe_trips=300
 
 our_latency() {
-    probe event "{\"Time\":{\"verb\":\"send\",\"bytes\":$bytes,\"trips\":$probe_trips}}" |
+    probe event "{\"Time\":{\"verb\":\"send\",\"bytes\":$bytes,\"length\":{\"Trips\":$probe_trips}}}" |
         jq '.nanoseconds | sort | .[length / 2 | floor] / 2000'
 }
 their_latency() { again perftest "$ends" "ib_send_lat -e -s $bytes -I 0 -n $probe_trips" | awk '{ print $5 }'; }

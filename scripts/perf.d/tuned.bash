@@ -38,7 +38,7 @@ median_and_p99() {
 
 # In ns one way, for the verb $1, by the agents in the folder $2.
 our_trips() {
-    (cd "$2" && probe poll "{\"Time\":{\"verb\":\"$1\",\"bytes\":2,\"trips\":$tuned_trips}}" poll) |
+    (cd "$2" && probe poll "{\"Time\":{\"verb\":\"$1\",\"bytes\":2,\"length\":{\"Trips\":$tuned_trips}}}" poll) |
         jq '.nanoseconds[] / 2' | median_and_p99
 }
 # Its own summary is rounded to 10 ns, so this is from its list of trips.
@@ -54,16 +54,38 @@ our_writes() {
 # With --noPeak it reads no clock for each write, which is its fastest way.
 their_writes() { polling_perftest ib_write_bw -s "$1" -n "$2" --noPeak | awk -v bytes="$1" '$1 == bytes { print $5 }'; }
 
+# As `pairs`, but with one side both before and after the other, in turn. A host moves its virtual cores at any time, which
+# changes a figure threefold. So a try counts only if the two outer runs' first numbers are within 5% of each other.
+steady_pairs() {
+    local kept=0 tries=0 wanted=${PAIRS:-$1} sides=("$2" "$3") outer before inner after
+    while ((kept < wanted)); do
+        ((++tries <= 50 * wanted)) || { echo "This machine does not hold still." >&2 && return 1; }
+        outer=$((kept % 2))
+        before=$(${sides[outer]})
+        inner=$(${sides[1 - outer]})
+        after=$(${sides[outer]})
+        awk "BEGIN { exit !(${before%% *} < 1.05 * ${after%% *} && ${after%% *} < 1.05 * ${before%% *}) }" || continue
+        if ((outer)); then echo "$inner $after"; else echo "$before $inner"; fi
+        kept=$((kept + 1))
+    done
+}
+
+stream_figure() {
+    local results
+    results=$(steady_pairs 20 "our_writes $1" "their_writes $1 $2")
+    ratio "millions of $1-byte writes a second, hopring / ib_write_bw" <<<"$results"
+}
+
 latency_figures() {
     local results
-    results=$(pairs 24 "our_trips $1 plain" "their_trips $1")
+    results=$(steady_pairs 40 "our_trips $1 plain" "their_trips $1")
     awk '{ print $1, $3 }' <<<"$results" | ratio "median $1 latency in ns, hopring / ib_$1_lat"
     awk '{ print $2, $4 }' <<<"$results" | ratio "p99 $1 latency in ns, hopring / ib_$1_lat"
 }
 
 delay_figure() {
     local results
-    results=$(pairs 8 "our_trips $1 delayed" "our_trips $1 plain")
+    results=$(steady_pairs 8 "our_trips $1 delayed" "our_trips $1 plain")
     awk -v added=$added_ns '{ print $1 - $3, added }' <<<"$results" | ratio "rise of the median $1 latency in ns / the delay added"
 }
 
@@ -83,7 +105,7 @@ polling_agents delayed SHM_VERBS_DELAY_NS=$added_ns
 
 latency_figures send
 latency_figures write
-figure "millions of 2-byte writes a second, hopring / ib_write_bw" 10 "our_writes 2" "their_writes 2 5000000"
-figure "millions of 64 KiB writes a second, hopring / ib_write_bw" 10 "our_writes 65536" "their_writes 65536 50000"
+stream_figure 2 5000000
+stream_figure 65536 50000
 delay_figure send
 delay_figure write

@@ -1,13 +1,12 @@
 //! What `plan`, `apply` and `down` say of a proposal, and of what came of it.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
 use super::changed::{Changed, Waiting};
 use super::options::Options;
 use super::proposal::Proposal;
 use super::{digest, firmware, listing};
+use crate::fabric::FileName;
 use crate::output::terminal;
 use crate::plan::change::Diff;
 use crate::record::finding::Finding;
@@ -44,8 +43,12 @@ pub fn needs_reboot(proposal: &Proposal) -> bool {
 }
 
 /// What to type after `plan`.
-pub fn after_plan(proposal: &Proposal, options: &Options, in_full: bool, file: &Path) -> String {
-    let file = crate::text::typed(file);
+pub fn after_plan(
+    proposal: &Proposal,
+    options: &Options,
+    in_full: bool,
+    file: &FileName,
+) -> String {
     let needs_reboot = needs_reboot(proposal);
     if !proposal.has_work() && !needs_reboot {
         return format!(

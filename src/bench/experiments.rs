@@ -8,7 +8,7 @@ use crate::fabric::{Path, Transport};
 use crate::measure::connection::{Connection, Kind, method};
 use crate::measure::generator;
 use crate::plan::probe::bench::Experiment;
-use crate::plan::probe::spec::{Completion, Measured, Work};
+use crate::plan::probe::spec::{Completion, Length, Measured, Work};
 use crate::plan::probe::subject::{Metric, Subject, Verb};
 use crate::record::bench::{Bench, Round};
 use crate::ssh::remote::{Answer, NodeError};
@@ -111,8 +111,8 @@ async fn time(connection: &Connection<'_>, subject: &Subject) -> Answer<Round> {
     let work = Work::Time {
         verb,
         bytes,
-        trips: None,
-        haste: Default::default(),
+        length: Length::Full,
+        is_warm: false,
     };
     let measured = connection.perform(work).await?;
     // perftest counts a read's whole round trip, and half of any other.

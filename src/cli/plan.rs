@@ -56,7 +56,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     let changes = text::listed(std::slice::from_ref(&proposal));
     let body = json!({"nodes": nodes, "changes": changes, "findings": proposal.findings});
     out.result("plan", &body, || {
-        let next = text::after_plan(&proposal, &options, args.full, &args.file);
+        let next = text::after_plan(&proposal, &options, args.full, &cluster.topology.file);
         text::proposal(&proposal, args.full) + &terminal::sentences(&[next])
     });
     Ok(Exit::Done)

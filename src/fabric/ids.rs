@@ -27,6 +27,11 @@ impl NodeId {
     }
 }
 
+/// A pair as it is looked up, whichever of the two is named first.
+pub fn in_order<T: Ord + Copy>(a: T, b: T) -> [T; 2] {
+    [a.min(b), a.max(b)]
+}
+
 impl From<NodeId> for usize {
     fn from(node: NodeId) -> Self {
         node.0

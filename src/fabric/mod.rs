@@ -18,7 +18,7 @@ pub mod topology;
 pub use file::{keys_as_json, load, of_hosts, parse, read_text, schema, ssh_host, yaml};
 pub use file_name::FileName;
 pub use graph::{Cable, Fabric, Medium, Outage, PortRef, Rail, Segment};
-pub use ids::{CableId, NodeId};
+pub use ids::{CableId, NodeId, in_order};
 pub use layouts::Side;
 pub use mac::Mac;
 pub use paths::{Hops, Path, PathTable, Reach};

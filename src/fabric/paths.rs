@@ -8,6 +8,7 @@ use std::collections::BinaryHeap;
 
 use super::graph::{Fabric, Outage, PortRef, Rail};
 use super::ids::{CableId, NodeId};
+use super::in_order;
 
 /// How many segments a path crosses. A switch counts as one.
 pub type Hops = usize;
@@ -69,6 +70,11 @@ pub enum Reach {
 }
 
 impl Path {
+    /// Its first and last node, in the file's order.
+    pub fn end_nodes(&self) -> [NodeId; 2] {
+        in_order(self.from.node, self.to.node)
+    }
+
     /// Between two ports of one segment.
     pub fn direct(from: PortRef, to: PortRef, rail: Rail) -> Self {
         Self {

@@ -165,18 +165,21 @@ fn the_time_over_tcp_tells_waiting_for_messages_from_waiting_for_work() {
     assert_holds(at_latency(&run, 1.0).job, 17.0 - HOP_S + 1.0, 1.2);
 }
 
+fn give_own_time(job: &mut Job, seconds: f64) {
+    job.setup.as_mut().unwrap().figure = Some(Figure {
+        pattern: "(.*)".into(),
+        is_rate: false,
+    });
+    for run in &mut job.runs {
+        run.figure = Some(seconds);
+    }
+}
+
 #[test]
 fn the_jobs_own_time_is_forecast_if_it_is_that_of_its_main_part() {
     for (figure, measured) in [(4.0, 4.0), (0.001, 4.1)] {
         let mut run = ring(halo(), 2.1, HOP_S);
-        let job = job_of(&mut run);
-        job.setup.as_mut().unwrap().figure = Some(Figure {
-            pattern: "(.*)".into(),
-            is_rate: false,
-        });
-        job.runs
-            .iter_mut()
-            .for_each(|run| run.figure = Some(figure));
+        give_own_time(job_of(&mut run), figure);
         let forecast = at_latency(&run, 4.0);
         assert!((forecast.job.measured_s - measured).abs() < 1e-9);
         assert_holds(forecast.job, measured + 2.0, 1.3);
@@ -191,13 +194,7 @@ fn both_transports_and_the_networks_share_go_by_one_clock() {
         let bench = run.bench.as_mut().unwrap();
         bench.tcp_job = Some(job(Transport::Tcp, 32.0, 10.0));
         for (job, figure) in bench.job.iter_mut().chain(&mut bench.tcp_job).zip(figures) {
-            job.setup.as_mut().unwrap().figure = Some(Figure {
-                pattern: "(.*)".into(),
-                is_rate: false,
-            });
-            job.runs
-                .iter_mut()
-                .for_each(|run| run.figure = Some(figure));
+            give_own_time(job, figure);
         }
         let benched = Benched::of(&run).unwrap();
         let over_tcp = benched.forecaster().unwrap().basis(Transport::Tcp).unwrap();

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::networks::{in_order, pairs};
+use super::networks::pairs;
 use super::proof::Proof;
 use super::rdma::{Library, Pairing, Rdma};
 use super::readiness::Readiness;
 use super::traffic::SetUp;
-use crate::fabric::{CableId, Hops, NodeId, Outage, Transport};
+use crate::fabric::{CableId, Hops, NodeId, Outage, Transport, in_order};
 use crate::facts::libraries::{NcclVersion, Verbs};
 
 #[derive(Serialize, Deserialize)]

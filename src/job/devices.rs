@@ -5,9 +5,9 @@ use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 
-use super::networks::{self, Network, in_order, pairs, unjoined};
+use super::networks::{self, Network, pairs, unjoined};
 use super::proof::Proof;
-use crate::fabric::{Hops, NodeId, Path, PortRef, RoceVersion, Transport};
+use crate::fabric::{Hops, NodeId, Path, PortRef, RoceVersion, Transport, in_order};
 use crate::facts::RdmaPort;
 use crate::measure::connection::Addresses;
 use crate::plan::roce::Profile;

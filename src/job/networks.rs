@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::fabric::short_way::ShortWays;
-use crate::fabric::{NodeId, Outage, Path, PortRef, Rail, Topology, ring};
+use crate::fabric::{NodeId, Outage, Path, PortRef, Rail, Topology, in_order, ring};
 
 /// Ports of one rail, and the paths between them that a job would take. Each path is listed in one direction.
 #[derive(Clone, Debug)]
@@ -37,10 +37,6 @@ pub fn pairs<T: Copy>(items: &[T]) -> impl Iterator<Item = (T, T)> {
         .iter()
         .enumerate()
         .flat_map(|(index, a)| items[index + 1..].iter().map(move |b| (*a, *b)))
-}
-
-pub fn in_order<T: Ord + Copy>(a: T, b: T) -> [T; 2] {
-    [a.min(b), a.max(b)]
 }
 
 /// The first two of `nodes` that none of the paths joins.

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 
 use ipnet::Ipv4Net;
 
-use super::networks::{in_order, pairs};
-use crate::fabric::{CableId, NodeId, Outage, Path, PortRef, Topology, Transport, ring, short_way};
+use super::networks::pairs;
+use crate::fabric::{
+    CableId, NodeId, Outage, Path, PortRef, Topology, Transport, in_order, ring, short_way,
+};
 use crate::facts::PortFacts;
 use crate::health::observe;
 use crate::measure::bandwidth::relays;

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::choice::Choice;
-use super::networks::in_order;
 use super::proof::Proof;
 use super::rdma::Library;
 use super::readiness::Readiness;
-use crate::fabric::{Hops, NodeId, PathTable, PortRef, Rail, Topology, Transport, ring};
+use crate::fabric::{Hops, NodeId, PathTable, PortRef, Rail, Topology, Transport, in_order, ring};
 use crate::facts::Ucx;
 use crate::record::job::Routing;
 use crate::record::run::Evidence;

@@ -3,7 +3,7 @@
 use super::connection::{Connection, Kind, method};
 use crate::cluster::Cluster;
 use crate::fabric::{Path, Transport};
-use crate::plan::probe::spec::{Completion, Haste, LATENCY_BYTES, Measured, Work};
+use crate::plan::probe::spec::{Completion, LATENCY_BYTES, Length, Measured, Work};
 use crate::plan::probe::subject::Verb;
 use crate::record::run::Latency;
 use crate::record::stats;
@@ -19,15 +19,16 @@ pub async fn of(
 ) -> Answer<Latency> {
     let kind = Kind::new(method(&cluster.topology, transport, completion));
     let connection = Connection::open(cluster, path, kind).await?;
-    over(&connection, transport, trips, Haste::default()).await
+    let length = trips.map_or(Length::Full, Length::Trips);
+    over(&connection, transport, length, false).await
 }
 
 /// Times small messages over a connection that is open.
 pub async fn over(
     connection: &Connection<'_>,
     transport: Transport,
-    trips: Option<usize>,
-    haste: Haste,
+    length: Length,
+    is_warm: bool,
 ) -> Answer<Latency> {
     let (verb, name) = match transport {
         Transport::Rdma => (Verb::Send, "send"),
@@ -37,8 +38,8 @@ pub async fn over(
         .perform(Work::Time {
             verb,
             bytes: LATENCY_BYTES,
-            trips,
-            haste,
+            length,
+            is_warm,
         })
         .await?;
     let halves = microseconds(&measured, 2.0)?;

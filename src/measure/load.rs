@@ -12,7 +12,7 @@ use crate::cluster::Cluster;
 use crate::fabric::{PortRef, Transport};
 use crate::facts::PortFacts;
 use crate::plan::probe::load::{self, Load};
-use crate::plan::probe::spec::{Completion, Measured};
+use crate::plan::probe::spec::{Completion, Length, Measured};
 use crate::progress::Progress;
 use crate::record::load::{Flow, LoadRecord};
 use crate::record::run::{Evidence, Latency};
@@ -127,7 +127,7 @@ async fn time_for_a_round(probe: &Answer<Connection<'_>>, transport: Transport) 
     let timing = async {
         sleep(HEAD_START).await;
         let probe = probe.as_ref().map_err(Clone::clone)?;
-        latency::over(probe, transport, None, Default::default()).await
+        latency::over(probe, transport, Length::Full, false).await
     };
     let (latency, ()) = tokio::join!(timing, sleep(ROUND));
     latency

@@ -120,7 +120,9 @@ impl<'a> Prober<'a> {
             let _quiet = quiet.lock().await;
             // Connections stay open to the end, so that closing one cannot disturb the timing of the next.
             let proven = tried.iter_mut().filter(|tried| tried.kept.is_some());
-            self.timer().time(proven.collect(), progress).await;
+            self.timer(paths.len())
+                .time(proven.collect(), progress)
+                .await;
             for (at, tried) in batch.into_iter().zip(tried) {
                 records.push((at, tried.record));
             }
@@ -135,9 +137,12 @@ impl<'a> Prober<'a> {
         let mut order: Vec<usize> = (0..paths.len()).collect();
         order.sort_by_key(|at| {
             let (path, transport) = &paths[*at];
-            (*transport, path.rail, ends(path))
+            (*transport, path.rail, path.end_nodes())
         });
-        let ends: Vec<Vec<NodeId>> = order.iter().map(|at| ends(&paths[*at].0).into()).collect();
+        let ends: Vec<Vec<NodeId>> = order
+            .iter()
+            .map(|at| paths[*at].0.end_nodes().into())
+            .collect();
         let per_node = if self.options.timed {
             KEPT_PER_NODE
         } else {
@@ -309,7 +314,7 @@ impl<'a> Prober<'a> {
     /// Returns the connection that passed, or an outcome that is no pass.
     async fn prove(&self, path: &Path, kind: Kind) -> Result<Connection<'a>, Outcome> {
         // Slots are taken in the order of the nodes, so that no two proofs wait for each other.
-        let [first, second] = ends(path);
+        let [first, second] = path.end_nodes();
         for node in [first, second] {
             if !self.cluster.is_whole(node) {
                 let name = self.cluster.name(node);
@@ -348,25 +353,19 @@ impl<'a> Prober<'a> {
             .iter()
             .map(|at| Tried::without_connection(evidence.paths[*at].clone()))
             .collect();
-        let timer = self.timer();
+        let timer = self.timer(positions.len());
         timer.time(tried.iter_mut().collect(), &progress).await;
         for (at, tried) in positions.iter().zip(tried) {
             evidence.paths[*at] = tried.record;
         }
     }
 
-    fn timer(&self) -> Timer<'a> {
+    fn timer(&self, path_count: usize) -> Timer<'a> {
         Timer {
             cluster: self.cluster,
             completion: self.options.completion,
             samples: self.options.samples,
+            path_count,
         }
     }
-}
-
-/// Its two nodes, in the file's order.
-fn ends(path: &Path) -> [NodeId; 2] {
-    let mut ends = [path.from.node, path.to.node];
-    ends.sort();
-    ends
 }

@@ -1,7 +1,7 @@
 //! Times proven paths, in rounds within which no two paths disturb each other.
 
 use std::collections::BTreeSet;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 
@@ -10,10 +10,13 @@ use super::latency;
 use crate::cluster::Cluster;
 use crate::fabric::{NodeId, Rail, Transport};
 use crate::plan::probe::schedule;
-use crate::plan::probe::spec::{Completion, Haste, LIFETIME};
+use crate::plan::probe::spec::{Completion, LIFETIME, Length};
 use crate::progress::Progress;
 use crate::record::run::{Latency, Outcome, PathRecord};
 use crate::ssh::remote::Answer;
+
+/// The paths of a run share this much sampling, as a ring's paths grow with the square of its nodes.
+const SAMPLING_TIME: Duration = Duration::from_secs(2);
 
 /// A path whose proof has been tried.
 pub struct Tried<'a> {
@@ -31,6 +34,8 @@ pub struct Timer<'a> {
     pub cluster: &'a Cluster,
     pub completion: Completion,
     pub samples: Option<usize>,
+    /// How many paths the run has.
+    pub path_count: usize,
 }
 
 impl Tried<'_> {
@@ -70,11 +75,11 @@ impl Timer<'_> {
         if let Some(kept) = &tried.kept
             && kept.since.elapsed() < LIFETIME / 2
         {
-            let haste = Haste {
-                until_settled: true,
-                is_warm,
+            let length = match self.samples {
+                Some(trips) => Length::Trips(trips),
+                None => Length::UntilSettled(SAMPLING_TIME / self.path_count as u32),
             };
-            return latency::over(&kept.connection, transport, self.samples, haste).await;
+            return latency::over(&kept.connection, transport, length, is_warm).await;
         }
         let path = tried.record.path();
         latency::of(

@@ -63,6 +63,11 @@ impl Code {
         matches!(self, Self::CableDown | Self::CableSilent)
     }
 
+    /// Whether it says how the job of `validate --mpi` went.
+    pub fn is_of_the_trial_job(&self) -> bool {
+        self.to_string().starts_with("mpi-")
+    }
+
     /// Whether it keeps a run from becoming the next baseline, unless it is only information.
     pub fn is_regression(&self) -> bool {
         matches!(

@@ -5,7 +5,6 @@ use crate::fabric::Rail;
 use crate::output::page::Section;
 use crate::output::style::Tone;
 use crate::output::table::Cell;
-use crate::record::finding::{Finding, Severity};
 use crate::record::run::Run;
 use crate::units::list;
 
@@ -25,17 +24,12 @@ pub fn sections(run: &Run) -> Vec<Section> {
     ]
 }
 
-/// What the trial job of `--mpi` has found is an answer that the user has asked for.
-pub fn is_shown(finding: &Finding) -> bool {
-    finding.severity != Severity::Info || finding.code.to_string().starts_with("mpi-")
-}
-
 /// Names the advice that is not shown.
 pub fn advice(run: &Run) -> Option<(Cell, String)> {
     let mut codes = Vec::new();
     for finding in &run.findings {
         let code = finding.code.to_string();
-        if !is_shown(finding) && !finding.is_notice() && !codes.contains(&code) {
+        if finding.is_advice() && !finding.is_notice() && !codes.contains(&code) {
             codes.push(code);
         }
     }

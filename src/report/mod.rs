@@ -57,7 +57,7 @@ pub fn page(run: &Run, view: View) -> Page {
     }
     let mut shown = run.findings.clone();
     shown.retain(|finding| !view.is_brief || !finding.is_notice());
-    shown.retain(|finding| !is_summary || brief::is_shown(finding));
+    shown.retain(|finding| !is_summary || !finding.is_advice());
     sections.extend([
         drift::section(run),
         findings::section(&shown, has_rails(run)),

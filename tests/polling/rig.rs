@@ -195,5 +195,5 @@ impl Connection {
 }
 
 pub fn timing(verb: &str, bytes: usize) -> Value {
-    json!({"Time": {"verb": verb, "bytes": bytes, "trips": null}})
+    json!({"Time": {"verb": verb, "bytes": bytes, "length": "Full"}})
 }

@@ -18,7 +18,7 @@ use super::verbs::{AddressVector, Done, Operation, QueuePair};
 use super::{cpu, sampler};
 use crate::node::host::{counters, rdma};
 use crate::plan::probe::spec::{
-    Completion, Endpoint, Haste, Measured, PROOF_BYTES, ProbeFailure, Spec, Verbs, Work,
+    Completion, Endpoint, Length, Measured, PROOF_BYTES, ProbeFailure, Spec, Verbs, Work,
 };
 use crate::plan::probe::subject::Verb;
 
@@ -160,15 +160,15 @@ impl Probe {
         &mut self,
         verb: Verb,
         bytes: usize,
-        trips: Option<usize>,
-        haste: Haste,
+        length: Length,
+        is_warm: bool,
     ) -> Result<Vec<u64>> {
         let budget = if self.pair.info().polled {
-            sampler::POLLING
+            Budget::polling()
         } else {
-            sampler::SLEEPING
+            Budget::sleeping()
         };
-        let budget = &budget.adjusted(trips, haste);
+        let budget = &budget.adjusted(length, is_warm);
         match verb {
             Verb::Send => sampler::sample(budget, || self.ping(Operation::Send, bytes)),
             Verb::Read => sampler::sample(budget, || self.complete(Operation::Read, bytes)),
@@ -304,15 +304,15 @@ impl DataChannel for Probe {
             Work::Time {
                 verb,
                 bytes,
-                trips,
-                haste,
-            } => Measured::timed(self.time(verb, bytes, trips, haste)?),
+                length,
+                is_warm,
+            } => Measured::timed(self.time(verb, bytes, length, is_warm)?),
             Work::Stream { bytes, millis } => {
                 self.stream(bytes, Duration::from_millis(millis), stop)?
             }
             Work::Register { bytes } => {
                 let samples =
-                    sampler::sample(&sampler::SLEEPING, || self.pair.register_briefly(bytes))?;
+                    sampler::sample(&Budget::sleeping(), || self.pair.register_briefly(bytes))?;
                 Measured::timed(samples)
             }
         };

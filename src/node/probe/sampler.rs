@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::clock::Clock;
 use super::error::Result;
-use crate::plan::probe::spec::Haste;
+use crate::plan::probe::spec::Length;
 
 const MAX_TRIPS: usize = 100_000;
 /// A median is settled once its 95% interval is within this share of it, and those of the samples' halves are as close.
@@ -28,49 +28,57 @@ impl Goal {
 
 /// How long to go on. Each stage ends at the first of its goals that is reached, so a slow path gets fewer trips,
 /// and no probe takes long.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Budget {
     warm_up: [Goal; 2],
-    samples: [Goal; 3],
-    /// When to see whether the median is settled. It is looked at again whenever the samples have doubled.
-    first_look: [Goal; 2],
+    samples: Vec<Goal>,
+    /// When to see whether the median is settled, if at all. It is looked at again whenever the samples have doubled.
+    first_look: &'static [Goal],
     clock: fn() -> Clock,
 }
 
 const SLOW_PATH: Goal = Goal::new(20, 150);
 const VERY_SLOW_PATH: Goal = Goal::new(3, 400);
-const NEVER: Goal = Goal::new(usize::MAX, 0);
-const FIRST_LOOK: [Goal; 2] = [Goal::new(256, 2), Goal::new(32, 25)];
+/// So many trips give a median an interval.
+const FEWEST_TO_SETTLE: usize = 32;
+const FIRST_LOOK: [Goal; 2] = [Goal::new(256, 2), Goal::new(FEWEST_TO_SETTLE, 25)];
 /// Only the new connection's memory and the card's caches are cold.
 const REWARMING: [Goal; 2] = [Goal::new(50, 0), Goal::new(1, 2)];
 
-/// The budget of a probe that sleeps while it waits.
-pub const SLEEPING: Budget = Budget {
-    warm_up: [Goal::new(200, 0), Goal::new(1, 5)],
-    samples: [Goal::new(1000, 0), SLOW_PATH, VERY_SLOW_PATH],
-    first_look: [NEVER; 2],
-    clock: Clock::system,
-};
-
-/// A card makes a thousand trips in 2 ms. That is too soon for a governor to have raised the core's frequency, and so
-/// short that one disturbance could cover it all. So a probe that polls goes by time.
-pub const POLLING: Budget = Budget {
-    warm_up: [Goal::new(1, 30); 2],
-    samples: [Goal::new(1000, 50), SLOW_PATH, VERY_SLOW_PATH],
-    first_look: [NEVER; 2],
-    clock: Clock::fastest,
-};
-
 impl Budget {
-    /// The same for exactly so many `trips`, if given, and with this much haste.
-    pub fn adjusted(mut self, trips: Option<usize>, haste: Haste) -> Self {
-        if haste.is_warm {
+    /// For a probe that sleeps while it waits.
+    pub fn sleeping() -> Self {
+        Self {
+            warm_up: [Goal::new(200, 0), Goal::new(1, 5)],
+            samples: vec![Goal::new(1000, 0), SLOW_PATH, VERY_SLOW_PATH],
+            first_look: &[],
+            clock: Clock::system,
+        }
+    }
+
+    /// A card makes a thousand trips in 2 ms. That is too soon for a governor to have raised the core's frequency, and so
+    /// short that one disturbance could cover it all. So a probe that polls goes by time.
+    pub fn polling() -> Self {
+        Self {
+            warm_up: [Goal::new(1, 30); 2],
+            samples: vec![Goal::new(1000, 50), SLOW_PATH, VERY_SLOW_PATH],
+            first_look: &[],
+            clock: Clock::fastest,
+        }
+    }
+
+    pub fn adjusted(mut self, length: Length, is_warm: bool) -> Self {
+        if is_warm {
             self.warm_up = REWARMING;
         }
-        if let Some(trips) = trips {
-            self.samples = [Goal::new(trips, 0); 3];
-        } else if haste.until_settled {
-            self.first_look = FIRST_LOOK;
+        match length {
+            Length::Full => {}
+            Length::Trips(trips) => self.samples = vec![Goal::new(trips, 0)],
+            Length::UntilSettled(time) => {
+                let trips = FEWEST_TO_SETTLE;
+                self.samples.push(Goal { trips, time });
+                self.first_look = &FIRST_LOOK;
+            }
         }
         self
     }
@@ -81,7 +89,7 @@ impl Budget {
     }
 }
 
-/// The duration of each `round_trip`, in nanoseconds. The timed loop does not allocate, and touches no fresh page.
+/// The duration of each `round_trip`, in nanoseconds. While a trip is timed, nothing is allocated and no fresh page is touched.
 pub fn sample(budget: &Budget, mut round_trip: impl FnMut() -> Result<()>) -> Result<Vec<u64>> {
     // Not zeros, whose pages the kernel would provide only when they are written.
     let mut durations = vec![u64::MAX; budget.most_trips()];
@@ -99,8 +107,8 @@ pub fn sample(budget: &Budget, mut round_trip: impl FnMut() -> Result<()>) -> Re
     }
 
     let tick = clock.nanoseconds_per_tick();
-    let goals = budget.samples.map(|goal| in_ticks(goal, tick));
-    let mut looks = budget.first_look.map(|goal| in_ticks(goal, tick));
+    let goals = in_ticks(&budget.samples, tick);
+    let mut looks = in_ticks(budget.first_look, tick);
     let start = clock.ticks();
     let mut before = start;
     let mut taken = 0;
@@ -119,7 +127,7 @@ pub fn sample(budget: &Budget, mut round_trip: impl FnMut() -> Result<()>) -> Re
             if is_settled(&durations[..taken]) {
                 break;
             }
-            looks = [(2 * taken, 0); 2];
+            looks = vec![(2 * taken, 0)];
             before = clock.ticks();
         }
     }
@@ -130,9 +138,13 @@ pub fn sample(budget: &Budget, mut round_trip: impl FnMut() -> Result<()>) -> Re
         .collect())
 }
 
-fn in_ticks(goal: Goal, nanoseconds_per_tick: f64) -> (usize, u64) {
-    let ticks = goal.time.as_nanos() as f64 / nanoseconds_per_tick;
-    (goal.trips, ticks as u64)
+fn in_ticks(goals: &[Goal], nanoseconds_per_tick: f64) -> Vec<(usize, u64)> {
+    let mut converted = Vec::new();
+    for goal in goals {
+        let ticks = goal.time.as_nanos() as f64 / nanoseconds_per_tick;
+        converted.push((goal.trips, ticks as u64));
+    }
+    converted
 }
 
 fn is_reached(goals: &[(usize, u64)], taken: usize, elapsed: u64) -> bool {
@@ -171,7 +183,7 @@ mod tests {
     #[test]
     fn warm_up_trips_are_not_among_the_samples() {
         let mut trips = 0;
-        let samples = sample(&SLEEPING, || {
+        let samples = sample(&Budget::sleeping(), || {
             trips += 1;
             Ok(())
         });
@@ -182,7 +194,7 @@ mod tests {
     fn a_polling_probe_warms_up_for_30_ms_and_samples_for_50_however_fast_its_trips_are() {
         let mut starts = Vec::new();
         let called = Instant::now();
-        let samples = sample(&POLLING, || {
+        let samples = sample(&Budget::polling(), || {
             let start = Instant::now();
             starts.push(start);
             while start.elapsed() < Duration::from_micros(2) {}
@@ -206,13 +218,10 @@ mod tests {
     }
 
     #[test]
-    fn haste_spares_a_warm_core_its_warm_up_and_takes_nothing_from_a_number_of_trips() {
-        let haste = Haste {
-            until_settled: true,
-            is_warm: true,
-        };
+    fn a_warm_core_is_spared_its_warm_up_and_a_number_of_trips_is_exact() {
         let mut trips = 0;
-        let samples = sample(&POLLING.adjusted(Some(5000), haste), || {
+        let budget = Budget::polling().adjusted(Length::Trips(5000), true);
+        let samples = sample(&budget, || {
             trips += 1;
             Ok(())
         });
@@ -221,8 +230,20 @@ mod tests {
     }
 
     #[test]
+    fn a_timing_with_no_share_of_time_still_has_32_trips() {
+        let budget = Budget::polling().adjusted(Length::UntilSettled(Duration::ZERO), true);
+        assert_eq!(sample(&budget, || Ok(())).unwrap().len(), 32);
+    }
+
+    #[test]
     fn a_path_that_dies_part_way_gives_no_figures() {
         let mut trips = 0..3;
-        assert!(sample(&SLEEPING, || trips.next().map(drop).ok_or_else(unsuited)).is_err());
+        assert!(
+            sample(&Budget::sleeping(), || trips
+                .next()
+                .map(drop)
+                .ok_or_else(unsuited))
+            .is_err()
+        );
     }
 }

@@ -301,11 +301,11 @@ impl DataChannel for Probe {
             }
             Work::Time {
                 bytes,
-                trips,
-                haste,
+                length,
+                is_warm,
                 ..
             } => {
-                let budget = sampler::SLEEPING.adjusted(trips, haste);
+                let budget = sampler::Budget::sleeping().adjusted(length, is_warm);
                 let nanoseconds = sampler::sample(&budget, || self.echo(MORE, bytes))?;
                 self.echo(LAST, bytes)?;
                 Ok(Measured::timed(nanoseconds))

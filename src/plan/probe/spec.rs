@@ -112,13 +112,14 @@ pub enum Completion {
 pub enum Work {
     /// Send [`PROOF_BYTES`] there and back, and compare them.
     Prove,
-    /// Time round trips: `trips` of them, or as many as a short budget allows.
+    /// Time round trips.
     Time {
         verb: Verb,
         bytes: usize,
-        trips: Option<usize>,
+        length: Length,
+        /// Both ends' cores have been timing until a moment ago, so they are up to speed.
         #[serde(default)]
-        haste: Haste,
+        is_warm: bool,
     },
     /// Write as fast as possible for this long, or until told to stop.
     Stream { bytes: usize, millis: u64 },
@@ -126,13 +127,14 @@ pub enum Work {
     Register { bytes: usize },
 }
 
-/// How a timing may save time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Haste {
-    /// It ends once its median is settled, though its tail is not.
-    pub until_settled: bool,
-    /// Both ends' cores have been timing until a moment ago, so they are up to speed.
-    pub is_warm: bool,
+/// For how long round trips are timed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Length {
+    /// Long enough for a tail.
+    Full,
+    Trips(usize),
+    /// Until the median is settled, though the tail is not, or until this share of a run's time is used up.
+    UntilSettled(Duration),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

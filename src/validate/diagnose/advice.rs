@@ -2,7 +2,7 @@
 
 use crate::fabric::{Layout, MAX_RELAYS, RoceMode, Topology, Transit, Transport, Trust};
 use crate::plan::roce::{self, Profile};
-use crate::record::finding::{Code, Finding};
+use crate::record::finding::{Code, Finding, NOTHING_TO_DO};
 
 pub fn of(topology: &Topology) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -66,7 +66,9 @@ fn relay(topology: &Topology) -> Option<Finding> {
             " It goes through {MAX_RELAYS} nodes at most, so the furthest pairs have only TCP."
         );
     }
-    let fix = "Nothing to do. Each relayed path is probed. `transit: routed` is the same fabric without it.";
+    let fix = format!(
+        "{NOTHING_TO_DO} Each relayed path is probed. `transit: routed` is the same fabric without it."
+    );
     Some(Finding::info(Code::RelayUntried, cause, fix))
 }
 

@@ -8,7 +8,7 @@ use crate::facts::{HOTPLUG_FLAG, Link, NodeFacts, PortFacts};
 use crate::inspect::fabric_findings;
 use crate::plan::card::{CardSetting, KnobFile};
 use crate::plan::setting::{Item, Stage};
-use crate::record::finding::{Code, Finding};
+use crate::record::finding::{Code, Finding, NOTHING_TO_DO};
 use crate::record::run::{Evidence, NodeRecord};
 use crate::units::list;
 
@@ -78,7 +78,7 @@ fn found_v1(topology: &Topology) -> Option<Finding> {
         return None;
     }
     let cause = "A card here has only RoCE v1, as a ConnectX-3 does, so the whole fabric uses v1.";
-    Some(Finding::info(Code::RoceVersion, cause, "Nothing to do."))
+    Some(Finding::info(Code::RoceVersion, cause, NOTHING_TO_DO))
 }
 
 fn hotplug(evidence: &Evidence) -> Option<Finding> {
@@ -122,7 +122,7 @@ fn offload(evidence: &Evidence) -> Option<Finding> {
     let in_software = filtering.iter().filter(|offloaded| !**offloaded).count();
     if in_software == 0 {
         let cause = "The cards pass frames on in hardware.";
-        return Some(Finding::info(Code::TcOffloaded, cause, "Nothing to do."));
+        return Some(Finding::info(Code::TcOffloaded, cause, NOTHING_TO_DO));
     }
     let cause = format!(
         "On {in_software} of {} ports the kernel passes frames on, as the card did not take the filters.",
@@ -158,7 +158,7 @@ fn not_applied(evidence: &Evidence) -> Vec<Finding> {
             "Defaults that {why} were not applied: {}.",
             names.join(", ")
         );
-        let fix = "Nothing to do. Named in the file, they would be errors.";
+        let fix = format!("{NOTHING_TO_DO} Named in the file, they would be errors.");
         findings.push(Finding::info(Code::NotApplied, cause, fix));
     }
     findings

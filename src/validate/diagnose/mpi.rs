@@ -5,7 +5,7 @@ use crate::facts::fact::Fact;
 use crate::job::traffic::{self, JobTransport, Sent, SetUp};
 use crate::node::mpi_job::{BLOCK_BYTES, DONE, REPEATS};
 use crate::node::protocol::job::Ending;
-use crate::record::finding::{Code, Finding};
+use crate::record::finding::{Code, Finding, NOTHING_TO_DO};
 
 const LARGEST_PACKET: usize = 4096;
 /// How many lines of a failed job's output its finding quotes.
@@ -208,7 +208,7 @@ fn over_rdma(trial: &Trial, packets: u64) -> Finding {
         return Finding::info(
             Code::MpiRdma,
             format!("An all-to-all of {ranks} ranks finished over RDMA, in {packets} packets."),
-            "",
+            NOTHING_TO_DO,
         );
     };
     let cause = format!(

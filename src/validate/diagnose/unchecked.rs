@@ -2,7 +2,7 @@
 
 use super::flow_control;
 use crate::facts::counters::{SYMBOL_ERRORS, Symptom, UNCORRECTABLE_BLOCKS, can_show};
-use crate::record::finding::{Code, Finding};
+use crate::record::finding::{Code, Finding, NOTHING_TO_DO};
 use crate::record::run::{Evidence, PortRecord};
 use crate::units::list;
 
@@ -37,7 +37,7 @@ fn finding(gaps: &[&str], ports: &[String]) -> Finding {
     Finding::info(
         Code::PortNotChecked,
         cause,
-        "Nothing to do. The probes do not depend on them.",
+        format!("{NOTHING_TO_DO} The probes do not depend on them."),
     )
 }
 
