@@ -1,7 +1,7 @@
 //! Says, from one bench, how long its job would take on a switch or in another order. It does no I/O.
 //!
 //! [`costs`] has what a message costs on each path, [`network`] what that makes of the job's messages, and [`model`] turns
-//! that and the job's time into a range. docs/forecast.md describes the method.
+//! that and the job's time into a range. docs/contributing/methods.md describes the method.
 
 mod costs;
 mod model;
