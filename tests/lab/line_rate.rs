@@ -49,6 +49,9 @@ pub fn a_tenth_is_found(lab: &Rig, both: &str, one_way: &str) {
 fn a_slow_cable_of_a_ring_fails_at_its_place_over_rdma_and_over_tcp() {
     let mut lab = Lab::with("tc", 3);
     a_tenth_is_found(&lab, "n2 east", "n3 west");
+    // Soft-RoCE can take its time over the queue pairs of a stream that has stalled.
+    let closed = "timeout 90 sh -c 'while rdma resource show ctx | grep -q .; do sleep 0.2; done'";
+    lab.everywhere(|node| lab.sh(node, closed));
     lab.describe("roce: off");
     lab.disturb();
     lab.mend();
