@@ -19,6 +19,12 @@ fit_card() {
     agent_hook "$1" "$2" "env LD_LIBRARY_PATH=$PWD"
 }
 
+# The mean of the paths' median latencies on the ring $1, over RDMA and over TCP, with the options that follow.
+medians() {
+    on_fabric "$1" validate fabric.yaml --no-baseline --no-bandwidth --json "${@:2}" |
+        jq -r '[.paths | group_by(.transport)[] | map(.latency_us.p50) | add / length] | join(" ")'
+}
+
 "$project/tests/shm-verbs/build" "$PWD"
 # This setting also gives the library's card its second port.
 export SHM_VERBS_FOLDER SHM_VERBS_CONNECTX3=1 SHM_VERBS_DELAY_NS=1000
@@ -33,4 +39,7 @@ for size in $(sized '4 16' 4); do
     configure "$ring"
     figure "seconds, validate of $size nodes / logins" 3 "seconds on_fabric $ring validate fabric.yaml --no-baseline" "seconds logins $ring"
 done
+results=$(pairs 4 "medians $ring" "medians $ring --samples 500")
+awk '{ print $1, $3 }' <<<"$results" | ratio "RDMA latency in µs on $ring, by default / from 500 trips"
+awk '{ print $2, $4 }' <<<"$results" | ratio "TCP latency in µs on $ring, by default / from 500 trips"
 figure "seconds, a round of bench on 4 nodes / logins" 2 "seconds on_fabric ring4 bench fabric.yaml --rounds 1" "seconds logins ring4"
