@@ -20,7 +20,11 @@ pub fn quoted(word: &str) -> String {
 
 /// A path as it is typed in a command.
 pub fn typed(path: &std::path::Path) -> String {
-    quoted(&path.to_string_lossy())
+    let word = path.to_string_lossy();
+    if word.starts_with('-') {
+        return quoted(&format!("./{word}"));
+    }
+    quoted(&word)
 }
 
 pub fn capitalised(text: &str) -> String {

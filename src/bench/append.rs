@@ -56,6 +56,10 @@ impl Earlier {
         if job.command != now.command {
             return Err(self.refusal("it is a run of another job"));
         }
+        let is_profiled = |job: &Job| job.setup.as_ref().map(|setup| setup.profiled);
+        if job.setup.is_some() && is_profiled(job) != is_profiled(now) {
+            return Err(self.refusal("only one of the two jobs is timed without MPI's start"));
+        }
         if job.setup != now.setup {
             return Err(self.refusal("its job had other nodes, options or transports"));
         }

@@ -42,7 +42,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     }
     let mut sentences = vec![text::taken_down(&changed).to_owned()];
     if args.former.is_empty() {
-        let file = args.file.display();
+        let file = crate::text::typed(&args.file);
         sentences.push(format!(
             "Jobs cannot use the fabric now. To set it up again, run hopring apply {file}."
         ));

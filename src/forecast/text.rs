@@ -48,6 +48,17 @@ fn in_micros(seconds: Interval) -> Interval {
     }
 }
 
+fn network_share(forecast: &Forecast) -> String {
+    match forecast.network_share {
+        Some(share) => format!(
+            "it can touch at most {} of the job's time. The busiest rank spends the rest at its own work.",
+            percent(share)
+        ),
+        None => "its share of the job's time is not known, as the ranks' time in MPI was not seen."
+            .into(),
+    }
+}
+
 fn conclusion(benched: &Benched, forecast: &Forecast) -> Vec<(Cell, String)> {
     let mut lines = Vec::new();
     let now = format!(
@@ -81,13 +92,9 @@ fn conclusion(benched: &Benched, forecast: &Forecast) -> Vec<(Cell, String)> {
         };
         lines.push(("Or:", format!("on {}, {time}.", outlook.name)));
     }
-    lines.push(("Network:", match forecast.network_share {
-        Some(share) => format!(
-            "it can touch at most {} of the job's time. The busiest rank spends the rest at its own work.",
-            percent(share)
-        ),
-        None => "its share of the job's time is not known, as the ranks' time in MPI was not seen.".into(),
-    }));
+    if benched.setup.nodes.len() > 1 {
+        lines.push(("Network:", network_share(forecast)));
+    }
     match &forecast.order {
         Some(order) => lines.push(("Order:", format!(
             "with --order {} it {}. To confirm that, bench it in that order too, and compare the two files.",

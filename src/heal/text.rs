@@ -62,7 +62,10 @@ impl Healed {
         } else if !avoided.cables.is_empty() || !self.bypassed().is_empty() {
             sentences.push("After the repair, run hopring heal again.".into());
         } else if faults.is_empty() && avoided.drained.is_empty() {
-            sentences.push("To check the whole fabric, run hopring validate.".into());
+            let file = &self.topology().file;
+            sentences.push(format!(
+                "To check the whole fabric, run hopring validate {file}."
+            ));
         }
         sentences.extend(faults);
         sentences

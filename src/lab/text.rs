@@ -23,7 +23,7 @@ pub fn is_up(blueprint: &Blueprint, topology: &Path) -> String {
     };
     format!(
         "{listed} are up, with nothing configured. Next, run hopring apply {}{reboot}\n",
-        topology.display()
+        crate::text::typed(topology)
     )
 }
 

@@ -8,14 +8,14 @@ use futures_util::future::join_all;
 use super::connection::Connection;
 use super::latency;
 use crate::cluster::Cluster;
-use crate::fabric::{NodeId, Rail, Transport};
+use crate::fabric::{Hops, NodeId, Rail, Transport};
 use crate::plan::probe::schedule;
 use crate::plan::probe::spec::{Completion, LIFETIME, Length};
 use crate::progress::Progress;
 use crate::record::run::{Latency, Outcome, PathRecord};
 use crate::ssh::remote::Answer;
 
-/// The paths of a run share this much sampling, as a ring's paths grow with the square of its nodes.
+/// A ring's paths grow with the square of its nodes, so a long one is sampled for no more than its share of this.
 const SAMPLING_TIME: Duration = Duration::from_secs(2);
 
 /// A path whose proof has been tried.
@@ -77,7 +77,7 @@ impl Timer<'_> {
         {
             let length = match self.samples {
                 Some(trips) => Length::Trips(trips),
-                None => Length::UntilSettled(SAMPLING_TIME / self.path_count as u32),
+                None => Length::UntilSettled(share_of_time(tried.record.hops, self.path_count)),
             };
             return latency::over(&kept.connection, transport, length, is_warm).await;
         }
@@ -91,6 +91,11 @@ impl Timer<'_> {
         )
         .await
     }
+}
+
+/// Findings rest on the paths of one and two hops, so those take as long as they need.
+fn share_of_time(hops: Hops, path_count: usize) -> Option<Duration> {
+    (hops > 2).then(|| SAMPLING_TIME / path_count as u32)
 }
 
 /// Stands for the core that each end is timed on. Another rail may be another card, which has other cores near it.
@@ -113,5 +118,16 @@ fn record_timing(record: &mut PathRecord, latency: Answer<Latency>) {
             record.latency_us = None;
             record.outcome = Outcome::fail(format!("it carried data, then failed: {cause}"));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_timing_that_a_finding_rests_on_is_cut_short_for_the_fabrics_size() {
+        let shares = [1, 2, 3].map(|hops| share_of_time(hops, 1000));
+        assert_eq!(shares, [None, None, Some(Duration::from_millis(2))]);
     }
 }

@@ -65,7 +65,32 @@ impl Code {
 
     /// Whether it says how the job of `validate --mpi` went.
     pub fn is_of_the_trial_job(&self) -> bool {
-        self.to_string().starts_with("mpi-")
+        matches!(
+            self,
+            Self::MpiRdma
+                | Self::MpiTcpFallback
+                | Self::MpiUnproven
+                | Self::MpiTcp
+                | Self::MpiFailed
+                | Self::MpiUcxMissing
+                | Self::MpiUcxDisabled
+                | Self::MpiNoMemoryHooks
+                | Self::MpiBuildUnread
+        )
+    }
+
+    /// Whether it tells of a change since the last run, which the next run will not find again.
+    pub fn is_a_change(&self) -> bool {
+        matches!(
+            self,
+            Self::Rebooted
+                | Self::KernelChanged
+                | Self::FirmwareChanged
+                | Self::GidMoved
+                | Self::CountersRose
+                | Self::SpeedChanged
+                | Self::PcieChanged
+        )
     }
 
     /// Whether it keeps a run from becoming the next baseline, unless it is only information.

@@ -62,12 +62,11 @@ impl Finding {
 
     /// It asks nothing of the user, so it is shown only under `--full`.
     pub fn is_notice(&self) -> bool {
-        self.is_advice() && self.fix.starts_with(NOTHING_TO_DO)
+        self.severity == Severity::Info && self.fix.starts_with(NOTHING_TO_DO)
     }
 
-    /// It is only information, and no answer to something that the user has asked for. A summary leaves it out.
-    pub fn is_advice(&self) -> bool {
-        self.severity == Severity::Info && !self.code.is_of_the_trial_job()
+    pub fn is_regression(&self) -> bool {
+        self.code.is_regression() && self.severity != Severity::Info
     }
 
     pub fn is_error(&self) -> bool {

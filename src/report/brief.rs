@@ -2,17 +2,19 @@
 
 use super::{cables, environment, latency, load, streams};
 use crate::fabric::Rail;
-use crate::output::page::Section;
+use crate::output::page::{Block, Section};
 use crate::output::style::Tone;
 use crate::output::table::Cell;
-use crate::record::run::Run;
-use crate::units::list;
+use crate::record::finding::{Finding, Severity};
+use crate::record::run::{Run, Verdict};
+use crate::units::{list, micros};
 
 const MOST_CODES: usize = 4;
 
-/// The first rail stands for all.
+/// Only the first rail is drawn.
 pub fn sections(run: &Run) -> Vec<Section> {
     let mut cables = cables::section(run, Rail(0));
+    cables.blocks.extend(other_rails(run));
     cables.blocks.extend(streams::summary(run));
     let mut fits = run.chain.clone();
     fits.retain(|fit| fit.rail == Rail(0));
@@ -24,12 +26,40 @@ pub fn sections(run: &Run) -> Vec<Section> {
     ]
 }
 
+fn other_rails(run: &Run) -> Option<Block> {
+    let fabric = &run.evidence.topology.fabric;
+    let mut latencies = Vec::new();
+    for (cable, record) in fabric.cables().iter().zip(&run.cables) {
+        if fabric.rail(cable.from) != Rail(0) {
+            latencies.extend(record.latency_us);
+        }
+    }
+    let slowest = micros(latencies.into_iter().reduce(f64::max)?);
+    Some(Block::text(format!(
+        "Past rail 0, the slowest cable has {slowest}."
+    )))
+}
+
+/// Whether a report without `--full` has this finding, whatever the verdict.
+pub fn shows(run: &Run, finding: &Finding) -> bool {
+    if finding.severity != Severity::Info || finding.code.is_of_the_trial_job() {
+        return true;
+    }
+    let has_passed = run.verdict == Verdict::Pass;
+    if finding.code.is_a_change() {
+        // A new kernel, say, asks nothing of the user until it may be the cause of something.
+        let has_regressed = run.findings.iter().any(Finding::is_regression);
+        return !finding.is_notice() || !has_passed || has_regressed;
+    }
+    !finding.is_notice() && !has_passed
+}
+
 /// Names the advice that is not shown.
 pub fn advice(run: &Run) -> Option<(Cell, String)> {
     let mut codes = Vec::new();
     for finding in &run.findings {
         let code = finding.code.to_string();
-        if finding.is_advice() && !finding.is_notice() && !codes.contains(&code) {
+        if !shows(run, finding) && !finding.is_notice() && !codes.contains(&code) {
             codes.push(code);
         }
     }

@@ -56,8 +56,7 @@ pub fn page(run: &Run, view: View) -> Page {
         sections.push(job::section(measured));
     }
     let mut shown = run.findings.clone();
-    shown.retain(|finding| !view.is_brief || !finding.is_notice());
-    shown.retain(|finding| !is_summary || !finding.is_advice());
+    shown.retain(|finding| !view.is_brief || brief::shows(run, finding));
     sections.extend([
         drift::section(run),
         findings::section(&shown, has_rails(run)),

@@ -218,6 +218,7 @@ fn failed(run: &Run) -> (String, String) {
         _ => "They may fail, hang or run slowly until that is fixed.",
     };
     let fix = first.fix.lines().next().unwrap_or_default();
+    let fix = run.evidence.topology.file.named_in(fix);
     (
         jobs.into(),
         format!("Start with {}. {fix}", heading(first, has_rails(run))),

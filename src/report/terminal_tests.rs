@@ -207,6 +207,30 @@ fn a_brief_report_keeps_warnings_and_all_that_there_is_on_a_fault() {
 }
 
 #[test]
+fn a_brief_report_has_the_changes_that_ask_for_something_or_may_explain_a_fault() {
+    let kernel = Finding::info(Code::KernelChanged, "A new kernel.", NOTHING_TO_DO);
+    let counters = Finding::info(Code::CountersRose, "CRC errors by 9.", "See the cable.");
+    let mut passed = run(4, "transit: firmware");
+    passed.findings.extend([kernel.clone(), counters]);
+    assert!(brief(&passed).contains("CRC errors by 9") && !brief(&passed).contains("new kernel"));
+    let slower = Finding::warning(Code::LatencyRegressed, "It is slower.", "");
+    passed.findings.push(slower);
+    let mut faulty = degraded(6);
+    faulty.findings.push(kernel);
+    assert!(brief(&passed).contains("new kernel") && brief(&faulty).contains("new kernel"));
+}
+
+#[test]
+fn a_summary_has_the_slowest_cable_of_the_rails_that_it_does_not_draw() {
+    let mut run = run(4, "transit: routed\nports: {west: [a, b], east: [c, d]}");
+    let fabric = &run.evidence.topology.fabric;
+    let mut cables = fabric.cables().iter();
+    let second = cables.position(|cable| fabric.rail(cable.from).0 == 1);
+    run.cables[second.unwrap()].latency_us = Some(777.0);
+    assert!(brief(&run).contains("the slowest cable has 777 µs"));
+}
+
+#[test]
 fn the_last_lines_suit_the_nodes_and_name_the_file() {
     let mut run = run(3, "transit: routed");
     run.evidence.topology.file = crate::fabric::FileName::of("my ring.yaml".as_ref());

@@ -39,9 +39,9 @@ pub struct Budget {
 
 const SLOW_PATH: Goal = Goal::new(20, 150);
 const VERY_SLOW_PATH: Goal = Goal::new(3, 400);
-/// So many trips give a median an interval.
-const FEWEST_TO_SETTLE: usize = 32;
-const FIRST_LOOK: [Goal; 2] = [Goal::new(256, 2), Goal::new(FEWEST_TO_SETTLE, 25)];
+/// No timing is cut short before it has so many trips.
+const FEWEST_HASTY: usize = 32;
+const FIRST_LOOK: [Goal; 2] = [Goal::new(256, 2), Goal::new(FEWEST_HASTY, 25)];
 /// Only the new connection's memory and the card's caches are cold.
 const REWARMING: [Goal; 2] = [Goal::new(50, 0), Goal::new(1, 2)];
 
@@ -74,9 +74,11 @@ impl Budget {
         match length {
             Length::Full => {}
             Length::Trips(trips) => self.samples = vec![Goal::new(trips, 0)],
-            Length::UntilSettled(time) => {
-                let trips = FEWEST_TO_SETTLE;
-                self.samples.push(Goal { trips, time });
+            Length::UntilSettled(share) => {
+                if let Some(time) = share {
+                    let trips = FEWEST_HASTY;
+                    self.samples.push(Goal { trips, time });
+                }
                 self.first_look = &FIRST_LOOK;
             }
         }
@@ -231,7 +233,7 @@ mod tests {
 
     #[test]
     fn a_timing_with_no_share_of_time_still_has_32_trips() {
-        let budget = Budget::polling().adjusted(Length::UntilSettled(Duration::ZERO), true);
+        let budget = Budget::polling().adjusted(Length::UntilSettled(Some(Duration::ZERO)), true);
         assert_eq!(sample(&budget, || Ok(())).unwrap().len(), 32);
     }
 

@@ -133,8 +133,8 @@ pub enum Length {
     /// Long enough for a tail.
     Full,
     Trips(usize),
-    /// Until the median is settled, though the tail is not, or until this share of a run's time is used up.
-    UntilSettled(Duration),
+    /// Until the median is settled, though the tail is not, or until any such share of a run's time is used up.
+    UntilSettled(Option<Duration>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -187,7 +187,5 @@ fn counters_rose(was: &PortRecord, now: &PortFacts) -> Option<Finding> {
 
 /// Whether a run with these findings may become the next baseline.
 pub fn is_no_worse(findings: &[Finding]) -> bool {
-    !findings
-        .iter()
-        .any(|finding| finding.code.is_regression() && finding.severity != Severity::Info)
+    !findings.iter().any(Finding::is_regression)
 }
