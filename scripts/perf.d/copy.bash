@@ -17,12 +17,7 @@ to_second_node() {
     in_node "ring$1" 1 'socat -b 262144 -u /var/lib/large TCP:10.77.255.2:7000'
     tail --pid="$2" -s 0.01 -f /dev/null
 }
-copy_peak() {
-    for node in 1 2 3 4; do agent_hook ring4 $node "/usr/bin/time -ao $PWD/agents.kib -f %M"; done
-    rm -f agents.kib
-    copy_seconds 4 "$1" >/dev/null
-    sort -n agents.kib | tail -1
-}
+copy_peak() { peak_of_agents ring4 4 copy_seconds 4 "$1"; }
 
 mebibytes=$(sized 200 20)
 for size in $(sized '4 8 16' 4); do

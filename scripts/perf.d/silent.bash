@@ -21,6 +21,6 @@ figure "seconds to validate 16 nodes, one cable silent / none" 6 "with_queue 0 1
 nodes=$(sized 64 4)
 make_ring "$nodes"
 configure "ring$nodes"
-for node in $(seq "$nodes"); do agent_hook "ring$nodes" "$node" "/usr/bin/time -ao $PWD/agents.kib -f %M"; done
-(cd "ring$nodes" && PATH=$PWD:$PATH seconds /usr/bin/time -o ../controller.kib -f %M "$HOPRING" validate fabric.yaml >/dev/null)
-echo "peak KiB of validate at $nodes nodes: controller $(cat controller.kib), agent $(sort -n agents.kib | tail -1)"
+validate_large() { (cd "ring$nodes" && PATH=$PWD:$PATH seconds /usr/bin/time -o ../controller.kib -f %M "$HOPRING" validate fabric.yaml); }
+agent=$(peak_of_agents "ring$nodes" "$nodes" validate_large)
+echo "peak KiB of validate at $nodes nodes: controller $(cat controller.kib), agent $agent"

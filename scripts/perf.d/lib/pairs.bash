@@ -24,8 +24,10 @@ pairs() {
 # The geometric mean of the ratios in the output of `pairs`, with its 95% interval.
 ratio() {
     awk -v what="$1" '
+        !($1 > 0 && $2 > 0) { is_broken = 1; next }
         { r = log($1 / $2); sum += r; squares += r * r; ours += log($1); theirs += log($2) }
         END {
+            if (is_broken) { print what ": a run gave no figure"; exit 1 }
             if (NR < 2) { print what ": needs two pairs or more"; exit 1 }
             # The 97.5% point of Student t: from a table, then from the first terms of its series.
             split("12.71 4.30 3.18 2.78", table)

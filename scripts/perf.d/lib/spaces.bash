@@ -30,6 +30,18 @@ agent_hook() {
     echo "HOME=/var/lib exec $3 nsenter -t $(cat "$1/n$2.pid") -U -n -m -u --preserve-credentials sh -c \"\$command\"" >"$1/n$2.hook"
 }
 
+# Prints the most memory, in KiB, that an agent on the fabric $1 of $2 nodes has during the command that follows.
+peak_of_agents() {
+    local node
+    : >agents.kib
+    # hopring kills its ssh, so the shell forks, and time outlives it.
+    for node in $(seq "$2"); do agent_hook "$1" "$node" "sh -c '\"\$@\"; exit' sh /usr/bin/time -qao $PWD/agents.kib -f %M"; done
+    "${@:3}" >/dev/null
+    timeout 30 sh -c "until [ \$(wc -l <agents.kib) -ge $2 ]; do sleep 0.05; done"
+    for node in $(seq "$2"); do agent_hook "$1" "$node" ''; done
+    sort -n agents.kib | tail -1
+}
+
 # Joins port $3 of node $2 to port $5 of node $4, in the fabric $1.
 cable() { in_node "$1" "$2" "ip link add $3 type veth peer name $5 netns $(cat "$1/n$4.pid")"; }
 
