@@ -58,12 +58,21 @@ pub async fn connect_for<'a>(
 ) -> Stream<'a> {
     let kind = Kind {
         bytes: MESSAGE_BYTES,
-        ..kind_of(cluster, record, completion)
+        ..kind_of(cluster, record, without_starving(completion))
     };
     Stream::connect(cluster, record.ends(&cluster.topology), kind).await
 }
 
-/// The same, as a gentle stream.
+/// A sender that polls takes the processor from Soft-RoCE's threads. Its stream is then slow and seems to leave the
+/// processors idle, which is the sign of a slow cable.
+fn without_starving(completion: Completion) -> Completion {
+    match completion {
+        Completion::Auto | Completion::Poll => Completion::Auto,
+        Completion::Event => Completion::Event,
+    }
+}
+
+/// As [`connect_for`], but a gentle stream.
 pub async fn connect_gently<'a>(cluster: &'a Cluster, record: &StreamRecord) -> Stream<'a> {
     let kind = Kind {
         bytes: GENTLE_BYTES,
@@ -211,6 +220,15 @@ mod tests {
             message_bytes: MESSAGE_BYTES,
         };
         remotes.iter().map(stream).collect()
+    }
+
+    #[test]
+    fn a_stream_that_is_judged_polls_only_on_a_card() {
+        let asked = [Completion::Poll, Completion::Event];
+        assert_eq!(
+            asked.map(without_starving),
+            [Completion::Auto, Completion::Event]
+        );
     }
 
     #[tokio::test(start_paused = true)]
