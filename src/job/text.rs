@@ -362,10 +362,17 @@ fn why_unknown(
     }
     let mut sent = outcome.nodes.iter().filter_map(|node| node.sent);
     if sent.all(|node| node.used_rdma(set_up)) {
-        return format!(
-            "The job's transport is unknown: with {rdma} RDMA and {tcp} TCP packets, it sent too little to tell its data \
-             from its start."
-        );
+        for node in &outcome.nodes {
+            if let Some(sent) = node.sent.filter(Sent::is_brief) {
+                return format!(
+                    "The job's transport is unknown: with {} RDMA and {} TCP packets, {} sent too little to tell the \
+                     job's data from its start.",
+                    sent.rdma_packets,
+                    sent.tcp_packets,
+                    name(topology, node.node)
+                );
+            }
+        }
     }
     if rdma > tcp {
         return format!(

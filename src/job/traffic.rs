@@ -57,6 +57,11 @@ impl Sent {
         self.opened_rdma && !self.falls_short(set_up)
     }
 
+    /// Whether the node sent so little RDMA that the TCP of a few barriers could be a fair share of its data.
+    pub fn is_brief(&self) -> bool {
+        self.tcp_packets > self.rdma_packets / RDMA_PER_TCP
+    }
+
     /// Whether the node sent too few RDMA packets for them to hold the job's data, whoever sent them.
     pub fn falls_short(&self, set_up: SetUp) -> bool {
         match set_up {
@@ -89,12 +94,11 @@ pub fn judge(nodes: &[Option<Sent>], set_up: SetUp) -> JobTransport {
 
     let on_rdma = read.iter().filter(|node| node.used_rdma(set_up)).count();
     if on_rdma == read.len() && !has_far_data(&read, set_up) {
+        if matches!(set_up, SetUp::MpiOverBoth { .. }) && read.iter().any(Sent::is_brief) {
+            return JobTransport::Unknown;
+        }
         if tcp <= most_tcp_beside(rdma, control, set_up) {
             return JobTransport::Rdma;
-        }
-        // The TCP may be only that of its start, or all the data that it has.
-        if matches!(set_up, SetUp::MpiOverBoth { .. }) {
-            return JobTransport::Unknown;
         }
     }
     if on_rdma > 0 {
@@ -120,8 +124,7 @@ fn most_tcp_beside(rdma: u64, control: u64, set_up: SetUp) -> u64 {
     match set_up {
         SetUp::Tcp => control.min(rdma / RDMA_PER_TCP),
         SetUp::Rdma => control.min(rdma / 2).max(rdma / RDMA_PER_TCP),
-        // A brief job with half its data on TCP sends about twice the packets over RDMA, which has more acknowledgements.
-        SetUp::MpiOverBoth { .. } => control.min(rdma / 4).max(rdma / RDMA_PER_TCP),
+        SetUp::MpiOverBoth { .. } => rdma / RDMA_PER_TCP,
         SetUp::MpiOverRdma => control.max(rdma / RDMA_PER_TCP),
         SetUp::RdmaOfAtLeast(_) => u64::MAX,
     }
@@ -194,6 +197,20 @@ mod tests {
         assert_eq!(with_both(1, 41, [21, 21, 22, 15]), JobTransport::Unknown);
         assert_eq!(with_both(64, 9000, [1500; 4]), JobTransport::Unknown);
         assert_eq!(with_both(1, 7, [0; 4]), JobTransport::Rdma);
+    }
+
+    #[test]
+    fn where_some_pairs_have_tcp_each_node_needs_twenty_rdma_packets_for_one_of_tcp() {
+        assert_eq!(with_both(1, 640, [32; 4]), JobTransport::Rdma);
+        assert_eq!(with_both(1, 639, [32, 0, 0, 0]), JobTransport::Unknown);
+        // A brief all-to-all has a third of its data on TCP, and RDMA has twice the packets for as much.
+        assert_eq!(with_both(1, 160, [40; 4]), JobTransport::Unknown);
+        let busy = (900_000, 20, true);
+        let one_is_brief = [busy, busy, busy, (10, 40, true)];
+        assert_eq!(
+            under(SetUp::MpiOverBoth { ranks_per_node: 1 }, &one_is_brief),
+            JobTransport::Unknown
+        );
     }
 
     fn with_both(ranks_per_node: usize, rdma: u64, tcp: [u64; 4]) -> JobTransport {

@@ -158,7 +158,7 @@ pub fn neighbours_have_rdma(lab: &Rig, mpi: &Mpi) {
         .says("RDMA: n1/n2, n1/n4, n2/n3, n3/n4.\nTCP: n1/n3, n2/n4. No RoCE cable joins n1 and n3")
         .says("RDMA crossed each of its 4 cables.");
     // Only neighbours exchange data here, so the TCP of its start does not make it mixed.
-    run(lab, mpi, "--require rdma -- patterns halo 60").exits(0);
+    run(lab, mpi, "--require rdma -- patterns halo 250").exits(0);
 }
 
 /// On the same ring.
@@ -173,7 +173,7 @@ pub fn options_and_changes_keep_rdma(lab: &Rig, mpi: &Mpi) {
     assert_eq!(noisy.json()["transport"], "mixed");
     let brief = "--require rdma --order n1,n3,n2,n4 -- patterns halo 5";
     run(lab, mpi, brief).exits(1);
-    run(lab, mpi, "--require rdma --slots 2 -- patterns halo 150").exits(0);
+    run(lab, mpi, "--require rdma --slots 2 -- patterns halo 500").exits(0);
     have_rdma(lab, mpi, "--order n3,n1,n2", "13 23", &[1]);
     have_rdma(lab, mpi, "--transport tcp", "", &[]);
     one_sided_holds(lab, mpi, 2);
@@ -205,6 +205,6 @@ pub static SIX: [&str; 6] = ["n1", "n2", "n3", "n4", "n5", "n6"];
 pub fn six_of_fifteen_have_rdma(lab: &Rig, mpi: &Mpi) {
     install(lab);
     have_rdma(lab, mpi, "", "12 16 23 34 45 56", &[1]);
-    run(lab, mpi, "--require rdma -- patterns halo 60").exits(0);
+    run(lab, mpi, "--require rdma -- patterns halo 500").exits(0);
     hpcc_passes(lab, mpi);
 }
