@@ -39,11 +39,11 @@ for size in $(sized '4 16' 4); do
     configure "$ring"
     figure "seconds, validate of $size nodes / logins" 3 "seconds on_fabric $ring validate fabric.yaml --no-baseline" "seconds logins $ring"
 done
-results=$(pairs 4 "medians $ring" "medians $ring --samples 500")
-awk '{ print $1, $3 }' <<<"$results" | ratio "RDMA latency in µs on $ring, by default / from 500 trips"
-awk '{ print $2, $4 }' <<<"$results" | ratio "TCP latency in µs on $ring, by default / from 500 trips"
+largest=$(sized 16 4)
+results=$(pairs 4 "medians ring$largest" "medians ring$largest --samples 500")
+two_ratios {RDMA,TCP}" latency in µs on $largest nodes, by default / from 500 trips" <<<"$results"
 on_one_core() { (taskset -cp "$(taskset -cp $$ | sed 's/.*[ ,-]//')" $BASHPID >/dev/null && "$@"); }
-make_ring "$size" tcp
+make_ring "$largest" tcp
 configure tcp
 figure "the same on one core" 4 "on_one_core medians tcp" "on_one_core medians tcp --samples 500"
 figure "seconds, a round of bench on 4 nodes / logins" 2 "seconds on_fabric ring4 bench fabric.yaml --rounds 1" "seconds logins ring4"

@@ -79,8 +79,7 @@ stream_figure() {
 latency_figures() {
     local results
     results=$(steady_pairs 40 "our_trips $1 plain" "their_trips $1")
-    awk '{ print $1, $3 }' <<<"$results" | ratio "median $1 latency in ns, hopring / ib_$1_lat"
-    awk '{ print $2, $4 }' <<<"$results" | ratio "p99 $1 latency in ns, hopring / ib_$1_lat"
+    two_ratios {median,p99}" $1 latency in ns, hopring / ib_$1_lat" <<<"$results"
 }
 
 delay_figure() {

@@ -58,7 +58,7 @@ impl Earlier {
         }
         let is_profiled = |job: &Job| job.setup.as_ref().map(|setup| setup.profiled);
         if job.setup.is_some() && is_profiled(job) != is_profiled(now) {
-            return Err(self.refusal("only one of the two jobs is timed without MPI's start"));
+            return Err(self.refusal("only one of the two jobs is profiled"));
         }
         if job.setup != now.setup {
             return Err(self.refusal("its job had other nodes, options or transports"));

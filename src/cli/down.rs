@@ -42,7 +42,7 @@ pub async fn run(args: Args, out: &Output) -> Result<Exit> {
     }
     let mut sentences = vec![text::taken_down(&changed).to_owned()];
     if args.former.is_empty() {
-        let file = crate::text::typed(&args.file);
+        let file = &cluster.topology.file;
         sentences.push(format!(
             "Jobs cannot use the fabric now. To set it up again, run hopring apply {file}."
         ));

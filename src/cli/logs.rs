@@ -80,7 +80,7 @@ pub async fn stop(args: Named, out: &Output) -> Result<Exit> {
 
     let name = &args.name;
     let sentence = if !is_confirmed {
-        let file = crate::text::typed(&args.file);
+        let file = &cluster.topology.file;
         format!(
             "{name} is stopped on the nodes that answer. Once all do, run hopring stop {file} {name}."
         )

@@ -7,7 +7,7 @@ use ipnet::Ipv4Net;
 
 use super::networks::{self, Network, pairs, unjoined};
 use super::proof::Proof;
-use crate::fabric::{Hops, NodeId, Path, PortRef, RoceVersion, Transport, in_order};
+use crate::fabric::{Hops, NodeId, Path, PortRef, RoceVersion, Transport};
 use crate::facts::RdmaPort;
 use crate::measure::connection::Addresses;
 use crate::plan::roce::Profile;
@@ -103,7 +103,7 @@ impl<'a> Rdma<'a> {
     /// Each two nodes that it joins, in the file's order, with the hops of the way out.
     pub fn joined_pairs(&self) -> BTreeMap<[NodeId; 2], Hops> {
         self.paths()
-            .map(|path| (in_order(path.from.node, path.to.node), path.hops))
+            .map(|path| (path.end_nodes(), path.hops))
             .collect()
     }
 

@@ -44,10 +44,7 @@ pub fn unjoined<'a>(
     nodes: &[NodeId],
     paths: impl IntoIterator<Item = &'a Path>,
 ) -> Option<(NodeId, NodeId)> {
-    let joined: BTreeSet<[NodeId; 2]> = paths
-        .into_iter()
-        .map(|path| in_order(path.from.node, path.to.node))
-        .collect();
+    let joined: BTreeSet<[NodeId; 2]> = paths.into_iter().map(Path::end_nodes).collect();
     pairs(nodes).find(|(a, b)| !joined.contains(&in_order(*a, *b)))
 }
 

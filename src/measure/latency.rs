@@ -20,7 +20,8 @@ pub async fn of(
     let kind = Kind::new(method(&cluster.topology, transport, completion));
     let connection = Connection::open(cluster, path, kind).await?;
     let length = trips.map_or(Length::Full, Length::Trips);
-    over(&connection, transport, length, false).await
+    let is_warm = false;
+    over(&connection, transport, length, is_warm).await
 }
 
 /// Times small messages over a connection that is open.

@@ -40,7 +40,7 @@ fn other_rails(run: &Run) -> Option<Block> {
     )))
 }
 
-/// Whether a report without `--full` has this finding, whatever the verdict.
+/// Whether a report without `--full` has this finding.
 pub fn shows(run: &Run, finding: &Finding) -> bool {
     if finding.severity != Severity::Info || finding.code.is_of_the_trial_job() {
         return true;

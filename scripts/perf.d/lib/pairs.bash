@@ -51,3 +51,11 @@ seconds() {
     "$@" >log 2>&1 || { cat log >&2 && return 1; }
     awk "BEGIN { print $EPOCHREALTIME - $start }"
 }
+
+# As `ratio`, for sides that print two figures each. $1 and $2 name them.
+two_ratios() {
+    local results
+    results=$(cat)
+    awk '{ print $1, $3 }' <<<"$results" | ratio "$1"
+    awk '{ print $2, $4 }' <<<"$results" | ratio "$2"
+}

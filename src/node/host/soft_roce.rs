@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::netlink::{Attributes, Builder, Socket};
 use super::rdma;
-use crate::node::poll::Timeout;
+use crate::node::poll::{Timeout, poll_until};
 use crate::plan::change::Found;
 use crate::plan::setting::{Item, Setting};
 
@@ -127,13 +127,8 @@ pub fn check_idle(name: &str, own_contexts: u64) -> io::Result<u32> {
 
 /// As [`check_idle`], with until `timeout` for programs to close the device.
 pub fn await_idle(name: &str, own_contexts: u64, timeout: &mut Timeout) -> io::Result<u32> {
-    loop {
-        let idle = check_idle(name, own_contexts);
-        if idle.is_ok() || timeout.has_passed() {
-            return idle;
-        }
-        std::thread::sleep(Duration::from_millis(50));
-    }
+    let look = || check_idle(name, own_contexts);
+    poll_until(timeout, Duration::from_millis(50), || look().ok()).map_or_else(look, Ok)
 }
 
 struct Resources {

@@ -40,8 +40,8 @@ pub struct Budget {
 const SLOW_PATH: Goal = Goal::new(20, 150);
 const VERY_SLOW_PATH: Goal = Goal::new(3, 400);
 /// No timing is cut short before it has so many trips.
-const FEWEST_HASTY: usize = 32;
-const FIRST_LOOK: [Goal; 2] = [Goal::new(256, 2), Goal::new(FEWEST_HASTY, 25)];
+const FEWEST_TRIPS: usize = 32;
+const FIRST_LOOK: [Goal; 2] = [Goal::new(256, 2), Goal::new(FEWEST_TRIPS, 25)];
 /// Only the new connection's memory and the card's caches are cold.
 const REWARMING: [Goal; 2] = [Goal::new(50, 0), Goal::new(1, 2)];
 
@@ -76,7 +76,7 @@ impl Budget {
             Length::Trips(trips) => self.samples = vec![Goal::new(trips, 0)],
             Length::UntilSettled(share) => {
                 if let Some(time) = share {
-                    let trips = FEWEST_HASTY;
+                    let trips = FEWEST_TRIPS;
                     self.samples.push(Goal { trips, time });
                 }
                 self.first_look = &FIRST_LOOK;
