@@ -25,6 +25,15 @@ fn a_healthy_ring() {
 }
 
 #[test]
+fn a_pass_says_if_its_baseline_covered_only_part_of_it() {
+    let mut run = run(4, "transit: firmware");
+    let partial = Finding::info(Code::BaselinePartial, "It has 1 of 8.", "Name another.");
+    run.findings.push(partial);
+    let (_, conclusion) = super::verdict::conclusion(&run);
+    assert!(conclusion.contains("only some latencies were compared"));
+}
+
+#[test]
 fn a_routed_ring_tells_failures_that_are_not_required_apart() {
     assert_snapshot!(plain(&routed()));
 }

@@ -57,6 +57,9 @@ fn limits(run: &Run) -> Vec<&'static str> {
     if has_finding(run, Code::FabricBusy) {
         limits.push("the fabric was too busy for all its bandwidth to be judged");
     }
+    if has_finding(run, Code::BaselinePartial) {
+        limits.push("only some latencies were compared with the baseline");
+    }
     if !run.hops_verified {
         limits.push("hop counts are not verified");
     }
