@@ -23,6 +23,7 @@ pub struct Args {
 enum Command {
     /// Boot the guests, and write DIR/topology.yaml and DIR/ssh_config
     Up {
+        /// The lab's folder
         dir: PathBuf,
         /// How many guests, from 2 to 16
         #[arg(long, default_value_t = 4)]
@@ -39,6 +40,9 @@ enum Command {
         /// Start with host chaining on, which saves apply a reboot
         #[arg(long)]
         chained: bool,
+        /// Give the ports other addresses too, so that each node has another GID index
+        #[arg(long)]
+        spare_addresses: bool,
         /// Boot this file's nodes and cabling instead
         #[arg(long, value_name = "FILE", conflicts_with_all = ["nodes", "layout", "transit"])]
         topology: Option<PathBuf>,
@@ -55,22 +59,33 @@ enum Command {
     Image(SystemArgs),
     /// Run a command as root in a guest
     Exec {
+        /// The lab's folder
         dir: PathBuf,
+        /// The guest, such as n1
         node: String,
         #[arg(required = true, last = true)]
         command: Vec<String>,
     },
     /// Restart a guest cleanly and wait for it
-    Reboot { dir: PathBuf, node: String },
+    Reboot {
+        /// The lab's folder
+        dir: PathBuf,
+        /// The guest, such as n1
+        node: String,
+    },
     /// Pull a guest's plug, or start it again
     Power {
+        /// The lab's folder
         dir: PathBuf,
+        /// The guest, such as n1
         node: String,
         state: Power,
     },
     /// Damage, mend or move the cable that is plugged into a port
     Cable {
+        /// The lab's folder
         dir: PathBuf,
+        /// The port, such as n1:east
         #[arg(value_name = "NODE:SIDE")]
         port: String,
         #[command(subcommand)]
@@ -78,6 +93,7 @@ enum Command {
     },
     /// Replace all cables with sound ones, and rewrite DIR/topology.yaml
     Recable {
+        /// The lab's folder
         dir: PathBuf,
         /// How the guests are cabled
         #[arg(long)]
@@ -91,6 +107,7 @@ enum Command {
     },
     /// Choose how host chaining behaves where real cards are undocumented
     Model {
+        /// The lab's folder
         dir: PathBuf,
         /// Drop frames for a card's other port (the default on connectx5)
         #[arg(long)]
@@ -107,13 +124,17 @@ enum Command {
     },
     /// Show the frames that each cable has carried
     Counters {
+        /// The lab's folder
         dir: PathBuf,
         /// Then count from zero again
         #[arg(long)]
         reset: bool,
     },
     /// End the lab and remove its files
-    Down { dir: PathBuf },
+    Down {
+        /// The lab's folder
+        dir: PathBuf,
+    },
     #[command(hide = true)]
     Supervise,
 }
@@ -217,6 +238,7 @@ pub fn run(args: Args, out: &Output) -> Result<Exit> {
             transit,
             card,
             chained,
+            spare_addresses,
             topology,
             system,
             kvm,
@@ -228,6 +250,9 @@ pub fn run(args: Args, out: &Output) -> Result<Exit> {
             };
             if chained {
                 blueprint.start_chained()?;
+            }
+            if spare_addresses {
+                blueprint.add_spare_addresses();
             }
             let system = system.into();
             up(

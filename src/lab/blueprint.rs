@@ -55,6 +55,12 @@ impl Blueprint {
         Ok(())
     }
 
+    pub fn add_spare_addresses(&mut self) {
+        for node in &mut self.hardware.nodes {
+            node.has_spare_addresses = true;
+        }
+    }
+
     /// Whether applying the lab's file changes firmware.
     pub fn needs_reboot(&self) -> bool {
         self.transit == Some(Transit::Firmware) && !self.hardware.nodes[0].starts_chained

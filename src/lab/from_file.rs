@@ -128,6 +128,7 @@ fn guest(
         ports,
         card,
         starts_chained: false,
+        has_spare_addresses: false,
     })
 }
 

@@ -179,6 +179,9 @@ fn kernel_arguments(node: &Node, image: &Image) -> String {
     if node.starts_chained {
         arguments += " LAB_CHAINED=1";
     }
+    if node.has_spare_addresses {
+        arguments += " LAB_SPARE_ADDRESSES=1";
+    }
     arguments
 }
 

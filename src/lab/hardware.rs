@@ -61,6 +61,9 @@ pub struct Node {
     /// Host chaining is on at its first boot.
     #[serde(default)]
     pub starts_chained: bool,
+    /// Its ports get addresses that move the fabric's GID to an index of this node's own.
+    #[serde(default)]
+    pub has_spare_addresses: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -52,6 +52,7 @@ fn node(guest: Guest, card: Card) -> Node {
         ports,
         card,
         starts_chained: false,
+        has_spare_addresses: false,
     }
 }
 

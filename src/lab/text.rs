@@ -22,7 +22,7 @@ pub fn is_up(blueprint: &Blueprint, topology: &Path) -> String {
         ""
     };
     format!(
-        "{listed} are up, with nothing configured. Next, run hopring apply {}{reboot}\n",
+        "{listed} are up, with nothing configured. Write a file with hopring discover, or run hopring apply {}{reboot}\n",
         crate::text::typed(topology)
     )
 }

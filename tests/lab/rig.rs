@@ -154,8 +154,11 @@ impl Rig {
     }
 
     fn boot(&self, options: &str) {
-        self.hopring(&format!("lab up . --owner {}{options}", std::process::id()))
-            .exits(0);
+        self.hopring(&format!(
+            "lab up . --spare-addresses --owner {}{options}",
+            std::process::id()
+        ))
+        .exits(0);
         self.write(
             "shared_config",
             &(support::SHARED_LOGIN.to_owned() + &self.read("ssh_config")),

@@ -1,7 +1,7 @@
 #!/bin/busybox sh
 # shellcheck shell=dash
 # A guest's initramfs: mounts the disk, seeds it once, loads the card's firmware settings and driver, and starts systemd.
-# The kernel's command line sets LAB_CARD, the card to model, and LAB_CHAINED, if host chaining is on from the start.
+# The kernel's command line sets LAB_CARD, the card to model; LAB_CHAINED, if host chaining is on from the start; and LAB_SPARE_ADDRESSES.
 set -e
 trap '/bin/busybox poweroff -f' EXIT
 /bin/busybox --install -s /bin
@@ -50,7 +50,7 @@ cd /
 # Every address takes a slot in its port's GID table, and those of link scope are listed first.
 # So the fabric's GID has a different index on each node, whenever the RDMA device is made.
 count=0
-[ "$infiniband" = 1 ] || for port in $(echo "$ports" | tr , ' '); do
+[ "$infiniband" = 1 ] || [ -z "$LAB_SPARE_ADDRESSES" ] || for port in $(echo "$ports" | tr , ' '); do
     for index in $(seq 2 "$number"); do
         ip address add "198.$((18 + count % 2)).$((number + (count - count % 2) * 8)).$index/32" scope link dev "${port#*=}"
     done
