@@ -8,7 +8,7 @@ use super::sightings::Sightings;
 use super::{services, unused};
 use crate::fabric::{Node, Port, PortRef, Topology};
 
-const STAYS: &str = "It stays, but hopring does not restore it at boot.";
+const STAYING: &str = "These stay on their ports, but hopring does not restore them at boot:";
 
 /// An entry for each thing left out. `refused` are the drafts that were tried before the one with `chosen`, each with the refusal.
 pub fn all(
@@ -25,10 +25,24 @@ pub fn all(
     lines.extend(cabling::ssh_in_the_way(hosts, sightings));
     used.sort();
     used.dedup();
+    let mut staying = String::new();
     for at in used {
-        for line in of_port(hosts, sightings, topology, at) {
-            lines.push(format!("{}: {line}", sightings.label(hosts, at)));
+        let sighted = &sightings.port(at).link;
+        let Some((node, port)) = find_port(topology, hosts.node_name(at), &sighted.name) else {
+            continue;
+        };
+        let label = sightings.label(hosts, at);
+        for line in replaced(sightings, at, node, port) {
+            lines.push(format!("{label}: {line}"));
         }
+        let mut things = other_addresses(sightings, topology, at, node, port);
+        things.extend(other_routes(sightings, topology, at));
+        if !things.is_empty() {
+            staying += &format!("\n  {label}: {}", things.join(", "));
+        }
+    }
+    if !staying.is_empty() {
+        lines.push(format!("{STAYING}{staying}"));
     }
     lines.extend(off_ports(hosts, sightings, cabling, topology));
     lines
@@ -106,47 +120,14 @@ fn concession(what: &str, refusal: &str) -> String {
     )
 }
 
-/// What a port of the fabric has, and the file does not give it.
-fn of_port(
-    hosts: &Topology,
-    sightings: &Sightings,
-    topology: &Topology,
-    at: PortRef,
-) -> Vec<String> {
+/// What the file changes on a port of the fabric.
+fn replaced(sightings: &Sightings, at: PortRef, node: &Node, port: &Port) -> Vec<String> {
     let link = &sightings.port(at).link;
-    let Some((node, port)) = find_port(topology, hosts.node_name(at), &link.name) else {
-        return Vec::new();
-    };
     let mut lines = Vec::new();
     for address in &link.addresses {
-        if *address == port.address {
-            continue;
-        }
-        if address.addr() == node.address {
-            if address.prefix_len() < 32 {
-                lines.push(format!(
+        if *address != port.address && address.addr() == node.address && address.prefix_len() < 32 {
+            lines.push(format!(
                 "the network of {address}. Its address is kept as the node address, with routes to these nodes only."
-            ));
-            }
-        } else if !topology.subnet.contains(address) {
-            lines.push(format!(
-                "the address {address}, as the file has {} there. {STAYS}",
-                port.address
-            ));
-        }
-    }
-    for route in &sightings.nodes[at.node].routes {
-        if route.port.as_ref() != Some(&link.name) {
-            continue;
-        }
-        let is_connected = link
-            .addresses
-            .iter()
-            .any(|address| address.trunc() == route.to);
-        if !is_connected && !has_address_in(topology, route.to) {
-            lines.push(format!(
-                "the route to {}, which leads to no address in the file. {STAYS}",
-                route.to
             ));
         }
     }
@@ -157,6 +138,43 @@ fn of_port(
         ));
     }
     lines
+}
+
+/// A port's addresses that are not the fabric's.
+fn other_addresses(
+    sightings: &Sightings,
+    topology: &Topology,
+    at: PortRef,
+    node: &Node,
+    port: &Port,
+) -> Vec<String> {
+    let mut addresses = Vec::new();
+    for address in &sightings.port(at).link.addresses {
+        let is_in_file = *address == port.address || address.addr() == node.address;
+        if !is_in_file && !topology.subnet.contains(address) {
+            addresses.push(address.to_string());
+        }
+    }
+    addresses
+}
+
+/// A port's routes that lead to no address in the file.
+fn other_routes(sightings: &Sightings, topology: &Topology, at: PortRef) -> Vec<String> {
+    let link = &sightings.port(at).link;
+    let mut routes = Vec::new();
+    for route in &sightings.nodes[at.node].routes {
+        if route.port.as_ref() != Some(&link.name) {
+            continue;
+        }
+        let is_connected = link
+            .addresses
+            .iter()
+            .any(|address| address.trunc() == route.to);
+        if !is_connected && !has_address_in(topology, route.to) {
+            routes.push(format!("the route to {}", route.to));
+        }
+    }
+    routes
 }
 
 /// Finds a port by name, since the file has its nodes and ports in another order than the sightings.

@@ -117,7 +117,8 @@ fn addresses_on_lo_that_a_daemon_routes_are_kept_and_others_are_named() {
         .says("172.19.1.1/32. Other nodes reach it")
         .says("heal: nodes  # a routing daemon")
         .says("n3 lo: the address 172.19.7.3/32. No other node has a route to it")
-        .says("n3 west0: the address 172.19.6.3/32");
+        .says("does not restore them at boot:\n#     n1 west0: 172.19.6.1/32\n")
+        .says("n3 west0: 172.19.6.3/32");
     ring.write(
         "ring.yaml",
         &found.stdout.replace("heal: nodes", "heal: manual"),
