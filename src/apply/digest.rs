@@ -105,7 +105,7 @@ fn render(line: &Line, steps: &[(&str, Step)], node_count: usize) -> String {
     } else if !subjects.is_empty() {
         text += &format!(": {}", list(&subjects, MOST_NAMED));
     } else if steps.len() < node_count * ports.len() {
-        text += &format!(" ({} of these ports)", steps.len());
+        text += &format!(" ({} ports in all)", steps.len());
     }
     marked(&text, line.stage)
 }
@@ -222,7 +222,7 @@ fn node_wide(setting: &Setting) -> Option<(&'static str, Option<String>)> {
             route.to.to_string(),
         ),
         Item::Route(route) if is_on_node_device => (
-            "routes that only UCX reads, for TCP beside RDMA",
+            "routes by which MPI has TCP beside RDMA",
             route.to.addr().to_string(),
         ),
         Item::Route(route) if route.unreachable => {

@@ -63,15 +63,17 @@ pub fn edit(edit: &FileEdit) -> Vec<String> {
 pub fn total<'a>(nodes: impl IntoIterator<Item = (&'a str, &'a Diff)>) -> String {
     let diffs: Vec<&Diff> = nodes.into_iter().map(|(_, diff)| diff).collect();
     let mut changes = 0;
+    let mut busy = 0;
     for diff in &diffs {
-        changes +=
+        let own =
             diff.changes.len() + diff.files.len() + diff.edits.len() + usize::from(diff.restart);
+        changes += own;
+        busy += usize::from(own > 0);
     }
     let effect = effect_on_jobs(&diffs);
     if changes == 0 {
         return effect.unwrap_or("No setting changes.").into();
     }
-    let busy = diffs.iter().filter(|diff| diff.has_work()).count();
     let amount = format!(
         "That is {} on {busy} of {}.",
         count(changes, "change"),

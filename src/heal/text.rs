@@ -44,7 +44,7 @@ impl Healed {
         if !running.is_empty() && faults.is_empty() {
             sentences.push(format!("{} can be switched off now.", self.names(&running)));
             sentences.push(
-                "That ends only what crosses it between the ports' own addresses, as RDMA may."
+                "TCP between the other nodes' node addresses goes round it. RDMA through it will stop."
                     .into(),
             );
         }
@@ -56,7 +56,7 @@ impl Healed {
         let dead = &avoided.nodes - &avoided.drained;
         if !dead.is_empty() {
             sentences.push(format!(
-                "hopring run leaves {} out. To end that, run hopring heal again.",
+                "hopring run leaves {} out. After the repair, run hopring heal again.",
                 self.names(&dead)
             ));
         } else if !avoided.cables.is_empty() || !self.bypassed().is_empty() {

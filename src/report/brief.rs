@@ -36,7 +36,7 @@ fn other_rails(run: &Run) -> Option<Block> {
     }
     let slowest = micros(latencies.into_iter().reduce(f64::max)?);
     Some(Block::text(format!(
-        "Past rail 0, the slowest cable has {slowest}."
+        "That is the first rail. The slowest of the others takes {slowest}."
     )))
 }
 

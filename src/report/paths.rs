@@ -30,7 +30,7 @@ pub fn section(run: &Run) -> Section {
     if !tallies.is_empty() {
         blocks.push(Block::item(
             Tone::Plain,
-            "Same-port paths (for MPI):",
+            "Same-port paths (for MPI, not required):",
             tallies.join("; "),
         ));
     }

@@ -106,7 +106,9 @@ pub async fn validate_applied(
 
 /// Validates nodes that are connected already, and keeps no history. `bench` and `demo` use it too.
 pub async fn validate(cluster: &mut Cluster, options: &Options, extras: Extras<'_>) -> Run {
-    let in_use = cluster.job_warnings("so it and these probes slow each other");
+    let in_use = cluster.job_warnings(
+        "so it and these probes slow each other, and their packets count towards its transport",
+    );
     for warning in &in_use {
         tracing::warn!("{}", printable(warning));
     }
