@@ -39,5 +39,7 @@ fn each_spark_is_given_its_devices() {
 fn the_mesh_outlasts_a_cut_cable() {
     rehearse("docs/proxmox.md")
         .says("cluster_network")
-        .says("bytes from 10.77.255.2");
+        .says("bytes from 10.77.255.2")
+        .says("n2 can be switched off now")
+        .says("has taken n2 back");
 }

@@ -27,6 +27,7 @@ pub fn sparks(layout: &str, count: usize) -> (Lab, Terminal) {
         assert!(rules.contains("-P FORWARD DROP") && rules.contains("DOCKER-USER"));
     });
     let terminal = Terminal::open(&lab);
+    std::fs::write(terminal.folder.join("train.py"), "").unwrap();
     (lab, terminal)
 }
 
