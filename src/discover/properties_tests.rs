@@ -107,7 +107,8 @@ proptest! {
         for at in seen.all() {
             let link = &seen.port(at).link;
             let node = &topology.nodes[topology.position(&format!("n{}", at.node.0 + 1)).unwrap()];
-            let said = Vec::from_iter(left_out.iter().filter(|line| line.starts_with(&format!("{} {}: ", node.name, link.name))));
+            let lines = left_out.iter().flat_map(|entry| entry.lines()).map(str::trim_start);
+            let said: Vec<&str> = lines.filter(|line| line.starts_with(&format!("{} {}: ", node.name, link.name))).collect();
             let Some(port) = node.ports.iter().find(|port| port.device.to_string() == link.name) else {
                 prop_assert_eq!(said.len(), 1);
                 continue;
