@@ -40,7 +40,7 @@ enum Command {
         /// Start with host chaining on, which saves apply a reboot
         #[arg(long)]
         chained: bool,
-        /// Give the ports other addresses too, so that each node has another GID index
+        /// Give ports other addresses too, so that the nodes' GID indices differ
         #[arg(long)]
         spare_addresses: bool,
         /// Boot this file's nodes and cabling instead

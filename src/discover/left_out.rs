@@ -8,7 +8,7 @@ use super::sightings::Sightings;
 use super::{services, unused};
 use crate::fabric::{Node, Port, PortRef, Topology};
 
-const STAYING: &str = "These stay on their ports, but hopring does not restore them at boot:";
+const STAYING: &str = "These are no part of the fabric. They stay on their ports, but hopring does not restore them at boot:";
 
 /// An entry for each thing left out. `refused` are the drafts that were tried before the one with `chosen`, each with the refusal.
 pub fn all(

@@ -44,7 +44,7 @@ impl Healed {
         if !running.is_empty() && faults.is_empty() {
             sentences.push(format!("{} can be switched off now.", self.names(&running)));
             sentences.push(
-                "TCP between the other nodes' node addresses goes round it. RDMA through it will stop."
+                "Traffic between node addresses has another way. What is passed on between the ports' own addresses, such as RDMA, will stop."
                     .into(),
             );
         }

@@ -48,5 +48,5 @@ pub fn survived(run: &Run) -> Option<Outage> {
 
 /// The advice for nodes that are set aside, given with commas between them.
 pub fn take_back(file: &FileName, names: &str) -> String {
-    format!("To use {names} again, run hopring heal {file} --with {names}.")
+    format!("To undo that, run hopring heal {file} --with {names}.")
 }

@@ -36,7 +36,7 @@ fn other_rails(run: &Run) -> Option<Block> {
     }
     let slowest = micros(latencies.into_iter().reduce(f64::max)?);
     Some(Block::text(format!(
-        "That is the first rail. The slowest of the others takes {slowest}."
+        "That is the first rail. On the others, the slowest cable takes {slowest}."
     )))
 }
 

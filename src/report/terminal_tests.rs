@@ -236,7 +236,7 @@ fn a_summary_has_the_slowest_cable_of_the_rails_that_it_does_not_draw() {
     let mut cables = fabric.cables().iter();
     let second = cables.position(|cable| fabric.rail(cable.from).0 == 1);
     run.cables[second.unwrap()].latency_us = Some(777.0);
-    assert!(brief(&run).contains("slowest of the others takes 777 µs"));
+    assert!(brief(&run).contains("the slowest cable takes 777 µs"));
 }
 
 #[test]
