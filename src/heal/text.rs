@@ -42,11 +42,11 @@ impl Healed {
         }
         let running = &avoided.drained - &avoided.nodes;
         if !running.is_empty() && faults.is_empty() {
-            sentences.push(format!("{} can be switched off now.", self.names(&running)));
-            sentences.push(
-                "Traffic between node addresses has another way. What is passed on between the ports' own addresses, such as RDMA, will stop."
-                    .into(),
-            );
+            let names = self.names(&running);
+            sentences.push(format!("{names} can be switched off now."));
+            sentences.push(format!(
+                "Traffic between node addresses has another way. What crosses {names} between the ports' own addresses, as RDMA may, will stop."
+            ));
         }
         if !avoided.drained.is_empty() {
             let names = self.names(&avoided.drained);

@@ -11,7 +11,7 @@ use super::preset;
 use crate::error::{Context, Error, Result};
 
 const TOPOLOGY: &str = "topology.yaml";
-const SSH_CONFIG: &str = "ssh_config";
+pub(super) const SSH_CONFIG: &str = "ssh_config";
 const STATE: &str = "lab-state";
 const HARDWARE: &str = "hardware.json";
 /// Marks a state folder as a lab's. It holds the number of folders that were made to reach it.

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use super::blueprint::Blueprint;
+use super::dir::SSH_CONFIG;
 use super::panel::CableCount;
+use crate::text::typed;
 
 /// The least width of the column of cables.
 const NAME_WIDTH: usize = 20;
@@ -22,8 +24,11 @@ pub fn is_up(blueprint: &Blueprint, topology: &Path) -> String {
         ""
     };
     format!(
-        "{listed} are up, with nothing configured. Write a file with hopring discover, or run hopring apply {}{reboot}\n",
-        crate::text::typed(topology)
+        "{listed} are up, with nothing configured. Write a file with hopring discover {} --ssh-config {}\n\
+         or run hopring apply {}{reboot}\n",
+        names.join(" "),
+        typed(&topology.with_file_name(SSH_CONFIG)),
+        typed(topology)
     )
 }
 

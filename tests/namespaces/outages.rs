@@ -150,7 +150,8 @@ fn a_node_that_is_set_aside(healer: Healer) {
     ring.cluster
         .hopring("heal ring.yaml --without n3 --yes")
         .exits(0)
-        .says("n3 can be switched off now");
+        .says("n3 can be switched off now")
+        .says("What crosses n3 between");
     let forwarded = || {
         ring.cluster
             .sh(3, "awk '/^Ip: [0-9]/ { print $7 }' /proc/net/snmp")
