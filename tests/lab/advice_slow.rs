@@ -45,9 +45,8 @@ fn a_lab_is_started_mended_and_ended_as_its_refusals_say() {
         &owned,
     )
     .exits(0);
-    let discover = started.advice("with hopring discover", "");
     // Without the lab's ssh config, these names would be looked up on the user's network.
-    assert!(discover.ends_with("other/ssh_config"), "{discover}");
+    let discover = started.advice("with hopring discover n1 n2 --ssh-config", "");
     lab.hopring(&discover).exits(0).says("east0");
     lab.hopring(&started.advice("run hopring apply", ""))
         .exits(0)
