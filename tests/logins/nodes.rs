@@ -135,8 +135,9 @@ impl Nodes {
     /// hopring in a session of its own, whose terminal is its standard input if `setsid` gets `--ctty`.
     pub fn command(&self, setsid: &str, words: &str) -> Command {
         let mut command = Command::new("setsid");
+        // Tests that a script starts in the background inherit an ignored SIGINT, which a login does not.
         command
-            .args([setsid, HOPRING])
+            .args([setsid, "env", "--default-signal=INT", HOPRING])
             .args(words.split(' '))
             .current_dir(&self.dir);
         command
